@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.25)
+project(plait VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A compiler and runtime for numerical programs whose structure is known before the data")
+
+option(PLAIT_BUILD_CLI "Build the plait program" ${PROJECT_IS_TOP_LEVEL})
+option(PLAIT_BUILD_TESTS "Build the tests and examples" OFF)
+option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
+option(PLAIT_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+
+# Multiply-adds are fused only where a kernel asks, so that results do not depend on the optimiser.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${PLAIT_WERROR}>:-Werror>)
+
+# The whole library with its internals visible: for the program, the Python extension and the tests.
+add_library(plait_objects OBJECT)
+target_include_directories(plait_objects PUBLIC include src)
+target_link_libraries(plait_objects PUBLIC fmt::fmt-header-only Threads::Threads)
+add_subdirectory(src)
+
+# What users link: the public interface alone.
+add_library(plait SHARED)
+add_library(plait::plait ALIAS plait)
+target_link_libraries(plait PRIVATE plait_objects)
+target_compile_features(plait PUBLIC cxx_std_20)
+target_include_directories(plait PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(plait PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+if(PLAIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,55 @@
+// Neural networks from files.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plait/plait.hpp"
+
+namespace plait::nn {
+
+/// One extent of a declared shape.
+struct Dim {
+  std::optional<std::int64_t> size;  ///< Empty if the model leaves it open.
+  std::string symbol;                ///< The model's name for an open extent; may be empty.
+};
+
+/// An input or output, as the model declares it.
+struct Port {
+  std::string name;
+  DType dtype = DType::float32;
+  std::optional<std::vector<Dim>> shape;  ///< Empty if not even the rank is declared.
+};
+
+/// A network, compiled for each new set of input shapes that it meets. Copies share one model, and any
+/// number of threads may use it at once.
+class PLAIT_API Model {
+ public:
+  /// Reads an ONNX file. Weights stay in the file, which must not be rewritten in place while the
+  /// model may still meet new shapes; if it is, they are refused.
+  explicit Model(const std::filesystem::path& file, const Options& options = {});
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+
+  /// Runs the network and returns new arrays.
+  NamedArrays run(const NamedArrays& inputs) const;
+
+  /// An Engine for inputs shaped like `inputs`, for runs that allocate nothing. Their elements matter only
+  /// where the network computes a shape from them; such an input is built in, and the Engine lacks it.
+  Engine compile(const NamedArrays& inputs) const;
+
+  /// Appends the network to the caller's program and returns its outputs.
+  NamedTensors append(Graph& graph, Program& program, const NamedTensors& inputs) const;
+
+ private:
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace plait::nn

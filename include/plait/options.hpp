@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace plait {
+
+enum class Math : std::uint8_t {
+  strict,  ///< Classical algorithms only.
+  fast,    ///< Also Winograd, Strassen and flushed denormals; docs/networks.md gives the error bounds.
+};
+
+/// The state of a program after one compiler pass. A diagnostic: names and text may change.
+struct PassReport {
+  std::string name;  ///< "lower" for the program as it was built, before any pass.
+  double seconds = 0;
+  std::size_t instructions = 0;
+  std::string ir;
+};
+
+/// How to compile a program.
+struct Options {
+  std::string device = "cpu";
+  /// 0 takes every core that the affinity mask and the cgroup's quota allow.
+  int threads = 0;
+  /// By default `fast` for imported networks and `strict` for everything else.
+  std::optional<Math> math{};
+  /// The most bytes that a compiled program may need; 0 takes the smaller of RAM and the cgroup's limit.
+  std::size_t max_memory = 0;
+
+  /// Diagnostics: passes to leave out, and a function to call after each one that runs.
+  std::vector<std::string> skip_passes{};
+  std::function<void(const PassReport&)> after_pass{};
+};
+
+}  // namespace plait

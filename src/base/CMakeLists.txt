@@ -1,0 +1,8 @@
+target_sources(plait_objects PRIVATE
+  array.cpp
+  dtype.cpp
+  half.cpp
+  machine.cpp
+  mapped_file.cpp
+  memory.cpp
+  shape.cpp)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <string_view>
+#include <utility>
+
+#include "plait/dtype.hpp"
+#include "plait/error.hpp"
+
+namespace plait {
+
+/// Refuses bad input. The message names the place, the cause and, where there is one, the remedy.
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw InputError(fmt::format(message, std::forward<Args>(args)...));
+}
+
+/// Calls `work`, and puts `where()` in front of the message of any refusal.
+template <class Where, class Work>
+decltype(auto) with_context(const Where& where, const Work& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    fail("{}: {}", where(), error.what());
+  }
+}
+
+}  // namespace plait
+
+template <>
+struct fmt::formatter<plait::DType> : fmt::formatter<std::string_view> {
+  auto format(plait::DType dtype, fmt::format_context& context) const {
+    return fmt::formatter<std::string_view>::format(plait::to_string(dtype), context);
+  }
+};

@@ -1,0 +1,25 @@
+// Every limit on what users may bring. docs/limits.md lists them.
+#pragma once
+
+#include <cstdint>
+
+namespace plait::limits {
+
+/// Lowering adds axes (a pixel shuffle doubles them), so this is well above any model's rank.
+inline constexpr int kRank = 16;
+
+/// Elements in one tensor. Byte offsets stay far from overflow.
+inline constexpr std::int64_t kElements = std::int64_t{1} << 48;
+
+/// A window's extent, stride, dilation or padding, so that products of two cannot overflow.
+inline constexpr std::int64_t kWindow = std::int64_t{1} << 24;
+
+/// Pixels in one picture.
+inline constexpr std::int64_t kPixels = std::int64_t{1} << 28;
+
+/// Graphs within graphs in a model file.
+inline constexpr int kNesting = 32;
+
+inline constexpr int kThreads = 1024;
+
+}  // namespace plait::limits

@@ -1,0 +1,24 @@
+// What this process may use.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+
+namespace plait {
+
+/// The smaller of the affinity mask and the cgroup's CPU quota; at least 1.
+int available_cores();
+
+/// The smaller of RAM and the cgroup's memory limit, in bytes.
+std::size_t available_memory();
+
+struct CgroupLimits {
+  std::optional<double> cores;
+  std::optional<std::size_t> bytes;
+};
+
+/// The tightest limits on the cgroups (version 1 or 2) listed in `membership`, and on their ancestors.
+CgroupLimits read_cgroup_limits(const std::filesystem::path& membership, const std::filesystem::path& mount);
+
+}  // namespace plait

@@ -1,0 +1,49 @@
+#include "base/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/fail.hpp"
+#include "base/machine.hpp"
+
+namespace plait {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+/// Huge pages cut page faults and TLB misses on weights and arenas.
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+Buffer allocate(std::size_t bytes) {
+  if (bytes > available_memory()) {
+    fail("{} of memory is needed, which is past this machine's limit of {}", format_bytes(bytes),
+         format_bytes(available_memory()));
+  }
+  const bool huge = bytes >= kHugePage;
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? kHugePage : kAlignment, std::max<std::size_t>(bytes, 1)) != 0) {
+    throw MachineError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
+  }
+  if (huge) prefer_huge_pages(data, bytes);
+  return {static_cast<std::byte*>(data), std::free};
+}
+
+std::string format_bytes(std::size_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  static constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double size = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; size >= 1024; ++unit) size /= 1024;
+  return fmt::format("{:.1f} {}", size, kUnits.at(unit));
+}
+
+}  // namespace plait

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace plait {
+
+/// A cache line, and the widest vector.
+inline constexpr std::size_t kAlignment = 64;
+
+constexpr std::size_t align(std::size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+using Buffer = std::shared_ptr<std::byte>;
+
+/// Uninitialised, aligned memory. Throws InputError if the machine could never hold so much, and
+/// MachineError if it cannot now.
+Buffer allocate(std::size_t bytes);
+
+/// A size for people to read, such as "1.5 MiB".
+std::string format_bytes(std::size_t bytes);
+
+}  // namespace plait

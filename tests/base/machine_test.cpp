@@ -1,0 +1,60 @@
+#include "base/machine.hpp"
+
+#include "base/element.hpp"
+#include "base/mapped_file.hpp"
+#include "support/refusal.hpp"
+#include "support/temp_dir.hpp"
+
+namespace plait {
+namespace {
+
+TEST(Cgroup, Version2TakesTheTightestAncestor) {
+  const test::TempDir root;
+  root.write("jobs/cpu.max", "150000 100000\n");
+  root.write("jobs/one/cpu.max", "max 100000\n");
+  root.write("jobs/memory.max", "max\n");
+  root.write("jobs/one/memory.max", "4096\n");
+  const CgroupLimits limits = read_cgroup_limits(root.write("self", "0::/jobs/one\n"), root.path());
+  EXPECT_EQ(limits.cores, 1.5);
+  EXPECT_EQ(limits.bytes, 4096);
+}
+
+TEST(Cgroup, Version1) {
+  const test::TempDir root;
+  root.write("cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  root.write("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  root.write("memory/a/memory.limit_in_bytes", "8192\n");
+  const CgroupLimits limits =
+      read_cgroup_limits(root.write("self", "4:memory:/a\n1:cpu,cpuacct:/\n"), root.path());
+  EXPECT_EQ(limits.cores, std::nullopt);
+  EXPECT_EQ(limits.bytes, 8192);
+}
+
+TEST(MappedFile, ReleasedPagesComeBack) {
+  const test::TempDir folder;
+  const MappedFile file(folder.write("data", "abc"));
+  const Array array = file.borrow(DType::uint8, {2}, file.bytes().substr(1));
+  release_mapped_pages(array);
+  EXPECT_THAT(to_vector<int>(array), ::testing::ElementsAre('b', 'c'));
+}
+
+TEST(MappedFile, NoticesARewriteButNotAReplacement) {
+  const test::TempDir folder;
+  const MappedFile replaced(folder.write("a", "old"));
+  std::filesystem::rename(folder.write("new", "newer"), replaced.path());
+  replaced.check_unchanged();
+  EXPECT_EQ(replaced.bytes(), "old");
+
+  const MappedFile rewritten(folder.write("b", "old"));
+  folder.write("b", "newer");
+  EXPECT_REFUSED(rewritten.check_unchanged(), "rewritten since it was loaded");
+}
+
+TEST(MappedFile, NamesWhatItCannotRead) {
+  const test::TempDir folder;
+  EXPECT_REFUSED(MappedFile(folder.path() / "absent"), "absent: cannot read the file: No such file");
+  EXPECT_REFUSED(MappedFile{folder.path()}, "Is a directory");
+}
+
+}  // namespace
+}  // namespace plait
