@@ -28,9 +28,9 @@ class PLAIT_API Array {
 
   /// A copy of `values`, which must have as many elements as `shape`.
   template <class T>
-  static Array from(Shape shape, const std::vector<T>& values) {
+  static Array from(const Shape& shape, const std::vector<T>& values) {
     check_count(shape, values.size());
-    const Array array = uninitialized(dtype_of<T>(), std::move(shape));
+    Array array = uninitialized(dtype_of<T>(), shape);
     std::copy(values.begin(), values.end(), array.mutable_values<T>().begin());
     return array;
   }
