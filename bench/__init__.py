@@ -1,0 +1,1 @@
+"""Plait beside its peers. Run it with `./x bench`."""
