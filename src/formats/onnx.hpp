@@ -1,0 +1,86 @@
+// ONNX files as plain structs. What the operators mean is left to the importer.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/mapped_file.hpp"
+#include "plait/array.hpp"
+
+namespace plait::formats::onnx {
+
+struct Dim {
+  std::optional<std::int64_t> size;  ///< Empty if the extent is open. Never negative.
+  std::string symbol;                ///< The name of an open extent; may be empty.
+};
+
+/// An input or output of a graph.
+struct ValueInfo {
+  std::string name;
+  /// Empty if the type is not declared, or is not a tensor of one of Plait's element types.
+  std::optional<DType> dtype;
+  /// A declared type that `dtype` cannot express, such as "a sequence" or "a tensor of bfloat16".
+  std::string unsupported_type;
+  /// Empty if not even the rank is declared.
+  std::optional<std::vector<Dim>> shape;
+};
+
+/// The value may lie in a mapped file, read-only and unaligned.
+struct Tensor {
+  std::string name;
+  Array value;
+};
+
+struct Graph;
+using Subgraph = std::shared_ptr<const Graph>;
+
+struct Attribute {
+  /// `monostate` stands for a kind that is not read, such as a type.
+  using Value = std::variant<std::monostate, float, std::int64_t, std::string, Array, Subgraph,
+                             std::vector<float>, std::vector<std::int64_t>, std::vector<std::string>,
+                             std::vector<Array>, std::vector<Subgraph>>;
+  std::string name;
+  Value value;
+};
+
+struct Node {
+  std::string op_type;
+  std::string domain;  ///< Empty for the standard operators, however the file spells their domain.
+  std::string name;
+  std::vector<std::string> inputs;  ///< An empty name is an optional one left out.
+  std::vector<std::string> outputs;
+  std::vector<Attribute> attributes;
+};
+
+/// Everything is in file order. Names are not checked, so nodes may be unsorted or form a cycle.
+struct Graph {
+  std::string name;
+  std::vector<Node> nodes;
+  std::vector<Tensor> initializers;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+};
+
+struct Model {
+  std::int64_t ir_version = 0;
+  std::map<std::string, std::int64_t> opsets;  ///< By domain, spelt as in Node.
+  Graph graph;
+  std::vector<MappedFile> files;  ///< The model's own file, then those of its external data.
+};
+
+/// Reads a model without touching its weights. Refusals name the file.
+Model read_model(const std::filesystem::path& path);
+
+/// Reads a file that holds one TensorProto, as ONNX's test data does. Refusals name the file.
+Tensor read_tensor(const MappedFile& file);
+
+/// The element type with this TensorProto.DataType code. Refuses, by name, one that Plait lacks.
+DType element_type(std::int64_t code);
+
+}  // namespace plait::formats::onnx

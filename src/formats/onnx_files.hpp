@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/mapped_file.hpp"
+
+namespace plait::formats::onnx {
+
+/// A model's own file and those of its external data, each mapped once.
+class Files {
+ public:
+  explicit Files(MappedFile model) : model_(std::move(model)) {}
+
+  const MappedFile& model() const { return model_; }
+
+  /// The regular file at `location` in the model's folder. A model may come from a stranger, so a
+  /// location that leads anywhere else is refused.
+  const MappedFile& external(const std::string& location);
+
+  /// The model's own file first.
+  std::vector<MappedFile> all() const;
+
+ private:
+  std::filesystem::path resolve(const std::string& location) const;
+
+  MappedFile model_;
+  std::map<std::filesystem::path, MappedFile> external_;  // by canonical path
+};
+
+}  // namespace plait::formats::onnx
