@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
+
+# Kernels are vectorised and unrolled by hand, so -O3 would only add size and build time.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags for Release builds")
+
 project(plait VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A compiler and runtime for numerical programs whose structure is known before the data")
 
@@ -43,7 +47,12 @@ target_include_directories(plait PUBLIC
 set_target_properties(plait PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
+if(PLAIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(PLAIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)

@@ -1,11 +1,66 @@
+# System packages come first. Where one is missing, a pinned release is fetched and built with Plait.
+include(FetchContent)
+
+# Fetches a release from GitHub. Further arguments go to FetchContent_Declare.
+function(plait_fetch name repository tag)
+  message(NOTICE "${name} was not found: fetching ${repository} ${tag}")
+  FetchContent_Declare(${name} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz SYSTEM ${ARGN})
+  set(BUILD_SHARED_LIBS OFF)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)  # so that plain variables set the fetched project's options
+  FetchContent_MakeAvailable(${name})
+endfunction()
+
 find_package(Threads REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(hwy 1.0.3 REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
-find_package(CLI11 2.1 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-find_package(GTest REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+
+find_package(fmt 9 QUIET)
+if(NOT TARGET fmt::fmt-header-only)
+  plait_fetch(fmt fmtlib/fmt 9.1.0)
+endif()
+
+find_package(hwy 1.0.3 QUIET)
+if(NOT TARGET hwy::hwy)
+  foreach(part IN ITEMS CONTRIB EXAMPLES INSTALL TESTS)
+    set(HWY_ENABLE_${part} OFF CACHE BOOL "")
+  endforeach()
+  plait_fetch(hwy google/highway 1.0.3)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+
+# protozero is headers alone. It installs no CMake package, and its own build is only for its tests.
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+if(NOT PROTOZERO_INCLUDE_DIR)
+  plait_fetch(protozero mapbox/protozero v1.7.1 SOURCE_SUBDIR include)
+  FetchContent_GetProperties(protozero)
+  set(PROTOZERO_INCLUDE_DIR ${protozero_SOURCE_DIR}/include)
+endif()
 add_library(protozero::protozero INTERFACE IMPORTED)
 target_include_directories(protozero::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
+if(PLAIT_BUILD_CLI)
+  find_package(CLI11 2.1 QUIET)
+  if(NOT TARGET CLI11::CLI11)
+    plait_fetch(cli11 CLIUtils/CLI11 v2.4.2)
+  endif()
+
+  find_package(nlohmann_json 3.11 QUIET)
+  if(NOT TARGET nlohmann_json::nlohmann_json)
+    plait_fetch(nlohmann_json nlohmann/json v3.11.3)
+  endif()
+endif()
+
+if(PLAIT_BUILD_TESTS)
+  find_package(GTest 1.12 CONFIG QUIET)
+  if(NOT TARGET GTest::gmock_main)
+    set(INSTALL_GTEST OFF)
+    plait_fetch(googletest google/googletest release-1.12.1)
+  endif()
+endif()
+
+if(PLAIT_BUILD_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  find_package(nanobind CONFIG REQUIRED)
+endif()
