@@ -1,0 +1,15 @@
+# The domain keeps this module's translation of exceptions from reaching other nanobind modules.
+nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE src/convert.cpp src/module.cpp)
+target_link_libraries(plait_python PRIVATE plait_objects)
+target_compile_options(nanobind-static PRIVATE -w)  # its warnings are not ours to mend
+install(TARGETS plait_python LIBRARY DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL)
+
+# With links to the sources beside the extension, this folder of the build tree can go on PYTHONPATH.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/plait)
+set_target_properties(plait_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS plait/*.py)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()

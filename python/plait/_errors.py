@@ -1,0 +1,16 @@
+class Error(Exception):
+    """The base of everything that Plait raises."""
+
+    __module__ = "plait"
+
+
+class InputError(Error):
+    """Bad usage, bad input, or input past a limit."""
+
+    __module__ = "plait"
+
+
+class MachineError(Error):
+    """The machine failed: memory, a device or the disk."""
+
+    __module__ = "plait"

@@ -1,0 +1,111 @@
+#include "convert.hpp"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "plait/error.hpp"
+
+namespace plait::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+struct ElementType {
+  DType dtype;
+  Code code;
+
+  nb::dlpack::dtype dlpack() const {
+    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+  }
+};
+
+constexpr std::array<ElementType, 12> kElementTypes = {{
+    {DType::float32, Code::Float},
+    {DType::float64, Code::Float},
+    {DType::float16, Code::Float},
+    {DType::int8, Code::Int},
+    {DType::int16, Code::Int},
+    {DType::int32, Code::Int},
+    {DType::int64, Code::Int},
+    {DType::uint8, Code::UInt},
+    {DType::uint16, Code::UInt},
+    {DType::uint32, Code::UInt},
+    {DType::uint64, Code::UInt},
+    {DType::boolean, Code::Bool},
+}};
+
+template <class Predicate>
+const ElementType& find_type(const Predicate& matches) {
+  const auto* found = std::ranges::find_if(kElementTypes, matches);
+  if (found == kElementTypes.end()) throw InputError("the type of the array's elements is not supported");
+  return *found;
+}
+
+Array borrow_array(nb::handle object) {
+  const auto array = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(object, /*convert=*/false);
+  const DType dtype = find_type([&](ElementType type) { return type.dlpack() == array.dtype(); }).dtype;
+  return Array::borrow(dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()), array.data());
+}
+
+nb::object to_numpy_array(const Array& array) {
+  auto share = std::make_unique<Array>(array);
+  const nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
+  const ElementType& element = find_type([&](ElementType type) { return type.dtype == array.dtype(); });
+  void* data = share.release()->mutable_data();
+  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, element.dlpack()).cast();
+}
+
+void raise(const char* kind, std::string_view message) {
+  PyErr_SetObject(nb::module_::import_("plait._errors").attr(kind).ptr(), to_text(message).ptr());
+}
+
+}  // namespace
+
+nb::str to_text(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
+
+DType to_dtype(std::string_view name) {
+  return find_type([&](ElementType type) { return to_string(type.dtype) == name; }).dtype;
+}
+
+NamedArrays borrow(const nb::dict& arrays) {
+  NamedArrays borrowed;
+  for (const auto [key, value] : arrays) {
+    const auto name = nb::cast<nb::bytes>(key);
+    borrowed.emplace(std::string(name.c_str(), name.size()), borrow_array(value));
+  }
+  return borrowed;
+}
+
+nb::dict to_numpy(const NamedArrays& arrays) {
+  nb::dict shared;
+  for (const auto& [name, array] : arrays)
+    shared[nb::bytes(name.data(), name.size())] = to_numpy_array(array);
+  return shared;
+}
+
+void translate(const std::exception_ptr& error, void*) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const InputError& refusal) {
+    raise("InputError", refusal.what());
+  } catch (const MachineError& failure) {
+    raise("MachineError", failure.what());
+  } catch (const std::bad_alloc&) {
+    raise("MachineError", "out of memory");
+  } catch (const std::exception& other) {
+    raise("Error", other.what());
+  }
+}
+
+}  // namespace plait::python
