@@ -1,0 +1,7 @@
+# A user's project, built against an installed Plait by run.sh.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+
+find_package(plait 0.1 REQUIRED)
+add_executable(consumer consumer.cpp)
+target_link_libraries(consumer PRIVATE plait::plait)

@@ -1,0 +1,111 @@
+"""Runs clang-tidy on C++ files, except those that have passed before with the very same inputs.
+
+A file that the build does not compile, such as a header that nothing includes, is checked on its own.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+# Highway would otherwise present each kernel once per instruction set.
+EXTRA_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-error"]
+STANDALONE_COMMAND = ["c++", "-x", "c++", "-std=c++20", "-Iinclude", "-Isrc", "-Itests"]
+SECONDS_TO_KEEP = 30 * 24 * 3600
+
+
+@dataclass
+class Unit:
+    """A translation unit."""
+
+    source: Path
+    flags: list[str]
+    inputs: list[Path]
+    """The source and all that it includes. Empty if it cannot even be preprocessed."""
+
+
+def read_commands(build: Path) -> dict[Path, list[str]]:
+    """The compiler and flags for each source of a CMake build, which ends them with `-o OBJECT -c SOURCE`."""
+    commands = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        commands[Path(entry["file"]).resolve()] = words[: words.index("-o")]
+    return commands
+
+
+def scan(source: Path, command: list[str]) -> Unit:
+    compiler, *flags = command + EXTRA_FLAGS
+    rule = subprocess.run([compiler, *flags, "-M", source], capture_output=True, text=True).stdout
+    inputs = shlex.split(rule.replace("\\\n", " "))[1:]
+    return Unit(source, flags, [Path(name).resolve() for name in inputs])
+
+
+@functools.cache
+def digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+class Tidy:
+    def __init__(self, program: str, cache: Path) -> None:
+        self.program = program
+        self.cache = cache
+        self.version = subprocess.check_output([program, "--version"], text=True).partition("Host CPU")[0]
+        cache.mkdir(parents=True, exist_ok=True)
+
+    def receipt(self, unit: Unit) -> Path:
+        """The file whose existence says that the unit has passed. It is the same in every checkout."""
+        configs = [file for folder in unit.source.parents if (file := folder / ".clang-tidy").exists()]
+        facts = [self.version, *unit.flags, *(f"{file} {digest(file)}" for file in configs + unit.inputs)]
+        portable = "\n".join(facts).replace(str(Path.cwd()), ".")
+        return self.cache / hashlib.sha256(portable.encode()).hexdigest()
+
+    def passes(self, unit: Unit) -> bool:
+        receipt = self.receipt(unit)
+        if not receipt.exists():
+            command = [self.program, "--quiet", str(unit.source), "--", *unit.flags]
+            done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+            if done.returncode != 0 or not unit.inputs:
+                print(f"{os.path.relpath(unit.source)}:\n{done.stdout}", flush=True)
+                return False
+        receipt.touch()
+        return True
+
+    def forget_old_receipts(self) -> None:
+        for receipt in self.cache.iterdir():
+            if time.time() - receipt.stat().st_mtime > SECONDS_TO_KEEP:
+                receipt.unlink(missing_ok=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clang-tidy", required=True)
+    parser.add_argument("--build", type=Path, required=True, help="the folder of compile_commands.json")
+    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("files", type=Path, nargs="+")
+    args = parser.parse_args()
+
+    tidy = Tidy(args.clang_tidy, args.cache)
+    commands = read_commands(args.build)
+    files = [file.resolve() for file in args.files]
+    jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)
+    with ThreadPoolExecutor(jobs) as pool:
+        units = list(pool.map(lambda file: scan(file, commands[file]), filter(commands.__contains__, files)))
+        covered = {file for unit in units for file in [unit.source, *unit.inputs]}
+        units += [scan(file, STANDALONE_COMMAND) for file in files if file not in covered]
+        cached = sum(tidy.receipt(unit).exists() for unit in units)
+        print(f"clang-tidy: {len(units) - cached} to check, {cached} unchanged", flush=True)
+        verdicts = list(pool.map(tidy.passes, units))
+    tidy.forget_old_receipts()
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

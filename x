@@ -1,0 +1,124 @@
+#!/usr/bin/env bash
+# Builds, tests and measures Plait, installing what each command needs. See docs/development.md.
+set -euo pipefail
+
+usage() {
+  cat <<EOF
+usage: ./x COMMAND
+  demo              classify a picture of a digit
+  build             build the library, and the program build/release/bin/plait
+  test              build and run the tests
+  test-install      install the CMake and Python packages into a temporary folder, and use them
+  lint              check formatting, clang-tidy, ruff, mypy and the table of includes
+  format            format all C++ and Python
+  bench [NAME...]   time Plait beside its peers; --help lists the names
+EOF
+}
+
+cd "$(dirname "${BASH_SOURCE[0]}")"
+build=$PWD/build/release
+shared=${PLAIT_SHARED:-$(dirname "$PWD")/shared}
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/plait
+source tools/prerequisites.sh
+
+# Paths are hashed relative to the checkout, so every clone shares one cache.
+export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$PWD
+
+configure() {
+  CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache || true)
+  export CMAKE_CXX_COMPILER_LAUNCHER
+  cmake --preset release --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$CMAKE_CXX_COMPILER_LAUNCHER" "$@" \
+    >/dev/null
+}
+
+# With the tests and the Python extension, which `import plait` then finds in the build tree.
+configure_all() {
+  require "${build_packages[@]}" "${test_packages[@]}" "${python_packages[@]}" "$@"
+  enter_venv "$cache"
+  configure -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPLAIT_WERROR="${PLAIT_WERROR:-ON}" \
+    -DPython_EXECUTABLE="$(command -v python)"
+  export PYTHONPATH=$build/python
+}
+
+# Fills the array `cpp_files`, with new files too.
+list_cpp_files() {
+  local file
+  cpp_files=()
+  while IFS= read -r -d '' file; do
+    if [[ -f $file ]]; then cpp_files+=("$file"); fi
+  done < <(git ls-files -z --cached --others --exclude-standard '*.cpp' '*.hpp')
+  ((${#cpp_files[@]} > 0)) || die "found no C++ files: is this a git checkout?"
+}
+
+x_build() {
+  require "${build_packages[@]}"
+  configure -DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=OFF
+  cmake --build "$build"
+}
+
+x_demo() {
+  x_build
+  local demo=(build/release/bin/plait run examples/digits/digits.onnx -i examples/digits/seven.png
+    --top 3 --labels examples/digits/labels.txt)
+  say "${demo[*]}"
+  "${demo[@]}"
+}
+
+x_test() {
+  configure_all
+  cmake --build "$build"
+  export PLAIT=$build/bin/plait PLAIT_SHARED=$shared
+  check "$build/bin/plait_tests" --gtest_brief=1
+  check python -m pytest -q
+  if [[ -d $shared ]]; then
+    check python "$shared/check_cases.py" "$PLAIT" "$shared/cases/onnx"
+  else
+    say "there is no $shared: skipped its command-line cases, and the tests that read its models"
+  fi
+}
+
+x_test_install() {
+  configure_all
+  cmake --build "$build" --target plait plait_cli
+  check tests/install/run.sh "$build"
+}
+
+x_lint() {
+  configure_all "${lint_packages[@]}"
+  list_cpp_files
+  check "$(llvm_tool clang-format)" --dry-run --Werror "${cpp_files[@]}"
+  check ruff format --check --quiet
+  check ruff check --quiet
+  check mypy
+  check python tools/check_includes.py "${cpp_files[@]}"
+  check python tools/tidy.py --clang-tidy "$(llvm_tool clang-tidy)" --build "$build" --cache "$cache/tidy" \
+    "${cpp_files[@]}"
+}
+
+x_format() {
+  require git clang-format-16 python3-venv
+  enter_venv "$cache"
+  list_cpp_files
+  "$(llvm_tool clang-format)" -i "${cpp_files[@]}"
+  ruff check --quiet --select I --fix
+  ruff format --quiet
+}
+
+x_bench() {
+  configure_all
+  cmake --build "$build" --target plait_python >&2
+  python -m bench "$@"
+}
+
+# Runs a command, and goes on if it fails, so that one run shows every failure.
+failures=()
+check() { "$@" || failures+=("${*:1:3}"); }
+
+case ${1:-} in
+  demo | build | test | test-install | lint | format) (($# == 1)) || die "$1 takes no arguments" ;;
+  bench) ;;
+  -h | --help | help) usage && exit ;;
+  *) usage >&2 && exit 2 ;;
+esac
+"x_${1//-/_}" "${@:2}"
+((${#failures[@]} == 0)) || die "failed:$(printf '\n  %s' "${failures[@]}")"
