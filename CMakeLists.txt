@@ -34,7 +34,7 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${PLAIT_WE
 # The whole library with its internals visible: for the program, the Python extension and the tests.
 add_library(plait_objects OBJECT)
 target_include_directories(plait_objects PUBLIC include src)
-target_link_libraries(plait_objects PUBLIC fmt::fmt-header-only Threads::Threads)
+target_link_libraries(plait_objects PUBLIC fmt::fmt Threads::Threads)
 add_subdirectory(src)
 
 # What users link: the public interface alone.

@@ -5,4 +5,5 @@ target_sources(plait_objects PRIVATE
   machine.cpp
   mapped_file.cpp
   memory.cpp
-  shape.cpp)
+  shape.cpp
+  team.cpp)

@@ -27,6 +27,13 @@ decltype(auto) with_context(const Where& where, const Work& work) {
   }
 }
 
+/// Calls `work`, and names the node that it is for, if that has a name, in any refusal.
+template <class Work>
+decltype(auto) with_label(std::string_view label, const Work& work) {
+  if (label.empty()) return work();
+  return with_context([&] { return fmt::format("node {:?}", label); }, work);
+}
+
 }  // namespace plait
 
 template <>

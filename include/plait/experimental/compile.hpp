@@ -1,0 +1,19 @@
+// EXPERIMENTAL: this header may change in any release.
+//
+// The two halves of Engine's constructor, for those who build or rewrite the IR in between.
+#pragma once
+
+#include <memory>
+
+#include "plait/engine.hpp"
+#include "plait/experimental/ir.hpp"
+
+namespace plait::ir {
+
+/// The program as it was written, before any pass.
+PLAIT_API std::unique_ptr<Module> lower(const Graph& graph, const Program& program);
+
+/// Verifies `module`, runs the passes on it, and plans it for a device.
+PLAIT_API Engine compile(std::unique_ptr<Module> module, const Options& options = {});
+
+}  // namespace plait::ir

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/backend.hpp"
+
+namespace plait::cpu {
+
+/// SIMD kernels for the best instruction set that this processor has.
+class Backend final : public runtime::Backend {
+ public:
+  passes::Target target(Math math) const override { return {.math = math}; }
+  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) const override;
+};
+
+/// Such as "AVX2".
+std::string instruction_set();
+
+}  // namespace plait::cpu

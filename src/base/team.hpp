@@ -1,0 +1,110 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/float_mode.hpp"
+#include "base/memory.hpp"
+
+namespace plait {
+
+/// Persistent threads that help one caller at a time through batches of independent tasks.
+///
+/// The caller waits for tasks, never for threads. So a helper that is asleep, has lost its core, or does not
+/// exist in a forked child costs nothing: the others take its share.
+class Team {
+ public:
+  /// Starts `size - 1` helpers.
+  explicit Team(int size);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  /// Calls `task(index, thread)` for each index below `count`, where `thread` is below the team's size and
+  /// 0 for the caller. Helpers flush denormals if told to. Allocates nothing; rethrows a task's exception.
+  template <class Task>
+  void run(std::int64_t count, bool flush_denormals, const Task& task) {
+    const auto call = [](const void* closure, std::int64_t index, int thread) {
+      (*static_cast<const Task*>(closure))(index, thread);
+    };
+    run_job({call, &task, flush_denormals}, count);
+  }
+
+ private:
+  friend class TeamPool;
+
+  struct Job {
+    void (*call)(const void* closure, std::int64_t index, int thread);
+    const void* closure;
+    bool flush_denormals;
+  };
+
+  /// A thread's share of the tasks. It takes them from the front, and others steal from the back, so that a
+  /// thread tends to keep the same rows, and its cache, from step to step.
+  class alignas(kAlignment) Share {
+   public:
+    void assign(std::uint64_t begin, std::uint64_t end) {
+      range_.store(begin | end << 32, std::memory_order_release);
+    }
+    /// A task, or -1.
+    std::int64_t take(bool from_front);
+
+   private:
+    std::atomic<std::uint64_t> range_{0};
+  };
+
+  void run_job(const Job& job, std::int64_t count);
+  void help(int thread);
+  void work(int thread);
+  void stop();
+
+  Job job_{};
+  std::vector<Share> shares_;
+  alignas(kAlignment) std::atomic<std::uint32_t> generation_{0};
+  std::atomic<bool> stopping_{false};
+  alignas(kAlignment) std::atomic<std::int64_t> unfinished_{0};
+  std::atomic_flag failed_;
+  std::exception_ptr failure_;
+  std::mutex lease_;
+  std::unique_ptr<std::vector<std::thread>> helpers_;
+  pid_t process_;
+};
+
+/// The process's teams of one size: as many as fit on its cores, shared by every Engine of that size.
+class TeamPool {
+ public:
+  /// The threads end when the last holder lets go.
+  static std::shared_ptr<TeamPool> of_size(int size);
+
+  explicit TeamPool(int size);
+
+  /// The use of a team for a scope. If all are busy, so are the cores, and the holder works alone.
+  class Lease {
+   public:
+    Lease(TeamPool& pool, bool flush_denormals);
+
+    template <class Task>
+    void run(std::int64_t count, const Task& task) const {
+      if (team_ != nullptr && count > 1) return team_->run(count, flush_denormals_, task);
+      for (std::int64_t index = 0; index < count; ++index) task(index, 0);
+    }
+
+   private:
+    Team* team_ = nullptr;
+    std::unique_lock<std::mutex> lock_;
+    bool flush_denormals_;
+    FloatMode mode_;
+  };
+
+ private:
+  std::vector<std::unique_ptr<Team>> teams_;
+};
+
+}  // namespace plait

@@ -1,0 +1,120 @@
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "graph/front_end.hpp"
+#include "graph/state.hpp"
+#include "ops/elementwise.hpp"
+
+namespace plait {
+namespace {
+
+using graph::Access;
+using ops::Function;
+
+const Tensor* as_tensor(const Operand& operand) { return std::get_if<Tensor>(&Access::value(operand)); }
+
+template <class Number>
+Array scalar_of(DType dtype, Number number) {
+  Array scalar = to_array(dtype, {}, std::vector{number});
+  const bool survives =
+      to_vector<Number>(scalar)[0] == number && (to_vector<double>(scalar)[0] < 0) == (number < 0);
+  if (!is_float(dtype) && !survives) fail("the number {} does not fit the tensor's type, {}", number, dtype);
+  return scalar;
+}
+
+/// A number becomes a constant of `model`'s type, in its graph.
+Tensor to_tensor(const Operand& operand, const Tensor& model) {
+  if (const Tensor* tensor = as_tensor(operand)) return *tensor;
+  const auto& value = Access::value(operand);
+  const Array scalar = std::holds_alternative<double>(value)
+                           ? scalar_of(model.dtype(), std::get<double>(value))
+                           : scalar_of(model.dtype(), std::get<std::int64_t>(value));
+  return graph::add_source(Access::state(model),
+                           {graph::Source::Kind::constant, {model.dtype(), {}}, {}, scalar});
+}
+
+Tensor map(Program& program, Function function, std::vector<Tensor> operands) {
+  Shape shape;
+  std::vector<DType> dtypes;
+  for (const Tensor& operand : operands) {
+    shape = with_context([&] { return to_string(function); },
+                         [&] { return broadcast_shapes(shape, operand.shape()); });
+    dtypes.push_back(operand.dtype());
+  }
+  for (Tensor& operand : operands) operand = operand.broadcast_to(shape);
+  return graph::apply(program, std::make_shared<ops::Elementwise>(function, result_dtype(function, dtypes)),
+                      operands);
+}
+
+std::vector<Tensor> to_tensors(Function function, const Operand& a, const Operand& b) {
+  const Tensor* model = as_tensor(a) != nullptr ? as_tensor(a) : as_tensor(b);
+  if (model == nullptr) fail("{} needs a tensor to give its numbers a type", to_string(function));
+  return {to_tensor(a, *model), to_tensor(b, *model)};
+}
+
+Tensor map(Program& program, Function function, const Operand& a, const Operand& b) {
+  return map(program, function, to_tensors(function, a, b));
+}
+
+}  // namespace
+
+Tensor neg(Program& program, const Tensor& x) { return map(program, Function::neg, {x}); }
+Tensor abs(Program& program, const Tensor& x) { return map(program, Function::abs, {x}); }
+Tensor sqrt(Program& program, const Tensor& x) { return map(program, Function::sqrt, {x}); }
+Tensor exp(Program& program, const Tensor& x) { return map(program, Function::exp, {x}); }
+Tensor log(Program& program, const Tensor& x) { return map(program, Function::log, {x}); }
+Tensor sin(Program& program, const Tensor& x) { return map(program, Function::sin, {x}); }
+Tensor cos(Program& program, const Tensor& x) { return map(program, Function::cos, {x}); }
+Tensor tanh(Program& program, const Tensor& x) { return map(program, Function::tanh, {x}); }
+Tensor erf(Program& program, const Tensor& x) { return map(program, Function::erf, {x}); }
+Tensor sigmoid(Program& program, const Tensor& x) { return map(program, Function::sigmoid, {x}); }
+Tensor relu(Program& program, const Tensor& x) { return maximum(program, x, 0); }
+Tensor floor(Program& program, const Tensor& x) { return map(program, Function::floor, {x}); }
+Tensor ceil(Program& program, const Tensor& x) { return map(program, Function::ceil, {x}); }
+Tensor round(Program& program, const Tensor& x) { return map(program, Function::round, {x}); }
+Tensor logical_not(Program& program, const Tensor& x) { return map(program, Function::logical_not, {x}); }
+
+Tensor add(Program& program, const Operand& a, const Operand& b) { return map(program, Function::add, a, b); }
+Tensor sub(Program& program, const Operand& a, const Operand& b) { return map(program, Function::sub, a, b); }
+Tensor mul(Program& program, const Operand& a, const Operand& b) { return map(program, Function::mul, a, b); }
+Tensor div(Program& program, const Operand& a, const Operand& b) { return map(program, Function::div, a, b); }
+Tensor rem(Program& program, const Operand& a, const Operand& b) { return map(program, Function::rem, a, b); }
+Tensor pow(Program& program, const Operand& a, const Operand& b) { return map(program, Function::pow, a, b); }
+Tensor minimum(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::minimum, a, b);
+}
+Tensor maximum(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::maximum, a, b);
+}
+Tensor equal(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::equal, a, b);
+}
+Tensor less(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::less, a, b);
+}
+Tensor less_equal(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::less_equal, a, b);
+}
+Tensor logical_and(Program& program, const Tensor& a, const Tensor& b) {
+  return map(program, Function::logical_and, a, b);
+}
+Tensor logical_or(Program& program, const Tensor& a, const Tensor& b) {
+  return map(program, Function::logical_or, a, b);
+}
+
+Tensor clamp(Program& program, const Tensor& x, const Operand& low, const Operand& high) {
+  return minimum(program, maximum(program, x, low), high);
+}
+
+Tensor where(Program& program, const Tensor& condition, const Operand& a, const Operand& b) {
+  const std::vector<Tensor> choices = to_tensors(Function::where, a, b);
+  return map(program, Function::where, {condition, choices[0], choices[1]});
+}
+
+Tensor cast(Program& program, const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return graph::apply(program, std::make_shared<ops::Elementwise>(Function::cast, dtype), {x});
+}
+
+}  // namespace plait

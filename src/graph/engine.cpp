@@ -1,0 +1,165 @@
+#include "plait/engine.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/fail.hpp"
+#include "devices/open.hpp"
+#include "graph/front_end.hpp"
+#include "graph/state.hpp"
+#include "plait/experimental/compile.hpp"
+#include "runtime/executor.hpp"
+
+namespace plait {
+namespace {
+
+/// The inputs or the outputs of an Engine.
+class Ports {
+ public:
+  Ports(std::string_view kind, const std::vector<runtime::Plan::Port>& ports) : kind_(kind) {
+    for (const auto& [name, type] : ports) infos_.push_back({name, type.dtype, type.shape});
+  }
+
+  const std::vector<TensorInfo>& infos() const { return infos_; }
+
+  /// The position of the port called `name`, for which `array` must be fit.
+  std::size_t match(const std::string& name, const Array& array) const {
+    const auto info = std::ranges::find(infos_, name, &TensorInfo::name);
+    if (info == infos_.end()) {
+      std::vector<std::string> names(infos_.size());
+      std::ranges::transform(infos_, names.begin(), &TensorInfo::name);
+      fail("there is no {0} named {1:?}; the {0}s are {2}", kind_, name, names);
+    }
+    if (array.dtype() != info->dtype || array.shape() != info->shape) {
+      fail("the {} {:?} must be {} {}, not {} {}", kind_, name, info->dtype, info->shape, array.dtype(),
+           array.shape());
+    }
+    if (reinterpret_cast<std::uintptr_t>(array.data()) % size_of(array.dtype()) != 0) {
+      fail("the array for the {} {:?} is not aligned for {}", kind_, name, array.dtype());
+    }
+    return info - infos_.begin();
+  }
+
+ private:
+  std::string_view kind_;
+  std::vector<TensorInfo> infos_;
+};
+
+std::byte* bytes_of(const Array& array) { return static_cast<std::byte*>(const_cast<void*>(array.data())); }
+
+bool overlap(const Array& a, const Array& b) {
+  const std::less before;
+  return a.size() > 0 && b.size() > 0 && before(bytes_of(a), bytes_of(b) + b.size_bytes()) &&
+         before(bytes_of(b), bytes_of(a) + a.size_bytes());
+}
+
+Engine compile_module(ir::Module& module, const Options& options, runtime::ConstantCache& cache) {
+  return graph::Access::engine(runtime::compile(module, *open_device(options.device), options, cache));
+}
+
+}  // namespace
+
+struct Engine::Impl {
+  explicit Impl(const std::shared_ptr<const runtime::Plan>& plan)
+      : executor(plan),
+        inputs("input", plan->inputs),
+        outputs("output", plan->outputs),
+        bound(plan->inputs.size() + plan->outputs.size()),
+        memory(bound.size()) {}
+
+  std::size_t first_output() const { return inputs.infos().size(); }
+
+  const std::string& name(std::size_t port) const {
+    return port < first_output() ? inputs.infos()[port].name : outputs.infos()[port - first_output()].name;
+  }
+
+  /// Checked at each run, since a caller who swaps two arrays passes through a state that overlaps.
+  void run_bound(std::span<double> finish_times) {
+    for (std::size_t port = 0; port < bound.size(); ++port) {
+      const bool is_output = port >= first_output();
+      if (!bound[port]) fail("no array is bound to the {} {:?}", is_output ? "output" : "input", name(port));
+      for (std::size_t other = 0; is_output && other < port; ++other) {
+        if (overlap(*bound[port], *bound[other])) {
+          fail("the array bound to the output {:?} overlaps the one bound to {:?}", name(port), name(other));
+        }
+      }
+      memory[port] = bytes_of(*bound[port]);
+    }
+    executor.run(memory, finish_times);
+  }
+
+  runtime::Executor executor;
+  Ports inputs;
+  Ports outputs;
+  std::vector<std::optional<Array>> bound;  // inputs, then outputs
+  std::vector<std::byte*> memory;           // likewise, for one run
+};
+
+Engine::Engine(const Graph& graph, const Program& program, const Options& options)
+    : Engine(ir::compile(ir::lower(graph, program), options)) {}
+
+Engine::Engine(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+Engine Engine::clone() const { return graph::Access::engine(impl_->executor.plan()); }
+
+const std::vector<TensorInfo>& Engine::inputs() const { return impl_->inputs.infos(); }
+const std::vector<TensorInfo>& Engine::outputs() const { return impl_->outputs.infos(); }
+
+void Engine::bind_input(const std::string& name, const Array& array) {
+  impl_->bound[impl_->inputs.match(name, array)] = array;
+}
+
+void Engine::bind_output(const std::string& name, const Array& array) {
+  with_context([&] { return fmt::format("the output {:?}", name); }, [&] { array.mutable_data(); });
+  impl_->bound[impl_->first_output() + impl_->outputs.match(name, array)] = array;
+}
+
+void Engine::run() { impl_->run_bound({}); }
+
+NamedArrays Engine::evaluate(const NamedArrays& inputs) {
+  for (const auto& [name, array] : inputs) impl_->memory[impl_->inputs.match(name, array)] = bytes_of(array);
+  for (const TensorInfo& input : this->inputs()) {
+    if (!inputs.contains(input.name)) fail("the input {:?} is missing", input.name);
+  }
+  NamedArrays results;
+  std::size_t port = impl_->first_output();
+  for (const auto& [name, dtype, shape] : outputs()) {
+    impl_->memory[port++] = bytes_of(results[name] = Array::uninitialized(dtype, shape));
+  }
+  impl_->executor.run(impl_->memory);
+  return results;
+}
+
+std::vector<StepProfile> Engine::profile() {
+  const std::vector<runtime::Step>& steps = impl_->executor.plan()->steps;
+  std::vector<double> finish_times(steps.size());
+  impl_->run_bound(finish_times);
+  std::vector<StepProfile> profile;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const double start = i == 0 ? 0 : finish_times[i - 1];
+    profile.push_back(
+        {steps[i].kernel, steps[i].label, start, finish_times[i] - start, steps[i].flops, steps[i].bytes});
+  }
+  return profile;
+}
+
+std::string Engine::describe() const { return to_string(*impl_->executor.plan()); }
+
+Engine graph::Access::engine(const std::shared_ptr<const runtime::Plan>& plan) {
+  return Engine(std::make_unique<Engine::Impl>(plan));
+}
+
+Engine graph::compile(const Graph& graph, const Program& program, const Options& options,
+                      runtime::ConstantCache& cache) {
+  return compile_module(*ir::lower(graph, program), options, cache);
+}
+
+Engine ir::compile(std::unique_ptr<Module> module, const Options& options) {
+  runtime::ConstantCache cache;
+  return compile_module(*module, options, cache);
+}
+
+}  // namespace plait

@@ -1,0 +1,31 @@
+// What importers and libraries may do with a Graph beyond its public interface.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "plait/plait.hpp"
+#include "runtime/constant_cache.hpp"
+
+namespace plait::graph {
+
+/// Appends `op` to `program`, and returns its result.
+Tensor apply(Program& program, std::shared_ptr<const ir::Op> op, const std::vector<Tensor>& operands);
+
+/// Names all work that is added from now on, in profiles and messages.
+void set_label(Graph& graph, std::string label);
+
+/// The names of the inputs that `tensor` depends on.
+std::set<std::string> inputs_behind(const Tensor& tensor);
+
+/// The elements of `tensor`, if it depends on no input. They are computed now, once.
+std::optional<Array> known_value(const Tensor& tensor);
+
+/// Like Engine's constructor, but shares packed weights with the other users of `cache`.
+Engine compile(const Graph& graph, const Program& program, const Options& options,
+               runtime::ConstantCache& cache);
+
+}  // namespace plait::graph

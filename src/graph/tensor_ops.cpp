@@ -1,0 +1,143 @@
+// The ops that look across elements. Each is brought to its primitive's plain form by views.
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "graph/front_end.hpp"
+#include "ops/movement.hpp"
+#include "ops/reduce.hpp"
+#include "ops/window.hpp"
+
+namespace plait {
+namespace {
+
+/// Appends an op that sums, for which float16 is too narrow: it is widened on the way in and out.
+template <class Op>
+Tensor apply_wide(Program& program, Op op, std::vector<Tensor> operands) {
+  const bool half =
+      std::ranges::all_of(operands, [](const Tensor& x) { return x.dtype() == DType::float16; });
+  for (Tensor& operand : operands) operand = half ? cast(program, operand, DType::float32) : operand;
+  const Tensor result = graph::apply(program, std::make_shared<Op>(std::move(op)), operands);
+  return half && is_float(result.dtype()) ? cast(program, result, DType::float16) : result;
+}
+
+/// `shape` with the axes in [first, last) replaced by `extents`.
+Shape splice(Shape shape, int first, int last, const Shape& extents) {
+  shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), extents.begin(), extents.end());
+  return shape;
+}
+
+Tensor find_extreme(Program& program, ops::Reduce::Kind kind, const Tensor& x, int axis, bool keep_dims) {
+  axis = normalize_axis(axis, x.rank());
+  const Tensor result = apply_wide(program, ops::Reduce(kind, axis), {x});
+  return keep_dims ? result : result.reshape(splice(x.shape(), axis, axis + 1, {}));
+}
+
+ops::Reduce::Kind primitive_for(Reduction reduction) {
+  switch (reduction) {
+    case Reduction::product: return ops::Reduce::Kind::product;
+    case Reduction::min: return ops::Reduce::Kind::min;
+    case Reduction::max: return ops::Reduce::Kind::max;
+    default: return ops::Reduce::Kind::sum;
+  }
+}
+
+ops::Window to_slides(const Shape& kernel, const Window& window) {
+  ops::Window slides(kernel.size());
+  const auto fill = [&](std::string_view name, const Shape& values, std::int64_t ops::Slide::*field) {
+    if (!values.empty() && values.size() != kernel.size()) {
+      fail("a kernel of {} needs {} {}, not {}", kernel, kernel.size(), name, values);
+    }
+    for (std::size_t axis = 0; axis < values.size(); ++axis) slides[axis].*field = values[axis];
+  };
+  fill("extents", kernel, &ops::Slide::kernel);
+  fill("strides", window.strides, &ops::Slide::stride);
+  fill("dilations", window.dilations, &ops::Slide::dilation);
+  fill("pads before", window.pad_before, &ops::Slide::pad_before);
+  fill("pads after", window.pad_after, &ops::Slide::pad_after);
+  return slides;
+}
+
+}  // namespace
+
+Tensor reduce(Program& program, Reduction reduction, const Tensor& x, const Axes& axes, bool keep_dims) {
+  std::vector<bool> reduced(x.rank());
+  for (const int axis : axes) {
+    if (reduced[normalize_axis(axis, x.rank())]) fail("reduce: the axes {} name one twice", axes);
+    reduced[normalize_axis(axis, x.rank())] = true;
+  }
+
+  // Each run of neighbouring axes is merged into one and reduced, from the last.
+  Tensor result = x.dtype() == DType::float16 ? cast(program, x, DType::float32) : x;
+  Shape shape = x.shape();
+  std::int64_t count = 1;
+  for (int last = x.rank(); last > 0; --last) {
+    if (!reduced[last - 1]) continue;
+    int first = last - 1;
+    while (first > 0 && reduced[first - 1]) --first;
+    const std::int64_t length = element_count({shape.begin() + first, shape.begin() + last});
+    result = result.reshape(splice(shape, first, last, {length}));
+    shape = splice(shape, first, last, Shape(keep_dims ? last - first : 0, 1));
+    result = apply_wide(program, ops::Reduce(primitive_for(reduction), first), {result}).reshape(shape);
+    count *= length;
+    last = first + 1;
+  }
+  return cast(program, reduction == Reduction::mean ? div(program, result, count) : result, x.dtype());
+}
+
+Tensor argmax(Program& program, const Tensor& x, int axis, bool keep_dims) {
+  return find_extreme(program, ops::Reduce::Kind::argmax, x, axis, keep_dims);
+}
+
+Tensor argmin(Program& program, const Tensor& x, int axis, bool keep_dims) {
+  return find_extreme(program, ops::Reduce::Kind::argmin, x, axis, keep_dims);
+}
+
+Tensor softmax(Program& program, const Tensor& x, int axis) {
+  return apply_wide(program, ops::Softmax(normalize_axis(axis, x.rank())), {x});
+}
+
+Tensor gather(Program& program, const Tensor& x, const Tensor& indices, int axis) {
+  if (!is_integer(indices.dtype())) fail("gather needs integer indices, not {}", indices.dtype());
+  axis = normalize_axis(axis, x.rank());
+  const Tensor list = cast(program, indices, DType::int64).reshape({indices.size()});
+  return graph::apply(program, std::make_shared<ops::Gather>(axis), {x, list})
+      .reshape(splice(x.shape(), axis, axis + 1, indices.shape()));
+}
+
+Tensor matmul(Program& program, const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0 || a.dim(-1) != b.dim(b.rank() == 1 ? 0 : -2)) {
+    fail("matmul needs [..., m, k] and [..., k, n], or a vector [k] for either, not {} and {}", a.shape(),
+         b.shape());
+  }
+  const Tensor left = a.rank() == 1 ? a.reshape({1, a.dim(0)}) : a;
+  const Tensor right = b.rank() == 1 ? b.reshape({b.dim(0), 1}) : b;
+  const auto batch_of = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
+  Shape shape = with_context([&] { return fmt::format("matmul of {} and {}", a.shape(), b.shape()); },
+                             [&] { return broadcast_shapes(batch_of(left), batch_of(right)); });
+  const auto batched = [&](const Tensor& x) {
+    return x.broadcast_to(splice(x.shape(), 0, x.rank() - 2, shape));
+  };
+  const Tensor product = apply_wide(program, ops::MatMul(), {batched(left), batched(right)});
+  if (a.rank() > 1) shape.push_back(left.dim(-2));
+  if (b.rank() > 1) shape.push_back(right.dim(-1));
+  return product.reshape(shape);
+}
+
+Tensor conv(Program& program, const Tensor& x, const Tensor& weights, const Window& window,
+            std::int64_t groups) {
+  if (weights.rank() < 3)
+    fail("conv needs weights [features, channels / groups, kernel...], not {}", weights.shape());
+  const Shape kernel(weights.shape().begin() + 2, weights.shape().end());
+  return apply_wide(program, ops::Conv(to_slides(kernel, window), groups), {x, weights});
+}
+
+Tensor max_pool(Program& program, const Tensor& x, const Shape& kernel, const Window& window) {
+  return apply_wide(program, ops::Pool(ops::Pool::Kind::max, to_slides(kernel, window)), {x});
+}
+
+Tensor average_pool(Program& program, const Tensor& x, const Shape& kernel, const Window& window) {
+  return apply_wide(program, ops::Pool(ops::Pool::Kind::average, to_slides(kernel, window)), {x});
+}
+
+}  // namespace plait

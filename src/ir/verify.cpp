@@ -1,0 +1,178 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/fail.hpp"
+#include "ir/print.hpp"
+
+namespace plait::ir {
+namespace {
+
+using Kind = Bag::Kind;
+
+bool has_one_writer(Kind kind) { return kind == Kind::temporary || kind == Kind::output; }
+
+bool fills(const Object& object) {
+  const Layout& layout = object.layout();
+  return layout.size() == object.bag().size() && layout.is_dense() && layout.bounds().first == 0;
+}
+
+bool fills(const Shuffle& shuffle) {
+  std::unordered_set<std::int64_t> written;
+  for (const Shuffle::Move& move : shuffle.moves) written.insert(move.into);
+  return std::ssize(written) == shuffle.into()->size();
+}
+
+/// Conservative: each axis must step over all that lies inside it.
+bool may_overlap_itself(const Layout& layout) {
+  if (layout.size() == 0) return false;
+  const std::vector<int> order = layout.order();
+  std::int64_t span = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    if (layout.shape[*axis] > 1 && std::abs(layout.strides[*axis]) < span) return true;
+    span += std::abs(layout.strides[*axis]) * (layout.shape[*axis] - 1);
+  }
+  return false;
+}
+
+class Verifier {
+ public:
+  std::vector<std::string> run(const Module& module) {
+    for (const Bag* bag : module.bags()) check_bag(*bag);
+    check_ports(module.inputs(), Kind::input);
+    check_ports(module.outputs(), Kind::output);
+    for (const Instr* instr : module.instructions()) check_instr(*instr);
+    for (const Bag* bag : module.bags()) {
+      const bool is_port = bag->kind() == Kind::input || bag->kind() == Kind::output;
+      if (is_port && !named_.contains(bag))
+        report("the {} {} has no name", to_string(bag->kind()), name_of(*bag));
+      if (bag->kind() == Kind::output && !written_.contains(bag))
+        report("{} is never written", name_of(*bag));
+    }
+    return faults_;
+  }
+
+ private:
+  template <class... Args>
+  void report(fmt::format_string<Args...> message, Args&&... args) {
+    const std::string place = instr_ != nullptr ? fmt::format("in `{}`: ", to_string(*instr_)) : "";
+    faults_.push_back(place + fmt::format(message, std::forward<Args>(args)...));
+  }
+
+  void check_bag(const Bag& bag) {
+    if (bag.size() < 0) report("{} has a negative size", name_of(bag));
+    if (bag.kind() == Kind::constant &&
+        (bag.value().size() != bag.size() || bag.value().dtype() != bag.dtype())) {
+      report("the constant {} has no value of its type and size", name_of(bag));
+    }
+    for (const Object* object : bag.objects()) {
+      // The other rules cannot be checked on such a layout.
+      if (object->layout().strides.size() != object->shape().size()) {
+        fail("invalid IR: {} needs a stride for each axis", to_string(*object));
+      }
+      const auto [first, last] = object->layout().bounds();
+      if (first < 0 || last > bag.size()) {
+        report("{} spans elements [{}, {}) of a bag of {}", to_string(*object), first, last, bag.size());
+      }
+    }
+  }
+
+  void check_ports(const std::vector<Port>& ports, Kind kind) {
+    std::unordered_set<std::string_view> names;
+    for (const auto& [name, object] : ports) {
+      if (!names.insert(name).second) report("two {}s are named {:?}", to_string(kind), name);
+      if (object->bag().kind() != kind || !named_.insert(&object->bag()).second) {
+        report("{:?} needs an {} bag of its own", name, to_string(kind));
+      }
+      if (!fills(*object) || object->layout() != Layout::row_major(object->shape())) {
+        report("{:?} must be a row-major view of its whole bag", name);
+      }
+    }
+  }
+
+  void check_instr(const Instr& instr) {
+    instr_ = &instr;
+    if (const auto* shuffle = instr.as<Shuffle>()) {
+      check_shuffle(*shuffle);
+    } else if (check_attached(instr)) {
+      check_types(instr);
+      for (const Object* result : instr.results()) {
+        if (may_overlap_itself(result->layout())) report("the result may write an element twice");
+        if (has_one_writer(result->bag().kind()) && !fills(*result)) report("the result must fill its bag");
+      }
+    }
+    check_order(instr);
+    instr_ = nullptr;
+  }
+
+  bool check_attached(const Instr& instr) {
+    const std::size_t before = faults_.size();
+    for (std::size_t i = 0; i < instr.operands().size(); ++i) {
+      if (instr.operands()[i] == nullptr) report("operand {} is not attached", i);
+    }
+    for (std::size_t i = 0; i < instr.results().size(); ++i) {
+      if (instr.results()[i] == nullptr) report("result {} is not attached", i);
+    }
+    if (instr.as<Eval>() != nullptr && instr.as<Eval>()->op() == nullptr) report("no op is attached");
+    return faults_.size() == before;
+  }
+
+  void check_types(const Instr& instr) {
+    std::vector<Type> expected;
+    try {
+      const auto* eval = instr.as<Eval>();
+      expected =
+          eval != nullptr ? eval->op()->infer(eval->operand_types()) : std::vector{instr.operand(0).type()};
+    } catch (const InputError& error) {
+      return report("{}", error.what());
+    }
+    if (expected.size() != instr.results().size()) return report("there must be {} results", expected.size());
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      if (instr.result(i).type() != expected[i]) {
+        report("result {} must be {} {}", i, expected[i].dtype, expected[i].shape);
+      }
+    }
+  }
+
+  void check_shuffle(const Shuffle& shuffle) {
+    if (shuffle.from() == nullptr || shuffle.into() == nullptr) return report("a bag is not attached");
+    if (shuffle.from()->dtype() != shuffle.into()->dtype()) report("the bags differ in type");
+    for (const auto [from, into] : shuffle.moves) {
+      if (from < 0 || from >= shuffle.from()->size() || into < 0 || into >= shuffle.into()->size()) {
+        return report("the move from {} into {} is out of range", from, into);
+      }
+    }
+    if (has_one_writer(shuffle.into()->kind()) && !fills(shuffle)) report("the result must fill its bag");
+  }
+
+  void check_order(const Instr& instr) {
+    const std::vector<Bag*> reads = instr.reads();
+    for (const Bag* bag : reads) {
+      const bool starts_empty = has_one_writer(bag->kind()) || bag->kind() == Kind::shared;
+      if (starts_empty && !written_.contains(bag)) report("{} is read before it is written", name_of(*bag));
+    }
+    for (const Bag* bag : instr.writes()) {
+      if (bag->kind() == Kind::input || bag->kind() == Kind::constant) {
+        report("the {} {} cannot be written", to_string(bag->kind()), name_of(*bag));
+      }
+      if (bag->kind() == Kind::state && std::ranges::count(reads, bag) > 0) {
+        report("{} is both read and written; go through a temporary", name_of(*bag));
+      }
+      const bool first = written_.insert(bag).second;
+      if (!first && has_one_writer(bag->kind())) report("{} has a second writer", name_of(*bag));
+    }
+  }
+
+  const Instr* instr_ = nullptr;
+  std::unordered_set<const Bag*> named_;
+  std::unordered_set<const Bag*> written_;
+  std::vector<std::string> faults_;
+};
+
+}  // namespace
+
+void verify(const Module& module) {
+  const std::vector<std::string> faults = Verifier().run(module);
+  if (!faults.empty()) fail("invalid IR:\n  {}", fmt::join(faults, "\n  "));
+}
+
+}  // namespace plait::ir

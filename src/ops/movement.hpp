@@ -1,0 +1,50 @@
+// Ops that move elements in ways that a view cannot.
+#pragma once
+
+#include "ops/reference.hpp"
+
+namespace plait::ops {
+
+class Concat final : public ir::Op {
+ public:
+  explicit Concat(int axis) : axis_(axis) {}
+
+  int axis() const { return axis_; }
+
+  /// Where each operand of `instr`, an Eval of this op, goes in its result.
+  std::vector<ir::Layout> places(const ir::Instr& instr) const;
+
+  std::string name() const override { return "concat"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  int axis_;
+};
+
+/// Picks positions along `axis` of its first operand. The second lists them: a vector of int64.
+class Gather final : public ir::Op {
+ public:
+  explicit Gather(int axis) : axis_(axis) {}
+
+  int axis() const { return axis_; }
+
+  /// The position that `index` means along an axis of `extent`. Refuses one out of range.
+  static std::int64_t position(std::int64_t index, std::int64_t extent) {
+    if (index < -extent || index >= extent) refuse(index, extent);
+    return index < 0 ? index + extent : index;
+  }
+
+  std::string name() const override { return "gather"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  [[noreturn]] static void refuse(std::int64_t index, std::int64_t extent);
+
+  int axis_;
+};
+
+}  // namespace plait::ops

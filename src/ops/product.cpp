@@ -1,0 +1,90 @@
+#include "ops/product.hpp"
+
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "ops/function.hpp"
+
+namespace plait::ops {
+
+std::string Product::attributes() const {
+  std::vector<std::string> parts;
+  if (epilogue_.scale) parts.emplace_back("scale");
+  if (epilogue_.bias) parts.emplace_back("bias");
+  if (epilogue_.residual) parts.emplace_back("residual");
+  if (epilogue_.clamps()) parts.push_back(fmt::format("clamp=[{:g},{:g}]", epilogue_.low, epilogue_.high));
+  return fmt::format("{}", fmt::join(parts, " "));
+}
+
+void Product::check_operands(Types operands) const {
+  expect_operands(name(), operands, epilogue_.operand_count());
+  expect_same_dtype(name(), operands);
+  if (operands.size() > 2 || epilogue_.clamps()) expect_wide_float(name() + " with an epilogue", operands[0]);
+}
+
+void Product::check_epilogue(Types operands, const Shape& result) const {
+  const Shape features = {result[feature_axis(static_cast<int>(result.size()))]};
+  for (std::size_t slot = Epilogue::kScaleSlot; slot < operands.size(); ++slot) {
+    const Shape& expected = slot < epilogue_.residual_slot() ? features : result;
+    if (operands[slot].shape != expected) {
+      fail("{}'s operand {} must have the shape {}, not {}", name(), slot, expected, operands[slot].shape);
+    }
+  }
+}
+
+double Product::finish(double product, Views operands, int rank, const Index& index) const {
+  const auto element = [&](std::size_t slot, const Index& at) {
+    return load_as<double>(operands[slot].dtype, operands[slot].data, operands[slot].layout->at(at));
+  };
+  const Index feature = {index[feature_axis(rank)]};
+  if (epilogue_.scale) product *= element(Epilogue::kScaleSlot, feature);
+  if (epilogue_.bias) product += element(epilogue_.bias_slot(), feature);
+  if (epilogue_.residual) product += element(epilogue_.residual_slot(), index);
+  return minimum(maximum(product, epilogue_.low), epilogue_.high);
+}
+
+std::shared_ptr<const Product> MatMul::with(const Epilogue& epilogue) const {
+  return std::make_shared<MatMul>(epilogue);
+}
+
+std::vector<Type> MatMul::infer(Types operands) const {
+  check_operands(operands);
+  if (epilogue().scale) fail("matmul takes no scale");
+  if (operands[0].dtype == DType::boolean) fail("matmul does not take bool");
+  const Shape& a = operands[0].shape;
+  const Shape& b = operands[1].shape;
+  if (a.size() < 2 || a.size() != b.size() || !std::equal(a.begin(), a.end() - 2, b.begin()) ||
+      a.back() != b[b.size() - 2]) {
+    fail("matmul needs [batch..., m, k] and [batch..., k, n], not {} and {}", a, b);
+  }
+  Type result = operands[0];
+  result.shape.back() = b.back();
+  check_epilogue(operands, result.shape);
+  return {result};
+}
+
+double MatMul::flops(Types operands) const {
+  return 2 * static_cast<double>(element_count(operands[0].shape)) *
+         static_cast<double>(operands[1].shape.back());
+}
+
+void MatMul::evaluate(Views operands, Views results) const {
+  const ir::Layout& a = *operands[0].layout;
+  const ir::Layout& b = *operands[1].layout;
+  const int row = a.rank() - 2;
+  const int column = a.rank() - 1;
+  visit_dtype(results[0].dtype, [&]<class T>() {
+    for_each_index(results[0].layout->shape, [&](const Index& index) {
+      const std::int64_t a_start = a.at(index) - index[column] * a.strides[column];
+      const std::int64_t b_start = b.at(index) - index[row] * b.strides[row];
+      Accumulator<T> sum = 0;
+      for (std::int64_t k = 0; k < a.shape[column]; ++k) {
+        sum += convert<Accumulator<T>>(load<T>(operands[0].data, a_start + k * a.strides[column])) *
+               convert<Accumulator<T>>(load<T>(operands[1].data, b_start + k * b.strides[row]));
+      }
+      if constexpr (FloatElement<T>) sum = finish(sum, operands, a.rank(), index);
+      put<T>(results[0], index, sum);
+    });
+  });
+}
+
+}  // namespace plait::ops

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <optional>
+
+#include "ops/reference.hpp"
+
+namespace plait::ops {
+
+/// What is fused onto the end of a product: `clamp(product * scale + bias + residual, low, high)`.
+///
+/// Those of scale, bias and residual that are present follow the product's two operands, in that order.
+/// Scale and bias hold a number per feature; the residual has the shape of the result.
+struct Epilogue {
+  bool scale = false;
+  bool bias = false;
+  bool residual = false;
+  double low = -HUGE_VAL;
+  double high = HUGE_VAL;
+
+  static constexpr std::size_t kScaleSlot = 2;
+  std::size_t bias_slot() const { return kScaleSlot + (scale ? 1 : 0); }
+  std::size_t residual_slot() const { return bias_slot() + (bias ? 1 : 0); }
+  std::size_t operand_count() const { return residual_slot() + (residual ? 1 : 0); }
+  bool clamps() const { return low != -HUGE_VAL || high != HUGE_VAL; }
+};
+
+/// A sum of products of its first two operands, and an epilogue: matmul or convolution.
+class Product : public ir::Op {
+ public:
+  const Epilogue& epilogue() const { return epilogue_; }
+  virtual std::shared_ptr<const Product> with(const Epilogue& epilogue) const = 0;
+
+  /// The axis of a result of `rank` along which scale and bias run.
+  virtual int feature_axis(int rank) const = 0;
+
+  std::string attributes() const override;
+
+ protected:
+  explicit Product(const Epilogue& epilogue) : epilogue_(epilogue) {}
+
+  /// Checks the number and types of all operands, before their shapes are looked at.
+  void check_operands(Types operands) const;
+  void check_epilogue(Types operands, const Shape& result) const;
+  /// Applies the epilogue to the element of the result at `index`.
+  double finish(double product, Views operands, int rank, const Index& index) const;
+
+ private:
+  Epilogue epilogue_;
+};
+
+/// [batch..., m, k] times [batch..., k, n]. The batches have one shape; broadcasting is in the strides.
+class MatMul final : public Product {
+ public:
+  explicit MatMul(const Epilogue& epilogue = {}) : Product(epilogue) {}
+
+  std::shared_ptr<const Product> with(const Epilogue& epilogue) const override;
+  int feature_axis(int rank) const override { return rank - 1; }
+
+  std::string name() const override { return "matmul"; }
+  std::vector<Type> infer(Types operands) const override;
+  double flops(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+};
+
+}  // namespace plait::ops

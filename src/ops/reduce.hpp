@@ -1,0 +1,47 @@
+// Ops that work along one axis. Front ends merge several axes into one with views.
+#pragma once
+
+#include "ops/reference.hpp"
+
+namespace plait::ops {
+
+/// Reduces `axis` to extent 1.
+class Reduce final : public ir::Op {
+ public:
+  enum class Kind : std::uint8_t { sum, product, min, max, argmin, argmax };
+
+  Reduce(Kind kind, int axis) : kind_(kind), axis_(axis) {}
+
+  Kind kind() const { return kind_; }
+  int axis() const { return axis_; }
+
+  std::string name() const override;
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  double flops(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  bool finds_position() const { return kind_ == Kind::argmin || kind_ == Kind::argmax; }
+
+  Kind kind_;
+  int axis_;
+};
+
+class Softmax final : public ir::Op {
+ public:
+  explicit Softmax(int axis) : axis_(axis) {}
+
+  int axis() const { return axis_; }
+
+  std::string name() const override { return "softmax"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  double flops(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  int axis_;
+};
+
+}  // namespace plait::ops

@@ -1,0 +1,185 @@
+#include "ops/window.hpp"
+
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "ops/function.hpp"
+
+namespace plait::ops {
+namespace {
+
+Shape column(const Window& window, std::int64_t Slide::*field) {
+  Shape values;
+  for (const Slide& slide : window) values.push_back(slide.*field);
+  return values;
+}
+
+std::string describe(const Window& window) {
+  std::string text = fmt::format("kernel={}", fmt::join(column(window, &Slide::kernel), "x"));
+  for (const auto& [name, field] : {std::pair{"stride", &Slide::stride},
+                                    {"dilation", &Slide::dilation},
+                                    {"pad_before", &Slide::pad_before},
+                                    {"pad_after", &Slide::pad_after}}) {
+    const Shape values = column(window, field);
+    if (values != Shape(window.size(), Slide().*field))
+      text += fmt::format(" {}={}", name, fmt::join(values, ","));
+  }
+  return text;
+}
+
+/// The shape of `input` after the window has slid over it.
+Shape slide_over(std::string_view op, const Window& window, const Shape& input) {
+  if (window.empty() || window.size() > 3 || input.size() != window.size() + 2) {
+    fail(
+        "{} needs [batch, channels] and a spatial axis for each of the kernel's one to three, but got {} and "
+        "a "
+        "kernel of {}",
+        op, input, column(window, &Slide::kernel));
+  }
+  Shape result = input;
+  for (std::size_t axis = 0; axis < window.size(); ++axis) {
+    const auto& [kernel, stride, dilation, before, after] = window[axis];
+    if (std::min({kernel, stride, dilation}) < 1 || std::min(before, after) < 0 ||
+        std::max({kernel, stride, dilation, before, after}) > limits::kWindow) {
+      fail(
+          "{}: kernel, stride and dilation must be at least 1, padding at least 0, and all at most {}; got "
+          "{}",
+          op, limits::kWindow, describe(window));
+    }
+    const std::int64_t room = input[axis + 2] + before + after - (kernel - 1) * dilation - 1;
+    if (room < 0) fail("{}: the window ({}) is larger than the padded input {}", op, describe(window), input);
+    result[axis + 2] = room / stride + 1;
+  }
+  return result;
+}
+
+/// Calls `visit(position in the input, taps along each axis)` for each tap that falls on `input`, for the
+/// window and image of the result's element at `index`. Positions are those of channel 0.
+template <class Visit>
+void for_each_tap(const Window& window, const ir::Layout& input, const Index& index, const Visit& visit) {
+  const Slides3 slides = in_3d(window);
+  const Map3 map(input);
+  std::array<std::int64_t, 3> output{};
+  std::copy_n(index.begin() + 2, window.size(), output.end() - window.size());
+  const auto taps = [&](int axis) { return slides[axis].taps(output[axis], map.extents[axis]); };
+  const auto source = [&](int axis, std::int64_t tap) { return slides[axis].source(output[axis], tap); };
+  for (auto [z, z_end] = taps(0); z < z_end; ++z) {
+    for (auto [y, y_end] = taps(1); y < y_end; ++y) {
+      for (auto [x, x_end] = taps(2); x < x_end; ++x) {
+        visit(input.offset + map.at(index[0], source(0, z), source(1, y), source(2, x)), std::array{z, y, x});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Slides3 in_3d(const Window& window) {
+  Slides3 slides;
+  std::copy_backward(window.begin(), window.end(), slides.end());
+  return slides;
+}
+
+Map3::Map3(const ir::Layout& layout)
+    : batch(layout.shape[0]),
+      channels(layout.shape[1]),
+      batch_stride(layout.strides[0]),
+      channel_stride(layout.strides[1]) {
+  std::copy_backward(layout.shape.begin() + 2, layout.shape.end(), extents.end());
+  std::copy_backward(layout.strides.begin() + 2, layout.strides.end(), strides.end());
+}
+
+std::shared_ptr<const Product> Conv::with(const Epilogue& epilogue) const {
+  return std::make_shared<Conv>(window_, groups_, epilogue);
+}
+
+std::string Conv::attributes() const {
+  std::string text = describe(window_);
+  if (groups_ != 1) text += fmt::format(" groups={}", groups_);
+  const std::string epilogue = Product::attributes();
+  return epilogue.empty() ? text : text + " " + epilogue;
+}
+
+std::vector<Type> Conv::infer(Types operands) const {
+  check_operands(operands);
+  expect_wide_float(name(), operands[0]);
+  const Shape& input = operands[0].shape;
+  const Shape& weights = operands[1].shape;
+  Shape result = slide_over(name(), window_, input);
+  if (weights.size() != input.size() ||
+      Shape(weights.begin() + 2, weights.end()) != column(window_, &Slide::kernel)) {
+    fail("conv: the weights {} do not match the window ({})", weights, describe(window_));
+  }
+  if (groups_ < 1 || input[1] % groups_ != 0 || input[1] / groups_ != weights[1] ||
+      weights[0] % groups_ != 0) {
+    fail(
+        "conv in {} group(s) needs weights [features, channels / groups, kernel...] with features divisible "
+        "by "
+        "groups, but the input is {} and the weights are {}",
+        groups_, input, weights);
+  }
+  result[1] = weights[0];
+  check_epilogue(operands, result);
+  return {{operands[0].dtype, result}};
+}
+
+double Conv::flops(Types operands) const {
+  Shape pixels = slide_over(name(), window_, operands[0].shape);
+  pixels[1] = 1;
+  return 2 * static_cast<double>(element_count(pixels)) *
+         static_cast<double>(element_count(operands[1].shape));
+}
+
+void Conv::evaluate(Views operands, Views results) const {
+  const ir::Layout& input = *operands[0].layout;
+  const Map3 weights(*operands[1].layout);
+  visit_wide_float(results[0].dtype, [&]<class T>() {
+    for_each_index(results[0].layout->shape, [&](const Index& index) {
+      const std::int64_t feature = index[1];
+      const std::int64_t first_channel = feature / (weights.batch / groups_) * weights.channels;
+      double sum = 0;
+      for_each_tap(window_, input, index, [&](std::int64_t pixel, const auto& tap) {
+        const std::int64_t weight = operands[1].layout->offset + weights.at(feature, tap[0], tap[1], tap[2]);
+        for (std::int64_t c = 0; c < weights.channels; ++c) {
+          sum +=
+              static_cast<double>(load<T>(operands[0].data, pixel + (first_channel + c) * input.strides[1])) *
+              load<T>(operands[1].data, weight + c * weights.channel_stride);
+        }
+      });
+      put<T>(results[0], index, finish(sum, operands, input.rank(), index));
+    });
+  });
+}
+
+std::string Pool::attributes() const { return describe(window_); }
+
+std::vector<Type> Pool::infer(Types operands) const {
+  expect_operands(name(), operands, 1);
+  expect_wide_float(name(), operands[0]);
+  return {{operands[0].dtype, slide_over(name(), window_, operands[0].shape)}};
+}
+
+double Pool::flops(Types operands) const {
+  auto flops = static_cast<double>(element_count(slide_over(name(), window_, operands[0].shape)));
+  for (const Slide& slide : window_) flops *= static_cast<double>(slide.kernel);
+  return flops;
+}
+
+void Pool::evaluate(Views operands, Views results) const {
+  const ir::Layout& input = *operands[0].layout;
+  visit_wide_float(results[0].dtype, [&]<class T>() {
+    for_each_index(results[0].layout->shape, [&](const Index& index) {
+      double peak = -HUGE_VAL;
+      double sum = 0;
+      double count = 0;
+      for_each_tap(window_, input, index, [&](std::int64_t pixel, const auto& /*tap*/) {
+        const double value = load<T>(operands[0].data, pixel + index[1] * input.strides[1]);
+        peak = maximum(peak, value);
+        sum += value;
+        ++count;
+      });
+      put<T>(results[0], index, kind_ == Kind::max ? peak : sum / std::max(count, 1.0));
+    });
+  });
+}
+
+}  // namespace plait::ops

@@ -1,0 +1,90 @@
+// Convolution and pooling read and write channels-last. Other ops keep the order that they are given, so a
+// network is transposed only where it starts and ends.
+#include <algorithm>
+#include <functional>
+
+#include "ops/movement.hpp"
+#include "ops/reduce.hpp"
+#include "ops/window.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace plait::passes {
+namespace {
+
+using ir::Layout;
+
+bool slides_window(const ir::Instr& instr) {
+  return ops::op_of<ops::Conv>(instr) != nullptr || ops::op_of<ops::Pool>(instr) != nullptr;
+}
+
+/// Whether the op runs as well in any order of axes, so long as operands and result agree on it.
+bool follows_operands(const ir::Instr& instr) {
+  return ops::op_of<ops::Elementwise>(instr) != nullptr || ops::op_of<ops::Concat>(instr) != nullptr ||
+         ops::op_of<ops::Gather>(instr) != nullptr || ops::op_of<ops::Reduce>(instr) != nullptr ||
+         ops::op_of<ops::Softmax>(instr) != nullptr;
+}
+
+/// A view of the whole Bag over which some reader slides a window.
+const ir::Object* windowed_view(const ir::Bag& bag) {
+  for (const ir::Object* view : bag.objects()) {
+    for (const ir::Instr* reader : view->readers()) {
+      if (slides_window(*reader) && &reader->operand(0) == view && covers_bag(*view)) return view;
+    }
+  }
+  return nullptr;
+}
+
+/// The result's shape, with its axes in the order of the operand that spans most memory.
+Layout like_operands(const ir::Instr& instr) {
+  const Shape& shape = instr.result().shape();
+  const auto weight = [&](const ir::Object* operand) {
+    const auto [first, last] = operand->layout().bounds();
+    return operand->shape().size() == shape.size() ? std::min(last - first, operand->layout().size()) : -1;
+  };
+  const Layout& model = (*std::ranges::max_element(instr.operands(), {}, weight))->layout();
+
+  // Axes along which the model does not move say nothing, and keep their row-major places.
+  const auto moves = [&](int axis) { return model.shape[axis] > 1 && model.strides[axis] != 0; };
+  std::vector<int> moving = model.order();
+  std::erase_if(moving, std::not_fn(moves));
+  std::vector<int> order(shape.size());
+  auto next = moving.begin();
+  for (int place = 0; place < std::ssize(order); ++place) order[place] = moves(place) ? *next++ : place;
+  return Layout::ordered(shape, order);
+}
+
+/// Gives the result of `instr` this layout. Readers that cannot view it so get a copy in the old one.
+void impose(ir::Module& module, ir::Instr& instr, const Layout& layout) {
+  ir::Object& old = instr.result();
+  if (move_views(old, old.bag(), layout)) return;
+
+  ir::Object& fresh = module.create_temporary(old.dtype(), layout);
+  for (ir::Object* view : ir::UseList<ir::Object>(old.bag().objects())) {
+    const auto moved = view->layout().follow(old.layout(), layout);
+    if (view != &old && moved) view->reset(fresh.bag(), *moved);
+  }
+  instr.set_result(0, &fresh);
+  ir::Copy& copy = module.create_copy(fresh, old);
+  copy.label = instr.label;
+  instr.parent()->insert(instr.next(), copy);
+}
+
+}  // namespace
+
+void choose_layouts(ir::Module& module, const Target& target) {
+  for (ir::Instr* instr : module.instructions()) {
+    if (instr->results().size() != 1 || !is_malleable(instr->result().bag())) continue;
+    ir::Object& result = instr->result();
+    if (target.channels_last && slides_window(*instr)) {
+      impose(module, *instr, Layout::channels_last(result.shape()));
+      continue;
+    }
+    if (!follows_operands(*instr) && instr->as<ir::Copy>() == nullptr) continue;
+    const ir::Object* view = target.channels_last ? windowed_view(result.bag()) : nullptr;
+    if (view != nullptr && move_views(*view, result.bag(), Layout::channels_last(view->shape()))) continue;
+    if (follows_operands(*instr)) move_views(result, result.bag(), like_operands(*instr));
+  }
+}
+
+}  // namespace plait::passes

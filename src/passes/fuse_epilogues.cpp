@@ -1,0 +1,71 @@
+#include <cmath>
+
+#include "ops/product.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace plait::passes {
+namespace {
+
+using ops::Function;
+
+/// The value of a constant that is the same everywhere; NaN for anything else.
+double uniform_value(const ir::Object& object) {
+  if (!is_constant(object) || !varies_only_along(object.layout(), -1)) return NAN;
+  return load_as<double>(object.dtype(), object.bag().value().data(), object.layout().offset);
+}
+
+/// Adds the work of `use` to a product's epilogue and operands, if it can come next there.
+bool absorb(ir::Module& module, const FunctionUse& use, int feature_axis, ops::Epilogue& epilogue,
+            std::vector<ir::Object*>& operands) {
+  if (use.function == Function::add && !epilogue.residual && !epilogue.clamps()) {
+    ir::Object& addend = use.other_operand();
+    if (!epilogue.bias && varies_only_along(addend.layout(), feature_axis)) {
+      epilogue.bias = true;
+      operands.push_back(&module.create_object(addend.bag(), line_along(addend.layout(), feature_axis)));
+      return true;
+    }
+    // A broadcast addend is cheaper to add apart than to spread out.
+    const auto [first, last] = addend.layout().bounds();
+    if (last - first < addend.layout().size()) return false;
+    epilogue.residual = true;
+    operands.push_back(&addend);
+    return true;
+  }
+  if (use.function == Function::maximum || use.function == Function::minimum) {
+    const double limit = uniform_value(use.other_operand());
+    if (!(epilogue.low <= limit && limit <= epilogue.high)) return false;
+    (use.function == Function::maximum ? epilogue.low : epilogue.high) = limit;
+    return true;
+  }
+  return false;
+}
+
+void fuse(ir::Module& module, ir::Instr& instr, const ops::Product& product) {
+  ops::Epilogue epilogue = product.epilogue();
+  std::vector<ir::Object*> operands = instr.operands();
+  const int feature_axis = product.feature_axis(instr.result().layout().rank());
+
+  std::vector<ir::Instr*> chain = {&instr};
+  while (const auto use = sole_function_use(chain.back()->result())) {
+    if (!absorb(module, *use, feature_axis, epilogue, operands)) break;
+    chain.push_back(use->instr);
+  }
+  if (chain.size() == 1) return;
+  // At the end of the chain, since a residual may be computed after the product.
+  insert_eval(module, *chain.back(), instr, product.with(epilogue), operands, chain.back()->result());
+  for (ir::Instr* link : chain) link->erase();
+}
+
+}  // namespace
+
+void fuse_epilogues(ir::Module& module, const Target& /*target*/) {
+  for (ir::Instr* instr : module.instructions()) {
+    const auto* product = ops::op_of<ops::Product>(*instr);
+    if (product == nullptr || !can_be_delayed(*instr)) continue;
+    const DType dtype = instr->result().dtype();
+    if (dtype == DType::float32 || dtype == DType::float64) fuse(module, *instr, *product);
+  }
+}
+
+}  // namespace plait::passes

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "plait/experimental/ir.hpp"
+#include "plait/options.hpp"
+
+namespace plait::passes {
+
+/// What the passes need to know about a device.
+struct Target {
+  /// Otherwise the program runs as it was written.
+  bool optimize = true;
+  /// Whether convolution and pooling want the channels of a pixel side by side.
+  bool channels_last = true;
+  Math math = Math::strict;
+};
+
+/// Verifies `module`, optimises it, and gives each Bag that needs one a place in the arena.
+void run(ir::Module& module, const Target& target, const Options& options);
+
+// Each pass leaves a valid Module that computes the same outputs. Any may be left out but the last.
+
+/// Computes now whatever depends only on constants.
+void fold_constants(ir::Module& module, const Target& target);
+/// Erases instructions whose results nothing reads.
+void remove_dead_code(ir::Module& module, const Target& target);
+/// Collapses runs of per-channel constant arithmetic, and moves their scale into a convolution before them.
+void fold_batch_norm(ir::Module& module, const Target& target);
+/// Moves a bias, a residual and a clamp into the matmul or convolution before them.
+void fuse_epilogues(ir::Module& module, const Target& target);
+/// Merges element-wise instructions into expressions.
+void fuse_elementwise(ir::Module& module, const Target& target);
+/// Picks the order in memory of each temporary's axes.
+void choose_layouts(ir::Module& module, const Target& target);
+/// Erases copies whose readers can view the source, or whose source can be written to the output.
+void remove_copies(ir::Module& module, const Target& target);
+/// Has the parts of a concat written straight into their places.
+void alias_concats(ir::Module& module, const Target& target);
+/// Places Bags in one arena, sharing memory between those that are never alive together.
+void plan_memory(ir::Module& module, const Target& target);
+
+}  // namespace plait::passes

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+#include "base/memory.hpp"
+#include "ops/product.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace plait::passes {
+namespace {
+
+/// Best-fit allocation of offsets in an arena that grows as needed.
+class Arena {
+ public:
+  std::size_t take(std::size_t bytes) {
+    if (bytes == 0) return 0;
+    if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
+      const auto [size, offset] = *fit;
+      remove(holes_.find(offset));
+      if (size > bytes) add(offset + bytes, size - bytes);
+      return offset;
+    }
+    if (bytes > kLargest - top_)
+      fail("the program needs more than {} of memory, past any limit", format_bytes(kLargest));
+    return std::exchange(top_, top_ + bytes);
+  }
+
+  void give_back(std::size_t offset, std::size_t bytes) {
+    if (bytes == 0) return;
+    if (const auto after = holes_.find(offset + bytes); after != holes_.end()) bytes += remove(after);
+    if (auto before = holes_.lower_bound(offset); before != holes_.begin()) {
+      if (--before; before->first + before->second == offset) {
+        offset = before->first;
+        bytes += remove(before);
+      }
+    }
+    if (offset + bytes == top_) {
+      top_ = offset;
+    } else {
+      add(offset, bytes);
+    }
+  }
+
+ private:
+  using Holes = std::map<std::size_t, std::size_t>;  // offset to size
+  static constexpr std::size_t kLargest = std::size_t{1} << 60;
+
+  void add(std::size_t offset, std::size_t size) {
+    holes_.emplace(offset, size);
+    by_size_.emplace(size, offset);
+  }
+
+  std::size_t remove(Holes::iterator hole) {
+    const auto [offset, size] = *hole;
+    by_size_.erase({size, offset});
+    holes_.erase(hole);
+    return size;
+  }
+
+  Holes holes_;
+  std::set<std::pair<std::size_t, std::size_t>> by_size_;
+  std::size_t top_ = 0;
+};
+
+bool is_transient(const ir::Bag& bag) { return bag.kind() == Kind::temporary || bag.kind() == Kind::shared; }
+
+std::vector<ir::Bag*> transients_of(const ir::Instr& instr) {
+  std::vector<ir::Bag*> bags = instr.reads();
+  std::ranges::copy(instr.writes(), std::back_inserter(bags));
+  std::erase_if(bags, [](const ir::Bag* bag) { return !is_transient(*bag); });
+  return bags;
+}
+
+/// Whether `instr` reads each element of `bag` only to write the element in the same place of its result.
+bool can_overwrite(const ir::Instr& instr, const ir::Bag& bag) {
+  const auto* product = ops::op_of<ops::Product>(instr);
+  if (product == nullptr && ops::op_of<ops::Elementwise>(instr) == nullptr) return false;
+  const ir::Object& result = instr.result();
+  if (result.bag().kind() != Kind::temporary || bag.dtype() != result.dtype() ||
+      bag.size() != result.bag().size()) {
+    return false;
+  }
+  for (std::size_t slot = 0; slot < instr.operands().size(); ++slot) {
+    if (&instr.operand(slot).bag() != &bag) continue;
+    if (instr.operand(slot).layout() != result.layout()) return false;
+    if (product != nullptr && slot != product->epilogue().residual_slot()) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void plan_memory(ir::Module& module, const Target& target) {
+  Arena arena;
+  for (ir::Bag* bag : module.bags()) {
+    if (bag->kind() == Kind::state) bag->set_arena_offset(arena.take(align(bag->size_bytes())));
+  }
+
+  const std::vector<ir::Instr*> instructions = module.instructions();
+  std::unordered_map<const ir::Bag*, const ir::Instr*> last_user;
+  for (const ir::Instr* instr : instructions) {
+    for (const ir::Bag* bag : transients_of(*instr)) last_user[bag] = instr;
+  }
+
+  for (const ir::Instr* instr : instructions) {
+    std::set<ir::Bag*, ir::ById> dying;
+    for (ir::Bag* bag : transients_of(*instr)) {
+      if (last_user[bag] == instr) dying.insert(bag);
+    }
+    for (ir::Bag* born : instr->writes()) {
+      if (!is_transient(*born) || born->arena_offset()) continue;
+      const auto donor = std::ranges::find_if(dying, [&](const ir::Bag* bag) {
+        return target.optimize && bag != born && can_overwrite(*instr, *bag);
+      });
+      if (donor != dying.end()) {
+        born->set_arena_offset(*(*donor)->arena_offset());
+        dying.erase(donor);
+      } else {
+        born->set_arena_offset(arena.take(align(born->size_bytes())));
+      }
+    }
+    for (const ir::Bag* bag : dying) arena.give_back(*bag->arena_offset(), align(bag->size_bytes()));
+  }
+}
+
+}  // namespace plait::passes

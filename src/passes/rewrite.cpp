@@ -1,0 +1,70 @@
+#include "passes/rewrite.hpp"
+
+#include <algorithm>
+
+namespace plait::passes {
+
+bool covers_bag(const ir::Object& object) {
+  return object.layout().size() == object.bag().size() && object.layout().is_dense();
+}
+
+bool can_be_delayed(const ir::Instr& instr) {
+  return std::ranges::none_of(instr.reads(), [](const ir::Bag* bag) {
+    return bag->kind() == Kind::state || bag->kind() == Kind::shared;
+  });
+}
+
+std::optional<Use> sole_use(const ir::Bag& bag) {
+  if (!is_malleable(bag)) return std::nullopt;
+  std::optional<Use> use;
+  for (const ir::Object* object : bag.objects()) {
+    for (ir::Instr* reader : object->readers()) {
+      if (use) return std::nullopt;
+      const auto slot = std::ranges::find(reader->operands(), object) - reader->operands().begin();
+      use = {reader, static_cast<std::size_t>(slot)};
+    }
+  }
+  return use;
+}
+
+std::optional<FunctionUse> sole_function_use(const ir::Object& result) {
+  const std::optional<Use> use = sole_use(result.bag());
+  if (!use || use->instr->operand(use->slot).layout() != result.layout()) return std::nullopt;
+  const auto* op = ops::op_of<ops::Elementwise>(*use->instr);
+  if (op == nullptr || !op->sole_function() || !can_be_delayed(*use->instr)) return std::nullopt;
+  return FunctionUse{*use, *op->sole_function()};
+}
+
+bool varies_only_along(const ir::Layout& layout, int axis) {
+  for (int other = 0; other < layout.rank(); ++other) {
+    if (other != axis && layout.shape[other] > 1 && layout.strides[other] != 0) return false;
+  }
+  return layout.size() > 0;
+}
+
+ir::Layout line_along(const ir::Layout& layout, int axis) {
+  return {{layout.shape[axis]}, {layout.strides[axis]}, layout.offset};
+}
+
+bool move_views(const ir::Object& pivot, ir::Bag& target, const ir::Layout& layout) {
+  std::vector<std::pair<ir::Object*, ir::Layout>> moves;
+  for (ir::Object* view : pivot.bag().objects()) {
+    if (!view->is_used()) continue;
+    std::optional<ir::Layout> moved = view->layout().follow(pivot.layout(), layout);
+    if (!moved) return false;
+    moves.emplace_back(view, std::move(*moved));
+  }
+  for (auto& [view, moved] : moves) view->reset(target, std::move(moved));
+  return true;
+}
+
+ir::Eval& insert_eval(ir::Module& module, ir::Instr& position, const ir::Instr& origin,
+                      std::shared_ptr<const ir::Op> op, const std::vector<ir::Object*>& operands,
+                      ir::Object& result) {
+  ir::Eval& eval = module.create_eval(std::move(op), operands, {&result});
+  eval.label = origin.label;
+  position.parent()->insert(&position, eval);
+  return eval;
+}
+
+}  // namespace plait::passes

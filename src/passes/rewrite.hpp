@@ -1,0 +1,60 @@
+// Questions and edits that several passes share.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ops/elementwise.hpp"
+#include "plait/experimental/ir.hpp"
+
+namespace plait::passes {
+
+using Kind = ir::Bag::Kind;
+
+inline bool is_constant(const ir::Object& object) { return object.bag().kind() == Kind::constant; }
+
+/// Whether it is a temporary that is used only through Objects, so that a pass may rearrange or drop it.
+inline bool is_malleable(const ir::Bag& bag) {
+  return bag.kind() == Kind::temporary && !bag.is_used_directly();
+}
+
+/// Whether it is a view of each element of its Bag, once.
+bool covers_bag(const ir::Object& object);
+
+/// Whether `instr` would read the same values anywhere later in the program.
+bool can_be_delayed(const ir::Instr& instr);
+
+struct Use {
+  ir::Instr* instr;
+  std::size_t slot;
+  /// Of an instruction with two operands.
+  ir::Object& other_operand() const { return instr->operand(1 - slot); }
+};
+
+/// The one place where the Bag is read, if it is malleable and there is just one.
+std::optional<Use> sole_use(const ir::Bag& bag);
+
+/// A use by an instruction that applies one element-wise function.
+struct FunctionUse : Use {
+  ops::Function function;
+};
+
+/// The sole use of `result`, if that applies one function to it just as it was written.
+std::optional<FunctionUse> sole_function_use(const ir::Object& result);
+
+/// Whether `layout` repeats the same values along every axis but `axis`.
+bool varies_only_along(const ir::Layout& layout, int axis);
+
+/// The line of `layout` along `axis` that starts at its first element, as a vector.
+ir::Layout line_along(const ir::Layout& layout, int axis);
+
+/// Moves every view of `pivot`'s Bag into `target`, so that `pivot`, which must cover its Bag, gets `layout`.
+/// Does nothing, and returns false, if strides cannot express one of the views there.
+bool move_views(const ir::Object& pivot, ir::Bag& target, const ir::Layout& layout);
+
+/// Puts a new Eval in front of `position`, under the label of `origin`.
+ir::Eval& insert_eval(ir::Module& module, ir::Instr& position, const ir::Instr& origin,
+                      std::shared_ptr<const ir::Op> op, const std::vector<ir::Object*>& operands,
+                      ir::Object& result);
+
+}  // namespace plait::passes

@@ -1,0 +1,6 @@
+target_sources(plait_objects PRIVATE
+  backend.cpp
+  constant_cache.cpp
+  executor.cpp
+  plan.cpp
+  plan_builder.cpp)

@@ -1,0 +1,162 @@
+#include "runtime/plan_builder.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/fail.hpp"
+#include "base/mapped_file.hpp"
+
+namespace plait::runtime {
+namespace {
+
+using Kind = ir::Bag::Kind;
+using Sources = std::array<const std::byte*, Derivation::kMaxSources>;
+
+double bytes_touched(const std::vector<ir::Object*>& objects) {
+  double bytes = 0;
+  for (const ir::Object* object : objects) {
+    const auto [first, last] = object->layout().bounds();
+    bytes += static_cast<double>(std::min(object->layout().size(), last - first) * size_of(object->dtype()));
+  }
+  return bytes;
+}
+
+/// An aligned copy of a constant Bag.
+Derivation copy_of(const ir::Bag& bag) {
+  static constexpr std::size_t kChunk = 4 << 20;
+  const std::size_t bytes = bag.size_bytes();
+  return {"copy",
+          {&bag},
+          bytes,
+          static_cast<std::int64_t>((bytes + kChunk - 1) / kChunk),
+          [&bag, bytes](std::byte* copy, auto sources, std::int64_t task) {
+            const std::size_t begin = task * kChunk;
+            const auto count = static_cast<std::int64_t>(std::min(bytes - begin, kChunk));
+            const auto* chunk = sources[0] + begin;
+            std::memcpy(copy + begin, chunk, count);
+            release_mapped_pages(Array::borrow(DType::uint8, {count}, chunk, bag.value().owner()));
+          }};
+}
+
+}  // namespace
+
+PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache)
+    : math_(options.math.value()), max_memory_(options.max_memory), cache_(&cache) {
+  plan_->threads = options.threads;
+  plan_->flush_denormals = math_ == Math::fast;
+
+  std::uint32_t region = Address::kFirstPort;
+  const auto add_ports = [&](const std::vector<ir::Port>& ports, std::vector<Plan::Port>& into) {
+    for (const auto& [name, object] : ports) {
+      into.push_back({name, object->type()});
+      addresses_[&object->bag()] = {region++, 0};
+      port_bytes_ += object->bag().size_bytes();
+      check_memory();
+    }
+  };
+  add_ports(module.inputs(), plan_->inputs);
+  add_ports(module.outputs(), plan_->outputs);
+
+  for (const ir::Bag* bag : module.bags()) {
+    const std::optional<std::size_t> offset = bag->arena_offset();
+    if (!offset) continue;
+    addresses_[bag] = {Address::kArena, *offset};
+    const std::size_t end = align(*offset + bag->size_bytes());
+    plan_->bag_bytes = std::max(plan_->bag_bytes, end);
+    if (bag->kind() == Kind::state) plan_->state_bytes = std::max(plan_->state_bytes, end);
+  }
+  check_memory();
+  plan_->teams = TeamPool::of_size(options.threads);
+}
+
+void PlanBuilder::begin(const ir::Instr& instr) {
+  const auto* eval = instr.as<ir::Eval>();
+  instr_ = &instr;
+  instr_flops_ = eval != nullptr ? eval->op()->flops(eval->operand_types()) : 0;
+  instr_bytes_ = bytes_touched(instr.operands()) + bytes_touched(instr.results());
+  scratch_used_ = 0;
+}
+
+Address PlanBuilder::address_of(const ir::Bag& bag) {
+  if (!addresses_.contains(&bag)) addresses_[&bag] = derive_now(copy_of(bag));
+  return addresses_[&bag];
+}
+
+Placed PlanBuilder::place(const ir::Object& object) {
+  return {address_of(object.bag()), object.dtype(), object.layout()};
+}
+
+Address PlanBuilder::scratch(std::size_t bytes) {
+  const Address address{Address::kScratch, scratch_used_};
+  scratch_used_ += align(bytes);
+  plan_->scratch_bytes = std::max(plan_->scratch_bytes, scratch_used_);
+  check_memory();
+  return address;
+}
+
+Address PlanBuilder::derive(const Derivation& derivation) {
+  if (std::ranges::all_of(derivation.sources,
+                          [](const ir::Bag* bag) { return bag->kind() == Kind::constant; })) {
+    return derive_now(derivation);
+  }
+  std::array<Address, Derivation::kMaxSources> addresses;
+  for (std::size_t i = 0; i < derivation.sources.size(); ++i)
+    addresses.at(i) = address_of(*derivation.sources[i]);
+  const Address result = scratch(derivation.bytes);
+  const auto task = [=, run = derivation.run](const Frame& frame, std::int64_t index) {
+    Sources sources;
+    std::ranges::transform(addresses, sources.begin(),
+                           [&](const Address& address) { return frame.at(address); });
+    run(frame.at(result), sources, index);
+  };
+  add({.kernel = "pack", .tasks = derivation.tasks, .run = task, .share = 0});
+  return result;
+}
+
+Address PlanBuilder::derive_now(const Derivation& derivation) {
+  const Buffer buffer = cache_->get(derivation.recipe, derivation.sources, [&] {
+    check_memory(derivation.bytes);
+    Sources sources{};
+    for (std::size_t i = 0; i < derivation.sources.size(); ++i) {
+      sources.at(i) = static_cast<const std::byte*>(derivation.sources[i]->value().data());
+    }
+    Buffer result = allocate(derivation.bytes);
+    TeamPool::Lease(*plan_->teams, false).run(derivation.tasks, [&](std::int64_t task, int /*thread*/) {
+      derivation.run(result.get(), sources, task);
+    });
+    for (const ir::Bag* source : derivation.sources) release_mapped_pages(source->value());
+    return result;
+  });
+
+  const std::size_t region =
+      Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size() + plan_->constants.size();
+  const auto [known, is_new] = regions_.try_emplace(buffer.get(), static_cast<std::uint32_t>(region));
+  if (is_new) {
+    plan_->constants.push_back(buffer);
+    plan_->constant_bytes += derivation.bytes;
+    check_memory();
+  }
+  return {known->second, 0};
+}
+
+void PlanBuilder::add(Step step) {
+  step.label = instr_->label;
+  step.flops = step.share * instr_flops_;
+  step.bytes = step.share * instr_bytes_;
+  plan_->local_bytes = std::max(plan_->local_bytes, align(step.local_bytes));
+  plan_->steps.push_back(std::move(step));
+  check_memory();
+}
+
+void PlanBuilder::check_memory(std::size_t more) const {
+  const std::size_t needed = port_bytes_ + plan_->arena_bytes() + plan_->constant_bytes + more;
+  if (needed > max_memory_) {
+    fail(
+        "the program needs at least {} of memory, past the limit of {}; use smaller inputs or raise max "
+        "memory",
+        format_bytes(needed), format_bytes(max_memory_));
+  }
+}
+
+}  // namespace plait::runtime

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+
+#include "plait/options.hpp"
+#include "runtime/constant_cache.hpp"
+#include "runtime/plan.hpp"
+
+namespace plait::runtime {
+
+/// A tensor at run time. The layout's offset counts from `base`.
+struct Placed {
+  Address base;
+  DType dtype;
+  ir::Layout layout;
+
+  /// Where the element at index zero lies.
+  Address origin() const { return {base.region, base.offset + layout.offset * size_of(dtype)}; }
+  Placed with(ir::Layout other) const { return {base, dtype, std::move(other)}; }
+};
+
+/// Data in the form that a kernel wants, such as packed weights.
+struct Derivation {
+  /// Names the method and its every parameter, layouts included, since equal recipes on equal sources share
+  /// one result.
+  std::string recipe;
+  std::vector<const ir::Bag*> sources;
+  std::size_t bytes;
+  std::int64_t tasks;
+  /// `sources` are the starts of the Bags, which need not be aligned.
+  std::function<void(std::byte* result, std::span<const std::byte* const> sources, std::int64_t task)> run;
+
+  static constexpr std::size_t kMaxSources = 4;
+};
+
+/// What a back end lowers instructions into.
+class PlanBuilder {
+ public:
+  /// `module` has been through the passes, and `options` has no default left open.
+  PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache);
+
+  int threads() const { return plan_->threads; }
+  Math math() const { return math_; }
+
+  /// Starts on the next instruction, whose steps take over the scratch of the one before.
+  void begin(const ir::Instr& instr);
+
+  /// Where steps find a Bag or an Object. A constant is copied, so that no Plan depends on a file or a
+  /// caller.
+  Address address_of(const ir::Bag& bag);
+  Placed place(const ir::Object& object);
+
+  /// Memory that all the steps of this instruction share.
+  Address scratch(std::size_t bytes);
+
+  /// Derives the data now if its sources are all constant, and otherwise in a step of each run.
+  Address derive(const Derivation& derivation);
+
+  void add(Step step);
+
+  std::shared_ptr<const Plan> finish() { return std::move(plan_); }
+
+ private:
+  Address derive_now(const Derivation& derivation);
+  void check_memory(std::size_t more = 0) const;
+
+  std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();
+  Math math_;
+  std::size_t max_memory_;
+  std::size_t port_bytes_ = 0;
+  ConstantCache* cache_;
+  std::unordered_map<const ir::Bag*, Address> addresses_;
+  std::unordered_map<const std::byte*, std::uint32_t> regions_;  // of the constants
+
+  const ir::Instr* instr_ = nullptr;
+  double instr_flops_ = 0;
+  double instr_bytes_ = 0;
+  std::size_t scratch_used_ = 0;
+};
+
+}  // namespace plait::runtime
