@@ -5,6 +5,7 @@ target_include_directories(plait_tests PRIVATE .)
 target_link_libraries(plait_tests PRIVATE plait_objects GTest::gmock_main hwy::hwy)
 # Optimising GoogleTest's macros triples the build time and gains nothing.
 target_compile_options(plait_tests PRIVATE -O0)
+add_subdirectory(formats)
 
 include(GoogleTest)
 gtest_discover_tests(plait_tests DISCOVERY_MODE PRE_TEST)

@@ -1,6 +1,14 @@
 target_sources(plait_objects PRIVATE
+  array_file.cpp
+  exif.cpp
+  jpeg.cpp
+  npy.cpp
   onnx.cpp
   onnx_files.cpp
   onnx_tensor.cpp
-  stored_array.cpp)
-target_link_libraries(plait_objects PRIVATE protozero::protozero)
+  picture.cpp
+  png.cpp
+  pnm.cpp
+  stored_array.cpp
+  write_file.cpp)
+target_link_libraries(plait_objects PRIVATE JPEG::JPEG PNG::PNG protozero::protozero)

@@ -1,0 +1,82 @@
+#include "formats/array_file.hpp"
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "formats/npy.hpp"
+#include "formats/onnx.hpp"
+#include "formats/protobuf.hpp"
+#include "formats/stored_array.hpp"
+#include "formats/text.hpp"
+
+namespace plait::formats {
+namespace {
+
+enum class Format : std::uint8_t { npy, onnx_tensor, png, jpeg, pnm, zip, git_lfs, unknown };
+
+using Clue = std::pair<std::string_view, Format>;
+
+constexpr auto kBeginnings = std::to_array<Clue>({
+    {kNpyMagic, Format::npy},
+    {"\x89PNG", Format::png},
+    {"\xff\xd8\xff", Format::jpeg},
+    {"P2", Format::pnm},
+    {"P3", Format::pnm},
+    {"P5", Format::pnm},
+    {"P6", Format::pnm},
+    {"PK\x03\x04", Format::zip},
+    {protobuf::kGitLfsPointer, Format::git_lfs},
+    // Protobuf has no signature, but a tensor begins with the key of its extents or else of its type.
+    {"\x08", Format::onnx_tensor},
+    {"\x10", Format::onnx_tensor},
+});
+
+constexpr auto kExtensions = std::to_array<Clue>({
+    {".npy", Format::npy},
+    {".pb", Format::onnx_tensor},
+    {".png", Format::png},
+    {".jpg", Format::jpeg},
+    {".jpeg", Format::jpeg},
+    {".pgm", Format::pnm},
+    {".ppm", Format::pnm},
+    {".pnm", Format::pnm},
+});
+
+Format detect(const MappedFile& file) {
+  for (const auto& [beginning, format] : kBeginnings) {
+    if (without_bom(file.bytes()).starts_with(beginning)) return format;
+  }
+  std::string own = file.path().extension();
+  for (char& c : own) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+  for (const auto& [extension, format] : kExtensions) {
+    if (own == extension) return format;
+  }
+  return Format::unknown;
+}
+
+}  // namespace
+
+std::variant<Array, Picture> read_array_file(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  if (file.bytes().empty()) fail("{}: the file is empty", path.string());
+  switch (detect(file)) {
+    case Format::npy: return read_npy(file);
+    case Format::onnx_tensor: return aligned(onnx::read_tensor(file).value);
+    case Format::png: return read_png(file);
+    case Format::jpeg: return read_jpeg(file);
+    case Format::pnm: return read_pnm(file);
+    case Format::zip:
+      fail("{}: this is an archive, such as .npz; save each array by itself with numpy.save", path.string());
+    case Format::git_lfs:
+      fail("{}: this is a Git LFS pointer; fetch the real file with `git lfs pull`", path.string());
+    case Format::unknown: break;
+  }
+  fail(
+      "{}: the format is not known; give a .npy file, an ONNX .pb tensor, or a PNG, JPEG, PGM or PPM picture",
+      path.string());
+}
+
+}  // namespace plait::formats

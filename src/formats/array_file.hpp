@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <variant>
+
+#include "formats/picture.hpp"
+#include "plait/array.hpp"
+
+namespace plait::formats {
+
+/// Reads a .npy file, an ONNX tensor or a picture, told apart by content and then by extension.
+/// An array is aligned, so an Engine can take it. Refusals name the file.
+std::variant<Array, Picture> read_array_file(const std::filesystem::path& path);
+
+}  // namespace plait::formats

@@ -1,0 +1,51 @@
+#include "formats/write_file.hpp"
+
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "formats/samples.hpp"
+#include "support/refusal.hpp"
+#include "support/temp_dir.hpp"
+
+namespace plait::formats {
+namespace {
+
+namespace fs = std::filesystem;
+
+TEST(WriteFile, ReplacesWhatALinkLeadsToAndKeepsItsPermissions) {
+  const test::TempDir folder;
+  const fs::path file = folder.write("file", "old");
+  fs::permissions(file, fs::perms::owner_all);
+  fs::create_symlink(file, folder.path() / "link");
+  write_file(folder.path() / "link", {"ne", "", "w"});
+  EXPECT_EQ(test::contents(file), "new");
+  EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_all);
+}
+
+TEST(WriteFile, AFullDiskLeavesTheOldFileAndNothingElse) {
+  const test::TempDir folder;
+  const fs::path file = folder.write("file", "old");
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  const rlimit tight = {8, limit.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  const std::string message =
+      test::refusal<MachineError>([&] { write_file(file, {"more than eight bytes"}); });
+  setrlimit(RLIMIT_FSIZE, &limit);
+  std::signal(SIGXFSZ, handler);
+
+  EXPECT_THAT(message, ::testing::HasSubstr("file: cannot write: File too large"));
+  EXPECT_EQ(test::contents(file), "old");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(WriteFile, ABadPathIsTheCallersFault) {
+  const test::TempDir folder;
+  EXPECT_REFUSED(write_file(folder.path() / "absent/file", {}), "absent/file: cannot write: No such file");
+  EXPECT_REFUSED(write_file(folder.path(), {}), "Is a directory");
+}
+
+}  // namespace
+}  // namespace plait::formats
