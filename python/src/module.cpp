@@ -8,13 +8,12 @@
 #include <tuple>
 
 #include "convert.hpp"
+#include "gil.hpp"
 #include "plait/nn.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::python {
 namespace {
-
-using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
 
 /// Device, threads, whether math is fast, and the memory limit.
 using OptionValues = std::tuple<std::string, int, bool, std::size_t>;
@@ -36,7 +35,7 @@ nb::dict evaluate(const nb::dict& inputs, const Run& run) {
   const NamedArrays borrowed = borrow(inputs);
   NamedArrays outputs;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     outputs = run(borrowed);
   }
   return to_numpy(outputs);
@@ -68,7 +67,7 @@ nb::list describe(const std::vector<nn::Port>& ports) {
 
 nn::Model load(const nb::bytes& path, const OptionValues& options) {
   const std::string file(path.c_str(), path.size());
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   return nn::Model(file, to_options(options));
 }
 
@@ -104,13 +103,13 @@ void define(nb::module_& core) {
       });
 
   nb::class_<Engine>(core, "Engine")
-      .def("clone", &Engine::clone, ReleaseGil())
+      .def("clone", &Engine::clone, nb::call_guard<WithoutGil>())
       .def("evaluate", [](Engine& engine, const nb::dict& inputs) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return engine.evaluate(arrays); });
       });
 
   core.def("load", load);
-  core.def("compile_matmul", compile_matmul, ReleaseGil());
+  core.def("compile_matmul", compile_matmul, nb::call_guard<WithoutGil>());
   core.def("devices", list_devices);
   core.def("version", version);
 }
