@@ -18,7 +18,7 @@ def processor() -> str:
 
 def main() -> int:
     all_suites = modules_in(suites)
-    listing = "\n".join(f"{name}:\n  " + ", ".join(suite.ROWS) for name, suite in all_suites.items())
+    listing = "\n".join("\n  ".join([f"{name}:", *suite.ROWS]) for name, suite in all_suites.items())
     parser = argparse.ArgumentParser(
         "./x bench", description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )
