@@ -14,6 +14,12 @@ inline constexpr std::int64_t kElements = std::int64_t{1} << 48;
 /// A window's extent, stride, dilation or padding, so that products of two cannot overflow.
 inline constexpr std::int64_t kWindow = std::int64_t{1} << 24;
 
+/// Entries in a table that an importer makes on the host: a Range, or the positions of a Resize or Pad.
+inline constexpr std::int64_t kTable = std::int64_t{1} << 24;
+
+/// Terms in a sum that an importer writes out: an LRN's size, or the width of an antialiasing filter.
+inline constexpr int kTerms = 1024;
+
 /// Pixels in one picture.
 inline constexpr std::int64_t kPixels = std::int64_t{1} << 28;
 

@@ -1,0 +1,86 @@
+#include "nn/layers.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "base/shape.hpp"
+
+namespace plait::nn {
+
+Axes axis_range(int first, int last) {
+  Axes axes(std::max(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Axes to_axes(const Shape& list, std::size_t rank) {
+  if (rank > limits::kRank) fail("a rank of {} is past the limit of {}", rank, limits::kRank);
+  Axes axes;
+  for (const std::int64_t entry : list) {
+    const int axis = normalize_axis(entry, rank);
+    if (std::ranges::count(axes, axis) > 0) fail("the axes {} name axis {} twice", list, axis);
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+Shape splice(Shape shape, int first, int last, const Shape& extents) {
+  shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), extents.begin(), extents.end());
+  return shape;
+}
+
+void expect_rank(std::string_view what, const Tensor& x, int rank) {
+  if (x.rank() != rank) fail("{} must have {} axes, but its shape is {}", what, rank, x.shape());
+}
+
+void expect_least_rank(std::string_view what, const Tensor& x, int rank) {
+  if (x.rank() < rank) fail("{} must have at least {} axes, but its shape is {}", what, rank, x.shape());
+}
+
+void check_table(std::int64_t length) {
+  if (length > limits::kTable) fail("a table of {} entries is past the limit of {}", length, limits::kTable);
+}
+
+Tensor along(const Tensor& x, int axis, const Tensor& vector) {
+  if (vector.shape() != Shape{x.dim(axis)}) {
+    fail("axis {} of {} needs a vector of {} values, not the shape {}", axis, x.shape(), x.dim(axis),
+         vector.shape());
+  }
+  Shape shape(x.rank() - axis, 1);
+  shape[0] = x.dim(axis);
+  return vector.reshape(shape);
+}
+
+Tensor pad_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t after, const Tensor& fill) {
+  const auto margin = [&](std::int64_t extent) {
+    return fill.broadcast_to(splice(x.shape(), axis, axis + 1, {extent}));
+  };
+  std::vector<Tensor> parts;
+  if (before > 0) parts.push_back(margin(before));
+  parts.push_back(x);
+  if (after > 0) parts.push_back(margin(after));
+  return concat(parts, axis);
+}
+
+Tensor zero_like(Graph& graph, const Tensor& x) { return graph.constant(Array::zeros(x.dtype(), {})); }
+
+Tensor widen(Program& program, const Tensor& x) {
+  if (!is_float(x.dtype())) fail("the input must be of a floating-point type, not {}", x.dtype());
+  return x.dtype() == DType::float16 ? cast(program, x, DType::float32) : x;
+}
+
+Window to_window(const ops::Window& slides) {
+  Window window;
+  for (const ops::Slide& slide : slides) {
+    window.strides.push_back(slide.stride);
+    window.dilations.push_back(slide.dilation);
+    window.pad_before.push_back(slide.pad_before);
+    window.pad_after.push_back(slide.pad_after);
+  }
+  return window;
+}
+
+}  // namespace plait::nn

@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <cstring>
+
+#include "base/fail.hpp"
+#include "graph/front_end.hpp"
+#include "nn/onnx/network.hpp"
+#include "nn/plan_cache.hpp"
+#include "plait/nn.hpp"
+
+namespace plait::nn {
+namespace {
+
+Options with_defaults(Options options) {
+  options.math = options.math.value_or(Math::fast);
+  // A network is not compiled until it meets its inputs. An empty program finds bad options now.
+  Options quiet = options;
+  quiet.after_pass = nullptr;
+  const Engine trial(Graph(), Program(), quiet);
+  return options;
+}
+
+std::string describe(const Port& port) {
+  if (!port.shape) return std::string(to_string(port.dtype));
+  std::vector<std::string> extents;
+  for (const auto& [size, symbol] : *port.shape) {
+    const std::string open = symbol.empty() ? "?" : symbol;
+    extents.push_back(size ? fmt::to_string(*size) : open);
+  }
+  return fmt::format("{} [{}]", port.dtype, fmt::join(extents, ", "));
+}
+
+bool admits(const Port& port, DType dtype, const Shape& shape) {
+  const auto agrees = [](const Dim& dim, std::int64_t extent) { return dim.size.value_or(extent) == extent; };
+  return dtype == port.dtype && (!port.shape || std::ranges::equal(*port.shape, shape, agrees));
+}
+
+/// `Value` is Array or Tensor.
+template <class Value>
+void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Value>& inputs) {
+  const auto is_given = [&](const Port& port) { return inputs.contains(port.name); };
+  if (std::ranges::count_if(ports, is_given) < std::ssize(inputs)) {
+    std::vector<std::string> names(ports.size());
+    std::ranges::transform(ports, names.begin(), &Port::name);
+    auto strays = inputs;
+    for (const std::string& name : names) strays.erase(name);
+    fail("there is no input named {:?}; the inputs are {}", strays.begin()->first, names);
+  }
+  for (const Port& port : ports) {
+    if (!is_given(port)) fail("the input {:?}, {}, is missing", port.name, describe(port));
+    const Value& value = inputs.at(port.name);
+    if (!admits(port, value.dtype(), value.shape())) {
+      fail("the input {:?} must be {}, not {} {}", port.name, describe(port), value.dtype(), value.shape());
+    }
+  }
+}
+
+Array copy_of(const Array& array) {
+  Array copy = Array::uninitialized(array.dtype(), array.shape());
+  if (array.size() > 0) std::memcpy(copy.mutable_data(), array.data(), array.size_bytes());
+  return copy;
+}
+
+}  // namespace
+
+class Model::Impl {
+ public:
+  Impl(const std::filesystem::path& file, const Options& options)
+      : file_(file.string()), options_(with_defaults(options)), network_(file) {}
+
+  const onnx::Network& network() const { return network_; }
+
+  template <class Work>
+  auto naming_file(const Work& work) const {
+    return with_context([&] { return file_; }, work);
+  }
+
+  PlanCache::Entry plan_for(const NamedArrays& inputs) {
+    check_inputs(network_.inputs(), inputs);
+    return plans_.get(inputs, [&] { return compile(inputs); });
+  }
+
+ private:
+  /// Which inputs decide a shape is found by trying: each attempt that fails names more of them.
+  PlanCache::Entry compile(const NamedArrays& inputs) {
+    NamedArrays built_in;
+    while (true) {
+      try {
+        return std::make_shared<CompiledNetwork>(compile(inputs, built_in), built_in);
+      } catch (const onnx::NeedsValues& needed) {
+        for (const std::string& name : needed.inputs()) built_in[name] = copy_of(inputs.at(name));
+      }
+    }
+  }
+
+  Engine compile(const NamedArrays& inputs, const NamedArrays& built_in) {
+    Graph graph;
+    Program program;
+    NamedTensors tensors;
+    for (const Port& port : network_.inputs()) {
+      tensors[port.name] = built_in.contains(port.name)
+                               ? graph.constant(built_in.at(port.name))
+                               : graph.input(port.name, port.dtype, inputs.at(port.name).shape());
+    }
+    const NamedTensors outputs = network_.lower(graph, program, tensors);
+    for (const Port& port : network_.outputs()) graph.output(port.name, outputs.at(port.name));
+    return graph::compile(graph, program, options_, constants_);
+  }
+
+  std::string file_;
+  Options options_;
+  onnx::Network network_;
+  runtime::ConstantCache constants_;
+  PlanCache plans_;
+};
+
+Model::Model(const std::filesystem::path& file, const Options& options)
+    : impl_(std::make_shared<Impl>(file, options)) {}
+
+const std::vector<Port>& Model::inputs() const { return impl_->network().inputs(); }
+const std::vector<Port>& Model::outputs() const { return impl_->network().outputs(); }
+
+NamedArrays Model::run(const NamedArrays& inputs) const {
+  return impl_->naming_file([&] { return impl_->plan_for(inputs)->run(inputs); });
+}
+
+Engine Model::compile(const NamedArrays& inputs) const {
+  return impl_->naming_file([&] { return impl_->plan_for(inputs)->new_engine(); });
+}
+
+NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& inputs) const {
+  return impl_->naming_file([&] {
+    check_inputs(this->inputs(), inputs);
+    try {
+      Program extended = program;  // a refusal leaves the caller's as it was
+      NamedTensors outputs = impl_->network().lower(graph, extended, inputs);
+      program = std::move(extended);
+      return outputs;
+    } catch (const onnx::NeedsValues& needed) {
+      fail("{}; pass a constant instead", needed.what());
+    }
+  });
+}
+
+}  // namespace plait::nn

@@ -1,0 +1,175 @@
+// Element-wise arithmetic, comparison, logic and casts.
+#include <cmath>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "nn/layers.hpp"
+#include "nn/onnx/operators.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+using Binary = std::function<Tensor(Program&, const Tensor&, const Tensor&)>;
+
+Lowering unary(Tensor (*function)(Program&, const Tensor&)) {
+  return [function](Node& node, Program& program) { return function(program, node.input(0)); };
+}
+
+/// Before opset 7, an attribute could line it up with inner axes of the first operand.
+Tensor second_operand(Node& node) {
+  const Tensor b = node.input(1);
+  if (node.opset() >= 7) return b;
+  const bool broadcasts = node.flag("broadcast");
+  const auto axis = node.find<std::int64_t>("axis");
+  if (!broadcasts || !axis) return b;
+  const Tensor a = node.input(0);
+  const int trailing = a.rank() - normalize_axis(*axis, a.rank()) - b.rank();
+  if (trailing < 0) fail("{} does not fit into {} from axis {}", b.shape(), a.shape(), *axis);
+  return b.reshape(splice(b.shape(), b.rank(), b.rank(), Shape(trailing, 1)));
+}
+
+Lowering binary(const Binary& function) {
+  return [function](Node& node, Program& program) {
+    const Tensor a = node.input(0);
+    return function(program, a, second_operand(node));
+  };
+}
+
+Tensor fold(const Binary& function, Program& program, const std::vector<Tensor>& operands) {
+  Tensor result = operands.front();
+  for (std::size_t i = 1; i < operands.size(); ++i) result = function(program, result, operands[i]);
+  return result;
+}
+
+Lowering variadic(const Binary& function) {
+  return [function](Node& node, Program& program) { return fold(function, program, node.all_inputs()); };
+}
+
+Tensor mean(Node& node, Program& program) {
+  const std::vector<Tensor> operands = node.all_inputs();
+  return div(program, fold(add, program, operands), operands.size());
+}
+
+Tensor reciprocal(Program& program, const Tensor& x) { return div(program, 1, x); }
+Tensor tangent(Program& program, const Tensor& x) { return div(program, sin(program, x), cos(program, x)); }
+Tensor is_nan(Program& program, const Tensor& x) { return logical_not(program, equal(program, x, x)); }
+
+Tensor sign(Program& program, const Tensor& x) {
+  const Tensor positive = cast(program, less(program, 0, x), x.dtype());
+  const Tensor negative = cast(program, less(program, x, 0), x.dtype());
+  return where(program, is_nan(program, x), x, sub(program, positive, negative));
+}
+
+Tensor is_inf(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  const auto detect = [&](std::string_view attribute, double infinity) {
+    return equal(program, x, node.flag(attribute, true) ? infinity : std::nan(""));  // nothing equals NaN
+  };
+  return logical_or(program, detect("detect_negative", -HUGE_VAL), detect("detect_positive", HUGE_VAL));
+}
+
+Tensor greater(Program& program, const Tensor& a, const Tensor& b) { return less(program, b, a); }
+Tensor greater_equal(Program& program, const Tensor& a, const Tensor& b) { return less_equal(program, b, a); }
+
+Tensor logical_xor(Program& program, const Tensor& a, const Tensor& b) {
+  return logical_and(program, logical_or(program, a, b), logical_not(program, logical_and(program, a, b)));
+}
+
+Tensor mod(Node& node, Program& program) {
+  const Tensor divisor = node.input(1);
+  const Tensor remainder = rem(program, node.input(0), divisor);
+  if (node.flag("fmod")) return remainder;
+  if (is_float(divisor.dtype())) fail("floating-point operands need fmod = 1");
+  // The result takes the divisor's sign.
+  const Tensor same_sign = equal(program, less(program, remainder, 0), less(program, divisor, 0));
+  return where(program, logical_or(program, same_sign, equal(program, remainder, 0)), remainder,
+               add(program, remainder, divisor));
+}
+
+/// The exponents that norms and GELU use, without the slow general function.
+std::optional<Tensor> simple_power(Program& program, const Tensor& x, double exponent) {
+  if (exponent == 2) return mul(program, x, x);
+  if (exponent == 3) return mul(program, mul(program, x, x), x);
+  if (exponent != 0.5 || !is_float(x.dtype())) return std::nullopt;
+  // Unlike sqrt, pow takes -infinity to infinity and -0 to 0.
+  return where(program, equal(program, x, -HUGE_VAL), HUGE_VAL, abs(program, sqrt(program, x)));
+}
+
+Tensor power(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  const Tensor y = second_operand(node);
+  const auto exponent = node.number_if_known(1);
+  if (const auto result = exponent ? simple_power(program, x, *exponent) : std::nullopt) {
+    return result->broadcast_to(broadcast_shapes(x.shape(), y.shape()));
+  }
+  if (x.dtype() == y.dtype()) return pow(program, x, y);
+  const DType common = is_integer(x.dtype()) && is_integer(y.dtype()) ? DType::int64 : DType::float64;
+  return cast(program, pow(program, cast(program, x, common), cast(program, y, common)), x.dtype());
+}
+
+Tensor select(Node& node, Program& program) {
+  return where(program, node.input(0), node.input(1), node.input(2));
+}
+
+Tensor cast_to(Node& node, Program& program, DType dtype) {
+  node.ignore("saturate");  // both concern only 8-bit floats
+  node.ignore("round_mode");
+  return cast(program, node.input(0), dtype);
+}
+
+Tensor cast_by_code(Node& node, Program& program) {
+  return cast_to(node, program, formats::onnx::element_type(node.get<std::int64_t>("to")));
+}
+
+Tensor cast_like(Node& node, Program& program) { return cast_to(node, program, node.input(1).dtype()); }
+
+}  // namespace
+
+Operators arithmetic_operators() {
+  return {
+      {"Abs", unary(abs)},
+      {"Add", binary(add)},
+      {"And", binary(logical_and)},
+      {"Cast", cast_by_code},
+      {"CastLike", cast_like},
+      {"Ceil", unary(ceil)},
+      {"Cos", unary(cos)},
+      {"Div", binary(div)},
+      {"Equal", binary(equal)},
+      {"Erf", unary(erf)},
+      {"Exp", unary(exp)},
+      {"Floor", unary(floor)},
+      {"Greater", binary(greater)},
+      {"GreaterOrEqual", binary(greater_equal)},
+      {"IsInf", is_inf},
+      {"IsNaN", unary(is_nan)},
+      {"Less", binary(less)},
+      {"LessOrEqual", binary(less_equal)},
+      {"Log", unary(log)},
+      {"Max", variadic(maximum)},
+      {"Mean", mean},
+      {"Min", variadic(minimum)},
+      {"Mod", mod},
+      {"Mul", binary(mul)},
+      {"Neg", unary(neg)},
+      {"Not", unary(logical_not)},
+      {"Or", binary(logical_or)},
+      {"Pow", power},
+      {"Reciprocal", unary(reciprocal)},
+      {"Relu", unary(relu)},
+      {"Round", unary(round)},
+      {"Sigmoid", unary(sigmoid)},
+      {"Sign", unary(sign)},
+      {"Sin", unary(sin)},
+      {"Sqrt", unary(sqrt)},
+      {"Sub", binary(sub)},
+      {"Sum", variadic(add)},
+      {"Tan", unary(tangent)},
+      {"Tanh", unary(tanh)},
+      {"Where", select},
+      {"Xor", binary(logical_xor)},
+  };
+}
+
+}  // namespace plait::nn::onnx

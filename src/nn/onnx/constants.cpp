@@ -1,0 +1,83 @@
+// Operators whose results depend on no tensor's elements at run time.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "nn/onnx/operators.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+template <class T>
+Array scalar(T value) {
+  return Array::from<T>({}, {value});
+}
+
+template <class T>
+Array list(const std::vector<T>& values) {
+  return Array::from({std::ssize(values)}, values);
+}
+
+Array constant_value(Node& node) {
+  if (const auto value = node.find<Array>("value")) return *value;
+  if (const auto value = node.find<float>("value_float")) return scalar(*value);
+  if (const auto value = node.find<std::int64_t>("value_int")) return scalar(*value);
+  if (const auto values = node.find<std::vector<float>>("value_floats")) return list(*values);
+  if (const auto values = node.find<Shape>("value_ints")) return list(*values);
+  node.check_all_read();
+  fail("it has no value");
+}
+
+Tensor constant(Node& node, Program& /*program*/) { return node.constant(constant_value(node)); }
+
+Tensor constant_of_shape(Node& node, Program& /*program*/) {
+  const Array value = node.find<Array>("value").value_or(scalar(0.0F));
+  return node.constant(value).reshape({}).broadcast_to(node.integers(0));
+}
+
+Tensor shape(Node& node, Program& /*program*/) {
+  const Shape& extents = node.input(0).shape();
+  const std::int64_t rank = std::ssize(extents);
+  const auto position = [&](std::string_view name, std::int64_t fallback) {
+    const std::int64_t axis = node.integer(name, fallback);
+    return extents.begin() + std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const auto start = position("start", 0);
+  return node.constant(list(Shape(start, std::max(start, position("end", rank)))));
+}
+
+Tensor size(Node& node, Program& /*program*/) { return node.constant(scalar(node.input(0).size())); }
+
+Tensor range(Node& node, Program& program) {
+  // A double cannot hold every int64.
+  const auto read = [&](std::size_t index) -> long double {
+    const double rounded = node.number(index);
+    if (is_integer(node.input(index).dtype())) return node.integers(index).front();
+    return rounded;
+  };
+  const long double steps = std::ceil((read(1) - read(0)) / read(2));
+  if (read(2) == 0 || !(steps <= limits::kTable)) {
+    fail("the range from {} to {} in steps of {} is past the limit of {} elements", node.number(0),
+         node.number(1), node.number(2), limits::kTable);
+  }
+  const Array counts = Array::uninitialized(DType::int64, {static_cast<std::int64_t>(std::max(steps, 0.0L))});
+  const auto values = counts.mutable_values<std::int64_t>();
+  std::iota(values.begin(), values.end(), 0);
+  const Tensor start = node.input(0);
+  return add(program, start,
+             mul(program, cast(program, node.constant(counts), start.dtype()), node.input(2)));
+}
+
+}  // namespace
+
+Operators constant_operators() {
+  return {
+      {"Constant", constant}, {"ConstantOfShape", constant_of_shape}, {"Range", range}, {"Shape", shape},
+      {"Size", size},
+  };
+}
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "formats/onnx.hpp"
+#include "nn/onnx/operators.hpp"
+#include "nn/onnx/schedule.hpp"
+#include "plait/nn.hpp"
+
+namespace plait::nn::onnx {
+
+/// An ONNX file, checked as far as it can be without the shapes of its inputs.
+class Network {
+ public:
+  explicit Network(const std::filesystem::path& file);
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+
+  /// Appends the network to `program`. `inputs` must match the declared ones. Throws NeedsValues if a shape
+  /// depends on the elements of an input of `graph`.
+  NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const;
+
+ private:
+  void check_operators() const;
+  int opset() const;
+  void lower(const Schedule::Step& step, Graph& graph, Program& program, std::vector<Value>& values) const;
+
+  formats::onnx::Model model_;
+  Schedule schedule_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace plait::nn::onnx

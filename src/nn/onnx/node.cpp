@@ -1,0 +1,155 @@
+#include "nn/onnx/node.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "graph/front_end.hpp"
+#include "nn/onnx/schedule.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+using formats::onnx::Attribute;
+
+std::string_view kind_of(const Attribute::Value& value) {
+  static constexpr std::array kKinds = {
+      "of an unknown kind", "a float",           "an integer",       "a string",
+      "a tensor",           "a graph",           "a list of floats", "a list of integers",
+      "a list of strings",  "a list of tensors", "a list of graphs"};
+  static_assert(kKinds.size() == std::variant_size_v<Attribute::Value>);
+  return kKinds.at(value.index());
+}
+
+}  // namespace
+
+Node::Node(const formats::onnx::Node& definition, int opset, Graph& graph, std::vector<const Value*> inputs)
+    : definition_(&definition),
+      opset_(opset),
+      graph_(&graph),
+      inputs_(std::move(inputs)),
+      input_was_read_(inputs_.size()),
+      attribute_was_read_(definition.attributes.size()) {}
+
+const Value& Node::value(std::size_t index) {
+  if (!has_input(index)) fail("its input {} is missing", index);
+  input_was_read_[index] = true;
+  return *inputs_[index];
+}
+
+std::optional<Tensor> Node::optional_input(std::size_t index) {
+  return has_input(index) ? std::optional(input(index)) : std::nullopt;
+}
+
+std::vector<Tensor> Node::all_inputs() {
+  std::vector<Tensor> tensors = {input(0)};
+  while (tensors.size() < inputs_.size()) tensors.push_back(input(tensors.size()));
+  return tensors;
+}
+
+std::string Node::describe_input(std::size_t index) const {
+  return fmt::format("its input {} ({:?})", index, definition_->inputs[index]);
+}
+
+Array Node::elements(std::size_t index) {
+  const Tensor& tensor = input(index);
+  // The longest lists have two entries per axis, or one per output.
+  const auto longest = std::max<std::int64_t>(2 * limits::kRank, output_count());
+  if (tensor.rank() > 1 || tensor.size() > longest) {
+    fail("{} must be a short list, but its shape is {}", describe_input(index), tensor.shape());
+  }
+  if (std::optional<Array> known = graph::known_value(tensor)) return *known;
+  const std::set<std::string> behind = graph::inputs_behind(tensor);
+  throw NeedsValues(fmt::format("{}: {} must be known when the graph is built, but depends on the input {:?}",
+                                describe(*definition_), describe_input(index), *behind.begin()),
+                    behind);
+}
+
+Shape Node::integers(std::size_t index) {
+  const DType dtype = input(index).dtype();
+  if (!is_integer(dtype)) fail("{} must hold integers, not {}", describe_input(index), dtype);
+  return to_vector<std::int64_t>(elements(index));
+}
+
+std::vector<double> Node::numbers(std::size_t index) { return to_vector<double>(elements(index)); }
+
+double Node::number(std::size_t index) {
+  const Tensor& tensor = input(index);
+  if (tensor.size() != 1)
+    fail("{} must be a scalar, but its shape is {}", describe_input(index), tensor.shape());
+  return numbers(index).front();
+}
+
+std::optional<double> Node::number_if_known(std::size_t index) {
+  const Tensor& tensor = input(index);
+  const std::optional<Array> known = tensor.size() == 1 ? graph::known_value(tensor) : std::nullopt;
+  return known ? std::optional(to_vector<double>(*known).front()) : std::nullopt;
+}
+
+const Attribute::Value* Node::lookup(std::string_view name) {
+  const std::vector<Attribute>& attributes = definition_->attributes;
+  const auto found = std::ranges::find(attributes, name, &Attribute::name);
+  if (found == attributes.end()) return nullptr;
+  if (std::ranges::count(attributes, name, &Attribute::name) > 1)
+    fail("the attribute {:?} is given twice", name);
+  attribute_was_read_[found - attributes.begin()] = true;
+  return &found->value;
+}
+
+template <class T>
+std::optional<T> Node::find(std::string_view name) {
+  const Attribute::Value* value = lookup(name);
+  if (value == nullptr) return std::nullopt;
+  if (const T* typed = std::get_if<T>(value)) return *typed;
+  fail("the attribute {:?} must be {}, but is {}", name, kind_of(T()), kind_of(*value));
+}
+
+template std::optional<std::int64_t> Node::find(std::string_view);
+template std::optional<float> Node::find(std::string_view);
+template std::optional<std::string> Node::find(std::string_view);
+template std::optional<Array> Node::find(std::string_view);
+template std::optional<Shape> Node::find(std::string_view);
+template std::optional<std::vector<float>> Node::find(std::string_view);
+
+std::int64_t Node::integer(std::string_view name, std::int64_t fallback) {
+  return find<std::int64_t>(name).value_or(fallback);
+}
+
+float Node::real(std::string_view name, float fallback) { return find<float>(name).value_or(fallback); }
+
+bool Node::flag(std::string_view name, bool fallback) {
+  const std::int64_t value = integer(name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) fail("the attribute {:?} must be 0 or 1, not {}", name, value);
+  return value == 1;
+}
+
+std::size_t Node::position_in(std::string_view name, std::initializer_list<std::string_view> options) {
+  const std::string text = find<std::string>(name).value_or("");
+  if (text.empty()) return 0;
+  const auto* found = std::ranges::find(options, text);
+  if (found == options.end())
+    fail("{} {:?} is not supported; it may be {}", name, text, fmt::join(options, ", "));
+  return found - options.begin();
+}
+
+std::optional<Shape> Node::find_list(std::string_view name, int moved, std::size_t index) {
+  if (opset_ < moved) return find<Shape>(name);
+  return has_input(index) ? std::optional(integers(index)) : std::nullopt;
+}
+
+void Node::refuse_missing(std::string_view name) { fail("{:?} is required, but missing", name); }
+
+void Node::check_all_read() const {
+  for (std::size_t i = 0; i < attribute_was_read_.size(); ++i) {
+    if (attribute_was_read_[i]) continue;
+    fail("the attribute {:?} is not supported at opset {}", definition_->attributes[i].name, opset_);
+  }
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (has_input(i) && !input_was_read_[i])
+      fail("{} is not supported at opset {}", describe_input(i), opset_);
+  }
+}
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,110 @@
+// Convolutions and matrix products. A bias is a plain add, which the passes fuse.
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "nn/layers.hpp"
+#include "nn/onnx/operators.hpp"
+#include "nn/onnx/window.hpp"
+#include "nn/transposed_conv.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+Shape read_kernel(Node& node, const Tensor& weights) {
+  expect_least_rank("the weights", weights, 3);
+  Shape kernel = splice(weights.shape(), 0, 2, {});
+  const Shape declared = node.find<Shape>("kernel_shape").value_or(kernel);
+  if (declared != kernel) fail("kernel_shape is {}, but the weights are {}", declared, weights.shape());
+  return kernel;
+}
+
+Tensor add_bias(Node& node, Program& program, const Tensor& y) {
+  return node.has_input(2) ? add(program, y, along(y, 1, node.input(2))) : y;
+}
+
+Tensor convolution(Node& node, Program& program) {
+  const auto& [x, padding] = node.value(0);
+  const Tensor weights = node.input(1);
+  ops::Window slides = read_window(node, x, read_kernel(node, weights));
+  for (std::size_t i = 0; padding && i < slides.size(); ++i) {
+    slides[i].pad_before += padding->before[2 + i];
+    slides[i].pad_after += padding->after[2 + i];
+  }
+  const Tensor y =
+      conv(program, padding ? padding->inner : x, weights, to_window(slides), node.integer("group", 1));
+  return add_bias(node, program, y);
+}
+
+/// The extents that the node asks for, whether by number or as the input's times the stride.
+std::optional<Shape> requested_extents(Node& node, const Tensor& x, const ops::Window& slides, AutoPad mode) {
+  if (std::optional<Shape> extents = node.find<Shape>("output_shape")) {
+    if (std::ssize(*extents) == x.rank()) extents = splice(*extents, 0, 2, {});
+    if (extents->size() != slides.size())
+      fail("output_shape {} does not suit the input {}", *extents, x.shape());
+    element_count(*extents);
+    return extents;
+  }
+  if (mode != AutoPad::same_upper && mode != AutoPad::same_lower) return std::nullopt;
+  Shape extents;
+  for (int i = 0; i < std::ssize(slides); ++i)
+    extents.push_back(element_count({x.dim(2 + i), slides[i].stride}));
+  return extents;
+}
+
+Tensor transposed_convolution(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  const Tensor weights = node.input(1);
+  ops::Window slides = read_explicit_window(node, x, read_kernel(node, weights));
+  const Shape extra = read_window_list(node, "output_padding", slides.size(), 0);
+  const AutoPad mode = read_auto_pad(node);
+  const std::optional<Shape> requested = requested_extents(node, x, slides, mode);
+
+  Shape extents;
+  for (int i = 0; i < std::ssize(slides); ++i) {
+    ops::Slide& slide = slides[i];
+    const std::int64_t pads = slide.pad_before + slide.pad_after;
+    if (mode != AutoPad::not_set && pads > 0) fail("pads and auto_pad contradict each other");
+    const std::int64_t spread =
+        element_count({x.dim(2 + i), slide.stride}) - slide.stride + span_of(slide) + extra[i];
+    extents.push_back(requested ? (*requested)[i] : spread - pads);
+    if (requested) share_padding(slide, spread - extents[i], mode);
+    if (extents[i] < 1) fail("spatial axis {} of the output would have an extent of {}", i, extents[i]);
+  }
+  const Tensor y =
+      transposed_conv(node.graph(), program, x, weights, slides, extents, node.integer("group", 1));
+  return add_bias(node, program, y);
+}
+
+Tensor general_matmul(Node& node, Program& program) {
+  const auto matrix = [&](std::size_t index, std::string_view name, std::string_view transposed) {
+    const Tensor stored = node.input(index);
+    expect_rank(name, stored, 2);
+    return node.flag(transposed) ? stored.transpose() : stored;
+  };
+  const auto scaled = [&](const Tensor& x, float factor) {
+    return factor == 1 ? x : mul(program, x, factor);
+  };
+  if (node.opset() < 7) node.ignore("broadcast");
+
+  const Tensor a = matrix(0, "A", "transA");
+  const Tensor y = scaled(matmul(program, a, matrix(1, "B", "transB")), node.real("alpha", 1));
+  const std::optional<Tensor> c = node.optional_input(2);
+  const float beta = node.real("beta", 1);
+  return c && beta != 0 ? add(program, y, scaled(*c, beta).broadcast_to(y.shape())) : y;
+}
+
+Tensor plain_matmul(Node& node, Program& program) { return matmul(program, node.input(0), node.input(1)); }
+
+}  // namespace
+
+Operators product_operators() {
+  return {
+      {"Conv", convolution},
+      {"ConvTranspose", transposed_convolution},
+      {"Gemm", general_matmul},
+      {"MatMul", plain_matmul},
+  };
+}
+
+}  // namespace plait::nn::onnx

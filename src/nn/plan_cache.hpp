@@ -1,0 +1,52 @@
+// The plans of one model, and the engines that run them.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "plait/engine.hpp"
+
+namespace plait::nn {
+
+/// A network compiled for one set of input shapes. Any number of threads may use it at once.
+class CompiledNetwork {
+ public:
+  /// `built_in` holds the inputs that decide a shape, which `engine` has as constants.
+  CompiledNetwork(Engine engine, NamedArrays built_in)
+      : prototype_(std::move(engine)), built_in_(std::move(built_in)) {}
+
+  // `inputs` must have all the network's inputs, with their declared types.
+  bool fits(const NamedArrays& inputs) const;
+  NamedArrays run(NamedArrays inputs);
+
+  Engine new_engine() const { return prototype_.clone(); }
+
+ private:
+  Engine take_engine();
+
+  Engine prototype_;  // never runs, so its arena is never touched
+  NamedArrays built_in_;
+  std::mutex mutex_;
+  std::vector<Engine> idle_;
+};
+
+class PlanCache {
+ public:
+  using Entry = std::shared_ptr<CompiledNetwork>;
+
+  /// The entry that fits `inputs`, from `compile` if there is none. Callers that find theirs never wait for
+  /// another's compilation.
+  Entry get(const NamedArrays& inputs, const std::function<Entry()>& compile);
+
+ private:
+  Entry find(const NamedArrays& inputs);
+
+  std::mutex compiling_;
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // the most recently used first
+};
+
+}  // namespace plait::nn
