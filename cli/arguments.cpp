@@ -1,0 +1,193 @@
+// The command line's grammar. CLI11 compiles slowly, so no other file includes it.
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "commands.hpp"
+#include "plait/devices.hpp"
+
+namespace plait::cli {
+namespace {
+
+/// Takes a finite number off the front of `text`.
+std::optional<double> take_number(std::string_view& text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || !std::isfinite(value)) return std::nullopt;
+  text.remove_prefix(end - text.data());
+  return value;
+}
+
+double parse_number(std::string_view text) {
+  std::string_view rest = text;
+  const std::optional<double> value = take_number(rest);
+  if (!value || !rest.empty()) fail("'{}' is not a number", text);
+  return *value;
+}
+
+std::int64_t parse_count(std::string_view text, std::int64_t least, std::int64_t most) {
+  std::int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size() || count < least || count > most) {
+    fail("'{}' is not a whole number from {} to {}", text, least, most);
+  }
+  return count;
+}
+
+std::vector<double> parse_per_channel(std::string_view text) {
+  std::vector<double> values;
+  for (std::size_t begin = 0, end = 0; end != std::string_view::npos; begin = end + 1) {
+    end = text.find(',', begin);
+    values.push_back(parse_number(text.substr(begin, end - begin)));
+  }
+  if (values.size() != 1 && values.size() != 3) fail("give one number or three, not {}", values.size());
+  return values;
+}
+
+std::size_t parse_size(std::string_view text) {
+  std::string_view rest = text;
+  const double number = take_number(rest).value_or(0);
+  std::string unit(rest.substr(rest.starts_with(' ') ? 1 : 0));
+  for (char& c : unit) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  double bytes = unit.empty() || unit == "B" ? number : 0;
+  double scale = 1;
+  for (const std::string prefix : {"K", "M", "G", "T"}) {
+    scale *= 1024;
+    if (unit == prefix || unit == prefix + "B" || unit == prefix + "IB") bytes = number * scale;
+  }
+  if (bytes < 1 || bytes > 0x1p62) fail("'{}' is not a size such as 512M or 1.5G", text);
+  return static_cast<std::size_t>(bytes);
+}
+
+Math parse_math(std::string_view text) {
+  if (text != "fast" && text != "strict") fail("'{}' is neither fast nor strict", text);
+  return text == "fast" ? Math::fast : Math::strict;
+}
+
+std::filesystem::path parse_path(std::string_view text) {
+  if (text.empty()) fail("the path is empty");
+  return text;
+}
+
+/// An option that sets `target` to `parse` of its value.
+template <class Target, class Parse>
+CLI::Option* add(CLI::App& app, const std::string& name, const std::string& value, const std::string& help,
+                 Target& target, Parse parse) {
+  const auto set = [&target, name, parse](const std::string& text) {
+    target = with_context([&] { return name; }, [&] { return parse(text); });
+  };
+  return app.add_option_function<std::string>(name, set, help)->type_name(value);
+}
+
+/// An option that may be repeated, with one value each time.
+void add_list(CLI::App& app, const std::string& name, const std::string& value, const std::string& help,
+              std::vector<std::string>& target) {
+  app.add_option(name, target, help)->option_text(value)->allow_extra_args(false);
+}
+
+void add_json(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
+
+void add_network(CLI::App& app, NetworkCommand& command) {
+  add(app, "MODEL", "FILE", "An ONNX file", command.model, parse_path)->required();
+  add_list(app, "-i,--input", "[NAME=]FILE", "An array (.npy, .pb) or a picture; one for each input",
+           command.inputs);
+  Options& options = command.options;
+  app.add_option("--device", options.device, "One that `plait devices` lists (default: cpu)")
+      ->type_name("NAME");
+  add(app, "--threads", "N", "How many threads to use (default: every core)", options.threads,
+      [](std::string_view text) { return parse_count(text, 0, limits::kThreads); });
+  add(app, "--math", "fast|strict", "strict allows only classical algorithms (default: fast)", options.math,
+      parse_math);
+  add(app, "--max-memory", "SIZE", "Refuse a network that needs more, such as 512M", options.max_memory,
+      parse_size);
+  add_json(app, command.json);
+}
+
+void add_profile(CLI::App& app, ProfileOptions& profile) {
+  app.add_flag("--profile", profile.table, "Print the time of each step");
+  add(app, "--trace", "FILE", "Write the steps as a Chrome trace", profile.trace, parse_path);
+}
+
+/// For the commands that can do without real inputs.
+template <class DryCommand>
+void add_shapes_and_passes(CLI::App& app, DryCommand& command) {
+  add_list(app, "--shape", "[NAME=]1x3x224x224", "The shape of an input that the model leaves open",
+           command.shapes);
+  add_list(app, "--skip-pass", "PASS", "Leave out a compiler pass", command.options.skip_passes);
+}
+
+void declare(CLI::App& app, Run& run) {
+  add_network(app, run);
+  add(app, "-o,--output", "DIR", "Write each output there as a .npy file", run.output_folder, parse_path);
+  add(app, "--top", "K", "Show the K best classes (default: 5)", run.top,
+      [](std::string_view text) { return parse_count(text, 1, limits::kElements); });
+  add(app, "--labels", "FILE", "The classes' names, one on each line", run.labels, parse_path);
+  add(app, "--scale", "S", "A picture becomes (pixel * scale - mean) / std (default: 1/255)",
+      run.picture.scale, parse_number);
+  add(app, "--mean", "A,B,C", "One number, or one for each channel (default: 0)", run.picture.mean,
+      parse_per_channel);
+  add(app, "--std", "A,B,C", "One number, or one for each channel (default: 1)", run.picture.deviation,
+      parse_per_channel);
+  app.add_flag("--bgr", run.picture.bgr, "Order a picture's channels blue, green, red");
+  add_profile(app, run.profile);
+}
+
+void declare(CLI::App& app, Inspect& inspect) {
+  add_network(app, inspect);
+  add_shapes_and_passes(app, inspect);
+  app.add_flag("--ir", inspect.ir, "Print each compiler pass, then the final IR");
+  add(app, "--ir-after", "PASS", "Print the IR after this pass instead", inspect.ir_after, std::identity());
+  app.add_flag("--plan", inspect.plan, "Print the steps and the memory that they use");
+}
+
+void declare(CLI::App& app, Bench& bench) {
+  add_network(app, bench);
+  add_shapes_and_passes(app, bench);
+  add_profile(app, bench.profile);
+}
+
+void declare(CLI::App& app, Devices& devices) { add_json(app, devices.json); }
+
+/// Adds a command that becomes `chosen` if the user names it.
+template <class Kind>
+void add_command(CLI::App& app, const std::string& name, const std::string& help, Command& chosen) {
+  const auto command = std::make_shared<Kind>();
+  CLI::App& subcommand = *app.add_subcommand(name, help);
+  declare(subcommand, *command);
+  subcommand.callback([command, &chosen] { chosen = *command; });
+}
+
+}  // namespace
+
+Command parse_arguments(int argc, const char* const* argv) {
+  CLI::App app("Plait compiles numerical programs and runs them.", "plait");
+  app.set_version_flag("--version", "plait " + version() + "\n", "Print the version and exit");
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(32);
+
+  Command chosen;
+  add_command<Run>(app, "run", "Run a network on arrays or pictures", chosen);
+  add_command<Inspect>(app, "inspect", "Show a network's inputs and outputs, and how it is compiled", chosen);
+  add_command<Bench>(app, "bench", "Time a network", chosen);
+  add_command<Devices>(app, "devices", "List the devices on this machine", chosen);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return Show{app.help()};
+  } catch (const CLI::CallForVersion& call) {
+    return Show{call.what()};
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> named = app.get_subcommands();
+    fail("{}; see `plait {}--help`", error.what(), named.empty() ? "" : named.front()->get_name() + " ");
+  }
+  if (app.get_subcommands().empty()) fail("name a command, such as `plait run`; see `plait --help`");
+  return chosen;
+}
+
+}  // namespace plait::cli

@@ -1,0 +1,47 @@
+#include "network.hpp"
+
+#include <vector>
+
+#include "base/fail.hpp"
+
+namespace plait::cli {
+
+std::string describe(const nn::Port& port) {
+  if (!port.shape) return fmt::format("{} of any shape", port.dtype);
+  std::vector<std::string> extents;
+  for (const auto& [size, symbol] : *port.shape) {
+    extents.push_back(size ? std::to_string(*size) : symbol);
+    if (extents.back().empty()) extents.back() = '?';
+  }
+  return fmt::format("{} [{}]", port.dtype, fmt::join(extents, ", "));
+}
+
+Json to_json(const nn::Port& port) {
+  Json shape;
+  if (port.shape) {
+    std::vector<Json> extents;
+    for (const auto& [size, symbol] : *port.shape) {
+      const Json open = symbol.empty() ? Json() : Json(symbol);
+      extents.push_back(size ? Json(*size) : open);
+    }
+    shape = extents;
+  }
+  return Json::object({{"name", port.name}, {"shape", shape}, {"dtype", to_string(port.dtype)}});
+}
+
+nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape) {
+  std::vector<nn::Dim> dims;
+  for (const std::int64_t extent : shape) dims.push_back({extent, ""});
+  return {name, dtype, dims};
+}
+
+Engine bound_engine(const nn::Model& model, const NamedArrays& inputs) {
+  Engine engine = model.compile(inputs);
+  for (const TensorInfo& input : engine.inputs()) engine.bind_input(input.name, inputs.at(input.name));
+  for (const auto& [name, dtype, shape] : engine.outputs()) {
+    engine.bind_output(name, Array::uninitialized(dtype, shape));
+  }
+  return engine;
+}
+
+}  // namespace plait::cli

@@ -1,0 +1,23 @@
+// What the commands on networks share.
+#pragma once
+
+#include <string>
+
+#include "json.hpp"
+#include "plait/nn.hpp"
+
+namespace plait::cli {
+
+/// The type and declared shape, such as "float32 [batch, 3, ?, ?]".
+std::string describe(const nn::Port& port);
+
+/// An object with the name, shape and dtype. An open extent is its symbol, or else null.
+Json to_json(const nn::Port& port);
+
+/// A port with no open extent.
+nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape);
+
+/// An Engine for `inputs`, bound to them and to new outputs.
+Engine bound_engine(const nn::Model& model, const NamedArrays& inputs);
+
+}  // namespace plait::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "formats/picture.hpp"
+
+namespace plait::cli {
+
+/// The pixels as float32 [height, width, channels], from 0 to 255. The filter is bilinear, and widens when
+/// it shrinks so that every pixel counts: Pillow's BILINEAR, with which most networks were trained.
+Array resize(const formats::Picture& picture, std::int64_t height, std::int64_t width);
+
+}  // namespace plait::cli

@@ -1,0 +1,73 @@
+"""Usage and exit codes."""
+
+import os
+import re
+import resource
+
+import numpy as np
+import pytest
+
+
+def test_version_and_help(plait):
+    assert re.fullmatch(r"plait \d+\.\d+\.\d+\n", plait("--version").stdout)
+    assert "inspect" in plait("--help").stdout
+    assert "--labels" in plait("run", "--help").stdout
+
+
+def test_every_listed_device_runs(plait):
+    names = [device["name"] for device in plait.json("devices")["devices"]]
+    assert {"cpu", "reference"} <= set(names)
+    model = plait.model([("Relu", ["x"], "y")], {"x": [2]}, {"y": [2]})
+    args = [model, "-i", plait.array(np.float32([-1, 2])), "--math", "strict", "--threads", 2]
+    for name in names:
+        assert plait.outputs(*args, "--device", name)[0].tolist() == [0, 2]
+    assert "abacus" in plait.refusal("run", *args, "--device", "abacus")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "name a command"),
+        ("walk", "walk"),
+        ("run", "MODEL is required; see `plait run --help`"),
+        ("run absent.onnx", "absent.onnx: cannot read the file"),
+        ("run m.onnx --colour", "--colour"),
+        ("run m.onnx --threads -1", "--threads: '-1' is not a whole number from 0"),
+        ("run m.onnx --top 0", "--top: '0'"),
+        ("run m.onnx --math loose", "neither fast nor strict"),
+        ("run m.onnx --max-memory 2X", "'2X' is not a size"),
+        ("run m.onnx --scale nan", "'nan' is not a number"),
+        ("run m.onnx --scale 1/255", "'1/255' is not a number"),
+        ("run m.onnx --mean 0,5", "one number or three, not 2"),
+    ],
+)
+def test_bad_usage_is_named(plait, line, message):
+    assert message in plait.refusal(*line.split())
+
+
+def test_a_file_where_the_output_folder_should_be_is_bad_usage(plait):
+    message = plait.refusal("run", plait.identity([]), "-i", plait.array(np.float32(1)), "-o", "x.npy")
+    assert "x.npy: cannot write" in message
+
+
+def limit_file_size(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def test_a_full_disk_leaves_no_output(plait):
+    args = ["run", plait.identity([1000]), "-i", plait.array(np.zeros(1000, "float32")), "-o", "out"]
+    assert "y.npy: cannot write" in plait(*args, status=1, preexec_fn=limit_file_size(1000)).stderr
+    assert list((plait.folder / "out").iterdir()) == []
+
+
+def test_a_failed_standard_output_is_a_failure(plait):
+    with (plait.folder / "log").open("w") as log:
+        done = plait("devices", status=1, stdout=log, preexec_fn=limit_file_size(1))
+    assert "cannot write to standard output" in done.stderr
+
+
+def test_a_closed_pipe_fails_quietly(plait):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        assert plait("devices", status=1, stdout=pipe).stderr == ""
