@@ -94,8 +94,7 @@ void add_json(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print o
 
 void add_network(CLI::App& app, NetworkCommand& command) {
   add(app, "MODEL", "FILE", "An ONNX file", command.model, parse_path)->required();
-  add_list(app, "-i,--input", "[NAME=]FILE", "An array (.npy, .pb) or a picture; one for each input",
-           command.inputs);
+  add_list(app, "-i", "[NAME=]FILE", "An array (.npy, .pb) or a picture; one for each input", command.inputs);
   Options& options = command.options;
   app.add_option("--device", options.device, "One that `plait devices` lists (default: cpu)")
       ->type_name("NAME");
@@ -123,7 +122,7 @@ void add_shapes_and_passes(CLI::App& app, DryCommand& command) {
 
 void declare(CLI::App& app, Run& run) {
   add_network(app, run);
-  add(app, "-o,--output", "DIR", "Write each output there as a .npy file", run.output_folder, parse_path);
+  add(app, "-o", "DIR", "Write each output there as a .npy file", run.output_folder, parse_path);
   add(app, "--top", "K", "Show the K best classes (default: 5)", run.top,
       [](std::string_view text) { return parse_count(text, 1, limits::kElements); });
   add(app, "--labels", "FILE", "The classes' names, one on each line", run.labels, parse_path);
