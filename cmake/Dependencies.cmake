@@ -15,7 +15,7 @@ find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
 
 find_package(fmt 9 QUIET)
-if(NOT TARGET fmt::fmt-header-only)
+if(NOT TARGET fmt::fmt)
   plait_fetch(fmt fmtlib/fmt 9.1.0)
 endif()
 

@@ -52,7 +52,7 @@ using Task = std::function<void(const Frame& frame, std::int64_t index)>;
 struct Step {
   std::string kernel;
   std::int64_t tasks = 1;
-  Task run;
+  Task run{};
   std::size_t local_bytes = 0;
   /// Of its instruction's flops and bytes.
   double share = 1;

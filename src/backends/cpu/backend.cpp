@@ -1,11 +1,71 @@
 #include "backends/cpu/backend.hpp"
 
-namespace plait::cpu {
+#include <hwy/targets.h>
 
-void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) const {
+#include "backends/cpu/lowerings.hpp"
+
+namespace plait::cpu {
+namespace {
+
+using ops::op_of;
+
+void lower_concat(const ir::Instr& instr, const ops::Concat& concat, PlanBuilder& builder) {
+  const Placed whole = builder.place(instr.result());
+  const std::vector<Layout> places = concat.places(instr);
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const double share = static_cast<double>(places[i].size()) / static_cast<double>(whole.layout.size());
+    if (share > 0) add_copy(builder, builder.place(instr.operand(i)), whole.with(places[i]), share);
+  }
+}
+
+/// Whether the kernels that do arithmetic across elements can take the instruction's types and sizes.
+bool suits_float_kernels(const ir::Instr& instr) {
+  const auto is_wide_float = [](const ir::Object* object) {
+    return (object->dtype() == DType::float32 || object->dtype() == DType::float64) &&
+           object->layout().size() > 0;
+  };
+  return std::ranges::all_of(instr.operands(), is_wide_float) &&
+         std::ranges::all_of(instr.results(), is_wide_float);
+}
+
+}  // namespace
+
+void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) const {
+  if (instr.as<ir::Copy>() != nullptr) {
+    return add_copy(builder, builder.place(instr.operand(0)), builder.place(instr.result()), 1);
+  }
+  if (const auto* op = op_of<ops::Elementwise>(instr)) return lower_elementwise(instr, *op, builder);
+  if (const auto* op = op_of<ops::Concat>(instr)) return lower_concat(instr, *op, builder);
+  if (const auto* op = op_of<ops::Gather>(instr)) return lower_gather(instr, *op, builder);
+  if (suits_float_kernels(instr)) {
+    if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
+    if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);
+    if (const auto* op = op_of<ops::Pool>(instr)) return lower_pool(instr, *op, builder);
+    if (const auto* op = op_of<ops::Reduce>(instr)) return lower_reduce(instr, *op, builder);
+    if (const auto* op = op_of<ops::Softmax>(instr); op && instr.result().dtype() == DType::float32) {
+      return lower_softmax(instr, *op, builder);
+    }
+  }
   runtime::lower_to_reference(instr, builder);
 }
 
-std::string instruction_set() { return "scalar"; }
+std::int64_t task_count(const PlanBuilder& builder, double cycles, std::int64_t most) {
+  // Handing a task to another core, with its data, costs some thousands of cycles. A few tasks for each
+  // thread let one that is ahead take work from one that is behind.
+  constexpr double kLeastCycles = 10'000;
+  constexpr std::int64_t kTasksPerThread = 4;
+  const std::int64_t threads = builder.threads();
+  if (threads == 1) return 1;
+  const auto worthwhile = static_cast<std::int64_t>(std::min(cycles / kLeastCycles, 1e9));
+  const std::int64_t count =
+      std::max<std::int64_t>(1, std::min({worthwhile, most, threads * kTasksPerThread}));
+  return count > threads ? count / threads * threads : count;
+}
+
+std::string instruction_set() {
+  const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const std::int64_t best = usable & -usable;
+  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+}
 
 }  // namespace plait::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+
+#include "backends/cpu/gemm.hpp"
+
+namespace plait::cpu {
+
+/// A convolution whose maps are channels-last, with evenly spaced pixels in the output and the residual.
+struct Convolution {
+  Geometry geometry;
+  std::int64_t features;
+  std::int64_t groups;
+  Address input;
+  PlacedRows output;
+  PlacedFinish finish;
+  const ir::Object* weights;
+  const ir::Object* scale;  ///< May be null.
+};
+
+/// Reads a convolution's weights, multiplied by its scale.
+template <class T>
+class WeightReader {
+ public:
+  explicit WeightReader(const Convolution& conv);
+
+  /// What every Derivation from these weights starts with.
+  runtime::Derivation derivation(std::string_view method) const;
+
+  /// Writes the weights of some channels and features: a row for each channel, `tap_stride` between the rows
+  /// of successive taps, and zeros to fill each row to `width`. `bags` are the Derivation's sources.
+  void read(std::span<const std::byte* const> bags, Range channels, Range features, Rows<T> into,
+            std::int64_t tap_stride, std::int64_t width) const;
+
+ private:
+  std::vector<const ir::Bag*> bags_;
+  Layout weights_;
+  std::optional<Layout> scale_;
+  CopyKernel copy_;
+};
+
+extern template class WeightReader<float>;
+extern template class WeightReader<double>;
+
+/// The size of tile at which Winograd's method is quickest for a float32 `conv`; 0 if it would lose or cannot
+/// apply.
+std::int64_t winograd_tile(const Convolution& conv);
+void lower_winograd(const Convolution& conv, std::int64_t tile, PlanBuilder& builder);
+
+}  // namespace plait::cpu

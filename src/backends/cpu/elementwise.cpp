@@ -1,0 +1,121 @@
+// An expression runs a tile at a time, one node after another, with the values between them in the
+// first-level cache. So memory is crossed once however long the expression, and no compiler is needed at run
+// time.
+#include "backends/cpu/tiling.hpp"
+
+namespace plait::cpu {
+namespace {
+
+using ops::Elementwise;
+
+/// A typical expression's five or six values, in float32, fill the first-level cache.
+constexpr std::int64_t kTileElements = 1024;
+/// A value's slot in the thread's scratch. The odd cache line keeps slots out of each other's cache sets.
+constexpr std::size_t kSlotBytes = kTileElements * sizeof(double) + 5 * kAlignment;
+/// Rows shorter than two vectors are better joined up by a copy.
+constexpr std::int64_t kShortRow = 16;
+
+class Expression {
+ public:
+  Expression(const Elementwise& op, const std::vector<Placed>& tensors, const Tiling& tiling) {
+    std::vector<DType> dtypes;
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      const TiledTensor tensor(tensors[i], tiling, i);
+      const bool is_joined = tiling.rows() == 1 || tensor.row_stride == tiling.columns();
+      const bool in_place = tensor.column_stride == 1 && (is_joined || tiling.columns() >= kShortRow);
+      // A row that repeats need be spread out only once.
+      const bool one_row = tensor.row_stride == 0 && tiling.columns() >= kShortRow;
+      tensors_.push_back({tensor, in_place, one_row, copy_kernel(tensor.element_bytes)});
+      if (i > 0) dtypes.push_back(tensors[i].dtype);
+    }
+    for (const Elementwise::Node& node : op.nodes()) {
+      const DType last = dtypes[node.arguments[arity(node.function) - 1]];
+      nodes_.push_back({node.arguments, arity(node.function), map_kernel(node.function, last),
+                        ops::element_loop(node.function, last, node.dtype)});
+      dtypes.push_back(node.dtype);
+    }
+    for (const DType dtype : dtypes) element_bytes_.push_back(static_cast<std::int64_t>(size_of(dtype)));
+  }
+
+  void operator()(const Frame& frame, const Tiling::Tile& tile) const {
+    std::array<Rows<const std::byte>, Elementwise::kMaxValues> values;
+    std::size_t count = 0;
+    const auto next_slot = [&] { return frame.local() + count * kSlotBytes; };
+
+    for (const Tensor& operand : std::span(tensors_).subspan(1)) {
+      const Strided<const std::byte> source = operand.tensor.in<const std::byte>(frame, tile);
+      if (!operand.in_place)
+        operand.copy(source, {next_slot(), tile.columns, 1}, operand.one_row ? 1 : tile.rows, tile.columns);
+      values[count] = operand.in_place
+                          ? Rows<const std::byte>{source.data, source.row_stride}
+                          : Rows<const std::byte>{next_slot(), operand.one_row ? 0 : tile.columns};
+      ++count;
+    }
+
+    const Tensor& result = tensors_[0];
+    const Strided<std::byte> target = result.tensor.in<std::byte>(frame, tile);
+    for (const Node& node : nodes_) {
+      const bool writes_result = &node == &nodes_.back() && result.in_place;
+      const Rows<std::byte> into = writes_result ? Rows<std::byte>{target.data, target.row_stride}
+                                                 : Rows<std::byte>{next_slot(), tile.columns};
+      apply(node, values, count, into, tile.rows, tile.columns);
+      values[count++] = {into.data, into.pitch};
+    }
+    if (!result.in_place)
+      result.copy({values[count - 1].data, tile.columns, 1}, target, tile.rows, tile.columns);
+  }
+
+ private:
+  struct Tensor {
+    TiledTensor tensor;
+    bool in_place;  // kernels use it where it lies, rather than through a slot
+    bool one_row;
+    CopyKernel copy;
+  };
+
+  struct Node {
+    std::array<int, 3> arguments;
+    int arity;
+    MapKernel kernel;
+    ops::ElementLoop loop;  // for want of a kernel
+  };
+
+  void apply(const Node& node, std::span<const Rows<const std::byte>> values, std::size_t value,
+             Rows<std::byte> into, std::int64_t rows, std::int64_t columns) const {
+    std::array<Rows<const std::byte>, 3> arguments;
+    bool is_joined = into.pitch == columns;
+    for (int i = 0; i < node.arity; ++i) {
+      arguments[i] = values[node.arguments[i]];
+      is_joined = is_joined && arguments[i].pitch == columns;
+    }
+    if (is_joined) columns *= std::exchange(rows, 1);
+    if (node.kernel != nullptr) return node.kernel(into, arguments.data(), rows, columns);
+
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::array<const void*, 3> starts{};
+      for (int i = 0; i < node.arity; ++i)
+        starts[i] = arguments[i].at(row * element_bytes_[node.arguments[i]]);
+      node.loop(into.at(row * element_bytes_[value]), starts.data(), columns);
+    }
+  }
+
+  std::vector<Tensor> tensors_;  // the result, then the operands
+  std::vector<Node> nodes_;
+  std::vector<std::int64_t> element_bytes_;  // of each value
+};
+
+}  // namespace
+
+void lower_elementwise(const ir::Instr& instr, const Elementwise& op, PlanBuilder& builder) {
+  std::vector<Placed> tensors = {builder.place(instr.result())};
+  for (const ir::Object* operand : instr.operands()) tensors.push_back(builder.place(*operand));
+  std::vector<Layout> layouts(tensors.size());
+  std::ranges::transform(tensors, layouts.begin(), &Placed::layout);
+
+  const Tiling tiling(layouts, kTileElements);
+  const double cycles = static_cast<double>(op.value_count() * (tiling.rows() * tiling.columns() + 100)) / 6;
+  add_tiled_step(builder, {.kernel = op.name(), .local_bytes = op.value_count() * kSlotBytes}, tiling, cycles,
+                 Expression(op, tensors, tiling));
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,121 @@
+// What matmul and the convolutions share: cutting a product into tasks, and a task into cache-sized blocks.
+#pragma once
+
+#include "backends/cpu/lowerings.hpp"
+
+#include <cstdlib>
+inline std::int64_t knob(const char* n, std::int64_t d) {
+  const char* v = std::getenv(n);
+  return v ? std::atoll(v) : d;
+}
+
+namespace plait::cpu {
+
+/// Rows at run time.
+struct PlacedRows {
+  Address origin{};
+  std::int64_t pitch = 0;
+
+  template <class T>
+  Rows<T> in(const Frame& frame, std::int64_t shift = 0) const {
+    return Rows<T>{frame.at<T>(origin), pitch}.from(0, shift);
+  }
+};
+
+/// An op's epilogue at run time, less its scale, which goes into the packed weights.
+struct PlacedFinish {
+  /// Leaves `residual` to the caller, who knows what its rows are.
+  PlacedFinish(const ir::Instr& instr, const ops::Epilogue& epilogue, PlanBuilder& builder);
+
+  template <class T>
+  Finish<T> in(const Frame& frame, std::int64_t residual_shift = 0) const {
+    return {frame.at<const T>(bias), residual.in<const T>(frame, residual_shift), clamps, static_cast<T>(low),
+            static_cast<T>(high)};
+  }
+
+  Address bias;
+  PlacedRows residual;
+  bool clamps;
+  double low;
+  double high;
+};
+
+/// A batch of products [rows, depth] x [depth, columns], where the right-hand sides are packed in panels.
+///
+/// A task computes a block of the result, a slab of the depth at a time. The slab of its rows stays in the
+/// second-level cache, and that of one panel in the first. Only the slabs affect the result's bits.
+template <class T>
+class Gemm {
+ public:
+  Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows, std::int64_t columns,
+       std::int64_t depth);
+
+  const GemmKernels<T>& kernels() const { return kernels_; }
+  std::int64_t panels() const { return ceil_div(columns_, kernels_.panel_width); }
+  /// In elements.
+  std::int64_t panel_size() const { return depth_ * kernels_.panel_width; }
+  std::int64_t packed_size() const { return panels() * panel_size(); }
+
+  struct Task {
+    std::int64_t item;  ///< Of the batch.
+    Range rows;
+    Range columns;
+  };
+  std::int64_t tasks() const { return batch_ * row_parts_ * column_parts_; }
+  Task task(std::int64_t index) const;
+  /// Of any task.
+  std::int64_t most_rows() const;
+  std::int64_t most_columns() const;
+
+  /// Room for a copy of a slab of a task's rows. The odd cache line keeps them out of each other's cache
+  /// sets.
+  std::int64_t slab_pitch() const {
+    return round_up(ceil_div(depth_, slabs_), 2 * kLineElements) + kLineElements;
+  }
+  std::size_t slab_bytes() const { return most_rows() * slab_pitch() * sizeof(T); }
+
+  /// Whether rows this far apart are better copied than used where they lie.
+  bool should_copy(std::int64_t pitch) const;
+
+  /// Computes `task`'s block. `rows_of(slab)` gives its rows of the left-hand side, for a range of the depth.
+  /// `packed` is the item's right-hand side; `into` and `finish` start at the block's corner.
+  template <class RowsOf>
+  void run(const Task& task, const RowsOf& rows_of, const T* packed, Rows<T> into, const Finish<T>& finish,
+           const T* next_packed = nullptr) const {
+    const T* first_panel = packed + task.columns.begin * depth_;
+    for (std::int64_t index = 0; index < slabs_; ++index) {
+      const Range slab = part_of(depth_, slabs_, index);
+      const bool last = index == slabs_ - 1;
+      kernels_.multiply({task.rows.size(),
+                         task.columns.size(),
+                         slab.size(),
+                         rows_of(slab),
+                         {first_panel + slab.begin * kernels_.panel_width, panel_size()},
+                         into,
+                         finish.part(index == 0, last, into),
+                         last ? next_packed : first_panel + slab.end * kernels_.panel_width});
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kLineElements = kAlignment / sizeof(T);
+
+  GemmKernels<T> kernels_;
+  std::int64_t batch_;
+  std::int64_t rows_;
+  std::int64_t columns_;
+  std::int64_t depth_;
+  std::int64_t slabs_;
+  std::int64_t row_parts_;
+  std::int64_t column_parts_;
+};
+
+extern template class Gemm<float>;
+extern template class Gemm<double>;
+
+template <class T>
+Strided<std::byte> as_bytes(Rows<T> rows) {
+  return {reinterpret_cast<std::byte*>(rows.data), rows.pitch, 1};
+}
+
+}  // namespace plait::cpu

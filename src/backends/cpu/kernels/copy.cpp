@@ -1,0 +1,115 @@
+// Strided copies, which also serve to transpose, broadcast and pack.
+#include <algorithm>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/copy.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/kernels/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET != HWY_SCALAR
+/// Transposes 4 x 4 words of 32 bits. Pitches are in bytes.
+HWY_INLINE void transpose_4x4(const std::byte* from, std::int64_t from_pitch, std::byte* into,
+                              std::int64_t into_pitch) {
+  const hn::FixedTag<std::uint8_t, 16> bytes;
+  const hn::FixedTag<std::uint32_t, 4> words;
+  hn::Vec<decltype(words)> rows[4];
+  PLAIT_UNROLL for (int i = 0; i < 4; ++i) {
+    rows[i] =
+        hn::BitCast(words, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(from + i * from_pitch)));
+  }
+  PLAIT_UNROLL for (int round = 0; round < 2; ++round) {
+    const auto [a, b, c, d] = rows;
+    rows[0] = hn::InterleaveLower(words, a, c);
+    rows[1] = hn::InterleaveUpper(words, a, c);
+    rows[2] = hn::InterleaveLower(words, b, d);
+    rows[3] = hn::InterleaveUpper(words, b, d);
+  }
+  PLAIT_UNROLL for (int i = 0; i < 4; ++i) {
+    hn::StoreU(hn::BitCast(bytes, rows[i]), bytes, reinterpret_cast<std::uint8_t*>(into + i * into_pitch));
+  }
+}
+
+/// From contiguous columns to contiguous rows. The last block of each overlaps the one before.
+void transpose(Strided<const std::byte> from, Strided<std::byte> into, std::int64_t rows,
+               std::int64_t columns) {
+  for (std::int64_t next_row = 0; next_row < rows; next_row += 4) {
+    const std::int64_t row = std::min(next_row, rows - 4);
+    for (std::int64_t next_column = 0; next_column < columns; next_column += 4) {
+      const std::int64_t column = std::min(next_column, columns - 4);
+      transpose_4x4(from.data + 4 * (row + column * from.column_stride), 4 * from.column_stride,
+                    into.data + 4 * (row * into.row_stride + column), 4 * into.row_stride);
+    }
+  }
+}
+#endif
+
+template <class Word>
+void copy(Strided<const std::byte> from, Strided<std::byte> into, std::int64_t rows, std::int64_t columns) {
+  constexpr std::int64_t kBytes = sizeof(Word);
+  if (into.column_stride == 1 && columns >= 4) {
+#if HWY_TARGET != HWY_SCALAR
+    if (kBytes == 4 && from.row_stride == 1 && from.column_stride > 1 && rows >= 4)
+      return transpose(from, into, rows, columns);
+#endif
+    if (from.column_stride == 1) {
+      for (std::int64_t row = 0; row < rows; ++row) {
+        const std::byte* source = from.data + row * from.row_stride * kBytes;
+        std::byte* target = into.data + row * into.row_stride * kBytes;
+        if (kLanes<std::uint8_t> == 1) {
+          std::memcpy(target, source, columns * kBytes);
+        } else {
+          copy_elements(reinterpret_cast<const std::uint8_t*>(source),
+                        reinterpret_cast<std::uint8_t*>(target), columns * kBytes);
+        }
+      }
+      return;
+    }
+    if (from.column_stride == 0) {
+      for (std::int64_t row = 0; row < rows; ++row) {
+        Word* target = reinterpret_cast<Word*>(into.data) + row * into.row_stride;
+        fill_elements(plait::load<Word>(from.data, row * from.row_stride), target, columns);
+      }
+      return;
+    }
+  }
+  if (columns < std::min<std::int64_t>(rows, 8)) {  // make the inner loop the long one
+    std::swap(rows, columns);
+    std::swap(from.row_stride, from.column_stride);
+    std::swap(into.row_stride, into.column_stride);
+  }
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::byte* source = from.data + row * from.row_stride * kBytes;
+    std::byte* target = into.data + row * into.row_stride * kBytes;
+    HWY_UNROLL(4) for (std::int64_t i = 0; i < columns; ++i) {
+      plait::store(target, i * into.column_stride, plait::load<Word>(source, i * from.column_stride));
+    }
+  }
+}
+
+CopyKernel find_copy(std::size_t element_bytes) {
+  switch (element_bytes) {
+    case 1: return copy<std::uint8_t>;
+    case 2: return copy<std::uint16_t>;
+    case 4: return copy<std::uint32_t>;
+    default: return copy<std::uint64_t>;
+  }
+}
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(find_copy);
+CopyKernel copy_kernel(std::size_t element_bytes) { return HWY_DYNAMIC_DISPATCH(find_copy)(element_bytes); }
+
+}  // namespace plait::cpu
+#endif

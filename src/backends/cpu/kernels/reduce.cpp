@@ -1,0 +1,122 @@
+// Reductions and softmax. The order of each sum depends only on its length.
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/reduce.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/kernels/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+using Kind = ops::Reduce::Kind;
+
+template <class T, Kind kKind>
+struct Reducer {
+  static constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  static constexpr T kNeutral = std::array<T, 4>{0, 1, kInfinity, -kInfinity}[static_cast<int>(kKind)];
+  /// Independent chains, to hide the latency of each step.
+  static constexpr int kChains = 4;
+
+  static HWY_INLINE Vec<T> combine(Vec<T> a, Vec<T> b) {
+    if constexpr (kKind == Kind::sum) return hn::Add(a, b);
+    if constexpr (kKind == Kind::product) return hn::Mul(a, b);
+    if constexpr (kKind == Kind::min) return minimum(a, b);
+    if constexpr (kKind == Kind::max) return maximum(a, b);
+  }
+
+  static HWY_INLINE T of_row(const T* row, std::int64_t count) {
+    Vec<T> chains[kChains];
+    PLAIT_UNROLL for (Vec<T>& chain : chains) chain = splat(kNeutral);
+    std::int64_t i = 0;
+    for (; i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
+      PLAIT_UNROLL for (int c = 0; c < kChains; ++c) chains[c] =
+          combine(chains[c], load(row + i + c * kLanes<T>));
+    }
+    for (; i + kLanes<T> <= count; i += kLanes<T>) chains[0] = combine(chains[0], load(row + i));
+
+    Vec<T> total = splat(kNeutral);  // the same in every lane
+    if (i > 0) {
+      T lanes[kLanes<T>];
+      store(combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])), lanes);
+      PLAIT_UNROLL for (const T lane : lanes) total = combine(total, splat(lane));
+    }
+    for (; i < count; ++i) total = combine(total, splat(row[i]));
+    return hn::GetLane(total);
+  }
+
+  static void along_rows(Rows<const T> from, T* into, std::int64_t stride, std::int64_t rows,
+                         std::int64_t columns) {
+    for (std::int64_t row = 0; row < rows; ++row) into[row * stride] = of_row(from.at(row), columns);
+  }
+
+  static void across_rows(Rows<const T> from, T* into, std::int64_t rows, std::int64_t columns) {
+    fill_elements(kNeutral, into, columns);
+    std::int64_t row = 0;
+    for (; row + kChains <= rows; row += kChains) {
+      for_each_vector<T>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+        const auto at = [&](int r) PLAIT_INLINE { return load(from.at(row + r, i), lanes); };
+        store(combine(load(into + i, lanes), combine(combine(at(0), at(1)), combine(at(2), at(3)))), into + i,
+              lanes);
+      });
+    }
+    for (; row < rows; ++row) {
+      for_each_vector<T>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+        store(combine(load(into + i, lanes), load(from.at(row, i), lanes)), into + i, lanes);
+      });
+    }
+  }
+};
+
+template <Kind kKind>
+PerType<ReduceKernels> tables() {
+  using Single = Reducer<float, kKind>;
+  using Double = Reducer<double, kKind>;
+  return {{Single::along_rows, Single::across_rows}, {Double::along_rows, Double::across_rows}};
+}
+
+PerType<ReduceKernels> reduce_tables(Kind kind) {
+  switch (kind) {
+    case Kind::product: return tables<Kind::product>();
+    case Kind::min: return tables<Kind::min>();
+    case Kind::max: return tables<Kind::max>();
+    default: return tables<Kind::sum>();
+  }
+}
+
+void softmax(Rows<const float> from, Rows<float> into, std::int64_t rows, std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const float* x = from.at(row);
+    float* y = into.at(row);
+    const Floats peak = splat(Reducer<float, Kind::max>::of_row(x, columns));
+    for_each_vector<float>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+      store(exp(hn::Sub(load(x + i, lanes), peak)), y + i, lanes);
+    });
+    const Floats scale = splat(1 / Reducer<float, Kind::sum>::of_row(y, columns));
+    for_each_vector<float>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+      store(hn::Mul(load(y + i, lanes), scale), y + i, lanes);
+    });
+  }
+}
+
+SoftmaxKernel find_softmax() { return softmax; }
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(reduce_tables);
+PerType<ReduceKernels> reduce_kernels(ops::Reduce::Kind kind) {
+  return HWY_DYNAMIC_DISPATCH(reduce_tables)(kind);
+}
+
+HWY_EXPORT(find_softmax);
+SoftmaxKernel softmax_kernel() { return HWY_DYNAMIC_DISPATCH(find_softmax)(); }
+
+}  // namespace plait::cpu
+#endif

@@ -1,0 +1,72 @@
+// From instructions to steps: a function for each family of ops, and what they share.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "backends/cpu/kernels/kernels.hpp"
+#include "base/shape.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "runtime/plan_builder.hpp"
+
+namespace plait::cpu {
+
+using ir::Layout;
+using runtime::Address;
+using runtime::Frame;
+using runtime::Placed;
+using runtime::PlanBuilder;
+
+// No operand of these is empty, and those that do arithmetic across elements get float32 or float64.
+void lower_elementwise(const ir::Instr& instr, const ops::Elementwise& op, PlanBuilder& builder);
+void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& builder);
+void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
+void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& builder);
+void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder);
+void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder);
+void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder);
+
+/// Adds a step that copies between tensors of one shape. `share` is as in Step.
+void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share);
+
+// A kernel wants certain layouts. The passes mostly provide them; where they do not, it works on a copy.
+
+/// `tensor` if it `suits`, and otherwise a copy of it in scratch, in the dense `layout`.
+Placed stage_operand(PlanBuilder& builder, const Placed& tensor, bool suits, const Layout& layout);
+
+/// Calls `lower` with `result` if it `suits`, and otherwise with scratch in the dense `layout`, to be copied
+/// out.
+template <class Lower>
+void stage_result(PlanBuilder& builder, const Placed& result, bool suits, const Layout& layout,
+                  const Lower& lower) {
+  if (suits) return lower(result);
+  const Placed staged{builder.scratch(layout.size() * size_of(result.dtype)), result.dtype, layout};
+  lower(staged);
+  add_copy(builder, staged, result, 0);
+}
+
+inline bool is_contiguous(const Layout& layout, int axis) {
+  return layout.shape[axis] == 1 || layout.strides[axis] == 1;
+}
+
+/// A half-open range of rows, tiles or the like.
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+  std::int64_t size() const { return end - begin; }
+};
+
+/// Part `index` of `count` things dealt into `parts` even parts, each a multiple of `unit` but the last.
+inline Range part_of(std::int64_t count, std::int64_t parts, std::int64_t index, std::int64_t unit = 1) {
+  const std::int64_t units = ceil_div(count, unit);
+  const auto start = [&](std::int64_t i) {
+    return std::min(count, (units / parts * i + units % parts * i / parts) * unit);
+  };
+  return {start(index), start(index + 1)};
+}
+
+/// Into how many tasks to divide work of about `cycles`, if it can have `most`. Results never depend on it.
+std::int64_t task_count(const PlanBuilder& builder, double cycles, std::int64_t most);
+
+}  // namespace plait::cpu

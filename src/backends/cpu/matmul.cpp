@@ -1,0 +1,198 @@
+#include "backends/cpu/matmul.hpp"
+
+#include <cstring>
+
+#include "base/fail.hpp"
+
+namespace plait::cpu {
+namespace {
+
+/// `layout` without the repeats that broadcasting has added to its batch.
+Layout distinct_matrices(Layout layout) {
+  for (int axis = 0; axis < layout.rank() - 2; ++axis) {
+    if (layout.strides[axis] == 0) layout.shape[axis] = 1;
+  }
+  return layout;
+}
+
+/// `tensor`, or a copy of it whose rows are contiguous, if it does not suit.
+Matrices stage_matrices(PlanBuilder& builder, const Placed& tensor, bool suits) {
+  const Layout distinct = distinct_matrices(tensor.layout);
+  const Placed staged =
+      stage_operand(builder, tensor.with(distinct), suits, Layout::row_major(distinct.shape));
+  return Matrices(staged.with(staged.layout.broadcast_to(tensor.layout.shape)));
+}
+
+bool has_contiguous_rows(const Layout& layout) { return is_contiguous(layout, layout.rank() - 1); }
+
+Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor) {
+  return stage_matrices(builder, tensor, has_contiguous_rows(tensor.layout));
+}
+
+Placed transposed(Placed tensor) {
+  std::swap(tensor.layout.shape.end()[-2], tensor.layout.shape.back());
+  std::swap(tensor.layout.strides.end()[-2], tensor.layout.strides.back());
+  return tensor;
+}
+
+/// Where every matrix of a batch has the same right-hand side, stacks them into one taller product.
+void stack_batch(Layout& a, Layout& b, std::span<Layout* const> results) {
+  const Layout shared = distinct_matrices(b);
+  const Shape b_shape(b.shape.end() - 2, b.shape.end());
+  const auto stacked = [](const Layout& x) { return x.reshape({x.size() / x.shape.back(), x.shape.back()}); };
+  if (shared.size() != element_count(b_shape) || !stacked(a)) return;
+  if (!std::ranges::all_of(results, [&](const Layout* x) { return stacked(*x).has_value(); })) return;
+  a = stacked(a).value();
+  b = shared.reshape(b_shape).value();
+  for (Layout* result : results) *result = stacked(*result).value();
+}
+
+/// y = x * matrix for each of a batch, where x is [1, depth] and y is the destination or its transpose.
+/// Each element of the matrix is used once, so packing it would only double the traffic.
+template <class T>
+void lower_vector_product(const Placed& vector, const Placed& matrix, const Destination& to,
+                          PlanBuilder& builder) {
+  const Matrices x = with_contiguous_rows(builder, vector);
+  const bool by_dots = has_contiguous_rows(transposed(matrix).layout) && x.columns > 1;
+  const Matrices w = by_dots ? Matrices(transposed(matrix)) : with_contiguous_rows(builder, matrix);
+  const std::int64_t length = matrix.layout.shape.back();
+  const bool is_row = to.c.rows == 1;
+
+  // A part of y stays in the first-level cache.
+  constexpr std::int64_t kMostLength = 4096;
+  constexpr std::int64_t kUnit = 16;
+  const std::int64_t batch = x.count();
+  const std::int64_t wanted =
+      task_count(builder, static_cast<double>(matrix.layout.size()) / 4, batch * ceil_div(length, kUnit));
+  const std::int64_t parts =
+      std::max(ceil_div(length, kMostLength),
+               ceil_div(std::min<std::int64_t>(wanted, by_dots ? wanted : builder.threads()), batch));
+
+  const auto run = [=, kernels = pick<T>(gemm_kernels())](const Frame& frame, std::int64_t task) {
+    const std::int64_t item = task / parts;
+    const Range part = part_of(length, parts, task % parts, kUnit);
+    T* y = frame.local<T>();
+    const T* factors = x.in<const T>(frame, item).data;
+    if (by_dots) {
+      kernels.dot_rows(w.in<const T>(frame, item).from(part.begin), factors, y, part.size(), x.columns);
+    } else {
+      kernels.mix_rows(w.in<const T>(frame, item).from(0, part.begin), factors, y, x.columns, part.size());
+    }
+    const auto [row, column] = is_row ? std::pair<std::int64_t, std::int64_t>{0, part.begin}
+                                      : std::pair<std::int64_t, std::int64_t>{part.begin, 0};
+    kernels.finish({y, 1}, 1, to.finish_in<T>(frame, item).from(row, column),
+                   to.c.in<T>(frame, item).from(row, column), is_row ? 1 : part.size(),
+                   is_row ? part.size() : 1);
+  };
+  builder.add({"matrix-vector", batch * parts, run, kMostLength * sizeof(T)});
+}
+
+/// Packs each distinct matrix of `b`, a view of `bag`. Returns them as a batch of single rows.
+template <class T>
+Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, PlanBuilder& builder) {
+  const Matrices source(Placed{{}, bag.dtype(), distinct_matrices(b)});
+  const GemmKernels<T> kernels = gemm.kernels();
+  const std::int64_t width = kernels.panel_width;
+  const std::int64_t count = source.count();
+  const std::int64_t wanted =
+      task_count(builder, static_cast<double>(source.tensor.layout.size()) / 2, count * source.rows);
+  const std::int64_t parts = ceil_div(wanted, count);
+
+  const auto pack = [=, copy = copy_kernel(sizeof(T))](std::byte* result, auto bags, std::int64_t task) {
+    const Range rows = part_of(source.rows, parts, task % parts);
+    const std::byte* from =
+        bags[0] + (b.offset + source.offset(task / parts) + rows.begin * source.row_stride) * sizeof(T);
+    const Rows<T> panels{
+        reinterpret_cast<T*>(result) + task / parts * gemm.packed_size() + rows.begin * width,
+        gemm.panel_size()};
+    if (source.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from) % sizeof(T) == 0) {
+      const std::array terms = {Term<T>{reinterpret_cast<const T*>(from), 1}};
+      return kernels.sum_panels(terms, source.row_stride, panels, rows.size(), source.columns);
+    }
+    for (std::int64_t column = 0; column < source.columns; column += width) {
+      T* panel = panels.at(column / width);
+      if (source.columns - column < width) std::fill_n(panel, rows.size() * width, T{0});
+      copy({from + column * source.column_stride * std::int64_t{sizeof(T)}, source.row_stride,
+            source.column_stride},
+           as_bytes<T>({panel, width}), rows.size(), std::min(width, source.columns - column));
+    }
+  };
+  Shape shape = source.tensor.layout.shape;
+  shape.end()[-2] = 1;
+  shape.back() = gemm.packed_size();
+  const std::string recipe =
+      fmt::format("panels of {} from {} {} {}", width, source.tensor.layout.shape, b.strides, b.offset);
+  const Address packed =
+      builder.derive({recipe, {&bag}, element_count(shape) * sizeof(T), count * parts, pack});
+
+  Shape batched = shape;
+  std::copy(b.shape.begin(), b.shape.end() - 2, batched.begin());
+  return Matrices(Placed{packed, bag.dtype(), Layout::row_major(shape).broadcast_to(batched)});
+}
+
+template <class T>
+void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, const Destination& to,
+                     PlanBuilder& builder) {
+  const Gemm<T> gemm(builder, a.count(), to.c.rows, to.c.columns, a.columns);
+  const Matrices packed = pack_panels(b_bag, b, gemm, builder);
+  const bool copies = a.column_stride != 1 || gemm.should_copy(a.row_stride);
+
+  const auto run = [=, copy = copy_kernel(sizeof(T))](const Frame& frame, std::int64_t index) {
+    const auto task = gemm.task(index);
+    const auto rows_of = [&](Range slab) {
+      const Rows<const T> rows =
+          a.in<const T>(frame, task.item).from(task.rows.begin, slab.begin * a.column_stride);
+      if (!copies) return rows;
+      copy({reinterpret_cast<const std::byte*>(rows.data), a.row_stride, a.column_stride},
+           as_bytes<T>({frame.local<T>(), gemm.slab_pitch()}), task.rows.size(), slab.size());
+      return Rows<const T>{frame.local<T>(), gemm.slab_pitch()};
+    };
+    gemm.run(task, rows_of, packed.in<const T>(frame, task.item).data,
+             to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
+             to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
+  };
+  builder.add({"matmul", gemm.tasks(), run, copies ? gemm.slab_bytes() : 0});
+}
+
+template <class T>
+void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c, PlanBuilder& builder) {
+  Placed a = builder.place(instr.operand(0));
+  Layout b = instr.operand(1).layout();
+  const auto place_b = [&] {
+    return builder.place(instr.operand(1)).with(b);
+  };  // constant weights may only be packed
+
+  std::optional<Placed> residual;
+  std::vector<Layout*> results = {&c.layout};
+  if (epilogue.residual) {
+    residual = with_contiguous_rows(builder, builder.place(instr.operand(epilogue.residual_slot()))).tensor;
+    results.push_back(&residual->layout);
+  }
+  stack_batch(a.layout, b, results);
+
+  Destination to{Matrices(c), PlacedFinish(instr, epilogue, builder), std::optional<Matrices>(residual)};
+  if (to.residual) to.finish.residual = {to.residual->origin, to.residual->row_stride};
+
+  if (to.c.rows == 1) return lower_vector_product<T>(a, place_b(), to, builder);
+  if (to.c.columns == 1) return lower_vector_product<T>(transposed(place_b()), transposed(a), to, builder);
+  if (builder.math() == Math::fast && instr.operand(1).bag().kind() != ir::Bag::Kind::constant) {
+    if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back())) {
+      const Matrices left = with_contiguous_rows(builder, a);
+      return lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
+    }
+  }
+  lower_classical<T>(Matrices(a), instr.operand(1).bag(), b, to, builder);
+}
+
+}  // namespace
+
+void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder) {
+  const Placed result = builder.place(instr.result());
+  stage_result(builder, result, has_contiguous_rows(result.layout), Layout::row_major(result.layout.shape),
+               [&](const Placed& c) {
+                 ops::visit_wide_float(c.dtype,
+                                       [&]<class T>() { lower_into<T>(instr, op.epilogue(), c, builder); });
+               });
+}
+
+}  // namespace plait::cpu

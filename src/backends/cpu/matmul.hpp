@@ -1,0 +1,60 @@
+#pragma once
+
+#include "backends/cpu/gemm.hpp"
+
+namespace plait::cpu {
+
+/// A batch of matrices: every axis but the last two.
+struct Matrices {
+  explicit Matrices(Placed placed)
+      : tensor(std::move(placed)),
+        origin(tensor.origin()),
+        rows(tensor.layout.shape.end()[-2]),
+        columns(tensor.layout.shape.back()),
+        row_stride(tensor.layout.strides.end()[-2]),
+        column_stride(columns == 1 ? 1 : tensor.layout.strides.back()) {}
+
+  std::int64_t count() const { return tensor.layout.size() / (rows * columns); }
+
+  /// Of the matrix at a row-major position in the batch, from the origin.
+  std::int64_t offset(std::int64_t item) const {
+    std::int64_t offset = 0;
+    for (int axis = tensor.layout.rank() - 3; axis >= 0; item /= tensor.layout.shape[axis--]) {
+      offset += item % tensor.layout.shape[axis] * tensor.layout.strides[axis];
+    }
+    return offset;
+  }
+
+  template <class T>
+  Rows<T> in(const Frame& frame, std::int64_t item) const {
+    return {frame.at<T>(origin) + offset(item), row_stride};
+  }
+
+  Placed tensor;
+  Address origin;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+};
+
+/// Where the results of a batch of products go, and what happens to them on the way. Rows are contiguous.
+struct Destination {
+  Matrices c;
+  PlacedFinish finish;
+  std::optional<Matrices> residual;
+
+  template <class T>
+  Finish<T> finish_in(const Frame& frame, std::int64_t item) const {
+    return finish.in<T>(frame, residual ? residual->offset(item) : 0);
+  }
+};
+
+/// How many times Strassen's method should halve a product: 0 where it would not win.
+int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth);
+
+/// The rows of `a` and `b` are contiguous. Each side of the product is at least 2 to the power of `levels`.
+void lower_strassen(const Matrices& a, const Matrices& b, const Destination& destination, int levels,
+                    PlanBuilder& builder);
+
+}  // namespace plait::cpu

@@ -1,0 +1,71 @@
+#include "backends/cpu/tiling.hpp"
+
+namespace plait::cpu {
+namespace {
+
+/// Both sides of a tile of floats fill the first-level cache.
+constexpr std::int64_t kTileElements = 4096;
+
+/// Whatever a tile's size, finding it and calling the kernel cost about this.
+constexpr double kCyclesPerCall = 30;
+
+double cycles_to_copy(const Tiling& tiling) {
+  return kCyclesPerCall + static_cast<double>(tiling.rows() * tiling.columns()) / 2;
+}
+
+}  // namespace
+
+void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share) {
+  const Tiling tiling(std::array{into.layout, from.layout}, kTileElements);
+  const TiledTensor target(into, tiling, 0);
+  const TiledTensor source(from, tiling, 1);
+  const CopyKernel copy = copy_kernel(size_of(from.dtype));
+  add_tiled_step(builder, {.kernel = "copy", .share = share}, tiling, cycles_to_copy(tiling),
+                 [=](const Frame& frame, const Tiling::Tile& tile) {
+                   copy(source.in<const std::byte>(frame, tile), target.in<std::byte>(frame, tile), tile.rows,
+                        tile.columns);
+                 });
+}
+
+Placed stage_operand(PlanBuilder& builder, const Placed& tensor, bool suits, const Layout& layout) {
+  if (suits) return tensor;
+  Placed staged{builder.scratch(layout.size() * size_of(tensor.dtype)), tensor.dtype, layout};
+  add_copy(builder, tensor, staged, 0);
+  return staged;
+}
+
+void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& builder) {
+  const Placed from = builder.place(instr.operand(0));
+  const Placed indices = builder.place(instr.operand(1));
+  const Placed into = builder.place(instr.result());
+  const int axis = op.axis();
+  const std::int64_t count = into.layout.shape[axis];
+
+  // Tiles span the other axes, and a task copies some of them for some of the indices.
+  const Tiling tiling(std::array{into.layout.slice(axis, 0, 1), from.layout.slice(axis, 0, 1)},
+                      kTileElements);
+  const TiledTensor target(into, tiling, 0);
+  const TiledTensor source(from, tiling, 1);
+  const CopyKernel copy = copy_kernel(size_of(from.dtype));
+  const std::int64_t copies = tiling.tiles() * count;
+  const std::int64_t tasks =
+      task_count(builder, cycles_to_copy(tiling) * static_cast<double>(copies), copies);
+  const std::int64_t index_parts = std::min(count, tasks);
+  const std::int64_t tile_parts = tasks / index_parts;
+
+  const auto run = [=](const Frame& frame, std::int64_t task) {
+    const Range picks = part_of(count, index_parts, task % index_parts);
+    const auto* index = frame.at<const std::int64_t>(indices.origin());
+    tiling.for_each(part_of(tiling.tiles(), tile_parts, task / index_parts), [&](const Tiling::Tile& tile) {
+      for (std::int64_t i = picks.begin; i < picks.end; ++i) {
+        const std::int64_t position =
+            ops::Gather::position(index[i * indices.layout.strides[0]], from.layout.shape[axis]);
+        copy(source.in<const std::byte>(frame, tile, position * from.layout.strides[axis]),
+             target.in<std::byte>(frame, tile, i * into.layout.strides[axis]), tile.rows, tile.columns);
+      }
+    });
+  };
+  builder.add({"gather", index_parts * tile_parts, run});
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/cpu/lowerings.hpp"
+
+namespace plait::cpu {
+
+/// Cuts tensors of one shape into two-dimensional tiles, in the order in which the first lies in memory.
+class Tiling {
+ public:
+  /// No tile has more than `most_elements`, which is at least 1.
+  Tiling(std::span<const Layout> layouts, std::int64_t most_elements);
+
+  std::int64_t tiles() const { return tile_count_; }
+  /// The size of a whole tile.
+  std::int64_t rows() const { return tile_rows_; }
+  std::int64_t columns() const { return tile_columns_; }
+
+  std::int64_t row_stride(std::size_t tensor) const { return axes_[1].strides[tensor]; }
+  std::int64_t column_stride(std::size_t tensor) const { return axes_[0].strides[tensor]; }
+
+  struct Tile {
+    std::int64_t rows;
+    std::int64_t columns;
+    /// Of its first element in each tensor, from that tensor's element at index zero.
+    std::array<std::int64_t, ops::Elementwise::kMaxValues> offsets;
+  };
+
+  template <class Visit>
+  void for_each(Range range, const Visit& visit) const {
+    ops::Index index;  // innermost first
+    Tile tile;
+    std::fill_n(tile.offsets.begin(), tensors_, 0);
+    const auto move = [&](std::size_t axis, std::int64_t distance) {
+      index[axis] += distance;
+      for (std::size_t i = 0; i < tensors_; ++i) tile.offsets[i] += distance * axes_[axis].strides[i];
+    };
+    for (std::int64_t axis = 0, rest = range.begin; axis < std::ssize(axes_); ++axis) {
+      const std::int64_t steps = ceil_div(axes_[axis].extent, axes_[axis].step);
+      index[axis] = 0;
+      move(axis, rest % steps * axes_[axis].step);
+      rest /= steps;
+    }
+    for (std::int64_t left = range.size(); left > 0; --left) {
+      tile.columns = std::min(tile_columns_, axes_[0].extent - index[0]);
+      tile.rows = std::min(tile_rows_, axes_[1].extent - index[1]);
+      visit(tile);
+      std::size_t axis = 0;
+      for (; axis < axes_.size() && index[axis] + axes_[axis].step >= axes_[axis].extent; ++axis) {
+        if (index[axis] != 0) move(axis, -index[axis]);
+      }
+      if (axis < axes_.size()) move(axis, axes_[axis].step);
+    }
+  }
+
+ private:
+  struct Axis {
+    std::int64_t extent;
+    Shape strides;  // for each tensor
+    std::int64_t step = 1;
+  };
+
+  std::size_t tensors_;
+  std::vector<Axis> axes_;  // columns, rows, and then outwards
+  std::int64_t tile_rows_;
+  std::int64_t tile_columns_;
+  std::int64_t tile_count_ = 1;
+};
+
+/// Adds a step whose tasks call `visit(frame, tile)` on every tile. Each takes about `cycles_per_tile`.
+template <class Visit>
+void add_tiled_step(PlanBuilder& builder, runtime::Step step, const Tiling& tiling, double cycles_per_tile,
+                    Visit visit) {
+  step.tasks = task_count(builder, cycles_per_tile * static_cast<double>(tiling.tiles()), tiling.tiles());
+  step.run = [tiling, visit, tasks = step.tasks](const Frame& frame, std::int64_t task) {
+    tiling.for_each(part_of(tiling.tiles(), tasks, task),
+                    [&](const Tiling::Tile& tile) { visit(frame, tile); });
+  };
+  builder.add(std::move(step));
+}
+
+/// One tensor of a Tiling, for kernels that take any strides.
+struct TiledTensor {
+  TiledTensor(const Placed& tensor, const Tiling& tiling, std::size_t index)
+      : origin(tensor.origin()),
+        slot(index),
+        element_bytes(static_cast<std::int64_t>(size_of(tensor.dtype))),
+        row_stride(tiling.row_stride(index)),
+        column_stride(tiling.column_stride(index)) {}
+
+  template <class Byte>
+  Strided<Byte> in(const Frame& frame, const Tiling::Tile& tile, std::int64_t shift = 0) const {
+    return {frame.at(origin) + (tile.offsets[slot] + shift) * element_bytes, row_stride, column_stride};
+  }
+
+  Address origin;
+  std::size_t slot;
+  std::int64_t element_bytes;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+};
+
+}  // namespace plait::cpu

@@ -1,0 +1,92 @@
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "support/programs.hpp"
+
+namespace plait {
+namespace {
+
+using Limits = std::numeric_limits<float>;
+
+/// Floats of every sign and exponent, and the special ones.
+std::vector<float> every_kind_of_float() {
+  std::vector<float> values = {0.0F,
+                               -0.0F,
+                               1,
+                               -1,
+                               INFINITY,
+                               -INFINITY,
+                               NAN,
+                               Limits::max(),
+                               Limits::lowest(),
+                               Limits::min(),
+                               Limits::denorm_min(),
+                               88.7F,
+                               88.8F,
+                               -87.4F,
+                               -103.9F,
+                               200,
+                               -200};
+  for (std::uint64_t bits = 1; bits < std::uint64_t{1} << 32; bits += 20011) {
+    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  }
+  return values;
+}
+
+TEST(CpuMath, FunctionsAreWithinFourUnitsInTheLastPlaceEverywhere) {
+  struct Case {
+    const char* name;
+    Tensor (*op)(Program&, const Tensor&);
+    double (*exact)(double);
+  };
+  const std::vector<float> x = every_kind_of_float();
+  for (const Case& function : {Case{"exp", exp, std::exp},
+                               {"log", log, std::log},
+                               {"tanh", tanh, std::tanh},
+                               {"erf", erf, std::erf},
+                               {"sqrt", sqrt, std::sqrt},
+                               {"sigmoid", sigmoid, [](double v) { return 1 / (1 + std::exp(-v)); }}}) {
+    test::Sample s;
+    s.output(function.op(s.program, s.input({std::ssize(x)}, x)));
+    test::for_each_instruction_set([&] {
+      const std::vector<float> y = to_vector<float>(s.run()[0]);
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        const auto exact = static_cast<float>(function.exact(x[i]));
+        const float unit = std::max(std::abs(exact) * Limits::epsilon(), Limits::denorm_min());
+        const bool close = std::isfinite(exact) ? std::abs(y[i] - exact) <= 4 * unit
+                                                : y[i] == exact || (std::isnan(y[i]) && std::isnan(exact));
+        ASSERT_TRUE(close) << function.name << "(" << x[i] << ") is " << y[i] << ", not " << exact;
+      }
+    });
+  }
+}
+
+TEST(CpuMath, TwoOperandFunctionsMatchTheReferenceOnSpecialValues) {
+  test::Sample s;
+  const Tensor a =
+      s.input({9}, {0.0F, -0.0F, 1, -2.5, INFINITY, -INFINITY, NAN, Limits::max(), Limits::denorm_min()});
+  const Tensor b = a.reshape({9, 1});
+  for (const auto op : {add, sub, mul, div, rem, pow, minimum, maximum, equal, less, less_equal})
+    s.output(op(s.program, a, b));
+  s.output(relu(s.program, matmul(s.program, b, concat({a, a}, 0).reshape({1, 18}))));
+  expect_cpu_agrees(s, 0);
+}
+
+TEST(CpuMath, LongSumsStayAccurateAndRepeatable) {
+  for (const Shape& shape : {Shape{1'000'003, 1}, Shape{300'007, 5}, Shape{20'011, 2}}) {
+    test::Sample s;
+    s.output(reduce(s.program, Reduction::sum, abs(s.program, s.random_input(shape)), {0}));
+    expect_cpu_agrees(s, 1e-6);
+  }
+}
+
+TEST(CpuMath, OnlyFastMathFlushesDenormals) {
+  test::Sample s;
+  s.output(mul(s.program, s.input({1}, {Limits::min()}), 0.5));
+  EXPECT_EQ(s.run({.math = Math::strict})[0].values<float>()[0], Limits::min() / 2);
+  EXPECT_EQ(s.run({.math = Math::fast})[0].values<float>()[0], 0);
+}
+
+}  // namespace
+}  // namespace plait

@@ -1,0 +1,134 @@
+#include "backends/cpu/matmul.hpp"
+
+#include <limits>
+
+#include "plait/experimental/compile.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/executor.hpp"
+#include "support/programs.hpp"
+
+namespace plait {
+namespace {
+
+using test::Sample;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+/// Rounding errors grow with the square root of the depth, as do the sums that they are measured against.
+double tolerance(DType dtype) {
+  return 16 * (dtype == DType::float32 ? std::numeric_limits<float>::epsilon()
+                                       : std::numeric_limits<double>::epsilon());
+}
+
+/// A constant or an input, stored by rows, by columns, or with gaps.
+Tensor any_matrices(Sample& s, Shape shape, DType dtype) {
+  const std::int64_t form = s.pick(0, 3);
+  if (form == 1) std::swap(shape.back(), shape.end()[-2]);
+  if (form == 2) shape.back() += 3;
+  const Tensor stored = s.one_in(3) ? s.random_constant(shape, dtype) : s.random_input(shape, dtype);
+  if (form == 1) return stored.transpose();
+  return form == 2 ? stored.slice(-1, 3, shape.back()) : stored;
+}
+
+Tensor any_epilogue(Sample& s, Tensor c) {
+  if (s.one_in(2)) c = add(s.program, c, s.random_input({c.dim(-1)}, c.dtype()));
+  if (s.one_in(2)) c = add(s.program, c, neg(s.program, any_matrices(s, c.shape(), c.dtype())));
+  return s.one_in(2) ? clamp(s.program, c, -1, 20) : c;
+}
+
+TEST(CpuMatMul, AgreesAtEdgeSizesInEveryForm) {
+  static constexpr std::array<std::int64_t, 14> kEdges = {1, 1, 2, 5, 6, 7, 8, 13, 16, 17, 31, 33, 64, 71};
+  for (int seed = 0; seed < 300 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Sample s(seed);
+    const DType dtype = s.one_in(3) ? DType::float64 : DType::float32;
+    const auto edge = [&] { return kEdges.at(s.pick(0, kEdges.size() - 1)); };
+    const auto [m, n, k] = std::array{edge(), edge(), edge()};
+    const auto batch = [&](std::int64_t extent) { return s.one_in(4) ? extent : 1; };
+    const Tensor a = any_matrices(s, {batch(2), batch(3), m, k}, dtype);
+    const Tensor b = any_matrices(s, {batch(2), batch(3), k, n}, dtype);
+    s.output(neg(s.program, any_epilogue(s, matmul(s.program, a, b))));
+    expect_cpu_agrees(s, tolerance(dtype), {}, std::sqrt(k));
+  }
+}
+
+TEST(CpuMatMul, AgreesAcrossCacheBlocks) {
+  for (const auto [m, n, k] :
+       {std::array<std::int64_t, 3>{500, 70, 512}, {9, 1100, 700}, {1, 9000, 50}, {9000, 1, 50}}) {
+    Sample s(m);
+    const Tensor c = matmul(s.program, s.random_input({m, k}), s.random_input({k, n}));
+    s.output(relu(s.program, add(s.program, add(s.program, c, s.random_input({n})), s.random_input({m, n}))));
+    expect_cpu_agrees(s, tolerance(DType::float32));
+  }
+}
+
+/// Lowers a product by Strassen's method at sizes far below those at which it is chosen.
+class ForcedStrassen final : public runtime::Backend {
+ public:
+  explicit ForcedStrassen(int levels) : levels_(levels) {}
+  passes::Target target(Math math) const override { return {.math = math}; }
+  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) const override {
+    const auto matrices = [&](const ir::Object& object) { return cpu::Matrices(builder.place(object)); };
+    const ops::Epilogue& epilogue = ops::op_of<ops::MatMul>(instr)->epilogue();
+    cpu::Destination to{matrices(instr.result()),
+                        {instr, epilogue, builder},
+                        matrices(instr.operand(epilogue.residual_slot()))};
+    to.finish.residual = {to.residual->origin, to.residual->row_stride};
+    cpu::lower_strassen(matrices(instr.operand(0)), matrices(instr.operand(1)), to, levels_, builder);
+  }
+
+ private:
+  int levels_;
+};
+
+Array run_on(const runtime::Backend& backend, const Sample& s, int threads) {
+  runtime::ConstantCache cache;
+  runtime::Executor executor(
+      runtime::compile(*ir::lower(s.graph, s.program), backend, {.threads = threads}, cache));
+  const ir::Type& type = executor.plan()->outputs[0].type;
+  Array result = Array::zeros(type.dtype, type.shape);
+  std::vector<std::byte*> ports;
+  for (const auto& [name, array] : s.inputs) ports.push_back(static_cast<std::byte*>(array.mutable_data()));
+  ports.push_back(static_cast<std::byte*>(result.mutable_data()));
+  executor.run(ports);
+  return result;
+}
+
+TEST(Strassen, AgreesAtAnySizeAndDepthWithBiasResidualAndClamp) {
+  for (int seed = 0; seed < 40 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Sample s(seed);
+    const int levels = 1 + seed % 2;
+    const DType dtype = s.one_in(3) ? DType::float64 : DType::float32;
+    const auto [batch, m, n, k] =
+        std::array{s.pick(1, 2), s.pick(4, 150), s.pick(4, 150), s.pick(4, seed < 4 ? 1500 : 90)};
+    const Tensor a = s.random_input({batch, m, k}, dtype);
+    Tensor c = matmul(s.program, a, s.random_input({batch, k, n}, dtype));
+    c = add(s.program, c, s.random_input({n}, dtype));
+    s.output(clamp(s.program, add(s.program, c, s.random_input({batch, m, n}, dtype)), -1, 50));
+
+    const Array expected = s.run({.device = "reference"})[0];
+    test::for_each_instruction_set([&] {
+      const Array actual = run_on(ForcedStrassen(levels), s, 1);
+      EXPECT_TRUE(test::is_close(actual, expected, tolerance(dtype) * std::pow(3, levels)));
+      EXPECT_TRUE(test::has_same_bits(run_on(ForcedStrassen(levels), s, 3), actual));
+    });
+  }
+}
+
+TEST(Strassen, IsChosenOnlyForLargeProductsUnderFastMath) {
+  const auto plan = [](std::int64_t m, std::int64_t n, Math math) {
+    Graph graph;
+    Program program;
+    graph.output("c", matmul(program, graph.input("a", DType::float32, {m, n}),
+                             graph.input("b", DType::float32, {n, n})));
+    return Engine(graph, program, {.math = math}).describe();
+  };
+  EXPECT_THAT(plan(4097, 4097, Math::fast), HasSubstr("strassen"));
+  EXPECT_THAT(plan(4097, 4097, Math::strict), Not(HasSubstr("strassen")));
+  EXPECT_THAT(plan(256, 256, Math::fast), Not(HasSubstr("strassen")));
+  EXPECT_THAT(plan(64, 4096, Math::fast), Not(HasSubstr("strassen")));
+}
+
+}  // namespace
+}  // namespace plait

@@ -1,0 +1,134 @@
+// What each pass makes of a small program. That results do not change is checked here and on random programs.
+#include <sstream>
+
+#include "support/programs.hpp"
+
+namespace plait {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class Passes : public ::testing::Test, protected test::Sample {
+ protected:
+  void TearDown() override { expect_cpu_agrees(*this, 1e-5, options_); }
+
+  /// The op of each instruction after `pass`, with its attributes.
+  std::vector<std::string> ops_after(const std::string& pass) const {
+    std::vector<std::string> names;
+    std::istringstream lines(ir_after(pass, options_));
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.starts_with("  ")) continue;
+      const std::size_t start = line.find(" = ") + 3;
+      names.push_back(line.substr(start, line.find("(%") - start));
+    }
+    return names;
+  }
+
+  Tensor map(std::int64_t channels = 4) { return random_input({1, channels, 5, 5}); }
+  Tensor pointwise(const Tensor& x) { return conv(program, x, random_constant({4, x.dim(1), 1, 1})); }
+  Tensor batch_norm(const Tensor& x) {
+    const auto per_channel = [&] { return random_constant({x.dim(1), 1, 1}); };
+    const Tensor normal = div(program, sub(program, x, per_channel()), exp(program, per_channel()));
+    return add(program, mul(program, normal, per_channel()), per_channel());
+  }
+
+  Options options_;
+};
+
+TEST_F(Passes, DeadCodeGoes) {
+  const Tensor x = map();
+  exp(program, neg(program, x));
+  output(abs(program, x));
+  EXPECT_THAT(ops_after("remove-dead-code"), ElementsAre("abs", "copy"));
+}
+
+TEST_F(Passes, ConstantsFold) {
+  const Tensor constant = exp(program, random_constant({5, 5}).transpose().reshape({25})).reshape({5, 5});
+  output(add(program, map(), matmul(program, constant, constant)));
+  EXPECT_THAT(ops_after("fold-constants"), ElementsAre("add", "copy"));
+}
+
+TEST_F(Passes, BatchNormFoldsIntoAConvolution) {
+  output(batch_norm(pointwise(map())));
+  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("conv<kernel=1x1 scale>", "add", "copy"));
+  EXPECT_THAT(ops_after("fuse-epilogues"), ElementsAre("conv<kernel=1x1 scale bias>", "copy"));
+}
+
+TEST_F(Passes, BatchNormAloneIsRegroupedOnlyUnderFastMath) {
+  output(batch_norm(neg(program, map())));
+  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("neg", "sub", "div", "mul", "add", "copy"));
+  options_.math = Math::fast;
+  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("neg", "mul", "add", "copy"));
+}
+
+TEST_F(Passes, ADivisionByZeroIsNotFolded) {
+  output(div(program, pointwise(map()), constant({4, 1, 1}, {1, 0, 2, 3})));
+  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("conv<kernel=1x1>", "div", "copy"));
+}
+
+TEST_F(Passes, BiasResidualAndClampFuseIntoAProduct) {
+  const Tensor product = matmul(program, random_input({3, 7}), random_constant({7, 9}));
+  const Tensor residual = tanh(program, random_input({3, 9}));
+  output(clamp(program, add(program, residual, add(program, product, random_input({9}))), 0, 0.5));
+  EXPECT_THAT(ops_after("fuse-epilogues"),
+              ElementsAre("tanh", "matmul<bias residual clamp=[0,0.5]>", "copy"));
+}
+
+TEST_F(Passes, NothingFusesPastAClampOrIntoASharedResult) {
+  output(add(program, relu(program, pointwise(map())), 1));
+  const Tensor shared = pointwise(map());
+  output(mul(program, relu(program, shared), shared));
+  EXPECT_THAT(ops_after("fuse-epilogues"), ElementsAre("conv<kernel=1x1 clamp=[0,inf]>", "add",
+                                                       "conv<kernel=1x1>", "maximum", "mul", "copy", "copy"));
+}
+
+TEST_F(Passes, ElementwiseTreesFuseThroughViewsAndDiamonds) {
+  const Tensor x = neg(program, map()).transpose();
+  output(mul(program, x, sigmoid(program, x)));
+  EXPECT_THAT(ops_after("fuse-elementwise"),
+              ElementsAre("elementwise<$1=neg($0) $2=sigmoid($1) $3=mul($1,$2)>", "copy"));
+}
+
+TEST_F(Passes, ABroadcastValueIsComputedOnce) {
+  output(add(program, map(), exp(program, random_input({5}))));
+  EXPECT_THAT(ops_after("fuse-elementwise"), ElementsAre("exp", "add", "copy"));
+}
+
+TEST_F(Passes, ANetworkIsTransposedOnlyAtItsEnds) {
+  output(max_pool(program, sigmoid(program, pointwise(map())), {2, 2}));
+  EXPECT_THAT(ir_after("choose-layouts"), HasSubstr("{nhwc} = sigmoid"));
+  EXPECT_THAT(compile().describe(), HasSubstr("steps: 5;"));
+}
+
+TEST_F(Passes, AReshapeThatTheLayoutMakesFreeIsNotCopied) {
+  output(pointwise(map()).permute({0, 2, 3, 1}).reshape({50, 2}));
+  EXPECT_THAT(ops_after("choose-layouts"), ElementsAre("conv<kernel=1x1>", "copy", "copy"));
+  EXPECT_THAT(ops_after("remove-copies"), ElementsAre("conv<kernel=1x1>"));
+}
+
+TEST_F(Passes, NestedConcatsAreWrittenInPlace) {
+  Tensor features = pointwise(map());
+  for (int i = 0; i < 2; ++i) features = concat({features, pointwise(features)}, 1);
+  output(pointwise(features));
+  EXPECT_THAT(ir_after("remove-copies"), HasSubstr("concat"));
+  EXPECT_THAT(ops_after("alias-concats"), Not(Contains(HasSubstr("concat"))));
+  EXPECT_EQ(ops_after("alias-concats").size(), 5);
+}
+
+TEST_F(Passes, AChainNeedsRoomForOnlyTwoOfItsValues) {
+  Tensor x = random_input({16, 16});
+  for (int i = 0; i < 9; ++i) x = softmax(program, x);
+  output(x);
+  EXPECT_THAT(compile().describe(), HasSubstr("(2.0 KiB of tensors"));
+}
+
+TEST_F(Passes, ElementwiseWorkIsDoneInPlace) {
+  output(softmax(program, exp(program, softmax(program, random_input({16, 16})))));
+  EXPECT_THAT(compile().describe(), HasSubstr("(1.0 KiB of tensors"));
+}
+
+}  // namespace
+}  // namespace plait

@@ -1,0 +1,149 @@
+#include "support/programs.hpp"
+
+#include <hwy/targets.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstring>
+#include <set>
+
+#include "backends/cpu/backend.hpp"
+#include "base/shape.hpp"
+
+namespace plait::test {
+namespace {
+
+/// An array that starts or ends at a forbidden page, filled with a pattern that no test expects.
+Array guarded(DType dtype, const Shape& shape, bool at_end) {
+  const std::int64_t page = sysconf(_SC_PAGESIZE);
+  const std::int64_t bytes = element_count(shape) * static_cast<std::int64_t>(size_of(dtype));
+  const std::int64_t usable = round_up(bytes, page);
+  void* pages = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::byte* first = static_cast<std::byte*>(pages) + page;
+  mprotect(first, usable, PROT_READ | PROT_WRITE);
+  std::memset(first, 0x7b, usable);
+  const std::shared_ptr<void> owner(pages, [=](void* start) { munmap(start, usable + 2 * page); });
+  return Array::borrow(dtype, shape, first + (at_end ? usable - bytes : 0), owner);
+}
+
+}  // namespace
+
+Tensor Sample::input(const Array& value) {
+  const std::string name = std::to_string(inputs.size());
+  inputs[name] = value;
+  return graph.input(name, value.dtype(), value.shape());
+}
+
+Array Sample::random(const Shape& shape, DType dtype, double scale) {
+  std::vector<double> values(element_count(shape));
+  for (double& value : values) value = scale * (static_cast<double>(random_() >> 11) * 0x1p-52 - 1);
+  return to_array(dtype, shape, values);
+}
+
+std::int64_t Sample::pick(std::int64_t low, std::int64_t high) {
+  return low + static_cast<std::int64_t>(random_() % (high - low + 1));
+}
+
+Engine Sample::compile(Options options) const {
+  if (!options.after_pass) options.after_pass = [](const PassReport&) {};
+  return {graph, program, options};
+}
+
+std::vector<Array> Sample::run(const Options& options) const {
+  const bool at_end = options.threads != 2;
+  Engine engine = compile(options);
+  for (const auto& [name, value] : inputs) {
+    const Array copy = guarded(value.dtype(), value.shape(), at_end);
+    std::memcpy(copy.mutable_data(), value.data(), value.size_bytes());
+    engine.bind_input(name, copy);
+  }
+  std::vector<Array> outputs;
+  for (const auto& [name, dtype, shape] : engine.outputs()) {
+    engine.bind_output(name, outputs.emplace_back(guarded(dtype, shape, at_end)));
+  }
+  engine.run();
+  return outputs;
+}
+
+std::string Sample::ir_after(const std::string& pass, Options options) const {
+  std::string text;
+  options.after_pass = [&](const PassReport& report) {
+    if (report.name == pass) text = report.ir.substr(report.ir.find("block {"));
+  };
+  compile(options);
+  return text;
+}
+
+std::vector<double> values_of(const Sample& sample, const Tensor& tensor) {
+  Graph graph = sample.graph;
+  static int count = 0;
+  graph.output("value " + std::to_string(count++), tensor);
+  const Array expected = sample.run({.device = "reference"}).back();
+  EXPECT_TRUE(is_close(sample.run().back(), expected, 1e-6));
+  return to_vector<double>(expected);
+}
+
+::testing::AssertionResult is_close(const Array& actual, const Array& expected, double tolerance,
+                                    double floor) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return ::testing::AssertionFailure() << "the types or shapes differ";
+  }
+  const std::vector<double> got = to_vector<double>(actual);
+  const std::vector<double> wanted = to_vector<double>(expected);
+  double scale = floor;
+  for (const double value : wanted) scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    const bool both_nan = std::isnan(got[i]) && std::isnan(wanted[i]);
+    if (got[i] != wanted[i] && !both_nan && !(std::abs(got[i] - wanted[i]) <= tolerance * scale)) {
+      return ::testing::AssertionFailure()
+             << "element " << i << " of " << got.size() << " is " << got[i] << ", not " << wanted[i];
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+::testing::AssertionResult has_same_bits(const Array& actual, const Array& expected) {
+  if (actual.size_bytes() == expected.size_bytes() &&
+      std::memcmp(actual.data(), expected.data(), actual.size_bytes()) == 0) {
+    return ::testing::AssertionSuccess();
+  }
+  return ::testing::AssertionFailure() << "the bits differ";
+}
+
+void expect_cpu_agrees(const Sample& sample, double tolerance, Options options, double floor) {
+  const std::vector<Array> expected = sample.run({.device = "reference"});
+  for_each_instruction_set([&] {
+    options.threads = 1;
+    const std::vector<Array> alone = sample.run(options);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_TRUE(is_close(alone[i], expected[i], tolerance, floor))
+          << "output " << i << " of\n"
+          << sample.ir_after("plan-memory", options) << sample.compile(options).describe();
+    }
+    for (const int threads : {2, 5}) {
+      options.threads = threads;
+      const std::vector<Array> shared = sample.run(options);
+      for (std::size_t i = 0; i < alone.size(); ++i) {
+        ASSERT_TRUE(has_same_bits(shared[i], alone[i])) << "output " << i << " of\n"
+                                                        << sample.compile(options).describe();
+      }
+    }
+  });
+}
+
+void for_each_instruction_set(const std::function<void()>& check) {
+  static const std::int64_t supported = hwy::SupportedTargets() | HWY_SCALAR | HWY_EMU128;
+  std::set<std::string> seen;
+  // Lower bits are better targets. Without each in turn, dispatch falls to the next that was built.
+  for (std::int64_t left = supported; left != 0; left &= left - 1) {
+    hwy::SetSupportedTargetsForTest(left);
+    if (const std::string name = cpu::instruction_set(); name != "Unknown" && seen.insert(name).second) {
+      SCOPED_TRACE(name);
+      check();
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+}  // namespace plait::test
