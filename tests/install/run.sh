@@ -12,9 +12,10 @@ cmake -S tests/install -B "$scratch/consumer" -G Ninja -DCMAKE_PREFIX_PATH="$scr
 cmake --build "$scratch/consumer"
 "$scratch/consumer/consumer" $digits/digits.onnx
 "$scratch/prefix/bin/plait" run $digits/digits.onnx -i $digits/seven.png --top 1 --labels $digits/labels.txt |
-  grep -E '\bseven\b([^.]|$)'
+  grep 'seven$'
 
-# With the same flags as build/release, in a folder as deep, ccache already holds the library's objects.
+# With the compiler and flags of build/release, in a folder as deep, ccache already holds the library.
+export CXX=${CXX:-c++}
 rm -rf build/wheel
 python -m venv "$scratch/venv"
 "$scratch/venv/bin/pip" install --quiet . \
