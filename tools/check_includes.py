@@ -42,10 +42,18 @@ NEVER_A_BACKEND = [*LIBRARIES, "src/cluster"]
 # A public header belongs to the room that implements it. Rooms outside src may include any of them.
 PUBLIC = Path("include/plait")
 PUBLIC_HEADERS = {
-    "src/base": ["array.hpp", "dtype.hpp", "error.hpp", "export.hpp", "options.hpp"],
+    "src/base": ["array.hpp", "dtype.hpp", "error.hpp", "export.hpp", "options.hpp", "tiles.hpp"],
+    "src/codelets": ["codelets.hpp", "vertex.hpp"],
     "src/ir": ["experimental/ir.hpp", "experimental/layout.hpp"],
     "src/devices": ["devices.hpp"],
-    "src/graph": ["engine.hpp", "graph.hpp", "ops.hpp", "plait.hpp", "experimental/compile.hpp"],
+    "src/graph": [
+        "engine.hpp",
+        "graph.hpp",
+        "ops.hpp",
+        "plait.hpp",
+        "program.hpp",
+        "experimental/compile.hpp",
+    ],
     "src/nn": ["nn.hpp"],
 }
 

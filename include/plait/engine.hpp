@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,6 +12,7 @@
 #include "plait/export.hpp"
 #include "plait/graph.hpp"
 #include "plait/options.hpp"
+#include "plait/tiles.hpp"
 
 namespace plait {
 
@@ -19,25 +23,29 @@ struct TensorInfo {
   Shape shape;
 };
 
-/// One step of a profiled run.
+/// One step of a profiled run. Time and work are totals over the times that it ran.
 struct StepProfile {
   std::string kernel;  ///< A diagnostic, such as "winograd 4x4".
   std::string label;   ///< The model's name for the work, if it has one.
-  double start = 0;    ///< Seconds since the run began.
+  double start = 0;    ///< Seconds from the start of the run to the first time.
   double seconds = 0;
   double flops = 0;  ///< As the classical algorithm would count them.
   double bytes = 0;  ///< Of operands and results.
+  std::int64_t runs = 1;
 };
 
-/// A compiled program with the memory to run it. One caller at a time: others take a `clone`.
+/// Compiled programs with the memory to run them. One caller at a time: others take a `clone`.
 class PLAIT_API Engine {
  public:
   Engine(const Graph& graph, const Program& program, const Options& options = {});
+  /// The programs share the Graph's variables, and are run by their positions.
+  Engine(const Graph& graph, const std::vector<Program>& programs, const Options& options = {});
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;
   ~Engine();
 
-  /// An Engine that shares this one's plan and weights, with its own memory and nothing bound.
+  /// An Engine that shares this one's plan and weights, with its own variables as they were at first, and
+  /// nothing bound or connected.
   Engine clone() const;
 
   /// In the order in which the Graph declared them.
@@ -49,14 +57,32 @@ class PLAIT_API Engine {
   void bind_input(const std::string& name, const Array& array);
   void bind_output(const std::string& name, const Array& array);
 
-  /// Runs the program on the bound arrays. Allocates nothing.
-  void run();
+  /// Makes `buffer` the other end of a stream. It holds the elements of one or more transfers; each transfer
+  /// takes the next part, from run to run, and the first follows the last.
+  void connect(const std::string& stream, const Array& buffer);
+  /// Calls `callback` at each transfer, on the thread that runs, with an array to fill or to read during the
+  /// call.
+  void connect(const std::string& stream, std::function<void(const Array&)> callback);
+  /// Where `print` writes. It must outlive the runs.
+  void print_to(std::ostream& out);
+
+  /// The tensors named by `Graph::host_read` and `Graph::host_write`. `values` may have any shape of the
+  /// right size.
+  Array read(const std::string& name);
+  void write(const std::string& name, const Array& values);
+
+  /// Runs a program on the bound arrays. Allocates nothing, unless it prints. After an error the variables
+  /// hold whatever had been written so far, and the Engine can run again.
+  void run(std::size_t program = 0);
 
   /// Runs the program on `inputs` and returns new arrays. Bindings are neither used nor changed.
-  NamedArrays evaluate(const NamedArrays& inputs);
+  NamedArrays evaluate(const NamedArrays& inputs, std::size_t program = 0);
 
   /// Like `run`, but times each step.
-  std::vector<StepProfile> profile();
+  std::vector<StepProfile> profile(std::size_t program = 0);
+
+  /// The cycles and memory on the Graph's tile machine. Only the `model` device has them.
+  TileProfile tile_profile() const;
 
   /// The steps and the memory that they use, as text. A diagnostic: the form may change.
   std::string describe() const;

@@ -1,13 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "plait/array.hpp"
+#include "plait/codelets.hpp"
 #include "plait/export.hpp"
+#include "plait/tiles.hpp"
 
 namespace plait {
 
@@ -16,6 +21,7 @@ struct Access;
 struct State;
 struct Statements;
 struct View;
+class Vertices;
 }  // namespace graph
 
 /// Axis numbers. Wherever Plait takes an axis, a negative one counts from the last.
@@ -33,6 +39,10 @@ class PLAIT_API Tensor {
   std::int64_t dim(int axis) const;
   std::int64_t size() const;
 
+  /// One position of the first axis, which is dropped. A negative index counts from the end.
+  Tensor operator[](std::int64_t index) const;
+  /// The elements in row-major order, as a vector.
+  Tensor flatten() const;
   /// The elements in row-major order under another shape. One extent may be -1, and is worked out.
   Tensor reshape(Shape shape) const;
   /// Axis i of the result is axis `order[i]` of this tensor.
@@ -57,11 +67,64 @@ using NamedTensors = std::map<std::string, Tensor>;
 /// Joins tensors along `axis`, as a view.
 PLAIT_API Tensor concat(const std::vector<Tensor>& parts, int axis);
 
+/// One vertex of a ComputeSet.
+class PLAIT_API VertexRef {
+ public:
+  /// Binds a field to a tensor. A scalar takes one element, and a Vector a tensor of rank 1. A vector of
+  /// scalars or of vectors gets an entry for each position of the tensor's first axis, or for each tensor of
+  /// a list.
+  void connect(const std::string& field, const Tensor& tensor) const;
+  void connect(const std::string& field, const std::vector<Tensor>& tensors) const;
+
+  /// The initial value of a plain field, or the initial elements of a plain Vector, converted to its type.
+  void set(const std::string& field, const Array& value) const;
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  void set(const std::string& field, T value) const {
+    set(field, Array::borrow(dtype_of<T>(), {}, &std::as_const(value)));
+  }
+
+  void set_tile(int tile) const;
+  /// For the `model` device: the cycles that one worker spends on it.
+  void set_cycles(std::int64_t cycles) const;
+
+ private:
+  friend class ComputeSet;
+  VertexRef() = default;
+  std::shared_ptr<graph::State> graph_;
+  graph::Vertices* set_ = nullptr;
+  std::size_t index_ = 0;
+};
+
+/// Vertices that run in parallel. None may write an element that another reads or writes.
+class PLAIT_API ComputeSet {
+ public:
+  /// An empty handle, good only for assigning to.
+  ComputeSet() = default;
+
+  /// Adds a vertex of a class from the Graph's codelets, such as "Dot" or "Scale<float>".
+  VertexRef add(const std::string& vertex_class,
+                const std::vector<std::pair<std::string, Tensor>>& connections = {}) const;
+
+ private:
+  friend struct graph::Access;
+  friend class Graph;
+  std::shared_ptr<graph::State> graph_;
+  graph::Vertices* set_ = nullptr;
+};
+
 /// The tensors of a computation. Copies of a Graph refer to the same graph; build it from one thread.
 class PLAIT_API Graph {
  public:
   Graph();
+  /// Tile numbers refer to `machine`, which the `model` device then models.
+  explicit Graph(const TileMachine& machine);
 
+  const TileMachine& machine() const;
+
+  /// Zero at first, and kept from run to run. So is the result of an op. The name is for messages and
+  /// reports.
+  Tensor variable(DType dtype, const Shape& shape, const std::string& name = {});
   /// A tensor whose elements the caller binds to an Engine under `name`.
   Tensor input(const std::string& name, DType dtype, const Shape& shape);
   /// The elements are not copied until an Engine is compiled: leave them unchanged until then.
@@ -69,13 +132,30 @@ class PLAIT_API Graph {
   /// Hands `value` to the caller under `name` at the end of each run.
   void output(const std::string& name, const Tensor& value);
 
+  /// Lets `Engine::read` or `Engine::write` reach `tensor` under `name`, between runs.
+  void host_read(const std::string& name, const Tensor& tensor);
+  void host_write(const std::string& name, const Tensor& tensor);
+
+  /// Compiles the vertex classes in a C++ file, or loads those that `compile_codelets` has compiled.
+  void add_codelets(const std::filesystem::path& file, const CodeletOptions& options = {});
+  void add_codelet_source(const std::string& source, const CodeletOptions& options = {});
+  ComputeSet compute_set(const std::string& name = {});
+
+  /// Places the elements of any view on a tile. A later call overrides an earlier one.
+  void set_tile(const Tensor& tensor, int tile);
+  /// Spreads the elements evenly over the first tiles, in order, in whole multiples of `grain` and with at
+  /// least `least_per_tile` on each tile but the last.
+  void map_linearly(const Tensor& tensor, std::int64_t least_per_tile = 1, std::int64_t grain = 1);
+  /// Elements that have no tile are left out.
+  TileMapping tile_mapping(const Tensor& tensor) const;
+
  private:
   friend struct graph::Access;
   std::shared_ptr<graph::State> state_;
 };
 
-/// Work to do, in order, on the tensors of one Graph. The functions in <plait/ops.hpp> append to it.
-/// A copy of a Program is independent of the original.
+/// Work to do, in order, on the tensors of one Graph. The functions in <plait/ops.hpp> and
+/// <plait/program.hpp> append to it. A copy of a Program is independent of the original.
 class PLAIT_API Program {
  public:
   Program() = default;
