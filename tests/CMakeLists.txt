@@ -6,6 +6,7 @@ target_link_libraries(plait_tests PRIVATE plait_objects GTest::gmock_main hwy::h
 # Optimising GoogleTest's macros triples the build time and gains nothing.
 target_compile_options(plait_tests PRIVATE -O0)
 add_subdirectory(formats)
+add_subdirectory(nn)
 
 include(GoogleTest)
 gtest_discover_tests(plait_tests DISCOVERY_MODE PRE_TEST)

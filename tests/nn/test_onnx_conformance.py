@@ -1,0 +1,43 @@
+"""The onnx package's own tests: each gives its stored answer or is refused, and none is wrong."""
+
+from pathlib import Path
+
+import onnx
+import pytest
+from onnx import numpy_helper
+from onnx_models import DEVICES, assert_match
+
+import plait
+
+DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+
+# For onnx 1.21.0. Raise them as operators are added.
+LEAST_PASSING = {"node": 948, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
+
+
+def read(folder, kind):
+    count = len(list(folder.glob(f"{kind}_*.pb")))
+    return [numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{i}.pb")) for i in range(count)]
+
+
+def check(case, device):
+    model = plait.load(case / "model.onnx", device=device)
+    for data in case.glob("test_data_set_*"):
+        inputs = {port.name: value for port, value in zip(model.inputs, read(data, "input"), strict=True)}
+        assert_match(model.run(inputs), read(data, "output"), rtol=1e-3, atol=1e-7)  # the suite's own
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("suite", LEAST_PASSING)
+def test_every_case_is_right_or_refused(suite, device):
+    passed, wrong = 0, {}
+    for case in sorted((DATA / suite).iterdir()):
+        try:
+            check(case, device)
+            passed += 1
+        except plait.InputError:
+            pass
+        except AssertionError as error:
+            wrong[case.name] = str(error)
+    assert not wrong
+    assert passed >= LEAST_PASSING[suite]
