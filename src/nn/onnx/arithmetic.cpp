@@ -18,7 +18,7 @@ Lowering unary(Tensor (*function)(Program&, const Tensor&)) {
 
 /// Before opset 7, an attribute could line it up with inner axes of the first operand.
 Tensor second_operand(Node& node) {
-  const Tensor b = node.input(1);
+  const Tensor& b = node.input(1);
   if (node.opset() >= 7) return b;
   const bool broadcasts = node.flag("broadcast");
   const auto axis = node.find<std::int64_t>("axis");
@@ -78,7 +78,7 @@ Tensor logical_xor(Program& program, const Tensor& a, const Tensor& b) {
 
 Tensor mod(Node& node, Program& program) {
   const Tensor divisor = node.input(1);
-  const Tensor remainder = rem(program, node.input(0), divisor);
+  Tensor remainder = rem(program, node.input(0), divisor);
   if (node.flag("fmod")) return remainder;
   if (is_float(divisor.dtype())) fail("floating-point operands need fmod = 1");
   // The result takes the divisor's sign.

@@ -16,6 +16,32 @@ auto naming(const std::filesystem::path& file, const Work& work) {
   return with_context([&] { return file.string(); }, work);
 }
 
+void check_operators(const Schedule& schedule) {
+  std::map<std::string, const formats::onnx::Node*> first_uses;
+  for (const Schedule::Step& step : schedule.steps) {
+    const formats::onnx::Node& node = *step.node;
+    if (node.domain.empty() && find_operator(node.op_type) != nullptr) continue;
+    first_uses.emplace(node.domain.empty() ? node.op_type : node.domain + "." + node.op_type, &node);
+  }
+  if (first_uses.empty()) return;
+  std::vector<std::string> entries;
+  entries.reserve(first_uses.size());
+  for (const auto& [name, node] : first_uses)
+    entries.push_back(fmt::format("{} (node {:?})", name, label_of(*node)));
+  fail("unsupported operator{}: {}; docs/operators.md lists the supported ones",
+       entries.size() > 1 ? "s" : "", fmt::join(entries, ", "));
+}
+
+int standard_opset(const formats::onnx::Model& model) {
+  const auto found = model.opsets.find("");
+  if (found == model.opsets.end()) fail("the model declares no opset for the standard operators");
+  if (found->second < kFirstOpset || found->second > kLastOpset) {
+    fail("opset {} is not supported; convert the model to one from {} to {}", found->second, kFirstOpset,
+         kLastOpset);
+  }
+  return static_cast<int>(found->second);
+}
+
 Port to_port(std::string_view kind, const formats::onnx::ValueInfo& info) {
   if (!info.unsupported_type.empty()) {
     fail("the {} {:?} is {}, which is not supported", kind, info.name, info.unsupported_type);
@@ -46,8 +72,8 @@ Network::Network(const std::filesystem::path& file)
     : model_(formats::onnx::read_model(file)),
       schedule_(naming(file, [&] { return Schedule(model_.graph); })) {
   naming(file, [&] {
-    check_operators();
-    opset();
+    check_operators(schedule_);
+    opset_ = standard_opset(model_);
     for (const auto& [info, slot] : schedule_.inputs) {
       inputs_.push_back(to_port("input", *info));
       if (!info->dtype) fail("the input {:?} has no declared type", info->name);
@@ -55,32 +81,6 @@ Network::Network(const std::filesystem::path& file)
     for (const auto& [info, slot] : schedule_.outputs) outputs_.push_back(to_port("output", *info));
     if (outputs_.empty()) fail("the graph has no outputs");
   });
-}
-
-void Network::check_operators() const {
-  std::map<std::string, const formats::onnx::Node*> first_uses;
-  for (const Schedule::Step& step : schedule_.steps) {
-    const formats::onnx::Node& node = *step.node;
-    if (node.domain.empty() && find_operator(node.op_type) != nullptr) continue;
-    first_uses.emplace(node.domain.empty() ? node.op_type : node.domain + "." + node.op_type, &node);
-  }
-  if (first_uses.empty()) return;
-  std::vector<std::string> entries;
-  entries.reserve(first_uses.size());
-  for (const auto& [name, node] : first_uses)
-    entries.push_back(fmt::format("{} (node {:?})", name, label_of(*node)));
-  fail("unsupported operator{}: {}; docs/operators.md lists the supported ones",
-       entries.size() > 1 ? "s" : "", fmt::join(entries, ", "));
-}
-
-int Network::opset() const {
-  const auto found = model_.opsets.find("");
-  if (found == model_.opsets.end()) fail("the model declares no opset for the standard operators");
-  if (found->second < kFirstOpset || found->second > kLastOpset) {
-    fail("opset {} is not supported; convert the model to one from {} to {}", found->second, kFirstOpset,
-         kLastOpset);
-  }
-  return static_cast<int>(found->second);
 }
 
 NamedTensors Network::lower(Graph& graph, Program& program, const NamedTensors& inputs) const {
@@ -109,7 +109,7 @@ void Network::lower(const Schedule::Step& step, Graph& graph, Program& program,
   std::vector<const Value*> inputs;
   inputs.reserve(step.inputs.size());
   for (const std::optional<Slot>& slot : step.inputs) inputs.push_back(slot ? &values[*slot] : nullptr);
-  Node node(*step.node, opset(), graph, std::move(inputs));
+  Node node(*step.node, opset_, graph, std::move(inputs));
 
   const Label label(graph, label_of(*step.node));
   const Results results = find_operator(step.node->op_type)->lower(node, program);

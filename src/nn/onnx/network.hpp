@@ -25,12 +25,11 @@ class Network {
   NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const;
 
  private:
-  void check_operators() const;
-  int opset() const;
   void lower(const Schedule::Step& step, Graph& graph, Program& program, std::vector<Value>& values) const;
 
   formats::onnx::Model model_;
   Schedule schedule_;
+  int opset_ = 0;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
 };

@@ -14,6 +14,7 @@ namespace plait::nn::onnx {
 
 /// What a name in the graph stands for.
 struct Value {
+  /// Margins round each axis of `inner`.
   struct Padding {
     Tensor inner;
     Shape before;

@@ -65,7 +65,7 @@ Tensor spread(const Tensor& per_group, std::int64_t channels) {
 /// The mean over the group of each channel, as [batch, channels, 1...]. Pixels are averaged first, so that
 /// the map is never viewed with its channel and spatial axes merged.
 Tensor group_mean(Program& program, const Tensor& x, std::int64_t groups) {
-  const Tensor means = reduce(program, Reduction::mean, x, axis_range(2, x.rank()), true);
+  Tensor means = reduce(program, Reduction::mean, x, axis_range(2, x.rank()), true);
   if (groups == x.dim(1)) return means;
   const Tensor grouped = means.reshape({x.dim(0), groups, x.dim(1) / groups});
   return spread(reduce(program, Reduction::mean, grouped, {2}), x.dim(1)).reshape(means.shape());

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "base/element.hpp"
@@ -18,7 +19,7 @@ Lowering reduction(const Formula& formula, int moved = 18) {
     Axes axes = to_axes(node.find_list("axes", moved, 1).value_or(Shape()), x.rank());
     if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = axis_range(0, x.rank());
     const Tensor wide = x.dtype() == DType::float16 ? widen(program, x) : x;
-    const Tensor y = cast(program, formula(program, wide, axes), x.dtype());
+    Tensor y = cast(program, formula(program, wide, axes), x.dtype());
     if (node.flag("keepdims", true)) return y;
     Shape kept;
     for (int axis = 0; axis < x.rank(); ++axis) {

@@ -46,6 +46,8 @@ struct Change {
   double crop_start = 0;
   double crop_end = 1;
 
+  bool is_identity() const { return to == from && scale.value() == 1 && crop_start == 0 && crop_end == 1; }
+
   /// Where element `i` of the output lies in the input.
   double position(Coordinates coordinates, double i) const {
     switch (coordinates) {
@@ -92,34 +94,38 @@ std::vector<double> positions_of(const Change& change, Coordinates coordinates) 
   return positions;
 }
 
-Tensor resize(Node& node, Program& program, const Method& method, const std::vector<Change>& changes) {
-  Tensor x = method.filter ? widen(program, node.input(0)) : node.input(0);
-  std::vector<std::pair<int, std::vector<bool>>> masks;
-  // Inner axes first: their gathers move the smallest pieces, and most resizing enlarges.
-  for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
-    const auto& [axis, from, to, scale, crop_start, crop_end] = *change;
-    if (to == from && scale.value() == 1 && crop_start == 0 && crop_end == 1) continue;
-    std::vector<double> positions = positions_of(*change, method.coordinates);
-    std::vector<bool> inside;
-    for (double& position : positions) {
-      inside.push_back(position >= 0 && position <= from - 1);
-      if (!method.filter)
-        position = std::min(std::max(round_by(method.rounding, position, scale), 0.0), from - 1);
-    }
-    if (method.coordinates == Coordinates::crop) masks.emplace_back(axis, inside);
+Tensor sample(Graph& graph, Program& program, const Tensor& x, const Method& method, const Change& change) {
+  const std::vector<double> positions = positions_of(change, method.coordinates);
+  if (method.filter) {
+    const double width = method.antialias && change.to > 0 ? std::max(1 / change.scale.value(), 1.0) : 1;
+    return interpolate(graph, program, x, change.axis, positions, method.filter->stretched(width));
+  }
+  return pick(graph, program, x, change.axis, std::ssize(positions), [&](std::int64_t i) {
+    const double nearest = round_by(method.rounding, positions[i], change.scale);
+    return static_cast<std::int64_t>(std::clamp(nearest, 0.0, change.from - 1));
+  });
+}
 
-    if (method.filter) {
-      const double width = method.antialias && to > 0 ? std::max(1 / scale.value(), 1.0) : 1;
-      x = interpolate(node.graph(), program, x, axis, positions, method.filter->stretched(width));
-    } else {
-      x = pick(node.graph(), program, x, axis, std::ssize(positions),
-               [&](std::int64_t i) { return static_cast<std::int64_t>(positions[i]); });
-    }
+/// Replaces what a crop has sampled from beyond the input.
+Tensor fill_outside(Graph& graph, Program& program, const Tensor& y, float fill, const Change& change) {
+  std::vector<bool> inside;
+  for (const double position : positions_of(change, Coordinates::crop)) {
+    inside.push_back(position >= 0 && position <= change.from - 1);
   }
-  for (const auto& [axis, inside] : masks) {
-    x = where(program, along(x, axis, node.constant(Array::from({x.dim(axis)}, inside))), x, method.outside);
+  const Tensor mask = graph.constant(Array::from({std::ssize(inside)}, inside));
+  return where(program, along(y, change.axis, mask), y, fill);
+}
+
+Tensor resize(Node& node, Program& program, const Method& method, std::vector<Change> changes) {
+  std::erase_if(changes, std::mem_fn(&Change::is_identity));
+  // Inner axes first: their gathers move the smallest pieces, and most resizing enlarges.
+  std::ranges::sort(changes, std::greater(), &Change::axis);
+  Tensor y = method.filter ? widen(program, node.input(0)) : node.input(0);
+  for (const Change& change : changes) y = sample(node.graph(), program, y, method, change);
+  if (method.coordinates == Coordinates::crop) {
+    for (const Change& change : changes) y = fill_outside(node.graph(), program, y, method.outside, change);
   }
-  return cast(program, x, node.input(0).dtype());
+  return cast(program, y, node.input(0).dtype());
 }
 
 std::vector<Change> by_scales(const Tensor& x, const Axes& axes, const std::vector<double>& scales) {
