@@ -5,11 +5,11 @@ namespace {
 
 /// A slab of a panel takes half of a 32 KiB first-level cache, leaving room for a tile's rows to pass
 /// through.
-const std::int64_t kSlabDepth = knob("KC", 256);
+constexpr std::int64_t kSlabDepth = 256;
 /// A slab of a task's rows takes under half of a 512 KiB second-level cache.
-const std::int64_t kSlabBytes = knob("AB", 208) << 10;
+constexpr std::int64_t kSlabBytes = 208 << 10;
 /// With several slabs, a task's block of the result is crossed for each, and should stay near too.
-const std::int64_t kMostColumns = knob("NC", 1024);
+constexpr std::int64_t kMostColumns = 1024;
 
 }  // namespace
 
@@ -30,7 +30,8 @@ Gemm<T>::Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows,
       rows_(rows),
       columns_(columns),
       depth_(depth),
-      slabs_(ceil_div(depth, kSlabDepth + kSlabDepth / 4)),
+      slabs_(ceil_div(depth, kSlabDepth + kSlabDepth / 4)),  // a little deeper beats one more pass
+
       row_parts_(
           ceil_div(rows, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth, slabs_), 128) * sizeof(T)))),
       column_parts_(ceil_div(columns, kMostColumns)) {
@@ -76,7 +77,7 @@ std::int64_t Gemm<T>::most_columns() const {
 template <class T>
 bool Gemm<T>::should_copy(std::int64_t pitch) const {
   // Rows a multiple of 2 KiB apart crowd into a few cache sets. A copy costs as much as two columns do.
-  return pitch * sizeof(T) % knob("CP", 2048) == 0 && most_columns() >= 64;
+  return pitch * sizeof(T) % 2048 == 0 && most_columns() >= 64;
 }
 
 template class Gemm<float>;

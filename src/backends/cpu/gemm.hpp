@@ -3,12 +3,6 @@
 
 #include "backends/cpu/lowerings.hpp"
 
-#include <cstdlib>
-inline std::int64_t knob(const char* n, std::int64_t d) {
-  const char* v = std::getenv(n);
-  return v ? std::atoll(v) : d;
-}
-
 namespace plait::cpu {
 
 /// Rows at run time.

@@ -180,10 +180,9 @@ void lower(const Matrices& a, const Matrices& b, const Destination& to, int leve
 }  // namespace
 
 int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth) {
-  if (knob("SL", -1) >= 0) return knob("SL", -1);
   // A level saves an eighth of the multiply-adds, and pays by moving every element of the three matrices
-  // about twice more. Moving one from memory takes as long as about kCost / 16 multiply-adds.
-  constexpr double kCost = 400;
+  // about twice more. kCost puts the break-even of square products at n = 1500, as measured with AVX2.
+  constexpr double kCost = 500;
   const auto m = static_cast<double>(rows);
   const auto n = static_cast<double>(columns);
   const auto k = static_cast<double>(depth);

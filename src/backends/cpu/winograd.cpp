@@ -22,9 +22,7 @@ struct Sizes {
 
   /// Tiles that go through all three stages together. Few keep the points in cache, but each block reads all
   /// the weights, so there are more where those come from memory.
-  std::int64_t block_tiles() const {
-    return weight_bytes() <= knob("WB", 4) << 20 ? knob("WT", 24) : knob("WU", 120);
-  }
+  std::int64_t block_tiles() const { return weight_bytes() <= 4 << 20 ? 24 : 120; }
   std::int64_t blocks() const { return ceil_div(tiles, block_tiles()); }
 
   std::int64_t kernel;
@@ -38,12 +36,12 @@ struct Sizes {
 double estimated_cost(const Sizes& sizes) {
   // Per element of the points, on either side; and per weight, which comes from memory while the kernel
   // works.
-  const double transform = knob("WX", 14);
-  const double fetch = knob("WF", 14);
+  constexpr double kTransform = 14;
+  constexpr double kFetch = 14;
   const auto tiles = static_cast<double>(sizes.tiles);
   const auto weights = static_cast<double>(sizes.points * sizes.channels * round_up(sizes.features, 8));
-  return weights * std::max(tiles + fetch / 4, fetch) +
-         transform * tiles * static_cast<double>(sizes.points * (sizes.channels + sizes.features));
+  return weights * std::max(tiles + kFetch / 4, kFetch) +
+         kTransform * tiles * static_cast<double>(sizes.points * (sizes.channels + sizes.features));
 }
 
 /// The points of some tiles: a matrix for each, with a row for each tile. The odd cache line keeps the
@@ -196,7 +194,7 @@ std::int64_t winograd_tile(const Convolution& conv) {
       static_cast<double>(conv.geometry.pixels()) *
       static_cast<double>(kernel * kernel * conv.geometry.input.channels * (round_up(conv.features, 8) + 4));
   std::int64_t best = 0;
-  if (knob("WW", -1) >= 0) return conv.geometry.input.channels < 8 ? 0 : std::min(knob("WW", -1), 9 - kernel);
+
   for (std::int64_t tile = 2; tile + kernel - 1 <= 8; tile += 2) {
     if (const double cost = estimated_cost(Sizes(conv, tile)); cost < least) {
       least = cost;
