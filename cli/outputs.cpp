@@ -8,8 +8,8 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/write_file.hpp"
 #include "formats/npy.hpp"
-#include "formats/write_file.hpp"
 
 namespace plait::cli {
 namespace {
@@ -66,7 +66,7 @@ std::map<std::string, std::string> write_outputs(const std::filesystem::path& fo
                                                  const NamedArrays& outputs) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) formats::fail_to_write(folder, error);
+  if (error) fail_to_write(folder, error);
 
   std::map<std::string, std::string> paths;
   std::set<std::string> taken;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "formats/write_file.hpp"
+#include "base/write_file.hpp"
 
 namespace plait::cli {
 namespace {
@@ -71,7 +71,7 @@ StepProfile total_of(const std::vector<StepProfile>& steps) {
 }
 
 void report_profile(const std::vector<StepProfile>& steps, const ProfileOptions& options, Result& result) {
-  if (options.trace) formats::write_file(*options.trace, {as_trace(steps).line()});
+  if (options.trace) write_file(*options.trace, {as_trace(steps).line()});
   if (!options.table) return;
   result.text += '\n' + as_table(steps);
   result.json.set("profile", as_json(steps));

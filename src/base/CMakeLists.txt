@@ -6,4 +6,5 @@ target_sources(plait_objects PRIVATE
   mapped_file.cpp
   memory.cpp
   shape.cpp
-  team.cpp)
+  team.cpp
+  write_file.cpp)

@@ -9,6 +9,5 @@ target_sources(plait_objects PRIVATE
   picture.cpp
   png.cpp
   pnm.cpp
-  stored_array.cpp
-  write_file.cpp)
+  stored_array.cpp)
 target_link_libraries(plait_objects PRIVATE JPEG::JPEG PNG::PNG protozero::protozero)

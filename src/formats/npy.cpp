@@ -10,8 +10,8 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "base/write_file.hpp"
 #include "formats/stored_array.hpp"
-#include "formats/write_file.hpp"
 
 namespace plait::formats {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <system_error>
 
-namespace plait::formats {
+namespace plait {
 
 /// Writes `parts`, one after another, as a file that appears whole or not at all. A pipe or a device is
 /// written in place.
@@ -14,4 +14,4 @@ void write_file(const std::filesystem::path& path, std::initializer_list<std::st
 /// Throws MachineError if the disk is at fault, and InputError if the path is.
 [[noreturn]] void fail_to_write(const std::filesystem::path& path, std::error_code cause);
 
-}  // namespace plait::formats
+}  // namespace plait

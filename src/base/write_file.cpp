@@ -1,4 +1,4 @@
-#include "formats/write_file.hpp"
+#include "base/write_file.hpp"
 
 #include <unistd.h>
 
@@ -11,7 +11,7 @@
 
 #include "base/fail.hpp"
 
-namespace plait::formats {
+namespace plait {
 namespace {
 
 namespace fs = std::filesystem;
@@ -69,4 +69,4 @@ void fail_to_write(const fs::path& path, std::error_code cause) {
   throw InputError(message);
 }
 
-}  // namespace plait::formats
+}  // namespace plait

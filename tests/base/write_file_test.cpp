@@ -1,4 +1,4 @@
-#include "formats/write_file.hpp"
+#include "base/write_file.hpp"
 
 #include <sys/resource.h>
 
@@ -8,7 +8,7 @@
 #include "support/refusal.hpp"
 #include "support/temp_dir.hpp"
 
-namespace plait::formats {
+namespace plait {
 namespace {
 
 namespace fs = std::filesystem;
@@ -48,4 +48,4 @@ TEST(WriteFile, ABadPathIsTheCallersFault) {
 }
 
 }  // namespace
-}  // namespace plait::formats
+}  // namespace plait
