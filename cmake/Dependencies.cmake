@@ -38,6 +38,16 @@ endif()
 add_library(protozero::protozero INTERFACE IMPORTED)
 target_include_directories(protozero::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
 
+# xxHash is used as a header alone.
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  plait_fetch(xxhash Cyan4973/xxHash v0.8.1)
+  FetchContent_GetProperties(xxhash)
+  set(XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR})
+endif()
+add_library(xxhash::headers INTERFACE IMPORTED)
+target_include_directories(xxhash::headers INTERFACE ${XXHASH_INCLUDE_DIR})
+
 if(PLAIT_BUILD_CLI)
   find_package(CLI11 2.1 QUIET)
   if(NOT TARGET CLI11::CLI11)

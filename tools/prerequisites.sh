@@ -2,12 +2,13 @@
 # What ./x needs on the machine, by Debian 12's names, and how to get it.
 
 build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev
-  libhwy-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev)
+  libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(libgmock-dev)
 python_packages=(python3-venv python3-dev)
 lint_packages=(git clang-format-16 clang-tidy-16)
 # Other systems can do without these: CMake fetches the libraries, and ccache only saves time.
-optional_packages=(ccache libhwy-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libgmock-dev)
+optional_packages=(ccache libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
+  nlohmann-json3-dev libgmock-dev)
 
 say() { echo "x: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -38,6 +39,7 @@ is_present() {
     libjpeg-dev) has_header jpeglib.h ;;
     libpng-dev) has_header png.h ;;
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
+    libxxhash-dev) has_header xxhash.h ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     python3-dev) test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ;;

@@ -1,0 +1,102 @@
+#include "codelets/cache.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/write_file.hpp"
+#include "codelets/archive.hpp"
+#include "codelets/process.hpp"
+#include "plait/error.hpp"
+
+namespace plait::codelets {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uintmax_t kCapacity = 256 << 20;  // room for some hundreds of sources
+
+std::optional<fs::path> users_folder() {
+  if (const fs::path chosen = environment_variable("PLAIT_CACHE_DIR"); !chosen.empty()) {
+    return chosen / "codelets";
+  }
+  if (const fs::path caches = environment_variable("XDG_CACHE_HOME"); caches.is_absolute()) {
+    return caches / "plait/codelets";
+  }
+  if (const fs::path home = environment_variable("HOME"); home.is_absolute()) {
+    return home / ".cache/plait/codelets";
+  }
+  return std::nullopt;
+}
+
+/// Entries are code that this process will run, so nobody else may be able to write them.
+bool prepare(const fs::path& folder) {
+  std::error_code ignored;
+  fs::create_directories(folder.parent_path(), ignored);
+  mkdir(folder.c_str(), S_IRWXU);
+  struct stat status {};
+  return stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 && access(folder.c_str(), R_OK | W_OK | X_OK) == 0;
+}
+
+/// An entry, or the draft of one whose writer was killed.
+bool is_ours(const fs::path& file) {
+  return file.extension() == ".entry" || file.filename().string().starts_with(".plait-");
+}
+
+}  // namespace
+
+Cache Cache::open() {
+  if (const auto folder = users_folder(); folder && prepare(*folder)) return {*folder, kCapacity};
+  static const Scratch kFallback;
+  // A forked child that exits takes the folder with it, and then anyone could make another by that name.
+  if (!prepare(kFallback.path())) throw MachineError(kFallback.path().string() + " is no longer usable");
+  return {kFallback.path(), kCapacity};
+}
+
+std::optional<std::vector<std::string>> Cache::get(const std::string& key) const {
+  const fs::path file = file_of(key);
+  const std::optional<std::string> bytes = read_file(file);
+  if (!bytes) return std::nullopt;
+  std::optional<std::vector<std::string>> parts = unpack(*bytes);
+  if (!parts || parts->empty() || parts->back() != key) return std::nullopt;
+  parts->pop_back();
+  utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
+  return parts;
+}
+
+void Cache::put(const std::string& key, const std::vector<std::string>& parts) const {
+  std::vector<std::string> labelled = parts;
+  labelled.push_back(key);
+  try {
+    write_file(file_of(key), {pack(labelled)});
+  } catch (const Error&) {
+    return;
+  }
+  trim();
+}
+
+void Cache::trim() const {
+  struct Entry {
+    fs::file_time_type used;
+    std::uintmax_t size;
+    fs::path file;
+  };
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator next(folder_, error); next != fs::directory_iterator(); next.increment(error)) {
+    std::error_code gone;
+    Entry entry = {next->last_write_time(gone), next->file_size(gone), next->path()};
+    if (!gone && is_ours(entry.file)) entries.push_back(std::move(entry));
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  std::uintmax_t total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.size;
+    if (total > capacity_) fs::remove(entry.file, error);
+  }
+}
+
+}  // namespace plait::codelets

@@ -1,0 +1,123 @@
+#include "codelets/catalog.hpp"
+
+#include <algorithm>
+#include <list>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+#include "codelets/ahead_of_time.hpp"
+#include "codelets/archive.hpp"
+#include "codelets/library.hpp"
+#include "codelets/source.hpp"
+#include "codelets/stub.hpp"
+#include "codelets/type_name.hpp"
+
+namespace plait::codelets {
+namespace {
+
+/// The classes of one source.
+class Unit {
+ public:
+  explicit Unit(Source source) : identity_(source.identity()), source_(std::move(source)) {
+    libraries_.emplace_back(source_->build(source_->outline().classes));
+  }
+  Unit(std::string identity, std::string_view image) : identity_(std::move(identity)) {
+    libraries_.emplace_back(image);
+  }
+
+  const std::string& identity() const { return identity_; }
+  bool is_precompiled() const { return !source_; }
+
+  /// Null if the name is not this unit's.
+  std::shared_ptr<const VertexClass> find(const std::string& name) {
+    for (Library& library : libraries_) {
+      if (auto found = library.find(name)) return found;
+    }
+    if (!has_template_for(name)) return nullptr;
+    const std::string image = with_context([&] { return fmt::format("vertex class {:?}", name); },
+                                           [&] { return source_->build({instance_name(name)}); });
+    return libraries_.emplace_back(image).find(name);
+  }
+
+  void list_names(std::set<std::string>& names) const {
+    for (std::string& name : libraries_.front().names()) names.insert(std::move(name));
+    if (!source_) return;
+    for (const ClassName& name : source_->outline().templates) names.insert(name.qualified() + "<...>");
+  }
+
+ private:
+  bool has_template_for(const std::string& name) const {
+    return source_ && std::ranges::any_of(source_->outline().templates, [&](const ClassName& known) {
+             return name.starts_with(known.qualified() + '<');
+           });
+  }
+
+  std::string identity_;
+  std::optional<Source> source_;
+  std::vector<Library> libraries_;  ///< The source's own, then one for each instance of a template.
+};
+
+}  // namespace
+
+struct Catalog::Impl {
+  std::list<Unit> units;  ///< The newest first, since its classes hide older ones of the same name.
+  std::unordered_map<std::string, std::shared_ptr<const VertexClass>> found;
+
+  template <class... Args>
+  void add(const std::string& identity, Args&&... args) {
+    const auto known = std::ranges::find(units, identity, &Unit::identity);
+    if (known == units.end()) {
+      units.emplace_front(std::forward<Args>(args)...);
+    } else {
+      units.splice(units.begin(), units, known);
+    }
+    found.clear();
+  }
+
+  void add_code(const Code& code, const CodeletOptions& options) {
+    Source source(code, {options, Cpu::native}, Cache::open());
+    add(std::string(source.identity()), std::move(source));
+  }
+
+  [[noreturn]] void fail_unknown(const std::string& name) const {
+    if (units.empty()) fail("there is no vertex class {:?}: the graph has no codelets yet", name);
+    std::set<std::string> names;
+    for (const Unit& unit : units) unit.list_names(names);
+    if (names.empty()) fail("there is no vertex class {:?}: the codelets derive no class from Vertex", name);
+    const bool is_instance = name.find('<') != std::string::npos;
+    fail("there is no vertex class {:?}; the codelets have {}{}", name, fmt::join(names, ", "),
+         is_instance && std::ranges::any_of(units, &Unit::is_precompiled)
+             ? ". Those compiled ahead of time have only the instances that their sources name"
+             : "");
+  }
+};
+
+Catalog::Catalog() : impl_(std::make_unique<Impl>()) {}
+Catalog::~Catalog() = default;
+
+void Catalog::add_file(const std::filesystem::path& file, const CodeletOptions& options) {
+  const MappedFile mapped(file);
+  if (!is_archive(mapped.bytes())) return impl_->add_code(code_in(mapped), options);
+  for (const std::string& image : libraries_in(mapped)) {
+    const std::string identity = digest({image});
+    impl_->add(identity, identity, image);
+  }
+}
+
+void Catalog::add_source(const std::string& source, const CodeletOptions& options) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  impl_->add_code({{}, source.substr(source.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)},
+                  options);
+}
+
+std::shared_ptr<const VertexClass> Catalog::find(const std::string& name) {
+  if (const auto known = impl_->found.find(name); known != impl_->found.end()) return known->second;
+  const std::optional<std::string> canonical = canonical_name(name);
+  if (!canonical) fail("{:?} is not the name of a class, such as Dot or ns::Scale<float, 4>", name);
+  for (Unit& unit : impl_->units) {
+    if (auto found = unit.find(*canonical)) return impl_->found[name] = std::move(found);
+  }
+  impl_->fail_unknown(name);
+}
+
+}  // namespace plait::codelets

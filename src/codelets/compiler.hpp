@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "codelets/process.hpp"
+#include "plait/codelets.hpp"
+
+namespace plait::codelets {
+
+/// C++ from a file, or from a string if `file` is empty.
+struct Code {
+  std::filesystem::path file;
+  std::string text;
+};
+
+enum class Cpu { native, baseline };
+
+/// The system's C++ compiler, with the flags for codelets. Its errors are InputErrors.
+class Compiler {
+ public:
+  /// Starts no process. Throws MachineError if there is no compiler.
+  Compiler(const CodeletOptions& options, Cpu cpu);
+
+  /// A digest of all that decides the results, but for the code and the files that it includes.
+  std::string identity() const;
+  /// The folders that the user's flags add to the search for headers.
+  std::vector<std::filesystem::path> include_folders() const;
+
+  std::string preprocess(const Code& code) const;
+
+  /// Returns the bytes of a shared library. The classes with these stems may leave their default
+  /// constructors undefined.
+  std::string build(const std::string& preprocessed, const std::set<std::string>& stems) const;
+
+ private:
+  using Arguments = std::vector<std::string>;
+
+  /// One stage, whose result goes to `output`. It has failed unless that file exists afterwards.
+  Outcome run(const Arguments& stage, const std::filesystem::path& output, const Scratch& scratch,
+              std::string_view input = "") const;
+
+  Arguments program_;
+  Arguments our_flags_;
+  Arguments users_flags_;
+};
+
+}  // namespace plait::codelets

@@ -1,0 +1,2 @@
+// Where codelets written for Poplar find printf.
+#include <stdio.h>

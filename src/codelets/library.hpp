@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/vertex_abi.hpp"
+#include "codelets/embedded/plait/abi.hpp"
+
+namespace plait::codelets {
+
+/// Compiled codelets, loaded into this process.
+class Library {
+ public:
+  /// `image` is the bytes of a shared library.
+  explicit Library(std::string_view image);
+
+  /// Null if no class has this canonical name. Refuses a class that cannot be a vertex.
+  std::shared_ptr<const VertexClass> find(const std::string& name);
+  std::vector<std::string> names() const;
+
+ private:
+  struct Entry {
+    abi::Class compiled;
+    std::string compilers_name;
+    std::shared_ptr<const VertexClass> described;
+  };
+
+  std::shared_ptr<const void> code_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace plait::codelets

@@ -1,0 +1,22 @@
+// What the preprocessor's line markers tell about its output.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace plait::codelets {
+
+/// Stands for the folder of the embedded headers, in preprocessed text and so in messages.
+inline constexpr std::string_view kEmbeddedFolder = "<plait>";
+
+struct Origins {
+  /// The lines that come from the user's own files, less markers and pragmas.
+  std::string users_code;
+  /// Each included file, and whether it is a system header.
+  std::map<std::string, bool> includes;
+};
+
+Origins trace_origins(std::string_view preprocessed);
+
+}  // namespace plait::codelets

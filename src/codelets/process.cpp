@@ -1,0 +1,142 @@
+#include "codelets/process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <memory>
+
+#include "base/fail.hpp"
+
+namespace plait::codelets {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_machine(const std::string& what, int cause) {
+  throw MachineError(fmt::format("{}: {}", what, std::generic_category().message(cause)));
+}
+
+bool is_program(const fs::path& file) {
+  std::error_code ignored;
+  return fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t spawn(std::vector<std::string>& arguments, const fs::path& input, const fs::path& output) {
+  std::vector<std::string> environment = {"LC_ALL=C"};
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("LC_ALL=")) environment.emplace_back(*entry);
+  }
+  const std::vector<char*> argv = pointers_to(arguments);
+  const std::vector<char*> envp = pointers_to(environment);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, input.c_str(), O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, output.c_str(), O_WRONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+
+  // A compiler waits for children of its own, which it could not do if it inherited an ignored SIGCHLD.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigaddset(&signals, SIGCHLD);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  pid_t child = 0;
+  const int error = posix_spawn(&child, argv[0], &files, &attributes, argv.data(), envp.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) fail_machine("cannot run " + arguments[0], error);
+  return child;
+}
+
+}  // namespace
+
+Scratch::Scratch() {
+  const std::string parent = environment_variable("TMPDIR");
+  std::string pattern = fs::absolute(parent.empty() ? "/tmp" : parent) / "plait-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) {
+    const int cause = errno;
+    fail_machine(fmt::format("cannot make a folder in {} (set TMPDIR to use another place)",
+                             fs::path(pattern).parent_path().string()),
+                 cause);
+  }
+  path_ = pattern;
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path Scratch::write(const fs::path& name, std::string_view bytes) const {
+  fs::path file = path_ / name;
+  std::error_code ignored;
+  fs::create_directories(file.parent_path(), ignored);
+  if (!(std::ofstream(file, std::ios::binary) << bytes << std::flush)) {
+    const int cause = errno;
+    fail_machine(file.string() + ": cannot write", cause);
+  }
+  return file;
+}
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::optional<std::string> read_file(const fs::path& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (file == nullptr) return std::nullopt;
+  std::string bytes;
+  std::array<char, 1 << 16> chunk{};
+  while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    bytes.append(chunk.data(), count);
+  }
+  if (std::ferror(file.get()) != 0) return std::nullopt;
+  return bytes;
+}
+
+std::optional<fs::path> find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return is_program(name) ? std::optional(name) : std::nullopt;
+  std::string folders = environment_variable("PATH");
+  if (folders.empty()) folders = "/usr/bin:/bin";
+  for (std::size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
+    end = folders.find(':', begin);
+    fs::path file = fs::path(folders.substr(begin, end - begin)) / name;
+    if (is_program(file)) return file;
+  }
+  return std::nullopt;
+}
+
+Outcome run_program(std::vector<std::string> arguments, std::string_view input, const Scratch& scratch) {
+  const fs::path messages = scratch.write("messages", "");
+  const pid_t child = spawn(arguments, scratch.write("input", input), messages);
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (WIFSIGNALED(status)) {
+    throw MachineError(fmt::format("{} was killed by signal {}", arguments[0], WTERMSIG(status)));
+  }
+  return {WEXITSTATUS(status) != 0, read_file(messages).value_or("")};
+}
+
+}  // namespace plait::codelets

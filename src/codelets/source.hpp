@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/mapped_file.hpp"
+#include "codelets/cache.hpp"
+#include "codelets/compiler.hpp"
+#include "codelets/outline.hpp"
+
+namespace plait::codelets {
+
+/// Refuses a file that is not text.
+Code code_in(const MappedFile& file);
+
+/// The user's code, preprocessed. Whatever is built from it later is untouched by edits to its files.
+class Source {
+ public:
+  Source(const Code& code, Compiler compiler, std::optional<Cache> cache);
+
+  /// Equal for sources that build the same code.
+  const std::string& identity() const { return identity_; }
+  const Outline& outline() const { return outline_; }
+
+  /// The bytes of a shared library with those of `classes` that are vertex classes.
+  std::string build(const std::vector<ClassName>& classes) const;
+
+ private:
+  Compiler compiler_;
+  std::optional<Cache> cache_;
+  std::string preprocessed_;
+  std::string identity_;
+  Outline outline_;
+};
+
+}  // namespace plait::codelets

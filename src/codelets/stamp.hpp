@@ -1,0 +1,14 @@
+// Short strings that change when a file does. Both are empty for a file that is not there.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace plait::codelets {
+
+/// Goes by size and time, which is enough for the system's files.
+std::string quick_stamp(const std::filesystem::path& file);
+
+std::string content_stamp(const std::filesystem::path& file);
+
+}  // namespace plait::codelets
