@@ -16,12 +16,13 @@ class Operand {
   // NOLINTBEGIN(google-explicit-constructor): `add(program, x, 1)` is the point
   Operand(const Tensor& tensor) : value_(tensor) {}
   Operand(std::floating_point auto number) : value_(static_cast<double>(number)) {}
-  Operand(std::integral auto number) : value_(static_cast<std::int64_t>(number)) {}
+  Operand(std::signed_integral auto number) : value_(static_cast<std::int64_t>(number)) {}
+  Operand(std::unsigned_integral auto number) : value_(static_cast<std::uint64_t>(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
  private:
   friend struct graph::Access;
-  std::variant<Tensor, double, std::int64_t> value_;
+  std::variant<Tensor, double, std::int64_t, std::uint64_t> value_;
 };
 
 // Element-wise ops. Operands have one type and broadcast by NumPy's rules. Integers wrap round; NaN spreads.

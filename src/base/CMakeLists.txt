@@ -1,5 +1,6 @@
 target_sources(plait_objects PRIVATE
   array.cpp
+  convert.cpp
   dtype.cpp
   half.cpp
   machine.cpp

@@ -26,6 +26,11 @@ inline constexpr std::int64_t kPixels = std::int64_t{1} << 28;
 /// Graphs within graphs in a model file.
 inline constexpr int kNesting = 32;
 
+/// Loops and branches within each other in a Program.
+inline constexpr int kControlDepth = 256;
+
+inline constexpr int kTiles = 1 << 20;
+
 inline constexpr int kThreads = 1024;
 
 }  // namespace plait::limits

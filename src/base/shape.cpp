@@ -33,6 +33,11 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
   return result;
 }
 
+Shape splice(Shape shape, int first, int last, const Shape& extents) {
+  shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), extents.begin(), extents.end());
+  return shape;
+}
+
 int normalize_axis(std::int64_t axis, std::size_t rank) {
   const auto count = static_cast<std::int64_t>(rank);
   if (axis < -count || axis >= count) fail("axis {} is out of range for a tensor of rank {}", axis, rank);

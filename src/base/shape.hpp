@@ -16,6 +16,9 @@ Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// `axis` in [0, rank), where a negative one counts from the end. Refuses one out of range.
 int normalize_axis(std::int64_t axis, std::size_t rank);
 
+/// `shape` with the axes in [first, last) replaced by `extents`.
+Shape splice(Shape shape, int first, int last, const Shape& extents);
+
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t multiple) {
   return ceil_div(a, multiple) * multiple;

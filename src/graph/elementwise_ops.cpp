@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "base/convert.hpp"
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
@@ -14,24 +15,18 @@ using ops::Function;
 
 const Tensor* as_tensor(const Operand& operand) { return std::get_if<Tensor>(&Access::value(operand)); }
 
-template <class Number>
-Array scalar_of(DType dtype, Number number) {
-  Array scalar = to_array(dtype, {}, std::vector{number});
-  const bool survives =
-      to_vector<Number>(scalar)[0] == number && (to_vector<double>(scalar)[0] < 0) == (number < 0);
-  if (!is_float(dtype) && !survives) fail("the number {} does not fit the tensor's type, {}", number, dtype);
-  return scalar;
-}
-
 /// A number becomes a constant of `model`'s type, in its graph.
 Tensor to_tensor(const Operand& operand, const Tensor& model) {
-  if (const Tensor* tensor = as_tensor(operand)) return *tensor;
-  const auto& value = Access::value(operand);
-  const Array scalar = std::holds_alternative<double>(value)
-                           ? scalar_of(model.dtype(), std::get<double>(value))
-                           : scalar_of(model.dtype(), std::get<std::int64_t>(value));
-  return graph::add_source(Access::state(model),
-                           {graph::Source::Kind::constant, {model.dtype(), {}}, {}, scalar});
+  const auto as_constant = [&]<class Value>(const Value& value) {
+    if constexpr (std::is_same_v<Value, Tensor>) {
+      return value;
+    } else {
+      const Array scalar = converted(Array::borrow(dtype_of<Value>(), {}, &value), model.dtype());
+      return graph::add_source(Access::state(model),
+                               {graph::Source::Kind::constant, {model.dtype(), {}}, {}, scalar});
+    }
+  };
+  return std::visit(as_constant, Access::value(operand));
 }
 
 Tensor map(Program& program, Function function, std::vector<Tensor> operands) {

@@ -7,6 +7,7 @@
 #include "devices/open.hpp"
 #include "graph/front_end.hpp"
 #include "graph/state.hpp"
+#include "graph/streams.hpp"
 #include "plait/experimental/compile.hpp"
 #include "runtime/executor.hpp"
 
@@ -62,6 +63,7 @@ Engine compile_module(ir::Module& module, const Options& options, runtime::Const
 struct Engine::Impl {
   explicit Impl(const std::shared_ptr<const runtime::Plan>& plan)
       : executor(plan),
+        streams(executor),
         inputs("input", plan->inputs),
         outputs("output", plan->outputs),
         bound(plan->inputs.size() + plan->outputs.size()),
@@ -74,7 +76,7 @@ struct Engine::Impl {
   }
 
   /// Checked at each run, since a caller who swaps two arrays passes through a state that overlaps.
-  void run_bound(std::span<double> finish_times) {
+  void run_bound(std::size_t program, std::span<runtime::Timing> timings) {
     for (std::size_t port = 0; port < bound.size(); ++port) {
       const bool is_output = port >= first_output();
       if (!bound[port]) fail("no array is bound to the {} {:?}", is_output ? "output" : "input", name(port));
@@ -85,18 +87,46 @@ struct Engine::Impl {
       }
       memory[port] = bytes_of(*bound[port]);
     }
-    executor.run(memory, finish_times);
+    run(program, timings);
   }
 
+  void run(std::size_t program, std::span<runtime::Timing> timings) {
+    streams.check_connected(program);
+    const Busy busy(*this);
+    executor.run(program, memory, timings);
+  }
+
+  /// A stream's callback could otherwise change what the run is using.
+  Impl& idle() {
+    if (running) fail("the Engine is running; a callback cannot use it");
+    return *this;
+  }
+
+  class Busy {
+   public:
+    explicit Busy(Impl& impl) : running_(&impl.idle().running) { *running_ = true; }
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy() { *running_ = false; }
+
+   private:
+    bool* running_;
+  };
+
   runtime::Executor executor;
+  graph::Streams streams;
   Ports inputs;
   Ports outputs;
   std::vector<std::optional<Array>> bound;  // inputs, then outputs
   std::vector<std::byte*> memory;           // likewise, for one run
+  bool running = false;
 };
 
 Engine::Engine(const Graph& graph, const Program& program, const Options& options)
     : Engine(ir::compile(ir::lower(graph, program), options)) {}
+
+Engine::Engine(const Graph& graph, const std::vector<Program>& programs, const Options& options)
+    : Engine(ir::compile(ir::lower(graph, programs), options)) {}
 
 Engine::Engine(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Engine::Engine(Engine&&) noexcept = default;
@@ -109,17 +139,34 @@ const std::vector<TensorInfo>& Engine::inputs() const { return impl_->inputs.inf
 const std::vector<TensorInfo>& Engine::outputs() const { return impl_->outputs.infos(); }
 
 void Engine::bind_input(const std::string& name, const Array& array) {
-  impl_->bound[impl_->inputs.match(name, array)] = array;
+  impl_->idle().bound[impl_->inputs.match(name, array)] = array;
 }
 
 void Engine::bind_output(const std::string& name, const Array& array) {
   with_context([&] { return fmt::format("the output {:?}", name); }, [&] { array.mutable_data(); });
-  impl_->bound[impl_->first_output() + impl_->outputs.match(name, array)] = array;
+  impl_->idle().bound[impl_->first_output() + impl_->outputs.match(name, array)] = array;
 }
 
-void Engine::run() { impl_->run_bound({}); }
+void Engine::connect(const std::string& stream, const Array& buffer) {
+  impl_->idle().streams.connect(stream, buffer);
+}
 
-NamedArrays Engine::evaluate(const NamedArrays& inputs) {
+void Engine::connect(const std::string& stream, std::function<void(const Array&)> callback) {
+  impl_->idle().streams.connect(stream, std::move(callback));
+}
+
+void Engine::print_to(std::ostream& out) { impl_->streams.print_to(out); }
+
+Array Engine::read(const std::string& name) { return impl_->idle().streams.read(name); }
+
+void Engine::write(const std::string& name, const Array& values) {
+  impl_->idle().streams.write(name, values);
+}
+
+void Engine::run(std::size_t program) { impl_->idle().run_bound(program, {}); }
+
+NamedArrays Engine::evaluate(const NamedArrays& inputs, std::size_t program) {
+  impl_->idle();
   for (const auto& [name, array] : inputs) impl_->memory[impl_->inputs.match(name, array)] = bytes_of(array);
   for (const TensorInfo& input : this->inputs()) {
     if (!inputs.contains(input.name)) fail("the input {:?} is missing", input.name);
@@ -129,21 +176,29 @@ NamedArrays Engine::evaluate(const NamedArrays& inputs) {
   for (const auto& [name, dtype, shape] : outputs()) {
     impl_->memory[port++] = bytes_of(results[name] = Array::uninitialized(dtype, shape));
   }
-  impl_->executor.run(impl_->memory);
+  impl_->run(program, {});
   return results;
 }
 
-std::vector<StepProfile> Engine::profile() {
+std::vector<StepProfile> Engine::profile(std::size_t program) {
   const std::vector<runtime::Step>& steps = impl_->executor.plan()->steps;
-  std::vector<double> finish_times(steps.size());
-  impl_->run_bound(finish_times);
+  std::vector<runtime::Timing> timings(steps.size());
+  impl_->idle().run_bound(program, timings);
   std::vector<StepProfile> profile;
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    const double start = i == 0 ? 0 : finish_times[i - 1];
-    profile.push_back(
-        {steps[i].kernel, steps[i].label, start, finish_times[i] - start, steps[i].flops, steps[i].bytes});
+    const auto [start, seconds, runs] = timings[i];
+    const auto times = static_cast<double>(runs);
+    if (runs > 0)
+      profile.push_back({steps[i].kernel, steps[i].label, start, seconds, times * steps[i].flops,
+                         times * steps[i].bytes, runs});
   }
   return profile;
+}
+
+TileProfile Engine::tile_profile() const {
+  const auto& profile = impl_->executor.plan()->tile_profile;
+  if (!profile) fail("only an Engine compiled for the device \"model\" has a tile profile");
+  return profile(impl_->executor.runs());
 }
 
 std::string Engine::describe() const { return to_string(*impl_->executor.plan()); }

@@ -2,14 +2,14 @@
 
 #include <unordered_set>
 
-#include "graph/state.hpp"
+#include "graph/statements.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::graph {
 
 Tensor apply(Program& program, std::shared_ptr<const ir::Op> op, const std::vector<Tensor>& operands) {
   Tensor result = add_computed(Source::Kind::result, std::move(op), operands);
-  Access::append(program, result);
+  Access::append(program, Access::state(result), make_statement(Compute{Access::view(result).source}));
   return result;
 }
 
@@ -22,6 +22,7 @@ std::set<std::string> inputs_behind(const Tensor& tensor) {
   visit_operands_first(*Access::view(tensor).source, is_done, [&](const Source& source) {
     seen.insert(&source);
     if (source.kind == Source::Kind::input) names.insert(source.name);
+    if (source.kind == Source::Kind::variable || source.is_overwritten) names.insert(source.describe());
   });
   return names;
 }

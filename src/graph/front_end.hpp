@@ -18,10 +18,10 @@ Tensor apply(Program& program, std::shared_ptr<const ir::Op> op, const std::vect
 /// Names all work that is added from now on, in profiles and messages.
 void set_label(Graph& graph, std::string label);
 
-/// The names of the inputs that `tensor` depends on.
+/// The names of the inputs that `tensor` depends on, and descriptions of the variables.
 std::set<std::string> inputs_behind(const Tensor& tensor);
 
-/// The elements of `tensor`, if it depends on no input. They are computed now, once.
+/// The elements of `tensor`, if it depends on neither. They are computed now, once.
 std::optional<Array> known_value(const Tensor& tensor);
 
 /// Like Engine's constructor, but shares packed weights with the other users of `cache`.

@@ -1,5 +1,7 @@
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "base/shape.hpp"
+#include "graph/runs.hpp"
 #include "graph/state.hpp"
 
 namespace plait {
@@ -23,24 +25,24 @@ Tensor Access::tensor(std::shared_ptr<State> state, View view) {
   return tensor;
 }
 
-std::span<const Source* const> Access::statements(const Program& program) {
-  if (program.statements_ == nullptr) return {};
-  return program.statements_->results;
+std::string Source::describe() const {
+  const std::string called = name.empty() ? fmt::format("#{}", number) : fmt::format("{:?}", name);
+  switch (kind) {
+    case Kind::input: return "the input " + called;
+    case Kind::constant: return "the constant " + called;
+    case Kind::variable: return "the variable " + called;
+    default: return fmt::format("the result {} of {}", called, op != nullptr ? op->name() : "a reshape");
+  }
 }
 
-void Access::append(Program& program, const Tensor& result) {
-  if (program.graph_ == nullptr) {
-    program.graph_ = result.graph_;
-    program.statements_ = std::make_shared<Statements>();
-  }
-  if (program.graph_ != result.graph_) fail("the Program already works on the tensors of another Graph");
-  if (program.statements_.use_count() > 1)
-    program.statements_ = std::make_shared<Statements>(*program.statements_);
-  program.statements_->results.push_back(result.view_->source);
+const View& view_in(const std::shared_ptr<State>& state, const Tensor& tensor) {
+  if (Access::state(tensor) != state) fail("the tensor belongs to another Graph");
+  return Access::view(tensor);
 }
 
 Tensor add_source(const std::shared_ptr<State>& state, Source source) {
   element_count(source.type.shape);
+  source.number = state->sources.size();
   Source& added = state->sources.emplace_back(std::move(source));
   return Access::tensor(state, {&added, ir::Layout::row_major(added.type.shape)});
 }
@@ -65,7 +67,34 @@ Tensor add_computed(Source::Kind kind, std::shared_ptr<const ir::Op> op,
 using graph::Access;
 using graph::Source;
 
+namespace {
+
+void expose(std::map<std::string, graph::View>& views, const std::string& name, const graph::View& view) {
+  if (!views.emplace(name, view).second)
+    fail("the host can already reach a tensor named {:?} that way", name);
+}
+
+}  // namespace
+
 Graph::Graph() : state_(std::make_shared<graph::State>()) {}
+
+Graph::Graph(const TileMachine& machine) : Graph() {
+  if (machine.tiles < 1 || machine.tiles > limits::kTiles || machine.workers < 1 ||
+      machine.workers > limits::kThreads || machine.exchange_bytes_per_cycle < 1 || machine.sync_cycles < 0 ||
+      !(machine.clock_hz > 0)) {
+    fail(
+        "a tile machine needs 1 to {} tiles, 1 to {} workers, a positive clock and exchange rate, and no "
+        "negative sync time",
+        limits::kTiles, limits::kThreads);
+  }
+  state_->machine = machine;
+}
+
+const TileMachine& Graph::machine() const { return state_->machine; }
+
+Tensor Graph::variable(DType dtype, const Shape& shape, const std::string& name) {
+  return add_source(state_, {Source::Kind::variable, {dtype, shape}, name});
+}
 
 Tensor Graph::input(const std::string& name, DType dtype, const Shape& shape) {
   if (state_->input_names.contains(name)) fail("the graph already has an input named {:?}", name);
@@ -80,9 +109,32 @@ Tensor Graph::constant(const Array& value) {
 }
 
 void Graph::output(const std::string& name, const Tensor& value) {
-  if (Access::state(value) != state_) fail("the output {:?} is a tensor of another Graph", name);
+  const graph::View& view = graph::view_in(state_, value);
   if (!state_->output_names.insert(name).second) fail("the graph already has an output named {:?}", name);
-  state_->outputs.emplace_back(name, Access::view(value));
+  state_->outputs.emplace_back(name, view);
+}
+
+void Graph::host_read(const std::string& name, const Tensor& tensor) {
+  const graph::View& view = graph::view_in(state_, tensor);
+  for (const graph::Run& run : graph::runs_in_any_order(view)) {
+    if (run.source->kind == Source::Kind::input)
+      fail("host_read {:?}: {} exists only during a run", name, run.source->describe());
+  }
+  expose(state_->host_reads, name, view);
+}
+
+void Graph::host_write(const std::string& name, const Tensor& tensor) {
+  const graph::View& view = graph::view_in(state_, tensor);
+  with_context([&] { return fmt::format("host_write {:?}", name); }, [&] { graph::check_writable(view); });
+  expose(state_->host_writes, name, view);
+}
+
+void Graph::add_codelets(const std::filesystem::path& file, const CodeletOptions& options) {
+  state_->codelets.add_file(file, options);
+}
+
+void Graph::add_codelet_source(const std::string& source, const CodeletOptions& options) {
+  state_->codelets.add_source(source, options);
 }
 
 }  // namespace plait

@@ -1,100 +1,298 @@
-// From Graph and Program to IR.
+// From Graph and Programs to IR. Variables and the results of ops all start as state.
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
-#include "graph/state.hpp"
+#include "graph/statements.hpp"
+#include "graph/vertices.hpp"
 #include "plait/experimental/compile.hpp"
 
-namespace plait::ir {
+namespace plait::graph {
 namespace {
 
-using graph::Access;
-using graph::Source;
-using graph::View;
+using ir::Bag;
+using ir::Layout;
+using ir::Object;
+using StreamKind = ir::Stream::Kind;
 
 class Lowering {
  public:
-  explicit Lowering(Module& module) : module_(&module), block_(&module.create_block()) {
-    module.append(*block_);
+  Lowering(State& state, ir::Module& module) : state_(&state), module_(&module) {
+    module.machine = state.machine;
+    for (Source* input : state.inputs) module.add_input(input->name, whole(*input));
+    for (const auto& [name, view] : state.outputs) {
+      Bag& bag = module.create_bag(Bag::Kind::output, view.source->type.dtype, view.layout.size());
+      module.add_output(name, module.create_object(bag, Layout::row_major(view.layout.shape)));
+    }
+    // A variable takes its place on a tile machine whether or not it is used.
+    for (Source& source : state.sources) {
+      if (source.kind == Source::Kind::variable) bag_of(source);
+    }
   }
 
-  void add_input(const Source& source) {
-    Object& object = create_port(Bag::Kind::input, source.type);
-    module_->add_input(source.name, object);
-    bags_[&source] = &object.bag();
+  void add_program(const Statements& statements) {
+    begin_program();
+    add(statements);
+    for (std::size_t i = 0; i < state_->outputs.size(); ++i) {
+      const auto& [name, view] = state_->outputs[i];
+      emit(module_->create_copy(read(view), *module_->outputs()[i].object), name);
+    }
   }
 
-  void add_statement(const Source& source) {
-    if (source.value) return;
-    for (const View& operand : source.operands) make_available(*operand.source);
-    compute(source);
+  void add_host_programs() {
+    for (const auto& [kind, views] :
+         {std::pair{StreamKind::read, &state_->host_reads}, {StreamKind::write, &state_->host_writes}}) {
+      for (const auto& [name, view] : *views) {
+        begin_program();
+        add(Transfer{kind, name, view});
+      }
+    }
   }
 
-  void add_output(const std::string& name, const View& view) {
-    with_context([&] { return fmt::format("the output {:?}", name); }, [&] { make_available(*view.source); });
-    Object& object = create_port(Bag::Kind::output, {view.source->type.dtype, view.layout.shape});
-    module_->add_output(name, object);
-    Copy& copy = module_->create_copy(object_for(view), object);
-    copy.label = name;
-    block_->append(copy);
+  /// A result that nothing computes would read as zeros.
+  void check_results() const {
+    for (const Source& source : state_->sources) {
+      if (source.kind == Source::Kind::result && !source.value && bags_.contains(&source) &&
+          !computed_.contains(&source)) {
+        fail("the result of {} is needed, but another Program computes it", source.op->name());
+      }
+    }
   }
 
  private:
-  Object& create_port(Bag::Kind kind, const Type& type) {
-    Bag& bag = module_->create_bag(kind, type.dtype, element_count(type.shape));
-    return module_->create_object(bag, Layout::row_major(type.shape));
+  void begin_program() {
+    block_ = &module_->create_block();
+    module_->append(*block_);
+    forget_deferred();
   }
 
-  /// Computes `root` here if it is deferred, with whatever deferred views it is made of.
-  void make_available(Source& root) {
-    const auto is_done = [&](const Source& source) {
-      if (source.value || bags_.contains(&source)) return true;
-      if (source.kind == Source::Kind::result) {
-        fail("the result of {} is needed, but another Program computes it", source.op->name());
-      }
-      return false;
+  void add(const Statements& statements) {
+    for (const auto& statement : statements.list)
+      std::visit([&](const auto& what) { add(what); }, statement->what);
+  }
+
+  template <class Fill>
+  void inside(ir::Block& block, const Fill& fill) {
+    ir::Block* outer = std::exchange(block_, &block);
+    forget_deferred();
+    fill();
+    forget_deferred();
+    block_ = outer;
+  }
+
+  void add(const Compute& compute) {
+    Source& result = *compute.result;
+    if (result.value) return;
+    const bool was_in_use = bags_.contains(&result);
+    const std::vector<Object*> operands = read_operands(result);
+    emit(module_->create_eval(result.op, operands, {&whole(result)}), result.name);
+    computed_.insert(&result);
+    if (was_in_use) forget_deferred();
+  }
+
+  void add(const Assign& assign) {
+    Object& from = read(assign.from);
+    const bool overlaps = assign.from.source == assign.into.source;
+    write(assign.into, overlaps,
+          [&](Object& into) -> ir::Instr& { return module_->create_copy(from, into); });
+  }
+
+  void add(const Execute& execute) {
+    const Vertices& vertices = *execute.vertices;
+    if (!sets_.contains(&vertices)) {
+      sets_[&vertices] =
+          lower_vertices(vertices, *module_, [&](Source& source) -> Bag& { return bag_of(source); });
+    }
+    const auto& [set, reads, writes] = sets_[&vertices];
+    emit(module_->create_execute(set, reads, writes), vertices.name());
+    forget_deferred();
+  }
+
+  void add(const Transfer& transfer) {
+    const std::size_t stream = stream_for(transfer);
+    const auto create = [&](Object& tensor) -> ir::Instr& {
+      return module_->create_transfer(stream, tensor);
     };
-    graph::visit_operands_first(root, is_done, [&](const Source& source) { compute(source); });
+    module_->streams[stream].is_incoming() ? write(transfer.view, false, create)
+                                           : emit(create(read(transfer.view)));
   }
 
-  void compute(const Source& source) {
+  void add(const Repeat& repeat) {
+    ir::Loop& loop = module_->create_loop(repeat.count);
+    emit(loop);
+    inside(loop.body(), [&] { add(*repeat.body); });
+  }
+
+  void add(const While& statement) {
+    ir::Loop& loop = module_->create_loop(std::nullopt);
+    emit(loop);
+    inside(loop.body(), [&] {
+      add(*statement.condition);
+      emit(module_->create_break(read(statement.predicate), statement.stop_when));
+      add(*statement.body);
+    });
+  }
+
+  void add(const Switch& statement) {
+    ir::Switch& branch = module_->create_switch(read(statement.selector), statement.cases);
+    emit(branch);
+    for (std::size_t i = 0; i < statement.bodies.size(); ++i)
+      inside(*branch.blocks()[i], [&] { add(*statement.bodies[i]); });
+  }
+
+  void emit(ir::Instr& instr, const std::string& label = {}) {
+    instr.label = label;
+    block_->append(instr);
+  }
+
+  std::size_t stream_for(const Transfer& transfer) {
+    const ir::Stream wanted{
+        transfer.stream, transfer.kind, {transfer.view.source->type.dtype, transfer.view.layout.shape}};
+    if (wanted.kind == StreamKind::receive || wanted.kind == StreamKind::send) {
+      if (const auto [known, is_new] = fifos_.try_emplace(wanted.name, module_->streams.size()); !is_new) {
+        const auto& [name, kind, type] = module_->streams[known->second];
+        if (kind != wanted.kind) fail("the stream {:?} is used both to send and to receive", name);
+        if (type.dtype != wanted.type.dtype ||
+            element_count(type.shape) != element_count(wanted.type.shape)) {
+          fail("the stream {:?} carries both {} {} and {} {}", name, type.dtype, type.shape,
+               wanted.type.dtype, wanted.type.shape);
+        }
+        return known->second;
+      }
+    }
+    module_->streams.push_back(wanted);
+    return module_->streams.size() - 1;
+  }
+
+  // ---- Reading
+
+  /// Deferred views are computed here, unless they have been since anything under them could last change.
+  Object& read(const View& view) {
+    const auto is_ready = [&](const Source& source) {
+      return !is_deferred(source) || deferred_.contains(&source);
+    };
+    visit_operands_first(*view.source, is_ready, [&](const Source& source) {
+      const std::vector<Object*> operands = read_operands(source);
+      Object& result = module_->create_temporary(source.type.dtype, Layout::row_major(source.type.shape));
+      source.op != nullptr ? emit(module_->create_eval(source.op, operands, {&result}), source.name)
+                           : emit(module_->create_copy(*operands[0], result), source.name);
+      deferred_[&source] = &result.bag();
+    });
+    return module_->create_object(
+        is_deferred(*view.source) ? *deferred_.at(view.source) : bag_of(*view.source), view.layout);
+  }
+
+  std::vector<Object*> read_operands(const Source& source) {
     std::vector<Object*> operands;
     operands.reserve(source.operands.size());
-    for (const View& operand : source.operands) operands.push_back(&object_for(operand));
-    Object& result = module_->create_temporary(source.type.dtype, Layout::row_major(source.type.shape));
-    Instr& instr = source.op != nullptr
-                       ? static_cast<Instr&>(module_->create_eval(source.op, operands, {&result}))
-                       : module_->create_copy(*operands[0], result);
-    instr.label = source.name;
-    block_->append(instr);
-    bags_[&source] = &result.bag();
+    for (const View& operand : source.operands) operands.push_back(&read(operand));
+    return operands;
   }
 
-  Object& object_for(const View& view) {
-    Bag*& bag = bags_[view.source];
-    if (bag == nullptr) bag = &module_->create_constant(view.source->value.value());
-    return module_->create_object(*bag, view.layout);
+  static bool is_deferred(const Source& source) {
+    return source.kind == Source::Kind::deferred && !source.value;
   }
 
-  Module* module_;
-  Block* block_;
-  std::unordered_map<const Source*, Bag*> bags_;
+  void forget_deferred() { deferred_ = Bags(); }
+
+  // ---- Writing
+
+  /// Emits the instruction that `create` makes for a result, and sees that its elements reach `view`.
+  template <class Create>
+  void write(const View& view, bool through_temporary, const Create& create) {
+    if (!through_temporary && view.source->kind != Source::Kind::deferred && view.layout.size() > 0) {
+      emit(create(module_->create_object(bag_of(*view.source), view.layout)));
+    } else {
+      Object& dense =
+          module_->create_temporary(view.source->type.dtype, Layout::row_major(view.layout.shape));
+      emit(create(dense));
+      scatter(dense, view);
+    }
+    forget_deferred();
+  }
+
+  void scatter(Object& dense, const View& view) {
+    if (view.source->kind != Source::Kind::deferred && view.layout.size() > 0) {
+      return emit(module_->create_copy(dense, module_->create_object(bag_of(*view.source), view.layout)));
+    }
+    // A long run is worth a copy of its own. Short ones go by a table for each Bag.
+    constexpr std::int64_t kLongRun = 64;
+    std::unordered_map<const Source*, ir::Shuffle*> shuffles;
+    std::int64_t position = 0;
+    for (const auto& [source, offset, stride, count] : runs_of(view)) {
+      Bag& bag = bag_of(*source);
+      if (count >= kLongRun) {
+        emit(module_->create_copy(module_->create_object(dense.bag(), {{count}, {1}, position}),
+                                  module_->create_object(bag, {{count}, {stride}, offset})));
+      } else {
+        ir::Shuffle*& shuffle = shuffles[source];
+        if (shuffle == nullptr) {
+          emit(*(shuffle = &module_->create_shuffle()));
+          shuffle->set_from(&dense.bag());
+          shuffle->set_into(&bag);
+        }
+        for (std::int64_t i = 0; i < count; ++i)
+          shuffle->moves.push_back({position + i, offset + i * stride});
+      }
+      position += count;
+    }
+  }
+
+  // ---- Storage
+
+  Object& whole(Source& source) {
+    return module_->create_object(bag_of(source), Layout::row_major(source.type.shape));
+  }
+
+  Bag& bag_of(Source& source) {
+    Bag*& bag = bags_[&source];
+    if (bag != nullptr) return *bag;
+    const Bag::Kind kind = source.kind == Source::Kind::input ? Bag::Kind::input : Bag::Kind::state;
+    bag = source.value ? &module_->create_constant(*source.value)
+                       : &module_->create_bag(kind, source.type.dtype, element_count(source.type.shape));
+    bag->is_variable = source.kind == Source::Kind::variable;
+    for (const auto& [begin, placement] : source.placements) bag->placements.push_back(placement);
+    if (bag->is_variable || !bag->placements.empty())
+      bag->name = source.name.empty() ? fmt::format("#{}", source.number) : source.name;
+    return *bag;
+  }
+
+  using Bags = std::unordered_map<const Source*, Bag*>;
+
+  State* state_;
+  ir::Module* module_;
+  ir::Block* block_ = nullptr;
+  Bags bags_;
+  Bags deferred_;
+  std::unordered_set<const Source*> computed_;
+  std::unordered_map<const Vertices*, LoweredVertices> sets_;
+  std::unordered_map<std::string, std::size_t> fifos_;
 };
 
 }  // namespace
+}  // namespace plait::graph
+
+namespace plait::ir {
+
+std::unique_ptr<Module> lower(const Graph& graph, const std::vector<Program>& programs) {
+  using graph::Access;
+  if (programs.empty()) fail("an Engine needs at least one Program");
+  auto module = std::make_unique<Module>();
+  graph::Lowering lowering(*Access::state(graph), *module);
+  for (const Program& program : programs) {
+    if (Access::state(program) != nullptr && Access::state(program) != Access::state(graph)) {
+      fail("the Program works on the tensors of another Graph");
+    }
+    lowering.add_program(*Access::statements(program));
+  }
+  lowering.add_host_programs();
+  lowering.check_results();
+  return module;
+}
 
 std::unique_ptr<Module> lower(const Graph& graph, const Program& program) {
-  const std::shared_ptr<graph::State>& state = Access::state(graph);
-  if (Access::state(program) != nullptr && Access::state(program) != state) {
-    fail("the Program works on the tensors of another Graph");
-  }
-  auto module = std::make_unique<Module>();
-  Lowering lowering(*module);
-  for (const Source* input : state->inputs) lowering.add_input(*input);
-  for (const Source* result : Access::statements(program)) lowering.add_statement(*result);
-  for (const auto& [name, view] : state->outputs) lowering.add_output(name, view);
-  return module;
+  return lower(graph, std::vector{program});
 }
 
 }  // namespace plait::ir

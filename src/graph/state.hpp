@@ -2,12 +2,14 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "codelets/catalog.hpp"
 #include "plait/engine.hpp"
 #include "plait/experimental/ir.hpp"
 #include "plait/graph.hpp"
@@ -29,6 +31,7 @@ struct Source {
   enum class Kind : std::uint8_t {
     input,
     constant,
+    variable,
     /// Computed by a statement of a Program.
     result,
     /// A view that strides cannot express, such as a concat. It is computed wherever it is first read.
@@ -37,28 +40,42 @@ struct Source {
 
   Kind kind;
   ir::Type type;
-  /// An input's name, or the label of the work.
+  /// An input's or a variable's name, or the label of the work.
   std::string name;
   /// A constant's elements, or those of anything else once `known_value` has worked them out.
   std::optional<Array> value{};
   /// Null for a plain copy of the operand.
   std::shared_ptr<const ir::Op> op{};
   std::vector<View> operands{};
+  /// Of a concat: where each operand starts along the axis, and where the last ends.
+  Shape starts{};
+  /// By their first elements. They do not overlap.
+  std::map<std::int64_t, ir::Bag::Placement> placements{};
+  /// Whether some statement, vertex or host write may change it.
+  bool is_overwritten = false;
+  /// Its position in the graph.
+  std::size_t number = 0;
+
+  /// Such as `the variable "x"`, for messages.
+  std::string describe() const;
 };
 
 struct State {
+  TileMachine machine;
   std::deque<Source> sources;
   std::vector<Source*> inputs;
   std::vector<std::pair<std::string, View>> outputs;
+  std::map<std::string, View> host_reads;
+  std::map<std::string, View> host_writes;
+  codelets::Catalog codelets;
+  std::vector<std::shared_ptr<Vertices>> compute_sets;
   std::set<std::string> input_names;
   std::set<std::string> output_names;
   /// Given to all work that is added from now on.
   std::string label;
 };
 
-struct Statements {
-  std::vector<const Source*> results;
-};
+struct Statement;
 
 /// The way into the handles, which are opaque to users.
 struct Access {
@@ -69,12 +86,20 @@ struct Access {
   static Tensor tensor(std::shared_ptr<State> state, View view);
   static const auto& value(const Operand& operand) { return operand.value_; }
 
-  static std::span<const Source* const> statements(const Program& program);
-  /// Adds the statement that computes `result`.
-  static void append(Program& program, const Tensor& result);
+  static const std::shared_ptr<State>& state(const ComputeSet& set);
+  static const Vertices& vertices(const ComputeSet& set) { return *set.set_; }
+
+  /// Never null. They do not change when more are appended to `program`.
+  static std::shared_ptr<const Statements> statements(const Program& program);
+  /// `state` is the graph of the statement's tensors, or null if it has none.
+  static void append(Program& program, const std::shared_ptr<State>& state,
+                     std::shared_ptr<const Statement> statement);
 
   static Engine engine(const std::shared_ptr<const runtime::Plan>& plan);
 };
+
+/// The view behind `tensor`. Refuses a tensor of another graph.
+const View& view_in(const std::shared_ptr<State>& state, const Tensor& tensor);
 
 /// Adds `source` to a graph, and returns all of it.
 Tensor add_source(const std::shared_ptr<State>& state, Source source);

@@ -32,6 +32,17 @@ int Tensor::rank() const { return layout_of(*this).rank(); }
 std::int64_t Tensor::dim(int axis) const { return shape()[normalize_axis(axis, rank())]; }
 std::int64_t Tensor::size() const { return layout_of(*this).size(); }
 
+Tensor Tensor::operator[](std::int64_t index) const {
+  if (rank() == 0 || index < -dim(0) || index >= dim(0))
+    fail("index {} is out of range for a tensor of shape {}", index, shape());
+  const ir::Layout& layout = layout_of(*this);
+  return with_layout(*this, {{layout.shape.begin() + 1, layout.shape.end()},
+                             {layout.strides.begin() + 1, layout.strides.end()},
+                             layout.offset + (index < 0 ? index + dim(0) : index) * layout.strides[0]});
+}
+
+Tensor Tensor::flatten() const { return reshape({size()}); }
+
 Tensor Tensor::reshape(Shape shape) const {
   const Shape asked = shape;
   if (std::ranges::count(shape, -1) == 1) {
@@ -86,7 +97,11 @@ Tensor Tensor::broadcast_to(const Shape& shape) const {
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
   if (parts.empty()) fail("concat needs at least one tensor");
   const auto op = std::make_shared<ops::Concat>(normalize_axis(axis, parts[0].rank()));
-  return parts.size() == 1 ? parts[0] : graph::add_computed(Source::Kind::deferred, op, parts);
+  if (parts.size() == 1) return parts[0];
+  Tensor whole = graph::add_computed(Source::Kind::deferred, op, parts);
+  Shape& starts = Access::view(whole).source->starts = {0};
+  for (const Tensor& part : parts) starts.push_back(starts.back() + part.dim(axis));
+  return whole;
 }
 
 }  // namespace plait

@@ -21,12 +21,6 @@ Tensor apply_wide(Program& program, Op op, std::vector<Tensor> operands) {
   return half && is_float(result.dtype()) ? cast(program, result, DType::float16) : result;
 }
 
-/// `shape` with the axes in [first, last) replaced by `extents`.
-Shape splice(Shape shape, int first, int last, const Shape& extents) {
-  shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), extents.begin(), extents.end());
-  return shape;
-}
-
 Tensor find_extreme(Program& program, ops::Reduce::Kind kind, const Tensor& x, int axis, bool keep_dims) {
   axis = normalize_axis(axis, x.rank());
   const Tensor result = apply_wide(program, ops::Reduce(kind, axis), {x});

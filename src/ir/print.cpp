@@ -4,6 +4,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "ir/vertex_set.hpp"
 
 namespace plait::ir {
 namespace {
@@ -33,22 +34,49 @@ std::string declare(const Bag& bag) {
     text += fmt::format(" = {:g}", to_vector<double>(bag.value())[0]);
   }
   if (const auto offset = bag.arena_offset()) text += fmt::format(" at {}", *offset);
-  return text;
+  return bag.name.empty() ? text : fmt::format("{}  // {:?}", text, bag.name);
+}
+
+std::string list(const std::vector<Bag*>& bags) {
+  std::vector<std::string> items;
+  items.reserve(bags.size());
+  for (const Bag* bag : bags) items.push_back(bag != nullptr ? name_of(*bag) : "<unattached>");
+  return fmt::format("{}", fmt::join(items, ", "));
+}
+
+std::string operation(const Instr& instr) {
+  if (const auto* eval = instr.as<Eval>()) {
+    if (eval->op() == nullptr) return "<no op>";
+    const std::string attributes = eval->op()->attributes();
+    return eval->op()->name() + (attributes.empty() ? "" : "<" + attributes + ">");
+  }
+  if (const auto* shuffle = instr.as<Shuffle>())
+    return fmt::format("shuffle<{} moves>", shuffle->moves.size());
+  if (const auto* execute = instr.as<Execute>())
+    return fmt::format("execute<{} vertices>", execute->vertices()->vertices.size());
+  if (const auto* transfer = instr.as<Transfer>())
+    return fmt::format("transfer<stream {}>", transfer->stream);
+  if (const auto* loop = instr.as<Loop>())
+    return loop->count ? fmt::format("loop<{}>", *loop->count) : "loop";
+  if (const auto* exit = instr.as<Break>()) return fmt::format("break<if {}>", exit->when);
+  if (const auto* branch = instr.as<Switch>())
+    return fmt::format("switch<{}>", fmt::join(branch->cases, ","));
+  return "copy";
 }
 
 std::string statement(const Instr& instr) {
-  if (const auto* shuffle = instr.as<Shuffle>()) {
-    const auto name = [](const Bag* bag) { return bag != nullptr ? name_of(*bag) : "<unattached>"; };
-    return fmt::format("{} = shuffle<{} moves>({})", name(shuffle->into()), shuffle->moves.size(),
-                       name(shuffle->from()));
+  const std::string written = list(instr.results()) + list(instr.direct_writes());
+  return fmt::format("{}{}{}({}{})", written, written.empty() ? "" : " = ", operation(instr),
+                     list(instr.operands()), list(instr.direct_reads()));
+}
+
+void print(const Block& block, std::size_t indent, std::string& text) {
+  text.append(indent, ' ') += "block {\n";
+  for (const Instr* instr = block.head(); instr != nullptr; instr = instr->next()) {
+    text.append(indent + 2, ' ') += to_string(*instr) + "\n";
+    for (const Block* inner : instr->blocks()) print(*inner, indent + 2, text);
   }
-  std::string op = "copy";
-  if (const auto* eval = instr.as<Eval>()) {
-    op = eval->op() != nullptr ? eval->op()->name() : "<no op>";
-    if (eval->op() != nullptr && !eval->op()->attributes().empty())
-      op += "<" + eval->op()->attributes() + ">";
-  }
-  return fmt::format("{} = {}({})", list(instr.results()), op, list(instr.operands()));
+  text.append(indent, ' ') += "}\n";
 }
 
 }  // namespace
@@ -72,13 +100,11 @@ std::string to_string(const Module& module) {
   for (const Bag* bag : module.bags()) fmt::format_to(out, "{}\n", declare(*bag));
   for (const Port& port : module.inputs())
     fmt::format_to(out, "in {:?} = {}\n", port.name, to_string(*port.object));
-  for (const Block* block = module.head(); block != nullptr; block = block->next()) {
-    text += "block {\n";
-    for (const Instr* instr = block->head(); instr != nullptr; instr = instr->next()) {
-      fmt::format_to(out, "  {}\n", to_string(*instr));
-    }
-    text += "}\n";
+  for (std::size_t i = 0; i < module.streams.size(); ++i) {
+    const auto& [name, kind, type] = module.streams[i];
+    fmt::format_to(out, "stream {} {:?}: {} {}\n", i, name, type.dtype, type.shape);
   }
+  for (const Block* block = module.head(); block != nullptr; block = block->next()) print(*block, 0, text);
   for (const Port& port : module.outputs()) {
     fmt::format_to(out, "out {:?} = {}\n", port.name, to_string(*port.object));
   }

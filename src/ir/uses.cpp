@@ -25,15 +25,17 @@ std::vector<Instr*> distinct_users(const UseList<Instr>& direct, const UseList<O
   return users;
 }
 
-std::vector<Bag*> bags_of(const std::vector<Object*>& objects) {
-  std::vector<Bag*> bags;
+std::vector<Bag*> bags_of(const std::vector<Object*>& objects, std::vector<Bag*> direct) {
+  std::erase(direct, nullptr);
   for (const Object* object : objects) {
-    if (object != nullptr) bags.push_back(&object->bag());
+    if (object != nullptr) direct.push_back(&object->bag());
   }
-  return bags;
+  return direct;
 }
 
-std::vector<Bag*> if_attached(Bag* bag) { return bag != nullptr ? std::vector{bag} : std::vector<Bag*>{}; }
+std::size_t position_of(const Bag* bag, const std::vector<Bag*>& bags) {
+  return std::ranges::find(bags, bag) - bags.begin();
+}
 
 }  // namespace
 
@@ -50,8 +52,12 @@ void Bag::replace_all_deps_with(Bag& other) {
 
 void Bag::replace_with(Bag& other) {
   replace_all_deps_with(other);
-  for (Instr* reader : UseList<Instr>(direct_readers_)) reader->as<Shuffle>()->set_from(&other);
-  for (Instr* writer : UseList<Instr>(direct_writers_)) writer->as<Shuffle>()->set_into(&other);
+  for (Instr* reader : UseList<Instr>(direct_readers_)) {
+    reader->set_direct_read(position_of(this, reader->direct_reads()), &other);
+  }
+  for (Instr* writer : UseList<Instr>(direct_writers_)) {
+    writer->set_direct_write(position_of(this, writer->direct_writes()), &other);
+  }
 }
 
 void Object::reset(Bag& bag, Layout layout) {
@@ -69,12 +75,22 @@ void Instr::set_result(std::size_t index, Object* object) {
   relink(results_.at(index), object, &Object::writers_, this);
 }
 
-std::vector<Bag*> Instr::reads() const { return bags_of(operands_); }
-std::vector<Bag*> Instr::writes() const { return bags_of(results_); }
+void Instr::set_direct_read(std::size_t index, Bag* bag) {
+  relink(direct_reads_.at(index), bag, &Bag::direct_readers_, this);
+}
+
+void Instr::set_direct_write(std::size_t index, Bag* bag) {
+  relink(direct_writes_.at(index), bag, &Bag::direct_writers_, this);
+}
+
+std::vector<Bag*> Instr::reads() const { return bags_of(operands_, direct_reads_); }
+std::vector<Bag*> Instr::writes() const { return bags_of(results_, direct_writes_); }
 
 void Instr::erase() {
   for (std::size_t i = 0; i < operands_.size(); ++i) set_operand(i, nullptr);
   for (std::size_t i = 0; i < results_.size(); ++i) set_result(i, nullptr);
+  for (std::size_t i = 0; i < direct_reads_.size(); ++i) set_direct_read(i, nullptr);
+  for (std::size_t i = 0; i < direct_writes_.size(); ++i) set_direct_write(i, nullptr);
   if (parent() != nullptr) parent()->remove(*this);
 }
 
@@ -82,18 +98,6 @@ std::vector<Type> Eval::operand_types() const {
   std::vector<Type> types;
   for (const Object* operand : operands()) types.push_back(operand->type());
   return types;
-}
-
-void Shuffle::set_from(Bag* bag) { relink(from_, bag, &Bag::direct_readers_, this); }
-void Shuffle::set_into(Bag* bag) { relink(into_, bag, &Bag::direct_writers_, this); }
-
-std::vector<Bag*> Shuffle::reads() const { return if_attached(from_); }
-std::vector<Bag*> Shuffle::writes() const { return if_attached(into_); }
-
-void Shuffle::erase() {
-  set_from(nullptr);
-  set_into(nullptr);
-  Instr::erase();
 }
 
 }  // namespace plait::ir

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/shape.hpp"
 #include "ir/print.hpp"
 
 namespace plait::ir {
@@ -40,12 +42,13 @@ class Verifier {
     for (const Bag* bag : module.bags()) check_bag(*bag);
     check_ports(module.inputs(), Kind::input);
     check_ports(module.outputs(), Kind::output);
-    for (const Instr* instr : module.instructions()) check_instr(*instr);
+    for (const Block* block = module.head(); block != nullptr; block = block->next())
+      check_block(*block, module);
     for (const Bag* bag : module.bags()) {
       const bool is_port = bag->kind() == Kind::input || bag->kind() == Kind::output;
       if (is_port && !named_.contains(bag))
         report("the {} {} has no name", to_string(bag->kind()), name_of(*bag));
-      if (bag->kind() == Kind::output && !written_.contains(bag))
+      if (bag->kind() == Kind::output && !ever_written_.contains(bag))
         report("{} is never written", name_of(*bag));
     }
     return faults_;
@@ -89,19 +92,47 @@ class Verifier {
     }
   }
 
-  void check_instr(const Instr& instr) {
-    instr_ = &instr;
-    if (const auto* shuffle = instr.as<Shuffle>()) {
-      check_shuffle(*shuffle);
-    } else if (check_attached(instr)) {
-      check_types(instr);
-      for (const Object* result : instr.results()) {
-        if (may_overlap_itself(result->layout())) report("the result may write an element twice");
-        if (has_one_writer(result->bag().kind()) && !fills(*result)) report("the result must fill its bag");
-      }
+  /// What a Block writes to temporaries is not there for whatever follows the Block.
+  void check_block(const Block& block, const Module& module) {
+    std::vector<const Bag*> born;
+    for (const Instr* instr = block.head(); instr != nullptr; instr = instr->next()) {
+      instr_ = instr;
+      if (check_attached(*instr)) check_instr(*instr, module);
+      check_order(*instr, born);
+      instr_ = nullptr;
+      for (const Block* inner : instr->blocks()) check_block(*inner, module);
     }
-    check_order(instr);
-    instr_ = nullptr;
+    for (const Bag* bag : born) written_.erase(bag);
+  }
+
+  void check_instr(const Instr& instr, const Module& module) {
+    if (instr.as<Eval>() != nullptr || instr.as<Copy>() != nullptr) check_types(instr);
+    if (const auto* shuffle = instr.as<Shuffle>()) check_shuffle(*shuffle);
+    if (const auto* transfer = instr.as<Transfer>())
+      check_transfer(*transfer, module.streams.at(transfer->stream));
+    if (instr.as<Break>() != nullptr || instr.as<Switch>() != nullptr) check_branch(instr);
+    for (const Object* result : instr.results()) {
+      if (may_overlap_itself(result->layout())) report("the result may write an element twice");
+      if (has_one_writer(result->bag().kind()) && !fills(*result)) report("the result must fill its bag");
+    }
+  }
+
+  void check_transfer(const Transfer& transfer, const Stream& stream) {
+    const Object& tensor = transfer.tensor();
+    if (tensor.dtype() != stream.type.dtype || tensor.layout().size() != element_count(stream.type.shape)) {
+      report("the stream carries {} {}", stream.type.dtype, stream.type.shape);
+    }
+  }
+
+  void check_branch(const Instr& instr) {
+    const Object& selector = instr.operand(0);
+    if (selector.layout().size() != 1 || is_float(selector.dtype()))
+      report("the operand must be one integer or bool");
+    const Instr* owner = instr.parent()->owner();
+    if (instr.as<Break>() != nullptr && (owner == nullptr || owner->as<Loop>() == nullptr))
+      report("it is not in a loop's body");
+    if (instr.as<Switch>() != nullptr && instr.as<Switch>()->cases.size() + 1 != instr.blocks().size())
+      report("there must be a block for each case, and one more");
   }
 
   bool check_attached(const Instr& instr) {
@@ -112,6 +143,10 @@ class Verifier {
     for (std::size_t i = 0; i < instr.results().size(); ++i) {
       if (instr.results()[i] == nullptr) report("result {} is not attached", i);
     }
+    if (std::ranges::count(instr.direct_reads(), nullptr) +
+            std::ranges::count(instr.direct_writes(), nullptr) >
+        0)
+      report("a bag is not attached");
     if (instr.as<Eval>() != nullptr && instr.as<Eval>()->op() == nullptr) report("no op is attached");
     return faults_.size() == before;
   }
@@ -134,7 +169,6 @@ class Verifier {
   }
 
   void check_shuffle(const Shuffle& shuffle) {
-    if (shuffle.from() == nullptr || shuffle.into() == nullptr) return report("a bag is not attached");
     if (shuffle.from()->dtype() != shuffle.into()->dtype()) report("the bags differ in type");
     for (const auto [from, into] : shuffle.moves) {
       if (from < 0 || from >= shuffle.from()->size() || into < 0 || into >= shuffle.into()->size()) {
@@ -144,7 +178,7 @@ class Verifier {
     if (has_one_writer(shuffle.into()->kind()) && !fills(shuffle)) report("the result must fill its bag");
   }
 
-  void check_order(const Instr& instr) {
+  void check_order(const Instr& instr, std::vector<const Bag*>& born) {
     const std::vector<Bag*> reads = instr.reads();
     for (const Bag* bag : reads) {
       const bool starts_empty = has_one_writer(bag->kind()) || bag->kind() == Kind::shared;
@@ -154,17 +188,23 @@ class Verifier {
       if (bag->kind() == Kind::input || bag->kind() == Kind::constant) {
         report("the {} {} cannot be written", to_string(bag->kind()), name_of(*bag));
       }
-      if (bag->kind() == Kind::state && std::ranges::count(reads, bag) > 0) {
+      if (bag->kind() == Kind::state && instr.as<Execute>() == nullptr &&
+          std::ranges::count(reads, bag) > 0) {
         report("{} is both read and written; go through a temporary", name_of(*bag));
       }
-      const bool first = written_.insert(bag).second;
-      if (!first && has_one_writer(bag->kind())) report("{} has a second writer", name_of(*bag));
+      const bool first_here = written_.insert(bag).second;
+      const bool first_ever = ever_written_.insert(bag).second;
+      if (has_one_writer(bag->kind()) && !(bag->kind() == Kind::output ? first_here : first_ever))
+        report("{} has a second writer", name_of(*bag));
+      if (first_here) born.push_back(bag);
     }
   }
 
   const Instr* instr_ = nullptr;
   std::unordered_set<const Bag*> named_;
-  std::unordered_set<const Bag*> written_;
+  std::unordered_set<const Bag*> written_;  // earlier in the Blocks that are open
+
+  std::unordered_set<const Bag*> ever_written_;
   std::vector<std::string> faults_;
 };
 

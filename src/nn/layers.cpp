@@ -27,11 +27,6 @@ Axes to_axes(const Shape& list, std::size_t rank) {
   return axes;
 }
 
-Shape splice(Shape shape, int first, int last, const Shape& extents) {
-  shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), extents.begin(), extents.end());
-  return shape;
-}
-
 void expect_rank(std::string_view what, const Tensor& x, int rank) {
   if (x.rank() != rank) fail("{} must have {} axes, but its shape is {}", what, rank, x.shape());
 }

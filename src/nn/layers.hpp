@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/shape.hpp"
 #include "ops/window.hpp"
 #include "plait/plait.hpp"
 
@@ -14,9 +15,6 @@ Axes axis_range(int first, int last);
 
 /// `list` with negative axes counted from the end. Refuses one that is out of range or repeated.
 Axes to_axes(const Shape& list, std::size_t rank);
-
-/// `shape` with the axes in [first, last) replaced by `extents`.
-Shape splice(Shape shape, int first, int last, const Shape& extents);
 
 void expect_rank(std::string_view what, const Tensor& x, int rank);
 void expect_least_rank(std::string_view what, const Tensor& x, int rank);

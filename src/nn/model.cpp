@@ -29,6 +29,10 @@ std::string describe(const Port& port) {
   return fmt::format("{} [{}]", port.dtype, fmt::join(extents, ", "));
 }
 
+bool is_open(const Port& port) {
+  return !port.shape || std::ranges::any_of(*port.shape, [](const Dim& dim) { return !dim.size; });
+}
+
 bool admits(const Port& port, DType dtype, const Shape& shape) {
   const auto agrees = [](const Dim& dim, std::int64_t extent) { return dim.size.value_or(extent) == extent; };
   return dtype == port.dtype && (!port.shape || std::ranges::equal(*port.shape, shape, agrees));
@@ -65,7 +69,9 @@ Array copy_of(const Array& array) {
 class Model::Impl {
  public:
   Impl(const std::filesystem::path& file, const Options& options)
-      : file_(file.string()), options_(with_defaults(options)), network_(file) {}
+      : file_(file.string()), options_(with_defaults(options)), network_(file) {
+    constants_.shares_folds = std::ranges::any_of(network_.inputs(), is_open);
+  }
 
   const onnx::Network& network() const { return network_; }
 

@@ -7,6 +7,7 @@ target_sources(plait_objects PRIVATE
   fuse_epilogues.cpp
   passes.cpp
   plan_memory.cpp
+  promote_state.cpp
   remove_copies.cpp
   remove_dead_code.cpp
   rewrite.cpp)

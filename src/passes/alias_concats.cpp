@@ -21,6 +21,7 @@ void alias(ir::Module& module, ir::Instr& instr, const ops::Concat& concat) {
   for (std::size_t i = 0; i < places.size(); ++i) {
     const ir::Object& part = instr.operand(i);
     const bool moved = is_malleable(part.bag()) && covers_bag(part) &&
+                       part.bag().writers().front()->parent() == instr.parent() &&
                        is_as_good(part.layout(), places[i], concat.axis()) &&
                        move_views(part, whole, places[i]);
     if (!moved) left_to_copy.push_back(i);

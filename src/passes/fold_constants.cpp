@@ -10,47 +10,67 @@ namespace {
 /// Folding may turn small constants into a large one, by broadcasting. Past this many new elements the
 /// work is left to run time, where the memory is shared and counted against the limit.
 constexpr std::int64_t kMostGrowth = 1 << 22;
+/// Likewise, past this much work a device's kernels are better than the reference loops.
+constexpr double kMostFlops = 1 << 30;
 
 bool is_foldable(const ir::Instr& instr) {
-  if (instr.as<ir::Shuffle>() != nullptr) return false;
-  std::int64_t growth = 0;
+  const auto* eval = instr.as<ir::Eval>();
+  if (eval == nullptr && instr.as<ir::Copy>() == nullptr) return false;
+  if (instr.results().size() != 1 || instr.result().bag().kind() != Kind::temporary) return false;
+  std::int64_t growth = instr.result().bag().size();
   for (const ir::Object* operand : instr.operands()) {
     if (!is_constant(*operand)) return false;
     growth -= operand->bag().size();
   }
-  for (const ir::Object* result : instr.results()) {
-    if (result->bag().kind() != Kind::temporary) return false;
-    growth += result->bag().size();
-  }
-  return growth <= kMostGrowth;
+  return growth <= kMostGrowth && (eval == nullptr || eval->op()->flops(eval->operand_types()) <= kMostFlops);
 }
 
-void fold(ir::Module& module, ir::Instr& instr) {
+Buffer compute(const ir::Instr& instr) {
   std::vector<ir::HostView> operands;
-  for (const ir::Object* operand : instr.operands()) {
+  for (const ir::Object* operand : instr.operands())
     operands.push_back(ops::view_of(operand->bag().value(), operand->layout()));
-  }
-  std::vector<ir::Bag*> constants;
-  std::vector<ir::HostView> results;
-  for (const ir::Object* result : instr.results()) {
-    constants.push_back(
-        &module.create_constant(Array::uninitialized(result->dtype(), {result->bag().size()})));
-    results.push_back(ops::view_of(constants.back()->value(), result->layout()));
-  }
+  Buffer buffer = allocate(instr.result().bag().size_bytes());
+  const ir::HostView result{instr.result().dtype(), buffer.get(), &instr.result().layout()};
   if (const auto* eval = instr.as<ir::Eval>()) {
-    with_label(instr.label, [&] { eval->op()->evaluate(operands, results); });
+    with_label(instr.label, [&] { eval->op()->evaluate(operands, {&result, 1}); });
   } else {
-    ops::copy(operands[0], results[0]);
+    ops::copy(operands[0], result);
   }
-  for (std::size_t i = 0; i < constants.size(); ++i) instr.result(i).bag().replace_with(*constants[i]);
+  return buffer;
+}
+
+/// All that decides the result, but for the operands' elements.
+std::string recipe_of(const ir::Instr& instr) {
+  const auto* eval = instr.as<ir::Eval>();
+  std::string recipe = eval != nullptr ? eval->op()->name() + eval->op()->attributes() : "gathered";
+  for (const std::vector<ir::Object*>& objects : {instr.operands(), instr.results()}) {
+    for (const ir::Object* object : objects) {
+      recipe += fmt::format(" {} {} {} {}", object->dtype(), object->shape(), object->layout().strides,
+                            object->layout().offset);
+    }
+  }
+  return recipe;
+}
+
+void fold(ir::Module& module, ir::Instr& instr, const Target& target) {
+  const auto make = [&] { return compute(instr); };
+  const Buffer buffer = target.recall ? target.recall(recipe_of(instr), instr.reads(), make) : make();
+  ir::Bag& bag = instr.result().bag();
+  bag.replace_with(module.create_constant(Array::borrow(bag.dtype(), {bag.size()}, buffer.get(), buffer)));
   instr.erase();
 }
 
 }  // namespace
 
-void fold_constants(ir::Module& module, const Target& /*target*/) {
+void fold_constants(ir::Module& module, const Target& target) {
   for (ir::Instr* instr : module.instructions()) {
-    if (is_foldable(*instr)) fold(module, *instr);
+    if (!is_foldable(*instr)) continue;
+    try {
+      fold(module, *instr, target);
+    } catch (const InputError&) {
+      // Inside a branch or a loop, the fault is one only if the instruction is reached.
+      if (instr->parent()->owner() == nullptr) throw;
+    }
   }
 }
 

@@ -35,7 +35,7 @@ ir::Instr* inline_operand(ir::Module& module, ir::Instr& consumer, int slot) {
   ir::Instr& producer = *operand.bag().writers().front();
   const auto& outer = *ops::op_of<Elementwise>(consumer);
   const auto* inner = ops::op_of<Elementwise>(producer);
-  if (inner == nullptr || !can_be_delayed(producer)) return nullptr;
+  if (inner == nullptr || !can_be_delayed(producer, consumer)) return nullptr;
   if (outer.value_count() + inner->value_count() - 1 > Elementwise::kMaxValues) return nullptr;
 
   std::vector<ir::Object*> operands(consumer.operands().begin(), consumer.operands().begin() + slot);

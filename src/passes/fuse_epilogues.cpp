@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "ops/product.hpp"
@@ -48,7 +49,9 @@ void fuse(ir::Module& module, ir::Instr& instr, const ops::Product& product) {
 
   std::vector<ir::Instr*> chain = {&instr};
   while (const auto use = sole_function_use(chain.back()->result())) {
-    if (!absorb(module, *use, feature_axis, epilogue, operands)) break;
+    const auto can_wait = [&](const ir::Instr* link) { return can_be_delayed(*link, *use->instr); };
+    if (!std::ranges::all_of(chain, can_wait) || !absorb(module, *use, feature_axis, epilogue, operands))
+      break;
     chain.push_back(use->instr);
   }
   if (chain.size() == 1) return;
@@ -62,7 +65,7 @@ void fuse(ir::Module& module, ir::Instr& instr, const ops::Product& product) {
 void fuse_epilogues(ir::Module& module, const Target& /*target*/) {
   for (ir::Instr* instr : module.instructions()) {
     const auto* product = ops::op_of<ops::Product>(*instr);
-    if (product == nullptr || !can_be_delayed(*instr)) continue;
+    if (product == nullptr) continue;
     const DType dtype = instr->result().dtype();
     if (dtype == DType::float32 || dtype == DType::float64) fuse(module, *instr, *product);
   }

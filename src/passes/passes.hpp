@@ -1,5 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <span>
+#include <string>
+
+#include "base/memory.hpp"
 #include "plait/experimental/ir.hpp"
 #include "plait/options.hpp"
 
@@ -12,13 +17,22 @@ struct Target {
   /// Whether convolution and pooling want the channels of a pixel side by side.
   bool channels_last = true;
   Math math = Math::strict;
+  /// Whether the user's variables, and whatever has been placed on tiles, must stay where they are.
+  bool keeps_variables = false;
+  /// If set, constants are folded through this, which may know the result of `make` from an earlier
+  /// compilation.
+  std::function<Buffer(std::string recipe, std::span<const ir::Bag* const> sources,
+                       const std::function<Buffer()>& make)>
+      recall{};
 };
 
 /// Verifies `module`, optimises it, and gives each Bag that needs one a place in the arena.
 void run(ir::Module& module, const Target& target, const Options& options);
 
-// Each pass leaves a valid Module that computes the same outputs. Any may be left out but the last.
+// Each pass leaves a valid Module that computes the same outputs. Any may be left out but the first and last.
 
+/// Makes temporaries of the state that is always filled before it is read, which frees the other passes.
+void promote_state(ir::Module& module, const Target& target);
 /// Computes now whatever depends only on constants.
 void fold_constants(ir::Module& module, const Target& target);
 /// Erases instructions whose results nothing reads.

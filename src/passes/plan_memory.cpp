@@ -91,39 +91,53 @@ bool can_overwrite(const ir::Instr& instr, const ir::Bag& bag) {
   return true;
 }
 
+class Planner {
+ public:
+  Planner(const ir::Module& module, bool in_place) : in_place_(in_place) {
+    for (ir::Bag* bag : module.bags()) {
+      if (bag->kind() == Kind::state) bag->set_arena_offset(arena_.take(align(bag->size_bytes())));
+    }
+    // A Bag that is used inside a loop lives until the loop ends, unless it was born there.
+    std::unordered_map<ir::Bag*, const ir::Instr*> last_user;
+    for (const ir::Instr* instr : module.instructions()) {
+      for (ir::Bag* bag : transients_of(*instr)) {
+        const ir::Instr*& last = last_user.try_emplace(bag, instr).first->second;
+        const ir::Block* home = last->parent();
+        for (last = instr; last->parent() != home;) last = last->parent()->owner();
+      }
+    }
+    for (const auto& [bag, instr] : last_user) dying_[instr].insert(bag);
+  }
+
+  void place(const ir::Block& block) {
+    for (const ir::Instr* instr = block.head(); instr != nullptr; instr = instr->next()) {
+      std::set<ir::Bag*, ir::ById>& dying = dying_[instr];
+      for (ir::Bag* born : instr->writes()) {
+        if (!is_transient(*born) || born->arena_offset()) continue;
+        const auto donor = std::ranges::find_if(dying, [&](const ir::Bag* bag) {
+          return in_place_ && bag != born && can_overwrite(*instr, *bag);
+        });
+        born->set_arena_offset(donor != dying.end() ? *(*donor)->arena_offset()
+                                                    : arena_.take(align(born->size_bytes())));
+        if (donor != dying.end()) dying.erase(donor);
+      }
+      for (const ir::Block* inner : instr->blocks()) place(*inner);
+      for (const ir::Bag* bag : dying) arena_.give_back(*bag->arena_offset(), align(bag->size_bytes()));
+    }
+  }
+
+ private:
+  bool in_place_;
+  Arena arena_;
+  std::unordered_map<const ir::Instr*, std::set<ir::Bag*, ir::ById>> dying_;
+};
+
 }  // namespace
 
 void plan_memory(ir::Module& module, const Target& target) {
-  Arena arena;
-  for (ir::Bag* bag : module.bags()) {
-    if (bag->kind() == Kind::state) bag->set_arena_offset(arena.take(align(bag->size_bytes())));
-  }
-
-  const std::vector<ir::Instr*> instructions = module.instructions();
-  std::unordered_map<const ir::Bag*, const ir::Instr*> last_user;
-  for (const ir::Instr* instr : instructions) {
-    for (const ir::Bag* bag : transients_of(*instr)) last_user[bag] = instr;
-  }
-
-  for (const ir::Instr* instr : instructions) {
-    std::set<ir::Bag*, ir::ById> dying;
-    for (ir::Bag* bag : transients_of(*instr)) {
-      if (last_user[bag] == instr) dying.insert(bag);
-    }
-    for (ir::Bag* born : instr->writes()) {
-      if (!is_transient(*born) || born->arena_offset()) continue;
-      const auto donor = std::ranges::find_if(dying, [&](const ir::Bag* bag) {
-        return target.optimize && bag != born && can_overwrite(*instr, *bag);
-      });
-      if (donor != dying.end()) {
-        born->set_arena_offset(*(*donor)->arena_offset());
-        dying.erase(donor);
-      } else {
-        born->set_arena_offset(arena.take(align(born->size_bytes())));
-      }
-    }
-    for (const ir::Bag* bag : dying) arena.give_back(*bag->arena_offset(), align(bag->size_bytes()));
-  }
+  Planner planner(module, target.optimize);
+  for (const ir::Block* program = module.head(); program != nullptr; program = program->next())
+    planner.place(*program);
 }
 
 }  // namespace plait::passes

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -6,7 +8,9 @@ namespace {
 
 /// Lets the copy's readers view its source.
 bool forward_source(const ir::Instr& copy) {
-  if (!is_malleable(copy.result().bag()) || !can_be_delayed(copy)) return false;
+  const ir::Bag& copied = copy.result().bag();
+  const auto sees_the_same = [&](const ir::Instr* reader) { return can_be_delayed(copy, *reader); };
+  if (!is_malleable(copied) || !std::ranges::all_of(copied.readers(), sees_the_same)) return false;
   return move_views(copy.result(), copy.operand(0).bag(), copy.operand(0).layout());
 }
 
@@ -14,7 +18,7 @@ bool forward_source(const ir::Instr& copy) {
 bool write_output_directly(const ir::Instr& copy) {
   const ir::Object& from = copy.operand(0);
   const ir::Object& into = copy.result();
-  if (from.bag().kind() != Kind::temporary || into.bag().kind() != Kind::output) return false;
+  if (!is_malleable(from.bag()) || into.bag().kind() != Kind::output) return false;
   if (!covers_bag(from) || from.layout() != into.layout()) return false;
   from.bag().replace_with(into.bag());
   return true;

@@ -12,7 +12,7 @@ void remove_dead_code(ir::Module& module, const Target& /*target*/) {
   // Backwards, so that a whole dead chain goes in one sweep.
   const std::vector<ir::Instr*> instructions = module.instructions();
   std::for_each(instructions.rbegin(), instructions.rend(), [&](ir::Instr* instr) {
-    if (std::ranges::all_of(instr->writes(), is_dead)) instr->erase();
+    if (is_pure(*instr) && std::ranges::all_of(instr->writes(), is_dead)) instr->erase();
   });
 }
 

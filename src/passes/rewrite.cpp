@@ -8,10 +8,23 @@ bool covers_bag(const ir::Object& object) {
   return object.layout().size() == object.bag().size() && object.layout().is_dense();
 }
 
-bool can_be_delayed(const ir::Instr& instr) {
-  return std::ranges::none_of(instr.reads(), [](const ir::Bag* bag) {
-    return bag->kind() == Kind::state || bag->kind() == Kind::shared;
-  });
+bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later) {
+  std::vector<ir::Bag*> changeable = instr.reads();
+  std::erase_if(changeable,
+                [](const ir::Bag* bag) { return bag->kind() != Kind::state && bag->kind() != Kind::shared; });
+  if (changeable.empty()) return true;
+
+  // A bounded search keeps compilation linear. Work that is worth fusing is seldom far apart.
+  constexpr int kMostDistance = 64;
+  const ir::Instr* between = instr.next();
+  for (int distance = 0; between != nullptr && distance < kMostDistance;
+       ++distance, between = between->next()) {
+    const std::vector<ir::Bag*> written = between->writes();
+    if (!between->blocks().empty() || std::ranges::find_first_of(written, changeable) != written.end())
+      return false;
+    if (between == &later) return true;
+  }
+  return false;
 }
 
 std::optional<Use> sole_use(const ir::Bag& bag) {
@@ -24,6 +37,7 @@ std::optional<Use> sole_use(const ir::Bag& bag) {
       use = {reader, static_cast<std::size_t>(slot)};
     }
   }
+  if (use && use->instr->parent() != bag.writers().front()->parent()) return std::nullopt;
   return use;
 }
 
@@ -31,7 +45,7 @@ std::optional<FunctionUse> sole_function_use(const ir::Object& result) {
   const std::optional<Use> use = sole_use(result.bag());
   if (!use || use->instr->operand(use->slot).layout() != result.layout()) return std::nullopt;
   const auto* op = ops::op_of<ops::Elementwise>(*use->instr);
-  if (op == nullptr || !op->sole_function() || !can_be_delayed(*use->instr)) return std::nullopt;
+  if (op == nullptr || !op->sole_function()) return std::nullopt;
   return FunctionUse{*use, *op->sole_function()};
 }
 

@@ -21,8 +21,14 @@ inline bool is_malleable(const ir::Bag& bag) {
 /// Whether it is a view of each element of its Bag, once.
 bool covers_bag(const ir::Object& object);
 
-/// Whether `instr` would read the same values anywhere later in the program.
-bool can_be_delayed(const ir::Instr& instr);
+/// Whether it only computes its results from what it reads.
+inline bool is_pure(const ir::Instr& instr) {
+  return instr.as<ir::Eval>() != nullptr || instr.as<ir::Copy>() != nullptr ||
+         instr.as<ir::Shuffle>() != nullptr;
+}
+
+/// Whether what `instr` reads is surely unchanged when `later` has run, so that `later` may read it instead.
+bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later);
 
 struct Use {
   ir::Instr* instr;
@@ -31,7 +37,8 @@ struct Use {
   ir::Object& other_operand() const { return instr->operand(1 - slot); }
 };
 
-/// The one place where the Bag is read, if it is malleable and there is just one.
+/// The one place where the Bag is read, if it is malleable, and there is just one, in the Block that writes
+/// it.
 std::optional<Use> sole_use(const ir::Bag& bag);
 
 /// A use by an instruction that applies one element-wise function.

@@ -3,4 +3,6 @@ target_sources(plait_objects PRIVATE
   constant_cache.cpp
   executor.cpp
   plan.cpp
-  plan_builder.cpp)
+  plan_builder.cpp
+  plain_steps.cpp
+  vertex_steps.cpp)

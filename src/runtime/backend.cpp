@@ -1,25 +1,14 @@
 #include "runtime/backend.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/machine.hpp"
-#include "ops/reference.hpp"
 
 namespace plait::runtime {
 namespace {
-
-void lower_shuffle(const ir::Shuffle& shuffle, PlanBuilder& builder) {
-  const Address from = builder.address_of(*shuffle.from());
-  const Address into = builder.address_of(*shuffle.into());
-  const std::size_t bytes = size_of(shuffle.from()->dtype());
-  builder.add({"shuffle", 1, [=, moves = shuffle.moves](const Frame& frame, std::int64_t /*task*/) {
-                 for (const ir::Shuffle::Move& move : moves) {
-                   std::memcpy(frame.at(into) + move.into * bytes, frame.at(from) + move.from * bytes, bytes);
-                 }
-               }});
-}
 
 void fill_in_defaults(Options& options) {
   if (options.threads < 0 || options.threads > limits::kThreads) {
@@ -30,44 +19,71 @@ void fill_in_defaults(Options& options) {
   options.math = options.math.value_or(Math::strict);
 }
 
-}  // namespace
-
-void lower_to_reference(const ir::Instr& instr, PlanBuilder& builder) {
-  if (const auto* shuffle = instr.as<ir::Shuffle>()) return lower_shuffle(*shuffle, builder);
-
-  std::vector<Placed> tensors;
-  for (const ir::Object* operand : instr.operands()) tensors.push_back(builder.place(*operand));
-  for (const ir::Object* result : instr.results()) tensors.push_back(builder.place(*result));
-  const auto* eval = instr.as<ir::Eval>();
-  const std::shared_ptr<const ir::Op> op = eval != nullptr ? eval->op() : nullptr;
-
-  const auto task = [tensors, op, operands = instr.operands().size()](const Frame& frame,
-                                                                      std::int64_t /*task*/) {
-    const std::span views(frame.local<ir::HostView>(), tensors.size());
-    std::ranges::transform(tensors, views.begin(), [&](const Placed& tensor) {
-      return ir::HostView{tensor.dtype, frame.at(tensor.base), &tensor.layout};
-    });
-    if (op == nullptr) return ops::copy(views[0], views[1]);
-    op->evaluate(views.first(operands), views.subspan(operands));
-  };
-  builder.add(
-      {"reference " + (op != nullptr ? op->name() : "copy"), 1, task, tensors.size() * sizeof(ir::HostView)});
+bool does_nothing(const ir::Instr& instr) {
+  const auto is_empty = [](const ir::Object* result) { return result->layout().size() == 0; };
+  return instr.as<ir::Transfer>() == nullptr && !instr.results().empty() &&
+         std::ranges::all_of(instr.results(), is_empty);
 }
 
-std::shared_ptr<const Plan> compile(ir::Module& module, const Backend& backend, Options options,
+Sequence lower_block(const ir::Block& block, Backend& backend, PlanBuilder& builder) {
+  Sequence nodes;
+  for (const ir::Instr* instr = block.head(); instr != nullptr; instr = instr->next()) {
+    builder.begin(*instr);
+    const auto selector = [&] {
+      return Selector{builder.place(instr->operand(0)).origin(), instr->operand(0).dtype()};
+    };
+    if (const auto* loop = instr->as<ir::Loop>()) {
+      nodes.push_back({Loop{loop->count, lower_block(loop->body(), backend, builder)}});
+    } else if (const auto* exit = instr->as<ir::Break>()) {
+      nodes.push_back({Break{selector(), exit->when}});
+    } else if (const auto* branch = instr->as<ir::Switch>()) {
+      Switch node{selector(), branch->cases, {}};
+      for (const ir::Block* body : branch->blocks())
+        node.bodies.push_back(lower_block(*body, backend, builder));
+      nodes.push_back({std::move(node)});
+    } else if (!does_nothing(*instr)) {
+      const std::size_t first = builder.step_count();
+      with_label(instr->label, [&] { backend.lower(*instr, builder); });
+      for (std::size_t step = first; step < builder.step_count(); ++step) nodes.emplace_back().what = step;
+    }
+  }
+  return nodes;
+}
+
+std::vector<std::size_t> streams_of(const ir::Block& program) {
+  std::set<std::size_t> streams;
+  for (const ir::Instr* instr : program.instructions()) {
+    if (const auto* transfer = instr->as<ir::Transfer>()) streams.insert(transfer->stream);
+  }
+  return {streams.begin(), streams.end()};
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> compile(ir::Module& module, Backend& backend, Options options,
                                     ConstantCache& cache) {
   fill_in_defaults(options);
   const FloatMode mode(false);  // folded constants must not depend on the caller's mode
-  passes::run(module, backend.target(options.math.value()), options);
+  backend.begin(module);
+  passes::Target target = backend.target(options.math.value());
+  std::vector<Buffer> folded;
+  if (cache.shares_folds) {
+    target.recall = [&](std::string recipe, auto sources, const auto& make) {
+      return folded.emplace_back(cache.get(std::move(recipe), sources, make));
+    };
+  }
+  passes::run(module, target, options);
 
   PlanBuilder builder(module, options, cache);
-  const auto has_elements = [](const ir::Object* result) { return result->layout().size() > 0; };
-  for (const ir::Instr* instr : module.instructions()) {
-    if (!instr->results().empty() && std::ranges::none_of(instr->results(), has_elements)) continue;
-    builder.begin(*instr);
-    with_label(instr->label, [&] { backend.lower(*instr, builder); });
+  std::vector<Plan::Program> programs;
+  for (const ir::Block* block = module.head(); block != nullptr; block = block->next()) {
+    programs.push_back({lower_block(*block, backend, builder), streams_of(*block)});
   }
-  return builder.finish();
+  const std::shared_ptr<Plan> plan = builder.finish();
+  plan->programs = std::move(programs);
+  plan->folded = std::move(folded);
+  backend.finish(*plan);
+  return plan;
 }
 
 }  // namespace plait::runtime

@@ -7,20 +7,21 @@
 
 namespace plait::runtime {
 
-/// Turns instructions into steps for one device.
+/// Turns the instructions of one Module into steps for one device.
 class Backend {
  public:
   virtual ~Backend() = default;
   virtual passes::Target target(Math math) const = 0;
-  /// Must take every valid instruction, in any layout. At least one result has elements.
-  virtual void lower(const ir::Instr& instr, PlanBuilder& builder) const = 0;
+
+  /// Sees the Module as it was written, and may refuse it.
+  virtual void begin(const ir::Module& /*module*/) {}
+  /// Must take every valid instruction but control flow, in any layout. None has only empty results.
+  virtual void lower(const ir::Instr& instr, PlanBuilder& builder) = 0;
+  virtual void finish(Plan& /*plan*/) {}
 };
 
-/// Adds a step that runs the reference loop of `instr` on one thread.
-void lower_to_reference(const ir::Instr& instr, PlanBuilder& builder);
-
 /// Runs the passes on `module`, and lowers what they leave.
-std::shared_ptr<const Plan> compile(ir::Module& module, const Backend& backend, Options options,
+std::shared_ptr<const Plan> compile(ir::Module& module, Backend& backend, Options options,
                                     ConstantCache& cache);
 
 }  // namespace plait::runtime

@@ -15,6 +15,10 @@ namespace plait::runtime {
 /// It keeps nothing alive: an entry lasts as long as some Plan holds it.
 class ConstantCache {
  public:
+  /// Whether folded constants are shared too, and with them what is derived from them. Plans then hold on to
+  /// them, which is a waste unless there will be more Plans than one.
+  bool shares_folds = false;
+
   /// What `make` derives from `sources`, by a method that `recipe` fully describes.
   Buffer get(std::string recipe, std::span<const ir::Bag* const> sources,
              const std::function<Buffer()>& make);

@@ -1,39 +1,90 @@
 #include "runtime/executor.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
+#include "base/element.hpp"
 #include "base/fail.hpp"
 
 namespace plait::runtime {
+namespace {
+
+/// An opaque step is timed now and then, and left to one thread while it takes no longer than sharing it
+/// would. Shared, the same work takes less, so the limit is lower and the choice does not flap.
+constexpr std::int64_t kRunsPerSample = 16;
+constexpr double kBriefAlone = 6e-6;
+constexpr double kBriefShared = 3e-6;
+
+}  // namespace
 
 Executor::Executor(std::shared_ptr<const Plan> plan)
     : plan_(std::move(plan)),
       arena_(allocate(plan_->arena_bytes())),
-      regions_(Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size()) {
+      regions_(Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size()),
+      endpoints_(plan_->streams.size()),
+      runs_(plan_->steps.size()),
+      is_brief_(plan_->steps.size()) {
   std::memset(arena_.get(), 0, plan_->state_bytes);
   regions_[Address::kArena] = arena_.get();
   regions_[Address::kScratch] = arena_.get() + plan_->bag_bytes;
   for (const Buffer& constant : plan_->constants) regions_.push_back(constant.get());
+  for (const auto& initialize : plan_->initializers) initialize(frame(0));
 }
 
-void Executor::run(std::span<std::byte* const> ports, std::span<double> finish_times) {
-  using Clock = std::chrono::steady_clock;
+void Executor::run(std::size_t program, std::span<std::byte* const> ports, std::span<Timing> timings) {
   std::ranges::copy(ports, regions_.begin() + Address::kFirstPort);
-  std::byte* const locals = regions_[Address::kScratch] + plan_->scratch_bytes;
-  const TeamPool::Lease team(*plan_->teams, plan_->flush_denormals);
+  const Run run{
+      {*plan_->teams, plan_->flush_denormals}, timings, timings.empty() ? Clock::time_point() : Clock::now()};
+  run_sequence(plan_->programs[program].body, run);
+}
 
-  const Clock::time_point start = finish_times.empty() ? Clock::time_point() : Clock::now();
-  auto finish_time = finish_times.begin();
-  for (const Step& step : plan_->steps) {
-    with_label(step.label, [&] {
-      team.run(step.tasks, [&](std::int64_t task, int thread) {
-        step.run(Frame(regions_.data(), locals + thread * plan_->local_bytes), task);
-      });
-    });
-    if (!finish_times.empty()) *finish_time++ = std::chrono::duration<double>(Clock::now() - start).count();
+bool Executor::run_sequence(const Sequence& nodes, const Run& run) {
+  for (const Node& node : nodes) {
+    if (const auto* step = std::get_if<std::size_t>(&node.what)) {
+      run_step(*step, run);
+    } else if (const auto* loop = std::get_if<Loop>(&node.what)) {
+      for (std::int64_t done = 0; done != loop->count && run_sequence(loop->body, run);) ++done;
+    } else if (const auto* branch = std::get_if<Switch>(&node.what)) {
+      const auto chosen = std::ranges::find(branch->cases, read(branch->selector));
+      run_sequence(branch->bodies[chosen - branch->cases.begin()], run);
+    } else if (const auto& exit = std::get<Break>(node.what); (read(exit.predicate) != 0) == exit.when) {
+      return false;
+    }
   }
+  return true;
+}
+
+void Executor::run_step(std::size_t index, const Run& run) {
+  const Step& step = plan_->steps[index];
+  const bool samples = runs_[index]++ % kRunsPerSample == 0 && step.is_opaque && plan_->threads > 1;
+  if (!samples && run.timings.empty()) return run_tasks(step, is_brief_[index], run);
+
+  const Clock::time_point start = Clock::now();
+  run_tasks(step, is_brief_[index], run);
+  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  if (samples) is_brief_[index] = seconds < (is_brief_[index] ? kBriefAlone : kBriefShared);
+  if (run.timings.empty()) return;
+  Timing& timing = run.timings[index];
+  if (timing.runs++ == 0) timing.start = std::chrono::duration<double>(start - run.start).count();
+  timing.seconds += seconds;
+}
+
+void Executor::run_tasks(const Step& step, bool alone, const Run& run) {
+  const auto task = [&](std::int64_t index, int thread) { step.run(frame(thread), index); };
+  const auto all_tasks = [&] {
+    if (!alone) return run.team.run(step.tasks, task);
+    for (std::int64_t index = 0; index < step.tasks; ++index) task(index, 0);
+  };
+  step.context.empty() ? all_tasks() : with_context([&] { return step.context; }, all_tasks);
+}
+
+std::int64_t Executor::read(const Selector& selector) {
+  return load_as<std::int64_t>(selector.dtype, frame(0).at(selector.address));
+}
+
+Frame Executor::frame(int thread) {
+  std::byte* local = regions_[Address::kScratch] + plan_->scratch_bytes + thread * plan_->local_bytes;
+  return {regions_.data(), local, endpoints_.data()};
 }
 
 }  // namespace plait::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <span>
 #include <vector>
@@ -8,21 +9,49 @@
 
 namespace plait::runtime {
 
+/// What one step did in a timed run.
+struct Timing {
+  double start = 0;  ///< Of its first time, in seconds since the run began.
+  double seconds = 0;
+  std::int64_t runs = 0;
+};
+
 /// An arena in which to run a Plan.
 class Executor {
  public:
   explicit Executor(std::shared_ptr<const Plan> plan);
 
   const std::shared_ptr<const Plan>& plan() const { return plan_; }
+  Endpoint& endpoint(std::size_t stream) { return endpoints_[stream]; }
+  /// How often each step has run.
+  std::span<const std::int64_t> runs() const { return runs_; }
 
-  /// Runs every step, and allocates nothing. `ports` holds the memory of the inputs, then of the outputs.
-  /// If `finish_times` has an entry per step, it gets the seconds from the start to the end of each.
-  void run(std::span<std::byte* const> ports, std::span<double> finish_times = {});
+  /// Runs a program whose streams are connected, and allocates nothing. `ports` holds the memory of the
+  /// inputs, then of the outputs. `timings` is empty, or has an entry for each step.
+  void run(std::size_t program, std::span<std::byte* const> ports, std::span<Timing> timings = {});
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Run {
+    TeamPool::Lease team;
+    std::span<Timing> timings;
+    Clock::time_point start;
+  };
+
+  /// False if it ended at a Break.
+  bool run_sequence(const Sequence& nodes, const Run& run);
+  void run_step(std::size_t index, const Run& run);
+  void run_tasks(const Step& step, bool alone, const Run& run);
+  std::int64_t read(const Selector& selector);
+  Frame frame(int thread);
+
   std::shared_ptr<const Plan> plan_;
   Buffer arena_;
   std::vector<std::byte*> regions_;
+  std::vector<Endpoint> endpoints_;
+  std::vector<std::int64_t> runs_;
+  std::vector<bool> is_brief_;  // of each opaque step, when it was last timed
 };
 
 }  // namespace plait::runtime

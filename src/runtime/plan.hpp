@@ -3,7 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/memory.hpp"
@@ -24,10 +27,19 @@ struct Address {
   std::size_t offset = 0;
 };
 
+/// The host's end of a stream.
+struct Endpoint {
+  /// Holds a whole number of transfers. With a callback it holds one.
+  std::optional<Array> buffer;
+  std::size_t position = 0;  ///< In bytes.
+  std::function<void(const Array&)> callback{};
+};
+
 /// What a task sees of the Executor that runs it.
 class Frame {
  public:
-  Frame(std::byte* const* regions, std::byte* local) : regions_(regions), local_(local) {}
+  Frame(std::byte* const* regions, std::byte* local, Endpoint* endpoints)
+      : regions_(regions), local_(local), endpoints_(endpoints) {}
 
   /// Null for a default Address.
   template <class T = std::byte>
@@ -41,9 +53,12 @@ class Frame {
     return reinterpret_cast<T*>(local_);
   }
 
+  Endpoint& endpoint(std::size_t stream) const { return endpoints_[stream]; }
+
  private:
   std::byte* const* regions_;
   std::byte* local_;
+  Endpoint* endpoints_;
 };
 
 using Task = std::function<void(const Frame& frame, std::int64_t index)>;
@@ -56,14 +71,47 @@ struct Step {
   std::size_t local_bytes = 0;
   /// Of its instruction's flops and bytes.
   double share = 1;
+  /// Whether the tasks are users' code, which only a clock can show to be worth more than one thread.
+  bool is_opaque = false;
 
   // Filled in by the PlanBuilder.
   std::string label{};
+  std::string context{};  ///< For error messages; may be empty.
   double flops = 0;
   double bytes = 0;
 };
 
-/// A compiled program: immutable, and shared by any number of Executors.
+// Control flow is a tree whose leaves are steps, by their positions in the Plan.
+struct Node;
+using Sequence = std::vector<Node>;
+
+/// One integer or bool in memory.
+struct Selector {
+  Address address;
+  DType dtype;
+};
+
+struct Loop {
+  std::optional<std::int64_t> count;
+  Sequence body;
+};
+
+struct Break {
+  Selector predicate;
+  bool when;
+};
+
+struct Switch {
+  Selector selector;
+  std::vector<std::int64_t> cases;
+  std::vector<Sequence> bodies;  ///< One for each case, and one for the rest.
+};
+
+struct Node {
+  std::variant<std::size_t, Loop, Break, Switch> what;
+};
+
+/// Compiled programs: immutable, and shared by any number of Executors.
 struct Plan {
   struct Port {
     std::string name;
@@ -72,8 +120,19 @@ struct Plan {
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<ir::Stream> streams;
+
+  struct Program {
+    Sequence body;
+    std::vector<std::size_t> streams;  ///< That it may use.
+  };
+  std::vector<Program> programs;
   std::vector<Step> steps;
+  /// Run once in each new arena, whose state is zero. They may not touch the ports.
+  std::vector<std::function<void(const Frame&)>> initializers;
   std::vector<Buffer> constants;
+  /// Held only so that other Plans find them in the ConstantCache.
+  std::vector<Buffer> folded;
 
   int threads = 1;
   std::shared_ptr<TeamPool> teams;
@@ -87,6 +146,9 @@ struct Plan {
   std::size_t arena_bytes() const { return bag_bytes + scratch_bytes + local_bytes * threads; }
 
   std::size_t constant_bytes = 0;
+
+  /// From how often each step has run. Empty unless the device models a tile machine.
+  std::function<TileProfile(std::span<const std::int64_t> runs)> tile_profile;
 };
 
 /// A table of the steps, and the memory that they use.

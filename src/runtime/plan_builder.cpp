@@ -44,6 +44,7 @@ Derivation copy_of(const ir::Bag& bag) {
 PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache)
     : math_(options.math.value()), max_memory_(options.max_memory), cache_(&cache) {
   plan_->threads = options.threads;
+  plan_->streams = module.streams;
   plan_->flush_denormals = math_ == Math::fast;
 
   std::uint32_t region = Address::kFirstPort;
@@ -142,11 +143,18 @@ Address PlanBuilder::derive_now(const Derivation& derivation) {
 
 void PlanBuilder::add(Step step) {
   step.label = instr_->label;
+  if (!step.label.empty())
+    step.context =
+        fmt::format("{} {:?}", instr_->as<ir::Execute>() != nullptr ? "compute set" : "node", step.label);
   step.flops = step.share * instr_flops_;
   step.bytes = step.share * instr_bytes_;
   plan_->local_bytes = std::max(plan_->local_bytes, align(step.local_bytes));
   plan_->steps.push_back(std::move(step));
   check_memory();
+}
+
+void PlanBuilder::initialize_once(const ir::Bag& state, std::function<void(const Frame&)> initialize) {
+  if (initialized_.insert(&state).second) plan_->initializers.push_back(std::move(initialize));
 }
 
 void PlanBuilder::check_memory(std::size_t more) const {

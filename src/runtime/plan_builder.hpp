@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "plait/options.hpp"
 #include "runtime/constant_cache.hpp"
@@ -62,7 +63,13 @@ class PlanBuilder {
 
   void add(Step step);
 
-  std::shared_ptr<const Plan> finish() { return std::move(plan_); }
+  /// Has `initialize` set up `state` in each new arena, unless an earlier instruction has seen to that.
+  void initialize_once(const ir::Bag& state, std::function<void(const Frame&)> initialize);
+
+  /// So far.
+  std::size_t step_count() const { return plan_->steps.size(); }
+
+  std::shared_ptr<Plan> finish() { return std::move(plan_); }
 
  private:
   Address derive_now(const Derivation& derivation);
@@ -75,6 +82,8 @@ class PlanBuilder {
   ConstantCache* cache_;
   std::unordered_map<const ir::Bag*, Address> addresses_;
   std::unordered_map<const std::byte*, std::uint32_t> regions_;  // of the constants
+
+  std::unordered_set<const ir::Bag*> initialized_;
 
   const ir::Instr* instr_ = nullptr;
   double instr_flops_ = 0;

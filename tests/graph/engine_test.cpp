@@ -68,7 +68,7 @@ TEST(Engine, RefusesBadBindings) {
 TEST(Engine, RefusesBadOptions) {
   const test::Sample sample = small_network();
   EXPECT_REFUSED(sample.compile({.device = "abacus"}),
-                 "no device \"abacus\"; this build has cpu and reference");
+                 "no device \"abacus\"; this build has cpu, reference, model");
   EXPECT_REFUSED(sample.compile({.threads = -1}), "threads must be");
   EXPECT_REFUSED(sample.compile({.max_memory = 100'000}), "past the limit of 97.7 KiB");
   EXPECT_REFUSED(sample.compile({.skip_passes = {"plan-memory"}}), "no pass \"plan-memory\" to skip");

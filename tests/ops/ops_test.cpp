@@ -52,6 +52,10 @@ TEST_F(Ops, IntegersTruncateAndWrap) {
   EXPECT_REFUSED(of(div(program, a, 0)), "integer division by zero");
 }
 
+TEST_F(Ops, LargeUnsignedNumbersKeepTheirValue) {
+  EXPECT_THAT(of(mul(program, ones({1}), std::uint64_t{1} << 63)), ElementsAre(0x1p63));
+}
+
 TEST_F(Ops, Reductions) {
   const Tensor x = input({2, 2, 2}, {1, 2, 3, 4, 5, 6, 8, 8});
   EXPECT_THAT(of(reduce(program, Reduction::sum, x, {0, 2})), ElementsAre(14, 23));

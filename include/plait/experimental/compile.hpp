@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "plait/engine.hpp"
 #include "plait/experimental/ir.hpp"
@@ -12,6 +13,7 @@ namespace plait::ir {
 
 /// The program as it was written, before any pass.
 PLAIT_API std::unique_ptr<Module> lower(const Graph& graph, const Program& program);
+PLAIT_API std::unique_ptr<Module> lower(const Graph& graph, const std::vector<Program>& programs);
 
 /// Verifies `module`, runs the passes on it, and plans it for a device.
 PLAIT_API Engine compile(std::unique_ptr<Module> module, const Options& options = {});

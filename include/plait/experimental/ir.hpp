@@ -16,6 +16,7 @@
 #include "plait/array.hpp"
 #include "plait/experimental/layout.hpp"
 #include "plait/export.hpp"
+#include "plait/tiles.hpp"
 
 namespace plait::ir {
 
@@ -23,6 +24,7 @@ class Block;
 class Instr;
 class Module;
 class Object;
+struct VertexSet;
 
 struct Type {
   DType dtype;
@@ -127,7 +129,7 @@ class PLAIT_API Bag final : public Entity {
  public:
   enum class Kind : std::uint8_t {
     input,      ///< The caller's; never written.
-    output,     ///< The caller's; has one writer, which fills it.
+    output,     ///< The caller's; has one writer in a program, which fills it.
     constant,   ///< Holds `value()`.
     state,      ///< Mutable, zero at first, and kept from run to run.
     temporary,  ///< Has one writer, which fills it.
@@ -161,9 +163,21 @@ class PLAIT_API Bag final : public Entity {
   /// Also moves the instructions that read or update this Bag directly.
   void replace_with(Bag& other);
 
+  /// Elements [begin, end) lie on `tile`.
+  struct Placement {
+    std::int64_t begin;
+    std::int64_t end;
+    int tile;
+  };
+
+  // What the user has said about it, for messages and for tile machines.
+  std::string name;
+  bool is_variable = false;
+  std::vector<Placement> placements;  ///< In order, and perhaps with gaps.
+
  private:
   friend class Object;
-  friend class Shuffle;
+  friend class Instr;
   Kind kind_;
   DType dtype_;
   std::int64_t size_;
@@ -214,12 +228,21 @@ class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
   void set_operand(std::size_t index, Object* object);
   void set_result(std::size_t index, Object* object);
 
-  /// The Bags that it reads or writes, directly or through an Object.
-  virtual std::vector<Bag*> reads() const;
-  virtual std::vector<Bag*> writes() const;
+  /// The Bags that it uses without an Object. Null where nothing is attached yet.
+  const std::vector<Bag*>& direct_reads() const { return direct_reads_; }
+  const std::vector<Bag*>& direct_writes() const { return direct_writes_; }
+  void set_direct_read(std::size_t index, Bag* bag);
+  void set_direct_write(std::size_t index, Bag* bag);
+
+  /// The Bags that it reads or writes, directly or through an Object, leaving out those of its Blocks.
+  std::vector<Bag*> reads() const;
+  std::vector<Bag*> writes() const;
+
+  /// The Blocks that it holds.
+  const std::vector<Block*>& blocks() const { return blocks_; }
 
   /// Takes it out of its Block and drops its uses.
-  virtual void erase();
+  void erase();
 
   template <class Derived>
   Derived* as() {
@@ -237,6 +260,9 @@ class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
   friend class Module;
   std::vector<Object*> operands_;
   std::vector<Object*> results_;
+  std::vector<Bag*> direct_reads_;
+  std::vector<Bag*> direct_writes_;
+  std::vector<Block*> blocks_;
 };
 
 /// Applies an Op.
@@ -261,24 +287,79 @@ class PLAIT_API Shuffle final : public Instr {
     std::int64_t into;
   };
 
-  Bag* from() const { return from_; }
-  Bag* into() const { return into_; }
-  void set_from(Bag* bag);
-  void set_into(Bag* bag);
-
-  std::vector<Bag*> reads() const override;
-  std::vector<Bag*> writes() const override;
-  void erase() override;
+  Bag* from() const { return direct_reads()[0]; }
+  Bag* into() const { return direct_writes()[0]; }
+  void set_from(Bag* bag) { set_direct_read(0, bag); }
+  void set_into(Bag* bag) { set_direct_write(0, bag); }
 
   std::vector<Move> moves;
-
- private:
-  Bag* from_ = nullptr;
-  Bag* into_ = nullptr;
 };
 
-/// Instructions that run in order.
-class PLAIT_API Block final : public Entity, public Link<Block, Module>, public List<Instr, Block> {};
+/// Runs a compute set. It reads every Bag that a vertex is bound to; the first holds the vertices themselves.
+class PLAIT_API Execute final : public Instr {
+ public:
+  explicit Execute(std::shared_ptr<const VertexSet> vertices) : vertices_(std::move(vertices)) {}
+  const std::shared_ptr<const VertexSet>& vertices() const { return vertices_; }
+
+ private:
+  std::shared_ptr<const VertexSet> vertices_;
+};
+
+/// Sends its operand to one of the Module's streams, or receives its result from one, in row-major order.
+class PLAIT_API Transfer final : public Instr {
+ public:
+  const Object& tensor() const { return operands().empty() ? result() : operand(0); }
+  std::size_t stream = 0;
+};
+
+/// Runs its Block `count` times, or until a Break in it is taken.
+class PLAIT_API Loop final : public Instr {
+ public:
+  Block& body() const { return *blocks()[0]; }
+  std::optional<std::int64_t> count;
+};
+
+/// Leaves the Loop whose body it is in if its operand, one bool, equals `when`.
+class PLAIT_API Break final : public Instr {
+ public:
+  bool when = true;
+};
+
+/// Runs the Block whose entry of `cases` equals its operand, one integer or bool, or else its last Block.
+class PLAIT_API Switch final : public Instr {
+ public:
+  std::vector<std::int64_t> cases;
+};
+
+/// Instructions that run in order: a program of a Module, or the inside of a Loop or Switch.
+class PLAIT_API Block final : public Entity, public Link<Block, Module>, public List<Instr, Block> {
+ public:
+  /// The instruction that holds it, if any.
+  Instr* owner() const { return owner_; }
+  /// In program order, each followed by those in its Blocks. A snapshot, so the caller may insert and erase.
+  std::vector<Instr*> instructions() const;
+
+ private:
+  friend class Module;
+  Instr* owner_ = nullptr;
+};
+
+/// A way for data to pass between a running program and the host.
+struct Stream {
+  enum class Kind : std::uint8_t {
+    receive,
+    send,
+    print,  ///< A send to text, under the title `name`.
+    write,  ///< A receive, in a program of its own that `Engine::write` runs.
+    read,   ///< A send, in a program of its own that `Engine::read` runs.
+  };
+
+  std::string name;
+  Kind kind;
+  Type type;
+
+  bool is_incoming() const { return kind == Kind::receive || kind == Kind::write; }
+};
 
 /// A named Input or Output: a row-major view of a whole Bag of that kind.
 struct Port {
@@ -286,7 +367,7 @@ struct Port {
   Object* object;
 };
 
-/// Blocks that run in order, and the owner of all that they refer to.
+/// A list of programs, each a Block, and the owner of all that they refer to.
 class PLAIT_API Module final : public List<Block, Module> {
  public:
   Module() = default;
@@ -304,6 +385,13 @@ class PLAIT_API Module final : public List<Block, Module> {
                     const std::vector<Object*>& results);
   Copy& create_copy(Object& from, Object& into);
   Shuffle& create_shuffle();
+  Execute& create_execute(std::shared_ptr<const VertexSet> vertices, const std::vector<Bag*>& reads,
+                          const std::vector<Bag*>& writes);
+  Transfer& create_transfer(std::size_t stream, Object& tensor);
+  // These come with empty Blocks.
+  Loop& create_loop(std::optional<std::int64_t> count);
+  Switch& create_switch(Object& selector, std::vector<std::int64_t> cases);
+  Break& create_break(Object& predicate, bool when);
 
   void add_input(std::string name, Object& object);
   void add_output(std::string name, Object& object);
@@ -312,16 +400,22 @@ class PLAIT_API Module final : public List<Block, Module> {
 
   /// By id.
   std::vector<Bag*> bags() const;
-  /// In program order. A snapshot, so that the caller may insert and erase on the way.
+  /// Those of each program in turn.
   std::vector<Instr*> instructions() const;
 
   /// Destroys the instructions outside the program, and the Objects and Bags that nothing uses.
   void collect_garbage();
 
+  std::vector<Stream> streams;
+  TileMachine machine;
+
  private:
   template <class Base, class Derived>
   Derived& adopt(std::vector<std::unique_ptr<Base>>& pool, std::unique_ptr<Derived> entity);
   static void attach(Instr& instr, const std::vector<Object*>& operands, const std::vector<Object*>& results);
+
+  static void attach_directly(Instr& instr, const std::vector<Bag*>& reads, const std::vector<Bag*>& writes);
+  void add_blocks(Instr& instr, std::size_t count);
 
   std::size_t next_id_ = 0;
   std::vector<std::unique_ptr<Block>> blocks_;

@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "backends/cpu/lowerings.hpp"
+#include "runtime/plain_steps.hpp"
 
 namespace plait::cpu {
 namespace {
@@ -30,7 +31,7 @@ bool suits_float_kernels(const ir::Instr& instr) {
 
 }  // namespace
 
-void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) const {
+void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   if (instr.as<ir::Copy>() != nullptr) {
     return add_copy(builder, builder.place(instr.operand(0)), builder.place(instr.result()), 1);
   }
@@ -46,7 +47,7 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) const {
       return lower_softmax(instr, *op, builder);
     }
   }
-  runtime::lower_to_reference(instr, builder);
+  runtime::lower_plainly(instr, builder, builder.threads());
 }
 
 std::int64_t task_count(const PlanBuilder& builder, double cycles, std::int64_t most) {

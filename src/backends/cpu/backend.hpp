@@ -10,7 +10,7 @@ namespace plait::cpu {
 class Backend final : public runtime::Backend {
  public:
   passes::Target target(Math math) const override { return {.math = math}; }
-  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) const override;
+  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override;
 };
 
 /// Such as "AVX2".

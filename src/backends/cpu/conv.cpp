@@ -69,7 +69,7 @@ void lower_depthwise(const Convolution& conv, PlanBuilder& builder) {
   packing.bytes = conv.geometry.taps() * count * sizeof(T);
   packing.tasks = 1;
   packing.run = [=](std::byte* result, auto bags, std::int64_t /*task*/) {
-    reader.read(bags, {0, 1}, {0, count}, {reinterpret_cast<T*>(result), count}, count, count);
+    reader.read(bags, {0, 1}, {0, count}, {reinterpret_cast<T*>(result), count}, count);
   };
   const PlacedRows weights{builder.derive(packing), count};
   add_sweep<T>("depthwise", pick<T>(window_kernels()).depthwise, conv.geometry, conv.input, conv.output,
@@ -79,22 +79,41 @@ void lower_depthwise(const Convolution& conv, PlanBuilder& builder) {
                });
 }
 
-/// For each group, a matrix with a row for each (tap, channel) and a column for each feature, in panels.
+/// How many neighbouring groups to compute as one, with zeros between them. Groups narrower than a vector
+/// would waste more in empty lanes and short copies. The zeros spread NaN, so strict math does not allow it.
+std::int64_t groups_to_merge(const Convolution& conv, std::int64_t lanes, Math math) {
+  if (math == Math::strict) return 1;
+  for (std::int64_t count = 1; count <= 2 * lanes; ++count) {
+    if (conv.groups % count == 0 && (count == conv.groups || count * (conv.features / conv.groups) >= lanes))
+      return count;
+  }
+  return 1;
+}
+
+/// For each run of `merged` groups, a matrix with a row for each (tap, channel) and a column for each
+/// feature, in panels.
 template <class T>
-Address pack_weights(const Convolution& conv, const Gemm<T>& gemm, PlanBuilder& builder) {
+Address pack_weights(const Convolution& conv, std::int64_t merged, const Gemm<T>& gemm,
+                     PlanBuilder& builder) {
   const std::int64_t width = gemm.kernels().panel_width;
   const std::int64_t channels = conv.geometry.input.channels / conv.groups;
   const std::int64_t features = conv.features / conv.groups;
   const WeightReader<T> reader(conv);
   runtime::Derivation packing =
-      reader.derivation(fmt::format("{} groups of panels of {}", conv.groups, width));
-  packing.bytes = conv.groups * gemm.packed_size() * sizeof(T);
-  packing.tasks = conv.groups * gemm.panels();
-  packing.run = [=](std::byte* result, auto bags, std::int64_t panel) {
-    const std::int64_t group = panel / gemm.panels();
-    const std::int64_t first = group * features + panel % gemm.panels() * width;
-    reader.read(bags, {0, channels}, {first, std::min(first + width, (group + 1) * features)},
-                {reinterpret_cast<T*>(result) + panel * gemm.panel_size(), width}, channels * width, width);
+      reader.derivation(fmt::format("{} groups by {} in panels of {}", conv.groups, merged, width));
+  packing.tasks = conv.groups / merged * gemm.panels();
+  packing.bytes = packing.tasks * gemm.panel_size() * sizeof(T);
+  packing.run = [=](std::byte* result, auto bags, std::int64_t task) {
+    const Rows<T> panel{reinterpret_cast<T*>(result) + task * gemm.panel_size(), width};
+    const std::int64_t first_group = task / gemm.panels() * merged;
+    const std::int64_t first = first_group * features + task % gemm.panels() * width;
+    if (first + width > (first_group + 1) * features) std::fill_n(panel.data, gemm.panel_size(), T{0});
+    for (std::int64_t group = first_group; group < first_group + merged; ++group) {
+      const Range part{std::max(first, group * features), std::min(first + width, (group + 1) * features)};
+      if (part.size() <= 0) continue;
+      reader.read(bags, {0, channels}, part, panel.from((group - first_group) * channels, part.begin - first),
+                  merged * channels * width);
+    }
   };
   return builder.derive(packing);
 }
@@ -103,11 +122,13 @@ Address pack_weights(const Convolution& conv, const Gemm<T>& gemm, PlanBuilder& 
 /// those of a 1x1 convolution are the input itself.
 template <class T>
 void lower_direct(const Convolution& conv, std::optional<std::int64_t> input_pitch, PlanBuilder& builder) {
+  const std::int64_t merged = groups_to_merge(conv, pick<T>(gemm_kernels()).lanes, builder.math());
+  const std::int64_t groups = conv.groups / merged;
   Geometry group = conv.geometry;
-  group.input.channels /= conv.groups;
-  const std::int64_t features = conv.features / conv.groups;
-  const Gemm<T> gemm(builder, conv.groups, group.pixels(), features, group.taps() * group.input.channels);
-  const Address weights = pack_weights(conv, gemm, builder);
+  group.input.channels /= groups;
+  const std::int64_t features = conv.features / groups;
+  const Gemm<T> gemm(builder, groups, group.pixels(), features, group.taps() * group.input.channels);
+  const Address weights = pack_weights(conv, merged, gemm, builder);
 
   const bool pointwise = group.taps() == 1 && std::ranges::all_of(group.slides, [](const ops::Slide& slide) {
                            return slide.stride == 1 && slide.pad_before == 0 && slide.pad_after == 0;
@@ -116,7 +137,7 @@ void lower_direct(const Convolution& conv, std::optional<std::int64_t> input_pit
   const auto run = [=, gather = pick<T>(window_kernels()).gather_patches](const Frame& frame,
                                                                           std::int64_t index) {
     // Groups run innermost, so that a thread keeps the same pixels.
-    const auto task = gemm.task(index % conv.groups * (gemm.tasks() / conv.groups) + index / conv.groups);
+    const auto task = gemm.task(index % groups * (gemm.tasks() / groups) + index / groups);
     const T* input = frame.at<const T>(conv.input) + task.item * group.input.channels;
     const auto rows_of = [&](Range slab) {
       if (!gathers) return Rows<const T>{input, *input_pitch}.from(task.rows.begin, slab.begin);

@@ -27,10 +27,10 @@ class WeightReader {
   /// What every Derivation from these weights starts with.
   runtime::Derivation derivation(std::string_view method) const;
 
-  /// Writes the weights of some channels and features: a row for each channel, `tap_stride` between the rows
-  /// of successive taps, and zeros to fill each row to `width`. `bags` are the Derivation's sources.
+  /// Writes the weights of some channels and features: a row for each channel, and `tap_stride` between the
+  /// rows of successive taps. `bags` are the Derivation's sources.
   void read(std::span<const std::byte* const> bags, Range channels, Range features, Rows<T> into,
-            std::int64_t tap_stride, std::int64_t width) const;
+            std::int64_t tap_stride) const;
 
  private:
   std::vector<const ir::Bag*> bags_;

@@ -21,21 +21,16 @@ runtime::Derivation WeightReader<T>::derivation(std::string_view method) const {
 
 template <class T>
 void WeightReader<T>::read(std::span<const std::byte* const> bags, Range channels, Range features,
-                           Rows<T> into, std::int64_t tap_stride, std::int64_t width) const {
+                           Rows<T> into, std::int64_t tap_stride) const {
   const ops::Map3 map(weights_);
   ops::for_each_index(map.extents, [&](const ops::Index& tap) {
     const std::int64_t first = weights_.offset + map.at(features.begin, tap[0], tap[1], tap[2]) +
                                channels.begin * map.channel_stride;
     copy_({bags[0] + first * sizeof(T), map.channel_stride, map.batch_stride}, as_bytes(into),
           channels.size(), features.size());
-    for (std::int64_t row = 0; row < channels.size(); ++row) {
-      T* values = into.at(row);
-      if (scale_) {
-        const std::int64_t stride = scale_->strides[0];
-        const std::byte* scales = bags[1] + (scale_->offset + features.begin * stride) * sizeof(T);
-        for (std::int64_t i = 0; i < features.size(); ++i) values[i] *= load<T>(scales, i * stride);
-      }
-      std::fill(values + features.size(), values + width, T{0});
+    for (std::int64_t i = 0; scale_ && i < features.size(); ++i) {
+      const auto scale = load<T>(bags[1], scale_->offset + (features.begin + i) * scale_->strides[0]);
+      for (std::int64_t row = 0; row < channels.size(); ++row) *into.at(row, i) *= scale;
     }
     into.data += tap_stride;
   });

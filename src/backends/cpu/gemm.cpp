@@ -3,8 +3,8 @@
 namespace plait::cpu {
 namespace {
 
-/// A slab of a panel takes half of a 32 KiB first-level cache, leaving room for a tile's rows to pass
-/// through.
+/// With AVX2, a slab of a panel takes half of a 32 KiB first-level cache, leaving room for a tile's rows to
+/// pass through.
 constexpr std::int64_t kSlabDepth = 256;
 /// A slab of a task's rows takes under half of a 512 KiB second-level cache.
 constexpr std::int64_t kSlabBytes = 208 << 10;

@@ -42,7 +42,9 @@ class ReduceLowering {
         elements_(elements) {}
 
   void lower(Placed from, const Placed& into, int axis) {
-    const bool across = !is_contiguous(from.layout, axis) && has_wide_rows(from.layout, axis);
+    // Chunks of a broadcast axis would pass for the innermost, so that is spread out in a copy.
+    const bool across = !is_contiguous(from.layout, axis) && from.layout.strides[axis] != 0 &&
+                        has_wide_rows(from.layout, axis);
     from = stage_operand(*builder_, from, across || is_contiguous(from.layout, axis),
                          with_innermost(from.layout, axis));
 

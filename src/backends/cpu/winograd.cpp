@@ -114,12 +114,13 @@ class Stages {
     derivation.tasks = gemm_.panels();
     derivation.run = [=, sizes = sizes_, gemm = gemm_, kernels = kernels_](std::byte* result, auto bags,
                                                                            std::int64_t panel) {
-      constexpr std::int64_t kRun = 256;  // weights of each tap that are transformed at a time
-      std::array<float, 5 * 5 * kRun> taps;
+      constexpr std::int64_t kRun = 256;       // weights of each tap that are transformed at a time
+      std::array<float, 5 * 5 * kRun> taps{};  // the columns past the last feature stay zero
+
       const Range features{panel * width, std::min((panel + 1) * width, sizes.features)};
       for (std::int64_t first = 0; first < sizes.channels; first += kRun / width) {
         const Range channels{first, std::min(first + kRun / width, sizes.channels)};
-        reader.read(bags, channels, features, {taps.data(), width}, kRun, width);
+        reader.read(bags, channels, features, {taps.data(), width}, kRun);
         float* into = reinterpret_cast<float*>(result) + panel * gemm.panel_size() + first * width;
         kernels.transform_weights({taps.data(), kRun}, {into, gemm.packed_size()}, channels.size() * width);
       }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend.hpp"
+#include "runtime/plain_steps.hpp"
 
 namespace plait::reference {
 
@@ -9,8 +10,8 @@ class Backend final : public runtime::Backend {
  public:
   passes::Target target(Math math) const override { return {.optimize = false, .math = math}; }
 
-  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) const override {
-    runtime::lower_to_reference(instr, builder);
+  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override {
+    runtime::lower_plainly(instr, builder, 1);
   }
 };
 

@@ -87,7 +87,12 @@ Tensor swish(Node& node, Program& program, const Tensor& x) {
 /// log(1 + exp(x)), in a form that cannot overflow.
 Tensor softplus(Node& /*node*/, Program& program, const Tensor& x) {
   const Tensor tail = exp(program, neg(program, abs(program, x)));
-  return add(program, relu(program, x), log(program, add(program, tail, 1)));
+  // Kahan's log1p: scaling by tail / kept makes up for what rounding takes from 1 + tail.
+  const Tensor sum = add(program, tail, 1);
+  const Tensor kept = sub(program, sum, 1);
+  const Tensor log1p = where(program, equal(program, kept, 0), tail,
+                             mul(program, log(program, sum), div(program, tail, kept)));
+  return add(program, relu(program, x), log1p);
 }
 
 Tensor softsign(Node& /*node*/, Program& program, const Tensor& x) {

@@ -73,6 +73,18 @@ TEST(CpuConv, AgreesForEveryKindOfWindowAndGrouping) {
   }
 }
 
+TEST(CpuConv, NarrowGroupsAgreeWhenMerged) {
+  for (int seed = 0; seed < 60 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Sample s(seed);
+    const auto [groups, channels, features] = std::array{s.pick(2, 24), s.pick(1, 4), s.pick(1, 7)};
+    const Tensor x = any_map(s, {1, groups * channels, 6, 7}, DType::float32);
+    output_map(s, any_epilogue(s, conv(s.program, x, s.random_constant({groups * features, channels, 3, 3}),
+                                       {}, groups)));
+    expect_cpu_agrees(s, 2e-6, {.math = Math::fast}, 1);
+  }
+}
+
 TEST(CpuConv, PointwiseAgreesAcrossCacheBlocks) {
   for (const std::int64_t channels : {24, 512, 700}) {
     Sample s(channels);

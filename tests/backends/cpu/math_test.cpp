@@ -81,6 +81,17 @@ TEST(CpuMath, LongSumsStayAccurateAndRepeatable) {
   }
 }
 
+TEST(CpuMath, ReducesALongBroadcastAxis) {
+  test::Sample s;
+  const Tensor repeated = s.input({4}, {1, 2, 3, 4}).broadcast_to({1024, 4});
+  EXPECT_THAT(values_of(s, reduce(s.program, Reduction::sum, repeated, {0})),
+              ::testing::ElementsAre(1024, 2048, 3072, 4096));
+  for (const Shape& stored : {Shape{1, 1, 9}, Shape{1, 1100, 9}, Shape{3, 1, 9}, Shape{3, 1100, 1}}) {
+    s.output(reduce(s.program, Reduction::sum, s.random_input(stored).broadcast_to({3, 1100, 9}), {1}));
+  }
+  expect_cpu_agrees(s, 1e-5);
+}
+
 TEST(CpuMath, OnlyFastMathFlushesDenormals) {
   test::Sample s;
   s.output(mul(s.program, s.input({1}, {Limits::min()}), 0.5));

@@ -67,7 +67,7 @@ class ForcedStrassen final : public runtime::Backend {
  public:
   explicit ForcedStrassen(int levels) : levels_(levels) {}
   passes::Target target(Math math) const override { return {.math = math}; }
-  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) const override {
+  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override {
     const auto matrices = [&](const ir::Object& object) { return cpu::Matrices(builder.place(object)); };
     const ops::Epilogue& epilogue = ops::op_of<ops::MatMul>(instr)->epilogue();
     cpu::Destination to{matrices(instr.result()),
@@ -81,7 +81,7 @@ class ForcedStrassen final : public runtime::Backend {
   int levels_;
 };
 
-Array run_on(const runtime::Backend& backend, const Sample& s, int threads) {
+Array run_on(ForcedStrassen backend, const Sample& s, int threads) {
   runtime::ConstantCache cache;
   runtime::Executor executor(
       runtime::compile(*ir::lower(s.graph, s.program), backend, {.threads = threads}, cache));
@@ -90,7 +90,7 @@ Array run_on(const runtime::Backend& backend, const Sample& s, int threads) {
   std::vector<std::byte*> ports;
   for (const auto& [name, array] : s.inputs) ports.push_back(static_cast<std::byte*>(array.mutable_data()));
   ports.push_back(static_cast<std::byte*>(result.mutable_data()));
-  executor.run(ports);
+  executor.run(0, ports);
   return result;
 }
 

@@ -9,6 +9,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "backends/cpu/kernels/simd-inl.hpp"
 
@@ -29,9 +30,26 @@ HWY_INLINE Floats polynomial(Floats x, const std::array<float, kCount>& coeffici
   return sum;
 }
 
+/// Half the length of Highway's, which matters since activations are made of it.
 HWY_INLINE Floats exp(Floats x) {
   // exp(100) has overflowed, and exp(-105) has underflowed.
-  return keep_nan(x, hn::Exp(Tag<float>(), hn::Min(hn::Max(x, splat(-105.0F)), splat(100.0F))));
+  x = at_most(splat(100.0F), at_least(splat(-105.0F), x));
+  // x = n log(2) + r, with log(2) in two parts. Adding 1.5 * 2^23 rounds n, and leaves it in the low bits.
+  const Floats shifter = splat(0x1.8p23F);
+  const Floats shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
+  const Floats n = hn::Sub(shifted, shifter);
+  const Floats r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  // A Chebyshev fit of (exp(r) - 1) / r.
+  static constexpr std::array kSeries = {1.00000001F,   0.500000005F,   0.166665050F,
+                                         0.0416663524F, 0.00836917717F, 0.00139411491F};
+  const Floats mantissa = hn::MulAdd(polynomial(r, kSeries), r, splat(1.0F));
+  // 2^n is applied in two halves, each of which is a normal float.
+  const Tag<std::uint32_t> words;
+  const auto exponents = hn::Add(hn::BitCast(words, shifted), hn::Set(words, 2 * 127));
+  const auto half = hn::ShiftRight<1>(exponents);
+  const auto power = [](auto exponent)
+                         PLAIT_INLINE { return hn::BitCast(Tag<float>(), hn::ShiftLeft<23>(exponent)); };
+  return hn::Mul(hn::Mul(mantissa, power(half)), power(hn::Sub(exponents, half)));
 }
 
 HWY_INLINE Floats log(Floats x) {
@@ -63,7 +81,7 @@ HWY_INLINE Floats erf(Floats x) {
   const Floats one = splat(1.0F);
   const Floats magnitude = hn::Min(hn::Abs(x), splat(4.0F));
   const Floats near = hn::Mul(magnitude, polynomial(hn::Mul(magnitude, magnitude), kNear));
-  const Floats far = hn::Sub(one, hn::Exp(Tag<float>(), polynomial(hn::Sub(magnitude, one), kFar)));
+  const Floats far = hn::Sub(one, exp(polynomial(hn::Sub(magnitude, one), kFar)));
   return keep_nan(x, hn::CopySign(hn::IfThenElse(hn::Lt(magnitude, one), near, far), x));
 }
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/backend.hpp"
+#include "backends/model/summary.hpp"
+
+namespace plait::model {
+
+/// Computes on the cpu, and works out what the same steps would cost on the Module's tile machine.
+class Backend final : public runtime::Backend {
+ public:
+  passes::Target target(Math math) const override { return {.math = math, .keeps_variables = true}; }
+  void begin(const ir::Module& module) override;
+  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override;
+  void finish(runtime::Plan& plan) override;
+
+ private:
+  void place(const ir::Bag& bag, const std::string& name);
+  void place(const ir::Execute& execute);
+
+  cpu::Backend cpu_;
+  TileProfile profile_;
+  Census census_;
+  std::vector<std::size_t> first_steps_;                      // in the Plan, of each of the profile's
+  std::vector<std::map<std::string, std::size_t>> holdings_;  // of each tile, in bytes by name
+  std::vector<std::size_t> buffer_bytes_;                     // of each tile, in its most demanding step
+  std::set<std::size_t> placed_;                              // Bags, by id
+};
+
+}  // namespace plait::model

@@ -1,0 +1,220 @@
+#include "backends/model/costs.hpp"
+
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "ir/vertex_set.hpp"
+#include "ops/reference.hpp"
+
+namespace plait::model {
+namespace {
+
+using Placement = ir::Bag::Placement;
+
+constexpr std::int64_t kLeastBytesPerTile = 128;
+/// A tile moves a 64-bit word of its own memory, or does two 32-bit multiply-adds, in a cycle.
+constexpr std::int64_t kLocalBytesPerCycle = 8;
+constexpr double kFlopsPerCycle = 4;
+
+std::int64_t bytes_of(const ir::Bag& bag, std::int64_t elements) {
+  return elements * static_cast<std::int64_t>(size_of(bag.dtype()));
+}
+
+/// One phase of exchange. Data that several tiles want is sent once, and data that a tile wants twice comes
+/// once.
+class Exchange {
+ public:
+  void add(const ir::Bag& bag, std::int64_t begin, std::int64_t end, int from, int to) {
+    if (from == to) return;
+    sent_.push_back({from, bag.id(), bytes_of(bag, begin), bytes_of(bag, end)});
+    received_.push_back({to, bag.id(), bytes_of(bag, begin), bytes_of(bag, end)});
+  }
+
+  std::vector<std::size_t> sent(const TileMachine& machine) { return distinct_bytes(sent_, machine); }
+  std::vector<std::size_t> received(const TileMachine& machine) { return distinct_bytes(received_, machine); }
+
+  /// The busiest tile sets the time, and a barrier goes before it.
+  void charge(const TileMachine& machine, Cost& cost) {
+    if (sent_.empty()) return;
+    const std::size_t most = std::max(std::ranges::max(sent(machine)), std::ranges::max(received(machine)));
+    cost.exchange += ceil_div(static_cast<std::int64_t>(most), machine.exchange_bytes_per_cycle);
+    cost.sync += machine.sync_cycles;
+  }
+
+ private:
+  struct Bytes {
+    int tile;
+    std::size_t bag;
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
+  static std::vector<std::size_t> distinct_bytes(std::vector<Bytes>& ranges, const TileMachine& machine) {
+    std::ranges::sort(ranges, {},
+                      [](const Bytes& range) { return std::tie(range.tile, range.bag, range.begin); });
+    std::vector<std::size_t> totals(machine.tiles);
+    Bytes covered{-1, 0, 0, 0};
+    for (const Bytes& range : ranges) {
+      if (range.tile != covered.tile || range.bag != covered.bag) covered = {range.tile, range.bag, 0, 0};
+      totals[range.tile] += std::max(range.end, covered.end) - std::max(range.begin, covered.end);
+      covered.end = std::max(covered.end, range.end);
+    }
+    return totals;
+  }
+
+  std::vector<Bytes> sent_;
+  std::vector<Bytes> received_;
+};
+
+/// Each vertex goes to the least busy of its tile's workers, which take turns cycle by cycle.
+std::int64_t compute_cycles(const TileMachine& machine, const ir::VertexSet& set) {
+  std::map<int, std::vector<std::int64_t>> loads;
+  std::int64_t longest = 0;
+  for (const ir::VertexSet::Batch& batch : set.batches) {
+    for (const ir::VertexSet::Vertex& vertex : std::span(set.vertices).subspan(batch.first, batch.count)) {
+      std::vector<std::int64_t>& workers = loads.try_emplace(vertex.tile, machine.workers).first->second;
+      for (int worker = 0; worker < batch.type->workers; ++worker) {
+        longest =
+            std::max(longest, *std::ranges::min_element(workers) += std::max<std::int64_t>(vertex.cycles, 0));
+      }
+    }
+  }
+  return longest * machine.workers;
+}
+
+Cost cost_of_execute(const TileMachine& machine, const ir::Execute& execute) {
+  const ir::VertexSet& set = *execute.vertices();
+  Exchange before;
+  Exchange after;
+  const auto use = [&](const auto& field, std::int64_t begin, std::int64_t end) {
+    if (field.slot == ir::VertexSet::kOwnSlot) return;
+    const ir::Bag& bag = *execute.direct_reads()[field.slot];
+    const int tile = set.vertices[field.vertex].tile;
+    for_each_placement(machine, bag, begin, end, [&](const Placement& part) {
+      if (field.reads) before.add(bag, part.begin, part.end, part.tile, tile);
+      if (field.writes) after.add(bag, part.begin, part.end, tile, part.tile);
+    });
+  };
+  for (const ir::VertexSet::Binding& binding : set.bindings)
+    use(binding, binding.offset, binding.offset + binding.size);
+  for (const ir::VertexSet::Move& move : set.moves) {
+    const std::int64_t length = move.stride == 1 ? move.count : 1;
+    for (std::int64_t i = 0; i < move.count; i += length)
+      use(move, move.offset + i * move.stride, move.offset + i * move.stride + length);
+  }
+
+  Cost cost{.compute = compute_cycles(machine, set), .buffer_bytes = before.received(machine)};
+  std::ranges::transform(cost.buffer_bytes, after.sent(machine), cost.buffer_bytes.begin(), std::plus());
+  before.charge(machine, cost);
+  after.charge(machine, cost);
+  return cost;
+}
+
+/// Elements that change tile are exchanged, and the others are copied by their tile.
+class CopyCost {
+ public:
+  CopyCost(const TileMachine& machine, const ir::Bag& from, const ir::Bag& into)
+      : machine_(&machine), from_(&from), into_(&into), local_(machine.tiles) {}
+
+  void add(std::int64_t from, std::int64_t into, std::int64_t count) {
+    for_each_placement(*machine_, *from_, from, from + count, [&](const Placement& source) {
+      for_each_placement(*machine_, *into_, source.begin - from + into, source.end - from + into,
+                         [&](const Placement& target) {
+                           exchange_.add(*from_, target.begin - into + from, target.end - into + from,
+                                         source.tile, target.tile);
+                           if (source.tile == target.tile)
+                             local_[target.tile] += bytes_of(*into_, target.end - target.begin);
+                         });
+    });
+  }
+
+  Cost total() {
+    Cost cost{.compute = ceil_div(std::ranges::max(local_), kLocalBytesPerCycle)};
+    exchange_.charge(*machine_, cost);
+    return cost;
+  }
+
+ private:
+  const TileMachine* machine_;
+  const ir::Bag* from_;
+  const ir::Bag* into_;
+  std::vector<std::int64_t> local_;
+  Exchange exchange_;
+};
+
+/// Calls `visit(index, length)` on the lines that are contiguous in both layouts, or else on each element.
+template <class Visit>
+void for_each_stretch(const ir::Layout& a, const ir::Layout& b, const Visit& visit) {
+  if (a.size() == 0) return;
+  if (a.rank() > 0 && a.strides.back() == 1 && b.strides.back() == 1) {
+    return ops::for_each_line(a.shape, a.rank() - 1,
+                              [&](const ops::Index& index) { visit(index, a.shape.back()); });
+  }
+  ops::for_each_index(a.shape, [&](const ops::Index& index) { visit(index, 1); });
+}
+
+/// The bytes of a view that each tile holds.
+std::vector<std::int64_t> spread_of(const TileMachine& machine, const ir::Object& object) {
+  std::vector<std::int64_t> bytes(machine.tiles);
+  const ir::Layout layout = object.layout().permute(object.layout().order());
+  for_each_stretch(layout, layout, [&](const ops::Index& index, std::int64_t length) {
+    for_each_placement(
+        machine, object.bag(), layout.at(index), layout.at(index) + length,
+        [&](const Placement& part) { bytes[part.tile] += bytes_of(object.bag(), part.end - part.begin); });
+  });
+  return bytes;
+}
+
+/// A library op is shared by the tiles of its result, in proportion; each fetches its share of the operands.
+Cost cost_of_eval(const TileMachine& machine, const ir::Eval& eval) {
+  const ir::Object& result = eval.result();
+  const double share =
+      static_cast<double>(std::ranges::max(spread_of(machine, result))) /
+      static_cast<double>(std::max<std::int64_t>(bytes_of(result.bag(), result.layout().size()), 1));
+  double operand_bytes = 0;
+  for (const ir::Object* operand : eval.operands()) {
+    const auto [first, last] = operand->layout().bounds();
+    operand_bytes +=
+        static_cast<double>(bytes_of(operand->bag(), std::min(last - first, operand->layout().size())));
+  }
+  return {std::llround(std::ceil(share * eval.op()->flops(eval.operand_types()) / kFlopsPerCycle)),
+          std::llround(std::ceil(share * operand_bytes / machine.exchange_bytes_per_cycle)),
+          machine.sync_cycles};
+}
+
+}  // namespace
+
+Placement placement_at(const TileMachine& machine, const ir::Bag& bag, std::int64_t position) {
+  const auto next = std::ranges::upper_bound(bag.placements, position, {}, &Placement::end);
+  if (next != bag.placements.end() && next->begin <= position) return {position, next->end, next->tile};
+  const std::int64_t per_tile =
+      std::max(ceil_div(bag.size(), machine.tiles), kLeastBytesPerTile / bytes_of(bag, 1));
+  const std::int64_t gap_end = next != bag.placements.end() ? next->begin : bag.size();
+  return {position, std::min(gap_end, (position / per_tile + 1) * per_tile),
+          static_cast<int>(position / per_tile)};
+}
+
+Cost cost_of(const TileMachine& machine, const ir::Instr& instr) {
+  if (const auto* execute = instr.as<ir::Execute>()) return cost_of_execute(machine, *execute);
+  if (const auto* eval = instr.as<ir::Eval>()) return cost_of_eval(machine, *eval);
+  if (const auto* transfer = instr.as<ir::Transfer>()) {
+    return {
+        0,
+        ceil_div(std::ranges::max(spread_of(machine, transfer->tensor())), machine.exchange_bytes_per_cycle),
+        machine.sync_cycles};
+  }
+  CopyCost copy(machine, *instr.reads()[0], *instr.writes()[0]);
+  if (const auto* shuffle = instr.as<ir::Shuffle>()) {
+    for (const auto [from, into] : shuffle->moves) copy.add(from, into, 1);
+  } else {
+    const ir::Layout& from = instr.operand(0).layout();
+    const ir::Layout& into = instr.result().layout();
+    for_each_stretch(from, into, [&](const ops::Index& index, std::int64_t length) {
+      copy.add(from.at(index), into.at(index), length);
+    });
+  }
+  return copy.total();
+}
+
+}  // namespace plait::model
