@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(formats)
+add_subdirectory(codelets)
 add_subdirectory(ir)
 add_subdirectory(ops)
 add_subdirectory(passes)
