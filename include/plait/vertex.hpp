@@ -3,13 +3,18 @@
 #ifndef PLAIT_VERTEX_HPP_  // not #pragma once: a codelet may meet both that copy and an installed one
 #define PLAIT_VERTEX_HPP_
 
+#if __cplusplus < 201703L
+#error "codelets need C++17 or later"
+#endif
+
 #ifndef __CUDACC_RTC__
 #include <cstddef>
 #include <cstdint>
 #endif
 
 // Fields stand in for numbers, and keep the names that Poplar gives them.
-// NOLINTBEGIN(google-explicit-constructor, readability-identifier-naming)
+// NOLINTBEGIN(google-explicit-constructor, misc-unconventional-assign-operator,
+// readability-identifier-naming)
 namespace plait {
 
 /// IEEE binary16. Two halves give a half; beside any other number, a half counts as a float.
@@ -66,7 +71,8 @@ class half {
 enum class VectorLayout { SPAN, SHORT_SPAN, ONE_PTR, SCALED_PTR32, SCALED_PTR64, SCALED_PTR128, COMPACT_PTR };
 enum class VectorListLayout { DELTAN, DELTANELEMENTS, COMPACT_DELTAN };
 
-namespace detail {
+// Not `detail`, which would clash with a codelet's own after `using namespace plait`.
+namespace vertex_detail {
 
 using Size = decltype(sizeof(0));
 
@@ -113,7 +119,6 @@ class Scalar : public Span<T> {
   operator typename Converted<T>::type() const { return **this; }
 
   // Assignment writes the element; it never connects the field to another.
-  // NOLINTBEGIN(misc-unconventional-assign-operator, bugprone-unhandled-self-assignment)
   // clang-format off
   T& operator=(const Scalar& x) const { return **this = *x; }
   template <class U> T& operator=(const U& x) const { return **this = x; }
@@ -128,24 +133,23 @@ class Scalar : public Span<T> {
   template <class U> T& operator<<=(const U& x) const { return **this <<= x; }
   template <class U> T& operator>>=(const U& x) const { return **this >>= x; }
   // clang-format on
-  // NOLINTEND(misc-unconventional-assign-operator, bugprone-unhandled-self-assignment)
 };
 
-}  // namespace detail
+}  // namespace vertex_detail
 
 // clang-format off
-template <class A, class B> constexpr typename detail::BothHalves<A, B>::type operator+(A a, B b) { return +a + +b; }
-template <class A, class B> constexpr typename detail::BothHalves<A, B>::type operator-(A a, B b) { return +a - +b; }
-template <class A, class B> constexpr typename detail::BothHalves<A, B>::type operator*(A a, B b) { return +a * +b; }
-template <class A, class B> constexpr typename detail::BothHalves<A, B>::type operator/(A a, B b) { return +a / +b; }
+template <class A, class B> constexpr typename vertex_detail::BothHalves<A, B>::type operator+(A a, B b) { return +a + +b; }
+template <class A, class B> constexpr typename vertex_detail::BothHalves<A, B>::type operator-(A a, B b) { return +a - +b; }
+template <class A, class B> constexpr typename vertex_detail::BothHalves<A, B>::type operator*(A a, B b) { return +a * +b; }
+template <class A, class B> constexpr typename vertex_detail::BothHalves<A, B>::type operator/(A a, B b) { return +a / +b; }
 // clang-format on
 
 /// Adjacent elements, aligned only as one element is. A copy refers to the same elements.
 template <class T, VectorLayout = VectorLayout::SPAN, unsigned Alignment = 1, bool Interleaved = false>
-class Vector : public detail::Span<T> {
+class Vector : public vertex_detail::Span<T> {
  public:
   using value_type = T;
-  using size_type = detail::Size;
+  using size_type = vertex_detail::Size;
   using iterator = T*;
   using const_iterator = const T*;
 
@@ -157,7 +161,7 @@ class Vector : public detail::Span<T> {
 
   T& operator[](size_type index) const {
 #ifdef PLAIT_CHECKED
-    if (index >= size()) throw detail::OutOfRange{this, index, size()};
+    if (index >= size()) throw vertex_detail::OutOfRange{this, index, size()};
 #endif
     return data()[index];
   }
@@ -168,7 +172,7 @@ template <class T, VectorListLayout = VectorListLayout::DELTANELEMENTS, unsigned
           bool Interleaved = false>
 class VectorList : public Vector<Vector<T>> {};
 
-namespace detail {
+namespace vertex_detail {
 
 template <class T>
 struct Access {
@@ -186,21 +190,21 @@ struct Access<VectorList<T, Layout, Alignment, Interleaved>> {
   using Write = VectorList<T>;
 };
 
-}  // namespace detail
+}  // namespace vertex_detail
 
 /// A field that reads a tensor. T is a number, a Vector or a VectorList.
 template <class T>
-class Input : public detail::Access<T>::Read {};
+class Input : public vertex_detail::Access<T>::Read {};
 
 /// A field that writes a tensor. It starts with the tensor's old contents, and may be read.
 template <class T>
-class Output : public detail::Access<T>::Write {
+class Output : public vertex_detail::Access<T>::Write {
  public:
   Output() = default;
   Output(const Output&) = default;
   Output(Output&&) = delete;  // or std::swap of two scalars would compile, and lose a value
-  Output& operator=(const Output&) = default;
-  using detail::Access<T>::Write::operator=;
+  decltype(auto) operator=(const Output& x) const { return vertex_detail::Access<T>::Write::operator=(x); }
+  using vertex_detail::Access<T>::Write::operator=;
 };
 
 /// A field that reads and writes a tensor.
@@ -210,7 +214,7 @@ class InOut : public Output<T> {
   InOut() = default;
   InOut(const InOut&) = default;
   InOut(InOut&&) = delete;
-  InOut& operator=(const InOut&) = default;
+  decltype(auto) operator=(const InOut& x) const { return Output<T>::operator=(x); }
   using Output<T>::operator=;
 };
 
@@ -225,6 +229,6 @@ class MultiVertex {
 };
 
 }  // namespace plait
-// NOLINTEND(google-explicit-constructor, readability-identifier-naming)
+// NOLINTEND(google-explicit-constructor, misc-unconventional-assign-operator, readability-identifier-naming)
 
 #endif

@@ -143,11 +143,18 @@ std::string Compiler::preprocess(const Code& code) const {
   return text;
 }
 
-std::string Compiler::build(const std::string& preprocessed, const std::set<std::string>& stems) const {
+std::string Compiler::build(const std::string& preprocessed, const std::string& stub,
+                            const std::set<std::string>& stems) const {
   const Scratch scratch;
   const fs::path object = scratch.path() / "codelets.o";
-  const Outcome compiled = run({"-c", scratch.write("codelets.ii", preprocessed)}, object, scratch);
-  if (compiled.failed) fail_to_compile(compiled.messages);
+  const auto compile = [&](const std::string& text) {
+    return run({"-c", scratch.write("codelets.ii", text)}, object, scratch);
+  };
+  if (const Outcome whole = compile(preprocessed + stub); whole.failed) {
+    // A brace or a semicolon that is missing from the user's code would be blamed on the stub.
+    const Outcome alone = compile(preprocessed);
+    fail_to_compile(alone.failed ? alone.messages : whole.messages);
+  }
 
   // Only the linker knows which constructors are never defined. Each is then given an empty body.
   const fs::path library = scratch.path() / "codelets.so";
@@ -169,7 +176,7 @@ std::string Compiler::build(const std::string& preprocessed, const std::set<std:
 
 Outcome Compiler::run(const Arguments& stage, const fs::path& output, const Scratch& scratch,
                       std::string_view input) const {
-  const Arguments required = {"-fPIC", "-fexceptions", "-fdiagnostics-color=never", "-o", output};
+  const Arguments required = {"-fPIC", "-fexceptions", "-frtti", "-fdiagnostics-color=never", "-o", output};
   Arguments arguments = program_;
   for (const Arguments* more : {&our_flags_, &stage, &users_flags_, &required}) {
     arguments.insert(arguments.end(), more->begin(), more->end());

@@ -33,7 +33,8 @@ class Compiler {
 
   /// Returns the bytes of a shared library. The classes with these stems may leave their default
   /// constructors undefined.
-  std::string build(const std::string& preprocessed, const std::set<std::string>& stems) const;
+  std::string build(const std::string& preprocessed, const std::string& stub,
+                    const std::set<std::string>& stems) const;
 
  private:
   using Arguments = std::vector<std::string>;

@@ -32,6 +32,8 @@ std::vector<std::string_view> lines_for_the_user(std::string_view messages) {
     const bool is_ours = contains(line, kEmbeddedFolder) || contains(line, "<command-line>");
     if (!line.starts_with(' ')) keep = !is_ours || contains(line, "error: ") || contains(line, "undefined ");
     if (keep && !line.empty()) lines.push_back(line);
+    // The stub fails only on a template's bad argument, and all that follows is its consequence.
+    if (keep && line.starts_with(kStubFile)) break;
   }
   return lines;
 }

@@ -1,10 +1,13 @@
 #include "codelets/library.hpp"
 
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cfenv>
+#include <cstdlib>
 #include <filesystem>
 
 #include "base/fail.hpp"
@@ -57,19 +60,22 @@ class MemoryFile {
 std::shared_ptr<void> load(std::string_view image) {
   const auto file = std::make_shared<MemoryFile>();
   file->append(image);
-  void* const handle = dlopen(file->unused_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  const std::string path = file->unused_path();
+  // A library that was linked with -ffast-math turns off denormals in the thread that loads it.
+  std::fenv_t float_mode;
+  std::fegetenv(&float_mode);
+  void* const handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::fesetenv(&float_mode);
   if (handle == nullptr) fail_to_load(dlerror());
   return {handle, [file](void* loaded) { dlclose(loaded); }};
 }
 
-std::string name_in(std::string signature) {
-  for (const std::string_view unnamed : {"{anonymous}::", "(anonymous namespace)::"}) {
-    for (std::size_t at = 0; (at = signature.find(unnamed)) != std::string::npos;) {
-      signature.erase(at, unnamed.size());
-    }
-  }
-  const std::size_t begin = signature.find("V = ") + 4;
-  const std::string name = signature.substr(begin, signature.size() - 1 - begin);
+std::string demangle(const char* mangled) {
+  const std::unique_ptr<char, void (*)(void*)> text(::abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
+                                                    std::free);
+  std::string name = text ? text.get() : mangled;
+  constexpr std::string_view kUnnamed = "(anonymous namespace)::";
+  for (std::size_t at = 0; (at = name.find(kUnnamed)) != std::string::npos;) name.erase(at, kUnnamed.size());
   return canonical_name(name).value_or(name);
 }
 
@@ -81,7 +87,7 @@ Library::Library(std::string_view image) {
   const auto list_classes = reinterpret_cast<abi::ListClasses>(dlsym(handle.get(), "plait_classes"));
   if (list_classes == nullptr) fail_to_load("the compiler flags have hidden their list of classes");
   const abi::Take take = [](void* entries, const abi::Class* found) {
-    static_cast<std::vector<Entry>*>(entries)->push_back({*found, name_in(found->signature), nullptr});
+    static_cast<std::vector<Entry>*>(entries)->push_back({*found, demangle(found->mangled_name), nullptr});
   };
   list_classes(take, &entries_);
 }

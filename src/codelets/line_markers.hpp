@@ -9,6 +9,7 @@ namespace plait::codelets {
 
 /// Stands for the folder of the embedded headers, in preprocessed text and so in messages.
 inline constexpr std::string_view kEmbeddedFolder = "<plait>";
+inline constexpr std::string_view kStubFile = "<plait>/stub";
 
 struct Origins {
   /// The lines that come from the user's own files, less markers and pragmas.

@@ -94,7 +94,7 @@ std::string Source::build(const std::vector<ClassName>& classes) const {
   std::set<std::string> stems;
   for (const ClassName& name : outline_.classes) stems.insert(name.stem());
   for (const ClassName& name : outline_.templates) stems.insert(name.stem());
-  std::string library = compiler_.build(preprocessed_ + stub, stems);
+  std::string library = compiler_.build(preprocessed_, stub, stems);
   if (cache_) cache_->put(key, {library});
   return library;
 }

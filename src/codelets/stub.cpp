@@ -30,7 +30,7 @@ std::string declare_probe(const std::string& member) {
 
 std::string write_stub(const std::vector<ClassName>& classes, const Outline& outline) {
   // The marker makes this a system header, which the user's warning flags leave alone.
-  std::string code = fmt::format("\n# 1 \"{}/stub\" 3\n", kEmbeddedFolder);
+  std::string code = fmt::format("\n# 1 \"{}\" 3\n", kStubFile);
   code += fmt::format("namespace {} {{ using ::plait::half; }}\n", kInstanceNamespace);
   std::set<std::string> probed;
   std::string offers;

@@ -32,9 +32,9 @@ struct Member {
 };
 
 struct Class {
-  const char* name;       ///< As the user wrote it.
-  const char* signature;  ///< Ends in "V = <the compiler's name for it>]".
-  const char* defect;     ///< Why it cannot be a vertex. If there is one, nothing below is set.
+  const char* name;  ///< As the user wrote it.
+  const char* mangled_name;
+  const char* defect;  ///< Why it cannot be a vertex. If there is one, nothing below is set.
   std::size_t size;
   std::size_t alignment;
   int workers;

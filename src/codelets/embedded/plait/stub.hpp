@@ -4,6 +4,7 @@
 #include <exception>
 #include <new>
 #include <type_traits>
+#include <typeinfo>
 
 #include "members.hpp"
 
@@ -37,8 +38,8 @@ template <class... Args>
   return false;
 }
 
-inline bool stop_out_of_range(VertexFailure* failure, const detail::OutOfRange& error, const void* vertex,
-                              Members members) {
+inline bool stop_out_of_range(VertexFailure* failure, const vertex_detail::OutOfRange& error,
+                              const void* vertex, Members members) {
   const auto index = static_cast<long long>(error.index);
   for (std::size_t i = 0; i < members.count; ++i) {
     const abi::Member& member = members.begin[i];
@@ -64,7 +65,7 @@ inline bool stop_out_of_range(VertexFailure* failure, const detail::OutOfRange& 
                                                             const void* vertex, Members members) {
   try {
     throw;
-  } catch (const detail::OutOfRange& error) {
+  } catch (const vertex_detail::OutOfRange& error) {
     return stop_out_of_range(failure, error, vertex, members);
   } catch (const FailedAssertion& error) {
     return stop(failure, "%s", error.text);
@@ -168,18 +169,13 @@ constexpr const char* defect_of() {
                      : "a Vertex needs a public compute() that returns void or bool";
 }
 
-template <class V>
-auto signature() {
-  return __PRETTY_FUNCTION__;
-}
-
 /// Passes V on if it is a vertex class.
 template <class V, class... Probes>
 void offer(const char* name, abi::Take take, void* context) {
   if constexpr (std::is_base_of_v<Vertex, V> || kIsMulti<V>) {
     abi::Class found{};
     found.name = name;
-    found.signature = signature<V>();
+    found.mangled_name = typeid(V).name();
     found.defect = defect_of<V>();
     if constexpr (defect_of<V>() == nullptr) {
       static const abi::Member members[] = {member_of<V, Probes>(0)..., {}};

@@ -1,0 +1,140 @@
+#include "codelets/cache.hpp"
+
+#include <thread>
+
+#include "codelets/catalog.hpp"
+#include "codelets/process.hpp"
+#include "codelets/support.hpp"
+#include "support/refusal.hpp"
+
+namespace plait::codelets {
+namespace {
+
+namespace fs = std::filesystem;
+using Parts = std::vector<std::string>;
+
+TEST(Cache, EvictsTheEntryThatWasUsedLongestAgoAndNothingElse) {
+  const test::TempDir folder;
+  const fs::path stranger = folder.write("notes.txt", std::string(5000, 'x'));
+  const Cache cache(folder.path(), 2500);
+  const Parts parts = {std::string(1000, 'x'), ""};
+  cache.put("first", parts);
+  cache.put("second", parts);
+  const auto now = fs::file_time_type::clock::now();
+  fs::last_write_time(folder.path() / "first.entry", now - std::chrono::hours(2));
+  fs::last_write_time(folder.path() / "second.entry", now - std::chrono::hours(1));
+  EXPECT_EQ(cache.get("first"), parts);
+  cache.put("third", parts);
+
+  EXPECT_EQ(cache.get("first"), parts);
+  EXPECT_EQ(cache.get("second"), std::nullopt);
+  EXPECT_EQ(cache.get("third"), parts);
+  EXPECT_TRUE(fs::exists(stranger));
+}
+
+TEST(Cache, MissesAnEntryThatIsDamagedInAnyByte) {
+  const test::TempDir folder;
+  const Cache cache(folder.path(), 1000);
+  cache.put("key", {"one", "two"});
+  const std::string bytes = *read_file(folder.path() / "key.entry");
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    folder.write("key.entry", bytes.substr(0, i));
+    EXPECT_EQ(cache.get("key"), std::nullopt);
+    folder.write("key.entry", std::string(bytes).replace(i, 1, "?"));
+    EXPECT_EQ(cache.get("key"), std::nullopt);
+  }
+  folder.write("other.entry", bytes);
+  EXPECT_EQ(cache.get("other"), std::nullopt);
+}
+
+TEST(Cache, NeverShowsHalfOfAnEntry) {
+  const test::TempDir folder;
+  const Cache cache(folder.path(), 1 << 20);
+  const Parts parts = {std::string(100'000, 'x')};
+  const auto use = [&] {
+    for (int i = 0; i < 10; ++i) {
+      cache.put("key", parts);
+      EXPECT_TRUE(cache.get("key") == parts);
+    }
+  };
+  const std::jthread other(use);
+  use();
+}
+
+TEST(Cache, IsPrivateOrElseIsNotUsed) {
+  const test::Workspace workspace;
+  const fs::path folder = workspace.path() / "codelets";
+  Cache::open().put("trusted", {"a"});
+  EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
+
+  fs::permissions(folder, fs::perms::all);
+  EXPECT_EQ(Cache::open().get("trusted"), std::nullopt);
+  Cache::open().put("fallback", {"b"});
+  EXPECT_FALSE(fs::exists(folder / "fallback.entry"));
+
+  const test::Variable unusable("PLAIT_CACHE_DIR", workspace.write("a file", ""));
+  EXPECT_EQ(Cache::open().get("fallback"), Parts{"b"});
+}
+
+/// Compiles by way of a script that counts its calls.
+class CachedCodelets : public ::testing::Test {
+ protected:
+  CachedCodelets() { fs::permissions(script, fs::perms::owner_all); }
+
+  int load(const CodeletOptions& options) {
+    catalog.add_file(source, options);
+    return test::value_of(catalog.find("Value"));
+  }
+
+  bool ran_the_compiler() const { return fs::remove(workspace.path() / "counting c++.ran"); }
+
+  test::Workspace workspace;
+  fs::path script = workspace.write("counting c++", "#!/bin/sh\n: > \"$0.ran\"\nexec ${CXX:-c++} \"$@\"\n");
+  test::Variable compiler{"PLAIT_CXX", script};
+  fs::path source =
+      workspace.write("a \"quoted\" $folder/value.cpp",
+                      "#include \"value.hpp\"\n" + test::class_with_value("Value", "kValue + EXTRA"));
+  Catalog catalog;
+};
+
+TEST_F(CachedCodelets, AreCompiledAgainOnlyWhenAnInputChanges) {
+  const fs::path header = workspace.write("include/value.hpp", "constexpr int kValue = 1;");
+  CodeletOptions options = {.flags = {"-O0", "-I", header.parent_path(), "-DEXTRA=0"}};
+  EXPECT_EQ(load(options), 1);
+  EXPECT_TRUE(ran_the_compiler());
+  const auto first = catalog.find("Value");
+
+  EXPECT_EQ(load(options), 1);
+  EXPECT_EQ(catalog.find("Value"), first);
+  Catalog().add_file(source, options);
+  EXPECT_FALSE(ran_the_compiler());
+
+  const fs::file_time_type time = fs::last_write_time(header);
+  fs::last_write_time(workspace.write(header, "constexpr int kValue = 2;"), time);
+  EXPECT_EQ(load(options), 2);
+  workspace.write(source.parent_path() / "value.hpp", "constexpr int kValue = 3;");
+  EXPECT_EQ(load(options), 3) << "a new header hides the old one";
+  options.flags.back() = "-DEXTRA=10";
+  EXPECT_EQ(load(options), 13);
+  workspace.write(source, test::class_with_value("Value", "4"));
+  EXPECT_EQ(load(options), 4);
+  EXPECT_EQ(test::value_of(first), 1);
+}
+
+TEST_F(CachedCodelets, SurviveDamageAndLibrariesThatStayLoaded) {
+  const CodeletOptions options = {.flags = {"-O0", "-Wl,-z,nodelete"}};
+  workspace.write(source, test::class_with_value("Value", "1"));
+  Catalog().add_file(source, options);
+  for (const auto& entry : fs::directory_iterator(workspace.path() / "codelets")) {
+    fs::resize_file(entry, entry.file_size() / 2);
+  }
+  EXPECT_TRUE(ran_the_compiler());
+  Catalog().add_file(source, options);
+  EXPECT_TRUE(ran_the_compiler());
+
+  workspace.write(source, test::class_with_value("Value", "2"));
+  EXPECT_EQ(load(options), 2);
+}
+
+}  // namespace
+}  // namespace plait::codelets
