@@ -1,6 +1,7 @@
 add_executable(plait_cli
   arguments.cpp
   bench.cpp
+  codelets.cpp
   console.cpp
   devices.cpp
   inputs.cpp

@@ -150,6 +150,18 @@ void declare(CLI::App& app, Bench& bench) {
   add_profile(app, bench.profile);
 }
 
+void declare(CLI::App& app, Codelets& codelets) {
+  const auto set_sources = [&codelets](const std::vector<std::string>& paths) {
+    std::ranges::transform(paths, std::back_inserter(codelets.sources), parse_path);
+  };
+  app.add_option_function<std::vector<std::string>>("SOURCE", set_sources, "C++ files with vertex classes")
+      ->type_name("FILE")
+      ->required();
+  add(app, "-o", "FILE", "The file to write", codelets.output, parse_path)->required();
+  app.add_flag("--checked", codelets.options.checked, "Make an index outside a Vector an error");
+  app.footer("Arguments after -- go to the C++ compiler.");
+}
+
 void declare(CLI::App& app, Devices& devices) { add_json(app, devices.json); }
 
 /// Adds a command that becomes `chosen` if the user names it.
@@ -173,10 +185,16 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_command<Run>(app, "run", "Run a network on arrays or pictures", chosen);
   add_command<Inspect>(app, "inspect", "Show a network's inputs and outputs, and how it is compiled", chosen);
   add_command<Bench>(app, "bench", "Time a network", chosen);
+  add_command<Codelets>(app, "codelets", "Compile vertex classes, for a machine with no compiler", chosen);
   add_command<Devices>(app, "devices", "List the devices on this machine", chosen);
 
+  // CLI11 would take the compiler's flags for more sources.
+  const char* const* const end = argv + argc;
+  const bool takes_flags = argc > 1 && argv[1] == std::string_view("codelets");
+  const char* const* const dashes = takes_flags ? std::find(argv, end, std::string_view("--")) : end;
+
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::CallForHelp&) {
     return Show{app.help()};
   } catch (const CLI::CallForVersion& call) {
@@ -186,6 +204,7 @@ Command parse_arguments(int argc, const char* const* argv) {
     fail("{}; see `plait {}--help`", error.what(), named.empty() ? "" : named.front()->get_name() + " ");
   }
   if (app.get_subcommands().empty()) fail("name a command, such as `plait run`; see `plait --help`");
+  if (dashes != end) std::get<Codelets>(chosen).options.flags.assign(dashes + 1, end);
   return chosen;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "picture_input.hpp"
+#include "plait/codelets.hpp"
 #include "plait/options.hpp"
 #include "profile.hpp"
 
@@ -42,6 +43,12 @@ struct Bench : NetworkCommand {
   ProfileOptions profile;
 };
 
+struct Codelets {
+  std::vector<std::filesystem::path> sources;
+  std::filesystem::path output;
+  CodeletOptions options;
+};
+
 struct Devices {
   bool json = false;
 };
@@ -51,7 +58,7 @@ struct Show {
   std::string text;
 };
 
-using Command = std::variant<Run, Inspect, Bench, Devices, Show>;
+using Command = std::variant<Run, Inspect, Bench, Codelets, Devices, Show>;
 
 /// Throws InputError for bad usage.
 Command parse_arguments(int argc, const char* const* argv);
@@ -59,6 +66,7 @@ Command parse_arguments(int argc, const char* const* argv);
 void execute(const Run& command);
 void execute(const Inspect& command);
 void execute(const Bench& command);
+void execute(const Codelets& command);
 void execute(const Devices& command);
 void execute(const Show& command);
 

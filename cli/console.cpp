@@ -41,6 +41,8 @@ void report(std::string_view kind, std::string_view message) {
   std::fputs(fmt::format("plait: {}: {}\n", kind, printable(message)).c_str(), stderr);
 }
 
+void relay(std::string_view lines) { std::fputs((escape(lines, "\"\\\n") + '\n').c_str(), stderr); }
+
 void Table::add(std::vector<std::string> cells) {
   cells.resize(alignments_.size());
   for (std::string& cell : cells) cell = printable(cell);

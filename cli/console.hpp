@@ -22,6 +22,9 @@ void print(std::string_view lines);
 /// Writes "plait: <kind>: <message>" to standard error, made printable.
 void report(std::string_view kind, std::string_view message);
 
+/// Writes another program's lines to standard error, each made printable.
+void relay(std::string_view lines);
+
 /// A command's result in both of its forms.
 struct Result {
   std::string text;

@@ -1,0 +1,22 @@
+#include "plait/codelets.hpp"
+
+#include "base/fail.hpp"
+#include "commands.hpp"
+#include "console.hpp"
+
+namespace plait::cli {
+
+void execute(const Codelets& command) {
+  try {
+    compile_codelets(command.sources, command.output, command.options);
+  } catch (const InputError& error) {
+    // The compiler's lines follow a colon. They stay lines, so that an editor can jump to them.
+    const std::string_view message = error.what();
+    const std::size_t colon = message.find(":\n");
+    if (colon == std::string_view::npos) throw;
+    relay(message.substr(colon + 2));
+    fail("{}", message.substr(0, colon));
+  }
+}
+
+}  // namespace plait::cli
