@@ -7,6 +7,7 @@ project(plait VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A compiler and runtime for numerical programs whose structure is known before the data")
 
 option(PLAIT_BUILD_CLI "Build the plait program" ${PROJECT_IS_TOP_LEVEL})
+option(PLAIT_BUILD_POPLAR "Build the layer for Poplar programs, and popc" ON)
 option(PLAIT_BUILD_TESTS "Build the tests and examples" OFF)
 option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
 option(PLAIT_WERROR "Treat warnings as errors" OFF)
@@ -47,6 +48,9 @@ target_include_directories(plait PUBLIC
 set_target_properties(plait PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
+if(PLAIT_BUILD_POPLAR)
+  add_subdirectory(compat/poplar)
+endif()
 if(PLAIT_BUILD_PYTHON)
   add_subdirectory(python)
 endif()

@@ -69,6 +69,7 @@ x_test() {
   cmake --build "$build"
   export PLAIT=$build/bin/plait PLAIT_SHARED=$shared
   check "$build/bin/plait_tests" --gtest_brief=1
+  check "$build/bin/plait_poplar_tests" --gtest_brief=1
   check python -m pytest -q
   if [[ -d $shared ]]; then
     check python "$shared/check_cases.py" "$PLAIT" "$shared/cases/onnx"
@@ -79,7 +80,8 @@ x_test() {
 
 x_test_install() {
   configure_all
-  cmake --build "$build" --target plait plait_cli
+  cmake --build "$build" --target plait plait_cli plait_poplar popc
+  export PLAIT_SHARED=$shared
   check tests/install/run.sh "$build"
 }
 

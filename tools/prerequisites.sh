@@ -3,7 +3,7 @@
 
 build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev
   libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
-test_packages=(libgmock-dev)
+test_packages=(libgmock-dev pkg-config)
 python_packages=(python3-venv python3-dev)
 lint_packages=(git clang-format-16 clang-tidy-16)
 # Other systems can do without these: CMake fetches the libraries, and ccache only saves time.

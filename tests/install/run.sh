@@ -14,6 +14,10 @@ cmake --build "$scratch/consumer"
 "$scratch/prefix/bin/plait" run $digits/digits.onnx -i $digits/seven.png --top 1 --labels $digits/labels.txt |
   grep 'seven$'
 
+# Moved, to show that nothing in it knows where it was installed.
+mv "$scratch/prefix" "$scratch/moved"
+tests/install/poplar/run.sh "$scratch/moved" "$scratch/poplar"
+
 # With the compiler and flags of build/release, in a folder as deep, ccache already holds the library.
 export CXX=${CXX:-c++}
 rm -rf build/wheel

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "poplar/Executable.hpp"
+#include "poplar/Graph.hpp"
+#include "poplar/ProfileValue.hpp"
+#include "poplar/StreamCallback.hpp"
+
+namespace poplar {
+
+/// Hears how much of a compilation is done, and out of how much.
+using ProgressFunc = std::function<void(int, int)>;
+
+PLAIT_API Executable compileGraph(const Graph& graph, ArrayRef<program::Program> programs,
+                                  const OptionFlags& options = {}, const ProgressFunc& progress = {},
+                                  const DebugContext& debugContext = {});
+
+/// Compiled programs with the memory to run them. It needs neither its Graph nor its Device to last.
+class PLAIT_API Engine {
+ public:
+  using ProgressFunc = poplar::ProgressFunc;
+
+  Engine(const Graph& graph, ArrayRef<program::Program> programs, const OptionFlags& options = {},
+         const ProgressFunc& progress = {}, const DebugContext& debugContext = {})
+      : Engine(compileGraph(graph, programs, options, progress, debugContext)) {}
+  Engine(const Graph& graph, const program::Program& program, const OptionFlags& options = {},
+         const ProgressFunc& progress = {}, const DebugContext& debugContext = {})
+      : Engine(compileGraph(graph, {&program, 1}, options, progress, debugContext)) {}
+  Engine(Executable&& executable, const OptionFlags& options = {});
+
+  /// Gives every variable its initial value. Streams stay connected.
+  void load(const Device& device);
+  void run(unsigned program = 0, const std::string& debugName = "");
+  void loadAndRun(const Device& device, unsigned program = 0);
+
+  /// Every transfer uses the same buffer.
+  void connectStream(StringRef handle, void* buffer);
+  /// Each transfer takes the next part of [begin, end), and the first follows the last.
+  void connectStream(StringRef handle, void* begin, void* end);
+  void connectStreamToCallback(StringRef handle, StreamCallbackHandle callback);
+  void connectStream(const DataStream& stream, void* buffer) { connectStream(stream.handle(), buffer); }
+  void connectStream(const DataStream& stream, void* begin, void* end) {
+    connectStream(stream.handle(), begin, end);
+  }
+  void connectStreamToCallback(const DataStream& stream, StreamCallbackHandle callback) {
+    connectStreamToCallback(stream.handle(), std::move(callback));
+  }
+
+  void readTensor(StringRef handle, void* buffer);
+  void readTensor(StringRef handle, void* begin, void* end);
+  void writeTensor(StringRef handle, const void* buffer);
+  void writeTensor(StringRef handle, const void* begin, const void* end);
+
+  /// Where PrintTensor writes, in the place of standard output. It must outlive the runs.
+  void setPrintTensorStream(std::ostream& out);
+
+  void printProfileSummary(std::ostream& out, const OptionFlags& options = {}) const;
+  /// The machine, and on an IPUModel the bytes on each tile.
+  ProfileValue getGraphProfile() const;
+  /// The runs so far, and on an IPUModel their cycles.
+  ProfileValue getExecutionProfile() const;
+
+ private:
+  Executable executable_;
+};
+
+}  // namespace poplar

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "poplar/Tensor.hpp"
+#include "poplar/detail/numbers.hpp"
+
+namespace poplar {
+namespace detail {
+
+/// A tensor, or a number that takes the type of the tensor beside it. It lasts for one call.
+struct Operand {
+  Operand(const Tensor& value) : tensor(&value) {}
+  template <class T, class = IfNumber<T>>
+  Operand(T value) : number(value) {}
+
+  const Tensor* tensor = nullptr;
+  long double number = 0;  // holds every 64-bit integer
+};
+
+}  // namespace detail
+}  // namespace poplar
