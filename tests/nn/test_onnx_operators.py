@@ -184,6 +184,13 @@ def test_matches_numpy(net, expected, tmp_path):
         assert_match(net.run(tmp_path, device=device), [expected])
 
 
+def test_softplus_keeps_its_tail(tmp_path):
+    x = floats(-80, -20, -17, -15, -5, 0, 30)
+    for device in DEVICES:
+        (y,) = single("Softplus", x).run(tmp_path, device=device)
+        np.testing.assert_allclose(y, np.logaddexp(x.astype(np.float64), 0), rtol=1e-6)
+
+
 @pytest.mark.parametrize(("old", "new"), [(6, 20), (20, 6), (14, 49), (10, 3), (22, 33), (26, 39)])
 def test_nearest_breaks_exact_ties_as_told(old, new, tmp_path):
     twice = (2 * np.arange(new) + 1) * old - new  # each position is this over 2 * new

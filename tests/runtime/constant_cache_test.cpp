@@ -1,6 +1,8 @@
 #include "runtime/constant_cache.hpp"
 
-#include <gtest/gtest.h>
+#include "backends/cpu/backend.hpp"
+#include "plait/experimental/compile.hpp"
+#include "support/programs.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -34,6 +36,22 @@ TEST(ConstantCache, IsNotFooledByNewWeightsAtAnOldAddress) {
   };
   const Buffer packed = get(cache, "panels", tenant());
   EXPECT_NE(get(cache, "panels", tenant()), packed);
+}
+
+TEST(ConstantCache, PlansForOtherShapesShareWeightsThatHadToBeFolded) {
+  const Array halves = test::Sample().random({128, 128}, DType::float16);
+  ConstantCache cache;
+  cache.shares_folds = true;
+  const auto plan_for = [&](std::int64_t rows) {
+    test::Sample s;
+    s.output(matmul(s.program, s.random_input({rows, 128}),
+                    cast(s.program, s.graph.constant(halves), DType::float32)));
+    cpu::Backend backend;
+    return compile(*ir::lower(s.graph, s.program), backend, {}, cache);
+  };
+  const auto first = plan_for(2);
+  ASSERT_EQ(first->constants.size(), 1);
+  EXPECT_EQ(plan_for(3)->constants, first->constants);
 }
 
 }  // namespace

@@ -38,12 +38,20 @@ HWY_INLINE void transpose_4x4(const std::byte* from, std::int64_t from_pitch, st
 /// From contiguous columns to contiguous rows. The last block of each overlaps the one before.
 void transpose(Strided<const std::byte> from, Strided<std::byte> into, std::int64_t rows,
                std::int64_t columns) {
-  for (std::int64_t next_row = 0; next_row < rows; next_row += 4) {
-    const std::int64_t row = std::min(next_row, rows - 4);
-    for (std::int64_t next_column = 0; next_column < columns; next_column += 4) {
-      const std::int64_t column = std::min(next_column, columns - 4);
-      transpose_4x4(from.data + 4 * (row + column * from.column_stride), 4 * from.column_stride,
-                    into.data + 4 * (row * into.row_stride + column), 4 * into.row_stride);
+  const auto block = [&](std::int64_t row, std::int64_t column) PLAIT_INLINE {
+    row = std::min(row, rows - 4);
+    column = std::min(column, columns - 4);
+    transpose_4x4(from.data + 4 * (row + column * from.column_stride), 4 * from.column_stride,
+                  into.data + 4 * (row * into.row_stride + column), 4 * into.row_stride);
+  };
+  // The side with the longer stride goes through in order, since its lines would not stay in the cache.
+  if (from.column_stride > into.row_stride) {
+    for (std::int64_t column = 0; column < columns; column += 4) {
+      for (std::int64_t row = 0; row < rows; row += 4) block(row, column);
+    }
+  } else {
+    for (std::int64_t row = 0; row < rows; row += 4) {
+      for (std::int64_t column = 0; column < columns; column += 4) block(row, column);
     }
   }
 }
