@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "base/shape.hpp"
 
 namespace plait::graph {
@@ -58,8 +59,14 @@ void Streams::connect(const std::string& name, const Array& buffer) {
 void Streams::connect(const std::string& name, std::function<void(const Array&)> callback) {
   const std::size_t index = find(fifos_, "stream", name);
   if (!callback) fail("the callback for the stream {:?} is empty", name);
-  executor_->endpoint(index) = {Array::zeros(stream(index).type.dtype, stream(index).type.shape), 0,
-                                std::move(callback)};
+  const Array buffer = Array::zeros(stream(index).type.dtype, stream(index).type.shape);
+  const Array read_only = Array::borrow(buffer.dtype(), buffer.shape(), buffer.data(), buffer.owner());
+  const Array& shown = stream(index).is_incoming() ? buffer : read_only;
+  const auto call = [shown, callback = std::move(callback)](const Array& /*buffer*/) {
+    const FloatMode mode(/*flush_denormals=*/false);  // fast math is for the program, not for its host
+    callback(shown);
+  };
+  executor_->endpoint(index) = {buffer, 0, call};
 }
 
 Array Streams::read(const std::string& name) {

@@ -167,6 +167,13 @@ TEST_P(Programs, ACallbackMayThrowButNotReenter) {
   EXPECT_THAT(read(engine, "x"), ElementsAre(0));
 }
 
+TEST_P(Programs, ACallbackCannotWriteWhatIsSent) {
+  send(program, exposed("x", {1}), "out");
+  Engine engine = build({program});
+  engine.connect("out", [](const Array& sent) { sent.mutable_data(); });
+  EXPECT_REFUSED(engine.run(), "read-only");
+}
+
 TEST_P(Programs, Prints) {
   print(program, "v", constant({2}, {1, 1.5}));
   print(program, "m", graph.constant(Array::from<std::int8_t>({2, 2}, {1, 2, 3, -4})).transpose());
