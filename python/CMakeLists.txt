@@ -1,5 +1,6 @@
 # The domain keeps this module's translation of exceptions from reaching other nanobind modules.
-nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE src/convert.cpp src/module.cpp)
+nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE
+  src/convert.cpp src/engine.cpp src/graph.cpp src/module.cpp src/program.cpp)
 target_link_libraries(plait_python PRIVATE plait_objects)
 target_compile_options(nanobind-static PRIVATE -w)  # its warnings are not ours to mend
 install(TARGETS plait_python LIBRARY DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL)

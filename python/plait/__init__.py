@@ -5,10 +5,34 @@ order. Results are new NumPy arrays. Calls release the GIL, and objects may be s
 """
 
 from plait import _core
+from plait._codelets import compile_codelets
+from plait._compute_set import ComputeSet, VertexRef
 from plait._devices import devices
+from plait._engine import Engine
 from plait._errors import Error, InputError, MachineError
+from plait._graph import Graph
 from plait._matmul import matmul
 from plait._model import Model, load
+from plait._program import Program
+from plait._tensor import Tensor, concat
+from plait._tiles import TileMachine
 
-__all__ = ["Error", "InputError", "MachineError", "Model", "devices", "load", "matmul"]
+__all__ = [
+    "ComputeSet",
+    "Engine",
+    "Error",
+    "Graph",
+    "InputError",
+    "MachineError",
+    "Model",
+    "Program",
+    "Tensor",
+    "TileMachine",
+    "VertexRef",
+    "compile_codelets",
+    "concat",
+    "devices",
+    "load",
+    "matmul",
+]
 __version__: str = _core.version()

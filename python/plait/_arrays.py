@@ -43,6 +43,34 @@ def dense(array: Array, dtype: np.dtype[Any]) -> Array:
         raise MachineError(f"out of memory for a dense copy of an array of shape {array.shape}") from error
 
 
+def as_dense(value: object, name: str) -> Array:
+    """The elements of `value` as the extension reads them, copied only if they must be."""
+    array = as_numpy(value, name)
+    return dense(array, native_dtype(array))
+
+
+def in_place(value: object, name: str) -> Array:
+    """The very memory of `value`. A copy would silently part the caller's array from the Engine's."""
+    array = as_numpy(value, name)
+    flags = array.flags
+    if isinstance(value, np.generic) or not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
+        raise InputError(
+            f"{name} is used in place, so it must be an array that is C-contiguous, aligned and native-endian"
+        )
+    return array
+
+
+def dtype_name(value: object) -> str:
+    """Plait's name for anything that `numpy.dtype` takes, but None."""
+    try:
+        dtype = None if value is None else np.dtype(value)  # type: ignore[call-overload]
+    except (TypeError, ValueError, SyntaxError):
+        dtype = None
+    if dtype is None or dtype not in _DTYPES:
+        raise InputError(f"dtype must be a boolean, integer or float type of up to 64 bits, not {value!r}")
+    return str(dtype.name)
+
+
 def _view(value: object, name: str) -> Array:
     if isinstance(value, (np.ndarray, np.generic)):
         return np.asarray(value)

@@ -54,7 +54,7 @@ class _Product:
         except IndexError:
             engine = self._original.clone()
         try:
-            return engine.evaluate({b"a": a, b"b": b})[b"product"]
+            return engine.evaluate({b"a": a, b"b": b}, 0)[b"product"]
         finally:
             self._idle.append(engine)
 

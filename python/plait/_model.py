@@ -1,14 +1,17 @@
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plait import _core
+from plait import _checks, _core
 from plait._arrays import Array, ArrayLike, as_numpy, dense, native_dtype
 from plait._errors import InputError
+from plait._graph import Graph
+from plait._handle import call
 from plait._options import Math, check_options
+from plait._program import Program
+from plait._tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,22 @@ class Model:
         results = self._model.run(dict(self._prepare(name, value) for name, value in inputs.items()))
         return {port.name: results[key] for key, port in self._outputs.items()}
 
+    def append(self, graph: Graph, program: Program, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Appends the network to `program` and returns its results, in the order of `outputs`.
+
+        The Engine's options apply to it, not those given to `load`.
+        """
+        tensors = {
+            _encode(name): Tensor._check(tensor, f"input {name!r}")
+            for name, tensor in _checks.mapping(inputs, "inputs").items()
+        }
+        Program._check(program, "program")
+        # The extension works without the GIL, so on a Program that no other thread can see.
+        network = Program()
+        results, network._lock = call(self._model.append, Graph._check(graph, "graph"), network, tensors)
+        program.append(network)
+        return {port.name: Tensor._of(results[key], graph._lock) for key, port in self._outputs.items()}
+
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<plait.Model from {inputs} to {outputs}>"
@@ -69,7 +88,7 @@ class Model:
 
 
 def load(
-    path: str | bytes | os.PathLike[str] | os.PathLike[bytes],
+    path: _checks.Path,
     *,
     device: str = "cpu",
     threads: int | None = None,
@@ -84,13 +103,7 @@ def load(
         math: "strict" forbids Winograd's and Strassen's algorithms, and flushing denormals.
         max_memory: The most bytes that the compiled network may need. By default, what the machine has.
     """
-    try:
-        file = os.fsencode(path)
-    except (TypeError, UnicodeError) as error:
-        raise InputError(f"load takes the path of a file: {error}") from None
-    if b"\0" in file:
-        raise InputError("load takes the path of a file, not its contents: a path has no null bytes")
-    return Model(_core.load(file, check_options(device, threads, math, max_memory)))
+    return Model(_core.load(_checks.path(path, "load"), check_options(device, threads, math, max_memory)))
 
 
 # A name in a file need not be valid UTF-8. As in file names, stray bytes survive as lone surrogates.

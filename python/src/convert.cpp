@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <new>
 #include <string>
@@ -47,20 +48,13 @@ const ElementType& find_type(const Predicate& matches) {
   return *found;
 }
 
-Array borrow_array(nb::handle object) {
-  const auto array = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(object, /*convert=*/false);
-  const DType dtype = find_type([&](ElementType type) { return type.dlpack() == array.dtype(); }).dtype;
-  return Array::borrow(dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()), array.data());
+using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+DType dtype_of(const DenseArray& array) {
+  return find_type([&](ElementType type) { return type.dlpack() == array.dtype(); }).dtype;
 }
 
-nb::object to_numpy_array(const Array& array) {
-  auto share = std::make_unique<Array>(array);
-  const nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
-  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
-  const ElementType& element = find_type([&](ElementType type) { return type.dtype == array.dtype(); });
-  void* data = share.release()->mutable_data();
-  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, element.dlpack()).cast();
-}
+Shape shape_of(const DenseArray& array) { return {array.shape_ptr(), array.shape_ptr() + array.ndim()}; }
 
 void raise(const char* kind, std::string_view message) {
   PyErr_SetObject(nb::module_::import_("plait._errors").attr(kind).ptr(), to_text(message).ptr());
@@ -76,6 +70,50 @@ nb::str to_text(std::string_view text) {
 
 DType to_dtype(std::string_view name) {
   return find_type([&](ElementType type) { return to_string(type.dtype) == name; }).dtype;
+}
+
+std::filesystem::path to_path(const nb::bytes& path) { return std::string(path.c_str(), path.size()); }
+
+Options to_options(const OptionValues& values) {
+  const auto& [device, threads, fast, max_memory] = values;
+  return {.device = device,
+          .threads = threads,
+          .math = fast ? Math::fast : Math::strict,
+          .max_memory = max_memory};
+}
+
+MachineValues to_values(const TileMachine& machine) {
+  const auto& [tiles, bytes_per_tile, clock_hz, workers, exchange_bytes_per_cycle, sync_cycles] = machine;
+  return {tiles, bytes_per_tile, clock_hz, workers, exchange_bytes_per_cycle, sync_cycles};
+}
+
+Array borrow_array(nb::handle array) {
+  const auto dense = nb::cast<DenseArray>(array, /*convert=*/false);
+  return Array::borrow(dtype_of(dense), shape_of(dense), dense.data());
+}
+
+Array share_array(nb::handle array) {
+  // An ndarray takes the GIL when it lets go, so any thread may drop the result.
+  const auto dense = std::make_shared<DenseArray>(nb::cast<DenseArray>(array, /*convert=*/false));
+  if (nb::cast<bool>(array.attr("flags").attr("writeable"))) {
+    return Array::borrow(dtype_of(*dense), shape_of(*dense), const_cast<void*>(dense->data()), dense);
+  }
+  return Array::borrow(dtype_of(*dense), shape_of(*dense), dense->data(), dense);
+}
+
+Array copy_of(const Array& array) {
+  Array copy = Array::uninitialized(array.dtype(), array.shape());
+  if (array.size() > 0) std::memcpy(copy.mutable_data(), array.data(), array.size_bytes());
+  return copy;
+}
+
+nb::object to_numpy_array(const Array& array) {
+  auto share = std::make_unique<Array>(array);
+  const nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
+  const ElementType& element = find_type([&](ElementType type) { return type.dtype == array.dtype(); });
+  void* data = share.release()->mutable_data();
+  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, element.dlpack()).cast();
 }
 
 NamedArrays borrow(const nb::dict& arrays) {

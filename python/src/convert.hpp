@@ -4,9 +4,15 @@
 #include <nanobind/nanobind.h>
 
 #include <exception>
+#include <filesystem>
+#include <string>
 #include <string_view>
+#include <tuple>
 
+#include "gil.hpp"
 #include "plait/array.hpp"
+#include "plait/options.hpp"
+#include "plait/tiles.hpp"
 
 namespace plait::python {
 
@@ -17,11 +23,39 @@ nb::str to_text(std::string_view text);
 
 DType to_dtype(std::string_view name);
 
+std::filesystem::path to_path(const nb::bytes& path);
+
+/// Device, threads, whether math is fast, and the memory limit.
+using OptionValues = std::tuple<std::string, int, bool, std::size_t>;
+Options to_options(const OptionValues& values);
+
+/// The members of a TileMachine, in order.
+using MachineValues = std::tuple<int, std::size_t, double, int, int, int>;
+MachineValues to_values(const TileMachine& machine);
+
+/// A dense NumPy array, without a copy. The result is read-only, and good for as long as `array` lives.
+Array borrow_array(nb::handle array);
+
+/// A dense NumPy array, without a copy. The result keeps it alive, and is writable if it is.
+Array share_array(nb::handle array);
+
+Array copy_of(const Array& array);
+
+/// A NumPy array that shares and keeps alive the elements of `array`.
+nb::object to_numpy_array(const Array& array);
+
 /// Dense NumPy arrays keyed by bytes, without a copy. The result is good for as long as they live.
 NamedArrays borrow(const nb::dict& arrays);
 
 /// NumPy arrays keyed by bytes, which share and keep alive the elements of `arrays`.
 nb::dict to_numpy(const NamedArrays& arrays);
+
+/// Calls `run` on the caller's arrays, without the GIL.
+template <class Run>
+nb::dict evaluate(const nb::dict& inputs, const Run& run) {
+  const NamedArrays borrowed = borrow(inputs);
+  return to_numpy(without_gil([&] { return run(borrowed); }));
+}
 
 /// Sets the Python exception that matches `error`.
 void translate(const std::exception_ptr& error, void*);

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "convert.hpp"
+#include "definitions.hpp"
 #include "gil.hpp"
 #include "plait/nn.hpp"
 #include "plait/plait.hpp"
@@ -15,31 +16,8 @@
 namespace plait::python {
 namespace {
 
-/// Device, threads, whether math is fast, and the memory limit.
-using OptionValues = std::tuple<std::string, int, bool, std::size_t>;
-
 /// The shape in memory, and whether the operand is its transpose.
 using MatmulOperand = std::tuple<Shape, bool>;
-
-Options to_options(const OptionValues& values) {
-  const auto& [device, threads, fast, max_memory] = values;
-  return {.device = device,
-          .threads = threads,
-          .math = fast ? Math::fast : Math::strict,
-          .max_memory = max_memory};
-}
-
-/// Calls `run` on the caller's arrays, without the GIL.
-template <class Run>
-nb::dict evaluate(const nb::dict& inputs, const Run& run) {
-  const NamedArrays borrowed = borrow(inputs);
-  NamedArrays outputs;
-  {
-    const WithoutGil released;
-    outputs = run(borrowed);
-  }
-  return to_numpy(outputs);
-}
 
 nb::object describe_shape(const nn::Port& port) {
   if (!port.shape) return nb::none();
@@ -66,9 +44,22 @@ nb::list describe(const std::vector<nn::Port>& ports) {
 }
 
 nn::Model load(const nb::bytes& path, const OptionValues& options) {
-  const std::string file(path.c_str(), path.size());
+  const std::filesystem::path file = to_path(path);
   const WithoutGil released;
   return nn::Model(file, to_options(options));
+}
+
+nb::dict append_network(const nn::Model& model, Graph& graph, Program& program, const nb::dict& inputs) {
+  NamedTensors tensors;
+  for (const auto [key, tensor] : inputs) {
+    const auto name = nb::cast<nb::bytes>(key);
+    tensors.emplace(std::string(name.c_str(), name.size()), nb::cast<Tensor>(tensor));
+  }
+  nb::dict outputs;
+  for (const auto& [name, tensor] : without_gil([&] { return model.append(graph, program, tensors); })) {
+    outputs[nb::bytes(name.data(), name.size())] = nb::cast(tensor, nb::rv_policy::copy);
+  }
+  return outputs;
 }
 
 Engine compile_matmul(const std::string& dtype, const MatmulOperand& a, const MatmulOperand& b,
@@ -95,17 +86,16 @@ void define(nb::module_& core) {
   nb::register_exception_translator(translate);
   nb::set_leak_warnings(false);  // caches and daemon threads rightly hold objects until exit
 
+  define_graph(core);
+  define_program(core);
+  define_engine(core);
+
   nb::class_<nn::Model>(core, "Model")
       .def("inputs", [](const nn::Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const nn::Model& model) { return describe(model.outputs()); })
+      .def("append", append_network)
       .def("run", [](const nn::Model& model, const nb::dict& inputs) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
-      });
-
-  nb::class_<Engine>(core, "Engine")
-      .def("clone", &Engine::clone, nb::call_guard<WithoutGil>())
-      .def("evaluate", [](Engine& engine, const nb::dict& inputs) {
-        return evaluate(inputs, [&](const NamedArrays& arrays) { return engine.evaluate(arrays); });
       });
 
   core.def("load", load);

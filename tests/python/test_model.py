@@ -141,3 +141,20 @@ def test_bad_files_are_refused(path):
 def test_memory_can_be_limited(path):
     with pytest.raises(plait.InputError, match="limit"):
         plait.load(path, max_memory=1000).run({"x": batch(100_000)})
+
+
+def test_a_network_joins_a_graph_program(path):
+    graph, program = plait.Graph(), plait.Program()
+    x = program.neg(graph.input("x", np.float32, (5, 4)))
+    for name, tensor in plait.load(path).append(graph, program, {"x": x}).items():
+        graph.output(name, tensor)
+    assert_is_right(plait.Engine(graph, program).evaluate({"x": -batch(5)}), batch(5))
+
+
+def test_a_network_takes_only_tensors_of_its_graph(path):
+    for x, message in [
+        (batch(1), "must be a plait.Tensor"),
+        (plait.Graph().constant(batch(1)), "different Graphs"),
+    ]:
+        with pytest.raises(plait.InputError, match=message):
+            plait.load(path).append(plait.Graph(), plait.Program(), {"x": x})

@@ -9,7 +9,11 @@ import plait
 def test_only_the_promised_names_are_public():
     public = {name for name in dir(plait) if not name.startswith("_")}
     assert public == set(plait.__all__)
-    assert public == {"Error", "InputError", "MachineError", "Model", "devices", "load", "matmul"}
+    assert public == {
+        *("Error", "InputError", "MachineError", "devices", "matmul", "Model", "load"),
+        *("Graph", "Tensor", "concat", "Program", "Engine"),
+        *("ComputeSet", "VertexRef", "compile_codelets", "TileMachine"),
+    }
     assert re.fullmatch(r"\d+\.\d+\.\d+", plait.__version__)
 
 

@@ -1,0 +1,215 @@
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plait import _checks, _core
+from plait._arrays import Array, ArrayLike, as_dense, in_place
+from plait._errors import InputError
+from plait._graph import Graph
+from plait._handle import call
+from plait._options import Math, check_options
+from plait._program import Program
+from plait._tiles import Overflow, TileMachine, TileProfile, TileStep
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A named input or output."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class StepProfile:
+    """One step of a profiled run. Time and work are totals over the times that it ran."""
+
+    kernel: str
+    """A diagnostic, such as "winograd 4x4"."""
+    label: str
+    start: float
+    """Seconds from the start of the run to the first time."""
+    seconds: float
+    flops: float
+    """As the classical algorithm would count them."""
+    bytes: float
+    """Of operands and results."""
+    runs: int
+
+
+class Engine:
+    """Compiled programs with the memory to run them. Threads take turns at it; a `clone` runs beside it.
+
+    Args:
+        programs: One, or several that share the Graph's variables and are run by their positions.
+        device: A name from `devices()`.
+        threads: By default, as many as the process has cores.
+        math: "fast" allows Winograd's and Strassen's algorithms, and flushing denormals.
+        max_memory: The most bytes that the compiled programs may need. By default, what the machine has.
+    """
+
+    __module__ = "plait"
+
+    def __init__(
+        self,
+        graph: Graph,
+        programs: Program | Sequence[Program],
+        *,
+        device: str = "cpu",
+        threads: int | None = None,
+        math: Math = "strict",
+        max_memory: int | None = None,
+    ) -> None:
+        listed = [programs] if isinstance(programs, Program) else _checks.items(programs, "programs")
+        listed = [Program._check(program, f"programs[{i}]") for i, program in enumerate(listed)]
+        options = check_options(device, threads, math, max_memory)
+        engine, _ = call(_core.compile, Graph._check(graph, "graph"), listed, options)
+        self._adopt(engine)
+
+    def clone(self) -> "Engine":
+        """Shares the plan and weights. Its variables start afresh, and nothing is bound or connected."""
+        clone = object.__new__(Engine)
+        clone._adopt(self._core.clone())
+        return clone
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """The name, shape and dtype of each input, in the order in which the Graph declared them."""
+        return [TensorInfo(name, tuple(shape), np.dtype(dtype)) for name, shape, dtype in self._core.inputs()]
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """The name, shape and dtype of each output, in the order in which the Graph declared them."""
+        return [
+            TensorInfo(name, tuple(shape), np.dtype(dtype)) for name, shape, dtype in self._core.outputs()
+        ]
+
+    def bind_input(self, name: str, array: ArrayLike) -> None:
+        """Makes later runs read an input from `array`, in place."""
+        with self._turn():
+            self._core.bind_input(_checks.text(name, "name"), in_place(array, f"input {name!r}"))
+
+    def bind_output(self, name: str, array: ArrayLike) -> None:
+        """Makes later runs write an output to `array`, in place. It must not overlap another bound array."""
+        with self._turn():
+            self._core.bind_output(_checks.text(name, "name"), in_place(array, f"output {name!r}"))
+
+    def connect(self, stream: str, end: ArrayLike | Callable[[Array], object]) -> None:
+        """Gives a stream its other end.
+
+        An array is used in place. It holds the elements of one or more transfers; each transfer takes the
+        next part, from run to run, and the first follows the last.
+
+        A function is called at each transfer, on the thread that runs, with a new array that it may keep.
+        For `Program.receive` it fills that array in place. What it raises comes out of `run`.
+        """
+        _checks.text(stream, "stream")
+        with self._turn():
+            if callable(end):
+                transfer = _transfer(stream, end)
+                # Only weakly: the garbage collector could not see a cycle that passed through C++.
+                self._core.connect_callback(stream, weakref.proxy(transfer))
+                self._transfers[stream] = transfer
+            else:
+                self._core.connect_buffer(stream, in_place(end, f"the buffer of stream {stream!r}"))
+                self._transfers.pop(stream, None)
+
+    def read(self, name: str) -> Array:
+        """A copy of the tensor named by `Graph.host_read`."""
+        with self._turn():
+            return self._core.read(_checks.text(name, "name"))
+
+    def write(self, name: str, values: ArrayLike) -> None:
+        """Fills the tensor named by `Graph.host_write`. `values` may have any shape of the right size."""
+        with self._turn():
+            self._core.write(_checks.text(name, "name"), as_dense(values, "values"))
+
+    def run(self, program: int = 0) -> None:
+        """Runs a program on the bound arrays.
+
+        After an error the variables hold whatever had been written so far, and the Engine can run again.
+        """
+        with self._turn():
+            self._core.run(_position(program))
+
+    def evaluate(self, inputs: Mapping[str, ArrayLike] | None = None, program: int = 0) -> dict[str, Array]:
+        """Runs a program on `inputs` and returns new arrays. Bindings are neither used nor changed."""
+        arrays = {
+            _checks.text(name, "the name of an input").encode(): as_dense(value, f"input {name!r}")
+            for name, value in _checks.mapping({} if inputs is None else inputs, "inputs").items()
+        }
+        with self._turn():
+            results = self._core.evaluate(arrays, _position(program))
+        return {name: results[name.encode()] for name, _, _ in self._core.outputs()}
+
+    def profile(self, program: int = 0) -> list[StepProfile]:
+        """Like `run`, but times each step."""
+        with self._turn():
+            return [StepProfile(*step) for step in self._core.profile(_position(program))]
+
+    def tile_profile(self) -> TileProfile:
+        """The cycles and memory on the Graph's tile machine. Only the `model` device has them."""
+        with self._turn():
+            machine, steps, tile_bytes, overflows, cycles, summary = self._core.tile_profile()
+        return TileProfile(
+            TileMachine(*machine),
+            [TileStep(*step) for step in steps],
+            tile_bytes,
+            [Overflow(*overflow) for overflow in overflows],
+            cycles,
+            summary,
+        )
+
+    def describe(self) -> str:
+        """The steps and the memory that they use, as text. A diagnostic: the form may change."""
+        return self._core.describe()
+
+    def __copy__(self) -> "Engine":
+        raise InputError("an Engine cannot be copied; `clone` makes another with fresh variables")
+
+    def _adopt(self, engine: _core.Engine) -> None:
+        self._core = engine
+        self._lock = threading.RLock()
+        self._in_use = False
+        self._transfers: dict[str, Callable[[Array, bool], None]] = {}
+        self._printer = _core.Printer(_print)
+        engine.print_to(self._printer)
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Waits for other threads. This thread's own callback would wait for ever, and is refused."""
+        with self._lock:
+            if self._in_use:
+                raise InputError("a callback cannot use the Engine that is running it")
+            try:
+                self._in_use = True
+                yield
+            finally:
+                self._in_use = False
+                self._printer.recover()
+
+
+def _position(program: object) -> int:
+    return _checks.integer(program, "program", _checks.SIZE)
+
+
+def _print(lines: bytes) -> None:
+    print(lines.decode(errors="backslashreplace"), end="")
+
+
+def _transfer(stream: str, callback: Callable[[Array], object]) -> Callable[[Array, bool], None]:
+    def transfer(array: Array, is_incoming: bool) -> None:
+        result = callback(array)
+        if is_incoming and isinstance(result, np.ndarray) and not np.may_share_memory(result, array):
+            raise InputError(
+                f"the callback of stream {stream!r} returned an array, which would be ignored; "
+                "it must fill the one that it gets, as in `array[...] = values`"
+            )
+
+    return transfer

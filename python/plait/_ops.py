@@ -1,0 +1,265 @@
+"""The ops of a Program."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from plait import _checks, _core
+from plait._arrays import dtype_name
+from plait._errors import InputError
+from plait._handle import Handle, call
+from plait._tensor import Tensor
+
+Operand = Tensor | float | np.integer | np.floating | np.bool_
+"""A tensor, or a number that takes the type of the tensor beside it."""
+Reduction = Literal["sum", "mean", "product", "min", "max"]
+
+_Result = TypeVar("_Result")
+
+
+class Ops(Handle[_core.Program]):
+    """Each op checks its operands, appends work to the Program, and returns the result."""
+
+    def _append(self, statement: Callable[..., _Result], *arguments: object) -> _Result:
+        result, lock = call(statement, self, *arguments)
+        self._lock = self._lock or lock
+        return result
+
+    def _op(self, op: Callable[..., _core.Tensor], *arguments: object) -> Tensor:
+        return Tensor._of(self._append(op, *arguments), self._lock)
+
+    # Element-wise. Operands have one type and broadcast by NumPy's rules. Integers wrap round; NaN spreads.
+
+    def neg(self, x: Tensor) -> Tensor:
+        """-x."""
+        return self._op(_core.neg, Tensor._check(x, "x"))
+
+    def abs(self, x: Tensor) -> Tensor:
+        """The absolute value."""
+        return self._op(_core.abs, Tensor._check(x, "x"))
+
+    def sqrt(self, x: Tensor) -> Tensor:
+        """The square root."""
+        return self._op(_core.sqrt, Tensor._check(x, "x"))
+
+    def exp(self, x: Tensor) -> Tensor:
+        """The exponential."""
+        return self._op(_core.exp, Tensor._check(x, "x"))
+
+    def log(self, x: Tensor) -> Tensor:
+        """The natural logarithm."""
+        return self._op(_core.log, Tensor._check(x, "x"))
+
+    def sin(self, x: Tensor) -> Tensor:
+        """The sine."""
+        return self._op(_core.sin, Tensor._check(x, "x"))
+
+    def cos(self, x: Tensor) -> Tensor:
+        """The cosine."""
+        return self._op(_core.cos, Tensor._check(x, "x"))
+
+    def tanh(self, x: Tensor) -> Tensor:
+        """The hyperbolic tangent."""
+        return self._op(_core.tanh, Tensor._check(x, "x"))
+
+    def erf(self, x: Tensor) -> Tensor:
+        """The error function."""
+        return self._op(_core.erf, Tensor._check(x, "x"))
+
+    def sigmoid(self, x: Tensor) -> Tensor:
+        """1 / (1 + exp(-x))."""
+        return self._op(_core.sigmoid, Tensor._check(x, "x"))
+
+    def relu(self, x: Tensor) -> Tensor:
+        """max(x, 0)."""
+        return self._op(_core.relu, Tensor._check(x, "x"))
+
+    def floor(self, x: Tensor) -> Tensor:
+        """Rounds down."""
+        return self._op(_core.floor, Tensor._check(x, "x"))
+
+    def ceil(self, x: Tensor) -> Tensor:
+        """Rounds up."""
+        return self._op(_core.ceil, Tensor._check(x, "x"))
+
+    def round(self, x: Tensor) -> Tensor:
+        """Rounds to the nearest integer; halves go to the even neighbour."""
+        return self._op(_core.round, Tensor._check(x, "x"))
+
+    def logical_not(self, x: Tensor) -> Tensor:
+        """Negates booleans."""
+        return self._op(_core.logical_not, Tensor._check(x, "x"))
+
+    def add(self, a: Operand, b: Operand) -> Tensor:
+        """a + b."""
+        return self._op(_core.add, _operand(a, "a"), _operand(b, "b"))
+
+    def sub(self, a: Operand, b: Operand) -> Tensor:
+        """a - b."""
+        return self._op(_core.sub, _operand(a, "a"), _operand(b, "b"))
+
+    def mul(self, a: Operand, b: Operand) -> Tensor:
+        """a * b."""
+        return self._op(_core.mul, _operand(a, "a"), _operand(b, "b"))
+
+    def div(self, a: Operand, b: Operand) -> Tensor:
+        """a / b. Integer division truncates towards zero, and by zero is an error at run time."""
+        return self._op(_core.div, _operand(a, "a"), _operand(b, "b"))
+
+    def rem(self, a: Operand, b: Operand) -> Tensor:
+        """The remainder of truncating division, with the sign of `a`."""
+        return self._op(_core.rem, _operand(a, "a"), _operand(b, "b"))
+
+    def pow(self, a: Operand, b: Operand) -> Tensor:
+        """a ** b."""
+        return self._op(_core.pow, _operand(a, "a"), _operand(b, "b"))
+
+    def minimum(self, a: Operand, b: Operand) -> Tensor:
+        """The smaller of each pair."""
+        return self._op(_core.minimum, _operand(a, "a"), _operand(b, "b"))
+
+    def maximum(self, a: Operand, b: Operand) -> Tensor:
+        """The larger of each pair."""
+        return self._op(_core.maximum, _operand(a, "a"), _operand(b, "b"))
+
+    def equal(self, a: Operand, b: Operand) -> Tensor:
+        """a == b, as booleans."""
+        return self._op(_core.equal, _operand(a, "a"), _operand(b, "b"))
+
+    def less(self, a: Operand, b: Operand) -> Tensor:
+        """a < b, as booleans."""
+        return self._op(_core.less, _operand(a, "a"), _operand(b, "b"))
+
+    def less_equal(self, a: Operand, b: Operand) -> Tensor:
+        """a <= b, as booleans."""
+        return self._op(_core.less_equal, _operand(a, "a"), _operand(b, "b"))
+
+    def logical_and(self, a: Tensor, b: Tensor) -> Tensor:
+        """a & b, of booleans."""
+        return self._op(_core.logical_and, Tensor._check(a, "a"), Tensor._check(b, "b"))
+
+    def logical_or(self, a: Tensor, b: Tensor) -> Tensor:
+        """a | b, of booleans."""
+        return self._op(_core.logical_or, Tensor._check(a, "a"), Tensor._check(b, "b"))
+
+    def clamp(self, x: Tensor, low: Operand, high: Operand) -> Tensor:
+        """Limits `x` to [low, high]."""
+        return self._op(_core.clamp, Tensor._check(x, "x"), _operand(low, "low"), _operand(high, "high"))
+
+    def where(self, condition: Tensor, a: Operand, b: Operand) -> Tensor:
+        """`a` where `condition` is true, and `b` elsewhere."""
+        Tensor._check(condition, "condition")
+        return self._op(_core.where, condition, _operand(a, "a"), _operand(b, "b"))
+
+    def cast(self, x: Tensor, dtype: DTypeLike) -> Tensor:
+        """Floats become integers by truncation, saturating at the type's range; NaN becomes 0."""
+        return self._op(_core.cast, Tensor._check(x, "x"), dtype_name(dtype))
+
+    # Along axes.
+
+    def reduce(
+        self,
+        reduction: Reduction,
+        x: Tensor,
+        axes: _checks.Integers | None = None,
+        *,
+        keep_dims: bool = False,
+    ) -> Tensor:
+        """Reduces over `axes`, by default all. They are dropped, or with `keep_dims` left with extent 1."""
+        if not isinstance(reduction, str) or reduction not in get_args(Reduction):
+            raise InputError(f"reduction must be one of {get_args(Reduction)}, not {reduction!r}")
+        Tensor._check(x, "x")
+        axes = _checks.integers(range(x.rank) if axes is None else axes, "axes", _checks.INT)
+        return self._op(
+            _core.reduce, _core.Reduction[reduction], x, axes, _checks.flag(keep_dims, "keep_dims")
+        )
+
+    def argmax(self, x: Tensor, axis: int, *, keep_dims: bool = False) -> Tensor:
+        """The first position of the largest value along `axis`, as int64. NaN counts as the largest."""
+        keep_dims = _checks.flag(keep_dims, "keep_dims")
+        return self._op(_core.argmax, Tensor._check(x, "x"), _checks.axis(axis), keep_dims)
+
+    def argmin(self, x: Tensor, axis: int, *, keep_dims: bool = False) -> Tensor:
+        """The first position of the smallest value along `axis`, as int64. NaN counts as the smallest."""
+        keep_dims = _checks.flag(keep_dims, "keep_dims")
+        return self._op(_core.argmin, Tensor._check(x, "x"), _checks.axis(axis), keep_dims)
+
+    def softmax(self, x: Tensor, axis: int = -1) -> Tensor:
+        """exp(x), scaled to sum to 1 along `axis`."""
+        return self._op(_core.softmax, Tensor._check(x, "x"), _checks.axis(axis))
+
+    def gather(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        """NumPy's `take`. Negative indices count from the end; one out of range is an error at run time."""
+        Tensor._check(indices, "indices")
+        return self._op(_core.gather, Tensor._check(x, "x"), indices, _checks.axis(axis))
+
+    # Products and windows.
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        """NumPy's `matmul`: vectors, matrices and broadcast batches of them."""
+        return self._op(_core.matmul, Tensor._check(a, "a"), Tensor._check(b, "b"))
+
+    def conv(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        *,
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        pad_before: Sequence[int] = (),
+        pad_after: Sequence[int] = (),
+        groups: int = 1,
+    ) -> Tensor:
+        """Cross-correlates x [batch, channels, space...] with [features, channels / groups, kernel...].
+
+        There are one to three spatial axes, and each list has an entry for each. Strides and dilations are 1
+        by default, and padding 0. An `add` of a bias that follows is fused into it.
+        """
+        window = _window(strides=strides, dilations=dilations, pad_before=pad_before, pad_after=pad_after)
+        Tensor._check(weights, "weights")
+        return self._op(_core.conv, Tensor._check(x, "x"), weights, window, _checks.integer(groups, "groups"))
+
+    def max_pool(
+        self,
+        x: Tensor,
+        kernel: Sequence[int],
+        *,
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        pad_before: Sequence[int] = (),
+        pad_after: Sequence[int] = (),
+    ) -> Tensor:
+        """The maximum of each window, which slides as in `conv`. Padding takes no part."""
+        window = _window(strides=strides, dilations=dilations, pad_before=pad_before, pad_after=pad_after)
+        return self._op(_core.max_pool, Tensor._check(x, "x"), _checks.integers(kernel, "kernel"), window)
+
+    def average_pool(
+        self,
+        x: Tensor,
+        kernel: Sequence[int],
+        *,
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        pad_before: Sequence[int] = (),
+        pad_after: Sequence[int] = (),
+    ) -> Tensor:
+        """The mean of each window, which slides as in `conv`. Padding takes no part."""
+        window = _window(strides=strides, dilations=dilations, pad_before=pad_before, pad_after=pad_after)
+        return self._op(_core.average_pool, Tensor._check(x, "x"), _checks.integers(kernel, "kernel"), window)
+
+
+def _operand(value: object, name: str) -> Tensor | int | float:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, (float, np.floating)):
+        return float(value)
+    if isinstance(value, (int, np.integer, np.bool_)):
+        return _checks.integer(int(value), name)
+    kind = type(value).__name__
+    raise InputError(f"{name} must be a Tensor or a number, not {kind}; Graph.constant makes one of an array")
+
+
+def _window(**lists: Sequence[int]) -> _core.Window:
+    return _core.Window(*(_checks.integers(values, name) for name, values in lists.items()))

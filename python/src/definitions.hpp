@@ -1,0 +1,12 @@
+// The parts of plait._core, a file for each. _core.pyi gives their types.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace plait::python {
+
+void define_graph(nanobind::module_& core);
+void define_program(nanobind::module_& core);
+void define_engine(nanobind::module_& core);
+
+}  // namespace plait::python

@@ -1,0 +1,97 @@
+// Statements and ops.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "convert.hpp"
+#include "definitions.hpp"
+#include "plait/plait.hpp"
+
+namespace plait::python {
+namespace {
+
+void define_statements(nb::module_& core) {
+  core.def("append", plait::append);
+  core.def("copy", plait::copy);
+  core.def("execute", plait::execute);
+  core.def("repeat", plait::repeat);
+  core.def("repeat_while", plait::repeat_while);
+  core.def("repeat_until", plait::repeat_until);
+  core.def("if_else", plait::if_else);
+  core.def("switch_on", plait::switch_on);
+  core.def("receive", plait::receive);
+  core.def("send", plait::send);
+  core.def("print", plait::print);
+}
+
+void define_elementwise_ops(nb::module_& core) {
+  nb::class_<Operand>(core, "Operand")
+      .def(nb::init_implicit<Tensor>())
+      .def(nb::init_implicit<std::int64_t>())
+      .def(nb::init_implicit<double>());
+
+  core.def("neg", plait::neg);
+  core.def("abs", plait::abs);
+  core.def("sqrt", plait::sqrt);
+  core.def("exp", plait::exp);
+  core.def("log", plait::log);
+  core.def("sin", plait::sin);
+  core.def("cos", plait::cos);
+  core.def("tanh", plait::tanh);
+  core.def("erf", plait::erf);
+  core.def("sigmoid", plait::sigmoid);
+  core.def("relu", plait::relu);
+  core.def("floor", plait::floor);
+  core.def("ceil", plait::ceil);
+  core.def("round", plait::round);
+  core.def("logical_not", plait::logical_not);
+  core.def("add", plait::add);
+  core.def("sub", plait::sub);
+  core.def("mul", plait::mul);
+  core.def("div", plait::div);
+  core.def("rem", plait::rem);
+  core.def("pow", plait::pow);
+  core.def("minimum", plait::minimum);
+  core.def("maximum", plait::maximum);
+  core.def("equal", plait::equal);
+  core.def("less", plait::less);
+  core.def("less_equal", plait::less_equal);
+  core.def("logical_and", plait::logical_and);
+  core.def("logical_or", plait::logical_or);
+  core.def("clamp", plait::clamp);
+  core.def("where", plait::where);
+  core.def("cast", [](Program& program, const Tensor& x, const std::string& dtype) {
+    return plait::cast(program, x, to_dtype(dtype));
+  });
+}
+
+void define_tensor_ops(nb::module_& core) {
+  nb::enum_<Reduction>(core, "Reduction")
+      .value("sum", Reduction::sum)
+      .value("mean", Reduction::mean)
+      .value("product", Reduction::product)
+      .value("min", Reduction::min)
+      .value("max", Reduction::max);
+  nb::class_<Window>(core, "Window").def(nb::init<Shape, Shape, Shape, Shape>());
+
+  core.def("reduce", plait::reduce);
+  core.def("argmax", plait::argmax);
+  core.def("argmin", plait::argmin);
+  core.def("softmax", plait::softmax);
+  core.def("gather", plait::gather);
+  core.def("matmul", plait::matmul);
+  core.def("conv", plait::conv);
+  core.def("max_pool", plait::max_pool);
+  core.def("average_pool", plait::average_pool);
+}
+
+}  // namespace
+
+void define_program(nb::module_& core) {
+  nb::class_<Program>(core, "Program").def(nb::init<>());
+  define_statements(core);
+  define_elementwise_ops(core);
+  define_tensor_ops(core);
+}
+
+}  // namespace plait::python
