@@ -60,6 +60,8 @@ endif()
 if(PLAIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
+  add_subdirectory(bench/graph)
 endif()
 
 include(cmake/Install.cmake)

@@ -108,7 +108,7 @@ x_format() {
 
 x_bench() {
   configure_all
-  cmake --build "$build" --target plait_python >&2
+  cmake --build "$build" --target plait_python graph_bench >&2
   python -m bench "$@"
 }
 

@@ -59,16 +59,19 @@ def difference(answers: Sequence[Array]) -> float:
     return float(np.max([np.linalg.norm(first - other) / np.linalg.norm(other) for other in others]))
 
 
+def heading(title: str, threads: int) -> str:
+    return f"{title}, {threads} thread{'s' * (threads != 1)}"
+
+
 class Table:
     """Prints rows of costs as they come. The first engine is Plait; a ratio is a peer's cost over Plait's."""
 
-    def __init__(self, title: str, threads: int, engines: Sequence[ModuleType]) -> None:
+    def __init__(self, title: str, threads: int, engines: Sequence[str]) -> None:
         self.agreed = True
         self._ratios: list[list[float]] = []
         print()
-        heading = f"{title}, {threads} thread{'s' * (threads != 1)}"
-        peers = [(peer.NAME, "ratio") for peer in engines[1:]]
-        self._print(heading, engines[0].NAME, peers, "difference")
+        peers = [(peer, "ratio") for peer in engines[1:]]
+        self._print(heading(title, threads), engines[0], peers, "difference")
 
     def add(
         self, label: str, costs: Sequence[float], answers: Sequence[Array], tolerance: float, note: str = ""

@@ -36,7 +36,7 @@ ROWS = {
 
 def run(rows: list[str], threads: int) -> bool:
     engines = [ours, *peers.able_to("matmul")]
-    table = Table("matmul (ms)", threads, engines)
+    table = Table("matmul (ms)", threads, [engine.NAME for engine in engines])
     for name in rows:
         product = ROWS[name]
         rng = np.random.default_rng(0)

@@ -32,7 +32,7 @@ def run(rows: list[str], threads: int) -> bool:
     peaks = [min(result.peak_bytes for result in results) / 2**20 for results in by_engine]
     waits = [min(result.seconds for result in results) * 1e3 for results in by_engine]
 
-    table = Table("resnet50 cold start", threads, engines)
+    table = Table("resnet50 cold start", threads, [engine.NAME for engine in engines])
     table.add("peak resident memory (MiB)", peaks, answers, TOLERANCE)
     table.add("load to first result (ms)", waits, answers, TOLERANCE)
     return table.agreed

@@ -12,7 +12,7 @@ IMAGE = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
 
 def run(rows: list[str], threads: int) -> bool:
     engines = [ours, *peers.able_to("network")]
-    table = Table("networks (ms)", threads, engines)
+    table = Table("networks (ms)", threads, [engine.NAME for engine in engines])
     for name in rows:
         path = networks.network_path(name)
         times, answers = race([engine.network(path, IMAGE, threads) for engine in engines])

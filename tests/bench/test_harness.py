@@ -1,11 +1,9 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from bench.harness import Table
 
-ENGINES = [SimpleNamespace(NAME="Plait"), SimpleNamespace(NAME="Peer")]
+ENGINES = ["Plait", "Peer"]
 ONES = np.ones(4)
 
 

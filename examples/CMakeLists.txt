@@ -1,0 +1,7 @@
+# Each example is an ordinary user of the library. Its codelets are compiled when it runs.
+foreach(example IN ITEMS heat matrix_vector)
+  add_executable(example_${example} ${example}/main.cpp)
+  target_link_libraries(example_${example} PRIVATE plait::plait)
+  target_compile_definitions(example_${example} PRIVATE
+    CODELETS="${CMAKE_CURRENT_SOURCE_DIR}/${example}/codelets.cpp")
+endforeach()
