@@ -13,8 +13,7 @@
 #endif
 
 // Fields stand in for numbers, and keep the names that Poplar gives them.
-// NOLINTBEGIN(google-explicit-constructor, misc-unconventional-assign-operator,
-// readability-identifier-naming)
+// NOLINTBEGIN(*-explicit-constructor, *-assign-operator, *-identifier-naming)
 namespace plait {
 
 /// IEEE binary16. Two halves give a half; beside any other number, a half counts as a float.
@@ -153,6 +152,8 @@ class Vector : public vertex_detail::Span<T> {
   using iterator = T*;
   using const_iterator = const T*;
 
+  Vector() {}  // NOLINT(modernize-use-equals-default): clang would not allow a const Vector field
+
   size_type size() const { return this->size_; }
   bool empty() const { return size() == 0; }
   T* data() const { return this->data_; }
@@ -229,6 +230,6 @@ class MultiVertex {
 };
 
 }  // namespace plait
-// NOLINTEND(google-explicit-constructor, misc-unconventional-assign-operator, readability-identifier-naming)
+// NOLINTEND(*-explicit-constructor, *-assign-operator, *-identifier-naming)
 
 #endif

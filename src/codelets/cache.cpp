@@ -50,10 +50,10 @@ bool is_ours(const fs::path& file) {
 
 Cache Cache::open() {
   if (const auto folder = users_folder(); folder && prepare(*folder)) return {*folder, kCapacity};
-  static const Scratch kFallback;
+  static const Scratch fallback;
   // A forked child that exits takes the folder with it, and then anyone could make another by that name.
-  if (!prepare(kFallback.path())) throw MachineError(kFallback.path().string() + " is no longer usable");
-  return {kFallback.path(), kCapacity};
+  if (!prepare(fallback.path())) throw MachineError(fallback.path().string() + " is no longer usable");
+  return {fallback.path(), kCapacity};
 }
 
 std::optional<std::vector<std::string>> Cache::get(const std::string& key) const {

@@ -83,8 +83,8 @@ Compiler::Compiler(const CodeletOptions& options, Cpu cpu)
 }
 
 std::string Compiler::identity() const {
-  static const std::string kCpu = describe_cpu();
-  std::vector<std::string> facts = {kCpu};
+  static const std::string cpu = describe_cpu();
+  std::vector<std::string> facts = {cpu};
   for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"})
     facts.push_back(environment_variable(variable));
   for (const std::string& word : program_)

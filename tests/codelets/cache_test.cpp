@@ -79,60 +79,60 @@ TEST(Cache, IsPrivateOrElseIsNotUsed) {
 /// Compiles by way of a script that counts its calls.
 class CachedCodelets : public ::testing::Test {
  protected:
-  CachedCodelets() { fs::permissions(script, fs::perms::owner_all); }
+  CachedCodelets() { fs::permissions(script_, fs::perms::owner_all); }
 
   int load(const CodeletOptions& options) {
-    catalog.add_file(source, options);
-    return test::value_of(catalog.find("Value"));
+    catalog_.add_file(source_, options);
+    return test::value_of(catalog_.find("Value"));
   }
 
-  bool ran_the_compiler() const { return fs::remove(workspace.path() / "counting c++.ran"); }
+  bool ran_the_compiler() const { return fs::remove(workspace_.path() / "counting c++.ran"); }
 
-  test::Workspace workspace;
-  fs::path script = workspace.write("counting c++", "#!/bin/sh\n: > \"$0.ran\"\nexec ${CXX:-c++} \"$@\"\n");
-  test::Variable compiler{"PLAIT_CXX", script};
-  fs::path source =
-      workspace.write("a \"quoted\" $folder/value.cpp",
-                      "#include \"value.hpp\"\n" + test::class_with_value("Value", "kValue + EXTRA"));
-  Catalog catalog;
+  test::Workspace workspace_;
+  fs::path script_ = workspace_.write("counting c++", "#!/bin/sh\n: > \"$0.ran\"\nexec ${CXX:-c++} \"$@\"\n");
+  test::Variable compiler_{"PLAIT_CXX", script_};
+  fs::path source_ =
+      workspace_.write("a \"quoted\" $folder/value.cpp",
+                       "#include \"value.hpp\"\n" + test::class_with_value("Value", "kValue + EXTRA"));
+  Catalog catalog_;
 };
 
 TEST_F(CachedCodelets, AreCompiledAgainOnlyWhenAnInputChanges) {
-  const fs::path header = workspace.write("include/value.hpp", "constexpr int kValue = 1;");
+  const fs::path header = workspace_.write("include/value.hpp", "constexpr int kValue = 1;");
   CodeletOptions options = {.flags = {"-O0", "-I", header.parent_path(), "-DEXTRA=0"}};
   EXPECT_EQ(load(options), 1);
   EXPECT_TRUE(ran_the_compiler());
-  const auto first = catalog.find("Value");
+  const auto first = catalog_.find("Value");
 
   EXPECT_EQ(load(options), 1);
-  EXPECT_EQ(catalog.find("Value"), first);
-  Catalog().add_file(source, options);
+  EXPECT_EQ(catalog_.find("Value"), first);
+  Catalog().add_file(source_, options);
   EXPECT_FALSE(ran_the_compiler());
 
   const fs::file_time_type time = fs::last_write_time(header);
-  fs::last_write_time(workspace.write(header, "constexpr int kValue = 2;"), time);
+  fs::last_write_time(workspace_.write(header, "constexpr int kValue = 2;"), time);
   EXPECT_EQ(load(options), 2);
-  workspace.write(source.parent_path() / "value.hpp", "constexpr int kValue = 3;");
+  workspace_.write(source_.parent_path() / "value.hpp", "constexpr int kValue = 3;");
   EXPECT_EQ(load(options), 3) << "a new header hides the old one";
   options.flags.back() = "-DEXTRA=10";
   EXPECT_EQ(load(options), 13);
-  workspace.write(source, test::class_with_value("Value", "4"));
+  workspace_.write(source_, test::class_with_value("Value", "4"));
   EXPECT_EQ(load(options), 4);
   EXPECT_EQ(test::value_of(first), 1);
 }
 
 TEST_F(CachedCodelets, SurviveDamageAndLibrariesThatStayLoaded) {
   const CodeletOptions options = {.flags = {"-O0", "-Wl,-z,nodelete"}};
-  workspace.write(source, test::class_with_value("Value", "1"));
-  Catalog().add_file(source, options);
-  for (const auto& entry : fs::directory_iterator(workspace.path() / "codelets")) {
+  workspace_.write(source_, test::class_with_value("Value", "1"));
+  Catalog().add_file(source_, options);
+  for (const auto& entry : fs::directory_iterator(workspace_.path() / "codelets")) {
     fs::resize_file(entry, entry.file_size() / 2);
   }
   EXPECT_TRUE(ran_the_compiler());
-  Catalog().add_file(source, options);
+  Catalog().add_file(source_, options);
   EXPECT_TRUE(ran_the_compiler());
 
-  workspace.write(source, test::class_with_value("Value", "2"));
+  workspace_.write(source_, test::class_with_value("Value", "2"));
   EXPECT_EQ(load(options), 2);
 }
 
