@@ -6,11 +6,12 @@ namespace plait::cpu {
 
 Tiling::Tiling(std::span<const Layout> layouts, std::int64_t most_elements) : tensors_(layouts.size()) {
   // Axes that are adjacent in every tensor act as one.
-  const std::vector<int> order = layouts[0].order();
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    Axis next{layouts[0].shape[*axis], {}};
+  std::vector<int> order = layouts[0].order();
+  std::ranges::reverse(order);
+  for (const int axis : order) {
+    Axis next{layouts[0].shape[axis], {}};
     if (next.extent == 1) continue;
-    for (const Layout& layout : layouts) next.strides.push_back(layout.strides[*axis]);
+    for (const Layout& layout : layouts) next.strides.push_back(layout.strides[axis]);
     const auto continues = [&](std::int64_t outer, std::int64_t inner) {
       return outer == inner * axes_.back().extent;
     };

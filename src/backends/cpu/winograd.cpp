@@ -99,6 +99,7 @@ class Stages {
   }
 
  private:
+  // NOLINTNEXTLINE(readability-non-const-parameter): the input transform writes through it
   WinogradTiles view(const Points& points, float* memory, std::int64_t base, Range tiles) const {
     return {&conv_.geometry, tiles.begin, tiles.size(),
             Rows<float>{memory, points.pitch}.from(tiles.begin - base), points.stride};

@@ -20,6 +20,7 @@ void check_placed(const ir::Bag& variable) {
 
 void Backend::begin(const ir::Module& module) {
   profile_.machine = module.machine;
+  streams_ = module.streams;
   holdings_.resize(module.machine.tiles);
   buffer_bytes_.resize(module.machine.tiles);
   for (const ir::Bag* bag : module.bags()) {
@@ -64,6 +65,8 @@ void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   const auto* eval = instr.as<ir::Eval>();
   profile_.steps.push_back(
       {eval != nullptr ? eval->op()->name() : "", instr.label, 0, cost.compute, cost.exchange, cost.sync});
+  if (const auto* transfer = instr.as<ir::Transfer>())
+    profile_.steps.back().label = streams_[transfer->stream].name;
   for (std::size_t tile = 0; tile < cost.buffer_bytes.size(); ++tile) {
     buffer_bytes_[tile] = std::max(buffer_bytes_[tile], cost.buffer_bytes[tile]);
   }

@@ -25,6 +25,7 @@ class Backend final : public runtime::Backend {
   cpu::Backend cpu_;
   TileProfile profile_;
   Census census_;
+  std::vector<ir::Stream> streams_;
   std::vector<std::size_t> first_steps_;                      // in the Plan, of each of the profile's
   std::vector<std::map<std::string, std::size_t>> holdings_;  // of each tile, in bytes by name
   std::vector<std::size_t> buffer_bytes_;                     // of each tile, in its most demanding step

@@ -59,8 +59,8 @@ void add_memory(Page& page, const TileProfile& profile, const Census& census) {
   const std::vector<std::size_t>& bytes = profile.tile_bytes;
   const auto fullest = std::ranges::max_element(bytes);
   page.section("Memory Usage");
-  page.field("Total", format_bytes(std::reduce(bytes.begin(), bytes.end())));
   page.field("Fullest tile", fmt::format("{} on tile {}", format_bytes(*fullest), fullest - bytes.begin()));
+  page.field("Total on all tiles", format_bytes(std::reduce(bytes.begin(), bytes.end())));
   std::vector<std::pair<std::string, std::size_t>> largest(census.bytes.begin(), census.bytes.end());
   std::ranges::stable_sort(largest, std::greater(), [](const auto& item) { return item.second; });
   page.list(largest, [&](const auto& item) {
