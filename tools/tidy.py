@@ -18,8 +18,7 @@ from pathlib import Path
 
 # Highway would otherwise present each kernel once per instruction set.
 EXTRA_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-error"]
-STANDALONE_COMMAND = ["c++", "-x", "c++", "-std=c++20", "-Iinclude", "-Isrc", "-Itests"]
-STANDALONE_COMMAND += ["-Wno-pragma-once-outside-header"]
+STANDALONE_COMMAND = ["c++", "-std=c++20", "-Iinclude", "-Isrc", "-Itests"]
 STANDALONE_COMMAND += ["-Icompat/poplar/include", "-idirafter", "src/codelets/embedded"]
 SECONDS_TO_KEEP = 30 * 24 * 3600
 
