@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "ir/vertex_set.hpp"
@@ -87,10 +88,14 @@ Cost cost_of_execute(const TileMachine& machine, const ir::Execute& execute) {
   const ir::VertexSet& set = *execute.vertices();
   Exchange before;
   Exchange after;
+  // A tile's vertices often share a range that is spread over many tiles. Its parts are listed only once.
+  std::set<std::tuple<int, std::size_t, std::int64_t, std::int64_t>> fetched;
   const auto use = [&](const auto& field, std::int64_t begin, std::int64_t end) {
     if (field.slot == ir::VertexSet::kOwnSlot) return;
     const ir::Bag& bag = *execute.direct_reads()[field.slot];
     const int tile = set.vertices[field.vertex].tile;
+    const bool is_spread = begin < end && placement_at(machine, bag, begin).end < end;
+    if (is_spread && !field.writes && !fetched.emplace(tile, bag.id(), begin, end).second) return;
     for_each_placement(machine, bag, begin, end, [&](const Placement& part) {
       if (field.reads) before.add(bag, part.begin, part.end, part.tile, tile);
       if (field.writes) after.add(bag, part.begin, part.end, tile, part.tile);
