@@ -1,11 +1,13 @@
 // Programs, the host's side of an Engine, and the library ops.
 #include <poplar/DeviceManager.hpp>
 #include <poplin/MatMul.hpp>
+#include <poplin/codelets.hpp>
 #include <popops/Cast.hpp>
 #include <popops/ElementWise.hpp>
 #include <popops/Reduce.hpp>
 #include <popops/ScaledAdd.hpp>
 #include <popops/Zero.hpp>
+#include <popops/codelets.hpp>
 
 #include "fixture.hpp"
 
@@ -164,7 +166,12 @@ TEST_F(Engines, PrintTensorsAndProfiles) {
   EXPECT_THAT(json.str(), HasSubstr(R"("runs": 1,)"));
 }
 
-using Ops = OnModel;
+struct Ops : OnModel {
+  Ops() {
+    popops::addCodelets(graph);
+    poplin::addCodelets(graph);
+  }
+};
 
 TEST_F(Ops, UnaryOpsMatchTheStandardLibrary) {
   using Op = popops::expr::UnaryOpType;
@@ -273,6 +280,12 @@ TEST_F(Ops, MatrixProducts) {
   EXPECT_THAT(after_run(product), ElementsAre(5, 14, 14, 50));
   poplin::matMulAcc(graph, product, -2, a.slice(0, 1, 1), a.slice({0, 0}, {1, 2}), prog);
   EXPECT_THAT(after_run(product), ElementsAre(5, 14, 14, 44));
+
+  const Tensor row = poplin::createMatMulInputLHS(graph, FLOAT, {1, 2}, {2, 1}, "row");
+  const Tensor column = poplin::createMatMulInputRHS(graph, FLOAT, {1, 2}, {2, 1}, "column");
+  popops::addWithOutput(graph, a[0].slice(0, 2), 1, row, prog);
+  popops::squareWithOutput(graph, row, column, prog);
+  EXPECT_THAT(after_run(poplin::matMul(graph, row, column, prog)), ElementsAre(9));
 
   const Tensor halves = variable({2, 1, 1}, {300, 3}, HALF);
   EXPECT_THAT(after_run(poplin::matMulGrouped(graph, halves, halves, prog, FLOAT)), ElementsAre(9e4, 9));

@@ -102,6 +102,7 @@ class PLAIT_API Graph {
   void setFieldSize(const FieldRef& field, std::size_t size);
 
   void setTileMapping(const VertexRef& vertex, unsigned tile);
+  /// The model reports cycles only, so it has no use for `flops`.
   void setPerfEstimate(const VertexRef& vertex, std::uint64_t cycles, std::uint64_t flops = 0);
   void setCycleEstimate(const VertexRef& vertex, std::uint64_t cycles) { setPerfEstimate(vertex, cycles); }
 
