@@ -128,7 +128,7 @@ class PLAIT_API Graph {
   /// A tensor whose elements the caller binds to an Engine under `name`.
   Tensor input(const std::string& name, DType dtype, const Shape& shape);
   /// The elements are not copied until an Engine is compiled: leave them unchanged until then.
-  Tensor constant(const Array& value);
+  Tensor constant(const Array& value, const std::string& name = {});
   /// Hands `value` to the caller under `name` at the end of each run.
   void output(const std::string& name, const Tensor& value);
 

@@ -39,9 +39,9 @@ class Graph(Handle[_core.Graph]):
         shape = _checks.integers(shape, "shape")
         return self._tensor(_core.Graph.input, _checks.text(name, "name"), dtype_name(dtype), shape)
 
-    def constant(self, value: ArrayLike) -> Tensor:
+    def constant(self, value: ArrayLike, name: str = "") -> Tensor:
         """A copy of `value` as it is now."""
-        return self._tensor(_core.Graph.constant, as_dense(value, "value"))
+        return self._tensor(_core.Graph.constant, as_dense(value, "value"), _checks.text(name, "name"))
 
     def output(self, name: str, value: Tensor) -> None:
         """Hands `value` to the caller under `name` at the end of each run."""

@@ -90,7 +90,9 @@ void define_graph(nb::module_& core) {
       .def("input", [](Graph& graph, const std::string& name, const std::string& dtype,
                        const Shape& shape) { return graph.input(name, to_dtype(dtype), shape); })
       .def("constant",
-           [](Graph& graph, nb::handle value) { return graph.constant(copy_of(borrow_array(value))); })
+           [](Graph& graph, nb::handle value, const std::string& name) {
+             return graph.constant(copy_of(borrow_array(value)), name);
+           })
       .def("output", &Graph::output)
       .def("host_read", &Graph::host_read)
       .def("host_write", &Graph::host_write)

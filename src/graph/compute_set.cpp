@@ -18,9 +18,13 @@ bool is_nested(const VertexField& field) {
   return field.form == Form::scalars || field.form == Form::vectors;
 }
 
-void check_connectable(const VertexField& field, DType dtype) {
+void check_connectable(const VertexField& field, const View& view) {
+  const DType dtype = view.source->type.dtype;
   if (field.role == Role::own) fail("it is a plain field: set its value instead");
-  if (dtype != field.dtype) fail("it holds {}, but the tensor holds {}", field.dtype, dtype);
+  if (dtype == field.dtype) return;
+  const std::vector<Run> runs = runs_of(view);
+  fail("it holds {}, but the tensor holds {} ({})", field.dtype, dtype,
+       runs.empty() ? "no elements" : runs[0].describe());
 }
 
 }  // namespace
@@ -52,9 +56,9 @@ void Vertices::with_field(std::size_t vertex, const std::string& name, const Wor
   if (index == fields.size()) {
     std::vector<std::string> names(fields.size());
     std::ranges::transform(fields, names.begin(), &VertexField::name);
-    fail("{} has no field {:?}; its fields are {}", describe(vertex), name, names);
+    fail("compute set {:?}: {} has no field {:?}; its fields are {}", name_, describe(vertex), name, names);
   }
-  with_context([&] { return describe(vertex, index); },
+  with_context([&] { return fmt::format("compute set {:?}: {}", name_, describe(vertex, index)); },
                [&] { work(fields[index], fields_[vertices_[vertex].first_field + index]); });
 }
 
@@ -72,7 +76,7 @@ void Vertices::add_span(const VertexField& field, const View& view, std::int64_t
 
 void Vertices::connect(std::size_t vertex, const std::string& field, const View& view) {
   with_field(vertex, field, [&](const VertexField& declared, Field& state) {
-    check_connectable(declared, view.source->type.dtype);
+    check_connectable(declared, view);
     const Shape& shape = view.layout.shape;
     const std::size_t rank = declared.form == Form::vectors ? 2 : 1;
     if (declared.form != Form::scalar && shape.size() != rank) {
@@ -90,7 +94,7 @@ void Vertices::connect(std::size_t vertex, const std::string& field, const std::
     if (!is_nested(declared)) fail("it takes one tensor, not a list");
     const Field connected{span_starts_.size() - 1, std::ssize(views)};
     for (const View& view : views) {
-      check_connectable(declared, view.source->type.dtype);
+      check_connectable(declared, view);
       add_span(declared, view, 0, view.layout.size());
     }
     state = connected;
@@ -165,7 +169,8 @@ void VertexRef::connect(const std::string& field, const std::vector<Tensor>& ten
 void VertexRef::set(const std::string& field, const Array& value) const { set_->set(index_, field, value); }
 
 void VertexRef::set_tile(int tile) const {
-  with_context([&] { return set_->describe(index_); }, [&] { graph::check_tile(graph_->machine, tile); });
+  with_context([&] { return fmt::format("compute set {:?}: {}", set_->name(), set_->describe(index_)); },
+               [&] { graph::check_tile(graph_->machine, tile); });
   (*set_)[index_].tile = tile;
 }
 

@@ -108,7 +108,6 @@ Tensor where(Program& program, const Tensor& condition, const Operand& a, const 
 }
 
 Tensor cast(Program& program, const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
   return graph::apply(program, std::make_shared<ops::Elementwise>(Function::cast, dtype), {x});
 }
 

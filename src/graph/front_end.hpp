@@ -15,6 +15,11 @@ namespace plait::graph {
 /// Appends `op` to `program`, and returns its result.
 Tensor apply(Program& program, std::shared_ptr<const ir::Op> op, const std::vector<Tensor>& operands);
 
+/// Like `cast`, but `x` itself if that has the type already.
+inline Tensor as_type(Program& program, const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : cast(program, x, dtype);
+}
+
 /// Names all work that is added from now on, in profiles and messages.
 void set_label(Graph& graph, std::string label);
 

@@ -104,8 +104,8 @@ Tensor Graph::input(const std::string& name, DType dtype, const Shape& shape) {
   return tensor;
 }
 
-Tensor Graph::constant(const Array& value) {
-  return add_source(state_, {Source::Kind::constant, {value.dtype(), value.shape()}, {}, value});
+Tensor Graph::constant(const Array& value, const std::string& name) {
+  return add_source(state_, {Source::Kind::constant, {value.dtype(), value.shape()}, name, value});
 }
 
 void Graph::output(const std::string& name, const Tensor& value) {
@@ -116,10 +116,13 @@ void Graph::output(const std::string& name, const Tensor& value) {
 
 void Graph::host_read(const std::string& name, const Tensor& tensor) {
   const graph::View& view = graph::view_in(state_, tensor);
-  for (const graph::Run& run : graph::runs_in_any_order(view)) {
-    if (run.source->kind == Source::Kind::input)
-      fail("host_read {:?}: {} exists only during a run", name, run.source->describe());
-  }
+  std::set<const Source*> seen;
+  const auto is_checked = [&](const Source& source) {
+    if (source.kind == Source::Kind::input)
+      fail("host_read {:?}: {} exists only during a run", name, source.describe());
+    return source.kind != Source::Kind::deferred || seen.contains(&source);
+  };
+  graph::visit_operands_first(*view.source, is_checked, [&](const Source& source) { seen.insert(&source); });
   expose(state_->host_reads, name, view);
 }
 

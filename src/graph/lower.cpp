@@ -6,6 +6,7 @@
 #include "base/shape.hpp"
 #include "graph/statements.hpp"
 #include "graph/vertices.hpp"
+#include "ops/movement.hpp"
 #include "plait/experimental/compile.hpp"
 
 namespace plait::graph {
@@ -93,7 +94,8 @@ class Lowering {
 
   void add(const Assign& assign) {
     Object& from = read(assign.from);
-    const bool overlaps = assign.from.source == assign.into.source;
+    const bool overlaps =
+        assign.into.source->kind != Source::Kind::deferred && &from.bag() == &bag_of(*assign.into.source);
     write(assign.into, overlaps,
           [&](Object& into) -> ir::Instr& { return module_->create_copy(from, into); });
   }
@@ -169,6 +171,13 @@ class Lowering {
 
   /// Deferred views are computed here, unless they have been since anything under them could last change.
   Object& read(const View& view) {
+    // Taking the slices of a long concat one by one must not compute all of it for each.
+    constexpr std::int64_t kSmallPart = 8;
+    if (is_deferred(*view.source) && view.layout.size() > 0 &&
+        view.layout.size() <= element_count(view.source->type.shape) / kSmallPart) {
+      const std::vector<Run> runs = runs_of(view);
+      if (runs.size() <= view.source->operands.size()) return read_runs(view, runs);
+    }
     const auto is_ready = [&](const Source& source) {
       return !is_deferred(source) || deferred_.contains(&source);
     };
@@ -181,6 +190,20 @@ class Lowering {
     });
     return module_->create_object(
         is_deferred(*view.source) ? *deferred_.at(view.source) : bag_of(*view.source), view.layout);
+  }
+
+  Object& read_runs(const View& view, const std::vector<Run>& runs) {
+    std::vector<Object*> parts;
+    parts.reserve(runs.size());
+    for (const auto& [source, offset, stride, count] : runs) {
+      parts.push_back(&module_->create_object(bag_of(*source), {{count}, {stride}, offset}));
+    }
+    Object* joined = parts[0];
+    if (parts.size() > 1) {
+      joined = &module_->create_temporary(view.source->type.dtype, Layout::row_major({view.layout.size()}));
+      emit(module_->create_eval(std::make_shared<ops::Concat>(0), parts, {joined}), view.source->name);
+    }
+    return module_->create_object(joined->bag(), joined->layout().reshape(view.layout.shape).value());
   }
 
   std::vector<Object*> read_operands(const Source& source) {

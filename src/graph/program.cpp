@@ -5,6 +5,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "graph/front_end.hpp"
 #include "graph/runs.hpp"
 #include "graph/statements.hpp"
 
@@ -63,7 +64,7 @@ class Control {
 /// Appends whatever it takes to have `predicate` as a bool.
 graph::View truth_of(Program& program, const Tensor& predicate) {
   if (predicate.size() != 1) fail("a predicate must have one element, not the shape {}", predicate.shape());
-  return Access::view(cast(program, predicate, DType::boolean));
+  return Access::view(graph::as_type(program, predicate, DType::boolean));
 }
 
 void append_while(Program& program, Program condition, const Tensor& predicate, bool stop_when,

@@ -11,14 +11,16 @@
 namespace plait {
 namespace {
 
+using graph::as_type;
+
 /// Appends an op that sums, for which float16 is too narrow: it is widened on the way in and out.
 template <class Op>
 Tensor apply_wide(Program& program, Op op, std::vector<Tensor> operands) {
   const bool half =
       std::ranges::all_of(operands, [](const Tensor& x) { return x.dtype() == DType::float16; });
-  for (Tensor& operand : operands) operand = half ? cast(program, operand, DType::float32) : operand;
+  for (Tensor& operand : operands) operand = half ? as_type(program, operand, DType::float32) : operand;
   const Tensor result = graph::apply(program, std::make_shared<Op>(std::move(op)), operands);
-  return half && is_float(result.dtype()) ? cast(program, result, DType::float16) : result;
+  return half && is_float(result.dtype()) ? as_type(program, result, DType::float16) : result;
 }
 
 Tensor find_extreme(Program& program, ops::Reduce::Kind kind, const Tensor& x, int axis, bool keep_dims) {
@@ -55,6 +57,7 @@ ops::Window to_slides(const Shape& kernel, const Window& window) {
 }  // namespace
 
 Tensor reduce(Program& program, Reduction reduction, const Tensor& x, const Axes& axes, bool keep_dims) {
+  if (axes.empty()) return cast(program, x, x.dtype());  // a result is never the operand itself
   std::vector<bool> reduced(x.rank());
   for (const int axis : axes) {
     if (reduced[normalize_axis(axis, x.rank())]) fail("reduce: the axes {} name one twice", axes);
@@ -62,7 +65,7 @@ Tensor reduce(Program& program, Reduction reduction, const Tensor& x, const Axes
   }
 
   // Each run of neighbouring axes is merged into one and reduced, from the last.
-  Tensor result = x.dtype() == DType::float16 ? cast(program, x, DType::float32) : x;
+  Tensor result = x.dtype() == DType::float16 ? as_type(program, x, DType::float32) : x;
   Shape shape = x.shape();
   std::int64_t count = 1;
   for (int last = x.rank(); last > 0; --last) {
@@ -76,7 +79,7 @@ Tensor reduce(Program& program, Reduction reduction, const Tensor& x, const Axes
     count *= length;
     last = first + 1;
   }
-  return cast(program, reduction == Reduction::mean ? div(program, result, count) : result, x.dtype());
+  return as_type(program, reduction == Reduction::mean ? div(program, result, count) : result, x.dtype());
 }
 
 Tensor argmax(Program& program, const Tensor& x, int axis, bool keep_dims) {
@@ -94,7 +97,7 @@ Tensor softmax(Program& program, const Tensor& x, int axis) {
 Tensor gather(Program& program, const Tensor& x, const Tensor& indices, int axis) {
   if (!is_integer(indices.dtype())) fail("gather needs integer indices, not {}", indices.dtype());
   axis = normalize_axis(axis, x.rank());
-  const Tensor list = cast(program, indices, DType::int64).reshape({indices.size()});
+  const Tensor list = as_type(program, indices, DType::int64).reshape({indices.size()});
   return graph::apply(program, std::make_shared<ops::Gather>(axis), {x, list})
       .reshape(splice(x.shape(), axis, axis + 1, indices.shape()));
 }

@@ -64,7 +64,7 @@ Tensor zero_like(Graph& graph, const Tensor& x) { return graph.constant(Array::z
 
 Tensor widen(Program& program, const Tensor& x) {
   if (!is_float(x.dtype())) fail("the input must be of a floating-point type, not {}", x.dtype());
-  return x.dtype() == DType::float16 ? cast(program, x, DType::float32) : x;
+  return x.dtype() == DType::float16 ? as_type(program, x, DType::float32) : x;
 }
 
 Window to_window(const ops::Window& slides) {

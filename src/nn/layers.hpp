@@ -5,10 +5,13 @@
 #include <string_view>
 
 #include "base/shape.hpp"
+#include "graph/front_end.hpp"
 #include "ops/window.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::nn {
+
+using graph::as_type;  // NOLINT(misc-unused-using-decls): the importers use it throughout
 
 /// The axes in [first, last).
 Axes axis_range(int first, int last);

@@ -63,7 +63,8 @@ def test_passes_can_be_watched_and_skipped(plait, digits):
     assert final["passes"][0]["instructions"] > final["passes"][-1]["instructions"]
     assert plait.json(*args, "--ir-after", names[-1])["ir"] == final["ir"]
     assert plait.json(*args, "--ir-after", "lower")["ir"] != final["ir"]
-    assert names[1] not in [each["name"] for each in plait.json(*args, "--skip-pass", names[1])["passes"]]
+    fewer = plait.json(*args, "--skip-pass", "fuse-epilogues")["passes"]
+    assert set(names) - {each["name"] for each in fewer} == {"fuse-epilogues"}
     assert final["ir"] in plait(*args).stdout
 
 

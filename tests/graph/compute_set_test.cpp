@@ -155,13 +155,14 @@ TEST_F(ComputeSets, HazardsAreFoundJustWhereBruteForceFindsThem) {
 TEST_F(ComputeSets, BadFieldsAreRefusedByName) {
   const VertexRef vertex = set_.add("Dot", {{"a", m_[0]}, {"out", floats({1})}});
   EXPECT_REFUSED(compile(), "the field \"b\" of vertex 0 (Dot) is not connected");
-  EXPECT_REFUSED(vertex.connect("c", m_[0]), "vertex 0 (Dot) has no field \"c\"");
-  EXPECT_REFUSED(vertex.connect("b", graph.variable(DType::int32, {3})),
-                 "\"b\" of vertex 0 (Dot): it holds float32, but the tensor holds int32");
+  EXPECT_REFUSED(vertex.connect("c", m_[0]), "compute set \"work\": vertex 0 (Dot) has no field \"c\"");
+  EXPECT_REFUSED(vertex.connect("b", graph.variable(DType::int32, {3}, "n")),
+                 "\"b\" of vertex 0 (Dot): it holds float32, but the tensor holds int32 (elements [0, 3) of "
+                 "the variable \"n\")");
   EXPECT_REFUSED(vertex.connect("b", m_), "it takes a tensor of rank 1");
   EXPECT_REFUSED(vertex.connect("out", m_[0]), "a scalar takes one element");
-  EXPECT_REFUSED(vertex.connect("out", constant({2}, {1, 2})[1]),
-                 "\"out\" of vertex 0 (Dot): cannot write to elements [1, 2) of the constant");
+  EXPECT_REFUSED(vertex.connect("out", graph.constant(Array::from<float>({2}, {1, 2}), "k")[1]),
+                 "\"out\" of vertex 0 (Dot): cannot write to elements [1, 2) of the constant \"k\"");
   EXPECT_REFUSED(vertex.set("a", 1), "not a plain field");
   EXPECT_REFUSED(vertex.set_tile(1472), "vertex 0 (Dot): tile 1472 is out of range");
   EXPECT_REFUSED(set_.add("Dot", {{"z", m_}}), "no field \"z\"");

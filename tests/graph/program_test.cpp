@@ -92,6 +92,30 @@ TEST_P(Programs, AViewSeesEachNewValue) {
   EXPECT_THAT(read(engine, "sum"), ElementsAre(39, 39));
 }
 
+TEST_P(Programs, AnOpThatChangesNothingStillTakesASnapshot) {
+  const Tensor x = exposed("x", {1});
+  graph.host_read("cast", cast(program, x, DType::float32));
+  graph.host_read("sum", reduce(program, Reduction::sum, x, {}));
+  append(program, adding(x, 1));
+  Engine engine = build({program});
+  engine.run();
+  EXPECT_THAT(read(engine, "cast"), ElementsAre(0));
+  EXPECT_THAT(read(engine, "sum"), ElementsAre(0));
+}
+
+TEST_P(Programs, SlicesOfALongConcatReadOnlyTheirOwnParts) {
+  std::vector<Tensor> parts(20);
+  for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = exposed(std::to_string(i), {2});
+  const Tensor all = concat(parts, 0);
+  copy(program, constant({2}, {1, 2}), parts[7]);
+  copy(program, all.slice(0, 14, 16).flip(0), parts[7]);
+  copy(program, all.slice(0, 13, 17), exposed("across", {2, 2}));
+  Engine engine = build({program});
+  engine.run();
+  EXPECT_THAT(read(engine, "across"), ElementsAre(0, 2, 1, 0));
+  EXPECT_LT(engine.profile().size(), 10);
+}
+
 TEST_P(Programs, LoopsCountAndTest) {
   const Tensor x = exposed("x", {}, DType::int32);
   Program inner;
@@ -195,6 +219,8 @@ TEST_P(Programs, RefusalsNameTheCause) {
                  "element 3 of the variable \"x\" twice");
   EXPECT_REFUSED(if_else(program, x, {}), "must have one element");
   EXPECT_REFUSED(x[4], "index 4 is out of range");
+  EXPECT_REFUSED(graph.host_read("r", concat({input({1}, {1}), x}, 0).slice(0, 1, 5)),
+                 "exists only during a run");
   Program deep;
   EXPECT_REFUSED(for (;;) repeat(deep, 1, Program(deep)), "nested past the limit");
 

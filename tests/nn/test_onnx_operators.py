@@ -187,7 +187,7 @@ def test_matches_numpy(net, expected, tmp_path):
 def test_softplus_keeps_its_tail(tmp_path):
     x = floats(-80, -20, -17, -15, -5, 0, 30)
     for device in DEVICES:
-        (y,) = single("Softplus", x).run(tmp_path, device=device)
+        (y,) = single("Softplus", x).run(tmp_path, device=device).values()
         np.testing.assert_allclose(y, np.logaddexp(x.astype(np.float64), 0), rtol=1e-6)
 
 

@@ -51,17 +51,19 @@ Tensor Graph::clone(const Type& type, const Tensor& model, const DebugContext& d
   return variable;
 }
 
-Tensor Graph::add_constant(const Type& type, ArrayRef<std::size_t> shape, const detail::Numbers& values) {
+Tensor Graph::add_constant(const Type& type, ArrayRef<std::size_t> shape, const detail::Numbers& values,
+                           const DebugContext& debugContext) {
+  const std::string name = debugContext.getPathName();
   return refusing_as<tensor_creation_error>([&] {
     plait::Graph& graph = Access::state(*this).graph;
     const plait::Shape extents = detail::to_shape(shape);
     const plait::DType dtype = Access::dtype(type);
     if (values.form == detail::Numbers::Form::one) {
-      return Access::tensor(graph.constant(to_array(values, 1, dtype).reshape({})).broadcast_to(extents),
-                            type);
+      return Access::tensor(
+          graph.constant(to_array(values, 1, dtype).reshape({}), name).broadcast_to(extents), type);
     }
     const std::size_t count = std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
-    return Access::tensor(graph.constant(to_array(values, count, dtype).reshape(extents)), type);
+    return Access::tensor(graph.constant(to_array(values, count, dtype).reshape(extents), name), type);
   });
 }
 

@@ -183,12 +183,7 @@ void clampInPlace(Graph& graph, const Tensor& a, const Tensor& low, const Tensor
   prog.add(poplar::program::Copy(clamp(graph, a, low, high, prog), a));
 }
 
-Tensor cast(Graph& graph, const Tensor& from, const Type& type, Sequence& prog,
-            const DebugContext& debugContext) {
-  // Plait would hand back `from` itself, and a write to the result would then change it.
-  if (view(from).dtype() == Access::dtype(type)) {
-    return Access::tensor(view(poputil::duplicate(graph, from, prog, debugContext)), type);
-  }
+Tensor cast(Graph& graph, const Tensor& from, const Type& type, Sequence& prog, const DebugContext&) {
   return append_ops(prog, [&](auto& program) {
     return mapped_result(graph, plait::cast(program, view(from), Access::dtype(type)), type);
   });

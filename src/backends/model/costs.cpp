@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "ir/vertex_set.hpp"
-#include "ops/reference.hpp"
+#include "ops/movement.hpp"
 
 namespace plait::model {
 namespace {
@@ -171,6 +171,32 @@ std::vector<std::int64_t> spread_of(const TileMachine& machine, const ir::Object
   return bytes;
 }
 
+/// Whether it only gathers a view into a temporary. On a tile machine that moves nothing.
+bool gathers_view(const ir::Instr& instr) {
+  if (instr.as<ir::Copy>() == nullptr && ops::op_of<ops::Concat>(instr) == nullptr) return false;
+  const ir::Bag::Kind kind = instr.result().bag().kind();
+  return kind == ir::Bag::Kind::temporary || kind == ir::Bag::Kind::shared;
+}
+
+/// Leaves each element of the result on the tile that it is gathered from.
+void inherit_placements(const TileMachine& machine, const ir::Instr& instr) {
+  const auto* concat = ops::op_of<ops::Concat>(instr);
+  const std::vector<ir::Layout> places =
+      concat != nullptr ? concat->places(instr) : std::vector{instr.result().layout()};
+  std::vector<Placement>& placements = instr.result().bag().placements;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const ir::Object& from = instr.operand(i);
+    for_each_stretch(from.layout(), places[i], [&](const ops::Index& index, std::int64_t length) {
+      const std::int64_t begin = from.layout().at(index);
+      const std::int64_t shift = places[i].at(index) - begin;
+      for_each_placement(machine, from.bag(), begin, begin + length, [&](const Placement& part) {
+        placements.push_back({part.begin + shift, part.end + shift, part.tile});
+      });
+    });
+  }
+  std::ranges::sort(placements, {}, &Placement::begin);
+}
+
 /// A library op is shared by the tiles of its result, in proportion; each fetches its share of the operands.
 Cost cost_of_eval(const TileMachine& machine, const ir::Eval& eval) {
   const ir::Object& result = eval.result();
@@ -201,6 +227,10 @@ Placement placement_at(const TileMachine& machine, const ir::Bag& bag, std::int6
 }
 
 Cost cost_of(const TileMachine& machine, const ir::Instr& instr) {
+  if (gathers_view(instr)) {
+    inherit_placements(machine, instr);
+    return {};
+  }
   if (const auto* execute = instr.as<ir::Execute>()) return cost_of_execute(machine, *execute);
   if (const auto* eval = instr.as<ir::Eval>()) return cost_of_eval(machine, *eval);
   if (const auto* transfer = instr.as<ir::Transfer>()) {

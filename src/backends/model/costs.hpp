@@ -34,6 +34,7 @@ struct Cost {
   std::vector<std::size_t> buffer_bytes{};
 };
 
+/// Call it in program order: it notes on temporaries where their elements lie.
 Cost cost_of(const TileMachine& machine, const ir::Instr& instr);
 
 }  // namespace plait::model

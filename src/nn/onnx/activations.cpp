@@ -13,7 +13,7 @@ namespace {
 Lowering activation(Tensor (*formula)(Node&, Program&, const Tensor&)) {
   return [formula](Node& node, Program& program) {
     const Tensor x = node.input(0);
-    return cast(program, formula(node, program, widen(program, x)), x.dtype());
+    return as_type(program, formula(node, program, widen(program, x)), x.dtype());
   };
 }
 
@@ -135,7 +135,7 @@ std::vector<Tensor> dropout(Node& node, Program& program) {
   const bool trains = node.has_input(2) ? node.number(2) != 0 : !node.flag("is_test", true);
   if (trains && !(node.has_input(1) && node.number(1) == 0)) fail("training mode is not supported");
   const Tensor keep = node.constant(Array::from<bool>({}, {true}));
-  return {x, (node.opset() < 10 ? cast(program, keep, x.dtype()) : keep).broadcast_to(x.shape())};
+  return {x, (node.opset() < 10 ? as_type(program, keep, x.dtype()) : keep).broadcast_to(x.shape())};
 }
 
 }  // namespace

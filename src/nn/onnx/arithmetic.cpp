@@ -56,8 +56,8 @@ Tensor tangent(Program& program, const Tensor& x) { return div(program, sin(prog
 Tensor is_nan(Program& program, const Tensor& x) { return logical_not(program, equal(program, x, x)); }
 
 Tensor sign(Program& program, const Tensor& x) {
-  const Tensor positive = cast(program, less(program, 0, x), x.dtype());
-  const Tensor negative = cast(program, less(program, x, 0), x.dtype());
+  const Tensor positive = as_type(program, less(program, 0, x), x.dtype());
+  const Tensor negative = as_type(program, less(program, x, 0), x.dtype());
   return where(program, is_nan(program, x), x, sub(program, positive, negative));
 }
 
@@ -105,7 +105,7 @@ Tensor power(Node& node, Program& program) {
   }
   if (x.dtype() == y.dtype()) return pow(program, x, y);
   const DType common = is_integer(x.dtype()) && is_integer(y.dtype()) ? DType::int64 : DType::float64;
-  return cast(program, pow(program, cast(program, x, common), cast(program, y, common)), x.dtype());
+  return as_type(program, pow(program, as_type(program, x, common), as_type(program, y, common)), x.dtype());
 }
 
 Tensor select(Node& node, Program& program) {
@@ -115,7 +115,7 @@ Tensor select(Node& node, Program& program) {
 Tensor cast_to(Node& node, Program& program, DType dtype) {
   node.ignore("saturate");  // both concern only 8-bit floats
   node.ignore("round_mode");
-  return cast(program, node.input(0), dtype);
+  return as_type(program, node.input(0), dtype);
 }
 
 Tensor cast_by_code(Node& node, Program& program) {

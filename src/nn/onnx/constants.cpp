@@ -6,6 +6,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
 
 namespace plait::nn::onnx {
@@ -68,7 +69,7 @@ Tensor range(Node& node, Program& program) {
   std::iota(values.begin(), values.end(), 0);
   const Tensor start = node.input(0);
   return add(program, start,
-             mul(program, cast(program, node.constant(counts), start.dtype()), node.input(2)));
+             mul(program, as_type(program, node.constant(counts), start.dtype()), node.input(2)));
 }
 
 }  // namespace

@@ -15,12 +15,12 @@ Tensor feature_map(Node& node, Program& program) {
 }
 
 Tensor parameter(Node& node, Program& program, std::size_t index, const Tensor& x) {
-  return cast(program, node.input(index), x.dtype());
+  return as_type(program, node.input(index), x.dtype());
 }
 
 /// Rounds to the type of the node's first input.
 Tensor narrow(Node& node, Program& program, const Tensor& y) {
-  return cast(program, y, node.input(0).dtype());
+  return as_type(program, y, node.input(0).dtype());
 }
 
 Tensor deviation(Node& node, Program& program, const Tensor& variance) {
@@ -118,15 +118,15 @@ std::vector<Tensor> layer_normalization(Node& node, Program& program) {
   const Tensor factor = inverse_rms(node, program, centred);
   Tensor y = mul(program, mul(program, centred, factor), read(1));
   if (node.has_input(2)) y = add(program, y, read(2));
-  return {narrow(node, program, y), cast(program, mean, DType::float32),
-          cast(program, factor, DType::float32)};
+  return {narrow(node, program, y), as_type(program, mean, DType::float32),
+          as_type(program, factor, DType::float32)};
 }
 
 Tensor rms_normalization(Node& node, Program& program) {
   const Tensor x = widen(program, node.input(0));
   const Tensor scale = parameter(node, program, 1, x).broadcast_to(x.shape());
   const Tensor y = mul(program, mul(program, x, inverse_rms(node, program, x)), scale);
-  return cast(program, y, node.input(1).dtype());
+  return as_type(program, y, node.input(1).dtype());
 }
 
 Tensor lp_normalization(Node& node, Program& program) {

@@ -32,8 +32,9 @@ Tensor pool_max(Node& node, Program& program) {
   const auto kernel = node.get<Shape>("kernel_shape");
   const Window window = to_window(with_overhang(node, x, read_window(node, x, kernel)));
   const bool is_bytes = x.dtype() == DType::int8 || x.dtype() == DType::uint8;
-  return cast(program, max_pool(program, is_bytes ? cast(program, x, DType::float32) : x, kernel, window),
-              x.dtype());
+  return as_type(program,
+                 max_pool(program, is_bytes ? as_type(program, x, DType::float32) : x, kernel, window),
+                 x.dtype());
 }
 
 /// For each of `count` windows, its taps on the input as a share of those on the padded input.
@@ -64,7 +65,7 @@ Tensor pool_average(Node& node, Program& program) {
     const Tensor line = along(y, axis, node.constant(shares));
     share = share ? mul(program, *share, line) : line;
   }
-  return cast(program, share ? mul(program, y, *share) : y, node.input(0).dtype());
+  return as_type(program, share ? mul(program, y, *share) : y, node.input(0).dtype());
 }
 
 Tensor over_pixels(Program& program, Reduction reduction, const Tensor& x) {
@@ -81,7 +82,7 @@ Tensor global_lp_pool(Node& node, Program& program) {
   if (p < 1) fail("p must be at least 1, not {}", p);
   const Tensor powers = pow(program, abs(program, widen(program, node.input(0))), p);
   const Tensor norm = pow(program, over_pixels(program, Reduction::sum, powers), 1 / static_cast<double>(p));
-  return cast(program, norm, node.input(0).dtype());
+  return as_type(program, norm, node.input(0).dtype());
 }
 
 }  // namespace

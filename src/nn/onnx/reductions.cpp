@@ -19,7 +19,7 @@ Lowering reduction(const Formula& formula, int moved = 18) {
     Axes axes = to_axes(node.find_list("axes", moved, 1).value_or(Shape()), x.rank());
     if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = axis_range(0, x.rank());
     const Tensor wide = x.dtype() == DType::float16 ? widen(program, x) : x;
-    Tensor y = cast(program, formula(program, wide, axes), x.dtype());
+    Tensor y = as_type(program, formula(program, wide, axes), x.dtype());
     if (node.flag("keepdims", true)) return y;
     Shape kept;
     for (int axis = 0; axis < x.rank(); ++axis) {
@@ -39,7 +39,7 @@ Tensor sum(Program& program, const Tensor& x, const Axes& axes) {
 }
 
 Tensor as_float(Program& program, const Tensor& x) {
-  return is_float(x.dtype()) ? x : cast(program, x, DType::float64);
+  return is_float(x.dtype()) ? x : as_type(program, x, DType::float64);
 }
 
 Tensor sum_square(Program& program, const Tensor& x, const Axes& axes) {
@@ -79,7 +79,8 @@ Lowering position_of(Tensor (*find)(Program&, const Tensor&, int, bool)) {
 Tensor log_softmax(Program& program, const Tensor& input, int axis) {
   const Tensor x = widen(program, input);
   const Tensor shifted = sub(program, x, plain<Reduction::max>(program, x, {axis}));
-  return cast(program, sub(program, shifted, log_sum(program, exp(program, shifted), {axis})), input.dtype());
+  return as_type(program, sub(program, shifted, log_sum(program, exp(program, shifted), {axis})),
+                 input.dtype());
 }
 
 /// Before opset 13, the axis and all that follow it counted as one.

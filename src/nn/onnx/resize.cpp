@@ -125,7 +125,7 @@ Tensor resize(Node& node, Program& program, const Method& method, std::vector<Ch
   if (method.coordinates == Coordinates::crop) {
     for (const Change& change : changes) y = fill_outside(node.graph(), program, y, method.outside, change);
   }
-  return cast(program, y, node.input(0).dtype());
+  return as_type(program, y, node.input(0).dtype());
 }
 
 std::vector<Change> by_scales(const Tensor& x, const Axes& axes, const std::vector<double>& scales) {

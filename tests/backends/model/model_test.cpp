@@ -69,6 +69,15 @@ TEST_F(ModelDevice, ACopyIsLocalOrExchanged) {
               ElementsAre(FieldsAre("copy", "", 0, 8, 0, 0), FieldsAre("copy", "", 0, 0, 16, 50)));
 }
 
+TEST_F(ModelDevice, CopiesThroughViewsStayOnTheirTile) {
+  const Tensor x = on_tile(3, 200).reshape({2, 100});
+  copy(program_, x[0], x[1]);
+  copy(program_, concat({on_tile(3, 100), on_tile(3, 100)}, 0), x);
+  Engine engine = compile();
+  engine.run();
+  EXPECT_EQ(engine.tile_profile().cycles, (400 + 800) / 8);
+}
+
 TEST_F(ModelDevice, NamesTheVariablesThatOverflowATile) {
   on_tile(1, 1024, "fits");
   on_tile(2, 100, "small");

@@ -51,13 +51,13 @@ class PLAIT_API Graph {
 
   template <class T = void>
   Tensor addConstant(const Type& type, ArrayRef<std::size_t> shape, const detail::Numbers& values,
-                     const DebugContext& /*debugContext*/ = {}) {
-    return add_constant(type, shape, values);
+                     const DebugContext& debugContext = {}) {
+    return add_constant(type, shape, values, debugContext);
   }
   template <class T>
   Tensor addConstant(const Type& type, ArrayRef<std::size_t> shape, std::initializer_list<T> values,
-                     const DebugContext& /*debugContext*/ = {}) {
-    return add_constant(type, shape, detail::Numbers::in_braces(values));
+                     const DebugContext& debugContext = {}) {
+    return add_constant(type, shape, detail::Numbers::in_braces(values), debugContext);
   }
 
   /// What a variable holds when an Engine is loaded, or a vertex's plain field at first.
@@ -115,7 +115,8 @@ class PLAIT_API Graph {
 
  private:
   friend struct detail::Access;
-  Tensor add_constant(const Type& type, ArrayRef<std::size_t> shape, const detail::Numbers& values);
+  Tensor add_constant(const Type& type, ArrayRef<std::size_t> shape, const detail::Numbers& values,
+                      const DebugContext& debugContext = {});
   void initialize(const Tensor& tensor, const detail::Numbers& values);
   void initialize(const FieldRef& field, const detail::Numbers& values);
   DataStream add_stream(StringRef handle, DataStreamType direction, const Type& type, std::size_t size);
