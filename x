@@ -53,11 +53,11 @@ list_cpp_files() {
 x_build() {
   require "${build_packages[@]}"
   configure -DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=OFF
-  cmake --build "$build"
+  cmake --build "$build" "$@"
 }
 
 x_demo() {
-  x_build
+  x_build --target plait_cli
   local demo=(build/release/bin/plait run examples/digits/digits.onnx -i examples/digits/seven.png
     --top 3 --labels examples/digits/labels.txt)
   say "${demo[*]}"

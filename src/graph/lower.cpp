@@ -69,8 +69,9 @@ class Lowering {
   }
 
   void add(const Statements& statements) {
-    for (const auto& statement : statements.list)
-      std::visit([&](const auto& what) { add(what); }, statement->what);
+    for (const auto& statement : statements.list) {
+      std::visit([this](const auto& what) { this->add(what); }, statement->what);
+    }
   }
 
   template <class Fill>

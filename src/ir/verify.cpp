@@ -27,11 +27,12 @@ bool fills(const Shuffle& shuffle) {
 /// Conservative: each axis must step over all that lies inside it.
 bool may_overlap_itself(const Layout& layout) {
   if (layout.size() == 0) return false;
-  const std::vector<int> order = layout.order();
+  std::vector<int> order = layout.order();
+  std::ranges::reverse(order);
   std::int64_t span = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (layout.shape[*axis] > 1 && std::abs(layout.strides[*axis]) < span) return true;
-    span += std::abs(layout.strides[*axis]) * (layout.shape[*axis] - 1);
+  for (const int axis : order) {
+    if (layout.shape[axis] > 1 && std::abs(layout.strides[axis]) < span) return true;
+    span += std::abs(layout.strides[axis]) * (layout.shape[axis] - 1);
   }
   return false;
 }

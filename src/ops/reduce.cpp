@@ -102,8 +102,8 @@ void Softmax::evaluate(Views operands, Views results) const {
   visit_wide_float(operands[0].dtype, [&]<class T>() {
     for_each_line(results[0].layout->shape, axis_, [&](Index index) {
       const Line<T> line(operands[0], index, axis_);
-      const double peak = line.fold(-HUGE_VAL, maximum<double>);
-      const double total = line.fold(0.0, [&](double sum, double x) { return sum + std::exp(x - peak); });
+      const auto peak = line.fold(-HUGE_VAL, maximum<double>);
+      const auto total = line.fold(0.0, [&](double sum, double x) { return sum + std::exp(x - peak); });
       for (; index[axis_] < line.length; ++index[axis_]) {
         put<T>(results[0], index, std::exp(line[index[axis_]] - peak) / total);
       }

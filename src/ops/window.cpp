@@ -172,7 +172,8 @@ void Pool::evaluate(Views operands, Views results) const {
       double sum = 0;
       double count = 0;
       for_each_tap(window_, input, index, [&](std::int64_t pixel, const auto& /*tap*/) {
-        const double value = load<T>(operands[0].data, pixel + index[1] * input.strides[1]);
+        const auto value =
+            static_cast<double>(load<T>(operands[0].data, pixel + index[1] * input.strides[1]));
         peak = maximum(peak, value);
         sum += value;
         ++count;

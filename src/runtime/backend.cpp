@@ -68,8 +68,8 @@ std::shared_ptr<const Plan> compile(ir::Module& module, Backend& backend, Option
   passes::Target target = backend.target(options.math.value());
   std::vector<Buffer> folded;
   if (cache.shares_folds) {
-    target.recall = [&](std::string recipe, auto sources, const auto& make) {
-      return folded.emplace_back(cache.get(std::move(recipe), sources, make));
+    target.recall = [&](const std::string& recipe, auto sources, const auto& make) {
+      return folded.emplace_back(cache.get(recipe, sources, make));
     };
   }
   passes::run(module, target, options);

@@ -261,7 +261,7 @@ class RandomStatements : public test::Sample {
 
   /// Has no element twice.
   Tensor view() {
-    const Tensor x = any();
+    Tensor x = any();
     switch (pick(0, 5)) {
       case 0: return x.transpose();
       case 1: return x.transpose().reshape({2, 8}).flip(1).reshape({4, 4});

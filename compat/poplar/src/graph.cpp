@@ -53,7 +53,7 @@ Tensor Graph::clone(const Type& type, const Tensor& model, const DebugContext& d
 
 Tensor Graph::add_constant(const Type& type, ArrayRef<std::size_t> shape, const detail::Numbers& values,
                            const DebugContext& debugContext) {
-  const std::string name = debugContext.getPathName();
+  const std::string& name = debugContext.getPathName();
   return refusing_as<tensor_creation_error>([&] {
     plait::Graph& graph = Access::state(*this).graph;
     const plait::Shape extents = detail::to_shape(shape);
