@@ -3,11 +3,10 @@
 namespace plait::cpu {
 namespace {
 
-/// With AVX2, a slab of a panel takes half of a 32 KiB first-level cache, leaving room for a tile's rows to
-/// pass through.
-constexpr std::int64_t kSlabDepth = 256;
-/// A slab of a task's rows takes under half of a 512 KiB second-level cache.
-constexpr std::int64_t kSlabBytes = 208 << 10;
+/// Each slab costs a pass over the result, which outweighs a panel's slab overflowing the first-level cache.
+constexpr std::int64_t kSlabDepth = 512;
+/// A slab of a task's rows takes a quarter of a 512 KiB second-level cache, which another thread may share.
+constexpr std::int64_t kSlabBytes = 128 << 10;
 /// With several slabs, a task's block of the result is crossed for each, and should stay near too.
 constexpr std::int64_t kMostColumns = 1024;
 
@@ -30,7 +29,7 @@ Gemm<T>::Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows,
       rows_(rows),
       columns_(columns),
       depth_(depth),
-      slabs_(ceil_div(depth, kSlabDepth + kSlabDepth / 4)),  // a little deeper beats one more pass
+      slabs_(ceil_div(depth, kSlabDepth)),
 
       row_parts_(
           ceil_div(rows, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth, slabs_), 128) * sizeof(T)))),

@@ -37,7 +37,7 @@ struct PlacedFinish {
 /// A batch of products [rows, depth] x [depth, columns], where the right-hand sides are packed in panels.
 ///
 /// A task computes a block of the result, a slab of the depth at a time. The slab of its rows stays in the
-/// second-level cache, and that of one panel in the first. Only the slabs affect the result's bits.
+/// second-level cache while the panels pass. Only the slabs affect the result's bits.
 template <class T>
 class Gemm {
  public:
