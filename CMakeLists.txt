@@ -28,6 +28,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Precompile.cmake)
 
 # Multiply-adds are fused only where a kernel asks, so that results do not depend on the optimiser.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${PLAIT_WERROR}>:-Werror>)

@@ -23,6 +23,7 @@ source tools/prerequisites.sh
 
 # Paths are hashed relative to the checkout, so every clone shares one cache.
 export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$PWD
+export CCACHE_SLOPPINESS=pch_defines,time_macros  # without which it cannot cache precompiled headers
 
 configure() {
   CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache || true)
@@ -88,12 +89,12 @@ x_test_install() {
 x_lint() {
   configure_all "${lint_packages[@]}"
   list_cpp_files
-  check "$(llvm_tool clang-format)" --dry-run --Werror "${cpp_files[@]}"
+  check "$(llvm_tool clang-format 16)" --dry-run --Werror "${cpp_files[@]}"
   check ruff format --check --quiet
   check ruff check --quiet
   check mypy
   check python tools/check_includes.py "${cpp_files[@]}"
-  check python tools/tidy.py --clang-tidy "$(llvm_tool clang-tidy)" --build "$build" --cache "$cache/tidy" \
+  check python tools/tidy.py --clang-tidy "$(llvm_tool clang-tidy 22)" --build "$build" --cache "$cache/tidy" \
     "${cpp_files[@]}"
 }
 
@@ -101,13 +102,14 @@ x_format() {
   require git clang-format-16 python3-venv
   enter_venv "$cache"
   list_cpp_files
-  "$(llvm_tool clang-format)" -i "${cpp_files[@]}"
+  "$(llvm_tool clang-format 16)" -i "${cpp_files[@]}"
   ruff check --quiet --select I --fix
   ruff format --quiet
 }
 
 x_bench() {
   configure_all
+  pip install --quiet --requirement bench/requirements.txt >&2
   cmake --build "$build" --target plait_python graph_bench >&2
   python -m bench "$@"
 }

@@ -92,18 +92,34 @@ void add_list(CLI::App& app, const std::string& name, const std::string& value, 
 
 void add_json(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
 
-void add_network(CLI::App& app, NetworkCommand& command) {
-  add(app, "MODEL", "FILE", "An ONNX file", command.model, parse_path)->required();
-  add_list(app, "-i", "[NAME=]FILE", "An array (.npy, .pb) or a picture; one for each input", command.inputs);
-  Options& options = command.options;
+/// An option whose value is one of `choices`.
+template <class Target>
+void add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& choices,
+                const std::string& help, Target& target) {
+  add(app, name, fmt::format("{}", fmt::join(choices, "|")), help, target,
+      [choices](const std::string& text) {
+        if (std::ranges::count(choices, text) == 0)
+          fail("'{}' is not one of {}", text, fmt::join(choices, ", "));
+        return text;
+      });
+}
+
+void add_options(CLI::App& app, Options& options) {
   app.add_option("--device", options.device, "One that `plait devices` lists (default: cpu)")
       ->type_name("NAME");
   add(app, "--threads", "N", "How many threads to use (default: every core)", options.threads,
       [](std::string_view text) { return parse_count(text, 0, limits::kThreads); });
-  add(app, "--math", "fast|strict", "strict allows only classical algorithms (default: fast)", options.math,
-      parse_math);
-  add(app, "--max-memory", "SIZE", "Refuse a network that needs more, such as 512M", options.max_memory,
+  add(app, "--math", "fast|strict", "strict allows only classical algorithms (default: fast for networks)",
+      options.math, parse_math);
+  add(app, "--max-memory", "SIZE", "Refuse work that needs more, such as 512M", options.max_memory,
       parse_size);
+}
+
+void add_network(CLI::App& app, NetworkCommand& command, const std::string& help) {
+  add(app, "MODEL", "FILE", help, command.model, parse_path)->required();
+  add(app, "WEIGHTS", "FILE", "A Caffe network's .caffemodel file", command.weights, parse_path);
+  add_list(app, "-i", "[NAME=]FILE", "An array (.npy, .pb) or a picture; one for each input", command.inputs);
+  add_options(app, command.options);
   add_json(app, command.json);
 }
 
@@ -121,7 +137,7 @@ void add_shapes_and_passes(CLI::App& app, DryCommand& command) {
 }
 
 void declare(CLI::App& app, Run& run) {
-  add_network(app, run);
+  add_network(app, run, "An ONNX or Caffe network");
   add(app, "-o", "DIR", "Write each output there as a .npy file", run.output_folder, parse_path);
   add(app, "--top", "K", "Show the K best classes (default: 5)", run.top,
       [](std::string_view text) { return parse_count(text, 1, limits::kElements); });
@@ -136,8 +152,52 @@ void declare(CLI::App& app, Run& run) {
   add_profile(app, run.profile);
 }
 
+std::int64_t parse_iterations(std::string_view text) { return parse_count(text, 0, limits::kElements); }
+
+void declare(CLI::App& app, Solve& solve) {
+  add(app, "MATRIX", "FILE", "A Matrix Market file", solve.matrix, parse_path)->required();
+  add(app, "--rhs", "FILE", "b, or a column for each b (default: A times all ones)", solve.rhs, parse_path);
+  add(app, "--x0", "FILE", "A first guess (default: zeros)", solve.x0, parse_path);
+  add_choice(app, "--method", {"auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"},
+             "(default: auto)", solve.method);
+  add_choice(app, "--precond", {"auto", "none", "jacobi", "ic0", "ilu0", "amg"},
+             "The preconditioner (default: auto)", solve.precond);
+  add(app, "--rtol", "R", "Stop when |b - Ax| <= R |b| (default: 1e-8)", solve.rtol, parse_number);
+  add(app, "--max-iter", "N", "The most iterations for each attempt (default: 10000)", solve.max_iter,
+      parse_iterations);
+  add(app, "--restart", "N", "Iterations between restarts of gmres (default: 30)", solve.restart,
+      [](std::string_view text) { return parse_count(text, 1, limits::kRestart); });
+  app.add_flag("--history", solve.history, "Print the residual after each iteration");
+  add(app, "-o", "FILE", "Write x as Matrix Market, or as NumPy if FILE ends in .npy", solve.output,
+      parse_path);
+  add_options(app, solve.options);
+  add_json(app, solve.json);
+  add_profile(app, solve.profile);
+}
+
+void declare(CLI::App& app, Infer& infer) {
+  add(app, "MODEL", "FILE", "A factor graph", infer.model, parse_path)->required();
+  add(app, "--evidence", "FILE", "Observations, in a UAI evidence file", infer.evidence, parse_path);
+  add_list(app, "--observe", "VAR=STATE", "One observation", infer.observations);
+  add_list(app, "--query", "VAR", "A variable to show (default: all)", infer.queries);
+  add_choice(app, "--task", {"mar", "map", "pr"},
+             "Marginals, the likeliest assignment, or log10 Z (default: mar)", infer.task);
+  add_choice(app, "--method", {"auto", "bp", "exact", "brute"}, "(default: auto)", infer.method);
+  add_choice(app, "--schedule", {"colored", "parallel"}, "The order of the messages", infer.schedule);
+  add(app, "--damping", "D", "The share of each old message that is kept", infer.damping, parse_number);
+  add(app, "--tol", "T", "Stop when no marginal changes by more (default: 1e-6)", infer.tol, parse_number);
+  CLI::Option* most =
+      add(app, "--max-iter", "N", "The most iterations (default: 500)", infer.max_iter, parse_iterations);
+  add(app, "--iterations", "N", "Run just this many", infer.iterations, parse_iterations)->excludes(most);
+  app.add_flag("--compare", infer.compare, "Show the chosen device beside the CPU and brute force");
+  add(app, "-o", "FILE", "Write the result in the UAI format", infer.output, parse_path);
+  add_options(app, infer.options);
+  add_json(app, infer.json);
+  add_profile(app, infer.profile);
+}
+
 void declare(CLI::App& app, Inspect& inspect) {
-  add_network(app, inspect);
+  add_network(app, inspect, "A network, a matrix or a factor graph");
   add_shapes_and_passes(app, inspect);
   app.add_flag("--ir", inspect.ir, "Print each compiler pass, then the final IR");
   add(app, "--ir-after", "PASS", "Print the IR after this pass instead", inspect.ir_after, std::identity());
@@ -145,7 +205,7 @@ void declare(CLI::App& app, Inspect& inspect) {
 }
 
 void declare(CLI::App& app, Bench& bench) {
-  add_network(app, bench);
+  add_network(app, bench, "A network, a matrix or a factor graph");
   add_shapes_and_passes(app, bench);
   add_profile(app, bench.profile);
 }
@@ -183,8 +243,11 @@ Command parse_arguments(int argc, const char* const* argv) {
 
   Command chosen;
   add_command<Run>(app, "run", "Run a network on arrays or pictures", chosen);
-  add_command<Inspect>(app, "inspect", "Show a network's inputs and outputs, and how it is compiled", chosen);
-  add_command<Bench>(app, "bench", "Time a network", chosen);
+  add_command<Solve>(app, "solve", "Solve a sparse system Ax = b", chosen);
+  add_command<Infer>(app, "infer", "Find a factor graph's marginals, likeliest assignment or log Z", chosen);
+  add_command<Inspect>(app, "inspect", "Describe a network, matrix or factor graph, and how it is compiled",
+                       chosen);
+  add_command<Bench>(app, "bench", "Time a network, a matrix or a factor graph", chosen);
   add_command<Codelets>(app, "codelets", "Compile vertex classes, for a machine with no compiler", chosen);
   add_command<Devices>(app, "devices", "List the devices on this machine", chosen);
 

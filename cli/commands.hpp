@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "infer.hpp"
 #include "picture_input.hpp"
 #include "plait/codelets.hpp"
 #include "plait/options.hpp"
@@ -15,9 +16,10 @@
 
 namespace plait::cli {
 
-/// What every command on a network takes.
+/// What `run` takes, and `inspect` and `bench` whatever kind of file they are given.
 struct NetworkCommand {
   std::filesystem::path model;
+  std::optional<std::filesystem::path> weights;
   std::vector<std::string> inputs;  ///< Each is [NAME=]FILE.
   Options options;
   bool json = false;
@@ -43,6 +45,22 @@ struct Bench : NetworkCommand {
   ProfileOptions profile;
 };
 
+struct Solve {
+  std::filesystem::path matrix;
+  std::optional<std::filesystem::path> rhs;
+  std::optional<std::filesystem::path> x0;
+  std::optional<std::filesystem::path> output;
+  std::string method = "auto";
+  std::string precond = "auto";
+  std::optional<double> rtol;
+  std::optional<std::int64_t> max_iter;
+  std::optional<int> restart;
+  bool history = false;
+  Options options;
+  bool json = false;
+  ProfileOptions profile;
+};
+
 struct Codelets {
   std::vector<std::filesystem::path> sources;
   std::filesystem::path output;
@@ -58,16 +76,31 @@ struct Show {
   std::string text;
 };
 
-using Command = std::variant<Run, Inspect, Bench, Codelets, Devices, Show>;
+using Command = std::variant<Run, Solve, Infer, Inspect, Bench, Codelets, Devices, Show>;
 
 /// Throws InputError for bad usage.
 Command parse_arguments(int argc, const char* const* argv);
 
 void execute(const Run& command);
+void execute(const Solve& command);
+void execute(const Infer& command);
 void execute(const Inspect& command);
 void execute(const Bench& command);
 void execute(const Codelets& command);
 void execute(const Devices& command);
 void execute(const Show& command);
+
+// `inspect` and `bench`, for each kind of file.
+void inspect_network(const Inspect& command);
+void inspect_matrix(const Inspect& command);
+void inspect_factor_graph(const Inspect& command);
+void bench_network(const Bench& command);
+void bench_matrix(const Bench& command);
+void bench_factor_graph(const Bench& command);
+
+/// Thrown once a result has been printed whose status is no trustworthy answer. The exit code is then 3.
+struct Untrusted {
+  std::string advice;
+};
 
 }  // namespace plait::cli

@@ -32,6 +32,7 @@ class Json {
   Json(std::integral auto number) : Json(static_cast<std::int64_t>(number)) {}
   Json(const std::vector<Json>& items);
   Json(const std::vector<std::int64_t>& items) : Json(std::vector<Json>(items.begin(), items.end())) {}
+  Json(const std::vector<double>& items) : Json(std::vector<Json>(items.begin(), items.end())) {}
   // NOLINTEND(google-explicit-constructor)
 
   static Json object(std::initializer_list<std::pair<const char*, Json>> members);

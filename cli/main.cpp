@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
   namespace cli = plait::cli;
   constexpr int kMachineFailed = 1;
   constexpr int kBadInput = 2;
+  constexpr int kNoTrustworthyAnswer = 3;
 
   // A failed write is then an error like any other, which leaves no draft behind.
   std::signal(SIGPIPE, SIG_IGN);
@@ -23,6 +24,9 @@ int main(int argc, char** argv) {
   } catch (const plait::InputError& error) {
     cli::report("error", error.what());
     return kBadInput;
+  } catch (const cli::Untrusted& verdict) {
+    cli::report("warning", verdict.advice);
+    return kNoTrustworthyAnswer;
   } catch (const cli::ReaderLeft&) {
     return kMachineFailed;
   } catch (const std::bad_alloc&) {

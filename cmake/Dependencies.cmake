@@ -13,6 +13,7 @@ endfunction()
 find_package(Threads REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(ZLIB REQUIRED)
 
 find_package(fmt 9 QUIET)
 if(NOT TARGET fmt::fmt)
@@ -37,6 +38,17 @@ if(NOT PROTOZERO_INCLUDE_DIR)
 endif()
 add_library(protozero::protozero INTERFACE IMPORTED)
 target_include_directories(protozero::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
+# Eigen is headers alone.
+find_package(Eigen3 3.4 QUIET NO_MODULE)
+if(NOT TARGET Eigen3::Eigen)
+  message(NOTICE "Eigen was not found: fetching 3.4.0")
+  FetchContent_Declare(eigen URL https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz
+    SOURCE_SUBDIR Eigen)
+  FetchContent_MakeAvailable(eigen)
+  add_library(Eigen3::Eigen INTERFACE IMPORTED)
+  target_include_directories(Eigen3::Eigen INTERFACE ${eigen_SOURCE_DIR})
+endif()
 
 # xxHash is used as a header alone.
 find_path(XXHASH_INCLUDE_DIR xxhash.h)

@@ -1,12 +1,17 @@
-add_subdirectory(base)
-add_subdirectory(formats)
+# Every .cpp file of every room is part of the library.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+target_sources(plait_objects PRIVATE ${sources})
+target_link_libraries(plait_objects PRIVATE
+  Eigen3::Eigen hwy::hwy JPEG::JPEG PNG::PNG protozero::protozero xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
+plait_precompile(plait_objects)
 add_subdirectory(codelets)
-add_subdirectory(ir)
-add_subdirectory(ops)
-add_subdirectory(passes)
-add_subdirectory(runtime)
-add_subdirectory(backends/cpu)
-add_subdirectory(backends/model)
-add_subdirectory(devices)
-add_subdirectory(graph)
-add_subdirectory(nn)
+
+# The kernels are built for AVX-512, AVX2, NEON and a portable fallback. They keep vectors in arrays, which
+# rules out SVE's, whose size is not known.
+file(GLOB kernels backends/cpu/kernels/*.cpp)
+set_source_files_properties(backends/cpu/backend.cpp ${kernels} TARGET_DIRECTORY plait_objects
+  PROPERTIES COMPILE_DEFINITIONS
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+set_source_files_properties(devices/devices.cpp TARGET_DIRECTORY plait_objects
+  PROPERTIES COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,7 @@ target_include_directories(plait_tests PRIVATE .)
 target_link_libraries(plait_tests PRIVATE plait_objects GTest::gmock_main hwy::hwy)
 # Optimising GoogleTest's macros triples the build time and gains nothing.
 target_compile_options(plait_tests PRIVATE -O0)
+plait_precompile(plait_tests gmock/gmock.h random)
 add_subdirectory(formats)
 add_subdirectory(nn)
 

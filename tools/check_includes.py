@@ -55,6 +55,8 @@ PUBLIC_HEADERS = {
         "experimental/compile.hpp",
     ],
     "src/nn": ["nn.hpp"],
+    "src/sparse": ["sparse.hpp"],
+    "src/bp": ["bp.hpp"],
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')

@@ -1,13 +1,13 @@
 # shellcheck shell=bash
 # What ./x needs on the machine, by Debian 12's names, and how to get it.
 
-build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev
-  libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
+build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev zlib1g-dev
+  libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(libgmock-dev pkg-config)
 python_packages=(python3-venv python3-dev)
-lint_packages=(git clang-format-16 clang-tidy-16)
+lint_packages=(git clang-format-16 clang-tidy-22)
 # Other systems can do without these: CMake fetches the libraries, and ccache only saves time.
-optional_packages=(ccache libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
+optional_packages=(ccache libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
   nlohmann-json3-dev libgmock-dev)
 
 say() { echo "x: $*" >&2; }
@@ -15,11 +15,11 @@ die() { say "$@" && exit 1; }
 
 has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ -; }
 
-# Prints the name of an LLVM tool of version 16 or later. 16 comes first, since CI's verdict is its verdict.
+# Prints the name of an LLVM tool of version $2 or later. That version comes first, since it is CI's.
 llvm_tool() {
   local name
-  for name in "$1-16" "$1" "$1"-{17..25}; do
-    if [[ $("$name" --version 2>&1) =~ version\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 16)); then
+  for name in "$1-$2" "$1" "$1"-{17..25}; do
+    if [[ $("$name" --version 2>&1) =~ version\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= $2)); then
       echo "$name" && return
     fi
   done
@@ -31,8 +31,9 @@ is_present() {
   case $1 in
     g++) command -v "${CXX:-c++}" ;;
     ninja-build) command -v ninja ;;
-    clang-*) llvm_tool "${1%-16}" ;;
+    clang-*) llvm_tool "${1%-*}" "${1##*-}" ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
+    libeigen3-dev) has_header eigen3/Eigen/Core ;;
     libfmt-dev) has_header fmt/format.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libhwy-dev) has_header hwy/highway.h ;;
@@ -43,6 +44,7 @@ is_present() {
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     python3-dev) test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ;;
+    zlib1g-dev) has_header zlib.h ;;
     *) command -v "$1" ;;
   esac
 } &>/dev/null

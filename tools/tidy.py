@@ -38,8 +38,16 @@ def read_commands(build: Path) -> dict[Path, list[str]]:
     commands = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        commands[Path(entry["file"]).resolve()] = words[: words.index("-o")]
+        commands[Path(entry["file"]).resolve()] = without_precompiled_header(words[: words.index("-o")])
     return commands
+
+
+def without_precompiled_header(command: list[str]) -> list[str]:
+    """clang-tidy cannot read GCC's, and each file should include what it needs."""
+    if "-include" in command:
+        at = command.index("-include")
+        command = command[:at] + command[at + 2 :]
+    return [word for word in command if word not in ("-Winvalid-pch", "-fpch-preprocess")]
 
 
 def scan(source: Path, command: list[str]) -> Unit:

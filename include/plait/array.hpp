@@ -63,6 +63,9 @@ class PLAIT_API Array {
     return {static_cast<T*>(mutable_data()), static_cast<std::size_t>(size_)};
   }
 
+  /// A writable array with elements of its own.
+  Array copy() const;
+
   /// The same elements under another shape of the same size.
   Array reshape(Shape shape) const;
 

@@ -33,6 +33,8 @@ class PLAIT_API Model {
   /// Reads an ONNX file. Weights stay in the file, which must not be rewritten in place while the
   /// model may still meet new shapes; if it is, they are refused.
   explicit Model(const std::filesystem::path& file, const Options& options = {});
+  /// Reads a Caffe network: a .prototxt file and its .caffemodel.
+  Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options);
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;

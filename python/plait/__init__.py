@@ -4,12 +4,12 @@ Arrays come in as NumPy or DLPack, without a copy if they are dense, aligned and
 order. Results are new NumPy arrays. Calls release the GIL, and objects may be shared between threads.
 """
 
-from plait import _core
+from plait import _core, bp, sparse
 from plait._codelets import compile_codelets
 from plait._compute_set import ComputeSet, VertexRef
 from plait._devices import devices
 from plait._engine import Engine
-from plait._errors import Error, InputError, MachineError
+from plait._errors import ConvergenceWarning, Error, InputError, MachineError
 from plait._graph import Graph
 from plait._matmul import matmul
 from plait._model import Model, load
@@ -19,6 +19,7 @@ from plait._tiles import TileMachine
 
 __all__ = [
     "ComputeSet",
+    "ConvergenceWarning",
     "Engine",
     "Error",
     "Graph",
@@ -29,10 +30,12 @@ __all__ = [
     "Tensor",
     "TileMachine",
     "VertexRef",
+    "bp",
     "compile_codelets",
     "concat",
     "devices",
     "load",
     "matmul",
+    "sparse",
 ]
 __version__: str = _core.version()

@@ -14,3 +14,9 @@ class MachineError(Error):
     """The machine failed: memory, a device or the disk."""
 
     __module__ = "plait"
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """A result has come back whose status says that it is no trustworthy answer."""
+
+    __module__ = "plait"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -101,12 +102,6 @@ Array share_array(nb::handle array) {
   return Array::borrow(dtype_of(*dense), shape_of(*dense), dense->data(), dense);
 }
 
-Array copy_of(const Array& array) {
-  Array copy = Array::uninitialized(array.dtype(), array.shape());
-  if (array.size() > 0) std::memcpy(copy.mutable_data(), array.data(), array.size_bytes());
-  return copy;
-}
-
 nb::object to_numpy_array(const Array& array) {
   auto share = std::make_unique<Array>(array);
   const nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
@@ -130,6 +125,17 @@ nb::dict to_numpy(const NamedArrays& arrays) {
   for (const auto& [name, array] : arrays)
     shared[nb::bytes(name.data(), name.size())] = to_numpy_array(array);
   return shared;
+}
+
+void check_signals() {
+  // Taking the GIL may mean waiting for another thread's turn to end.
+  constexpr std::chrono::milliseconds kInterval(100);
+  thread_local std::chrono::steady_clock::time_point last;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last < kInterval) return;
+  last = now;
+  const WithGil held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 void translate(const std::exception_ptr& error, void*) {

@@ -39,8 +39,6 @@ Array borrow_array(nb::handle array);
 /// A dense NumPy array, without a copy. The result keeps it alive, and is writable if it is.
 Array share_array(nb::handle array);
 
-Array copy_of(const Array& array);
-
 /// A NumPy array that shares and keeps alive the elements of `array`.
 nb::object to_numpy_array(const Array& array);
 
@@ -56,6 +54,10 @@ nb::dict evaluate(const nb::dict& inputs, const Run& run) {
   const NamedArrays borrowed = borrow(inputs);
   return to_numpy(without_gil([&] { return run(borrowed); }));
 }
+
+/// Raises KeyboardInterrupt if Ctrl-C has been pressed. Unlike the rest, it is called without the GIL, and is
+/// cheap enough for every iteration of a loop.
+void check_signals();
 
 /// Sets the Python exception that matches `error`.
 void translate(const std::exception_ptr& error, void*);

@@ -1,4 +1,4 @@
-// The parts of plait._core, a file for each. _core.pyi gives their types.
+// The parts of plait._core, a file for each. python/plait/_core gives their types.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -8,5 +8,7 @@ namespace plait::python {
 void define_graph(nanobind::module_& core);
 void define_program(nanobind::module_& core);
 void define_engine(nanobind::module_& core);
+void define_sparse(nanobind::module_ sparse);
+void define_bp(nanobind::module_ bp);
 
 }  // namespace plait::python

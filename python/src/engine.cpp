@@ -40,7 +40,7 @@ class Callback {
 
   void operator()(const Array& array) {
     if (!is_incoming_) is_incoming_ = is_writable(array);
-    const Array copy = copy_of(array);
+    const Array copy = array.copy();
     {
       const WithGil held;
       call_python(*function_, nb::make_tuple(to_numpy_array(copy), *is_incoming_));

@@ -91,7 +91,7 @@ void define_graph(nb::module_& core) {
                        const Shape& shape) { return graph.input(name, to_dtype(dtype), shape); })
       .def("constant",
            [](Graph& graph, nb::handle value, const std::string& name) {
-             return graph.constant(copy_of(borrow_array(value)), name);
+             return graph.constant(borrow_array(value).copy(), name);
            })
       .def("output", &Graph::output)
       .def("host_read", &Graph::host_read)

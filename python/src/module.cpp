@@ -89,6 +89,8 @@ void define(nb::module_& core) {
   define_graph(core);
   define_program(core);
   define_engine(core);
+  define_sparse(core.def_submodule("sparse"));
+  define_bp(core.def_submodule("bp"));
 
   nb::class_<nn::Model>(core, "Model")
       .def("inputs", [](const nn::Model& model) { return describe(model.inputs()); })

@@ -42,6 +42,12 @@ void* Array::mutable_data() const {
   return const_cast<void*>(data_);
 }
 
+Array Array::copy() const {
+  Array array = uninitialized(dtype_, shape_);
+  if (size_ > 0) std::memcpy(array.mutable_data(), data_, size_bytes());
+  return array;
+}
+
 Array Array::reshape(Shape shape) const {
   check_count(shape, size_);
   Array array = *this;

@@ -15,9 +15,9 @@
 
 namespace plait {
 
-constexpr bool is_float(DType dtype) {
-  return dtype == DType::float16 || dtype == DType::float32 || dtype == DType::float64;
-}
+/// The types that arithmetic across elements is done in.
+constexpr bool is_wide_float(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+constexpr bool is_float(DType dtype) { return dtype == DType::float16 || is_wide_float(dtype); }
 constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_float(dtype); }
 
 template <class T>

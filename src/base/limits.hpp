@@ -23,6 +23,15 @@ inline constexpr int kTerms = 1024;
 /// Pixels in one picture.
 inline constexpr std::int64_t kPixels = std::int64_t{1} << 28;
 
+/// Bytes of text that a gzipped file may hold, if they also fit in half of the memory.
+inline constexpr std::int64_t kInflatedBytes = std::int64_t{1} << 36;
+
+/// Rows or columns of a sparse matrix, so that a column takes 32 bits. Entries are counted in 64.
+inline constexpr std::int64_t kMatrixExtent = (std::int64_t{1} << 31) - 1;
+
+/// Basis vectors between restarts of GMRES.
+inline constexpr int kRestart = 1000;
+
 /// Graphs within graphs in a model file.
 inline constexpr int kNesting = 32;
 

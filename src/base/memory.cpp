@@ -37,6 +37,14 @@ Buffer allocate(std::size_t bytes) {
   return {static_cast<std::byte*>(data), std::free};
 }
 
+bool overlap(const Array& a, const Array& b) {
+  const auto starts_inside = [](const Array& inner, const Array& outer) {
+    return reinterpret_cast<std::uintptr_t>(inner.data()) - reinterpret_cast<std::uintptr_t>(outer.data()) <
+           outer.size_bytes();
+  };
+  return a.size() > 0 && b.size() > 0 && (starts_inside(a, b) || starts_inside(b, a));
+}
+
 std::string format_bytes(std::size_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   static constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "plait/array.hpp"
+
 namespace plait {
 
 /// A cache line, and the widest vector.
@@ -16,6 +18,9 @@ using Buffer = std::shared_ptr<std::byte>;
 /// Uninitialised, aligned memory. Throws InputError if the machine could never hold so much, and
 /// MachineError if it cannot now.
 Buffer allocate(std::size_t bytes);
+
+/// Whether any byte belongs to both.
+bool overlap(const Array& a, const Array& b);
 
 /// A size for people to read, such as "1.5 MiB".
 std::string format_bytes(std::size_t bytes);

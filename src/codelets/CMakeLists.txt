@@ -21,22 +21,4 @@ std::span<const plait::codelets::EmbeddedHeader> plait::codelets::embedded_heade
 }
 ]])
 
-target_sources(plait_objects PRIVATE
-  ahead_of_time.cpp
-  archive.cpp
-  cache.cpp
-  catalog.cpp
-  compiler.cpp
-  describe.cpp
-  diagnostics.cpp
-  library.cpp
-  line_markers.cpp
-  outline.cpp
-  process.cpp
-  source.cpp
-  stamp.cpp
-  stub.cpp
-  tokens.cpp
-  type_name.cpp
-  ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-target_link_libraries(plait_objects PRIVATE xxhash::headers ${CMAKE_DL_LIBS})
+target_sources(plait_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)

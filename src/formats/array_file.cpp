@@ -49,8 +49,7 @@ Format detect(const MappedFile& file) {
   for (const auto& [beginning, format] : kBeginnings) {
     if (without_bom(file.bytes()).starts_with(beginning)) return format;
   }
-  std::string own = file.path().extension();
-  for (char& c : own) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+  const std::string own = to_lower(file.path().extension().string());
   for (const auto& [extension, format] : kExtensions) {
     if (own == extension) return format;
   }

@@ -48,12 +48,6 @@ class Ports {
 
 std::byte* bytes_of(const Array& array) { return static_cast<std::byte*>(const_cast<void*>(array.data())); }
 
-bool overlap(const Array& a, const Array& b) {
-  const std::less before;
-  return a.size() > 0 && b.size() > 0 && before(bytes_of(a), bytes_of(b) + b.size_bytes()) &&
-         before(bytes_of(b), bytes_of(a) + a.size_bytes());
-}
-
 Engine compile_module(ir::Module& module, const Options& options, runtime::ConstantCache& cache) {
   return graph::Access::engine(runtime::compile(module, *open_device(options.device), options, cache));
 }

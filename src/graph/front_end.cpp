@@ -7,13 +7,27 @@
 
 namespace plait::graph {
 
-Tensor apply(Program& program, std::shared_ptr<const ir::Op> op, const std::vector<Tensor>& operands) {
-  Tensor result = add_computed(Source::Kind::result, std::move(op), operands);
-  Access::append(program, Access::state(result), make_statement(Compute{Access::view(result).source}));
-  return result;
+Tensor apply(Program& program, const std::shared_ptr<const ir::Op>& op, const std::vector<Tensor>& operands) {
+  return apply_all(program, op, operands).front();
 }
 
-void set_label(Graph& graph, std::string label) { Access::state(graph)->label = std::move(label); }
+std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::Op>& op,
+                              const std::vector<Tensor>& operands) {
+  std::vector<Tensor> results = add_all_computed(Source::Kind::result, op, operands);
+  Access::append(program, Access::state(results[0]),
+                 make_statement(Compute{Access::view(results[0]).source}));
+  return results;
+}
+
+Label::Label(Graph& graph, std::string label)
+    : graph_(&graph), outer_(std::exchange(Access::state(graph)->label, std::move(label))) {}
+
+Label::~Label() { Access::state(*graph_)->label = std::move(outer_); }
+
+void check_options(Options options) {
+  options.after_pass = nullptr;
+  const Engine trial(Graph(), Program(), options);
+}
 
 std::set<std::string> inputs_behind(const Tensor& tensor) {
   std::set<std::string> names;
@@ -22,7 +36,9 @@ std::set<std::string> inputs_behind(const Tensor& tensor) {
   visit_operands_first(*Access::view(tensor).source, is_done, [&](const Source& source) {
     seen.insert(&source);
     if (source.kind == Source::Kind::input) names.insert(source.name);
-    if (source.kind == Source::Kind::variable || source.is_overwritten) names.insert(source.describe());
+    if (source.kind == Source::Kind::variable || source.is_overwritten ||
+        std::ranges::any_of(source.siblings, &Source::is_overwritten))
+      names.insert(source.describe());
   });
   return names;
 }
@@ -35,8 +51,10 @@ std::optional<Array> known_value(const Tensor& tensor) {
   visit_operands_first(*Access::view(tensor).source, is_done, [&](Source& source) {
     std::vector<ir::HostView> operands(source.operands.size());
     std::ranges::transform(source.operands, operands.begin(), on_host);
-    source.value =
-        source.op != nullptr ? ops::evaluate(*source.op, operands).front() : ops::to_array(operands[0]);
+    const std::vector<Array> values =
+        source.op != nullptr ? ops::evaluate(*source.op, operands) : std::vector{ops::to_array(operands[0])};
+    const std::vector<Source*> results = results_with(source);
+    for (std::size_t i = 0; i < results.size(); ++i) results[i]->value = values[i];
   });
   return ops::to_array(on_host(Access::view(tensor)));
 }

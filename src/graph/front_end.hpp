@@ -13,21 +13,37 @@
 namespace plait::graph {
 
 /// Appends `op` to `program`, and returns its result.
-Tensor apply(Program& program, std::shared_ptr<const ir::Op> op, const std::vector<Tensor>& operands);
+Tensor apply(Program& program, const std::shared_ptr<const ir::Op>& op, const std::vector<Tensor>& operands);
+/// Likewise, for an op with any number of results.
+std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::Op>& op,
+                              const std::vector<Tensor>& operands);
 
 /// Like `cast`, but `x` itself if that has the type already.
 inline Tensor as_type(Program& program, const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : cast(program, x, dtype);
 }
 
-/// Names all work that is added from now on, in profiles and messages.
-void set_label(Graph& graph, std::string label);
+/// Names the work that is added while it lives, in profiles and messages.
+class Label {
+ public:
+  Label(Graph& graph, std::string label);
+  Label(const Label&) = delete;
+  Label& operator=(const Label&) = delete;
+  ~Label();
+
+ private:
+  Graph* graph_;
+  std::string outer_;
+};
 
 /// The names of the inputs that `tensor` depends on, and descriptions of the variables.
 std::set<std::string> inputs_behind(const Tensor& tensor);
 
 /// The elements of `tensor`, if it depends on neither. They are computed now, once.
 std::optional<Array> known_value(const Tensor& tensor);
+
+/// Refuses options that no program could be compiled with. For objects that compile only later.
+void check_options(Options options);
 
 /// Like Engine's constructor, but shares packed weights with the other users of `cache`.
 Engine compile(const Graph& graph, const Program& program, const Options& options,

@@ -47,8 +47,8 @@ Tensor add_source(const std::shared_ptr<State>& state, Source source) {
   return Access::tensor(state, {&added, ir::Layout::row_major(added.type.shape)});
 }
 
-Tensor add_computed(Source::Kind kind, std::shared_ptr<const ir::Op> op,
-                    const std::vector<Tensor>& operands) {
+std::vector<Tensor> add_all_computed(Source::Kind kind, const std::shared_ptr<const ir::Op>& op,
+                                     const std::vector<Tensor>& operands) {
   const std::shared_ptr<State>& state = Access::state(operands.front());
   std::vector<View> views;
   std::vector<ir::Type> types;
@@ -57,9 +57,22 @@ Tensor add_computed(Source::Kind kind, std::shared_ptr<const ir::Op> op,
     views.push_back(Access::view(operand));
     types.push_back({operand.dtype(), operand.shape()});
   }
-  ir::Type type = op != nullptr ? op->infer(types).front() : types.front();
-  return add_source(state,
-                    {kind, std::move(type), state->label, std::nullopt, std::move(op), std::move(views)});
+  if (op != nullptr) types = op->infer(types);
+  std::vector<Tensor> results;
+  results.reserve(types.size());
+  for (ir::Type& type : types)
+    results.push_back(add_source(state, {kind, std::move(type), state->label, std::nullopt, op, views}));
+  if (results.size() == 1) return results;
+  for (const Tensor& result : results) {
+    for (const Tensor& sibling : results)
+      Access::view(result).source->siblings.push_back(Access::view(sibling).source);
+  }
+  return results;
+}
+
+Tensor add_computed(Source::Kind kind, const std::shared_ptr<const ir::Op>& op,
+                    const std::vector<Tensor>& operands) {
+  return add_all_computed(kind, op, operands).front();
 }
 
 }  // namespace graph

@@ -86,10 +86,15 @@ class Lowering {
   void add(const Compute& compute) {
     Source& result = *compute.result;
     if (result.value) return;
-    const bool was_in_use = bags_.contains(&result);
     const std::vector<Object*> operands = read_operands(result);
-    emit(module_->create_eval(result.op, operands, {&whole(result)}), result.name);
-    computed_.insert(&result);
+    std::vector<Object*> results;
+    bool was_in_use = false;
+    for (Source* each : results_with(result)) {
+      was_in_use = was_in_use || bags_.contains(each);
+      results.push_back(&whole(*each));
+      computed_.insert(each);
+    }
+    emit(module_->create_eval(result.op, operands, results), result.name);
     if (was_in_use) forget_deferred();
   }
 

@@ -47,6 +47,8 @@ struct Source {
   /// Null for a plain copy of the operand.
   std::shared_ptr<const ir::Op> op{};
   std::vector<View> operands{};
+  /// If `op` has several results: all of them, in order.
+  std::vector<Source*> siblings{};
   /// Of a concat: where each operand starts along the axis, and where the last ends.
   Shape starts{};
   /// By their first elements. They do not overlap.
@@ -106,7 +108,16 @@ Tensor add_source(const std::shared_ptr<State>& state, Source source);
 
 /// Adds the result of `op`, or a copy of the operand if that is null. Refuses operands that `op` does not
 /// take.
-Tensor add_computed(Source::Kind kind, std::shared_ptr<const ir::Op> op, const std::vector<Tensor>& operands);
+Tensor add_computed(Source::Kind kind, const std::shared_ptr<const ir::Op>& op,
+                    const std::vector<Tensor>& operands);
+/// Likewise, for an op with any number of results.
+std::vector<Tensor> add_all_computed(Source::Kind kind, const std::shared_ptr<const ir::Op>& op,
+                                     const std::vector<Tensor>& operands);
+
+/// All the results of the op that computes `source`.
+inline std::vector<Source*> results_with(Source& source) {
+  return source.siblings.empty() ? std::vector{&source} : source.siblings;
+}
 
 /// Calls `visit` on `root` and all that it depends on, operands first, skipping whatever `is_done` accepts.
 /// `visit` must make its Source done. There is no recursion, since chains can be very long.

@@ -94,6 +94,14 @@ void Instr::erase() {
   if (parent() != nullptr) parent()->remove(*this);
 }
 
+bool Eval::can_write_over(const Bag& bag, std::size_t result, const Layout& layout) const {
+  for (std::size_t slot = 0; slot < operands().size(); ++slot) {
+    if (&operand(slot).bag() != &bag) continue;
+    if (operand(slot).layout() != layout || !op_->can_overwrite(slot, result)) return false;
+  }
+  return true;
+}
+
 std::vector<Type> Eval::operand_types() const {
   std::vector<Type> types;
   for (const Object* operand : operands()) types.push_back(operand->type());

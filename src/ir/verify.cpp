@@ -37,6 +37,19 @@ bool may_overlap_itself(const Layout& layout) {
   return false;
 }
 
+/// Whether `instr` may both read and write `bag`.
+bool updates_safely(const Instr& instr, const Bag& bag) {
+  const auto* eval = instr.as<Eval>();
+  if (eval == nullptr || eval->op() == nullptr || std::ranges::count(instr.operands(), nullptr) > 0)
+    return instr.as<Execute>() != nullptr;
+  for (std::size_t slot = 0; slot < instr.results().size(); ++slot) {
+    const Object* result = instr.results()[slot];
+    if (result != nullptr && &result->bag() == &bag && !eval->can_write_over(bag, slot, result->layout()))
+      return false;
+  }
+  return true;
+}
+
 class Verifier {
  public:
   std::vector<std::string> run(const Module& module) {
@@ -189,8 +202,7 @@ class Verifier {
       if (bag->kind() == Kind::input || bag->kind() == Kind::constant) {
         report("the {} {} cannot be written", to_string(bag->kind()), name_of(*bag));
       }
-      if (bag->kind() == Kind::state && instr.as<Execute>() == nullptr &&
-          std::ranges::count(reads, bag) > 0) {
+      if (bag->kind() == Kind::state && std::ranges::count(reads, bag) > 0 && !updates_safely(instr, *bag)) {
         report("{} is both read and written; go through a temporary", name_of(*bag));
       }
       const bool first_here = written_.insert(bag).second;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include "base/fail.hpp"
 #include "graph/front_end.hpp"
@@ -12,10 +11,7 @@ namespace {
 
 Options with_defaults(Options options) {
   options.math = options.math.value_or(Math::fast);
-  // A network is not compiled until it meets its inputs. An empty program finds bad options now.
-  Options quiet = options;
-  quiet.after_pass = nullptr;
-  const Engine trial(Graph(), Program(), quiet);
+  graph::check_options(options);
   return options;
 }
 
@@ -58,22 +54,17 @@ void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Va
   }
 }
 
-Array copy_of(const Array& array) {
-  Array copy = Array::uninitialized(array.dtype(), array.shape());
-  if (array.size() > 0) std::memcpy(copy.mutable_data(), array.data(), array.size_bytes());
-  return copy;
-}
-
 }  // namespace
 
 class Model::Impl {
  public:
-  Impl(const std::filesystem::path& file, const Options& options)
-      : file_(file.string()), options_(with_defaults(options)), network_(file) {
-    constants_.shares_folds = std::ranges::any_of(network_.inputs(), is_open);
+  Impl(const std::filesystem::path& file, const std::optional<std::filesystem::path>& weights,
+       const Options& options)
+      : file_(file.string()), options_(with_defaults(options)), network_(open_network(file, weights)) {
+    constants_.shares_folds = std::ranges::any_of(network_->inputs(), is_open);
   }
 
-  const onnx::Network& network() const { return network_; }
+  const Network& network() const { return *network_; }
 
   template <class Work>
   auto naming_file(const Work& work) const {
@@ -81,7 +72,7 @@ class Model::Impl {
   }
 
   PlanCache::Entry plan_for(const NamedArrays& inputs) {
-    check_inputs(network_.inputs(), inputs);
+    check_inputs(network_->inputs(), inputs);
     return plans_.get(inputs, [&] { return compile(inputs); });
   }
 
@@ -93,7 +84,7 @@ class Model::Impl {
       try {
         return std::make_shared<CompiledNetwork>(compile(inputs, built_in), built_in);
       } catch (const onnx::NeedsValues& needed) {
-        for (const std::string& name : needed.inputs()) built_in[name] = copy_of(inputs.at(name));
+        for (const std::string& name : needed.inputs()) built_in[name] = inputs.at(name).copy();
       }
     }
   }
@@ -102,25 +93,28 @@ class Model::Impl {
     Graph graph;
     Program program;
     NamedTensors tensors;
-    for (const Port& port : network_.inputs()) {
+    for (const Port& port : network_->inputs()) {
       tensors[port.name] = built_in.contains(port.name)
                                ? graph.constant(built_in.at(port.name))
                                : graph.input(port.name, port.dtype, inputs.at(port.name).shape());
     }
-    const NamedTensors outputs = network_.lower(graph, program, tensors);
-    for (const Port& port : network_.outputs()) graph.output(port.name, outputs.at(port.name));
+    const NamedTensors outputs = network_->lower(graph, program, tensors);
+    for (const Port& port : network_->outputs()) graph.output(port.name, outputs.at(port.name));
     return graph::compile(graph, program, options_, constants_);
   }
 
   std::string file_;
   Options options_;
-  onnx::Network network_;
+  std::unique_ptr<Network> network_;
   runtime::ConstantCache constants_;
   PlanCache plans_;
 };
 
 Model::Model(const std::filesystem::path& file, const Options& options)
-    : impl_(std::make_shared<Impl>(file, options)) {}
+    : impl_(std::make_shared<Impl>(file, std::nullopt, options)) {}
+
+Model::Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options)
+    : impl_(std::make_shared<Impl>(file, weights, options)) {}
 
 const std::vector<Port>& Model::inputs() const { return impl_->network().inputs(); }
 const std::vector<Port>& Model::outputs() const { return impl_->network().outputs(); }

@@ -22,25 +22,13 @@ bool CompiledNetwork::fits(const NamedArrays& inputs) const {
   const auto has_value = [&](const auto& input) {
     return same_contents(inputs.at(input.first), input.second);
   };
-  return std::ranges::all_of(prototype_.inputs(), has_shape) && std::ranges::all_of(built_in_, has_value);
+  return std::ranges::all_of(engines_.prototype().inputs(), has_shape) &&
+         std::ranges::all_of(built_in_, has_value);
 }
 
 NamedArrays CompiledNetwork::run(NamedArrays inputs) {
   for (const auto& [name, value] : built_in_) inputs.erase(name);
-  Engine engine = take_engine();
-  NamedArrays outputs = engine.evaluate(inputs);
-  const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(engine));
-  return outputs;
-}
-
-Engine CompiledNetwork::take_engine() {
-  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
-    Engine engine = std::move(idle_.back());
-    idle_.pop_back();
-    return engine;
-  }
-  return new_engine();
+  return engines_.with_engine([&](Engine& engine) { return engine.evaluate(inputs); });
 }
 
 PlanCache::Entry PlanCache::get(const NamedArrays& inputs, const std::function<Entry()>& compile) {

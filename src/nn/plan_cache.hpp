@@ -5,9 +5,8 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <vector>
 
-#include "plait/engine.hpp"
+#include "graph/engine_pool.hpp"
 
 namespace plait::nn {
 
@@ -16,21 +15,17 @@ class CompiledNetwork {
  public:
   /// `built_in` holds the inputs that decide a shape, which `engine` has as constants.
   CompiledNetwork(Engine engine, NamedArrays built_in)
-      : prototype_(std::move(engine)), built_in_(std::move(built_in)) {}
+      : engines_(std::move(engine)), built_in_(std::move(built_in)) {}
 
   // `inputs` must have all the network's inputs, with their declared types.
   bool fits(const NamedArrays& inputs) const;
   NamedArrays run(NamedArrays inputs);
 
-  Engine new_engine() const { return prototype_.clone(); }
+  Engine new_engine() const { return engines_.prototype().clone(); }
 
  private:
-  Engine take_engine();
-
-  Engine prototype_;  // never runs, so its arena is never touched
+  graph::EnginePool engines_;
   NamedArrays built_in_;
-  std::mutex mutex_;
-  std::vector<Engine> idle_;
 };
 
 class PlanCache {

@@ -43,6 +43,7 @@ class Elementwise final : public ir::Op {
   std::string attributes() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_overwrite(std::size_t /*operand*/, std::size_t /*result*/) const override { return true; }
   void evaluate(Views operands, Views results) const override;
 
  private:

@@ -36,6 +36,9 @@ class Product : public ir::Op {
   virtual int feature_axis(int rank) const = 0;
 
   std::string attributes() const override;
+  bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override {
+    return operand == epilogue_.residual_slot();
+  }
 
  protected:
   explicit Product(const Epilogue& epilogue) : epilogue_(epilogue) {}

@@ -26,7 +26,7 @@ void expect_same_dtype(std::string_view op, Types operands) {
 }
 
 void expect_wide_float(std::string_view op, const Type& operand) {
-  if (operand.dtype != DType::float32 && operand.dtype != DType::float64) {
+  if (!is_wide_float(operand.dtype)) {
     fail("{} needs floating-point operands, not {}", op, operand.dtype);
   }
 }

@@ -108,7 +108,7 @@ void fold_batch_norm(ir::Module& module, const Target& target) {
   for (ir::Instr* instr : module.instructions()) {
     if (instr->parent() == nullptr || instr->results().size() != 1) continue;
     const ir::Object& result = instr->result();
-    const bool wide_float = result.dtype() == DType::float32 || result.dtype() == DType::float64;
+    const bool wide_float = is_wide_float(result.dtype());
     if (wide_float && result.layout().rank() > 2) fold(module, *instr, target);
   }
 }

@@ -67,7 +67,7 @@ void fuse_epilogues(ir::Module& module, const Target& /*target*/) {
     const auto* product = ops::op_of<ops::Product>(*instr);
     if (product == nullptr) continue;
     const DType dtype = instr->result().dtype();
-    if (dtype == DType::float32 || dtype == DType::float64) fuse(module, *instr, *product);
+    if (is_wide_float(dtype)) fuse(module, *instr, *product);
   }
 }
 

@@ -22,7 +22,8 @@ constexpr std::array kOptimizations = {
     Pass{"fuse-elementwise", fuse_elementwise},
     Pass{"choose-layouts", choose_layouts},
     Pass{"remove-copies", remove_copies},  // the chosen layouts make many a reshape free
-    Pass{"alias-concats", alias_concats},  // last: the passes above count on one writer for each Bag
+    Pass{"alias-concats", alias_concats},  // late: the passes above count on one writer for each Bag
+    Pass{"write-in-place", write_in_place},
 };
 
 void check_names(const std::vector<std::string>& skipped) {

@@ -49,6 +49,10 @@ void choose_layouts(ir::Module& module, const Target& target);
 void remove_copies(ir::Module& module, const Target& target);
 /// Has the parts of a concat written straight into their places.
 void alias_concats(ir::Module& module, const Target& target);
+/// Has a result that is copied to state written there in the first place.
+void write_in_place(ir::Module& module, const Target& target);
+/// Merges neighbouring work on vectors of one length, sums and a sparse product included, into one sweep.
+void fuse_vectors(ir::Module& module, const Target& target);
 /// Places Bags in one arena, sharing memory between those that are never alive together.
 void plan_memory(ir::Module& module, const Target& target);
 

@@ -5,7 +5,6 @@
 
 #include "base/fail.hpp"
 #include "base/memory.hpp"
-#include "ops/product.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -74,21 +73,17 @@ std::vector<ir::Bag*> transients_of(const ir::Instr& instr) {
   return bags;
 }
 
-/// Whether `instr` reads each element of `bag` only to write the element in the same place of its result.
-bool can_overwrite(const ir::Instr& instr, const ir::Bag& bag) {
-  const auto* product = ops::op_of<ops::Product>(instr);
-  if (product == nullptr && ops::op_of<ops::Elementwise>(instr) == nullptr) return false;
-  const ir::Object& result = instr.result();
-  if (result.bag().kind() != Kind::temporary || bag.dtype() != result.dtype() ||
-      bag.size() != result.bag().size()) {
+/// Whether `born`, which `instr` writes, may have the memory of `bag`, which it reads for the last time.
+bool can_inherit(const ir::Instr& instr, const ir::Bag& born, const ir::Bag& bag) {
+  const auto* eval = instr.as<ir::Eval>();
+  if (eval == nullptr || born.kind() != Kind::temporary || bag.dtype() != born.dtype() ||
+      bag.size() != born.size())
     return false;
-  }
-  for (std::size_t slot = 0; slot < instr.operands().size(); ++slot) {
-    if (&instr.operand(slot).bag() != &bag) continue;
-    if (instr.operand(slot).layout() != result.layout()) return false;
-    if (product != nullptr && slot != product->epilogue().residual_slot()) return false;
-  }
-  return true;
+  const std::vector<ir::Bag*> written = instr.writes();
+  if (std::ranges::count(written, &bag) > 0) return false;
+  const auto slot =
+      std::ranges::find(instr.results(), &born, [](const ir::Object* result) { return &result->bag(); });
+  return eval->can_write_over(bag, slot - instr.results().begin(), (*slot)->layout());
 }
 
 class Planner {
@@ -114,9 +109,8 @@ class Planner {
       std::set<ir::Bag*, ir::ById>& dying = dying_[instr];
       for (ir::Bag* born : instr->writes()) {
         if (!is_transient(*born) || born->arena_offset()) continue;
-        const auto donor = std::ranges::find_if(dying, [&](const ir::Bag* bag) {
-          return in_place_ && bag != born && can_overwrite(*instr, *bag);
-        });
+        const auto donor = std::ranges::find_if(
+            dying, [&](const ir::Bag* bag) { return in_place_ && can_inherit(*instr, *born, *bag); });
         born->set_arena_offset(donor != dying.end() ? *(*donor)->arena_offset()
                                                     : arena_.take(align(born->size_bytes())));
         if (donor != dying.end()) dying.erase(donor);

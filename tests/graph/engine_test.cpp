@@ -76,7 +76,7 @@ TEST(Engine, RefusesBadOptions) {
 
 TEST(Engine, NamesTheNodeThatFailsAndStaysUsable) {
   test::Sample sample;
-  graph::set_label(sample.graph, "lookup");
+  const graph::Label label(sample.graph, "lookup");
   sample.output(
       gather(sample.program, sample.constant({2}, {5, 6}), sample.input(Array::from<long>({1}, {1}))));
   Engine engine = sample.compile();
@@ -95,7 +95,7 @@ TEST(Engine, KeepsItsOwnCopyOfConstants) {
 
 TEST(Engine, ProfilesEachStep) {
   test::Sample sample;
-  graph::set_label(sample.graph, "dense");
+  const graph::Label label(sample.graph, "dense");
   sample.output(matmul(sample.program, sample.random_input({4, 5}), sample.random_constant({5, 6})));
   Engine engine = sample.compile();
   engine.bind_input("0", sample.inputs.at("0"));

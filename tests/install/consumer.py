@@ -9,7 +9,7 @@ import plait
 
 assert plait.__file__.startswith(sys.prefix)
 assert plait.__version__ == metadata.version("plait")
-assert all(resources.files(plait).joinpath(name).is_file() for name in ("py.typed", "_core.pyi"))
+assert all(resources.files(plait).joinpath(name).is_file() for name in ("py.typed", "_core/__init__.pyi"))
 
 outputs = plait.load(sys.argv[1]).run({"image": np.zeros((3, 1, 8, 8), np.float32)})
 np.testing.assert_allclose(outputs["probabilities"].sum(axis=1), [1, 1, 1], rtol=1e-5)

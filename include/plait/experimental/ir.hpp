@@ -49,6 +49,8 @@ class PLAIT_API Op {
   /// The types of the results. Throws InputError, naming the broken rule, for bad operands.
   virtual std::vector<Type> infer(std::span<const Type> operands) const = 0;
   virtual double flops(std::span<const Type> /*operands*/) const { return 0; }
+  /// Whether a result may take the place of an operand that has the same layout, on every device.
+  virtual bool can_overwrite(std::size_t /*operand*/, std::size_t /*result*/) const { return false; }
   /// The plain loop that defines the op. It allocates nothing.
   virtual void evaluate(std::span<const HostView> operands, std::span<const HostView> results) const = 0;
 };
@@ -271,6 +273,8 @@ class PLAIT_API Eval final : public Instr {
   explicit Eval(std::shared_ptr<const Op> op) : op_(std::move(op)) {}
   const std::shared_ptr<const Op>& op() const { return op_; }
   std::vector<Type> operand_types() const;
+  /// Whether a result could be written to `layout` of `bag` without spoiling any operand in that Bag.
+  bool can_write_over(const Bag& bag, std::size_t result, const Layout& layout) const;
 
  private:
   std::shared_ptr<const Op> op_;

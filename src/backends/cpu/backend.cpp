@@ -21,12 +21,10 @@ void lower_concat(const ir::Instr& instr, const ops::Concat& concat, PlanBuilder
 
 /// Whether the kernels that do arithmetic across elements can take the instruction's types and sizes.
 bool suits_float_kernels(const ir::Instr& instr) {
-  const auto is_wide_float = [](const ir::Object* object) {
-    return (object->dtype() == DType::float32 || object->dtype() == DType::float64) &&
-           object->layout().size() > 0;
+  const auto suits = [](const ir::Object* object) {
+    return is_wide_float(object->dtype()) && object->layout().size() > 0;
   };
-  return std::ranges::all_of(instr.operands(), is_wide_float) &&
-         std::ranges::all_of(instr.results(), is_wide_float);
+  return std::ranges::all_of(instr.operands(), suits) && std::ranges::all_of(instr.results(), suits);
 }
 
 }  // namespace
@@ -37,7 +35,7 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   }
   if (const auto* op = op_of<ops::Elementwise>(instr)) return lower_elementwise(instr, *op, builder);
   if (const auto* op = op_of<ops::Concat>(instr)) return lower_concat(instr, *op, builder);
-  if (const auto* op = op_of<ops::Gather>(instr)) return lower_gather(instr, *op, builder);
+  if (lower_indexing(instr, builder) || lower_inference(instr, builder)) return;
   if (suits_float_kernels(instr)) {
     if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
     if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);

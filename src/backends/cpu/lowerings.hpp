@@ -20,12 +20,16 @@ using runtime::PlanBuilder;
 
 // No operand of these is empty, and those that do arithmetic across elements get float32 or float64.
 void lower_elementwise(const ir::Instr& instr, const ops::Elementwise& op, PlanBuilder& builder);
-void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& builder);
 void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
 void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& builder);
 void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder);
 void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder);
 void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder);
+
+// Each of these takes a family of ops, and returns false for any other instruction.
+bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder);
+bool lower_inference(const ir::Instr& instr, PlanBuilder& builder);
+bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder);
 
 /// Adds a step that copies between tensors of one shape. `share` is as in Step.
 void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share);

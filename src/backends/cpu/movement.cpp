@@ -34,6 +34,8 @@ Placed stage_operand(PlanBuilder& builder, const Placed& tensor, bool suits, con
   return staged;
 }
 
+namespace {
+
 void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& builder) {
   const Placed from = builder.place(instr.operand(0));
   const Placed indices = builder.place(instr.operand(1));
@@ -66,6 +68,14 @@ void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& bu
     });
   };
   builder.add({"gather", index_parts * tile_parts, run});
+}
+
+}  // namespace
+
+bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder) {
+  const auto* gather = ops::op_of<ops::Gather>(instr);
+  if (gather != nullptr) lower_gather(instr, *gather, builder);
+  return gather != nullptr;
 }
 
 }  // namespace plait::cpu

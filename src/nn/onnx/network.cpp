@@ -54,18 +54,6 @@ Port to_port(std::string_view kind, const formats::onnx::ValueInfo& info) {
   return port;
 }
 
-/// Names the work that is added while it lives.
-class Label {
- public:
-  Label(Graph& graph, const std::string& label) : graph_(&graph) { graph::set_label(graph, label); }
-  Label(const Label&) = delete;
-  Label& operator=(const Label&) = delete;
-  ~Label() { graph::set_label(*graph_, {}); }
-
- private:
-  Graph* graph_;
-};
-
 }  // namespace
 
 Network::Network(const std::filesystem::path& file)
@@ -111,7 +99,7 @@ void Network::lower(const Schedule::Step& step, Graph& graph, Program& program,
   for (const std::optional<Slot>& slot : step.inputs) inputs.push_back(slot ? &values[*slot] : nullptr);
   Node node(*step.node, opset_, graph, std::move(inputs));
 
-  const Label label(graph, label_of(*step.node));
+  const graph::Label label(graph, label_of(*step.node));
   const Results results = find_operator(step.node->op_type)->lower(node, program);
   node.check_all_read();
 

@@ -4,25 +4,22 @@
 #include <vector>
 
 #include "formats/onnx.hpp"
+#include "nn/network.hpp"
 #include "nn/onnx/operators.hpp"
 #include "nn/onnx/schedule.hpp"
-#include "plait/nn.hpp"
 
 namespace plait::nn::onnx {
 
 /// An ONNX file, checked as far as it can be without the shapes of its inputs.
-class Network {
+class Network final : public nn::Network {
  public:
   explicit Network(const std::filesystem::path& file);
-  Network(const Network&) = delete;
-  Network& operator=(const Network&) = delete;
 
-  const std::vector<Port>& inputs() const { return inputs_; }
-  const std::vector<Port>& outputs() const { return outputs_; }
+  const std::vector<Port>& inputs() const override { return inputs_; }
+  const std::vector<Port>& outputs() const override { return outputs_; }
 
-  /// Appends the network to `program`. `inputs` must match the declared ones. Throws NeedsValues if a shape
-  /// depends on the elements of an input of `graph`.
-  NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const;
+  /// Throws NeedsValues if a shape depends on the elements of an input of `graph`.
+  NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const override;
 
  private:
   void lower(const Schedule::Step& step, Graph& graph, Program& program, std::vector<Value>& values) const;

@@ -1,0 +1,1 @@
+"""Sparse matrices, and solvers for Ax = b."""
