@@ -1,6 +1,7 @@
 // Neural networks from files.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -24,20 +25,30 @@ struct Port {
   std::string name;
   DType dtype = DType::float32;
   std::optional<std::vector<Dim>> shape;  ///< Empty if not even the rank is declared.
+  /// Whether the extents are only defaults, and others will do, as in a Caffe network.
+  bool resizable = false;
 };
 
 /// A network, compiled for each new set of input shapes that it meets. Copies share one model, and any
 /// number of threads may use it at once.
 class PLAIT_API Model {
  public:
-  /// Reads an ONNX file. Weights stay in the file, which must not be rewritten in place while the
+  /// Reads an ONNX or a Caffe file. Weights stay in the file, which must not be rewritten in place while the
   /// model may still meet new shapes; if it is, they are refused.
   explicit Model(const std::filesystem::path& file, const Options& options = {});
   /// Reads a Caffe network: a .prototxt file and its .caffemodel.
   Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options);
+  /// A template, so that `Model(file, {})` means default options.
+  template <std::convertible_to<std::filesystem::path> Path>
+  Model(const std::filesystem::path& file, const Path& weights) : Model(file, weights, {}) {}
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
+
+  /// Whether it has only its structure, as from a .prototxt alone. It then refuses to run or be compiled.
+  bool lacks_weights() const;
+  /// The same network with random values for the weights that it lacks. It is good only for timing.
+  Model with_random_weights() const;
 
   /// Runs the network and returns new arrays.
   NamedArrays run(const NamedArrays& inputs) const;

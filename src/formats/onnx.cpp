@@ -231,10 +231,10 @@ Model parse_model(Message message, Files& files) {
 
 }  // namespace
 
-Model read_model(const std::filesystem::path& path) {
-  Files files{MappedFile(path)};
+Model read_model(const MappedFile& file) {
+  Files files{file};
   const auto parse = [&](Message message) { return parse_model(message, files); };
-  return with_context([&] { return path.string(); },
+  return with_context([&] { return file.path().string(); },
                       [&] { return protobuf::parse_as("an ONNX model", files.model().bytes(), parse); });
 }
 

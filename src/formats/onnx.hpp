@@ -75,7 +75,8 @@ struct Model {
 };
 
 /// Reads a model without touching its weights. Refusals name the file.
-Model read_model(const std::filesystem::path& path);
+Model read_model(const MappedFile& file);
+inline Model read_model(const std::filesystem::path& path) { return read_model(MappedFile(path)); }
 
 /// Reads a file that holds one TensorProto, as ONNX's test data does. Refusals name the file.
 Tensor read_tensor(const MappedFile& file);

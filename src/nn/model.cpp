@@ -30,7 +30,9 @@ bool is_open(const Port& port) {
 }
 
 bool admits(const Port& port, DType dtype, const Shape& shape) {
-  const auto agrees = [](const Dim& dim, std::int64_t extent) { return dim.size.value_or(extent) == extent; };
+  const auto agrees = [&](const Dim& dim, std::int64_t extent) {
+    return port.resizable || dim.size.value_or(extent) == extent;
+  };
   return dtype == port.dtype && (!port.shape || std::ranges::equal(*port.shape, shape, agrees));
 }
 
@@ -49,7 +51,8 @@ void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Va
     if (!is_given(port)) fail("the input {:?}, {}, is missing", port.name, describe(port));
     const Value& value = inputs.at(port.name);
     if (!admits(port, value.dtype(), value.shape())) {
-      fail("the input {:?} must be {}, not {} {}", port.name, describe(port), value.dtype(), value.shape());
+      fail("the input {:?} must be {}{}, not {} {}", port.name, describe(port),
+           port.resizable ? " or another shape of that rank" : "", value.dtype(), value.shape());
     }
   }
 }
@@ -58,13 +61,16 @@ void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Va
 
 class Model::Impl {
  public:
-  Impl(const std::filesystem::path& file, const std::optional<std::filesystem::path>& weights,
-       const Options& options)
-      : file_(file.string()), options_(with_defaults(options)), network_(open_network(file, weights)) {
+  Impl(const std::filesystem::path& file, std::unique_ptr<Network> network, const Options& options)
+      : file_(file.string()), options_(with_defaults(options)), network_(std::move(network)) {
     constants_.shares_folds = std::ranges::any_of(network_->inputs(), is_open);
   }
 
   const Network& network() const { return *network_; }
+
+  std::shared_ptr<Impl> with_network(std::unique_ptr<Network> network) const {
+    return std::make_shared<Impl>(file_, std::move(network), options_);
+  }
 
   template <class Work>
   auto naming_file(const Work& work) const {
@@ -111,13 +117,22 @@ class Model::Impl {
 };
 
 Model::Model(const std::filesystem::path& file, const Options& options)
-    : impl_(std::make_shared<Impl>(file, std::nullopt, options)) {}
+    : impl_(std::make_shared<Impl>(file, open_network(file, std::nullopt), options)) {}
 
 Model::Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options)
-    : impl_(std::make_shared<Impl>(file, weights, options)) {}
+    : impl_(std::make_shared<Impl>(file, open_network(file, weights), options)) {}
 
 const std::vector<Port>& Model::inputs() const { return impl_->network().inputs(); }
 const std::vector<Port>& Model::outputs() const { return impl_->network().outputs(); }
+
+bool Model::lacks_weights() const { return impl_->network().lacks_weights(); }
+
+Model Model::with_random_weights() const {
+  Model model = *this;
+  if (auto network = impl_->network().with_random_weights())
+    model.impl_ = impl_->with_network(std::move(network));
+  return model;
+}
 
 NamedArrays Model::run(const NamedArrays& inputs) const {
   return impl_->naming_file([&] { return impl_->plan_for(inputs)->run(inputs); });

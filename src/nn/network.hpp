@@ -22,6 +22,11 @@ class Network {
 
   /// Appends the network to `program`. `inputs` must match the declared ones.
   virtual NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const = 0;
+
+  /// Whether `lower` refuses for want of weights.
+  virtual bool lacks_weights() const { return false; }
+  /// A network that makes them up, or null if none are lacking.
+  virtual std::unique_ptr<Network> with_random_weights() const { return nullptr; }
 };
 
 /// Picks the importer by the content of `file`, and then by its extension.

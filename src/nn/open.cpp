@@ -7,7 +7,7 @@ std::unique_ptr<Network> open_network(const std::filesystem::path& file,
                                       const std::optional<std::filesystem::path>& weights) {
   if (weights)
     fail("{}: an ONNX model holds its own weights; leave out {}", file.string(), weights->string());
-  return std::make_unique<onnx::Network>(file);
+  return std::make_unique<onnx::Network>(MappedFile(file));
 }
 
 }  // namespace plait::nn

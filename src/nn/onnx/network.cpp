@@ -56,10 +56,10 @@ Port to_port(std::string_view kind, const formats::onnx::ValueInfo& info) {
 
 }  // namespace
 
-Network::Network(const std::filesystem::path& file)
+Network::Network(const MappedFile& file)
     : model_(formats::onnx::read_model(file)),
-      schedule_(naming(file, [&] { return Schedule(model_.graph); })) {
-  naming(file, [&] {
+      schedule_(naming(file.path(), [&] { return Schedule(model_.graph); })) {
+  naming(file.path(), [&] {
     check_operators(schedule_);
     opset_ = standard_opset(model_);
     for (const auto& [info, slot] : schedule_.inputs) {

@@ -13,7 +13,7 @@ namespace plait::nn::onnx {
 /// An ONNX file, checked as far as it can be without the shapes of its inputs.
 class Network final : public nn::Network {
  public:
-  explicit Network(const std::filesystem::path& file);
+  explicit Network(const MappedFile& file);
 
   const std::vector<Port>& inputs() const override { return inputs_; }
   const std::vector<Port>& outputs() const override { return outputs_; }
