@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
+#include "graph/private_ops.hpp"
 #include "graph/state.hpp"
 #include "ops/elementwise.hpp"
 
@@ -11,6 +12,7 @@ namespace plait {
 namespace {
 
 using graph::Access;
+using graph::map;
 using ops::Function;
 
 const Tensor* as_tensor(const Operand& operand) { return std::get_if<Tensor>(&Access::value(operand)); }
@@ -29,7 +31,15 @@ Tensor to_tensor(const Operand& operand, const Tensor& model) {
   return std::visit(as_constant, Access::value(operand));
 }
 
-Tensor map(Program& program, Function function, std::vector<Tensor> operands) {
+std::vector<Tensor> to_tensors(Function function, const Operand& a, const Operand& b) {
+  const Tensor* model = as_tensor(a) != nullptr ? as_tensor(a) : as_tensor(b);
+  if (model == nullptr) fail("{} needs a tensor to give its numbers a type", to_string(function));
+  return {to_tensor(a, *model), to_tensor(b, *model)};
+}
+
+}  // namespace
+
+Tensor graph::map(Program& program, Function function, std::vector<Tensor> operands) {
   Shape shape;
   std::vector<DType> dtypes;
   for (const Tensor& operand : operands) {
@@ -42,17 +52,9 @@ Tensor map(Program& program, Function function, std::vector<Tensor> operands) {
                       operands);
 }
 
-std::vector<Tensor> to_tensors(Function function, const Operand& a, const Operand& b) {
-  const Tensor* model = as_tensor(a) != nullptr ? as_tensor(a) : as_tensor(b);
-  if (model == nullptr) fail("{} needs a tensor to give its numbers a type", to_string(function));
-  return {to_tensor(a, *model), to_tensor(b, *model)};
-}
-
-Tensor map(Program& program, Function function, const Operand& a, const Operand& b) {
+Tensor graph::map(Program& program, Function function, const Operand& a, const Operand& b) {
   return map(program, function, to_tensors(function, a, b));
 }
-
-}  // namespace
 
 Tensor neg(Program& program, const Tensor& x) { return map(program, Function::neg, {x}); }
 Tensor abs(Program& program, const Tensor& x) { return map(program, Function::abs, {x}); }

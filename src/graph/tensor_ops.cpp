@@ -4,6 +4,8 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
+#include "graph/private_ops.hpp"
+#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 #include "ops/reduce.hpp"
 #include "ops/window.hpp"
@@ -135,6 +137,15 @@ Tensor max_pool(Program& program, const Tensor& x, const Shape& kernel, const Wi
 
 Tensor average_pool(Program& program, const Tensor& x, const Shape& kernel, const Window& window) {
   return apply_wide(program, ops::Pool(ops::Pool::Kind::average, to_slides(kernel, window)), {x});
+}
+
+Tensor graph::accumulate(Program& program, Reduction reduction, const Tensor& x, int axis) {
+  return apply_wide(program, ops::Scan(primitive_for(reduction), normalize_axis(axis, x.rank())), {x});
+}
+
+Tensor graph::top_positions(Program& program, const Tensor& x, int axis, std::int64_t count, bool largest) {
+  return graph::apply(program, std::make_shared<ops::Sort>(normalize_axis(axis, x.rank()), count, largest),
+                      {x});
 }
 
 }  // namespace plait

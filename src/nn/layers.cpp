@@ -62,6 +62,10 @@ Tensor pad_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t aft
 
 Tensor zero_like(Graph& graph, const Tensor& x) { return graph.constant(Array::zeros(x.dtype(), {})); }
 
+Tensor filled(Graph& graph, DType dtype, const Shape& shape, double value) {
+  return graph.constant(to_array(dtype, {}, std::vector{value})).broadcast_to(shape);
+}
+
 Tensor widen(Program& program, const Tensor& x) {
   if (!is_float(x.dtype())) fail("the input must be of a floating-point type, not {}", x.dtype());
   return x.dtype() == DType::float16 ? as_type(program, x, DType::float32) : x;

@@ -33,6 +33,9 @@ Tensor pad_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t aft
 
 Tensor zero_like(Graph& graph, const Tensor& x);
 
+/// One constant element, broadcast to `shape`.
+Tensor filled(Graph& graph, DType dtype, const Shape& shape, double value);
+
 /// Floats of at least 32 bits, for formulas of several steps. Refuses what is not floating point.
 Tensor widen(Program& program, const Tensor& x);
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <numbers>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -21,6 +22,13 @@ ElementLoop loop(Scalar /*scalar*/) {
   };
 }
 
+double gelu(double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel where u is negative.
+double gelu_tanh(double x) {
+  return x / (1 + std::exp(-2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
 /// float16 and float32 are computed in double and rounded once.
 template <class T>
 ElementLoop float_loop(Function function) {
@@ -32,9 +40,20 @@ ElementLoop float_loop(Function function) {
     case Function::log: return loop<T, T>([](double x) { return std::log(x); });
     case Function::sin: return loop<T, T>([](double x) { return std::sin(x); });
     case Function::cos: return loop<T, T>([](double x) { return std::cos(x); });
+    case Function::tan: return loop<T, T>([](double x) { return std::tan(x); });
+    case Function::asin: return loop<T, T>([](double x) { return std::asin(x); });
+    case Function::acos: return loop<T, T>([](double x) { return std::acos(x); });
+    case Function::atan: return loop<T, T>([](double x) { return std::atan(x); });
+    case Function::sinh: return loop<T, T>([](double x) { return std::sinh(x); });
+    case Function::cosh: return loop<T, T>([](double x) { return std::cosh(x); });
     case Function::tanh: return loop<T, T>([](double x) { return std::tanh(x); });
+    case Function::asinh: return loop<T, T>([](double x) { return std::asinh(x); });
+    case Function::acosh: return loop<T, T>([](double x) { return std::acosh(x); });
+    case Function::atanh: return loop<T, T>([](double x) { return std::atanh(x); });
     case Function::erf: return loop<T, T>([](double x) { return std::erf(x); });
     case Function::sigmoid: return loop<T, T>([](double x) { return 1 / (1 + std::exp(-x)); });
+    case Function::gelu: return loop<T, T>([](double x) { return gelu(x); });
+    case Function::gelu_tanh: return loop<T, T>([](double x) { return gelu_tanh(x); });
     case Function::floor: return loop<T, T>([](double x) { return std::floor(x); });
     case Function::ceil: return loop<T, T>([](double x) { return std::ceil(x); });
     case Function::round: return loop<T, T>([](double x) { return std::nearbyint(x); });
@@ -71,6 +90,15 @@ T integer_power(T base, T exponent) {
 template <class T>
 ElementLoop integer_loop(Function function) {
   using Wrapping = std::uint64_t;
+  if constexpr (std::is_unsigned_v<T>) {
+    if (function == Function::shift_left)
+      return loop<T, T, T>([](Wrapping a, T b) { return b < 64 ? a << b : 0; });
+    if (function == Function::shift_right)
+      return loop<T, T, T>([](Wrapping a, T b) { return b < 64 ? a >> b : 0; });
+  } else if constexpr (std::is_same_v<T, std::int64_t>) {
+    if (function == Function::position)
+      return loop<T, T, T>([](T a, T b) { return position("indexing", a, b); });
+  }
   switch (function) {
     case Function::neg: return loop<T, T>([](Wrapping x) { return -x; });
     case Function::abs:
@@ -84,6 +112,9 @@ ElementLoop integer_loop(Function function) {
           [](T a, T b) { return is_minus_one(b) ? -convert<Wrapping>(a) : convert<Wrapping>(a / b); });
     case Function::rem: return loop<T, T, T>([](T a, T b) { return is_minus_one(b) ? 0 : a % b; });
     case Function::pow: return loop<T, T, T>([](T a, T b) { return integer_power(a, b); });
+    case Function::bit_and: return loop<T, T, T>(std::bit_and<T>());
+    case Function::bit_or: return loop<T, T, T>(std::bit_or<T>());
+    case Function::bit_xor: return loop<T, T, T>(std::bit_xor<T>());
     default: return nullptr;
   }
 }
@@ -122,11 +153,14 @@ ElementLoop loop_for(Function function, DType result) {
 }  // namespace
 
 std::string_view to_string(Function function) {
-  static constexpr std::array kNames = {"cast", "neg",        "abs",         "sqrt",       "exp",     "log",
-                                        "sin",  "cos",        "tanh",        "erf",        "sigmoid", "floor",
-                                        "ceil", "round",      "logical_not", "add",        "sub",     "mul",
-                                        "div",  "rem",        "pow",         "minimum",    "maximum", "equal",
-                                        "less", "less_equal", "logical_and", "logical_or", "where"};
+  static constexpr std::array kNames = {
+      "cast",       "neg",         "abs",         "sqrt",       "exp",         "log",     "sin",
+      "cos",        "tan",         "asin",        "acos",       "atan",        "sinh",    "cosh",
+      "tanh",       "asinh",       "acosh",       "atanh",      "erf",         "sigmoid", "gelu",
+      "gelu_tanh",  "floor",       "ceil",        "round",      "logical_not", "add",     "sub",
+      "mul",        "div",         "rem",         "pow",        "minimum",     "maximum", "equal",
+      "less",       "less_equal",  "logical_and", "logical_or", "bit_and",     "bit_or",  "bit_xor",
+      "shift_left", "shift_right", "position",    "where"};
   static_assert(kNames.size() == static_cast<std::size_t>(Function::where) + 1);
   return kNames.at(static_cast<std::size_t>(function));
 }
@@ -150,6 +184,10 @@ DType result_dtype(Function function, std::span<const DType> arguments) {
 
 ElementLoop element_loop(Function function, DType argument, DType result) {
   return visit_dtype(argument, [&]<class T>() { return loop_for<T>(function, result); });
+}
+
+void refuse_index(std::string_view op, std::int64_t index, std::int64_t extent) {
+  fail("{}: index {} is out of range for an axis of extent {}", op, index, extent);
 }
 
 }  // namespace plait::ops

@@ -20,9 +20,20 @@ enum class Function : std::uint8_t {
   log,
   sin,
   cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
   tanh,
+  asinh,
+  acosh,
+  atanh,
   erf,
   sigmoid,
+  gelu,
+  gelu_tanh,
   floor,
   ceil,
   round,
@@ -41,6 +52,12 @@ enum class Function : std::uint8_t {
   less_equal,
   logical_and,
   logical_or,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,   // Of unsigned integers. Shifting by the width or more gives 0.
+  shift_right,  // Likewise.
+  position,     // Of int64, as below.
   // Three.
   where,
 };
@@ -75,6 +92,14 @@ T minimum(T a, T b) {
 template <class T>
 T maximum(T a, T b) {
   return a > b || is_nan(a) ? a : b;
+}
+
+[[noreturn]] void refuse_index(std::string_view op, std::int64_t index, std::int64_t extent);
+
+/// The position that `index` means along an axis of `extent`. Refuses one out of range, in `op`'s name.
+inline std::int64_t position(std::string_view op, std::int64_t index, std::int64_t extent) {
+  if (index < -extent || index >= extent) refuse_index(op, index, extent);
+  return index < 0 ? index + extent : index;
 }
 
 }  // namespace plait::ops

@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "ops/function.hpp"
 
 namespace plait::ops {
 
@@ -43,10 +44,6 @@ void Concat::evaluate(Views operands, Views results) const {
   }
 }
 
-void Gather::refuse(std::int64_t index, std::int64_t extent) {
-  fail("gather: index {} is out of range for an axis of extent {}", index, extent);
-}
-
 std::string Gather::attributes() const { return fmt::format("axis={}", axis_); }
 
 std::vector<Type> Gather::infer(Types operands) const {
@@ -60,14 +57,19 @@ std::vector<Type> Gather::infer(Types operands) const {
 }
 
 void Gather::evaluate(Views operands, Views results) const {
-  visit_dtype(results[0].dtype, [&]<class T>() {
-    for_each_index(results[0].layout->shape, [&](const Index& index) {
-      Index source = index;
-      source[axis_] =
-          position(get<std::int64_t>(operands[1], {index[axis_]}), operands[0].layout->shape[axis_]);
-      put<T>(results[0], index, get<T>(operands[0], source));
-    });
-  });
+  const ir::Layout& from = *operands[0].layout;
+  const ir::Layout& into = *results[0].layout;
+  const auto bytes = static_cast<std::int64_t>(size_of(results[0].dtype));
+  const auto copy_from = [&](const Index& index, int axis, std::int64_t count) {
+    Index source = index;
+    source[axis_] = position("gather", get<std::int64_t>(operands[1], {index[axis_]}), from.shape[axis_]);
+    copy_line(bytes, operands[0].data + from.at(source) * bytes, from.strides[axis],
+              results[0].data + into.at(index) * bytes, into.strides[axis], count);
+  };
+  const int last = into.rank() - 1;
+  if (axis_ == last || into.size() == 0)
+    return for_each_index(into.shape, [&](const Index& index) { copy_from(index, last, 1); });
+  for_each_line(into.shape, last, [&](const Index& index) { copy_from(index, last, into.shape[last]); });
 }
 
 }  // namespace plait::ops

@@ -30,20 +30,12 @@ class Gather final : public ir::Op {
 
   int axis() const { return axis_; }
 
-  /// The position that `index` means along an axis of `extent`. Refuses one out of range.
-  static std::int64_t position(std::int64_t index, std::int64_t extent) {
-    if (index < -extent || index >= extent) refuse(index, extent);
-    return index < 0 ? index + extent : index;
-  }
-
   std::string name() const override { return "gather"; }
   std::string attributes() const override;
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 
  private:
-  [[noreturn]] static void refuse(std::int64_t index, std::int64_t extent);
-
   int axis_;
 };
 

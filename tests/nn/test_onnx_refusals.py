@@ -32,8 +32,8 @@ def relu(source, result, **fields):
         ([relu("x", "x"), relu("x", "y")], 'the name "x" is defined twice'),
         ([relu("x", "y", domain="com.acme")], 'unsupported operator: com.acme.Relu (node "y")'),
         (
-            [node("TopK", ["x"], ["a"]), node("LSTM", ["a"], ["b"]), node("TopK", ["b"], ["y"])],
-            'unsupported operators: LSTM (node "b"), TopK (node "a");',
+            [node("Zap", ["x"], ["a"]), node("Fizz", ["a"], ["b"]), node("Zap", ["b"], ["y"])],
+            'unsupported operators: Fizz (node "b"), Zap (node "a");',
         ),
     ],
 )

@@ -36,6 +36,21 @@ Placed stage_operand(PlanBuilder& builder, const Placed& tensor, bool suits, con
 
 namespace {
 
+/// Single elements, for which a call of the copy kernel would cost far more than the copy.
+template <class Word>
+void pick_words(const std::byte* from, std::int64_t from_stride, std::int64_t extent,
+                const std::int64_t* indices, std::int64_t index_stride, std::byte* into,
+                std::int64_t into_stride, Range picks) {
+  for (std::int64_t i = picks.begin; i < picks.end; ++i)
+    store(into, i * into_stride,
+          load<Word>(from, ops::position("gather", indices[i * index_stride], extent) * from_stride));
+}
+
+auto pick_kernel(std::size_t bytes) {
+  if (bytes <= 2) return bytes == 1 ? pick_words<std::uint8_t> : pick_words<std::uint16_t>;
+  return bytes == 4 ? pick_words<std::uint32_t> : pick_words<std::uint64_t>;
+}
+
 void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& builder) {
   const Placed from = builder.place(instr.operand(0));
   const Placed indices = builder.place(instr.operand(1));
@@ -49,6 +64,7 @@ void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& bu
   const TiledTensor target(into, tiling, 0);
   const TiledTensor source(from, tiling, 1);
   const CopyKernel copy = copy_kernel(size_of(from.dtype));
+  const auto pick = pick_kernel(size_of(from.dtype));
   const std::int64_t copies = tiling.tiles() * count;
   const std::int64_t tasks =
       task_count(builder, cycles_to_copy(tiling) * static_cast<double>(copies), copies);
@@ -59,9 +75,14 @@ void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& bu
     const Range picks = part_of(count, index_parts, task % index_parts);
     const auto* index = frame.at<const std::int64_t>(indices.origin());
     tiling.for_each(part_of(tiling.tiles(), tile_parts, task / index_parts), [&](const Tiling::Tile& tile) {
+      if (tile.rows * tile.columns == 1) {
+        return pick(source.in<const std::byte>(frame, tile).data, from.layout.strides[axis],
+                    from.layout.shape[axis], index, indices.layout.strides[0],
+                    target.in<std::byte>(frame, tile).data, into.layout.strides[axis], picks);
+      }
       for (std::int64_t i = picks.begin; i < picks.end; ++i) {
         const std::int64_t position =
-            ops::Gather::position(index[i * indices.layout.strides[0]], from.layout.shape[axis]);
+            ops::position("gather", index[i * indices.layout.strides[0]], from.layout.shape[axis]);
         copy(source.in<const std::byte>(frame, tile, position * from.layout.strides[axis]),
              target.in<std::byte>(frame, tile, i * into.layout.strides[axis]), tile.rows, tile.columns);
       }

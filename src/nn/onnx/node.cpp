@@ -82,6 +82,11 @@ double Node::number(std::size_t index) {
   return numbers(index).front();
 }
 
+std::int64_t Node::whole_number(std::size_t index) {
+  number(index);
+  return integers(index).front();
+}
+
 std::optional<double> Node::number_if_known(std::size_t index) {
   const Tensor& tensor = input(index);
   const std::optional<Array> known = tensor.size() == 1 ? graph::known_value(tensor) : std::nullopt;
@@ -123,6 +128,11 @@ bool Node::flag(std::string_view name, bool fallback) {
   const std::int64_t value = integer(name, fallback ? 1 : 0);
   if (value != 0 && value != 1) fail("the attribute {:?} must be 0 or 1, not {}", name, value);
   return value == 1;
+}
+
+DType Node::element_type(std::string_view name, DType fallback) {
+  const std::int64_t code = integer(name, 0);
+  return code == 0 ? fallback : formats::onnx::element_type(code);
 }
 
 std::size_t Node::position_in(std::string_view name, std::initializer_list<std::string_view> options) {

@@ -63,6 +63,7 @@ class Node {
   Shape integers(std::size_t index);
   std::vector<double> numbers(std::size_t index);
   double number(std::size_t index);
+  std::int64_t whole_number(std::size_t index);
   /// Empty unless the input is one element that depends on no input. Never throws NeedsValues.
   std::optional<double> number_if_known(std::size_t index);
 
@@ -77,6 +78,8 @@ class Node {
   std::int64_t integer(std::string_view name, std::int64_t fallback);
   float real(std::string_view name, float fallback);
   bool flag(std::string_view name, bool fallback = false);
+  /// An attribute that is a TensorProto.DataType code, where 0 means none.
+  DType element_type(std::string_view name, DType fallback);
   /// The enumerator at the position of the attribute's text in `options`, of which the first is the default.
   template <class Enum>
   Enum choice(std::string_view name, std::initializer_list<std::string_view> options) {

@@ -9,9 +9,9 @@ const std::map<std::string_view, Operator>& operators() {
   static const auto by_name = [] {
     std::map<std::string_view, Operator> table;
     for (const auto family :
-         {activation_operators, arithmetic_operators, constant_operators, normalization_operators,
-          pooling_operators, product_operators, reduction_operators, reshaping_operators, resize_operators,
-          slicing_operators}) {
+         {activation_operators, arithmetic_operators, constant_operators, indexing_operators,
+          normalization_operators, pooling_operators, product_operators, reduction_operators,
+          reshaping_operators, resize_operators, slicing_operators}) {
       for (const Operator& op : family()) table.emplace(op.name, op);
     }
     return table;

@@ -34,6 +34,7 @@ using Operators = std::vector<Operator>;
 Operators activation_operators();
 Operators arithmetic_operators();
 Operators constant_operators();
+Operators indexing_operators();
 Operators normalization_operators();
 Operators pooling_operators();
 Operators product_operators();

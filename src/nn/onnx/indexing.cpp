@@ -1,0 +1,137 @@
+// Operators that read or write at positions given as data, and those that mask by position.
+#include "nn/indexing.hpp"
+
+#include "base/fail.hpp"
+#include "graph/private_ops.hpp"
+#include "nn/layers.hpp"
+#include "nn/onnx/operators.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+int read_axis(Node& node, std::int64_t fallback) {
+  return normalize_axis(node.integer("axis", fallback), node.input(0).rank());
+}
+
+Combine read_combine(Node& node) {
+  using enum ops::Function;
+  const auto choice = node.choice<std::size_t>("reduction", {"none", "add", "mul", "max", "min"});
+  return std::array<Combine, 5>{std::nullopt, add, mul, maximum, minimum}.at(choice);
+}
+
+Tensor take_elements(Node& node, Program& program) {
+  return gather_elements(node.graph(), program, node.input(0), node.input(1), read_axis(node, 0));
+}
+
+Tensor take_parts(Node& node, Program& program) {
+  const int batch_axes = normalize_axis(node.integer("batch_dims", 0), node.input(1).rank());
+  return gather_parts(node.graph(), program, node.input(0), node.input(1), batch_axes);
+}
+
+Tensor put_elements(Node& node, Program& program) {
+  return scatter_elements(node.graph(), program, node.input(0), node.input(1), node.input(2),
+                          read_axis(node, 0), read_combine(node));
+}
+
+Tensor put_parts(Node& node, Program& program) {
+  return scatter_parts(node.graph(), program, node.input(0), node.input(1), node.input(2),
+                       read_combine(node));
+}
+
+Tensor tensor_scatter(Node& node, Program& program) {
+  const Tensor cache = node.input(0);
+  const Tensor starts =
+      node.optional_input(2).value_or(filled(node.graph(), DType::int64, {cache.dim(0)}, 0));
+  return scatter_runs(node.graph(), program, cache, node.input(1), read_axis(node, -2), starts,
+                      node.choice<int>("mode", {"linear", "circular"}) == 1);
+}
+
+std::vector<Tensor> top_k(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  const int axis = read_axis(node, -1);
+  const std::int64_t count = node.opset() < 10 ? node.get<std::int64_t>("k") : node.whole_number(1);
+  node.ignore("sorted");
+  const Tensor positions = graph::top_positions(program, x, axis, count, node.flag("largest", true));
+  return {gather_elements(node.graph(), program, x, positions, axis), positions};
+}
+
+Lowering cumulative(Reduction reduction) {
+  return [reduction](Node& node, Program& program) {
+    Tensor x = node.input(0);
+    const int axis = normalize_axis(node.whole_number(1), x.rank());
+    const bool reverse = node.flag("reverse");
+    if (reverse) x = x.flip(axis);
+    if (node.flag("exclusive")) {
+      const Tensor start = filled(node.graph(), x.dtype(), {}, reduction == Reduction::sum ? 0 : 1);
+      x = pad_axis(x, axis, 1, 0, start).slice(axis, 0, x.dim(axis));
+    }
+    const Tensor y = graph::accumulate(program, reduction, x, axis);
+    return reverse ? y.flip(axis) : y;
+  };
+}
+
+Tensor reverse_sequence(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  const Axes axes = to_axes({node.integer("batch_axis", 1), node.integer("time_axis", 0)}, x.rank());
+  const Tensor lengths = along(x, axes[0], node.input(1));
+  const Tensor times = on_axis(iota(node.graph(), x.dim(axes[1])), axes[1], x.rank());
+  const Tensor mirrored = sub(program, sub(program, lengths, 1), times);
+  const Tensor sources = where(program, less(program, times, lengths), mirrored, times);
+  return gather_elements(node.graph(), program, x, sources.broadcast_to(x.shape()), axes[1]);
+}
+
+Tensor one_hot(Node& node, Program& program) {
+  const Tensor given = as_type(program, node.input(0), DType::int64);
+  const auto depth = convert<std::int64_t>(node.number(1));
+  const Tensor values = node.input(2);
+  if (depth < 1) fail("the depth must be at least 1, not {}", depth);
+  if (values.size() != 2) fail("the values must be a pair, but their shape is {}", values.shape());
+  const int axis = normalize_axis(node.integer("axis", -1), given.rank() + 1);
+  const Tensor indices = where(program, less(program, given, 0), add(program, given, depth), given);
+  const Tensor is_hot = equal(program, indices.reshape(splice(given.shape(), axis, axis, {1})),
+                              on_axis(iota(node.graph(), depth), axis, given.rank() + 1));
+  return where(program, is_hot, values.flatten()[1], values.flatten()[0]);
+}
+
+/// For each element of the matrices in `x`, how far it lies above the main diagonal.
+Tensor diagonals(Node& node, Program& program, const Tensor& x) {
+  expect_least_rank("the input", x, 2);
+  return sub(program, iota(node.graph(), x.dim(-1)), on_axis(iota(node.graph(), x.dim(-2)), 0, 2));
+}
+
+Tensor triangle(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  const Tensor above = diagonals(node, program, x);
+  const Operand k = node.has_input(1) ? Operand(node.input(1).reshape({})) : Operand(0);
+  const bool upper = node.flag("upper", true);
+  return where(program, upper ? less_equal(program, k, above) : less_equal(program, above, k), x, 0);
+}
+
+Tensor eye_like(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  expect_rank("the input", x, 2);
+  const Tensor is_one = equal(program, diagonals(node, program, x), node.integer("k", 0));
+  return as_type(program, is_one, node.element_type("dtype", x.dtype()));
+}
+
+}  // namespace
+
+Operators indexing_operators() {
+  return {
+      {"CumProd", cumulative(Reduction::product)},
+      {"CumSum", cumulative(Reduction::sum)},
+      {"EyeLike", eye_like},
+      {"GatherElements", take_elements},
+      {"GatherND", take_parts},
+      {"OneHot", one_hot},
+      {"ReverseSequence", reverse_sequence},
+      {"Scatter", put_elements},
+      {"ScatterElements", put_elements},
+      {"ScatterND", put_parts},
+      {"TensorScatter", tensor_scatter},
+      {"TopK", top_k},
+      {"Trilu", triangle},
+  };
+}
+
+}  // namespace plait::nn::onnx

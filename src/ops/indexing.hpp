@@ -1,0 +1,73 @@
+// Ops for which the order of the elements matters: running totals, sorting and scattering.
+#pragma once
+
+#include "ops/function.hpp"
+#include "ops/reduce.hpp"
+
+namespace plait::ops {
+
+/// Each element of the result is the sum or product of the operand's along `axis`, up to and including its
+/// own.
+class Scan final : public ir::Op {
+ public:
+  Scan(Reduce::Kind kind, int axis) : kind_(kind), axis_(axis) {}
+
+  std::string name() const override { return kind_ == Reduce::Kind::sum ? "running_sum" : "running_product"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  double flops(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  Reduce::Kind kind_;
+  int axis_;
+};
+
+/// The first `count` positions along `axis` in a stable sort, as int64. NaN is larger than any number.
+class Sort final : public ir::Op {
+ public:
+  Sort(int axis, std::int64_t count, bool descending) : axis_(axis), count_(count), descending_(descending) {}
+
+  std::string name() const override { return "sort"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  int axis_;
+  std::int64_t count_;
+  bool descending_;
+};
+
+/// Its first operand, a matrix, after each row of the third has gone in turn to the row that the second
+/// names: a vector of int64, as for Gather. The result may be the first operand itself, which is then not
+/// copied.
+class Scatter final : public ir::Op {
+ public:
+  /// A row replaces the one that was there, or is combined with it by a function of two arguments.
+  explicit Scatter(std::optional<Function> combine = {}) : combine_(combine) {}
+
+  std::string name() const override { return "scatter"; }
+  bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 0; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  std::optional<Function> combine_;
+};
+
+/// The operand's bits, as another type of the same size.
+class Reinterpret final : public ir::Op {
+ public:
+  explicit Reinterpret(DType dtype) : dtype_(dtype) {}
+
+  std::string name() const override { return "reinterpret"; }
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override { copy(operands[0], results[0]); }
+
+ private:
+  DType dtype_;
+};
+
+}  // namespace plait::ops
