@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Work = Callable[[], Array]
+Model = Callable[[dict[str, Array]], Array]
+"""From named inputs to the first output."""
 
 ROUNDS = 5
 BURST_SECONDS = 0.2

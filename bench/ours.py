@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import plait
-from bench.harness import Array, Work
+from bench.harness import Array, Model, Work
 
 NAME = "Plait"
 
@@ -17,6 +17,12 @@ def network(path: Path, image: Array, threads: int) -> Work:
     model = plait.load(path, threads=threads)
     inputs, output = {model.inputs[0].name: image}, model.outputs[0].name
     return lambda: model.run(inputs)[output]
+
+
+def model(path: Path, threads: int) -> Model:
+    loaded = plait.load(path, threads=threads)
+    output = loaded.outputs[0].name
+    return lambda inputs: loaded.run(inputs)[output]
 
 
 def matmul(a: Array, b: Array, math: Literal["strict", "fast"], threads: int) -> Work:

@@ -201,6 +201,10 @@ Engine graph::Access::engine(const std::shared_ptr<const runtime::Plan>& plan) {
   return Engine(std::make_unique<Engine::Impl>(plan));
 }
 
+const std::shared_ptr<const runtime::Plan>& graph::Access::plan(const Engine& engine) {
+  return engine.impl_->executor.plan();
+}
+
 Engine graph::compile(const Graph& graph, const Program& program, const Options& options,
                       runtime::ConstantCache& cache) {
   return compile_module(*ir::lower(graph, program), options, cache);

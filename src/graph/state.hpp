@@ -98,6 +98,7 @@ struct Access {
                      std::shared_ptr<const Statement> statement);
 
   static Engine engine(const std::shared_ptr<const runtime::Plan>& plan);
+  static const std::shared_ptr<const runtime::Plan>& plan(const Engine& engine);
 };
 
 /// The view behind `tensor`. Refuses a tensor of another graph.

@@ -15,6 +15,15 @@ std::vector<int> identity_order(std::size_t rank) {
   return order;
 }
 
+/// The usual case, which is worth telling without allocating.
+bool has_row_major_strides(const Layout& layout) {
+  std::int64_t stride = 1;
+  for (int axis = layout.rank() - 1; axis >= 0; stride *= layout.shape[axis--]) {
+    if (layout.shape[axis] != 1 && layout.strides[axis] != stride) return false;
+  }
+  return true;
+}
+
 /// Axes that are adjacent both before and after a move, and so act as one.
 struct Digit {
   std::int64_t extent;
@@ -26,6 +35,7 @@ struct Digit {
 /// The positions of `from` as a mixed-radix number, least significant digit first.
 std::vector<Digit> digits_of(const Layout& from, const Layout& to) {
   std::vector<Digit> digits;
+  digits.reserve(from.shape.size());
   const std::vector<int> order = from.order();
   for (int place = from.rank() - 1; place >= 0; --place) {
     const int axis = order[place];
@@ -51,7 +61,12 @@ Layout Layout::ordered(const Shape& shape, std::span<const int> order) {
   return layout;
 }
 
-Layout Layout::row_major(const Shape& shape) { return ordered(shape, identity_order(shape.size())); }
+Layout Layout::row_major(const Shape& shape) {
+  Layout layout{shape, Shape(shape.size(), 1)};
+  for (int axis = layout.rank() - 1; axis > 0; --axis)
+    layout.strides[axis - 1] = layout.strides[axis] * std::max<std::int64_t>(shape[axis], 1);
+  return layout;
+}
 
 Layout Layout::channels_last(const Shape& shape) {
   std::vector<int> order = identity_order(shape.size());
@@ -78,21 +93,22 @@ std::vector<int> Layout::order() const {
   std::vector<int> order = identity_order(shape.size());
   // An axis of extent 1 shares its stride with the axis just outside it.
   const auto key = [&](int axis) { return std::pair(std::abs(strides[axis]), shape[axis] > 1); };
-  std::ranges::stable_sort(order, std::greater(), key);
+  std::ranges::sort(order, [&](int a, int b) { return std::pair(key(b), a) < std::pair(key(a), b); });
   return order;
 }
 
 bool Layout::is_dense() const {
+  if (has_row_major_strides(*this)) return true;
   Layout dense = ordered(shape, order());
   dense.offset = offset;
   return *this == dense;
 }
 
 Layout Layout::permute(std::span<const int> order) const {
-  Layout result{{}, {}, offset};
-  for (const int axis : order) {
-    result.shape.push_back(shape[axis]);
-    result.strides.push_back(strides[axis]);
+  Layout result{Shape(order.size()), Shape(order.size()), offset};
+  for (std::size_t place = 0; place < order.size(); ++place) {
+    result.shape[place] = shape[order[place]];
+    result.strides[place] = strides[order[place]];
   }
   return result;
 }

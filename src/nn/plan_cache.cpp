@@ -3,11 +3,17 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/state.hpp"
+
 namespace plait::nn {
 namespace {
 
-/// Enough for an image pyramid or a few batch sizes. Plans share their weights, but each has its own arenas.
-constexpr std::size_t kMostPlans = 8;
+// Plans share their weights, but each has its own arenas. A few are kept whatever their size: enough for an
+// image pyramid or some batch sizes. More are kept while they are small, as those for sentences are, which
+// come in many lengths and take no longer to run than to compile.
+constexpr std::size_t kLeastPlans = 8;
+constexpr std::size_t kMostPlans = 128;
+constexpr std::size_t kArenaBudget = 32 << 20;
 
 bool same_contents(const Array& a, const Array& b) {
   return a.shape() == b.shape() && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
@@ -31,6 +37,10 @@ NamedArrays CompiledNetwork::run(NamedArrays inputs) {
   return engines_.with_engine([&](Engine& engine) { return engine.evaluate(inputs); });
 }
 
+std::size_t CompiledNetwork::arena_bytes() const {
+  return graph::Access::plan(engines_.prototype())->arena_bytes();
+}
+
 PlanCache::Entry PlanCache::get(const NamedArrays& inputs, const std::function<Entry()>& compile) {
   if (Entry entry = find(inputs)) return entry;
   // One at a time, so that threads that meet a new shape together compile it once.
@@ -38,14 +48,24 @@ PlanCache::Entry PlanCache::get(const NamedArrays& inputs, const std::function<E
   if (Entry entry = find(inputs)) return entry;
   Entry entry = compile();
 
-  Entry evicted;  // freed after the lock is
+  std::list<Entry> evicted;  // freed after the lock is
   const std::scoped_lock lock(mutex_);
   entries_.push_front(entry);
-  if (entries_.size() > kMostPlans) {
-    evicted = std::move(entries_.back());
-    entries_.pop_back();
-  }
+  evicted = evict();
   return entry;
+}
+
+std::list<PlanCache::Entry> PlanCache::evict() {
+  std::size_t count = 0;
+  std::size_t bytes = 0;
+  auto end = entries_.begin();
+  for (; end != entries_.end(); ++end, ++count) {
+    bytes += (*end)->arena_bytes();
+    if (count == kMostPlans || (count >= kLeastPlans && bytes > kArenaBudget)) break;
+  }
+  std::list<Entry> evicted;
+  evicted.splice(evicted.end(), entries_, end, entries_.end());
+  return evicted;
 }
 
 PlanCache::Entry PlanCache::find(const NamedArrays& inputs) {

@@ -23,6 +23,9 @@ class CompiledNetwork {
 
   Engine new_engine() const { return engines_.prototype().clone(); }
 
+  /// Of each of its engines.
+  std::size_t arena_bytes() const;
+
  private:
   graph::EnginePool engines_;
   NamedArrays built_in_;
@@ -38,6 +41,8 @@ class PlanCache {
 
  private:
   Entry find(const NamedArrays& inputs);
+  /// Takes out those that are past the limits.
+  std::list<Entry> evict();
 
   std::mutex compiling_;
   std::mutex mutex_;

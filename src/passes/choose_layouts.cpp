@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "ops/attention.hpp"
 #include "ops/movement.hpp"
+#include "ops/norm.hpp"
 #include "ops/reduce.hpp"
 #include "ops/window.hpp"
 #include "passes/passes.hpp"
@@ -22,7 +24,7 @@ bool slides_window(const ir::Instr& instr) {
 bool follows_operands(const ir::Instr& instr) {
   return ops::op_of<ops::Elementwise>(instr) != nullptr || ops::op_of<ops::Concat>(instr) != nullptr ||
          ops::op_of<ops::Gather>(instr) != nullptr || ops::op_of<ops::Reduce>(instr) != nullptr ||
-         ops::op_of<ops::Softmax>(instr) != nullptr;
+         ops::op_of<ops::Softmax>(instr) != nullptr || ops::op_of<ops::Norm>(instr) != nullptr;
 }
 
 /// A view of the whole Bag over which some reader slides a window.
@@ -33,6 +35,15 @@ const ir::Object* windowed_view(const ir::Bag& bag) {
     }
   }
   return nullptr;
+}
+
+/// Whether attention reads the Bag a row at a time, as a mask or a bias.
+bool adjusts_scores(const ir::Bag& bag) {
+  return std::ranges::any_of(bag.readers(), [&](const ir::Instr* reader) {
+    return ops::op_of<ops::Attention>(*reader) != nullptr &&
+           std::any_of(reader->operands().begin() + ops::Attention::kFirstOther, reader->operands().end(),
+                       [&](const ir::Object* operand) { return &operand->bag() == &bag; });
+  });
 }
 
 /// The result's shape, with its axes in the order of the operand that spans most memory.
@@ -70,6 +81,16 @@ void impose(ir::Module& module, ir::Instr& instr, const Layout& layout) {
   instr.parent()->insert(instr.next(), copy);
 }
 
+/// Has attention write its heads side by side, where a copy would only put them so afterwards.
+void anticipate_copy(ir::Object& result) {
+  const std::optional<Use> use = sole_use(result.bag());
+  if (!use || use->instr->as<ir::Copy>() == nullptr || !covers_bag(use->instr->operand(0))) return;
+  const ir::Object& copied = use->instr->operand(0);
+  const Layout wanted = Layout::row_major(copied.shape());
+  const std::optional<Layout> written = result.layout().follow(copied.layout(), wanted);
+  if (written && (written->strides.back() == 1 || written->shape.back() == 1)) move_views(copied, result.bag(), wanted);
+}
+
 }  // namespace
 
 void choose_layouts(ir::Module& module, const Target& target) {
@@ -80,10 +101,11 @@ void choose_layouts(ir::Module& module, const Target& target) {
       impose(module, *instr, Layout::channels_last(result.shape()));
       continue;
     }
+    if (ops::op_of<ops::Attention>(*instr) != nullptr) anticipate_copy(result);
     if (!follows_operands(*instr) && instr->as<ir::Copy>() == nullptr) continue;
     const ir::Object* view = target.channels_last ? windowed_view(result.bag()) : nullptr;
     if (view != nullptr && move_views(*view, result.bag(), Layout::channels_last(view->shape()))) continue;
-    if (follows_operands(*instr)) move_views(result, result.bag(), like_operands(*instr));
+    if (follows_operands(*instr) && !adjusts_scores(result.bag())) move_views(result, result.bag(), like_operands(*instr));
   }
 }
 

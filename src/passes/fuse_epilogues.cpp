@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "ops/product.hpp"
 #include "passes/passes.hpp"
@@ -10,10 +9,21 @@ namespace {
 
 using ops::Function;
 
-/// The value of a constant that is the same everywhere; NaN for anything else.
-double uniform_value(const ir::Object& object) {
-  if (!is_constant(object) || !varies_only_along(object.layout(), -1)) return NAN;
-  return load_as<double>(object.dtype(), object.bag().value().data(), object.layout().offset);
+/// If the only use of `result` is element-wise, and reads it in order, has that work in the result's shape.
+/// Exporters flatten a layer's rows for its product, and restore them before the residual.
+void lend_shape(ir::Module& module, const ir::Object& result) {
+  const std::optional<Use> use = sole_use(result.bag());
+  if (!use || ops::op_of<ops::Elementwise>(*use->instr) == nullptr) return;
+  ir::Instr& reader = *use->instr;
+  const ir::Object& view = reader.operand(use->slot);
+  if (view.shape() == result.shape() || !is_in_order(view) || !is_in_order(result)) return;
+
+  std::vector<ir::Object*> views = reader.operands();
+  views.push_back(&reader.result());
+  for (ir::Object*& other : views) other = reshaped(module, *other, result.shape());
+  if (std::ranges::count(views, nullptr) > 0) return;
+  for (std::size_t slot = 0; slot + 1 < views.size(); ++slot) reader.set_operand(slot, views[slot]);
+  reader.set_result(0, views.back());
 }
 
 /// Adds the work of `use` to a product's epilogue and operands, if it can come next there.
@@ -48,7 +58,11 @@ void fuse(ir::Module& module, ir::Instr& instr, const ops::Product& product) {
   const int feature_axis = product.feature_axis(instr.result().layout().rank());
 
   std::vector<ir::Instr*> chain = {&instr};
-  while (const auto use = sole_function_use(chain.back()->result())) {
+  const auto next_use = [&] {
+    if (ops::op_of<ops::MatMul>(instr) != nullptr) lend_shape(module, chain.back()->result());
+    return sole_function_use(chain.back()->result());
+  };
+  while (const auto use = next_use()) {
     const auto can_wait = [&](const ir::Instr* link) { return can_be_delayed(*link, *use->instr); };
     if (!std::ranges::all_of(chain, can_wait) || !absorb(module, *use, feature_axis, epilogue, operands))
       break;

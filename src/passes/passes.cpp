@@ -17,6 +17,10 @@ struct Pass {
 constexpr std::array kOptimizations = {
     Pass{"remove-dead-code", remove_dead_code},  // first, so that nothing dead is folded or blocks a fusion
     Pass{"fold-constants", fold_constants},
+    Pass{"fuse-norms", fuse_norms},  // these three need each function still in an instruction of its own
+    Pass{"fuse-gelu", fuse_gelu},
+    Pass{"fuse-attention", fuse_attention},
+    Pass{"decompose-fused", decompose_fused},
     Pass{"fold-batch-norm", fold_batch_norm},
     Pass{"fuse-epilogues", fuse_epilogues},
     Pass{"fuse-elementwise", fuse_elementwise},

@@ -19,6 +19,8 @@ struct Target {
   Math math = Math::strict;
   /// Whether the user's variables, and whatever has been placed on tiles, must stay where they are.
   bool keeps_variables = false;
+  /// Whether the back end takes this fused op as it is. If null, it takes none.
+  bool (*has_fused_kernel)(const ir::Instr& instr) = nullptr;
   /// If set, constants are folded through this, which may know the result of `make` from an earlier
   /// compilation.
   std::function<Buffer(std::string recipe, std::span<const ir::Bag* const> sources,
@@ -37,6 +39,14 @@ void promote_state(ir::Module& module, const Target& target);
 void fold_constants(ir::Module& module, const Target& target);
 /// Erases instructions whose results nothing reads.
 void remove_dead_code(ir::Module& module, const Target& target);
+/// Finds layer norm and RMS norm, with their scale and bias.
+void fuse_norms(ir::Module& module, const Target& target);
+/// Finds GELU, written with erf, tanh or sigmoid.
+void fuse_gelu(ir::Module& module, const Target& target);
+/// Finds a softmax between two products, with its scales and masks.
+void fuse_attention(ir::Module& module, const Target& target);
+/// Writes out, as primitives, the fused ops for which the back end has no kernel.
+void decompose_fused(ir::Module& module, const Target& target);
 /// Collapses runs of per-channel constant arithmetic, and moves their scale into a convolution before them.
 void fold_batch_norm(ir::Module& module, const Target& target);
 /// Moves a bias, a residual and a clamp into the matmul or convolution before them.

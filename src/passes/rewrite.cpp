@@ -8,6 +8,16 @@ bool covers_bag(const ir::Object& object) {
   return object.layout().size() == object.bag().size() && object.layout().is_dense();
 }
 
+double uniform_value(const ir::Object& object) {
+  if (!is_constant(object) || !varies_only_along(object.layout(), -1)) return NAN;
+  return load_as<double>(object.dtype(), object.bag().value().data(), object.layout().offset);
+}
+
+ir::Object* reshaped(ir::Module& module, const ir::Object& value, const Shape& shape) {
+  const std::optional<ir::Layout> layout = value.layout().reshape(shape);
+  return layout ? &module.create_object(value.bag(), *layout) : nullptr;
+}
+
 bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later) {
   std::vector<ir::Bag*> changeable = instr.reads();
   std::erase_if(changeable,

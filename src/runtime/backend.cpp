@@ -74,14 +74,13 @@ std::shared_ptr<const Plan> compile(ir::Module& module, Backend& backend, Option
   }
   passes::run(module, target, options);
 
-  PlanBuilder builder(module, options, cache);
+  PlanBuilder builder(module, options, cache, std::move(folded));
   std::vector<Plan::Program> programs;
   for (const ir::Block* block = module.head(); block != nullptr; block = block->next()) {
     programs.push_back({lower_block(*block, backend, builder), streams_of(*block)});
   }
   const std::shared_ptr<Plan> plan = builder.finish();
   plan->programs = std::move(programs);
-  plan->folded = std::move(folded);
   backend.finish(*plan);
   return plan;
 }

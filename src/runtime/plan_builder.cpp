@@ -41,8 +41,10 @@ Derivation copy_of(const ir::Bag& bag) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache)
+PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache, std::vector<Buffer> folded)
     : math_(options.math.value()), max_memory_(options.max_memory), cache_(&cache) {
+  plan_->folded = std::move(folded);
+  std::ranges::sort(plan_->folded);
   plan_->threads = options.threads;
   plan_->streams = module.streams;
   plan_->flush_denormals = math_ == Math::fast;
@@ -80,8 +82,12 @@ void PlanBuilder::begin(const ir::Instr& instr) {
 }
 
 Address PlanBuilder::address_of(const ir::Bag& bag) {
-  if (!addresses_.contains(&bag)) addresses_[&bag] = derive_now(copy_of(bag));
-  return addresses_[&bag];
+  if (const auto known = addresses_.find(&bag); known != addresses_.end()) return known->second;
+  // What has been folded is the Plan's own already.
+  const auto* data = static_cast<const std::byte*>(bag.value().data());
+  const auto folded = std::ranges::lower_bound(plan_->folded, data, std::less(), &Buffer::get);
+  const bool is_own = folded != plan_->folded.end() && folded->get() == data;
+  return addresses_[&bag] = is_own ? add_constant(*folded, bag.size_bytes()) : derive_now(copy_of(bag));
 }
 
 Placed PlanBuilder::place(const ir::Object& object) {
@@ -129,13 +135,16 @@ Address PlanBuilder::derive_now(const Derivation& derivation) {
     for (const ir::Bag* source : derivation.sources) release_mapped_pages(source->value());
     return result;
   });
+  return add_constant(buffer, derivation.bytes);
+}
 
+Address PlanBuilder::add_constant(const Buffer& buffer, std::size_t bytes) {
   const std::size_t region =
       Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size() + plan_->constants.size();
   const auto [known, is_new] = regions_.try_emplace(buffer.get(), static_cast<std::uint32_t>(region));
   if (is_new) {
     plan_->constants.push_back(buffer);
-    plan_->constant_bytes += derivation.bytes;
+    plan_->constant_bytes += bytes;
     check_memory();
   }
   return {known->second, 0};

@@ -41,11 +41,14 @@ struct Derivation {
 /// What a back end lowers instructions into.
 class PlanBuilder {
  public:
-  /// `module` has been through the passes, and `options` has no default left open.
-  PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache);
+  /// `module` has been through the passes, and `options` has no default left open. `folded` holds those of its
+  /// constants that are shared through `cache`.
+  PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache, std::vector<Buffer> folded);
 
   int threads() const { return plan_->threads; }
   Math math() const { return math_; }
+  /// Whether Plans for other shapes are expected, which would share what is derived from constants.
+  bool expects_more_plans() const { return cache_->shares_folds; }
 
   /// Starts on the next instruction, whose steps take over the scratch of the one before.
   void begin(const ir::Instr& instr);
@@ -73,6 +76,7 @@ class PlanBuilder {
 
  private:
   Address derive_now(const Derivation& derivation);
+  Address add_constant(const Buffer& buffer, std::size_t bytes);
   void check_memory(std::size_t more = 0) const;
 
   std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();

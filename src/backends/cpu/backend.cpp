@@ -2,7 +2,7 @@
 
 #include <hwy/targets.h>
 
-#include "backends/cpu/lowerings.hpp"
+#include "backends/cpu/fused.hpp"
 #include "runtime/plain_steps.hpp"
 
 namespace plait::cpu {
@@ -27,7 +27,17 @@ bool suits_float_kernels(const ir::Instr& instr) {
   return std::ranges::all_of(instr.operands(), suits) && std::ranges::all_of(instr.results(), suits);
 }
 
+bool has_fused_kernel(const ir::Instr& instr) {
+  const auto is_empty = [](const ir::Object* operand) { return operand->layout().size() == 0; };
+  if (instr.result().dtype() != DType::float32 || std::ranges::any_of(instr.operands(), is_empty)) return false;
+  if (const auto* op = op_of<ops::Attention>(instr)) return has_kernel(instr, *op);
+  if (const auto* op = op_of<ops::Norm>(instr)) return has_kernel(instr, *op);
+  return op_of<ops::Softmax>(instr) != nullptr;
+}
+
 }  // namespace
+
+passes::Target Backend::target(Math math) const { return {.math = math, .has_fused_kernel = has_fused_kernel}; }
 
 void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   if (instr.as<ir::Copy>() != nullptr) {
@@ -41,9 +51,11 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
     if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);
     if (const auto* op = op_of<ops::Pool>(instr)) return lower_pool(instr, *op, builder);
     if (const auto* op = op_of<ops::Reduce>(instr)) return lower_reduce(instr, *op, builder);
-    if (const auto* op = op_of<ops::Softmax>(instr); op && instr.result().dtype() == DType::float32) {
-      return lower_softmax(instr, *op, builder);
-    }
+  }
+  if (ops::is_fused(instr) && has_fused_kernel(instr)) {
+    if (const auto* op = op_of<ops::Attention>(instr)) return lower_attention(instr, *op, builder);
+    if (const auto* op = op_of<ops::Norm>(instr)) return lower_norm(instr, *op, builder);
+    if (const auto* op = op_of<ops::Softmax>(instr)) return lower_softmax(instr, *op, builder);
   }
   runtime::lower_plainly(instr, builder, builder.threads());
 }

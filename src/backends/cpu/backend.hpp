@@ -9,7 +9,7 @@ namespace plait::cpu {
 /// SIMD kernels for the best instruction set that this processor has.
 class Backend final : public runtime::Backend {
  public:
-  passes::Target target(Math math) const override { return {.math = math}; }
+  passes::Target target(Math math) const override;
   void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override;
 };
 

@@ -14,11 +14,7 @@ constexpr std::int64_t kMostColumns = 1024;
 
 PlacedFinish::PlacedFinish(const ir::Instr& instr, const ops::Epilogue& epilogue, PlanBuilder& builder)
     : clamps(epilogue.clamps()), low(epilogue.low), high(epilogue.high) {
-  if (!epilogue.bias) return;
-  const Placed vector = builder.place(instr.operand(epilogue.bias_slot()));
-  bias =
-      stage_operand(builder, vector, is_contiguous(vector.layout, 0), Layout::row_major(vector.layout.shape))
-          .origin();
+  if (epilogue.bias) bias = place_vector(builder, instr.operand(epilogue.bias_slot()));
 }
 
 template <class T>
@@ -35,7 +31,8 @@ Gemm<T>::Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows,
           ceil_div(rows, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth, slabs_), 128) * sizeof(T)))),
       column_parts_(ceil_div(columns, kMostColumns)) {
   const std::int64_t tiles = ceil_div(rows, kTileRows);
-  const double cycles = static_cast<double>(batch * rows) * static_cast<double>(packed_size()) /
+  // Fewer rows than a tile's take as long as it does, waiting for the panels.
+  const double cycles = static_cast<double>(batch * std::max(rows, kTileRows)) * static_cast<double>(packed_size()) /
                         static_cast<double>(2 * kernels_.lanes);
   const std::int64_t wanted = task_count(builder, cycles, batch * tiles * panels());
 

@@ -54,6 +54,21 @@ inline bool is_contiguous(const Layout& layout, int axis) {
   return layout.shape[axis] == 1 || layout.strides[axis] == 1;
 }
 
+/// Dense, with `axis` innermost and the others in the order that they have in `layout`.
+inline Layout with_innermost(const Layout& layout, int axis) {
+  std::vector<int> order = layout.order();
+  std::erase(order, axis);
+  order.push_back(axis);
+  return Layout::ordered(layout.shape, order);
+}
+
+/// Where the elements of `vector` lie side by side.
+inline Address place_vector(PlanBuilder& builder, const ir::Object& vector) {
+  const Layout& layout = vector.layout();
+  return stage_operand(builder, builder.place(vector), is_contiguous(layout, 0), Layout::row_major(layout.shape))
+      .origin();
+}
+
 /// A half-open range of rows, tiles or the like.
 struct Range {
   std::int64_t begin;

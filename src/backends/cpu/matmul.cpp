@@ -7,28 +7,6 @@
 namespace plait::cpu {
 namespace {
 
-/// `layout` without the repeats that broadcasting has added to its batch.
-Layout distinct_matrices(Layout layout) {
-  for (int axis = 0; axis < layout.rank() - 2; ++axis) {
-    if (layout.strides[axis] == 0) layout.shape[axis] = 1;
-  }
-  return layout;
-}
-
-/// `tensor`, or a copy of it whose rows are contiguous, if it does not suit.
-Matrices stage_matrices(PlanBuilder& builder, const Placed& tensor, bool suits) {
-  const Layout distinct = distinct_matrices(tensor.layout);
-  const Placed staged =
-      stage_operand(builder, tensor.with(distinct), suits, Layout::row_major(distinct.shape));
-  return Matrices(staged.with(staged.layout.broadcast_to(tensor.layout.shape)));
-}
-
-bool has_contiguous_rows(const Layout& layout) { return is_contiguous(layout, layout.rank() - 1); }
-
-Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor) {
-  return stage_matrices(builder, tensor, has_contiguous_rows(tensor.layout));
-}
-
 Placed transposed(Placed tensor) {
   std::swap(tensor.layout.shape.end()[-2], tensor.layout.shape.back());
   std::swap(tensor.layout.strides.end()[-2], tensor.layout.strides.back());
@@ -37,7 +15,7 @@ Placed transposed(Placed tensor) {
 
 /// Where every matrix of a batch has the same right-hand side, stacks them into one taller product.
 void stack_batch(Layout& a, Layout& b, std::span<Layout* const> results) {
-  const Layout shared = distinct_matrices(b);
+  const Layout shared = distinct(b);
   const Shape b_shape(b.shape.end() - 2, b.shape.end());
   const auto stacked = [](const Layout& x) { return x.reshape({x.size() / x.shape.back(), x.shape.back()}); };
   if (shared.size() != element_count(b_shape) || !stacked(a)) return;
@@ -90,7 +68,7 @@ void lower_vector_product(const Placed& vector, const Placed& matrix, const Dest
 /// Packs each distinct matrix of `b`, a view of `bag`. Returns them as a batch of single rows.
 template <class T>
 Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, PlanBuilder& builder) {
-  const Matrices source(Placed{{}, bag.dtype(), distinct_matrices(b)});
+  const Matrices source(Placed{{}, bag.dtype(), distinct(b)});
   const GemmKernels<T> kernels = gemm.kernels();
   const std::int64_t width = kernels.panel_width;
   const std::int64_t count = source.count();
@@ -105,17 +83,7 @@ Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, P
     const Rows<T> panels{
         reinterpret_cast<T*>(result) + task / parts * gemm.packed_size() + rows.begin * width,
         gemm.panel_size()};
-    if (source.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from) % sizeof(T) == 0) {
-      const std::array terms = {Term<T>{reinterpret_cast<const T*>(from), 1}};
-      return kernels.sum_panels(terms, source.row_stride, panels, rows.size(), source.columns);
-    }
-    for (std::int64_t column = 0; column < source.columns; column += width) {
-      T* panel = panels.at(column / width);
-      if (source.columns - column < width) std::fill_n(panel, rows.size() * width, T{0});
-      copy({from + column * source.column_stride * std::int64_t{sizeof(T)}, source.row_stride,
-            source.column_stride},
-           as_bytes<T>({panel, width}), rows.size(), std::min(width, source.columns - column));
-    }
+    pack_rows(kernels, copy, {from, source.row_stride, source.column_stride}, panels, rows.size(), source.columns);
   };
   Shape shape = source.tensor.layout.shape;
   shape.end()[-2] = 1;
@@ -173,9 +141,12 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
   Destination to{Matrices(c), PlacedFinish(instr, epilogue, builder), std::optional<Matrices>(residual)};
   if (to.residual) to.finish.residual = {to.residual->origin, to.residual->row_stride};
 
-  if (to.c.rows == 1) return lower_vector_product<T>(a, place_b(), to, builder);
+  // Weights that other shapes will want packed are packed for one row too, so that there is one copy of them.
+  const bool is_weights = instr.operand(1).bag().kind() == ir::Bag::Kind::constant;
+  if (to.c.rows == 1 && !(is_weights && builder.expects_more_plans() && to.c.columns > 1))
+    return lower_vector_product<T>(a, place_b(), to, builder);
   if (to.c.columns == 1) return lower_vector_product<T>(transposed(place_b()), transposed(a), to, builder);
-  if (builder.math() == Math::fast && instr.operand(1).bag().kind() != ir::Bag::Kind::constant) {
+  if (builder.math() == Math::fast && !is_weights) {
     if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back())) {
       const Matrices left = with_contiguous_rows(builder, a);
       return lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
@@ -185,6 +156,20 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
 }
 
 }  // namespace
+
+Layout distinct(Layout layout, int kept) {
+  for (int axis = 0; axis < layout.rank() - kept; ++axis) {
+    if (layout.strides[axis] == 0) layout.shape[axis] = 1;
+  }
+  return layout;
+}
+
+Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor) {
+  const Layout once = distinct(tensor.layout);
+  const Placed staged =
+      stage_operand(builder, tensor.with(once), has_contiguous_rows(once), Layout::row_major(once.shape));
+  return Matrices(staged.with(staged.layout.broadcast_to(tensor.layout.shape)));
+}
 
 void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder) {
   const Placed result = builder.place(instr.result());

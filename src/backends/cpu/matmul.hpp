@@ -38,6 +38,31 @@ struct Matrices {
   std::int64_t column_stride;
 };
 
+inline bool has_contiguous_rows(const Layout& layout) { return is_contiguous(layout, layout.rank() - 1); }
+
+/// `layout` without the repeats that broadcasting has added to all but its last `kept` axes.
+Layout distinct(Layout layout, int kept = 2);
+
+/// `tensor` if its rows are contiguous, and otherwise a copy of it in which they are.
+Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor);
+
+/// Packs rows of a right-hand side into `panels`. The last panel is filled up with zeros.
+template <class T>
+void pack_rows(const GemmKernels<T>& kernels, CopyKernel copy, Strided<const std::byte> from, Rows<T> panels,
+               std::int64_t rows, std::int64_t columns) {
+  if (from.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from.data) % sizeof(T) == 0) {
+    const std::array terms = {Term<T>{reinterpret_cast<const T*>(from.data), 1}};
+    return kernels.sum_panels(terms, from.row_stride, panels, rows, columns);
+  }
+  const std::int64_t width = kernels.panel_width;
+  for (std::int64_t column = 0; column < columns; column += width) {
+    T* panel = panels.at(column / width);
+    if (columns - column < width) std::fill_n(panel, rows * width, T{0});
+    copy({from.data + column * from.column_stride * std::int64_t{sizeof(T)}, from.row_stride, from.column_stride},
+         as_bytes<T>({panel, width}), rows, std::min(width, columns - column));
+  }
+}
+
 /// Where the results of a batch of products go, and what happens to them on the way. Rows are contiguous.
 struct Destination {
   Matrices c;

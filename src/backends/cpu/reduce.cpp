@@ -10,14 +10,6 @@ constexpr std::int64_t kTileElements = 16384;
 constexpr std::int64_t kChunkAcrossRows = 512;
 constexpr std::int64_t kChunkAlongRows = 8192;
 
-/// Dense, with `axis` innermost and the others in the order that they have in `layout`.
-Layout with_innermost(const Layout& layout, int axis) {
-  std::vector<int> order = layout.order();
-  std::erase(order, axis);
-  order.push_back(axis);
-  return Layout::ordered(layout.shape, order);
-}
-
 /// `layout` with its first `count * length` positions along `axis` as two axes: [count, length].
 Layout split_axis(Layout layout, int axis, std::int64_t count, std::int64_t length) {
   layout.shape[axis] = length;
@@ -108,34 +100,6 @@ void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& bu
   ops::visit_wide_float(from.dtype, [&]<class T>() {
     ReduceLowering<T>(op, builder, static_cast<double>(from.layout.size()))
         .lower(from, builder.place(instr.result()), op.axis());
-  });
-}
-
-void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& builder) {
-  const int axis = op.axis();
-  const Placed operand = builder.place(instr.operand(0));
-  const Placed result = builder.place(instr.result());
-  const Layout dense = with_innermost(result.layout, axis);
-  const Placed from = stage_operand(builder, operand, is_contiguous(operand.layout, axis), dense);
-
-  stage_result(builder, result, is_contiguous(result.layout, axis), dense, [&](const Placed& into) {
-    const std::int64_t length = into.layout.shape[axis];
-    const Tiling tiling(std::array{into.layout.slice(axis, 0, 1), from.layout.slice(axis, 0, 1)},
-                        ceil_div(kTileElements / 8, length));
-    const TiledTensor target(into, tiling, 0);
-    const TiledTensor source(from, tiling, 1);
-    const auto cycles = static_cast<double>(tiling.rows() * tiling.columns() * (2 * length + 100));
-    add_tiled_step(builder, {.kernel = "softmax"}, tiling, cycles,
-                   [=, softmax = softmax_kernel()](const Frame& frame, const Tiling::Tile& tile) {
-                     for (std::int64_t row = 0; row < tile.rows; ++row) {
-                       softmax(
-                           {frame.at<const float>(source.origin) + tile.offsets[1] + row * source.row_stride,
-                            source.column_stride},
-                           {frame.at<float>(target.origin) + tile.offsets[0] + row * target.row_stride,
-                            target.column_stride},
-                           tile.columns, length);
-                     }
-                   });
   });
 }
 

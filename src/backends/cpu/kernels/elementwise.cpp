@@ -23,6 +23,8 @@ HWY_INLINE V compute(V x) {
   if constexpr (kFunction == Function::tanh) return tanh(x);
   if constexpr (kFunction == Function::erf) return erf(x);
   if constexpr (kFunction == Function::sigmoid) return sigmoid(x);
+  if constexpr (kFunction == Function::gelu) return gelu(x);
+  if constexpr (kFunction == Function::gelu_tanh) return gelu_tanh(x);
 }
 
 template <Function kFunction, class V>
@@ -129,6 +131,8 @@ MapKernel find_map(Function function, DType dtype) {
     case Function::tanh: return map<float, Function::tanh>;
     case Function::erf: return map<float, Function::erf>;
     case Function::sigmoid: return map<float, Function::sigmoid>;
+    case Function::gelu: return map<float, Function::gelu>;
+    case Function::gelu_tanh: return map<float, Function::gelu_tanh>;
     case Function::equal: return compare<Function::equal>;
     case Function::less: return compare<Function::less>;
     case Function::less_equal: return compare<Function::less_equal>;

@@ -103,6 +103,29 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
   return std::array{&multiply_tile<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
 }(std::make_integer_sequence<int, kTileRows * kTileVectors>());
 
+/// Panels that a lone row takes at once: enough sums to hide their latency, and several streams from memory.
+constexpr int kRowPanels = 4;
+
+/// The sums of a block of one row, in the same order as a tile's, for `kRowPanels` panels from `first`.
+template <class T>
+void multiply_row(const Block<T>& block, std::int64_t first) {
+  Vec<T> sums[kRowPanels * kTileVectors];
+  PLAIT_UNROLL for (Vec<T>& sum : sums) sum = splat(T{0});
+  const Rows<const T> b = block.b.from(first);
+  for (std::int64_t k = 0; k < block.depth; ++k) {
+    const Vec<T> value = splat(block.a.data[k]);
+    PLAIT_UNROLL for (int v = 0; v < kRowPanels * kTileVectors; ++v) {
+      const T* weights = b.at(v / kTileVectors, k * kPanelWidth<T> + v % kTileVectors * kLanes<T>);
+      sums[v] = hn::MulAdd(value, load(weights), sums[v]);
+    }
+  }
+  T spilled[kRowPanels * kPanelWidth<T>];
+  PLAIT_UNROLL for (int v = 0; v < kRowPanels * kTileVectors; ++v) store(sums[v], spilled + v * kLanes<T>);
+  const std::int64_t column = first * kPanelWidth<T>;
+  finish_rows<T>({spilled, 0}, 1, block.finish.from(0, column), block.c.from(0, column), 1,
+                 std::min(kRowPanels * kPanelWidth<T>, block.columns - column));
+}
+
 template <class T>
 void multiply(const Block<T>& block) {
   // Rows are dealt out evenly, since a last tile of one or two would wait on the latency of its sums.
@@ -131,7 +154,9 @@ void multiply(const Block<T>& block) {
   }
   // Otherwise one panel does, while the tiles that use it fetch the next between them.
   const std::int64_t step = (2 * kRowBytes + tiles - 1) / tiles;
-  for (std::int64_t panel = 0; panel < panels; ++panel) {
+  std::int64_t panel = 0;
+  for (; block.rows == 1 && panel + kRowPanels <= panels; panel += kRowPanels) multiply_row(block, panel);
+  for (; panel < panels; ++panel) {
     const T* next = panel + 1 < panels ? block.b.at(panel + 1) : block.next_b;
     Prefetcher prefetcher = {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0};
     for (std::int64_t tile = 0; tile < tiles; ++tile) {

@@ -215,8 +215,4 @@ struct ReduceKernels {
 /// For sum, product, min and max.
 PerType<ReduceKernels> reduce_kernels(ops::Reduce::Kind kind);
 
-using SoftmaxKernel = void (*)(Rows<const float> from, Rows<float> into, std::int64_t rows,
-                               std::int64_t columns);
-SoftmaxKernel softmax_kernel();
-
 }  // namespace plait::cpu

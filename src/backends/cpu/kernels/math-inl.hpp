@@ -52,6 +52,18 @@ HWY_INLINE Floats exp(Floats x) {
   return hn::Mul(hn::Mul(mantissa, power(half)), power(hn::Sub(exponents, half)));
 }
 
+/// 2^x for x up to 0, within two units in the last place, and zero from about where it would be denormal.
+HWY_INLINE Floats quick_exp2(Floats x) {
+  // Adding this rounds x, and leaves it in the low bits as a biased exponent. That of -127 makes a zero.
+  const Floats shifter = splat(0x1.8p23F + 127);
+  x = at_least(splat(-127.0F), x);
+  const Floats shifted = hn::Add(x, shifter);
+  // A minimax fit on [-1/2, 1/2].
+  static constexpr std::array kSeries = {1.0F, 0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F};
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(Tag<std::uint32_t>(), shifted));
+  return hn::Mul(polynomial(hn::Sub(x, hn::Sub(shifted, shifter)), kSeries), hn::BitCast(Tag<float>(), power));
+}
+
 HWY_INLINE Floats log(Floats x) {
   const Floats zero = splat(0.0F);
   const Floats special =
@@ -83,6 +95,24 @@ HWY_INLINE Floats erf(Floats x) {
   const Floats near = hn::Mul(magnitude, polynomial(hn::Mul(magnitude, magnitude), kNear));
   const Floats far = hn::Sub(one, exp(polynomial(hn::Sub(magnitude, one), kFar)));
   return keep_nan(x, hn::CopySign(hn::IfThenElse(hn::Lt(magnitude, one), near, far), x));
+}
+
+/// Within 2e-7 |x|, like the form with erf in float32, at a third of its cost.
+HWY_INLINE Floats gelu(Floats x) {
+  // A fit of log2 of the normal distribution's tail beyond |x|, weighted by that tail. It falls for ever.
+  static constexpr std::array kTail = {-1.0F, -1.15110769F, -0.459178543F, -0.0526094097F, 0.00725832558F,
+                                       -0.000307992564F, -0.000107362121F, 2.13702961e-05F, -1.23939007e-06F};
+  const Floats tail = quick_exp2(polynomial(hn::Abs(x), kTail));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0.0F)), tail, hn::Sub(splat(1.0F), tail)));
+}
+
+HWY_INLINE Floats gelu_tanh(Floats x) {
+  // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which does not cancel where u is negative.
+  constexpr double kRate = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * std::numbers::log2e;
+  const Floats rate = hn::MulAdd(hn::Mul(x, x), splat<float>(-0.044715 * kRate), splat<float>(-kRate));
+  const Floats small = quick_exp2(hn::Mul(hn::Abs(x), rate));
+  const Floats one = splat(1.0F);
+  return hn::Div(hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0.0F)), small, one)), hn::Add(one, small));
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE

@@ -1,11 +1,11 @@
-// Reductions and softmax. The order of each sum depends only on its length.
+// Reductions. The order of each sum depends only on its length.
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/reduce.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/math-inl.hpp"
+#include "backends/cpu/kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -86,23 +86,6 @@ PerType<ReduceKernels> reduce_tables(Kind kind) {
   }
 }
 
-void softmax(Rows<const float> from, Rows<float> into, std::int64_t rows, std::int64_t columns) {
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const float* x = from.at(row);
-    float* y = into.at(row);
-    const Floats peak = splat(Reducer<float, Kind::max>::of_row(x, columns));
-    for_each_vector<float>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
-      store(exp(hn::Sub(load(x + i, lanes), peak)), y + i, lanes);
-    });
-    const Floats scale = splat(1 / Reducer<float, Kind::sum>::of_row(y, columns));
-    for_each_vector<float>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
-      store(hn::Mul(load(y + i, lanes), scale), y + i, lanes);
-    });
-  }
-}
-
-SoftmaxKernel find_softmax() { return softmax; }
-
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -114,9 +97,6 @@ HWY_EXPORT(reduce_tables);
 PerType<ReduceKernels> reduce_kernels(ops::Reduce::Kind kind) {
   return HWY_DYNAMIC_DISPATCH(reduce_tables)(kind);
 }
-
-HWY_EXPORT(find_softmax);
-SoftmaxKernel softmax_kernel() { return HWY_DYNAMIC_DISPATCH(find_softmax)(); }
 
 }  // namespace plait::cpu
 #endif

@@ -1,0 +1,84 @@
+"""Trained transformers: MiniLM from the hub, and whatever `bench/export_transformers.py` has exported."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx_models import Net, node, noise, onnx_runtime
+
+import plait
+from bench.harness import difference
+from bench.transformer_models import MissingError, example_inputs, transformer_path
+
+ROOT = Path(__file__).parents[2]
+
+
+def path_or_skip(name):
+    try:
+        return transformer_path(name)
+    except MissingError as error:
+        pytest.skip(f"{name}: {error}")
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    return path_or_skip("minilm")
+
+
+def assert_agrees(model, path, inputs):
+    (result,) = model.run(inputs).values()
+    assert difference([result, onnx_runtime(path, inputs)[0]]) < 1e-5
+
+
+def test_minilm_matches_onnx_runtime(minilm):
+    model = plait.load(minilm)
+    for length in (1, 16, 131, 512):
+        assert_agrees(model, minilm, example_inputs("minilm", length))
+    batch = {name: np.tile(value, (3, 1)) for name, value in example_inputs("minilm", 21).items()}
+    batch["attention_mask"][1, 4:] = batch["attention_mask"][2] = 0
+    assert_agrees(model, minilm, batch)
+
+
+@pytest.mark.skipif(not os.environ.get("PLAIT_TEST_EXPORTS"), reason="heavy; set PLAIT_TEST_EXPORTS=1")
+@pytest.mark.parametrize("name", ["vit", "distilgpt2", "bert", "t5-encoder", "dinov2", "whisper-encoder"])
+def test_an_export_matches_onnx_runtime(name):
+    path = path_or_skip(name)
+    assert_agrees(plait.load(path), path, example_inputs(name, 37))
+
+
+CYCLE = """
+import resource, sys, numpy as np, plait
+model = plait.load(sys.argv[1], threads=1)
+for length in range(1, 501):
+    model.run({"x": np.ones((length, 64), np.float32)})
+    if length in (1, 500):
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's units")
+def test_500_lengths_share_their_weights_and_few_arenas(tmp_path):
+    # 16 MiB of weights, and an arena of 8 KiB a row: 8 GiB and 1 GiB, were each length to keep its own.
+    nodes = [
+        node("MatMul", ["x", "wide"], ["hidden"]),
+        node("ReduceMax", ["hidden"], ["peak"]),
+        node("MatMul", ["peak", "flat"], ["y"]),
+    ]
+    weights = {"wide": noise(64, 2048), "flat": noise(1, 1 << 22)}
+    net = Net(nodes, {"x": noise(1, 64)}, weights, shapes={"x": ("length", 64)})
+    (tmp_path / "net.onnx").write_bytes(net.proto().SerializeToString())
+    output = subprocess.check_output([sys.executable, "-c", CYCLE, tmp_path / "net.onnx"])
+    first, last = map(int, output.split())
+    assert last - first < 128 << 20
+
+
+@pytest.mark.usefixtures("minilm")
+def test_the_example_ranks_a_paraphrase_first():
+    output = subprocess.check_output([sys.executable, ROOT / "examples/embeddings/embed.py"], text=True)
+    query, best, *others = output.splitlines()
+    assert "guitar" in query
+    assert "busker" in best
+    assert float(best.split()[0]) > 0.25 > max(float(line.split()[0]) for line in others)
