@@ -8,7 +8,7 @@ namespace plait::cli {
 
 void bench_network(const Bench& command) {
   Clock::time_point start = Clock::now();
-  const nn::Model model(command.model, command.options);
+  const nn::Model model = compilable(load_model(command, command.options));
   const double load = seconds_since(start);
 
   const NamedArrays inputs = inputs_or_stand_ins(model, command, command.shapes);

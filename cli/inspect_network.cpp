@@ -33,14 +33,14 @@ Result report_ports(const nn::Model& model, const NamedArrays& arrays, const Eng
 
 void inspect_network(const Inspect& command) {
   CompilationLog log(command);
-  const nn::Model model(command.model, log.options());
+  const nn::Model model = load_model(command, log.options());
 
   if (!log.is_wanted() && command.inputs.empty() && command.shapes.empty()) {
     report_ports(model.inputs(), model.outputs()).print(command.json);
     return;
   }
   const NamedArrays inputs = inputs_or_stand_ins(model, command, command.shapes);
-  const Engine engine = model.compile(inputs);
+  const Engine engine = compilable(model).compile(inputs);
   Result result = report_ports(model, inputs, engine);
   log.report(engine.describe(), result);
   result.print(command.json);

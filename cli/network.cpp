@@ -3,8 +3,19 @@
 #include <vector>
 
 #include "base/fail.hpp"
+#include "console.hpp"
 
 namespace plait::cli {
+
+nn::Model load_model(const NetworkCommand& command, const Options& options) {
+  return command.weights ? nn::Model(command.model, *command.weights, options)
+                         : nn::Model(command.model, options);
+}
+
+nn::Model compilable(const nn::Model& model) {
+  if (model.lacks_weights()) report("note", "no .caffemodel is given; taking random weights");
+  return model.with_random_weights();
+}
 
 std::string describe(const nn::Port& port) {
   if (!port.shape) return fmt::format("{} of any shape", port.dtype);

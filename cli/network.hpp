@@ -3,10 +3,16 @@
 
 #include <string>
 
+#include "commands.hpp"
 #include "json.hpp"
 #include "plait/nn.hpp"
 
 namespace plait::cli {
+
+nn::Model load_model(const NetworkCommand& command, const Options& options);
+
+/// `model`, with random weights and a note that says so if it has none.
+nn::Model compilable(const nn::Model& model);
 
 /// The type and declared shape, such as "float32 [batch, 3, ?, ?]".
 std::string describe(const nn::Port& port);

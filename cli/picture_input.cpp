@@ -36,7 +36,9 @@ Frame find_frame(const nn::Port& port, const formats::Picture& picture) {
   const std::vector<nn::Dim> declared = port.shape.value_or(std::vector<nn::Dim>(4));
   Frame frame;
   frame.batched = declared.size() == 4;
-  if (frame.batched ? declared[0].size.value_or(1) != 1 : declared.size() != 3) refuse_picture(port);
+  const bool holds_one =
+      frame.batched ? port.resizable || declared[0].size.value_or(1) == 1 : declared.size() == 3;
+  if (!holds_one) refuse_picture(port);
 
   const std::span dims = std::span(declared).last(3);
   const auto is_channels = [](const nn::Dim& dim) { return dim.size == 1 || dim.size == 3; };

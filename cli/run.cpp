@@ -83,7 +83,11 @@ void report_outputs(const Run& command, const nn::Model& model, const NamedArray
 }  // namespace
 
 void execute(const Run& command) {
-  const nn::Model model(command.model, command.options);
+  const nn::Model model = load_model(command, command.options);
+  if (model.lacks_weights()) {
+    fail("{0}: the net needs its weights; give the .caffemodel too, as in `plait run {0} WEIGHTS`",
+         command.model.string());
+  }
   const Inputs inputs = read_inputs(model.inputs(), command.inputs, command.picture);
   check_inputs(command, model, inputs);
   const auto labels = command.labels ? read_labels(*command.labels) : std::vector<std::string>();

@@ -16,7 +16,7 @@ from plait._tensor import Tensor
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output, as the model declares it."""
+    """An input or output, as the model declares it. A Caffe model also takes other extents."""
 
     name: str
     shape: tuple[int | str | None, ...] | None
@@ -89,21 +89,24 @@ class Model:
 
 def load(
     path: _checks.Path,
+    weights: _checks.Path | None = None,
     *,
     device: str = "cpu",
     threads: int | None = None,
     math: Math = "fast",
     max_memory: int | None = None,
 ) -> Model:
-    """Reads an ONNX file, which must not be rewritten in place while the model is in use.
+    """Reads an ONNX or a Caffe network, whose files must not be rewritten in place while it is in use.
 
     Args:
+        weights: The .caffemodel file that goes with a .prototxt.
         device: A name from `devices()`.
         threads: By default, as many as the process has cores.
         math: "strict" forbids Winograd's and Strassen's algorithms, and flushing denormals.
         max_memory: The most bytes that the compiled network may need. By default, what the machine has.
     """
-    return Model(_core.load(_checks.path(path, "load"), check_options(device, threads, math, max_memory)))
+    files = _checks.path(path, "load"), None if weights is None else _checks.path(weights, "load")
+    return Model(_core.load(*files, check_options(device, threads, math, max_memory)))
 
 
 # A name in a file need not be valid UTF-8. As in file names, stray bytes survive as lone surrogates.

@@ -1,5 +1,6 @@
 // plait._core: the least that Python needs from C++. The package checks arguments before they come here.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -43,10 +44,12 @@ nb::list describe(const std::vector<nn::Port>& ports) {
   return described;
 }
 
-nn::Model load(const nb::bytes& path, const OptionValues& options) {
+nn::Model load(const nb::bytes& path, const std::optional<nb::bytes>& weights, const OptionValues& options) {
   const std::filesystem::path file = to_path(path);
+  const auto weights_file = weights ? std::optional(to_path(*weights)) : std::nullopt;
   const WithoutGil released;
-  return nn::Model(file, to_options(options));
+  return weights_file ? nn::Model(file, *weights_file, to_options(options))
+                      : nn::Model(file, to_options(options));
 }
 
 nb::dict append_network(const nn::Model& model, Graph& graph, Program& program, const nb::dict& inputs) {
@@ -100,7 +103,7 @@ void define(nb::module_& core) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
       });
 
-  core.def("load", load);
+  core.def("load", load, nb::arg(), nb::arg().none(), nb::arg());
   core.def("compile_matmul", compile_matmul, nb::call_guard<WithoutGil>());
   core.def("devices", list_devices);
   core.def("version", version);
