@@ -1,4 +1,5 @@
 // What each pass makes of a small program. That results do not change is checked here and on random programs.
+#include <cmath>
 #include <sstream>
 
 #include "support/programs.hpp"
@@ -95,6 +96,48 @@ TEST_F(Passes, ElementwiseTreesFuseThroughViewsAndDiamonds) {
 TEST_F(Passes, ABroadcastValueIsComputedOnce) {
   output(add(program, map(), exp(program, random_input({5}))));
   EXPECT_THAT(ops_after("fuse-elementwise"), ElementsAre("exp", "add", "copy"));
+}
+
+TEST_F(Passes, AResidualFusesThroughAReshape) {
+  const Tensor product = matmul(program, random_input({6, 7}), random_constant({7, 9}));
+  output(relu(program, add(program, product.reshape({2, 3, 9}), random_input({2, 3, 9}))));
+  EXPECT_THAT(ops_after("fuse-epilogues"), ElementsAre("matmul<residual clamp=[0,inf]>", "copy"));
+}
+
+TEST_F(Passes, FusedOpsWithoutAKernelAreDecomposedOrElseRunTheirOwnLoops) {
+  const auto doubles = [&](const Shape& shape) { return random_input(shape, DType::float64); };
+  const auto mean = [&](const Tensor& x) { return reduce(program, Reduction::mean, x, {2}, true); };
+  const Tensor x = doubles({2, 4, 6});
+  const Tensor centered = sub(program, x, mean(x));
+  const Tensor deviation = sqrt(program, add(program, mean(mul(program, centered, centered)), 0.25));
+  const Tensor y = add(program, mul(program, div(program, centered, deviation), doubles({6})), doubles({6}));
+
+  const Tensor scores = matmul(program, mul(program, y, 0.5), div(program, x, 4).transpose());
+  const Tensor hides_a_row = input(Array::from<bool>({4, 1}, {false, true, false, false}));
+  const Tensor weights =
+      softmax(program, where(program, hides_a_row, -HUGE_VAL, sub(program, doubles({4}), scores)));
+  output(matmul(program, where(program, equal(program, weights, weights), weights, 0), x));
+
+  EXPECT_THAT(ops_after("fuse-attention"),
+              ElementsAre("layer norm<axis=2 epsilon=0.25 scale bias>",
+                          "attention<queries*0.5 keys*0.25 sub@1 where@2 clears-nan>", "copy"));
+  EXPECT_THAT(compile().describe(), Not(HasSubstr("reference")));
+  expect_cpu_agrees(*this, 1e-13);
+  options_.skip_passes = {"decompose-fused"};
+  EXPECT_THAT(compile(options_).describe(), HasSubstr("reference attention"));
+  expect_cpu_agrees(*this, 1e-13, options_);
+}
+
+TEST_F(Passes, FusedKernelsStayWithinTheirArraysOnEveryInstructionSet) {
+  options_.math = Math::fast;
+  for (const std::int64_t n : {2, 7, 37}) {
+    const Tensor x = random_input({3, n, n});
+    const Tensor power = reduce(program, Reduction::mean, mul(program, x, x), {2}, true);
+    output(mul(program, div(program, x, sqrt(program, add(program, power, 1e-6))), random_input({n})));
+    output(matmul(program, softmax(program, add(program, matmul(program, x, x.transpose()), x)), x));
+    output(mul(program, mul(program, x, 0.5), add(program, erf(program, div(program, x, std::sqrt(2))), 1)));
+  }
+  for (const char* kernel : {"rms norm", "attention", "gelu"}) EXPECT_THAT(compile().describe(), HasSubstr(kernel));
 }
 
 TEST_F(Passes, ANetworkIsTransposedOnlyAtItsEnds) {

@@ -62,6 +62,21 @@ TEST(CpuMath, FunctionsAreWithinFourUnitsInTheLastPlaceEverywhere) {
   }
 }
 
+TEST(CpuMath, RoundingIsExact) {
+  std::vector<float> values = every_kind_of_float();
+  for (const float half : {0.5F, 1.5F, 2.5F, 4194304.5F, 8388607.5F}) {
+    for (const float near : {half, std::nextafter(half, 0.0F), std::nextafter(half, INFINITY)})
+      values.insert(values.end(), {near, -near});
+  }
+  test::Sample s;
+  const Tensor x = s.input({std::ssize(values)}, values);
+  for (const Tensor& operand : {x, cast(s.program, x, DType::float64)}) {
+    for (Tensor (*op)(Program&, const Tensor&) : std::array<decltype(&plait::floor), 3>{floor, ceil, round})
+      s.output(op(s.program, operand));
+  }
+  expect_cpu_agrees(s, 0);
+}
+
 TEST(CpuMath, TwoOperandFunctionsMatchTheReferenceOnSpecialValues) {
   test::Sample s;
   const Tensor a =

@@ -18,6 +18,9 @@ HWY_INLINE V compute(V x) {
   if constexpr (kFunction == Function::neg) return hn::Neg(x);
   if constexpr (kFunction == Function::abs) return hn::Abs(x);
   if constexpr (kFunction == Function::sqrt) return hn::Sqrt(x);
+  if constexpr (kFunction == Function::floor) return hn::Floor(x);
+  if constexpr (kFunction == Function::ceil) return hn::Ceil(x);
+  if constexpr (kFunction == Function::round) return hn::Round(x);
   if constexpr (kFunction == Function::exp) return exp(x);
   if constexpr (kFunction == Function::log) return log(x);
   if constexpr (kFunction == Function::tanh) return tanh(x);
@@ -112,6 +115,9 @@ MapKernel find_arithmetic(Function function) {
     case Function::neg: return map<T, Function::neg>;
     case Function::abs: return map<T, Function::abs>;
     case Function::sqrt: return map<T, Function::sqrt>;
+    case Function::floor: return map<T, Function::floor>;
+    case Function::ceil: return map<T, Function::ceil>;
+    case Function::round: return map<T, Function::round>;
     case Function::add: return map<T, Function::add>;
     case Function::sub: return map<T, Function::sub>;
     case Function::mul: return map<T, Function::mul>;

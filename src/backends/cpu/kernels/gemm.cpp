@@ -1,5 +1,6 @@
 // Matrix products: the one register-tiled kernel behind matmul and every dense convolution, and its helpers.
 #include <algorithm>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm.cpp"
@@ -39,6 +40,35 @@ struct Prefetcher {
   }
 };
 
+/// Hides a value from the optimiser, which would otherwise derive more from it than the registers can hold.
+template <class Value>
+HWY_INLINE void make_opaque(Value& value) {
+  asm("" : "+r"(value));
+}
+
+/// sum += a * b. With one register to spare, g++ moves the sums about and spills them unless it is told the
+/// very instruction. That costs a tenth of the speed whenever another thread shares the core.
+template <class T>
+HWY_INLINE void multiply_add(Vec<T>& sum, Vec<T> a, Vec<T> b) {
+#if HWY_TARGET == HWY_AVX2 && !defined(__clang__)
+  if constexpr (std::is_same_v<T, float>) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+  } else {
+    asm("vfmadd231pd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+  }
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+template <int kRows, class T>
+HWY_INLINE void prefetch_column(const T* first, std::int64_t pitch) {
+  PLAIT_UNROLL for (int r = 0; r < kRows; ++r, first += pitch) {
+    make_opaque(first);
+    __builtin_prefetch(first);
+  }
+}
+
 /// One register tile of the block, of which `columns` are wanted.
 template <class T, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const Block<T>& block, std::int64_t row, std::int64_t column,
@@ -49,31 +79,32 @@ HWY_NOINLINE void multiply_tile(const Block<T>& block, std::int64_t row, std::in
       PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes<T>);
     }
   };
-  const Rows<const T> a = {block.a.at(row), block.a.pitch};
+  const T* a[kRows];
+  PLAIT_UNROLL for (int r = 0; r < kRows; ++r) make_opaque(a[r] = block.a.at(row + r));
   const Rows<T> c = {block.c.at(row, column), block.c.pitch};
   const Rows<const T> addend = block.finish.addend.from(row, column);
-  PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-    __builtin_prefetch(c.at(r, columns - 1));
-    if (addend.data) __builtin_prefetch(addend.at(r, columns - 1));
-  }
+  prefetch_column<kRows>(c.at(0, columns - 1), c.pitch);
+  if (addend.data) prefetch_column<kRows>(addend.at(0, columns - 1), addend.pitch);
   for_each_sum([](Vec<T>& sum, int, std::int64_t) PLAIT_INLINE { sum = splat(T{0}); });
 
   const auto accumulate = [&](std::int64_t k) PLAIT_INLINE {
     Vec<T> weights[kVectors];
-    PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + k * kPanelWidth<T> + v * kLanes<T>);
+    PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes<T>);
     PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-      const Vec<T> value = splat(*a.at(r, k));
-      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
+      const Vec<T> value = splat(a[r][k]);
+      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) multiply_add<T>(sums[r][v], value, weights[v]);
     }
+    b += kPanelWidth<T>;
   };
   const std::int64_t depth = block.depth;
   std::int64_t k = 0;
-  for (; k + 2 <= depth; k += 2) {
-    prefetcher.advance();
-    accumulate(k);
-    accumulate(k + 1);
+  for (; k < depth - 3; make_opaque(k += 4)) {
+    PLAIT_UNROLL for (int step = 0; step < 4; ++step) {
+      if (step % 2 == 0) prefetcher.advance();
+      accumulate(k + step);
+    }
   }
-  if (k < depth) accumulate(k);
+  for (; k < depth; make_opaque(++k)) accumulate(k);
 
   if (columns < kVectors * kLanes<T>) {
     T spilled[kRows][kPanelWidth<T>];
