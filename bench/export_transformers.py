@@ -2,7 +2,7 @@
 
 It needs PyTorch, which nothing else here does, so run it in an environment of its own:
 
-    pip install torch transformers onnx onnxscript
+    pip install torch==2.9.1 transformers==4.52.4 onnx onnxscript
     python bench/export_transformers.py [NAME...]
 """
 

@@ -45,13 +45,14 @@ TEST(Model, CompilesAShapeAgainOnlyAfterManyOthers) {
   int compilations = 0;
   const Model model =
       digits({.after_pass = [&](const PassReport& pass) { compilations += pass.name == "lower" ? 1 : 0; }});
-  for (int count = 2; count <= 20; ++count) {
+  for (int count = 2; count <= 130; ++count) {
     probabilities(model, images(1));
     probabilities(model, images(count));
   }
-  EXPECT_EQ(compilations, 20);
+  probabilities(model, images(120));
+  EXPECT_EQ(compilations, 130);
   probabilities(model, images(2));
-  EXPECT_EQ(compilations, 21);
+  EXPECT_EQ(compilations, 131);
 }
 
 TEST(Model, AppendsToTheCallersProgram) {
