@@ -28,6 +28,7 @@ constexpr std::array kOptimizations = {
     Pass{"remove-copies", remove_copies},  // the chosen layouts make many a reshape free
     Pass{"alias-concats", alias_concats},  // late: the passes above count on one writer for each Bag
     Pass{"write-in-place", write_in_place},
+    Pass{"fuse-vectors", fuse_vectors},
 };
 
 void check_names(const std::vector<std::string>& skipped) {

@@ -45,7 +45,9 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   }
   if (const auto* op = op_of<ops::Elementwise>(instr)) return lower_elementwise(instr, *op, builder);
   if (const auto* op = op_of<ops::Concat>(instr)) return lower_concat(instr, *op, builder);
-  if (lower_indexing(instr, builder) || lower_inference(instr, builder)) return;
+  if (lower_indexing(instr, builder) || lower_inference(instr, builder) ||
+      lower_linear_algebra(instr, builder))
+    return;
   if (suits_float_kernels(instr)) {
     if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
     if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);

@@ -1,0 +1,219 @@
+// Sparse products. The order of each sum depends only on the pattern.
+#include "backends/cpu/kernels/sparse.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/sparse.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/kernels/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+using Pattern = ops::SlicedPattern;
+constexpr int kSliceRows = Pattern::kLanes;
+
+/// One core's own prefetcher keeps too few lines in flight to fill its share of the memory's bandwidth.
+template <class T>
+HWY_INLINE void fetch_ahead(const T* stream) {
+  constexpr std::uintptr_t kBytesAhead = 2048;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array, which a prefetch allows
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(stream) + kBytesAhead));
+}
+
+template <class T>
+HWY_INLINE void multiply_diagonals(const T* slots, const std::int32_t* diagonals, int steps, const T* x,
+                                   T* sums) {
+  const hn::CappedTag<T, kSliceRows> d;
+  constexpr int kWidth = hn::MaxLanes(decltype(d)());
+  hn::Vec<decltype(d)> parts[kSliceRows / kWidth];
+  PLAIT_UNROLL for (auto& part : parts) part = hn::Zero(d);
+  for (int step = 0; step < steps; ++step, slots += kSliceRows) {
+    fetch_ahead(slots);
+    const T* near = x + diagonals[step];
+    PLAIT_UNROLL for (int i = 0; i < kSliceRows / kWidth; ++i) parts[i] =
+        hn::MulAdd(hn::LoadU(d, slots + i * kWidth), hn::LoadU(d, near + i * kWidth), parts[i]);
+  }
+  PLAIT_UNROLL for (int i = 0; i < kSliceRows / kWidth; ++i) hn::StoreU(parts[i], d, sums + i * kWidth);
+}
+
+/// Scalar loads are as quick as gather instructions where those are good, and far quicker where they are not.
+template <class T, class Column>
+HWY_INLINE void multiply_gathered(const T* slots, const Column* columns, std::int64_t steps, const T* x,
+                                  T* sums) {
+  T lanes[kSliceRows] = {};
+  for (std::int64_t step = 0; step < steps; ++step, slots += kSliceRows, columns += kSliceRows) {
+    fetch_ahead(slots);
+    fetch_ahead(columns);
+    PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) lanes[lane] += slots[lane] * x[columns[lane]];
+  }
+  PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) sums[lane] = lanes[lane];
+}
+
+template <class T>
+void pieces_times_vector(SparseMatrix<T> matrix, std::int64_t first, std::int64_t end, const T* x, T* sums) {
+  const Pattern& pattern = *matrix.pattern;
+  for (std::int64_t index = first; index < end; ++index) {
+    const Pattern::Piece& piece = pattern.pieces[index];
+    const T* slots = matrix.slots + pattern.first_long_slot() + piece.first;
+    const std::int32_t* columns = &pattern.long_columns[piece.first];
+    T lanes[kSliceRows];
+    multiply_gathered(slots, columns, piece.count / kSliceRows, x, lanes);
+    T sum = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
+    for (int at = piece.count / kSliceRows * kSliceRows; at < piece.count; ++at)
+      sum += slots[at] * x[columns[at]];
+    sums[index] = sum;
+  }
+}
+
+template <class T>
+HWY_INLINE bool has_nan(const T* values, std::int64_t count) {
+  auto found = hn::FirstN(Tag<T>(), 0);
+  for_each_vector<T>(count, [&](std::int64_t i, auto lanes)
+                                PLAIT_INLINE { found = hn::Or(found, hn::IsNaN(load(values + i, lanes))); });
+  return !hn::AllFalse(Tag<T>(), found);
+}
+
+/// Padding times an infinity or NaN of x is NaN, in a row that should never have seen it.
+template <class T>
+HWY_NOINLINE void redo_without_padding(SparseMatrix<T> matrix, std::int64_t block, const T* x, T* sums) {
+  Pattern::Cursor at = matrix.pattern->blocks[block].start;
+  for (const Pattern::Slice& slice : matrix.pattern->slices_of(block)) {
+    for (int lane = 0; lane < kSliceRows; ++lane, ++sums) {
+      if (!std::isnan(*sums)) continue;
+      *sums = 0;
+      matrix.pattern->for_each_in_lane(slice, at, lane, [&](std::int64_t column, std::int64_t slot) {
+        *sums += matrix.slots[slot] * x[column];
+      });
+    }
+    at.pass(slice);
+  }
+}
+
+template <class T>
+void block_times_vector(SparseMatrix<T> matrix, std::int64_t block, const T* x, const T* piece_sums, T* y) {
+  const Pattern& pattern = *matrix.pattern;
+  const auto& [start, first_piece, first_lane] = pattern.blocks[block];
+  const int rows = pattern.rows_in(block);
+  T by_lane[Pattern::kBlockRows];
+  T* const sums = first_lane || rows < Pattern::kBlockRows ? by_lane : y;
+
+  const T* slots = matrix.slots + start.slot;
+  const std::int32_t* diagonals = pattern.diagonals.data() + start.diagonal;
+  const std::uint16_t* near = pattern.near.data() + start.near;
+  const std::int32_t* far = pattern.far.data() + start.far;
+  T* next = sums;
+  for (const auto [base, steps, index] : pattern.slices_of(block)) {
+    if (index == Pattern::Index::diagonal) {
+      multiply_diagonals(slots, std::exchange(diagonals, diagonals + steps), steps, x, next);
+    } else if (index == Pattern::Index::near) {
+      multiply_gathered(slots, std::exchange(near, near + steps * kSliceRows), steps, x + base, next);
+    } else {
+      multiply_gathered(slots, std::exchange(far, far + steps * kSliceRows), steps, x, next);
+    }
+    slots += steps * kSliceRows;
+    next += kSliceRows;
+  }
+  if (has_nan(sums, next - sums)) redo_without_padding(matrix, block, x, sums);
+
+  if (first_lane) {
+    const std::uint8_t* lanes = &pattern.lanes[*first_lane];
+    for (int row = 0; row < rows; ++row) y[row] = by_lane[lanes[row]];
+  } else if (sums != y) {
+    copy_elements(sums, y, rows);
+  }
+  for (std::int64_t piece = first_piece; piece < pattern.blocks[block + 1].first_piece; ++piece)
+    y[pattern.pieces[piece].row % Pattern::kBlockRows] += piece_sums[piece];
+}
+
+/// y = the sum of rows of x, each times its entry. `for_each_entry` lists them, once for each group of
+/// columns.
+template <class T, class Entries>
+HWY_INLINE void mix_rows(const Entries& for_each_entry, const T* slots, Rows<const T> x, std::int64_t width,
+                         T* y) {
+  std::int64_t done = 0;
+  const auto take = [&]<int kVectors>(auto d) PLAIT_INLINE {
+    constexpr std::int64_t kStep = hn::MaxLanes(decltype(d)());
+    for (; done + kVectors * kStep <= width; done += kVectors * kStep) {
+      hn::Vec<decltype(d)> sums[kVectors];
+      PLAIT_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+      for_each_entry([&](std::int64_t column, std::int64_t slot) PLAIT_INLINE {
+        PLAIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[i] =
+            hn::MulAdd(hn::Set(d, slots[slot]), hn::LoadU(d, x.at(column, done + i * kStep)), sums[i]);
+      });
+      PLAIT_UNROLL for (int i = 0; i < kVectors; ++i) hn::StoreU(sums[i], d, y + done + i * kStep);
+    }
+  };
+  take.template operator()<4>(Tag<T>());
+  take.template operator()<1>(Tag<T>());
+  take.template operator()<1>(hn::CappedTag<T, 2>());
+  take.template operator()<1>(hn::CappedTag<T, 1>());
+}
+
+template <class T>
+void pieces_times_rows(SparseMatrix<T> matrix, std::int64_t first, std::int64_t end, Rows<const T> x,
+                       std::int64_t width, Rows<T> sums) {
+  const Pattern& pattern = *matrix.pattern;
+  for (std::int64_t index = first; index < end; ++index) {
+    const Pattern::Piece& piece = pattern.pieces[index];
+    const auto entries = [&](const auto& visit) PLAIT_INLINE {
+      for (std::int64_t at = piece.first; at < piece.first + piece.count; ++at)
+        visit(pattern.long_columns[at], at);
+    };
+    mix_rows(entries, matrix.slots + pattern.first_long_slot(), x, width, sums.at(index));
+  }
+}
+
+template <class T>
+void block_times_rows(SparseMatrix<T> matrix, std::int64_t block, Rows<const T> x, std::int64_t width,
+                      Rows<const T> piece_sums, Rows<T> y) {
+  const Pattern& pattern = *matrix.pattern;
+  const auto& [start, first_piece, first_lane] = pattern.blocks[block];
+  const int rows = pattern.rows_in(block);
+  std::uint8_t row_in[Pattern::kBlockRows];
+  for (int row = 0; row < rows; ++row) row_in[first_lane ? pattern.lanes[*first_lane + row] : row] = row;
+
+  Pattern::Cursor at = start;
+  int place = 0;
+  for (const Pattern::Slice& slice : pattern.slices_of(block)) {
+    for (int lane = 0; lane < kSliceRows && place < rows; ++lane, ++place) {
+      std::int32_t columns[Pattern::kMostSteps];
+      T values[Pattern::kMostSteps];
+      int count = 0;
+      pattern.for_each_in_lane(slice, at, lane, [&](std::int32_t column, std::int64_t slot) {
+        columns[count] = column;
+        values[count++] = matrix.slots[slot];
+      });
+      const auto entries = [&](const auto& visit) PLAIT_INLINE {
+        for (int i = 0; i < count; ++i) visit(columns[i], i);
+      };
+      mix_rows(entries, values, x, width, y.at(row_in[place]));
+    }
+    at.pass(slice);
+  }
+  for (std::int64_t piece = first_piece; piece < pattern.blocks[block + 1].first_piece; ++piece) {
+    T* sums = y.at(pattern.pieces[piece].row % Pattern::kBlockRows);
+    for (std::int64_t k = 0; k < width; ++k) sums[k] += *piece_sums.at(piece, k);
+  }
+}
+
+template <class T>
+SparseKernels<T> table() {
+  return {pieces_times_vector<T>, block_times_vector<T>, pieces_times_rows<T>, block_times_rows<T>};
+}
+
+PerType<SparseKernels> sparse_tables() { return {table<float>(), table<double>()}; }
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(sparse_tables);
+PerType<SparseKernels> sparse_kernels() { return HWY_DYNAMIC_DISPATCH(sparse_tables)(); }
+
+}  // namespace plait::cpu
+#endif

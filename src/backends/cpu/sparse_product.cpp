@@ -1,0 +1,95 @@
+#include "backends/cpu/sparse_product.hpp"
+
+#include <ranges>
+
+namespace plait::cpu {
+namespace {
+
+using Pattern = ops::SlicedPattern;
+
+bool is_row_major(const Layout& layout) {
+  return Layout{layout.shape, layout.strides, 0} == Layout::row_major(layout.shape);
+}
+
+/// Deals `count` things into tasks of equal work, where the first i things take `cycles_before(i)`.
+template <class Cycles>
+std::vector<std::int64_t> balance(const PlanBuilder& builder, std::int64_t count,
+                                  const Cycles& cycles_before) {
+  const double total = cycles_before(count);
+  const std::int64_t tasks = task_count(builder, total, count);
+  std::vector<std::int64_t> bounds(tasks + 1, count);
+  for (std::int64_t task = 0, first = 0; task < tasks; ++task) {
+    while (cycles_before(first) < total * static_cast<double>(task) / static_cast<double>(tasks)) ++first;
+    bounds[task] = first;
+  }
+  return bounds;
+}
+
+}  // namespace
+
+Placed place_densely(PlanBuilder& builder, const ir::Object& object) {
+  const bool suits = object.layout().size() == 0 || is_row_major(object.layout());
+  return stage_operand(builder, builder.place(object), suits, Layout::row_major(object.shape()));
+}
+
+template <class T>
+BlockedProduct<T>::BlockedProduct(const ir::Instr& instr, const ops::SparseProduct& op, PlanBuilder& builder)
+    : pattern_(op.pattern()),
+      width_(instr.operand(1).shape().size() > 1 ? instr.operand(1).shape()[1] : 1),
+      slots_(place_densely(builder, instr.operand(0)).origin()),
+      x_(place_densely(builder, instr.operand(1)).origin()) {
+  if (!pattern_->pieces.empty()) add_pieces_step(builder);
+}
+
+template <class T>
+void BlockedProduct<T>::add_pieces_step(PlanBuilder& builder) {
+  const std::vector<Pattern::Piece>& pieces = pattern_->pieces;
+  sums_ = builder.scratch(pieces.size() * width_ * sizeof(T));
+  share_ = static_cast<double>(pattern_->first_long_slot()) / static_cast<double>(pattern_->slot_count());
+  const std::vector<std::int64_t> bounds = balance(builder, std::ssize(pieces), [&](std::int64_t count) {
+    return static_cast<double>(
+        width_ * (count < std::ssize(pieces) ? pieces[count].first : std::ssize(pattern_->long_columns)));
+  });
+  const auto run = [*this, bounds](const Frame& frame, std::int64_t task) {
+    T* sums = frame.at<T>(sums_);
+    if (is_vector())
+      return kernels_.pieces_times_vector(matrix(frame), bounds[task], bounds[task + 1], x(frame).data, sums);
+    kernels_.pieces_times_rows(matrix(frame), bounds[task], bounds[task + 1], x(frame), width_,
+                               {sums, width_});
+  };
+  builder.add(
+      {.kernel = "sparse long rows", .tasks = std::ssize(bounds) - 1, .run = run, .share = 1 - share_});
+}
+
+template <class T>
+std::vector<std::int64_t> BlockedProduct<T>::task_bounds(const PlanBuilder& builder,
+                                                         double more_cycles_per_row) const {
+  return balance(builder, pattern_->block_count(), [&](std::int64_t blocks) {
+    return static_cast<double>(width_ * pattern_->blocks[blocks].start.slot) +
+           (1 + more_cycles_per_row) * static_cast<double>(blocks * Pattern::kBlockRows);
+  });
+}
+
+template class BlockedProduct<float>;
+template class BlockedProduct<double>;
+
+void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, PlanBuilder& builder) {
+  const Placed result = builder.place(instr.result());
+  const Layout dense = Layout::row_major(result.layout.shape);
+  ops::visit_wide_float(result.dtype, [&]<class T>() {
+    const BlockedProduct<T> product(instr, op, builder);
+    const std::vector<std::int64_t> bounds = product.task_bounds(builder, 0);
+    stage_result(builder, result, is_row_major(result.layout), dense, [&](const Placed& into) {
+      const auto run = [product, bounds, origin = into.origin(), width = dense.size() / dense.shape[0]](
+                           const Frame& frame, std::int64_t task) {
+        const Rows<T> y{frame.at<T>(origin), width};
+        for (std::int64_t block = bounds[task]; block < bounds[task + 1]; ++block)
+          product.multiply(frame, block, y.from(block * Pattern::kBlockRows));
+      };
+      builder.add(
+          {.kernel = op.name(), .tasks = std::ssize(bounds) - 1, .run = run, .share = product.share()});
+    });
+  });
+}
+
+}  // namespace plait::cpu

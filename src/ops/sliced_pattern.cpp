@@ -1,0 +1,252 @@
+// A product's time is the bytes that it reads, so each block takes the arrangement with the fewest.
+#include "ops/sliced_pattern.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <limits>
+#include <numeric>
+
+#include "base/shape.hpp"
+
+namespace plait::ops {
+namespace {
+
+using Index = SlicedPattern::Index;
+using Row = std::span<const std::int32_t>;
+constexpr int kLanes = SlicedPattern::kLanes;
+constexpr int kBlockRows = SlicedPattern::kBlockRows;
+using Lanes = std::span<const Row, kLanes>;
+
+// With float64 values.
+constexpr std::int64_t kDiagonalStepBytes = kLanes * 8 + 4;
+constexpr std::int64_t kGatherStepBytes = kLanes * (8 + 2);
+constexpr std::int64_t kLongEntryBytes = 8 + 4;
+/// A piece costs about as much as this many slots.
+constexpr std::int64_t kPieceSlots = 16;
+
+std::int64_t longest(Lanes lanes) { return std::ssize(*std::ranges::max_element(lanes, {}, &Row::size)); }
+
+/// Calls `visit(first_column, mask)` for each diagonal that the rows have entries on. Returns false as soon
+/// as they are too many, or one leaves the matrix.
+template <class Visit>
+bool merge_diagonals(Lanes lanes, std::int64_t cols, const Visit& visit) {
+  constexpr std::int64_t kDone = std::numeric_limits<std::int64_t>::max();
+  std::array<std::size_t, kLanes> next{};
+  std::int64_t steps_left = std::min<std::int64_t>(longest(lanes) * kGatherStepBytes / kDiagonalStepBytes,
+                                                   SlicedPattern::kMostSteps);
+  for (;; --steps_left) {
+    std::array<std::int64_t, kLanes> heads;
+    for (int lane = 0; lane < kLanes; ++lane)
+      heads[lane] = next[lane] < lanes[lane].size() ? lanes[lane][next[lane]] - lane : kDone;
+    const std::int64_t first = std::ranges::min(heads);
+    if (first == kDone) return true;
+    if (steps_left == 0 || first < 0 || first + kLanes > cols) return false;
+    unsigned mask = 0;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      mask |= heads[lane] == first ? 1U << lane : 0;
+      next[lane] += heads[lane] == first ? 1 : 0;
+    }
+    visit(static_cast<std::int32_t>(first), static_cast<std::uint8_t>(mask));
+  }
+}
+
+/// The rows of a block, dealt into lanes.
+struct Arrangement {
+  std::array<Row, kBlockRows> lanes{};
+  std::array<std::uint8_t, kBlockRows> lane_of{};
+  std::array<bool, kBlockRows> is_long{};
+  bool is_sorted = false;
+  std::int64_t bytes = 0;
+
+  Lanes slice(int index) const { return Lanes(&lanes[index * kLanes], kLanes); }
+};
+
+/// Longest first, but for those that would stand out in their slice.
+Arrangement by_length(std::span<const Row> rows) {
+  const int count = static_cast<int>(rows.size());
+  std::array<std::uint64_t, kBlockRows + kLanes> keys{};  // the length, then the row, counted backwards
+  for (int row = 0; row < count; ++row) keys[row] = (rows[row].size() + 1) * kBlockRows - 1 - row;
+  std::sort(keys.begin(), keys.begin() + count, std::greater());
+  const auto length = [&](int rank) { return static_cast<std::int64_t>(keys[rank] / kBlockRows); };
+
+  Arrangement sorted{.is_sorted = true, .bytes = kBlockRows};
+  for (int rank = 0, front = 0, back = count; rank < count; ++rank) {
+    const int row = kBlockRows - 1 - static_cast<int>(keys[rank] % kBlockRows);
+    if (front % kLanes == 0) {
+      std::int64_t zeros = 0;
+      for (int lane = 1; lane < kLanes; ++lane) zeros += length(rank) - length(rank + lane);
+      sorted.is_long[row] = zeros > kPieceSlots + length(rank) || length(rank) > SlicedPattern::kMostSteps;
+      sorted.bytes += sorted.is_long[row] ? (kPieceSlots + length(rank)) * kLongEntryBytes
+                                          : length(rank) * kGatherStepBytes;
+    }
+    sorted.lane_of[row] = static_cast<std::uint8_t>(sorted.is_long[row] ? --back : front++);
+    if (!sorted.is_long[row]) sorted.lanes[sorted.lane_of[row]] = rows[row];
+  }
+  return sorted;
+}
+
+Arrangement arrange(std::span<const Row> rows, std::int64_t cols) {
+  Arrangement natural;
+  std::ranges::copy(rows, natural.lanes.begin());
+  const int slices = static_cast<int>(ceil_div(std::ssize(rows), kLanes));
+  std::int64_t entries = 0;
+  std::int64_t slots = 0;
+  for (const Row& row : rows) entries += std::ssize(row);
+  for (int slice = 0; slice < slices; ++slice) {
+    if (longest(natural.slice(slice)) > SlicedPattern::kMostSteps) return by_length(rows);
+    slots += longest(natural.slice(slice)) * kLanes;
+  }
+  if (slots <= entries + entries / 16) return natural;  // sorting would gain too little
+
+  for (int slice = 0; slice < slices; ++slice) {
+    std::int64_t steps = 0;
+    const bool is_diagonal = merge_diagonals(natural.slice(slice), cols, [&](auto, auto) { ++steps; });
+    natural.bytes +=
+        is_diagonal ? steps * kDiagonalStepBytes : longest(natural.slice(slice)) * kGatherStepBytes;
+  }
+  const Arrangement sorted = by_length(rows);
+  return sorted.bytes < natural.bytes ? sorted : natural;
+}
+
+bool add_diagonal_slice(SlicedPattern& pattern, Lanes lanes) {
+  const std::size_t diagonals = pattern.diagonals.size();
+  const std::size_t masks = pattern.masks.size();
+  if (merge_diagonals(lanes, pattern.cols, [&](std::int32_t first, std::uint8_t mask) {
+        pattern.diagonals.push_back(first);
+        pattern.masks.push_back(mask);
+      })) {
+    pattern.slices.push_back({0, static_cast<std::uint16_t>(pattern.masks.size() - masks), Index::diagonal});
+    return true;
+  }
+  pattern.diagonals.resize(diagonals);
+  pattern.masks.resize(masks);
+  return false;
+}
+
+void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
+  std::int32_t least = std::numeric_limits<std::int32_t>::max();
+  std::int32_t most = 0;
+  for (const Row& row : lanes) {
+    if (row.empty()) continue;
+    least = std::min(least, row.front());
+    most = std::max(most, row.back());
+  }
+  const bool is_near = most - least <= std::numeric_limits<std::uint16_t>::max();
+  const auto steps = static_cast<std::uint16_t>(longest(lanes));
+  for (std::size_t step = 0; step < steps; ++step) {
+    unsigned mask = 0;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const bool has_entry = step < lanes[lane].size();
+      const std::int32_t column = has_entry ? lanes[lane][step] : least;
+      is_near ? pattern.near.push_back(static_cast<std::uint16_t>(column - least))
+              : pattern.far.push_back(column);
+      mask |= has_entry ? 1U << lane : 0;
+    }
+    pattern.masks.push_back(static_cast<std::uint8_t>(mask));
+  }
+  pattern.slices.push_back({is_near ? least : 0, steps, is_near ? Index::near : Index::far});
+}
+
+void add_long_row(SlicedPattern& pattern, std::int64_t row, Row columns) {
+  for (std::int64_t done = 0; done < std::ssize(columns); done += SlicedPattern::kMostSteps) {
+    const std::int64_t count = std::min<std::int64_t>(SlicedPattern::kMostSteps, std::ssize(columns) - done);
+    pattern.pieces.push_back({static_cast<std::int32_t>(row), static_cast<std::int32_t>(count),
+                              std::ssize(pattern.long_columns) + done});
+  }
+  pattern.long_columns.insert(pattern.long_columns.end(), columns.begin(), columns.end());
+}
+
+void begin_block(SlicedPattern& pattern) {
+  pattern.blocks.push_back({{std::ssize(pattern.masks) * kLanes, std::ssize(pattern.diagonals),
+                             std::ssize(pattern.near), std::ssize(pattern.far)},
+                            std::ssize(pattern.pieces),
+                            std::nullopt});
+}
+
+void add_block(SlicedPattern& pattern, std::int64_t first_row, std::span<const Row> rows) {
+  const Arrangement arrangement = arrange(rows, pattern.cols);
+  begin_block(pattern);
+  if (arrangement.is_sorted) {
+    pattern.blocks.back().first_lane = std::ssize(pattern.lanes);
+    pattern.lanes.insert(pattern.lanes.end(), arrangement.lane_of.begin(),
+                         arrangement.lane_of.begin() + std::ssize(rows));
+  }
+  for (int slice = 0; slice * kLanes < std::ssize(rows); ++slice) {
+    if (!add_diagonal_slice(pattern, arrangement.slice(slice)))
+      add_gather_slice(pattern, arrangement.slice(slice));
+  }
+  for (int row = 0; row < std::ssize(rows); ++row) {
+    if (arrangement.is_long[row]) add_long_row(pattern, first_row + row, rows[row]);
+  }
+}
+
+template <class Pattern, class Visit>
+void for_each_list(Pattern& pattern, const Visit& visit) {
+  const auto each = [&](auto&... lists) { (visit(lists), ...); };
+  each(pattern.blocks, pattern.slices, pattern.lanes, pattern.masks, pattern.diagonals, pattern.near,
+       pattern.far, pattern.pieces, pattern.long_columns);
+}
+
+}  // namespace
+
+SlicedPattern::SlicedPattern(const CsrPattern& csr)
+    : rows(csr.rows()), cols(csr.cols), entries(std::ssize(csr.columns)) {
+  std::array<Row, kBlockRows> block_rows;
+  for (std::int64_t block = 0; block * kBlockRows < rows; ++block) {
+    for (int row = 0; row < rows_in(block); ++row) block_rows[row] = csr.row(block * kBlockRows + row);
+    add_block(*this, block * kBlockRows, std::span(block_rows).first(rows_in(block)));
+  }
+  begin_block(*this);
+  for_each_list(*this, [](auto& list) { list.shrink_to_fit(); });
+}
+
+SlicedPattern::Rows::Rows(const SlicedPattern& pattern, std::int64_t block)
+    : pattern_(&pattern), slices_(pattern.slices_of(block)) {
+  const auto& [start, first_piece, first_lane] = pattern.blocks[block];
+  pieces_ =
+      std::span(pattern.pieces).subspan(first_piece, pattern.blocks[block + 1].first_piece - first_piece);
+  if (first_lane) lanes_ = &pattern.lanes[*first_lane];
+  Cursor cursor = start;
+  for (std::size_t slice = 0; slice < slices_.size(); ++slice) {
+    starts_[slice] = cursor;
+    cursor.pass(slices_[slice]);
+  }
+}
+
+std::optional<std::int64_t> SlicedPattern::find_slot(std::int64_t row, std::int64_t column) const {
+  if (const auto own = std::ranges::equal_range(pieces, row, {}, &Piece::row); !own.empty()) {
+    const auto end = long_columns.begin() + own.back().first + own.back().count;
+    const auto found = std::lower_bound(long_columns.begin() + own.front().first, end, column);
+    if (found == end || *found != column) return std::nullopt;
+    return first_long_slot() + (found - long_columns.begin());
+  }
+  std::optional<std::int64_t> found;
+  Rows(*this, row / kBlockRows).for_each(row, [&](std::int32_t other, std::int64_t slot) {
+    if (other == column) found = slot;
+  });
+  return found;
+}
+
+std::size_t SlicedPattern::size_bytes() const {
+  std::size_t bytes = 0;
+  for_each_list(*this, [&](const auto& list) { bytes += std::span(list).size_bytes(); });
+  return bytes;
+}
+
+std::string SlicedPattern::describe() const {
+  if (entries == 0) return "empty";
+  const auto percent = [&](std::int64_t slots) {
+    return 100 * static_cast<double>(slots) / static_cast<double>(slot_count());
+  };
+  std::vector<std::string> parts;
+  for (const auto& [name, slots] : {std::pair{"diagonal slices", std::ssize(diagonals) * kLanes},
+                                    {"16-bit slices", std::ssize(near)},
+                                    {"32-bit slices", std::ssize(far)},
+                                    {"CSR pieces", std::ssize(long_columns)}}) {
+    if (slots > 0) parts.push_back(fmt::format("{:.1f}% {}", percent(slots), name));
+  }
+  return fmt::format("{}; {:.1f}% padding", fmt::join(parts, ", "), percent(slot_count() - entries));
+}
+
+}  // namespace plait::ops

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace plait::ops {
+
+/// Compressed sparse rows. The columns of each row ascend.
+struct CsrPattern {
+  std::int64_t cols;
+  std::span<const std::int64_t> starts;  ///< One for each row, and the end of the last.
+  std::span<const std::int32_t> columns;
+
+  std::int64_t rows() const { return std::ssize(starts) - 1; }
+  std::span<const std::int32_t> row(std::int64_t i) const {
+    return columns.subspan(starts[i], starts[i + 1] - starts[i]);
+  }
+};
+
+/// Where the entries of a sparse matrix lie, arranged for products. The values are kept apart, one in each
+/// *slot*.
+///
+/// Eight rows make a slice, which is a series of *steps*: an entry of each row, side by side, with zeros for
+/// the rows that have none there. Where lengths differ, a block of 32 slices sorts its rows first. A row that
+/// would still bring too many zeros is left out of the slices, and cut into pieces that threads can share.
+class SlicedPattern {
+ public:
+  static constexpr int kLanes = 8;
+  static constexpr int kBlockSlices = 32;
+  static constexpr int kBlockRows = kLanes * kBlockSlices;
+  /// Of a slice, and likewise the most entries in a piece.
+  static constexpr int kMostSteps = 2048;
+
+  /// How a step says which columns it has.
+  enum class Index : std::uint8_t {
+    diagonal,  ///< They are consecutive, from one of `diagonals`.
+    near,      ///< The slice's base, plus eight of `near`.
+    far,       ///< Eight of `far`.
+  };
+
+  struct Slice {
+    std::int32_t base;
+    std::uint16_t steps;
+    Index index;
+  };
+
+  /// A position in the slots and in each list of columns.
+  struct Cursor {
+    std::int64_t slot = 0;
+    std::int64_t diagonal = 0;
+    std::int64_t near = 0;
+    std::int64_t far = 0;
+
+    void pass(const Slice& slice) {
+      slot += kLanes * slice.steps;
+      diagonal += slice.index == Index::diagonal ? slice.steps : 0;
+      near += slice.index == Index::near ? kLanes * slice.steps : 0;
+      far += slice.index == Index::far ? kLanes * slice.steps : 0;
+    }
+  };
+
+  struct Block {
+    Cursor start;
+    std::int64_t first_piece;
+    /// Where its part of `lanes` begins, if its rows are sorted.
+    std::optional<std::int64_t> first_lane;
+  };
+
+  /// Some consecutive entries of a long row. Their slots follow those of all the slices.
+  struct Piece {
+    std::int32_t row;
+    std::int32_t count;
+    std::int64_t first;  ///< In `long_columns`.
+  };
+
+  explicit SlicedPattern(const CsrPattern& csr);
+
+  std::int64_t block_count() const { return std::ssize(blocks) - 1; }
+  int rows_in(std::int64_t block) const {
+    return static_cast<int>(std::min<std::int64_t>(kBlockRows, rows - block * kBlockRows));
+  }
+  std::span<const Slice> slices_of(std::int64_t block) const {
+    return std::span(slices).subspan(block * kBlockSlices, (rows_in(block) + kLanes - 1) / kLanes);
+  }
+  std::int64_t first_long_slot() const { return blocks.back().start.slot; }
+  std::int64_t slot_count() const { return first_long_slot() + std::ssize(long_columns); }
+
+  /// Calls `visit(column, slot)` for each entry in one lane of a slice that begins at `start`, in order.
+  template <class Visit>
+  void for_each_in_lane(const Slice& slice, const Cursor& start, int lane, const Visit& visit) const {
+    for (std::int64_t step = 0; step < slice.steps; ++step) {
+      if ((masks[start.slot / kLanes + step] >> lane & 1) == 0) continue;
+      const std::int64_t at = step * kLanes + lane;
+      if (slice.index == Index::diagonal) {
+        visit(diagonals[start.diagonal + step] + lane, start.slot + at);
+      } else {
+        visit(slice.index == Index::near ? slice.base + near[start.near + at] : far[start.far + at],
+              start.slot + at);
+      }
+    }
+  }
+
+  /// The rows of one block.
+  class Rows {
+   public:
+    Rows(const SlicedPattern& pattern, std::int64_t block);
+
+    /// Calls `visit(column, slot)` for each entry of `row`, counted in the whole matrix, in order.
+    template <class Visit>
+    void for_each(std::int64_t row, const Visit& visit) const {
+      const int place = lanes_ != nullptr ? lanes_[row % kBlockRows] : static_cast<int>(row % kBlockRows);
+      pattern_->for_each_in_lane(slices_[place / kLanes], starts_[place / kLanes], place % kLanes, visit);
+      if (pieces_.empty()) return;
+      for (const Piece& piece : std::ranges::equal_range(pieces_, row, {}, &Piece::row)) {
+        for (std::int64_t at = piece.first; at < piece.first + piece.count; ++at)
+          visit(pattern_->long_columns[at], pattern_->first_long_slot() + at);
+      }
+    }
+
+   private:
+    const SlicedPattern* pattern_;
+    std::span<const Slice> slices_;
+    std::span<const Piece> pieces_;
+    const std::uint8_t* lanes_ = nullptr;
+    std::array<Cursor, kBlockSlices> starts_;
+  };
+
+  /// Calls `visit(row, column, slot)` for each entry, in CSR order.
+  template <class Visit>
+  void for_each_entry(const Visit& visit) const {
+    for (std::int64_t block = 0; block < block_count(); ++block) {
+      const Rows reader(*this, block);
+      for (std::int64_t row = block * kBlockRows; row < block * kBlockRows + rows_in(block); ++row)
+        reader.for_each(row, [&](std::int32_t column, std::int64_t slot) { visit(row, column, slot); });
+    }
+  }
+
+  std::optional<std::int64_t> find_slot(std::int64_t row, std::int64_t column) const;
+
+  std::size_t size_bytes() const;
+  /// The share of the slots that each kind of index has, for people.
+  std::string describe() const;
+
+  std::int64_t rows;
+  std::int64_t cols;
+  std::int64_t entries;
+  std::vector<Block> blocks;  ///< And one more, which marks the end.
+  std::vector<Slice> slices;
+  /// For each row of a sorted block: its slice in the block times eight, plus its lane.
+  std::vector<std::uint8_t> lanes;
+  /// For each step, a bit for each lane that holds an entry. The others have a valid column all the same.
+  std::vector<std::uint8_t> masks;
+  std::vector<std::int32_t> diagonals;
+  std::vector<std::uint16_t> near;
+  std::vector<std::int32_t> far;
+  std::vector<Piece> pieces;  ///< In CSR order.
+  std::vector<std::int32_t> long_columns;
+};
+
+}  // namespace plait::ops

@@ -1,0 +1,138 @@
+#include "ops/sparse.hpp"
+
+#include <atomic>
+
+#include "base/fail.hpp"
+
+namespace plait::ops {
+namespace {
+
+/// The elements of a view of rank 1.
+template <class T>
+class Elements {
+ public:
+  explicit Elements(const HostView& view)
+      : data_(view.data), offset_(view.layout->offset), stride_(view.layout->strides[0]) {}
+
+  T operator[](std::int64_t i) const { return load<T>(data_, offset_ + i * stride_); }
+  void set(std::int64_t i, T value) const { store(data_, offset_ + i * stride_, value); }
+
+ private:
+  std::byte* data_;
+  std::int64_t offset_;
+  std::int64_t stride_;
+};
+
+void expect_vector(std::string_view op, std::string_view what, const Type& operand, std::int64_t length) {
+  expect_wide_float(op, operand);
+  if (operand.shape != Shape{length})
+    fail("{} needs {} of shape [{}], not {}", op, what, length, operand.shape);
+}
+
+}  // namespace
+
+Structured::Structured() {
+  static std::atomic<std::uint64_t> count;
+  serial_ = ++count;
+}
+
+std::string Structured::attributes() const { return fmt::format("#{} {}", serial_, describe()); }
+
+std::vector<Type> SparsePack::infer(Types operands) const {
+  expect_operands(name(), operands, 1);
+  expect_vector(name(), "values", operands[0], pattern_->entries);
+  return {{operands[0].dtype, {pattern_->slot_count()}}};
+}
+
+void SparsePack::evaluate(Views operands, Views results) const {
+  visit_wide_float(operands[0].dtype, [&]<class T>() {
+    const Elements<T> values(operands[0]);
+    const Elements<T> slots(results[0]);
+    for (std::int64_t slot = 0; slot < pattern_->first_long_slot(); ++slot) slots.set(slot, 0);
+    std::int64_t entry = 0;
+    pattern_->for_each_entry(
+        [&](auto /*row*/, auto /*column*/, std::int64_t slot) { slots.set(slot, values[entry++]); });
+  });
+}
+
+std::string SparseProduct::describe() const {
+  return fmt::format("{}x{}, {} entries", pattern_->rows, pattern_->cols, pattern_->entries);
+}
+
+std::vector<Type> SparseProduct::infer(Types operands) const {
+  expect_operands(name(), operands, 2);
+  expect_vector(name(), "slots", operands[0], pattern_->slot_count());
+  expect_same_dtype(name(), operands);
+  Type result = operands[1];
+  if (result.shape.empty() || result.shape.size() > 2 || result.shape[0] != pattern_->cols) {
+    fail("a {0}x{1} matrix multiplies the shapes [{1}] and [{1}, k], not {2}", pattern_->rows, pattern_->cols,
+         result.shape);
+  }
+  result.shape[0] = pattern_->rows;
+  return {result};
+}
+
+double SparseProduct::flops(Types operands) const {
+  const Shape& x = operands[1].shape;
+  return 2 * static_cast<double>(pattern_->entries) * static_cast<double>(x.size() > 1 ? x[1] : 1);
+}
+
+double SparseProduct::element(const SlicedPattern::Rows& rows, Views operands, std::int64_t row,
+                              std::int64_t k) {
+  return visit_wide_float(operands[0].dtype, [&]<class T>() {
+    const Elements<T> slots(operands[0]);
+    const ir::Layout& x = *operands[1].layout;
+    const std::int64_t first = x.offset + (k > 0 ? k * x.strides[1] : 0);
+    double sum = 0;
+    rows.for_each(row, [&](std::int64_t column, std::int64_t slot) {
+      sum += static_cast<double>(slots[slot]) * load<T>(operands[1].data, first + column * x.strides[0]);
+    });
+    return sum;
+  });
+}
+
+void SparseProduct::evaluate(Views operands, Views results) const {
+  const Shape& shape = results[0].layout->shape;
+  const std::int64_t width = shape.size() > 1 ? shape[1] : 1;
+  visit_wide_float(operands[0].dtype, [&]<class T>() {
+    for (std::int64_t block = 0, row = 0; block < pattern_->block_count(); ++block) {
+      const SlicedPattern::Rows rows(*pattern_, block);
+      for (const std::int64_t end = row + pattern_->rows_in(block); row < end; ++row) {
+        for (std::int64_t k = 0; k < width; ++k)
+          put<T>(results[0], {row, k}, element(rows, operands, row, k));
+      }
+    }
+  });
+}
+
+std::vector<Type> TriangularSolve::infer(Types operands) const {
+  expect_operands(name(), operands, 2);
+  expect_vector(name(), "values", operands[0], std::ssize(columns_));
+  expect_vector(name(), "a right-hand side", operands[1], std::ssize(starts_) - 1);
+  expect_same_dtype(name(), operands);
+  return {operands[1]};
+}
+
+void TriangularSolve::evaluate(Views operands, Views results) const {
+  visit_wide_float(operands[0].dtype, [&]<class T>() {
+    const Elements<T> values(operands[0]);
+    const Elements<T> b(operands[1]);
+    const Elements<T> x(results[0]);
+    const std::int64_t* starts = starts_.data();
+    const std::int32_t* columns = columns_.data();
+    const std::int64_t rows = std::ssize(starts_) - 1;
+    // Each sum ends with the newest unknown, so that the other terms need not wait for it.
+    for (std::int64_t i = 0; side_ == Side::lower && i < rows; ++i) {
+      T sum = b[i];
+      for (std::int64_t at = starts[i]; at < starts[i + 1]; ++at) sum -= values[at] * x[columns[at]];
+      x.set(i, sum);
+    }
+    for (std::int64_t i = rows - 1; side_ == Side::upper && i >= 0; --i) {
+      T sum = b[i];
+      for (std::int64_t at = starts[i + 1] - 1; at >= starts[i]; --at) sum -= values[at] * x[columns[at]];
+      x.set(i, sum);
+    }
+  });
+}
+
+}  // namespace plait::ops

@@ -1,0 +1,85 @@
+// Ops on sparse matrices. The op holds the pattern, and the values are an operand, so they can change.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ops/reference.hpp"
+#include "ops/sliced_pattern.hpp"
+
+namespace plait::ops {
+
+/// An op with an immutable structure, which its attributes can only describe.
+class Structured : public ir::Op {
+ public:
+  std::string attributes() const final;
+
+ protected:
+  Structured();
+  virtual std::string describe() const = 0;
+
+ private:
+  // Folded constants are shared between ops whose attributes are equal.
+  std::uint64_t serial_;
+};
+
+/// From a value for each entry, in CSR order, to one for each slot.
+class SparsePack final : public Structured {
+ public:
+  explicit SparsePack(std::shared_ptr<const SlicedPattern> pattern) : pattern_(std::move(pattern)) {}
+
+  std::string name() const override { return "sparse pack"; }
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  std::string describe() const override { return {}; }
+
+  std::shared_ptr<const SlicedPattern> pattern_;
+};
+
+/// The matrix whose slots hold the first operand, times the second: a vector, or a block [cols, k].
+class SparseProduct final : public Structured {
+ public:
+  explicit SparseProduct(std::shared_ptr<const SlicedPattern> pattern) : pattern_(std::move(pattern)) {}
+
+  const std::shared_ptr<const SlicedPattern>& pattern() const { return pattern_; }
+
+  /// One element of the result. `rows` is the block that has `row`.
+  static double element(const SlicedPattern::Rows& rows, Views operands, std::int64_t row,
+                        std::int64_t k = 0);
+
+  std::string name() const override { return "sparse product"; }
+  std::vector<Type> infer(Types operands) const override;
+  double flops(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  std::string describe() const override;
+
+  std::shared_ptr<const SlicedPattern> pattern_;
+};
+
+/// Solves (I + T) x = b, where T is strictly triangular. The operands are T's values, in CSR order, and b.
+class TriangularSolve final : public Structured {
+ public:
+  enum class Side : std::uint8_t { lower, upper };
+
+  TriangularSolve(Side side, std::vector<std::int64_t> starts, std::vector<std::int32_t> columns)
+      : side_(side), starts_(std::move(starts)), columns_(std::move(columns)) {}
+
+  std::string name() const override { return "triangular solve"; }
+  std::vector<Type> infer(Types operands) const override;
+  double flops(Types /*operands*/) const override { return 2 * static_cast<double>(columns_.size()); }
+  bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 1; }
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  std::string describe() const override { return side_ == Side::lower ? "lower" : "upper"; }
+
+  Side side_;
+  std::vector<std::int64_t> starts_;
+  std::vector<std::int32_t> columns_;
+};
+
+}  // namespace plait::ops
