@@ -62,6 +62,7 @@ if(PLAIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(examples)
+  add_subdirectory(bench/eigen)
   add_subdirectory(bench/graph)
 endif()
 

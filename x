@@ -73,7 +73,7 @@ x_test() {
   check "$build/bin/plait_poplar_tests" --gtest_brief=1
   check python -m pytest -q
   if [[ -d $shared ]]; then
-    check python "$shared/check_cases.py" "$PLAIT" "$shared/cases/onnx"
+    check python "$shared/check_cases.py" "$PLAIT" "$shared"/cases/*/
   else
     say "there is no $shared: skipped its command-line cases, and the tests that read its models"
   fi
@@ -110,7 +110,7 @@ x_format() {
 x_bench() {
   configure_all
   pip install --quiet --requirement bench/requirements.txt >&2
-  cmake --build "$build" --target plait_python graph_bench >&2
+  cmake --build "$build" --target plait_python eigen_bench graph_bench >&2
   python -m bench "$@"
 }
 

@@ -1,10 +1,12 @@
 """Plait, in the form of a peer."""
 
+import warnings
 from pathlib import Path
 from typing import Literal
 
 import plait
 from bench.harness import Array, Model, Work
+from bench.matrices import Csr
 
 NAME = "Plait"
 
@@ -27,3 +29,18 @@ def model(path: Path, threads: int) -> Model:
 
 def matmul(a: Array, b: Array, math: Literal["strict", "fast"], threads: int) -> Work:
     return lambda: plait.matmul(a, b, math=math, threads=threads)
+
+
+def sparse_product(matrix: Csr, x: Array, threads: int) -> Work:
+    compiled = plait.sparse.Matrix(matrix, threads=threads)
+    return lambda: compiled @ x
+
+
+def cg(matrix: Csr, b: Array, iterations: int, threads: int) -> Work:
+    warnings.simplefilter("ignore", plait.ConvergenceWarning)
+    solver = plait.sparse.Solver(matrix, method="cg", precond="jacobi", rtol=0, max_iter=iterations, threads=threads)
+    return lambda: solver.solve(b).x
+
+
+def multigrid(matrix: Csr, b: Array, threads: int) -> Work:
+    return lambda: plait.sparse.Solver(matrix, method="cg", precond="amg", threads=threads).solve(b).x

@@ -2,7 +2,7 @@
 #include "base/fail.hpp"
 #include "commands.hpp"
 #include "formats/factor_graph_file.hpp"
-#include "formats/text.hpp"
+#include "formats/matrix_market.hpp"
 
 namespace plait::cli {
 namespace {
@@ -14,7 +14,7 @@ Kind kind_of(const std::filesystem::path& path) {
   // A pipe can be read only once.
   const std::string beginning =
       is_regular_file(path, unreadable) ? formats::beginning_of(MappedFile(path)) : std::string();
-  if (formats::extension_of(path) == ".mtx") return Kind::matrix;
+  if (formats::is_matrix_market(path, beginning)) return Kind::matrix;
   return formats::is_factor_graph_file(path, beginning) ? Kind::factor_graph : Kind::network;
 }
 

@@ -1,10 +1,145 @@
 #include "base/fail.hpp"
+#include "base/shape.hpp"
 #include "commands.hpp"
+#include "formats/matrix_market.hpp"
+#include "formats/npy.hpp"
+#include "linear_system.hpp"
+#include "matrix.hpp"
+#include "progress.hpp"
 
 namespace plait::cli {
+namespace {
 
-void execute(const Solve& /*command*/) { fail("matrices are not supported yet"); }
-void inspect_matrix(const Inspect& /*command*/) { execute(Solve()); }
-void bench_matrix(const Bench& /*command*/) { execute(Solve()); }
+using sparse::Status;
+
+/// A solution with no more elements than this is printed.
+constexpr std::int64_t kShortSolution = 10;
+
+sparse::SolverOptions options_of(const Solve& command) {
+  sparse::SolverOptions how{sparse::method_named(command.method), sparse::precond_named(command.precond),
+                            command.rtol, command.max_iter};
+  how.restart = command.restart.value_or(how.restart);
+  return how;
+}
+
+Json to_json(const sparse::Attempt& attempt) {
+  return Json::object({{"status", to_string(attempt.status)},
+                       {"method", to_string(attempt.method)},
+                       {"precond", to_string(attempt.precond)},
+                       {"iterations", attempt.iterations},
+                       {"residual", attempt.residual},
+                       {"note", attempt.note}});
+}
+
+void report_attempts(const sparse::Solution& solution, Result& result) {
+  Table table("<<<>><");
+  table.add({"method", "precond", "status", "iterations", "residual", ""});
+  std::vector<Json> list;
+  for (const sparse::Attempt& attempt : solution.attempts) {
+    table.add({std::string(to_string(attempt.method)), std::string(to_string(attempt.precond)),
+               std::string(to_string(attempt.status)), std::to_string(attempt.iterations),
+               fmt::format("{:.2e}", attempt.residual), attempt.note});
+    list.push_back(to_json(attempt));
+  }
+  result.text += table.text();
+  result.json.set("attempts", list);
+}
+
+void report_history(const std::vector<double>& history, Result& result) {
+  Table table(">>");
+  table.add({"iteration", "residual"});
+  for (std::size_t i = 0; i < history.size(); ++i)
+    table.add({std::to_string(i), fmt::format("{:.3e}", history[i])});
+  result.text += '\n' + table.text();
+  result.json.set("history", history);
+}
+
+void report_solution(const Solve& command, const formats::Numbers& x, Result& result) {
+  if (!command.output) {
+    const bool is_short = !x.is_complex && x.shape().size() == 1 && x.array.size() <= kShortSolution;
+    result.text += is_short ? fmt::format("x = [{:.10g}]\n", fmt::join(x.array.values<double>(), ", ")) : "";
+    return;
+  }
+  const bool is_npy = formats::to_lower(command.output->extension().string()) == ".npy";
+  is_npy ? formats::write_npy(*command.output, x) : formats::write_matrix_market(*command.output, x);
+  result.text += fmt::format("x is in {}\n", printable(command.output->string()));
+  result.json.set("file", command.output->string());
+}
+
+/// Runs the deciding attempt again, as a program that can be timed, on the first right-hand side.
+std::vector<StepProfile> profile(const Solve& command, const LinearSystem& system,
+                                 const sparse::Attempt& attempt) {
+  if (attempt.method == sparse::Method::direct || attempt.method == sparse::Method::automatic) {
+    report("note",
+           "the direct method works on the host, and has no steps to time; choose another with --method");
+    return {};
+  }
+  Graph graph;
+  Program program;
+  const auto first = [&](const Array& vectors) {
+    const Tensor all = graph.constant(vectors);
+    return all.rank() > (system.matrix.is_complex() ? 2 : 1) ? all.slice(1, 0, 1) : all;
+  };
+  sparse::SolverOptions how = options_of(command);
+  how.method = attempt.method;
+  how.precond = attempt.precond;
+  const sparse::SolveInputs inputs{system.x0 ? std::optional(first(*system.x0)) : std::nullopt};
+  graph.host_read("x", sparse::solve(graph, program, system.matrix, first(system.b), how, inputs).x);
+  return Engine(graph, program, command.options).profile();
+}
+
+std::string advice_for(const sparse::Solution& solution, const Solve& command) {
+  const std::string_view other = command.method == "auto" ? "" : ", or --method auto";
+  switch (solution.status) {
+    case Status::max_iter:
+      return fmt::format("the iterations ran out; try a larger --max-iter, a stronger --precond{}", other);
+    case Status::singular:
+      return "the matrix is singular to working precision, and no x was found that meets --rtol";
+    default:
+      return fmt::format(
+          "the residual stopped falling at {:.1e}; the method may not suit the matrix, or rounding may allow "
+          "no "
+          "better: try a larger --rtol{}",
+          solution.residual, other);
+  }
+}
+
+}  // namespace
+
+void execute(const Solve& command) {
+  const sparse::SolverOptions how = options_of(command);
+  const LinearSystem system(command);
+  const Clock::time_point start = Clock::now();
+  const sparse::Solution solution =
+      with_context([&] { return command.matrix.string(); },
+                   [&] {
+                     Progress progress;
+                     return sparse::Solver(system.matrix, how)
+                         .solve(system.b, system.x0, [&](std::int64_t iteration, double residual) {
+                           progress.show([&] {
+                             return fmt::format("iteration {}: residual {:.2e}", iteration, residual);
+                           });
+                         });
+                   });
+  const double seconds = seconds_since(start);
+
+  Result result{fmt::format("{}{}\n", summarize(system.matrix), command.rhs ? "" : "; b is A times all ones"),
+                to_json(solution)};
+  report_attempts(solution, result);
+  result.text += fmt::format("{}: residual {:.2e}, in {}\n", to_string(solution.status), solution.residual,
+                             format_seconds(seconds));
+  result.json.set("seconds", seconds);
+  if (system.matrix.m() != system.matrix.n() && !solution.history.empty()) {
+    result.text +=
+        fmt::format("least squares: the normal equations' residual is {:.2e}\n", solution.history.back());
+    result.json.set("normal_residual", solution.history.back());
+  }
+  report_solution(command, system.present(solution.x), result);
+  if (command.history) report_history(solution.history, result);
+  if (command.profile.table || command.profile.trace)
+    report_profile(profile(command, system, solution), command.profile, result);
+  result.print(command.json);
+  if (solution.status != Status::converged) throw Untrusted{advice_for(solution, command)};
+}
 
 }  // namespace plait::cli

@@ -1,7 +1,188 @@
+// A Matrix is a value. Work without the GIL takes a copy first, so another thread may change the original
+// meanwhile.
+#include "plait/sparse.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "convert.hpp"
 #include "definitions.hpp"
 
 namespace plait::python {
+namespace {
 
-void define_sparse(nanobind::module_ /*sparse*/) {}
+using sparse::Matrix;
+using sparse::Solver;
+using sparse::Vector;
+using sparse::VectorRef;
+
+/// Method, preconditioner, rtol, max_iter and restart.
+using SolverValues =
+    std::tuple<std::string, std::string, std::optional<double>, std::optional<std::int64_t>, int>;
+
+sparse::SolverOptions to_solver_options(const SolverValues& values) {
+  const auto& [method, precond, rtol, max_iter, restart] = values;
+  return {sparse::method_named(method), sparse::precond_named(precond), rtol, max_iter, restart};
+}
+
+VectorRef to_vector_ref(nb::handle vector) {
+  return nb::isinstance<Vector>(vector) ? VectorRef(nb::cast<const Vector&>(vector))
+                                        : VectorRef(share_array(vector));
+}
+
+/// Csr or Triplets.
+template <class Entries>
+Matrix from_arrays(std::int64_t rows, std::int64_t cols, nb::handle first, nb::handle columns,
+                   nb::handle values, const OptionValues& options) {
+  const Entries entries{rows, cols, borrow_array(first), borrow_array(columns), borrow_array(values)};
+  return without_gil([&] { return Matrix(entries, to_options(options)); });
+}
+
+template <class Result, class... Vectors>
+auto released(Result (Matrix::*work)(Vectors...) const) {
+  return [work](Matrix matrix, std::conditional_t<true, nb::handle, Vectors>... vectors) {
+    const std::tuple operands{to_vector_ref(vectors)...};
+    return without_gil(
+        [&] { return std::apply([&](const auto&... each) { return (matrix.*work)(each...); }, operands); });
+  };
+}
+
+nb::tuple describe(const sparse::Attempt& attempt) {
+  return nb::make_tuple(to_text(to_string(attempt.method)), to_text(to_string(attempt.precond)),
+                        to_text(to_string(attempt.status)), attempt.iterations, attempt.residual,
+                        to_numpy_array(Array::from({std::ssize(attempt.history)}, attempt.history)),
+                        attempt.note);
+}
+
+nb::tuple solve(const Solver& solver, nb::handle b, nb::handle x0, nb::handle progress) {
+  const Array rhs = borrow_array(b);
+  const std::optional<Array> guess = x0.is_none() ? std::nullopt : std::optional(borrow_array(x0));
+  const sparse::Solution solution = without_gil([&] {
+    return solver.solve(rhs, guess, [&](std::int64_t iteration, double residual) {
+      if (progress.is_none()) return check_signals();
+      const WithGil held;
+      progress(iteration, residual);
+    });
+  });
+  nb::list attempts;
+  for (const sparse::Attempt& attempt : solution.attempts) attempts.append(describe(attempt));
+  return nb::make_tuple(describe(solution), to_numpy_array(solution.x), attempts);
+}
+
+/// `function` takes a tensor, and returns a Program of its own with the result.
+sparse::Operator to_operator(nb::handle function) {
+  if (function.is_none()) return {};
+  return [function](Program& program, const Tensor& x) {
+    const auto [work, y] = nb::cast<std::tuple<Program, Tensor>>(function(nb::cast(x, nb::rv_policy::copy)));
+    append(program, work);
+    return y;
+  };
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> append_solve(Graph& graph, Program& program, nb::handle matrix,
+                                                        const Tensor& b, const SolverValues& how,
+                                                        const std::optional<Tensor>& x0,
+                                                        const std::optional<Tensor>& values,
+                                                        nb::handle preconditioner, nb::handle transposed,
+                                                        const std::string& history_stream) {
+  const sparse::SolveInputs inputs{x0, values, to_operator(preconditioner), to_operator(transposed),
+                                   history_stream};
+  const auto [x, status, iterations, residual] =
+      nb::isinstance<Matrix>(matrix)
+          ? sparse::solve(graph, program, nb::cast<const Matrix&>(matrix), b, to_solver_options(how), inputs)
+          : sparse::solve(graph, program, to_operator(matrix), b, to_solver_options(how), inputs);
+  return {x, status, iterations, residual};
+}
+
+/// nanobind would take a std::function for a Python callable.
+struct Operator {
+  sparse::Operator apply;
+};
+
+void define_matrix(nb::module_& module) {
+  nb::class_<Matrix>(module, "Matrix")
+      .def_static("from_csr", from_arrays<sparse::Csr>)
+      .def_static("from_triplets", from_arrays<sparse::Triplets>)
+      .def_static("read",
+                  [](const nb::bytes& path, const std::string& dtype, const OptionValues& options) {
+                    const std::filesystem::path file = to_path(path);
+                    return without_gil([&] { return Matrix(file, to_dtype(dtype), to_options(options)); });
+                  })
+      .def("facts",
+           [](const Matrix& matrix) {
+             return nb::make_tuple(matrix.m(), matrix.n(), matrix.n_nonzero_elements(),
+                                   to_text(to_string(matrix.dtype())), matrix.is_complex());
+           })
+      .def("copy", [](const Matrix& matrix) { return matrix; })
+      .def("to_csr",
+           [](Matrix matrix) {
+             const sparse::Csr csr = without_gil([&] { return matrix.to_csr(); });
+             return nb::make_tuple(to_numpy_array(csr.values), to_numpy_array(csr.columns),
+                                   to_numpy_array(csr.row_starts));
+           })
+      .def("write",
+           [](Matrix matrix, const nb::bytes& path) {
+             const std::filesystem::path file = to_path(path);
+             without_gil([&] { matrix.write(file); });
+           })
+      .def("get", &Matrix::get)
+      .def("set", &Matrix::set)
+      .def("add", &Matrix::add)
+      .def("set_values", [](Matrix& matrix, nb::handle values) { matrix.set_values(borrow_array(values)); })
+      .def("multiply", [](Matrix& matrix, double factor) { matrix *= factor; })
+      .def("divide", [](Matrix& matrix, double divisor) { matrix /= divisor; })
+      .def("vmult", released(&Matrix::vmult))
+      .def("vmult_add", released(&Matrix::vmult_add))
+      .def("Tvmult", released(&Matrix::Tvmult))
+      .def("Tvmult_add", released(&Matrix::Tvmult_add))
+      .def("residual", released(&Matrix::residual))
+      .def("matrix_scalar_product", released(&Matrix::matrix_scalar_product))
+      .def("l1_norm", released(&Matrix::l1_norm))
+      .def("linfty_norm", released(&Matrix::linfty_norm))
+      .def("frobenius_norm", released(&Matrix::frobenius_norm))
+      .def("size_bytes", &Matrix::size_bytes)
+      .def("describe", &Matrix::describe);
+}
+
+}  // namespace
+
+void define_sparse(nb::module_ sparse) {
+  define_matrix(sparse);
+
+  nb::class_<Vector>(sparse, "Vector")
+      .def_static("of", [](nb::handle values,
+                           const std::string& device) { return Vector(borrow_array(values), device); })
+      .def("read", [](const Vector& vector) { return to_numpy_array(vector.read()); })
+      .def("write", [](Vector& vector, nb::handle values) { vector.write(borrow_array(values)); });
+
+  nb::class_<Solver>(sparse, "Solver")
+      .def_static(
+          "of",
+          [](Matrix matrix, const SolverValues& how, const OptionValues& options) {
+            return without_gil([&] { return Solver(matrix, to_solver_options(how), to_options(options)); });
+          })
+      .def("solve", solve, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("update", [](Solver& solver, nb::handle values, bool rebuild) {
+        const auto precond = rebuild ? Solver::Refresh::rebuild : Solver::Refresh::keep;
+        const auto update = [&](const auto& source) { without_gil([&] { solver.update(source, precond); }); };
+        nb::isinstance<Matrix>(values) ? update(nb::cast<Matrix>(values)) : update(borrow_array(values));
+      });
+
+  nb::class_<Operator>(sparse, "Operator")
+      .def("apply",
+           [](const Operator& self, Program& program, const Tensor& x) { return self.apply(program, x); });
+  const nb::arg any = nb::arg();
+  const auto optional = nb::arg().none();
+  sparse.def(
+      "as_operator",
+      [](Graph& graph, Program& program, const Matrix& matrix, const std::optional<Tensor>& values,
+         bool transposed) {
+        return Operator{sparse::as_operator(graph, program, matrix, values, transposed)};
+      },
+      any, any, any, optional, any);
+  sparse.def("solve", append_solve, any, any, any, any, any, optional, optional, optional, optional, any);
+}
 
 }  // namespace plait::python

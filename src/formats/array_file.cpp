@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "formats/matrix_market.hpp"
 #include "formats/npy.hpp"
 #include "formats/onnx.hpp"
 #include "formats/protobuf.hpp"
@@ -15,7 +16,7 @@
 namespace plait::formats {
 namespace {
 
-enum class Format : std::uint8_t { npy, onnx_tensor, png, jpeg, pnm, zip, git_lfs, unknown };
+enum class Format : std::uint8_t { npy, onnx_tensor, matrix_market, png, jpeg, pnm, zip, git_lfs, unknown };
 
 using Clue = std::pair<std::string_view, Format>;
 
@@ -49,6 +50,7 @@ Format detect(const MappedFile& file) {
   for (const auto& [beginning, format] : kBeginnings) {
     if (without_bom(file.bytes()).starts_with(beginning)) return format;
   }
+  if (is_matrix_market(file.path(), beginning_of(file))) return Format::matrix_market;
   const std::string own = to_lower(file.path().extension().string());
   for (const auto& [extension, format] : kExtensions) {
     if (own == extension) return format;
@@ -56,14 +58,13 @@ Format detect(const MappedFile& file) {
   return Format::unknown;
 }
 
-}  // namespace
-
-std::variant<Array, Picture> read_array_file(const std::filesystem::path& path) {
+std::variant<Numbers, Picture> read_any(const std::filesystem::path& path) {
   const MappedFile file(path);
   if (file.bytes().empty()) fail("{}: the file is empty", path.string());
   switch (detect(file)) {
-    case Format::npy: return read_npy(file);
-    case Format::onnx_tensor: return aligned(onnx::read_tensor(file).value);
+    case Format::npy: return read_npy_numbers(file);
+    case Format::matrix_market: return read_dense_matrix_market(TextFile(file));
+    case Format::onnx_tensor: return Numbers{aligned(onnx::read_tensor(file).value)};
     case Format::png: return read_png(file);
     case Format::jpeg: return read_jpeg(file);
     case Format::pnm: return read_pnm(file);
@@ -74,8 +75,28 @@ std::variant<Array, Picture> read_array_file(const std::filesystem::path& path) 
     case Format::unknown: break;
   }
   fail(
-      "{}: the format is not known; give a .npy file, an ONNX .pb tensor, or a PNG, JPEG, PGM or PPM picture",
+      "{}: the format is not known; give a .npy file, an ONNX .pb tensor, Matrix Market, or a PNG, JPEG, PGM "
+      "or PPM picture",
       path.string());
+}
+
+}  // namespace
+
+std::variant<Array, Picture> read_array_file(const std::filesystem::path& path) {
+  std::variant<Numbers, Picture> content = read_any(path);
+  if (auto* picture = std::get_if<Picture>(&content)) return std::move(*picture);
+  const auto& [array, is_complex] = std::get<Numbers>(content);
+  if (is_complex)
+    fail("{}: arrays of complex numbers are not supported; save one of real numbers or booleans",
+         path.string());
+  return array;
+}
+
+Numbers read_numbers(const std::filesystem::path& path) {
+  const std::variant<Numbers, Picture> content = read_any(path);
+  if (std::holds_alternative<Picture>(content))
+    fail("{}: this is a picture; give a .npy or Matrix Market file", path.string());
+  return std::get<Numbers>(content);
 }
 
 }  // namespace plait::formats

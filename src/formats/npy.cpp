@@ -37,6 +37,7 @@ struct Header {
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape;
+  bool is_complex = false;
 };
 
 [[noreturn]] void refuse_elements(std::string_view kind) {
@@ -48,7 +49,6 @@ DType parse_type_code(std::string_view code) {
     if (code == known) return dtype;
   }
   if (code.starts_with('O')) refuse_elements("Python objects");
-  if (code.starts_with('c')) refuse_elements("complex numbers");
   if (code.starts_with('U') || code.starts_with('S')) refuse_elements("strings");
   refuse_elements(fmt::format("type '{}'", code));
 }
@@ -81,6 +81,10 @@ class HeaderParser {
 
     const bool big_endian = descr->starts_with('>');
     if (descr->find_first_of("<>|=") == 0) descr->remove_prefix(1);
+    if (*descr == "c8" || *descr == "c16") {
+      shape->push_back(2);
+      return {*descr == "c8" ? DType::float32 : DType::float64, big_endian, *fortran_order, *shape, true};
+    }
     return {parse_type_code(*descr), big_endian, *fortran_order, *shape};
   }
 
@@ -162,7 +166,10 @@ Array rearrange(const Array& stored, const Header& header) {
   const Shape shape = header.fortran_order ? header.shape : Shape{stored.size()};
   const std::size_t width = size_of(header.dtype);
   std::vector<std::int64_t> strides(shape.size(), static_cast<std::int64_t>(width));
-  for (std::size_t axis = 1; axis < shape.size(); ++axis) strides[axis] = strides[axis - 1] * shape[axis - 1];
+  const bool has_pairs = header.is_complex && header.fortran_order;  // whose parts stay side by side
+  if (has_pairs && shape.size() > 1) strides[0] *= 2;
+  for (std::size_t axis = 1; axis + (has_pairs ? 1 : 0) < shape.size(); ++axis)
+    strides[axis] = strides[axis - 1] * shape[axis - 1];
 
   Array array = Array::uninitialized(header.dtype, header.shape);
   auto* target = static_cast<std::byte*>(array.mutable_data());
@@ -183,7 +190,7 @@ Array rearrange(const Array& stored, const Header& header) {
   return array;
 }
 
-Array parse_npy(const MappedFile& file) {
+Numbers parse_npy(const MappedFile& file) {
   std::string_view bytes = file.bytes();
   const Header header = take_header(bytes);
   const std::size_t needed = element_count(header.shape) * size_of(header.dtype);
@@ -192,21 +199,32 @@ Array parse_npy(const MappedFile& file) {
          header.dtype, header.shape, needed, bytes.size());
   }
   const Array stored = file.borrow(header.dtype, header.shape, bytes.substr(0, needed));
-  return with_clean_booleans(header.big_endian || header.fortran_order ? rearrange(stored, header)
-                                                                       : aligned(stored));
+  const bool is_plain = !header.big_endian && !header.fortran_order;
+  return {with_clean_booleans(is_plain ? aligned(stored) : rearrange(stored, header)), header.is_complex};
 }
 
 }  // namespace
 
 Array read_npy(const MappedFile& file) {
+  const auto [array, is_complex] = read_npy_numbers(file);
+  if (is_complex)
+    with_context([&] { return file.path().string(); }, [] { refuse_elements("complex numbers"); });
+  return array;
+}
+
+Numbers read_npy_numbers(const MappedFile& file) {
   return with_context([&] { return file.path().string(); }, [&] { return parse_npy(file); });
 }
 
-void write_npy(const std::filesystem::path& path, const Array& array) {
+void write_npy(const std::filesystem::path& path, const Numbers& numbers) {
+  const Array& array = numbers.array;
+  const Shape shape = numbers.shape();
   const auto* type = std::ranges::find(kTypeCodes, array.dtype(), &decltype(kTypeCodes)::value_type::second);
-  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   size_of(array.dtype()) == 1 ? '|' : '<', type->first,
-                                   fmt::join(array.shape(), ", "), array.shape().size() == 1 ? "," : "");
+  std::string header =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  size_of(array.dtype()) == 1 ? '|' : '<',
+                  numbers.is_complex ? fmt::format("c{}", 2 * size_of(array.dtype())) : type->first,
+                  fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   // Spaces and a newline bring the elements to a multiple of 64 bytes.
   constexpr std::int64_t kPreamble = 10;
   header.resize(round_up(kPreamble + std::ssize(header) + 1, 64) - kPreamble, ' ');

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/mapped_file.hpp"
-#include "plait/array.hpp"
+#include "formats/stored_array.hpp"
 
 namespace plait::formats {
 
@@ -13,7 +13,12 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 /// The array is aligned and row-major. It lies in the file, read-only, if the file stores it that way.
 Array read_npy(const MappedFile& file);
+/// Likewise, but takes complex numbers too.
+Numbers read_npy_numbers(const MappedFile& file);
 
-void write_npy(const std::filesystem::path& path, const Array& array);
+void write_npy(const std::filesystem::path& path, const Numbers& numbers);
+inline void write_npy(const std::filesystem::path& path, const Array& array) {
+  write_npy(path, Numbers{array});
+}
 
 }  // namespace plait::formats

@@ -5,6 +5,15 @@
 
 namespace plait::formats {
 
+/// An array that may be complex. If it is, a last axis of 2 holds the real and imaginary parts.
+struct Numbers {
+  Array array;
+  bool is_complex = false;
+
+  /// Without that axis.
+  Shape shape() const { return {array.shape().begin(), array.shape().end() - (is_complex ? 1 : 0)}; }
+};
+
 /// `array`, or a copy of it if it holds booleans other than 0 and 1.
 Array with_clean_booleans(const Array& array);
 

@@ -1,1 +1,20 @@
 """Sparse matrices, and solvers for Ax = b."""
+
+from plait.sparse._append import STATUSES, SolutionTensors, as_operator, solve
+from plait.sparse._matrix import Matrix
+from plait.sparse._pattern import SparsityPattern
+from plait.sparse._solver import Attempt, Solution, Solver
+from plait.sparse._vector import Vector
+
+__all__ = [
+    "STATUSES",
+    "Attempt",
+    "Matrix",
+    "Solution",
+    "SolutionTensors",
+    "Solver",
+    "SparsityPattern",
+    "Vector",
+    "as_operator",
+    "solve",
+]

@@ -41,6 +41,7 @@ class BlockedSweep {
       if (!value.parts) value.parts = builder.scratch(blocks_ * sizeof(T));
       sums_.push_back({*value.parts, result});
     }
+    plan_fetches();
   }
 
   void add_steps(const std::string& name, PlanBuilder& builder) const {
@@ -64,11 +65,16 @@ class BlockedSweep {
   }
 
  private:
+  static constexpr std::int64_t kLine = kAlignment / sizeof(T);
+  /// A few vectors of this length stay in the second-level cache.
+  static constexpr std::int64_t kCachedLength = 16384;
+
   struct Value {
     std::optional<Address>
         home;                  // where it comes from or goes to; otherwise it lives in the thread's scratch
     bool is_repeated = false;  // `home` holds one element
     std::optional<Address> parts;  // of its sum
+    Range fetches{0, 0};           // of the next block
     // Of a node.
     std::array<int, 3> arguments{};
     MapKernel kernel = nullptr;
@@ -89,13 +95,33 @@ class BlockedSweep {
     }
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
       const std::int64_t count = std::min(kBlockRows, length_ - block * kBlockRows);
+      const bool looks_ahead = length_ > kCachedLength && block + 2 < blocks_;
       for (std::size_t i = 0; i < values_.size(); ++i) {
         const Value& value = values_[i];
         if (value.home && !value.is_repeated) places[i] = frame.at<T>(*value.home) + block * kBlockRows;
         if (i == 0 && product_) product_->multiply(frame, block, {places[0], 1});
+        if (looks_ahead) fetch(frame, (block + 1) * kBlockRows, value.fetches);
         if (value.loop != nullptr) compute(value, places, places[i], count);
         if (value.parts) sum_({places[i], 0}, frame.at<T>(*value.parts) + block, 0, 1, count);
       }
+    }
+  }
+
+  /// Nodes read one vector at a time, and memory is quickest with many at once. So each node is preceded by
+  /// requests for a part of the next block of them all.
+  void plan_fetches() {
+    std::vector<Value*> workers;
+    for (Value& value : values_) {
+      if (value.home && !value.is_repeated) streams_.push_back(*value.home);
+      if (value.loop != nullptr || value.parts) workers.push_back(&value);
+    }
+    for (std::int64_t i = 0; i < std::ssize(workers); ++i)
+      workers[i]->fetches = part_of(kBlockRows, std::ssize(workers), i, kLine);
+  }
+
+  void fetch(const Frame& frame, std::int64_t first, Range part) const {
+    for (std::int64_t at = first + part.begin; at < first + part.end; at += kLine) {
+      for (const Address& stream : streams_) __builtin_prefetch(frame.at<T>(stream) + at);
     }
   }
 
@@ -119,6 +145,7 @@ class BlockedSweep {
   std::optional<BlockedProduct<T>> product_;
   std::vector<Value> values_;
   std::vector<Sum> sums_;
+  std::vector<Address> streams_;
   decltype(ReduceKernels<T>::along_rows) sum_ = pick<T>(reduce_kernels(ops::Reduce::Kind::sum)).along_rows;
 };
 

@@ -14,10 +14,10 @@ namespace {
 using Pattern = ops::SlicedPattern;
 constexpr int kSliceRows = Pattern::kLanes;
 
-/// One core's own prefetcher keeps too few lines in flight to fill its share of the memory's bandwidth.
+/// One core's own prefetcher keeps too few lines in flight. Much further ahead, this gets in its way.
 template <class T>
 HWY_INLINE void fetch_ahead(const T* stream) {
-  constexpr std::uintptr_t kBytesAhead = 2048;
+  constexpr std::uintptr_t kBytesAhead = 640;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array, which a prefetch allows
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(stream) + kBytesAhead));
 }

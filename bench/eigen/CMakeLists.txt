@@ -1,0 +1,6 @@
+# Eigen at its best, behind bench/peers/eigen.py. Only ./x bench builds it.
+find_package(OpenMP QUIET COMPONENTS CXX)
+add_library(eigen_bench MODULE EXCLUDE_FROM_ALL eigen.cpp)
+target_link_libraries(eigen_bench PRIVATE Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+target_compile_options(eigen_bench PRIVATE -O3 -march=native -ffp-contract=fast)
+set_target_properties(eigen_bench PROPERTIES CXX_VISIBILITY_PRESET default)

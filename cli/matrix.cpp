@@ -1,0 +1,92 @@
+// `inspect` and `bench` on a matrix.
+#include "matrix.hpp"
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "commands.hpp"
+#include "compilation_log.hpp"
+#include "timing.hpp"
+
+namespace plait::cli {
+namespace {
+
+/// A product with ones, ready to run.
+Engine compile_product(const sparse::Matrix& matrix, const Options& options) {
+  Graph graph;
+  Program program;
+  const Array x = ones_for(matrix);
+  const Tensor y =
+      sparse::as_operator(graph, program, matrix)(program, graph.input("x", x.dtype(), x.shape()));
+  graph.output("y", y);
+  Engine engine(graph, program, options);
+  engine.bind_input("x", x);
+  engine.bind_output("y", Array::uninitialized(y.dtype(), y.shape()));
+  return engine;
+}
+
+}  // namespace
+
+Array ones_for(const sparse::Matrix& matrix) {
+  Array ones = Array::zeros(DType::float64, matrix.is_complex() ? Shape{matrix.n(), 2} : Shape{matrix.n()});
+  const std::span elements = ones.mutable_values<double>();
+  for (std::size_t i = 0; i < elements.size(); i += ones.shape().size()) elements[i] = 1;
+  return ones;
+}
+
+std::string summarize(const sparse::Matrix& matrix) {
+  return fmt::format("{} x {}{}, {} entries", matrix.m(), matrix.n(), matrix.is_complex() ? " complex" : "",
+                     matrix.n_nonzero_elements());
+}
+
+void inspect_matrix(const Inspect& command) {
+  const sparse::Matrix matrix(command.model, DType::float64, command.options);
+  Table table("<<");
+  table.add({"matrix", summarize(matrix)});
+  Json json = Json::object({{"rows", matrix.m()},
+                            {"cols", matrix.n()},
+                            {"nnz", matrix.n_nonzero_elements()},
+                            {"field", matrix.is_complex() ? "complex" : "real"}});
+  for (const auto& [name, norm] : {std::pair{"l1_norm", matrix.l1_norm()},
+                                   {"linfty_norm", matrix.linfty_norm()},
+                                   {"frobenius_norm", matrix.frobenius_norm()}}) {
+    table.add({name, fmt::format("{:.10g}", norm)});
+    json.set(name, norm);
+  }
+  table.add({"format", matrix.describe()});
+  json.set("format", matrix.describe());
+  json.set("bytes", matrix.size_bytes());
+
+  Result result{table.text(), json};
+  if (CompilationLog log(command); log.is_wanted())
+    log.report(compile_product(matrix, log.options()).describe(), result);
+  result.print(command.json);
+}
+
+void bench_matrix(const Bench& command) {
+  Clock::time_point start = Clock::now();
+  const sparse::Matrix matrix(command.model, DType::float64, command.options);
+  const double load = seconds_since(start);
+  start = Clock::now();
+  Engine engine = compile_product(matrix, command.options);
+  const double compile = seconds_since(start);
+
+  const auto [best, median, runs] = time_runs([&] { engine.run(); });
+  const std::vector<StepProfile> steps = engine.profile();
+  const double flops = total_of(steps).flops;
+
+  Table table("<<");
+  table.add({"product", summarize(matrix)});
+  table.add({"load", format_seconds(load)});
+  table.add({"compile", format_seconds(compile)});
+  table.add({"best", fmt::format("{}, {:.1f} GFLOP/s", format_seconds(best), flops / best / 1e9)});
+  table.add({"median", fmt::format("{}, of {} runs", format_seconds(median), runs)});
+  Result result{table.text(), Json::object({{"load_seconds", load},
+                                            {"compile_seconds", compile},
+                                            {"runs", runs},
+                                            {"best_seconds", best},
+                                            {"median_seconds", median},
+                                            {"flops", flops}})};
+  report_profile(steps, command.profile, result);
+  result.print(command.json);
+}
+
+}  // namespace plait::cli

@@ -1,0 +1,264 @@
+// Sparse matrices, and solvers for Ax = b. docs/sparse.md is the manual.
+//
+// A complex array is a real one with a last axis of 2: the real and imaginary parts.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "plait/plait.hpp"
+
+namespace plait::sparse {
+
+struct Access;
+
+/// Compressed sparse rows. Indices count from 0, and may have any integer type.
+struct Csr {
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  Array row_starts;  ///< One for each row, and the end of the last.
+  Array columns;
+  Array values;  ///< float32 or float64.
+};
+
+/// Entries in any order.
+struct Triplets {
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  Array row_indices;
+  Array columns;
+  Array values;
+};
+
+/// Where a matrix will have entries.
+class PLAIT_API SparsityPattern {
+ public:
+  SparsityPattern(std::int64_t rows, std::int64_t cols);
+
+  void add(std::int64_t row, std::int64_t column);
+  /// Drops repeats, to save memory. More may be added afterwards.
+  void compress();
+
+ private:
+  friend struct Access;
+  std::int64_t rows_;
+  std::int64_t cols_;
+  std::vector<std::pair<std::int32_t, std::int32_t>> entries_;
+};
+
+/// A vector, or a block of them, that stays on a device between products. Copies share the elements.
+class PLAIT_API Vector {
+ public:
+  /// Zeros.
+  Vector(DType dtype, const Shape& shape, const std::string& device = "cpu");
+  explicit Vector(const Array& values, const std::string& device = "cpu");
+
+  DType dtype() const { return elements_.dtype(); }
+  const Shape& shape() const { return elements_.shape(); }
+
+  /// Copies from the device, or to it.
+  Array read() const;
+  void write(const Array& values);
+
+ private:
+  friend class VectorRef;
+  Array elements_;
+};
+
+/// A Vector, or an Array in host memory. Its shape is [n], or [n, k] for a block of k vectors.
+class VectorRef {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): products take either
+  VectorRef(const Vector& vector) : elements_(vector.elements_) {}
+  VectorRef(Array array) : elements_(std::move(array)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+ private:
+  friend struct Access;
+  Array elements_;
+};
+
+/// A sparse matrix, compiled for a device. Its pattern is fixed and its values may change.
+///
+/// It is a value: changing a copy leaves the original alone. Any number of threads may call its const
+/// functions.
+class PLAIT_API Matrix {
+ public:
+  // Repeated entries are summed, and entries that are zero are kept. Nothing refers to the arguments
+  // afterwards.
+  explicit Matrix(const Csr& csr, const Options& options = {});
+  explicit Matrix(const Triplets& triplets, const Options& options = {});
+  /// Zeros, for `set` and `add` to fill.
+  explicit Matrix(const SparsityPattern& pattern, DType dtype = DType::float64, const Options& options = {});
+  /// Reads Matrix Market.
+  explicit Matrix(const std::filesystem::path& file, DType dtype = DType::float64,
+                  const Options& options = {});
+
+  std::int64_t m() const;
+  std::int64_t n() const;
+  std::int64_t n_nonzero_elements() const;
+  DType dtype() const;
+  bool is_complex() const;
+
+  /// With int64 starts, and int32 columns that ascend in each row. This is *CSR order*.
+  Csr to_csr() const;
+  /// Writes Matrix Market, gzipped if the name ends in ".gz".
+  void write(const std::filesystem::path& file) const;
+
+  /// One entry of a real matrix. Outside the pattern it reads as zero, and cannot be changed.
+  double get(std::int64_t row, std::int64_t column) const;
+  void set(std::int64_t row, std::int64_t column, double value);
+  void add(std::int64_t row, std::int64_t column, double value);
+  /// Every entry, in CSR order.
+  void set_values(const Array& values);
+  Matrix& operator*=(double factor);
+  Matrix& operator/=(double divisor);
+
+  // Vectors have the matrix's type, and `dst` may overlap the others. The transpose is not conjugated.
+  void vmult(const VectorRef& dst, const VectorRef& src) const;      ///< dst = A src
+  void vmult_add(const VectorRef& dst, const VectorRef& src) const;  ///< dst += A src
+  // NOLINTBEGIN(readability-identifier-naming): the names that deal.II's users know
+  void Tvmult(const VectorRef& dst, const VectorRef& src) const;      ///< dst = A' src
+  void Tvmult_add(const VectorRef& dst, const VectorRef& src) const;  ///< dst += A' src
+  // NOLINTEND(readability-identifier-naming)
+  /// dst = b - Ax. Returns its 2-norm.
+  double residual(const VectorRef& dst, const VectorRef& x, const VectorRef& b) const;
+  // Of a real matrix.
+  double matrix_norm_square(const VectorRef& v) const;                         ///< v'Av
+  double matrix_scalar_product(const VectorRef& u, const VectorRef& v) const;  ///< u'Av
+
+  double l1_norm() const;      ///< The largest sum of magnitudes in a column.
+  double linfty_norm() const;  ///< The largest in a row.
+  double frobenius_norm() const;
+
+  /// The memory that it holds, but for the transpose, which is made when it is first needed.
+  std::size_t size_bytes() const;
+  /// The format that was chosen, as text. A diagnostic: the form may change.
+  std::string describe() const;
+
+ private:
+  friend struct Access;
+  class Impl;
+  Impl& edit();
+  std::shared_ptr<Impl> impl_;
+};
+
+enum class Method : std::uint8_t { automatic, cg, minres, bicgstab, gmres, lsqr, direct };
+enum class Precond : std::uint8_t { automatic, none, jacobi, ic0, ilu0, amg };
+
+enum class Status : std::uint8_t {
+  converged,  ///< The residual, recomputed from x, meets the tolerance.
+  max_iter,
+  breakdown,  ///< The method can get no further.
+  singular,   ///< So is the matrix, to working precision, and no solution was found.
+};
+
+/// The names that the command line uses, such as "auto".
+PLAIT_API std::string_view to_string(Method method);
+PLAIT_API std::string_view to_string(Precond precond);
+PLAIT_API std::string_view to_string(Status status);
+PLAIT_API Method method_named(std::string_view name);
+PLAIT_API Precond precond_named(std::string_view name);
+
+struct SolverOptions {
+  Method method = Method::automatic;
+  Precond precond = Precond::automatic;
+  /// The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular. By default 1e-8,
+  /// and 1e-4 in float32.
+  std::optional<double> rtol{};
+  /// For each attempt. By default 10,000.
+  std::optional<std::int64_t> max_iter{};
+  /// Iterations between restarts of GMRES.
+  int restart = 30;
+};
+
+/// What one method made of a right-hand side.
+struct Attempt {
+  Method method = Method::automatic;
+  Precond precond = Precond::none;
+  Status status = Status::converged;
+  std::int64_t iterations = 0;
+  double residual = 0;  ///< |b - Ax| / |b|, recomputed from x; 0 if b is 0.
+  /// What is held against the tolerance, before the first iteration and after each: the method's own
+  /// estimate, or the true figure wherever that was computed.
+  std::vector<double> history{};
+  std::string note{};  ///< For people, such as that the preconditioner was shifted.
+};
+
+/// The attempt that gave x. With several right-hand sides, that of the one that fared worst.
+struct Solution : Attempt {
+  Array x;
+  std::vector<Attempt> attempts;  ///< All of them, in order.
+};
+
+/// Solves systems with one matrix, as it was when the Solver was made. Set-up and compilation happen once.
+/// Copies share one solver, and any number of threads may use it at once.
+class PLAIT_API Solver {
+ public:
+  /// Is told each entry of the history as it comes. An exception from it ends the solve.
+  using Progress = std::function<void(std::int64_t iteration, double residual)>;
+
+  /// `options` are by default the matrix's.
+  explicit Solver(const Matrix& matrix, const SolverOptions& how = {},
+                  const std::optional<Options>& options = {});
+
+  /// `b` is [m], or [m, k] for k systems, of the matrix's type. The first guess is by default zero.
+  Solution solve(const Array& b, const std::optional<Array>& x0 = {}, const Progress& progress = {}) const;
+
+  enum class Refresh : std::uint8_t { keep, rebuild };
+  /// Takes new values on the same pattern: in CSR order, or from another matrix.
+  void update(const Array& values, Refresh precond = Refresh::keep);
+  void update(const Matrix& matrix, Refresh precond = Refresh::keep);
+
+ private:
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+// ---- The same work, as part of the caller's program
+
+/// Appends the product of some linear map and `x`, and returns it.
+using Operator = std::function<Tensor(Program& program, const Tensor& x)>;
+
+/// A matrix as an Operator, for vectors and blocks. If `values` are given, in CSR order, they stand in for
+/// its own as they are at this point of `program`.
+PLAIT_API Operator as_operator(Graph& graph, Program& program, const Matrix& matrix,
+                               const std::optional<Tensor>& values = {}, bool transposed = false);
+
+/// What an appended solve may take beyond A and b.
+struct SolveInputs {
+  std::optional<Tensor> x0{};
+  /// For a Matrix, as in `as_operator`. Jacobi follows them; other preconditioners are built from the
+  /// Matrix's own.
+  std::optional<Tensor> values{};
+  /// Approximates the inverse of A, in place of `SolverOptions::precond`.
+  Operator preconditioner{};
+  /// For LSQR on an Operator.
+  Operator transposed{};
+  /// If named, a stream that is sent two float64 for each entry of the history: the iteration and the
+  /// residual.
+  std::string history_stream{};
+};
+
+struct SolutionTensors {
+  Tensor x;
+  Tensor status;      ///< An int32 scalar that holds a Status.
+  Tensor iterations;  ///< An int64 scalar.
+  Tensor residual;    ///< A scalar.
+};
+
+/// Appends one iterative method for one right-hand side, with no fallback.
+PLAIT_API SolutionTensors solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,
+                                const SolverOptions& how = {}, const SolveInputs& inputs = {});
+PLAIT_API SolutionTensors solve(Graph& graph, Program& program, const Operator& matrix, const Tensor& b,
+                                const SolverOptions& how = {}, const SolveInputs& inputs = {});
+
+}  // namespace plait::sparse

@@ -1,0 +1,107 @@
+"""Products and solves as parts of the caller's program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from plait import _checks, _core
+from plait._errors import InputError
+from plait._graph import Graph
+from plait._handle import call
+from plait._program import Program
+from plait._tensor import Tensor
+from plait.sparse._matrix import Matrix
+from plait.sparse._solver import Method, Precond, check_how
+
+Operator = Callable[[Program, Tensor], Tensor]
+"""Appends the product of some linear map and a tensor to a Program, and returns it."""
+
+STATUSES = ("converged", "max_iter", "breakdown", "singular")
+"""By the number that `SolutionTensors.status` holds."""
+
+
+@dataclass(frozen=True)
+class SolutionTensors:
+    x: Tensor
+    status: Tensor
+    iterations: Tensor
+    residual: Tensor
+
+
+def as_operator(
+    graph: Graph, program: Program, matrix: Matrix, values: Tensor | None = None, *, transposed: bool = False
+) -> Operator:
+    """A function that appends products with `matrix`. Complex tensors have a last axis of 2.
+
+    If `values` are given, in CSR order, they stand in for the matrix's own as they are at this point of `program`.
+    """
+    if not isinstance(matrix, Matrix):
+        raise InputError(f"matrix must be a plait.sparse.Matrix, not {type(matrix).__name__}")
+    core = Program._check(program, "program")._append(
+        lambda into, owner, *rest: _core.sparse.as_operator(owner, into, *rest),
+        Graph._check(graph, "graph"),
+        matrix._core,
+        _tensor(values, "values"),
+        _checks.flag(transposed, "transposed"),
+    )
+    return lambda into, x: Program._check(into, "program")._op(core.apply, Tensor._check(x, "x"))
+
+
+def solve(
+    graph: Graph,
+    program: Program,
+    matrix: Matrix | Operator,
+    b: Tensor,
+    *,
+    method: Method = "auto",
+    precond: Precond | Operator | None = "auto",
+    rtol: float | None = None,
+    max_iter: int | None = None,
+    restart: int = 30,
+    x0: Tensor | None = None,
+    values: Tensor | None = None,
+    transposed: Operator | None = None,
+    history_stream: str = "",
+) -> SolutionTensors:
+    """Appends one iterative method for one right-hand side, with no fallback. Options are as for a Solver.
+
+    Args:
+        values: As in `as_operator`. Jacobi follows them; other preconditioners are built from the Matrix's own.
+        transposed: For LSQR on an operator.
+        history_stream: If named, a stream that is sent each iteration's number and residual, as two float64.
+    """
+    Graph._check(graph, "graph")
+    Program._check(program, "program")
+
+    def adapted(operator: object, name: str) -> Callable[[_core.Tensor], tuple[_core.Program, _core.Tensor]]:
+        if not callable(operator):
+            raise InputError(
+                f"{name} must be a function of a Program and a Tensor, not {type(operator).__name__}"
+            )
+
+        def apply(x: _core.Tensor) -> tuple[_core.Program, _core.Tensor]:
+            work = Program()
+            y = Tensor._check(operator(work, Tensor._of(x, graph._lock)), f"the result of {name}")
+            return work._core, y._core
+
+        return apply
+
+    work = Program()
+    tensors, work._lock = call(
+        _core.sparse.solve,
+        graph,
+        work,
+        matrix._core if isinstance(matrix, Matrix) else adapted(matrix, "matrix, unless it is a Matrix,"),
+        Tensor._check(b, "b"),
+        check_how(method, "auto" if callable(precond) else precond, rtol, max_iter, restart),
+        _tensor(x0, "x0"),
+        _tensor(values, "values"),
+        adapted(precond, "precond") if callable(precond) else None,
+        None if transposed is None else adapted(transposed, "transposed"),
+        _checks.text(history_stream, "history_stream"),
+    )
+    program.append(work)
+    return SolutionTensors(*(Tensor._of(tensor, graph._lock) for tensor in tensors))
+
+
+def _tensor(value: object, name: str) -> Tensor | None:
+    return None if value is None else Tensor._check(value, name)

@@ -1,0 +1,138 @@
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from plait import _checks, _core
+from plait._arrays import Array
+from plait._errors import ConvergenceWarning, InputError
+from plait._options import check_options
+from plait.sparse._matrix import Matrix
+from plait.sparse._numbers import numbers, real, to_columns, work_dtype
+from plait.sparse._sources import check_values
+
+Method = Literal["auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"]
+Precond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg"]
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """What one method made of a right-hand side."""
+
+    method: str
+    precond: str
+    status: str
+    """One of `STATUSES`."""
+    iterations: int
+    residual: float
+    """|b - Ax| / |b|, recomputed from x."""
+    history: Array = field(repr=False)
+    """What is held against the tolerance, before the first iteration and after each."""
+    note: str
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Attempt):
+    """The attempt that gave x. With several right-hand sides, that of the one that fared worst."""
+
+    x: Array = field(repr=False)
+    attempts: list[Attempt] = field(repr=False)
+
+
+def check_how(
+    method: object, precond: object, rtol: object, max_iter: object, restart: object
+) -> tuple[str, str, float | None, int | None, int]:
+    return (
+        _checks.text(method, "method"),
+        "none" if precond is None else _checks.text(precond, "precond"),
+        None if rtol is None else real(rtol, "rtol"),
+        None if max_iter is None else _checks.integer(max_iter, "max_iter"),
+        _checks.integer(restart, "restart", _checks.INT),
+    )
+
+
+class Solver:
+    """Solves systems with one matrix, as it was when the Solver was made. Set-up and compilation happen once.
+
+    Args:
+        matrix: A Matrix, or whatever one is made from.
+        rtol: The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular. By default 1e-8,
+            and 1e-4 in single precision.
+        max_iter: For each attempt. By default 10,000.
+        restart: Iterations between restarts of GMRES.
+        device: This, `threads` and `max_memory` are by default the matrix's.
+    """
+
+    __module__ = "plait.sparse"
+
+    def __init__(
+        self,
+        matrix: object,
+        *,
+        method: Method = "auto",
+        precond: Precond | None = "auto",
+        rtol: float | None = None,
+        max_iter: int | None = None,
+        restart: int = 30,
+        device: str | None = None,
+        threads: int | None = None,
+        max_memory: int | None = None,
+    ) -> None:
+        how = check_how(method, precond, rtol, max_iter, restart)
+        own = matrix if isinstance(matrix, Matrix) else Matrix(matrix, threads=threads, max_memory=max_memory)
+        own_device, own_threads, _, own_memory = own._options
+        options = check_options(
+            own_device if device is None else device,
+            own_threads if threads is None else threads,
+            "strict",
+            own_memory if max_memory is None else max_memory,
+        )
+        self._dtype, self._was_reordered = own.dtype, own._was_reordered
+        self._core = _core.sparse.Solver.of(own._core, how, options)
+
+    def solve(
+        self,
+        b: ArrayLike,
+        x0: ArrayLike | None = None,
+        *,
+        progress: Callable[[int, float], object] | None = None,
+    ) -> Solution:
+        """Solves for `b`, of shape (m,), or (m, k) for k systems. Warns unless the status is "converged".
+
+        Args:
+            x0: A first guess; by default zero.
+            progress: Is called with each iteration's number and residual. An exception from it ends the solve.
+        """
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress must be a function, not {type(progress).__name__}")
+        rhs, guess = numbers(b, "b"), None if x0 is None else numbers(x0, "x0")
+        work = work_dtype(self._dtype, rhs, guess)
+        best, x, attempts = self._core.solve(
+            to_columns(rhs, work, self._dtype, "b"),
+            None if guess is None else to_columns(guess, work, self._dtype, "x0"),
+            progress,
+        )
+        x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
+        solution = Solution(*best, x, [Attempt(*attempt) for attempt in attempts])
+        if solution.status != "converged":
+            warnings.warn(
+                f"{solution.method} ended with the status {solution.status} and a residual of {solution.residual:.1e}",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return solution
+
+    def update(self, values: object, precond: Literal["keep", "rebuild"] = "keep") -> None:
+        """Takes new values on the same pattern: a vector of them in CSR order, a Matrix or a SciPy matrix."""
+        if precond not in ("keep", "rebuild"):
+            raise InputError(f"precond must be 'keep' or 'rebuild', not {precond!r}")
+        if hasattr(values, "tocsr"):
+            values = Matrix(values, dtype=self._dtype, threads=1)
+        source = (
+            values._core
+            if isinstance(values, Matrix)
+            else check_values(values, self._dtype, self._was_reordered)
+        )
+        self._core.update(source, precond == "rebuild")

@@ -1,0 +1,93 @@
+"""From what a Matrix can be made of to the extension's."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from plait import _checks, _core
+from plait._arrays import Array, dense, native_dtype
+from plait._errors import InputError
+from plait._options import Options
+from plait.sparse._numbers import DType, check_dtype, from_reals, numbers, real_dtype, storage_dtype, to_reals
+from plait.sparse._pattern import SparsityPattern
+
+Core = _core.sparse.Matrix
+
+
+def from_arrays(
+    is_csr: bool,
+    shape: Any,
+    first: object,
+    columns: object,
+    values: object,
+    dtype: DTypeLike | None,
+    options: Options,  # noqa: ANN401
+) -> Core:
+    """`first` holds the row starts of CSR, or else a row for each entry."""
+    extents = _checks.integers(shape, "shape")
+    entries = numbers(values, "values")
+    if len(extents) != 2 or entries.ndim != 1:
+        raise InputError(
+            f"a matrix needs two extents and a vector of values, not {extents} and shape {entries.shape}"
+        )
+    build = Core.from_csr if is_csr else Core.from_triplets
+    reals = to_reals(entries, storage_dtype(entries, dtype), "values")
+    return build(
+        extents[0], extents[1], _indices(first, "rows"), _indices(columns, "columns"), reals, options
+    )
+
+
+def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:  # noqa: ANN401
+    if isinstance(source, (str, bytes, os.PathLike)):
+        wanted = check_dtype("float64" if dtype is None else dtype)
+        core = Core.read(_checks.path(source, "Matrix"), real_dtype(wanted).name, options)
+        return from_source(core, wanted, options) if wanted.kind == "c" and not core.facts()[-1] else core
+    if isinstance(source, Core):
+        rows, cols, _, _, is_complex = source.facts()
+        values, columns, starts = source.to_csr()
+        values = from_reals(values, np.result_type(values, np.complex64)) if is_complex else values
+        return from_arrays(True, (rows, cols), starts, columns, values, dtype, options)
+    if isinstance(source, SparsityPattern):
+        rows_of, columns = source._positions()
+        return from_arrays(False, source.shape, rows_of, columns, np.zeros(len(columns)), dtype, options)
+    if hasattr(source, "tocsr"):
+        csr = source.tocsr()
+        count = csr.indptr[-1]
+        return from_arrays(True, csr.shape, csr.indptr, csr.indices[:count], csr.data[:count], dtype, options)
+    if isinstance(source, (np.ndarray, list)) and (array := numbers(source, "the matrix")).ndim == 2:
+        rows_of, columns = np.nonzero(array)
+        return from_arrays(False, array.shape, rows_of, columns, array[rows_of, columns], dtype, options)
+    raise InputError(
+        "a Matrix is made from a SciPy sparse matrix, the path of a Matrix Market file, a SparsityPattern or a "
+        f"two-dimensional array, not {type(source).__name__}"
+    )
+
+
+def has_other_order(source: Any, core: Core) -> bool:  # noqa: ANN401
+    """Whether `source` is a SciPy matrix whose `.data` could be mistaken for values in CSR order."""
+    kind, count = getattr(source, "format", None), core.facts()[2]
+    if kind not in ("csr", "csc", "coo", "bsr") or source.data.size != count:
+        return False
+    if kind == "csr":
+        return not source.has_sorted_indices
+    entries = source.tocoo()
+    return bool(np.any(np.diff(entries.row.astype(np.int64) * source.shape[1] + entries.col) < 0))
+
+
+def check_values(values: object, dtype: DType, was_reordered: bool) -> Array:
+    """New values in CSR order, for a matrix of which `has_other_order` gave `was_reordered`."""
+    if was_reordered:
+        raise InputError(
+            "the matrix came from a SciPy matrix whose .data is not in CSR order, so bare values are "
+            "ambiguous; make it from A.tocsr().sorted_indices(), or update a Solver with a whole matrix"
+        )
+    return to_reals(numbers(values, "values"), dtype, "values")
+
+
+def _indices(value: object, name: str) -> Array:
+    array = numbers(value, name)
+    if array.dtype.kind not in "iu" and array.size > 0:
+        raise InputError(f"{name} must be integers, not {array.dtype}")
+    return dense(array, native_dtype(array) if array.size > 0 else np.dtype(np.int64))

@@ -1,0 +1,241 @@
+#include "formats/matrix_market.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/limits.hpp"
+
+namespace plait::formats {
+namespace {
+
+enum class Field : std::uint8_t { real, complex, pattern };
+enum class Symmetry : std::uint8_t { general, symmetric, skew, hermitian };
+
+template <class Value, std::size_t kCount>
+using Choices = std::array<std::pair<std::string_view, Value>, kCount>;
+
+constexpr Choices<bool, 2> kIsVector = {{{"matrix", false}, {"vector", true}}};
+constexpr Choices<bool, 2> kIsDense = {{{"coordinate", false}, {"array", true}}};
+constexpr Choices<Field, 6> kFields = {{{"real", Field::real},
+                                        {"double", Field::real},
+                                        {"integer", Field::real},
+                                        {"unsigned-integer", Field::real},
+                                        {"complex", Field::complex},
+                                        {"pattern", Field::pattern}}};
+constexpr Choices<Symmetry, 4> kSymmetries = {{{"general", Symmetry::general},
+                                               {"symmetric", Symmetry::symmetric},
+                                               {"skew-symmetric", Symmetry::skew},
+                                               {"hermitian", Symmetry::hermitian}}};
+
+constexpr std::string_view kSpace = " \t\r\n";
+
+/// The length of the white space, the percent signs and the word "MatrixMarket", or 0 if they are not there.
+std::size_t signature_length(std::string_view text) {
+  constexpr std::string_view kWord = "matrixmarket";
+  const std::size_t percent = std::min(text.find_first_not_of(kSpace), text.size());
+  const std::size_t word = std::min(text.find_first_not_of("% ", percent), text.size());
+  return word > percent && to_lower(text.substr(word, kWord.size())) == kWord ? word + kWord.size() : 0;
+}
+
+class Reader {
+ public:
+  explicit Reader(const TextFile& file) : file_(&file), scanner_(file, "%") {}
+
+  MatrixMarket read() && {
+    read_banner();
+    read_size();
+    is_dense_ ? read_array() : read_coordinates();
+    if (!scanner_.at_end())
+      scanner_.fail("there are more entries than the {} that the size line declares", count_);
+    if (symmetry_ != Symmetry::general) mirror();
+    return std::move(matrix_);
+  }
+
+ private:
+  template <class Value, std::size_t kCount>
+  Value choose(std::string_view what, const Choices<Value, kCount>& choices) {
+    const std::string_view word = scanner_.at_line_end() ? "" : scanner_.word(what);
+    std::array<std::string_view, kCount> names;
+    for (std::size_t i = 0; i < kCount; ++i) {
+      if (to_lower(word) == choices[i].first) return choices[i].second;
+      names[i] = choices[i].first;
+    }
+    scanner_.fail("the banner's {} is {}; it must be one of {}", what, word.empty() ? "missing" : quote(word),
+                  fmt::join(names, ", "));
+  }
+
+  void read_banner() {
+    const std::size_t length = signature_length(scanner_.rest());
+    if (length == 0) {
+      scanner_.fail(
+          "{}; a Matrix Market file begins with a banner such as \"%%MatrixMarket matrix coordinate real "
+          "general\"",
+          scanner_.rest().empty() ? "the file is empty" : "the banner is missing or misspelt");
+    }
+    scanner_.skip(length);
+    is_vector_ = choose("object", kIsVector);
+    is_dense_ = choose("format", kIsDense);
+    field_ = choose("field", kFields);
+    symmetry_ = choose("symmetry", kSymmetries);
+    end_line("the banner");
+    if (is_dense_ && field_ == Field::pattern) scanner_.fail("an array cannot be a pattern; it needs values");
+    if (is_vector_ && symmetry_ != Symmetry::general)
+      scanner_.fail("a vector has no symmetry; it must be general");
+    matrix_.is_complex = field_ == Field::complex;
+  }
+
+  std::int64_t read_extent(std::string_view what) {
+    const std::int64_t extent = scanner_.integer(what, 0, std::numeric_limits<std::int64_t>::max());
+    if (extent > limits::kMatrixExtent)
+      scanner_.fail("{}, {}, is past the limit of {}", what, extent, limits::kMatrixExtent);
+    return extent;
+  }
+
+  void read_size() {
+    const std::int64_t rows = matrix_.rows = read_extent("the number of rows");
+    matrix_.cols = is_vector_ ? 1 : read_extent(on_this_line("the number of columns"));
+    if (symmetry_ != Symmetry::general && rows != matrix_.cols)
+      scanner_.fail("a matrix with a symmetry must be square, not {}x{}", rows, matrix_.cols);
+    if (!is_dense_) {
+      count_ = scanner_.integer(on_this_line("the number of entries"), 0, limits::kElements);
+    } else if (symmetry_ == Symmetry::general) {
+      count_ = rows * matrix_.cols;
+    } else {
+      count_ = rows * (symmetry_ == Symmetry::skew ? rows - 1 : rows + 1) / 2;
+    }
+    end_line("the size");
+
+    // The count is trusted only as far as the file has room for it.
+    const std::size_t room =
+        std::min<std::size_t>(count_, scanner_.rest().size() / 2) * (symmetry_ == Symmetry::general ? 1 : 2);
+    matrix_.row_indices.reserve(room);
+    matrix_.columns.reserve(room);
+    matrix_.values.reserve(room * (matrix_.is_complex ? 2 : 1));
+  }
+
+  void read_coordinates() {
+    for (std::int64_t entry = 0; entry < count_; ++entry) {
+      begin_entry();
+      const std::int64_t row = scanner_.integer("a row index", 1, matrix_.rows) - 1;
+      const std::int64_t column =
+          is_vector_ ? 0 : scanner_.integer(on_this_line("a column index"), 1, matrix_.cols) - 1;
+      read_value(row, column);
+      end_line(field_ == Field::pattern ? "the indices of a pattern's entry" : "the entry");
+    }
+  }
+
+  void read_array() {
+    std::int64_t on_line = 0;
+    for (std::int64_t column = 0; column < matrix_.cols && count_ > 0; ++column) {
+      const std::int64_t first =
+          symmetry_ == Symmetry::general ? 0 : column + (symmetry_ == Symmetry::skew ? 1 : 0);
+      for (std::int64_t row = first; row < matrix_.rows; ++row) {
+        begin_entry();
+        read_value(row, column);
+        ++on_line;
+        if (!scanner_.at_line_end()) continue;
+        if (on_line > 1 && on_line == matrix_.cols && matrix_.rows > 1 && symmetry_ == Symmetry::general)
+          scanner_.fail(
+              "this looks like a row of the matrix, but an array lists its columns in turn; put one entry on "
+              "each line");
+        on_line = 0;
+      }
+    }
+  }
+
+  void begin_entry() {
+    if (scanner_.at_end())
+      scanner_.fail("the file ends after {} of the {} entries that it declares", matrix_.columns.size(),
+                    count_);
+  }
+
+  void read_value(std::int64_t row, std::int64_t column) {
+    const double real = field_ == Field::pattern ? 1 : scanner_.real(on_this_line("a value"));
+    const double imaginary = matrix_.is_complex ? scanner_.real(on_this_line("an imaginary part")) : 0;
+    if (symmetry_ == Symmetry::skew && row == column && (real != 0 || imaginary != 0))
+      scanner_.fail("the diagonal of a skew-symmetric matrix must be zero");
+    add(row, column, real, imaginary);
+  }
+
+  void add(std::int64_t row, std::int64_t column, double real, double imaginary) {
+    matrix_.row_indices.push_back(static_cast<std::int32_t>(row));
+    matrix_.columns.push_back(static_cast<std::int32_t>(column));
+    matrix_.values.push_back(real);
+    if (matrix_.is_complex) matrix_.values.push_back(imaginary);
+  }
+
+  std::string_view on_this_line(std::string_view what) {
+    if (scanner_.at_line_end()) scanner_.fail("the line ends where {} should be", what);
+    return what;
+  }
+
+  void end_line(std::string_view what) {
+    if (!scanner_.at_line_end()) scanner_.fail("unexpected {} after {}", quote(scanner_.word("")), what);
+  }
+
+  /// Either triangle will do, or a mixture. But mirroring a whole matrix would silently double it.
+  void check_one_triangle() const {
+    std::vector<std::pair<std::int32_t, std::int32_t>> above;
+    for (std::size_t i = 0; i < matrix_.columns.size(); ++i) {
+      if (matrix_.row_indices[i] < matrix_.columns[i])
+        above.emplace_back(matrix_.columns[i], matrix_.row_indices[i]);
+    }
+    std::ranges::sort(above);
+    for (std::size_t i = 0; i < matrix_.columns.size() && !above.empty(); ++i) {
+      const std::pair entry(matrix_.row_indices[i], matrix_.columns[i]);
+      if (entry.first > entry.second && std::ranges::binary_search(above, entry)) {
+        fail(
+            "{0}: line 1: the banner declares a symmetry, but both ({1}, {2}) and ({2}, {1}) are listed; "
+            "list one "
+            "triangle, or declare the matrix general",
+            file_->path().string(), entry.first + 1, entry.second + 1);
+      }
+    }
+  }
+
+  void mirror() {
+    check_one_triangle();
+    const double real_sign = symmetry_ == Symmetry::skew ? -1 : 1;
+    const double imaginary_sign = symmetry_ == Symmetry::symmetric ? 1 : -1;
+    const std::size_t parts = matrix_.is_complex ? 2 : 1;
+    for (std::size_t i = 0; std::cmp_less(i, count_); ++i) {
+      if (matrix_.row_indices[i] == matrix_.columns[i]) continue;
+      add(matrix_.columns[i], matrix_.row_indices[i], real_sign * matrix_.values[i * parts],
+          imaginary_sign * matrix_.values[i * parts + parts - 1]);
+    }
+  }
+
+  const TextFile* file_;
+  Scanner scanner_;
+  bool is_vector_ = false;
+  bool is_dense_ = false;
+  Field field_ = Field::real;
+  Symmetry symmetry_ = Symmetry::general;
+  std::int64_t count_ = 0;
+  MatrixMarket matrix_;
+};
+
+}  // namespace
+
+bool is_matrix_market(const std::filesystem::path& path, std::string_view beginning) {
+  return signature_length(beginning) > 0 || extension_of(path) == ".mtx";
+}
+
+MatrixMarket read_matrix_market(const TextFile& file) { return Reader(file).read(); }
+
+Numbers read_dense_matrix_market(const TextFile& file) {
+  const MatrixMarket matrix = read_matrix_market(file);
+  const std::size_t parts = matrix.is_complex ? 2 : 1;
+  Shape shape = {matrix.rows};
+  if (matrix.cols != 1) shape.push_back(matrix.cols);
+  if (matrix.is_complex) shape.push_back(2);
+  const Array array =
+      with_context([&] { return file.path().string(); }, [&] { return Array::zeros(DType::float64, shape); });
+  const std::span<double> dense = array.mutable_values<double>();
+  for (std::size_t i = 0; i < matrix.values.size(); ++i)
+    dense[(matrix.row_indices[i / parts] * matrix.cols + matrix.columns[i / parts]) * parts + i % parts] +=
+        matrix.values[i];
+  return {array, matrix.is_complex};
+}
+
+}  // namespace plait::formats

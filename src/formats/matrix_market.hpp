@@ -1,0 +1,43 @@
+// The Matrix Market exchange format.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "formats/stored_array.hpp"
+#include "formats/text.hpp"
+
+namespace plait::formats {
+
+/// Tells by `beginning_of` the file, and then by its extension.
+bool is_matrix_market(const std::filesystem::path& path, std::string_view beginning);
+
+/// Any kind of file as a list of entries, with the other triangle filled in. Repeats are left as they are.
+struct MatrixMarket {
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  bool is_complex = false;
+  // From 0.
+  std::vector<std::int32_t> row_indices;
+  std::vector<std::int32_t> columns;
+  std::vector<double> values;  ///< Two for each entry if they are complex.
+};
+
+MatrixMarket read_matrix_market(const TextFile& file);
+
+/// The file as a float64 array [rows, cols], or [rows] if it has one column.
+Numbers read_dense_matrix_market(const TextFile& file);
+
+// Files are gzipped if their names end in ".gz". Numbers are the shortest that read back the same.
+
+/// Writes compressed sparse rows.
+void write_matrix_market(const std::filesystem::path& path, std::int64_t cols,
+                         std::span<const std::int64_t> row_starts, std::span<const std::int32_t> columns,
+                         const Numbers& values);
+/// Writes a vector or a dense matrix.
+void write_matrix_market(const std::filesystem::path& path, const Numbers& dense);
+
+}  // namespace plait::formats

@@ -1,0 +1,23 @@
+// The set-up of smoothed-aggregation multigrid (Vaněk, Mandel and Brezina).
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "sparse/host_matrix.hpp"
+
+namespace plait::sparse {
+
+/// What damped Jacobi needs to know of a matrix.
+struct Relaxation {
+  std::vector<double> inverse_diagonal;
+  /// An estimate from above of the spectral radius of the matrix with its rows so scaled.
+  double radius;
+};
+
+Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric);
+
+/// The map from a coarser level to that of `a`. Empty if no two unknowns are coupled.
+std::optional<HostMatrix> prolongator(const HostMatrix& a, const Relaxation& relaxation);
+
+}  // namespace plait::sparse

@@ -1,0 +1,139 @@
+// Arithmetic that writes a program, so that solvers can be set down as the textbooks have them.
+#pragma once
+
+#include <cmath>
+#include <functional>
+
+#include "plait/sparse.hpp"
+
+namespace plait::sparse {
+
+/// The Program that is being written, which is a loop's body while that is.
+class Script {
+ public:
+  Script(Graph& graph, Program& program) : graph_(&graph), program_(&program) {}
+  Script(const Script&) = delete;
+  Script& operator=(const Script&) = delete;
+
+  Graph& graph() const { return *graph_; }
+  Program& program() const { return *program_; }
+
+  /// All that `write` adds, as a Program of its own.
+  Program record(const std::function<void()>& write);
+
+ private:
+  Graph* graph_;
+  Program* program_;
+};
+
+/// A tensor. If it is a view of a Variable, it changes with that.
+class Value {
+ public:
+  Value(Script& script, Tensor tensor) : script_(&script), tensor_(std::move(tensor)) {}
+
+  Script& script() const { return *script_; }
+  Program& program() const { return script_->program(); }
+  const Tensor& tensor() const { return tensor_; }
+  Value with(Tensor tensor) const { return {*script_, std::move(tensor)}; }
+  /// A scalar of the same type.
+  Value number(double value) const;
+
+  Value operator[](std::int64_t index) const { return with(tensor_[index]); }
+  /// The first `count` positions of the first axis, or of both.
+  Value head(std::int64_t count) const { return with(tensor_.slice(0, 0, count)); }
+  Value corner(std::int64_t count) const { return with(head(count).tensor_.slice(1, 0, count)); }
+  Value transposed() const { return with(tensor_.transpose()); }
+
+  /// Appends a copy into this, which must view a Variable. Scalars are broadcast.
+  void assign(const Value& value) const {
+    copy(program(), value.tensor_.broadcast_to(tensor_.shape()), tensor_);
+  }
+
+ private:
+  Script* script_;
+  Tensor tensor_;
+};
+
+/// What a loop carries from one iteration to the next.
+class Variable : public Value {
+ public:
+  /// Holds whatever the last run left, and zeros at first.
+  Variable(Script& script, DType dtype, const Shape& shape)
+      : Value(script, script.graph().variable(dtype, shape)) {}
+  /// Starts, in each run, as `first`.
+  explicit Variable(const Value& first)
+      : Variable(first.script(), first.tensor().dtype(), first.tensor().shape()) {
+    assign(first);
+  }
+  Variable(const Variable& first) : Variable(static_cast<const Value&>(first)) {}
+  ~Variable() = default;
+
+  Variable& operator=(const Value& value) {
+    assign(value);
+    return *this;
+  }
+  Variable& operator=(const Variable& value) {
+    return *this = static_cast<const Value&>(value);
+  }  // NOLINT(bugprone-unhandled-self-assignment,misc-unconventional-assign-operator): a copy may overlap
+};
+
+inline Value operator-(const Value& a) { return a.with(neg(a.program(), a.tensor())); }
+inline Value operator+(const Value& a, const Value& b) {
+  return a.with(add(a.program(), a.tensor(), b.tensor()));
+}
+inline Value operator-(const Value& a, const Value& b) {
+  return a.with(sub(a.program(), a.tensor(), b.tensor()));
+}
+inline Value operator*(const Value& a, const Value& b) {
+  return a.with(mul(a.program(), a.tensor(), b.tensor()));
+}
+inline Value operator/(const Value& a, const Value& b) {
+  return a.with(div(a.program(), a.tensor(), b.tensor()));
+}
+inline Value operator<(const Value& a, const Value& b) {
+  return a.with(less(a.program(), a.tensor(), b.tensor()));
+}
+inline Value operator<=(const Value& a, const Value& b) {
+  return a.with(less_equal(a.program(), a.tensor(), b.tensor()));
+}
+inline Value operator&(const Value& a, const Value& b) {
+  return a.with(logical_and(a.program(), a.tensor(), b.tensor()));
+}
+inline Value abs(const Value& a) { return a.with(plait::abs(a.program(), a.tensor())); }
+inline Value sqrt(const Value& a) { return a.with(plait::sqrt(a.program(), a.tensor())); }
+inline Value min(const Value& a, const Value& b) {
+  return a.with(minimum(a.program(), a.tensor(), b.tensor()));
+}
+inline Value matmul(const Value& a, const Value& b) {
+  return a.with(plait::matmul(a.program(), a.tensor(), b.tensor()));
+}
+inline Value where(const Value& condition, const Value& a, const Value& b) {
+  return a.with(plait::where(a.program(), condition.tensor(), a.tensor(), b.tensor()));
+}
+inline Value zeros_like(const Value& a) {
+  return a.with(a.number(0).tensor().broadcast_to(a.tensor().shape()));
+}
+inline Value is_finite(const Value& a) { return abs(a) < a.number(HUGE_VAL); }
+inline Value is_nonzero(const Value& a) { return a.number(0) < abs(a); }
+
+Value dot(const Value& a, const Value& b);
+inline Value norm(const Value& a) { return sqrt(dot(a, a)); }
+inline Value hypot(const Value& a, const Value& b) { return sqrt(a * a + b * b); }
+/// The largest magnitude in a vector, or NaN if it has one.
+Value peak(const Value& a);
+/// a / b, or 0 if that is not finite. A method that breaks down then leaves its solution alone.
+Value ratio(const Value& a, const Value& b);
+
+/// An Operator that takes and gives Values. An empty one is the identity.
+class Map {
+ public:
+  Map() = default;
+  explicit Map(Operator apply) : apply_(std::move(apply)) {}
+
+  Value operator()(const Value& x) const { return apply_ ? x.with(apply_(x.program(), x.tensor())) : x; }
+
+ private:
+  Operator apply_;
+};
+
+}  // namespace plait::sparse

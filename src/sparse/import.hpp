@@ -1,0 +1,26 @@
+// From what callers bring to a packed matrix.
+#pragma once
+
+#include <cstddef>
+
+#include "plait/sparse.hpp"
+#include "sparse/packed.hpp"
+
+namespace plait::sparse {
+
+struct Imported {
+  Packed packed;  ///< Of a complex matrix, its real equivalent.
+  bool is_complex;
+};
+
+/// `max_memory` is as in Options.
+Imported import(const Csr& csr, std::size_t max_memory);
+Imported import(const Triplets& triplets, DType dtype, std::size_t max_memory);
+
+/// Refuses extents past the limit.
+void check_extents(std::int64_t rows, std::int64_t cols);
+
+/// Refuses work on `what` that needs more than `max_memory`, which is as in Options.
+void check_memory(std::string_view what, double bytes, std::size_t max_memory);
+
+}  // namespace plait::sparse

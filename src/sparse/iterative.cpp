@@ -1,0 +1,148 @@
+// An iterative method as a compiled program. The matrix and the preconditioner are its inputs, so new values
+// need no new program.
+#include "sparse/matrix.hpp"
+#include "sparse/preconditioner.hpp"
+#include "sparse/prepared.hpp"
+#include "sparse/rounds.hpp"
+#include "sparse/verdict.hpp"
+
+namespace plait::sparse {
+namespace {
+
+class Iterative final : public Prepared {
+ public:
+  Iterative(const Matrix& matrix, const Recipe& recipe, Settings settings)
+      : recipe_(recipe), settings_(std::move(settings)) {
+    take(matrix);
+    preconditioner_ = make_preconditioner(recipe.precond, recipe.method, matrix_);
+    compile();
+  }
+
+  Attempt solve(const Array& b, const Array& x0, const Array& x,
+                const Solver::Progress& progress) const override {
+    Attempt attempt{recipe_.method, recipe_.precond};
+    attempt.note = preconditioner_.note;
+    run(b, x0, x, settings_.rtol, attempt, [&](std::int64_t iteration, double error) {
+      attempt.history.resize(iteration + 1);
+      attempt.history.back() = error;
+      if (progress) progress(iteration, error);
+    });
+    if (attempt.status != Status::converged || is_beyond_doubt(b, x, attempt.residual)) return attempt;
+
+    const auto correct = [&](const std::vector<double>& residual, double reduction) {
+      const Array correction = Array::uninitialized(x.dtype(), x.shape());
+      const std::int64_t done = attempt.iterations;
+      const double error = attempt.history.back();
+      run(to_array(b.dtype(), b.shape(), residual), Array::zeros(x.dtype(), x.shape()), correction, reduction,
+          attempt, [&](std::int64_t iteration, double share) {
+            attempt.history.resize(done + iteration + 1, share * error);
+            if (progress) progress(done + iteration, share * error);
+          });
+      return to_vector<double>(correction);
+    };
+    refine(matrix_, b, x, settings_.rtol, recipe_.max_iter, correct, attempt);
+    return attempt;
+  }
+
+  std::shared_ptr<const Prepared> updated(const Matrix& matrix, Solver::Refresh precond) const override {
+    const auto next = std::make_shared<Iterative>(*this);
+    next->take(matrix);
+    if (precond == Solver::Refresh::keep) return next;
+    next->preconditioner_ = make_preconditioner(recipe_.precond, recipe_.method, next->matrix_);
+    if (preconditioner_.depends_on_values) next->compile();
+    return next;
+  }
+
+ private:
+  void take(const Matrix& matrix) {
+    matrix_ = packed_of(matrix);
+    magnitude_ = magnitude_of(matrix_);
+    if (recipe_.method == Method::lsqr) transposed_ = Access::impl(matrix).transposed();
+  }
+
+  void compile() {
+    Graph graph;
+    Program program;
+    Script script(graph, program);
+    const DType dtype = matrix_.dtype();
+    const auto input = [&](const std::string& name, DType type, const Shape& shape) {
+      return Value(script, graph.input(name, type, shape));
+    };
+    const auto product = [&](const std::string& name, const Packed& matrix) {
+      return Map([pattern = matrix.pattern, slots = graph.input(name, dtype, matrix.slots.shape())](
+                     Program& into, const Tensor& x) { return multiply(into, pattern, slots, x); });
+    };
+    std::size_t held = 0;
+    const auto hold = [&](const Array& array) {
+      return graph.input(std::to_string(held++), dtype, array.shape());
+    };
+    const System system{product("matrix", matrix_), transposed_ ? product("transposed", *transposed_) : Map(),
+                        preconditioner_.bind(script, hold), matrix_.rows() != matrix_.cols(),
+                        settings_.restart};
+    const Value b = input("b", dtype, {matrix_.rows()});
+    const Value x0 = input("x0", dtype, {matrix_.cols()});
+    const auto [x, status, iterations, residual] =
+        append_rounds(recipe_.method, system, b, x0,
+                      {input("rtol", dtype, {}), input("max_iter", DType::int64, {})}, "history");
+    graph.output("x", x);
+    graph.output("status", status);
+    graph.output("iterations", iterations);
+    graph.output("residual", residual);
+    engines_ = std::make_shared<graph::EnginePool>(Engine(graph, program, settings_.options));
+  }
+
+  /// Sets the attempt's status and residual, and adds to its iterations.
+  void run(const Array& b, const Array& x0, const Array& x, double rtol, Attempt& attempt,
+           const Solver::Progress& progress) const {
+    const DType dtype = matrix_.dtype();
+    const Array tolerance = to_array(dtype, {}, std::vector{rtol});
+    const Array residual = Array::uninitialized(dtype, {});
+    const std::int64_t max_iter = recipe_.max_iter - attempt.iterations;
+    std::int32_t status = 0;
+    std::int64_t iterations = 0;
+    engines_->with_engine([&](Engine& engine) {
+      lend(engine, "matrix", matrix_.slots);
+      if (transposed_) lend(engine, "transposed", transposed_->slots);
+      for (std::size_t i = 0; i < preconditioner_.arrays.size(); ++i)
+        lend(engine, std::to_string(i), preconditioner_.arrays[i]);
+      lend(engine, "b", b);
+      lend(engine, "x0", x0);
+      engine.bind_input("rtol", tolerance);
+      engine.bind_input("max_iter", Array::borrow(DType::int64, {}, &max_iter));
+      engine.bind_output("x", Array::borrow(dtype, x.shape(), x.mutable_data()));
+      engine.bind_output("status", Array::borrow(DType::int32, {}, &status));
+      engine.bind_output("iterations", Array::borrow(DType::int64, {}, &iterations));
+      engine.bind_output("residual", residual);
+      engine.connect("history", [&](const Array& entry) {
+        progress(static_cast<std::int64_t>(entry.values<double>()[0]), entry.values<double>()[1]);
+      });
+      engine.run();
+    });
+    attempt.status = static_cast<Status>(status);
+    attempt.iterations += iterations;
+    attempt.residual = load_as<double>(dtype, residual.data());
+  }
+
+  /// Whether the device's own rounding errors in the residual are too small to change the verdict.
+  bool is_beyond_doubt(const Array& b, const Array& x, double residual) const {
+    const long double doubt = 4 * epsilon_of(x.dtype()) * magnitude_ * norm_of(x);
+    return matrix_.rows() == matrix_.cols() && doubt <= (settings_.rtol - residual) * norm_of(b);
+  }
+
+  Recipe recipe_;
+  Settings settings_;
+  Packed matrix_;
+  std::optional<Packed> transposed_;
+  long double magnitude_ = 0;
+  Preconditioner preconditioner_;
+  std::shared_ptr<graph::EnginePool> engines_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Prepared> prepare_iterative(const Matrix& matrix, const Recipe& recipe,
+                                                  const Settings& settings) {
+  return std::make_shared<Iterative>(matrix, recipe, settings);
+}
+
+}  // namespace plait::sparse

@@ -1,0 +1,87 @@
+// What lies behind the Matrix handle.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <tuple>
+
+#include "graph/engine_pool.hpp"
+#include "plait/sparse.hpp"
+#include "sparse/import.hpp"
+
+namespace plait::sparse {
+
+/// What all matrices with one pattern share, whatever their values.
+class Structure {
+ public:
+  enum class Work : std::uint8_t { product, added_product, residual, scalar_product };
+  /// Also whether the matrix is transposed, and the shape of the vector.
+  using Key = std::tuple<Work, bool, Shape>;
+
+  explicit Structure(Options options) : options_(std::move(options)) {}
+
+  const Options& options() const { return options_; }
+
+  std::shared_ptr<graph::EnginePool> engines(const Key& key, const std::function<Engine()>& compile);
+  std::shared_ptr<const ops::SlicedPattern> transposed_pattern(const HostMatrix& transposed);
+
+ private:
+  Options options_;
+  std::mutex mutex_;
+  std::map<Key, std::shared_ptr<graph::EnginePool>> engines_;
+  std::shared_ptr<const ops::SlicedPattern> transposed_;
+};
+
+class Matrix::Impl {
+ public:
+  Impl(Imported imported, std::shared_ptr<Structure> shared)
+      : packed(std::move(imported.packed)), is_complex(imported.is_complex), structure(std::move(shared)) {}
+
+  /// Real numbers in each of the matrix's own.
+  std::int64_t parts() const { return is_complex ? 2 : 1; }
+
+  /// Of the real equivalent, and so conjugated.
+  Packed transposed();
+  void forget_transposed() { transposed_.reset(); }
+
+  Packed packed;
+  bool is_complex;
+  std::shared_ptr<Structure> structure;
+
+ private:
+  std::mutex mutex_;
+  std::optional<Packed> transposed_;
+};
+
+/// The way into the handles, which are opaque to users.
+struct Access {
+  static Matrix::Impl& impl(const Matrix& matrix) { return *matrix.impl_; }
+  static const Array& elements(const VectorRef& vector) { return vector.elements_; }
+  static Imported import(const SparsityPattern& pattern, DType dtype, std::size_t max_memory);
+};
+
+inline const Packed& packed_of(const Matrix& matrix) { return Access::impl(matrix).packed; }
+
+/// Binds an input without keeping it alive, so that an idle Engine holds nothing. It is bound again before
+/// each run.
+inline void lend(Engine& engine, const std::string& name, const Array& array) {
+  engine.bind_input(name, Array::borrow(array.dtype(), array.shape(), array.data()));
+}
+
+/// Refuses what is not a vector or a block of `length` rows for `matrix`, and returns its width. `what` names
+/// it.
+std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dtype, const Shape& shape,
+                           std::int64_t length);
+
+/// Refuses what is not one value for each entry of `matrix`.
+void check_values(const Matrix& matrix, DType dtype, const Shape& shape);
+
+/// `pattern` and `slots` are the matrix's real equivalent, or the transpose of that; `x` is checked, and has
+/// the caller's shape.
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program,
+                   const std::shared_ptr<const ops::SlicedPattern>& pattern, const Tensor& slots,
+                   const Tensor& x);
+
+}  // namespace plait::sparse

@@ -1,0 +1,65 @@
+#include "sparse/preconditioner.hpp"
+
+namespace plait::sparse {
+namespace {
+
+/// Multiplies by the inverse of each of `sizes`, or by 1 where there is none.
+Preconditioner scaling(std::vector<double> sizes, DType dtype) {
+  const double most =
+      dtype == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+  for (double& size : sizes) size = std::abs(1 / size) <= most ? 1 / size : 1;
+  return {{to_array(dtype, {std::ssize(sizes)}, sizes)},
+          [](std::span<const Value> arrays, const Value& r) { return arrays[0] * r; }};
+}
+
+Preconditioner jacobi(const Packed& a, bool definite) {
+  std::vector<double> diagonal(a.rows());
+  std::vector<double> largest(a.rows());
+  a.for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
+    if (row == column) diagonal[row] = definite ? std::abs(value) : value;
+    largest[row] = std::max(largest[row], std::abs(value));
+  });
+  const auto zeros = std::ranges::count(diagonal, 0);
+  for (std::int64_t row = 0; row < a.rows(); ++row)
+    diagonal[row] = diagonal[row] != 0 ? diagonal[row] : largest[row];
+  Preconditioner result = scaling(std::move(diagonal), a.dtype());
+  if (zeros > 0) result.note = fmt::format("{} zeros on the diagonal were replaced", zeros);
+  return result;
+}
+
+/// Jacobi on the normal equations.
+Preconditioner unit_columns(const Packed& a) {
+  std::vector<long double> squares(a.cols());
+  a.for_each_entry([&](std::int64_t /*row*/, std::int64_t column, long double value) {
+    squares[column] += value * value;
+  });
+  std::vector<double> norms(a.cols());
+  std::ranges::transform(squares, norms.begin(),
+                         [](long double sum) { return static_cast<double>(std::sqrt(sum)); });
+  return scaling(std::move(norms), a.dtype());
+}
+
+}  // namespace
+
+Map Preconditioner::bind(Script& script, const std::function<Tensor(const Array&)>& hold) const {
+  if (!apply) return {};
+  std::vector<Value> values;
+  values.reserve(arrays.size());
+  for (const Array& array : arrays) values.emplace_back(script, hold(array));
+  return Map([&script, values, apply = apply](Program& /*the script's*/, const Tensor& r) {
+    return apply(values, {script, r}).tensor();
+  });
+}
+
+Preconditioner make_preconditioner(Precond precond, Method method, const Packed& matrix) {
+  switch (precond) {
+    case Precond::jacobi:
+      return method == Method::lsqr ? unit_columns(matrix) : jacobi(matrix, needs_definite(method));
+    case Precond::ic0: return incomplete_cholesky(unpack(matrix), matrix.dtype());
+    case Precond::ilu0: return incomplete_lu(unpack(matrix), matrix.dtype());
+    case Precond::amg: return multigrid(matrix);
+    default: return {};
+  }
+}
+
+}  // namespace plait::sparse

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sparse/algebra.hpp"
+#include "sparse/packed.hpp"
+
+namespace plait::sparse {
+
+/// An approximate inverse: arrays that set-up has made, and a program over them.
+struct Preconditioner {
+  std::vector<Array> arrays{};
+  /// Empty for the identity.
+  std::function<Value(std::span<const Value> arrays, const Value& r)> apply{};
+  /// Otherwise `apply` will do for the arrays of any matrix with the same pattern.
+  bool depends_on_values = false;
+  std::string note{};
+
+  /// `hold` brings an array into the graph. `script` must outlive the result.
+  Map bind(Script& script, const std::function<Tensor(const Array&)>& hold) const;
+};
+
+/// `precond` is not automatic, and suits `method`.
+Preconditioner make_preconditioner(Precond precond, Method method, const Packed& matrix);
+
+/// Whether `method` needs its preconditioner to be definite.
+inline bool needs_definite(Method method) { return method == Method::cg || method == Method::minres; }
+
+/// IC(0) is made from the lower triangle, and is always definite.
+Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype);
+Preconditioner incomplete_lu(const HostMatrix& a, DType dtype);
+
+/// One V-cycle of smoothed aggregation.
+Preconditioner multigrid(const Packed& a);
+
+}  // namespace plait::sparse

@@ -1,0 +1,189 @@
+// A Matrix's products. Each kind is a small program, compiled when it is first asked for.
+#include "base/fail.hpp"
+#include "base/memory.hpp"
+#include "graph/front_end.hpp"
+#include "sparse/matrix.hpp"
+
+namespace plait::sparse {
+namespace {
+
+using Work = Structure::Work;
+
+/// Enough for every kind of work at a few widths.
+constexpr std::size_t kMostPrograms = 32;
+
+/// The other operand is the addend, b or u. Outputs are the vector "y" and the scalar "sum", as far as they
+/// apply.
+Engine compile(const Matrix& matrix, const Packed& packed, const Structure::Key& key) {
+  const auto& [work, transposed, shape] = key;
+  Graph graph;
+  Program program;
+  const Tensor slots = graph.input("slots", packed.dtype(), packed.slots.shape());
+  Tensor y = multiply_as(matrix, transposed, program, packed.pattern, slots,
+                         graph.input("x", packed.dtype(), shape));
+  const Shape result = y.shape();
+  y = y.flatten();
+  if (work != Work::product) {
+    const Tensor other = graph.input("other", packed.dtype(), result).flatten();
+    const auto output_dot = [&](const Tensor& a) {
+      graph.output("sum", reduce(program, Reduction::sum, mul(program, a, y), {0}));
+    };
+    if (work == Work::added_product) y = add(program, other, y);
+    if (work == Work::residual) output_dot(y = sub(program, other, y));
+    if (work == Work::scalar_product) output_dot(other);
+  }
+  if (work != Work::scalar_product) graph.output("y", y.reshape(result));
+  return {graph, program, Access::impl(matrix).structure->options()};
+}
+
+struct Named {
+  std::string_view name;
+  const VectorRef* vector = nullptr;
+
+  const Array& array() const { return Access::elements(*vector); }
+};
+
+/// Returns the sum, if the work has one.
+double run(const Matrix& matrix, Work work, bool transposed, const Named& dst, const Named& x,
+           const Named& other = {}) {
+  const Shape& shape = x.array().shape();
+  check_vectors(matrix, x.name, x.array().dtype(), shape, transposed ? matrix.m() : matrix.n());
+  Shape result = shape;
+  result[0] = transposed ? matrix.n() : matrix.m();
+  for (const Named* each : {&dst, &other}) {
+    if (each->vector == nullptr ||
+        (each->array().dtype() == matrix.dtype() && each->array().shape() == result))
+      continue;
+    fail("{} must be {} {} to go with a {}x{} matrix and {} {}, not {} {}", each->name, matrix.dtype(),
+         result, matrix.m(), matrix.n(), x.name, shape, each->array().dtype(), each->array().shape());
+  }
+
+  auto& impl = Access::impl(matrix);
+  const Packed packed = transposed ? impl.transposed() : impl.packed;
+  const Structure::Key key{work, transposed, shape};
+  const auto engines = impl.structure->engines(key, [&] { return compile(matrix, packed, key); });
+  return engines->with_engine([&](Engine& engine) {
+    const auto bind = [&](const std::string& name, const Array& array) {
+      lend(engine, name, array);
+      return dst.vector != nullptr && overlap(array, dst.array());
+    };
+    bind("slots", packed.slots);
+    bool is_aliased = bind("x", x.array());
+    if (other.vector != nullptr) is_aliased = bind("other", other.array()) || is_aliased;
+
+    double sum = 0;
+    if (work == Work::residual || work == Work::scalar_product)
+      engine.bind_output("sum", Array::borrow(matrix.dtype(), {}, &sum));
+    void* const target = dst.vector != nullptr ? dst.array().mutable_data() : nullptr;
+    const Buffer aside = is_aliased ? allocate(dst.array().size_bytes()) : nullptr;
+    if (dst.vector != nullptr)
+      engine.bind_output("y", Array::borrow(matrix.dtype(), result, is_aliased ? aside.get() : target));
+    engine.run();
+    if (is_aliased) std::memcpy(target, aside.get(), dst.array().size_bytes());
+    return load_as<double>(matrix.dtype(), &sum);
+  });
+}
+
+/// The conjugates of complex vectors.
+Tensor conjugated(Program& program, const Tensor& x) {
+  return concat({x.slice(-1, 0, 1), neg(program, x.slice(-1, 1, 2))}, -1);
+}
+
+}  // namespace
+
+std::shared_ptr<graph::EnginePool> Structure::engines(const Key& key,
+                                                      const std::function<Engine()>& compile) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = engines_.find(key); found != engines_.end()) return found->second;
+  if (engines_.size() == kMostPrograms) engines_.clear();
+  return engines_.emplace(key, std::make_shared<graph::EnginePool>(compile())).first->second;
+}
+
+std::shared_ptr<const ops::SlicedPattern> Structure::transposed_pattern(const HostMatrix& transposed) {
+  const std::scoped_lock lock(mutex_);
+  if (transposed_ == nullptr) transposed_ = std::make_shared<ops::SlicedPattern>(transposed.pattern());
+  return transposed_;
+}
+
+Packed Matrix::Impl::transposed() {
+  const std::scoped_lock lock(mutex_);
+  if (!transposed_) {
+    const HostMatrix host = sparse::transposed(unpack(packed));
+    transposed_ = pack(structure->transposed_pattern(host), borrowed(host.values), packed.dtype());
+  }
+  return *transposed_;
+}
+
+std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dtype, const Shape& shape,
+                           std::int64_t length) {
+  const std::int64_t rank = std::ssize(shape) - (matrix.is_complex() ? 1 : 0);
+  if (dtype != matrix.dtype() || rank < 1 || rank > 2 || shape[0] != length ||
+      (matrix.is_complex() && shape.back() != 2)) {
+    fail("{0} must be {1} [{2}{3}] or [{2}, k{3}] to go with a {4}x{5} matrix, not {6} {7}", what,
+         matrix.dtype(), length, matrix.is_complex() ? ", 2" : "", matrix.m(), matrix.n(), dtype, shape);
+  }
+  return rank == 2 ? shape[1] : 1;
+}
+
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program,
+                   const std::shared_ptr<const ops::SlicedPattern>& pattern, const Tensor& slots,
+                   const Tensor& x) {
+  if (!matrix.is_complex()) return multiply(program, pattern, slots, x);
+  const auto product = [&](const Tensor& z) {
+    if (z.rank() == 2) return multiply(program, pattern, slots, z.flatten()).reshape({pattern->rows / 2, 2});
+    const Tensor y = multiply(program, pattern, slots, z.transpose().reshape({pattern->cols, z.dim(1)}));
+    return y.reshape({pattern->rows / 2, 2, z.dim(1)}).transpose();
+  };
+  return transposed ? conjugated(program, product(conjugated(program, x))) : product(x);
+}
+
+void Matrix::vmult(const VectorRef& dst, const VectorRef& src) const {
+  run(*this, Work::product, false, {"dst", &dst}, {"src", &src});
+}
+
+void Matrix::Tvmult(const VectorRef& dst, const VectorRef& src) const {
+  run(*this, Work::product, true, {"dst", &dst}, {"src", &src});
+}
+
+void Matrix::vmult_add(const VectorRef& dst, const VectorRef& src) const {
+  run(*this, Work::added_product, false, {"dst", &dst}, {"src", &src}, {"dst", &dst});
+}
+
+void Matrix::Tvmult_add(const VectorRef& dst, const VectorRef& src) const {
+  run(*this, Work::added_product, true, {"dst", &dst}, {"src", &src}, {"dst", &dst});
+}
+
+double Matrix::residual(const VectorRef& dst, const VectorRef& x, const VectorRef& b) const {
+  const double squares = run(*this, Work::residual, false, {"dst", &dst}, {"x", &x}, {"b", &b});
+  // Squares leave the type's range long before the norm does.
+  const bool is_safe = std::isfinite(squares) && squares > (dtype() == DType::float32 ? 1e-25 : 1e-280);
+  return is_safe ? std::sqrt(squares) : static_cast<double>(norm_of(Access::elements(dst)));
+}
+
+double Matrix::matrix_norm_square(const VectorRef& v) const { return matrix_scalar_product(v, v); }
+
+double Matrix::matrix_scalar_product(const VectorRef& u, const VectorRef& v) const {
+  if (is_complex()) fail("u'Av is not a real number for a complex matrix; use vmult");
+  return run(*this, Work::scalar_product, false, {}, {"v", &v}, {"u", &u});
+}
+
+Vector::Vector(DType dtype, const Shape& shape, const std::string& device) {
+  if (!is_wide_float(dtype)) fail("a Vector must be float32 or float64, not {}", dtype);
+  graph::check_options({.device = device, .threads = 1});
+  elements_ = Array::zeros(dtype, shape);
+}
+
+Vector::Vector(const Array& values, const std::string& device)
+    : Vector(values.dtype(), values.shape(), device) {
+  write(values);
+}
+
+Array Vector::read() const { return elements_.copy(); }
+
+void Vector::write(const Array& values) {
+  if (values.dtype() != dtype() || values.shape() != shape())
+    fail("the Vector is {} {}, not {} {}", dtype(), shape(), values.dtype(), values.shape());
+  if (values.size() > 0) std::memcpy(elements_.mutable_data(), values.data(), values.size_bytes());
+}
+
+}  // namespace plait::sparse
