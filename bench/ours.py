@@ -38,7 +38,9 @@ def sparse_product(matrix: Csr, x: Array, threads: int) -> Work:
 
 def cg(matrix: Csr, b: Array, iterations: int, threads: int) -> Work:
     warnings.simplefilter("ignore", plait.ConvergenceWarning)
-    solver = plait.sparse.Solver(matrix, method="cg", precond="jacobi", rtol=0, max_iter=iterations, threads=threads)
+    solver = plait.sparse.Solver(
+        matrix, method="cg", precond="jacobi", rtol=0, max_iter=iterations, threads=threads
+    )
     return lambda: solver.solve(b).x
 
 

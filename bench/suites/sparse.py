@@ -28,7 +28,7 @@ def products(rows: list[str], threads: int) -> bool:
     engines = [ours, *peers.able_to("sparse_product")]
     table = Table("sparse product (ms)", threads, [engine.NAME for engine in engines])
     for name in rows:
-        matrix = PRODUCTS[name]()  # type: ignore[no-untyped-call]
+        matrix = PRODUCTS[name]()
         x = random(matrix.shape[1])
         times, answers = race([engine.sparse_product(matrix, x, threads) for engine in engines])
         csr_bytes = matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes

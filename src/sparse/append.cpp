@@ -157,6 +157,7 @@ SolutionTensors solve(Graph& graph, Program& program, const Matrix& matrix, cons
           return graph.constant(array);
         });
   }
+  system.is_scaled = recipe.precond == Precond::jacobi;
   Shape shape = b.shape();
   shape[0] = matrix.n();
   SolutionTensors solution = append_solve(script, recipe.method, system, b, shape, how, inputs);

@@ -76,9 +76,12 @@ class Iterative final : public Prepared {
     const auto hold = [&](const Array& array) {
       return graph.input(std::to_string(held++), dtype, array.shape());
     };
-    const System system{product("matrix", matrix_), transposed_ ? product("transposed", *transposed_) : Map(),
-                        preconditioner_.bind(script, hold), matrix_.rows() != matrix_.cols(),
-                        settings_.restart};
+    const System system{product("matrix", matrix_),
+                        transposed_ ? product("transposed", *transposed_) : Map(),
+                        preconditioner_.bind(script, hold),
+                        matrix_.rows() != matrix_.cols(),
+                        settings_.restart,
+                        recipe_.precond == Precond::jacobi};
     const Value b = input("b", dtype, {matrix_.rows()});
     const Value x0 = input("x0", dtype, {matrix_.cols()});
     const auto [x, status, iterations, residual] =

@@ -12,6 +12,8 @@ struct System {
   Map preconditioner;
   bool is_rectangular = false;
   int restart = 0;
+  /// The preconditioner only scales, so applying it again is cheaper than storing its result.
+  bool is_scaled = false;
 };
 
 /// How an iteration has left things.

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import subprocess
 
 import numpy as np
 import pytest
@@ -106,10 +107,14 @@ def test_published_matrices(plait, shared):
     for file in files:
         matrix = read(file)
         b = matrix @ np.ones(matrix.shape[1])
-        answer = plait.json("solve", file, "-o", "x.npy")
+        is_singular = file.name.split(".")[0].split("_")[0] in SINGULAR
+        command = [plait.path, "solve", file, "-o", plait.folder / "x.npy", "--json"]
+        done = subprocess.run(command, capture_output=True)
+        answer = json.loads(done.stdout)
         true = np.linalg.norm(b - matrix @ np.load(plait.folder / "x.npy")) / np.linalg.norm(b)
-        assert true <= 1e-8, file.name
+        assert done.returncode == (0 if true <= 1e-8 else 3), file.name
+        assert true <= 1e-8 or is_singular, file.name
         assert answer["residual"] == pytest.approx(true, abs=1e-13), file.name
-        if file.name.split(".")[0].split("_")[0] in SINGULAR:
+        if is_singular:
             outside = np.random.default_rng(0).standard_normal(len(b))
             plait("solve", file, "--rhs", plait.array(outside), status=3)

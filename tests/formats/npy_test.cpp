@@ -79,7 +79,7 @@ TEST_F(Npy, ReadsOtherWritersHeaders) {
 
 TEST_F(Npy, RefusesOtherElementsByName) {
   EXPECT_REFUSED(read_with("'|O'", "()", ""), "a.npy: arrays of Python objects are not supported");
-  EXPECT_REFUSED(read_with("'<c8'", "()", ""), "complex numbers");
+  EXPECT_REFUSED(read_with("'<c8'", "()", std::string(8, '\0')), "complex numbers");
   EXPECT_REFUSED(read_with("'<U3'", "()", ""), "strings");
   EXPECT_REFUSED(read_with("[('x', '<f4')]", "()", ""), "records");
   EXPECT_REFUSED(read_with("'<f16'", "()", ""), "type 'f16'");

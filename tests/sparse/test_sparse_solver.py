@@ -219,11 +219,9 @@ def test_success_holds_in_exact_arithmetic(method):
     for size in range(2, 13):
         hilbert, b = 1 / (1 + np.add.outer(np.arange(size), np.arange(size))), vectors(size)
         solution = Solver(hilbert, method=method, rtol=1e-12).solve(b)
-        true = np.linalg.norm((exact(b) - exact(hilbert) @ exact(solution.x)).astype(float)) / np.linalg.norm(
-            b
-        )
+        squares = sum((exact(b) - exact(hilbert) @ exact(solution.x)) ** 2)
         assert solution.status == "converged" or size > 3
-        assert solution.status != "converged" or true <= 1.01e-12
+        assert solution.status != "converged" or squares <= 1.01e-24 * (b @ b)
 
 
 @pytest.mark.parametrize(("method", "precond"), [("cg", "amg"), ("bicgstab", "jacobi"), ("gmres", "ilu0")])

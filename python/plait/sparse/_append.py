@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from plait import _checks, _core
+from plait._core import sparse as extension
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
@@ -32,12 +33,12 @@ def as_operator(
 ) -> Operator:
     """A function that appends products with `matrix`. Complex tensors have a last axis of 2.
 
-    If `values` are given, in CSR order, they stand in for the matrix's own as they are at this point of `program`.
+    `values`, in CSR order, stand in for the matrix's own, as they are at this point of `program`.
     """
     if not isinstance(matrix, Matrix):
         raise InputError(f"matrix must be a plait.sparse.Matrix, not {type(matrix).__name__}")
     core = Program._check(program, "program")._append(
-        lambda into, owner, *rest: _core.sparse.as_operator(owner, into, *rest),
+        lambda into, owner, *rest: extension.as_operator(owner, into, *rest),
         Graph._check(graph, "graph"),
         matrix._core,
         _tensor(values, "values"),
@@ -65,7 +66,7 @@ def solve(
     """Appends one iterative method for one right-hand side, with no fallback. Options are as for a Solver.
 
     Args:
-        values: As in `as_operator`. Jacobi follows them; other preconditioners are built from the Matrix's own.
+        values: As in `as_operator`. Jacobi follows them; other preconditioners use the Matrix's own.
         transposed: For LSQR on an operator.
         history_stream: If named, a stream that is sent each iteration's number and residual, as two float64.
     """
@@ -87,7 +88,7 @@ def solve(
 
     work = Program()
     tensors, work._lock = call(
-        _core.sparse.solve,
+        extension.solve,
         graph,
         work,
         matrix._core if isinstance(matrix, Matrix) else adapted(matrix, "matrix, unless it is a Matrix,"),

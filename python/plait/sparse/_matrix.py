@@ -6,10 +6,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from plait import _checks
 from plait._arrays import Array
+from plait._core.sparse import Matrix as Core
 from plait._errors import InputError
 from plait._options import Options, check_options
 from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, real, to_columns, work_dtype
-from plait.sparse._sources import Core, check_values, from_arrays, from_source, has_other_order
+from plait.sparse._sources import check_values, from_arrays, from_source, has_other_order
 from plait.sparse._vector import Vector
 
 Source = ArrayLike | Vector
@@ -24,8 +25,8 @@ class Matrix:
     Vectors have the shape (n,), or (n, k) for a block, and are converted to the matrix's precision.
 
     Args:
-        source: A SciPy sparse matrix, the path of a Matrix Market file, a SparsityPattern (for zeros), a dense
-            array or another Matrix. It is copied. Repeated entries are summed, and stored zeros are kept.
+        source: A SciPy sparse matrix, the path of a Matrix Market file, a SparsityPattern (for zeros), a
+            dense array or another Matrix. It is copied. Repeats are summed, and stored zeros kept.
         dtype: By default float32 or complex64 if the source is, and otherwise float64 or complex128.
     """
 

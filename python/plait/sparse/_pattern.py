@@ -22,9 +22,7 @@ class SparsityPattern:
         try:
             key = np.ravel_multi_index((row, column), self.shape)  # type: ignore[arg-type]
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"({row}, {column}) is no position in a matrix of shape {self.shape}: {error}"
-            ) from None
+            raise InputError(f"({row!r}, {column!r}) is no position in shape {self.shape}: {error}") from None
         self._keys.append(np.ravel(key))
 
     def compress(self) -> None:

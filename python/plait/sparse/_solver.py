@@ -5,8 +5,9 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from plait import _checks, _core
+from plait import _checks
 from plait._arrays import Array
+from plait._core import sparse as extension
 from plait._errors import ConvergenceWarning, InputError
 from plait._options import check_options
 from plait.sparse._matrix import Matrix
@@ -58,8 +59,8 @@ class Solver:
 
     Args:
         matrix: A Matrix, or whatever one is made from.
-        rtol: The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular. By default 1e-8,
-            and 1e-4 in single precision.
+        rtol: The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular.
+            By default 1e-8, and 1e-4 in single precision.
         max_iter: For each attempt. By default 10,000.
         restart: Iterations between restarts of GMRES.
         device: This, `threads` and `max_memory` are by default the matrix's.
@@ -90,7 +91,7 @@ class Solver:
             own_memory if max_memory is None else max_memory,
         )
         self._dtype, self._was_reordered = own.dtype, own._was_reordered
-        self._core = _core.sparse.Solver.of(own._core, how, options)
+        self._core = extension.Solver.of(own._core, how, options)
 
     def solve(
         self,
@@ -103,7 +104,7 @@ class Solver:
 
         Args:
             x0: A first guess; by default zero.
-            progress: Is called with each iteration's number and residual. An exception from it ends the solve.
+            progress: Is told each iteration's number and residual. An exception from it ends the solve.
         """
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function, not {type(progress).__name__}")
@@ -118,7 +119,7 @@ class Solver:
         solution = Solution(*best, x, [Attempt(*attempt) for attempt in attempts])
         if solution.status != "converged":
             warnings.warn(
-                f"{solution.method} ended with the status {solution.status} and a residual of {solution.residual:.1e}",
+                f"{solution.method} ended with {solution.status} and a residual of {solution.residual:.1e}",
                 ConvergenceWarning,
                 stacklevel=2,
             )

@@ -6,24 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from plait import _checks, _core
+from plait import _checks
 from plait._arrays import Array, dense, native_dtype
+from plait._core.sparse import Matrix as Core
 from plait._errors import InputError
 from plait._options import Options
 from plait.sparse._numbers import DType, check_dtype, from_reals, numbers, real_dtype, storage_dtype, to_reals
 from plait.sparse._pattern import SparsityPattern
 
-Core = _core.sparse.Matrix
-
 
 def from_arrays(
     is_csr: bool,
-    shape: Any,
+    shape: tuple[int, ...],
     first: object,
     columns: object,
     values: object,
     dtype: DTypeLike | None,
-    options: Options,  # noqa: ANN401
+    options: Options,
 ) -> Core:
     """`first` holds the row starts of CSR, or else a row for each entry."""
     extents = _checks.integers(shape, "shape")
@@ -60,8 +59,8 @@ def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:
         rows_of, columns = np.nonzero(array)
         return from_arrays(False, array.shape, rows_of, columns, array[rows_of, columns], dtype, options)
     raise InputError(
-        "a Matrix is made from a SciPy sparse matrix, the path of a Matrix Market file, a SparsityPattern or a "
-        f"two-dimensional array, not {type(source).__name__}"
+        "a Matrix is made from a SciPy sparse matrix, the path of a Matrix Market file, a SparsityPattern "
+        f"or a two-dimensional array, not {type(source).__name__}"
     )
 
 

@@ -1,7 +1,8 @@
 from numpy.typing import ArrayLike, DTypeLike
 
-from plait import _checks, _core
+from plait import _checks
 from plait._arrays import Array
+from plait._core import sparse as extension
 from plait.sparse._numbers import from_reals, numbers, storage_dtype, to_reals
 
 
@@ -14,7 +15,7 @@ class Vector:
         array = numbers(values, "values")
         self.dtype = storage_dtype(array, dtype)
         self.shape: tuple[int, ...] = array.shape
-        self._core = _core.sparse.Vector.of(
+        self._core = extension.Vector.of(
             to_reals(array, self.dtype, "values"), _checks.text(device, "device")
         )
 
