@@ -7,10 +7,12 @@ It needs PyTorch, which nothing else here does, so run it in an environment of i
 """
 
 import argparse
-import importlib
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # the benchmark reads this module's table, and has no PyTorch
+    import torch
 
 
 class Export(NamedTuple):
@@ -43,16 +45,16 @@ def exported_path(name: str) -> Path:
     return FOLDER / f"{name}.onnx"
 
 
-def export(model: Any, shapes: dict[str, tuple[int, ...]], path: Path, opset: int = 17) -> None:
+def export(model: "torch.nn.Module", shapes: dict[str, tuple[int, ...]], path: Path, opset: int = 17) -> None:
     """Writes `model`, whose first result becomes the output."""
-    torch = importlib.import_module("torch")
+    import torch
 
-    class FirstResult(torch.nn.Module):  # type: ignore[misc,name-defined]
+    class FirstResult(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.model = model
 
-        def forward(self, *inputs: Any) -> Any:
+        def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
             return self.model(**dict(zip(shapes, inputs, strict=True)))[0]
 
     example = [torch.ones(s, dtype=torch.int64 if len(s) == 2 else torch.float32) for s in shapes.values()]
@@ -79,7 +81,8 @@ def main() -> None:
     if unknown := [name for name in names if name not in EXPORTS]:
         parser.error(f"there is no export named {unknown[0]!r}")
 
-    transformers = importlib.import_module("transformers")
+    import transformers
+
     FOLDER.mkdir(parents=True, exist_ok=True)
     for name in names:
         repository, loader, shapes, part = EXPORTS[name]

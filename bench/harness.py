@@ -88,6 +88,8 @@ class Table:
         self._print(label, f"{ours:.3f}", peers, f"{error:10.1e}  {note}")
 
     def summarize(self) -> None:
+        if not self._ratios:
+            return
         summaries: Mapping[str, Callable[[Sequence[float]], float]] = {
             "geometric mean": statistics.geometric_mean,
             "worst": min,

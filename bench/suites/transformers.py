@@ -1,11 +1,11 @@
 """Transformers at batch 1, with trained weights. A number in a row's name is its length in tokens."""
 
 import statistics
-import time
 from functools import partial
+from timeit import timeit
 
 from bench import ours, peers
-from bench.harness import Table, race
+from bench.harness import ROUNDS, Table, race
 from bench.transformer_models import MissingError, example_inputs, transformer_path
 
 MODELS = {
@@ -21,45 +21,41 @@ MODELS = {
 }
 ROWS = [*MODELS, "new-length"]
 TOLERANCE = 1e-4
-NEW_LENGTHS = [1, *range(8, 513, 36)]
+NEW_LENGTHS = [1, 16, 50, 128, 300, 512]
 
 
-def time_new_lengths(threads: int) -> None:
-    """How much longer MiniLM's first run at a length takes than the quicker of its next two."""
-    run = ours.model(transformer_path("minilm"), threads)
-    run(example_inputs("minilm", 5))
-    extras = []
-    for length in NEW_LENGTHS:
-        inputs = example_inputs("minilm", length)
-        times = []
-        for _ in range(3):
-            start = time.perf_counter()
-            run(inputs)
-            times.append(1e3 * (time.perf_counter() - start))
-        extras.append(times[0] - min(times[1:]))
-    print(
-        f"a new length of minilm, from 1 to {NEW_LENGTHS[-1]}, adds {statistics.median(extras):.1f} ms "
-        f"to the first run (the median of {len(extras)}; the most was {max(extras):.1f} ms)"
-    )
+def new_length_costs(threads: int) -> list[float]:
+    """In ms, how much longer the first run of a fresh MiniLM takes at each length than the second."""
+    model = ours.model(transformer_path("minilm"), threads)
+    model(example_inputs("minilm", 5))
+    works = [partial(model, example_inputs("minilm", length)) for length in NEW_LENGTHS]
+    return [1e3 * (timeit(work, number=1) - timeit(work, number=1)) for work in works]
+
+
+def describe_new_lengths(threads: int) -> str:
+    rounds = [new_length_costs(threads) for _ in range(ROUNDS)]
+    costs = [statistics.median(costs) for costs in zip(*rounds, strict=True)]
+    parts = [f"{cost:.1f} at {length}" for length, cost in zip(NEW_LENGTHS, costs, strict=True)]
+    return f"ms that a new length adds to minilm's first run (median of {ROUNDS}): {', '.join(parts)}"
 
 
 def run(rows: list[str], threads: int) -> bool:
     engines = [ours, *peers.able_to("model")]
     table = Table("transformers (ms)", threads, [engine.NAME for engine in engines])
-    skipped = []
+    notes = []
     for row in rows:
         try:
             if row not in MODELS:
-                time_new_lengths(threads)
+                notes.append(describe_new_lengths(threads))
                 continue
             name, length = MODELS[row]
             path, inputs = transformer_path(name), example_inputs(name, length)
         except MissingError as error:
-            skipped.append(f"skipped {row}: {error}")
+            notes.append(f"skipped {row}: {error}")
             continue
         times, answers = race([partial(engine.model(path, threads), inputs) for engine in engines])
         table.add(row, [1e3 * seconds for seconds in times], answers, TOLERANCE)
     table.summarize()
-    for line in skipped:
+    for line in notes:
         print(line)
     return table.agreed
