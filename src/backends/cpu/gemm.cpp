@@ -50,7 +50,7 @@ Gemm<T>::Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows,
 }
 
 template <class T>
-typename Gemm<T>::Task Gemm<T>::task(std::int64_t index) const {
+auto Gemm<T>::task(std::int64_t index) const -> Task {
   // Neighbouring tasks, which tend to run on one thread, share the larger operand.
   const std::int64_t block = index % (row_parts_ * column_parts_);
   const bool rows_first = rows_ >= columns_;

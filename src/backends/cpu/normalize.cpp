@@ -15,7 +15,7 @@ constexpr std::int64_t kLongestNorm = 1 << 15;
 /// Adds a step that calls `kernel(frame, from, into, rows, columns)` on the lines along `axis` of the first
 /// operand and the result.
 template <class Kernel>
-void add_line_step(const ir::Instr& instr, std::string name, int axis, double cycles_per_element,
+void add_line_step(const ir::Instr& instr, const std::string& name, int axis, double cycles_per_element,
                    PlanBuilder& builder, const Kernel& kernel) {
   const Placed operand = builder.place(instr.operand(0));
   const Placed result = builder.place(instr.result());
@@ -38,7 +38,7 @@ void add_line_step(const ir::Instr& instr, std::string name, int axis, double cy
                tile.columns, length);
       }
     };
-    add_tiled_step(builder, {.kernel = std::move(name)}, tiling, cycles, visit);
+    add_tiled_step(builder, {.kernel = name}, tiling, cycles, visit);
   });
 }
 

@@ -69,23 +69,60 @@ HWY_INLINE void prefetch_column(const T* first, std::int64_t pitch) {
   }
 }
 
+/// Finishes and stores the first `kWhole` vectors of each row of a tile, which starts at `column`.
+template <int kWhole, class T, int kRows, int kVectors>
+HWY_INLINE void finish_tile(Vec<T> (&sums)[kRows][kVectors], const Finish<T>& finish, std::int64_t column,
+                            Rows<const T> addend, Rows<T> c) {
+  const auto for_each_sum = [&](const auto& visit) PLAIT_INLINE {
+    PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
+      PLAIT_UNROLL for (int v = 0; v < kWhole; ++v) visit(sums[r][v], r, v * kLanes<T>);
+    }
+  };
+  if (const T* bias = finish.bias) {
+    for_each_sum([&](Vec<T>& sum, int, std::int64_t i)
+                     PLAIT_INLINE { sum = hn::Add(sum, load(bias + column + i)); });
+  }
+  if (addend.data) {
+    for_each_sum([&](Vec<T>& sum, int r, std::int64_t i)
+                     PLAIT_INLINE { sum = hn::Add(sum, load(addend.at(r, i))); });
+  }
+  if (finish.clamps) {
+    const Vec<T> low = splat(finish.low);
+    const Vec<T> high = splat(finish.high);
+    for_each_sum([&](Vec<T>& sum, int, std::int64_t)
+                     PLAIT_INLINE { sum = at_most(high, at_least(low, sum)); });
+  }
+  for_each_sum([&](Vec<T>& sum, int r, std::int64_t i) PLAIT_INLINE { store(sum, c.at(r, i)); });
+}
+
+/// Likewise for the last vector of each row, where only some of its `lanes` are wanted.
+template <class T>
+HWY_NOINLINE void finish_ragged(const Vec<T>* sums, const Finish<T>& finish, Rows<T> c, int rows,
+                                std::int64_t lanes) {
+  // Adding a negative zero changes nothing, not even a zero's sign.
+  const Vec<T> bias = finish.bias ? load_part(Tag<T>(), finish.bias, lanes) : splat(-T{0});
+  for (int r = 0; r < rows; ++r) {
+    Vec<T> sum = hn::Add(sums[r], bias);
+    if (finish.addend.data) sum = hn::Add(sum, load_part(Tag<T>(), finish.addend.at(r), lanes));
+    if (finish.clamps) sum = at_most(splat(finish.high), at_least(splat(finish.low), sum));
+    store_part(Tag<T>(), sum, c.at(r), lanes);
+  }
+}
+
 /// One register tile of the block, of which `columns` are wanted.
 template <class T, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const Block<T>& block, std::int64_t row, std::int64_t column,
                                 std::int64_t columns, const T* HWY_RESTRICT b, Prefetcher prefetcher) {
   Vec<T> sums[kRows][kVectors];
-  const auto for_each_sum = [&](const auto& visit) PLAIT_INLINE {
-    PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes<T>);
-    }
-  };
   const T* a[kRows];
   PLAIT_UNROLL for (int r = 0; r < kRows; ++r) make_opaque(a[r] = block.a.at(row + r));
   const Rows<T> c = {block.c.at(row, column), block.c.pitch};
   const Rows<const T> addend = block.finish.addend.from(row, column);
   prefetch_column<kRows>(c.at(0, columns - 1), c.pitch);
   if (addend.data) prefetch_column<kRows>(addend.at(0, columns - 1), addend.pitch);
-  for_each_sum([](Vec<T>& sum, int, std::int64_t) PLAIT_INLINE { sum = splat(T{0}); });
+  PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
+    PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(T{0});
+  }
 
   const auto accumulate = [&](std::int64_t k) PLAIT_INLINE {
     Vec<T> weights[kVectors];
@@ -106,26 +143,14 @@ HWY_NOINLINE void multiply_tile(const Block<T>& block, std::int64_t row, std::in
   }
   for (; k < depth; make_opaque(++k)) accumulate(k);
 
-  if (columns < kVectors * kLanes<T>) {
-    T spilled[kRows][kPanelWidth<T>];
-    for_each_sum([&](Vec<T>& sum, int r, std::int64_t i) PLAIT_INLINE { store(sum, &spilled[r][i]); });
-    return finish_rows<T>({spilled[0], kPanelWidth<T>}, 1, block.finish.from(row, column), c, kRows, columns);
-  }
-  if (const T* bias = block.finish.bias) {
-    for_each_sum([&](Vec<T>& sum, int, std::int64_t i)
-                     PLAIT_INLINE { sum = hn::Add(sum, load(bias + column + i)); });
-  }
-  if (addend.data) {
-    for_each_sum([&](Vec<T>& sum, int r, std::int64_t i)
-                     PLAIT_INLINE { sum = hn::Add(sum, load(addend.at(r, i))); });
-  }
-  if (block.finish.clamps) {
-    const Vec<T> low = splat(block.finish.low);
-    const Vec<T> high = splat(block.finish.high);
-    for_each_sum([&](Vec<T>& sum, int, std::int64_t)
-                     PLAIT_INLINE { sum = at_most(high, at_least(low, sum)); });
-  }
-  for_each_sum([&](Vec<T>& sum, int r, std::int64_t i) PLAIT_INLINE { store(sum, c.at(r, i)); });
+  constexpr int kLast = kVectors - 1;
+  const std::int64_t lanes = columns - kLast * kLanes<T>;
+  if (lanes == kLanes<T>) return finish_tile<kVectors>(sums, block.finish, column, addend, c);
+  Vec<T> ragged[kRows];
+  PLAIT_UNROLL for (int r = 0; r < kRows; ++r) ragged[r] = sums[r][kLast];
+  finish_tile<kLast>(sums, block.finish, column, addend, c);
+  finish_ragged(ragged, block.finish.from(row, column + kLast * kLanes<T>), c.from(0, kLast * kLanes<T>),
+                kRows, lanes);
 }
 
 /// Every size of tile, at (rows - 1) * kTileVectors + (vectors - 1).

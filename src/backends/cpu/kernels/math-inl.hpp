@@ -38,6 +38,7 @@ HWY_INLINE Floats exp(Floats x) {
   const Floats shifter = splat(0x1.8p23F);
   const Floats shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
   const Floats n = hn::Sub(shifted, shifter);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): the first part of log(2) has few bits, on purpose
   const Floats r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
   // A Chebyshev fit of (exp(r) - 1) / r.
   static constexpr std::array kSeries = {1.00000001F,   0.500000005F,   0.166665050F,
@@ -52,14 +53,16 @@ HWY_INLINE Floats exp(Floats x) {
   return hn::Mul(hn::Mul(mantissa, power(half)), power(hn::Sub(exponents, half)));
 }
 
-/// 2^x for x up to 0, within two units in the last place, and zero from about where it would be denormal.
+/// 2^x for x up to 0, within about 2e-7 of its value, and zero from about where it would be denormal.
 HWY_INLINE Floats quick_exp2(Floats x) {
   // Adding this rounds x, and leaves it in the low bits as a biased exponent. That of -127 makes a zero.
   const Floats shifter = splat(0x1.8p23F + 127);
   x = at_least(splat(-127.0F), x);
   const Floats shifted = hn::Add(x, shifter);
   // A minimax fit on [-1/2, 1/2].
-  static constexpr std::array kSeries = {1.0F, 0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F};
+  // NOLINTNEXTLINE(modernize-use-std-numbers): fitted, so only near log(2)
+  constexpr float kSlope = 0.693146978F;
+  static constexpr std::array kSeries = {1.0F, kSlope, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F};
   const auto power = hn::ShiftLeft<23>(hn::BitCast(Tag<std::uint32_t>(), shifted));
   return hn::Mul(polynomial(hn::Sub(x, hn::Sub(shifted, shifter)), kSeries), hn::BitCast(Tag<float>(), power));
 }
@@ -97,7 +100,7 @@ HWY_INLINE Floats erf(Floats x) {
   return keep_nan(x, hn::CopySign(hn::IfThenElse(hn::Lt(magnitude, one), near, far), x));
 }
 
-/// Within 2e-7 |x|, like the form with erf in float32, at a third of its cost.
+/// Within 2e-7 |x|, like the form with erf in float32, but with one polynomial in place of two.
 HWY_INLINE Floats gelu(Floats x) {
   // A fit of log2 of the normal distribution's tail beyond |x|, weighted by that tail. It falls for ever.
   static constexpr std::array kTail = {-1.0F, -1.15110769F, -0.459178543F, -0.0526094097F, 0.00725832558F,
