@@ -18,7 +18,7 @@ def transformer_path(name: str) -> Path:
     if name == "minilm":
         try:
             return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-        except OSError as error:
+        except Exception as error:  # the client lets its HTTP library's own errors through
             raise MissingError(f"the Hugging Face hub cannot be reached ({type(error).__name__})") from error
     if not exported_path(name).exists():
         raise MissingError(f"`python bench/export_transformers.py {name}` has not been run")
