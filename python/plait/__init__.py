@@ -4,7 +4,7 @@ Arrays come in as NumPy or DLPack, without a copy if they are dense, aligned and
 order. Results are new NumPy arrays. Calls release the GIL, and objects may be shared between threads.
 """
 
-from plait import _core, bp, sparse
+from plait import _core, bp, onnx_backend, sparse
 from plait._codelets import compile_codelets
 from plait._compute_set import ComputeSet, VertexRef
 from plait._devices import devices
@@ -14,6 +14,7 @@ from plait._graph import Graph
 from plait._matmul import matmul
 from plait._model import Model, load
 from plait._program import Program
+from plait._session import InferenceSession
 from plait._tensor import Tensor, concat
 from plait._tiles import TileMachine
 
@@ -23,6 +24,7 @@ __all__ = [
     "Engine",
     "Error",
     "Graph",
+    "InferenceSession",
     "InputError",
     "MachineError",
     "Model",
@@ -36,6 +38,7 @@ __all__ = [
     "devices",
     "load",
     "matmul",
+    "onnx_backend",
     "sparse",
 ]
 __version__: str = _core.version()

@@ -114,6 +114,22 @@ std::vector<T>& list_of(Attribute::Value& value) {
   fail("the sparse tensor '{}' is not supported; export the model with dense weights", name);
 }
 
+using Opsets = decltype(Model::opsets);
+
+void parse_opset(Message message, Opsets& opsets) {
+  std::string domain;
+  std::int64_t version = 0;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case delimited(1): domain = get_domain(message); break;
+      case varint(2): version = message.get_int64(); break;
+      default: message.skip();
+    }
+  }
+  // Of two imports of one domain, the standard has the higher version win.
+  opsets[domain] = std::max(opsets[domain], version);
+}
+
 /// Reads the messages that can hold tensors and further graphs.
 class GraphParser {
  public:
@@ -125,13 +141,33 @@ class GraphParser {
       switch (message.tag_and_type()) {
         case delimited(1): graph.nodes.push_back(parse_node(message.get_message())); break;
         case delimited(2): graph.name = message.get_string(); break;
-        case delimited(5): graph.initializers.push_back(parse_tensor(message.get_message(), files_)); break;
+        case delimited(5):
+          graph.initializers.push_back(parse_tensor(message.get_message(), files_, true));
+          break;
         case delimited(11): graph.inputs.push_back(parse_value_info(message.get_message())); break;
         case delimited(12): graph.outputs.push_back(parse_value_info(message.get_message())); break;
         case delimited(15): refuse_sparse(message.get_message());
         default: message.skip();
       }
     }
+  }
+
+  Function parse_function(Message message, Opsets& opsets) {
+    Function function;
+    while (message.next()) {
+      switch (message.tag_and_type()) {
+        case delimited(1): function.name = message.get_string(); break;
+        case delimited(4): function.inputs.push_back(message.get_string()); break;
+        case delimited(5): function.outputs.push_back(message.get_string()); break;
+        case delimited(7): function.nodes.push_back(parse_node(message.get_message())); break;
+        case delimited(9): parse_opset(message.get_message(), opsets); break;
+        case delimited(10): function.domain = get_domain(message); break;
+        case delimited(11): function.defaults.push_back(parse_attribute(message.get_message())); break;
+        case delimited(13): function.overload = message.get_string(); break;
+        default: message.skip();
+      }
+    }
+    return function;
   }
 
  private:
@@ -145,6 +181,7 @@ class GraphParser {
         case delimited(4): node.op_type = message.get_string(); break;
         case delimited(5): node.attributes.push_back(parse_attribute(message.get_message())); break;
         case delimited(7): node.domain = get_domain(message); break;
+        case delimited(8): node.overload = message.get_string(); break;
         default: message.skip();
       }
     }
@@ -154,6 +191,7 @@ class GraphParser {
 
   Attribute parse_attribute(Message message) {
     std::string name;
+    std::string reference;
     Attribute::Value value;
     std::int64_t type = 0;
     while (message.next()) {
@@ -172,13 +210,14 @@ class GraphParser {
         case delimited(10): list_of<Array>(value).push_back(get_array(message)); break;
         case delimited(11): list_of<Subgraph>(value).push_back(get_subgraph(message)); break;
         case varint(20): type = message.get_int64(); break;
+        case delimited(21): reference = message.get_string(); break;
         case delimited(22):
         case delimited(23): refuse_sparse(message.get_message());
         default: message.skip();
       }
     }
     if (std::holds_alternative<std::monostate>(value)) value = absent_value(type);
-    return {std::move(name), std::move(value)};
+    return {std::move(name), std::move(value), std::move(reference)};
   }
 
   Array get_array(Message& message) { return parse_tensor(message.get_message(), files_).value; }
@@ -195,28 +234,16 @@ class GraphParser {
   int depth_ = 0;
 };
 
-void parse_opset(Message message, Model& model) {
-  std::string domain;
-  std::int64_t version = 0;
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case delimited(1): domain = get_domain(message); break;
-      case varint(2): version = message.get_int64(); break;
-      default: message.skip();
-    }
-  }
-  // Of two imports of one domain, the standard has the higher version win.
-  model.opsets[domain] = std::max(model.opsets[domain], version);
-}
-
 Model parse_model(Message message, Files& files) {
   Model model;
   std::vector<Message> graph_parts;
+  std::vector<Message> functions;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case varint(1): model.ir_version = message.get_int64(); break;
       case delimited(7): graph_parts.push_back(message.get_message()); break;
-      case delimited(8): parse_opset(message.get_message(), model); break;
+      case delimited(8): parse_opset(message.get_message(), model.opsets); break;
+      case delimited(25): functions.push_back(message.get_message()); break;
       default: message.skip();
     }
   }
@@ -225,6 +252,11 @@ Model parse_model(Message message, Files& files) {
   if (model.opsets.empty()) fail("there is no opset: the file is cut off, or is older than ONNX 1.0");
 
   for (const Message& part : graph_parts) GraphParser(files).parse_graph(part, model.graph);
+  // The standard has a function's operators mean the same in its opsets as in the model's.
+  Opsets further;
+  for (const Message& function : functions)
+    model.functions.push_back(GraphParser(files).parse_function(function, further));
+  model.opsets.merge(further);
   model.files = files.all();
   return model;
 }

@@ -35,6 +35,8 @@ struct ValueInfo {
 struct Tensor {
   std::string name;
   Array value;
+  /// Whether the file has integers of 2 or 4 bits, which have been given a byte each. Only initializers may.
+  bool is_widened = false;
 };
 
 struct Graph;
@@ -47,6 +49,8 @@ struct Attribute {
                              std::vector<Array>, std::vector<Subgraph>>;
   std::string name;
   Value value;
+  /// Within a function: the caller's attribute that gives the value.
+  std::string reference{};
 };
 
 struct Node {
@@ -56,6 +60,7 @@ struct Node {
   std::vector<std::string> inputs;  ///< An empty name is an optional one left out.
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
+  std::string overload{};  ///< Tells functions of one name apart.
 };
 
 /// Everything is in file order. Names are not checked, so nodes may be unsorted or form a cycle.
@@ -67,10 +72,22 @@ struct Graph {
   std::vector<ValueInfo> outputs;
 };
 
+/// An operator that the model defines itself.
+struct Function {
+  std::string domain;
+  std::string name;
+  std::string overload;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<Attribute> defaults;
+  std::vector<Node> nodes;
+};
+
 struct Model {
   std::int64_t ir_version = 0;
   std::map<std::string, std::int64_t> opsets;  ///< By domain, spelt as in Node.
   Graph graph;
+  std::vector<Function> functions;
   std::vector<MappedFile> files;  ///< The model's own file, then those of its external data.
 };
 

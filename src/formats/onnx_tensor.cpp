@@ -25,6 +25,7 @@ using protobuf::varint;
 struct ElementType {
   std::string_view name;
   std::optional<DType> dtype{};
+  int packed_bits = 0;  // of an integer that is narrower than a byte
 };
 
 /// By TensorProto.DataType code.
@@ -50,12 +51,12 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"float8e4m3fnuz"},
     {"float8e5m2"},
     {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
+    {"uint4", {}, 4},
+    {"int4", {}, 4},
     {"float4e2m1"},
     {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
+    {"uint2", {}, 2},
+    {"int2", {}, 2},
 });
 
 bool is_known(std::int64_t code) { return code >= 0 && code < std::ssize(kElementTypes); }
@@ -194,6 +195,26 @@ Array stored_value(const Fields& fields, Files& files) {
   return narrow(dtype, fields.shape, fields.integers);
 }
 
+/// Integers of a few bits, which fill each byte from its lowest bit.
+Array widened_value(Fields fields, Files& files) {
+  const ElementType& type = kElementTypes.at(fields.type);
+  const int per_byte = 8 / type.packed_bits;
+  const Shape shape = std::exchange(fields.shape, {ceil_div(element_count(fields.shape), per_byte)});
+  fields.type = 2;  // uint8
+  const Array bytes = stored_value(fields, files);
+
+  const bool is_signed = type.name.starts_with("int");
+  const int range = 1 << type.packed_bits;
+  Array array = Array::uninitialized(is_signed ? DType::int8 : DType::uint8, shape);
+  for (std::int64_t i = 0; i < array.size(); ++i) {
+    const int field =
+        (load<std::uint8_t>(bytes.data(), i / per_byte) >> (i % per_byte * type.packed_bits)) % range;
+    store(array.mutable_data(), i,
+          static_cast<std::uint8_t>(is_signed && 2 * field >= range ? field - range : field));
+  }
+  return array;
+}
+
 }  // namespace
 
 std::optional<DType> find_element_type(std::int64_t code) {
@@ -210,9 +231,11 @@ DType element_type(std::int64_t code) {
   return *dtype;
 }
 
-Tensor parse_tensor(Message message, Files& files) {
+Tensor parse_tensor(Message message, Files& files, bool may_widen) {
   const Fields fields = parse_fields(message);
   const auto where = [&] { return fields.name.empty() ? "tensor" : fmt::format("tensor '{}'", fields.name); };
+  if (may_widen && is_known(fields.type) && kElementTypes.at(fields.type).packed_bits > 0)
+    return {fields.name, with_context(where, [&] { return widened_value(fields, files); }), true};
   return {fields.name, with_context(where, [&] { return with_clean_booleans(stored_value(fields, files)); })};
 }
 

@@ -18,6 +18,6 @@ std::optional<DType> find_element_type(std::int64_t code);
 std::string element_type_name(std::int64_t code);
 
 /// `message` must lie in `files.model()`.
-Tensor parse_tensor(protobuf::Message message, Files& files);
+Tensor parse_tensor(protobuf::Message message, Files& files, bool may_widen = false);
 
 }  // namespace plait::formats::onnx

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/shape.hpp"
 #include "graph/statements.hpp"
 #include "ops/reference.hpp"
 
@@ -43,6 +44,24 @@ std::set<std::string> inputs_behind(const Tensor& tensor) {
   return names;
 }
 
+double work_behind(const Tensor& tensor) {
+  double work = 0;
+  std::unordered_set<const Source*> seen;
+  const auto is_done = [&](const Source& source) {
+    return source.value || source.kind == Source::Kind::input || seen.contains(&source);
+  };
+  visit_operands_first(*Access::view(tensor).source, is_done, [&](const Source& source) {
+    seen.insert(&source);
+    std::vector<ir::Type> operands;
+    for (const View& operand : source.operands)
+      operands.push_back({operand.source->type.dtype, operand.layout.shape});
+    work += source.kind == Source::Kind::variable ? HUGE_VAL
+                                                  : static_cast<double>(element_count(source.type.shape));
+    if (source.op != nullptr) work += source.op->flops(operands);
+  });
+  return work;
+}
+
 std::optional<Array> known_value(const Tensor& tensor) {
   if (!inputs_behind(tensor).empty()) return std::nullopt;
   const FloatMode mode(false);
@@ -56,7 +75,11 @@ std::optional<Array> known_value(const Tensor& tensor) {
     const std::vector<Source*> results = results_with(source);
     for (std::size_t i = 0; i < results.size(); ++i) results[i]->value = values[i];
   });
-  return ops::to_array(on_host(Access::view(tensor)));
+  const View& view = Access::view(tensor);
+  const Array& whole = view.source->value.value();
+  const bool is_whole = whole.size() == tensor.size() && view.layout == ir::Layout::row_major(tensor.shape());
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(whole.data()) % size_of(whole.dtype()) == 0;
+  return is_whole && is_aligned ? whole.reshape(tensor.shape()) : ops::to_array(on_host(view));
 }
 
 }  // namespace plait::graph

@@ -39,7 +39,11 @@ class Label {
 /// The names of the inputs that `tensor` depends on, and descriptions of the variables.
 std::set<std::string> inputs_behind(const Tensor& tensor);
 
-/// The elements of `tensor`, if it depends on neither. They are computed now, once.
+/// The flops and elements that computing `tensor` from inputs and constants takes. Infinite if a variable is
+/// behind it.
+double work_behind(const Tensor& tensor);
+
+/// The elements of `tensor`, if it depends on neither. They are computed now, once, and must not be changed.
 std::optional<Array> known_value(const Tensor& tensor);
 
 /// Refuses options that no program could be compiled with. For objects that compile only later.

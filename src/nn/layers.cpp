@@ -60,6 +60,27 @@ Tensor pad_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t aft
   return concat(parts, axis);
 }
 
+Tensor move_axis(const Tensor& x, std::int64_t from, std::int64_t to) {
+  Axes order = axis_range(0, x.rank());
+  const int axis = normalize_axis(from, x.rank());
+  order.erase(order.begin() + axis);
+  order.insert(order.begin() + normalize_axis(to, x.rank()), axis);
+  return x.permute(order);
+}
+
+std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes) {
+  std::vector<Tensor> parts;
+  std::int64_t begin = 0;
+  for (const std::int64_t size : sizes) {
+    if (size < 0 || size > x.dim(axis) - begin) break;
+    parts.push_back(x.slice(axis, begin, begin + size));
+    begin += size;
+  }
+  if (begin != x.dim(axis) || parts.size() != sizes.size())
+    fail("cannot split axis {} of {} into parts of the sizes {}", axis, x.shape(), sizes);
+  return parts;
+}
+
 Tensor zero_like(Graph& graph, const Tensor& x) { return graph.constant(Array::zeros(x.dtype(), {})); }
 
 Tensor filled(Graph& graph, DType dtype, const Shape& shape, double value) {

@@ -31,6 +31,12 @@ Tensor along(const Tensor& x, int axis, const Tensor& vector);
 /// `x` with `before` and `after` copies of the scalar `fill` along `axis`, as a view.
 Tensor pad_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t after, const Tensor& fill);
 
+/// `x` with axis `from` moved to the place `to`, and the others in their order.
+Tensor move_axis(const Tensor& x, std::int64_t from, std::int64_t to);
+
+/// `x` in parts of `sizes` along `axis`. Refuses sizes that do not add up to its extent.
+std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes);
+
 Tensor zero_like(Graph& graph, const Tensor& x);
 
 /// One constant element, broadcast to `shape`.

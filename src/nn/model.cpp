@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 #include "graph/front_end.hpp"
-#include "nn/onnx/network.hpp"
+#include "nn/network.hpp"
 #include "nn/plan_cache.hpp"
 #include "plait/nn.hpp"
 
@@ -57,19 +57,30 @@ void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Va
   }
 }
 
+struct FirstPlan : CompiledNetwork {
+  FirstPlan(Engine engine, const NamedArrays& built_in, Sequel rest)
+      : CompiledNetwork(std::move(engine), built_in), sequel(std::move(rest)) {}
+
+  Sequel sequel;  // null if the plan is the whole network
+};
+
+[[noreturn]] void refuse_as_one_plan(const NeedsValues& needed) {
+  fail("{}, so the network is several plans, and only `run` can take it", needed.what());
+}
+
 }  // namespace
 
 class Model::Impl {
  public:
   Impl(const std::filesystem::path& file, std::unique_ptr<Network> network, const Options& options)
-      : file_(file.string()), options_(with_defaults(options)), network_(std::move(network)) {
+      : file_(file.string()), network_(std::move(network)), compiler_{with_defaults(options), &constants_} {
     constants_.shares_folds = std::ranges::any_of(network_->inputs(), is_open);
   }
 
   const Network& network() const { return *network_; }
 
   std::shared_ptr<Impl> with_network(std::unique_ptr<Network> network) const {
-    return std::make_shared<Impl>(file_, std::move(network), options_);
+    return std::make_shared<Impl>(file_, std::move(network), compiler_.options);
   }
 
   template <class Work>
@@ -77,25 +88,40 @@ class Model::Impl {
     return with_context([&] { return file_; }, work);
   }
 
-  PlanCache::Entry plan_for(const NamedArrays& inputs) {
-    check_inputs(network_->inputs(), inputs);
-    return plans_.get(inputs, [&] { return compile(inputs); });
+  NamedArrays run(const NamedArrays& inputs) {
+    const std::shared_ptr<FirstPlan> plan = plan_for(inputs);
+    NamedArrays results = plan->run(inputs);
+    return plan->sequel ? plan->sequel(inputs, results, compiler_) : results;
+  }
+
+  Engine engine_for(const NamedArrays& inputs) {
+    const std::shared_ptr<FirstPlan> plan = plan_for(inputs);
+    return (plan->sequel ? compile(inputs, Extent::whole) : plan)->new_engine();
   }
 
  private:
+  enum class Extent : std::uint8_t { first_plan, whole };
+
+  std::shared_ptr<FirstPlan> plan_for(const NamedArrays& inputs) {
+    check_inputs(network_->inputs(), inputs);
+    return std::static_pointer_cast<FirstPlan>(
+        plans_.get(inputs, [&] { return compile(inputs, Extent::first_plan); }));
+  }
+
   /// Which inputs decide a shape is found by trying: each attempt that fails names more of them.
-  PlanCache::Entry compile(const NamedArrays& inputs) {
+  std::shared_ptr<FirstPlan> compile(const NamedArrays& inputs, Extent extent) {
     NamedArrays built_in;
     while (true) {
       try {
-        return std::make_shared<CompiledNetwork>(compile(inputs, built_in), built_in);
-      } catch (const onnx::NeedsValues& needed) {
+        return compile(inputs, extent, built_in);
+      } catch (const NeedsValues& needed) {
+        if (needed.inputs().empty()) refuse_as_one_plan(needed);
         for (const std::string& name : needed.inputs()) built_in[name] = inputs.at(name).copy();
       }
     }
   }
 
-  Engine compile(const NamedArrays& inputs, const NamedArrays& built_in) {
+  std::shared_ptr<FirstPlan> compile(const NamedArrays& inputs, Extent extent, const NamedArrays& built_in) {
     Graph graph;
     Program program;
     NamedTensors tensors;
@@ -104,15 +130,19 @@ class Model::Impl {
                                ? graph.constant(built_in.at(port.name))
                                : graph.input(port.name, port.dtype, inputs.at(port.name).shape());
     }
-    const NamedTensors outputs = network_->lower(graph, program, tensors);
-    for (const Port& port : network_->outputs()) graph.output(port.name, outputs.at(port.name));
-    return graph::compile(graph, program, options_, constants_);
+    Sequel sequel;
+    if (extent == Extent::whole) {
+      network_->declare_outputs(graph, network_->lower(graph, program, tensors));
+    } else {
+      sequel = network_->lower_first_plan(graph, program, tensors);
+    }
+    return std::make_shared<FirstPlan>(compiler_(graph, program), built_in, std::move(sequel));
   }
 
   std::string file_;
-  Options options_;
   std::unique_ptr<Network> network_;
   runtime::ConstantCache constants_;
+  Compiler compiler_;
   PlanCache plans_;
 };
 
@@ -135,11 +165,11 @@ Model Model::with_random_weights() const {
 }
 
 NamedArrays Model::run(const NamedArrays& inputs) const {
-  return impl_->naming_file([&] { return impl_->plan_for(inputs)->run(inputs); });
+  return impl_->naming_file([&] { return impl_->run(inputs); });
 }
 
 Engine Model::compile(const NamedArrays& inputs) const {
-  return impl_->naming_file([&] { return impl_->plan_for(inputs)->new_engine(); });
+  return impl_->naming_file([&] { return impl_->engine_for(inputs); });
 }
 
 NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& inputs) const {
@@ -150,7 +180,8 @@ NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& i
       NamedTensors outputs = impl_->network().lower(graph, extended, inputs);
       program = std::move(extended);
       return outputs;
-    } catch (const onnx::NeedsValues& needed) {
+    } catch (const NeedsValues& needed) {
+      if (needed.inputs().empty()) refuse_as_one_plan(needed);
       fail("{}; pass a constant instead", needed.what());
     }
   });

@@ -1,13 +1,49 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
+#include "graph/front_end.hpp"
 #include "plait/nn.hpp"
 
 namespace plait::nn {
+
+/// A node cannot be lowered until the elements of some tensor are known.
+class NeedsValues : public Error {
+ public:
+  explicit NeedsValues(const std::string& message, std::set<std::string> inputs = {}, double work = HUGE_VAL)
+      : Error(message), inputs_(std::move(inputs)), work_(work) {}
+
+  /// The inputs of the Graph which, as constants, would settle it. Empty if it must run between plans.
+  const std::set<std::string>& inputs() const { return inputs_; }
+  /// What it takes to compute the tensor from them.
+  double work() const { return work_; }
+
+ private:
+  std::set<std::string> inputs_;
+  double work_;
+};
+
+/// Compiles the plans of one model, which share their packed weights.
+struct Compiler {
+  Engine operator()(const Graph& graph, const Program& program) const {
+    return graph::compile(graph, program, options, *constants);
+  }
+
+  Options options;
+  runtime::ConstantCache* constants;
+};
+
+/// What is left of a run after its first plan. It takes the network's inputs and that plan's outputs, and
+/// returns the network's outputs.
+using Sequel =
+    std::function<NamedArrays(const NamedArrays& inputs, const NamedArrays& results, const Compiler&)>;
 
 /// A model's files, checked as far as they can be without the shapes of its inputs.
 class Network {
@@ -22,6 +58,17 @@ class Network {
 
   /// Appends the network to `program`. `inputs` must match the declared ones.
   virtual NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const = 0;
+
+  /// Like `lower`, but takes only as much of the network as one plan can hold, and declares the outputs of
+  /// `graph`. Returns what runs the rest, or null.
+  virtual Sequel lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
+    declare_outputs(graph, lower(graph, program, inputs));
+    return nullptr;
+  }
+
+  void declare_outputs(Graph& graph, const NamedTensors& results) const {
+    for (const Port& port : outputs()) graph.output(port.name, results.at(port.name));
+  }
 
   /// Whether `lower` refuses for want of weights.
   virtual bool lacks_weights() const { return false; }

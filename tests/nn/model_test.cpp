@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
@@ -69,17 +70,31 @@ TEST(Model, AppendsToTheCallersProgram) {
   EXPECT_THAT(to_vector<float>(result), Pointwise(FloatNear(1e-4F), probabilities(model, images(2))));
 }
 
-TEST(Operators, AreThoseThatTheDocsList) {
-  std::ifstream page(PLAIT_SOURCE_DIR "/docs/operators.md");
-  std::vector<std::string> listed;
-  std::string line;
-  while (std::getline(page, line) && line != "## Refused") {
-    if (!line.starts_with("| ")) continue;
-    std::istringstream pieces(line);
-    for (std::string gap, name; std::getline(pieces, gap, '`') && std::getline(pieces, name, '`');)
-      listed.push_back(name);
+TEST(Model, CompilesOnceHoweverMuchItSelects) {
+  int compilations = 0;
+  const Model model(
+      PLAIT_SOURCE_DIR "/tests/nn/data/detector.onnx",
+      {.after_pass = [&](const PassReport& pass) { compilations += pass.name == "lower" ? 1 : 0; }});
+  const Array x = Array::zeros(DType::float32, {256, 64});
+  for (std::int64_t found = 0; found < 100; ++found) {
+    EXPECT_EQ(model.run({{"x", x}}).at("y").shape(), (Shape{found, 256}));
+    x.mutable_values<float>()[64 * found] = 1;
   }
-  EXPECT_THAT(listed, ::testing::UnorderedElementsAreArray(onnx::operator_names()));
+  EXPECT_EQ(compilations, 1);
+  EXPECT_REFUSED(model.compile({{"x", x}}), "(Compress): the size of its result depends on the data");
+}
+
+TEST(Operators, AreThoseThatTheDocsList) {
+  const char* path = PLAIT_SOURCE_DIR "/docs/operators.md";
+  std::string page = (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+  const std::size_t begin = page.find("| family");
+  const std::size_t length = page.find("\n\n", begin) + 1 - begin;
+  if (std::getenv("PLAIT_UPDATE_DOCS") !=
+      nullptr) {  // NOLINT(concurrency-mt-unsafe): nothing sets it meanwhile
+    std::ofstream(path) << page.replace(begin, length, onnx::operator_table());
+  } else {
+    EXPECT_EQ(page.substr(begin, length), onnx::operator_table()) << "run this with PLAIT_UPDATE_DOCS=1";
+  }
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ import plait
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 
 # For onnx 1.21.0. Raise them as operators are added.
-LEAST_PASSING = {"node": 948, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
+LEAST_PASSING = {"node": 1400, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 15}
 
 
 def read(folder, kind):

@@ -62,7 +62,7 @@ def test_one_symbol_may_have_two_sizes(tmp_path):
 def test_shapes_may_change_and_come_back(tmp_path):
     net = classifier()
     model = net.load(tmp_path, math="strict")
-    for side in [*range(1, 20), 19, 1, 2]:  # more than the model keeps plans for
+    for side in [*range(1, 20), 19, 1, 2]:
         inputs = {"x": noise(1 + side % 3, 3, side, 5)}
         assert_match(model.run(inputs), onnx_runtime(net.proto().SerializeToString(), inputs))
 

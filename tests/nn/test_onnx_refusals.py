@@ -90,14 +90,17 @@ BAD_NODES = [
     (single("Relu", X, sparkle=1), 'the attribute "sparkle" is not supported'),
     (single("Relu", X, V), 'its input 1 ("c0") is not supported'),
     (single("Squeeze", X, axes=[0], opset=13), 'the attribute "axes" is not supported at opset 13'),
-    (single("MaxPool", X, kernel_shape=[2, 2], outputs=("y", "at")), 'its output 1 ("at") is not supported'),
+    (single("Relu", X, outputs=("y", "at")), 'its output 1 ("at") is not supported'),
     (single("Pad", V, ints(1, 1), mode="mirror"), 'mode "mirror" is not supported; it may be constant, edge'),
     (single("Cast", X, to=TensorProto.STRING), "string"),
     (single("BatchNormalization", X, V, V, V, V, training_mode=1), "training mode"),
     (single("BatchNormalization", X, V, V, V, V, outputs=tuple("ymvab"), opset=9), "training mode"),
     (single("Dropout", X, np.float32(0.5), np.True_), "training mode"),
     (single("Resize", ints(1, 2), None, floats(2), mode="linear"), "floating-point type, not int64"),
-    (single("Resize", V, None, floats(0.6), coordinate_transformation_mode="align_corners"), "ambiguous"),
+    (
+        single("Resize", V, None, floats(0.6), coordinate_transformation_mode="align_corners", opset=19),
+        "ambiguous",
+    ),
     # What is malformed.
     (single("Conv", X), "its input 1 is missing"),
     (single("Concat", X, None, X, axis=0), "its input 1 is missing"),
@@ -129,7 +132,20 @@ BAD_NODES = [
     (single("Resize", V, None, floats(2), ints(8)), "exactly one of scales and sizes"),
     (single("Resize", V, None, floats(np.nan)), "positive numbers"),
     (single("Pad", noise(0), ints(1, 1), mode="edge"), "no elements to pad with"),
+    (single("TopK", V, ints(5)), "cannot take 5 elements from axis 0 of [4]"),
+    (single("GatherElements", X, ints(0)), "the indices must have 4 axes"),
+    (single("GatherND", V, ints(0, 0)), "the indices [2] do not suit the data [4]"),
+    (single("ScatterND", X, ints(0), V), "the updates must have the shape [4, 6, 6], not [4]"),
+    (single("Einsum", X, V, equation="ij,j"), 'the term "ij" does not suit the shape [1, 4, 6, 6]'),
+    (single("Einsum", V, equation="i->j"), "each label of the output"),
+    (single("LSTM", X[0], W[0], W[0], hidden_size=3), "W must have the shape [1, 12, 6], not [4, 3, 3]"),
+    (single("Attention", X, W[:, :3], W[:, :3], opset=23), "the heads of the queries"),
+    (single("QuantizeLinear", X, V[:3]), "needs a vector of 4 values"),
+    (single("SequenceAt", X, np.int64(0)), "must be a sequence, not a tensor"),
+    (single("If", np.array(True)), 'the graph "then_branch" is required'),
     # What is absurd.
+    (single("DFT", X[..., :1], np.int64(HUGE)), "too large"),
+    (single("OneHot", ints(0), np.int64(2**40), V[:2]), "past the limit"),
     (single("Tile", V, ints(HUGE)), "too large"),
     (single("Expand", V, ints(HUGE, 1)), "too large"),
     (single("Pad", V, ints(HUGE, HUGE)), "pads must be 2 numbers"),
@@ -162,6 +178,24 @@ def test_a_fault_at_run_time_names_its_node(tmp_path):
     with refused('net.onnx: node "lookup": gather: index 57 is out of range'):
         model.run({"x": ints(57)})
     assert model.run({"x": ints(2)})["y"] == V[2]
+
+
+def test_an_index_past_its_own_axis_does_not_reach_the_next_row(tmp_path):
+    net = Net([node("GatherElements", ["v", "x"], ["y"], axis=1)], {"x": ints(6)[None]}, {"v": X[0, 0]})
+    with refused('node "y": indexing: index 6 is out of range for an axis of extent 6'):
+        net.run(tmp_path)
+
+
+def test_weights_of_four_bits_may_only_be_dequantised(tmp_path):
+    values = [-8, 7, -1, 0, 3]
+    for op in ["DequantizeLinear", "Add"]:
+        proto = Net([node(op, ["w", "x"], ["y"])], {"x": np.array(0.5, np.float32)}, opset=21).proto()
+        proto.graph.initializer.append(helper.make_tensor("w", TensorProto.INT4, [5], values))
+        if op == "Add":
+            with refused('"w", of 2 or 4 bits, is supported only in DequantizeLinear'):
+                load(proto, tmp_path)
+        else:
+            assert load(proto, tmp_path).run({"x": np.float32(0.5)})["y"].tolist() == [v / 2 for v in values]
 
 
 def test_a_file_rewritten_in_place_is_refused(tmp_path):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnx_models import onnx_runtime
@@ -48,3 +49,27 @@ def test_detector_matches_onnx_runtime(file, pixel_range, shapes, math):
     for shape in shapes:
         inputs = {"input": np.random.default_rng(0).uniform(*pixel_range, shape).astype(np.float32)}
         assert_close(model.run(inputs), onnx_runtime(MODELS / file, inputs))
+
+
+@every_math
+@pytest.mark.parametrize(("rate", "context", "chunk"), [(16000, 64, 512), (8000, 32, 256)])
+def test_voice_detector_matches_onnx_runtime_over_a_stream(rate, context, chunk, math):
+    """Each side carries its own state, through noise and a buzz that swells and glides like a vowel."""
+    file = MODELS / "silero_vad" / "silero_vad.onnx"
+    time = np.arange(context + 100 * chunk) / rate
+    phase = 2 * np.pi * (130 * time + 4 * np.sin(5 * time))
+    buzz = sum(np.sin(k * phase) * np.exp(-(((130 * k - 700) / 600) ** 2)) for k in range(1, 25))
+    hiss = np.random.default_rng(0).standard_normal((2, time.size))
+    audio = (0.1 * buzz * np.maximum(np.sin(6 * time), 0) + 0.003 * hiss).astype(np.float32)
+
+    def listen(session):
+        state, probabilities = np.zeros((2, 2, 128), np.float32), []
+        for start in range(0, 100 * chunk, chunk):
+            feeds = {"input": audio[:, start : start + context + chunk], "state": state, "sr": np.array(rate)}
+            probability, state = session.run(None, feeds)
+            probabilities.append(probability)
+        return {"probabilities": np.array(probabilities), "state": state}
+
+    expected = listen(onnxruntime.InferenceSession(file))
+    assert np.ptp(expected["probabilities"]) > 0.5
+    assert_close(listen(plait.InferenceSession(file, math=math)), expected.values())

@@ -13,6 +13,7 @@ def test_only_the_promised_names_are_public():
         *("Error", "InputError", "MachineError", "devices", "matmul", "Model", "load"),
         *("Graph", "Tensor", "concat", "Program", "Engine"),
         *("ConvergenceWarning", "bp", "sparse"),
+        *("InferenceSession", "onnx_backend"),
         *("ComputeSet", "VertexRef", "compile_codelets", "TileMachine"),
     }
     assert re.fullmatch(r"\d+\.\d+\.\d+", plait.__version__)

@@ -8,7 +8,6 @@
 #include "nn/caffe/inputs.hpp"
 #include "nn/caffe/phase.hpp"
 #include "nn/caffe/weights.hpp"
-#include "nn/onnx/node.hpp"
 
 namespace plait::nn::caffe {
 namespace {
@@ -117,7 +116,7 @@ NamedTensors rehearse(const Definition& definition) {
   }
   try {
     return definition.lower(graph, program, inputs, StandIn::zeros);
-  } catch (const onnx::NeedsValues&) {
+  } catch (const NeedsValues&) {
     return {};
   }
 }

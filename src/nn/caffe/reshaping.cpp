@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "nn/caffe/layer_types.hpp"
-#include "nn/onnx/node.hpp"
+#include "nn/network.hpp"
 
 namespace plait::nn::caffe {
 namespace {
@@ -104,8 +104,8 @@ std::vector<Tensor> filter(Layer& layer, Program& program) {
   }
   const std::optional<Array> choices = graph::known_value(selector);
   if (!choices) {
-    throw onnx::NeedsValues("the selector of a Filter must be known when the graph is built",
-                            graph::inputs_behind(selector));
+    throw NeedsValues("the selector of a Filter must be known when the graph is built",
+                      graph::inputs_behind(selector));
   }
   Shape kept;
   for (std::int64_t i = 0; i < choices->size(); ++i) {

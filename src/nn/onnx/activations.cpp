@@ -103,16 +103,30 @@ Tensor mish(Node& node, Program& program, const Tensor& x) {
   return mul(program, x, tanh(program, softplus(node, program, x)));
 }
 
-Tensor gelu(Node& node, Program& program, const Tensor& x) {
-  enum class Form : std::uint8_t { exact, tanh };
-  if (node.choice<Form>("approximate", {"none", "tanh"}) == Form::exact) {
-    const Tensor curve = erf(program, mul(program, x, 1 / std::numbers::sqrt2));
-    return mul(program, mul(program, add(program, curve, 1), 0.5), x);
-  }
+Tensor exact_gelu(Program& program, const Tensor& x) {
+  const Tensor curve = erf(program, mul(program, x, 1 / std::numbers::sqrt2));
+  return mul(program, mul(program, add(program, curve, 1), 0.5), x);
+}
+
+Tensor tanh_gelu(Program& program, const Tensor& x) {
   // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel where u is negative.
   const double scale = 2 * std::sqrt(2 / std::numbers::pi);
   const Tensor factor = add(program, mul(program, mul(program, x, x), 0.044715 * scale), scale);
   return mul(program, x, sigmoid(program, mul(program, x, factor)));
+}
+
+Tensor gelu(Node& node, Program& program, const Tensor& x) {
+  return node.choice<int>("approximate", {"none", "tanh"}) == 0 ? exact_gelu(program, x)
+                                                                : tanh_gelu(program, x);
+}
+
+template <Tensor (*kGelu)(Program&, const Tensor&)>
+Tensor biased(Node& node, Program& program, const Tensor& x) {
+  return kGelu(program, node.has_input(1) ? add(program, x, widen(program, node.input(1))) : x);
+}
+
+Tensor quick_gelu(Node& node, Program& program, const Tensor& x) {
+  return mul(program, x, sigmoid(program, mul(program, x, node.real("alpha", 1.702F))));
 }
 
 Tensor thresholded_relu(Node& node, Program& program, const Tensor& x) {
@@ -158,6 +172,10 @@ Operators activation_operators() {
       {"Softsign", activation(softsign)},
       {"Swish", activation(swish)},
       {"ThresholdedRelu", activation(thresholded_relu)},
+      {"com.microsoft.BiasGelu", activation(biased<exact_gelu>)},
+      {"com.microsoft.FastGelu", activation(biased<tanh_gelu>)},
+      {"com.microsoft.Gelu", activation(gelu)},
+      {"com.microsoft.QuickGelu", activation(quick_gelu)},
   };
 }
 

@@ -4,16 +4,27 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "graph/private_ops.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
+#include "ops/indexing.hpp"
 
 namespace plait::nn::onnx {
 namespace {
 
+using ops::Function;
 using Binary = std::function<Tensor(Program&, const Tensor&, const Tensor&)>;
 
 Lowering unary(Tensor (*function)(Program&, const Tensor&)) {
   return [function](Node& node, Program& program) { return function(program, node.input(0)); };
+}
+
+Lowering primitive(Function function) {
+  return [function](Node& node, Program& program) {
+    std::vector<Tensor> operands = {node.input(0)};
+    if (arity(function) == 2) operands.push_back(node.input(1));
+    return graph::map(program, function, operands);
+  };
 }
 
 /// Before opset 7, an attribute could line it up with inner axes of the first operand.
@@ -52,7 +63,6 @@ Tensor mean(Node& node, Program& program) {
 }
 
 Tensor reciprocal(Program& program, const Tensor& x) { return div(program, 1, x); }
-Tensor tangent(Program& program, const Tensor& x) { return div(program, sin(program, x), cos(program, x)); }
 Tensor is_nan(Program& program, const Tensor& x) { return logical_not(program, equal(program, x, x)); }
 
 Tensor sign(Program& program, const Tensor& x) {
@@ -74,6 +84,24 @@ Tensor greater_equal(Program& program, const Tensor& a, const Tensor& b) { retur
 
 Tensor logical_xor(Program& program, const Tensor& a, const Tensor& b) {
   return logical_and(program, logical_or(program, a, b), logical_not(program, logical_and(program, a, b)));
+}
+
+Tensor bit_not(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  return graph::map(program, Function::bit_xor, x, neg(program, filled(node.graph(), x.dtype(), {}, 1)));
+}
+
+Tensor bit_shift(Node& node, Program& program) {
+  node.get<std::string>("direction");
+  const bool left = node.choice<int>("direction", {"LEFT", "RIGHT"}) == 0;
+  return graph::map(program, left ? Function::shift_left : Function::shift_right, node.input(0),
+                    node.input(1));
+}
+
+Tensor bit_cast(Node& node, Program& program) {
+  const DType dtype = formats::onnx::element_type(node.get<std::int64_t>("to"));
+  const auto op = std::make_shared<ops::Reinterpret>(dtype == DType::boolean ? DType::uint8 : dtype);
+  return as_type(program, graph::apply(program, op, {node.input(0)}), dtype);
 }
 
 Tensor mod(Node& node, Program& program) {
@@ -129,12 +157,25 @@ Tensor cast_like(Node& node, Program& program) { return cast_to(node, program, n
 Operators arithmetic_operators() {
   return {
       {"Abs", unary(abs)},
+      {"Acos", primitive(Function::acos)},
+      {"Acosh", primitive(Function::acosh)},
       {"Add", binary(add)},
       {"And", binary(logical_and)},
+      {"Asin", primitive(Function::asin)},
+      {"Asinh", primitive(Function::asinh)},
+      {"Atan", primitive(Function::atan)},
+      {"Atanh", primitive(Function::atanh)},
+      {"BitCast", bit_cast},
+      {"BitShift", bit_shift},
+      {"BitwiseAnd", primitive(Function::bit_and)},
+      {"BitwiseNot", bit_not},
+      {"BitwiseOr", primitive(Function::bit_or)},
+      {"BitwiseXor", primitive(Function::bit_xor)},
       {"Cast", cast_by_code},
       {"CastLike", cast_like},
       {"Ceil", unary(ceil)},
       {"Cos", unary(cos)},
+      {"Cosh", primitive(Function::cosh)},
       {"Div", binary(div)},
       {"Equal", binary(equal)},
       {"Erf", unary(erf)},
@@ -162,10 +203,11 @@ Operators arithmetic_operators() {
       {"Sigmoid", unary(sigmoid)},
       {"Sign", unary(sign)},
       {"Sin", unary(sin)},
+      {"Sinh", primitive(Function::sinh)},
       {"Sqrt", unary(sqrt)},
       {"Sub", binary(sub)},
       {"Sum", variadic(add)},
-      {"Tan", unary(tangent)},
+      {"Tan", primitive(Function::tan)},
       {"Tanh", unary(tanh)},
       {"Where", select},
       {"Xor", binary(logical_xor)},

@@ -1,11 +1,12 @@
 // Operators whose results depend on no tensor's elements at run time.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <random>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
 
@@ -64,19 +65,43 @@ Tensor range(Node& node, Program& program) {
     fail("the range from {} to {} in steps of {} is past the limit of {} elements", node.number(0),
          node.number(1), node.number(2), limits::kTable);
   }
-  const Array counts = Array::uninitialized(DType::int64, {static_cast<std::int64_t>(std::max(steps, 0.0L))});
-  const auto values = counts.mutable_values<std::int64_t>();
-  std::iota(values.begin(), values.end(), 0);
+  const Tensor counts = iota(node.graph(), static_cast<std::int64_t>(std::max(steps, 0.0L)));
   const Tensor start = node.input(0);
-  return add(program, start,
-             mul(program, as_type(program, node.constant(counts), start.dtype()), node.input(2)));
+  return add(program, start, mul(program, as_type(program, counts, start.dtype()), node.input(2)));
+}
+
+Tensor normal_noise(Node& node, DType dtype, const Shape& shape) {
+  if (!node.serves_one_run()) node.leave_to_host("it draws new numbers at each run");
+  thread_local std::mt19937_64 generator(std::random_device{}());
+  const double mean = node.real("mean", 0);
+  const double scale = node.real("scale", 1);
+  const Array noise = Array::uninitialized(node.element_type("dtype", dtype), shape);
+  std::normal_distribution normal;
+  visit_dtype(noise.dtype(), [&]<class T>() {
+    for (std::int64_t i = 0; i < noise.size(); ++i)
+      store(noise.mutable_data(), i, convert<T>(mean + scale * normal(generator)));
+  });
+  return node.constant(noise);
+}
+
+Tensor random_normal(Node& node, Program& /*program*/) {
+  return normal_noise(node, DType::float32, node.get<Shape>("shape"));
+}
+
+Tensor random_normal_like(Node& node, Program& /*program*/) {
+  return normal_noise(node, node.input(0).dtype(), node.input(0).shape());
 }
 
 }  // namespace
 
 Operators constant_operators() {
   return {
-      {"Constant", constant}, {"ConstantOfShape", constant_of_shape}, {"Range", range}, {"Shape", shape},
+      {"Constant", constant},
+      {"ConstantOfShape", constant_of_shape},
+      {"RandomNormal", random_normal},
+      {"RandomNormalLike", random_normal_like},
+      {"Range", range},
+      {"Shape", shape},
       {"Size", size},
   };
 }

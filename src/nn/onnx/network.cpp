@@ -1,9 +1,11 @@
 #include "nn/onnx/network.hpp"
 
+#include <algorithm>
 #include <map>
 
+#include "base/element.hpp"
 #include "base/fail.hpp"
-#include "graph/front_end.hpp"
+#include "nn/onnx/functions.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -16,12 +18,44 @@ auto naming(const std::filesystem::path& file, const Work& work) {
   return with_context([&] { return file.string(); }, work);
 }
 
+/// Each after the one that holds it.
+std::vector<const Block*> blocks_of(const Schedule& schedule) {
+  std::vector<const Block*> blocks = {&schedule.main};
+  for (std::size_t next = 0; next < blocks.size(); ++next) {
+    for (const Step& step : blocks[next]->steps) {
+      for (const Block& inner : step.blocks) blocks.push_back(&inner);
+    }
+  }
+  return blocks;
+}
+
+/// Any other operator would take the bytes for the tensor's own type, and saturate or wrap at the wrong
+/// place.
+void check_narrow_weights(const Schedule& schedule) {
+  std::map<Slot, std::string_view> narrow;
+  const auto refuse_any = [&](Slot slot) {
+    if (!narrow.contains(slot)) return;
+    fail("the element type of {:?}, of 2 or 4 bits, is supported only in DequantizeLinear", narrow.at(slot));
+  };
+  for (const Block* block : blocks_of(schedule)) {
+    for (const auto& [tensor, slot] : block->constants) {
+      if (tensor->is_widened) narrow.emplace(slot, tensor->name);
+    }
+    for (const Step& step : block->steps) {
+      for (const std::optional<Slot>& slot : step.inputs) {
+        if (slot && step.node->op_type != "DequantizeLinear") refuse_any(*slot);
+      }
+    }
+    for (const auto& [info, slot] : block->outputs) refuse_any(slot);
+  }
+}
+
 void check_operators(const Schedule& schedule) {
   std::map<std::string, const formats::onnx::Node*> first_uses;
-  for (const Schedule::Step& step : schedule.steps) {
-    const formats::onnx::Node& node = *step.node;
-    if (node.domain.empty() && find_operator(node.op_type) != nullptr) continue;
-    first_uses.emplace(node.domain.empty() ? node.op_type : node.domain + "." + node.op_type, &node);
+  for (const Block* block : blocks_of(schedule)) {
+    for (const Step& step : block->steps) {
+      if (step.op == nullptr) first_uses.emplace(operator_of(*step.node), step.node);
+    }
   }
   if (first_uses.empty()) return;
   std::vector<std::string> entries;
@@ -54,60 +88,137 @@ Port to_port(std::string_view kind, const formats::onnx::ValueInfo& info) {
   return port;
 }
 
+void check_output(const formats::onnx::ValueInfo& info, bool is_sequence,
+                  const std::function<DType()>& dtype) {
+  if (is_sequence) fail("the output {:?} is a sequence, which is not supported", info.name);
+  if (info.dtype && info.dtype != dtype())
+    fail("the output {:?} is declared as {}, but the graph computes {}", info.name, *info.dtype, dtype());
+}
+
+/// Whether inputs that decide a shape should become part of the plan's key: if they spell it out, or are
+/// flags and counts from which it follows simply. Other data would have a new plan at every call. So would
+/// the bounds of a Slice, which tend to move while its shape stays.
+bool suits_key(const NeedsValues& needed, const Step& step, const NamedTensors& inputs) {
+  constexpr double kSimple = 1 << 10;
+  const auto is_count = [&](const std::string& name) {
+    return inputs.at(name).size() == 1 && !is_float(inputs.at(name).dtype());
+  };
+  if (needed.work() > kSimple || step.node->op_type == "Slice") return false;
+  return needed.work() == 0 || std::ranges::all_of(needed.inputs(), is_count);
+}
+
+Schedule make_schedule(formats::onnx::Model& model) {
+  inline_functions(model);
+  Schedule schedule(model.graph);
+  check_operators(schedule);
+  check_narrow_weights(schedule);
+  schedule.opset = standard_opset(model);
+  return schedule;
+}
+
 }  // namespace
 
 Network::Network(const MappedFile& file)
     : model_(formats::onnx::read_model(file)),
-      schedule_(naming(file.path(), [&] { return Schedule(model_.graph); })) {
+      schedule_(naming(file.path(), [&] { return make_schedule(model_); })),
+      host_(schedule_) {
   naming(file.path(), [&] {
-    check_operators(schedule_);
-    opset_ = standard_opset(model_);
-    for (const auto& [info, slot] : schedule_.inputs) {
+    for (const auto& [info, slot] : schedule_.main.inputs) {
       inputs_.push_back(to_port("input", *info));
       if (!info->dtype) fail("the input {:?} has no declared type", info->name);
     }
-    for (const auto& [info, slot] : schedule_.outputs) outputs_.push_back(to_port("output", *info));
+    for (const auto& [info, slot] : schedule_.main.outputs) outputs_.push_back(to_port("output", *info));
     if (outputs_.empty()) fail("the graph has no outputs");
   });
 }
 
-NamedTensors Network::lower(Graph& graph, Program& program, const NamedTensors& inputs) const {
+Scope Network::begin(Graph& graph, const NamedTensors& inputs) const {
   for (const MappedFile& file : model_.files) file.check_unchanged();
+  std::vector<Value> arguments;
+  arguments.reserve(inputs_.size());
+  for (const Port& port : inputs_) arguments.push_back({inputs.at(port.name)});
+  Scope scope(graph, schedule_.opset);
+  scope.enter(schedule_.main, arguments);
+  return scope;
+}
 
-  std::vector<Value> values(schedule_.slot_count);
-  for (const auto& [tensor, slot] : schedule_.constants) values[slot].tensor = graph.constant(tensor->value);
-  for (const auto& [info, slot] : schedule_.inputs) values[slot].tensor = inputs.at(info->name);
-  for (const Schedule::Step& step : schedule_.steps) {
-    with_context([&] { return describe(*step.node); }, [&] { lower(step, graph, program, values); });
-  }
-
+NamedTensors Network::outputs_in(Scope& scope) const {
   NamedTensors outputs;
-  for (const auto& [info, slot] : schedule_.outputs) {
-    const Tensor& output = outputs[info->name] = values[slot].tensor;
-    if (info->dtype && info->dtype != output.dtype()) {
-      fail("the output {:?} is declared as {}, but the graph computes {}", info->name, *info->dtype,
-           output.dtype());
-    }
+  for (const auto& [info, slot] : schedule_.main.outputs) {
+    const Value& value = scope[slot];
+    check_output(*info, value.sequence.has_value(), [&] { return value.tensor.dtype(); });
+    outputs[info->name] = value.tensor;
   }
   return outputs;
 }
 
-void Network::lower(const Schedule::Step& step, Graph& graph, Program& program,
-                    std::vector<Value>& values) const {
-  std::vector<const Value*> inputs;
-  inputs.reserve(step.inputs.size());
-  for (const std::optional<Slot>& slot : step.inputs) inputs.push_back(slot ? &values[*slot] : nullptr);
-  Node node(*step.node, opset_, graph, std::move(inputs));
+NamedTensors Network::lower(Graph& graph, Program& program, const NamedTensors& inputs) const {
+  Scope scope = begin(graph, inputs);
+  for (const Step& step : schedule_.main.steps) scope.lower(step, program);
+  return outputs_in(scope);
+}
 
-  const graph::Label label(graph, label_of(*step.node));
-  const Results results = find_operator(step.node->op_type)->lower(node, program);
-  node.check_all_read();
-
-  for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-    if (!step.outputs[i]) continue;
-    if (i >= results.values.size()) fail("its output {} ({:?}) is not supported", i, step.node->outputs[i]);
-    values[*step.outputs[i]] = results.values[i];
+Sequel Network::lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
+  Scope scope = begin(graph, inputs);
+  bool is_whole = true;
+  for (const Step& step : schedule_.main.steps) {
+    if (!is_whole && !std::ranges::all_of(step.reads, [&](Slot slot) { return scope.has(slot); })) continue;
+    try {
+      scope.lower(step, program);
+    } catch (const NeedsValues& needed) {
+      if (suits_key(needed, step, inputs)) throw;
+      is_whole = false;
+    }
   }
+  if (!is_whole) return sequel_for(scope);
+  declare_outputs(graph, outputs_in(scope));
+  return nullptr;
+}
+
+Sequel Network::sequel_for(Scope& scope) const {
+  // What the plan lacks is left to the host, and so are the constants which that reads: it keeps them.
+  const Block& main = schedule_.main;
+  std::set<Slot> wanted;
+  for (const auto& [info, slot] : main.outputs) wanted.insert(slot);
+  const auto is_for_host = [&](Slot slot) {
+    return wanted.contains(slot) && (schedule_.is_constant[slot] || !scope.has(slot));
+  };
+  Host::Steps steps;
+  for (auto step = main.steps.rbegin(); step != main.steps.rend(); ++step) {
+    if (std::ranges::none_of(step->writes, is_for_host)) continue;
+    steps.push_back(&*step);
+    wanted.insert(step->reads.begin(), step->reads.end());
+  }
+  std::ranges::reverse(steps);
+
+  for (const auto& [info, slot] : main.inputs) wanted.erase(slot);
+  Exports exports;
+  for (const Slot slot : wanted) {
+    if (!is_for_host(slot)) exports.add(scope, slot);
+  }
+  return [this, steps, exports](const NamedArrays& inputs, const NamedArrays& results,
+                                const Compiler& compiler) {
+    Frame frame(schedule_.is_constant.size());
+    exports.store(results, frame);
+    return finish(steps, inputs, std::move(frame), compiler);
+  };
+}
+
+NamedArrays Network::finish(const Host::Steps& steps, const NamedArrays& inputs, Frame frame,
+                            const Compiler& compiler) const {
+  for (const MappedFile& file : model_.files)
+    file.check_unchanged();  // the host reads weights where they lie
+  for (const auto& [info, slot] : schedule_.main.inputs)
+    frame[slot] = std::make_shared<Computed>(Computed{{inputs.at(info->name)}});
+  host_.run(schedule_.main, steps, frame, compiler);
+
+  NamedArrays outputs;
+  for (const auto& [info, slot] : schedule_.main.outputs) {
+    const Computed& computed = *frame[slot];
+    check_output(*info, computed.is_sequence, [&] { return computed.arrays[0].dtype(); });
+    outputs[info->name] = computed.arrays[0].copy();  // it may share its elements with an input or a constant
+  }
+  return outputs;
 }
 
 }  // namespace plait::nn::onnx

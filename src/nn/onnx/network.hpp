@@ -5,8 +5,7 @@
 
 #include "formats/onnx.hpp"
 #include "nn/network.hpp"
-#include "nn/onnx/operators.hpp"
-#include "nn/onnx/schedule.hpp"
+#include "nn/onnx/host.hpp"
 
 namespace plait::nn::onnx {
 
@@ -20,13 +19,19 @@ class Network final : public nn::Network {
 
   /// Throws NeedsValues if a shape depends on the elements of an input of `graph`.
   NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const override;
+  Sequel lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const override;
 
  private:
-  void lower(const Schedule::Step& step, Graph& graph, Program& program, std::vector<Value>& values) const;
+  Scope begin(Graph& graph, const NamedTensors& inputs) const;
+  NamedTensors outputs_in(Scope& scope) const;
+  /// Runs the steps whose results `scope` lacks.
+  Sequel sequel_for(Scope& scope) const;
+  NamedArrays finish(const Host::Steps& steps, const NamedArrays& inputs, Frame frame,
+                     const Compiler& compiler) const;
 
   formats::onnx::Model model_;
   Schedule schedule_;
-  int opset_ = 0;
+  mutable Host host_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
 };

@@ -7,7 +7,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "graph/front_end.hpp"
-#include "nn/onnx/schedule.hpp"
+#include "nn/onnx/operators.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -25,13 +25,14 @@ std::string_view kind_of(const Attribute::Value& value) {
 
 }  // namespace
 
-Node::Node(const formats::onnx::Node& definition, int opset, Graph& graph, std::vector<const Value*> inputs)
-    : definition_(&definition),
-      opset_(opset),
-      graph_(&graph),
-      inputs_(std::move(inputs)),
-      input_was_read_(inputs_.size()),
-      attribute_was_read_(definition.attributes.size()) {}
+Node::Node(const Step& step, Scope& scope)
+    : step_(&step),
+      scope_(&scope),
+      input_was_read_(step.inputs.size()),
+      attribute_was_read_(step.node->attributes.size()) {
+  inputs_.reserve(step.inputs.size());
+  for (const std::optional<Slot>& slot : step.inputs) inputs_.push_back(slot ? &scope[*slot] : nullptr);
+}
 
 const Value& Node::value(std::size_t index) {
   if (!has_input(index)) fail("its input {} is missing", index);
@@ -39,18 +40,29 @@ const Value& Node::value(std::size_t index) {
   return *inputs_[index];
 }
 
+const Tensor& Node::input(std::size_t index) {
+  if (value(index).sequence) fail("{} must be a tensor, not a sequence", describe_input(index));
+  return value(index).tensor;
+}
+
+const std::vector<Tensor>& Node::sequence(std::size_t index) {
+  const std::optional<std::vector<Tensor>>& items = value(index).sequence;
+  if (!items) fail("{} must be a sequence, not a tensor", describe_input(index));
+  return *items;
+}
+
 std::optional<Tensor> Node::optional_input(std::size_t index) {
   return has_input(index) ? std::optional(input(index)) : std::nullopt;
 }
 
-std::vector<Tensor> Node::all_inputs() {
-  std::vector<Tensor> tensors = {input(0)};
-  while (tensors.size() < inputs_.size()) tensors.push_back(input(tensors.size()));
+std::vector<Tensor> Node::all_inputs(std::size_t first) {
+  std::vector<Tensor> tensors = {input(first)};
+  for (std::size_t index = first + 1; index < inputs_.size(); ++index) tensors.push_back(input(index));
   return tensors;
 }
 
 std::string Node::describe_input(std::size_t index) const {
-  return fmt::format("its input {} ({:?})", index, definition_->inputs[index]);
+  return fmt::format("its input {} ({:?})", index, step_->node->inputs[index]);
 }
 
 Array Node::elements(std::size_t index) {
@@ -61,10 +73,22 @@ Array Node::elements(std::size_t index) {
     fail("{} must be a short list, but its shape is {}", describe_input(index), tensor.shape());
   }
   if (std::optional<Array> known = graph::known_value(tensor)) return *known;
+  const double work = graph::work_behind(tensor);
+  if (std::isinf(work))
+    leave_to_host(describe_input(index) + " decides a shape, and comes from a loop or branch");
   const std::set<std::string> behind = graph::inputs_behind(tensor);
   throw NeedsValues(fmt::format("{}: {} must be known when the graph is built, but depends on the input {:?}",
-                                describe(*definition_), describe_input(index), *behind.begin()),
-                    behind);
+                                describe(*step_->node), describe_input(index), *behind.begin()),
+                    behind, work);
+}
+
+Array Node::data(std::size_t index) {
+  if (std::optional<Array> known = graph::known_value(input(index))) return *known;
+  leave_to_host("the size of its result depends on the data");
+}
+
+void Node::leave_to_host(std::string_view reason) const {
+  throw NeedsValues(fmt::format("{}: {}", describe(*step_->node), reason));
 }
 
 Shape Node::integers(std::size_t index) {
@@ -94,7 +118,7 @@ std::optional<double> Node::number_if_known(std::size_t index) {
 }
 
 const Attribute::Value* Node::lookup(std::string_view name) {
-  const std::vector<Attribute>& attributes = definition_->attributes;
+  const std::vector<Attribute>& attributes = step_->node->attributes;
   const auto found = std::ranges::find(attributes, name, &Attribute::name);
   if (found == attributes.end()) return nullptr;
   if (std::ranges::count(attributes, name, &Attribute::name) > 1)
@@ -117,6 +141,7 @@ template std::optional<std::string> Node::find(std::string_view);
 template std::optional<Array> Node::find(std::string_view);
 template std::optional<Shape> Node::find(std::string_view);
 template std::optional<std::vector<float>> Node::find(std::string_view);
+template std::optional<std::vector<std::string>> Node::find(std::string_view);
 
 std::int64_t Node::integer(std::string_view name, std::int64_t fallback) {
   return find<std::int64_t>(name).value_or(fallback);
@@ -145,8 +170,24 @@ std::size_t Node::position_in(std::string_view name, std::initializer_list<std::
 }
 
 std::optional<Shape> Node::find_list(std::string_view name, int moved, std::size_t index) {
-  if (opset_ < moved) return find<Shape>(name);
+  if (opset() < moved) return find<Shape>(name);
   return has_input(index) ? std::optional(integers(index)) : std::nullopt;
+}
+
+const Block& Node::block(std::string_view name) {
+  lookup(name);
+  return step_->block(name);
+}
+
+Tensor Node::lower_as(std::string_view op, Program& program, const std::vector<Tensor>& inputs) {
+  const std::vector<Value> values = Results(inputs).values;
+  Node stand_in = *this;
+  stand_in.inputs_.clear();
+  for (const Value& value : values) stand_in.inputs_.push_back(&value);
+  stand_in.input_was_read_.resize(values.size());
+  const Results results = find_operator(op)->lower(stand_in, program);
+  attribute_was_read_ = stand_in.attribute_was_read_;
+  return results.values.front().tensor;
 }
 
 void Node::refuse_missing(std::string_view name) { fail("{:?} is required, but missing", name); }
@@ -154,11 +195,11 @@ void Node::refuse_missing(std::string_view name) { fail("{:?} is required, but m
 void Node::check_all_read() const {
   for (std::size_t i = 0; i < attribute_was_read_.size(); ++i) {
     if (attribute_was_read_[i]) continue;
-    fail("the attribute {:?} is not supported at opset {}", definition_->attributes[i].name, opset_);
+    fail("the attribute {:?} is not supported at opset {}", step_->node->attributes[i].name, opset());
   }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (has_input(i) && !input_was_read_[i])
-      fail("{} is not supported at opset {}", describe_input(i), opset_);
+      fail("{} is not supported at opset {}", describe_input(i), opset());
   }
 }
 

@@ -2,64 +2,44 @@
 
 #include <initializer_list>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/onnx.hpp"
-#include "plait/plait.hpp"
+#include "nn/network.hpp"
+#include "nn/onnx/scope.hpp"
 
 namespace plait::nn::onnx {
-
-/// What a name in the graph stands for.
-struct Value {
-  /// Margins round each axis of `inner`.
-  struct Padding {
-    Tensor inner;
-    Shape before;
-    Shape after;
-  };
-
-  Tensor tensor;
-  /// Set if the tensor is another with zeros round its spatial axes, which a convolution can supply itself.
-  std::optional<Padding> zero_padding{};
-};
-
-/// A shape depends on the elements of these inputs of the Graph.
-class NeedsValues : public Error {
- public:
-  NeedsValues(const std::string& message, std::set<std::string> inputs)
-      : Error(message), inputs_(std::move(inputs)) {}
-  const std::set<std::string>& inputs() const { return inputs_; }
-
- private:
-  std::set<std::string> inputs_;
-};
 
 /// One node, as its operator sees it. Whatever is missing or of the wrong kind is refused. It records what
 /// has been read, so that an attribute or input that the operator does not know cannot be ignored.
 class Node {
  public:
-  /// An input that is left out is null.
-  Node(const formats::onnx::Node& definition, int opset, Graph& graph, std::vector<const Value*> inputs);
+  Node(const Step& step, Scope& scope);
 
-  int opset() const { return opset_; }
-  Graph& graph() const { return *graph_; }
-  Tensor constant(const Array& value) const { return graph_->constant(value); }
-  std::size_t output_count() const { return definition_->outputs.size(); }
+  int opset() const { return scope_->opset(); }
+  Graph& graph() const { return scope_->graph(); }
+  bool serves_one_run() const { return scope_->serves_one_run(); }
+  Tensor constant(const Array& value) const { return graph().constant(value); }
+  std::size_t output_count() const { return step_->outputs.size(); }
+  /// Whether something reads the output.
+  bool is_wanted(std::size_t index) const { return index < output_count() && step_->outputs[index]; }
 
   // Inputs.
 
+  std::size_t input_count() const { return inputs_.size(); }
   bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }
   const Value& value(std::size_t index);
-  const Tensor& input(std::size_t index) { return value(index).tensor; }
+  const Tensor& input(std::size_t index);
+  const std::vector<Tensor>& sequence(std::size_t index);
   std::optional<Tensor> optional_input(std::size_t index);
   /// At least one.
-  std::vector<Tensor> all_inputs();
+  std::vector<Tensor> all_inputs(std::size_t first = 0);
 
   // The elements of inputs, now. If they depend on the network's inputs, these throw NeedsValues.
 
+  /// Of any size. It will not become part of a plan's key.
+  Array data(std::size_t index);
   Shape integers(std::size_t index);
   std::vector<double> numbers(std::size_t index);
   double number(std::size_t index);
@@ -67,7 +47,7 @@ class Node {
   /// Empty unless the input is one element that depends on no input. Never throws NeedsValues.
   std::optional<double> number_if_known(std::size_t index);
 
-  // Attributes. T is std::int64_t, float, std::string, Array, Shape or std::vector<float>.
+  // Attributes. T is std::int64_t, float, std::string, Array, or a vector of any but the last.
 
   template <class T>
   std::optional<T> find(std::string_view name);
@@ -94,6 +74,19 @@ class Node {
     return required(name, find_list(name, moved, index));
   }
 
+  // Other nodes.
+
+  /// The graph in the attribute `name`.
+  const Block& block(std::string_view name);
+  std::vector<Value> lower(const Block& block, Program& program, const std::vector<Value>& arguments) {
+    return scope_->lower(block, program, arguments);
+  }
+  /// The first result of the standard operator `op` on `inputs`, with this node's attributes.
+  Tensor lower_as(std::string_view op, Program& program, const std::vector<Tensor>& inputs);
+
+  /// Throws NeedsValues, as the node cannot be part of a plan.
+  [[noreturn]] void leave_to_host(std::string_view reason) const;
+
   void check_all_read() const;
 
  private:
@@ -109,10 +102,9 @@ class Node {
   Array elements(std::size_t index);
   std::string describe_input(std::size_t index) const;
 
-  const formats::onnx::Node* definition_;
-  int opset_;
-  Graph* graph_;
-  std::vector<const Value*> inputs_;
+  const Step* step_;
+  Scope* scope_;
+  std::vector<const Value*> inputs_;  // null for one that is left out
   std::vector<bool> input_was_read_;
   std::vector<bool> attribute_was_read_;
 };

@@ -1,9 +1,10 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/limits.hpp"
 #include "base/shape.hpp"
+#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
+#include "nn/neighbours.hpp"
 #include "nn/onnx/operators.hpp"
 
 namespace plait::nn::onnx {
@@ -97,36 +98,73 @@ Tensor group_normalization(Node& node, Program& program) {
   return normalize_groups(node, program, x, groups, read(1), read(2));
 }
 
-Tensor mean_from_axis(Node& node, Program& program, const Tensor& x) {
-  const int axis = normalize_axis(node.integer("axis", -1), x.rank());
-  return reduce(program, Reduction::mean, x, axis_range(axis, x.rank()), true);
+Tensor mean_variance_normalization(Node& node, Program& program) {
+  const Tensor x = widen(program, node.input(0));
+  const Axes axes = to_axes(node.find<Shape>("axes").value_or(Shape{0, 2, 3}), x.rank());
+  const Tensor centred = sub(program, x, reduce(program, Reduction::mean, x, axes, true));
+  const Tensor variance = reduce(program, Reduction::mean, mul(program, centred, centred), axes, true);
+  return narrow(node, program, div(program, centred, add(program, sqrt(program, variance), 1e-9)));
 }
 
-/// The reciprocal of the root mean square.
-Tensor inverse_rms(Node& node, Program& program, const Tensor& x) {
-  check_stash_type(node);
-  return div(program, 1, deviation(node, program, mean_from_axis(node, program, mul(program, x, x))));
-}
+/// A norm over the trailing axes.
+struct LayerNorm {
+  bool centres;
+  float default_epsilon;
+
+  /// Returns the result, the mean, and the reciprocal of the deviation.
+  std::vector<Tensor> apply(Node& node, Program& program, const Tensor& input, const Tensor& scale,
+                            const std::optional<Tensor>& bias) const {
+    check_stash_type(node);
+    const Tensor x = widen(program, input);
+    const Axes axes = axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank());
+    const auto mean_of = [&](const Tensor& t) { return reduce(program, Reduction::mean, t, axes, true); };
+    const auto over_x = [&](const Tensor& t) {
+      return as_type(program, t, x.dtype()).broadcast_to(x.shape());
+    };
+    const Tensor mean = centres ? mean_of(x) : zero_like(node.graph(), x);
+    const Tensor centred = centres ? sub(program, x, mean) : x;
+    const Tensor variance =
+        add(program, mean_of(mul(program, centred, centred)), node.real("epsilon", default_epsilon));
+    const Tensor factor = div(program, 1, sqrt(program, variance));
+    Tensor y = mul(program, mul(program, centred, factor), over_x(scale));
+    if (bias) y = add(program, y, over_x(*bias));
+    return {as_type(program, y, (centres ? input : scale).dtype()),
+            as_type(program, mean, DType::float32).broadcast_to(factor.shape()),
+            as_type(program, factor, DType::float32)};
+  }
+};
 
 std::vector<Tensor> layer_normalization(Node& node, Program& program) {
-  const Tensor x = widen(program, node.input(0));
-  const auto read = [&](std::size_t index) {
-    return parameter(node, program, index, x).broadcast_to(x.shape());
-  };
-  const Tensor mean = mean_from_axis(node, program, x);
-  const Tensor centred = sub(program, x, mean);
-  const Tensor factor = inverse_rms(node, program, centred);
-  Tensor y = mul(program, mul(program, centred, factor), read(1));
-  if (node.has_input(2)) y = add(program, y, read(2));
-  return {narrow(node, program, y), as_type(program, mean, DType::float32),
-          as_type(program, factor, DType::float32)};
+  return LayerNorm{true, 1e-5F}.apply(node, program, node.input(0), node.input(1), node.optional_input(2));
 }
 
 Tensor rms_normalization(Node& node, Program& program) {
-  const Tensor x = widen(program, node.input(0));
-  const Tensor scale = parameter(node, program, 1, x).broadcast_to(x.shape());
-  const Tensor y = mul(program, mul(program, x, inverse_rms(node, program, x)), scale);
-  return as_type(program, y, node.input(1).dtype());
+  return LayerNorm{false, 1e-5F}.apply(node, program, node.input(0), node.input(1), {})[0];
+}
+
+/// Normalises the sum of two inputs and a bias, and returns that sum too.
+Lowering skip_normalization(bool centres) {
+  return [centres](Node& node, Program& program) {
+    const std::optional<Tensor> bias = node.optional_input(centres ? 4 : 3);
+    const Tensor sum = add(program, bias ? add(program, node.input(0), *bias) : node.input(0), node.input(1));
+    std::vector<Tensor> results = LayerNorm{centres, 1e-12F}.apply(
+        node, program, sum, node.input(2), centres ? node.optional_input(3) : std::nullopt);
+    results.push_back(sum);
+    return results;
+  };
+}
+
+/// The start of BERT. Returns the normalised embeddings, the length of each mask, and the embeddings' sum.
+std::vector<Tensor> embed_and_normalize(Node& node, Program& program) {
+  node.ignore("mask_index_type");
+  const Tensor words = node.input(0);
+  expect_rank("the words", words, 2);
+  const Tensor positions = node.optional_input(8).value_or(iota(node.graph(), words.dim(1)));
+  Tensor sum = add(program, gather(program, node.input(2), words), gather(program, node.input(3), positions));
+  if (node.has_input(1)) sum = add(program, sum, gather(program, node.input(4), node.input(1)));
+  const Tensor mask = node.optional_input(7).value_or(filled(node.graph(), DType::int32, words.shape(), 0));
+  return {LayerNorm{true, 1e-12F}.apply(node, program, sum, node.input(5), node.input(6))[0],
+          reduce(program, Reduction::sum, mask, {1}), sum};
 }
 
 Tensor lp_normalization(Node& node, Program& program) {
@@ -142,34 +180,28 @@ Tensor lp_normalization(Node& node, Program& program) {
 
 Tensor local_response_normalization(Node& node, Program& program) {
   const Tensor x = feature_map(node, program);
-  const auto size = node.get<std::int64_t>("size");
-  if (size < 1 || size > limits::kTerms) fail("size must be from 1 to {}, not {}", limits::kTerms, size);
-  const double alpha = node.real("alpha", 1e-4F);
-  const double beta = node.real("beta", 0.75F);
-  const double bias = node.real("bias", 1);
-
-  const Tensor squares =
-      pad_axis(mul(program, x, x), 1, (size - 1) / 2, size / 2, zero_like(node.graph(), x));
-  Tensor sum = squares.slice(1, 0, x.dim(1));
-  for (std::int64_t shift = 1; shift < size; ++shift) {
-    sum = add(program, sum, squares.slice(1, shift, shift + x.dim(1)));
-  }
-  const Tensor base = add(program, mul(program, sum, alpha / static_cast<double>(size)), bias);
-  // exp and log are much faster than pow, but need a positive base.
-  const bool positive = bias > 0 && alpha >= 0;
-  const Tensor factor =
-      positive ? exp(program, mul(program, log(program, base), -beta)) : pow(program, base, -beta);
-  return narrow(node, program, mul(program, x, factor));
+  return narrow(
+      node, program,
+      local_response_norm(node.graph(), program, x, node.get<std::int64_t>("size"), node.real("alpha", 1e-4F),
+                          node.real("beta", 0.75F), node.real("bias", 1)));
 }
 
 }  // namespace
 
 Operators normalization_operators() {
   return {
-      {"BatchNormalization", batch_normalization},       {"GroupNormalization", group_normalization},
-      {"InstanceNormalization", instance_normalization}, {"LRN", local_response_normalization},
-      {"LayerNormalization", layer_normalization},       {"LpNormalization", lp_normalization},
+      {"BatchNormalization", batch_normalization},
+      {"GroupNormalization", group_normalization},
+      {"InstanceNormalization", instance_normalization},
+      {"LRN", local_response_normalization},
+      {"LayerNormalization", layer_normalization},
+      {"LpNormalization", lp_normalization},
+      {"MeanVarianceNormalization", mean_variance_normalization},
       {"RMSNormalization", rms_normalization},
+      {"SimplifiedLayerNormalization", rms_normalization},
+      {"com.microsoft.EmbedLayerNormalization", embed_and_normalize},
+      {"com.microsoft.SkipLayerNormalization", skip_normalization(true)},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_normalization(false)},
   };
 }
 

@@ -1,4 +1,4 @@
-// To add an operator, add a row to its family's table, and its name to docs/operators.md.
+// To add an operator, add a row to its family's table. docs/operators.md says how to update the list there.
 #pragma once
 
 #include <functional>
@@ -14,6 +14,7 @@ struct Results {
   // NOLINTBEGIN(google-explicit-constructor): an operator returns whichever suits it
   Results(Tensor tensor) : values{{std::move(tensor)}} {}
   Results(Value value) : values{std::move(value)} {}
+  Results(std::vector<Value> all) : values(std::move(all)) {}
   Results(const std::vector<Tensor>& tensors) {
     for (const Tensor& tensor : tensors) values.push_back({tensor});
   }
@@ -25,28 +26,38 @@ struct Results {
 using Lowering = std::function<Results(Node& node, Program& program)>;
 
 struct Operator {
-  std::string_view name;
+  std::string_view name;  ///< After its domain, unless that is the standard one.
   Lowering lower;
+  /// Whether the size of its results depends on the data, so that it always runs between plans.
+  bool reads_data = false;
 };
 
 using Operators = std::vector<Operator>;
 
 Operators activation_operators();
 Operators arithmetic_operators();
+Operators attention_operators();
 Operators constant_operators();
+Operators control_operators();
 Operators indexing_operators();
 Operators normalization_operators();
 Operators pooling_operators();
 Operators product_operators();
+Operators quantization_operators();
+Operators recurrent_operators();
 Operators reduction_operators();
 Operators reshaping_operators();
 Operators resize_operators();
+Operators sampling_operators();
+Operators selection_operators();
+Operators sequence_operators();
+Operators signal_operators();
 Operators slicing_operators();
 
-/// The standard operator called `name`, or null if it is not supported.
+/// The operator called `name`, or null if it is not supported.
 const Operator* find_operator(std::string_view name);
 
-/// The names of the supported operators, sorted.
-std::vector<std::string_view> operator_names();
+/// The supported operators by family, as the table in docs/operators.md.
+std::string operator_table();
 
 }  // namespace plait::nn::onnx

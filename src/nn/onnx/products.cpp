@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "nn/layers.hpp"
+#include "nn/onnx/einsum.hpp"
 #include "nn/onnx/operators.hpp"
 #include "nn/onnx/window.hpp"
 #include "nn/transposed_conv.hpp"
@@ -11,20 +12,13 @@
 namespace plait::nn::onnx {
 namespace {
 
-Shape read_kernel(Node& node, const Tensor& weights) {
-  expect_least_rank("the weights", weights, 3);
-  Shape kernel = splice(weights.shape(), 0, 2, {});
-  const Shape declared = node.find<Shape>("kernel_shape").value_or(kernel);
-  if (declared != kernel) fail("kernel_shape is {}, but the weights are {}", declared, weights.shape());
-  return kernel;
-}
-
 Tensor add_bias(Node& node, Program& program, const Tensor& y) {
   return node.has_input(2) ? add(program, y, along(y, 1, node.input(2))) : y;
 }
 
 Tensor convolution(Node& node, Program& program) {
-  const auto& [x, padding] = node.value(0);
+  const Tensor x = node.input(0);
+  const std::optional<Value::Padding>& padding = node.value(0).zero_padding;
   const Tensor weights = node.input(1);
   ops::Window slides = read_window(node, x, read_kernel(node, weights));
   for (std::size_t i = 0; padding && i < slides.size(); ++i) {
@@ -96,14 +90,27 @@ Tensor general_matmul(Node& node, Program& program) {
 
 Tensor plain_matmul(Node& node, Program& program) { return matmul(program, node.input(0), node.input(1)); }
 
+Tensor fused_matmul(Node& node, Program& program) {
+  if (node.flag("transBatchA") || node.flag("transBatchB"))
+    fail("transBatchA and transBatchB are not supported");
+  const auto read = [&](std::size_t index, std::string_view transposed) {
+    const Tensor& x = node.input(index);
+    return node.flag(transposed) && x.rank() > 1 ? x.transpose() : x;
+  };
+  return mul(program, matmul(program, read(0, "transA"), read(1, "transB")), node.real("alpha", 1));
+}
+
+Tensor summation(Node& node, Program& program) {
+  return einsum(program, node.get<std::string>("equation"), node.all_inputs());
+}
+
 }  // namespace
 
 Operators product_operators() {
   return {
-      {"Conv", convolution},
-      {"ConvTranspose", transposed_convolution},
-      {"Gemm", general_matmul},
-      {"MatMul", plain_matmul},
+      {"Conv", convolution},    {"ConvTranspose", transposed_convolution},
+      {"Einsum", summation},    {"Gemm", general_matmul},
+      {"MatMul", plain_matmul}, {"com.microsoft.FusedMatMul", fused_matmul},
   };
 }
 

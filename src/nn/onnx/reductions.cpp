@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "base/element.hpp"
+#include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
 
@@ -83,16 +85,64 @@ Tensor log_softmax(Program& program, const Tensor& input, int axis) {
                  input.dtype());
 }
 
-/// Before opset 13, the axis and all that follow it counted as one.
+/// The input, and the axis to work along. Before opset 13, the axis and all that follow it counted as one.
+std::pair<Tensor, int> read_lines(Node& node) {
+  const Tensor x = node.input(0);
+  const bool merges = node.opset() < 13;
+  const int axis = normalize_axis(node.integer("axis", merges ? 1 : -1), x.rank());
+  const std::int64_t length = element_count(splice(x.shape(), 0, axis, {}));
+  return {merges && length != x.dim(axis) ? x.reshape(splice(x.shape(), axis, x.rank(), {length})) : x, axis};
+}
+
 Lowering normalizing(Tensor (*function)(Program&, const Tensor&, int)) {
   return [function](Node& node, Program& program) {
-    const Tensor x = node.input(0);
-    const bool merges = node.opset() < 13;
-    const int axis = normalize_axis(node.integer("axis", merges ? 1 : -1), x.rank());
-    const std::int64_t length = element_count(splice(x.shape(), 0, axis, {}));
-    if (!merges || length == x.dim(axis)) return function(program, x, axis);
-    return function(program, x.reshape(splice(x.shape(), axis, x.rank(), {length})), axis).reshape(x.shape());
+    const auto [x, axis] = read_lines(node);
+    return function(program, x, axis).reshape(node.input(0).shape());
   };
+}
+
+Tensor hardmax(Node& node, Program& program) {
+  const auto [x, axis] = read_lines(node);
+  const Tensor is_best =
+      equal(program, argmax(program, x, axis, true), along(x, axis, iota(node.graph(), x.dim(axis))));
+  return cast(program, is_best, x.dtype()).reshape(node.input(0).shape());
+}
+
+/// Of logarithms [batch, classes, ...], with the labels and the classes' weights in inputs 1 and 2.
+Tensor log_likelihood_loss(Node& node, Program& program, const Tensor& logs) {
+  expect_least_rank("the input", logs, 2);
+  const Tensor given = node.input(1);
+  if (given.shape() != splice(logs.shape(), 1, 2, {}))
+    fail("the labels {} do not suit the input {}", given.shape(), logs.shape());
+  const auto ignored = node.find<std::int64_t>("ignore_index");
+  const Tensor is_ignored =
+      ignored ? equal(program, given, *ignored) : filled(node.graph(), DType::boolean, given.shape(), 0);
+  const Tensor labels = where(program, is_ignored, 0, given);
+  const Tensor picked =
+      gather_elements(node.graph(), program, logs, labels.reshape(splice(logs.shape(), 1, 2, {1})), 1);
+  const Tensor weights =
+      node.has_input(2) ? gather(program, node.input(2), labels) : filled(node.graph(), logs.dtype(), {}, 1);
+  Tensor losses =
+      where(program, is_ignored, 0, mul(program, neg(program, picked.reshape(labels.shape())), weights));
+
+  enum class Total : std::uint8_t { mean, sum, none };
+  const auto total = node.choice<Total>("reduction", {"mean", "sum", "none"});
+  if (total == Total::none) return losses;
+  const auto sum_all = [&](const Tensor& x) {
+    return reduce(program, Reduction::sum, widen(program, x).flatten(), {0});
+  };
+  const Tensor divisor = sum_all(where(program, is_ignored, 0, weights));
+  return as_type(program, total == Total::sum ? sum_all(losses) : div(program, sum_all(losses), divisor),
+                 logs.dtype());
+}
+
+Tensor likelihood_loss(Node& node, Program& program) {
+  return log_likelihood_loss(node, program, node.input(0));
+}
+
+std::vector<Tensor> cross_entropy_loss(Node& node, Program& program) {
+  const Tensor logs = log_softmax(program, node.input(0), 1);
+  return {log_likelihood_loss(node, program, logs), logs};
 }
 
 }  // namespace
@@ -101,7 +151,9 @@ Operators reduction_operators() {
   return {
       {"ArgMax", position_of(argmax)},
       {"ArgMin", position_of(argmin)},
+      {"Hardmax", hardmax},
       {"LogSoftmax", normalizing(log_softmax)},
+      {"NegativeLogLikelihoodLoss", likelihood_loss},
       {"ReduceL1", reduction(l1_norm)},
       {"ReduceL2", reduction(l2_norm)},
       {"ReduceLogSum", reduction(log_sum)},
@@ -113,6 +165,7 @@ Operators reduction_operators() {
       {"ReduceSum", reduction(sum, 13)},
       {"ReduceSumSquare", reduction(sum_square)},
       {"Softmax", normalizing(softmax)},
+      {"SoftmaxCrossEntropyLoss", cross_entropy_loss},
   };
 }
 

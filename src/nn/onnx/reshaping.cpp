@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/shape.hpp"
+#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
 
@@ -25,8 +26,7 @@ Tensor reshape(Node& node, Program& /*program*/) {
 Tensor flatten(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
   const std::int64_t axis = node.integer("axis", 1);
-  const auto cut = x.shape().begin() + (axis == x.rank() ? axis : normalize_axis(axis, x.rank()));
-  return x.reshape({element_count({x.shape().begin(), cut}), element_count({cut, x.shape().end()})});
+  return as_rows(x, axis == x.rank() ? x.rank() : normalize_axis(axis, x.rank()));
 }
 
 Tensor squeeze(Node& node, Program& /*program*/) {

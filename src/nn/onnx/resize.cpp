@@ -175,16 +175,15 @@ void add_crop(const std::vector<double>& roi, std::vector<Change>& changes) {
   }
 }
 
-/// Where the standard's text and its own tests give different answers, neither can be trusted.
-void refuse_disputed(Coordinates coordinates, const Change& change) {
-  if (!change.scale.is_float) return;
-  if (coordinates == Coordinates::crop)
-    fail("tf_crop_and_resize with scales is ambiguous; give sizes instead");
+/// Opset 19 lets a scaled length be fractional, and its tests align the corners to that. Its formula, like
+/// every runtime and all earlier opsets, aligns them to the whole length. So neither answer can be trusted.
+void refuse_disputed(int opset, Coordinates coordinates, const Change& change) {
   const auto length = static_cast<float>(change.from * change.scale.value());
-  if (coordinates == Coordinates::align_corners && length != change.to) {
+  if (opset >= 19 && coordinates == Coordinates::align_corners && change.scale.is_float &&
+      length != change.to) {
     fail(
-        "align_corners is ambiguous where a scale gives a fractional length ({} on axis {}); give sizes "
-        "instead",
+        "from opset 19, align_corners is ambiguous where a scale gives a fractional length ({} on axis {}); "
+        "give sizes instead",
         length, change.axis);
   }
 }
@@ -241,7 +240,7 @@ Tensor resize_operator(Node& node, Program& program) {
   std::vector<Change> changes =
       has(2) ? by_scales(x, axes, node.numbers(2)) : by_sizes(x, axes, node.integers(3), aspect);
   if (method.coordinates == Coordinates::crop && has_roi) add_crop(node.numbers(1), changes);
-  for (const Change& change : changes) refuse_disputed(method.coordinates, change);
+  for (const Change& change : changes) refuse_disputed(node.opset(), method.coordinates, change);
   return resize(node, program, method, changes);
 }
 

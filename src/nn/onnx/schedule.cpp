@@ -1,54 +1,96 @@
 #include "nn/onnx/schedule.hpp"
 
-#include <string_view>
+#include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
 #include "base/fail.hpp"
+#include "nn/onnx/operators.hpp"
 
+// NOLINTBEGIN(misc-no-recursion): the reader limits the nesting of graphs
 namespace plait::nn::onnx {
 namespace {
 
 namespace file = formats::onnx;
 
+using NameList = std::vector<std::string_view>;
+
+NameList names_read_by(const file::Node& node);
+
+/// The names that `graph` takes from the graphs round it.
+std::set<std::string_view> captures_of(const file::Graph& graph) {
+  std::set<std::string_view> names;
+  for (const file::ValueInfo& output : graph.outputs) names.insert(output.name);
+  for (const file::Node& node : graph.nodes)
+    std::ranges::copy(names_read_by(node), std::inserter(names, names.end()));
+  for (const file::Tensor& tensor : graph.initializers) names.erase(tensor.name);
+  for (const file::ValueInfo& input : graph.inputs) names.erase(input.name);
+  for (const file::Node& node : graph.nodes) {
+    for (const std::string& name : node.outputs) names.erase(name);
+  }
+  return names;
+}
+
+NameList names_read_by(const file::Node& node) {
+  NameList names(node.inputs.begin(), node.inputs.end());
+  for (const file::Attribute& attribute : node.attributes) {
+    if (const auto* graph = std::get_if<file::Subgraph>(&attribute.value))
+      std::ranges::copy(captures_of(**graph), std::back_inserter(names));
+  }
+  std::erase(names, "");
+  return names;
+}
+
+/// The names of one graph, within those of the graphs round it.
 class Names {
  public:
   struct Value {
     Slot slot;
-    std::optional<std::size_t> producer;  // a position in the graph's nodes
+    std::optional<std::size_t> producer;  // a position in this graph's nodes
     bool is_read = false;
   };
 
+  Names(Schedule& schedule, Names* outer) : schedule_(&schedule), outer_(outer) {}
+
   Slot define(const std::string& name, std::optional<std::size_t> producer = {}) {
-    const Slot slot = values_.size();
+    const Slot slot = schedule_->is_constant.size();
     if (!values_.emplace(name, Value{slot, producer}).second) fail("the name {:?} is defined twice", name);
+    schedule_->is_constant.push_back(false);
     return slot;
   }
 
-  Value* find(const std::string& name) {
+  Value* find_here(std::string_view name) {
     const auto found = values_.find(name);
     return found != values_.end() ? &found->second : nullptr;
   }
 
-  std::optional<Slot> slot_if_read(const std::string& name) {
+  Value* find(std::string_view name) {
+    if (Value* value = find_here(name); value != nullptr || outer_ == nullptr) return value;
+    const Value* captured = outer_->find(name);
+    return captured != nullptr ? &values_.emplace(name, Value{captured->slot, {}}).first->second : nullptr;
+  }
+
+  std::optional<Slot> slot_if_read(std::string_view name) {
     const Value* value = name.empty() ? nullptr : find(name);
     return value != nullptr && value->is_read ? std::optional(value->slot) : std::nullopt;
   }
 
-  std::size_t size() const { return values_.size(); }
-
  private:
+  Schedule* schedule_;
+  Names* outer_;
   std::unordered_map<std::string_view, Value> values_;
 };
 
 /// `roots` and the nodes that they depend on, each after those that it reads. Marks what they read.
 /// There is no recursion, since chains can be very long.
-std::vector<std::size_t> operands_first(const std::vector<file::Node>& nodes, Names& names,
+std::vector<std::size_t> operands_first(const std::vector<file::Node>& nodes,
+                                        const std::vector<NameList>& reads, Names& names,
                                         const std::vector<std::size_t>& roots) {
   enum class Visit : std::uint8_t { not_yet, begun, done };
   std::vector<Visit> visits(nodes.size());
   std::vector<std::size_t> order;
-  std::vector<std::pair<std::size_t, std::size_t>> stack;  // a node, and the next of its inputs
+  std::vector<std::pair<std::size_t, std::size_t>> stack;  // a node, and the next name that it reads
   const auto enter = [&](std::size_t index) {
     if (visits[index] != Visit::not_yet) return;
     visits[index] = Visit::begun;
@@ -59,71 +101,117 @@ std::vector<std::size_t> operands_first(const std::vector<file::Node>& nodes, Na
     enter(root);
     while (!stack.empty()) {
       auto& [index, next] = stack.back();
-      const file::Node& node = nodes[index];
-      if (next == node.inputs.size()) {
+      if (next == reads[index].size()) {
         visits[index] = Visit::done;
         order.push_back(index);
         stack.pop_back();
-      } else if (const std::string& name = node.inputs[next++]; !name.empty()) {
-        Names::Value* value = names.find(name);
-        if (value == nullptr) fail("{}: it reads {:?}, which nothing defines", describe(node), name);
-        value->is_read = true;
-        if (!value->producer) continue;
-        if (visits[*value->producer] == Visit::begun) {
-          fail("{}: the graph has a cycle: its input {:?} depends on its own output", describe(node), name);
-        }
-        enter(*value->producer);
+        continue;
       }
+      const std::string_view name = reads[index][next++];
+      Names::Value* value = names.find(name);
+      if (value == nullptr) fail("{}: it reads {:?}, which nothing defines", describe(nodes[index]), name);
+      value->is_read = true;
+      if (!value->producer) continue;
+      if (visits[*value->producer] == Visit::begun) {
+        fail("{}: the graph has a cycle: its input {:?} depends on its own output", describe(nodes[index]),
+             name);
+      }
+      enter(*value->producer);
     }
   }
   return order;
 }
 
-/// An exporter's order is usually valid already, and is the one in which its users expect a profile.
-std::vector<std::size_t> in_file_order(const std::vector<std::size_t>& indices, std::size_t count) {
-  std::vector<bool> present(count);
-  for (const std::size_t index : indices) present[index] = true;
-  std::vector<std::size_t> sorted;
-  for (std::size_t index = 0; index < count; ++index) {
-    if (present[index]) sorted.push_back(index);
+Block make_block(const file::Graph& graph, Schedule& schedule, Names* outer);
+
+Step make_step(const file::Node& node, const NameList& reads, Schedule& schedule, Names& names) {
+  Step step{&node, find_operator(operator_of(node))};
+  step.is_random = node.op_type.starts_with("Random");
+  for (const std::string& name : node.inputs) step.inputs.push_back(names.slot_if_read(name));
+  for (const std::string& name : node.outputs) step.outputs.push_back(names.slot_if_read(name));
+  for (const std::string_view name : reads) step.reads.push_back(names.find(name)->slot);
+  for (const file::Attribute& attribute : node.attributes) {
+    const auto* graph = std::get_if<file::Subgraph>(&attribute.value);
+    if (graph == nullptr) continue;
+    step.blocks.push_back(
+        with_context([&] { return describe(node); }, [&] { return make_block(**graph, schedule, &names); }));
+    step.blocks.back().attribute = attribute.name;
+    step.is_random |= std::ranges::any_of(step.blocks.back().steps, &Step::is_random);
   }
-  return sorted;
+  const bool is_constant = schedule.has_constant_results(step);
+  for (const std::optional<Slot>& slot : step.outputs) {
+    if (slot) schedule.is_constant[step.writes.emplace_back(*slot)] = is_constant;
+  }
+  return step;
 }
 
-}  // namespace
-
-Schedule::Schedule(const file::Graph& graph) {
-  Names names;
-  for (const file::Tensor& tensor : graph.initializers)
-    constants.push_back({&tensor, names.define(tensor.name)});
+Block make_block(const file::Graph& graph, Schedule& schedule, Names* outer) {
+  Block block;
+  Names names(schedule, outer);
+  for (const file::Tensor& tensor : graph.initializers) {
+    block.constants.push_back({&tensor, names.define(tensor.name)});
+    schedule.is_constant.back() = true;
+  }
   for (const file::ValueInfo& input : graph.inputs) {
-    const Names::Value* earlier = names.find(input.name);
-    const bool has_initializer = earlier != nullptr && earlier->slot < constants.size();
-    if (!has_initializer) inputs.push_back({&input, names.define(input.name)});
+    const Names::Value* earlier = names.find_here(input.name);
+    const bool has_initializer = earlier != nullptr && schedule.is_constant[earlier->slot];
+    if (!has_initializer) block.inputs.push_back({&input, names.define(input.name)});
   }
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    for (const std::string& name : graph.nodes[index].outputs) {
-      if (!name.empty()) names.define(name, index);
+  std::vector<NameList> reads;
+  for (const file::Node& node : graph.nodes) {
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) names.define(name, reads.size());
     }
+    reads.push_back(names_read_by(node));
   }
-  slot_count = names.size();
 
   std::vector<std::size_t> roots;
   for (const file::ValueInfo& output : graph.outputs) {
     Names::Value* value = names.find(output.name);
     if (value == nullptr) fail("nothing defines the output {:?}", output.name);
-    if (std::exchange(value->is_read, true)) continue;  // it is listed twice
-    outputs.push_back({&output, value->slot});
+    // A model's outputs go by name, so one that is listed twice counts once.
+    if (std::exchange(value->is_read, true) && outer == nullptr) continue;
+    block.outputs.push_back({&output, value->slot});
     if (value->producer) roots.push_back(*value->producer);
   }
 
-  const std::vector<std::size_t> needed = operands_first(graph.nodes, names, roots);
-  for (const std::size_t index :
-       operands_first(graph.nodes, names, in_file_order(needed, graph.nodes.size()))) {
-    Step& step = steps.emplace_back(Step{&graph.nodes[index], {}, {}});
-    for (const std::string& name : step.node->inputs) step.inputs.push_back(names.slot_if_read(name));
-    for (const std::string& name : step.node->outputs) step.outputs.push_back(names.slot_if_read(name));
+  // An exporter's order is usually valid already, and is the one in which its users expect a profile.
+  std::vector<std::size_t> needed = operands_first(graph.nodes, reads, names, roots);
+  std::ranges::sort(needed);
+  for (const std::size_t index : operands_first(graph.nodes, reads, names, needed))
+    block.steps.push_back(make_step(graph.nodes[index], reads[index], schedule, names));
+  return block;
+}
+
+}  // namespace
+// NOLINTEND(misc-no-recursion)
+
+const Block& Step::block(std::string_view attribute) const {
+  const auto found = std::ranges::find(blocks, attribute, &Block::attribute);
+  if (found == blocks.end()) fail("the graph {:?} is required, but missing", attribute);
+  return *found;
+}
+
+void Step::check_results(std::size_t count) const {
+  for (std::size_t i = count; i < outputs.size(); ++i) {
+    if (outputs[i]) fail("its output {} ({:?}) is not supported", i, node->outputs[i]);
   }
+}
+
+void Block::check_arguments(std::size_t count) const {
+  if (inputs.size() != count)
+    fail("its graph {:?} must have {} inputs, not {}", attribute, count, inputs.size());
+}
+
+Shape Block::scalar_shape(std::size_t index) const {
+  const auto& declared = inputs.at(index).definition->shape;
+  return declared && declared->size() == 1 ? Shape{1} : Shape{};
+}
+
+Schedule::Schedule(const file::Graph& graph) : main(make_block(graph, *this, nullptr)) {}
+
+bool Schedule::has_constant_results(const Step& step) const {
+  return !step.is_random && std::ranges::all_of(step.reads, [&](Slot slot) { return is_constant[slot]; });
 }
 
 const std::string& label_of(const file::Node& node) {
@@ -132,6 +220,10 @@ const std::string& label_of(const file::Node& node) {
 
 std::string describe(const file::Node& node) {
   return fmt::format("node {:?} ({})", label_of(node), node.op_type);
+}
+
+std::string operator_of(const file::Node& node) {
+  return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
 }
 
 }  // namespace plait::nn::onnx

@@ -2,39 +2,71 @@
 
 #include <cstddef>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "formats/onnx.hpp"
 
 namespace plait::nn::onnx {
 
-/// The number of a named value.
+struct Block;
+struct Operator;
+
+/// The number of a named value. No two in a model share one, whichever graphs they are in.
 using Slot = std::size_t;
 
-/// The nodes that a graph's outputs need, each after those that it reads, and otherwise in file order. Names
-/// are resolved to Slots. It points into the graph.
-struct Schedule {
-  /// Refuses cycles, and names that are undefined or defined twice.
-  explicit Schedule(const formats::onnx::Graph& graph);
+struct Step {
+  const formats::onnx::Node* node;
+  const Operator* op;  ///< Null if it is not supported.
+  // Empty for one that is left out, and for an output that nothing reads.
+  std::vector<std::optional<Slot>> inputs{};
+  std::vector<std::optional<Slot>> outputs{};
+  /// The inputs, and what its graphs take from outside themselves.
+  std::vector<Slot> reads{};
+  /// The outputs that are read.
+  std::vector<Slot> writes{};
+  /// The graphs among its attributes.
+  std::vector<Block> blocks{};
+  /// Whether it, or a step within it, draws random numbers.
+  bool is_random = false;
 
-  struct Step {
-    const formats::onnx::Node* node;
-    // Empty for one that is left out, and for an output that nothing reads.
-    std::vector<std::optional<Slot>> inputs;
-    std::vector<std::optional<Slot>> outputs;
-  };
+  /// Refuses a name that is not that of a graph.
+  const Block& block(std::string_view attribute) const;
+  /// Refuses `count` results if a later output is read.
+  void check_results(std::size_t count) const;
+};
+
+/// The nodes that a graph's outputs need, each after those that it reads, and otherwise in file order.
+struct Block {
   template <class Definition>
   struct Named {
     const Definition* definition;
     Slot slot;
   };
 
-  std::size_t slot_count = 0;
+  std::string_view attribute;  ///< Of the node that holds it.
   std::vector<Named<formats::onnx::Tensor>> constants;
   /// Without those that have an initializer, as old files list their weights.
   std::vector<Named<formats::onnx::ValueInfo>> inputs;
   std::vector<Step> steps;
   std::vector<Named<formats::onnx::ValueInfo>> outputs;
+
+  void check_arguments(std::size_t count) const;
+  /// The shape that input `index`, a loop's counter or condition, is declared with: [] or [1].
+  Shape scalar_shape(std::size_t index) const;
+};
+
+/// A model's graphs, with names resolved to Slots. It points into them.
+struct Schedule {
+  /// Refuses cycles, and names that are undefined or defined twice.
+  explicit Schedule(const formats::onnx::Graph& graph);
+
+  int opset = 0;  ///< Of the standard operators.
+  /// For each Slot, whether it depends only on initializers.
+  std::vector<bool> is_constant;
+  Block main;
+
+  bool has_constant_results(const Step& step) const;
 };
 
 /// The node's name or, as many have none, that of its first output.
@@ -42,5 +74,8 @@ const std::string& label_of(const formats::onnx::Node& node);
 
 /// Such as `node "conv1" (Conv)`.
 std::string describe(const formats::onnx::Node& node);
+
+/// The operator's name, after its domain unless that is the standard one.
+std::string operator_of(const formats::onnx::Node& node);
 
 }  // namespace plait::nn::onnx

@@ -30,18 +30,9 @@ std::vector<Tensor> split(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const Shape sizes = split_sizes(node, x.dim(axis));
-  std::vector<Tensor> parts;
-  std::int64_t begin = 0;
-  for (const std::int64_t size : sizes) {
-    if (size < 0 || size > x.dim(axis) - begin) break;
-    parts.push_back(x.slice(axis, begin, begin + size));
-    begin += size;
-  }
-  if (begin != x.dim(axis) || parts.size() != sizes.size() || parts.size() != node.output_count()) {
-    fail("cannot split axis {} of {} into {} outputs of the sizes {}", axis, x.shape(), node.output_count(),
-         sizes);
-  }
-  return parts;
+  if (sizes.size() != node.output_count())
+    fail("{} outputs cannot have the sizes {}", node.output_count(), sizes);
+  return cut(x, axis, sizes);
 }
 
 Tensor slice_axis(const Tensor& x, int axis, std::int64_t start, std::int64_t end, std::int64_t step) {
@@ -152,11 +143,31 @@ Value pad(Node& node, Program& program) {
   return {x, mode == PadMode::constant && is_zero && is_spatial ? std::optional(margins) : std::nullopt};
 }
 
+Tensor center_crop_pad(Node& node, Program& /*program*/) {
+  Tensor x = node.input(0);
+  const Shape extents = node.integers(1);
+  const auto listed = node.find<Shape>("axes");
+  const Axes axes = listed ? to_axes(*listed, x.rank()) : axis_range(0, x.rank());
+  if (extents.size() != axes.size()) fail("the shape {} does not suit the axes {}", extents, axes);
+  element_count(extents);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::int64_t lack = extents[i] - x.dim(axes[i]);
+    x = lack > 0 ? pad_axis(x, axes[i], lack / 2, lack - lack / 2, zero_like(node.graph(), x))
+                 : x.slice(axes[i], -lack / 2, -lack / 2 + extents[i]);
+  }
+  return x;
+}
+
 }  // namespace
 
 Operators slicing_operators() {
   return {
-      {"Concat", concatenate}, {"Gather", take}, {"Pad", pad}, {"Slice", slice}, {"Split", split},
+      {"CenterCropPad", center_crop_pad},
+      {"Concat", concatenate},
+      {"Gather", take},
+      {"Pad", pad},
+      {"Slice", slice},
+      {"Split", split},
   };
 }
 

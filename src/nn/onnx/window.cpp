@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/shape.hpp"
+#include "nn/layers.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -20,6 +21,14 @@ void check_list(std::string_view name, const Shape& values, std::size_t count, s
 
 AutoPad read_auto_pad(Node& node) {
   return node.choice<AutoPad>("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
+Shape read_kernel(Node& node, const Tensor& weights) {
+  expect_least_rank("the weights", weights, 3);
+  Shape kernel = splice(weights.shape(), 0, 2, {});
+  const Shape declared = node.find<Shape>("kernel_shape").value_or(kernel);
+  if (declared != kernel) fail("kernel_shape is {}, but the weights are {}", declared, weights.shape());
+  return kernel;
 }
 
 Shape read_window_list(Node& node, std::string_view name, std::size_t count, std::int64_t least) {
@@ -61,6 +70,12 @@ ops::Window read_window(Node& node, const Tensor& x, const Shape& kernel) {
     }
   }
   return slides;
+}
+
+Shape window_counts(const ops::Window& slides, const Shape& extents) {
+  const ops::Pool pool(ops::Pool::Kind::max, slides);
+  return splice(pool.infer(std::array{ir::Type{DType::float32, splice(extents, 0, 0, {1, 1})}})[0].shape, 0,
+                2, {});
 }
 
 void share_padding(ops::Slide& slide, std::int64_t total, AutoPad mode) {

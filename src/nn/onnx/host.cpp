@@ -1,0 +1,266 @@
+#include "nn/onnx/host.hpp"
+
+#include <algorithm>
+#include <cfloat>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/memory.hpp"
+#include "base/shape.hpp"
+#include "nn/onnx/operators.hpp"
+
+// NOLINTBEGIN(misc-no-recursion): the reader limits the nesting of graphs
+namespace plait::nn::onnx {
+namespace {
+
+/// Work, in flops and elements, that the reference loops do in about the time that a small plan takes to
+/// compile. So much is done on the spot between two plans.
+constexpr double kWorkOnTheSpot = 1 << 18;
+/// Likewise within a branch or a loop, whose shapes come up again and again, so that a plan soon pays.
+constexpr double kWorkInBodies = 1 << 13;
+/// Less than the cost of calling a plan.
+constexpr double kTrivialWork = 1 << 10;
+
+/// Stages that are kept: for each step that starts one, and in all. They share their weights.
+constexpr std::ptrdiff_t kMostStagesPerStart = 32;
+constexpr std::size_t kMostStages = 512;
+
+/// Work that may be done on the spot.
+struct Allowance {
+  double most;
+  double left;
+};
+
+using Held = std::shared_ptr<const Computed>;
+
+Held hold(Array array) { return std::make_shared<Computed>(Computed{{std::move(array)}}); }
+
+template <class T>
+T scalar_of(const Computed& computed, std::string_view what) {
+  if (computed.is_sequence || computed.arrays[0].size() != 1) fail("{} must be one element", what);
+  return to_vector<T>(computed.arrays[0]).front();
+}
+
+Held marked(const Held& held, bool is_fixed) {
+  if (held->is_fixed == is_fixed) return held;
+  return std::make_shared<Computed>(Computed{held->arrays, held->is_sequence, is_fixed});
+}
+
+/// With no items, only the declaration says what they would have been.
+Array stack(const std::vector<Held>& items, const formats::onnx::ValueInfo& declared) {
+  if (items.empty()) {
+    Shape shape = {0};
+    for (const auto& dim : declared.shape.value_or(std::vector<formats::onnx::Dim>()))
+      shape.push_back(dim.size.value_or(0));
+    return Array::zeros(declared.dtype.value_or(DType::float32), shape);
+  }
+  Graph graph;
+  std::vector<Tensor> rows;
+  for (const Held& item : items) {
+    if (item->is_sequence) fail("a scan output cannot be a sequence");
+    rows.push_back(graph.constant(item->arrays[0].reshape(splice(item->arrays[0].shape(), 0, 0, {1}))));
+  }
+  return graph::known_value(concat(rows, 0)).value();
+}
+
+/// One step, lowered with the arrays that it reads as constants.
+class Trial {
+ public:
+  Trial(const Step& step, int opset, const Frame& frame) : step_(&step), scope_(Graph(), opset, true) {
+    for (const Slot slot : step.reads) scope_[slot] = as_constant(scope_.graph(), *frame[slot]);
+    try {
+      Program unused;
+      scope_.lower(step, unused);
+    } catch (const NeedsValues& needed) {
+      fail("{}, which is not supported", needed.what());
+    }
+    for (const Slot slot : step.writes) {
+      for (const Tensor& tensor : scope_[slot].tensors()) {
+        work_ += graph::work_behind(tensor);
+        bytes_ += static_cast<std::size_t>(tensor.size()) * size_of(tensor.dtype());
+      }
+    }
+  }
+
+  double work() const { return work_; }
+
+  void finish(Frame& frame, std::size_t max_memory) {
+    if (max_memory != 0 && bytes_ > max_memory)
+      fail("its results need {}, which is past the limit of {}", format_bytes(bytes_),
+           format_bytes(max_memory));
+    const bool is_fixed = step_->node->op_type == "Shape" || step_->node->op_type == "Size" ||
+                          std::ranges::all_of(step_->reads, [&](Slot slot) { return frame[slot]->is_fixed; });
+    for (const Slot slot : step_->writes) {
+      std::optional<Computed> computed = compute_now(scope_[slot]);
+      if (!computed) fail("shapes that depend on the data are not supported within it");
+      computed->is_fixed = is_fixed && is_short(scope_[slot]);
+      frame[slot] = std::make_shared<Computed>(std::move(*computed));
+    }
+  }
+
+ private:
+  const Step* step_;
+  Scope scope_;
+  double work_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace
+
+class Host::Run {
+ public:
+  Run(Host& host, Frame& frame, const Compiler& compiler)
+      : host_(&host), frame_(frame), compiler_(&compiler) {}
+
+  void run(const Block& block, Route& route) {
+    prepare(block, route);
+    for (const auto& [slot, held] : route.constants) frame_[slot] = held;
+    std::span<const Step* const> steps = route.steps;
+    const double most = &block == &host_->schedule_->main ? kWorkOnTheSpot : kWorkInBodies;
+    for (Allowance allowance{most, most}; !steps.empty();)
+      steps = steps.subspan(advance(steps, route.outputs, allowance));
+  }
+
+ private:
+  void prepare(const Block& block, Route& route) {
+    const std::scoped_lock lock(route.preparing);
+    if (route.is_prepared) return;
+    route.constants.clear();
+    const auto keep = [&](Slot slot, const Held& held) {
+      frame_[slot] = route.constants.emplace_back(slot, marked(held, true)).second;
+    };
+    for (const auto& [tensor, slot] : block.constants) keep(slot, hold(tensor->value));
+    for (const Step* const& step : route.constant_steps) {
+      Allowance allowance{DBL_MAX, DBL_MAX};  // only a loop, whose work is infinite, is compiled
+      advance({&step, 1}, step->writes, allowance);
+      for (const Slot slot : step->writes) keep(slot, frame_[slot]);
+    }
+    route.is_prepared = true;
+  }
+
+  /// Does the first of `steps`, and perhaps more. Returns how many.
+  std::size_t advance(std::span<const Step* const> steps, const std::vector<Slot>& wanted,
+                      Allowance& allowance) {
+    const Step& step = *steps.front();
+    const std::string& op = step.node->op_type;
+    const auto naming_node = [&](const auto& work) {
+      with_context([&] { return describe(*step.node); }, work);
+    };
+    if (op == "If") {
+      naming_node([&] { branch(step); });
+      return 1;
+    }
+    std::optional<Trial> trial;
+    if (op != "Loop") trial.emplace(step, host_->schedule_->opset, frame_);
+    const double work = trial ? trial->work() : HUGE_VAL;
+    if (work > kTrivialWork && work > allowance.left) {
+      allowance.left = allowance.most;
+      if (const auto stage = host_->stage_for(steps, wanted, frame_, *compiler_); stage->length() > 0) {
+        stage->run(frame_);
+        return stage->length();
+      }
+    } else {
+      allowance.left = step.op->reads_data ? allowance.most : allowance.left - work;
+    }
+    naming_node([&] { trial ? trial->finish(frame_, compiler_->options.max_memory) : loop(step); });
+    return 1;
+  }
+
+  const Held& input(const Step& step, std::size_t index) const {
+    if (index >= step.inputs.size() || !step.inputs[index]) fail("its input {} is missing", index);
+    return frame_[step.inputs[index].value()];
+  }
+
+  void set_outputs(const Step& step, const std::vector<Held>& results) {
+    step.check_results(results.size());
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+      if (const std::optional<Slot> slot = step.outputs[i]) frame_[*slot] = results[i];
+    }
+  }
+
+  std::vector<Held> call(const Block& block, const std::vector<Held>& arguments) {
+    block.check_arguments(arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) frame_[block.inputs[i].slot] = arguments[i];
+    Steps steps;
+    for (const Step& step : block.steps) steps.push_back(&step);
+    run(block, host_->route_for(block, steps));
+    std::vector<Held> results;
+    results.reserve(block.outputs.size());
+    for (const auto& [info, slot] : block.outputs) results.push_back(frame_[slot]);
+    return results;
+  }
+
+  void branch(const Step& step) {
+    const bool holds = scalar_of<bool>(*input(step, 0), "its condition");
+    set_outputs(step, call(step.block(holds ? "then_branch" : "else_branch"), {}));
+  }
+
+  /// The attempt to compile it has checked the numbers of its inputs and outputs.
+  void loop(const Step& step) {
+    const Block& body = step.block("body");
+    const auto has = [&](std::size_t index) { return index < step.inputs.size() && step.inputs[index]; };
+    const std::int64_t most = has(0) ? scalar_of<std::int64_t>(*input(step, 0), "its trip count") : INT64_MAX;
+    bool go = !has(1) || scalar_of<bool>(*input(step, 1), "its condition");
+
+    std::vector<Held> arguments = {nullptr, hold(Array::from<bool>(body.scalar_shape(1), {true}))};
+    for (std::size_t i = 2; i < step.inputs.size(); ++i) arguments.push_back(input(step, i));
+    const std::size_t first_scan = arguments.size() - 1;
+    std::vector<std::vector<Held>> scans(body.outputs.size() - first_scan);
+    for (std::int64_t turn = 0; turn < most && go; ++turn) {
+      arguments[0] = hold(Array::from<std::int64_t>(body.scalar_shape(0), {turn}));
+      // Were they fixed, each turn would have plans of its own.
+      for (Held& argument : arguments) argument = marked(argument, false);
+      const std::vector<Held> results = call(body, arguments);
+      go = scalar_of<bool>(*results[0], "its body's condition");
+      for (std::size_t i = 1; i < first_scan; ++i) arguments[1 + i] = results[i];
+      for (std::size_t i = 0; i < scans.size(); ++i) scans[i].push_back(results[first_scan + i]);
+    }
+    std::vector<Held> results(arguments.begin() + 2, arguments.end());
+    for (std::size_t i = 0; i < scans.size(); ++i)
+      results.push_back(hold(stack(scans[i], *body.outputs[first_scan + i].definition)));
+    set_outputs(step, results);
+  }
+
+  Host* host_;
+  Frame& frame_;
+  const Compiler* compiler_;
+};
+// NOLINTEND(misc-no-recursion)
+
+void Host::run(const Block& block, const Steps& steps, Frame& frame, const Compiler& compiler) {
+  Run(*this, frame, compiler).run(block, route_for(block, steps));
+}
+
+Host::Route& Host::route_for(const Block& block, const Steps& steps) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = routes_[&block].try_emplace(steps);
+  Route& route = entry->second;
+  if (!is_new) return route;
+  for (const auto& [info, slot] : block.outputs) route.outputs.push_back(slot);
+  for (const Step* step : steps)
+    (schedule_->has_constant_results(*step) ? route.constant_steps : route.steps).push_back(step);
+  return route;
+}
+
+std::shared_ptr<Stage> Host::stage_for(std::span<const Step* const> steps, const std::vector<Slot>& wanted,
+                                       const Frame& frame, const Compiler& compiler) {
+  const auto starts_here = [&](const Kept& kept) { return kept.start == steps.data(); };
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find_if(
+        stages_, [&](const Kept& kept) { return starts_here(kept) && kept.stage->fits(frame); });
+    if (found != stages_.end()) {
+      stages_.splice(stages_.begin(), stages_, found);
+      return found->stage;
+    }
+  }
+  auto stage = std::make_shared<Stage>(steps, wanted, schedule_->opset, frame, compiler);
+  const std::scoped_lock lock(mutex_);
+  stages_.push_front({steps.data(), stage});
+  if (std::ranges::count_if(stages_, starts_here) > kMostStagesPerStart)
+    stages_.erase(std::prev(std::find_if(stages_.rbegin(), stages_.rend(), starts_here).base()));
+  if (stages_.size() > kMostStages) stages_.pop_back();
+  return stage;
+}
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "nn/onnx/schedule.hpp"
+#include "plait/plait.hpp"
+
+namespace plait::nn::onnx {
+
+/// What a name in the graph stands for.
+struct Value {
+  /// Margins round each axis of `inner`.
+  struct Padding {
+    Tensor inner;
+    Shape before;
+    Shape after;
+  };
+
+  Tensor tensor;
+  /// Set if the tensor is another with zeros round its spatial axes, which a convolution can supply itself.
+  std::optional<Padding> zero_padding{};
+  /// Set, instead of the tensor, for a sequence.
+  std::optional<std::vector<Tensor>> sequence{};
+
+  static Value list(std::vector<Tensor> items) { return {{}, {}, std::move(items)}; }
+  std::vector<Tensor> tensors() const { return sequence.value_or(std::vector{tensor}); }
+};
+
+/// A Graph that is being built from steps, with the values that their Slots have in it.
+class Scope {
+ public:
+  Scope(Graph graph, int opset, bool serves_one_run = false)
+      : graph_(std::move(graph)), opset_(opset), serves_one_run_(serves_one_run) {}
+
+  Graph& graph() { return graph_; }
+  int opset() const { return opset_; }
+  /// Whether the Graph is evaluated once and thrown away, rather than compiled.
+  bool serves_one_run() const { return serves_one_run_; }
+
+  bool has(Slot slot) const { return values_.contains(slot); }
+  Value& operator[](Slot slot) { return values_[slot]; }
+
+  /// Gives values to the constants and inputs of `block`.
+  void enter(const Block& block, const std::vector<Value>& arguments);
+
+  // These throw NeedsValues for a node that cannot be lowered until some tensor has been computed.
+
+  /// Appends `step`, whose reads must have values, and gives its outputs theirs.
+  void lower(const Step& step, Program& program);
+  /// Appends all of `block`, and returns its outputs.
+  std::vector<Value> lower(const Block& block, Program& program, const std::vector<Value>& arguments);
+
+ private:
+  Graph graph_;
+  int opset_;
+  bool serves_one_run_;
+  std::unordered_map<Slot, Value> values_;
+};
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,137 @@
+#include "nn/onnx/stage.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "formats/stored_array.hpp"
+#include "graph/front_end.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+std::string port_name(std::string_view kind, Slot slot, std::size_t item) {
+  return fmt::format("{}{}.{}", kind, slot, item);
+}
+
+Value as_value(std::vector<Tensor> tensors, bool is_sequence) {
+  return is_sequence ? Value::list(std::move(tensors)) : Value{tensors[0]};
+}
+
+bool same_array(const Array& a, const Array& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         (a.data() == b.data() || a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
+}
+
+}  // namespace
+
+Value as_constant(Graph& graph, const Computed& computed) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(computed.arrays.size());
+  for (const Array& array : computed.arrays) tensors.push_back(graph.constant(array));
+  return as_value(std::move(tensors), computed.is_sequence);
+}
+
+std::optional<Computed> compute_now(const Value& value) {
+  Computed computed{{}, value.sequence.has_value()};
+  for (const Tensor& tensor : value.tensors()) {
+    std::optional<Array> known = graph::known_value(tensor);
+    if (!known) return std::nullopt;
+    computed.arrays.push_back(std::move(*known));
+  }
+  return computed;
+}
+
+bool is_short(const Value& value) {
+  return !value.sequence && value.tensor.size() <= 2 * std::int64_t{limits::kRank};
+}
+
+void Exports::add(Scope& scope, Slot slot) {
+  const Value& value = scope[slot];
+  if (std::optional<Computed> known = is_short(value) ? compute_now(value) : std::nullopt) {
+    known->is_fixed = true;
+    known_.emplace_back(slot, std::make_shared<Computed>(std::move(*known)));
+    return;
+  }
+  const std::vector<Tensor> tensors = value.tensors();
+  for (std::size_t i = 0; i < tensors.size(); ++i)
+    scope.graph().output(port_name("out", slot, i), tensors[i]);
+  outputs_.push_back({slot, tensors.size(), value.sequence.has_value()});
+}
+
+void Exports::store(const NamedArrays& outputs, Frame& frame) const {
+  for (const auto& [slot, known] : known_) frame[slot] = known;
+  for (const auto& [slot, count, is_sequence] : outputs_) {
+    Computed computed{{}, is_sequence};
+    for (std::size_t i = 0; i < count; ++i) computed.arrays.push_back(outputs.at(port_name("out", slot, i)));
+    frame[slot] = std::make_shared<Computed>(std::move(computed));
+  }
+}
+
+Stage::Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted, int opset,
+             const Frame& frame, const Compiler& compiler) {
+  Scope scope(Graph(), opset);
+  Program program;
+  std::set<Slot> made;
+  try {
+    for (const Step* step : steps) {
+      for (const Slot slot : step->reads) {
+        if (!scope.has(slot)) import(scope, slot, frame);
+      }
+      scope.lower(*step, program);
+      made.insert(step->writes.begin(), step->writes.end());
+      ++length_;
+    }
+  } catch (const NeedsValues&) {
+    if (length_ == 0) return;
+  }
+
+  const auto hand_on = [&](Slot slot) {
+    if (made.erase(slot) > 0) exports_.add(scope, slot);
+  };
+  for (const Step* later : steps.subspan(length_)) std::ranges::for_each(later->reads, hand_on);
+  std::ranges::for_each(wanted, hand_on);
+  engines_.emplace(compiler(scope.graph(), program));
+}
+
+void Stage::import(Scope& scope, Slot slot, const Frame& frame) {
+  const Computed& computed = *frame[slot];
+  Import& added = imports_.emplace_back(Import{slot, computed.is_sequence, {}, nullptr});
+  if (computed.is_fixed) {
+    added.fixed = frame[slot];
+    scope[slot] = as_constant(scope.graph(), computed);
+    return;
+  }
+  std::vector<Tensor> tensors;
+  for (const Array& array : computed.arrays) {
+    added.inputs.push_back({port_name("in", slot, tensors.size()), array.dtype(), array.shape()});
+    tensors.push_back(scope.graph().input(added.inputs.back().name, array.dtype(), array.shape()));
+  }
+  scope[slot] = as_value(std::move(tensors), computed.is_sequence);
+}
+
+bool Stage::Import::fits(const Computed& computed) const {
+  if (computed.is_sequence != is_sequence || computed.is_fixed != (fixed != nullptr)) return false;
+  if (fixed != nullptr) return std::ranges::equal(fixed->arrays, computed.arrays, same_array);
+  return std::ranges::equal(inputs, computed.arrays, [](const TensorInfo& input, const Array& array) {
+    return input.dtype == array.dtype() && input.shape == array.shape();
+  });
+}
+
+bool Stage::fits(const Frame& frame) const {
+  return std::ranges::all_of(imports_, [&](const Import& each) { return each.fits(*frame[each.slot]); });
+}
+
+void Stage::run(Frame& frame) {
+  NamedArrays inputs;
+  for (const Import& each : imports_) {
+    for (std::size_t i = 0; i < each.inputs.size(); ++i)
+      inputs[each.inputs[i].name] = formats::aligned(frame[each.slot]->arrays[i]);
+  }
+  exports_.store(engines_.value().with_engine([&](Engine& engine) { return engine.evaluate(inputs); }),
+                 frame);
+}
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,83 @@
+// A network whose shapes depend on its data is several plans. This is one of them, and what passes between.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/engine_pool.hpp"
+#include "nn/network.hpp"
+#include "nn/onnx/scope.hpp"
+
+namespace plait::nn::onnx {
+
+/// A Value that has been computed.
+struct Computed {
+  std::vector<Array> arrays;  ///< One, unless it is a sequence.
+  bool is_sequence = false;
+  /// Whether it follows from constants and shapes alone. Plans then have it as a constant.
+  bool is_fixed = false;
+};
+
+/// What each Slot holds in one run. Null until it is computed.
+using Frame = std::vector<std::shared_ptr<const Computed>>;
+
+/// `computed` as constants of `graph`.
+Value as_constant(Graph& graph, const Computed& computed);
+
+/// The elements of `value`, worked out now, if it depends on no input or variable.
+std::optional<Computed> compute_now(const Value& value);
+
+/// Whether `value` is no larger than a list of extents or pads, so that a plan's key can hold it.
+bool is_short(const Value& value);
+
+/// Values that a plan hands on.
+class Exports {
+ public:
+  /// Makes the value that `slot` has in `scope` an output of the graph, unless it is short and known already.
+  void add(Scope& scope, Slot slot);
+  /// Puts them all in `frame`, given the outputs of a run of the plan.
+  void store(const NamedArrays& outputs, Frame& frame) const;
+
+ private:
+  struct Output {
+    Slot slot;
+    std::size_t count;
+    bool is_sequence;
+  };
+  std::vector<Output> outputs_;
+  std::vector<std::pair<Slot, std::shared_ptr<const Computed>>> known_;
+};
+
+/// Steps that follow each other, compiled for the shapes of what they read.
+class Stage {
+ public:
+  /// Takes as many of `steps` as one plan can do, which may be none. `wanted` are read after the last of
+  /// them.
+  Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted, int opset, const Frame& frame,
+        const Compiler& compiler);
+
+  std::size_t length() const { return length_; }
+  bool fits(const Frame& frame) const;
+  void run(Frame& frame);
+
+ private:
+  /// What the plan assumes of a value that it reads.
+  struct Import {
+    Slot slot;
+    bool is_sequence;
+    std::vector<TensorInfo> inputs;         // if it is not fixed
+    std::shared_ptr<const Computed> fixed;  // otherwise
+
+    bool fits(const Computed& computed) const;
+  };
+
+  void import(Scope& scope, Slot slot, const Frame& frame);
+
+  std::size_t length_ = 0;
+  std::vector<Import> imports_;
+  Exports exports_;
+  std::optional<graph::EnginePool> engines_;
+};
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,115 @@
+#include "ops/regions.hpp"
+
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "ops/function.hpp"
+
+namespace plait::ops {
+namespace {
+
+/// Along one side of a bin.
+constexpr std::int64_t kMostSamples = 1 << 12;
+
+/// The samples of one bin along one axis of a map.
+template <class T>
+struct Side {
+  struct Tap {
+    std::int64_t position;
+    T weight;
+  };
+
+  Side(const RegionAlign::Grid& grid, T from, T to, std::int64_t bin, std::int64_t bins, std::int64_t pixels)
+      : length(std::max(to - from, static_cast<T>(grid.least_extent)) / static_cast<T>(bins)),
+        start(from + static_cast<T>(bin) * length),
+        samples(grid.samples > 0 ? grid.samples
+                                 : std::max<std::int64_t>(convert<std::int64_t>(std::ceil(length)), 0)),
+        extent(pixels) {
+    if (samples > kMostSamples)
+      fail("a bin of {} samples each way is past the limit of {}", samples, kMostSamples);
+  }
+
+  /// Within a pixel of the map a sample takes its edge, and further out it is zero.
+  std::array<Tap, 2> taps(std::int64_t sample) const {
+    const T at = start + (static_cast<T>(sample) + T{0.5}) * length / static_cast<T>(samples);
+    if (!(at >= -1 && at <= static_cast<T>(extent))) return {};
+    const T inside = std::clamp<T>(at, 0, static_cast<T>(extent - 1));
+    const std::int64_t low = std::min(static_cast<std::int64_t>(inside), extent - 1);
+    const T fraction = inside - static_cast<T>(low);
+    return {{{low, 1 - fraction}, {std::min(low + 1, extent - 1), fraction}}};
+  }
+
+  T length;
+  T start;
+  std::int64_t samples;
+  std::int64_t extent;
+};
+
+/// Pools `totals.size()` channels at once, so that they share the weights. `first` is the first one's corner.
+template <class T>
+void pool_bin(const HostView& maps, std::int64_t first, const Side<T>& down, const Side<T>& across,
+              bool takes_max, std::span<T> totals) {
+  const Shape& strides = maps.layout->strides;
+  const std::int64_t samples = down.samples * across.samples;
+  std::ranges::fill(totals, takes_max && samples > 0 ? -std::numeric_limits<T>::infinity() : 0);
+  for (std::int64_t sample = 0; sample < samples; ++sample) {
+    for (const auto& y : down.taps(sample / across.samples)) {
+      for (const auto& x : across.taps(sample % across.samples)) {
+        const std::int64_t pixel = first + y.position * strides[2] + x.position * strides[3];
+        const T weight = y.weight * x.weight / static_cast<T>(takes_max ? 1 : samples);
+        for (std::int64_t c = 0; c < std::ssize(totals); ++c) {
+          const T term = weight * load<T>(maps.data, pixel + c * strides[1]);
+          totals[c] = takes_max ? std::max(totals[c], term) : totals[c] + term;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::string RegionAlign::attributes() const {
+  return fmt::format("bins={}x{} samples={} least={}{}", grid_.height, grid_.width, grid_.samples,
+                     grid_.least_extent, grid_.takes_max ? " max" : "");
+}
+
+std::vector<Type> RegionAlign::infer(Types operands) const {
+  expect_operands(name(), operands, 3);
+  expect_wide_float(name(), operands[0]);
+  expect_same_dtype(name(), operands.first(2));
+  const Shape& maps = operands[0].shape;
+  const Shape& images = operands[2].shape;
+  if (maps.size() != 4 || maps[2] == 0 || maps[3] == 0 || images.size() != 1 ||
+      operands[2].dtype != DType::int64 || operands[1].shape != Shape{images[0], 4}) {
+    fail(
+        "{} needs maps [batch, channels, height, width], regions [count, 4] and int64 images [count], not "
+        "{}, {} and {}",
+        name(), maps, operands[1].shape, images);
+  }
+  if (std::min(grid_.height, grid_.width) < 1 || grid_.samples < 0)
+    fail("{} cannot have {}", name(), attributes());
+  return {{operands[0].dtype, {images[0], maps[1], grid_.height, grid_.width}}};
+}
+
+void RegionAlign::evaluate(Views operands, Views results) const {
+  const ir::Layout& maps = *operands[0].layout;
+  visit_wide_float(results[0].dtype, [&]<class T>() {
+    std::array<T, 256> block;
+    for_each_line(results[0].layout->shape, 1, [&](Index index) {
+      const auto corner = [&](std::int64_t which) { return get<T>(operands[1], {index[0], which}); };
+      const Side<T> down(grid_, corner(1), corner(3), index[2], grid_.height, maps.shape[2]);
+      const Side<T> across(grid_, corner(0), corner(2), index[3], grid_.width, maps.shape[3]);
+      const std::int64_t image =
+          position("region_align", get<std::int64_t>(operands[2], {index[0]}), maps.shape[0]);
+      while (index[1] < maps.shape[1]) {
+        const std::span totals(block.data(), std::min(std::ssize(block), maps.shape[1] - index[1]));
+        pool_bin(operands[0], maps.at(Index{image, index[1]}), down, across, grid_.takes_max, totals);
+        for (const T total : totals) {
+          put<T>(results[0], index, total);
+          ++index[1];
+        }
+      }
+    });
+  });
+}
+
+}  // namespace plait::ops

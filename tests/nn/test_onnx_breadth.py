@@ -1,0 +1,313 @@
+"""What the standard's own tests leave out: older opsets, awkward attributes, and ONNX Runtime's operators."""
+
+import itertools
+
+import numpy as np
+import pytest
+from onnx_models import DEVICES, Net, assert_match, floats, ints, node, noise, onnx_runtime, single
+
+X = noise(2, 3, 5, 6)
+RANDOM = np.random.default_rng(0)
+
+
+def integers(low, high, *shape, dtype=np.int64):
+    return RANDOM.integers(low, high, shape).astype(dtype)
+
+
+def fed(op, *values, opset=18, outputs=1, **attributes):
+    """One node whose inputs are all the network's, so that nothing is folded. None leaves one out."""
+    names = ["" if value is None else f"x{i}" for i, value in enumerate(values)]
+    inputs = {name: np.asarray(value) for name, value in zip(names, values, strict=True) if name}
+    results = tuple(f"y{i}" for i in range(outputs)) if isinstance(outputs, int) else outputs
+    wanted = tuple(filter(None, results))
+    return Net([node(op, names, results, **attributes)], inputs, None, wanted, opset)
+
+
+def microsoft(op, *values, **attributes):
+    return fed(op, *values, domain="com.microsoft", **attributes)
+
+
+def indexing():
+    ties = integers(0, 4, 3, 40, 2).astype(np.float32)
+    yield single("TopK", ties, k=7, axis=1, opset=9, outputs=("y", "at"))
+    for k, largest in itertools.product([0, 1, 13, 40], [0, 1]):
+        yield fed("TopK", ties, ints(k), axis=1, largest=largest, outputs=2)
+    for axis in range(4):
+        yield fed("GatherElements", X, integers(-2, 2, 1, 2, 4, 6), axis=axis)
+        yield fed("CumSum", X, np.int32(axis), exclusive=axis % 2, reverse=axis // 2)
+    yield fed("CumSum", integers(-9, 9, 2, 7), np.int64(-1))
+    for reduction in ["add", "mul", "max", "min"]:
+        yield fed(
+            "ScatterElements", X, integers(-5, 5, 2, 2, 9, 3), noise(2, 2, 9, 3), axis=2, reduction=reduction
+        )
+        yield fed("ScatterND", X, integers(0, 2, 7, 2), noise(7, 5, 6), reduction=reduction)
+    yield fed("Scatter", X[0, 0], ints(4, 0, 2)[None], noise(1, 3), opset=9)
+    yield fed("ScatterND", X, np.zeros((0, 2), np.int64), noise(0, 5, 6))
+    yield fed("GatherND", X, integers(-3, 3, 2, 4, 2), batch_dims=1)
+    yield fed("GatherND", X, integers(0, 2, 4), opset=11)
+    yield fed("Trilu", X > 0, np.int64(-1), upper=0)
+    yield fed("OneHot", ints(-7, -1, 0, 3, 9), np.int64(4), floats(-1, 2), axis=0)
+    yield fed("ReverseSequence", X, ints(1, 3), batch_axis=0, time_axis=1)
+    yield fed("Hardmax", X, axis=2, opset=11)
+    yield fed("NonZero", X > 0.5, opset=9)
+    yield fed("NonZero", np.zeros((2, 3), np.float32))
+    yield fed("Compress", X, noise(4) > 0, axis=2, opset=9)
+    yield fed("Unique", integers(0, 9, 30), sorted=0, outputs=4)
+    yield fed("Unique", ties[:, :1].T.copy(), axis=2, outputs=4)
+    for centred in [0, 1]:
+        boxes = np.abs(noise(2, 300, 4))
+        yield fed(
+            "NonMaxSuppression",
+            boxes,
+            noise(2, 3, 300),
+            ints(20),
+            floats(0.3),
+            floats(0.5),
+            center_point_box=centred,
+        )
+
+
+def windows():
+    for order in [0, 1]:
+        yield fed(
+            "MaxPool",
+            X.round(),
+            kernel_shape=[3, 2],
+            pads=[1, 1, 0, 1],
+            strides=[2, 1],
+            storage_order=order,
+            outputs=2,
+        )
+    yield fed("MaxPool", X, kernel_shape=[2, 2], dilations=[2, 1], strides=[2, 4], ceil_mode=1, outputs=2)
+    yield fed("LpPool", X, kernel_shape=[2, 3], pads=[1, 0, 0, 2], strides=[2, 2], p=3, opset=11)
+    yield fed("Col2Im", noise(2, 12, 12), ints(5, 6), ints(2, 3), strides=[2, 2], pads=[1, 2, 0, 1])
+    for mode, outside, corners in itertools.product(
+        ["bilinear", "nearest", "bicubic"], ["zeros", "border", "reflection"], [0, 1]
+    ):
+        yield fed(
+            "GridSample",
+            X,
+            2 * noise(2, 4, 7, 2),
+            mode=mode,
+            padding_mode=outside,
+            align_corners=corners,
+            opset=16,
+        )
+    regions = floats(0, 0, 9, 7, -4, -3, 3, 2, 2, 2, 2, 2, 7, 5, 30, 20).reshape(4, 4)
+    for opset, mode, ratio in itertools.product([10, 16], ["avg", "max"], [0, 2]):
+        size = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
+        yield fed(
+            "RoiAlign", X, regions, ints(1, 0, 0, 1), mode=mode, sampling_ratio=ratio, opset=opset, **size
+        )
+    yield fed(
+        "DeformConv",
+        noise(2, 4, 5, 6),
+        noise(6, 2, 2, 3),
+        noise(2, 24, 3, 4),
+        noise(6),
+        noise(2, 12, 3, 4),
+        group=2,
+        offset_group=2,
+        strides=[2, 1],
+        pads=[1, 0, 0, 0],
+        opset=19,
+    )
+    scales = floats(1, 1, 0.7, 1.6)
+    for mode in ["linear", "cubic"]:
+        yield single("Resize", X, None, scales, mode=mode, coordinate_transformation_mode="align_corners")
+    crop = floats(0, 0, 0.1, 0.3, 1, 1, 0.8, 1.2)
+    yield single(
+        "Resize", X, crop, scales, mode="linear", coordinate_transformation_mode="tf_crop_and_resize"
+    )
+
+
+def recurrent():
+    for (op, gates), direction, length in itertools.product(
+        [("RNN", 1), ("GRU", 3), ("LSTM", 4)], ["forward", "reverse", "bidirectional"], [1, 6]
+    ):
+        ways = 2 if direction == "bidirectional" else 1
+        inputs = [
+            noise(length, 3, 4),
+            noise(ways, gates * 5, 4),
+            noise(ways, gates * 5, 5) / 2,
+            noise(ways, gates * 10),
+        ]
+        states = [noise(ways, 3, 5), noise(ways, 3, 5) / 2, noise(ways, 15)][: 3 if op == "LSTM" else 1]
+        common = {"hidden_size": 5, "direction": direction, "outputs": 3 if op == "LSTM" else 2}
+        yield fed(op, *inputs, opset=7, **common)
+        variant = {"RNN": {}, "GRU": {"linear_before_reset": 1}, "LSTM": {"input_forget": ways - 1}}[op]
+        lengths = np.minimum([2, 6, 4], length).astype(np.int32)
+        yield fed(op, *inputs, lengths, *states, clip=1.5, **variant, **common)
+    yield fed(
+        "LSTM",
+        noise(4, 2, 3),
+        noise(1, 8, 3),
+        noise(1, 8, 2),
+        hidden_size=2,
+        outputs=("", "h"),
+        activations=["HardSigmoid", "LeakyRelu", "Softsign"],
+        activation_alpha=[0.3, 0.1],
+        activation_beta=[0.4],
+    )
+
+
+def products():
+    for equation, *shapes in [
+        ("bhqd,bhkd->bhqk", (2, 3, 4, 5), (2, 3, 6, 5)),
+        ("...ij,...jk", (7, 1, 2, 3), (1, 4, 3, 5)),
+        ("i, j -> ji", (3,), (4,)),
+        ("iji->j", (3, 4, 3)),
+        ("ab,bc,cd,a->d", (2, 3), (3, 4), (4, 5), (2,)),
+        ("bA,Ac", (2, 3), (3, 4)),
+        ("ij,kl->", (2, 3), (4, 5)),
+    ]:
+        yield fed("Einsum", *(noise(*shape) for shape in shapes), equation=equation)
+    yield fed("DFT", noise(2, 12, 3, 2), np.int64(16), axis=1, opset=17)
+    yield fed("STFT", noise(2, 50, 1), np.int64(7), noise(16), opset=17)
+    yield microsoft("FusedMatMul", X, X, transA=1, alpha=0.3)
+
+
+def quantized():
+    image, scale, zero = integers(0, 256, 2, 16, 9, 9, dtype=np.uint8), np.float32(0.02), np.uint8(120)
+    kernels, scales = (
+        integers(-63, 64, 8, 16, 3, 3, dtype=np.int8),
+        np.linspace(0.001, 0.003, 8, dtype=np.float32),
+    )
+    matrix, none = integers(-63, 64, 9, 8, dtype=np.int8), np.zeros(8, np.int8)
+    tensor = (image, scale, zero)
+    yield fed("ConvInteger", image, kernels.view(np.uint8), zero, np.uint8(3), pads=[1] * 4, opset=10)
+    yield fed("MatMulInteger", image, matrix, zero, integers(-5, 5, 8, dtype=np.int8), opset=10)
+    bias = integers(-999, 999, 8, dtype=np.int32)
+    yield fed(
+        "QLinearConv", *tensor, kernels, scales, none, np.float32(0.03), zero, bias, pads=[1] * 4, opset=10
+    )
+    yield fed("QLinearMatMul", *tensor, matrix, scales, none, np.float32(0.007), zero, opset=10)
+    yield fed("QuantizeLinear", X, scales[:3] * 9, np.int8([-3, 0, 90]), opset=13)
+    yield fed("DequantizeLinear", kernels, scales, axis=0, opset=13)
+    yield fed("DequantizeLinear", matrix, noise(3, 8), axis=0, block_size=4, opset=21)
+    yield fed("DynamicQuantizeLinear", np.zeros(4, np.float32), outputs=3)
+    result = (np.float32(0.0371), np.uint8(99))
+    for op in ["QLinearAdd", "QLinearMul"]:
+        yield microsoft(op, *tensor, image[:1, :, :1], np.float32(0.0313), zero, *result)
+    for op in ["QLinearSigmoid", "QLinearLeakyRelu", "QLinearGlobalAveragePool"]:
+        yield microsoft(op, *tensor, *result)
+    yield microsoft("QLinearAveragePool", *tensor, *result, kernel_shape=[3, 3])
+    yield microsoft("QLinearConcat", *result, *tensor, image, *result, axis=1)
+    yield microsoft("QGemm", image[0, 0], scale, zero, matrix.T.copy(), scales, none, bias, *result, transB=1)
+    yield microsoft("MatMulIntegerToFloat", image, matrix, scale, scales, zero, none, noise(8))
+    yield microsoft("DynamicQuantizeMatMul", noise(2, 5, 9), matrix, scales, none, noise(8))
+    packed = integers(0, 256, 6, 3, 8, dtype=np.uint8)
+    for zeros in [None, integers(0, 256, 12, dtype=np.uint8)]:
+        yield microsoft(
+            "MatMulNBits", noise(2, 40), packed, noise(18) / 9, zeros, K=40, N=6, bits=4, block_size=16
+        )
+
+
+def transformers():
+    x, other, v = noise(2, 5, 32), noise(2, 7, 32), noise(32)
+    padding = np.int32([[1] * 7, [1] * 4 + [0] * 3])
+    for op in ["Gelu", "QuickGelu", "FastGelu"]:
+        yield microsoft(op, x)
+    yield microsoft("BiasGelu", x, v)
+    yield fed("SimplifiedLayerNormalization", x, v, epsilon=1e-6)
+    yield microsoft(
+        "SkipLayerNormalization", x, x[::-1].copy(), v, v / 2, v / 3, outputs=("y", "", "", "sum")
+    )
+    yield microsoft(
+        "SkipSimplifiedLayerNormalization", x, x / 2, v, epsilon=1e-5, outputs=("y", "", "", "sum")
+    )
+    words = integers(0, 9, 2, 7, dtype=np.int32)
+    yield microsoft(
+        "EmbedLayerNormalization",
+        words,
+        words % 2,
+        noise(9, 32),
+        noise(11, 32),
+        noise(2, 32),
+        v,
+        v / 2,
+        padding,
+        outputs=2,
+    )
+    for mask in [padding, np.int32([7, 4])]:
+        yield microsoft("Attention", other, noise(32, 96) / 6, noise(96), mask, num_heads=4)
+        yield microsoft(
+            "MultiHeadAttention", x, other, other / 2, noise(96), mask, noise(1, 4, 5, 7), num_heads=4
+        )
+    yield microsoft(
+        "Attention",
+        x,
+        noise(32, 96) / 6,
+        noise(96),
+        None,
+        noise(2, 2, 4, 3, 8),
+        num_heads=4,
+        unidirectional=1,
+        outputs=2,
+    )
+    past = noise(2, 4, 3, 8)
+    yield microsoft(
+        "MultiHeadAttention",
+        x,
+        x / 2,
+        x / 3,
+        None,
+        None,
+        None,
+        past,
+        past / 2,
+        num_heads=4,
+        unidirectional=1,
+        outputs=3,
+    )
+    cosines, sines = np.cos(noise(20, 8)), np.sin(noise(20, 8))
+    yield microsoft("RotaryEmbedding", x, ints(3), cosines, sines)
+    yield microsoft("RotaryEmbedding", x, integers(0, 20, 2, 5), cosines, sines, interleaved=1)
+    for length, past_length, extra in [
+        (5, 0, {}),
+        (1, 6, {"do_rotary": 1}),
+        (5, 0, {"local_window_size": 2, "softcap": 2.0}),
+    ]:
+        total, cache = past_length + length, noise(2, 2, past_length, 16)
+        tables = [cosines, sines] if "do_rotary" in extra else []
+        yield microsoft(
+            "GroupQueryAttention",
+            noise(2, length, 64),
+            x[:, :length].copy(),
+            other[:, :length].copy(),
+            cache,
+            cache / 2,
+            np.int32([total - 1] * 2),
+            np.int32(total),
+            *tables,
+            num_heads=4,
+            kv_num_heads=2,
+            outputs=3,
+            **extra,
+        )
+    visible = (noise(5, 7) > 0) | np.eye(5, 7, dtype=bool)
+    yield fed(
+        "Attention", noise(2, 4, 5, 8), noise(2, 2, 7, 8), noise(2, 2, 7, 3), visible, is_causal=1, opset=23
+    )
+
+
+NETS = [
+    net for family in [indexing, windows, recurrent, products, quantized, transformers] for net in family()
+]
+
+
+@pytest.mark.parametrize("net", NETS, ids=lambda net: f"{net.nodes[0].op_type}-{net.opset}")
+def test_matches_onnx_runtime(net, tmp_path):
+    expected = onnx_runtime(net.proto().SerializeToString(), net.inputs)
+    for device in DEVICES:
+        assert_match(net.run(tmp_path, device=device), expected, rtol=1e-4)
+
+
+def test_integer_products_are_exact_past_the_precision_of_float32(tmp_path):
+    a, b = integers(200, 256, 3, 5000, dtype=np.uint8), integers(200, 256, 5000, 4, dtype=np.uint8)
+    assert_match(single("MatMulInteger", a, b).run(tmp_path), [a.astype(np.int32) @ b.astype(np.int32)])
+
+
+def test_nan_sorts_as_the_largest(tmp_path):
+    net = fed("TopK", floats(1, np.nan, np.inf, np.nan, -1), ints(5), outputs=2)
+    assert net.run(tmp_path)["y1"].tolist() == [1, 3, 2, 0, 4]

@@ -1,0 +1,66 @@
+"""The interfaces of ONNX Runtime and of `onnx.backend`."""
+
+import unittest
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.backend.test
+import onnxruntime
+import pytest
+
+import plait
+
+DIGITS = Path(__file__).resolve().parents[2] / "examples" / "digits" / "digits.onnx"
+IMAGES = np.random.default_rng(0).random((3, 1, 8, 8), np.float32)
+
+
+def ports(arguments):
+    return [(each.name, each.type, each.shape) for each in arguments]
+
+
+@pytest.mark.parametrize("source", [DIGITS, str(DIGITS), DIGITS.read_bytes()], ids=type)
+def test_a_session_answers_as_onnx_runtime_does(source):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    ours, theirs = (
+        library.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        for library in [plait, onnxruntime]
+    )
+    assert ports(ours.get_inputs()) == ports(theirs.get_inputs())
+    assert ports(ours.get_outputs()) == ports(theirs.get_outputs())
+    for names, image in [(None, IMAGES), ([], IMAGES[:1]), (["probabilities"], IMAGES.tolist())]:
+        results = ours.run(output_names=names, input_feed={"image": image})
+        assert isinstance(results, list)
+        np.testing.assert_allclose(results, theirs.run(names, {"image": image}), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("names", "feeds", "message"),
+    [
+        (["scores"], {"image": IMAGES}, "no output named 'scores'; the outputs are .'probabilities'."),
+        ("probabilities", {"image": IMAGES}, "must be a list of names or None"),
+        (None, [IMAGES], "input_feed"),
+        (None, {"image": [[1], [2, 3]]}, "cannot be made into an array"),
+    ],
+)
+def test_a_bad_call_is_explained(names, feeds, message):
+    with pytest.raises(plait.InputError, match=message):
+        plait.InferenceSession(DIGITS).run(names, feeds)
+
+
+@pytest.mark.filterwarnings("ignore")  # from making the suite's expected values
+def test_the_backend_serves_onnx_own_runner():
+    cases = onnx.backend.test.BackendTest(plait.onnx_backend).test_cases["OnnxBackendNodeModelTest"]
+    names = ["test_lstm_defaults_cpu", "test_loop11_cpu", "test_add_bcast_cpu", "test_add_bcast_cuda"]
+    result = unittest.TestSuite(map(cases, names)).run(unittest.TestResult())
+    assert (result.errors, result.failures, len(result.skipped)) == ([], [], 1)
+
+
+def test_the_backend_runs_a_node():
+    clip = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
+    assert plait.onnx_backend.run_node(clip, [np.arange(4), np.int64(2)])[0].tolist() == [0, 1, 2, 2]
+    model = onnx.load(DIGITS)
+    assert plait.onnx_backend.run_model(model, IMAGES)[0].shape == (3, 10)
+    model.graph.node[0].op_type = "Sparkle"
+    assert not plait.onnx_backend.is_compatible(model)
