@@ -1,10 +1,167 @@
 #include "base/fail.hpp"
+#include "base/write_file.hpp"
 #include "commands.hpp"
+#include "factor_graph.hpp"
+#include "progress.hpp"
 
 namespace plait::cli {
+namespace {
 
-void execute(const Infer& /*command*/) { fail("factor graphs are not supported yet"); }
-void inspect_factor_graph(const Inspect& /*command*/) { execute(Infer()); }
-void bench_factor_graph(const Bench& /*command*/) { execute(Infer()); }
+using Variables = std::vector<std::int64_t>;
+
+/// The names are in the order of the enumeration.
+template <class Choice>
+Choice choose(std::string_view name, std::initializer_list<std::string_view> names) {
+  return static_cast<Choice>(std::ranges::find(names, name) - names.begin());
+}
+
+bp::Settings settings_of(const Infer& command) {
+  bp::Settings settings;
+  settings.task = choose<bp::Task>(command.task, {"mar", "map", "pr"});
+  settings.method = choose<bp::Method>(command.method, {"auto", "bp", "exact", "brute"});
+  // It is the approximation that is worth comparing with brute force.
+  if (command.compare && settings.method == bp::Method::automatic) settings.method = bp::Method::bp;
+  if (command.schedule) settings.schedule = choose<bp::Schedule>(*command.schedule, {"colored", "parallel"});
+  settings.damping = command.damping.value_or(settings.damping);
+  settings.tol = command.tol.value_or(settings.tol);
+  settings.max_iter = command.max_iter.value_or(settings.max_iter);
+  settings.iterations = command.iterations;
+  return settings;
+}
+
+bp::Evidence evidence_of(const Infer& command, const bp::FactorGraph& graph) {
+  bp::Evidence evidence = command.evidence ? graph.read_evidence(*command.evidence) : bp::Evidence();
+  for (const std::string& text : command.observations) {
+    // A state's name may hold another, as ">=7.5" does.
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos) fail("--observe takes VAR=STATE, not {:?}", text);
+    with_context([&] { return "--observe " + text; },
+                 [&] {
+                   const std::int64_t variable = graph.find_variable(text.substr(0, equals));
+                   evidence.push_back({variable, graph.find_state(variable, text.substr(equals + 1))});
+                 });
+  }
+  return evidence;
+}
+
+/// In the file's order.
+Variables queried(const Infer& command, const bp::FactorGraph& graph) {
+  std::vector<bool> is_wanted(graph.variable_count(), command.queries.empty());
+  for (const std::string& name : command.queries)
+    is_wanted[with_context([] { return "--query"; }, [&] { return graph.find_variable(name); })] = true;
+  Variables variables;
+  for (std::int64_t variable = 0; variable < graph.variable_count(); ++variable) {
+    if (is_wanted[variable]) variables.push_back(variable);
+  }
+  return variables;
+}
+
+Answer solve(const Infer& command, const bp::FactorGraph& graph, const bp::Settings& settings,
+             const Options& options) {
+  Progress progress;
+  return with_context([&] { return command.model.string(); },
+                      [&] {
+                        const bp::Solver solver(graph, settings, options);
+                        const Clock::time_point start = Clock::now();
+                        bp::Result result = solver.run({}, [&](std::int64_t iterations, double change) {
+                          progress.show([&] {
+                            if (iterations == 0)
+                              return fmt::format("working, for {:.0f} s", seconds_since(start));
+                            return fmt::format(
+                                "iteration {}{}", iterations,
+                                settings.iterations ? "" : fmt::format(", change {:.1e}", change));
+                          });
+                        });
+                        return Answer{solver.method(), std::move(result), seconds_since(start)};
+                      });
+}
+
+/// A column for the chosen device, for the CPU, and for brute force where that can be done.
+void compare(const Infer& command, const bp::FactorGraph& graph, bp::Settings settings, const Answer& own,
+             const Variables& variables, Result& result) {
+  Options on_cpu = command.options;
+  on_cpu.device = "cpu";
+  std::vector<std::pair<std::string, Answer>> columns = {{command.options.device, own}};
+  if (command.options.device != on_cpu.device)
+    columns.emplace_back(on_cpu.device, solve(command, graph, settings, on_cpu));
+  settings.method = bp::Method::brute;
+  try {
+    columns.emplace_back("brute force", solve(command, graph, settings, on_cpu));
+  } catch (const InputError& error) {
+    report("warning", fmt::format("brute force is left out: {}", error.what()));
+  }
+
+  Table table(std::string(columns.size() + 1, '<'));
+  const auto add_row = [&](const std::string& heading, const auto& cell) {
+    std::vector<std::string> cells = {heading};
+    for (const auto& [name, answer] : columns) cells.push_back(cell(name, answer));
+    table.add(std::move(cells));
+  };
+  add_row("", [](const std::string& name, const Answer&) { return name; });
+  add_row("status", [](const std::string&, const Answer& answer) {
+    return std::string(to_string(answer.result.status));
+  });
+  add_row("time", [](const std::string&, const Answer& answer) { return format_seconds(answer.seconds); });
+  if (settings.task != bp::Task::mar) {
+    add_row(settings.task == bp::Task::pr ? "log10 Z" : "log10 score",
+            [](const std::string&, const Answer& answer) {
+              return fmt::format("{:.9g}",
+                                 answer.result.log10_z ? *answer.result.log10_z : *answer.result.log10_score);
+            });
+  }
+  for (const std::int64_t variable : settings.task == bp::Task::pr ? Variables() : variables) {
+    add_row(graph.variable_name(variable), [&](const std::string&, const Answer& answer) {
+      if (answer.result.status == bp::Status::contradiction) return std::string("-");
+      if (answer.result.assignment)
+        return graph.state_name(variable, answer.result.assignment->values<std::int64_t>()[variable]);
+      return fmt::format("({:.6f})", fmt::join(marginal_of(graph, answer.result, variable), ", "));
+    });
+  }
+  result.text = describe_status(own) + table.text();
+  std::vector<Json> list;
+  for (const auto& [name, answer] : columns) {
+    add_answer(graph, answer, variables, list.emplace_back(Json::object({{"name", name}})));
+  }
+  result.json.set("compare", list);
+}
+
+void check_trust(const bp::Result& result) {
+  if (result.status == bp::Status::max_iter)
+    throw Untrusted{
+        "belief propagation has not converged; try --damping 0.5, a larger --max-iter, or --method exact"};
+  if (result.status == bp::Status::contradiction)
+    throw Untrusted{"no assignment is possible: the factors and the evidence contradict each other"};
+  if (result.status == bp::Status::infeasible)
+    throw Untrusted{"the assignment that belief propagation found has a weight of zero; try --method exact"};
+}
+
+}  // namespace
+
+void execute(const Infer& command) {
+  bp::Settings settings = settings_of(command);
+  bp::FactorGraph graph(command.model);
+  graph.observe(evidence_of(command, graph));
+  const Variables variables = queried(command, graph);
+
+  const Answer answer = solve(command, graph, settings, command.options);
+  if (answer.method != bp::Method::bp &&
+      (command.schedule || command.damping || command.tol || command.max_iter || command.iterations))
+    report("warning",
+           "the answer is exact, so the settings of belief propagation did nothing; --method bp uses them");
+  if (settings.method == bp::Method::automatic && answer.method == bp::Method::bp && !settings.iterations)
+    report("warning",
+           "exact inference would be slow or would not fit, so belief propagation approximates; `plait "
+           "inspect` gives its cost");
+  settings.method = answer.method;
+
+  Result result = report_answer(graph, answer, variables, command.json);
+  if (command.compare) compare(command, graph, settings, answer, variables, result);
+  if (command.profile.table || command.profile.trace)
+    report_profile(compile(graph, settings, command.options).profile(), command.profile, result);
+  if (command.output && answer.result.status != bp::Status::contradiction)
+    write_file(*command.output, {to_uai(graph, answer.result)});
+  result.print(command.json);
+  check_trust(answer.result);
+}
 
 }  // namespace plait::cli

@@ -5,3 +5,6 @@ foreach(example IN ITEMS heat matrix_vector)
   target_compile_definitions(example_${example} PRIVATE
     CODELETS="${CMAKE_CURRENT_SOURCE_DIR}/${example}/codelets.cpp")
 endforeach()
+
+add_executable(example_ldpc ldpc/main.cpp)
+target_link_libraries(example_ldpc PRIVATE plait::plait)

@@ -1,7 +1,152 @@
+// plait._core.bp. A FactorGraph is changed only under the GIL, and long work takes a copy of it.
+#include "plait/bp.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "convert.hpp"
 #include "definitions.hpp"
 
 namespace plait::python {
+namespace {
 
-void define_bp(nanobind::module_ /*bp*/) {}
+using bp::FactorGraph;
+using Pairs = std::vector<std::pair<std::int64_t, std::int64_t>>;
+/// The members of Settings, in order.
+using SettingValues =
+    std::tuple<int, int, std::string, int, double, double, std::int64_t, std::optional<std::int64_t>>;
+
+bp::Settings to_settings(const SettingValues& values) {
+  const auto& [task, method, dtype, schedule, damping, tol, max_iter, iterations] = values;
+  return {static_cast<bp::Task>(task),
+          static_cast<bp::Method>(method),
+          to_dtype(dtype),
+          static_cast<bp::Schedule>(schedule),
+          damping,
+          tol,
+          max_iter,
+          iterations};
+}
+
+bp::Evidence to_evidence(const Pairs& pairs) {
+  bp::Evidence evidence;
+  for (const auto& [variable, state] : pairs) evidence.push_back({variable, state});
+  return evidence;
+}
+
+/// `unaries` is None, or has an entry for each case.
+nb::list run(const bp::Solver& solver, const std::vector<Pairs>& evidence, nb::handle unaries, bool warm) {
+  const std::optional<Array> all = unaries.is_none() ? std::nullopt : std::optional(borrow_array(unaries));
+  std::vector<bp::Query> queries;
+  for (const Pairs& pairs : evidence) {
+    const std::size_t index = queries.size();
+    queries.push_back({.evidence = to_evidence(pairs), .warm = warm});
+    if (!all) continue;
+    const std::byte* own =
+        static_cast<const std::byte*>(all->data()) + all->size_bytes() / evidence.size() * index;
+    queries.back().unaries = Array::borrow(all->dtype(), {all->shape().begin() + 1, all->shape().end()}, own);
+  }
+  const auto as_numpy = [](const std::optional<Array>& array) {
+    return array ? to_numpy_array(*array) : nb::none();
+  };
+  nb::list results;
+  for (const bp::Result& result : without_gil(
+           [&] { return solver.run_batch(queries, [](std::int64_t, double) { check_signals(); }); })) {
+    results.append(nb::make_tuple(to_text(to_string(result.status)), result.iterations,
+                                  as_numpy(result.marginals), as_numpy(result.assignment), result.log10_score,
+                                  result.log10_z));
+  }
+  return results;
+}
+
+nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, const SettingValues& settings,
+                const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm) {
+  nb::dict results;
+  const auto work = [&, own = factors] {
+    return bp::append(graph, program, own, to_settings(settings), unaries, warm);
+  };
+  for (const auto& [name, tensor] : without_gil(work))
+    results[name.c_str()] = nb::cast(tensor, nb::rv_policy::copy);
+  return results;
+}
+
+void define_factor_graph(nb::module_& module) {
+  nb::class_<FactorGraph>(module, "FactorGraph")
+      .def(nb::init<>())
+      .def("copy", [](const FactorGraph& graph) { return graph; })
+      .def("add_variables", &FactorGraph::add_variables)
+      .def("add_variable", nb::overload_cast<const std::string&, std::int64_t>(&FactorGraph::add_variable))
+      .def("add_variable",
+           nb::overload_cast<const std::string&, const std::vector<std::string>&>(&FactorGraph::add_variable))
+      .def("add_tables",
+           [](FactorGraph& graph, nb::handle scopes, nb::handle tables, int scale) {
+             graph.add_tables(borrow_array(scopes), borrow_array(tables), static_cast<bp::Scale>(scale));
+           })
+      .def("add_clauses",
+           [](FactorGraph& graph, nb::handle scopes, nb::handle negated) {
+             graph.add_clauses(borrow_array(scopes), borrow_array(negated));
+           })
+      .def("add_nands", [](FactorGraph& graph, nb::handle scopes) { graph.add_nands(borrow_array(scopes)); })
+      .def("add_parity_checks",
+           [](FactorGraph& graph, nb::handle scopes, nb::handle odd) {
+             graph.add_parity_checks(borrow_array(scopes), borrow_array(odd));
+           })
+      .def("add_potts", [](FactorGraph& graph, nb::handle scopes,
+                           nb::handle cost) { graph.add_potts(borrow_array(scopes), borrow_array(cost)); })
+      .def("add_truncated_linear",
+           [](FactorGraph& graph, nb::handle scopes, nb::handle slope, nb::handle cap) {
+             graph.add_truncated_linear(borrow_array(scopes), borrow_array(slope), borrow_array(cap));
+           })
+      .def("observe", [](FactorGraph& graph, const Pairs& evidence) { graph.observe(to_evidence(evidence)); })
+      .def("variable_count", &FactorGraph::variable_count)
+      .def("factor_count", &FactorGraph::factor_count)
+      .def("edge_count", &FactorGraph::edge_count)
+      .def("state_count", &FactorGraph::state_count)
+      .def("first_state", &FactorGraph::first_state)
+      .def("shape", &FactorGraph::shape)
+      .def("variable_name", [](const FactorGraph& graph,
+                               std::int64_t variable) { return to_text(graph.variable_name(variable)); })
+      .def("state_name", [](const FactorGraph& graph, std::int64_t variable,
+                            std::int64_t state) { return to_text(graph.state_name(variable, state)); })
+      .def("find_variable",
+           [](const FactorGraph& graph, const std::string& name) { return graph.find_variable(name); })
+      .def("find_state", [](const FactorGraph& graph, std::int64_t variable,
+                            const std::string& name) { return graph.find_state(variable, name); })
+      .def("read_evidence",
+           [](const FactorGraph& graph, const nb::bytes& path) {
+             Pairs pairs;
+             for (const auto [variable, state] : graph.read_evidence(to_path(path)))
+               pairs.emplace_back(variable, state);
+             return pairs;
+           })
+      .def("exact_cost", [](const FactorGraph& graph, int task) {
+        const bp::ExactCost cost =
+            without_gil([own = graph, task] { return bp::exact_cost(own, static_cast<bp::Task>(task)); });
+        return std::tuple(cost.width, cost.entries, cost.bytes, cost.is_complete);
+      });
+}
+
+}  // namespace
+
+void define_bp(nb::module_ module) {
+  define_factor_graph(module);
+  nb::class_<bp::Solver>(module, "Solver")
+      .def("method", [](const bp::Solver& solver) { return to_text(to_string(solver.method())); })
+      .def("run", run, nb::arg(), nb::arg().none(), nb::arg());
+
+  module.def("read", [](const nb::bytes& path) {
+    return without_gil([file = to_path(path)] { return FactorGraph(file); });
+  });
+  module.def("compile",
+             [](const FactorGraph& graph, const SettingValues& settings, const OptionValues& options) {
+               return without_gil(
+                   [&, own = graph] { return bp::Solver(own, to_settings(settings), to_options(options)); });
+             });
+  module.def("append", append, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg().none());
+}
 
 }  // namespace plait::python

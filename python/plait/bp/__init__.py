@@ -1,1 +1,6 @@
 """Factor graphs: belief propagation and exact inference."""
+
+from plait.bp._factor_graph import ExactCost, FactorGraph, read
+from plait.bp._solver import STATUSES, Result, Solver, append
+
+__all__ = ["STATUSES", "ExactCost", "FactorGraph", "Result", "Solver", "append", "read"]

@@ -1,0 +1,72 @@
+// `inspect` and `bench`, on a factor graph.
+#include "base/fail.hpp"
+#include "base/memory.hpp"
+#include "commands.hpp"
+#include "compilation_log.hpp"
+#include "factor_graph.hpp"
+#include "timing.hpp"
+
+namespace plait::cli {
+
+void inspect_factor_graph(const Inspect& command) {
+  const bp::FactorGraph graph(command.model);
+  std::int64_t most_states = 0;
+  for (std::int64_t variable = 0; variable < graph.variable_count(); ++variable)
+    most_states = std::max(most_states, graph.state_count(variable));
+  const auto [width, entries, bytes, is_complete] = bp::exact_cost(graph);
+
+  Table table("<<");
+  table.add({"variables", fmt::format("{}, of up to {} states", graph.variable_count(), most_states)});
+  table.add({"factors", fmt::format("{}, with {} edges", graph.factor_count(), graph.edge_count())});
+  table.add({"exact marginals",
+             fmt::format("{}width {}, {:.3g} table entries, {} of memory",
+                         is_complete ? "" : "out of reach: the search gave up at ", width, entries,
+                         bytes < 1e18 ? format_bytes(static_cast<std::size_t>(bytes)) : "exabytes")});
+  Result result = {
+      table.text(),
+      Json::object(
+          {{"variable_count", graph.variable_count()},
+           {"factor_count", graph.factor_count()},
+           {"edge_count", graph.edge_count()},
+           {"most_states", most_states},
+           {"exact", is_complete ? Json::object({{"width", width}, {"entries", entries}, {"bytes", bytes}})
+                                 : Json()}})};
+  if (CompilationLog log(command); log.is_wanted())
+    log.report(compile(graph, {}, log.options()).describe(), result);
+  result.print(command.json);
+}
+
+void bench_factor_graph(const Bench& command) {
+  constexpr std::int64_t kSweeps = 50;
+  Clock::time_point start = Clock::now();
+  const bp::FactorGraph graph(command.model);
+  const double load = seconds_since(start);
+
+  start = Clock::now();
+  Engine engine = compile(graph, {.method = bp::Method::bp, .iterations = kSweeps}, command.options);
+  const double compilation = seconds_since(start);
+  // A contradiction ends a run early.
+  const std::int64_t sweeps = engine.evaluate({}).at("iterations").values<std::int64_t>()[0];
+  const auto [best, median, runs] = time_runs([&] { engine.run(); });
+  const double per_sweep = best / static_cast<double>(std::max<std::int64_t>(sweeps, 1));
+
+  Table table("<<");
+  table.add({"work", fmt::format("marginals by {} sweeps of belief propagation, over {} edges", sweeps,
+                                 graph.edge_count())});
+  table.add({"load", format_seconds(load)});
+  table.add({"compile", format_seconds(compilation)});
+  table.add({"best", fmt::format("{}, {} a sweep", format_seconds(best), format_seconds(per_sweep))});
+  table.add({"median", fmt::format("{}, of {} runs", format_seconds(median), runs)});
+  Result result = {table.text(), Json::object({{"edge_count", graph.edge_count()},
+                                               {"iterations", sweeps},
+                                               {"load_seconds", load},
+                                               {"compile_seconds", compilation},
+                                               {"runs", runs},
+                                               {"best_seconds", best},
+                                               {"median_seconds", median},
+                                               {"sweep_seconds", per_sweep}})};
+  report_profile(engine.profile(), command.profile, result);
+  result.print(command.json);
+}
+
+}  // namespace plait::cli

@@ -1,0 +1,206 @@
+// Factor graphs: marginals, the likeliest assignment and the partition function, by belief propagation or
+// exactly.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plait/plait.hpp"
+
+namespace plait::bp {
+
+/// What the numbers in a table are.
+enum class Scale : std::uint8_t {
+  potentials,  ///< Weights, zero or more.
+  logs,        ///< Their natural logarithms.
+  costs,       ///< The negatives of those.
+};
+
+/// Variables and states are known by their positions, from 0.
+struct Observation {
+  std::int64_t variable = 0;
+  std::int64_t state = 0;
+};
+using Evidence = std::vector<Observation>;
+
+/// Discrete variables, and factors whose product weighs each assignment. A copy is cheap and independent.
+class PLAIT_API FactorGraph {
+ public:
+  FactorGraph();
+  /// Reads UAI, BIF, libDAI's .fg, DIMACS CNF, alist or a list of NAND factors.
+  explicit FactorGraph(const std::filesystem::path& file);
+
+  // These return the position of the first new variable.
+  std::int64_t add_variables(std::int64_t count, std::int64_t states);
+  std::int64_t add_variable(const std::string& name, std::int64_t states);
+  std::int64_t add_variable(const std::string& name, const std::vector<std::string>& states);
+
+  // Each of these adds a factor for each row of `scopes`, integers [factors, arity], or for `scopes` itself
+  // if that is a vector. The other arrays have a leading axis with an entry for each factor, or else lack it
+  // and are shared by all. Nothing is added if anything is refused.
+
+  /// A table has an axis for each variable of its scope.
+  void add_tables(const Array& scopes, const Array& tables, Scale scale = Scale::potentials);
+  /// Some variable must be in state 1, or in state 0 where `negated`, which has an entry for each.
+  void add_clauses(const Array& scopes, const Array& negated);
+  /// Not all the variables may be in state 1.
+  void add_nands(const Array& scopes);
+  /// The states must add up to an even number, or an odd one where `odd`.
+  void add_parity_checks(const Array& scopes, const std::optional<Array>& odd = {});
+  /// Two variables in different states cost `cost`, which may be negative.
+  void add_potts(const Array& scopes, const Array& cost);
+  /// Two variables in states `a` and `b` cost `min(slope * |a - b|, cap)`.
+  void add_truncated_linear(const Array& scopes, const Array& slope, const Array& cap);
+  /// Makes evidence part of the graph, where exact inference can profit from it.
+  void observe(const Evidence& evidence);
+
+  std::int64_t variable_count() const;
+  std::int64_t factor_count() const;
+  /// The sum of the factors' arities.
+  std::int64_t edge_count() const;
+  std::int64_t state_count(std::int64_t variable) const;
+
+  /// Of an array with a number for every state of every variable, such as unaries or marginals:
+  /// [variables, states] if all have equally many, and otherwise a vector.
+  Shape shape() const;
+  /// Where a variable's states begin in such an array.
+  std::int64_t first_state(std::int64_t variable) const;
+
+  /// What has no name is called by its number.
+  std::string variable_name(std::int64_t variable) const;
+  std::string state_name(std::int64_t variable, std::int64_t state) const;
+  std::int64_t find_variable(std::string_view name) const;
+  std::int64_t find_state(std::int64_t variable, std::string_view name) const;
+
+  /// Reads a file of evidence in one of UAI's layouts.
+  Evidence read_evidence(const std::filesystem::path& file) const;
+
+ private:
+  friend struct Access;
+  struct State;
+  State& own_state();
+  std::shared_ptr<State> state_;
+};
+
+enum class Task : std::uint8_t {
+  mar,  ///< Each variable's marginal probabilities.
+  map,  ///< The likeliest assignment.
+  pr,   ///< The partition function, which for a Bayesian network is the probability of the evidence.
+};
+
+enum class Method : std::uint8_t {
+  automatic,  ///< `exact` if that fits and is quick and no `iterations` are set, and otherwise `bp`.
+  bp,         ///< Belief propagation: approximate, but for trees.
+  exact,      ///< A junction tree.
+  brute,      ///< Every assignment in turn, on the host.
+};
+
+enum class Schedule : std::uint8_t {
+  colored,   ///< Factors that share no variable go together, and each such layer hears from those before.
+  parallel,  ///< All factors hear from the last sweep.
+};
+
+struct Settings {
+  Task task = Task::mar;
+  Method method = Method::automatic;
+  /// Of unaries, marginals and messages: float64 or float32. The exact methods compute in float64.
+  DType dtype = DType::float64;
+
+  // For belief propagation.
+  Schedule schedule = Schedule::colored;
+  /// The share of a message's old logarithm in its new one, from 0 to less than 1.
+  double damping = 0;
+  /// It has converged when no marginal has moved further than this, in the 1-norm, in either of two sweeps.
+  double tol = 1e-6;
+  std::int64_t max_iter = 500;
+  /// Runs just this many sweeps.
+  std::optional<std::int64_t> iterations{};
+};
+
+enum class Status : std::uint8_t {
+  exact,
+  converged,  ///< To an approximation.
+  done,       ///< The sweeps that were asked for have been run.
+  // The rest are no trustworthy answer.
+  max_iter,
+  contradiction,  ///< No assignment is possible.
+  infeasible,     ///< Max-product converged, but the assignment that it gives is impossible.
+};
+
+PLAIT_API std::string_view to_string(Status status);
+PLAIT_API std::string_view to_string(Method method);
+
+/// One case to solve.
+struct Query {
+  Evidence evidence{};
+  /// Natural logarithms in the graph's `shape()`, which add to the graph's own factors.
+  std::optional<Array> unaries{};
+  /// Starts from the messages that the Solver's last run ended with.
+  bool warm = false;
+};
+
+/// It has the answer to its Task alone. After a contradiction, arrays are zero and logarithms minus infinity.
+struct Result {
+  Status status = Status::exact;
+  std::int64_t iterations = 0;
+  /// In the graph's `shape()`.
+  std::optional<Array> marginals{};
+  /// An int64 state for each variable, and the product of the factors and unaries there.
+  std::optional<Array> assignment{};
+  std::optional<double> log10_score{};
+  /// By belief propagation, this is Bethe's estimate.
+  std::optional<double> log10_z{};
+};
+
+/// Called now and then during a run, which it may end by throwing. Belief propagation calls it after each
+/// sweep, with the count so far and the change in the marginals; the other methods pass zeros.
+using Progress = std::function<void(std::int64_t iterations, double change)>;
+
+/// A Task on a FactorGraph as it was then, compiled once for any evidence. Copies share one Solver, and
+/// threads that use it take turns.
+class PLAIT_API Solver {
+ public:
+  explicit Solver(const FactorGraph& graph, const Settings& settings = {}, const Options& options = {});
+
+  /// Never `automatic`.
+  Method method() const;
+
+  Result run(const Query& query = {}, const Progress& progress = {}) const;
+  /// Each case stops on its own, and gets just what `run` would give it.
+  std::vector<Result> run_batch(const std::vector<Query>& queries, const Progress& progress = {}) const;
+
+ private:
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+/// Appends inference to the caller's program. `unaries` are as in a Query, or have one more axis in front
+/// for a batch. Where `warm`, a bool or one for each case, is true, belief propagation starts from the
+/// messages that it ended with when it last ran.
+///
+/// Returns "status", an int32 Status, and "iterations", and by the Task "marginals", "assignment" and
+/// "log10_score", or "log10_z". With a batch, each has its axis in front.
+PLAIT_API NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors,
+                              const Settings& settings = {}, const std::optional<Tensor>& unaries = {},
+                              const std::optional<Tensor>& warm = {});
+
+/// What exact inference would take, by the best order of elimination that a search of a few seconds finds.
+struct ExactCost {
+  /// One less than the most variables in one table.
+  std::int64_t width = 0;
+  /// In all the tables that are summed over.
+  double entries = 0;
+  double bytes = 0;
+  /// False if the search gave up, as the figures were past any use. They are then those that it had reached.
+  bool is_complete = true;
+};
+
+PLAIT_API ExactCost exact_cost(const FactorGraph& graph, Task task = Task::mar);
+
+}  // namespace plait::bp

@@ -1,0 +1,174 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plait import _checks
+from plait._arrays import Array
+from plait._core import bp as _bp
+from plait._errors import InputError
+from plait.bp._arguments import Numbers, Scale, Task, choice, numbers
+
+Scopes = Numbers | Sequence[int | str] | Sequence[Sequence[int | str]]
+
+
+@dataclass(frozen=True)
+class ExactCost:
+    """What exact inference would take, by the best order of elimination that a short search finds."""
+
+    width: int
+    """One less than the most variables in one table."""
+    entries: float
+    """In all the tables that are summed over."""
+    bytes: float
+    is_complete: bool
+    """False if the search gave up. The figures are then those that it had reached."""
+
+
+class FactorGraph:
+    """Discrete variables, and factors whose product weighs each assignment.
+
+    A variable or a state is given by its name, or by its position from 0. Each method that adds factors adds
+    one for each row of `scopes`, [factors, arity], or for `scopes` itself if that is a vector. Its other
+    arrays have a leading axis with an entry for each factor, or else lack it and are shared by all.
+    """
+
+    __module__ = "plait.bp"
+
+    def __init__(self) -> None:
+        self._core = _bp.FactorGraph()
+
+    def copy(self) -> "FactorGraph":
+        """An independent graph. Nothing is copied until one of the two is changed."""
+        return _wrap(self._core.copy())
+
+    __copy__ = copy
+
+    def add_variables(self, count: int, states: int) -> Array:
+        """Adds variables with equally many states, and returns their positions."""
+        first = self._core.add_variables(_checks.integer(count, "count"), _checks.integer(states, "states"))
+        return np.arange(first, first + count)
+
+    def add_variable(self, name: str, states: int | Sequence[str]) -> int:
+        """Adds a variable with a number of states, or states of these names. Returns its position."""
+        name = _checks.text(name, "name")
+        if isinstance(states, (int, np.integer)):
+            return self._core.add_variable(name, _checks.integer(states, "states"))
+        return self._core.add_variable(
+            name, [_checks.text(s, "a state") for s in _checks.items(states, "states")]
+        )
+
+    def add_tables(self, scopes: Scopes, tables: Numbers, scale: Scale = "potentials") -> None:
+        """A table has an axis for each variable. It holds weights, their "logs", or "costs": -logs."""
+        self._core.add_tables(self._scopes(scopes), numbers(tables, "tables"), choice(scale, "scale", Scale))
+
+    def add_clauses(self, scopes: Scopes, negated: Numbers | None = None) -> None:
+        """Some variable must be in state 1, or in state 0 where `negated`, which has an entry for each."""
+        array = self._scopes(scopes)
+        signs = np.zeros(array.shape[-1:], bool) if negated is None else numbers(negated, "negated")
+        self._core.add_clauses(array, signs)
+
+    def add_nands(self, scopes: Scopes) -> None:
+        """Not all the variables may be in state 1."""
+        self._core.add_nands(self._scopes(scopes))
+
+    def add_parity_checks(self, scopes: Scopes, odd: Numbers = False) -> None:
+        """The states must add up to an even number, or an odd one where `odd`."""
+        self._core.add_parity_checks(self._scopes(scopes), numbers(odd, "odd"))
+
+    def add_potts(self, scopes: Scopes, cost: Numbers) -> None:
+        """Two variables in different states cost `cost`, which may be negative."""
+        self._core.add_potts(self._scopes(scopes), numbers(cost, "cost"))
+
+    def add_truncated_linear(self, scopes: Scopes, slope: Numbers, cap: Numbers) -> None:
+        """Two variables in states `a` and `b` cost `min(slope * abs(a - b), cap)`."""
+        self._core.add_truncated_linear(self._scopes(scopes), numbers(slope, "slope"), numbers(cap, "cap"))
+
+    def observe(self, evidence: Mapping[Any, int | str]) -> None:
+        """Makes evidence part of the graph, where exact inference can profit from it."""
+        self._core.observe(
+            [self._observation(*item) for item in _checks.mapping(evidence, "evidence").items()]
+        )
+
+    def read_evidence(self, path: _checks.Path) -> dict[int, int]:
+        """Reads a file of evidence in one of UAI's layouts."""
+        evidence: dict[int, int] = {}
+        for variable, state in self._core.read_evidence(_checks.path(path, "read_evidence")):
+            if evidence.setdefault(variable, state) != state:
+                raise InputError(f"{path!s}: variable {variable} is observed in two states")
+        return evidence
+
+    def exact_cost(self, task: Task = "mar") -> ExactCost:
+        """Searches for an order of elimination, for a few seconds at most."""
+        return ExactCost(*self._core.exact_cost(choice(task, "task", Task)))
+
+    @property
+    def variables(self) -> list[str]:
+        """Their names. What has no name is called by its number."""
+        return [self._core.variable_name(variable) for variable in range(self.variable_count)]
+
+    @property
+    def states(self) -> list[list[str]]:
+        """The names of each variable's states."""
+        return [
+            [self._core.state_name(variable, state) for state in range(self._core.state_count(variable))]
+            for variable in range(self.variable_count)
+        ]
+
+    @property
+    def variable_count(self) -> int:
+        return self._core.variable_count()
+
+    @property
+    def factor_count(self) -> int:
+        return self._core.factor_count()
+
+    @property
+    def edge_count(self) -> int:
+        """The sum of the factors' arities."""
+        return self._core.edge_count()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of unaries: (variables, states) if all have equally many, or else all states in one vector."""
+        return tuple(self._core.shape())
+
+    def __repr__(self) -> str:
+        return f"<plait.bp.FactorGraph of {self.variable_count} variables and {self.factor_count} factors>"
+
+    def _variable(self, variable: object) -> int:
+        if isinstance(variable, str):
+            return self._core.find_variable(_checks.text(variable, "a variable"))
+        return _checks.integer(variable, "a variable that is not a name")
+
+    def _observation(self, variable: object, state: object) -> tuple[int, int]:
+        position = self._variable(variable)
+        if isinstance(state, str):
+            return position, self._core.find_state(position, _checks.text(state, "a state"))
+        return position, _checks.integer(state, "a state that is not a name")
+
+    def _scopes(self, scopes: object) -> Array:
+        def positions(item: object) -> object:
+            if isinstance(item, (list, tuple)):
+                return [positions(part) for part in item]
+            return self._variable(item) if isinstance(item, str) else item
+
+        return numbers(positions(scopes), "scopes")
+
+
+def read(path: _checks.Path) -> FactorGraph:
+    """Reads UAI, BIF, libDAI's .fg, DIMACS CNF, alist or a list of NAND factors, gzipped or not."""
+    return _wrap(_bp.read(_checks.path(path, "read")))
+
+
+def check(graph: object, name: str) -> FactorGraph:
+    if not isinstance(graph, FactorGraph):
+        raise InputError(f"{name} must be a plait.bp.FactorGraph, not {type(graph).__name__}")
+    return graph
+
+
+def _wrap(core: _bp.FactorGraph) -> FactorGraph:
+    graph = FactorGraph()
+    graph._core = core
+    return graph

@@ -1,0 +1,235 @@
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from plait import _checks
+from plait._arrays import Array
+from plait._core import bp as _bp
+from plait._errors import ConvergenceWarning, InputError
+from plait._graph import Graph
+from plait._handle import call
+from plait._options import check_options
+from plait._program import Program
+from plait._tensor import Tensor
+from plait.bp._arguments import Method, Numbers, Schedule, Task, numbers, settings
+from plait.bp._factor_graph import FactorGraph, check
+
+Evidence = Mapping[Any, int | str | Numbers]
+
+STATUSES = ("exact", "converged", "done", "max_iter", "contradiction", "infeasible")
+"""By the codes that `append` gives."""
+
+_ADVICE = {
+    "max_iter": "belief propagation has not converged; try damping=0.5, a larger max_iter or method='exact'",
+    "contradiction": "no assignment is possible: the factors and the evidence contradict each other",
+    "infeasible": "the assignment that belief propagation found has a weight of zero; try method='exact'",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer to a Solver's task; the other answers are None. A batch has an entry for each case.
+
+    After a contradiction, arrays are zero and logarithms are -inf.
+    """
+
+    status: Any
+    """One of `STATUSES`. The last three are no trustworthy answer, and come with a ConvergenceWarning."""
+    iterations: Any
+    marginals: Any
+    """An array [variables, states], or a list of arrays if the variables' numbers of states differ."""
+    assignment: Any
+    log10_score: Any
+    """The product of the factors and unaries at the assignment."""
+    log10_z: Any
+    """By belief propagation, this is Bethe's estimate."""
+
+
+class Solver:
+    """A task on a factor graph as it is now, compiled once for any evidence. Threads that use it take turns.
+
+    Args:
+        task: Each variable's marginals, the likeliest assignment, or the partition function.
+        method: "auto" is "exact" if that fits and is quick and no `iterations` are set, and otherwise "bp".
+        schedule: In "colored", factors that share no variable go together and hear from those before.
+        damping: The share of a message's old logarithm in its new one.
+        tol: The run has converged when no marginal has moved further, in either of two sweeps.
+        iterations: Runs just this many sweeps.
+        dtype: Of marginals and messages. The exact methods compute in float64.
+        max_memory: The most bytes that the compiled program may need. By default, what the machine has.
+    """
+
+    __module__ = "plait.bp"
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        *,
+        task: Task = "mar",
+        method: Method = "auto",
+        schedule: Schedule = "colored",
+        damping: float = 0,
+        tol: float = 1e-6,
+        max_iter: int = 500,
+        iterations: int | None = None,
+        dtype: DTypeLike = "float64",
+        device: str = "cpu",
+        threads: int | None = None,
+        max_memory: int | None = None,
+    ) -> None:
+        self._graph = check(graph, "graph").copy()
+        self._shape = self._graph.shape
+        self._solver = _bp.compile(
+            self._graph._core,
+            settings(task, method, dtype, schedule, damping, tol, max_iter, iterations),
+            check_options(device, threads, "strict", max_memory),
+        )
+        # Where each variable's states lie in a vector of all, if they do not make a matrix.
+        self._parts: list[slice] = []
+        if len(self._shape) == 1:
+            self._parts = [self._states_of(variable) for variable in range(self._graph.variable_count)]
+
+    @property
+    def method(self) -> str:
+        """The one that is used: "bp", "exact" or "brute"."""
+        return self._solver.method()
+
+    def run(
+        self,
+        evidence: Evidence | Sequence[Evidence] | None = None,
+        unaries: Numbers | None = None,
+        warm: bool = False,
+    ) -> Result:
+        """Solves one case, or a batch in which each case stops on its own.
+
+        Args:
+            evidence: For each observed variable, its state, or a likelihood for each state. A list of such
+                dicts is a batch.
+            unaries: Natural logarithms [variables, states], which add to the graph's own factors. Where the
+                numbers of states differ, give an array for each variable, pad the rows, or use the graph's
+                `shape`. One more axis in front makes a batch.
+            warm: Starts from the messages that the last run ended with.
+        """
+        logs = None if unaries is None else self._unaries(unaries)
+        is_list = evidence is not None and not isinstance(evidence, Mapping)
+        is_stack = logs is not None and logs.ndim > len(self._shape)
+        cases: list[Any] = _checks.items(evidence, "evidence") if is_list else [evidence or {}]  # type: ignore[arg-type]
+        if logs is not None:
+            if not is_stack:
+                logs = np.ascontiguousarray(np.broadcast_to(logs, (len(cases), *self._shape)))
+            elif not is_list:
+                cases *= len(logs)
+            elif len(cases) != len(logs):
+                raise InputError(f"there is evidence for {len(cases)} cases, but unaries for {len(logs)}")
+        if not cases:
+            raise InputError("a batch needs at least one case")
+
+        hard, logs = self._split_evidence(cases, logs)
+        answers = self._solver.run(hard, logs, _checks.flag(warm, "warm"))
+        for status, count in Counter(answer[0] for answer in answers if answer[0] in _ADVICE).items():
+            where = f"in {count} of {len(answers)} cases, " if len(answers) > 1 else ""
+            warnings.warn(where + _ADVICE[status], ConvergenceWarning, stacklevel=2)
+        return self._result(answers, is_list or is_stack)
+
+    def _states_of(self, variable: int) -> slice:
+        first = self._graph._core.first_state(variable)
+        return slice(first, first + self._graph._core.state_count(variable))
+
+    def _unaries(self, unaries: object) -> Array:
+        """In the graph's shape, with or without an axis in front."""
+        counts = [part.stop - part.start for part in self._parts]
+        if counts and isinstance(unaries, (list, tuple)) and len(unaries) == len(counts):
+            rows = [numbers(row, "unaries") for row in unaries]
+            if all(row.shape == (count,) for row, count in zip(rows, counts, strict=True)):
+                return np.concatenate(rows)
+        logs = numbers(unaries, "unaries")
+        if counts and logs.shape[-2:] == (len(counts), max(counts)):
+            logs = np.ascontiguousarray(logs[..., np.arange(max(counts)) < np.array(counts)[:, None]])
+        if self._shape not in (logs.shape, logs.shape[1:]):
+            raise InputError(
+                f"unaries must have the shape {self._shape}, or one more axis in front, not {logs.shape}"
+            )
+        return logs
+
+    def _split_evidence(
+        self, cases: list[Evidence], logs: Array | None
+    ) -> tuple[list[list[tuple[int, int]]], Array | None]:
+        """The observations, and the unaries with the likelihoods added."""
+        hard: list[list[tuple[int, int]]] = []
+        soft = None
+        for index, case in enumerate(cases):
+            hard.append([])
+            for variable, value in _checks.mapping(case, "evidence").items():
+                if isinstance(value, str) or np.isscalar(value):
+                    hard[-1].append(self._graph._observation(variable, value))
+                    continue
+                part = self._states_of(self._graph._variable(variable))
+                weights = numbers(value, f"the evidence on {variable!r}")
+                if weights.shape != (part.stop - part.start,) or not np.all(
+                    (weights >= 0) & (weights < np.inf)
+                ):
+                    raise InputError(
+                        f"the evidence on {variable!r} must be a state, or {part.stop - part.start} "
+                        f"likelihoods that are finite and zero or more, not {value!r}"
+                    )
+                if soft is None:
+                    soft = np.zeros((len(cases), *self._shape)) if logs is None else logs.astype(np.float64)
+                with np.errstate(divide="ignore"):
+                    soft[index].reshape(-1)[part] += np.log(weights, dtype=np.float64)
+        return hard, logs if soft is None else soft
+
+    def _result(self, answers: list[Any], is_batch: bool) -> Result:
+        fields = [
+            (np.array(values) if is_batch and values[0] is not None else values[0])
+            for values in zip(*answers, strict=True)
+        ]
+        if self._parts and (marginals := fields[2]) is not None:
+            by_case = [[row[part] for part in self._parts] for row in np.atleast_2d(marginals)]
+            fields[2] = by_case if is_batch else by_case[0]
+        return Result(*fields)
+
+
+def append(
+    graph: Graph,
+    program: Program,
+    factors: FactorGraph,
+    unaries: Tensor | None = None,
+    warm: Tensor | None = None,
+    *,
+    task: Task = "mar",
+    method: Method = "auto",
+    schedule: Schedule = "colored",
+    damping: float = 0,
+    tol: float = 1e-6,
+    max_iter: int = 500,
+    iterations: int | None = None,
+    dtype: DTypeLike = "float64",
+) -> dict[str, Tensor]:
+    """Appends inference to `program`, with the settings of a Solver, and returns its results by name.
+
+    They are "status", an int32 position in `STATUSES`, and "iterations", and by the task "marginals" in the
+    shape of `factors`, "assignment" and "log10_score", or "log10_z".
+
+    Args:
+        unaries: Natural logarithms in the shape of `factors`. One more axis in front makes a batch.
+        warm: A bool, or one for each case. Where true, the messages start as they ended the last time.
+    """
+    Program._check(program, "program")
+    # The extension works without the GIL, so on a Program that no other thread can see.
+    inference = Program()
+    results, inference._lock = call(
+        _bp.append,
+        Graph._check(graph, "graph"),
+        inference,
+        check(factors, "factors")._core,
+        settings(task, method, dtype, schedule, damping, tol, max_iter, iterations),
+        None if unaries is None else Tensor._check(unaries, "unaries"),
+        None if warm is None else Tensor._check(warm, "warm"),
+    )
+    program.append(inference)
+    return {name: Tensor._of(tensor, graph._lock) for name, tensor in results.items()}

@@ -1,0 +1,118 @@
+// The innermost loops of message passing and of table contraction. Lanes take factors, variables or entries.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/kernels/kernels.hpp"
+#include "ops/contraction.hpp"
+#include "ops/messages.hpp"
+
+namespace plait::cpu {
+
+using ops::MessageGraph;
+
+// ---- Messages
+
+/// A list of positions, in stretches of one vector or, for odds, of one block. On lattices and in
+/// quasi-cyclic codes, most stretches are runs of consecutive positions.
+struct Runs {
+  /// For each stretch: its first position if it is a run, and otherwise the complement of its place in
+  /// `scattered`.
+  const std::int32_t* starts;
+  const std::int32_t* scattered;
+};
+
+/// One case's work on one Group.
+template <class T>
+struct Sending {
+  const MessageGraph* graph;
+  const MessageGraph::Group* group;
+  Runs sources;
+  const std::int64_t* places;  ///< For each vector of the graph's `values`, where they are in `values`.
+  /// With the lanes interleaved, or as many as the Group has factors. message_values.hpp says what they are.
+  const T* values;
+  T* messages;
+  T* beliefs;
+  bool updates_beliefs;
+  T damping;
+  T most_belief;  ///< As odds.
+  /// Four vectors and two doubles for each of the Group's states.
+  T* scratch;
+};
+
+template <class T>
+struct SendKernels {
+  std::int32_t lanes;
+  /// For the factors [begin, end), where `begin` starts a block.
+  void (*send)(const Sending<T>& job, std::int32_t begin, std::int32_t end);
+};
+PerType<SendKernels> send_kernels(ops::Semiring semiring, ops::Domain domain);
+
+template <class T>
+struct Believing {
+  Runs edges;
+  const T* unaries;
+  const T* messages;
+  T* beliefs;
+  bool measures;
+  T most_message;  ///< As odds.
+  T most_belief;
+  /// Three vectors for each state of a variable.
+  T* scratch;
+};
+
+using Blocks = std::span<const MessageGraph::Block>;
+
+template <class T>
+struct BeliefKernels {
+  std::int32_t lanes;
+  // These return the change.
+  T (*update_logs)(const Believing<T>& job, Blocks blocks);
+  T (*update_odds)(const Believing<T>& job, Blocks blocks);
+  /// The scratch is a vector for each state of a variable.
+  void (*marginals)(const MessageGraph& graph, Blocks blocks, const T* beliefs, T* marginals, T* scratch);
+  // In place, on whole blocks.
+  void (*to_odds)(T* values, std::int64_t count);
+  void (*to_logs)(T* values, std::int64_t count);
+};
+PerType<BeliefKernels> belief_kernels();
+
+// ---- Contraction
+
+/// A Contraction cut into rows. A row spans the innermost axes of the result and, if those are too few to
+/// fill vectors, some of the summed axes too.
+struct TiledContraction {
+  static constexpr std::int64_t kRowsAtOnce = 4;
+  /// Rows are padded to a multiple of this, which is the most lanes.
+  static constexpr std::int64_t kPadding = 8;
+
+  struct Term {
+    ops::Contraction::Space space;
+    std::int64_t offset;
+    bool divides;
+    Shape strides;  ///< For each of `extents`.
+    /// Whether it is the same all along a row. If not, and `offsets` is empty, its elements follow each
+    /// other.
+    bool is_constant;
+    std::vector<std::int32_t> offsets;
+  };
+
+  /// The axes that rows do not span, innermost first: the summed ones, and then the result's.
+  Shape extents;
+  std::vector<Term> terms;
+  std::int64_t columns;
+  /// The results that a row adds to, one after another and then again.
+  std::int64_t results;
+  std::int64_t rows_per_result;
+  std::int64_t result;
+
+  std::int64_t pitch() const { return (columns + kPadding - 1) / kPadding * kPadding; }
+  std::size_t scratch_bytes() const { return (kRowsAtOnce + 2) * pitch() * sizeof(double); }
+};
+
+/// Computes the rows [begin, end) of the result. `spaces` are in the order of Contraction::Space.
+using ContractKernel = void (*)(const TiledContraction& contraction, const std::array<double*, 3>& spaces,
+                                std::int64_t begin, std::int64_t end, double* scratch);
+ContractKernel contract_kernel(ops::Semiring semiring);
+
+}  // namespace plait::cpu

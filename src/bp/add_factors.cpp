@@ -1,0 +1,154 @@
+// Factors from arrays.
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "bp/factor_graph.hpp"
+
+namespace plait::bp {
+namespace {
+
+double number_at(const Array& array, std::int64_t index) {
+  return load_as<double>(array.dtype(), array.data(), index);
+}
+
+/// Scopes that have been checked, and wait for their values.
+class Scopes {
+ public:
+  Scopes(const FactorList& factors, FactorKind kind, const Array& array) : kind_(kind), array_(&array) {
+    const Shape& shape = array.shape();
+    if ((!is_integer(array.dtype()) && array.size() > 0) || shape.empty() || shape.size() > 2)
+      fail("scopes must be integers [factors, arity], not {} {}", array.dtype(), shape);
+    count_ = shape.size() == 2 ? shape[0] : 1;
+    arity_ = shape.back();
+    if (kind == FactorKind::distance && arity_ != 2) fail("these factors join 2 variables, not {}", arity_);
+    factors.check_room(std::max(array.size(), count_), 0);
+    std::vector<std::int32_t> scope(count_ > 0 ? arity_ : 0);
+    for (std::int64_t factor = 0; factor < count_; ++factor) {
+      with_context(
+          [&] { return fmt::format("scope {}", factor); },
+          [&] {
+            for (std::int64_t slot = 0; slot < arity_; ++slot) {
+              const auto variable =
+                  load_as<std::int64_t>(array.dtype(), array.data(), factor * arity_ + slot);
+              if (!std::in_range<std::int32_t>(variable)) fail("variable {} is out of range", variable);
+              scope[slot] = static_cast<std::int32_t>(variable);
+            }
+            factors.check_scope(kind, scope);
+            for (std::int64_t slot = 0; kind == FactorKind::table && slot < arity_; ++slot) {
+              if (factor == 0) extents_.push_back(factors.states(scope[slot]));
+              if (factors.states(scope[slot]) != extents_[slot]) {
+                fail(
+                    "variable {} has {} states, where that of scope 0 has {}; add tables of each shape apart",
+                    scope[slot], factors.states(scope[slot]), extents_[slot]);
+              }
+            }
+          });
+    }
+  }
+
+  std::int64_t arity() const { return arity_; }
+  /// Of a table over any of them.
+  const Shape& extents() const { return extents_; }
+
+  /// Whether `values` have the shape `each` and so are shared. Refuses them unless they have that or one for
+  /// each factor, and `is_valid` accepts every number.
+  template <class Valid>
+  bool check(std::string_view name, const Array& values, const Shape& each, std::string_view rule,
+             const Valid& is_valid) const {
+    const Shape all = splice(each, 0, 0, {count_});
+    if (count_ > 0 && values.shape() != each && values.shape() != all)
+      fail("{} must have the shape {}, or {} to be shared, not {}", name, all, each, values.shape());
+    for (std::int64_t i = 0; i < values.size(); ++i) {
+      if (!is_valid(number_at(values, i)))
+        fail("{} must be {}, but element {} is {}", name, rule, i, number_at(values, i));
+    }
+    return values.shape() == each;
+  }
+
+  /// `value(i)` gives the `size` values of each factor in turn.
+  template <class Value>
+  void add_to(FactorList& factors, std::int64_t size, bool shared, const Value& value) const {
+    if (count_ == 0) return;
+    const auto [scopes, values] = factors.add_factors(kind_, count_, arity_, size, shared && count_ > 1);
+    for (std::int64_t i = 0; i < std::ssize(scopes); ++i)
+      scopes[i] = load_as<std::int32_t>(array_->dtype(), array_->data(), i);
+    for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = value(i);
+  }
+
+ private:
+  FactorKind kind_;
+  const Array* array_;
+  std::int64_t count_;
+  std::int64_t arity_;
+  Shape extents_;
+};
+
+bool is_bit(double value) { return value == 0 || value == 1; }
+
+}  // namespace
+
+void FactorGraph::add_tables(const Array& scopes, const Array& tables, Scale scale) {
+  const auto to_log = [scale](double value) {
+    if (scale == Scale::potentials) return std::log(value);
+    return scale == Scale::logs ? value : -value;
+  };
+  constexpr std::array kRules = {"finite potentials, zero or more", "logarithms that are finite or -inf",
+                                 "costs that are finite or inf"};
+  const Scopes checked(state_->factors, FactorKind::table, scopes);
+  const bool shared = checked.check(
+      "tables", tables, checked.extents(), kRules.at(static_cast<std::size_t>(scale)), [&](double value) {
+        return scale == Scale::potentials ? value >= 0 && std::isfinite(value) : to_log(value) < -kImpossible;
+      });
+  std::int64_t size = 1;
+  for (const std::int64_t extent : checked.extents()) size *= extent;
+  checked.add_to(own_state().factors, size, shared,
+                 [&](std::int64_t i) { return to_log(number_at(tables, i)); });
+}
+
+void FactorGraph::add_clauses(const Array& scopes, const Array& negated) {
+  const Scopes checked(state_->factors, FactorKind::clause, scopes);
+  const bool shared = checked.check("negated", negated, {checked.arity()}, "true or false", is_bit);
+  checked.add_to(own_state().factors, checked.arity(), shared,
+                 [&](std::int64_t i) { return 1 - number_at(negated, i); });
+}
+
+void FactorGraph::add_nands(const Array& scopes) {
+  const Scopes checked(state_->factors, FactorKind::clause, scopes);
+  checked.add_to(own_state().factors, checked.arity(), true, [](std::int64_t /*i*/) { return 0; });
+}
+
+void FactorGraph::add_parity_checks(const Array& scopes, const std::optional<Array>& odd) {
+  const Scopes checked(state_->factors, FactorKind::parity, scopes);
+  const bool shared = !odd || checked.check("odd", *odd, {}, "true or false", is_bit);
+  checked.add_to(own_state().factors, 1, shared,
+                 [&](std::int64_t i) { return odd ? number_at(*odd, i) : 0; });
+}
+
+void FactorGraph::add_potts(const Array& scopes, const Array& cost) {
+  const Scopes checked(state_->factors, FactorKind::distance, scopes);
+  const bool shared =
+      checked.check("cost", cost, {}, "finite or inf", [](double value) { return value > kImpossible; });
+  checked.add_to(own_state().factors, 2, shared,
+                 [&](std::int64_t i) { return i % 2 == 0 ? -kImpossible : number_at(cost, i / 2); });
+}
+
+void FactorGraph::add_truncated_linear(const Array& scopes, const Array& slope, const Array& cap) {
+  const Scopes checked(state_->factors, FactorKind::distance, scopes);
+  const auto is_valid = [](double value) { return value >= 0; };
+  const std::array shared = {checked.check("slope", slope, {}, "zero or more", is_valid),
+                             checked.check("cap", cap, {}, "zero or more", is_valid)};
+  checked.add_to(own_state().factors, 2, shared[0] && shared[1], [&](std::int64_t i) {
+    return number_at(i % 2 == 0 ? slope : cap, shared[i % 2] ? 0 : i / 2);
+  });
+}
+
+void FactorGraph::observe(const Evidence& evidence) {
+  for (const Observation& observation : evidence) check_observation(*this, observation);
+  for (const auto [variable, state] : evidence) {
+    std::vector<double> logs(state_count(variable), kImpossible);
+    logs[state] = 0;
+    own_state().factors.add_factor(FactorKind::table, std::array{static_cast<std::int32_t>(variable)}, logs);
+  }
+}
+
+}  // namespace plait::bp

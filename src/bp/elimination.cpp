@@ -1,0 +1,216 @@
+#include "bp/elimination.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <queue>
+#include <random>
+#include <utility>
+
+namespace plait::bp {
+namespace {
+
+/// A variable with more neighbours would leave a table that no machine holds, so it is not even scored.
+constexpr std::int32_t kMostNeighbors = 64;
+constexpr double kNever = std::numeric_limits<double>::infinity();
+constexpr int kMostTries = 1000;
+
+/// Each variable's turn in a breadth-first walk that starts from one end of its component.
+std::vector<double> sweep_turns(const Neighbors& neighbors) {
+  std::vector<double> turns(neighbors.size());
+  std::vector<int> visits(neighbors.size());
+  std::vector<std::int32_t> walk;
+  const auto walk_from = [&](std::int32_t start) {
+    const int visit = ++visits[start];
+    walk = {start};
+    for (std::size_t next = 0; next < walk.size(); ++next) {
+      for (const std::int32_t other : neighbors[walk[next]]) {
+        if (std::exchange(visits[other], visit) != visit) walk.push_back(other);
+      }
+    }
+  };
+  double turn = 0;
+  for (std::int32_t root = 0; root < std::ssize(neighbors); ++root) {
+    if (visits[root] > 0) continue;
+    walk_from(root);
+    walk_from(walk.back());
+    for (const std::int32_t variable : walk) turns[variable] = ++turn;
+  }
+  return turns;
+}
+
+/// How a try chooses the next variable.
+struct Rule {
+  /// If set, the variables go in turn, but for those that cost nothing.
+  const std::vector<double>* turns = nullptr;
+  /// Whether a new edge counts as the product of its ends' states, rather than as one.
+  bool weighs_fill = false;
+  /// The most by which a variable's fill is scaled up at random.
+  double noise = 0;
+  std::uint32_t seed = 0;
+};
+
+class Try {
+ public:
+  Try(Neighbors neighbors, std::span<const std::int32_t> states, const Rule& rule)
+      : neighbors_(std::move(neighbors)), states_(states), rule_(rule), variables_(neighbors_.size()) {
+    std::minstd_rand random(rule.seed + 1);
+    for (std::int32_t variable = 0; variable < std::ssize(variables_); ++variable) {
+      variables_[variable].degree = static_cast<std::int32_t>(neighbors_[variable].size());
+      variables_[variable].luck = static_cast<double>(random()) / std::minstd_rand::modulus;
+    }
+    for (std::int32_t variable = 0; variable < std::ssize(variables_); ++variable) assess(variable);
+  }
+
+  double steps() const { return steps_; }
+
+  Elimination run(double most_entries, double most_steps) {
+    Elimination result;
+    while (!queue_.empty() && result.entries <= most_entries && steps_ <= most_steps) {
+      const auto [score, variable] = queue_.top();
+      queue_.pop();
+      if (variables_[variable].is_gone || score != variables_[variable].score) continue;
+      double kept = 1;
+      for (const std::int32_t other : living_neighbors(variable)) kept *= states_[other];
+      kept = std::min(kept, 1e100);
+      result.kept_entries += kept;
+      result.entries += kept * states_[variable];
+      result.largest_kept = std::max(result.largest_kept, kept);
+      result.width = std::max(result.width, variables_[variable].degree);
+      if (score == kNever) break;
+      result.order.push_back(variable);
+      eliminate(variable);
+    }
+    result.is_complete = result.order.size() == variables_.size();
+    return result;
+  }
+
+ private:
+  struct Variable {
+    std::int32_t degree = 0;
+    std::int64_t mark = 0;
+    double fill = 0;
+    double luck = 0;
+    double score = 0;
+    bool is_gone = false;
+  };
+
+  /// Those that are gone stay in the lists until now, so that leaving a hub costs nothing.
+  const std::vector<std::int32_t>& living_neighbors(std::int32_t variable) {
+    if (std::ssize(neighbors_[variable]) > variables_[variable].degree)
+      std::erase_if(neighbors_[variable], [&](std::int32_t other) { return variables_[other].is_gone; });
+    return neighbors_[variable];
+  }
+
+  bool are_joined(std::int32_t a, std::int32_t b) const {
+    return std::ranges::binary_search(neighbors_[a], b);
+  }
+
+  double weight_of(std::int32_t a, std::int32_t b) const {
+    return rule_.weighs_fill ? static_cast<double>(states_[a]) * states_[b] : 1;
+  }
+
+  /// Calls `visit(a, b)` for each two of `group` that are not neighbours.
+  template <class Visit>
+  void for_each_gap(const std::vector<std::int32_t>& group, const Visit& visit) {
+    for (std::size_t i = 1; i < group.size(); ++i) {
+      const std::int32_t a = group[i];
+      const bool is_hub = variables_[a].degree > 4 * std::ssize(group);
+      if (!is_hub) {
+        ++mark_;
+        for (const std::int32_t other : living_neighbors(a)) variables_[other].mark = mark_;
+      }
+      steps_ += static_cast<double>(is_hub ? 8 * i : i + variables_[a].degree);
+      for (std::size_t j = 0; j < i; ++j) {
+        if (is_hub ? !are_joined(a, group[j]) : variables_[group[j]].mark != mark_) visit(a, group[j]);
+      }
+    }
+  }
+
+  void assess(std::int32_t variable) {
+    Variable& own = variables_[variable];
+    own.fill = 0;
+    if (!rule_.turns && own.degree <= kMostNeighbors)
+      for_each_gap(living_neighbors(variable),
+                   [&](std::int32_t a, std::int32_t b) { own.fill += weight_of(a, b); });
+    enqueue(variable);
+  }
+
+  void enqueue(std::int32_t variable) {
+    constexpr double kStepsToQueue = 30;
+    Variable& own = variables_[variable];
+    if (own.degree > kMostNeighbors) {
+      own.score = kNever;
+    } else if (rule_.turns) {
+      own.score = own.degree <= 1 ? 0 : (*rule_.turns)[variable];
+    } else {
+      own.score = own.fill * (1 + rule_.noise * own.luck) + (own.degree + own.luck) / (2 * kMostNeighbors);
+    }
+    queue_.emplace(own.score, variable);
+    steps_ += kStepsToQueue;
+  }
+
+  void eliminate(std::int32_t variable) {
+    const std::vector<std::int32_t> clique = std::move(neighbors_[variable]);
+    variables_[variable].is_gone = true;
+    for (const std::int32_t other : clique) --variables_[other].degree;
+    std::vector<std::pair<std::int32_t, std::int32_t>> gaps;
+    for_each_gap(clique, [&](std::int32_t a, std::int32_t b) { gaps.emplace_back(a, b); });
+
+    // Outside the clique, a new edge only saves fill, for those that neighbour both its ends.
+    std::vector<std::int32_t> helped;
+    for (auto [a, b] : gaps) {
+      if (variables_[a].degree > variables_[b].degree) std::swap(a, b);
+      for (const std::int32_t other : living_neighbors(a)) {
+        if (rule_.turns || std::ranges::binary_search(clique, other) || !are_joined(b, other)) continue;
+        variables_[other].fill -= weight_of(a, b);
+        helped.push_back(other);
+      }
+      steps_ += 8.0 * variables_[a].degree;
+      for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
+        neighbors_[from].insert(std::ranges::lower_bound(neighbors_[from], to), to);
+        ++variables_[from].degree;
+      }
+    }
+    std::ranges::sort(helped);
+    std::for_each(helped.begin(), std::unique(helped.begin(), helped.end()),
+                  [&](std::int32_t other) { enqueue(other); });
+    for (const std::int32_t other : clique) assess(other);
+  }
+
+  using Entry = std::pair<double, std::int32_t>;
+
+  Neighbors neighbors_;
+  std::span<const std::int32_t> states_;
+  Rule rule_;
+  std::vector<Variable> variables_;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue_;
+  std::int64_t mark_ = 0;
+  double steps_ = 0;
+};
+
+}  // namespace
+
+Elimination find_elimination(const Neighbors& neighbors, std::span<const std::int32_t> states,
+                             const Effort& effort) {
+  const std::vector<double> turns = sweep_turns(neighbors);
+  const double steps_for_one =
+      effort.steps + effort.steps_per_variable * static_cast<double>(neighbors.size());
+  Elimination best;
+  double steps = 0;
+  for (int number = 0; number < kMostTries; ++number) {
+    if (best.is_complete && steps > best.entries) break;
+    if (number > 1 && steps > effort.steps) break;
+    Try attempt(neighbors, states,
+                {number == 1 ? &turns : nullptr, number % 2 == 0, number < 4 ? 0 : 0.25 * (number / 2 % 5),
+                 static_cast<std::uint32_t>(number) * 7919});
+    Elimination found = attempt.run(best.is_complete ? best.entries : effort.most_entries, steps_for_one);
+    steps += attempt.steps();
+    const bool is_better = found.is_complete ? !best.is_complete || found.entries < best.entries
+                                             : !best.is_complete && found.width > best.width;
+    if (number == 0 || is_better) best = std::move(found);
+  }
+  return best;
+}
+
+}  // namespace plait::bp

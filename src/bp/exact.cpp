@@ -1,0 +1,177 @@
+// Exact inference: its cost, and its graph program.
+#include "base/fail.hpp"
+#include "base/memory.hpp"
+#include "bp/factor_graph.hpp"
+#include "bp/junction_tree.hpp"
+#include "graph/front_end.hpp"
+
+namespace plait::bp {
+namespace {
+
+/// What `automatic` calls quick: a few seconds, of contracting or of setting up.
+constexpr double kQuickEntries = 1 << 28;
+constexpr std::int64_t kQuickEdges = 500'000;
+constexpr Effort kQuickSearch{64 * kQuickEntries, 5e7, 500};
+constexpr Effort kFullSearch{1e30, 6e8, 5000};
+
+/// Progress is reported after about this many entries.
+constexpr std::int64_t kEntriesPerOp = 1 << 26;
+
+std::string format_large_bytes(double bytes) {
+  return bytes < 1e15 ? format_bytes(static_cast<std::size_t>(bytes)) : fmt::format("{:.1e} bytes", bytes);
+}
+
+class Exact final : public Inference {
+ public:
+  Exact(const Factors& factors, Task task, const Effort& effort)
+      : factors_(shorten_factors(factors)),
+        visible_(factors->variable_count()),
+        task_(task),
+        domains_(find_domains(*factors_)) {
+    Neighbors neighbors(factors_->variable_count());
+    factors_->for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
+      const std::vector<std::int32_t> scope = open_scope(factor, domains_);
+      for (const std::int32_t variable : scope)
+        std::ranges::remove_copy(scope, std::back_inserter(neighbors[variable]), variable);
+    });
+    std::vector<std::int32_t> states;
+    for (std::vector<std::int32_t>& own : neighbors) {
+      std::ranges::sort(own);
+      own.erase(std::unique(own.begin(), own.end()), own.end());
+      states.push_back(static_cast<std::int32_t>(domains_.states[states.size()].size()));
+    }
+    const Elimination elimination = find_elimination(neighbors, states, effort);
+    cost_ = {elimination.width, elimination.entries, elimination.kept_entries * sizeof(double),
+             elimination.is_complete};
+    if (!elimination.is_complete || elimination.largest_kept > ops::Contraction::kLargestTerm) return;
+    tree_ = std::make_shared<JunctionTree>(*factors_, domains_, elimination.order, visible_, task);
+    // Beside the tree's own: the tables on the host, and for each state a unary, an answer and their
+    // positions.
+    cost_.bytes = static_cast<double>(tree_->work_size + 2 * tree_->tables_size +
+                                      6 * std::int64_t{factors_->state_count()}) *
+                  sizeof(double);
+  }
+
+  const ExactCost& cost() const { return cost_; }
+  bool fits(std::size_t bytes) const { return tree_ && cost_.bytes <= static_cast<double>(bytes); }
+
+  Method method() const override { return Method::exact; }
+  double size() const override { return cost_.entries; }
+
+  NamedTensors append(Graph& graph, Program& program, const Cases& cases) const override {
+    const graph::Label label(graph, "exact inference");
+    const Tensor tables = graph.constant(tabulate());
+    Tensor unaries = graph::as_type(program, cases.unaries, DType::float64);
+    if (std::ssize(tree_->unaries) < unaries.dim(1))
+      unaries = gather(program, unaries, indices(graph, tree_->unaries), 1);
+    const Tensor work = contract(graph, program, {tables, unaries}, cases.progress);
+
+    const Tensor total = work.slice(1, tree_->total, tree_->total + 1);
+    const Tensor is_possible = less(program, abs(program, total), -kImpossible);
+    const Tensor log10_total = to_log10(program, where(program, is_possible, total, kImpossible)).flatten();
+    NamedTensors results = {{"status", where(program, is_possible, status_code(graph, Status::exact),
+                                             status_code(graph, Status::contradiction))
+                                           .flatten()},
+                            {"iterations", graph.constant(Array::zeros(DType::int64, {cases.count()}))}};
+    if (task_ == Task::pr) {
+      results["log10_z"] = log10_total;
+    } else if (task_ == Task::mar) {
+      const Tensor marginals = exp(program, gather(program, work, indices(graph, tree_->marginals), 1));
+      results["marginals"] =
+          graph::as_type(program, where(program, is_possible, marginals, 0), cases.unaries.dtype());
+    } else {
+      const Tensor ranks = graph::apply(program, std::make_shared<ops::TraceBack>(tree_->contractions, tree_),
+                                        {tables, unaries, work});
+      results["assignment"] =
+          where(program, is_possible, states_at(graph, program, ranks.slice(1, 0, visible_)), 0);
+      results["log10_score"] = log10_total;
+    }
+    return results;
+  }
+
+ private:
+  static Tensor indices(Graph& graph, const std::vector<std::int64_t>& values) {
+    return graph.constant(Array::from({std::ssize(values)}, values));
+  }
+
+  Array tabulate() const {
+    Array tables = Array::uninitialized(DType::float64, {1, tree_->tables_size});
+    double* next = tables.mutable_values<double>().data();
+    *next++ = kImpossible;
+    for (const std::int32_t number : tree_->tabulated)
+      for_each_entry(*factors_, factors_->factor(number), domains_,
+                     [&](double log, const auto& /*ranks*/) { *next++ = log; });
+    return tables;
+  }
+
+  Tensor contract(Graph& graph, Program& program, std::vector<Tensor> operands,
+                  const std::string& progress) const {
+    const ops::Semiring semiring = task_ == Task::map ? ops::Semiring::max : ops::Semiring::sum;
+    for (ops::Contractions rest = tree_->contractions; !rest.empty();) {
+      std::size_t count = 0;
+      for (std::int64_t entries = 0; count < rest.size() && entries < kEntriesPerOp;)
+        entries += rest[count++].size();
+      const Tensor work = graph::apply(
+          program, std::make_shared<ops::Contract>(rest.first(count), tree_, semiring, tree_->work_size),
+          operands);
+      operands = {operands[0], operands[1], work};
+      rest = rest.subspan(count);
+      if (!progress.empty()) send(program, graph.constant(Array::zeros(DType::float64, {2})), progress);
+    }
+    return operands[2];
+  }
+
+  /// From positions in the variables' domains.
+  Tensor states_at(Graph& graph, Program& program, const Tensor& ranks) const {
+    std::vector<std::int64_t> firsts;
+    std::vector<std::int64_t> states;
+    for (const std::vector<std::int32_t>& domain : std::span(domains_.states).first(visible_)) {
+      firsts.push_back(std::ssize(states));
+      states.insert(states.end(), domain.begin(), domain.end());
+    }
+    return gather(program, indices(graph, states), add(program, ranks, indices(graph, firsts)));
+  }
+
+  Factors factors_;
+  std::int32_t visible_;
+  Task task_;
+  Domains domains_;
+  ExactCost cost_;
+  std::shared_ptr<const JunctionTree> tree_;
+};
+
+}  // namespace
+
+std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
+                                        std::size_t most_bytes) {
+  if (settings.method == Method::automatic) {
+    if (factors->edge_count() + factors->variable_count() > kQuickEdges) return nullptr;
+    auto exact = std::make_unique<Exact>(factors, settings.task, kQuickSearch);
+    return exact->fits(most_bytes) && exact->cost().entries <= kQuickEntries ? std::move(exact) : nullptr;
+  }
+  auto exact = std::make_unique<Exact>(factors, settings.task, kFullSearch);
+  if (exact->fits(most_bytes)) return exact;
+  const auto [width, entries, bytes, is_complete] = exact->cost();
+  if (is_complete && bytes <= static_cast<double>(most_bytes)) {
+    fail(
+        "exact inference needs {} of memory, and a table that is past the limit of {} entries; use the "
+        "method bp",
+        format_large_bytes(bytes), ops::Contraction::kLargestTerm);
+  }
+  if (!is_complete) {
+    fail(
+        "exact inference is out of reach: no order of elimination was found, and tables of {} variables and "
+        "{} of memory were not enough; use the method bp",
+        width + 1, format_large_bytes(bytes));
+  }
+  fail(
+      "exact inference needs {} of memory, for tables of up to {} variables, past the limit of {}; use the "
+      "method bp, or raise max memory",
+      format_large_bytes(bytes), width + 1, format_bytes(most_bytes));
+}
+
+ExactCost exact_cost(const FactorGraph& graph, Task task) {
+  return Exact(Access::factors(graph), task, kFullSearch).cost();
+}
+
+}  // namespace plait::bp

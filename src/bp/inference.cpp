@@ -1,0 +1,89 @@
+#include "bp/inference.hpp"
+
+#include <numbers>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/machine.hpp"
+#include "base/shape.hpp"
+#include "bp/factor_graph.hpp"
+#include "graph/front_end.hpp"
+
+namespace plait::bp {
+namespace {
+
+/// A variable, since what depends only on constants would be worked out by the compiler rather than the
+/// device.
+Tensor zeros(Graph& graph, DType dtype, const Shape& shape) {
+  Tensor variable = graph.variable(dtype, shape, "no unaries");
+  graph.map_linearly(variable);
+  return variable;
+}
+
+}  // namespace
+
+std::string_view to_string(Status status) {
+  constexpr std::array kNames = {"exact", "converged", "done", "max_iter", "contradiction", "infeasible"};
+  return kNames.at(static_cast<std::size_t>(status));
+}
+
+std::string_view to_string(Method method) {
+  constexpr std::array kNames = {"auto", "bp", "exact", "brute"};
+  return kNames.at(static_cast<std::size_t>(method));
+}
+
+void check_settings(const Settings& settings) {
+  if (!is_wide_float(settings.dtype)) fail("dtype must be float64 or float32, not {}", settings.dtype);
+  if (!(settings.damping >= 0 && settings.damping < 1))
+    fail("damping must be from 0 to less than 1, not {}", settings.damping);
+  if (!(settings.tol >= 0 && std::isfinite(settings.tol)))
+    fail("tol must be a finite number, zero or more, not {}", settings.tol);
+  if (settings.max_iter < 0) fail("max_iter cannot be {}", settings.max_iter);
+  if (settings.iterations.value_or(0) < 0) fail("iterations cannot be {}", *settings.iterations);
+}
+
+std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, std::size_t most_bytes) {
+  std::unique_ptr<Inference> exact;
+  if (settings.method == Method::exact || (settings.method == Method::automatic && !settings.iterations))
+    exact = set_up_exact(factors, settings, most_bytes > 0 ? most_bytes : available_memory());
+  return exact ? std::move(exact) : set_up_propagation(factors, settings);
+}
+
+Tensor status_code(Graph& graph, Status status) {
+  return graph.constant(Array::from<std::int32_t>({}, {static_cast<std::int32_t>(status)}));
+}
+
+Tensor to_log10(Program& program, const Tensor& natural) {
+  return mul(program, natural, std::numbers::log10e);
+}
+
+NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, const Settings& settings,
+                    const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm) {
+  check_settings(settings);
+  if (settings.method == Method::brute) fail("brute force runs on the host, so it needs a Solver");
+  const Shape shape = factors.shape();
+  const bool is_batch = unaries && unaries->rank() == std::ssize(shape) + 1;
+  const Shape batch = is_batch ? Shape{unaries->dim(0)} : Shape{};
+  if (unaries && (unaries->shape() != splice(shape, 0, 0, batch) || !is_float(unaries->dtype()))) {
+    fail("unaries must be floats of the shape {}, or with an axis in front for a batch, not {} {}", shape,
+         unaries->dtype(), unaries->shape());
+  }
+  if (warm && (warm->dtype() != DType::boolean || (warm->size() != 1 && warm->shape() != batch)))
+    fail("warm must be a bool, or one for each case, not {} {}", warm->dtype(), warm->shape());
+  const Shape rows{is_batch ? batch[0] : 1, element_count(shape)};
+  if (rows[0] == 0) fail("a batch needs at least one case");
+
+  const std::unique_ptr<Inference> inference = set_up(Access::factors(factors), settings, 0);
+  const Cases cases{
+      unaries ? graph::as_type(program, *unaries, settings.dtype).reshape(rows)
+              : zeros(graph, settings.dtype, rows),
+      (warm ? *warm : graph.constant(Array::zeros(DType::boolean, {}))).flatten().broadcast_to({rows[0]})};
+  NamedTensors results = inference->append(graph, program, cases);
+  for (auto& [name, tensor] : results) {
+    const Shape each = name == "marginals" ? shape : splice(tensor.shape(), 0, 1, {});
+    tensor = tensor.reshape(splice(each, 0, 0, batch));
+  }
+  return results;
+}
+
+}  // namespace plait::bp

@@ -1,0 +1,49 @@
+// The methods that compile: each is set up once on the host, and can then be appended to any number of
+// programs.
+#pragma once
+
+#include "base/factor_list.hpp"
+#include "plait/bp.hpp"
+
+namespace plait::bp {
+
+/// A row for each case.
+struct Cases {
+  Tensor unaries;  ///< A logarithm for every state.
+  Tensor warm;
+  /// If not empty, a stream that is sent two float64 now and then: the arguments of a Progress.
+  std::string progress{};
+
+  std::int64_t count() const { return unaries.dim(0); }
+};
+
+class Inference {
+ public:
+  virtual ~Inference() = default;
+
+  virtual Method method() const = 0;
+  /// About how many numbers one case works on.
+  virtual double size() const = 0;
+  /// Returns what the public `append` does for a batch, but with a vector of marginals for each case.
+  virtual NamedTensors append(Graph& graph, Program& program, const Cases& cases) const = 0;
+};
+
+using Factors = std::shared_ptr<const FactorList>;
+
+void check_settings(const Settings& settings);
+
+/// For any Method but `brute`. `most_bytes` is as in Options.
+std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, std::size_t most_bytes);
+
+std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings);
+
+/// Null if the Method is `automatic` and this would not be quick. Otherwise refuses what does not fit.
+std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
+                                        std::size_t most_bytes);
+
+/// An int32 constant.
+Tensor status_code(Graph& graph, Status status);
+
+Tensor to_log10(Program& program, const Tensor& natural);
+
+}  // namespace plait::bp

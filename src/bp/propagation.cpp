@@ -1,0 +1,206 @@
+// Belief propagation as a graph program. Each case of a batch stops on its own.
+#include "base/element.hpp"
+#include "bp/inference.hpp"
+#include "bp/message_layout.hpp"
+#include "graph/front_end.hpp"
+#include "ops/messages.hpp"
+
+namespace plait::bp {
+namespace {
+
+using ops::Domain;
+using ops::MessageGraph;
+
+constexpr double kInfinity = -kImpossible;
+
+/// Messages that arrive together can cancel, and leave a belief as it was for one sweep, but not for two.
+constexpr int kQuietSweeps = 2;
+
+template <class Op, class... Attributes>
+std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands, Attributes... attributes) {
+  return graph::apply_all(program, std::make_shared<Op>(attributes...), operands);
+}
+
+/// The variables of one propagation, and the statements that work on them.
+class Propagation {
+ public:
+  Propagation(Graph& graph, std::shared_ptr<const MessageGraph> structure, const Settings& settings,
+              Cases cases)
+      : graph_(&graph),
+        structure_(std::move(structure)),
+        settings_(settings),
+        cases_(std::move(cases)),
+        messages_(graph.variable(settings.dtype, {cases_.count(), structure_->message_size}, "messages")),
+        beliefs_(graph.variable(settings.dtype, {cases_.count(), structure_->belief_size}, "beliefs")),
+        change_(graph.variable(DType::float64, {cases_.count()}, "change")),
+        sweeps_(graph.variable(DType::float64, {cases_.count()}, "sweeps")),
+        quiet_(graph.variable(DType::float64, {cases_.count()}, "quiet sweeps")),
+        active_(graph.variable(DType::boolean, {cases_.count()}, "active")) {
+    for (const Tensor& variable : {messages_, beliefs_, change_, sweeps_, quiet_, active_})
+      graph.map_linearly(variable);
+  }
+
+  NamedTensors append_to(Program& program) const {
+    const Tensor unaries = apply<ops::PackUnaries>(program, {cases_.unaries}, structure_)[0];
+    start(program);
+    if (suits_odds()) sweep_as_odds(program, unaries);
+    sweep(program, unaries, Domain::logs, filled(DType::boolean, 1));
+    return answers(program);
+  }
+
+ private:
+  Tensor filled(DType dtype, double value) const {
+    return graph_->constant(to_array(dtype, {cases_.count()}, std::vector(cases_.count(), value)));
+  }
+
+  Tensor largest(Program& program, const Tensor& values) const {
+    if (cases_.count() == 1) return values;
+    return reduce(program, Reduction::max, graph::as_type(program, values, DType::float64), {0}, true);
+  }
+
+  /// What ruled a state out may have been other evidence, so a warm start keeps only finite messages. Leaves
+  /// active the cases whose messages could be odds.
+  void start(Program& program) const {
+    Program warm;
+    const Tensor is_kept =
+        logical_and(warm, cases_.warm.reshape({-1, 1}), less(warm, abs(warm, messages_), kInfinity));
+    copy(warm, where(warm, is_kept, messages_, 0), messages_);
+    if (suits_odds()) copy(warm, is_within_odds(warm, messages_), active_);
+    Program cold;
+    copy(cold, graph_->constant(Array::zeros(settings_.dtype, {})).broadcast_to(messages_.shape()),
+         messages_);
+    copy(cold, filled(DType::boolean, 1), active_);
+    if_else(program, largest(program, cases_.warm), warm, cold);
+    copy(program, filled(DType::float64, 0), sweeps_);
+    copy(program, filled(DType::float64, 0), quiet_);
+  }
+
+  Tensor is_within_odds(Program& program, const Tensor& logs) const {
+    const double most = ops::OddsRange(*structure_, settings_.dtype).message;
+    return logical_and(program, less(program, reduce(program, Reduction::max, logs, {1}), most),
+                       less(program, -most, reduce(program, Reduction::min, logs, {1})));
+  }
+
+  bool suits_odds() const {
+    const auto is_binary = [](const MessageGraph::Block& block) { return block.states == 2; };
+    const auto is_gentle_pair =
+        [range = ops::OddsRange(*structure_, settings_.dtype)](const MessageGraph::Group& group) {
+          return MessageGraph::is_binary_pair(group) && group.span <= range.span;
+        };
+    return settings_.task != Task::map && settings_.damping == 0 && !structure_->groups.empty() &&
+           std::ranges::all_of(structure_->blocks, is_binary) &&
+           std::ranges::all_of(structure_->groups, is_gentle_pair);
+  }
+
+  /// Odds are several times as quick as logarithms. A case goes on in logarithms if it leaves their range.
+  void sweep_as_odds(Program& program, const Tensor& unaries) const {
+    const Tensor chosen = logical_and(program, is_within_odds(program, unaries), active_);
+    Program as_odds;
+    copy(as_odds, apply<ops::ChangeDomain>(as_odds, {messages_, chosen}, Domain::odds)[0], messages_);
+    sweep(as_odds, apply<ops::ChangeDomain>(as_odds, {unaries, chosen}, Domain::odds)[0], Domain::odds,
+          chosen);
+    copy(as_odds, apply<ops::ChangeDomain>(as_odds, {messages_, chosen}, Domain::logs)[0], messages_);
+    if_else(program, largest(program, chosen), as_odds);
+  }
+
+  void update_beliefs(Program& program, const Tensor& unaries, Domain domain, const Tensor& active,
+                      bool measures) const {
+    const std::vector<Tensor> updated = apply<ops::UpdateBeliefs>(
+        program, {unaries, messages_, beliefs_, change_, active}, structure_, domain, measures);
+    copy(program, updated[0], beliefs_);
+    copy(program, updated[1], change_);
+  }
+
+  /// Leaves active those of `candidates` that have more to do.
+  void update_active(Program& program, const Tensor& candidates) const {
+    const auto most = static_cast<double>(settings_.iterations.value_or(settings_.max_iter));
+    Tensor goes_on = logical_and(program, less(program, change_, kInfinity), less(program, sweeps_, most));
+    if (!settings_.iterations) goes_on = logical_and(program, goes_on, less(program, quiet_, kQuietSweeps));
+    copy(program, logical_and(program, candidates, goes_on), active_);
+  }
+
+  void sweep(Program& program, const Tensor& unaries, Domain domain, const Tensor& chosen) const {
+    update_beliefs(program, unaries, domain, chosen, false);
+    update_active(program, chosen);
+
+    Program body;
+    const ops::Semiring semiring = settings_.task == Task::map ? ops::Semiring::max : ops::Semiring::sum;
+    copy(body,
+         apply<ops::SendMessages>(body, {messages_, beliefs_, active_}, structure_, semiring, domain,
+                                  settings_.damping)[0],
+         messages_);
+    update_beliefs(body, unaries, domain, active_, !settings_.iterations);
+    copy(body, where(body, active_, add(body, sweeps_, 1), sweeps_), sweeps_);
+    if (!settings_.iterations) {
+      const Tensor streak = where(body, less_equal(body, change_, settings_.tol), add(body, quiet_, 1), 0);
+      copy(body, where(body, active_, streak, quiet_), quiet_);
+    }
+    if (!cases_.progress.empty())
+      send(body, concat({largest(body, sweeps_), largest(body, change_)}, 0), cases_.progress);
+    update_active(body, active_);
+
+    Program condition;
+    const Tensor any_is_active = largest(condition, active_);
+    repeat_while(program, condition, any_is_active, body);
+  }
+
+  NamedTensors answers(Program& program) const {
+    const auto code = [&](Status status) { return status_code(*graph_, status); };
+    const Tensor is_possible = less(program, change_, structure_->constant > kImpossible ? kInfinity : 0);
+    const std::vector operands = {cases_.unaries, messages_, beliefs_, is_possible};
+    NamedTensors results = {{"iterations", cast(program, sweeps_, DType::int64)}};
+    Tensor converged = code(Status::converged);
+    if (settings_.task == Task::mar) {
+      results["marginals"] = apply<ops::Marginals>(program, {beliefs_, is_possible}, structure_)[0];
+    } else if (settings_.task == Task::pr) {
+      results["log10_z"] = to_log10(program, apply<ops::BetheLogZ>(program, operands, structure_)[0]);
+    } else {
+      const std::vector<Tensor> decoded = apply<ops::DecodeAssignment>(program, operands, structure_);
+      results["assignment"] = decoded[0];
+      results["log10_score"] = to_log10(program, decoded[1]);
+      converged = where(program, less(program, kImpossible, decoded[1]), converged, code(Status::infeasible));
+    }
+    const Tensor stopped = settings_.iterations ? code(Status::done)
+                                                : where(program, less(program, quiet_, kQuietSweeps),
+                                                        code(Status::max_iter), converged);
+    results["status"] = where(program, is_possible, stopped, code(Status::contradiction));
+    return results;
+  }
+
+  Graph* graph_;
+  std::shared_ptr<const MessageGraph> structure_;
+  Settings settings_;
+  Cases cases_;
+  Tensor messages_;
+  Tensor beliefs_;
+  Tensor change_;
+  Tensor sweeps_;
+  Tensor quiet_;
+  Tensor active_;
+};
+
+class BeliefPropagation final : public Inference {
+ public:
+  BeliefPropagation(const Factors& factors, const Settings& settings)
+      : structure_(lay_out_messages(factors, settings)), settings_(settings) {}
+
+  Method method() const override { return Method::bp; }
+  double size() const override { return structure_->message_size + 3.0 * structure_->belief_size; }
+
+  NamedTensors append(Graph& graph, Program& program, const Cases& cases) const override {
+    const graph::Label label(graph, "belief propagation");
+    return Propagation(graph, structure_, settings_, cases).append_to(program);
+  }
+
+ private:
+  std::shared_ptr<const MessageGraph> structure_;
+  Settings settings_;
+};
+
+}  // namespace
+
+std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings) {
+  return std::make_unique<BeliefPropagation>(factors, settings);
+}
+
+}  // namespace plait::bp

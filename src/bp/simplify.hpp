@@ -1,0 +1,36 @@
+// What makes exact inference cheaper before any table is formed.
+#pragma once
+
+#include "bp/inference.hpp"
+
+namespace plait::bp {
+
+/// Turns long clauses and parity checks, whose tables would be huge, into chains of short factors. The new
+/// variables come last. The old ones decide them, so every answer is as it was.
+Factors shorten_factors(const Factors& factors);
+
+/// For each variable, in order, the states that the zeros in the factors leave it.
+struct Domains {
+  std::vector<std::vector<std::int32_t>> states;
+  /// False if some variable has none. Each is then given just one.
+  bool are_possible = true;
+};
+Domains find_domains(const FactorList& factors);
+
+/// Calls `visit(log weight, ranks)` for each joint state that the domains allow, with the last variable
+/// changing fastest. `ranks` has the position of each variable's state in its domain.
+template <class Visit>
+void for_each_entry(const FactorList& factors, const Factor& factor, const Domains& domains,
+                    const Visit& visit) {
+  std::vector<std::int32_t> ranks(factor.scope.size());
+  const auto extent = [&](std::size_t slot) { return factors.states(factor.scope[slot]); };
+  const auto state = [&](std::size_t slot) { return domains.states[factor.scope[slot]][ranks[slot]]; };
+  for (auto slot = std::ssize(ranks); slot >= 0;) {
+    visit(log_weight(factor.kind, factor.values, ranks.size(), extent, state), ranks);
+    for (slot = std::ssize(ranks) - 1;
+         slot >= 0 && ++ranks[slot] == std::ssize(domains.states[factor.scope[slot]]); --slot)
+      ranks[slot] = 0;
+  }
+}
+
+}  // namespace plait::bp

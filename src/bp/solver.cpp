@@ -1,0 +1,178 @@
+#include <mutex>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "bp/brute_force.hpp"
+#include "bp/factor_graph.hpp"
+#include "graph/front_end.hpp"
+#include "ops/message_graph.hpp"
+
+namespace plait::bp {
+namespace {
+
+/// The cases of a batch run side by side, as many as stay in the second cache between them.
+constexpr double kNumbersSideBySide = 1 << 17;
+constexpr double kMostSideBySide = 64;
+/// For warm starts, each case of a batch keeps its messages, up to this many numbers. Later cases share.
+constexpr double kMostNumbersKept = 1 << 24;
+
+constexpr const char* kProgress = "progress";
+
+/// One row of an Engine's output, which it keeps alive.
+Array row_of(const Array& rows, std::int64_t index, const Shape& shape) {
+  auto* first = static_cast<std::byte*>(rows.mutable_data()) + rows.size_bytes() / rows.shape()[0] * index;
+  return Array::borrow(rows.dtype(), shape, first, rows.owner());
+}
+
+}  // namespace
+
+class Solver::Impl {
+ public:
+  Impl(const FactorGraph& graph, const Settings& settings, Options options)
+      : graph_(graph), shape_(graph.shape()), settings_(settings), options_(std::move(options)) {
+    check_settings(settings);
+    graph::check_options(options_);
+    if (settings.method == Method::brute) {
+      brute_force_.emplace(Access::factors(graph), settings);
+    } else {
+      inference_ = set_up(Access::factors(graph), settings, options_.max_memory);
+      engine(1, 0);
+    }
+  }
+
+  Method method() const { return inference_ ? inference_->method() : Method::brute; }
+
+  std::vector<Result> run(std::span<const Query> queries, const Progress& progress) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Result> results;
+    results.reserve(queries.size());
+    const auto count = std::ssize(queries);
+    if (!inference_) {
+      for (std::int64_t index = 0; index < count; ++index) {
+        const Array unaries = unaries_of(queries, index, 1, DType::float64);
+        Result& result = results.emplace_back(brute_force_->run(unaries.values<double>(), progress));
+        if (result.marginals) result.marginals = result.marginals->reshape(shape_);
+      }
+      return results;
+    }
+    const auto wide =
+        static_cast<std::int64_t>(std::clamp(kNumbersSideBySide / inference_->size(), 1.0, kMostSideBySide));
+    for (const std::int64_t width : {wide, std::int64_t{1}}) {
+      for (std::int64_t turn = 0; std::ssize(results) + width <= count; ++turn)
+        run_some(engine(width, turn), queries, width, progress, results);
+    }
+    return results;
+  }
+
+ private:
+  std::int64_t state_count() const { return Access::factors(graph_)->state_count(); }
+
+  /// For the `turn`th lot of `width` cases in a batch.
+  Engine& engine(std::int64_t width, std::int64_t turn) {
+    std::vector<Engine>& engines = engines_[width];
+    if (engines.empty()) {
+      Graph graph;
+      Program program;
+      const Cases cases{graph.input("unaries", settings_.dtype, {width, state_count()}),
+                        graph.input("warm", DType::boolean, {width}), kProgress};
+      for (const auto& [name, tensor] : inference_->append(graph, program, cases)) graph.output(name, tensor);
+      engines.emplace_back(graph, program, options_);
+    }
+    const double kept =
+        method() == Method::bp ? kMostNumbersKept / (inference_->size() * static_cast<double>(width)) : 1;
+    turn %= std::max<std::int64_t>(1, static_cast<std::int64_t>(kept));
+    if (turn == std::ssize(engines)) engines.push_back(engines[0].clone());
+    return engines[turn];
+  }
+
+  /// Runs the next `width` of the queries that have no result yet.
+  void run_some(Engine& engine, std::span<const Query> queries, std::int64_t width, const Progress& progress,
+                std::vector<Result>& results) const {
+    const auto first = std::ssize(results);
+    const Array warm = Array::uninitialized(DType::boolean, {width});
+    std::ranges::transform(queries.subspan(first, width), warm.mutable_values<bool>().begin(), &Query::warm);
+    engine.connect(kProgress, [&progress](const Array& figures) {
+      if (progress)
+        progress(static_cast<std::int64_t>(figures.values<double>()[0]), figures.values<double>()[1]);
+    });
+    const NamedArrays outputs =
+        engine.evaluate({{"unaries", unaries_of(queries, first, width, settings_.dtype)}, {"warm", warm}});
+    for (std::int64_t index = 0; index < width; ++index) {
+      Result& result = results.emplace_back();
+      result.status = static_cast<Status>(outputs.at("status").values<std::int32_t>()[index]);
+      result.iterations = outputs.at("iterations").values<std::int64_t>()[index];
+      if (settings_.task == Task::mar) {
+        result.marginals = row_of(outputs.at("marginals"), index, shape_);
+      } else if (settings_.task == Task::map) {
+        result.assignment = row_of(outputs.at("assignment"), index, {graph_.variable_count()});
+        result.log10_score = outputs.at("log10_score").values<double>()[index];
+      } else {
+        result.log10_z = outputs.at("log10_z").values<double>()[index];
+      }
+    }
+  }
+
+  /// With the evidence.
+  Array unaries_of(std::span<const Query> queries, std::int64_t first, std::int64_t count,
+                   DType dtype) const {
+    const std::int64_t size = state_count();
+    Array unaries = Array::zeros(dtype, {count, size});
+    for (std::int64_t index = first; index < first + count; ++index) {
+      const auto fill = [&] {
+        dtype == DType::float32
+            ? fill_row(queries[index], unaries.mutable_values<float>().subspan((index - first) * size, size))
+            : fill_row(queries[index],
+                       unaries.mutable_values<double>().subspan((index - first) * size, size));
+      };
+      queries.size() == 1 ? fill() : with_context([&] { return fmt::format("case {}", index); }, fill);
+    }
+    return unaries;
+  }
+
+  template <class T>
+  void fill_row(const Query& query, std::span<T> row) const {
+    if (const std::optional<Array>& given = query.unaries) {
+      if (given->shape() != shape_) fail("unaries must have the shape {}, not {}", shape_, given->shape());
+      visit_dtype(given->dtype(), [&]<class From>() {
+        for (std::int64_t i = 0; i < given->size(); ++i) {
+          const auto log = convert<double>(load<From>(given->data(), i));
+          if (!(log < -kImpossible))
+            fail("unaries must be logarithms that are finite or -inf, but element {} is {}", i, log);
+          row[i] = static_cast<T>(ops::saturate(log, dtype_of<T>()));
+        }
+      });
+    }
+    for (const Observation& observation : query.evidence) {
+      check_observation(graph_, observation);
+      const std::span<T> own =
+          row.subspan(graph_.first_state(observation.variable), graph_.state_count(observation.variable));
+      const T kept = own[observation.state];
+      std::ranges::fill(own, static_cast<T>(kImpossible));
+      own[observation.state] = kept;
+    }
+  }
+
+  FactorGraph graph_;
+  Shape shape_;
+  Settings settings_;
+  Options options_;
+  std::optional<BruteForce> brute_force_;
+  std::unique_ptr<Inference> inference_;
+  std::mutex mutex_;
+  std::map<std::int64_t, std::vector<Engine>> engines_;  // by width
+};
+
+Solver::Solver(const FactorGraph& graph, const Settings& settings, const Options& options)
+    : impl_(std::make_shared<Impl>(graph, settings, options)) {}
+
+Method Solver::method() const { return impl_->method(); }
+
+Result Solver::run(const Query& query, const Progress& progress) const {
+  return impl_->run({&query, 1}, progress).front();
+}
+
+std::vector<Result> Solver::run_batch(const std::vector<Query>& queries, const Progress& progress) const {
+  return impl_->run(queries, progress);
+}
+
+}  // namespace plait::bp

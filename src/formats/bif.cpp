@@ -1,0 +1,257 @@
+// The Bayesian Interchange Format. Rows are matched to their parents' states by name.
+
+#include <unordered_map>
+
+#include "formats/factor_graph_readers.hpp"
+
+namespace plait::formats {
+namespace {
+
+/// Words and punctuation. Commas, like spaces, only separate.
+class Tokens {
+ public:
+  explicit Tokens(const TextFile& file) : scanner_(file, "#") {}
+
+  const Scanner& scanner() const { return scanner_; }
+
+  bool at_end() {
+    while (!scanner_.at_end()) {
+      const std::string_view rest = scanner_.rest();
+      if (rest.starts_with(',')) {
+        scanner_.skip(1);
+      } else if (rest.starts_with("//")) {
+        scanner_.rest_of_line();
+      } else if (rest.starts_with("/*")) {
+        if (rest.find("*/", 2) == std::string_view::npos) scanner_.fail("this comment never ends");
+        scanner_.skip(rest.find("*/", 2) + 2);
+      } else {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool take(char mark) {
+    const bool is_next = !at_end() && scanner_.rest().starts_with(mark);
+    if (is_next) scanner_.skip(1);
+    return is_next;
+  }
+
+  void expect(char mark) {
+    if (!take(mark)) refuse(fmt::format("\"{}\"", mark));
+  }
+
+  /// It ends at white space, at a comma or at one of `stops`, or else is in quotes.
+  std::string_view word(std::string_view what, std::string_view stops = "(){}[];|") {
+    at_end();
+    const std::string_view rest = scanner_.rest();
+    if (const std::size_t close = rest.starts_with('"') ? rest.find('"', 1) : 0;
+        close > 0 && close != std::string_view::npos) {
+      scanner_.skip(close + 1);
+      return rest.substr(1, close - 1);
+    }
+    const auto* end = std::ranges::find_if(rest, [&](char c) {
+      return static_cast<unsigned char>(c) <= ' ' || c == ',' || stops.find(c) != std::string_view::npos;
+    });
+    if (end == rest.begin()) refuse(what);
+    scanner_.skip(end - rest.begin());
+    return {rest.begin(), end};
+  }
+
+  /// Free text, up to a semicolon or the end of the line. Quotes may hide either.
+  void skip_text() {
+    const std::string_view rest = scanner_.rest();
+    std::size_t length = 0;
+    for (bool is_quoted = false; length < rest.size(); ++length) {
+      if (rest[length] == '"') is_quoted = !is_quoted;
+      if (!is_quoted && std::string_view(";\r\n").find(rest[length]) != std::string_view::npos) break;
+    }
+    scanner_.skip(length);
+    take(';');
+  }
+
+ private:
+  [[noreturn]] void refuse(std::string_view what) {
+    const std::string_view found = scanner_.word(what);
+    scanner_.fail("expected {}, but found {}", what, quote(found));
+  }
+
+  Scanner scanner_;
+};
+
+/// A conditional table as it is read: a row for each joint state of the parents, the last changing fastest.
+struct Conditional {
+  std::vector<std::int32_t> parents;
+  std::int64_t states = 0;
+
+  std::int64_t row_count = 1;
+  std::unordered_map<std::int64_t, std::vector<double>> rows{};
+  std::optional<std::vector<double>> default_row{};
+
+  std::optional<std::vector<double>> row_at(std::int64_t row) const {
+    if (const auto given = rows.find(row); given != rows.end()) return given->second;
+    return default_row;
+  }
+};
+
+class BifReader {
+ public:
+  explicit BifReader(const TextFile& file) : tokens_(file) {}
+
+  FactorGraphFile read() {
+    while (!tokens_.at_end()) {
+      const std::string_view keyword = tokens_.word("network, variable or probability");
+      if (keyword == "network") {
+        while (!tokens_.take('{')) tokens_.word("\"{\"", "{");
+        while (!tokens_.take('}')) skip_property(tokens_.word("property"));
+      } else if (keyword == "variable") {
+        read_variable();
+      } else if (keyword == "probability") {
+        read_probability();
+      } else {
+        scanner().fail("expected network, variable or probability, but found {}", quote(keyword));
+      }
+      tokens_.take(';');
+    }
+    if (const auto bare = std::ranges::find(has_table_, false); bare != has_table_.end())
+      scanner().fail("the file ends with no probability for {}",
+                     quote(graph_.variables[bare - has_table_.begin()]));
+    return std::move(graph_);
+  }
+
+ private:
+  const Scanner& scanner() const { return tokens_.scanner(); }
+
+  void skip_property(std::string_view keyword) {
+    if (keyword != "property") scanner().fail("unexpected {} in this block", quote(keyword));
+    tokens_.skip_text();
+  }
+
+  void read_variable() {
+    const std::string_view name = tokens_.word("a variable's name");
+    if (!numbers_.emplace(name, numbers_.size()).second)
+      scanner().fail("the variable {} is declared twice", quote(name));
+    std::vector<std::string> states;
+    tokens_.expect('{');
+    while (!tokens_.take('}')) {
+      if (const std::string_view keyword = tokens_.word("type or property");
+          keyword != "type" || !states.empty()) {
+        skip_property(keyword);
+        continue;
+      }
+      if (tokens_.word("discrete") != "discrete") scanner().fail("only discrete variables are supported");
+      tokens_.expect('[');
+      const std::string_view declared = tokens_.word("a number of states");
+      tokens_.expect(']');
+      tokens_.expect('{');
+      while (!tokens_.take('}')) {
+        const std::string_view state = tokens_.word("a state's name", "{};");
+        if (std::ranges::count(states, state) > 0)
+          scanner().fail("the state {} is declared twice", quote(state));
+        states.emplace_back(state);
+      }
+      if (parse_integer(declared) != std::ssize(states))
+        scanner().fail("{} is declared with {} states, but {} are named", quote(name), quote(declared),
+                       states.size());
+      tokens_.take(';');
+    }
+    at_line(scanner(), [&] { graph_.factors.add_variables(1, std::ssize(states)); });
+    graph_.variables.emplace_back(name);
+    graph_.states.push_back(std::move(states));
+    has_table_.push_back(false);
+  }
+
+  std::int32_t read_variable_name() {
+    const std::string_view name = tokens_.word("a variable");
+    if (!numbers_.contains(name)) scanner().fail("the variable {} has not been declared", quote(name));
+    return numbers_.at(name);
+  }
+
+  std::vector<double> read_numbers(std::int64_t count) {
+    std::vector<double> numbers;
+    while (!tokens_.take(';')) {
+      const std::string_view word = tokens_.word("a probability, or \";\"");
+      const std::optional<double> number = parse_real(word);
+      if (!number) scanner().fail("expected a probability, but found {}", quote(word));
+      log_of_potential(scanner(), numbers.emplace_back(*number));
+    }
+    if (std::ssize(numbers) != count)
+      scanner().fail("expected {} probabilities, but found {}", count, numbers.size());
+    return numbers;
+  }
+
+  void read_row(Conditional& table) {
+    std::int64_t row = 0;
+    for (const std::int32_t parent : table.parents) {
+      const std::vector<std::string>& states = graph_.states[parent];
+      const std::string_view state = tokens_.word("a parent's state", ");");
+      const auto found = std::ranges::find(states, state);
+      if (found == states.end())
+        scanner().fail("{} has no state {}", quote(graph_.variables[parent]), quote(state));
+      row = row * std::ssize(states) + (found - states.begin());
+    }
+    tokens_.expect(')');
+    if (!table.rows.emplace(row, read_numbers(table.states)).second)
+      scanner().fail("this row has been given already");
+  }
+
+  void read_probability() {
+    tokens_.expect('(');
+    const std::int32_t child = read_variable_name();
+    if (has_table_[child]) scanner().fail("{} has a probability already", quote(graph_.variables[child]));
+    has_table_[child] = true;
+    Conditional table{{}, graph_.factors.states(child)};
+    for (tokens_.take('|'); !tokens_.take(')');) table.parents.push_back(read_variable_name());
+    std::vector<std::int32_t> scope = table.parents;
+    scope.push_back(child);
+    const std::int64_t size =
+        at_line(scanner(), [&] { return graph_.factors.check_scope(FactorKind::table, scope); });
+    table.row_count = size / table.states;
+
+    for (tokens_.expect('{'); !tokens_.take('}');) {
+      if (tokens_.take('(')) {
+        read_row(table);
+      } else if (const std::string_view keyword = tokens_.word("a row or a table"); keyword == "default") {
+        table.default_row = read_numbers(table.states);
+      } else if (keyword == "table") {
+        // It lists the variables as the heading does, so the child changes slowest.
+        const std::vector<double> numbers = read_numbers(size);
+        if (!table.rows.empty()) scanner().fail("a table cannot follow rows or another table");
+        for (std::int64_t i = 0; i < size; ++i) table.rows[i % table.row_count].push_back(numbers[i]);
+      } else {
+        skip_property(keyword);
+      }
+    }
+    add_table(table, scope, size);
+  }
+
+  void add_table(const Conditional& table, const std::vector<std::int32_t>& scope, std::int64_t size) {
+    at_line(scanner(), [&] { graph_.factors.check_room(std::ssize(scope), 2 * size); });
+    std::vector<double> logs;
+    for (std::int64_t row = 0; row < table.row_count; ++row) {
+      const std::optional<std::vector<double>> probabilities = table.row_at(row);
+      if (!probabilities) {
+        std::vector<std::string> states;
+        for (std::int64_t stride = table.row_count; const std::int32_t parent : table.parents) {
+          stride /= graph_.factors.states(parent);
+          states.push_back(graph_.states[parent][row / stride % graph_.factors.states(parent)]);
+        }
+        scanner().fail("the probability of {} is missing the row ({}); give every row, or a default",
+                       quote(graph_.variables[scope.back()]), fmt::join(states, ", "));
+      }
+      for (const double probability : *probabilities) logs.push_back(std::log(probability));
+    }
+    at_line(scanner(), [&] { graph_.factors.add_factor(FactorKind::table, scope, logs); });
+  }
+
+  Tokens tokens_;
+  FactorGraphFile graph_;
+  std::unordered_map<std::string_view, std::int32_t> numbers_;
+  std::vector<bool> has_table_;
+};
+
+}  // namespace
+
+FactorGraphFile read_bif(const TextFile& file) { return BifReader(file).read(); }
+
+}  // namespace plait::formats

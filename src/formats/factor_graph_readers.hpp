@@ -1,0 +1,35 @@
+// A reader for each format of factor graphs, and what they share.
+#pragma once
+
+#include "formats/factor_graph_file.hpp"
+#include "formats/text.hpp"
+
+namespace plait::formats {
+
+FactorGraphFile read_uai(const TextFile& file);
+FactorGraphFile read_bif(const TextFile& file);
+FactorGraphFile read_libdai(const TextFile& file);
+FactorGraphFile read_cnf(const TextFile& file);
+FactorGraphFile read_alist(const TextFile& file);
+FactorGraphFile read_nand_list(const TextFile& file);
+
+/// Calls `work`, which does not use the scanner, and names the scanner's line in any refusal.
+template <class Work>
+decltype(auto) at_line(const Scanner& scanner, const Work& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    scanner.fail("{}", error.what());
+  }
+}
+
+/// A count of things that each take two characters or more. Refuses more than the file could hold.
+std::int64_t read_count(Scanner& scanner, std::string_view what);
+
+/// Refuses a weight that is negative or not finite.
+double log_of_potential(const Scanner& scanner, double potential);
+
+/// `last` names what should have ended the file.
+void expect_end(Scanner& scanner, std::string_view last);
+
+}  // namespace plait::formats

@@ -1,0 +1,76 @@
+// libDAI's .fg. Variables have any labels, tables run the first variable fastest, and zeros may be left out.
+#include <map>
+
+#include "formats/factor_graph_readers.hpp"
+
+namespace plait::formats {
+namespace {
+
+struct SparseFactor {
+  std::vector<std::int64_t> labels;
+  std::vector<std::pair<std::int64_t, double>> entries;
+};
+
+/// `states` has every variable so far, by label.
+SparseFactor read_factor(Scanner& scanner, std::map<std::int64_t, std::int64_t>& states) {
+  SparseFactor factor;
+  factor.labels.resize(read_count(scanner, "the size of a scope"));
+  for (std::int64_t& label : factor.labels)
+    label = scanner.integer("a variable", 0, std::numeric_limits<std::int64_t>::max());
+  std::int64_t size = 1;
+  for (const std::int64_t label : factor.labels) {
+    const std::int64_t count = scanner.integer("a number of states", 1, FactorList::kMostStatesOfOne);
+    if (const std::int64_t known = states.try_emplace(label, count).first->second; known != count)
+      scanner.fail("variable {} has {} states here, but {} in an earlier factor", label, count, known);
+    if (std::ranges::count(factor.labels, label) > 1)
+      scanner.fail("variable {} is in one factor's scope twice", label);
+    if ((size *= count) > FactorList::kMostEntries)
+      scanner.fail("this table is past the limit of {} entries", FactorList::kMostEntries);
+  }
+  factor.entries.resize(read_count(scanner, "the number of entries"));
+  for (auto& [index, log] : factor.entries) {
+    index = scanner.integer("the position of an entry", 0, size - 1);
+    log = log_of_potential(scanner, scanner.real("an entry of a table"));
+  }
+  std::ranges::sort(factor.entries);
+  const auto twice =
+      std::ranges::adjacent_find(factor.entries, {}, [](const auto& entry) { return entry.first; });
+  if (twice != factor.entries.end()) scanner.fail("this table lists entry {} twice", twice->first);
+  return factor;
+}
+
+}  // namespace
+
+FactorGraphFile read_libdai(const TextFile& file) {
+  Scanner scanner(file, "#");
+  std::map<std::int64_t, std::int64_t> states;
+  std::vector<SparseFactor> sparse;
+  for (std::int64_t left = read_count(scanner, "the number of factors"); left > 0; --left)
+    sparse.push_back(read_factor(scanner, states));
+  expect_end(scanner, "the last factor");
+
+  FactorGraphFile graph;
+  with_context([&] { return file.path().string(); },
+               [&] {
+                 std::map<std::int64_t, std::int32_t> positions;
+                 for (const auto& [label, count] : states) {
+                   positions[label] = graph.factors.variable_count();
+                   graph.factors.add_variables(1, count);
+                   graph.variables.push_back(std::to_string(label));
+                 }
+                 for (const SparseFactor& factor : sparse) {
+                   std::vector<std::int32_t> scope(factor.labels.size());
+                   std::ranges::transform(factor.labels, scope.rbegin(),
+                                          [&](std::int64_t label) { return positions[label]; });
+                   const std::int64_t size = graph.factors.check_scope(FactorKind::table, scope);
+                   const FactorList::Room room =
+                       graph.factors.add_factors(FactorKind::table, 1, std::ssize(scope), size, false);
+                   std::ranges::copy(scope, room.scopes.begin());
+                   std::ranges::fill(room.values, kImpossible);
+                   for (const auto& [index, log] : factor.entries) room.values[index] = log;
+                 }
+               });
+  return graph;
+}
+
+}  // namespace plait::formats

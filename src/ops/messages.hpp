@@ -1,0 +1,164 @@
+// Belief propagation, as ops on a MessageGraph. Every tensor has a row for each case of a batch. The last
+// operand of most is `active`, a bool for each case, and an update leaves the other cases as they are.
+#pragma once
+
+#include "ops/cases.hpp"
+#include "ops/message_graph.hpp"
+
+namespace plait::ops {
+
+/// How messages and beliefs are held. Odds serve only sum-product, with no damping, on binary pairs.
+enum class Domain : std::uint8_t { logs, odds };
+
+class MessageOp : public ir::Op {
+ public:
+  explicit MessageOp(std::shared_ptr<const MessageGraph> graph) : graph_(std::move(graph)) {}
+
+  const std::shared_ptr<const MessageGraph>& graph() const { return graph_; }
+
+  std::string attributes() const override;
+
+ protected:
+  /// The types of a batch's tensors.
+  struct Batch {
+    Type states;
+    Type messages;
+    Type beliefs;
+    Type active;
+    Type numbers;  ///< A float64 for each case.
+    Type scratch;  ///< Room for the cavities and messages of one factor.
+  };
+  Batch batch_of(Types operands) const;
+
+ private:
+  std::shared_ptr<const MessageGraph> graph_;
+};
+
+/// (a logarithm for every state) -> (those plus the graph's priors, in the layout of beliefs)
+class PackUnaries final : public MessageOp {
+ public:
+  using MessageOp::MessageOp;
+
+  std::string name() const override { return "pack-unaries"; }
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+};
+
+/// Every factor sends its messages, layer by layer. As odds, one waits if an earlier layer has taken a belief
+/// out of their range.
+/// (messages, beliefs, active) -> (messages, scratch for the beliefs between layers, scratch)
+class SendMessages final : public MessageOp {
+ public:
+  /// A new message's logarithms are mixed with a share `damping` of the old.
+  SendMessages(std::shared_ptr<const MessageGraph> graph, Semiring semiring, Domain domain, double damping)
+      : MessageOp(std::move(graph)), semiring_(semiring), domain_(domain), damping_(damping) {}
+
+  Semiring semiring() const { return semiring_; }
+  Domain domain() const { return domain_; }
+  double damping() const { return damping_; }
+
+  std::string name() const override { return "send-messages"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  bool can_overwrite(std::size_t operand, std::size_t result) const override {
+    return operand == 0 && result == 0;
+  }
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  Semiring semiring_;
+  Domain domain_;
+  double damping_;
+};
+
+/// Every variable multiplies its unary and its messages.
+/// (packed unaries, messages, beliefs, change, active) -> (beliefs, change)
+///
+/// The change is that of the belief that has changed most, or zero unless the op `measures`. It is infinite
+/// if some variable has no possible state, or if odds have left their range.
+class UpdateBeliefs final : public MessageOp {
+ public:
+  UpdateBeliefs(std::shared_ptr<const MessageGraph> graph, Domain domain, bool measures)
+      : MessageOp(std::move(graph)), domain_(domain), measures_(measures) {}
+
+  Domain domain() const { return domain_; }
+  bool measures() const { return measures_; }
+
+  std::string name() const override { return "update-beliefs"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  bool can_overwrite(std::size_t operand, std::size_t result) const override { return operand == result + 2; }
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  Domain domain_;
+  bool measures_;
+};
+
+/// Takes messages or beliefs from the other Domain into this one. They are within the range of odds, or on
+/// the way back one sweep from it.
+/// (values, active) -> (values)
+class ChangeDomain final : public ir::Op {
+ public:
+  explicit ChangeDomain(Domain into) : into_(into) {}
+
+  Domain into() const { return into_; }
+
+  std::string name() const override { return into_ == Domain::odds ? "to-odds" : "to-logs"; }
+  std::vector<Type> infer(Types operands) const override;
+  bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 0; }
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  Domain into_;
+};
+
+// The answers, from messages and beliefs that are logarithms.
+
+/// (beliefs, active) -> (a probability for every state, or zeros for a case that is not active)
+class Marginals final : public MessageOp {
+ public:
+  using MessageOp::MessageOp;
+
+  std::string name() const override { return "marginals"; }
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+};
+
+/// Bethe's estimate of the logarithm of the partition function.
+/// (a logarithm for every state, messages, beliefs, active) -> (the estimate or minus infinity, scratch)
+class BetheLogZ final : public MessageOp {
+ public:
+  using MessageOp::MessageOp;
+
+  std::string name() const override { return "bethe-log-z"; }
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+};
+
+/// Takes the variables in the graph's `order`, and gives each its best state given those before it, so that
+/// ties are broken consistently. A case that is not active gets zeros, and a score of minus infinity.
+/// (a logarithm for every state, messages, beliefs, active) -> (int64 states, log score, scratch, scratch)
+class DecodeAssignment final : public MessageOp {
+ public:
+  using MessageOp::MessageOp;
+
+  std::string name() const override { return "decode-assignment"; }
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+};
+
+/// The rows of a message or belief that begins at `first`, as logarithms.
+inline auto rows_at(const CaseRow& values, std::int32_t first, Domain domain = Domain::logs) {
+  return [=](std::int32_t row) {
+    const double value = values[first + row * MessageGraph::kBlock];
+    return domain == Domain::odds ? std::log(value) : value;
+  };
+}
+
+/// What is left of a belief without one of its messages.
+inline double cavity_of(double belief, double message) {
+  return std::isinf(belief) ? belief : belief - message;
+}
+
+}  // namespace plait::ops

@@ -1,0 +1,113 @@
+"""Factor graphs that are also kept as dense tables, so that NumPy can say what is right."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+import plait
+
+KINDS = ["table", "clause", "parity", "potts", "linear"]
+
+
+def log(weights):
+    with np.errstate(divide="ignore"):
+        return np.log(np.asarray(weights, float))
+
+
+class Model:
+    def __init__(self):
+        self.graph = plait.bp.FactorGraph()
+        self.states = []
+        self.tables = []
+
+    def variable(self, states):
+        self.states.append(int(states))
+        return int(self.graph.add_variables(1, states)[0])
+
+    def add(self, kind, scope, rng, strength=1.0, zeros=0.0):
+        shape = [self.states[variable] for variable in scope]
+        grid = np.indices(shape)
+        if kind == "table":
+            logs = np.where(rng.random(shape) < zeros, -np.inf, strength * rng.standard_normal(shape))
+            self.graph.add_tables(scope, logs, "logs")
+        elif kind == "clause":
+            negated = rng.random(len(scope)) < 0.5
+            logs = log(np.any([grid[i] != negated[i] for i in range(len(scope))], 0))
+            self.graph.add_clauses(scope, negated)
+        elif kind == "parity":
+            odd = bool(rng.integers(2))
+            logs = log(grid.sum(0) % 2 == odd)
+            self.graph.add_parity_checks(scope, odd)
+        elif kind == "potts":
+            cost = strength * rng.standard_normal()
+            logs = -cost * (grid[0] != grid[1])
+            self.graph.add_potts(scope, cost)
+        else:
+            slope, cap = strength * rng.random(), strength * 3 * rng.random()
+            logs = -np.minimum(slope * abs(grid[0] - grid[1]), cap)
+            self.graph.add_truncated_linear(scope, slope, cap)
+        self.tables.append((list(scope), logs))
+
+    def joint(self, unaries=()):
+        total = np.zeros(self.states)
+        for scope, logs in [*self.tables, *(([variable], row) for variable, row in enumerate(unaries))]:
+            others = [axis for axis in range(total.ndim) if axis not in scope]
+            total = total + np.expand_dims(np.transpose(logs, np.argsort(scope)), others)
+        return total
+
+    def unaries(self, rng, strength=1.0):
+        return [strength * rng.standard_normal(states) for states in self.states]
+
+
+def marginals_of(joint):
+    axes = set(range(joint.ndim))
+    return np.concatenate(
+        [np.exp(logsumexp(joint, tuple(axes - {axis})) - logsumexp(joint)) for axis in sorted(axes)]
+    )
+
+
+def random_tree(rng, strength=1.0, zeros=0.0):
+    """Every kind of factor, on scopes in any order, with about 30,000 assignments."""
+    model = Model()
+    model.variable(rng.integers(2, 5))
+    while np.prod(model.states) < 2000:
+        old = int(rng.integers(len(model.states)))
+        kind = rng.choice(KINDS if model.states[old] == 2 else ["table", "table", "potts", "linear"])
+        if kind in ("potts", "linear"):
+            fresh = [model.states[old]]
+        elif kind == "table":
+            fresh = rng.choice([1, 2, 2, 2, 3, 5], rng.integers(0, 3))
+        else:
+            fresh = [2] * rng.integers(1, 7)
+        model.add(kind, rng.permutation([old, *map(model.variable, fresh)]), rng, strength, zeros)
+    return model
+
+
+def random_loopy(rng, states, factors, strength=1.0, zeros=0.0, kinds=KINDS):
+    model = Model()
+    for count in states:
+        model.variable(count)
+    for _ in range(factors):
+        kind = rng.choice(kinds)
+        wanted = 2 if kind in ("clause", "parity") else rng.choice(states)
+        pool = [i for i, count in enumerate(states) if kind == "table" or count == wanted]
+        arity = {"table": rng.integers(1, 4), "potts": 2, "linear": 2}.get(kind, rng.integers(3, 8))
+        if len(pool) >= arity:
+            model.add(kind, rng.choice(pool, arity, replace=False), rng, strength, zeros)
+    return model
+
+
+def grid_pairs(side):
+    cells = np.arange(side * side).reshape(side, side)
+    halves = [(cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])]
+    return np.concatenate([np.stack([a.ravel(), b.ravel()], 1) for a, b in halves])
+
+
+def nand_lattice(side):
+    graph = plait.bp.FactorGraph()
+    graph.add_variables(side * side, 2)
+    graph.add_nands(grid_pairs(side))
+    return graph
+
+
+def flat(marginals):
+    return np.concatenate(list(marginals))

@@ -1,0 +1,129 @@
+#include "plait/bp.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "base/element.hpp"
+#include "support/allocations.hpp"
+#include "support/programs.hpp"
+
+namespace plait::bp {
+namespace {
+
+/// Three bits that must all be equal, so each one's log odds is the sum of all three.
+FactorGraph repetition_code() {
+  FactorGraph code;
+  code.add_variables(3, 2);
+  code.add_parity_checks(Array::from<int>({2, 2}, {0, 1, 1, 2}));
+  return code;
+}
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+/// A ring of 37 variables, which fills no whole number of vectors. Binary rings get long constraints as well,
+/// unless they are to be `pairs` alone.
+FactorGraph ring(std::int64_t states, bool pairs, double strength) {
+  constexpr std::int64_t kLength = 37;
+  std::mt19937 random(states);
+  const auto normal = [&](const Shape& shape) {
+    Array values = Array::uninitialized(DType::float64, shape);
+    for (double& value : values.mutable_values<double>())
+      value = std::normal_distribution(0.0, strength)(random);
+    return values;
+  };
+  const auto scopes = [&](std::int64_t arity) {
+    std::vector<std::int64_t> variables(kLength * arity);
+    for (std::int64_t i = 0; i < kLength * arity; ++i) variables[i] = (i / arity + i % arity) % kLength;
+    return Array::from({kLength, arity}, variables);
+  };
+  FactorGraph graph;
+  graph.add_variables(kLength, states);
+  graph.add_tables(scopes(1), normal({kLength, states}), Scale::logs);
+  graph.add_tables(scopes(2), normal({kLength, states, states}), Scale::logs);
+  graph.add_potts(scopes(2), normal({kLength}));
+  if (pairs) return graph;
+  graph.add_tables(scopes(3), normal({states, states, states}), Scale::logs);
+  graph.add_truncated_linear(scopes(2), Array::from<double>({}, {strength}),
+                             Array::from<double>({}, {2.5 * strength}));
+  if (states == 2) {
+    graph.add_nands(scopes(3));
+    graph.add_parity_checks(scopes(4));
+  }
+  return graph;
+}
+
+void expect_like_the_reference(const FactorGraph& graph, const Settings& settings, double tolerance) {
+  const Result expected = Solver(graph, settings, {.device = "reference"}).run();
+  test::for_each_instruction_set([&] {
+    const Result result = Solver(graph, settings).run();
+    ASSERT_EQ(result.status, expected.status);
+    if (settings.task == Task::map) {
+      EXPECT_EQ(to_vector<int>(*result.assignment), to_vector<int>(*expected.assignment));
+      return;
+    }
+    const std::vector<double> wanted = to_vector<double>(*expected.marginals);
+    const std::vector<double> marginals = to_vector<double>(*result.marginals);
+    for (std::size_t i = 0; i < wanted.size(); ++i)
+      ASSERT_NEAR(marginals[i], wanted[i], tolerance) << "state " << i;
+  });
+}
+
+TEST(Inference, KernelsMatchTheReferenceOnEveryInstructionSet) {
+  for (const auto& [states, pairs] : {std::pair(2, true), {2, false}, {5, false}}) {
+    for (const double strength : {0.5, 300.0}) {
+      SCOPED_TRACE(testing::Message() << states << " states, pairs " << pairs << ", strength " << strength);
+      const FactorGraph graph = ring(states, pairs, strength);
+      for (const Task task : {Task::mar, Task::map}) {
+        expect_like_the_reference(graph, {.task = task, .method = Method::exact}, 1e-11 * strength);
+        expect_like_the_reference(graph, {.task = task, .iterations = 2}, 1e-11 * strength);
+      }
+      expect_like_the_reference(
+          graph, {.dtype = DType::float32, .schedule = Schedule::parallel, .iterations = 2}, 1e-5 * strength);
+    }
+  }
+}
+
+TEST(AppendedInference, DecodesFrameAfterFrameWithNoAllocation) {
+  for (const Method method : {Method::bp, Method::exact}) {
+    Graph graph;
+    Program program;
+    const Tensor odds = graph.input("log odds", DType::float32, {3, 1});
+    const Tensor unaries = concat({mul(program, odds, 0), odds}, 1);
+    graph.output("ones", append(graph, program, repetition_code(), {.method = method}, unaries)
+                             .at("marginals")
+                             .slice(1, 1, 2));
+    Engine engine(graph, program);
+    const Array frame = Array::from<float>({3, 1}, {0, -2, 0.5});
+    const Array ones = Array::zeros(DType::float64, {3, 1});
+    engine.bind_input("log odds", frame);
+    engine.bind_output("ones", ones);
+    for (const float first : {1.0F, 3.0F}) {
+      frame.mutable_values<float>()[0] = first;
+      EXPECT_EQ(test::count_allocations([&] { engine.run(); }), 0);
+      EXPECT_NEAR(ones.values<double>()[2], sigmoid(first - 1.5), 1e-12);
+    }
+  }
+}
+
+TEST(AppendedInference, StartsWarmWhereTheProgramSaysSo) {
+  Graph graph;
+  Program program;
+  const Tensor unaries = graph.constant(Array::from<double>({3, 2}, {0, 1, 0, 0, 0, 0}));
+  const NamedTensors results =
+      append(graph, program, repetition_code(), {.schedule = Schedule::parallel, .iterations = 1}, unaries,
+             graph.input("warm", DType::boolean, {}));
+  graph.output("last", results.at("marginals")[2][1]);
+  Engine engine(graph, program);
+  const auto last_bit = [&](bool warm) {
+    return engine.evaluate({{"warm", Array::from<bool>({}, {warm})}}).at("last").values<double>()[0];
+  };
+  // The first bit's message takes two sweeps to arrive.
+  EXPECT_NEAR(last_bit(false), 0.5, 1e-15);
+  EXPECT_NEAR(last_bit(true), sigmoid(1), 1e-15);
+  EXPECT_NEAR(last_bit(false), 0.5, 1e-15);
+}
+
+}  // namespace
+}  // namespace plait::bp

@@ -1,0 +1,158 @@
+import gzip
+
+import numpy as np
+import pytest
+from bp_models import flat
+
+import plait
+
+UAI = "MARKOV\n2\n2 3\n1\n2 0 1\n\n6\n1 2 3\n4 5 0\n"
+FG = "# labels have gaps\n1\n\n2\n3 7\n2 3\n5\n0 1\n1 4\n2 2\n3 5\n4 3\n"
+BIF = """// a comment
+network "two nodes" { property note = "a; b"; }
+variable a { type discrete [ 2 ] { <5, >=5 }; }
+variable b { /* three */ type discrete[3] { x/y, "z z", w }; property position = (1, 2); }
+probability ( a ) { table 0.4, 0.6; }
+probability ( b | a ) {
+  (>=5) 0.4444444444444444, 0.5555555555555556, 0;
+  default 0.16666666666666666 0.3333333333333333 0.5;
+}
+"""
+BIF_TABLE = (
+    BIF[: BIF.index("probability ( a )")] + "probability(a){table 1 1;}\nprobability(b a){table 1 4 2 5 3 0;}"
+)
+MARGINALS = np.array([6, 9, 5, 7, 3]) / 15
+
+CNF = "c three variables\np cnf 3 3\n1 -2\n 0 2 3 3 0\n1 -1 0\n%\n0\n"
+ALIST = "4 2\n2 3\n1 2 1 1\n2 3\n1 0\n1 2\n2 0\n2 0\n1 2 0\n2 3 4\n"
+NANDS = "4 2\n2 0 1\n3 1 2 3\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="model"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return plait.bp.read(tmp_path / name)
+
+    return read
+
+
+SAVERS = [str, lambda text: "\ufeff" + text.replace("\n", "\r\n"), lambda text: gzip.compress(text.encode())]
+
+
+@pytest.mark.parametrize("save", SAVERS)
+@pytest.mark.parametrize(("text", "names"), [(UAI, "01"), (FG, "37"), (BIF, "ab"), (BIF_TABLE, "ab")])
+def test_tables_in_each_format_are_told_by_content(read, text, names, save):
+    graph = read(save(text))
+    assert graph.variables == list(names)
+    np.testing.assert_allclose(flat(plait.bp.Solver(graph).run().marginals), MARGINALS)
+
+
+@pytest.mark.parametrize("save", SAVERS)
+@pytest.mark.parametrize(
+    ("text", "first", "count", "ones"),
+    [(CNF, "1", 4, [3, 2, 3]), (ALIST, "1", 4, [2, 2, 2, 2]), (NANDS, "0", 11, [4, 3, 5, 5])],
+)
+def test_constraints_in_each_format(read, text, first, count, ones, save):
+    graph = read(save(text))
+    assert graph.variables[0] == first
+    assert 10 ** plait.bp.Solver(graph, task="pr").run().log10_z == pytest.approx(count)
+    np.testing.assert_allclose(plait.bp.Solver(graph).run().marginals[:, 1] * count, ones)
+
+
+def test_a_number_never_stands_for_what_goes_by_another(read):
+    assert read(BIF).states == [["<5", ">=5"], ["x/y", "z z", "w"]]
+    read(BIF).observe({"1": "2"})
+    for text, name in [(FG, "1"), (CNF, "0")]:
+        with pytest.raises(plait.InputError, match=f'no variable "{name}"'):
+            read(text).observe({name: 0})
+
+
+@pytest.mark.parametrize(
+    ("text", "evidence"),
+    [
+        ("", {}),
+        ("0", {}),
+        ("1\n0", {}),
+        ("1 1 2", {1: 2}),
+        ("1\n1 1 2", {1: 2}),
+        ("2 1 0\n0 1", {1: 0, 0: 1}),
+    ],
+)
+def test_evidence_layouts(read, tmp_path, text, evidence):
+    (tmp_path / "e").write_text(text)
+    assert read(UAI).read_evidence(tmp_path / "e") == evidence
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("1 1 3", "3 is out of range for a state of variable 1"), ("2\n1 0 1\n2 0 0 1 1", "one case")],
+)
+def test_bad_evidence(read, tmp_path, text, message):
+    (tmp_path / "e").write_text(text)
+    with pytest.raises(plait.InputError, match=message):
+        read(UAI).read_evidence(tmp_path / "e")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("hello", "not a factor graph"),
+        (UAI[:-4], "line 7: .* ends too soon"),
+        (UAI + "7", 'line 10: unexpected "7" after the last table'),
+        (UAI.replace("2 0 1", "2 0 0"), "line 5: variable 0 is in one factor's scope twice"),
+        (
+            UAI.replace("\n6", "\n5"),
+            r"line 7: table 0 is declared with 5 entries, but its scope \[0, 1\] has 6",
+        ),
+        (UAI.replace("4 5", "-4 5"), "line 9: .* zero or more, not -4"),
+        (UAI.replace("4 5", "nan 5"), "line 9: .* not nan"),
+        ("MARKOV 99999999999", "ends too soon"),
+        (FG.replace("4 3\n", "3 3\n"), "lists entry 3 twice"),
+        (FG.replace("4 3\n", "6 3\n"), "line 12: 6 is out of range"),
+        ("1\n2\n0 1\n1000000 1000000\n0\n", "line 4: .* past the limit"),
+        (BIF.replace("(>=5)", "(5)"), 'line 7: "a" has no state "5"'),
+        (BIF.replace("default", "//"), r'line 9: the probability of "b" is missing the row \(<5\)'),
+        (BIF.replace(", 0;", ";"), "line 7: expected 3 probabilities, but found 2"),
+        (BIF.replace("b | a", "b | c"), 'line 6: the variable "c" has not been declared'),
+        (BIF.replace("probability ( a )", "//"), 'no probability for "a"'),
+        (BIF[:-3], "the file ends"),
+        (CNF.replace("2 3 3", "2 4"), "line 4: 4 is out of range"),
+        ("p cnf 99999999999 0", "out of range for the number of variables"),
+        (ALIST.replace("2 3 4\n", "1 3 4\n"), "disagree about check 2"),
+        (NANDS.replace("3 1 2 3", "2 1 2 3"), "line 3: the line goes on"),
+    ],
+)
+def test_bad_files_are_refused_by_line(read, text, message):
+    with pytest.raises(plait.InputError, match=f"model: .*{message}"):
+        read(text)
+
+
+def test_asia(shared):
+    graph = plait.bp.read(shared / "data/graphs/bif/asia.bif")
+    marginals = plait.bp.Solver(graph).run({"asia": "yes", "xray": "yes", "dysp": "yes"}).marginals
+    assert marginals[graph.variables.index("lung"), 0] == pytest.approx(0.444271, abs=1e-6)
+
+
+def test_published_networks_add_up_to_one(shared):
+    names = ["alarm", "child", "hailfinder", "insurance", "link", "sachs", "survey"]
+    for path in (shared / f"data/graphs/bif/{name}.bif" for name in names):
+        assert plait.bp.Solver(plait.bp.read(path), task="pr", method="exact").run().log10_z == pytest.approx(
+            0, abs=1e-5
+        ), path
+
+
+@pytest.mark.parametrize(
+    "name", ["Segmentation_11", "Grids_12", "ObjectDetection_74", "Pedigree_11", "Promedus_24", "linkage_21"]
+)
+def test_uai_competition(shared, name):
+    path = shared / f"data/graphs/uai2014/{name}.uai"
+    graph = plait.bp.read(path)
+    graph.observe(graph.read_evidence(f"{path}.evid"))
+    rows = plait.bp.Solver(graph, method="exact").run().marginals
+    listed = [len(rows), *(number for row in rows for number in (len(row), *row))]
+    np.testing.assert_allclose(
+        listed, np.array(path.with_suffix(".uai.MAR").read_text().split()[1:], float), atol=1e-6
+    )
+    log10_z = float(path.with_suffix(".uai.PR").read_text().split()[1])
+    assert plait.bp.Solver(graph, task="pr", method="exact").run().log10_z == pytest.approx(log10_z, rel=1e-5)
