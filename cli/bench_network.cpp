@@ -13,11 +13,11 @@ void bench_network(const Bench& command) {
 
   const NamedArrays inputs = inputs_or_stand_ins(model, command, command.shapes);
   start = Clock::now();
-  Engine engine = bound_engine(model, inputs);
+  std::optional<Engine> engine = bound_engine(model, inputs);
   const double compile = seconds_since(start);
 
-  const auto [best, median, runs] = time_runs([&] { engine.run(); });
-  const std::vector<StepProfile> steps = engine.profile();
+  const auto [best, median, runs] = time_runs([&] { engine ? engine->run() : void(model.run(inputs)); });
+  const std::vector<StepProfile> steps = engine ? engine->profile() : std::vector<StepProfile>();
   const double flops = total_of(steps).flops;
 
   Table table("<<");
@@ -29,7 +29,7 @@ void bench_network(const Bench& command) {
   }
   table.add({"load", format_seconds(load)});
   table.add({"compile", format_seconds(compile)});
-  table.add({"best", fmt::format("{}, {:.1f} GFLOP/s", format_seconds(best), flops / best / 1e9)});
+  table.add({"best", format_seconds(best) + (engine ? fmt::format(", {:.1f} GFLOP/s", flops / best / 1e9) : "")});
   table.add({"median", fmt::format("{}, of {} runs", format_seconds(median), runs)});
 
   Result result = {table.text(), Json::object({{"inputs", shapes},
@@ -38,8 +38,8 @@ void bench_network(const Bench& command) {
                                                {"runs", runs},
                                                {"best_seconds", best},
                                                {"median_seconds", median},
-                                               {"flops", flops}})};
-  report_profile(steps, command.profile, result);
+                                               {"flops", engine ? Json(flops) : Json()}})};
+  if (engine) report_profile(steps, command.profile, result);
   result.print(command.json);
 }
 

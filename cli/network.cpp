@@ -46,11 +46,18 @@ nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape) {
   return {name, dtype, dims};
 }
 
-Engine bound_engine(const nn::Model& model, const NamedArrays& inputs) {
-  Engine engine = model.compile(inputs);
-  for (const TensorInfo& input : engine.inputs()) engine.bind_input(input.name, inputs.at(input.name));
-  for (const auto& [name, dtype, shape] : engine.outputs()) {
-    engine.bind_output(name, Array::uninitialized(dtype, shape));
+std::optional<Engine> bound_engine(const nn::Model& model, const NamedArrays& inputs) {
+  std::optional<Engine> engine;
+  try {
+    engine = model.compile(inputs);
+  } catch (const InputError&) {
+    model.run(inputs);  // refuses a real fault again
+    report("warning", "the network's shapes depend on its data, so its steps cannot be counted or profiled");
+    return std::nullopt;
+  }
+  for (const TensorInfo& input : engine->inputs()) engine->bind_input(input.name, inputs.at(input.name));
+  for (const auto& [name, dtype, shape] : engine->outputs()) {
+    engine->bind_output(name, Array::uninitialized(dtype, shape));
   }
   return engine;
 }

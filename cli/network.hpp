@@ -1,6 +1,7 @@
 // What the commands on networks share.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "commands.hpp"
@@ -23,7 +24,7 @@ Json to_json(const nn::Port& port);
 /// A port with no open extent.
 nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape);
 
-/// An Engine for `inputs`, bound to them and to new outputs.
-Engine bound_engine(const nn::Model& model, const NamedArrays& inputs);
+/// An Engine for `inputs`, bound to them and to new outputs. Empty if the model runs, but not as one plan.
+std::optional<Engine> bound_engine(const nn::Model& model, const NamedArrays& inputs);
 
 }  // namespace plait::cli

@@ -99,9 +99,10 @@ void execute(const Run& command) {
   report_inputs(model, inputs, result);
   report_outputs(command, model, outputs, labels, result);
   if (command.profile.table || command.profile.trace) {
-    Engine engine = bound_engine(model, inputs.arrays);
-    engine.run();  // faults the arena in and wakes the threads
-    report_profile(engine.profile(), command.profile, result);
+    if (std::optional<Engine> engine = bound_engine(model, inputs.arrays)) {
+      engine->run();  // faults the arena in and wakes the threads
+      report_profile(engine->profile(), command.profile, result);
+    }
   }
   result.print(command.json);
 }

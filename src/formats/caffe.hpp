@@ -1,5 +1,4 @@
-// Caffe's files, text or binary and of any age, as plain structs. What the layers mean is left to the
-// importer.
+// Caffe's files, text or binary, as plain structs. What the layers mean is left to the importer.
 #pragma once
 
 #include <string>

@@ -27,7 +27,7 @@ struct DeclaredShape {
 
   /// Refuses a shape that is not that of `count` values.
   Shape of(std::int64_t count) const {
-    const Shape shape = legacy.value_or(dims);
+    Shape shape = legacy.value_or(dims);
     if (shape.empty() && count > 1) return {count};
     if (const std::int64_t declared = element_count(shape); declared != count) {
       fail("a blob declares the shape {}, of {} values, but holds {}", shape, declared, count);

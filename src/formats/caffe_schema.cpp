@@ -7,9 +7,8 @@
 namespace plait::formats::caffe {
 namespace {
 
-/// Each message goes by the name of the field that holds it, and lists its fields by number from 1. "N="
-/// jumps to N. After a ':' comes `text`, `floats`, or the message whose fields it has. The wire tells the
-/// rest.
+/// Each message goes by the name of the field that holds it, and lists its fields by number from 1.
+/// "N=" jumps to N. After a ':' comes `text`, `floats`, or the message whose fields it has.
 ///
 /// Numbers on which forks disagree are left out, so that they are refused and not misread: pooling's 13 is
 /// round_mode to some, and ceil_mode, of the opposite sense, to others.

@@ -38,7 +38,7 @@ Tensor logarithm(Layer& layer, Program& program) {
 
 Tensor power(Layer& layer, Program& program) {
   const float exponent = layer.params().real("power", 1);
-  const Tensor x = affine(layer, program);
+  Tensor x = affine(layer, program);
   if (exponent == 1) return x;
   return exponent == 2 ? mul(program, x, x) : pow(program, x, exponent);
 }

@@ -67,7 +67,7 @@ Tensor bias(Layer& layer, Program& program) {
 
 Tensor scale(Layer& layer, Program& program) {
   const Tensor factor = read_operand(layer);
-  const Tensor y = mul(program, layer.bottom(), lined_up(layer, factor));
+  Tensor y = mul(program, layer.bottom(), lined_up(layer, factor));
   if (!layer.params().flag("bias_term")) return y;
   return add(program, y, lined_up(layer, layer.next_blob(factor.shape(), "bias_filler")));
 }

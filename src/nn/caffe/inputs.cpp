@@ -11,6 +11,7 @@ std::vector<Port> to_ports(const std::vector<std::string>& names, const std::vec
     fail("there are {} input(s), but {} shape(s)", names.size(), shapes.size());
   }
   std::vector<Port> ports;
+  ports.reserve(names.size());
   for (std::size_t i = 0; i < names.size(); ++i) {
     ports.push_back(
         resizable_port(names[i], shapes.empty() ? std::nullopt : std::optional(shapes[i % shapes.size()])));

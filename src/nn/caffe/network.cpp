@@ -45,8 +45,9 @@ class Definition {
     };
     std::size_t invented = 0;
     const Layer::Invent by_stand_in = [&](const Shape& shape, const Fields& /*filler*/) {
-      if (stand_in == StandIn::zeros)
+      if (stand_in == StandIn::zeros) {
         return graph.constant(Array::zeros(DType::float32, {})).broadcast_to(shape);
+      }
       invented += element_count(shape) * sizeof(float);
       if (invented > available_memory() / 2) {  // a plan packs a copy
         fail("random weights would need {}, which is more than half the memory", format_bytes(invented));
@@ -55,12 +56,9 @@ class Definition {
     };
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       const Schedule::Step& step = schedule_.steps[i];
-      const Weights& weights = weights_[i];
+      const Layer::Invent& invent = weights_[i].missing ? by_stand_in : by_filler;
       with_context([&] { return describe(*step.layer); },
-                   [&] {
-                     lower(step, weights.blobs, weights.missing ? by_stand_in : by_filler, graph, program,
-                           blobs);
-                   });
+                   [&] { lower(step, weights_[i].blobs, invent, graph, program, blobs); });
     }
     NamedTensors outputs;
     for (const std::string& name : schedule_.outputs) outputs[name] = blobs.at(name);

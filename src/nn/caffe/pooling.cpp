@@ -27,8 +27,8 @@ struct Windows {
   bool has_empty = false;
 };
 
-/// Caffe rounds the number of windows up. If either axis is padded, it then drops a last one that starts past
-/// the bottom.
+/// Caffe rounds the number of windows up.
+/// If either axis is padded, it then drops a last window that starts past the bottom.
 Windows place_windows(const Tensor& x, const ops::Window& slides, bool rounds_up) {
   Windows windows{slides, slides};
   const bool is_padded = slides[0].pad_before > 0 || slides[1].pad_before > 0;

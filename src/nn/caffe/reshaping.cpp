@@ -66,8 +66,8 @@ Tensor flatten(Layer& layer, Program& /*program*/) {
   return x.reshape(splice(x.shape(), first, last, {count(x, first, last)}));
 }
 
-/// The new extents replace `num_axes` axes from `axis`, for which -1 is after the last. A 0 keeps the old
-/// extent.
+/// The new extents replace `num_axes` axes from `axis`, for which -1 is after the last.
+/// An extent of 0 keeps the old one.
 Tensor reshape(Layer& layer, Program& /*program*/) {
   const Tensor& x = layer.bottom();
   const int first = normalize_axis(layer.params().integer("axis", 0), x.rank() + 1);

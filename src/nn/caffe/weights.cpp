@@ -32,8 +32,7 @@ bool is_frozen(const Fields& layer) {
 }
 
 /// Caffe quietly leaves a layer that the weights lack as its fillers made it, which mostly hides a misspelt
-/// name. That is taken as meant only if the prototxt spells the values out, and no training was to change
-/// them.
+/// name. That is taken as meant only if the prototxt spells the values out, and training was to keep them.
 bool is_settled_by_fillers(const Step& step, bool is_trained) {
   const Fields layer(step.layer->block);
   const Fields params = layer.block(step.type->block);

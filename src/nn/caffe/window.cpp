@@ -67,6 +67,7 @@ Tensor unfold(const Tensor& x, const ops::Window& slides, const Tensor& fill) {
     const std::int64_t starts = padded.dim(axis) - (slide.kernel - 1) * slide.dilation;
     if (starts < 1) fail("the kernel {} is larger than the padded bottom {}", kernel_of(slides), x.shape());
     std::vector<Tensor> parts;
+    parts.reserve(slide.kernel);
     for (std::int64_t tap = 0; tap < slide.kernel; ++tap) {
       parts.push_back(padded.slice(axis, tap * slide.dilation, tap * slide.dilation + starts, slide.stride));
     }
