@@ -50,25 +50,25 @@ def test_an_export_matches_onnx_runtime(name):
 
 
 CYCLE = """
-import resource, sys, numpy as np, plait
+import re, sys, numpy as np, plait
 model = plait.load(sys.argv[1], threads=1)
 for length in range(1, 501):
     model.run({"x": np.ones((length, 64), np.float32)})
     if length in (1, 500):
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
+        print(int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) << 10)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's units")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_500_lengths_share_their_weights_and_few_arenas(tmp_path):
     # 16 MiB of weights, and an arena of 8 KiB a row: 8 GiB and 1 GiB, were each length to keep its own.
     nodes = [
         node("MatMul", ["x", "wide"], ["hidden"]),
-        node("ReduceMax", ["hidden"], ["peak"]),
-        node("MatMul", ["peak", "flat"], ["y"]),
+        node("ReduceMax", ["hidden"], ["peak"], axes=[0]),
+        node("MatMul", ["peak", "square"], ["y"]),
     ]
-    weights = {"wide": noise(64, 2048), "flat": noise(1, 1 << 22)}
-    net = Net(nodes, {"x": noise(1, 64)}, weights, shapes={"x": ("length", 64)})
+    weights = {"wide": noise(64, 2048), "square": noise(2048, 2048)}
+    net = Net(nodes, {"x": noise(1, 64)}, weights, opset=13, shapes={"x": ("length", 64)})
     (tmp_path / "net.onnx").write_bytes(net.proto().SerializeToString())
     output = subprocess.check_output([sys.executable, "-c", CYCLE, tmp_path / "net.onnx"])
     first, last = map(int, output.split())
