@@ -139,6 +139,9 @@ void check_trust(const bp::Result& result) {
 
 void execute(const Infer& command) {
   bp::Settings settings = settings_of(command);
+  const bool profiles = command.profile.table || command.profile.trace;
+  if (profiles && settings.method == bp::Method::brute)
+    fail("brute force runs no compiled steps, so it has no profile or trace");
   bp::FactorGraph graph(command.model);
   graph.observe(evidence_of(command, graph));
   const Variables variables = queried(command, graph);
@@ -156,8 +159,7 @@ void execute(const Infer& command) {
 
   Result result = report_answer(graph, answer, variables, command.json);
   if (command.compare) compare(command, graph, settings, answer, variables, result);
-  if (command.profile.table || command.profile.trace)
-    report_profile(compile(graph, settings, command.options).profile(), command.profile, result);
+  if (profiles) report_profile(compile(graph, settings, command.options).profile(), command.profile, result);
   if (command.output && answer.result.status != bp::Status::contradiction)
     write_file(*command.output, {to_uai(graph, answer.result)});
   result.print(command.json);

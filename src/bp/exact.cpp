@@ -12,7 +12,7 @@ namespace {
 constexpr double kQuickEntries = 1 << 28;
 constexpr std::int64_t kQuickEdges = 500'000;
 constexpr Effort kQuickSearch{64 * kQuickEntries, 5e7, 500};
-constexpr Effort kFullSearch{1e30, 6e8, 5000};
+constexpr Effort kFullSearch{1e30, 4e8, 1500};
 
 /// Progress is reported after about this many entries.
 constexpr std::int64_t kEntriesPerOp = 1 << 26;

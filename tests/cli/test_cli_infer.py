@@ -111,6 +111,7 @@ def test_inspect_bench_and_profile(plait):
         (["--observe", "rain=snow"], "its states are no, yes"),
         (["--query", "wind"], "the variables are rain, grass"),
         (["--damping", "1"], "less than 1"),
+        (["--method", "brute", "--profile"], "no profile"),
         (["--method", "exact", "--max-memory", "1"], "exact inference needs"),
     ],
 )
