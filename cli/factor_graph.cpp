@@ -70,6 +70,7 @@ Result report_answer(const bp::FactorGraph& graph, const Answer& answer,
     for (const std::int64_t variable : variables) {
       names.emplace_back(graph.variable_name(variable));
       std::vector<Json> own;
+      own.reserve(graph.state_count(variable));
       for (std::int64_t state = 0; state < graph.state_count(variable); ++state)
         own.emplace_back(graph.state_name(variable, state));
       states.emplace_back(own);

@@ -59,13 +59,14 @@ void print_curve(const bp::FactorGraph& code, const std::vector<double>& decibel
     double failures = 0;
     double wrong_bits = 0;
     double iterations = 0;
-    for (; failures < kFailures && frames < kMostFrames; frames += kFramesAtOnce) {
+    while (failures < kFailures && frames < kMostFrames) {
       std::vector<bp::Query> batch(kFramesAtOnce);
       for (bp::Query& frame : batch) frame.unaries = receive(bits, static_cast<float>(variance), random);
       for (const bp::Result& result : decoder.run_batch(batch)) {
         const auto marginals = result.marginals->values<float>();
         double wrong = 0;
         for (std::int64_t bit = 0; bit < data_bits; ++bit) wrong += marginals[2 * bit] > 0.5F ? 0 : 1;
+        frames += 1;
         failures += std::min(wrong, 1.0);
         wrong_bits += wrong;
         iterations += static_cast<double>(result.iterations);

@@ -131,22 +131,20 @@ void define_factor_graph(nb::module_& module) {
 
 }  // namespace
 
-void define_bp(nb::module_ module) {
-  define_factor_graph(module);
-  nb::class_<bp::Solver>(module, "Solver")
+void define_bp(nb::module_ bp) {
+  define_factor_graph(bp);
+  nb::class_<bp::Solver>(bp, "Solver")
       .def("method", [](const bp::Solver& solver) { return to_text(to_string(solver.method())); })
       .def("run", run, nb::arg(), nb::arg().none(), nb::arg());
 
-  module.def("read", [](const nb::bytes& path) {
+  bp.def("read", [](const nb::bytes& path) {
     return without_gil([file = to_path(path)] { return FactorGraph(file); });
   });
-  module.def("compile",
-             [](const FactorGraph& graph, const SettingValues& settings, const OptionValues& options) {
-               return without_gil(
-                   [&, own = graph] { return bp::Solver(own, to_settings(settings), to_options(options)); });
-             });
-  module.def("append", append, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg().none());
+  bp.def("compile", [](const FactorGraph& graph, const SettingValues& settings, const OptionValues& options) {
+    return without_gil(
+        [&, own = graph] { return bp::Solver(own, to_settings(settings), to_options(options)); });
+  });
+  bp.def("append", append, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace plait::python

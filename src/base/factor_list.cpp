@@ -37,7 +37,8 @@ std::int64_t FactorList::check_scope(FactorKind kind, std::span<const std::int32
       fail("variable {} is out of range: the graph has {} variables", variable, variable_count());
     if ((kind == FactorKind::clause || kind == FactorKind::parity) && states(variable) != 2)
       fail("clauses and parity checks need two states, but variable {} has {}", variable, states(variable));
-    if (kind == FactorKind::table && (entries *= states(variable)) > kMostEntries)
+    if (kind == FactorKind::table) entries *= states(variable);
+    if (entries > kMostEntries)
       fail("a table over these {} variables is past the limit of {} entries", scope.size(), kMostEntries);
   }
   if (const auto twice = repeated_in(scope)) fail("variable {} is in one factor's scope twice", *twice);

@@ -22,8 +22,8 @@ std::optional<std::int64_t> position_called(std::string_view name, std::int64_t 
 template <class NameOf>
 std::string some_names(std::int64_t count, const NameOf& name_of) {
   constexpr std::int64_t kMostListed = 10;
-  std::vector<std::string> names;
-  for (std::int64_t i = 0; i < std::min(count, kMostListed); ++i) names.push_back(name_of(i));
+  std::vector<std::string> names(std::min(count, kMostListed));
+  for (std::int64_t i = 0; i < std::ssize(names); ++i) names[i] = name_of(i);
   if (count > kMostListed) names.back() = "..., " + name_of(count - 1);
   return count == 0 ? "none" : fmt::to_string(fmt::join(names, ", "));
 }

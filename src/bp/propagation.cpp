@@ -17,7 +17,8 @@ constexpr double kInfinity = -kImpossible;
 constexpr int kQuietSweeps = 2;
 
 template <class Op, class... Attributes>
-std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands, Attributes... attributes) {
+std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands,
+                          const Attributes&... attributes) {
   return graph::apply_all(program, std::make_shared<Op>(attributes...), operands);
 }
 

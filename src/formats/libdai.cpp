@@ -24,7 +24,8 @@ SparseFactor read_factor(Scanner& scanner, std::map<std::int64_t, std::int64_t>&
       scanner.fail("variable {} has {} states here, but {} in an earlier factor", label, count, known);
     if (std::ranges::count(factor.labels, label) > 1)
       scanner.fail("variable {} is in one factor's scope twice", label);
-    if ((size *= count) > FactorList::kMostEntries)
+    size *= count;
+    if (size > FactorList::kMostEntries)
       scanner.fail("this table is past the limit of {} entries", FactorList::kMostEntries);
   }
   factor.entries.resize(read_count(scanner, "the number of entries"));

@@ -33,7 +33,7 @@ void carry_over(PlanBuilder& builder, const ir::Object& operand, const ir::Objec
 /// `cycles`.
 template <class Work>
 void add_batch_step(PlanBuilder& builder, runtime::Step step, std::int64_t cases, std::int64_t parts,
-                    double cycles, Work work) {
+                    double cycles, const Work& work) {
   step.tasks = task_count(builder, cycles * static_cast<double>(cases), cases * parts);
   step.run = [=, tasks = step.tasks](const Frame& frame, std::int64_t task) {
     const Range items = part_of(cases * parts, tasks, task);

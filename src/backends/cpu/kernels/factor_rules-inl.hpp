@@ -58,7 +58,7 @@ struct Rules : Logs<T> {
   static HWY_INLINE V nothing() { return kSums ? zero() : impossible(); }
 
   /// From the row of a binary cavity, and back to that of a message.
-  static HWY_INLINE typename L::Pair expand(V x) {
+  static HWY_INLINE L::Pair expand(V x) {
     if constexpr (kSums) return L::weights_of(x);
     return {hn::Min(hn::Neg(x), zero()), hn::Min(x, zero())};
   }
@@ -91,7 +91,7 @@ struct Rules : Logs<T> {
   // ---- Tables
 
   /// Tables stream from memory, and the hardware's own prefetching stops at the end of each page.
-  static constexpr std::size_t kPrefetchBytes = 4096;
+  static constexpr std::size_t kValuesInPage = 4096 / sizeof(T);
 
   static Mask<T> table(const Factors<T>& factors) {
     const Vectors<T> weights = factors.scratch;
@@ -145,7 +145,7 @@ struct Rules : Logs<T> {
         const T* line = std::exchange(entry, entry + count * pitch);
         for (std::int32_t last = 0; last < count; ++last, line += pitch) {
           const V value = load(line);
-          hwy::Prefetch(line + kPrefetchBytes / sizeof(T));
+          hwy::Prefetch(line + kValuesInPage);
           later_sums.set(last, times_plus(through, value, later_sums[last]));
           rest = times_plus(later_weights[last], value, rest);
         }

@@ -43,6 +43,7 @@ struct Logs {
   /// For `x` up to -kLeast. Zero below kLeast.
   static HWY_INLINE V exp(V x) {
     // x = n log(2) + r. Adding 1.5 times a power of two rounds n, and leaves it in the low bits.
+    // NOLINTNEXTLINE(modernize-use-std-numbers): few digits of log(2), so that n times it is exact
     constexpr T kHighPart = kIsSingle ? 0x1.63p-1 : 0x1.62e42feep-1;
     constexpr auto kLowPart = static_cast<T>(std::numbers::ln2_v<long double> - kHighPart);
     const V shifter = splat(static_cast<T>(Bits{3} << (kMantissa - 1)) + kBias);

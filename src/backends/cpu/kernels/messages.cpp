@@ -121,7 +121,7 @@ class PairTable {
       : entries_{load(values), load(values + pitch), load(values + 2 * pitch), load(values + 3 * pitch)} {}
 
   /// The weights of one variable's states, from those of the variable in the slot `from`.
-  HWY_INLINE typename R::Pair pass(int from, typename R::Pair weights) const {
+  HWY_INLINE R::Pair pass(int from, R::Pair weights) const {
     return {R::times_plus(entries_[2 - from], weights.second, R::times(entries_[0], weights.first)),
             R::times_plus(entries_[3], weights.second, R::times(entries_[1 + from], weights.first))};
   }
