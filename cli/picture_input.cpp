@@ -47,6 +47,11 @@ Frame find_frame(const nn::Port& port, const formats::Picture& picture) {
   frame.channels = dims[frame.channels_last ? 2 : 0].size.value_or(frame.batched ? picture.channels() : 1);
   frame.height = dims[frame.channels_last ? 0 : 1].size.value_or(picture.height());
   frame.width = dims[frame.channels_last ? 1 : 2].size.value_or(picture.width());
+  // Nets that take any size, such as OpenPose's, declare a single pixel for want of a way to say so.
+  if (port.resizable && frame.height == 1 && frame.width == 1) {
+    frame.height = picture.height();
+    frame.width = picture.width();
+  }
   if (frame.channels != 1 && frame.channels != 3) refuse_picture(port);
   formats::check_picture_size(frame.height, frame.width);
   return frame;

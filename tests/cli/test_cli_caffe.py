@@ -40,6 +40,13 @@ def test_a_picture_is_a_batch_of_one_at_the_declared_size(plait, digits):
     assert pool.shape == (1, 3, 2, 3)
 
 
+def test_a_picture_keeps_its_size_if_one_pixel_is_declared(plait, tmp_path):
+    (tmp_path / "any.prototxt").write_text(NET.replace("4, 6", "1, 1"))
+    (tmp_path / "wide.pgm").write_bytes(b"P5 10 6 255\n" + bytes(60))
+    (pool,) = plait.outputs("any.prototxt", "-i", "wide.pgm")
+    assert pool.shape == (1, 3, 3, 5)
+
+
 def test_inspect_and_bench_need_no_weights(plait):
     assert plait.json("inspect", "net.prototxt")["outputs"][0]["shape"] == [10, 3, 2, 3]
     assert plait.json("inspect", "net.prototxt", "--shape", "1x3x9x9")["outputs"][0]["shape"] == [1, 3, 5, 5]

@@ -200,6 +200,16 @@ def test_a_net_without_its_weights_loads_but_does_not_run(tmp_path):
         model.append(graph, plait.Program(), {"x": graph.constant(X)})
 
 
+def test_blobs_in_the_prototxt_make_up_for_those_that_the_weights_lack(tmp_path):
+    def net(blobs):
+        return f"{INPUT} {DENSE} {Layer('Scale', blobs, (), 'y', 'z')}"
+
+    weights = caffemodel([("y", [W, B])])
+    assert re.search('layer "z".*`blobs`', refusal(tmp_path, net(""), weights))
+    result = run(tmp_path, net("blobs { shape { dim: 4 } data: [1, 2, 3, 4] }"), weights)
+    assert_match(result, [(X @ W.T + B) * floats(1, 2, 3, 4)])
+
+
 def test_weights_rewritten_in_place_are_refused(tmp_path):
     files = save(tmp_path, INPUT + str(DENSE), caffemodel([("y", [W, B])]))
     model = plait.load(*files)
@@ -260,9 +270,13 @@ def on_picture(kind, fields):
         (after_input(Layer("ReLU", bottoms="x x")), r"takes 1 bottom\(s\), not 2"),
         (after_input(Layer("ReLU", tops="y z")), r"makes 1 top\(s\), not 2"),
         (after_input(Layer("Crop")), "at least 2 bottom"),
+        (after_input(Layer("Silence", tops="")), 'no outputs; remove layer "Silence"'),
         # Layers.
         (after_input(Layer("InnerProduct")), "lacks the field num_output"),
         (after_input(Layer("Slice", tops="y z")), "does not divide"),
+        (after_input(Layer("Slice", "slice_param { slice_point: 4 }", tops="y z")), "slice_points.* is 4"),
+        (after_input(Layer("Slice", "slice_param { slice_point: [2, 1] }", tops="a b c")), "must rise"),
+        (after_input(Layer("MemoryData", "transform_param { scale: 2 }", (), "")), "is not applied"),
         (after_input(Layer("Softmax", "softmax_param { axis: 2 }")), "axis 2"),
         (after_input(Layer("Reshape", "reshape_param { shape { dim: 4 dim: -1 } }")), "cannot reshape"),
         (after_input(Layer("Pooling", "pooling_param { kernel_size: 2 }")), "4 axes"),
@@ -281,6 +295,14 @@ def on_picture(kind, fields):
         (
             on_picture("Convolution", "convolution_param { num_output: 3 kernel_size: 1 group: 2 }"),
             "must divide",
+        ),
+        (
+            on_picture("Convolution", "convolution_param { num_output: 1 kernel_size: 7 stride: 2 }"),
+            "larger than",
+        ),
+        (
+            on_picture("PriorBox", 'bottom: "x" prior_box_param { min_size: 0.2 }'),
+            "min_size is in whole pixels",
         ),
         (on_picture("SPP", "spp_param { pyramid_height: 2000000000 }"), "level 2"),
         (on_picture("LRN", "lrn_param { local_size: 4 }"), "odd"),

@@ -425,6 +425,18 @@ def test_filter(tmp_path):
         assert_match(model.run(net.inputs | {"s": s}), [X[s[:, 0] > 0], Z[s[:, 0] > 0, 0]])
 
 
+@every_device
+def test_a_kernel_may_overhang_the_bottom_by_less_than_a_stride(device, tmp_path):
+    x, w = noise(2, 4, 2, 5), noise(3, 4, 3, 3)
+    padded = np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 0)])
+    windows = sliding_window_view(padded, (3, 3), (2, 3))[:, :, :, ::2]
+    fields = "num_output: 3 kernel_size: 3 stride: 2 bias_term: false"
+    sums = np.einsum("nchwij,fcij->nfhw", windows, w)
+    assert_match(conv(fields, w, x=x).run(tmp_path, device=device), [sums])
+    columns = windows.transpose(0, 1, 4, 5, 2, 3).reshape(2, 36, 1, 2)
+    assert_match(conv(fields, kind="Im2col", x=x).run(tmp_path, device=device), [columns])
+
+
 def detector(fields, located, images=2):
     """Has 120 priors and 3 classes."""
     boxes = "min_size: 20 max_size: 45 aspect_ratio: 2 clip: false variance: [0.1, 0.1, 0.2, 0.2]"

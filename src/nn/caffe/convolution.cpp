@@ -36,6 +36,16 @@ struct Geometry {
   }
 };
 
+/// Caffe rounds the number of windows towards zero. So a kernel that overhangs the padded bottom by less than
+/// a stride still has one window, which reads zeros there.
+ops::Window fit_first_window(ops::Window slides, const Tensor& x) {
+  for (int axis = 2; auto& [kernel, stride, dilation, before, after] : slides) {
+    const std::int64_t overhang = (kernel - 1) * dilation + 1 - (before + x.dim(axis++) + after);
+    if (overhang > 0 && overhang < stride) after += overhang;
+  }
+  return slides;
+}
+
 struct Filters {
   std::int64_t groups;
   Tensor weights;
@@ -80,7 +90,7 @@ std::vector<Tensor> im2col(Layer& layer, Program& /*program*/) {
   const Geometry geometry(layer);
   layer.params().ignore({"num_output", "bias_term", "group"});
   return geometry.map(layer, [&](const Tensor& x) {
-    const Tensor taps = unfold(x, geometry.slides, zero_like(layer.graph(), x));
+    const Tensor taps = unfold(x, fit_first_window(geometry.slides, x), zero_like(layer.graph(), x));
     return taps.reshape(splice(taps.shape(), 1, 3, {count(taps, 1, 3)}));
   });
 }
@@ -91,8 +101,8 @@ std::vector<Tensor> convolution(Layer& layer, Program& program, std::int64_t gro
   const Geometry geometry(layer);
   const Filters filters = read_filters(layer, geometry, groups, false);
   return geometry.map(layer, [&](const Tensor& x) {
-    return filters.add_bias(program,
-                            conv(program, x, filters.weights, to_window(geometry.slides), filters.groups));
+    const Window window = to_window(fit_first_window(geometry.slides, x));
+    return filters.add_bias(program, conv(program, x, filters.weights, window, filters.groups));
   });
 }
 

@@ -62,6 +62,9 @@ std::vector<Port> read_net_inputs(const Fields& net) {
 std::vector<Port> read_layer_inputs(const Schedule::Step& step, const std::vector<Schedule::Step>& steps) {
   if (!step.bottoms.empty()) fail("it takes no bottoms");
   const Fields fields = open_fields(step);
+  if (step.type->name == "MemoryData" && fields.has("transform_param")) {
+    fail("transform_param is not applied; remove it, and scale and centre the input as it says");
+  }
   const Fields params = fields.block(step.type->block);
   std::vector<Port> ports = step.type->name == "Input" ? to_ports(step.tops, read_shapes(params, "shape"))
                                                        : memory_data(params, step, steps);

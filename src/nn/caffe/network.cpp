@@ -172,8 +172,10 @@ std::unique_ptr<nn::Network> open(const MappedFile& file, const std::optional<Ma
   const auto build = [&] {
     const auto definition = std::make_shared<const Definition>(std::move(net), trained);
     if (weights && definition->lacks_weights()) {
-      fail("{} has no weights for the {}; they are matched by name, so it is cut off or is for another net",
-           weights->path().string(), definition->list_unweighted());
+      fail(
+          "{} has no weights for the {}; they are matched by name, so it may be cut off or for another net. "
+          "Weights that a script would set after loading go in the layer's `blobs`, in the prototxt",
+          weights->path().string(), definition->list_unweighted());
     }
     return std::make_unique<Network>(definition, files, StandIn::nothing);
   };

@@ -32,6 +32,9 @@ std::vector<Tensor> slice(Layer& layer, Program& /*program*/) {
   ends.push_back(x.dim(axis));
   std::vector<Tensor> tops;
   for (std::int64_t begin = 0; const std::int64_t end : ends) {
+    if (end < begin || end > x.dim(axis)) {
+      fail("slice_points must rise, and lie within axis {} of {}, but one is {}", axis, x.shape(), end);
+    }
     tops.push_back(x.slice(axis, std::exchange(begin, end), end));
   }
   return tops;

@@ -117,7 +117,10 @@ Schedule::Schedule(const file::Net& net) {
     with_context([&] { return describe(*step.layer); }, connect);
   }
   outputs = wiring.unread();
-  if (outputs.empty()) fail("the net has no outputs in the TEST phase");
+  if (!outputs.empty()) return;
+  if (steps.empty() || steps.back().type->name != "Silence") fail("the net has no outputs in the TEST phase");
+  fail("the net has no outputs; remove {}, and its bottoms become the outputs",
+       describe(*steps.back().layer));
 }
 
 Fields open_fields(const Step& step) {

@@ -76,6 +76,7 @@ std::vector<Size> read_box_sizes(const Fields& params) {
   for (std::size_t i = 0; i < least.size(); ++i) {
     // The fork drops the fractions of sizes, and its models were trained so.
     const double side = std::trunc(least[i]);
+    if (side == 0) fail("min_size is in whole pixels, so it must be at least 1, not {}", least[i]);
     sizes.push_back({side, side});
     if (!most.empty()) sizes.emplace_back().fill(std::sqrt(side * std::trunc(most[i])));
     for (const double ratio : ratios) sizes.push_back({side * std::sqrt(ratio), side / std::sqrt(ratio)});
