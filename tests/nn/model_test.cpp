@@ -84,6 +84,19 @@ TEST(Model, CompilesOnceHoweverMuchItSelects) {
   EXPECT_REFUSED(model.compile({{"x", x}}), "(Compress): the size of its result depends on the data");
 }
 
+TEST(Model, CompilesTheBodyOfAGrowingLoopOnce) {
+  int compilations = 0;
+  const Model model(
+      PLAIT_SOURCE_DIR "/tests/nn/data/decoder.onnx",
+      {.after_pass = [&](const PassReport& pass) { compilations += pass.name == "lower" ? 1 : 0; }});
+  for (const std::int64_t turns : {50, 3, 80}) {
+    const NamedArrays inputs = {{"x", Array::zeros(DType::float32, {32, 32})},
+                                {"turns", Array::from<std::int64_t>({}, {turns})}};
+    EXPECT_EQ(model.run(inputs).at("y").shape(), (Shape{32 + turns, 32}));
+  }
+  EXPECT_EQ(compilations, 2);  // what comes before the loop, and its body
+}
+
 TEST(Operators, AreThoseThatTheDocsList) {
   const char* path = PLAIT_SOURCE_DIR "/docs/operators.md";
   std::string page = (std::ostringstream() << std::ifstream(path).rdbuf()).str();

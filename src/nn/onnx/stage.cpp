@@ -25,6 +25,15 @@ bool same_array(const Array& a, const Array& b) {
          (a.data() == b.data() || a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
 }
 
+/// Whether `step` may add to something from outside the plan, as a decoder adds to its tokens at each turn.
+/// Taking it in would tie the whole plan to one length.
+bool may_append(const Step& step, const Scope& scope, const Frame& frame) {
+  return std::ranges::any_of(step.reads, [&](Slot slot) {
+    if (scope.has(slot)) return false;
+    return frame[slot]->is_sequence || (step.node->op_type == "Concat" && !frame[slot]->is_fixed);
+  });
+}
+
 }  // namespace
 
 Value as_constant(Graph& graph, const Computed& computed) {
@@ -77,6 +86,7 @@ Stage::Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted
   std::set<Slot> made;
   try {
     for (const Step* step : steps) {
+      if (length_ > 0 && may_append(*step, scope, frame)) break;
       for (const Slot slot : step->reads) {
         if (!scope.has(slot)) import(scope, slot, frame);
       }
