@@ -53,6 +53,7 @@ double work_behind(const Tensor& tensor) {
   visit_operands_first(*Access::view(tensor).source, is_done, [&](const Source& source) {
     seen.insert(&source);
     std::vector<ir::Type> operands;
+    operands.reserve(source.operands.size());
     for (const View& operand : source.operands)
       operands.push_back({operand.source->type.dtype, operand.layout.shape});
     work += source.kind == Source::Kind::variable ? HUGE_VAL

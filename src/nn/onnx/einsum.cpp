@@ -26,7 +26,7 @@ Labels expand(std::string text, std::int64_t hidden) {
   const std::size_t dots = text.find("...");
   if (dots != std::string::npos) text.erase(dots, 3);
   if (!std::ranges::all_of(text, is_letter))
-    fail("the equation may hold only letters, commas, \"...\" and \"->\"");
+    fail(R"(the equation may hold only letters, commas, "..." and "->")");
   for (char label = 1; dots != std::string::npos && label <= hidden; ++label) text.insert(dots, 1, label);
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
@@ -184,10 +185,10 @@ Sequel Network::sequel_for(Scope& scope) const {
     return wanted.contains(slot) && (schedule_.is_constant[slot] || !scope.has(slot));
   };
   Host::Steps steps;
-  for (auto step = main.steps.rbegin(); step != main.steps.rend(); ++step) {
-    if (std::ranges::none_of(step->writes, is_for_host)) continue;
-    steps.push_back(&*step);
-    wanted.insert(step->reads.begin(), step->reads.end());
+  for (const Step& step : std::views::reverse(main.steps)) {
+    if (std::ranges::none_of(step.writes, is_for_host)) continue;
+    steps.push_back(&step);
+    wanted.insert(step.reads.begin(), step.reads.end());
   }
   std::ranges::reverse(steps);
 

@@ -33,7 +33,7 @@ Tensor centred(Node& node, Program& program, std::size_t index, std::size_t zero
                std::int64_t axis = 0, std::int64_t block = 0) {
   const Tensor x = node.input(index);
   if (!is_integer(x.dtype())) fail("its input {} must hold integers, not {}", index, x.dtype());
-  const Tensor wide = cast(program, x, dtype);
+  Tensor wide = cast(program, x, dtype);
   if (!node.has_input(zero)) return wide;
   return sub(program, wide,
              spread(x, cast(program, node.input(zero), dtype), axis, block).broadcast_to(x.shape()));

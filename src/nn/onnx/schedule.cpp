@@ -125,7 +125,9 @@ std::vector<std::size_t> operands_first(const std::vector<file::Node>& nodes,
 Block make_block(const file::Graph& graph, Schedule& schedule, Names* outer);
 
 Step make_step(const file::Node& node, const NameList& reads, Schedule& schedule, Names& names) {
-  Step step{&node, find_operator(operator_of(node))};
+  Step step;
+  step.node = &node;
+  step.op = find_operator(operator_of(node));
   step.is_random = node.op_type.starts_with("Random");
   for (const std::string& name : node.inputs) step.inputs.push_back(names.slot_if_read(name));
   for (const std::string& name : node.outputs) step.outputs.push_back(names.slot_if_read(name));

@@ -16,17 +16,17 @@ struct Operator;
 using Slot = std::size_t;
 
 struct Step {
-  const formats::onnx::Node* node;
-  const Operator* op;  ///< Null if it is not supported.
+  const formats::onnx::Node* node = nullptr;
+  const Operator* op = nullptr;  ///< Null if it is not supported.
   // Empty for one that is left out, and for an output that nothing reads.
-  std::vector<std::optional<Slot>> inputs{};
-  std::vector<std::optional<Slot>> outputs{};
+  std::vector<std::optional<Slot>> inputs;
+  std::vector<std::optional<Slot>> outputs;
   /// The inputs, and what its graphs take from outside themselves.
-  std::vector<Slot> reads{};
+  std::vector<Slot> reads;
   /// The outputs that are read.
-  std::vector<Slot> writes{};
+  std::vector<Slot> writes;
   /// The graphs among its attributes.
-  std::vector<Block> blocks{};
+  std::vector<Block> blocks;
   /// Whether it, or a step within it, draws random numbers.
   bool is_random = false;
 
