@@ -110,6 +110,7 @@ x_format() {
 x_bench() {
   configure_all
   pip install --quiet --requirement bench/requirements.txt >&2
+  pip install --quiet --no-deps --requirement bench/requirements-bare.txt >&2
   cmake --build "$build" --target plait_python eigen_bench graph_bench >&2
   python -m bench "$@"
 }

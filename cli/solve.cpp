@@ -84,12 +84,15 @@ std::vector<StepProfile> profile(const Solve& command, const LinearSystem& syste
   how.method = attempt.method;
   how.precond = attempt.precond;
   const sparse::SolveInputs inputs{system.x0 ? std::optional(first(*system.x0)) : std::nullopt};
-  graph.host_read("x", sparse::solve(graph, program, system.matrix, first(system.b), how, inputs).x);
+  graph.host_read("x", sparse::append_solve(graph, program, system.matrix, first(system.b), how, inputs).x);
   return Engine(graph, program, command.options).profile();
 }
 
 std::string advice_for(const sparse::Solution& solution, const Solve& command) {
-  const std::string_view other = command.method == "auto" ? "" : ", or --method auto";
+  std::string other = command.method == "auto" ? "" : ", or --method auto";
+  if (command.method == "cg" || command.method == "minres")
+    other += fmt::format(" ({} needs a symmetric{} matrix)", command.method,
+                         command.method == "cg" ? " definite" : "");
   switch (solution.status) {
     case Status::max_iter:
       return fmt::format("the iterations ran out; try a larger --max-iter, a stronger --precond{}", other);
@@ -108,6 +111,10 @@ std::string advice_for(const sparse::Solution& solution, const Solve& command) {
 
 void execute(const Solve& command) {
   const sparse::SolverOptions how = options_of(command);
+  for (const auto& input : {std::optional(command.matrix), command.rhs}) {
+    if (std::error_code missing; input && command.output && equivalent(*input, *command.output, missing))
+      fail("-o {} would overwrite an input; name another file", command.output->string());
+  }
   const LinearSystem system(command);
   const Clock::time_point start = Clock::now();
   const sparse::Solution solution =

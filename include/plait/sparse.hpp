@@ -117,7 +117,8 @@ class PLAIT_API Matrix {
   double get(std::int64_t row, std::int64_t column) const;
   void set(std::int64_t row, std::int64_t column, double value);
   void add(std::int64_t row, std::int64_t column, double value);
-  /// Every entry, in CSR order.
+  /// Every entry, in CSR order. If the matrix was given its entries in another, that is refused as ambiguous,
+  /// here and wherever else bare values are taken.
   void set_values(const Array& values);
   Matrix& operator*=(double factor);
   Matrix& operator/=(double divisor);
@@ -256,9 +257,10 @@ struct SolutionTensors {
 };
 
 /// Appends one iterative method for one right-hand side, with no fallback.
-PLAIT_API SolutionTensors solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,
-                                const SolverOptions& how = {}, const SolveInputs& inputs = {});
-PLAIT_API SolutionTensors solve(Graph& graph, Program& program, const Operator& matrix, const Tensor& b,
-                                const SolverOptions& how = {}, const SolveInputs& inputs = {});
+PLAIT_API SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,
+                                       const SolverOptions& how = {}, const SolveInputs& inputs = {});
+PLAIT_API SolutionTensors append_solve(Graph& graph, Program& program, const Operator& matrix,
+                                       const Tensor& b, const SolverOptions& how = {},
+                                       const SolveInputs& inputs = {});
 
 }  // namespace plait::sparse

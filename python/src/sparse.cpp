@@ -91,8 +91,9 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> append_solve(Graph& graph, Program& p
                                    history_stream};
   const auto [x, status, iterations, residual] =
       nb::isinstance<Matrix>(matrix)
-          ? sparse::solve(graph, program, nb::cast<const Matrix&>(matrix), b, to_solver_options(how), inputs)
-          : sparse::solve(graph, program, to_operator(matrix), b, to_solver_options(how), inputs);
+          ? sparse::append_solve(graph, program, nb::cast<const Matrix&>(matrix), b, to_solver_options(how),
+                                 inputs)
+          : sparse::append_solve(graph, program, to_operator(matrix), b, to_solver_options(how), inputs);
   return {x, status, iterations, residual};
 }
 
@@ -182,7 +183,8 @@ void define_sparse(nb::module_ sparse) {
         return Operator{sparse::as_operator(graph, program, matrix, values, transposed)};
       },
       any, any, any, optional, any);
-  sparse.def("solve", append_solve, any, any, any, any, any, optional, optional, optional, optional, any);
+  sparse.def("append_solve", append_solve, any, any, any, any, any, optional, optional, optional, optional,
+             any);
 }
 
 }  // namespace plait::python

@@ -133,15 +133,21 @@ class Reader {
         begin_entry();
         read_value(row, column);
         ++on_line;
-        if (!scanner_.at_line_end()) continue;
-        if (on_line > 1 && on_line == matrix_.cols && matrix_.rows > 1 && symmetry_ == Symmetry::general)
+        const bool ends_line = scanner_.at_line_end();
+        const bool is_like_a_row =
+            symmetry_ == Symmetry::general
+                ? ends_line && on_line > 1 && on_line == matrix_.cols && matrix_.rows > 1
+                : !ends_line && row + 1 == matrix_.rows && entries_left() > 0;
+        if (is_like_a_row)
           scanner_.fail(
               "this looks like a row of the matrix, but an array lists its columns in turn; put one entry on "
               "each line");
-        on_line = 0;
+        if (ends_line) on_line = 0;
       }
     }
   }
+
+  std::int64_t entries_left() const { return count_ - std::ssize(matrix_.columns); }
 
   void begin_entry() {
     if (scanner_.at_end())

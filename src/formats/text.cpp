@@ -59,7 +59,8 @@ std::string to_lower(std::string_view text) {
 
 std::string extension_of(const std::filesystem::path& path) {
   const std::string last = to_lower(path.extension().string());
-  return last == ".gz" ? to_lower(path.stem().extension().string()) : last;
+  const bool is_packed = last == ".gz" || last == ".bz2" || last == ".xz" || last == ".zst";
+  return is_packed ? to_lower(path.stem().extension().string()) : last;
 }
 
 std::string beginning_of(const MappedFile& file) {

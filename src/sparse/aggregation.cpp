@@ -12,6 +12,8 @@ namespace {
 /// A coupling is strong if it is at least this share of the strongest in its row. An absolute threshold would
 /// find none in a wide stencil.
 constexpr double kStrength = 0.1;
+/// A row this many times the usual length has no strong couplings, or it would make the next level dense.
+constexpr std::int64_t kHub = 20;
 constexpr int kLanczosSteps = 8;
 /// So few steps fall short of the largest eigenvalue by a few percent.
 constexpr double kLanczosMargin = 1.08;
@@ -72,6 +74,7 @@ std::vector<bool> strong_couplings(const HostMatrix& a, std::span<const double> 
     const auto size = [&](std::int64_t at) {
       return a.columns[at] == row ? 0 : std::abs(a.values[at]) * scales[a.columns[at]];
     };
+    if (std::ssize(a.pattern().row(row)) > kHub * (a.entries() / a.rows() + 1)) continue;
     double most = 0;
     for (std::int64_t at = a.starts[row]; at < a.starts[row + 1]; ++at) most = std::max(most, size(at));
     for (std::int64_t at = a.starts[row]; at < a.starts[row + 1]; ++at)
@@ -118,6 +121,50 @@ Aggregates aggregate(const HostMatrix& a, const std::vector<bool>& is_strong) {
   return result;
 }
 
+// The tentative prolongator copies each aggregate's value to its members. One damped Jacobi step smooths it,
+// on the matrix whose weak couplings have been moved onto the diagonal.
+HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const std::vector<bool>& is_strong,
+                       const Aggregates& aggregates, double damping) {
+  HostMatrix p{aggregates.count};
+  p.reserve(a.rows(), a.entries());
+  std::vector<double> sums(aggregates.count);
+  std::vector<std::int32_t> last_row(aggregates.count, kNone);
+  for (std::int32_t row = 0; row < a.rows(); ++row) {
+    const auto add = [&](std::int32_t unknown, double value) {
+      const std::int32_t column = aggregates.of[unknown];
+      if (column == kNone) return;
+      if (std::exchange(last_row[column], row) != row) p.columns.push_back(column);
+      sums[column] += value;
+    };
+    add(row, 1);
+    const double scale = -damping * relaxation.inverse_diagonal[row];
+    for (std::int64_t at = a.starts[row]; damping > 0 && at < a.starts[row + 1]; ++at)
+      add(is_strong[at] ? a.columns[at] : row, scale * a.values[at]);
+    const std::span columns = std::span(p.columns).subspan(p.starts.back());
+    std::ranges::sort(columns);
+    for (const std::int32_t column : columns) p.values.push_back(std::exchange(sums[column], 0));
+    p.end_row();
+  }
+  return p;
+}
+
+/// The Galerkin product, unless it would cost far more than the matrix itself, or be much larger.
+std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p) {
+  constexpr std::int64_t kMostWork = 40;  // for each entry; a 3-D mesh takes about 10
+  const auto is_cheap = [&](const HostMatrix& left, const HostMatrix& right) {
+    std::int64_t work = 0;
+    for (const std::int32_t middle : left.columns) work += right.starts[middle + 1] - right.starts[middle];
+    return work <= kMostWork * a.entries();
+  };
+  if (!is_cheap(a, p)) return std::nullopt;
+  const HostMatrix half = multiply(a, p);
+  HostMatrix r = transposed(p);
+  if (!is_cheap(r, half)) return std::nullopt;
+  HostMatrix coarse = multiply(r, half);
+  if (coarse.entries() > 2 * a.entries()) return std::nullopt;
+  return Coarsening{std::move(p), std::move(r), std::move(coarse)};
+}
+
 }  // namespace
 
 Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric) {
@@ -137,35 +184,15 @@ Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric) {
   return result;
 }
 
-// The tentative prolongator copies each aggregate's value to its members. One damped Jacobi step smooths it,
-// on the matrix whose weak couplings have been moved onto the diagonal.
-std::optional<HostMatrix> prolongator(const HostMatrix& a, const Relaxation& relaxation) {
+std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation) {
   const std::vector<bool> is_strong = strong_couplings(a, relaxation.inverse_diagonal);
   const Aggregates aggregates = aggregate(a, is_strong);
   if (aggregates.count == 0) return std::nullopt;
-
-  const double damping = 4 / (3 * relaxation.radius);
-  HostMatrix p{aggregates.count};
-  p.reserve(a.rows(), a.entries());
-  std::vector<double> sums(aggregates.count);
-  std::vector<std::int32_t> last_row(aggregates.count, kNone);
-  for (std::int32_t row = 0; row < a.rows(); ++row) {
-    const auto add = [&](std::int32_t unknown, double value) {
-      const std::int32_t column = aggregates.of[unknown];
-      if (column == kNone) return;
-      if (std::exchange(last_row[column], row) != row) p.columns.push_back(column);
-      sums[column] += value;
-    };
-    add(row, 1);
-    const double scale = -damping * relaxation.inverse_diagonal[row];
-    for (std::int64_t at = a.starts[row]; at < a.starts[row + 1]; ++at)
-      add(is_strong[at] ? a.columns[at] : row, scale * a.values[at]);
-    const std::span columns = std::span(p.columns).subspan(p.starts.back());
-    std::ranges::sort(columns);
-    for (const std::int32_t column : columns) p.values.push_back(std::exchange(sums[column], 0));
-    p.end_row();
-  }
-  return p;
+  // In a graph where everything is a few steps from everything, smoothing makes the next level dense. Without
+  // it, no level can have more entries than the last.
+  std::optional<Coarsening> smoothed =
+      project(a, prolongator(a, relaxation, is_strong, aggregates, 4 / (3 * relaxation.radius)));
+  return smoothed ? std::move(smoothed) : project(a, prolongator(a, relaxation, is_strong, aggregates, 0));
 }
 
 }  // namespace plait::sparse

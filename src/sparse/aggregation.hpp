@@ -17,7 +17,14 @@ struct Relaxation {
 
 Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric);
 
-/// The map from a coarser level to that of `a`. Empty if no two unknowns are coupled.
-std::optional<HostMatrix> prolongator(const HostMatrix& a, const Relaxation& relaxation);
+/// The next level, and the maps from and to it.
+struct Coarsening {
+  HostMatrix prolongation;
+  HostMatrix restriction;
+  HostMatrix matrix;
+};
+
+/// Empty if no two unknowns are coupled.
+std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation);
 
 }  // namespace plait::sparse

@@ -84,8 +84,8 @@ Map checked(std::string_view what, const Operator& apply, const Shape& shape, co
 }
 
 /// `shape` is that of x. The system works on vectors.
-SolutionTensors append_solve(Script& script, Method method, System system, const Tensor& b,
-                             const Shape& shape, const SolverOptions& how, const SolveInputs& inputs) {
+SolutionTensors append_to(Script& script, Method method, System system, const Tensor& b, const Shape& shape,
+                          const SolverOptions& how, const SolveInputs& inputs) {
   if (inputs.x0 && (inputs.x0->dtype() != b.dtype() || inputs.x0->shape() != shape))
     fail("the first guess must be {} {}, not {} {}", b.dtype(), shape, inputs.x0->dtype(),
          inputs.x0->shape());
@@ -134,8 +134,8 @@ Operator as_operator(Graph& graph, Program& program, const Matrix& matrix,
   };
 }
 
-SolutionTensors solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,
-                      const SolverOptions& how, const SolveInputs& inputs) {
+SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,
+                             const SolverOptions& how, const SolveInputs& inputs) {
   check_appendable(how, inputs);
   if (inputs.transposed) fail("a Matrix has its own transpose; give one only with an operator");
   if (check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m()) != 1)
@@ -160,13 +160,13 @@ SolutionTensors solve(Graph& graph, Program& program, const Matrix& matrix, cons
   system.is_scaled = recipe.precond == Precond::jacobi;
   Shape shape = b.shape();
   shape[0] = matrix.n();
-  SolutionTensors solution = append_solve(script, recipe.method, system, b, shape, how, inputs);
+  SolutionTensors solution = append_to(script, recipe.method, system, b, shape, how, inputs);
   program = std::move(extended);
   return solution;
 }
 
-SolutionTensors solve(Graph& graph, Program& program, const Operator& matrix, const Tensor& b,
-                      const SolverOptions& how, const SolveInputs& inputs) {
+SolutionTensors append_solve(Graph& graph, Program& program, const Operator& matrix, const Tensor& b,
+                             const SolverOptions& how, const SolveInputs& inputs) {
   check_appendable(how, inputs);
   if (!matrix) fail("the operator is empty");
   if (inputs.values) fail("only a Matrix takes values");
@@ -192,7 +192,7 @@ SolutionTensors solve(Graph& graph, Program& program, const Operator& matrix, co
                       checked("the transposed operator", inputs.transposed, shape, b.shape()),
                       {},
                       is_rectangular};
-  SolutionTensors solution = append_solve(script, method, system, b, shape, how, inputs);
+  SolutionTensors solution = append_to(script, method, system, b, shape, how, inputs);
   program = std::move(extended);
   return solution;
 }

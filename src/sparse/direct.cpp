@@ -1,4 +1,6 @@
 // The direct method: a factorisation on the host, in float64, and iterative refinement.
+#include <numeric>
+
 #include "base/fail.hpp"
 #include "base/machine.hpp"
 #include "sparse/factorization.hpp"
@@ -9,38 +11,32 @@
 namespace plait::sparse {
 namespace {
 
-/// Against Cholesky's, on the same pattern. Pivoting brings more fill than the two factors alone would.
-constexpr double kLuEntries = 4;
-constexpr double kLuFlops = 4;
+/// Against the count for Cholesky's method: two factors, and some fill from pivoting.
+constexpr double kLuCost = 3;
 constexpr double kBytesPerEntry = 16;
 /// Eigen counts in int.
 constexpr double kMostEntries = 1 << 30;
+/// A pivot of the normal equations below this share of its diagonal entry is rounding, and the rank is not
+/// full.
+constexpr double kLeastPivot = 1e-11;
 
-/// [sI B; B' 0], where B is whichever of A and A' is tall. For a tall A its solution ends with the
-/// least-squares x, and for a wide one begins with the smallest x (Björck).
-HostMatrix augmented(const HostMatrix& a) {
-  const HostMatrix flipped = transposed(a);
-  const HostMatrix& tall = a.rows() > a.cols ? a : flipped;
-  const HostMatrix& wide = a.rows() > a.cols ? flipped : a;
-  const std::vector<double> scales = row_scales(wide);
-  const double weight =
-      scales.empty() ? 1 : 1e-3 * std::ranges::min(scales);  // best near the least singular value
-  HostMatrix result{a.rows() + a.cols};
-  for (std::int64_t row = 0; row < tall.rows(); ++row) {
-    result.add(row, weight);
-    tall.for_each_in(row,
-                     [&](std::int64_t column, double value) { result.add(tall.rows() + column, value); });
-    result.end_row();
-  }
-  for (std::int64_t row = 0; row < wide.rows(); ++row) {
-    wide.for_each_in(row, [&](std::int64_t column, double value) { result.add(column, value); });
-    result.end_row();
-  }
-  return result;
+/// The system that is factorised: A itself, or the smaller of A'A and AA'. Those square the condition number,
+/// which refinement makes up for.
+HostMatrix square_form(const Packed& packed) {
+  HostMatrix a = unpack(packed);
+  if (a.rows() == a.cols) return a;
+  return a.rows() > a.cols ? multiply(transposed(a), a) : multiply(a, transposed(a));
 }
 
-/// The system that is factorised.
-HostMatrix square_form(const Packed& a) { return a.rows() == a.cols() ? unpack(a) : augmented(unpack(a)); }
+/// The flops that `square_form` takes, which also bound its entries.
+double cost_of_square_form(const Packed& a) {
+  if (a.rows() == a.cols()) return static_cast<double>(a.pattern->entries);
+  std::vector<double> lengths(std::max(a.rows(), a.cols()));
+  a.for_each_entry([&](std::int64_t row, std::int64_t column, double /*value*/) {
+    ++lengths[a.rows() > a.cols() ? row : column];
+  });
+  return std::inner_product(lengths.begin(), lengths.end(), lengths.begin(), 0.0);
+}
 
 bool has_empty_line(const HostMatrix& a) {
   std::vector<bool> is_used(a.cols);
@@ -58,7 +54,13 @@ class Direct final : public Prepared {
          std::int64_t max_iter)
       : matrix_(std::move(matrix)), ordering_(std::move(ordering)), rtol_(rtol), max_iter_(max_iter) {
     if (square.rows() == 0 || has_empty_line(square)) return;
-    if (may_be_definite(square, matrix_.dtype())) inverse_ = cholesky(square, *ordering_);
+    if (matrix_.rows() != matrix_.cols()) {
+      note_ = "Cholesky on the normal equations";
+      inverse_ = cholesky(square, *ordering_, kLeastPivot);
+      return;
+    }
+    if (ordering_->keeps_diagonal && may_be_definite(square, matrix_.dtype()))
+      inverse_ = cholesky(square, *ordering_, 0);
     note_ = inverse_ ? "Cholesky" : "LU";
     if (!inverse_) inverse_ = lu(square, *ordering_);
   }
@@ -96,13 +98,16 @@ class Direct final : public Prepared {
 
  private:
   std::vector<double> invert(std::vector<double> vector) const {
-    const std::int64_t rows = matrix_.rows();
-    const std::int64_t cols = matrix_.cols();
-    if (rows != cols) vector.insert(rows > cols ? vector.end() : vector.begin(), cols, 0);
+    if (matrix_.rows() > matrix_.cols()) vector = times_transposed(vector);
     inverse_(vector);
-    if (rows > cols) vector.erase(vector.begin(), vector.begin() + rows);
-    vector.resize(cols);
-    return vector;
+    return matrix_.rows() < matrix_.cols() ? times_transposed(vector) : vector;
+  }
+
+  std::vector<double> times_transposed(const std::vector<double>& vector) const {
+    std::vector<double> product(matrix_.cols());
+    matrix_.for_each_entry(
+        [&](std::int64_t row, std::int64_t column, double value) { product[column] += value * vector[row]; });
+    return product;
   }
 
   Packed matrix_;
@@ -120,26 +125,30 @@ std::shared_ptr<const Prepared> prepare_direct(const Matrix& matrix, const Recip
   const Packed& packed = packed_of(matrix);
   const std::size_t memory =
       settings.options.max_memory > 0 ? settings.options.max_memory : available_memory();
-  const auto too_large = [&] {
-    if (!recipe.budget)
+  const double most_flops = recipe.budget.value_or(1e15);
+  const auto can_afford = [&](double flops, double entries) {
+    if (recipe.budget)
+      return flops <= most_flops &&
+             entries <= std::min(kMostEntries, static_cast<double>(memory) / 2 / kBytesPerEntry);
+    if (flops > most_flops || entries > kMostEntries)
       fail(
           "the matrix or its factors are past the direct method's limit of {} entries; use an iterative "
           "method",
           kMostEntries);
-    return nullptr;
+    check_memory("the direct method", entries * kBytesPerEntry, memory);
+    return true;
   };
-  if (static_cast<double>(2 * packed.pattern->entries + packed.rows() + packed.cols()) > kMostEntries / 2)
-    return too_large();
+  const double forming = cost_of_square_form(packed);
+  const auto side = static_cast<double>(std::min(packed.rows(), packed.cols()));
+  // Ordering works on the pattern, its transpose and the diagonal.
+  if (!can_afford(forming, 2 * std::min(forming, side * side) + side)) return nullptr;
 
   const HostMatrix square = square_form(packed);
-  const bool is_cholesky = may_be_definite(square, packed.dtype());
-  const double most_flops = recipe.budget.value_or(1e15) / (is_cholesky ? 1 : kLuFlops);
-  const auto ordering =
-      std::make_shared<Ordering>(square.rows() > 0 ? order_unknowns(square, most_flops) : Ordering());
-  const double entries = ordering->entries * (is_cholesky ? 1 : kLuEntries);
-  if (ordering->flops > most_flops || entries > kMostEntries) return too_large();
-  if (recipe.budget && entries * kBytesPerEntry > static_cast<double>(memory) / 2) return nullptr;
-  check_memory("the direct method", entries * kBytesPerEntry, memory);
+  const bool is_cholesky = may_be_definite(square, packed.dtype()) || packed.rows() != packed.cols();
+  const double factor = is_cholesky ? 1 : kLuCost;
+  const auto ordering = std::make_shared<Ordering>(
+      order_unknowns(square, is_cholesky || has_strong_diagonal(square), most_flops / factor));
+  if (!can_afford(factor * ordering->flops, factor * ordering->entries)) return nullptr;
   return std::make_shared<Direct>(packed, square, ordering, settings.rtol, recipe.max_iter);
 }
 

@@ -30,9 +30,32 @@ Eigen::Map<Eigen::VectorXd> view_of(std::vector<double>& vector) {
   return {vector.data(), std::ssize(vector)};
 }
 
-}  // namespace
+/// A diagonal entry is the pivot if it has this share of the largest in its column. Refinement makes up for
+/// the rest.
+constexpr double kThreshold = 0.01;
 
-Ordering order_unknowns(const HostMatrix& a, double most_flops) {
+/// Each row of the factor is the paths from that row's entries up the elimination tree.
+template <class Entries>
+void count_fill(Ordering& ordering, double most_flops, const Entries& for_each_entry) {
+  const int n = static_cast<int>(ordering.positions.size());
+  std::vector<int> parent(n, -1);
+  std::vector<int> last_row(n, -1);
+  std::vector<int> counts(n);
+  std::vector<int> unknowns(n);
+  for (int unknown = 0; unknown < n; ++unknown) unknowns[ordering.positions[unknown]] = unknown;
+  for (int row = 0; row < n && ordering.flops <= most_flops; ++row) {
+    for_each_entry(unknowns[row], [&](int column) {
+      for (; column < row && last_row[column] != row; column = parent[column]) {
+        if (parent[column] < 0) parent[column] = row;
+        last_row[column] = row;
+        ordering.flops += 2.0 * ++counts[column];
+        ++ordering.entries;
+      }
+    });
+  }
+}
+
+Ordering order_symmetrically(const HostMatrix& a, double most_flops) {
   const int n = static_cast<int>(a.rows());
   Columns pattern = transposed_for_eigen(a);
   pattern.coeffs() = 1;
@@ -44,27 +67,48 @@ Ordering order_unknowns(const HostMatrix& a, double most_flops) {
   Ordering ordering{std::vector<int>(n)};
   for (int position = 0; position < n; ++position)
     ordering.positions[unknowns.indices()[position]] = position;
-
-  // Each row of the factor is the paths from its entries up the elimination tree.
-  std::vector<int> parent(n, -1);
-  std::vector<int> last_row(n, -1);
-  std::vector<int> counts(n);
-  for (int row = 0; row < n && ordering.flops <= most_flops; ++row) {
-    last_row[row] = row;
-    for (Columns::InnerIterator entry(pattern, unknowns.indices()[row]); entry; ++entry) {
-      for (int column = ordering.positions[entry.index()]; column < row && last_row[column] != row;
-           column = parent[column]) {
-        if (parent[column] < 0) parent[column] = row;
-        last_row[column] = row;
-        ordering.flops += 2.0 * ++counts[column];
-        ++ordering.entries;
-      }
-    }
-  }
+  count_fill(ordering, most_flops, [&](int unknown, const auto& visit) {
+    for (Columns::InnerIterator entry(pattern, unknown); entry; ++entry)
+      visit(ordering.positions[entry.index()]);
+  });
   return ordering;
 }
 
-Inverse cholesky(const HostMatrix& a, const Ordering& ordering) {
+/// Whatever the pivots, the factors lie within those of A'A (George and Ng). A row of A is a clique of that,
+/// which has the same fill as a star from its first column.
+Ordering order_columns(const HostMatrix& a, double most_flops) {
+  const Columns columns = transposed_for_eigen(transposed(a));
+  Permutation order;
+  Eigen::COLAMDOrdering<int>()(columns, order);
+  Ordering ordering{{order.indices().begin(), order.indices().end()}, false};
+  std::vector<int> first(a.rows(), static_cast<int>(a.rows()));
+  for (std::int64_t row = 0; row < a.rows(); ++row)
+    a.for_each_in(row, [&](int column, double /*value*/) {
+      first[row] = std::min(first[row], ordering.positions[column]);
+    });
+  count_fill(ordering, most_flops, [&](int unknown, const auto& visit) {
+    for (Columns::InnerIterator entry(columns, unknown); entry; ++entry) visit(first[entry.index()]);
+  });
+  return ordering;
+}
+
+}  // namespace
+
+bool has_strong_diagonal(const HostMatrix& a) {
+  const std::vector<double> scales = row_scales(a);
+  const std::vector<double> diagonal = diagonal_of(a);
+  std::int64_t weak = 0;
+  for (std::int64_t row = 0; row < a.rows(); ++row)
+    weak += std::abs(diagonal[row]) < kThreshold * scales[row] ? 1 : 0;
+  return weak <= a.rows() / 20;
+}
+
+Ordering order_unknowns(const HostMatrix& a, bool keeps_diagonal, double most_flops) {
+  if (a.rows() == 0) return {};
+  return keeps_diagonal ? order_symmetrically(a, most_flops) : order_columns(a, most_flops);
+}
+
+Inverse cholesky(const HostMatrix& a, const Ordering& ordering, double least_share) {
   const Permutation order(Eigen::Map<const Eigen::VectorXi>(ordering.positions.data(), a.rows()));
   Columns ordered(a.rows(), a.rows());
   ordered.selfadjointView<Eigen::Upper>() =
@@ -72,9 +116,11 @@ Inverse cholesky(const HostMatrix& a, const Ordering& ordering) {
   const auto factors =
       std::make_shared<Eigen::SimplicialLDLT<Columns, Eigen::Upper, Eigen::NaturalOrdering<int>>>(ordered);
   if (factors->info() != Eigen::Success) return {};
-  if (const Eigen::VectorXd pivots = factors->vectorD();
-      !has_one_sign({pivots.data(), pivots.data() + pivots.size()}))
-    return {};
+  const Eigen::VectorXd pivots = factors->vectorD();
+  const std::vector<double> diagonal = diagonal_of(a);
+  for (std::int64_t row = 0; row < a.rows(); ++row) {
+    if (!(pivots[ordering.positions[row]] / diagonal[row] > least_share)) return {};
+  }
   return [factors, order](std::vector<double>& vector) {
     const Eigen::VectorXd solution = factors->solve(Eigen::VectorXd(order * view_of(vector)));
     view_of(vector) = order.transpose() * solution;
@@ -86,21 +132,9 @@ Inverse lu(const HostMatrix& a, const Ordering& ordering) {
   std::vector<double> scales = row_scales(a);
   for (double& scale : scales) scale = std::ldexp(1, -std::max(std::ilogb(scale), -1000));
 
-  // If the diagonal can supply nearly all the pivots, Cholesky's order brings far less fill than one that
-  // allows for any pivots. Refinement makes up for the lower threshold.
-  constexpr double kThreshold = 0.01;
-  const std::vector<double> diagonal = diagonal_of(a);
-  std::int64_t weak = 0;
-  for (std::int64_t row = 0; row < a.rows(); ++row)
-    weak += std::abs(diagonal[row]) * scales[row] < kThreshold ? 1 : 0;
-  const bool keeps_diagonal = weak <= a.rows() / 20;
-
-  Permutation rows(Eigen::Map<const Eigen::VectorXi>(ordering.positions.data(), a.rows()));
-  Permutation columns = rows;
-  if (!keeps_diagonal) {
-    rows.setIdentity();
-    Eigen::COLAMDOrdering<int>()(transposed_for_eigen(transposed(a)), columns);
-  }
+  const Permutation columns(Eigen::Map<const Eigen::VectorXi>(ordering.positions.data(), a.rows()));
+  Permutation rows = columns;
+  if (!ordering.keeps_diagonal) rows.setIdentity();
   std::vector<Eigen::Triplet<double>> entries;
   entries.reserve(a.entries());
   for (std::int64_t row = 0; row < a.rows(); ++row) {
@@ -110,11 +144,11 @@ Inverse lu(const HostMatrix& a, const Ordering& ordering) {
   }
   Columns ordered(a.rows(), a.rows());
   ordered.setFromTriplets(entries.begin(), entries.end());
-  entries = {};
+  entries = decltype(entries)();
 
   const auto factors = std::make_shared<Eigen::SparseLU<Columns, Unchanged>>();
-  factors->isSymmetric(keeps_diagonal);
-  factors->setPivotThreshold(keeps_diagonal ? kThreshold : 1);
+  factors->isSymmetric(ordering.keeps_diagonal);
+  factors->setPivotThreshold(ordering.keeps_diagonal ? kThreshold : 1);
   factors->compute(ordered);
   const std::string fault = factors->lastErrorMessage();
   if (fault.find("MEMORY") != std::string::npos) throw std::bad_alloc();

@@ -8,21 +8,27 @@
 
 namespace plait::sparse {
 
-/// An order of elimination for a square pattern, and what Cholesky's method would cost in it.
+/// An order of elimination for a square matrix, and what Cholesky's method would cost in it.
 struct Ordering {
   std::vector<int> positions;  ///< Of each unknown.
+  /// Otherwise the order is only that of the columns, and allows for pivots from any row.
+  bool keeps_diagonal = true;
   double entries = 0;
   double flops = 0;
 };
 
+/// Whether the diagonal can supply nearly all the pivots, which brings far less fill.
+bool has_strong_diagonal(const HostMatrix& a);
+
 /// Counting stops once the flops pass `most_flops`.
-Ordering order_unknowns(const HostMatrix& a, double most_flops);
+Ordering order_unknowns(const HostMatrix& a, bool keeps_diagonal, double most_flops);
 
 /// Solves in place. Any number of threads may call it at once.
 using Inverse = std::function<void(std::vector<double>& vector)>;
 
-/// Empty unless the matrix, of which one triangle is read, turns out to be definite.
-Inverse cholesky(const HostMatrix& a, const Ordering& ordering);
+/// Reads one triangle. Empty unless each pivot keeps its sign, and more than `least_share` of its diagonal
+/// entry.
+Inverse cholesky(const HostMatrix& a, const Ordering& ordering, double least_share);
 
 /// With partial pivoting. Empty if a pivot is zero.
 Inverse lu(const HostMatrix& a, const Ordering& ordering);

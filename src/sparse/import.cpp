@@ -85,9 +85,13 @@ Imported pack_unordered(std::int64_t cols, std::span<const std::int64_t> starts,
     }
     summed.end_row();
   }
-  order = {};
+  const bool was_reordered = summed.entries() == std::ssize(order) && !std::ranges::is_sorted(order);
+  order = std::vector<std::int64_t>();
   const Array sums = borrowed(summed.values);
-  return pack_ordered(summed.pattern(), parts == 1 ? sums : sums.reshape({summed.entries(), 2}), dtype);
+  Imported imported =
+      pack_ordered(summed.pattern(), parts == 1 ? sums : sums.reshape({summed.entries(), 2}), dtype);
+  imported.was_reordered = was_reordered;
+  return imported;
 }
 
 }  // namespace

@@ -11,6 +11,9 @@ namespace plait::sparse {
 struct Imported {
   Packed packed;  ///< Of a complex matrix, its real equivalent.
   bool is_complex;
+  /// The caller gave one value for each entry, but not in CSR order, and so may bring new ones in that order
+  /// too.
+  bool was_reordered = false;
 };
 
 /// `max_memory` is as in Options.

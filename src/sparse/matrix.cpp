@@ -16,6 +16,12 @@ std::shared_ptr<Structure> new_structure(const Options& options) {
   return std::make_shared<Structure>(options);
 }
 
+/// For entries whose order the caller never saw.
+Imported in_csr_order(Imported imported) {
+  imported.was_reordered = false;
+  return imported;
+}
+
 Imported read_file(const std::filesystem::path& file, DType dtype, std::size_t max_memory) {
   const formats::MatrixMarket read = formats::read_matrix_market(formats::TextFile(file));
   const Array values =
@@ -124,11 +130,12 @@ Matrix::Matrix(const Triplets& triplets, const Options& options)
                                    new_structure(options))) {}
 
 Matrix::Matrix(const SparsityPattern& pattern, DType dtype, const Options& options)
-    : impl_(std::make_shared<Impl>(Access::import(pattern, dtype, options.max_memory),
+    : impl_(std::make_shared<Impl>(in_csr_order(Access::import(pattern, dtype, options.max_memory)),
                                    new_structure(options))) {}
 
 Matrix::Matrix(const std::filesystem::path& file, DType dtype, const Options& options)
-    : impl_(std::make_shared<Impl>(read_file(file, dtype, options.max_memory), new_structure(options))) {}
+    : impl_(std::make_shared<Impl>(in_csr_order(read_file(file, dtype, options.max_memory)),
+                                   new_structure(options))) {}
 
 std::int64_t Matrix::m() const { return impl_->packed.rows() / impl_->parts(); }
 std::int64_t Matrix::n() const { return impl_->packed.cols() / impl_->parts(); }
@@ -171,7 +178,7 @@ void Matrix::write(const std::filesystem::path& file) const {
 
 Matrix::Impl& Matrix::edit() {
   if (impl_.use_count() > 1)
-    impl_ = std::make_shared<Impl>(Imported{impl_->packed, is_complex()}, impl_->structure);
+    impl_ = std::make_shared<Impl>(static_cast<const Imported&>(*impl_), impl_->structure);
   if (Array& slots = impl_->packed.slots; slots.owner().use_count() > 1) slots = slots.copy();
   impl_->forget_transposed();
   return *impl_;
@@ -193,6 +200,12 @@ void Matrix::add(std::int64_t row, std::int64_t column, double value) {
 }
 
 void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
+  if (Access::impl(matrix).was_reordered) {
+    fail(
+        "the matrix's entries were not given in CSR order, so bare values are ambiguous; give them row by "
+        "row with "
+        "columns ascending, as to_csr does, or update a Solver with a whole matrix");
+  }
   const std::int64_t count = matrix.n_nonzero_elements();
   const Shape wanted = matrix.is_complex() ? Shape{count, 2} : Shape{count};
   if (dtype != matrix.dtype() || shape != wanted)
@@ -200,16 +213,24 @@ void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
          dtype, shape);
 }
 
+Matrix Access::with_values(Matrix matrix, const Array& values) {
+  HostMatrix real;
+  if (matrix.is_complex()) {
+    const Csr csr = matrix.to_csr();
+    real =
+        real_equivalent({csr.cols, csr.row_starts.values<std::int64_t>(), csr.columns.values<std::int32_t>()},
+                        to_vector<double>(values));
+  }
+  Imported changed = static_cast<const Imported&>(*matrix.impl_);
+  changed.packed =
+      pack(changed.packed.pattern, matrix.is_complex() ? borrowed(real.values) : values, matrix.dtype());
+  matrix.impl_ = std::make_shared<Matrix::Impl>(changed, matrix.impl_->structure);
+  return matrix;
+}
+
 void Matrix::set_values(const Array& values) {
   check_values(*this, values.dtype(), values.shape());
-  HostMatrix real;
-  if (is_complex()) {
-    const Csr csr = to_csr();
-    real = real_equivalent({n(), csr.row_starts.values<std::int64_t>(), csr.columns.values<std::int32_t>()},
-                           to_vector<double>(values));
-  }
-  const Packed packed = pack(impl_->packed.pattern, is_complex() ? borrowed(real.values) : values, dtype());
-  impl_ = std::make_shared<Impl>(Imported{packed, is_complex()}, impl_->structure);
+  *this = Access::with_values(*this, values);
 }
 
 Matrix& Matrix::operator*=(double factor) {

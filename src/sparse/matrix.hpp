@@ -34,10 +34,10 @@ class Structure {
   std::shared_ptr<const ops::SlicedPattern> transposed_;
 };
 
-class Matrix::Impl {
+class Matrix::Impl : public Imported {
  public:
   Impl(Imported imported, std::shared_ptr<Structure> shared)
-      : packed(std::move(imported.packed)), is_complex(imported.is_complex), structure(std::move(shared)) {}
+      : Imported(std::move(imported)), structure(std::move(shared)) {}
 
   /// Real numbers in each of the matrix's own.
   std::int64_t parts() const { return is_complex ? 2 : 1; }
@@ -46,8 +46,6 @@ class Matrix::Impl {
   Packed transposed();
   void forget_transposed() { transposed_.reset(); }
 
-  Packed packed;
-  bool is_complex;
   std::shared_ptr<Structure> structure;
 
  private:
@@ -58,6 +56,8 @@ class Matrix::Impl {
 /// The way into the handles, which are opaque to users.
 struct Access {
   static Matrix::Impl& impl(const Matrix& matrix) { return *matrix.impl_; }
+  /// `values` are in CSR order, and have been checked.
+  static Matrix with_values(Matrix matrix, const Array& values);
   static const Array& elements(const VectorRef& vector) { return vector.elements_; }
   static Imported import(const SparsityPattern& pattern, DType dtype, std::size_t max_memory);
 };
@@ -75,7 +75,7 @@ inline void lend(Engine& engine, const std::string& name, const Array& array) {
 std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dtype, const Shape& shape,
                            std::int64_t length);
 
-/// Refuses what is not one value for each entry of `matrix`.
+/// Refuses what is not one value for each entry of `matrix`, or might not be in CSR order.
 void check_values(const Matrix& matrix, DType dtype, const Shape& shape);
 
 /// `pattern` and `slots` are the matrix's real equivalent, or the transpose of that; `x` is checked, and has

@@ -82,17 +82,16 @@ Preconditioner multigrid(const Packed& a) {
       break;
     }
     Relaxation relaxation = relaxation_of(host, symmetric);
-    const std::optional<HostMatrix> p =
-        hierarchy.levels.size() < kMostLevels ? prolongator(host, relaxation) : std::nullopt;
+    std::optional<Coarsening> next =
+        hierarchy.levels.size() < kMostLevels ? coarsen(host, relaxation) : std::nullopt;
     for (double& inverse : relaxation.inverse_diagonal) inverse /= relaxation.radius;
     const Held matrix = hold(hierarchy.levels.empty() ? a : pack(host, a.dtype()));
     Level& level = hierarchy.levels.emplace_back(
         Level{matrix, keep(to_array(a.dtype(), {host.rows()}, relaxation.inverse_diagonal))});
-    if (!p) break;
-    const HostMatrix r = transposed(*p);
-    level.restriction = hold(pack(r, a.dtype()));
-    level.prolongation = hold(pack(*p, a.dtype()));
-    host = multiply(r, multiply(host, *p));
+    if (!next) break;
+    level.restriction = hold(pack(next->restriction, a.dtype()));
+    level.prolongation = hold(pack(next->prolongation, a.dtype()));
+    host = std::move(next->matrix);
   }
 
   const std::string note = fmt::format(

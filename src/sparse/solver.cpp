@@ -1,11 +1,9 @@
-// The ready solver: tries its recipes in turn, on each right-hand side in turn.
-#include <atomic>
-
+// The ready solver: checks what callers bring, and takes their right-hand sides in turn.
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "graph/front_end.hpp"
+#include "sparse/candidates.hpp"
 #include "sparse/matrix.hpp"
-#include "sparse/prepared.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -50,76 +48,6 @@ class Column {
   bool is_whole_;
 };
 
-/// Failures rank below successes, and then large residuals below small ones.
-bool is_worse(const Attempt& a, const Attempt& b) {
-  const auto rank = [](const Attempt& each) {
-    return std::tuple(each.status != Status::converged, std::isnan(each.residual), each.residual);
-  };
-  return rank(a) > rank(b);
-}
-
-/// The recipes for one set of values, each prepared when it is first needed.
-class Candidates {
- public:
-  Candidates(Matrix matrix, std::vector<Recipe> recipes, Settings settings)
-      : matrix_(std::move(matrix)),
-        recipes_(std::move(recipes)),
-        settings_(std::move(settings)),
-        prepared_(recipes_.size()) {}
-
-  const Matrix& matrix() const { return matrix_; }
-
-  /// Does the set-up for the first attempt.
-  void prepare_first() {
-    while (prepared(first_) == nullptr) ++first_;
-  }
-
-  std::shared_ptr<Candidates> updated(const Matrix& matrix, Solver::Refresh precond) {
-    const auto next = std::make_shared<Candidates>(matrix, recipes_, settings_);
-    const std::size_t first = next->first_ = first_.load();
-    next->prepared_[first] = prepared(first)->updated(matrix, precond);
-    return next;
-  }
-
-  /// Returns the best attempt, with its x. It begins with the recipe that worked last time.
-  Solution solve(const Array& b, const Array& x0, const Solver::Progress& progress) {
-    Solution best;
-    std::vector<Attempt> attempts;
-    const auto any = [&](auto field, auto value) { return std::ranges::count(attempts, value, field) > 0; };
-    for (std::size_t turn = 0, first = first_;
-         turn < recipes_.size() && !any(&Attempt::status, Status::converged); ++turn) {
-      const std::size_t index = (first + turn) % recipes_.size();
-      if (recipes_[index].method == Method::direct && any(&Attempt::method, Method::direct)) continue;
-      const std::shared_ptr<const Prepared> solver = prepared(index);
-      if (solver == nullptr) continue;
-      const Array x = Array::uninitialized(x0.dtype(), x0.shape());
-      const Attempt& attempt = attempts.emplace_back(solver->solve(b, x0, x, progress));
-      if (attempts.size() == 1 || is_worse(best, attempt)) best = {attempt, x, {}};
-      if (attempt.status == Status::converged) first_ = index;
-    }
-    if (best.status != Status::converged && any(&Attempt::status, Status::singular))
-      best.status = Status::singular;
-    best.attempts = std::move(attempts);
-    return best;
-  }
-
- private:
-  /// Null for a direct method that would cost too much.
-  std::shared_ptr<const Prepared> prepared(std::size_t index) {
-    const std::scoped_lock lock(mutex_);
-    const auto prepare = recipes_[index].method == Method::direct ? prepare_direct : prepare_iterative;
-    if (!prepared_[index]) prepared_[index] = prepare(matrix_, recipes_[index], settings_);
-    return *prepared_[index];
-  }
-
-  Matrix matrix_;
-  std::vector<Recipe> recipes_;
-  Settings settings_;
-  std::mutex mutex_;
-  std::vector<std::optional<std::shared_ptr<const Prepared>>> prepared_;
-  std::atomic<std::size_t> first_ = 0;
-};
-
 bool has_same_elements(const Array& a, const Array& b) {
   return a.shape() == b.shape() && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
 }
@@ -151,8 +79,7 @@ Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::option
   check_finite(matrix);
   const Settings settings{rtol_of(how, matrix.dtype()), how.restart,
                           options.value_or(Access::impl(matrix).structure->options())};
-  impl_->set(std::make_shared<Candidates>(matrix, recipes_for(packed_of(matrix), how), settings));
-  impl_->get()->prepare_first();
+  impl_->set(Candidates::make(matrix, how, settings));
 }
 
 Solution Solver::solve(const Array& b, const std::optional<Array>& x0, const Progress& progress) const {
@@ -203,7 +130,11 @@ void Solver::update(const Matrix& matrix, Refresh precond) {
         "a new solver",
         next.rows, next.cols, next.columns.size(), old.rows, old.cols, old.columns.size());
   }
-  update(next.values, precond);
+  if (matrix.dtype() != candidates->matrix().dtype() ||
+      matrix.is_complex() != candidates->matrix().is_complex())
+    fail("the new matrix's values are {} {}, but the solver's are {} {}", matrix.dtype(), next.values.shape(),
+         old.values.dtype(), old.values.shape());
+  update(Access::with_values(candidates->matrix(), next.values), precond);
 }
 
 }  // namespace plait::sparse

@@ -16,6 +16,8 @@ struct Recipe {
   std::int64_t max_iter;
   /// For `direct`: if set, it is passed over when it would take more flops, or too much memory.
   std::optional<double> budget{};
+
+  bool operator==(const Recipe&) const = default;
 };
 
 /// Refuses options that make no sense, whatever the matrix.

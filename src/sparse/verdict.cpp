@@ -71,6 +71,17 @@ void refine(const Packed& a, const Array& b, const Array& x, double rtol, std::i
   if (residual.error <= rtol) attempt.status = Status::converged;
 }
 
+bool is_rounding_error(const Packed& a, const Array& b, const Array& x, double residual) {
+  // A singular matrix can give an x so large that any residual would pass.
+  if (!(residual < 0.01) || a.rows() != a.cols()) return false;
+  const std::vector<double> values = to_vector<double>(x);
+  std::vector<Wide> sizes(a.rows());
+  a.for_each_entry([&](std::int64_t row, std::int64_t column, Wide value) {
+    sizes[row] += std::abs(value * values[column]);
+  });
+  return residual * norm_of(b) <= epsilon_of(x.dtype()) * norm(sizes);
+}
+
 long double magnitude_of(const Packed& a) {
   std::vector<double> rows(a.rows() + 1);
   std::vector<double> columns(a.cols() + 1);

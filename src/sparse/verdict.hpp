@@ -19,6 +19,9 @@ using Corrector = std::function<std::vector<double>(std::vector<double> residual
 void refine(const Packed& a, const Array& b, const Array& x, double rtol, std::int64_t most_iterations,
             const Corrector& correct, Attempt& attempt);
 
+/// Whether rounding x to its type explains a residual this large, so that no method could do much better.
+bool is_rounding_error(const Packed& a, const Array& b, const Array& x, double residual);
+
 /// An upper bound on the 2-norm of the matrix of magnitudes, for bounding rounding errors.
 long double magnitude_of(const Packed& a);
 

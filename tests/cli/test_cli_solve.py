@@ -35,7 +35,7 @@ def test_b_is_a_times_ones_by_default(plait, save):
 @pytest.mark.parametrize("factor", [1, 1 + 2j])
 @pytest.mark.parametrize("b", [np.array([1, 2, 3]), np.asfortranarray([[1, 2j], [3j, 4], [5, 6]])])
 def test_real_and_complex_files(plait, save, b, factor, output):
-    rhs = save(b.reshape(3, -1), "b.mtx") if "mtx" in output else plait.array(b)
+    rhs = save(b.reshape(3, -1), "b.mtx") if "mtx" in output else plait.array(b, "b.npy")
     answer = plait.json("solve", save(factor * DENSE), "--rhs", rhs, "-o", output)
     x = np.load(plait.folder / output) if output == "x.npy" else read(plait.folder / output).toarray()
     assert answer["status"] == "converged"
@@ -51,7 +51,9 @@ def test_a_guess_a_history_and_a_profile(plait, save):
 
 
 def test_least_squares(plait, save):
-    answer = plait.json("solve", save(np.ones((2, 1))), "--rhs", plait.array([1.0, 3.0]), "-o", "x.npy")
+    answer = plait.json(
+        "solve", save(np.ones((2, 1))), "--rhs", plait.array([1.0, 3.0], "b.npy"), "-o", "x.npy"
+    )
     assert answer["residual"] == pytest.approx(np.sqrt(2 / 10))
     assert answer["normal_residual"] < 1e-8
     assert np.load(plait.folder / "x.npy") == pytest.approx([2])
@@ -96,6 +98,7 @@ def test_refusals(plait, save):
     assert "x.npy: the right-hand side has the shape [2]" in plait.refusal(
         "solve", name, "--rhs", plait.array([1, 2])
     )
+    assert "would overwrite" in plait.refusal("solve", name, "-o", name)
     assert "cg, minres" in plait.refusal("solve", name, "--method", "sor")
     assert "rtol" in plait.refusal("solve", name, "--rtol", "-1")
     assert "only a network" in plait.refusal("inspect", name, "--shape", "3")

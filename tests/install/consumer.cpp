@@ -1,8 +1,10 @@
-// Uses an installed Plait: a graph program, a network, and an error that crosses the library's edge.
+// Uses an installed Plait: a graph program, a network, a solver, and an error that crosses the library's
+// edge.
 #include <algorithm>
 #include <iostream>
 #include <plait/nn.hpp>
 #include <plait/plait.hpp>
+#include <plait/sparse.hpp>
 #include <vector>
 
 namespace {
@@ -34,12 +36,21 @@ bool refuses_a_missing_input(const plait::nn::Model& digits) {
   return false;
 }
 
+bool solves_a_system() {
+  const plait::sparse::Matrix a(plait::sparse::Csr{2, 2, Array::from<int>({3}, {0, 1, 2}),
+                                                   Array::from<int>({2}, {1, 0}),
+                                                   Array::from<double>({2}, {2, 4})});
+  const plait::sparse::Solution solution = plait::sparse::Solver(a).solve(Array::from<double>({2}, {6, 4}));
+  return std::ranges::equal(solution.x.values<double>(), std::vector<double>{1, 3});
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const plait::nn::Model digits(argv[1]);
-  const bool works = squares_a_matrix() && runs_a_network(digits) && refuses_a_missing_input(digits);
+  const bool works =
+      squares_a_matrix() && solves_a_system() && runs_a_network(digits) && refuses_a_missing_input(digits);
   std::cout << "the CMake package of Plait " << plait::version() << (works ? " works\n" : " is broken\n");
   return works ? 0 : 1;
 }

@@ -13,4 +13,5 @@ assert all(resources.files(plait).joinpath(name).is_file() for name in ("py.type
 
 outputs = plait.load(sys.argv[1]).run({"image": np.zeros((3, 1, 8, 8), np.float32)})
 np.testing.assert_allclose(outputs["probabilities"].sum(axis=1), [1, 1, 1], rtol=1e-5)
+np.testing.assert_allclose(plait.sparse.solve([[0, 2], [4, 0]], [6, 4]).x, [1, 3])
 print(f"the Python package of Plait {plait.__version__} works")

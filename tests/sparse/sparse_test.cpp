@@ -112,8 +112,8 @@ TEST(SparseSolver, AllocatesNothingInAProgram) {
   for (const Method method : {Method::cg, Method::minres, Method::bicgstab, Method::gmres, Method::lsqr}) {
     Graph graph;
     Program program;
-    const SolutionTensors solution =
-        solve(graph, program, five_point(), graph.constant(counting()), {.method = method, .max_iter = 5});
+    const SolutionTensors solution = append_solve(graph, program, five_point(), graph.constant(counting()),
+                                                  {.method = method, .max_iter = 5});
     graph.host_read("iterations", solution.iterations);
     Engine engine(graph, program);
     EXPECT_EQ(test::count_allocations([&] { engine.run(); }), 0);

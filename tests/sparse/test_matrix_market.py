@@ -86,6 +86,7 @@ def test_files_as_people_save_them(read, content):
         (CLEAN.replace("symmetric", "skew-symmetric"), "line 4: the diagonal"),
         (CLEAN.replace("2 2 4", "1 3 -0.025"), r"line 1: .*both \(3, 1\) and \(1, 3\)"),
         ("%%MatrixMarket matrix array real general\n2 2\n1 2\n3 4\n", "line 3: this looks like a row"),
+        ("%%MatrixMarket matrix array real symmetric\n3 3\n4\n1 5\n2 3 6", "line 5: this looks like a row"),
         (CLEAN.encode("utf-16"), "the text is UTF-16"),
         (gzip.compress(CLEAN.encode())[:-9], "the gzipped data is truncated"),
         (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "the gzipped data is corrupt"),

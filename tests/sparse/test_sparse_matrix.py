@@ -1,9 +1,11 @@
 import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import scipy.sparse.linalg as spla
 from sparse_samples import poisson, scattered, vectors
 
 import plait
@@ -138,6 +140,18 @@ def test_repeats_are_summed_from_any_source():
         assert [part.tolist() for part in matrix.to_csr()] == [[2, 3, 5], [0, 0, 2], [0, 1, 3]]
 
 
+def test_narrow_integers_are_summed_as_floats():
+    assert Matrix(sp.coo_array((np.int8([100, 100]), ([0, 0], [0, 0])))).get(0, 0) == 200
+
+
+def test_scipy_and_pickle_take_a_matrix():
+    source, b = scattered(30, 10, 5) * (1 + 2j), vectors(30, dtype=complex)
+    matrix = pickle.loads(pickle.dumps(Matrix(source)))
+    np.testing.assert_allclose(matrix.T @ Vector(b), source.T @ b)
+    x = spla.lsqr(matrix, b, atol=1e-12, btol=1e-12)[0]
+    np.testing.assert_allclose(x, np.linalg.lstsq(source.toarray(), b)[0], atol=1e-8)
+
+
 def test_changes_reach_the_transpose_and_no_copy():
     source = scattered(40, 30, 3)
     matrix, y = Matrix(source), vectors(40)
@@ -196,6 +210,7 @@ def test_callers_share_a_matrix():
         (lambda a: Matrix.from_triplets([], [], [], (10**8, 1), max_memory=2**20), "past the limit of 1"),
         (lambda a: Matrix(np.array([[1e300]]), dtype="float32"), "too large for float32"),
         (lambda a: Matrix(sp.csc_array([[1.0, 2], [3, 4]])).set_values([1, 3, 2, 4]), "ambiguous"),
+        (lambda a: Matrix.from_triplets([1, 0], [0, 1], [1, 2], (2, 2)).set_values([1, 2]), "ambiguous"),
         (lambda a: Matrix(7), "made from"),
         (lambda a: Matrix(a, device="abacus"), "abacus"),
     ],

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from sparse_samples import convection, poisson, scattered, vectors
 
 import plait
-from plait.sparse import STATUSES, Matrix, as_operator, solve
+from plait.sparse import STATUSES, Matrix, append_solve, as_operator
 
 
 def pairs(array):
@@ -16,7 +16,7 @@ def test_implicit_time_steps_stay_in_one_program():
     graph, program, step = plait.Graph(), plait.Program(), plait.Program()
     u = graph.variable("float64", 100)
     program.copy(graph.input("u", "float64", 100), u)
-    step.copy(solve(graph, step, Matrix(source), u, x0=u, rtol=1e-12).x, u)
+    step.copy(append_solve(graph, step, Matrix(source), u, x0=u, rtol=1e-12).x, u)
     program.repeat(5, step)
     graph.output("later", u)
     expected = np.linalg.matrix_power(np.linalg.inv(source.toarray()), 5) @ vectors(100)
@@ -34,7 +34,7 @@ def test_values_may_be_computed_in_the_graph(method, dtype):
     graph, program = plait.Graph(), plait.Program()
     values = program.mul(graph.input("values", "float64", pairs(source.data).shape), 2)
     pattern, rhs = Matrix(0 * source), graph.constant(pairs(b))
-    solution = solve(graph, program, pattern, rhs, values=values, method=method)
+    solution = append_solve(graph, program, pattern, rhs, values=values, method=method)
     graph.output("x", solution.x)
     graph.output("status", solution.status)
     graph.output("back", as_operator(graph, program, pattern, values, transposed=True)(program, rhs))
@@ -53,7 +53,7 @@ def test_an_operator_and_a_preconditioner_may_be_programs():
     source, b = scattered(50, 30, 4), vectors(5, 6)
     graph, program, history = plait.Graph(), plait.Program(), []
     forward, back = (as_operator(graph, program, Matrix(source), transposed=flag) for flag in (False, True))
-    solution = solve(
+    solution = append_solve(
         graph,
         program,
         lambda into, x: into.add(back(into, forward(into, x.flatten())).reshape((5, 6)), x),
@@ -77,7 +77,7 @@ def test_a_rectangular_operator_is_solved_by_least_squares():
     dense, b = vectors(20, 7), vectors(20)
     graph, program = plait.Graph(), plait.Program()
     matrix = graph.constant(dense)
-    solution = solve(
+    solution = append_solve(
         graph,
         program,
         lambda into, x: into.matmul(matrix, x),
@@ -94,7 +94,7 @@ def test_a_cg_iteration_is_three_passes_over_its_vectors():
     graph, program = plait.Graph(), plait.Program()
     graph.output(
         "x",
-        solve(
+        append_solve(
             graph,
             program,
             Matrix(poisson(100)),
@@ -122,4 +122,4 @@ def test_a_cg_iteration_is_three_passes_over_its_vectors():
 def test_refusals(matrix, options, message):
     graph = plait.Graph()
     with pytest.raises(plait.InputError, match=message):
-        solve(graph, plait.Program(), matrix, graph.input("b", "float64", 3), **options)
+        append_solve(graph, plait.Program(), matrix, graph.input("b", "float64", 3), **options)

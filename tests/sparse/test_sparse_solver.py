@@ -172,6 +172,52 @@ def test_new_values_compile_nothing_and_rebuild_only_when_asked(precond):
     np.testing.assert_array_equal(rebuilt.x, Solver(second, method="cg", precond=precond).solve(b).x)
 
 
+@pytest.mark.parametrize("precond", ["keep", "rebuild"])
+def test_auto_chooses_again_for_values_that_need_it(precond):
+    first = poisson(24, 3)
+    second = sp.csr_array(first + 0.9 * (sp.triu(first, 1) - sp.tril(first, -1)))
+    solver = Solver(first, max_iter=40)
+    solver.update(second, precond)
+    methods = [each.method for each in solver.solve(vectors(24**3)).attempts]
+    assert methods == (["cg", "bicgstab"] if precond == "keep" else ["bicgstab"])
+
+
+def test_auto_stops_at_the_rounding_floor():
+    (attempt,) = failed(Solver(poisson(2000, 1), rtol=1e-15), vectors(2000)).attempts
+    assert attempt.note == "rounding x to float64 allows no better"
+
+
+def test_a_long_thin_fit_needs_little_memory():
+    design = np.vander(np.linspace(0, 1, 50_000), 3)
+    solution = Solver(design, method="direct", max_memory=2**25).solve(design @ [1, 2, 3])
+    np.testing.assert_allclose(solution.x, [1, 2, 3], rtol=1e-6)
+
+
+def test_a_wide_system_of_low_rank_gets_its_smallest_solution():
+    for seed in range(10):
+        dense = vectors(5, 3, seed=seed) @ vectors(3, 8, seed=seed + 10)
+        b = dense @ np.ones(8)
+        np.testing.assert_allclose(
+            plait.sparse.solve(dense, b).x, np.linalg.pinv(dense, 1e-10) @ b, atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("graph", ["hub", "small world"])
+def test_multigrid_stays_sparse(graph):
+    size = 8000
+    if graph == "hub":
+        edges = sp.block_array(
+            [[abs(sp.triu(poisson(20, 3), 1)), np.ones((size, 1))], [None, np.zeros((1, 1))]]
+        )
+    else:
+        edges = abs(scattered(size, size, 3))
+    edges = edges + edges.T
+    source = sp.diags_array(edges.sum(axis=1) + 1e-3) - edges
+    solution = Solver(source, method="cg", precond="amg").solve(vectors(source.shape[0]))
+    assert float(solution.note.split()[3]) < 4
+    assert solution.iterations < 50
+
+
 def test_direct_follows_new_values():
     solver = Solver([[2, 1], [1, 2]])
     solver.update([0, 1, 3, 0])

@@ -63,7 +63,7 @@ class Operator:
 def as_operator(
     graph: Graph, program: Program, matrix: Matrix, values: Tensor | None, transposed: bool, /
 ) -> Operator: ...
-def solve(
+def append_solve(
     graph: Graph,
     program: Program,
     matrix: Matrix | _Function,

@@ -1,9 +1,9 @@
 """Sparse matrices, and solvers for Ax = b."""
 
-from plait.sparse._append import STATUSES, SolutionTensors, as_operator, solve
+from plait.sparse._append import STATUSES, SolutionTensors, append_solve, as_operator
 from plait.sparse._matrix import Matrix
 from plait.sparse._pattern import SparsityPattern
-from plait.sparse._solver import Attempt, Solution, Solver
+from plait.sparse._solver import Attempt, Solution, Solver, solve
 from plait.sparse._vector import Vector
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Solver",
     "SparsityPattern",
     "Vector",
+    "append_solve",
     "as_operator",
     "solve",
 ]

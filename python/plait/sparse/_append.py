@@ -47,7 +47,7 @@ def as_operator(
     return lambda into, x: Program._check(into, "program")._op(core.apply, Tensor._check(x, "x"))
 
 
-def solve(
+def append_solve(
     graph: Graph,
     program: Program,
     matrix: Matrix | Operator,
@@ -88,7 +88,7 @@ def solve(
 
     work = Program()
     tensors, work._lock = call(
-        extension.solve,
+        extension.append_solve,
         graph,
         work,
         matrix._core if isinstance(matrix, Matrix) else adapted(matrix, "matrix, unless it is a Matrix,"),

@@ -1,3 +1,4 @@
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,8 +10,17 @@ from plait._arrays import Array
 from plait._core.sparse import Matrix as Core
 from plait._errors import InputError
 from plait._options import Options, check_options
-from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, real, to_columns, work_dtype
-from plait.sparse._sources import check_values, from_arrays, from_source, has_other_order
+from plait.sparse._numbers import (
+    DType,
+    complex_dtype,
+    from_reals,
+    numbers,
+    real,
+    to_columns,
+    to_reals,
+    work_dtype,
+)
+from plait.sparse._sources import from_arrays, from_source
 from plait.sparse._vector import Vector
 
 Source = ArrayLike | Vector
@@ -44,7 +54,7 @@ class Matrix:
     ) -> None:
         options = check_options(device, threads, "strict", max_memory)
         core = from_source(source._core if isinstance(source, Matrix) else source, dtype, options)
-        self._adopt(core, options, has_other_order(source, core))
+        self._adopt(core, options)
 
     @classmethod
     def from_triplets(
@@ -84,8 +94,8 @@ class Matrix:
             from_arrays(True, shape, row_starts, columns, values, dtype, options), options
         )
 
-    def _adopt(self, core: Core, options: Options, was_reordered: bool = False) -> "Matrix":
-        self._core, self._options, self._was_reordered = core, options, was_reordered
+    def _adopt(self, core: Core, options: Options) -> "Matrix":
+        self._core, self._options = core, options
         rows, cols, self._nnz, precision, is_complex = core.facts()
         self._shape = (rows, cols)
         self._dtype = complex_dtype(np.dtype(precision)) if is_complex else np.dtype(precision)
@@ -150,7 +160,7 @@ class Matrix:
 
     def set_values(self, values: ArrayLike) -> None:
         """Changes every entry. The values are in CSR order."""
-        self._core.set_values(check_values(values, self._dtype, self._was_reordered))
+        self._core.set_values(to_reals(numbers(values, "values"), self._dtype, "values"))
 
     def __imul__(self, factor: float) -> "Matrix":
         self._core.multiply(real(factor, "the factor"))
@@ -161,13 +171,31 @@ class Matrix:
         return self
 
     def __copy__(self) -> "Matrix":
-        return Matrix.__new__(Matrix)._adopt(self._core.copy(), self._options, self._was_reordered)
+        return Matrix.__new__(Matrix)._adopt(self._core.copy(), self._options)
+
+    def __reduce__(self) -> tuple[Callable[[], "Matrix"], tuple[()]]:
+        device, threads, _, max_memory = self._options
+        options: dict[str, Any] = {"device": device, "threads": threads, "max_memory": max_memory}
+        return functools.partial(Matrix.from_csr, *self.to_csr(), self._shape, **options), ()
+
+    @property
+    def T(self) -> "Transposed":
+        """For `A.T @ x`."""
+        return Transposed(self)
+
+    def matvec(self, x: ArrayLike) -> Array:
+        """A x. With this and `rmatvec`, SciPy takes a Matrix for a LinearOperator."""
+        return self @ x
+
+    def rmatvec(self, x: ArrayLike) -> Array:
+        """The conjugate transpose times x."""
+        return (self.T @ numbers(x, "x").conj()).conj()
 
     def __matmul__(self, x: ArrayLike) -> Array:
         return self._product(self._core.vmult, self.m(), numbers(x, "x"))
 
     def __rmatmul__(self, x: ArrayLike) -> Array:
-        return self._product(self._core.Tvmult, self.n(), numbers(x, "x").T).T
+        return (self.T @ numbers(x, "x").T).T
 
     def vmult(self, dst: Target, src: Source) -> None:
         """dst = A src. In all of these, `dst` may overlap the others."""
@@ -238,6 +266,16 @@ class Matrix:
         return method(
             *(self._operand(vector, dst.dtype, name) for name, vector in {"dst": dst, **sources}.items())
         )
+
+
+class Transposed:
+    """A view of a Matrix."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix = matrix
+
+    def __matmul__(self, x: ArrayLike) -> Array:
+        return self._matrix._product(self._matrix._core.Tvmult, self._matrix.n(), numbers(x, "x"))
 
 
 def _position(row: object, column: object) -> tuple[int, int]:

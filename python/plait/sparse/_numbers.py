@@ -34,11 +34,11 @@ def numbers(value: object, name: str) -> Array:
     """A view of an array of real or complex numbers, or a list of them as an array."""
     if hasattr(value, "toarray"):
         raise InputError(f"{name} must be dense; convert it with .toarray()")
-    if not isinstance(value, (np.ndarray, list, tuple, range)):
+    if not isinstance(value, (list, tuple, range)) and not hasattr(value, "__array__"):
         return as_numpy(value, name)
     try:
         array = np.asarray(value)
-    except ValueError as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array: {error}") from None
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers, not {array.dtype}")

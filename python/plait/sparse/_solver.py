@@ -11,8 +11,7 @@ from plait._core import sparse as extension
 from plait._errors import ConvergenceWarning, InputError
 from plait._options import check_options
 from plait.sparse._matrix import Matrix
-from plait.sparse._numbers import numbers, real, to_columns, work_dtype
-from plait.sparse._sources import check_values
+from plait.sparse._numbers import numbers, real, to_columns, to_reals, work_dtype
 
 Method = Literal["auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"]
 Precond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg"]
@@ -90,7 +89,7 @@ class Solver:
             "strict",
             own_memory if max_memory is None else max_memory,
         )
-        self._dtype, self._was_reordered = own.dtype, own._was_reordered
+        self._dtype = own.dtype
         self._core = extension.Solver.of(own._core, how, options)
 
     def solve(
@@ -134,6 +133,20 @@ class Solver:
         source = (
             values._core
             if isinstance(values, Matrix)
-            else check_values(values, self._dtype, self._was_reordered)
+            else to_reals(numbers(values, "values"), self._dtype, "values")
         )
         self._core.update(source, precond == "rebuild")
+
+
+def solve(
+    matrix: object,
+    b: ArrayLike,
+    x0: ArrayLike | None = None,
+    *,
+    method: Method = "auto",
+    precond: Precond | None = "auto",
+    rtol: float | None = None,
+    max_iter: int | None = None,
+) -> Solution:
+    """Makes a Solver, and uses it once."""
+    return Solver(matrix, method=method, precond=precond, rtol=rtol, max_iter=max_iter).solve(b, x0)

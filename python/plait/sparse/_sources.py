@@ -11,7 +11,7 @@ from plait._arrays import Array, dense, native_dtype
 from plait._core.sparse import Matrix as Core
 from plait._errors import InputError
 from plait._options import Options
-from plait.sparse._numbers import DType, check_dtype, from_reals, numbers, real_dtype, storage_dtype, to_reals
+from plait.sparse._numbers import check_dtype, from_reals, numbers, real_dtype, storage_dtype, to_reals
 from plait.sparse._pattern import SparsityPattern
 
 
@@ -51,6 +51,10 @@ def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:
     if isinstance(source, SparsityPattern):
         rows_of, columns = source._positions()
         return from_arrays(False, source.shape, rows_of, columns, np.zeros(len(columns)), dtype, options)
+    if getattr(source, "format", None) in ("coo", "csc", "bsr"):
+        # In the order of their own `.data`, which the extension then knows not to be CSR's.
+        coo = source.tocoo()
+        return from_arrays(False, coo.shape, coo.row, coo.col, coo.data, dtype, options)
     if hasattr(source, "tocsr"):
         csr = source.tocsr()
         count = csr.indptr[-1]
@@ -62,27 +66,6 @@ def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:
         "a Matrix is made from a SciPy sparse matrix, the path of a Matrix Market file, a SparsityPattern "
         f"or a two-dimensional array, not {type(source).__name__}"
     )
-
-
-def has_other_order(source: Any, core: Core) -> bool:  # noqa: ANN401
-    """Whether `source` is a SciPy matrix whose `.data` could be mistaken for values in CSR order."""
-    kind, count = getattr(source, "format", None), core.facts()[2]
-    if kind not in ("csr", "csc", "coo", "bsr") or source.data.size != count:
-        return False
-    if kind == "csr":
-        return not source.has_sorted_indices
-    entries = source.tocoo()
-    return bool(np.any(np.diff(entries.row.astype(np.int64) * source.shape[1] + entries.col) < 0))
-
-
-def check_values(values: object, dtype: DType, was_reordered: bool) -> Array:
-    """New values in CSR order, for a matrix of which `has_other_order` gave `was_reordered`."""
-    if was_reordered:
-        raise InputError(
-            "the matrix came from a SciPy matrix whose .data is not in CSR order, so bare values are "
-            "ambiguous; make it from A.tocsr().sorted_indices(), or update a Solver with a whole matrix"
-        )
-    return to_reals(numbers(values, "values"), dtype, "values")
 
 
 def _indices(value: object, name: str) -> Array:

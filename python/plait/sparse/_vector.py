@@ -27,5 +27,10 @@ class Vector:
         """Copies elements of the same shape to the device."""
         self._core.write(to_reals(numbers(values, "values"), self.dtype, "values"))
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a Vector reaches the host only as a copy")
+        return self.read().astype(dtype or self.dtype, copy=False)
+
     def __repr__(self) -> str:
         return f"<plait.sparse.Vector {self.dtype} {self.shape}>"

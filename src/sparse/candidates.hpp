@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "sparse/prepared.hpp"
+
+namespace plait::sparse {
+
+/// Failures rank below successes, and then large residuals below small ones.
+bool is_worse(const Attempt& a, const Attempt& b);
+
+/// The recipes for one set of values, each prepared when it is first needed. Any number of threads may use it
+/// at once.
+class Candidates {
+ public:
+  /// Does the set-up for the first attempt.
+  static std::shared_ptr<Candidates> make(const Matrix& matrix, const SolverOptions& how,
+                                          const Settings& settings);
+  Candidates(Matrix matrix, const SolverOptions& how, Settings settings)
+      : matrix_(std::move(matrix)), how_(how), settings_(std::move(settings)) {}
+
+  const Matrix& matrix() const { return matrix_; }
+
+  std::shared_ptr<Candidates> updated(const Matrix& matrix, Solver::Refresh precond);
+
+  /// Returns the best attempt, with its x. It begins with whatever worked last time.
+  Solution solve(const Array& b, const Array& x0, const Solver::Progress& progress);
+
+ private:
+  struct Candidate {
+    Recipe recipe;
+    /// Once prepared. Null for a direct method that would cost too much.
+    std::optional<std::shared_ptr<const Prepared>> solver{};
+  };
+
+  /// One of `others_`, prepared unless it is skipped. Empty past the last.
+  std::optional<Candidate> other(std::size_t index, bool skips_direct = false);
+  Candidate favourite();
+
+  Matrix matrix_;
+  SolverOptions how_;
+  Settings settings_;
+  std::mutex mutex_;
+  std::optional<Candidate> favourite_;
+  std::vector<Candidate> others_;  // after an update, not chosen until the favourite fails
+};
+
+}  // namespace plait::sparse
