@@ -1,4 +1,7 @@
 // Eigen's product and CG on SciPy's arrays, for ctypes.
+#ifdef __clang_analyzer__  // which does not find GCC's <omp.h>
+#define EIGEN_DONT_PARALLELIZE
+#endif
 #include <Eigen/IterativeLinearSolvers>
 
 namespace {
@@ -21,10 +24,12 @@ void multiply(int threads, int n, const int* starts, const int* columns, const d
 
 /// With Jacobi. Both triangles of a row-major matrix are Eigen's quickest form, and its only parallel one.
 void cg(int threads, int n, const int* starts, const int* columns, const double* values, const double* b,
-        double* x, int iterations) {
+        double* x,  // NOLINT(readability-non-const-parameter): the Map writes to it
+        int iterations) {
   Eigen::setNbThreads(threads);
   const Eigen::Map<const Rows> matrix(n, n, starts[n], starts, columns, values);
   Eigen::ConjugateGradient<Rows, Eigen::Lower | Eigen::Upper> solver(matrix);
-  Output(x, n) = solver.setTolerance(0).setMaxIterations(iterations).solve(Input(b, n));
+  Output result(x, n);
+  result = solver.setTolerance(0).setMaxIterations(iterations).solve(Input(b, n));
 }
 }

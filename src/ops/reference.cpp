@@ -78,6 +78,7 @@ std::vector<Array> evaluate(const ir::Op& op, Views operands) {
     layouts.push_back(ir::Layout::row_major(type.shape));
   }
   std::vector<HostView> views;
+  views.reserve(results.size());
   for (std::size_t i = 0; i < results.size(); ++i) views.push_back(view_of(results[i], layouts[i]));
   op.evaluate(operands, views);
   return results;

@@ -5,8 +5,8 @@
 
 #include "ops/reduce.hpp"
 #include "ops/vector_sweep.hpp"
+#include "passes/match.hpp"
 #include "passes/passes.hpp"
-#include "passes/rewrite.hpp"
 
 namespace plait::passes {
 namespace {
@@ -31,7 +31,7 @@ std::optional<ir::Type> swept_type(const ir::Instr& instr) {
   const auto* expression = op_of<Elementwise>(instr);
   if ((expression == nullptr && op_of<ops::SparseProduct>(instr) == nullptr) || !is_vector(instr.result()))
     return std::nullopt;
-  const ir::Type type = instr.result().type();
+  ir::Type type = instr.result().type();
   const auto has_type = [&](const Elementwise::Node& node) { return node.dtype == type.dtype; };
   const auto is_plain = [&](const ir::Object* operand) {
     return operand->dtype() == type.dtype && (operand->layout().strides[0] == 0 || is_vector(*operand));
@@ -40,10 +40,6 @@ std::optional<ir::Type> swept_type(const ir::Instr& instr) {
                                  std::ranges::all_of(instr.operands(), is_plain)))
     return std::nullopt;
   return type;
-}
-
-bool is_same_view(const ir::Object& a, const ir::Object& b) {
-  return &a.bag() == &b.bag() && a.layout() == b.layout();
 }
 
 bool intersect(const std::vector<ir::Bag*>& a, const std::vector<ir::Bag*>& b) {
@@ -70,7 +66,7 @@ class Group {
       if (!can_follow(*member, instr)) return false;
       values += value_count(*member);
       shares = shares || std::ranges::any_of(instr.operands(), [&](const ir::Object* operand) {
-                 const auto is_it = [&](const ir::Object* other) { return is_same_view(*operand, *other); };
+                 const auto is_it = [&](const ir::Object* other) { return same_view(*operand, *other); };
                  return is_vector(*operand) &&
                         (is_it(&member->result()) || std::ranges::any_of(member->operands(), is_it));
                });
@@ -135,7 +131,7 @@ class Group {
   static bool can_follow(const ir::Instr& earlier, const ir::Instr& later) {
     const auto clashes = [](const ir::Instr& writer, const ir::Object* operand) {
       return &operand->bag() == &writer.result().bag() &&
-             (is_sum(writer) || !is_same_view(*operand, writer.result()));
+             (is_sum(writer) || !same_view(*operand, writer.result()));
     };
     const auto is_overwritten = [&](const ir::Object* operand) {
       return is_product(earlier) ? &operand->bag() == &later.result().bag() : clashes(later, operand);
@@ -149,7 +145,7 @@ class Group {
   /// The last value that `view` holds, or -1.
   static int latest(const std::vector<ir::Object*>& holders, const ir::Object& view) {
     int value = static_cast<int>(holders.size()) - 1;
-    while (value >= 0 && (holders[value] == nullptr || !is_same_view(*holders[value], view))) --value;
+    while (value >= 0 && (holders[value] == nullptr || !same_view(*holders[value], view))) --value;
     return value;
   }
 

@@ -101,6 +101,7 @@ class Planner {
         for (last = instr; last->parent() != home;) last = last->parent()->owner();
       }
     }
+    // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): the sets put them in order
     for (const auto& [bag, instr] : last_user) dying_[instr].insert(bag);
   }
 

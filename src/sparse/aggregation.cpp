@@ -48,7 +48,8 @@ double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diag
   const double sign = std::copysign(1, inverse_diagonal[0]);
   std::vector<double> alphas;
   std::vector<double> betas;
-  for (double beta = std::sqrt(square); alphas.size() < kLanczosSteps && beta > 1e-8; betas.push_back(beta)) {
+  double beta = std::sqrt(square);
+  while (alphas.size() < kLanczosSteps && beta > 1e-8) {
     for (double& element : v) element /= beta;
     multiply(a, v, product);
     const double alpha =
@@ -59,7 +60,7 @@ double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diag
       old[i] = std::exchange(v[i], next);
       square += next * next / std::abs(inverse_diagonal[i]);
     }
-    beta = std::sqrt(square);
+    beta = betas.emplace_back(std::sqrt(square));
   }
   return alphas.empty() ? bound : std::min(bound, kLanczosMargin * largest_eigenvalue(alphas, betas, bound));
 }

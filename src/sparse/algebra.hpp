@@ -68,6 +68,8 @@ class Variable : public Value {
   Variable(const Variable& first) : Variable(static_cast<const Value&>(first)) {}
   ~Variable() = default;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a Value is renamed, and a Variable is
+  // written
   Variable& operator=(const Value& value) {
     assign(value);
     return *this;

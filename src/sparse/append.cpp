@@ -45,7 +45,7 @@ Tensor pick(Graph& graph, Program& program, const Tensor& values, const std::vec
     signs.push_back(std::clamp(position, -1.0, 1.0));
   }
   const Shape shape{std::ssize(positions)};
-  const Tensor factors = graph.constant(to_array(values.dtype(), shape, signs));
+  Tensor factors = graph.constant(to_array(values.dtype(), shape, signs));
   if (values.size() == 0) return factors;
   return mul(program, gather(program, values.flatten(), graph.constant(Array::from(shape, indices))),
              factors);

@@ -1,4 +1,6 @@
 // A V-cycle with Chebyshev smoothing, which needs only products, and so runs in parallel on any device.
+#include <fmt/format.h>
+
 #include <numbers>
 
 #include "graph/front_end.hpp"

@@ -1,5 +1,7 @@
 #include "sparse/preconditioner.hpp"
 
+#include <fmt/format.h>
+
 namespace plait::sparse {
 namespace {
 
