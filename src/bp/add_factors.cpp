@@ -20,6 +20,10 @@ class Scopes {
       fail("scopes must be integers [factors, arity], not {} {}", array.dtype(), shape);
     count_ = shape.size() == 2 ? shape[0] : 1;
     arity_ = shape.back();
+    if ((kind == FactorKind::clause || kind == FactorKind::parity) && shape == Shape{0})
+      fail(
+          "an empty list of scopes is ambiguous: give [[]] for a factor on no variables, or the shape [0, "
+          "arity] for no factors");
     if (kind == FactorKind::distance && arity_ != 2) fail("these factors join 2 variables, not {}", arity_);
     factors.check_room(std::max(array.size(), count_), 0);
     std::vector<std::int32_t> scope(count_ > 0 ? arity_ : 0);

@@ -113,6 +113,7 @@ Result BruteForce::run(std::span<const double> unaries, const Progress& progress
 
   Result result{best > kImpossible ? Status::exact : Status::contradiction};
   if (settings_.task == Task::mar) {
+    check_precision(best);
     for (double& total : marginals) total = best > kImpossible ? total / totals[0] : 0;
     result.marginals = to_array(settings_.dtype, {std::ssize(marginals)}, marginals);
   } else if (settings_.task == Task::map) {

@@ -76,6 +76,7 @@ class Exact final : public Inference {
     if (task_ == Task::pr) {
       results["log10_z"] = log10_total;
     } else if (task_ == Task::mar) {
+      results[kExactLogZ] = total.flatten();
       const Tensor marginals = exp(program, gather(program, work, indices(graph, tree_->marginals), 1));
       results["marginals"] =
           graph::as_type(program, where(program, is_possible, marginals, 0), cases.unaries.dtype());

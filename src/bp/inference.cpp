@@ -42,6 +42,16 @@ void check_settings(const Settings& settings) {
   if (settings.iterations.value_or(0) < 0) fail("iterations cannot be {}", *settings.iterations);
 }
 
+void check_precision(double log_z) {
+  // Rounding then moves a probability by about a millionth of itself.
+  constexpr double kLargestLogZ = 1e10;
+  if (log_z == kImpossible || std::abs(log_z) <= kLargestLogZ) return;
+  fail(
+      "the logarithms of the weights add up to {:.1e}, which leaves no digits for exact marginals; give what "
+      "is impossible a cost of inf rather than a huge one, or use the method bp",
+      log_z);
+}
+
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, std::size_t most_bytes) {
   std::unique_ptr<Inference> exact;
   if (settings.method == Method::exact || (settings.method == Method::automatic && !settings.iterations))
@@ -79,6 +89,7 @@ NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, 
               : zeros(graph, settings.dtype, rows),
       (warm ? *warm : graph.constant(Array::zeros(DType::boolean, {}))).flatten().broadcast_to({rows[0]})};
   NamedTensors results = inference->append(graph, program, cases);
+  results.erase(kExactLogZ);
   for (auto& [name, tensor] : results) {
     const Shape each = name == "marginals" ? shape : splice(tensor.shape(), 0, 1, {});
     tensor = tensor.reshape(splice(each, 0, 0, batch));

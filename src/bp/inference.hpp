@@ -17,6 +17,12 @@ struct Cases {
   std::int64_t count() const { return unaries.dim(0); }
 };
 
+/// The name of a result that is for `check_precision`, and not for the user.
+inline constexpr const char* kExactLogZ = "exact log Z";
+
+/// Refuses exact marginals that were told apart by the last digits of a huge logarithm.
+void check_precision(double log_z);
+
 class Inference {
  public:
   virtual ~Inference() = default;
@@ -24,7 +30,8 @@ class Inference {
   virtual Method method() const = 0;
   /// About how many numbers one case works on.
   virtual double size() const = 0;
-  /// Returns what the public `append` does for a batch, but with a vector of marginals for each case.
+  /// Returns what the public `append` does for a batch, but with a vector of marginals for each case, and
+  /// with kExactLogZ beside marginals that are exact.
   virtual NamedTensors append(Graph& graph, Program& program, const Cases& cases) const = 0;
 };
 

@@ -36,8 +36,9 @@ class Propagation {
         change_(graph.variable(DType::float64, {cases_.count()}, "change")),
         sweeps_(graph.variable(DType::float64, {cases_.count()}, "sweeps")),
         quiet_(graph.variable(DType::float64, {cases_.count()}, "quiet sweeps")),
+        log_z_(graph.variable(DType::float64, {cases_.count()}, "log Z")),
         active_(graph.variable(DType::boolean, {cases_.count()}, "active")) {
-    for (const Tensor& variable : {messages_, beliefs_, change_, sweeps_, quiet_, active_})
+    for (const Tensor& variable : {messages_, beliefs_, change_, sweeps_, quiet_, log_z_, active_})
       graph.map_linearly(variable);
   }
 
@@ -74,6 +75,7 @@ class Propagation {
     if_else(program, largest(program, cases_.warm), warm, cold);
     copy(program, filled(DType::float64, 0), sweeps_);
     copy(program, filled(DType::float64, 0), quiet_);
+    copy(program, filled(DType::float64, kImpossible), log_z_);
   }
 
   Tensor is_within_odds(Program& program, const Tensor& logs) const {
@@ -120,6 +122,22 @@ class Propagation {
     copy(program, logical_and(program, candidates, goes_on), active_);
   }
 
+  /// Whether the last sweep has changed next to nothing.
+  Tensor is_quiet(Program& program) const {
+    // A damped sweep goes only this share of the way.
+    const double tol = settings_.tol * (1 - settings_.damping);
+    Tensor beliefs_rest = less_equal(program, change_, tol);
+    if (settings_.task != Task::pr || settings_.damping == 0) return beliefs_rest;
+
+    // Behind beliefs that are certain, damped messages may have far to go, and Bethe's estimate with them.
+    const Tensor wanted = logical_and(program, beliefs_rest, active_);
+    const Tensor log_z =
+        apply<ops::BetheLogZ>(program, {cases_.unaries, messages_, beliefs_, wanted}, structure_)[0];
+    const Tensor moved = abs(program, sub(program, log_z, log_z_));
+    copy(program, log_z, log_z_);
+    return less_equal(program, div(program, moved, add(program, abs(program, log_z), 1)), tol);
+  }
+
   void sweep(Program& program, const Tensor& unaries, Domain domain, const Tensor& chosen) const {
     update_beliefs(program, unaries, domain, chosen, false);
     update_active(program, chosen);
@@ -133,7 +151,7 @@ class Propagation {
     update_beliefs(body, unaries, domain, active_, !settings_.iterations);
     copy(body, where(body, active_, add(body, sweeps_, 1), sweeps_), sweeps_);
     if (!settings_.iterations) {
-      const Tensor streak = where(body, less_equal(body, change_, settings_.tol), add(body, quiet_, 1), 0);
+      const Tensor streak = where(body, is_quiet(body), add(body, quiet_, 1), 0);
       copy(body, where(body, active_, streak, quiet_), quiet_);
     }
     if (!cases_.progress.empty())
@@ -177,6 +195,7 @@ class Propagation {
   Tensor change_;
   Tensor sweeps_;
   Tensor quiet_;
+  Tensor log_z_;
   Tensor active_;
 };
 

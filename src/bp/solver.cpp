@@ -1,4 +1,5 @@
 #include <mutex>
+#include <numbers>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
@@ -15,6 +16,11 @@ constexpr double kNumbersSideBySide = 1 << 17;
 constexpr double kMostSideBySide = 64;
 /// For warm starts, each case of a batch keeps its messages, up to this many numbers. Later cases share.
 constexpr double kMostNumbersKept = 1 << 24;
+/// With the copies that a program makes of them, roughly.
+constexpr double kBytesPerNumber = 64;
+
+/// Unaries that peak further from zero are brought back to it, or they would drown what is added to them.
+constexpr double kLargestPeak = 100;
 
 constexpr const char* kProgress = "progress";
 
@@ -23,6 +29,19 @@ Array row_of(const Array& rows, std::int64_t index, const Shape& shape) {
   auto* first = static_cast<std::byte*>(rows.mutable_data()) + rows.size_bytes() / rows.shape()[0] * index;
   return Array::borrow(rows.dtype(), shape, first, rows.owner());
 }
+
+/// Of some cases, with their evidence.
+struct Unaries {
+  Array rows;
+  /// What has been taken out of each case's logarithms.
+  std::vector<double> offsets;
+
+  void restore_offset(std::int64_t index, Result& result) const {
+    for (std::optional<double>* log10 : {&result.log10_score, &result.log10_z}) {
+      if (log10->value_or(kImpossible) > kImpossible) **log10 += offsets[index] * std::numbers::log10e;
+    }
+  }
+};
 
 }  // namespace
 
@@ -49,14 +68,15 @@ class Solver::Impl {
     const auto count = std::ssize(queries);
     if (!inference_) {
       for (std::int64_t index = 0; index < count; ++index) {
-        const Array unaries = unaries_of(queries, index, 1, DType::float64);
-        Result& result = results.emplace_back(brute_force_->run(unaries.values<double>(), progress));
+        const Unaries unaries = unaries_of(queries, index, 1, DType::float64);
+        Result& result = results.emplace_back(brute_force_->run(unaries.rows.values<double>(), progress));
+        unaries.restore_offset(0, result);
         if (result.marginals) result.marginals = result.marginals->reshape(shape_);
       }
       return results;
     }
     const auto wide =
-        static_cast<std::int64_t>(std::clamp(kNumbersSideBySide / inference_->size(), 1.0, kMostSideBySide));
+        static_cast<std::int64_t>(std::clamp(cases_within(kNumbersSideBySide), 1.0, kMostSideBySide));
     for (const std::int64_t width : {wide, std::int64_t{1}}) {
       for (std::int64_t turn = 0; std::ssize(results) + width <= count; ++turn)
         run_some(engine(width, turn), queries, width, progress, results);
@@ -66,6 +86,13 @@ class Solver::Impl {
 
  private:
   std::int64_t state_count() const { return Access::factors(graph_)->state_count(); }
+
+  /// How many cases fit in these numbers, and in the memory that is allowed.
+  double cases_within(double numbers) const {
+    if (options_.max_memory > 0)
+      numbers = std::min(numbers, static_cast<double>(options_.max_memory) / kBytesPerNumber);
+    return numbers / std::max({inference_->size(), static_cast<double>(state_count()), 1.0});
+  }
 
   /// For the `turn`th lot of `width` cases in a batch.
   Engine& engine(std::int64_t width, std::int64_t turn) {
@@ -79,7 +106,7 @@ class Solver::Impl {
       engines.emplace_back(graph, program, options_);
     }
     const double kept =
-        method() == Method::bp ? kMostNumbersKept / (inference_->size() * static_cast<double>(width)) : 1;
+        method() == Method::bp ? cases_within(kMostNumbersKept) / static_cast<double>(width) : 1;
     turn %= std::max<std::int64_t>(1, static_cast<std::int64_t>(kept));
     if (turn == std::ssize(engines)) engines.push_back(engines[0].clone());
     return engines[turn];
@@ -95,13 +122,14 @@ class Solver::Impl {
       if (progress)
         progress(static_cast<std::int64_t>(figures.values<double>()[0]), figures.values<double>()[1]);
     });
-    const NamedArrays outputs =
-        engine.evaluate({{"unaries", unaries_of(queries, first, width, settings_.dtype)}, {"warm", warm}});
+    const Unaries unaries = unaries_of(queries, first, width, settings_.dtype);
+    const NamedArrays outputs = engine.evaluate({{"unaries", unaries.rows}, {"warm", warm}});
     for (std::int64_t index = 0; index < width; ++index) {
       Result& result = results.emplace_back();
       result.status = static_cast<Status>(outputs.at("status").values<std::int32_t>()[index]);
       result.iterations = outputs.at("iterations").values<std::int64_t>()[index];
       if (settings_.task == Task::mar) {
+        if (method() == Method::exact) check_precision(outputs.at(kExactLogZ).values<double>()[index]);
         result.marginals = row_of(outputs.at("marginals"), index, shape_);
       } else if (settings_.task == Task::map) {
         result.assignment = row_of(outputs.at("assignment"), index, {graph_.variable_count()});
@@ -109,47 +137,67 @@ class Solver::Impl {
       } else {
         result.log10_z = outputs.at("log10_z").values<double>()[index];
       }
+      unaries.restore_offset(index, result);
     }
   }
 
-  /// With the evidence.
-  Array unaries_of(std::span<const Query> queries, std::int64_t first, std::int64_t count,
-                   DType dtype) const {
+  Unaries unaries_of(std::span<const Query> queries, std::int64_t first, std::int64_t count,
+                     DType dtype) const {
     const std::int64_t size = state_count();
-    Array unaries = Array::zeros(dtype, {count, size});
-    for (std::int64_t index = first; index < first + count; ++index) {
-      const auto fill = [&] {
-        dtype == DType::float32
-            ? fill_row(queries[index], unaries.mutable_values<float>().subspan((index - first) * size, size))
-            : fill_row(queries[index],
-                       unaries.mutable_values<double>().subspan((index - first) * size, size));
+    Unaries unaries{Array::zeros(dtype, {count, size}), std::vector<double>(count)};
+    std::vector<double> logs;
+    for (std::int64_t index = 0; index < count; ++index) {
+      const Query& query = queries[first + index];
+      if (!query.unaries && query.evidence.empty()) continue;
+      const auto read = [&] { read_logs(query, logs); };
+      queries.size() == 1 ? read()
+                          : with_context([&] { return fmt::format("case {}", first + index); }, read);
+      unaries.offsets[index] = take_out_peaks(logs);
+      const auto fill = [&]<class T>(std::span<T> rows) {
+        std::ranges::transform(logs, rows.begin() + index * size,
+                               [](double log) { return static_cast<T>(ops::saturate(log, dtype_of<T>())); });
       };
-      queries.size() == 1 ? fill() : with_context([&] { return fmt::format("case {}", index); }, fill);
+      dtype == DType::float32 ? fill(unaries.rows.mutable_values<float>())
+                              : fill(unaries.rows.mutable_values<double>());
     }
     return unaries;
   }
 
-  template <class T>
-  void fill_row(const Query& query, std::span<T> row) const {
+  /// The unaries, with the evidence.
+  void read_logs(const Query& query, std::vector<double>& logs) const {
+    logs.assign(state_count(), 0);
     if (const std::optional<Array>& given = query.unaries) {
       if (given->shape() != shape_) fail("unaries must have the shape {}, not {}", shape_, given->shape());
       visit_dtype(given->dtype(), [&]<class From>() {
-        for (std::int64_t i = 0; i < given->size(); ++i) {
-          const auto log = convert<double>(load<From>(given->data(), i));
-          if (!(log < -kImpossible))
-            fail("unaries must be logarithms that are finite or -inf, but element {} is {}", i, log);
-          row[i] = static_cast<T>(ops::saturate(log, dtype_of<T>()));
+        for (std::int64_t i = 0; i < std::ssize(logs); ++i) {
+          logs[i] = convert<double>(load<From>(given->data(), i));
+          if (!(logs[i] < -kImpossible))
+            fail("unaries must be logarithms that are finite or -inf, but element {} is {}", i, logs[i]);
         }
       });
     }
     for (const Observation& observation : query.evidence) {
       check_observation(graph_, observation);
-      const std::span<T> own =
-          row.subspan(graph_.first_state(observation.variable), graph_.state_count(observation.variable));
-      const T kept = own[observation.state];
-      std::ranges::fill(own, static_cast<T>(kImpossible));
+      const std::span<double> own = std::span(logs).subspan(graph_.first_state(observation.variable),
+                                                            graph_.state_count(observation.variable));
+      const double kept = own[observation.state];
+      std::ranges::fill(own, kImpossible);
       own[observation.state] = kept;
     }
+  }
+
+  /// Returns their sum.
+  double take_out_peaks(std::span<double> logs) const {
+    const Factors factors = Access::factors(graph_);
+    double sum = 0;
+    for (std::int32_t variable = 0; variable < factors->variable_count(); ++variable) {
+      const std::span<double> own = logs.subspan(factors->first_state(variable), factors->states(variable));
+      const double peak = std::ranges::max(own);
+      if (std::abs(peak) <= kLargestPeak || peak == kImpossible) continue;
+      for (double& log : own) log -= peak;
+      sum += peak;
+    }
+    return sum;
   }
 
   FactorGraph graph_;

@@ -96,7 +96,7 @@ struct Conditional {
 
 class BifReader {
  public:
-  explicit BifReader(const TextFile& file) : tokens_(file) {}
+  explicit BifReader(const TextFile& file) : file_(&file), tokens_(file) {}
 
   FactorGraphFile read() {
     while (!tokens_.at_end()) {
@@ -116,11 +116,35 @@ class BifReader {
     if (const auto bare = std::ranges::find(has_table_, false); bare != has_table_.end())
       scanner().fail("the file ends with no probability for {}",
                      quote(graph_.variables[bare - has_table_.begin()]));
+    check_acyclic();
     return std::move(graph_);
   }
 
  private:
   const Scanner& scanner() const { return tokens_.scanner(); }
+
+  /// Variables with no children are taken away until none is left.
+  void check_acyclic() const {
+    std::vector<std::span<const std::int32_t>> parents(has_table_.size());
+    std::vector<std::int32_t> children(has_table_.size());
+    graph_.factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
+      parents[factor.scope.back()] = factor.scope.first(factor.scope.size() - 1);
+      for (const std::int32_t parent : parents[factor.scope.back()]) ++children[parent];
+    });
+    std::vector<std::int32_t> childless;
+    for (std::int32_t variable = 0; variable < std::ssize(children); ++variable) {
+      if (children[variable] == 0) childless.push_back(variable);
+    }
+    for (std::size_t next = 0; next < childless.size(); ++next) {
+      for (const std::int32_t parent : parents[childless[next]]) {
+        if (--children[parent] == 0) childless.push_back(parent);
+      }
+    }
+    if (childless.size() == children.size()) return;
+    scanner().fail(
+        "{} or one of its descendants is its own ancestor, but a Bayesian network can have no cycle",
+        quote(graph_.variables[std::ranges::max_element(children) - children.begin()]));
+  }
 
   void skip_property(std::string_view keyword) {
     if (keyword != "property") scanner().fail("unexpected {} in this block", quote(keyword));
@@ -226,6 +250,7 @@ class BifReader {
   }
 
   void add_table(const Conditional& table, const std::vector<std::int32_t>& scope, std::int64_t size) {
+    check_unlisted(scanner(), *file_, 0, std::ssize(graph_.factors.values()) + size);
     at_line(scanner(), [&] { graph_.factors.check_room(std::ssize(scope), 2 * size); });
     std::vector<double> logs;
     for (std::int64_t row = 0; row < table.row_count; ++row) {
@@ -244,6 +269,7 @@ class BifReader {
     at_line(scanner(), [&] { graph_.factors.add_factor(FactorKind::table, scope, logs); });
   }
 
+  const TextFile* file_;
   Tokens tokens_;
   FactorGraphFile graph_;
   std::unordered_map<std::string_view, std::int32_t> numbers_;

@@ -82,6 +82,20 @@ std::int64_t read_count(Scanner& scanner, std::string_view what) {
   return count;
 }
 
+void check_unlisted(const Scanner& scanner, const TextFile& file, std::int64_t states, std::int64_t entries) {
+  constexpr std::int64_t kMostUnlistedStates = 1 << 23;
+  constexpr std::int64_t kMostUnlistedEntries = 1 << 26;
+  const auto check = [&](std::int64_t count, std::string_view what, std::int64_t most) {
+    if (count <= std::ssize(file.text()) + most) return;
+    scanner.fail(
+        "the graph has {} {} so far, past the limit of {} that a file may leave unlisted; check the declared "
+        "counts",
+        count, what, most);
+  };
+  check(states, "states", kMostUnlistedStates);
+  check(entries, "entries in its tables", kMostUnlistedEntries);
+}
+
 double log_of_potential(const Scanner& scanner, double potential) {
   if (!(potential >= 0 && std::isfinite(potential)))
     scanner.fail(

@@ -26,6 +26,10 @@ decltype(auto) at_line(const Scanner& scanner, const Work& work) {
 /// A count of things that each take two characters or more. Refuses more than the file could hold.
 std::int64_t read_count(Scanner& scanner, std::string_view what);
 
+/// Refuses a graph with far more states, or more entries in its tables, than its file could list. A few bytes
+/// could otherwise ask for all the memory there is.
+void check_unlisted(const Scanner& scanner, const TextFile& file, std::int64_t states, std::int64_t entries);
+
 /// Refuses a weight that is negative or not finite.
 double log_of_potential(const Scanner& scanner, double potential);
 

@@ -11,8 +11,14 @@ struct SparseFactor {
   std::vector<std::pair<std::int64_t, double>> entries;
 };
 
-/// `states` has every variable so far, by label.
-SparseFactor read_factor(Scanner& scanner, std::map<std::int64_t, std::int64_t>& states) {
+/// By the factors so far.
+struct Declared {
+  std::map<std::int64_t, std::int64_t> states;  ///< By label.
+  std::int64_t state_count = 0;
+  std::int64_t entry_count = 0;
+};
+
+SparseFactor read_factor(Scanner& scanner, Declared& declared) {
   SparseFactor factor;
   factor.labels.resize(read_count(scanner, "the size of a scope"));
   for (std::int64_t& label : factor.labels)
@@ -20,7 +26,8 @@ SparseFactor read_factor(Scanner& scanner, std::map<std::int64_t, std::int64_t>&
   std::int64_t size = 1;
   for (const std::int64_t label : factor.labels) {
     const std::int64_t count = scanner.integer("a number of states", 1, FactorList::kMostStatesOfOne);
-    if (const std::int64_t known = states.try_emplace(label, count).first->second; known != count)
+    if (!declared.states.contains(label)) declared.state_count += count;
+    if (const std::int64_t known = declared.states.try_emplace(label, count).first->second; known != count)
       scanner.fail("variable {} has {} states here, but {} in an earlier factor", label, count, known);
     if (std::ranges::count(factor.labels, label) > 1)
       scanner.fail("variable {} is in one factor's scope twice", label);
@@ -28,6 +35,7 @@ SparseFactor read_factor(Scanner& scanner, std::map<std::int64_t, std::int64_t>&
     if (size > FactorList::kMostEntries)
       scanner.fail("this table is past the limit of {} entries", FactorList::kMostEntries);
   }
+  declared.entry_count += size;
   factor.entries.resize(read_count(scanner, "the number of entries"));
   for (auto& [index, log] : factor.entries) {
     index = scanner.integer("the position of an entry", 0, size - 1);
@@ -44,17 +52,19 @@ SparseFactor read_factor(Scanner& scanner, std::map<std::int64_t, std::int64_t>&
 
 FactorGraphFile read_libdai(const TextFile& file) {
   Scanner scanner(file, "#");
-  std::map<std::int64_t, std::int64_t> states;
+  Declared declared;
   std::vector<SparseFactor> sparse;
-  for (std::int64_t left = read_count(scanner, "the number of factors"); left > 0; --left)
-    sparse.push_back(read_factor(scanner, states));
+  for (std::int64_t left = read_count(scanner, "the number of factors"); left > 0; --left) {
+    sparse.push_back(read_factor(scanner, declared));
+    check_unlisted(scanner, file, declared.state_count, declared.entry_count);
+  }
   expect_end(scanner, "the last factor");
 
   FactorGraphFile graph;
   with_context([&] { return file.path().string(); },
                [&] {
                  std::map<std::int64_t, std::int32_t> positions;
-                 for (const auto& [label, count] : states) {
+                 for (const auto& [label, count] : declared.states) {
                    positions[label] = graph.factors.variable_count();
                    graph.factors.add_variables(1, count);
                    graph.variables.push_back(std::to_string(label));

@@ -16,6 +16,7 @@ FactorGraphFile read_uai(const TextFile& file) {
   for (std::int64_t left = read_count(scanner, "the number of variables"); left > 0; --left) {
     const std::int64_t states = scanner.integer("a number of states", 1, FactorList::kMostStatesOfOne);
     at_line(scanner, [&] { factors.add_variables(1, states); });
+    check_unlisted(scanner, file, factors.state_count(), 0);
   }
 
   std::vector<std::int32_t> scopes;

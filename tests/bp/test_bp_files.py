@@ -111,6 +111,15 @@ def test_bad_evidence(read, tmp_path, text, message):
         (FG.replace("4 3\n", "3 3\n"), "lists entry 3 twice"),
         (FG.replace("4 3\n", "6 3\n"), "line 12: 6 is out of range"),
         ("1\n2\n0 1\n1000000 1000000\n0\n", "line 4: .* past the limit"),
+        ("1\n2\n0 1\n30000 30000\n0\n", "line 5: the graph has 900000000 entries .* past the limit"),
+        ("9\n" + "".join(f"1 {i} 1000000 0\n".replace(" ", "\n") for i in range(9)), "9000000 states"),
+        ("MARKOV 500 " + "1000000 " * 500 + "0", "line 1: the graph has 9000000 states .* past the limit"),
+        (
+            "".join(f"variable v{i} {{ type discrete[2] {{a, b}}; }}" for i in range(28))
+            + f"probability({' '.join(f'v{i}' for i in range(28))}) {{ default 0.5 0.5; }}",
+            "268435456 entries .* past the limit",
+        ),
+        (BIF.replace("( a ) { table", "( a | b ) { default"), "can have no cycle"),
         (BIF.replace("(>=5)", "(5)"), 'line 7: "a" has no state "5"'),
         (BIF.replace("default", "//"), r'line 9: the probability of "b" is missing the row \(<5\)'),
         (BIF.replace(", 0;", ";"), "line 7: expected 3 probabilities, but found 2"),

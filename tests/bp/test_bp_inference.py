@@ -197,6 +197,54 @@ def test_messages_that_cancel_for_a_sweep_are_not_convergence():
     np.testing.assert_allclose(stopped.marginals, long.marginals, atol=1e-6)
 
 
+@pytest.mark.parametrize("damping", [0.99, 0.9999999])
+def test_the_small_steps_of_heavy_damping_are_not_convergence(damping):
+    graph = FactorGraph()
+    graph.add_potts(graph.add_variables(2, 2), 1.0)
+    result = Solver(graph, method="bp", damping=damping, tol=1e-2, max_iter=1000).run({0: 1})
+    assert result.status == ("converged" if damping == 0.99 else "max_iter")
+    assert result.status == "max_iter" or result.marginals[1, 1] == pytest.approx(expit(1), abs=1e-2)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_damped_messages_behind_certain_beliefs_settle_before_log_z_is_given(dtype):
+    graph = FactorGraph()
+    graph.add_variables(3, 2)
+    graph.add_tables([[0, 1], [0, 2]], [[[0, 0], [1000, 1000]], [[0, 0], [-1100, -1100]]], "logs")
+    solver = Solver(graph, task="pr", method="bp", schedule="parallel", damping=0.5, dtype=dtype)
+    result = solver.run([{1: 0, 2: 0}] * 2, unaries=[[0, -30], [0, 0], [0, 0]])
+    assert list(result.status) == ["converged"] * 2
+    np.testing.assert_allclose(result.log10_z, 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["bp", "exact", "brute"])
+@pytest.mark.parametrize(("dtype", "offset"), [("float64", -(2.0**52)), ("float32", 2.0**30)])
+def test_unaries_far_from_zero_do_not_drown_the_factors(method, dtype, offset):
+    graph = FactorGraph()
+    graph.add_potts(graph.add_variables(2, 2), 0.3)
+    unaries = np.array([[offset, offset + 1], [0, 0]])
+    mar, pr, best = (
+        Solver(graph, task=task, method=method, dtype=dtype).run(unaries=unaries)
+        for task in ("mar", "pr", "map")
+    )
+    second = expit(1) * expit(0.3) + expit(-1) * expit(-0.3)
+    np.testing.assert_allclose(mar.marginals[:, 1], [expit(1), second], atol=1e-6)
+    assert list(best.assignment) == [1, 1]
+    assert best.log10_score * LN10 == pytest.approx(offset + 1, rel=1e-14)
+    assert pr.log10_z * LN10 == pytest.approx(offset + np.log((1 + np.e) * (1 + np.exp(-0.3))), rel=1e-14)
+
+
+@pytest.mark.parametrize("method", ["exact", "brute"])
+def test_marginals_that_rounding_would_swamp_are_refused(method):
+    graph = FactorGraph()
+    graph.add_variables(3, 2)
+    graph.add_potts([[0, 1], [1, 2]], [1e30, 1])
+    solver = Solver(graph, method=method)
+    assert solver.run({0: 1}).marginals[2, 1] == pytest.approx(expit(1))
+    with pytest.raises(plait.InputError, match=r"add up to -1\.0e\+30.* a cost of inf"):
+        solver.run({0: 0, 1: 1})
+
+
 @pytest.mark.parametrize("method", ["bp", "exact"])
 def test_long_constraints(method):
     count = 3000
@@ -262,7 +310,7 @@ def test_graphs_with_next_to_nothing(method):
     graph.add_variables(2, 5)
     graph.add_tables([], 4.0)
     assert Solver(graph, task="pr", method=method).run().log10_z == pytest.approx(2)
-    graph.add_clauses([])
+    graph.add_clauses([[]])
     assert Solver(graph, method=method).run().status == "contradiction"
 
 

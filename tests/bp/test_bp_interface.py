@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -93,6 +94,26 @@ def test_a_list_of_evidence_is_a_batch(lawn):
     np.testing.assert_allclose([case[0] for case in result.marginals], [[0.8, 0.2], [0, 1], [0, 0]])
 
 
+def test_a_batch_of_unaries_may_have_an_array_for_each_variable(lawn):
+    cases = [[[0, 0], [0, 0, 0]], [np.zeros(2), np.array([0, -np.inf, -np.inf])]]
+    result = Solver(lawn).run(unaries=cases)
+    np.testing.assert_allclose([case[0] for case in result.marginals], [[0.8, 0.2], [56 / 58, 2 / 58]])
+
+
+@pytest.mark.parametrize("method", ["bp", "exact"])
+def test_a_batch_narrows_to_fit_in_max_memory(ising, method):
+    unaries = np.random.default_rng(4).standard_normal((70, 36, 2))
+    tight, free = (Solver(ising, method=method, threads=1, max_memory=most) for most in (250_000, None))
+    np.testing.assert_array_equal(tight.run(unaries=unaries).marginals, free.run(unaries=unaries).marginals)
+
+
+def test_a_deep_copy_takes_scopes_from_an_array_of_names(lawn):
+    other = deepcopy(lawn)
+    other.add_tables(np.array([["rain"]]), [1, 4])
+    np.testing.assert_allclose(Solver(other).run().marginals[0], [0.5, 0.5])
+    assert lawn.factor_count == 2
+
+
 @pytest.mark.parametrize("shape", [(36, 2), (150, 36, 2)])
 def test_a_warm_start_goes_on_from_the_last_run(ising, shape):
     unaries = np.random.default_rng(1).standard_normal(shape)
@@ -168,6 +189,7 @@ def test_appended_inference_takes_unaries_from_the_graph_inside_a_loop(ising, me
         (lambda g: g.add_tables([[0], [0, 1]], [1, 1]), "must be of one length"),
         (lambda g: g.add_tables(["snow"], [1, 1]), 'no variable "snow"; the variables are rain, grass'),
         (lambda g: g.add_nands([0, 1]), "need two states, but variable 1 has 3"),
+        (lambda g: g.add_nands([]), "an empty list of scopes is ambiguous"),
         (lambda g: g.add_potts([0, 1], 1), "as many states as each other"),
         (lambda g: g.add_potts([0], 1), "join 2 variables, not 1"),
         (lambda g: Solver(g, method="gibbs"), "method must be one of 'auto'"),

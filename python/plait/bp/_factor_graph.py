@@ -45,6 +45,9 @@ class FactorGraph:
 
     __copy__ = copy
 
+    def __deepcopy__(self, memo: object) -> "FactorGraph":
+        return self.copy()
+
     def add_variables(self, count: int, states: int) -> Array:
         """Adds variables with equally many states, and returns their positions."""
         first = self._core.add_variables(_checks.integer(count, "count"), _checks.integer(states, "states"))
@@ -150,6 +153,8 @@ class FactorGraph:
 
     def _scopes(self, scopes: object) -> Array:
         def positions(item: object) -> object:
+            if isinstance(item, np.ndarray) and item.dtype.kind == "U":
+                item = item.tolist()
             if isinstance(item, (list, tuple)):
                 return [positions(part) for part in item]
             return self._variable(item) if isinstance(item, str) else item

@@ -31,7 +31,7 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Result:
     """The answer to a Solver's task; the other answers are None. A batch has an entry for each case.
 
@@ -143,10 +143,11 @@ class Solver:
     def _unaries(self, unaries: object) -> Array:
         """In the graph's shape, with or without an axis in front."""
         counts = [part.stop - part.start for part in self._parts]
-        if counts and isinstance(unaries, (list, tuple)) and len(unaries) == len(counts):
-            rows = [numbers(row, "unaries") for row in unaries]
-            if all(row.shape == (count,) for row, count in zip(rows, counts, strict=True)):
-                return np.concatenate(rows)
+        if counts and isinstance(unaries, (list, tuple)):
+            if _is_ragged(unaries, counts):
+                return _joined(unaries)
+            if unaries and all(_is_ragged(case, counts) for case in unaries):
+                return np.stack([_joined(case) for case in unaries])
         logs = numbers(unaries, "unaries")
         if counts and logs.shape[-2:] == (len(counts), max(counts)):
             logs = np.ascontiguousarray(logs[..., np.arange(max(counts)) < np.array(counts)[:, None]])
@@ -192,6 +193,20 @@ class Solver:
             by_case = [[row[part] for part in self._parts] for row in np.atleast_2d(marginals)]
             fields[2] = by_case if is_batch else by_case[0]
         return Result(*fields)
+
+
+def _is_ragged(rows: object, counts: list[int]) -> bool:
+    """Whether it is a list with a row of each length."""
+    return isinstance(rows, (list, tuple)) and counts == [
+        len(row) if isinstance(row, (list, tuple)) or getattr(row, "ndim", 0) == 1 else None for row in rows
+    ]
+
+
+def _joined(rows: Sequence[object]) -> Array:
+    parts = [numbers(row, "unaries") for row in rows]
+    if any(part.ndim != 1 for part in parts):
+        raise InputError("the unaries of each variable must be a vector")
+    return np.concatenate(parts)
 
 
 def append(
