@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import _checks
+from plait import _checks, _core
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._model import Model, Port, load
@@ -23,6 +23,19 @@ class NodeArg:
     type: str
     """Such as "tensor(float)"."""
     shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model's file says about itself, under ONNX Runtime's names."""
+
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
 class InferenceSession:
@@ -49,16 +62,17 @@ class InferenceSession:
         if threads is None:
             threads = getattr(sess_options, "intra_op_num_threads", None)
 
-        def read(path: _checks.Path) -> Model:
-            return load(path, device=device, threads=threads, math=math, max_memory=max_memory)
+        def read(path: _checks.Path) -> tuple[Model, ModelMetadata]:
+            model = load(path, device=device, threads=threads, math=math, max_memory=max_memory)
+            return model, ModelMetadata(*_core.read_onnx_metadata(_checks.path(path, "InferenceSession")))
 
         if isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
             with tempfile.TemporaryDirectory(prefix="plait-") as folder:  # the mapping outlives the name
                 path = Path(folder, "model.onnx")
                 path.write_bytes(path_or_bytes)
-                self._model = read(path)
+                self._model, self._metadata = read(path)
         else:
-            self._model = read(path_or_bytes)
+            self._model, self._metadata = read(path_or_bytes)
         self._dtypes = {port.name: port.dtype for port in self._model.inputs}
 
     def get_inputs(self) -> list[NodeArg]:
@@ -68,6 +82,18 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         """The name, type and shape of each output."""
         return [_describe(port) for port in self._model.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None: an input that has an initializer is a constant."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """The model's description, and the properties that its exporter left in `custom_metadata_map`."""
+        return self._metadata
+
+    def get_providers(self) -> list[str]:
+        """ONNX Runtime's name for a session whose arrays are all on the host."""
+        return ["CPUExecutionProvider"]
 
     def run(
         self,

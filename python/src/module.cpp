@@ -10,6 +10,7 @@
 
 #include "convert.hpp"
 #include "definitions.hpp"
+#include "formats/onnx_metadata.hpp"
 #include "gil.hpp"
 #include "plait/nn.hpp"
 #include "plait/plait.hpp"
@@ -50,6 +51,16 @@ nn::Model load(const nb::bytes& path, const std::optional<nb::bytes>& weights, c
   const WithoutGil released;
   return weights_file ? nn::Model(file, *weights_file, to_options(options))
                       : nn::Model(file, to_options(options));
+}
+
+/// In the order of the fields of Python's ModelMetadata.
+nb::tuple read_onnx_metadata(const nb::bytes& path) {
+  const formats::onnx::Metadata metadata = formats::onnx::read_metadata(to_path(path));
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[to_text(key)] = to_text(value);
+  return nb::make_tuple(to_text(metadata.producer_name), to_text(metadata.domain),
+                        to_text(metadata.description), to_text(metadata.graph_name),
+                        to_text(metadata.graph_description), metadata.version, properties);
 }
 
 nb::dict append_network(const nn::Model& model, Graph& graph, Program& program, const nb::dict& inputs) {
@@ -104,6 +115,7 @@ void define(nb::module_& core) {
       });
 
   core.def("load", load, nb::arg(), nb::arg().none(), nb::arg());
+  core.def("read_onnx_metadata", read_onnx_metadata);
   core.def("compile_matmul", compile_matmul, nb::call_guard<WithoutGil>());
   core.def("devices", list_devices);
   core.def("version", version);

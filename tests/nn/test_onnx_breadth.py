@@ -79,6 +79,7 @@ def windows():
             outputs=2,
         )
     yield fed("MaxPool", X, kernel_shape=[2, 2], dilations=[2, 1], strides=[2, 4], ceil_mode=1, outputs=2)
+    yield fed("MaxPool", floats(np.nan, 1, 2, 3).reshape(1, 2, 2), kernel_shape=[2], outputs=2)
     yield fed("LpPool", X, kernel_shape=[2, 3], pads=[1, 0, 0, 2], strides=[2, 2], p=3, opset=11)
     yield fed("Col2Im", noise(2, 12, 12), ints(5, 6), ints(2, 3), strides=[2, 2], pads=[1, 2, 0, 1])
     for mode, outside, corners in itertools.product(
@@ -138,6 +139,8 @@ def recurrent():
         variant = {"RNN": {}, "GRU": {"linear_before_reset": 1}, "LSTM": {"input_forget": ways - 1}}[op]
         lengths = np.minimum([2, 6, 4], length).astype(np.int32)
         yield fed(op, *inputs, lengths, *states, clip=1.5, **variant, **common)
+        if length > 1:
+            yield fed(op, *inputs, np.int32([3, 0, 6]), *states, **common)
     yield fed(
         "LSTM",
         noise(4, 2, 3),
@@ -183,6 +186,7 @@ def quantized():
     )
     yield fed("QLinearMatMul", *tensor, matrix, scales, none, np.float32(0.007), zero, opset=10)
     yield fed("QuantizeLinear", X, scales[:3] * 9, np.int8([-3, 0, 90]), opset=13)
+    yield fed("QuantizeLinear", X.astype(np.float16), np.float16(0.013), np.int8(0), opset=19)
     yield fed("DequantizeLinear", kernels, scales, axis=0, opset=13)
     yield fed("DequantizeLinear", matrix, noise(3, 8), axis=0, block_size=4, opset=21)
     yield fed("DynamicQuantizeLinear", np.zeros(4, np.float32), outputs=3)
@@ -289,6 +293,14 @@ def transformers():
     yield fed(
         "Attention", noise(2, 4, 5, 8), noise(2, 2, 7, 8), noise(2, 2, 7, 3), visible, is_causal=1, opset=23
     )
+    # Padding on the left leaves the first queries with no key to see.
+    heads = [noise(2, 4, 5, 8), noise(2, 2, 5, 8), noise(2, 2, 5, 8) / 2]
+    unpadded = np.broadcast_to(np.arange(5) >= ints(0, 2).reshape(2, 1, 1, 1), (2, 1, 5, 5)).copy()
+    for mask in [unpadded, np.where(unpadded, noise(5), -np.inf).astype(np.float32)]:
+        yield fed("Attention", *heads, mask, is_causal=1, opset=23)
+    yield fed("Attention", *heads, None, None, None, ints(3, 0), opset=24)
+    for low in [-1e4, np.finfo(np.float32).min]:
+        yield fed("Attention", *heads, np.where(unpadded, 0, low).astype(np.float32), softcap=2.0, opset=23)
 
 
 NETS = [

@@ -55,6 +55,13 @@ CASES = {
                               else_branch = b () => (float[n,m] r) { r = Transpose (x) }>
             y = Tanh (picked)
         }""", nought=np.float32(0), w=noise(80, 96) / 99), shifts(64, 96), False),
+    "branches of two shapes, on a condition that kept its axes": (
+        model("""g (float[6,4] x) => (float[n,m] y) {
+            total = ReduceSum (x)
+            up = Greater (total, nought)
+            y = If (up) <then_branch = a () => (float[n,m] r) { r = Neg (x) },
+                         else_branch = b () => (float[n,m] r) { r = Transpose (x) }>
+        }""", nought=np.float32(0)), shifts(6, 4), False),
     "loop that swaps its values and stops early": (
         model("""g (float[6,4] x, int64 n) => (float[6,4] p, float[6,4] q) {
             p, q = Loop (n, yes, x, x) <body = b (int64 i, bool go, float[6,4] a, float[6,4] c)

@@ -186,6 +186,17 @@ def test_an_index_past_its_own_axis_does_not_reach_the_next_row(tmp_path):
         net.run(tmp_path)
 
 
+@pytest.mark.parametrize("length", [-1, 5])
+def test_a_sequence_cannot_be_longer_than_its_tensor(length, tmp_path):
+    lengths = ints(4, 0, length, 1, 1, 1)
+    for net in [
+        single("RNN", X[0], noise(1, 2, 6), noise(1, 2, 2), None, lengths.astype(np.int32)),
+        single("ReverseSequence", X[0], lengths),
+    ]:
+        with refused(f"length must be from 0 to 4, the number of time steps, not {length}"):
+            net.run(tmp_path)
+
+
 def test_weights_of_four_bits_may_only_be_dequantised(tmp_path):
     values = [-8, 7, -1, 0, 3]
     for op in ["DequantizeLinear", "Add"]:

@@ -35,6 +35,23 @@ def test_a_session_answers_as_onnx_runtime_does(source):
         np.testing.assert_allclose(results, theirs.run(names, {"image": image}), atol=1e-5)
 
 
+@pytest.mark.parametrize("described", [False, True])
+def test_a_session_describes_its_model_as_onnx_runtime_does(described):
+    model = onnx.load(DIGITS)
+    if described:
+        model.domain, model.model_version, model.doc_string, model.graph.doc_string = "org.x", 7, "a", "b"
+        onnx.helper.set_model_props(model, {"names": "{0: 'zéro'}", "empty": ""})
+    ours, theirs = (
+        library.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+        for library in [plait, onnxruntime]
+    )
+    expected = theirs.get_modelmeta()
+    fields = [name for name in dir(expected) if not name.startswith("_")]
+    assert vars(ours.get_modelmeta()) == {name: getattr(expected, name) for name in fields}
+    assert ours.get_providers() == theirs.get_providers()
+    assert ours.get_overridable_initializers() == theirs.get_overridable_initializers()
+
+
 @pytest.mark.parametrize(
     ("names", "feeds", "message"),
     [

@@ -11,6 +11,9 @@
 namespace plait::nn::onnx {
 namespace {
 
+/// A bias of this or less stands for minus infinity. Exporters write -10000, -1e9 or the lowest float.
+constexpr double kHidingBias = -10000;
+
 /// From [batch, length, heads * depth] to [batch, heads, length, depth], unless `x` is that already.
 Tensor split_heads(const Tensor& x, std::int64_t heads) {
   if (x.rank() == 4) return x;
@@ -85,7 +88,8 @@ class Attention {
     if (bias_) x = add(program_, x, grouped(bias_->broadcast_to(shape)));
     scores[1] = scores[2] = masked(x);
     if (cap > 0) {
-      if (bias_) keep_only(less(program_, -HUGE_VAL, *bias_));  // the cap must not bring back what is masked
+      if (bias_)
+        keep_only(less(program_, kHidingBias, *bias_));  // the cap must not bring back what is masked
       scores[2] = masked(mul(program_, tanh(program_, div(program_, x, cap)), cap));
     }
     scores[3] = softmax(program_, scores[2]);
@@ -93,6 +97,15 @@ class Attention {
         matmul(program_, scores[3], operand(values)).reshape(splice(shape, 3, 4, {values.dim(3)}));
     for (Tensor& each : scores) each = each.reshape(shape);
     return as_type(program_, y, queries_.dtype());
+  }
+
+  /// Zeroes the rows of `x` whose query sees no key, as with padding on the left. Their softmax is NaN, which
+  /// the next layer would spread to every position.
+  Tensor without_blind_rows(const Tensor& x) const {
+    Tensor bias = bias_.value_or(filled(node_.graph(), DType::float32, {}, 0));
+    if (visible_) bias = where(program_, *visible_, bias, -HUGE_VAL);
+    const Tensor peak = reduce(program_, Reduction::max, bias, {bias.rank() - 1}, true);
+    return where(program_, equal(program_, peak, -HUGE_VAL), 0, x);
   }
 
  private:
@@ -118,7 +131,11 @@ std::vector<Tensor> standard_attention(Node& node, Program& program) {
   if (node.has_input(6)) attention.keep_only(attention.within(node.input(6)));
   node.ignore("softmax_precision");  // it is at least float32
 
-  const Tensor y = attention.result(node.real("softcap", 0));
+  Tensor y = attention.result(node.real("softcap", 0));
+  if (node.has_input(3) || node.has_input(6)) {
+    y = attention.without_blind_rows(y);
+    if (node.is_wanted(3)) attention.scores[3] = attention.without_blind_rows(attention.scores[3]);
+  }
   const std::int64_t shown = node.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) fail("qk_matmul_output_mode must be from 0 to 3, not {}", shown);
   return {node.input(0).rank() == 3 ? merge_heads(y) : y, attention.keys, attention.values,

@@ -5,6 +5,7 @@
 #include "graph/private_ops.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
+#include "ops/lengths.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -73,7 +74,8 @@ Lowering cumulative(Reduction reduction) {
 Tensor reverse_sequence(Node& node, Program& program) {
   const Tensor x = node.input(0);
   const Axes axes = to_axes({node.integer("batch_axis", 1), node.integer("time_axis", 0)}, x.rank());
-  const Tensor lengths = along(x, axes[0], node.input(1));
+  const Tensor lengths = graph::apply(program, std::make_shared<ops::CheckLengths>(x.dim(axes[1])),
+                                      {along(x, axes[0], node.input(1))});
   const Tensor times = on_axis(iota(node.graph(), x.dim(axes[1])), axes[1], x.rank());
   const Tensor mirrored = sub(program, sub(program, lengths, 1), times);
   const Tensor sources = where(program, less(program, times, lengths), mirrored, times);

@@ -69,7 +69,7 @@ Array Node::elements(std::size_t index) {
   const Tensor& tensor = input(index);
   // The longest lists have two entries per axis, or one per output.
   const auto longest = std::max<std::int64_t>(2 * limits::kRank, output_count());
-  if (tensor.rank() > 1 || tensor.size() > longest) {
+  if (tensor.size() != 1 && (tensor.rank() > 1 || tensor.size() > longest)) {
     fail("{} must be a short list, but its shape is {}", describe_input(index), tensor.shape());
   }
   if (std::optional<Array> known = graph::known_value(tensor)) return *known;

@@ -61,7 +61,10 @@ Tensor peak_positions(Node& node, Program& program, const Tensor& x, const Tenso
   const Tensor images = as_rows(x, 2);
   const Tensor table = node.constant(window_positions(slides, extents));
   const Tensor taps = gather(program, images, minimum(program, table, images.dim(1) - 1), 1);
-  const Tensor is_peak = equal(program, taps, peaks.reshape({images.dim(0), 1, table.dim(1)}));
+  // A NaN is the peak of its window, though it equals nothing.
+  const Tensor is_peak =
+      logical_or(program, equal(program, taps, peaks.reshape({images.dim(0), 1, table.dim(1)})),
+                 logical_not(program, equal(program, taps, taps)));
   Tensor positions = reduce(program, Reduction::min, where(program, is_peak, table, images.dim(1)), {1});
   if (node.flag("storage_order")) {
     const Axes axes = axis_range(0, static_cast<int>(extents.size()));

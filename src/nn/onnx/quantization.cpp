@@ -64,7 +64,9 @@ Tensor zero_point_of(Node& node, std::size_t index, DType fallback) {
 
 Tensor quantize(Node& node, Program& program) {
   node.ignore("saturate");  // it concerns only 8-bit floats
-  const DType precision = node.element_type("precision", node.input(1).dtype());
+  // Only from opset 23 does the standard say that the scale's type is that of the division.
+  const DType precision =
+      node.element_type("precision", node.opset() < 23 ? DType::float32 : node.input(1).dtype());
   const Tensor x = as_type(program, node.input(0), precision);
   const std::int64_t axis = node.integer("axis", 1);
   const std::int64_t block = node.integer("block_size", 0);
@@ -151,6 +153,7 @@ Tensor through_floats(Node& node, Program& program, std::string_view op, std::si
                       std::size_t scale) {
   if (node.flag("channels_last")) fail("channels_last is not supported");
   std::vector<Tensor> operands;
+  operands.reserve(count);
   for (std::size_t i = 0; i < count; ++i) operands.push_back(dequantized(node, program, first + 3 * i));
   const Tensor steps = div(program, node.lower_as(op, program, operands), node.input(scale).reshape({}));
   return from_steps(program, steps, zero_point_of(node, scale + 1, node.input(first).dtype()));

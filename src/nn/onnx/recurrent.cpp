@@ -7,6 +7,7 @@
 #include "nn/layers.hpp"
 #include "nn/loop.hpp"
 #include "nn/onnx/operators.hpp"
+#include "ops/lengths.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -202,8 +203,11 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
       batch_first ? Shape{x.dim(1), directions, size} : Shape{directions, x.dim(1), size};
   const std::vector<Activation> activations = read_activations(node, kind, directions);
   std::optional<Tensor> active;
+  std::optional<Tensor> is_empty;  // as in ONNX Runtime, such a sequence ends with zeros, not as it began
   if (node.has_input(4)) {
-    const Tensor lengths = as_type(program, along(x, 1, node.input(4)), DType::int64);
+    const Tensor lengths = graph::apply(program, std::make_shared<ops::CheckLengths>(x.dim(0)),
+                                        {as_type(program, along(x, 1, node.input(4)), DType::int64)});
+    is_empty = equal(program, lengths, 0);
     active = less(program, on_axis(iota(node.graph(), x.dim(0)), 0, 3), lengths);
   }
 
@@ -229,8 +233,10 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
     states = sweep(node.graph(), program, kind, cell, in_order(shares), states,
                    active ? std::optional(in_order(*active)) : std::nullopt);
     results[0].push_back(in_order(states[0]).reshape({x.dim(0), 1, x.dim(1), size}));
-    for (std::size_t i = 1; i < states.size(); ++i)
-      results[i].push_back(states[i].reshape({1, x.dim(1), size}));
+    for (std::size_t i = 1; i < states.size(); ++i) {
+      const Tensor last = is_empty ? where(program, *is_empty, 0, states[i]) : states[i];
+      results[i].push_back(last.reshape({1, x.dim(1), size}));
+    }
   }
 
   std::vector<Tensor> outputs = {concat(results[0], 1)};
