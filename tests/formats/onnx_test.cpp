@@ -106,7 +106,7 @@ TEST_F(Onnx, ReadsDeclaredTypes) {
 TEST_F(Onnx, DecodesTheListOfEveryType) {
   const Graph graph = read_model(test::sample("everything.onnx")).graph;
   ASSERT_EQ(graph.initializers.size(), 13);
-  for (const auto& [name, value] : std::span(graph.initializers).subspan(1)) {
+  for (const auto& [name, value, is_widened] : std::span(graph.initializers).subspan(1)) {
     EXPECT_EQ(to_string(value.dtype()), name);
     const double unless_boolean = name.starts_with('u') ? 200 : -100;
     EXPECT_THAT(to_vector<double>(value), ElementsAre(0, 1, name == "bool" ? 1 : unless_boolean)) << name;
