@@ -105,7 +105,7 @@ NamedArrays inputs_or_stand_ins(const nn::Model& model, const NetworkCommand& co
   NamedArrays arrays = read_inputs(model.inputs(), command.inputs).arrays;
   const Shapes given = given_shapes(model.inputs(), arrays, shapes);
   const Symbols symbols = given_symbols(model.inputs(), given);
-  std::mt19937 random;
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): runs must repeat
   for (const nn::Port& port : model.inputs()) {
     if (arrays.contains(port.name)) continue;
     const Shape shape = given.contains(port.name) ? given.at(port.name) : settle_shape(port, symbols);

@@ -38,7 +38,7 @@ plait::Array read_floats(std::istream& in) {
   text << in.rdbuf();
   const std::string_view bytes = text.view();
   plait::Array array = plait::Array::zeros(plait::DType::float32, {std::ssize(bytes) / 4});
-  std::copy_n(bytes.data(), array.size_bytes(), static_cast<char*>(array.mutable_data()));
+  bytes.copy(static_cast<char*>(array.mutable_data()), array.size_bytes());
   return array;
 }
 

@@ -19,7 +19,7 @@ def sum_product(pairs: Array, tables: Array, unaries: Array, sweeps: int) -> Wor
     import jax.extend.backend
     import jax.lib
 
-    jax.lib.xla_bridge = jax.extend.backend  # where PGMax still looks for get_backend
+    vars(jax.lib)["xla_bridge"] = jax.extend.backend  # where PGMax still looks for get_backend
     from pgmax import fgraph, fgroup, infer, vgroup
 
     variables = vgroup.NDVarArray(num_states=unaries.shape[1], shape=unaries.shape[:1])

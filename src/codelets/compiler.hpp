@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <set>
 #include <string>
@@ -16,7 +17,7 @@ struct Code {
   std::string text;
 };
 
-enum class Cpu { native, baseline };
+enum class Cpu : std::uint8_t { native, baseline };
 
 /// The system's C++ compiler, with the flags for codelets. Its errors are InputErrors.
 class Compiler {

@@ -17,18 +17,20 @@ bool is_marker(std::string_view line) {
 std::string unescape(std::string_view text) {
   std::string plain;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\\' || ++i == text.size()) {
-      plain += text[std::min(i, text.size() - 1)];
+    if (text[i] != '\\' || i + 1 == text.size()) {
+      plain += text[i];
       continue;
     }
-    const std::string_view digits = text.substr(i, 3);
+    const std::string_view digits = text.substr(++i, 3);
     unsigned char octal = 0;
     if (const char* end = std::from_chars(digits.begin(), digits.end(), octal, 8).ptr;
         end != digits.begin()) {
       plain += static_cast<char>(octal);
       i += end - digits.begin() - 1;
+    } else if (text[i] == 'n') {
+      plain += '\n';
     } else {
-      plain += text[i] == 'n' ? '\n' : text[i] == 't' ? '\t' : text[i];
+      plain += text[i] == 't' ? '\t' : text[i];
     }
   }
   return plain;

@@ -61,7 +61,9 @@ bool is_class_name(Tokens tokens) {
   int depth = 0;
   for (const std::string_view& token : tokens.subspan(next - 1)) {
     if (token == "<") ++depth;
-    if (depth == 0 || (token == ">" && --depth == 0 && &token != &tokens.back())) return false;
+    if (depth == 0) return false;
+    if (token == ">") --depth;
+    if (depth == 0 && &token != &tokens.back()) return false;
     if (!is_alphanumeric(token) && !is_one_of(token, {"<", ">", ",", "::", "-"})) return false;
   }
   return depth == 0;

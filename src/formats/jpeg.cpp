@@ -61,6 +61,7 @@ class JpegDecoder {
   /// libjpeg reports errors by longjmp, so `work` must hold nothing that has a destructor.
   template <class Work>
   void guarded(const Work& work) {
+    // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): the only way out of the C library
     if (setjmp(escape_) != 0) throw_error();
     work();
   }
@@ -100,6 +101,7 @@ class JpegDecoder {
   }
 
   [[noreturn]] static void on_error(j_common_ptr jpeg) {
+    // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): the only way out of the C library
     std::longjmp(static_cast<JpegDecoder*>(jpeg->client_data)->escape_, 1);
   }
 

@@ -54,6 +54,7 @@ class PngDecoder {
   /// libpng reports errors by longjmp, so `work` must hold nothing that has a destructor.
   template <class Work>
   void guarded(const Work& work) {
+    // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): the only way out of the C library
     if (setjmp(png_jmpbuf(png_)) != 0) fail("cannot decode the PNG: {}", message_.data());
     work();
   }

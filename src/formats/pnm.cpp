@@ -103,7 +103,9 @@ class PnmDecoder {
     return byte;
   }
 
-  std::int64_t line() const { return 1 + std::count(text_.data(), rest_.data(), '\n'); }
+  std::int64_t line() const {
+    return 1 + std::ranges::count(text_.substr(0, text_.size() - rest_.size()), '\n');
+  }
 
   std::string_view text_;
   std::string_view rest_;

@@ -190,7 +190,11 @@ int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth) 
   double paid = kCost * (m * k + k * n + m * n);
   int levels = 0;
   // The next level works on 7/8 as much, and its sums have 3 times as many terms in all.
-  for (; levels < kMostLevels && saved > paid; saved *= 7.0 / 8, paid *= 3) ++levels;
+  while (levels < kMostLevels && saved > paid) {
+    ++levels;
+    saved *= 7.0 / 8;
+    paid *= 3;
+  }
   return levels;
 }
 
