@@ -29,7 +29,8 @@ void bench_network(const Bench& command) {
   }
   table.add({"load", format_seconds(load)});
   table.add({"compile", format_seconds(compile)});
-  table.add({"best", format_seconds(best) + (engine ? fmt::format(", {:.1f} GFLOP/s", flops / best / 1e9) : "")});
+  table.add(
+      {"best", format_seconds(best) + (engine ? fmt::format(", {:.1f} GFLOP/s", flops / best / 1e9) : "")});
   table.add({"median", fmt::format("{}, of {} runs", format_seconds(median), runs)});
 
   Result result = {table.text(), Json::object({{"inputs", shapes},

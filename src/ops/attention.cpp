@@ -44,10 +44,12 @@ std::vector<Type> Attention::infer(Types operands) const {
   for (const Adjustment& adjustment : form_.adjustments) {
     const auto dtypes = arguments_of(adjustment, scores.dtype, [&] {
       if (operands[slot].shape != scores.shape)
-        fail("attention's operand {} must have the shape {}, not {}", slot, scores.shape, operands[slot].shape);
+        fail("attention's operand {} must have the shape {}, not {}", slot, scores.shape,
+             operands[slot].shape);
       return operands[slot++].dtype;
     });
-    if (result_dtype(adjustment.function, std::span(dtypes).first(arity(adjustment.function))) != scores.dtype)
+    if (result_dtype(adjustment.function, std::span(dtypes).first(arity(adjustment.function))) !=
+        scores.dtype)
       fail("{} would change the type of attention's scores", to_string(adjustment.function));
   }
   return MatMul().infer(std::array{scores, operands[kValues]});
@@ -88,7 +90,9 @@ void Attention::evaluate(Views operands, Views results) const {
   visit_wide_float(results[0].dtype, [&]<class T>() {
     // With nowhere to keep a row of scores, each is computed as often as it is needed.
     for_each_line(results[0].layout->shape, last, [&](Index index) {
-      const auto score_of = [&](std::int64_t key) -> double { return score<T>(operands, with(index, last, key)); };
+      const auto score_of = [&](std::int64_t key) -> double {
+        return score<T>(operands, with(index, last, key));
+      };
       double peak = -HUGE_VAL;
       double total = 0;
       for (std::int64_t key = 0; key < keys; ++key) peak = maximum(peak, score_of(key));
@@ -111,7 +115,8 @@ void Attention::decompose(const Primitives& p, const std::vector<ir::Object*>& o
     return scale == 1 ? operands[slot] : &p.map(Function::mul, *operands[slot], scale);
   };
   const auto matmul = std::make_shared<MatMul>();
-  ir::Object* scores = &p.apply(matmul, {scaled(kQueries, form_.query_scale), scaled(kKeys, form_.key_scale)});
+  ir::Object* scores =
+      &p.apply(matmul, {scaled(kQueries, form_.query_scale), scaled(kKeys, form_.key_scale)});
   std::size_t slot = kFirstOther;
   for (const Adjustment& adjustment : form_.adjustments) {
     const auto arguments = arguments_of(adjustment, scores, [&] { return operands[slot++]; });

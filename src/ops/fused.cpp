@@ -48,7 +48,8 @@ ir::Object& Primitives::softmax(ir::Object& x, int axis) const {
 }
 
 ir::Object& Primitives::constant(DType dtype, double number) const {
-  return module_->create_object(module_->create_constant(plait::to_array(dtype, {}, std::vector{number})), {});
+  return module_->create_object(module_->create_constant(plait::to_array(dtype, {}, std::vector{number})),
+                                {});
 }
 
 ir::Object& Primitives::view(const ir::Object& x, ir::Layout layout) const {

@@ -88,7 +88,8 @@ void anticipate_copy(ir::Object& result) {
   const ir::Object& copied = use->instr->operand(0);
   const Layout wanted = Layout::row_major(copied.shape());
   const std::optional<Layout> written = result.layout().follow(copied.layout(), wanted);
-  if (written && (written->strides.back() == 1 || written->shape.back() == 1)) move_views(copied, result.bag(), wanted);
+  if (written && (written->strides.back() == 1 || written->shape.back() == 1))
+    move_views(copied, result.bag(), wanted);
 }
 
 }  // namespace
@@ -105,7 +106,8 @@ void choose_layouts(ir::Module& module, const Target& target) {
     if (!follows_operands(*instr) && instr->as<ir::Copy>() == nullptr) continue;
     const ir::Object* view = target.channels_last ? windowed_view(result.bag()) : nullptr;
     if (view != nullptr && move_views(*view, result.bag(), Layout::channels_last(view->shape()))) continue;
-    if (follows_operands(*instr) && !adjusts_scores(result.bag())) move_views(result, result.bag(), like_operands(*instr));
+    if (follows_operands(*instr) && !adjusts_scores(result.bag()))
+      move_views(result, result.bag(), like_operands(*instr));
   }
 }
 

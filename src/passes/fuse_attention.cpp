@@ -41,11 +41,12 @@ const ir::Instr* nan_guard(Match& match, const ir::Instr& softmax) {
     return nullptr;
 
   const ir::Instr* negation = match.source((*guard)->operand(0), Function::logical_not);
-  const ir::Instr* test = match.source((negation != nullptr ? negation : *guard)->operand(0), Function::equal);
+  const ir::Instr* test =
+      match.source((negation != nullptr ? negation : *guard)->operand(0), Function::equal);
   const std::size_t kept = negation != nullptr ? 2 : 1;
-  const bool clears_nan = test != nullptr && same_view(test->operand(0), weights) &&
-                          same_view(test->operand(1), weights) && same_view((*guard)->operand(kept), weights) &&
-                          uniform_value((*guard)->operand(3 - kept)) == 0;
+  const bool clears_nan =
+      test != nullptr && same_view(test->operand(0), weights) && same_view(test->operand(1), weights) &&
+      same_view((*guard)->operand(kept), weights) && uniform_value((*guard)->operand(3 - kept)) == 0;
   return clears_nan ? *guard : nullptr;
 }
 

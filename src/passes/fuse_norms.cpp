@@ -18,7 +18,8 @@ struct Lines {
   /// Whether `view` repeats a value for each line, in order, all along that line.
   bool is_spread(const ir::Object& view) const {
     const ir::Layout each = ir::Layout::row_major(splice(shape, axis, axis + 1, {1}));
-    return view.layout().size() == element_count(shape) && view.layout().reshape(shape) == each.broadcast_to(shape);
+    return view.layout().size() == element_count(shape) &&
+           view.layout().reshape(shape) == each.broadcast_to(shape);
   }
 
   bool are_same(const ir::Object& a, const ir::Object& b) const {
@@ -47,7 +48,8 @@ std::optional<Mean> as_mean(Match& match, const ir::Instr* instr) {
 /// `v`, if `instr` computes the square root of it, or else the reciprocal of that if `inverse`.
 const ir::Object* under_root(Match& match, const ir::Instr* instr, bool inverse) {
   if (!inverse) return function_of(instr) == Function::sqrt ? &instr->operand(0) : nullptr;
-  if (const auto power = with_number(instr, Function::pow)) return power->number == -0.5 ? power->value : nullptr;
+  if (const auto power = with_number(instr, Function::pow))
+    return power->number == -0.5 ? power->value : nullptr;
   if (function_of(instr) != Function::div || uniform_value(instr->operand(0)) != 1) return nullptr;
   return under_root(match, match.source(instr->operand(1)), false);
 }
@@ -57,7 +59,8 @@ const ir::Object* before_centering(Match& match, const ir::Object& value, const 
   const ir::Instr* difference = match.source(value, Function::sub);
   if (difference == nullptr || !lines.is_spread(difference->operand(1))) return nullptr;
   const std::optional<Mean> mean = as_mean(match, match.writer(difference->operand(1)));
-  return mean && mean->lines == lines && lines.are_same(*mean->of, difference->operand(0)) ? mean->of : nullptr;
+  return mean && mean->lines == lines && lines.are_same(*mean->of, difference->operand(0)) ? mean->of
+                                                                                           : nullptr;
 }
 
 /// Takes in the use of `last`, if that applies `function` with a vector along the lines.

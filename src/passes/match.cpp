@@ -55,12 +55,15 @@ const ir::Instr* Match::source(const ir::Object& value, Function function) {
 std::optional<Use> Match::use(const ir::Instr& instr) {
   seen_.push_back(&instr);
   const std::optional<Use> use = sole_use(instr.result().bag());
-  return use && is_in_order(instr.result()) && is_in_order(use->instr->operand(use->slot)) ? use : std::nullopt;
+  return use && is_in_order(instr.result()) && is_in_order(use->instr->operand(use->slot)) ? use
+                                                                                           : std::nullopt;
 }
 
 bool Match::replace(ir::Instr& last, std::shared_ptr<const ir::Op> op,
                     const std::vector<ir::Object*>& operands, const Shape& shape) {
-  const auto can_wait = [&](const ir::Instr* instr) { return instr == &last || can_be_delayed(*instr, last); };
+  const auto can_wait = [&](const ir::Instr* instr) {
+    return instr == &last || can_be_delayed(*instr, last);
+  };
   ir::Object* result = reshaped(*module_, last.result(), shape);
   if (result == nullptr || std::ranges::count(operands, nullptr) > 0 || !std::ranges::all_of(seen_, can_wait))
     return false;

@@ -1,7 +1,7 @@
 // Finding a formula that is spread over several instructions, and putting one in their place.
 //
-// Exporters reshape freely between the steps of a formula. So a match follows values that are read "in order":
-// whole and row-major, in any shape.
+// Exporters reshape freely between the steps of a formula. So a match follows values that are read "in
+// order": whole and row-major, in any shape.
 #pragma once
 
 #include <functional>

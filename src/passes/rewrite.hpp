@@ -24,14 +24,17 @@ bool covers_bag(const ir::Object& object);
 
 /// Whether it is a row-major view of all of its Bag.
 inline bool is_in_order(const ir::Object& object) {
-  return object.layout().size() == object.bag().size() && object.layout() == ir::Layout::row_major(object.shape());
+  return object.layout().size() == object.bag().size() &&
+         object.layout() == ir::Layout::row_major(object.shape());
 }
 
 /// The value of a constant that is the same everywhere; NaN for anything else.
 double uniform_value(const ir::Object& object);
 
 /// Whether `number` and its reciprocal are both normal in float32, so that a division can be a product.
-inline bool is_invertible(double number) { return std::abs(number) >= 0x1p-126 && std::abs(number) <= 0x1p126; }
+inline bool is_invertible(double number) {
+  return std::abs(number) >= 0x1p-126 && std::abs(number) <= 0x1p126;
+}
 
 /// A new view of `value` in `shape`; null if strides cannot express it.
 ir::Object* reshaped(ir::Module& module, const ir::Object& value, const Shape& shape);

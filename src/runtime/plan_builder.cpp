@@ -41,7 +41,8 @@ Derivation copy_of(const ir::Bag& bag) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache, std::vector<Buffer> folded)
+PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache,
+                         std::vector<Buffer> folded)
     : math_(options.math.value()), max_memory_(options.max_memory), cache_(&cache) {
   plan_->folded = std::move(folded);
   std::ranges::sort(plan_->folded);

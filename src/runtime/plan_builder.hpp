@@ -41,9 +41,10 @@ struct Derivation {
 /// What a back end lowers instructions into.
 class PlanBuilder {
  public:
-  /// `module` has been through the passes, and `options` has no default left open. `folded` holds those of its
-  /// constants that are shared through `cache`.
-  PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache, std::vector<Buffer> folded);
+  /// `module` has been through the passes, and `options` has no default left open. `folded` holds those of
+  /// its constants that are shared through `cache`.
+  PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache,
+              std::vector<Buffer> folded);
 
   int threads() const { return plan_->threads; }
   Math math() const { return math_; }

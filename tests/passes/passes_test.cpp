@@ -136,9 +136,11 @@ TEST_F(Passes, FusedKernelsStayWithinTheirArraysOnEveryInstructionSet) {
     const Tensor power = reduce(program, Reduction::mean, mul(program, x, x), {2}, true);
     output(mul(program, div(program, x, sqrt(program, add(program, power, 1e-6))), random_input({n})));
     output(matmul(program, softmax(program, add(program, matmul(program, x, x.transpose()), x)), x));
-    output(mul(program, mul(program, x, 0.5), add(program, erf(program, div(program, x, std::numbers::sqrt2)), 1)));
+    output(mul(program, mul(program, x, 0.5),
+               add(program, erf(program, div(program, x, std::numbers::sqrt2)), 1)));
   }
-  for (const char* kernel : {"rms norm", "attention", "gelu"}) EXPECT_THAT(compile().describe(), HasSubstr(kernel));
+  for (const char* kernel : {"rms norm", "attention", "gelu"})
+    EXPECT_THAT(compile().describe(), HasSubstr(kernel));
 }
 
 TEST_F(Passes, ANetworkIsTransposedOnlyAtItsEnds) {

@@ -42,7 +42,8 @@ Matrices place_rows(PlanBuilder& builder, const ir::Object& operand) {
 class Weighing {
  public:
   Weighing(const ir::Instr& instr, const Attention::Form& form, PlanBuilder& builder)
-      : softmax_(builder.math() == Math::fast ? normalize_kernels().quick_softmax : normalize_kernels().softmax),
+      : softmax_(builder.math() == Math::fast ? normalize_kernels().quick_softmax
+                                              : normalize_kernels().softmax),
         clears_nan_(form.clears_nan) {
     // A last scale and sum are done on the softmax's own first pass.
     std::vector<Attention::Adjustment> adjustments = form.adjustments;
@@ -51,11 +52,13 @@ class Weighing {
       bias_ = place_rows(builder, instr.operand(--end));
       adjustments.pop_back();
     }
-    if (!adjustments.empty() && take_scale(adjustments.back(), instr.operand(end - 1))) adjustments.pop_back();
+    if (!adjustments.empty() && take_scale(adjustments.back(), instr.operand(end - 1)))
+      adjustments.pop_back();
 
     std::size_t slot = Attention::kFirstOther;
     for (const Attention::Adjustment& adjustment : adjustments) {
-      Pass& pass = passes_.emplace_back(Pass{map_kernel(adjustment.function, DType::float32), adjustment.slot});
+      Pass& pass =
+          passes_.emplace_back(Pass{map_kernel(adjustment.function, DType::float32), adjustment.slot});
       for (int i = 0; i < adjustment.other_operands(); ++i)
         pass.others.push_back(place_rows(builder, instr.operand(slot++)));
     }
@@ -74,7 +77,8 @@ class Weighing {
       }
       pass.kernel({bytes, scores.pitch}, arguments.data(), rows.size(), keys);
     }
-    const Rows<const float> bias = bias_ ? bias_->in<const float>(frame, item).from(rows.begin) : Rows<const float>();
+    const Rows<const float> bias =
+        bias_ ? bias_->in<const float>(frame, item).from(rows.begin) : Rows<const float>();
     softmax_({{scores.data, scores.pitch}, scores, rows.size(), keys, scale_, bias, clears_nan_});
   }
 
@@ -157,13 +161,15 @@ class Heads {
 
  private:
   /// The odd cache line keeps rows out of each other's cache sets.
-  static std::int64_t pitch_for(std::int64_t columns) { return round_up(columns, 2 * kLineFloats) + kLineFloats; }
+  static std::int64_t pitch_for(std::int64_t columns) {
+    return round_up(columns, 2 * kLineFloats) + kLineFloats;
+  }
 
   void pack(const Frame& frame, const Matrices& from, std::int64_t item, const Gemm<float>& gemm,
             float* into) const {
     const auto* first = reinterpret_cast<const std::byte*>(from.in<const float>(frame, item).data);
-    pack_rows(gemm.kernels(), copy_, {first, from.row_stride, from.column_stride}, Rows<float>{into, gemm.panel_size()},
-              from.rows, from.columns);
+    pack_rows(gemm.kernels(), copy_, {first, from.row_stride, from.column_stride},
+              Rows<float>{into, gemm.panel_size()}, from.rows, from.columns);
   }
 
   static void multiply(const Gemm<float>& gemm, Rows<float> left, const float* packed, Rows<float> into,
@@ -208,7 +214,8 @@ void lower_attention(const ir::Instr& instr, const Attention& op, PlanBuilder& b
                  const auto run = [=](const Frame& frame, std::int64_t task) {
                    const Range share = part_of(pieces, tasks, task);
                    for (std::int64_t piece = share.begin; piece < share.end; ++piece)
-                     heads.attend(frame, piece / parts, part_of(heads.rows(), parts, piece % parts, kTileRows));
+                     heads.attend(frame, piece / parts,
+                                  part_of(heads.rows(), parts, piece % parts, kTileRows));
                  };
                  builder.add({op.name(), tasks, run, heads.local_bytes()});
                });

@@ -29,7 +29,8 @@ bool suits_float_kernels(const ir::Instr& instr) {
 
 bool has_fused_kernel(const ir::Instr& instr) {
   const auto is_empty = [](const ir::Object* operand) { return operand->layout().size() == 0; };
-  if (instr.result().dtype() != DType::float32 || std::ranges::any_of(instr.operands(), is_empty)) return false;
+  if (instr.result().dtype() != DType::float32 || std::ranges::any_of(instr.operands(), is_empty))
+    return false;
   if (const auto* op = op_of<ops::Attention>(instr)) return has_kernel(instr, *op);
   if (const auto* op = op_of<ops::Norm>(instr)) return has_kernel(instr, *op);
   return op_of<ops::Softmax>(instr) != nullptr;
@@ -37,7 +38,9 @@ bool has_fused_kernel(const ir::Instr& instr) {
 
 }  // namespace
 
-passes::Target Backend::target(Math math) const { return {.math = math, .has_fused_kernel = has_fused_kernel}; }
+passes::Target Backend::target(Math math) const {
+  return {.math = math, .has_fused_kernel = has_fused_kernel};
+}
 
 void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   if (instr.as<ir::Copy>() != nullptr) {

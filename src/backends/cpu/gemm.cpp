@@ -32,8 +32,8 @@ Gemm<T>::Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows,
       column_parts_(ceil_div(columns, kMostColumns)) {
   const std::int64_t tiles = ceil_div(rows, kTileRows);
   // Fewer rows than a tile's take as long as it does, waiting for the panels.
-  const double cycles = static_cast<double>(batch * std::max(rows, kTileRows)) * static_cast<double>(packed_size()) /
-                        static_cast<double>(2 * kernels_.lanes);
+  const double cycles = static_cast<double>(batch * std::max(rows, kTileRows)) *
+                        static_cast<double>(packed_size()) / static_cast<double>(2 * kernels_.lanes);
   const std::int64_t wanted = task_count(builder, cycles, batch * tiles * panels());
 
   // Cutting the longer side of a block adds least to what the tasks read between them.

@@ -65,7 +65,8 @@ inline Layout with_innermost(const Layout& layout, int axis) {
 /// Where the elements of `vector` lie side by side.
 inline Address place_vector(PlanBuilder& builder, const ir::Object& vector) {
   const Layout& layout = vector.layout();
-  return stage_operand(builder, builder.place(vector), is_contiguous(layout, 0), Layout::row_major(layout.shape))
+  return stage_operand(builder, builder.place(vector), is_contiguous(layout, 0),
+                       Layout::row_major(layout.shape))
       .origin();
 }
 

@@ -83,7 +83,8 @@ Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, P
     const Rows<T> panels{
         reinterpret_cast<T*>(result) + task / parts * gemm.packed_size() + rows.begin * width,
         gemm.panel_size()};
-    pack_rows(kernels, copy, {from, source.row_stride, source.column_stride}, panels, rows.size(), source.columns);
+    pack_rows(kernels, copy, {from, source.row_stride, source.column_stride}, panels, rows.size(),
+              source.columns);
   };
   Shape shape = source.tensor.layout.shape;
   shape.end()[-2] = 1;

@@ -58,7 +58,8 @@ void pack_rows(const GemmKernels<T>& kernels, CopyKernel copy, Strided<const std
   for (std::int64_t column = 0; column < columns; column += width) {
     T* panel = panels.at(column / width);
     if (columns - column < width) std::fill_n(panel, rows * width, T{0});
-    copy({from.data + column * from.column_stride * std::int64_t{sizeof(T)}, from.row_stride, from.column_stride},
+    copy({from.data + column * from.column_stride * std::int64_t{sizeof(T)}, from.row_stride,
+          from.column_stride},
          as_bytes<T>({panel, width}), rows, std::min(width, columns - column));
   }
 }

@@ -57,12 +57,13 @@ bool has_kernel(const ir::Instr& instr, const ops::Norm& op) {
 
 void lower_norm(const ir::Instr& instr, const ops::Norm& op, PlanBuilder& builder) {
   const ops::Norm::Form form = op.form();
-  const Address scale = form.scale ? place_vector(builder, instr.operand(ops::Norm::Form::kScaleSlot)) : Address();
+  const Address scale =
+      form.scale ? place_vector(builder, instr.operand(ops::Norm::Form::kScaleSlot)) : Address();
   const Address bias = form.bias ? place_vector(builder, instr.operand(form.bias_slot())) : Address();
   add_line_step(instr, op.name(), form.axis, 0.5, builder,
                 [=, norm = normalize_kernels().norm](const Frame& frame, auto... lines) {
-                  norm({lines..., form.centers, static_cast<float>(form.epsilon), frame.at<const float>(scale),
-                        frame.at<const float>(bias)});
+                  norm({lines..., form.centers, static_cast<float>(form.epsilon),
+                        frame.at<const float>(scale), frame.at<const float>(bias)});
                 });
 }
 

@@ -139,7 +139,8 @@ Tensor arg_max(Layer& layer, Program& program) {
     return gives_values ? values : places;
   }
   expect_least_rank("the bottom", x, 1);
-  const auto [values, places] = largest(layer.graph(), program, x.reshape({x.dim(0), 1, count(x, 1, x.rank())}), 2, k);
+  const auto [values, places] =
+      largest(layer.graph(), program, x.reshape({x.dim(0), 1, count(x, 1, x.rank())}), 2, k);
   const Tensor y = gives_values ? concat({places, values}, 1) : places;
   return y.reshape(splice(y.shape(), 3, 3, Shape(std::max(x.rank() - 3, 0), 1)));
 }

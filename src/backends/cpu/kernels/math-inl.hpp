@@ -62,9 +62,11 @@ HWY_INLINE Floats quick_exp2(Floats x) {
   // A minimax fit on [-1/2, 1/2].
   // NOLINTNEXTLINE(modernize-use-std-numbers): fitted, so only near log(2)
   constexpr float kSlope = 0.693146978F;
-  static constexpr std::array kSeries = {1.0F, kSlope, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F};
+  static constexpr std::array kSeries = {1.0F,          kSlope,         0.24022242F,
+                                         0.0555073376F, 0.00967151798F, 0.00132647423F};
   const auto power = hn::ShiftLeft<23>(hn::BitCast(Tag<std::uint32_t>(), shifted));
-  return hn::Mul(polynomial(hn::Sub(x, hn::Sub(shifted, shifter)), kSeries), hn::BitCast(Tag<float>(), power));
+  return hn::Mul(polynomial(hn::Sub(x, hn::Sub(shifted, shifter)), kSeries),
+                 hn::BitCast(Tag<float>(), power));
 }
 
 HWY_INLINE Floats log(Floats x) {
@@ -103,8 +105,9 @@ HWY_INLINE Floats erf(Floats x) {
 /// Within 2e-7 |x|, like the form with erf in float32, but with one polynomial in place of two.
 HWY_INLINE Floats gelu(Floats x) {
   // A fit of log2 of the normal distribution's tail beyond |x|, weighted by that tail. It falls for ever.
-  static constexpr std::array kTail = {-1.0F, -1.15110769F, -0.459178543F, -0.0526094097F, 0.00725832558F,
-                                       -0.000307992564F, -0.000107362121F, 2.13702961e-05F, -1.23939007e-06F};
+  static constexpr std::array kTail = {-1.0F,           -1.15110769F,     -0.459178543F,    -0.0526094097F,
+                                       0.00725832558F,  -0.000307992564F, -0.000107362121F, 2.13702961e-05F,
+                                       -1.23939007e-06F};
   const Floats tail = quick_exp2(polynomial(hn::Abs(x), kTail));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0.0F)), tail, hn::Sub(splat(1.0F), tail)));
 }

@@ -28,7 +28,8 @@ HWY_INLINE Floats fold(std::int64_t count, float neutral, const Term& term, cons
   Floats total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
   for (; i + kStep <= count; i += kStep) total = combine(total, term(i, Whole()));
   if (i == count) return total;
-  return combine(total, hn::IfThenElse(hn::FirstN(Tag<float>(), count - i), term(i, count - i), splat(neutral)));
+  return combine(total,
+                 hn::IfThenElse(hn::FirstN(Tag<float>(), count - i), term(i, count - i), splat(neutral)));
 }
 
 /// In every lane.
@@ -56,7 +57,8 @@ void softmax(const SoftmaxRows& shared_work) {
       const float* bias = work.bias.from(first + r).data;
       float* y = work.into.at(first + r);
       statistics[r] = peak_of(work.columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
-        const Floats score = hn::MulAdd(load(x + i, lanes), splat(work.scale), bias ? load(bias + i, lanes) : splat(0.0F));
+        const Floats score =
+            hn::MulAdd(load(x + i, lanes), splat(work.scale), bias ? load(bias + i, lanes) : splat(0.0F));
         store(score, y + i, lanes);
         return score;
       });
@@ -67,7 +69,8 @@ void softmax(const SoftmaxRows& shared_work) {
       const Floats peak = statistics[r];
       const Floats sum = sum_of(work.columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
         const Floats shifted = hn::Sub(load(y + i, lanes), peak);
-        const Floats power = kQuick ? quick_exp2(hn::Mul(shifted, splat(std::numbers::log2e_v<float>))) : exp(shifted);
+        const Floats power =
+            kQuick ? quick_exp2(hn::Mul(shifted, splat(std::numbers::log2e_v<float>))) : exp(shifted);
         store(power, y + i, lanes);
         return power;
       });
@@ -97,7 +100,8 @@ void norm(const NormRows& shared_work) {
       const Floats centered = hn::Sub(element(i, lanes), mean);
       return hn::Mul(centered, centered);
     });
-    const Floats factor = hn::Div(splat(1.0F), hn::Sqrt(hn::Add(hn::Div(squares, length), splat(work.epsilon))));
+    const Floats factor =
+        hn::Div(splat(1.0F), hn::Sqrt(hn::Add(hn::Div(squares, length), splat(work.epsilon))));
     for_each_vector<float>(work.columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
       Floats value = hn::Mul(hn::Sub(element(i, lanes), mean), factor);
       if (work.scale) value = hn::Mul(value, load(work.scale + i, lanes));
