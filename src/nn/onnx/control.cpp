@@ -151,6 +151,7 @@ std::vector<Tensor> scan_over(Node& node, Program& program, const std::vector<Te
 
   Loop loop(node.graph(), program);
   std::vector<Value> arguments;
+  arguments.reserve(carries);
   for (std::size_t i = 0; i < carries; ++i) arguments.push_back({loop.carry(inputs[i])});
   const std::int64_t count = move_axis(inputs[carries], in.axes[0], 0).dim(0);
   for (std::int64_t i = 0; i < scanned; ++i) {

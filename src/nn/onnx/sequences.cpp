@@ -95,6 +95,7 @@ std::vector<Value> map_items(Node& node, Program& program) {
   for (std::size_t item = 0; item < count; ++item) {
     std::vector<Value> arguments;
     for (std::size_t i = 0; i < node.input_count(); ++i)
+      // NOLINTNEXTLINE(performance-inefficient-vector-operation): a node has few inputs
       arguments.push_back({node.value(i).sequence ? node.sequence(i)[item] : node.input(i)});
     const std::vector<Value> results = node.lower(body, program, arguments);
     for (std::size_t i = 0; i < results.size(); ++i) columns[i].push_back(results[i].tensor);
