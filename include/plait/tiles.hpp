@@ -66,6 +66,8 @@ struct TileProfile {
   std::int64_t cycles = 0;
   /// All of it for people to read, in the sections Target, Graph, Memory Usage and Execution.
   std::string summary;
+  /// For each tile, the cycles that it has spent computing in all runs so far.
+  std::vector<std::int64_t> tile_cycles{};
 };
 
 }  // namespace plait
