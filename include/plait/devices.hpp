@@ -14,6 +14,8 @@ struct DeviceInfo {
 
 /// The devices that can be used on this machine.
 PLAIT_API std::vector<DeviceInfo> devices();
+/// The kinds of device that cannot, each described by what it lacks.
+PLAIT_API std::vector<DeviceInfo> missing_devices();
 
 /// Plait's version, such as "0.1.0".
 PLAIT_API std::string version();

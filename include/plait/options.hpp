@@ -35,6 +35,9 @@ struct Options {
   /// Diagnostics: passes to leave out, and a function to call after each one that runs.
   std::vector<std::string> skip_passes{};
   std::function<void(const PassReport&)> after_pass{};
+
+  /// Told, while a program is compiled, of work that will not run where `device` suggests.
+  std::function<void(const std::string& message)> warn{};
 };
 
 }  // namespace plait

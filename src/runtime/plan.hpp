@@ -15,6 +15,8 @@
 
 namespace plait::runtime {
 
+class Executor;
+
 /// A place in memory that means the same in every Executor of a Plan.
 struct Address {
   /// Regions are numbered: none, the arena's Bags, its scratch, the inputs, the outputs, the constants.
@@ -149,6 +151,8 @@ struct Plan {
 
   /// From how often each step has run. Empty unless the device models a tile machine.
   std::function<TileProfile(std::span<const std::int64_t> runs)> tile_profile;
+  /// Empty unless the device has memory of its own, and so its own kind of Executor.
+  std::function<std::unique_ptr<Executor>(std::shared_ptr<const Plan> plan)> create_executor;
 };
 
 /// A table of the steps, and the memory that they use.
