@@ -4,16 +4,34 @@ import argparse
 import platform
 import re
 import sys
+import time
+import traceback
 from pathlib import Path
+from types import ModuleType
 
-from bench import ours, peers, suites
+from bench import chart, ours, peers, results, suites
 from bench.harness import modules_in
+
+OUT = Path(__file__).parents[1] / "build" / "bench"
 
 
 def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return name[1] if name else platform.machine()
+
+
+def run_suite(name: str, suite: ModuleType, rows: list[str], thread_counts: list[int]) -> bool:
+    """Whether the answers agreed. A suite that fails does not take the others with it."""
+    start = time.perf_counter()
+    try:
+        verdicts = [suite.run(rows, threads) for threads in thread_counts]
+    except Exception:
+        traceback.print_exc()
+        print(f"FAILED: the suite {name}")
+        return False
+    print(f"({name} took {time.perf_counter() - start:.0f} s)")
+    return all(verdicts)
 
 
 def main() -> int:
@@ -24,6 +42,9 @@ def main() -> int:
     )
     parser.add_argument("names", nargs="*", help="suites, or parts of the names of rows (default: all)")
     parser.add_argument("--threads", type=int, action="append", help="may be repeated (default: 1 and 2)")
+    parser.add_argument(
+        "--out", type=Path, default=OUT, help="where results.md, .json and .svg go (default: build/bench)"
+    )
     args = parser.parse_args()
 
     def matches(name: str, suite: str, row: str) -> bool:
@@ -35,14 +56,16 @@ def main() -> int:
             parser.error(f"no suite or row matches {name!r}; --help lists them")
     chosen = [row for row in rows if any(matches(name, *row) for name in args.names or [""])]
 
-    print(processor())
-    for engine in [ours, *modules_in(peers).values()]:
-        print(engine.NAME, engine.version())
+    results.CURRENT.folder = args.out
+    results.CURRENT.setting = [processor(), f"{ours.NAME} {ours.version()}", *peers.survey()[1]]
+    print("\n".join(results.CURRENT.setting))
     agreed = True
     for name, suite in all_suites.items():
         if labels := [row for owner, row in chosen if owner == name]:
-            for threads in args.threads or [1, 2]:
-                agreed &= suite.run(labels, threads)
+            agreed &= run_suite(name, suite, labels, args.threads or [1, 2])
+    if results.CURRENT.rows:
+        (args.out / "results.svg").write_text(chart.draw(results.CURRENT))
+        print(f"\nThe tables and the chart are in {args.out}")
     return 0 if agreed else 1
 
 

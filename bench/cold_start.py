@@ -31,4 +31,4 @@ def main() -> None:
     answer = work()
     seconds = time.perf_counter() - start
     work()  # some engines settle their memory only on the second run
-    pickle.dump(ColdStart(seconds, peak_resident_bytes(), answer), sys.stdout.buffer)
+    Path(sys.argv[1]).write_bytes(pickle.dumps(ColdStart(seconds, peak_resident_bytes(), answer)))

@@ -12,13 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench import results
+
 Array = NDArray[Any]
 Work = Callable[[], Array]
 Model = Callable[[dict[str, Array]], Array]
 """From named inputs to the first output."""
 
 ROUNDS = 5
-BURST_SECONDS = 0.2
+BURST_SECONDS = 0.1
+FEWEST_ROUNDS = 3
+"""Of a race, however long they take. More follow until it has had RACE_SECONDS for each contender."""
+RACE_SECONDS = 0.8
 
 
 def modules_in(package: ModuleType) -> dict[str, ModuleType]:
@@ -26,11 +31,22 @@ def modules_in(package: ModuleType) -> dict[str, ModuleType]:
     return {name: importlib.import_module(f"{package.__name__}.{name}") for name in names}
 
 
-def race(contenders: Sequence[Work]) -> tuple[list[float], list[Array]]:
+def race(contenders: Sequence[Work], seconds: float = RACE_SECONDS) -> tuple[list[float], list[Array]]:
     """The best time and the answer of each. They take turns, so that a noisy spell hits all alike."""
-    answers = [work() for work in contenders]
-    rounds = [[_burst(work) for work in contenders] for _ in range(ROUNDS)]
-    return [min(times) for times in zip(*rounds, strict=True)], answers
+    end = time.perf_counter() + seconds * len(contenders)
+    answers: list[Array] = []
+    best: list[float] = []
+    for work in contenders:
+        _wait_until_idle()
+        start = time.perf_counter()
+        answers.append(work())
+        best.append(time.perf_counter() - start)
+    # A call that long has warmed up within itself.
+    rounds = 1 if min(best) > 1 else 0
+    while rounds < FEWEST_ROUNDS or time.perf_counter() < end:
+        best = [min(before, _burst(work)) for before, work in zip(best, contenders, strict=True)]
+        rounds += 1
+    return best, answers
 
 
 def _burst(work: Work) -> float:
@@ -45,8 +61,8 @@ def _burst(work: Work) -> float:
 
 def _wait_until_idle() -> None:
     """Waits, for a second at most, until the last contender's threads have stopped spinning."""
-    pause = 0.02
-    for _ in range(50):
+    pause = 0.01
+    for _ in range(100):
         before = time.process_time()
         time.sleep(pause)
         if time.process_time() - before < pause / 10:
@@ -58,7 +74,8 @@ def difference(answers: Sequence[Array]) -> float:
     first, *others = (np.asarray(answer, np.float64) for answer in answers)
     if any(other.shape != first.shape for other in others):
         return math.inf
-    return float(np.max([np.linalg.norm(first - other) / np.linalg.norm(other) for other in others]))
+    errors = [np.linalg.norm(first - other) / np.linalg.norm(other) for other in others]
+    return float(np.max(errors, initial=0))
 
 
 def heading(title: str, threads: int) -> str:
@@ -66,40 +83,44 @@ def heading(title: str, threads: int) -> str:
 
 
 class Table:
-    """Prints rows of costs as they come. The first engine is Plait; a ratio is a peer's cost over Plait's."""
+    """Prints and records rows of costs. The first engine is Plait; a ratio is a peer's cost over Plait's."""
 
     def __init__(self, title: str, threads: int, engines: Sequence[str]) -> None:
         self.agreed = True
-        self._ratios: list[list[float]] = []
+        self._title, self._threads, self._peers = title, threads, engines[1:]
+        # None stands for the best peer of each row.
+        self._rivals: list[str | None] = [*self._peers, None] if len(self._peers) > 1 else [*self._peers]
+        self._rows: list[results.Row] = []
         print()
-        peers = [(peer, "ratio") for peer in engines[1:]]
-        self._print(heading(title, threads), engines[0], peers, "difference")
+        columns = [(peer or "", "ratio" if peer else "to best") for peer in self._rivals]
+        self._print(heading(title, threads), engines[0], columns, "difference")
 
     def add(
         self, label: str, costs: Sequence[float], answers: Sequence[Array], tolerance: float, note: str = ""
     ) -> None:
-        ours, *theirs = costs
-        self._ratios.append([cost / ours for cost in theirs])
         error = difference(answers)
         if not error <= tolerance:
             self.agreed = False
             note = f"MISMATCH: the tolerance is {tolerance:.0e}"
-        peers = [(f"{cost:.3f}", f"{cost / ours:.2f}x") for cost in theirs]
-        self._print(label, f"{ours:.3f}", peers, f"{error:10.1e}  {note}")
+        peers = dict(zip(self._peers, costs[1:], strict=True))
+        row = results.Row(self._title, label, self._threads, costs[0], peers, error, note.strip())
+        self._rows.append(row)
+        results.CURRENT.add(row)
+        columns = [(f"{peers[peer]:.3f}" if peer else "", f"{row.ratio(peer):.2f}x") for peer in self._rivals]
+        self._print(label, f"{row.cost:.3f}", columns, f"{error:10.1e}  {note}")
 
     def summarize(self) -> None:
-        if not self._ratios:
+        if not self._rows:
             return
         summaries: Mapping[str, Callable[[Sequence[float]], float]] = {
             "geometric mean": statistics.geometric_mean,
             "worst": min,
         }
         for label, summary in summaries.items():
-            self._print(
-                label, "", [("", f"{summary(peer):.2f}x") for peer in zip(*self._ratios, strict=True)]
-            )
+            ratios = [summary([row.ratio(peer) for row in self._rows]) for peer in self._rivals]
+            self._print(label, "", [("", f"{ratio:.2f}x") for ratio in ratios])
 
-    @staticmethod
-    def _print(label: str, ours: str, peers: Sequence[tuple[str, str]], tail: str = "") -> None:
-        columns = "".join(f"{cost:>14}{ratio:>8}" for cost, ratio in peers)
-        print(f"{label:<32}{ours:>10}{columns}  {tail}".rstrip(), flush=True)
+    def _print(self, label: str, ours: str, columns: Sequence[tuple[str, str]], tail: str = "") -> None:
+        widths = [14 if peer else 1 for peer in self._rivals]
+        cells = [f"{cost:>{width}}{ratio:>8}" for width, (cost, ratio) in zip(widths, columns, strict=True)]
+        print(f"{label:<36}{ours:>10}{''.join(cells)}  {tail}".rstrip(), flush=True)

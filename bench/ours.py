@@ -31,6 +31,13 @@ def matmul(a: Array, b: Array, math: Literal["strict", "fast"], threads: int) ->
     return lambda: plait.matmul(a, b, math=math, threads=threads)
 
 
+def constant_matmul(a: Array, b: Array, threads: int) -> Work:
+    graph, program = plait.Graph(), plait.Program()
+    graph.output("product", program.matmul(graph.input("a", a.dtype, a.shape), graph.constant(b)))
+    engine = plait.Engine(graph, program, threads=threads)
+    return lambda: engine.evaluate({"a": a})["product"]
+
+
 def sparse_product(matrix: Csr, x: Array, threads: int) -> Work:
     compiled = plait.sparse.Matrix(matrix, threads=threads)
     return lambda: compiled @ x

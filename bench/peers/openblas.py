@@ -18,3 +18,8 @@ def version() -> str:
 def matmul(a: Array, b: Array, math: str, threads: int) -> Work:
     _OPENBLAS.limit(limits=threads)
     return lambda: a @ b
+
+
+def constant_matmul(a: Array, b: Array, threads: int) -> Work:
+    """BLAS has no way to keep a packed operand."""
+    return matmul(a, b, "strict", threads)
