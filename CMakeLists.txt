@@ -10,6 +10,7 @@ option(PLAIT_BUILD_CLI "Build the plait program" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_POPLAR "Build the layer for Poplar programs, and popc" ON)
 option(PLAIT_BUILD_TESTS "Build the tests and examples" OFF)
 option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
+option(PLAIT_UNITY_BUILD "Compile files in batches: quicker at first, and slower after a small change" ON)
 option(PLAIT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -28,7 +29,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
-include(cmake/Precompile.cmake)
+include(cmake/BuildTime.cmake)
 
 # Multiply-adds are fused only where a kernel asks, so that results do not depend on the optimiser.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${PLAIT_WERROR}>:-Werror>)

@@ -38,33 +38,27 @@ void inspect_factor_graph(const Inspect& command) {
 
 void bench_factor_graph(const Bench& command) {
   constexpr std::int64_t kSweeps = 50;
+  Times times;
   Clock::time_point start = Clock::now();
   const bp::FactorGraph graph(command.model);
-  const double load = seconds_since(start);
+  times.load = seconds_since(start);
 
   start = Clock::now();
   Engine engine = compile(graph, {.method = bp::Method::bp, .iterations = kSweeps}, command.options);
-  const double compilation = seconds_since(start);
+  times.compile = seconds_since(start);
   // A contradiction ends a run early.
   const std::int64_t sweeps = engine.evaluate({}).at("iterations").values<std::int64_t>()[0];
-  const auto [best, median, runs] = time_runs([&] { engine.run(); });
-  const double per_sweep = best / static_cast<double>(std::max<std::int64_t>(sweeps, 1));
+  times.time_runs([&] { engine.run(); });
+  const double per_sweep = times.best / static_cast<double>(std::max<std::int64_t>(sweeps, 1));
 
   Table table("<<");
   table.add({"work", fmt::format("marginals by {} sweeps of belief propagation, over {} edges", sweeps,
                                  graph.edge_count())});
-  table.add({"load", format_seconds(load)});
-  table.add({"compile", format_seconds(compilation)});
-  table.add({"best", fmt::format("{}, {} a sweep", format_seconds(best), format_seconds(per_sweep))});
-  table.add({"median", fmt::format("{}, of {} runs", format_seconds(median), runs)});
-  Result result = {table.text(), Json::object({{"edge_count", graph.edge_count()},
-                                               {"iterations", sweeps},
-                                               {"load_seconds", load},
-                                               {"compile_seconds", compilation},
-                                               {"runs", runs},
-                                               {"best_seconds", best},
-                                               {"median_seconds", median},
-                                               {"sweep_seconds", per_sweep}})};
+  Result result = times.report(
+      table,
+      Json::object(
+          {{"edge_count", graph.edge_count()}, {"iterations", sweeps}, {"sweep_seconds", per_sweep}}),
+      format_seconds(per_sweep) + " a sweep");
   report_profile(engine.profile(), command.profile, result);
   result.print(command.json);
 }

@@ -62,29 +62,22 @@ void inspect_matrix(const Inspect& command) {
 }
 
 void bench_matrix(const Bench& command) {
+  Times times;
   Clock::time_point start = Clock::now();
   const sparse::Matrix matrix(command.model, DType::float64, command.options);
-  const double load = seconds_since(start);
+  times.load = seconds_since(start);
   start = Clock::now();
   Engine engine = compile_product(matrix, command.options);
-  const double compile = seconds_since(start);
+  times.compile = seconds_since(start);
 
-  const auto [best, median, runs] = time_runs([&] { engine.run(); });
+  times.time_runs([&] { engine.run(); });
   const std::vector<StepProfile> steps = engine.profile();
   const double flops = total_of(steps).flops;
 
   Table table("<<");
   table.add({"product", summarize(matrix)});
-  table.add({"load", format_seconds(load)});
-  table.add({"compile", format_seconds(compile)});
-  table.add({"best", fmt::format("{}, {:.1f} GFLOP/s", format_seconds(best), flops / best / 1e9)});
-  table.add({"median", fmt::format("{}, of {} runs", format_seconds(median), runs)});
-  Result result{table.text(), Json::object({{"load_seconds", load},
-                                            {"compile_seconds", compile},
-                                            {"runs", runs},
-                                            {"best_seconds", best},
-                                            {"median_seconds", median},
-                                            {"flops", flops}})};
+  Result result = times.report(table, Json::object({{"flops", flops}}),
+                               fmt::format("{:.1f} GFLOP/s", flops / times.best / 1e9));
   report_profile(steps, command.profile, result);
   result.print(command.json);
 }

@@ -1,5 +1,7 @@
 #include "timing.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -25,11 +27,26 @@ std::vector<double> sample(const std::function<void()>& work, double seconds, st
 
 }  // namespace
 
-Times time_runs(const std::function<void()>& work) {
+void Times::time_runs(const std::function<void()>& work) {
   sample(work, kWarmUpSeconds, 1);
   std::vector<double> times = sample(work, kMeasureSeconds, kFewestRuns);
   std::ranges::sort(times);
-  return {times.front(), times[times.size() / 2], times.size()};
+  best = times.front();
+  median = times[times.size() / 2];
+  runs = times.size();
+}
+
+Result Times::report(Table table, Json json, std::string_view rate) const {
+  table.add({"load", format_seconds(load)});
+  table.add({"compile", format_seconds(compile)});
+  table.add({"best", fmt::format("{}{}{}", format_seconds(best), rate.empty() ? "" : ", ", rate)});
+  table.add({"median", fmt::format("{}, of {} runs", format_seconds(median), runs)});
+  json.set("load_seconds", load);
+  json.set("compile_seconds", compile);
+  json.set("runs", runs);
+  json.set("best_seconds", best);
+  json.set("median_seconds", median);
+  return {table.text(), json};
 }
 
 }  // namespace plait::cli

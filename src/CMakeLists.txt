@@ -12,6 +12,8 @@ file(GLOB kernels backends/cpu/kernels/*.cpp)
 set_source_files_properties(backends/cpu/backend.cpp ${kernels} TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+list(REMOVE_ITEM sources ${kernels})  # each includes itself
+plait_batch(plait_objects ${sources})
 
 set_source_files_properties(devices/devices.cpp TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")

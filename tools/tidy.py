@@ -1,6 +1,7 @@
 """Runs clang-tidy on C++ files, except those that have passed before with the very same inputs.
 
-A file that the build does not compile, such as a header that nothing includes, is checked on its own.
+Files that the build compiles together are checked together, and then one at a time if that fails. A file that
+the build does not compile, such as a header that nothing includes, is checked on its own.
 """
 
 import argparse
@@ -8,9 +9,11 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -25,21 +28,31 @@ SECONDS_TO_KEEP = 30 * 24 * 3600
 
 @dataclass
 class Unit:
-    """A translation unit."""
+    """A source file, as it would be compiled on its own."""
 
     source: Path
+    batch: Path
+    """The file that the build compiles it in, which may be itself."""
     flags: list[str]
     inputs: list[Path]
     """The source and all that it includes. Empty if it cannot even be preprocessed."""
 
 
-def read_commands(build: Path) -> dict[Path, list[str]]:
-    """The compiler and flags for each source of a CMake build, which ends them with `-o OBJECT -c SOURCE`."""
+def read_commands(build: Path) -> dict[Path, tuple[Path, list[str]]]:
+    """The batch and the command for each source of a CMake build, less the closing `-o OBJECT -c SOURCE`."""
     commands = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
-        commands[Path(entry["file"]).resolve()] = without_precompiled_header(words[: words.index("-o")])
+        batch, words = Path(entry["file"]), shlex.split(entry["command"])
+        for source in members_of(batch):
+            commands[source.resolve()] = batch, without_precompiled_header(words[: words.index("-o")])
     return commands
+
+
+def members_of(file: Path) -> list[Path]:
+    """The sources in one of CMake's batches, or else the file itself."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
 
 
 def without_precompiled_header(command: list[str]) -> list[str]:
@@ -50,11 +63,11 @@ def without_precompiled_header(command: list[str]) -> list[str]:
     return [word for word in command if word not in ("-Winvalid-pch", "-fpch-preprocess")]
 
 
-def scan(source: Path, command: list[str]) -> Unit:
+def scan(source: Path, batch: Path, command: list[str]) -> Unit:
     compiler, *flags = command + EXTRA_FLAGS
     rule = subprocess.run([compiler, *flags, "-M", source], capture_output=True, text=True).stdout
     inputs = shlex.split(rule.replace("\\\n", " "))[1:]
-    return Unit(source, flags, [Path(name).resolve() for name in inputs])
+    return Unit(source, batch, flags, [Path(name).resolve() for name in inputs])
 
 
 @functools.cache
@@ -76,16 +89,44 @@ class Tidy:
         portable = "\n".join(facts).replace(str(Path.cwd()), ".")
         return self.cache / hashlib.sha256(portable.encode()).hexdigest()
 
+    def run(self, source: Path, flags: list[str], *options: str) -> subprocess.CompletedProcess[str]:
+        command = [self.program, "--quiet", *options, str(source), "--", *flags]
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
     def passes(self, unit: Unit) -> bool:
-        receipt = self.receipt(unit)
-        if not receipt.exists():
-            command = [self.program, "--quiet", str(unit.source), "--", *unit.flags]
-            done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-            if done.returncode != 0 or not unit.inputs:
-                print(f"{os.path.relpath(unit.source)}:\n{done.stdout}", flush=True)
-                return False
-        receipt.touch()
+        done = self.run(unit.source, unit.flags)
+        if done.returncode != 0 or not unit.inputs:
+            print(f"{os.path.relpath(unit.source)}:\n{done.stdout}", flush=True)
+            return False
+        self.receipt(unit).touch()
         return True
+
+    def pass_together(self, units: list[Unit]) -> bool:
+        """Some checks look only at the main file, so the sources are joined into one, not included by one.
+
+        It appears to lie beside them, where their headers and their configuration are found.
+        """
+        source = units[0].source.with_name("joined.cpp")
+        with tempfile.TemporaryDirectory() as folder:
+            text, overlay = Path(folder, source.name), Path(folder, "overlay.json")
+            text.write_bytes(b"\n".join(unit.source.read_bytes() for unit in units))
+            file = {"type": "file", "name": str(source), "external-contents": str(text)}
+            overlay.write_text(json.dumps({"version": 0, "use-external-names": False, "roots": [file]}))
+            return self.run(source, units[0].flags, f"--vfsoverlay={overlay}").returncode == 0
+
+    def all_pass(self, units: list[Unit]) -> bool:
+        if len(units) > 1 and all(unit.inputs for unit in units) and self.pass_together(units):
+            for unit in units:
+                self.receipt(unit).touch()
+            return True
+        verdicts = [self.passes(unit) for unit in units]
+        return all(verdicts)
+
+    def has_passed(self, unit: Unit) -> bool:
+        """Renews the receipt, if there is one."""
+        if found := self.receipt(unit).exists():
+            self.receipt(unit).touch()
+        return found
 
     def forget_old_receipts(self) -> None:
         for receipt in self.cache.iterdir():
@@ -106,12 +147,15 @@ def main() -> int:
     files = [file.resolve() for file in args.files]
     jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)
     with ThreadPoolExecutor(jobs) as pool:
-        units = list(pool.map(lambda file: scan(file, commands[file]), filter(commands.__contains__, files)))
+        units = list(pool.map(lambda file: scan(file, *commands[file]), filter(commands.__contains__, files)))
         covered = {file for unit in units for file in [unit.source, *unit.inputs]}
-        units += [scan(file, STANDALONE_COMMAND) for file in files if file not in covered]
-        cached = sum(tidy.receipt(unit).exists() for unit in units)
-        print(f"clang-tidy: {len(units) - cached} to check, {cached} unchanged", flush=True)
-        verdicts = list(pool.map(tidy.passes, units))
+        units += [scan(file, file, STANDALONE_COMMAND) for file in files if file not in covered]
+        due = [unit for unit in units if not tidy.has_passed(unit)]
+        print(f"clang-tidy: {len(due)} to check, {len(units) - len(due)} unchanged", flush=True)
+        batches: dict[Path, list[Unit]] = {}
+        for unit in due:
+            batches.setdefault(unit.batch, []).append(unit)
+        verdicts = list(pool.map(tidy.all_pass, sorted(batches.values(), key=len, reverse=True)))
     tidy.forget_old_receipts()
     return 0 if all(verdicts) else 1
 

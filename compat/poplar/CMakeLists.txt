@@ -10,6 +10,8 @@ add_library(plait_poplar SHARED
   src/program.cpp
   src/tensor.cpp
   src/vertices.cpp)
+get_target_property(sources plait_poplar SOURCES)
+plait_batch(plait_poplar ${sources})
 add_library(plait::poplar ALIAS plait_poplar)
 target_link_libraries(plait_poplar PRIVATE plait)
 target_compile_features(plait_poplar INTERFACE cxx_std_11)

@@ -13,7 +13,8 @@
 #endif
 
 // Fields stand in for numbers, and keep the names that Poplar gives them.
-// NOLINTBEGIN(*-explicit-constructor, *-assign-operator, *-identifier-naming)
+// NOLINTBEGIN(*-explicit-constructor, *-assign-operator, *-identifier-naming, *-enum-size,
+// *-redundant-typename)
 namespace plait {
 
 /// IEEE binary16. Two halves give a half; beside any other number, a half counts as a float.
@@ -230,6 +231,7 @@ class MultiVertex {
 };
 
 }  // namespace plait
-// NOLINTEND(*-explicit-constructor, *-assign-operator, *-identifier-naming)
+// NOLINTEND(*-explicit-constructor, *-assign-operator, *-identifier-naming, *-enum-size,
+// *-redundant-typename)
 
 #endif

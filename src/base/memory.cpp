@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/fail.hpp"
 #include "base/machine.hpp"
@@ -43,6 +44,11 @@ bool overlap(const Array& a, const Array& b) {
            outer.size_bytes();
   };
   return a.size() > 0 && b.size() > 0 && (starts_inside(a, b) || starts_inside(b, a));
+}
+
+bool same_bits(const Array& a, const Array& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
 }
 
 std::string format_bytes(std::size_t bytes) {

@@ -22,6 +22,9 @@ Buffer allocate(std::size_t bytes);
 /// Whether any byte belongs to both.
 bool overlap(const Array& a, const Array& b);
 
+/// Whether they have one type and shape, and the same bytes.
+bool same_bits(const Array& a, const Array& b);
+
 /// A size for people to read, such as "1.5 MiB".
 std::string format_bytes(std::size_t bytes);
 

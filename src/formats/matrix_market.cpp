@@ -37,9 +37,9 @@ std::size_t signature_length(std::string_view text) {
   return word > percent && to_lower(text.substr(word, kWord.size())) == kWord ? word + kWord.size() : 0;
 }
 
-class Reader {
+class MatrixReader {
  public:
-  explicit Reader(const TextFile& file) : file_(&file), scanner_(file, "%") {}
+  explicit MatrixReader(const TextFile& file) : file_(&file), scanner_(file, "%") {}
 
   MatrixMarket read() && {
     read_banner();
@@ -227,7 +227,7 @@ bool is_matrix_market(const std::filesystem::path& path, std::string_view beginn
   return signature_length(beginning) > 0 || extension_of(path) == ".mtx";
 }
 
-MatrixMarket read_matrix_market(const TextFile& file) { return Reader(file).read(); }
+MatrixMarket read_matrix_market(const TextFile& file) { return MatrixReader(file).read(); }
 
 Numbers read_dense_matrix_market(const TextFile& file) {
   const MatrixMarket matrix = read_matrix_market(file);

@@ -12,7 +12,7 @@
 #include "runtime/executor.hpp"
 
 namespace plait {
-namespace {
+namespace graph {
 
 /// The inputs or the outputs of an Engine.
 class Ports {
@@ -45,6 +45,10 @@ class Ports {
   std::string_view kind_;
   std::vector<TensorInfo> infos_;
 };
+
+}  // namespace graph
+
+namespace {
 
 std::byte* bytes_of(const Array& array) { return static_cast<std::byte*>(const_cast<void*>(array.data())); }
 
@@ -109,8 +113,8 @@ struct Engine::Impl {
 
   runtime::Executor executor;
   graph::Streams streams;
-  Ports inputs;
-  Ports outputs;
+  graph::Ports inputs;
+  graph::Ports outputs;
   std::vector<std::optional<Array>> bound;  // inputs, then outputs
   std::vector<std::byte*> memory;           // likewise, for one run
   bool running = false;

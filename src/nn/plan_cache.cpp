@@ -1,8 +1,8 @@
 #include "nn/plan_cache.hpp"
 
 #include <algorithm>
-#include <cstring>
 
+#include "base/memory.hpp"
 #include "graph/state.hpp"
 
 namespace plait::nn {
@@ -15,19 +15,13 @@ constexpr std::size_t kLeastPlans = 8;
 constexpr std::size_t kMostPlans = 128;
 constexpr std::size_t kArenaBudget = 32 << 20;
 
-bool same_contents(const Array& a, const Array& b) {
-  return a.shape() == b.shape() && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
-}
-
 }  // namespace
 
 bool CompiledNetwork::fits(const NamedArrays& inputs) const {
   const auto has_shape = [&](const TensorInfo& input) {
     return inputs.at(input.name).shape() == input.shape;
   };
-  const auto has_value = [&](const auto& input) {
-    return same_contents(inputs.at(input.first), input.second);
-  };
+  const auto has_value = [&](const auto& input) { return same_bits(inputs.at(input.first), input.second); };
   return std::ranges::all_of(engines_.prototype().inputs(), has_shape) &&
          std::ranges::all_of(built_in_, has_value);
 }

@@ -7,7 +7,6 @@ namespace {
 using Block = MessageGraph::Block;
 using Group = MessageGraph::Group;
 using Slot = MessageGraph::Slot;
-constexpr std::int32_t kBlock = MessageGraph::kBlock;
 
 double log_total(const double* logs, std::int32_t count) {
   double total = kImpossible;
@@ -33,7 +32,7 @@ class Case {
     for (std::int32_t place = 0; place < std::ssize(graph_->variables); ++place) {
       if (graph_->variables[place] < 0) continue;
       add_up(place, [&](std::int32_t edge, std::int32_t states) { return stored_message(edge, states); });
-      log_z += log_total(totals_, graph_->blocks[place / kBlock].states);
+      log_z += log_total(totals_, graph_->blocks[place / MessageGraph::kBlock].states);
     }
     for (const Group& group : graph_->groups) {
       for (std::int32_t factor = 0; factor < group.count; ++factor) {
@@ -50,11 +49,11 @@ class Case {
   /// `decided` holds a state, or -1, where each variable's belief begins.
   std::int32_t best_state(std::int32_t place, const std::int32_t* decided) const {
     add_up(place, [&](std::int32_t edge, std::int32_t /*states*/) { return message_given(edge, decided); });
-    const Block& block = graph_->blocks[place / kBlock];
+    const Block& block = graph_->blocks[place / MessageGraph::kBlock];
     const double* best = std::max_element(totals_, totals_ + block.states);
     if (*best > kImpossible) return static_cast<std::int32_t>(best - totals_);
     // Earlier choices have left it no state, so it keeps to its own belief.
-    unpack(block.states, rows_at(beliefs_, block.beliefs + place % kBlock), totals_);
+    unpack(block.states, rows_at(beliefs_, block.beliefs + place % MessageGraph::kBlock), totals_);
     return static_cast<std::int32_t>(std::max_element(totals_, totals_ + block.states) - totals_);
   }
 
@@ -62,13 +61,14 @@ class Case {
   /// Leaves in `totals_` a variable's unaries plus what `message(edge, states)` points to for each edge.
   template <class Message>
   void add_up(std::int32_t place, const Message& message) const {
-    const Block& block = graph_->blocks[place / kBlock];
+    const Block& block = graph_->blocks[place / MessageGraph::kBlock];
     const std::int32_t first = graph_->factors->first_state(graph_->variables[place]);
     for (std::int32_t state = 0; state < block.states; ++state)
       totals_[state] = unaries_[first + state] + (graph_->priors.empty() ? 0 : graph_->priors[first + state]);
     for (std::int32_t i = 0; i < block.degree; ++i) {
-      const std::int32_t edge = graph_->edges[block.edges + i * kBlock + place % kBlock];
-      if (edge < kBlock) continue;
+      const std::int32_t edge =
+          graph_->edges[block.edges + i * MessageGraph::kBlock + place % MessageGraph::kBlock];
+      if (edge < MessageGraph::kBlock) continue;
       const double* logs = message(edge, block.states);
       for (std::int32_t state = 0; state < block.states; ++state) totals_[state] += logs[state];
     }
@@ -93,7 +93,9 @@ class Case {
 
   const double* message_given(std::int32_t edge, const std::int32_t* decided) const {
     const Slot& own = *std::prev(std::ranges::upper_bound(graph_->slots, edge, {}, &Slot::messages));
-    const std::int32_t factor = (edge - own.messages) / (own.rows() * kBlock) * kBlock + edge % kBlock;
+    const std::int32_t factor =
+        (edge - own.messages) / (own.rows() * MessageGraph::kBlock) * MessageGraph::kBlock +
+        edge % MessageGraph::kBlock;
     const Group& group = graph_->groups[own.group];
     const std::span<const Slot> slots = graph_->slots_of(group);
     const auto state_of = [&](const Slot& slot) { return decided[graph_->sources[slot.sources + factor]]; };
@@ -151,8 +153,8 @@ void Marginals::evaluate(Views operands, Views results) const {
     const CaseRow marginals(results[0], index);
     for (std::int32_t place = 0; place < std::ssize(graph.variables); ++place) {
       if (graph.variables[place] < 0) continue;
-      const Block& block = graph.blocks[place / kBlock];
-      const auto rows = rows_at(CaseRow(operands[0], index), block.beliefs + place % kBlock);
+      const Block& block = graph.blocks[place / MessageGraph::kBlock];
+      const auto rows = rows_at(CaseRow(operands[0], index), block.beliefs + place % MessageGraph::kBlock);
       const auto weight = [&](std::int32_t state) {
         return std::exp(block.states == 2 ? std::min(state == 1 ? rows(0) : -rows(0), 0.0) : rows(state));
       };
@@ -197,7 +199,7 @@ void DecodeAssignment::evaluate(Views operands, Views results) const {
     std::fill_n(decided, graph.belief_size, -1);
     for (const std::int32_t place : graph.order) {
       const std::int32_t state = is_active ? one.best_state(place, decided) : 0;
-      decided[graph.blocks[place / kBlock].beliefs + place % kBlock] = state;
+      decided[graph.blocks[place / MessageGraph::kBlock].beliefs + place % MessageGraph::kBlock] = state;
       put<std::int64_t>(results[0], {index, graph.variables[place]}, state);
     }
 

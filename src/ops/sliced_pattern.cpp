@@ -12,7 +12,6 @@
 namespace plait::ops {
 namespace {
 
-using Index = SlicedPattern::Index;
 using Row = std::span<const std::int32_t>;
 constexpr int kLanes = SlicedPattern::kLanes;
 constexpr int kBlockRows = SlicedPattern::kBlockRows;
@@ -116,7 +115,8 @@ bool add_diagonal_slice(SlicedPattern& pattern, Lanes lanes) {
         pattern.diagonals.push_back(first);
         pattern.masks.push_back(mask);
       })) {
-    pattern.slices.push_back({0, static_cast<std::uint16_t>(pattern.masks.size() - masks), Index::diagonal});
+    pattern.slices.push_back(
+        {0, static_cast<std::uint16_t>(pattern.masks.size() - masks), SlicedPattern::Index::diagonal});
     return true;
   }
   pattern.diagonals.resize(diagonals);
@@ -145,7 +145,8 @@ void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
     }
     pattern.masks.push_back(static_cast<std::uint8_t>(mask));
   }
-  pattern.slices.push_back({is_near ? least : 0, steps, is_near ? Index::near : Index::far});
+  pattern.slices.push_back(
+      {is_near ? least : 0, steps, is_near ? SlicedPattern::Index::near : SlicedPattern::Index::far});
 }
 
 void add_long_row(SlicedPattern& pattern, std::int64_t row, Row columns) {

@@ -71,7 +71,7 @@ ir::Object& per_channel(ir::Module& module, const ir::Object& map, const std::ve
                               layout);
 }
 
-void fold(ir::Module& module, ir::Instr& producer, const Target& target) {
+void fold_after(ir::Module& module, ir::Instr& producer, const Target& target) {
   ir::Object& map = producer.result();
   const Run run = run_after(map);
   const auto* conv = ops::op_of<ops::Conv>(producer);
@@ -109,7 +109,7 @@ void fold_batch_norm(ir::Module& module, const Target& target) {
     if (instr->parent() == nullptr || instr->results().size() != 1) continue;
     const ir::Object& result = instr->result();
     const bool wide_float = is_wide_float(result.dtype());
-    if (wide_float && result.layout().rank() > 2) fold(module, *instr, target);
+    if (wide_float && result.layout().rank() > 2) fold_after(module, *instr, target);
   }
 }
 

@@ -54,7 +54,7 @@ bool has_same_matrices(const Shape& a, const Shape& b) {
   return a.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
 }
 
-bool fuse(Match& match, const ir::Instr& product) {
+bool match_attention(Match& match, const ir::Instr& product) {
   if (!multiplies_activations(product)) return false;
   Attention::Form form;
   std::vector<ir::Object*> operands(Attention::kFirstOther);
@@ -110,6 +110,6 @@ bool fuse(Match& match, const ir::Instr& product) {
 
 }  // namespace
 
-void fuse_attention(ir::Module& module, const Target& /*target*/) { fuse_each(module, fuse); }
+void fuse_attention(ir::Module& module, const Target& /*target*/) { fuse_each(module, match_attention); }
 
 }  // namespace plait::passes

@@ -61,7 +61,7 @@ constexpr std::array kSpellings = {
     Spelling{Function::sigmoid, Function::gelu_tanh, {0, 2 * kRate, 0, 0.08943 * kRate}, 1, 0},
 };
 
-bool fuse(Match& match, const ir::Instr& curve) {
+bool match_gelu(Match& match, const ir::Instr& curve) {
   const auto* spelling = std::ranges::find(kSpellings, function_of(&curve), &Spelling::curve);
   // The constants are known only to the precision of float32.
   if (spelling == kSpellings.end() || curve.result().dtype() != DType::float32) return false;
@@ -108,6 +108,6 @@ bool fuse(Match& match, const ir::Instr& curve) {
 
 }  // namespace
 
-void fuse_gelu(ir::Module& module, const Target& /*target*/) { fuse_each(module, fuse); }
+void fuse_gelu(ir::Module& module, const Target& /*target*/) { fuse_each(module, match_gelu); }
 
 }  // namespace plait::passes

@@ -64,8 +64,8 @@ const ir::Object* before_centering(Match& match, const ir::Object& value, const 
 }
 
 /// Takes in the use of `last`, if that applies `function` with a vector along the lines.
-bool absorb(Match& match, ir::Instr*& last, Function function, const Lines& lines,
-            std::vector<ir::Object*>& operands) {
+bool absorb_vector(Match& match, ir::Instr*& last, Function function, const Lines& lines,
+                   std::vector<ir::Object*>& operands) {
   const std::optional<Use> use = match.use(*last);
   if (!use || function_of(use->instr) != function) return false;
   const ir::Object& vector = use->other_operand();
@@ -101,12 +101,12 @@ bool fuse_at(Match& match, ir::Instr& instr, std::size_t slot, bool inverse) {
 
   std::vector<ir::Object*> operands = {reshaped(match.module(), *x, lines.shape)};
   ir::Instr* last = &instr;
-  form.scale = absorb(match, last, Function::mul, lines, operands);
-  form.bias = absorb(match, last, Function::add, lines, operands);
+  form.scale = absorb_vector(match, last, Function::mul, lines, operands);
+  form.bias = absorb_vector(match, last, Function::add, lines, operands);
   return match.replace(*last, std::make_shared<ops::Norm>(form), operands, lines.shape);
 }
 
-bool fuse(Match& match, ir::Instr& instr) {
+bool match_norm(Match& match, ir::Instr& instr) {
   const std::optional<Function> function = function_of(&instr);
   if (function == Function::div) return fuse_at(match, instr, 1, false);
   return function == Function::mul && (fuse_at(match, instr, 1, true) || fuse_at(match, instr, 0, true));
@@ -114,6 +114,6 @@ bool fuse(Match& match, ir::Instr& instr) {
 
 }  // namespace
 
-void fuse_norms(ir::Module& module, const Target& /*target*/) { fuse_each(module, fuse); }
+void fuse_norms(ir::Module& module, const Target& /*target*/) { fuse_each(module, match_norm); }
 
 }  // namespace plait::passes

@@ -15,7 +15,7 @@ using ops::Elementwise;
 using ops::op_of;
 
 /// How far ahead to look for members.
-constexpr int kMostDistance = 32;
+constexpr int kLookAhead = 32;
 
 bool is_vector(const ir::Object& object) {
   return object.shape().size() == 1 && object.shape()[0] > 1 && object.layout().strides[0] == 1 &&
@@ -182,7 +182,7 @@ void fuse_from(ir::Module& module, ir::Instr& first) {
   Group group(first);
   std::vector<const ir::Instr*> passed;
   ir::Instr* next = first.next();
-  for (int distance = 0; next != nullptr && is_pure(*next) && distance < kMostDistance;
+  for (int distance = 0; next != nullptr && is_pure(*next) && distance < kLookAhead;
        ++distance, next = next->next()) {
     const bool can_rise = swept_type(*next) && std::ranges::all_of(passed, [&](const ir::Instr* other) {
                             return can_swap(*other, *next);

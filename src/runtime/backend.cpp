@@ -15,7 +15,7 @@ void fill_in_defaults(Options& options) {
     fail("threads must be from 1 to {}, or 0 for every core, not {}", limits::kThreads, options.threads);
   }
   if (options.threads == 0) options.threads = available_cores();
-  if (options.max_memory == 0) options.max_memory = available_memory();
+  options.max_memory = memory_limit(options.max_memory);
   options.math = options.math.value_or(Math::strict);
 }
 

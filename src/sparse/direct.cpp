@@ -18,7 +18,7 @@ constexpr double kBytesPerEntry = 16;
 constexpr double kMostEntries = 1 << 30;
 /// A pivot of the normal equations below this share of its diagonal entry is rounding, and the rank is not
 /// full.
-constexpr double kLeastPivot = 1e-11;
+constexpr double kLeastNormalPivot = 1e-11;
 
 /// The system that is factorised: A itself, or the smaller of A'A and AA'. Those square the condition number,
 /// which refinement makes up for.
@@ -56,7 +56,7 @@ class Direct final : public Prepared {
     if (square.rows() == 0 || has_empty_line(square)) return;
     if (matrix_.rows() != matrix_.cols()) {
       note_ = "Cholesky on the normal equations";
-      inverse_ = cholesky(square, *ordering_, kLeastPivot);
+      inverse_ = cholesky(square, *ordering_, kLeastNormalPivot);
       return;
     }
     if (ordering_->keeps_diagonal && may_be_definite(square, matrix_.dtype()))
@@ -123,8 +123,7 @@ class Direct final : public Prepared {
 std::shared_ptr<const Prepared> prepare_direct(const Matrix& matrix, const Recipe& recipe,
                                                const Settings& settings) {
   const Packed& packed = packed_of(matrix);
-  const std::size_t memory =
-      settings.options.max_memory > 0 ? settings.options.max_memory : available_memory();
+  const std::size_t memory = memory_limit(settings.options.max_memory);
   const double most_flops = recipe.budget.value_or(1e15);
   const auto can_afford = [&](double flops, double entries) {
     if (recipe.budget)

@@ -102,7 +102,7 @@ void check_extents(std::int64_t rows, std::int64_t cols) {
 }
 
 void check_memory(std::string_view what, double bytes, std::size_t max_memory) {
-  const std::size_t limit = max_memory > 0 ? max_memory : available_memory();
+  const std::size_t limit = memory_limit(max_memory);
   if (bytes <= static_cast<double>(limit)) return;
   fail("{} needs about {} of memory, past the limit of {}", what, format_bytes(convert<std::size_t>(bytes)),
        format_bytes(limit));

@@ -1,6 +1,7 @@
 // The ready solver: checks what callers bring, and takes their right-hand sides in turn.
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
+#include "base/memory.hpp"
 #include "graph/front_end.hpp"
 #include "sparse/candidates.hpp"
 #include "sparse/matrix.hpp"
@@ -47,10 +48,6 @@ class Column {
   ir::Layout place_;
   bool is_whole_;
 };
-
-bool has_same_elements(const Array& a, const Array& b) {
-  return a.shape() == b.shape() && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
-}
 
 }  // namespace
 
@@ -123,8 +120,8 @@ void Solver::update(const Matrix& matrix, Refresh precond) {
   }
   const Csr old = candidates->matrix().to_csr();
   const Csr next = matrix.to_csr();
-  if (old.cols != next.cols || !has_same_elements(old.row_starts, next.row_starts) ||
-      !has_same_elements(old.columns, next.columns)) {
+  if (old.cols != next.cols || !same_bits(old.row_starts, next.row_starts) ||
+      !same_bits(old.columns, next.columns)) {
     fail(
         "the new matrix ({}x{}, {} entries) has another pattern than the solver's ({}x{}, {} entries); make "
         "a new solver",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from onnx_models import assert_match, noise
 
 import plait
 
@@ -104,3 +105,21 @@ def opencv(files, inputs, layers):
     for name, value in inputs.items():
         net.setInput(value, name)
     return [top for tops in net.forwardAndRetrieve(layers) for top in tops]
+
+
+X = noise(2, 4, 7, 9)
+
+
+def one(kind, block="", fields="", *blobs, tops="y", **inputs):
+    inputs = inputs or {"x": X}
+    fields = f"{block}_param {{ {fields} }}" if block else ""
+    return Net(Layer(kind, fields, blobs, " ".join(inputs), tops), **inputs)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def check(net, expected, folder, **options):
+    expected = expected if isinstance(expected, list) else [expected]
+    assert_match(net.run(folder, **options), [np.asarray(y, np.float32) for y in expected])

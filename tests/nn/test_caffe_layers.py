@@ -7,20 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from caffe_models import Layer, Net, opencv
+from caffe_models import Layer, Net, X, check, one, opencv, sigmoid
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx_models import DEVICES, assert_match, floats, noise
 
 ROOT = Path(__file__).resolve().parents[2]
-X = noise(2, 4, 7, 9)
 Z = noise(2, 4, 7, 9, 1)[..., 0]
 every_device = pytest.mark.parametrize("device", DEVICES)
-
-
-def one(kind, block="", fields="", *blobs, tops="y", **inputs):
-    inputs = inputs or {"x": X}
-    fields = f"{block}_param {{ {fields} }}" if block else ""
-    return Net(Layer(kind, fields, blobs, " ".join(inputs), tops), **inputs)
 
 
 def conv(fields, *blobs, kind="Convolution", **options):
@@ -132,10 +125,6 @@ def test_matches_opencv(net, device, tmp_path):
     expected = opencv(net.save(tmp_path), net.inputs, ["y"])
     results = net.run(tmp_path, device=device, math="strict")
     assert_match(results, expected[: len(results)])  # OpenCV's pooling always has a mask
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
 
 
 def correlate(x, w):
@@ -304,11 +293,6 @@ LIKE_NUMPY = [
 ]
 
 
-def check(net, expected, folder, **options):
-    expected = expected if isinstance(expected, list) else [expected]
-    assert_match(net.run(folder, **options), [np.asarray(y, np.float32) for y in expected])
-
-
 @every_device
 @pytest.mark.parametrize(("net", "expected"), LIKE_NUMPY, ids=name_of)
 def test_matches_numpy(net, expected, device, tmp_path):
@@ -365,53 +349,6 @@ def test_spatial_pyramid(method, tmp_path):
     )
 
 
-def lstm_step(cell, gates, marker):
-    i, f, o, g = np.split(gates, 4, -1)
-    cell = marker * sigmoid(f) * cell + sigmoid(i) * np.tanh(g)
-    return sigmoid(o) * np.tanh(cell), cell
-
-
-@every_device
-@pytest.mark.parametrize("kind", ["LSTM", "RNN"])
-@pytest.mark.parametrize(("has_fixed", "exposes"), list(itertools.product([False, True], repeat=2)))
-def test_recurrent_layers(kind, has_fixed, exposes, device, tmp_path):
-    rows = 12 if kind == "LSTM" else 3
-    inputs = {"x": noise(5, 2, 2, 2), "cont": floats([0, 1], [1, 1], [1, 0], [0, 1], [1, 1])}
-    blobs = [noise(rows, 4), noise(rows)]
-    drive = inputs["x"].reshape(5, 2, 4) @ blobs[0].T + blobs[1]
-    if has_fixed:
-        inputs["fixed"] = noise(2, 6)
-        blobs.append(noise(rows, 6))
-        drive += inputs["fixed"] @ blobs[2].T
-    feedback = noise(rows, 3)
-    names = ["h", "c"] if kind == "LSTM" else ["h"]
-    h, c = noise(2, 2, 3) if exposes else np.zeros((2, 2, 3))
-    if exposes:
-        inputs |= {f"first_{name}": state[None] for name, state in zip(names, [h, c], strict=False)}
-
-    history = []
-    for term, marker in zip(drive, inputs["cont"][..., None], strict=True):
-        gates = term + (marker * h) @ feedback.T
-        h, c = lstm_step(c, gates, marker) if kind == "LSTM" else (np.tanh(gates), c)
-        history.append(h)
-    y, blobs = np.array(history), [*blobs, feedback]
-    if kind == "RNN":
-        blobs += [noise(3, 3).T, -noise(3)]
-        y = np.tanh(y @ blobs[-2].T + blobs[-1])
-
-    tops = ["y", *names] if exposes else ["y"]
-    net = one(
-        kind, "recurrent", f"num_output: 3 expose_hidden: {exposes}", *blobs, tops=" ".join(tops), **inputs
-    )
-    check(net, [y, h[None], c[None]][: len(tops)], tmp_path, device=device)
-
-
-def test_lstm_unit(tmp_path):
-    cell, gates, markers = noise(1, 2, 3), noise(1, 2, 12), floats([1, 0])
-    h, c = lstm_step(cell, gates, markers[..., None])
-    check(one("LSTMUnit", tops="c h", cell=cell, gates=gates, cont=markers), [c, h], tmp_path)
-
-
 def test_filter(tmp_path):
     net = Net(
         Layer("Threshold", bottoms="s", tops="keep"),
@@ -435,100 +372,6 @@ def test_a_kernel_may_overhang_the_bottom_by_less_than_a_stride(device, tmp_path
     assert_match(conv(fields, w, x=x).run(tmp_path, device=device), [sums])
     columns = windows.transpose(0, 1, 4, 5, 2, 3).reshape(2, 36, 1, 2)
     assert_match(conv(fields, kind="Im2col", x=x).run(tmp_path, device=device), [columns])
-
-
-def detector(fields, located, images=2):
-    """Has 120 priors and 3 classes."""
-    boxes = "min_size: 20 max_size: 45 aspect_ratio: 2 clip: false variance: [0.1, 0.1, 0.2, 0.2]"
-    return Net(
-        Layer("PriorBox", f"prior_box_param {{ {boxes} }}", (), "map image", "priors"),
-        Layer(
-            "DetectionOutput", f"detection_output_param {{ num_classes: 3 {fields} }}", (), "loc conf priors"
-        ),
-        map=noise(images, 1, 5, 6),
-        image=noise(images, 1, 60, 80),
-        loc=noise(images, 480 * located) / 2,
-        conf=sigmoid(noise(images, 360)),
-    )
-
-
-@every_device
-@pytest.mark.parametrize(
-    ("fields", "located"),
-    [
-        ("keep_top_k: 20 code_type: CENTER_SIZE nms_param { nms_threshold: 0.45 top_k: 50 }", 1),
-        (
-            "keep_top_k: 200 confidence_threshold: 0.7 nms_param { nms_threshold: 0.2 }",
-            1,
-        ),
-        ("keep_top_k: 90 background_label_id: 1 nms_param { nms_threshold: 0.3 top_k: 7 } clip: true", 1),
-        ("keep_top_k: 30 share_location: false nms_param { nms_threshold: 0.1 }", 3),
-    ],
-)
-def test_detection_output_matches_opencv(fields, located, device, tmp_path):
-    defaults = {"share_location": "true", "background_label_id": 0, "code_type": "CORNER"}  # OpenCV has none
-    net = detector(fields + "".join(f" {k}: {v}" for k, v in defaults.items() if k not in fields), located)
-    assert_match(net.run(tmp_path, device=device), opencv(net.save(tmp_path), net.inputs, ["y"]))
-
-
-def detections(fields, priors, scores, folder, moves=0):
-    """For one class and one image. The variances are 2."""
-    table = np.float32([[np.ravel(priors), np.full(4 * len(priors), 2)]])
-    loc = np.full((1, 4 * len(priors)), moves, np.float32)
-    fields = f"num_classes: 1 background_label_id: -1 {fields}"
-    net = one("DetectionOutput", "detection_output", fields, loc=loc, conf=floats(scores), priors=table)
-    return net.run(folder)["y"][0, 0].tolist()
-
-
-def test_detection_output_by_hand(tmp_path):
-    # The second box overlaps the first by 0.6, and the third overlaps neither.
-    boxes = [[0, 0, 4, 1], [1, 0, 5, 1], [0, 2, 4, 3]]
-    rows = [[0, 0, score, *box] for score, box in zip([3, 2, 2], boxes, strict=True)]
-    none = [0] * 7
-    assert detections("nms_param { nms_threshold: 0.7 }", boxes, [3, 2, 2], tmp_path) == rows
-    assert detections("nms_param { nms_threshold: 0.7 eta: 0.8 }", boxes, [3, 2, 2], tmp_path) == [
-        rows[0],
-        rows[2],
-        none,
-    ]
-    assert detections("confidence_threshold: 3", boxes, [3, 2, np.nan], tmp_path) == [none] * 3
-    for encoded, moves in [(False, 0.25), (True, 0.5)]:
-        fields = f"code_type: CORNER_SIZE variance_encoded_in_target: {encoded}"
-        assert detections(fields, boxes[:1], [3], tmp_path, moves) == [[0, 0, 3, 2, 0.5, 6, 1.5]]
-
-
-@every_device
-def test_a_whole_detector_matches_opencv(device, tmp_path):
-    def convolution(bottom, top, features, stride=1):
-        fields = f"convolution_param {{ num_output: {features} kernel_size: 3 pad: 1 stride: {stride} }}"
-        return Layer("Convolution", fields, [noise(features, 3, 3, 3) / 4, noise(features)], bottom, top)
-
-    layers = []
-    for bottom, top, size in [("x", "a", 8), ("a", "b", 16)]:
-        boxes = f"prior_box_param {{ min_size: {size} aspect_ratio: 2 clip: false variance: 0.2 }}"
-        layers += [convolution(bottom, top, 3, 2), Layer("PriorBox", boxes, (), f"{top} x", f"{top}_priors")]
-        for head, features in [(f"{top}_loc", 12), (f"{top}_conf", 9)]:
-            layers += [
-                convolution(top, f"{head}_map", features),
-                Layer("Permute", "permute_param { order: [0, 2, 3, 1] }", (), f"{head}_map", f"{head}_last"),
-                Layer("Flatten", "", (), f"{head}_last", head),
-            ]
-    rules = """num_classes: 3 share_location: true background_label_id: 0 code_type: CENTER_SIZE
-        keep_top_k: 10 confidence_threshold: 0.01 nms_param { nms_threshold: 0.45 top_k: 40 }"""
-    net = Net(
-        *layers,
-        Layer("Concat", "", (), "a_loc b_loc", "loc"),
-        Layer("Concat", "", (), "a_conf b_conf", "logits"),
-        Layer("Concat", "concat_param { axis: 2 }", (), "a_priors b_priors", "priors"),
-        Layer("Reshape", "reshape_param { shape { dim: [0, -1, 3] } }", (), "logits", "rows"),
-        Layer("Softmax", "softmax_param { axis: 2 }", (), "rows", "scores"),
-        Layer("Flatten", "", (), "scores", "conf"),
-        Layer("DetectionOutput", f"detection_output_param {{ {rules} }}", (), "loc conf priors"),
-        x=noise(1, 3, 20, 28),
-    )
-    model = net.load(tmp_path, device=device, math="strict")
-    for inputs in [net.inputs, {"x": noise(2, 3, 17, 13)}]:
-        assert_match(model.run(inputs), opencv(net.save(tmp_path), inputs, ["y"]))
 
 
 def test_the_manual_and_the_tests_cover_every_type():

@@ -14,7 +14,7 @@ plait::TileProfile tile_profile(const Compiled& compiled) {
 }
 
 /// The summary is always whole, so these have nothing to add.
-void check_options(const OptionFlags& options) {
+void check_summary_options(const OptionFlags& options) {
   constexpr std::array kKnown = {"colours", "showExecutionSteps", "showOptimizations",
                                  "showPerIpuMemoryUsage", "showVarStorage"};
   for (const auto& [name, value] : options) {
@@ -48,7 +48,7 @@ std::ostringstream json_stream() {
 }  // namespace
 
 void Engine::printProfileSummary(std::ostream& out, const OptionFlags& options) const {
-  check_options(options);
+  check_summary_options(options);
   const Compiled& compiled = Access::compiled(executable_);
   out << (compiled.is_model() ? tile_profile(compiled).summary : cpu_summary(compiled));
 }

@@ -14,7 +14,7 @@ using ops::Attention;
 using ops::Function;
 
 /// Enough queries to repay bringing each panel of keys and values into the first-level cache.
-constexpr std::int64_t kBlockRows = 4 * kTileRows;
+constexpr std::int64_t kQueryRows = 4 * kTileRows;
 
 constexpr std::int64_t kLineFloats = kAlignment / sizeof(float);
 
@@ -117,8 +117,8 @@ class Heads {
         query_scale_(static_cast<float>(form.query_scale)),
         key_scale_(static_cast<float>(form.key_scale)),
         weighing_(instr, form, builder),
-        scoring_(builder, 1, kBlockRows, keys_.columns, keys_.rows),
-        mixing_(builder, 1, kBlockRows, values_.columns, values_.rows),
+        scoring_(builder, 1, kQueryRows, keys_.columns, keys_.rows),
+        mixing_(builder, 1, kQueryRows, values_.columns, values_.rows),
         copy_(copy_kernel(sizeof(float))) {}
 
   std::int64_t count() const { return result_.count(); }
@@ -131,7 +131,7 @@ class Heads {
   }
 
   std::size_t local_bytes() const {
-    const std::int64_t blocks = kBlockRows * (pitch_for(keys_.columns) + pitch_for(queries_.columns));
+    const std::int64_t blocks = kQueryRows * (pitch_for(keys_.columns) + pitch_for(queries_.columns));
     return (scoring_.packed_size() + mixing_.packed_size() + blocks) * sizeof(float);
   }
 
@@ -139,14 +139,14 @@ class Heads {
     auto* keys = frame.local<float>();
     float* values = keys + scoring_.packed_size();
     const Rows<float> scores{values + mixing_.packed_size(), pitch_for(keys_.columns)};
-    const Rows<float> queries{scores.at(kBlockRows), pitch_for(queries_.columns)};
+    const Rows<float> queries{scores.at(kQueryRows), pitch_for(queries_.columns)};
     const auto scale = scoring_.kernels().finish;
 
     pack(frame, keys_, item, scoring_, keys);
     pack(frame, values_, item, mixing_, values);
     if (key_scale_ != 1) scale({keys, 0}, key_scale_, {}, {keys, 0}, 1, scoring_.packed_size());
 
-    const std::int64_t blocks = ceil_div(rows.size(), kBlockRows);
+    const std::int64_t blocks = ceil_div(rows.size(), kQueryRows);
     for (std::int64_t index = 0; index < blocks; ++index) {
       const Range part = part_of(rows.size(), blocks, index, kTileRows);
       const Range block{rows.begin + part.begin, rows.begin + part.end};
@@ -207,7 +207,7 @@ void lower_attention(const ir::Instr& instr, const Attention& op, PlanBuilder& b
                  const Heads heads(instr, op.form(), into, builder);
                  // A head is cut only for want of tasks, since each part packs it again.
                  const std::int64_t wanted =
-                     task_count(builder, heads.cycles(), heads.count() * ceil_div(heads.rows(), kBlockRows));
+                     task_count(builder, heads.cycles(), heads.count() * ceil_div(heads.rows(), kQueryRows));
                  const std::int64_t parts = ceil_div(wanted, heads.count());
                  const std::int64_t pieces = heads.count() * parts;
                  const std::int64_t tasks = wanted > builder.threads() ? pieces : wanted;

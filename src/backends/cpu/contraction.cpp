@@ -13,7 +13,7 @@ constexpr std::int64_t kLeastTiled = 32;
 constexpr std::int64_t kLongestRow = 512;
 constexpr std::int64_t kShortestRow = 32;
 /// For each entry of a product, roughly.
-constexpr double kCycles = 10;
+constexpr double kCyclesPerEntry = 10;
 
 /// Which axes a row spans, innermost first.
 std::vector<std::size_t> axes_of_rows(const Contraction& contraction) {
@@ -110,7 +110,7 @@ void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder
                    {.kernel = "contract",
                     .local_bytes = stretch->scratch_bytes,
                     .share = stretch->entries / all_entries},
-                   instr.result().shape()[0], parts, kCycles * stretch->entries, work);
+                   instr.result().shape()[0], parts, kCyclesPerEntry * stretch->entries, work);
   };
 
   Stretch stretch;
@@ -119,7 +119,8 @@ void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder
     std::optional<TiledContraction> tiled;
     if (contraction.size() >= kLeastTiled) tiled = tile(contraction);
     const std::int64_t parts =
-        tiled ? task_count(builder, kCycles * entries, contraction.result_size() / tiled->results) : 1;
+        tiled ? task_count(builder, kCyclesPerEntry * entries, contraction.result_size() / tiled->results)
+              : 1;
     if (parts > 1 && !stretch.tiled.empty()) add(std::exchange(stretch, {}), 1);
     stretch.contractions = {&contraction - stretch.tiled.size(), &contraction + 1};
     stretch.entries += entries;

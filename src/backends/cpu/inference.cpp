@@ -3,18 +3,14 @@
 namespace plait::cpu {
 namespace {
 
-bool is_row_major(const ir::Object* object) {
-  Layout dense = Layout::row_major(object->shape());
-  dense.offset = object->layout().offset;
-  return dense.size() == 0 || object->layout() == dense;
-}
+bool is_plain(const ir::Object* object) { return is_row_major(object->layout()); }
 
 template <class Op>
 bool lower_as(const ir::Instr& instr, PlanBuilder& builder,
               void (*lower)(const ir::Instr&, const Op&, PlanBuilder&)) {
   const Op* op = ops::op_of<Op>(instr);
-  if (op == nullptr || !std::ranges::all_of(instr.operands(), is_row_major) ||
-      !std::ranges::all_of(instr.results(), is_row_major)) {
+  if (op == nullptr || !std::ranges::all_of(instr.operands(), is_plain) ||
+      !std::ranges::all_of(instr.results(), is_plain)) {
     return false;
   }
   lower(instr, *op, builder);

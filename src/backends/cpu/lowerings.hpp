@@ -70,6 +70,11 @@ inline Address place_vector(PlanBuilder& builder, const ir::Object& vector) {
       .origin();
 }
 
+/// With no gaps, from any offset.
+inline bool is_row_major(const Layout& layout) {
+  return layout.size() == 0 || Layout{layout.shape, layout.strides, 0} == Layout::row_major(layout.shape);
+}
+
 /// A half-open range of rows, tiles or the like.
 struct Range {
   std::int64_t begin;

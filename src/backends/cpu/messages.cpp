@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::int32_t kBlock = MessageGraph::kBlock;
 /// For each number in a message or belief, roughly.
-constexpr double kCycles = 3;
+constexpr double kCyclesPerMessage = 3;
 
 Blocks blocks_of(const MessageGraph& graph, std::int64_t parts, std::int64_t part) {
   const Range range = part_of(std::ssize(graph.blocks), parts, part);
@@ -29,7 +29,7 @@ void lower_send(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder
   const Cases<bool> active(builder, instr.operand(2));
 
   const auto most_belief = static_cast<T>(std::exp(ops::OddsRange(*graph, dtype_of<T>()).belief));
-  const double cycles = kCycles * graph->message_size;
+  const double cycles = kCyclesPerMessage * graph->message_size;
   const std::int64_t parts =
       task_count(builder, cycles / static_cast<double>(std::max<std::int64_t>(layers, 1)),
                  std::ssize(graph->values) / kBlock);
@@ -78,7 +78,7 @@ void lower_update(const ir::Instr& instr, const ops::UpdateBeliefs& op, PlanBuil
   const Cases<bool> active(builder, instr.operand(4));
 
   const std::int64_t cases = instr.result(0).shape()[0];
-  const double cycles = graph->message_size + kCycles * graph->belief_size;
+  const double cycles = graph->message_size + kCyclesPerMessage * graph->belief_size;
   const std::int64_t parts = task_count(builder, cycles, std::ssize(graph->blocks));
   const Address partial =
       parts > 1 ? builder.scratch(cases * parts * sizeof(double)) : builder.place(instr.result(1)).origin();
@@ -113,7 +113,7 @@ void lower_change(const ir::Instr& instr, const ops::ChangeDomain& op, PlanBuild
   const Cases<T> values(builder, instr.result());
   const Cases<bool> active(builder, instr.operand(1));
   const std::int64_t size = instr.result().shape()[1];
-  const double cycles = kCycles * static_cast<double>(size);
+  const double cycles = kCyclesPerMessage * static_cast<double>(size);
   const std::int64_t parts = task_count(builder, cycles, size / kBlock);
   add_batch_step(builder, {.kernel = op.name()}, instr.result().shape()[0], parts, cycles,
                  [=, change = op.into() == ops::Domain::odds ? kernels.to_odds : kernels.to_logs](
@@ -131,7 +131,7 @@ void lower_probabilities(const ir::Instr& instr, const ops::Marginals& op, PlanB
   const Cases<bool> active(builder, instr.operand(1));
   const Cases<T> marginals(builder, instr.result());
   const std::int64_t size = instr.result().shape()[1];
-  const double cycles = kCycles * static_cast<double>(size);
+  const double cycles = kCyclesPerMessage * static_cast<double>(size);
   const std::int64_t parts = task_count(builder, cycles, std::ssize(graph->blocks));
   add_batch_step(
       builder, {.kernel = op.name(), .local_bytes = sizeof(T) * graph->most_states * kernels.lanes},

@@ -4,7 +4,7 @@ namespace plait::cpu {
 namespace {
 
 /// Both sides of a tile of floats fill the first-level cache.
-constexpr std::int64_t kTileElements = 4096;
+constexpr std::int64_t kCopyTileElements = 4096;
 
 /// Whatever a tile's size, finding it and calling the kernel cost about this.
 constexpr double kCyclesPerCall = 30;
@@ -16,7 +16,7 @@ double cycles_to_copy(const Tiling& tiling) {
 }  // namespace
 
 void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share) {
-  const Tiling tiling(std::array{into.layout, from.layout}, kTileElements);
+  const Tiling tiling(std::array{into.layout, from.layout}, kCopyTileElements);
   const TiledTensor target(into, tiling, 0);
   const TiledTensor source(from, tiling, 1);
   const CopyKernel copy = copy_kernel(size_of(from.dtype));
@@ -60,7 +60,7 @@ void lower_gather(const ir::Instr& instr, const ops::Gather& op, PlanBuilder& bu
 
   // Tiles span the other axes, and a task copies some of them for some of the indices.
   const Tiling tiling(std::array{into.layout.slice(axis, 0, 1), from.layout.slice(axis, 0, 1)},
-                      kTileElements);
+                      kCopyTileElements);
   const TiledTensor target(into, tiling, 0);
   const TiledTensor source(from, tiling, 1);
   const CopyKernel copy = copy_kernel(size_of(from.dtype));

@@ -8,7 +8,7 @@ namespace plait::cpu {
 namespace {
 
 /// Tiles are small, so that even a few lines can be shared between threads.
-constexpr std::int64_t kTileElements = 2048;
+constexpr std::int64_t kNormTileElements = 2048;
 /// A longer line is left to the reductions, which sum it in chunks: more accurately, and on several threads.
 constexpr std::int64_t kLongestNorm = 1 << 15;
 
@@ -25,7 +25,7 @@ void add_line_step(const ir::Instr& instr, const std::string& name, int axis, do
   stage_result(builder, result, is_contiguous(result.layout, axis), dense, [&](const Placed& into) {
     const std::int64_t length = into.layout.shape[axis];
     const Tiling tiling(std::array{into.layout.slice(axis, 0, 1), from.layout.slice(axis, 0, 1)},
-                        ceil_div(kTileElements, length));
+                        ceil_div(kNormTileElements, length));
     const TiledTensor target(into, tiling, 0);
     const TiledTensor source(from, tiling, 1);
     const double cycles = static_cast<double>(tiling.rows() * tiling.columns()) *

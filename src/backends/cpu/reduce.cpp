@@ -4,7 +4,7 @@ namespace plait::cpu {
 namespace {
 
 /// About how many elements a tile of the operand has.
-constexpr std::int64_t kTileElements = 16384;
+constexpr std::int64_t kReduceTileElements = 16384;
 /// The most terms that one lane adds up in a row. Longer axes are reduced in chunks, and then the chunks'
 /// results, which bounds the rounding error and lets threads share a single sum without changing its bits.
 constexpr std::int64_t kChunkAcrossRows = 512;
@@ -20,7 +20,7 @@ Layout split_axis(Layout layout, int axis, std::int64_t count, std::int64_t leng
 
 /// Whether some other axis is contiguous, and long enough to fill vectors.
 bool has_wide_rows(const Layout& layout, int axis) {
-  const Tiling others(std::array{layout.slice(axis, 0, 1)}, kTileElements);
+  const Tiling others(std::array{layout.slice(axis, 0, 1)}, kReduceTileElements);
   return others.column_stride(0) == 1 && others.columns() >= 4;
 }
 
@@ -62,8 +62,8 @@ class ReduceLowering {
   void add_step(const Placed& from, const Placed& into, int axis, bool across) {
     const std::int64_t length = from.layout.shape[axis];
     const std::int64_t stride = from.layout.strides[axis];
-    const std::int64_t most =
-        across ? std::max<std::int64_t>(256, kTileElements / length) : ceil_div(kTileElements, length);
+    const std::int64_t most = across ? std::max<std::int64_t>(256, kReduceTileElements / length)
+                                     : ceil_div(kReduceTileElements, length);
     const Tiling tiling(std::array{from.layout.slice(axis, 0, 1), into.layout}, most);
     const TiledTensor source(from, tiling, 0);
     const TiledTensor target(into, tiling, 1);

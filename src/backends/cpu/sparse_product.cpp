@@ -7,10 +7,6 @@ namespace {
 
 using Pattern = ops::SlicedPattern;
 
-bool is_row_major(const Layout& layout) {
-  return Layout{layout.shape, layout.strides, 0} == Layout::row_major(layout.shape);
-}
-
 /// Deals `count` things into tasks of equal work, where the first i things take `cycles_before(i)`.
 template <class Cycles>
 std::vector<std::int64_t> balance(const PlanBuilder& builder, std::int64_t count,
@@ -28,8 +24,8 @@ std::vector<std::int64_t> balance(const PlanBuilder& builder, std::int64_t count
 }  // namespace
 
 Placed place_densely(PlanBuilder& builder, const ir::Object& object) {
-  const bool suits = object.layout().size() == 0 || is_row_major(object.layout());
-  return stage_operand(builder, builder.place(object), suits, Layout::row_major(object.shape()));
+  return stage_operand(builder, builder.place(object), is_row_major(object.layout()),
+                       Layout::row_major(object.shape()));
 }
 
 template <class T>

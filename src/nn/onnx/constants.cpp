@@ -19,7 +19,7 @@ Array scalar(T value) {
 }
 
 template <class T>
-Array list(const std::vector<T>& values) {
+Array as_vector(const std::vector<T>& values) {
   return Array::from({std::ssize(values)}, values);
 }
 
@@ -27,8 +27,8 @@ Array constant_value(Node& node) {
   if (const auto value = node.find<Array>("value")) return *value;
   if (const auto value = node.find<float>("value_float")) return scalar(*value);
   if (const auto value = node.find<std::int64_t>("value_int")) return scalar(*value);
-  if (const auto values = node.find<std::vector<float>>("value_floats")) return list(*values);
-  if (const auto values = node.find<Shape>("value_ints")) return list(*values);
+  if (const auto values = node.find<std::vector<float>>("value_floats")) return as_vector(*values);
+  if (const auto values = node.find<Shape>("value_ints")) return as_vector(*values);
   node.check_all_read();
   fail("it has no value");
 }
@@ -48,7 +48,7 @@ Tensor shape(Node& node, Program& /*program*/) {
     return extents.begin() + std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
   const auto start = position("start", 0);
-  return node.constant(list(Shape(start, std::max(start, position("end", rank)))));
+  return node.constant(as_vector(Shape(start, std::max(start, position("end", rank)))));
 }
 
 Tensor size(Node& node, Program& /*program*/) { return node.constant(scalar(node.input(0).size())); }

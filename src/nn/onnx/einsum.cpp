@@ -22,7 +22,7 @@ Labels those(Labels labels, const Test& test) {
 }
 
 /// The labels that `text` spells, where its "..." stands for `hidden` axes.
-Labels expand(std::string text, std::int64_t hidden) {
+Labels expand_ellipsis(std::string text, std::int64_t hidden) {
   const std::size_t dots = text.find("...");
   if (dots != std::string::npos) text.erase(dots, 3);
   if (!std::ranges::all_of(text, is_letter))
@@ -123,7 +123,7 @@ Tensor einsum(Program& program, std::string equation, const std::vector<Tensor>&
     const std::string text = left.substr(begin, left.find(',', begin) - begin);
     begin += text.size() + 1;
     const std::int64_t hidden = operand.rank() - std::ranges::count_if(text, is_letter);
-    Term& term = terms.emplace_back(Term{operand, expand(text, hidden)});
+    Term& term = terms.emplace_back(Term{operand, expand_ellipsis(text, hidden)});
     if (std::ssize(term.labels) != operand.rank())
       fail("the term {:?} does not suit the shape {}", text, operand.shape());
     most_hidden = std::max(most_hidden, hidden);
@@ -134,8 +134,8 @@ Tensor einsum(Program& program, std::string equation, const std::vector<Tensor>&
   Labels unrepeated =
       those(all, [&](char label) { return is_letter(label) && std::ranges::count(all, label) == 1; });
   std::ranges::sort(unrepeated);
-  const Labels output =
-      expand(arrow != std::string::npos ? equation.substr(arrow + 2) : "..." + unrepeated, most_hidden);
+  const Labels output = expand_ellipsis(
+      arrow != std::string::npos ? equation.substr(arrow + 2) : "..." + unrepeated, most_hidden);
   if (std::ranges::any_of(
           output, [&](char label) { return !has(all, label) || std::ranges::count(output, label) > 1; }))
     fail("each label of the output of {:?} must occur once there, and in some input", equation);

@@ -12,7 +12,7 @@ namespace {
 
 /// Views a scale or zero point so that it broadcasts over `x`: one number, or one for each position of
 /// `axis`, or for each block of them.
-Tensor spread(const Tensor& x, const Tensor& parameter, std::int64_t axis, std::int64_t block = 0) {
+Tensor spread_parameter(const Tensor& x, const Tensor& parameter, std::int64_t axis, std::int64_t block = 0) {
   if (parameter.size() == 1 && block == 0) return parameter.reshape({});
   if (block == 0 && parameter.rank() > 1) return parameter;
   const int index = normalize_axis(axis, x.rank());
@@ -35,8 +35,9 @@ Tensor centred(Node& node, Program& program, std::size_t index, std::size_t zero
   if (!is_integer(x.dtype())) fail("its input {} must hold integers, not {}", index, x.dtype());
   Tensor wide = cast(program, x, dtype);
   if (!node.has_input(zero)) return wide;
-  return sub(program, wide,
-             spread(x, cast(program, node.input(zero), dtype), axis, block).broadcast_to(x.shape()));
+  return sub(
+      program, wide,
+      spread_parameter(x, cast(program, node.input(zero), dtype), axis, block).broadcast_to(x.shape()));
 }
 
 Tensor scale_of(Node& node, Program& program, std::size_t index) {
@@ -47,7 +48,8 @@ Tensor scale_of(Node& node, Program& program, std::size_t index) {
 Tensor dequantized(Node& node, Program& program, std::size_t index, std::int64_t axis = 0,
                    std::int64_t block = 0) {
   const Tensor x = centred(node, program, index, index + 2, DType::float32, axis, block);
-  return mul(program, x, spread(x, scale_of(node, program, index + 1), axis, block).broadcast_to(x.shape()));
+  return mul(program, x,
+             spread_parameter(x, scale_of(node, program, index + 1), axis, block).broadcast_to(x.shape()));
 }
 
 /// Rounds a number of steps, counted from `zero_point`, to that one's type. The cast saturates.
@@ -71,7 +73,7 @@ Tensor quantize(Node& node, Program& program) {
   const std::int64_t axis = node.integer("axis", 1);
   const std::int64_t block = node.integer("block_size", 0);
   const auto over_x = [&](const Tensor& parameter) {
-    return spread(x, parameter, axis, block).broadcast_to(x.shape());
+    return spread_parameter(x, parameter, axis, block).broadcast_to(x.shape());
   };
   const DType dtype = node.element_type("output_dtype", DType::uint8);
   return from_steps(program, div(program, x, over_x(as_type(program, node.input(1), precision))),
@@ -113,12 +115,14 @@ Lowering integer_product(std::string_view op, std::int64_t feature_axis) {
 /// Sums of products of inputs 0 and 3, in the steps of the output, whose scale and zero point are from
 /// `index`.
 Tensor requantize(Node& node, Program& program, const Tensor& sums, int feature_axis, std::size_t index) {
-  const auto over_sums = [&](std::size_t scale, int axis) { return spread(sums, node.input(scale), axis); };
+  const auto over_sums = [&](std::size_t scale, int axis) {
+    return spread_parameter(sums, node.input(scale), axis);
+  };
   const Tensor factor =
       div(program, mul(program, over_sums(1, -2), over_sums(4, feature_axis)), over_sums(index, -2));
   const Tensor steps =
       mul(program, cast(program, sums, DType::float32), as_type(program, factor, DType::float32));
-  return from_steps(program, steps, spread(sums, node.input(index + 1), -2));
+  return from_steps(program, steps, spread_parameter(sums, node.input(index + 1), -2));
 }
 
 Tensor quantized_matmul(Node& node, Program& program) {

@@ -12,13 +12,13 @@
 namespace plait::nn::onnx {
 namespace {
 
-enum class Mode : std::uint8_t { linear, nearest, cubic };
+enum class Sampling : std::uint8_t { linear, nearest, cubic };
 enum class Outside : std::uint8_t { zeros, border, reflection };
 
 /// Interpolates maps [batch, channels, spatial...], as a weighted sum of gathers of whole pixels.
 class Sampler {
  public:
-  Sampler(Graph& graph, Program& program, const Tensor& maps, Mode mode, Outside outside,
+  Sampler(Graph& graph, Program& program, const Tensor& maps, Sampling mode, Outside outside,
           bool align_corners = false)
       : program_(program),
         extents_(splice(maps.shape(), 0, 2, {})),
@@ -91,10 +91,10 @@ class Sampler {
   }
 
   std::vector<Tap> taps_along(int axis, const Tensor& coordinate) {
-    if (mode_ == Mode::nearest) return {{offset(axis, round(program_, coordinate)), std::nullopt}};
+    if (mode_ == Sampling::nearest) return {{offset(axis, round(program_, coordinate)), std::nullopt}};
     const Tensor low = floor(program_, coordinate);
     const Tensor fraction = sub(program_, coordinate, low);
-    const int reach = mode_ == Mode::linear ? 1 : 2;
+    const int reach = mode_ == Sampling::linear ? 1 : 2;
     std::vector<Tap> taps;
     for (int tap = 1 - reach; tap <= reach; ++tap) {
       const Tensor distance = tap > 0 ? sub(program_, tap, fraction) : sub(program_, fraction, tap);
@@ -108,7 +108,7 @@ class Sampler {
   Shape extents_;
   Tensor pixels_;  // a row for each, and a last one of zeros
   Tensor images_;  // the first row of each
-  Mode mode_;
+  Sampling mode_;
   Outside outside_;
   bool align_corners_;
 };
@@ -123,8 +123,8 @@ Tensor grid_sample(Node& node, Program& program) {
         "axes], not {} and {}",
         x.shape(), grid.shape());
   }
-  const auto mode = node.opset() < 20 ? node.choice<Mode>("mode", {"bilinear", "nearest", "bicubic"})
-                                      : node.choice<Mode>("mode", {"linear", "nearest", "cubic"});
+  const auto mode = node.opset() < 20 ? node.choice<Sampling>("mode", {"bilinear", "nearest", "bicubic"})
+                                      : node.choice<Sampling>("mode", {"linear", "nearest", "cubic"});
   const auto outside = node.choice<Outside>("padding_mode", {"zeros", "border", "reflection"});
   const bool align_corners = node.flag("align_corners");
   std::vector<Tensor> coordinates;
@@ -193,8 +193,8 @@ Tensor deformable_convolution(Node& node, Program& program) {
     coordinates.push_back(add(program, offsets[axis], node.constant(to_array(x.dtype(), shape, regular))));
   }
   const Tensor maps = x.reshape(splice(x.shape(), 0, 2, {x.dim(0) * sets, x.dim(1) / sets}));
-  Tensor patches =
-      move_axis(Sampler(node.graph(), program, maps, Mode::linear, Outside::zeros).at(coordinates), -1, 1);
+  Tensor patches = move_axis(
+      Sampler(node.graph(), program, maps, Sampling::linear, Outside::zeros).at(coordinates), -1, 1);
   if (node.has_input(4)) patches = mul(program, patches, move_axis(per_tap(4, 1), 0, 1));
 
   // With the taps as channels, what is left is a convolution with a kernel of one pixel.

@@ -49,7 +49,7 @@ Tensor length(Node& node, Program& /*program*/) {
   return filled(node.graph(), DType::int64, {}, static_cast<double>(node.sequence(0).size()));
 }
 
-Tensor concatenate(Node& node, Program& /*program*/) {
+Tensor concat_from_sequence(Node& node, Program& /*program*/) {
   std::vector<Tensor> items = node.sequence(0);
   if (items.empty()) fail("the sequence is empty");
   const bool stacks = node.flag("new_axis");
@@ -62,7 +62,7 @@ Tensor concatenate(Node& node, Program& /*program*/) {
   return concat(items, axis);
 }
 
-Value split(Node& node, Program& /*program*/) {
+Value split_to_sequence(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const std::int64_t extent = x.dim(axis);
@@ -120,7 +120,7 @@ Tensor has_element(Node& node, Program& /*program*/) {
 
 Operators sequence_operators() {
   return {
-      {"ConcatFromSequence", concatenate},
+      {"ConcatFromSequence", concat_from_sequence},
       {"Optional", content},
       {"OptionalGetElement", content},
       {"OptionalHasElement", has_element},
@@ -131,7 +131,7 @@ Operators sequence_operators() {
       {"SequenceInsert", insert},
       {"SequenceLength", length},
       {"SequenceMap", map_items},
-      {"SplitToSequence", split},
+      {"SplitToSequence", split_to_sequence},
   };
 }
 

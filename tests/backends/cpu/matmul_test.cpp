@@ -30,7 +30,7 @@ Tensor any_matrices(Sample& s, Shape shape, DType dtype) {
   return form == 2 ? stored.slice(-1, 3, shape.back()) : stored;
 }
 
-Tensor any_epilogue(Sample& s, Tensor c) {
+Tensor any_product_epilogue(Sample& s, Tensor c) {
   if (s.one_in(2)) c = add(s.program, c, s.random_input({c.dim(-1)}, c.dtype()));
   if (s.one_in(2)) c = add(s.program, c, neg(s.program, any_matrices(s, c.shape(), c.dtype())));
   return s.one_in(2) ? clamp(s.program, c, -1, 20) : c;
@@ -47,7 +47,7 @@ TEST(CpuMatMul, AgreesAtEdgeSizesInEveryForm) {
     const auto batch = [&](std::int64_t extent) { return s.one_in(4) ? extent : 1; };
     const Tensor a = any_matrices(s, {batch(2), batch(3), m, k}, dtype);
     const Tensor b = any_matrices(s, {batch(2), batch(3), k, n}, dtype);
-    s.output(neg(s.program, any_epilogue(s, matmul(s.program, a, b))));
+    s.output(neg(s.program, any_product_epilogue(s, matmul(s.program, a, b))));
     expect_cpu_agrees(s, tolerance(dtype), {}, std::sqrt(k));
   }
 }
