@@ -31,7 +31,7 @@ void bench_network(const Bench& command) {
   Result result =
       times.report(table, Json::object({{"inputs", shapes}, {"flops", engine ? Json(flops) : Json()}}),
                    engine ? fmt::format("{:.1f} GFLOP/s", flops / times.best / 1e9) : "");
-  if (engine) report_profile(steps, command.profile, result);
+  if (engine) report_profile(steps, command.profile, command.options, result);
   result.print(command.json);
 }
 

@@ -159,7 +159,9 @@ void execute(const Infer& command) {
 
   Result result = report_answer(graph, answer, variables, command.json);
   if (command.compare) compare(command, graph, settings, answer, variables, result);
-  if (profiles) report_profile(compile(graph, settings, command.options).profile(), command.profile, result);
+  if (profiles)
+    report_profile(compile(graph, settings, command.options).profile(), command.profile, command.options,
+                   result);
   if (command.output && answer.result.status != bp::Status::contradiction)
     write_file(*command.output, {to_uai(graph, answer.result)});
   result.print(command.json);

@@ -59,7 +59,7 @@ void bench_factor_graph(const Bench& command) {
       Json::object(
           {{"edge_count", graph.edge_count()}, {"iterations", sweeps}, {"sweep_seconds", per_sweep}}),
       format_seconds(per_sweep) + " a sweep");
-  report_profile(engine.profile(), command.profile, result);
+  report_profile(engine.profile(), command.profile, command.options, result);
   result.print(command.json);
 }
 

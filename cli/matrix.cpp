@@ -78,7 +78,7 @@ void bench_matrix(const Bench& command) {
   table.add({"product", summarize(matrix)});
   Result result = times.report(table, Json::object({{"flops", flops}}),
                                fmt::format("{:.1f} GFLOP/s", flops / times.best / 1e9));
-  report_profile(steps, command.profile, result);
+  report_profile(steps, command.profile, command.options, result);
   result.print(command.json);
 }
 

@@ -101,7 +101,7 @@ void execute(const Run& command) {
   if (command.profile.table || command.profile.trace) {
     if (std::optional<Engine> engine = bound_engine(model, inputs.arrays)) {
       engine->run();  // faults the arena in and wakes the threads
-      report_profile(engine->profile(), command.profile, result);
+      report_profile(engine->profile(), command.profile, command.options, result);
     }
   }
   result.print(command.json);

@@ -144,7 +144,7 @@ void execute(const Solve& command) {
   report_solution(command, system.present(solution.x), result);
   if (command.history) report_history(solution.history, result);
   if (command.profile.table || command.profile.trace)
-    report_profile(profile(command, system, solution), command.profile, result);
+    report_profile(profile(command, system, solution), command.profile, command.options, result);
   result.print(command.json);
   if (solution.status != Status::converged) throw Untrusted{advice_for(solution, command)};
 }
