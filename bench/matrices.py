@@ -1,7 +1,9 @@
-"""Large sparse matrices, made from seeds."""
+"""Large sparse matrices, made from seeds and kept on disk."""
 
+import functools
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +17,20 @@ from bench.harness import Array
 Csr: TypeAlias = Any
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plait" / "matrices"
+
+
+def _cached(make: Callable[[int], Csr]) -> Callable[[int], Csr]:
+    @functools.wraps(make)
+    def load(size: int) -> Csr:
+        file = CACHE / f"{make.__name__}_{size}.npz"
+        if not file.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            draft = file.with_suffix(".draft.npz")
+            scipy.sparse.save_npz(draft, make(size), compressed=False)
+            draft.rename(file)
+        return scipy.sparse.load_npz(file)
+
+    return load
 
 
 def _csr(matrix: Csr) -> Csr:
@@ -37,12 +53,14 @@ def _from_edges(first: Array, second: Array, size: int) -> Csr:
     return edges + edges.T + scipy.sparse.eye_array(size)
 
 
+@_cached
 def poisson(side: int) -> Csr:
     """The 7-point Laplacian on a cube."""
     line = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
     return _csr(scipy.sparse.kronsum(scipy.sparse.kronsum(line, line), line))
 
 
+@_cached
 def diffusion(side: int) -> Csr:
     """The same pattern, positive definite, with a conductance of its own for each edge."""
     upper = scipy.sparse.triu(poisson(side), 1, "csr")
@@ -55,28 +73,23 @@ def grid_7(side: int) -> Csr:
     return _with_distinct_values(poisson(side))
 
 
+@_cached
 def grid_27(side: int) -> Csr:
     line = scipy.sparse.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(side, side))
     return _with_distinct_values(scipy.sparse.kron(scipy.sparse.kron(line, line, "csr"), line, "csr"))
 
 
+@_cached
 def mesh(points: int) -> Csr:
     """The Delaunay triangles of random points in a square, numbered by reverse Cuthill-McKee."""
-    file = CACHE / f"mesh-{points}.npz"
-    if not file.exists():
-        corners = Delaunay(np.random.default_rng(0).random((points, 2))).simplices.T
-        first, second = (
-            np.concatenate(ends) for ends in zip(*itertools.combinations(corners, 2), strict=True)
-        )
-        graph = _csr(_from_edges(first, second, points))
-        order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-        CACHE.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(".draft.npz")
-        scipy.sparse.save_npz(draft, graph[order][:, order], compressed=False)
-        draft.rename(file)
-    return _with_distinct_values(scipy.sparse.load_npz(file))
+    corners = Delaunay(np.random.default_rng(0).random((points, 2))).simplices.T
+    first, second = (np.concatenate(ends) for ends in zip(*itertools.combinations(corners, 2), strict=True))
+    graph = _csr(_from_edges(first, second, points))
+    order = reverse_cuthill_mckee(graph, symmetric_mode=True)
+    return _with_distinct_values(graph[order][:, order])
 
 
+@_cached
 def power_law(nodes: int) -> Csr:
     """A Chung-Lu graph whose degrees have the exponent 2.25 and a mean of about 12, numbered at random."""
     rng = np.random.default_rng(0)

@@ -6,9 +6,11 @@ import plait
 from bench import matrices, ours, peers
 from bench.harness import Array, Table, heading, race
 
+# All values are distinct, but for those of the Poisson matrix.
 PRODUCTS = {
     "product-7-point-160": lambda: matrices.grid_7(160),
     "product-27-point-100": lambda: matrices.grid_27(100),
+    "product-poisson-160": lambda: matrices.poisson(160),
     "product-mesh": lambda: matrices.mesh(2_000_000),
     "product-power-law": lambda: matrices.power_law(1_500_000),
 }
@@ -40,7 +42,7 @@ def products(rows: list[str], threads: int) -> bool:
 def cg(threads: int) -> bool:
     """A whole solve, over its iterations."""
     engines = [ours, *peers.able_to("cg")]
-    table = Table("Jacobi CG (ms)", threads, [engine.NAME for engine in engines])
+    table = Table("Jacobi CG, an iteration (ms)", threads, [engine.NAME for engine in engines])
     matrix = matrices.diffusion(128)
     b = random(matrix.shape[0])
     times, answers = race([engine.cg(matrix, b, CG_ITERATIONS, threads) for engine in engines])
@@ -51,7 +53,7 @@ def cg(threads: int) -> bool:
 def multigrid(threads: int) -> bool:
     """From SciPy's matrix to a residual of 1e-8."""
     engines = [ours, *peers.able_to("multigrid")]
-    table = Table("set-up and solve (s)", threads, [engine.NAME for engine in engines])
+    table = Table("multigrid CG with set-up (s)", threads, [engine.NAME for engine in engines])
     matrix = matrices.poisson(80)
     b = random(matrix.shape[0])
     times, answers = race([engine.multigrid(matrix, b, threads) for engine in engines])

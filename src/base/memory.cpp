@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/fail.hpp"
+#include "base/huge_pages.hpp"
 #include "base/machine.hpp"
 
 namespace plait {
@@ -15,14 +16,14 @@ namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
-/// Huge pages cut page faults and TLB misses on weights and arenas.
+}  // namespace
+
 void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
-  madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr)
+    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
 }
-
-}  // namespace
 
 Buffer allocate(std::size_t bytes) {
   if (bytes > available_memory()) {
@@ -34,7 +35,7 @@ Buffer allocate(std::size_t bytes) {
   if (posix_memalign(&data, huge ? kHugePage : kAlignment, std::max<std::size_t>(bytes, 1)) != 0) {
     throw MachineError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
   }
-  if (huge) prefer_huge_pages(data, bytes);
+  prefer_huge_pages(data, bytes);
   return {static_cast<std::byte*>(data), std::free};
 }
 

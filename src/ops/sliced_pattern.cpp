@@ -18,7 +18,7 @@ constexpr int kBlockRows = SlicedPattern::kBlockRows;
 using Lanes = std::span<const Row, kLanes>;
 
 // With float64 values.
-constexpr std::int64_t kDiagonalStepBytes = kLanes * 8 + 4;
+constexpr std::int64_t kDiagonalStepBytes = kLanes * 8 + 4;  // at most
 constexpr std::int64_t kGatherStepBytes = kLanes * (8 + 2);
 constexpr std::int64_t kLongEntryBytes = 8 + 4;
 /// A piece costs about as much as this many slots.
@@ -26,10 +26,21 @@ constexpr std::int64_t kPieceSlots = 16;
 
 std::int64_t longest(Lanes lanes) { return std::ssize(*std::ranges::max_element(lanes, {}, &Row::size)); }
 
+/// Whether each row is the one before it, a column further on, as in the interior of a grid.
+bool are_shifted(Lanes lanes) {
+  const auto is_next = [](std::int32_t left, std::int32_t right) { return right - left == 1; };
+  return std::ranges::adjacent_find(lanes, [&](Row a, Row b) { return !std::ranges::equal(a, b, is_next); }) ==
+         lanes.end();
+}
+
 /// Calls `visit(first_column, mask)` for each diagonal that the rows have entries on. Returns false as soon
 /// as they are too many, or one leaves the matrix.
 template <class Visit>
 bool merge_diagonals(Lanes lanes, std::int64_t cols, const Visit& visit) {
+  if (are_shifted(lanes)) {
+    for (const std::int32_t first : lanes[0]) visit(first, std::uint8_t{0xff});
+    return true;
+  }
   constexpr std::int64_t kDone = std::numeric_limits<std::int64_t>::max();
   std::array<std::size_t, kLanes> next{};
   std::int64_t steps_left = std::min<std::int64_t>(longest(lanes) * kGatherStepBytes / kDiagonalStepBytes,
@@ -108,20 +119,49 @@ Arrangement arrange(std::span<const Row> rows, std::int64_t cols) {
   return sorted.bytes < natural.bytes ? sorted : natural;
 }
 
-bool add_diagonal_slice(SlicedPattern& pattern, Lanes lanes) {
-  const std::size_t diagonals = pattern.diagonals.size();
+/// Recent diagonal slices, by a hash of their diagonals.
+using Stencils = std::array<SlicedPattern::Slice, 256>;
+
+/// `slice` is the last in `diagonals`. If an earlier one has the same, it gives up its own.
+SlicedPattern::Slice share_diagonals(std::vector<std::int32_t>& diagonals, SlicedPattern::Slice slice,
+                                     Stencils& stencils) {
+  const auto list = [&](const SlicedPattern::Slice& of) { return std::span(diagonals).subspan(of.base, of.steps); };
+  std::uint32_t hash = 0;
+  for (const std::int32_t diagonal : list(slice)) hash = (hash + diagonal + 1) * 0x9e3779b1;
+  SlicedPattern::Slice& known = stencils[hash >> 24];
+  if (!std::ranges::equal(list(known), list(slice))) return known = slice;
+  diagonals.resize(slice.base);
+  return known;
+}
+
+bool add_diagonal_slice(SlicedPattern& pattern, Lanes lanes, Stencils& stencils) {
+  const std::int64_t base = std::ssize(pattern.diagonals);
+  const std::int64_t first_row = std::ssize(pattern.slices) * kLanes;
   const std::size_t masks = pattern.masks.size();
-  if (merge_diagonals(lanes, pattern.cols, [&](std::int32_t first, std::uint8_t mask) {
-        pattern.diagonals.push_back(first);
-        pattern.masks.push_back(mask);
-      })) {
+  const auto add_step = [&](std::int32_t first, std::uint8_t mask) {
+    pattern.diagonals.push_back(static_cast<std::int32_t>(first - first_row));
+    pattern.masks.push_back(mask);
+  };
+  if (std::in_range<std::int32_t>(base) && merge_diagonals(lanes, pattern.cols, add_step)) {
+    const auto steps = static_cast<std::uint16_t>(pattern.masks.size() - masks);
     pattern.slices.push_back(
-        {0, static_cast<std::uint16_t>(pattern.masks.size() - masks), SlicedPattern::Index::diagonal});
+        share_diagonals(pattern.diagonals, {static_cast<std::int32_t>(base), steps, SlicedPattern::Index::diagonal}, stencils));
     return true;
   }
-  pattern.diagonals.resize(diagonals);
+  pattern.diagonals.resize(base);
   pattern.masks.resize(masks);
   return false;
+}
+
+/// Appends the columns of each step, less `base`. Padding has the column `least`.
+template <class Column>
+void add_columns(std::vector<Column>& list, Lanes lanes, std::int32_t least, std::int32_t base) {
+  const std::size_t first = list.size();
+  list.resize(first + longest(lanes) * kLanes, static_cast<Column>(least - base));
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (std::size_t step = 0; step < lanes[lane].size(); ++step)
+      list[first + step * kLanes + lane] = static_cast<Column>(lanes[lane][step] - base);
+  }
 }
 
 void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
@@ -134,15 +174,10 @@ void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
   }
   const bool is_near = most - least <= std::numeric_limits<std::uint16_t>::max();
   const auto steps = static_cast<std::uint16_t>(longest(lanes));
+  is_near ? add_columns(pattern.near, lanes, least, least) : add_columns(pattern.far, lanes, least, 0);
   for (std::size_t step = 0; step < steps; ++step) {
     unsigned mask = 0;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const bool has_entry = step < lanes[lane].size();
-      const std::int32_t column = has_entry ? lanes[lane][step] : least;
-      is_near ? pattern.near.push_back(static_cast<std::uint16_t>(column - least))
-              : pattern.far.push_back(column);
-      mask |= has_entry ? 1U << lane : 0;
-    }
+    for (int lane = 0; lane < kLanes; ++lane) mask |= static_cast<unsigned>(step < lanes[lane].size()) << lane;
     pattern.masks.push_back(static_cast<std::uint8_t>(mask));
   }
   pattern.slices.push_back(
@@ -159,13 +194,13 @@ void add_long_row(SlicedPattern& pattern, std::int64_t row, Row columns) {
 }
 
 void begin_block(SlicedPattern& pattern) {
-  pattern.blocks.push_back({{std::ssize(pattern.masks) * kLanes, std::ssize(pattern.diagonals),
+  pattern.blocks.push_back({{std::ssize(pattern.masks) * kLanes, std::ssize(pattern.slices) * kLanes,
                              std::ssize(pattern.near), std::ssize(pattern.far)},
                             std::ssize(pattern.pieces),
                             std::nullopt});
 }
 
-void add_block(SlicedPattern& pattern, std::int64_t first_row, std::span<const Row> rows) {
+void add_block(SlicedPattern& pattern, std::int64_t first_row, std::span<const Row> rows, Stencils& stencils) {
   const Arrangement arrangement = arrange(rows, pattern.cols);
   begin_block(pattern);
   if (arrangement.is_sorted) {
@@ -174,7 +209,7 @@ void add_block(SlicedPattern& pattern, std::int64_t first_row, std::span<const R
                          arrangement.lane_of.begin() + std::ssize(rows));
   }
   for (int slice = 0; slice * kLanes < std::ssize(rows); ++slice) {
-    if (!add_diagonal_slice(pattern, arrangement.slice(slice)))
+    if (!add_diagonal_slice(pattern, arrangement.slice(slice), stencils))
       add_gather_slice(pattern, arrangement.slice(slice));
   }
   for (int row = 0; row < std::ssize(rows); ++row) {
@@ -194,9 +229,10 @@ void for_each_list(Pattern& pattern, const Visit& visit) {
 SlicedPattern::SlicedPattern(const CsrPattern& csr)
     : rows(csr.rows()), cols(csr.cols), entries(std::ssize(csr.columns)) {
   std::array<Row, kBlockRows> block_rows;
+  Stencils stencils{};
   for (std::int64_t block = 0; block * kBlockRows < rows; ++block) {
     for (int row = 0; row < rows_in(block); ++row) block_rows[row] = csr.row(block * kBlockRows + row);
-    add_block(*this, block * kBlockRows, std::span(block_rows).first(rows_in(block)));
+    add_block(*this, block * kBlockRows, std::span(block_rows).first(rows_in(block)), stencils);
   }
   begin_block(*this);
   for_each_list(*this, [](auto& list) { list.shrink_to_fit(); });
@@ -241,7 +277,7 @@ std::string SlicedPattern::describe() const {
     return 100 * static_cast<double>(slots) / static_cast<double>(slot_count());
   };
   std::vector<std::string> parts;
-  for (const auto& [name, slots] : {std::pair{"diagonal slices", std::ssize(diagonals) * kLanes},
+  for (const auto& [name, slots] : {std::pair{"diagonal slices", first_long_slot() - std::ssize(near) - std::ssize(far)},
                                     {"16-bit slices", std::ssize(near)},
                                     {"32-bit slices", std::ssize(far)},
                                     {"CSR pieces", std::ssize(long_columns)}}) {

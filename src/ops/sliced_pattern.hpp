@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace plait::ops {
@@ -38,27 +39,28 @@ class SlicedPattern {
 
   /// How a step says which columns it has.
   enum class Index : std::uint8_t {
-    diagonal,  ///< They are consecutive, from one of `diagonals`.
+    diagonal,  ///< They are consecutive, from the slice's first row plus one of `diagonals`.
     near,      ///< The slice's base, plus eight of `near`.
     far,       ///< Eight of `far`.
   };
 
   struct Slice {
+    /// A column; or for a diagonal slice, where its steps begin in `diagonals`, which like slices share.
     std::int32_t base;
     std::uint16_t steps;
     Index index;
   };
 
-  /// A position in the slots and in each list of columns.
+  /// A position in the slots, the rows and the lists of gathered columns.
   struct Cursor {
     std::int64_t slot = 0;
-    std::int64_t diagonal = 0;
+    std::int64_t row = 0;
     std::int64_t near = 0;
     std::int64_t far = 0;
 
     void pass(const Slice& slice) {
       slot += kLanes * slice.steps;
-      diagonal += slice.index == Index::diagonal ? slice.steps : 0;
+      row += kLanes;
       near += slice.index == Index::near ? kLanes * slice.steps : 0;
       far += slice.index == Index::far ? kLanes * slice.steps : 0;
     }
@@ -97,7 +99,7 @@ class SlicedPattern {
       if ((masks[start.slot / kLanes + step] >> lane & 1) == 0) continue;
       const std::int64_t at = step * kLanes + lane;
       if (slice.index == Index::diagonal) {
-        visit(diagonals[start.diagonal + step] + lane, start.slot + at);
+        visit(static_cast<std::int32_t>(start.row + diagonals[slice.base + step] + lane), start.slot + at);
       } else {
         visit(slice.index == Index::near ? slice.base + near[start.near + at] : far[start.far + at],
               start.slot + at);
@@ -137,6 +139,16 @@ class SlicedPattern {
       const Rows reader(*this, block);
       for (std::int64_t row = block * kBlockRows; row < block * kBlockRows + rows_in(block); ++row)
         reader.for_each(row, [&](std::int32_t column, std::int64_t slot) { visit(row, column, slot); });
+    }
+  }
+
+  /// Calls `visit(slice, start)` for each slice, in order.
+  template <class Visit>
+  void for_each_slice(const Visit& visit) const {
+    Cursor start;
+    for (const Slice& slice : slices) {
+      visit(slice, std::as_const(start));
+      start.pass(slice);
     }
   }
 

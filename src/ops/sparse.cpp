@@ -60,9 +60,11 @@ std::string SparseProduct::describe() const {
 }
 
 std::vector<Type> SparseProduct::infer(Types operands) const {
-  expect_operands(name(), operands, 2);
+  expect_operands(name(), operands, kOperands);
   expect_vector(name(), "slots", operands[0], pattern_->slot_count());
-  expect_same_dtype(name(), operands);
+  expect_same_dtype(name(), operands.first(2));
+  if (operands[2] != Type{DType::int32, {std::ssize(pattern_->slices)}})
+    fail("{} needs an int32 repeat for each of its {} slices", name(), pattern_->slices.size());
   Type result = operands[1];
   if (result.shape.empty() || result.shape.size() > 2 || result.shape[0] != pattern_->cols) {
     fail("a {0}x{1} matrix multiplies the shapes [{1}] and [{1}, k], not {2}", pattern_->rows, pattern_->cols,

@@ -28,6 +28,8 @@ class SparsePack final : public Structured {
  public:
   explicit SparsePack(std::shared_ptr<const SlicedPattern> pattern) : pattern_(std::move(pattern)) {}
 
+  const std::shared_ptr<const SlicedPattern>& pattern() const { return pattern_; }
+
   std::string name() const override { return "sparse pack"; }
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
@@ -39,8 +41,13 @@ class SparsePack final : public Structured {
 };
 
 /// The matrix whose slots hold the first operand, times the second: a vector, or a block [cols, k].
+///
+/// The third operand, the *repeats*, has an int32 for each slice: how many steps earlier the same values lie,
+/// or 0. It changes no result. A back end may read the values there, where a cache is likely to have them.
 class SparseProduct final : public Structured {
  public:
+  static constexpr int kOperands = 3;
+
   explicit SparseProduct(std::shared_ptr<const SlicedPattern> pattern) : pattern_(std::move(pattern)) {}
 
   const std::shared_ptr<const SlicedPattern>& pattern() const { return pattern_; }
@@ -67,6 +74,9 @@ class TriangularSolve final : public Structured {
 
   TriangularSolve(Side side, std::vector<std::int64_t> starts, std::vector<std::int32_t> columns)
       : side_(side), starts_(std::move(starts)), columns_(std::move(columns)) {}
+
+  Side side() const { return side_; }
+  CsrPattern pattern() const { return {std::ssize(starts_) - 1, starts_, columns_}; }
 
   std::string name() const override { return "triangular solve"; }
   std::vector<Type> infer(Types operands) const override;

@@ -15,7 +15,7 @@ std::string VectorSweep::attributes() const {
 }
 
 Type VectorSweep::vector_type(Types operands) const {
-  return product_ != nullptr ? product_->infer(operands.first(2))[0] : operands[0];
+  return product_ != nullptr ? product_->infer(operands.first(SparseProduct::kOperands))[0] : operands[0];
 }
 
 std::vector<Type> VectorSweep::infer(Types operands) const {
@@ -39,7 +39,7 @@ double VectorSweep::flops(Types operands) const {
 
 bool VectorSweep::can_overwrite(std::size_t operand, std::size_t result) const {
   if (operand < operand_of(first_loaded()) || results_[result].is_sum) return false;
-  const int loaded = static_cast<int>(operand) - first_loaded();
+  const int loaded = static_cast<int>(operand - operand_of(first_loaded())) + first_loaded();
   const int node = results_[result].value - expression_.operand_count();
   const auto reads_it = [&](const Elementwise::Node& later) {
     return std::ranges::count(std::span(later.arguments).first(arity(later.function)), loaded) > 0;

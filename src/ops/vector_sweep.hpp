@@ -11,7 +11,7 @@ namespace plait::ops {
 /// One pass over vectors of one length and float type: an expression, any of whose values may be stored or
 /// summed.
 ///
-/// It may begin with a sparse product. Its two operands then come first, and its result is the expression's
+/// It may begin with a sparse product. Its operands then come first, and its result is the expression's
 /// value 0.
 class VectorSweep final : public ir::Op {
  public:
@@ -31,7 +31,7 @@ class VectorSweep final : public ir::Op {
 
   /// The first value that is an operand, and the operand that any such value is.
   int first_loaded() const { return product_ != nullptr ? 1 : 0; }
-  std::size_t operand_of(int value) const { return value + first_loaded(); }
+  std::size_t operand_of(int value) const { return product_ != nullptr ? value - 1 + SparseProduct::kOperands : value; }
 
   std::string name() const override { return product_ != nullptr ? "sparse product sweep" : "vector sweep"; }
   std::string attributes() const override;

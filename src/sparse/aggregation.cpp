@@ -1,10 +1,13 @@
 #include "sparse/aggregation.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numeric>
 #include <random>
 #include <utility>
+
+#include "sparse/row_sums.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -33,7 +36,7 @@ double largest_eigenvalue(std::span<const double> diagonal, std::span<const doub
 }
 
 /// Lanczos's method, in the inner product that makes the scaled matrix symmetric.
-double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diagonal, double bound) {
+double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diagonal, double bound, const Crew& crew) {
   const std::int64_t n = a.rows();
   std::vector<double> v(n);
   std::vector<double> old(n);
@@ -51,7 +54,7 @@ double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diag
   double beta = std::sqrt(square);
   while (alphas.size() < kLanczosSteps && beta > 1e-8) {
     for (double& element : v) element /= beta;
-    multiply(a, v, product);
+    multiply(a, v, product, crew);
     const double alpha =
         alphas.emplace_back(sign * std::inner_product(v.begin(), v.end(), product.begin(), 0.0));
     square = 0;
@@ -66,35 +69,40 @@ double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diag
 }
 
 /// For each entry, whether it couples two unknowns strongly.
-std::vector<bool> strong_couplings(const HostMatrix& a, std::span<const double> inverse_diagonal) {
+using Strengths = std::vector<std::uint8_t>;
+
+Strengths strong_couplings(const HostMatrix& a, std::span<const double> inverse_diagonal, const Crew& crew) {
   std::vector<double> scales(a.rows());
   std::ranges::transform(inverse_diagonal, scales.begin(),
                          [](double inverse) { return std::sqrt(std::abs(inverse)); });
-  std::vector<bool> is_strong(a.entries());
-  for (std::int64_t row = 0; row < a.rows(); ++row) {
-    const auto size = [&](std::int64_t at) {
-      return a.columns[at] == row ? 0 : std::abs(a.values[at]) * scales[a.columns[at]];
-    };
-    if (std::ssize(a.pattern().row(row)) > kHub * (a.entries() / a.rows() + 1)) continue;
-    double most = 0;
-    for (std::int64_t at = a.starts[row]; at < a.starts[row + 1]; ++at) most = std::max(most, size(at));
-    for (std::int64_t at = a.starts[row]; at < a.starts[row + 1]; ++at)
-      is_strong[at] = size(at) > kStrength * most;
-  }
+  const std::int64_t longest = kHub * (a.entries() / a.rows() + 1);
+  Strengths is_strong(a.entries());
+  crew.share(a.rows(), [&](int /*part*/, std::int64_t first, std::int64_t end) {
+    for (std::int64_t row = first; row < end; ++row) {
+      if (std::ssize(a.pattern().row(row)) > longest) continue;
+      const auto size = [&, scales = scales.data()](std::int32_t column, double value) {
+        return column == row ? 0 : std::abs(value) * scales[column];
+      };
+      double most = 0;
+      a.for_each_in(row, [&](std::int32_t column, double value) { most = std::max(most, size(column, value)); });
+      std::uint8_t* flag = is_strong.data() + a.starts[row];
+      a.for_each_in(row, [&](std::int32_t column, double value) { *flag++ = size(column, value) > kStrength * most ? 1 : 0; });
+    }
+  });
   return is_strong;
 }
 
 struct Aggregates {
-  std::vector<std::int32_t>
-      of;  ///< Each unknown's; none if it has no strong coupling, and relaxation solves for it.
+  /// Each unknown's; none if it has no strong coupling, and relaxation solves for it.
+  std::vector<std::int32_t> of;
   std::int32_t count = 0;
 };
 
-Aggregates aggregate(const HostMatrix& a, const std::vector<bool>& is_strong) {
+Aggregates aggregate(const HostMatrix& a, const Strengths& is_strong) {
   Aggregates result{std::vector(a.rows(), kNone)};
   const auto for_each_neighbour = [&](std::int64_t row, const auto& visit) {
     for (std::int64_t at = a.starts[row]; at < a.starts[row + 1]; ++at) {
-      if (is_strong[at]) visit(a.columns[at], std::abs(a.values[at]));
+      if (is_strong[at] != 0) visit(a.columns[at], std::abs(a.values[at]));
     }
   };
   // An unknown whose neighbours are all free starts an aggregate with them.
@@ -124,76 +132,96 @@ Aggregates aggregate(const HostMatrix& a, const std::vector<bool>& is_strong) {
 
 // The tentative prolongator copies each aggregate's value to its members. One damped Jacobi step smooths it,
 // on the matrix whose weak couplings have been moved onto the diagonal.
-HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const std::vector<bool>& is_strong,
-                       const Aggregates& aggregates, double damping) {
-  HostMatrix p{aggregates.count};
-  p.reserve(a.rows(), a.entries());
-  std::vector<double> sums(aggregates.count);
-  std::vector<std::int32_t> last_row(aggregates.count, kNone);
-  for (std::int32_t row = 0; row < a.rows(); ++row) {
-    const auto add = [&](std::int32_t unknown, double value) {
-      const std::int32_t column = aggregates.of[unknown];
-      if (column == kNone) return;
-      if (std::exchange(last_row[column], row) != row) p.columns.push_back(column);
-      sums[column] += value;
+HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const Strengths& is_strong,
+                       const Aggregates& aggregates, double damping, const Crew& crew) {
+  std::vector parts(crew.parts_of(a.rows()), HostMatrix{aggregates.count});
+  crew.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
+    // The first part has room for all, since it becomes the whole.
+    parts[part].reserve(end - first, part == 0 ? a.entries() : a.starts[end] - a.starts[first]);
+    RowSums sums(aggregates.count);
+    const auto add = [&](std::int64_t unknown, double value) {
+      if (aggregates.of[unknown] != kNone) sums.add(aggregates.of[unknown], value);
     };
-    add(row, 1);
-    const double scale = -damping * relaxation.inverse_diagonal[row];
-    for (std::int64_t at = a.starts[row]; damping > 0 && at < a.starts[row + 1]; ++at)
-      add(is_strong[at] ? a.columns[at] : row, scale * a.values[at]);
-    const std::span columns = std::span(p.columns).subspan(p.starts.back());
-    std::ranges::sort(columns);
-    for (const std::int32_t column : columns) p.values.push_back(std::exchange(sums[column], 0));
-    p.end_row();
-  }
-  return p;
+    for (std::int64_t row = first; row < end; ++row) {
+      const double scale = -damping * relaxation.inverse_diagonal[row];
+      double own = 1;
+      for (std::int64_t at = a.starts[row]; damping > 0 && at < a.starts[row + 1]; ++at)
+        is_strong[at] != 0 ? add(a.columns[at], scale * a.values[at]) : void(own += scale * a.values[at]);
+      add(row, own);
+      sums.append_to(parts[part]);
+    }
+  });
+  return stacked(std::move(parts));
 }
 
-/// The Galerkin product, unless it would cost far more than the matrix itself, or be much larger.
-std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p) {
-  constexpr std::int64_t kMostWork = 40;  // for each entry; a 3-D mesh takes about 10
-  const auto is_cheap = [&](const HostMatrix& left, const HostMatrix& right) {
-    std::int64_t work = 0;
-    for (const std::int32_t middle : left.columns) work += right.starts[middle + 1] - right.starts[middle];
-    return work <= kMostWork * a.entries();
-  };
-  if (!is_cheap(a, p)) return std::nullopt;
-  const HostMatrix half = multiply(a, p);
+/// The Galerkin product, unless it would cost far more than the matrix itself, or be much larger. Each row of
+/// RA is multiplied by P while it is in the cache, and never stored.
+std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p, const Crew& crew) {
+  const std::int64_t most_work = 80 * a.entries();  // a 3-D mesh takes about 10 for each entry
+  const std::int64_t most_entries = 2 * a.entries();
   HostMatrix r = transposed(p);
-  if (!is_cheap(r, half)) return std::nullopt;
-  HostMatrix coarse = multiply(r, half);
-  if (coarse.entries() > 2 * a.entries()) return std::nullopt;
-  return Coarsening{std::move(p), std::move(r), std::move(coarse)};
+  std::vector parts(crew.parts_of(r.rows()), HostMatrix{p.cols});
+  std::atomic<std::int64_t> all_work = 0;
+  std::atomic<std::int64_t> all_entries = 0;
+  crew.share(r.rows(), [&](int part, std::int64_t first, std::int64_t end) {
+    HostMatrix& coarse = parts[part];
+    coarse.reserve(end - first, part == 0 ? a.entries() : a.entries() / std::ssize(parts));
+    RowSums half(a.cols);
+    RowSums whole(p.cols);
+    std::int64_t work = 0;
+    for (std::int64_t row = first; row < end && work <= most_work && coarse.entries() <= most_entries; ++row) {
+      r.for_each_in(row, [&](std::int32_t fine, double weight) { work += half.add_row(weight, a, fine); });
+      half.drain([&](std::int32_t fine, double sum) { work += whole.add_row(sum, p, fine); });
+      whole.append_to(coarse);
+    }
+    all_work += work;
+    all_entries += coarse.entries();
+  });
+  if (all_work > most_work || all_entries > most_entries) return std::nullopt;
+  return Coarsening{std::move(p), std::move(r), stacked(std::move(parts))};
 }
 
 }  // namespace
 
-Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric) {
-  Relaxation result{diagonal_of(a), 1};
-  const bool is_definite = is_symmetric && has_one_sign(result.inverse_diagonal);
-  for (std::int64_t row = 0; row < a.rows(); ++row) {
-    double sum = 0;
-    a.for_each_in(row, [&](std::int32_t /*column*/, double value) { sum += std::abs(value); });
-    double& entry = result.inverse_diagonal[row];
-    if (entry == 0) entry = sum > 0 ? sum : 1;
-    result.radius = std::max(result.radius, sum / std::abs(entry));  // Gershgorin
-    entry = 1 / entry;
-  }
+Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Crew& crew) {
+  std::vector<double> diagonal(a.rows());
+  Relaxation result{diagonal, 1};
+  std::vector<double> bounds(crew.parts_of(a.rows()));
+  crew.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
+    double bound = 1;
+    for (std::int64_t row = first; row < end; ++row) {
+      double sum = 0;
+      double entry = 0;
+      a.for_each_in(row, [&](std::int32_t column, double value) {
+        sum += std::abs(value);
+        entry = column == row ? value : entry;
+      });
+      diagonal[row] = entry;
+      if (entry == 0) entry = sum > 0 ? sum : 1;
+      bound = std::max(bound, sum / std::abs(entry));  // Gershgorin
+      result.inverse_diagonal[row] = 1 / entry;
+    }
+    bounds[part] = bound;
+  });
+  result.radius = std::ranges::max(bounds);
+  const bool is_definite = is_symmetric && has_one_sign(diagonal);
   // Where the diagonal dominates, the bound is 2 at most and nearly attained.
   if (is_definite && result.radius > 2 * kLanczosMargin)
-    result.radius = estimate_radius(a, result.inverse_diagonal, result.radius);
+    result.radius = estimate_radius(a, result.inverse_diagonal, result.radius, crew);
   return result;
 }
 
-std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation) {
-  const std::vector<bool> is_strong = strong_couplings(a, relaxation.inverse_diagonal);
+std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation, const Crew& crew) {
+  const Strengths is_strong = strong_couplings(a, relaxation.inverse_diagonal, crew);
   const Aggregates aggregates = aggregate(a, is_strong);
   if (aggregates.count == 0) return std::nullopt;
   // In a graph where everything is a few steps from everything, smoothing makes the next level dense. Without
   // it, no level can have more entries than the last.
-  std::optional<Coarsening> smoothed =
-      project(a, prolongator(a, relaxation, is_strong, aggregates, 4 / (3 * relaxation.radius)));
-  return smoothed ? std::move(smoothed) : project(a, prolongator(a, relaxation, is_strong, aggregates, 0));
+  const auto damped = [&](double damping) {
+    return project(a, prolongator(a, relaxation, is_strong, aggregates, damping, crew), crew);
+  };
+  std::optional<Coarsening> smoothed = damped(4 / (3 * relaxation.radius));
+  return smoothed ? std::move(smoothed) : damped(0);
 }
 
 }  // namespace plait::sparse

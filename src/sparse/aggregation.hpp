@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "sparse/crew.hpp"
 #include "sparse/host_matrix.hpp"
 
 namespace plait::sparse {
@@ -15,7 +16,7 @@ struct Relaxation {
   double radius;
 };
 
-Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric);
+Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Crew& crew);
 
 /// The next level, and the maps from and to it.
 struct Coarsening {
@@ -25,6 +26,6 @@ struct Coarsening {
 };
 
 /// Empty if no two unknowns are coupled.
-std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation);
+std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation, const Crew& crew);
 
 }  // namespace plait::sparse

@@ -4,7 +4,6 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
-#include "ops/sparse.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/preconditioner.hpp"
 #include "sparse/rounds.hpp"
@@ -12,14 +11,6 @@
 
 namespace plait::sparse {
 namespace {
-
-/// The real equivalent of a matrix, or its transpose, in a graph.
-struct Placed {
-  std::shared_ptr<const ops::SlicedPattern> pattern;
-  Tensor slots;
-
-  Tensor operator()(Program& program, const Tensor& x) const { return multiply(program, pattern, slots, x); }
-};
 
 /// The real equivalent of `matrix` with, for each value, its position among the caller's, from 1, under its
 /// sign.
@@ -51,18 +42,18 @@ Tensor pick(Graph& graph, Program& program, const Tensor& values, const std::vec
              factors);
 }
 
+/// The real equivalent of a matrix, or its transpose.
 Placed place(Graph& graph, Program& program, const Matrix& matrix, const std::optional<Tensor>& values,
              bool transpose) {
-  const Packed packed = transpose ? Access::impl(matrix).transposed() : packed_of(matrix);
-  if (!values) return {packed.pattern, graph.constant(packed.slots)};
+  const Operand operand = Access::impl(matrix).operand(transpose);
+  if (!values) return as_constant(graph, operand);
   check_values(matrix, values->dtype(), values->shape());
   Tensor ordered = *values;
   if (transpose || matrix.is_complex()) {
     const HostMatrix positions = positions_in(matrix);
     ordered = pick(graph, program, *values, transpose ? transposed(positions).values : positions.values);
   }
-  return {packed.pattern,
-          graph::apply(program, std::make_shared<ops::SparsePack>(packed.pattern), {ordered})};
+  return from_values(graph, program, operand.pattern, ordered);
 }
 
 Map jacobi_from(Script& script, const Matrix& matrix, const Tensor& values, Method method) {
@@ -130,7 +121,7 @@ Operator as_operator(Graph& graph, Program& program, const Matrix& matrix,
   return [matrix, transposed, placed = place(graph, program, matrix, values, transposed)](Program& into,
                                                                                           const Tensor& x) {
     check_vectors(matrix, "x", x.dtype(), x.shape(), transposed ? matrix.m() : matrix.n());
-    return multiply_as(matrix, transposed, into, placed.pattern, placed.slots, x);
+    return multiply_as(matrix, transposed, into, placed, x);
   };
 }
 
@@ -153,7 +144,7 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
     system.preconditioner = jacobi_from(script, matrix, *inputs.values, recipe.method);
   } else {
     system.preconditioner =
-        make_preconditioner(recipe.precond, recipe.method, packed).bind(script, [&](const Array& array) {
+        make_preconditioner(recipe, Access::impl(matrix).operand(), Access::impl(matrix).structure->options().threads).bind(script, [&](const Array& array) {
           return graph.constant(array);
         });
   }

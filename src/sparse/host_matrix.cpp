@@ -5,11 +5,45 @@
 #include <numeric>
 #include <utility>
 
+#include "base/huge_pages.hpp"
+#include "sparse/crew.hpp"
+#include "sparse/row_sums.hpp"
+
 namespace plait::sparse {
 
+void HostMatrix::reserve(std::int64_t row_count, std::int64_t entry_count) {
+  const auto make_room = []<class T>(std::vector<T>& list, std::int64_t count) {
+    list.reserve(count);
+    prefer_huge_pages(list.data(), count * sizeof(T));
+  };
+  make_room(starts, row_count + 1);
+  make_room(columns, entry_count);
+  make_room(values, entry_count);
+}
+
+HostMatrix stacked(std::vector<HostMatrix> parts) {
+  std::int64_t rows = 0;
+  std::int64_t entries = 0;
+  for (const HostMatrix& part : parts) {
+    rows += part.rows();
+    entries += part.entries();
+  }
+  HostMatrix whole = std::move(parts.front());
+  whole.reserve(rows, entries);
+  for (const HostMatrix& part : std::span(parts).subspan(1)) {
+    for (const std::int64_t end : std::span(part.starts).subspan(1)) whole.starts.push_back(whole.entries() + end);
+    whole.columns.insert(whole.columns.end(), part.columns.begin(), part.columns.end());
+    whole.values.insert(whole.values.end(), part.values.begin(), part.values.end());
+  }
+  return whole;
+}
+
 HostMatrix transposed(const HostMatrix& a) {
-  HostMatrix t{a.rows(), std::vector<std::int64_t>(a.cols + 1), std::vector<std::int32_t>(a.entries()),
-               std::vector<double>(a.entries())};
+  HostMatrix t{a.rows()};
+  t.reserve(a.cols, a.entries());
+  t.starts.resize(a.cols + 1);
+  t.columns.resize(a.entries());
+  t.values.resize(a.entries());
   for (const std::int32_t column : a.columns) ++t.starts[column + 1];
   std::partial_sum(t.starts.begin(), t.starts.end(), t.starts.begin());
   std::vector<std::int64_t> next = t.starts;
@@ -22,36 +56,25 @@ HostMatrix transposed(const HostMatrix& a) {
   return t;
 }
 
-// Gustavson's algorithm.
 HostMatrix multiply(const HostMatrix& a, const HostMatrix& b) {
   HostMatrix product{b.cols};
   product.reserve(a.rows(), std::max(a.entries(), b.entries()));
-  std::vector<double> sums(b.cols);
-  std::vector<std::int32_t> last_row(b.cols, -1);
-  std::vector<std::int32_t> found(b.cols + 1);
-  for (std::int32_t row = 0; row < a.rows(); ++row) {
-    std::int64_t count = 0;
-    a.for_each_in(row, [&](std::int32_t middle, double left) {
-      b.for_each_in(middle, [&](std::int32_t column, double right) {
-        found[count] = column;
-        count += std::exchange(last_row[column], row) != row ? 1 : 0;  // a branch here is seldom foreseen
-        sums[column] += left * right;
-      });
-    });
-    std::sort(found.begin(), found.begin() + count);
-    for (const std::int32_t column : std::span(found).first(count))
-      product.add(column, std::exchange(sums[column], 0));
-    product.end_row();
+  RowSums sums(b.cols);
+  for (std::int64_t row = 0; row < a.rows(); ++row) {
+    a.for_each_in(row, [&](std::int32_t middle, double factor) { sums.add_row(factor, b, middle); });
+    sums.append_to(product);
   }
   return product;
 }
 
-void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y) {
-  for (std::int64_t row = 0; row < a.rows(); ++row) {
-    double sum = 0;
-    a.for_each_in(row, [&](std::int32_t column, double value) { sum += value * x[column]; });
-    y[row] = sum;
-  }
+void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y, const Crew& crew) {
+  crew.share(a.rows(), [&](int /*part*/, std::int64_t first, std::int64_t end) {
+    for (std::int64_t row = first; row < end; ++row) {
+      double sum = 0;
+      a.for_each_in(row, [&](std::int32_t column, double value) { sum += value * x[column]; });
+      y[row] = sum;
+    }
+  });
 }
 
 std::vector<double> diagonal_of(const HostMatrix& a) {

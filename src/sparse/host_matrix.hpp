@@ -9,6 +9,8 @@
 
 namespace plait::sparse {
 
+class Crew;
+
 /// The columns of each row ascend, with no repeats.
 struct HostMatrix {
   std::int64_t cols = 0;
@@ -23,7 +25,7 @@ struct HostMatrix {
   /// Calls `visit(column, value)` for each entry of a row.
   template <class Visit>
   void for_each_in(std::int64_t row, const Visit& visit) const {
-    for (std::int64_t at = starts[row]; at < starts[row + 1]; ++at) visit(columns[at], values[at]);
+    for (std::int64_t at = starts[row], end = starts[row + 1]; at < end; ++at) visit(columns[at], values[at]);
   }
 
   // A matrix is built row by row.
@@ -32,19 +34,18 @@ struct HostMatrix {
     values.push_back(value);
   }
   void end_row() { starts.push_back(entries()); }
-  void reserve(std::int64_t row_count, std::int64_t entry_count) {
-    starts.reserve(row_count + 1);
-    columns.reserve(entry_count);
-    values.reserve(entry_count);
-  }
+  void reserve(std::int64_t row_count, std::int64_t entry_count);
 };
+
+/// The rows of each part in turn.
+HostMatrix stacked(std::vector<HostMatrix> parts);
 
 HostMatrix transposed(const HostMatrix& a);
 
 HostMatrix multiply(const HostMatrix& a, const HostMatrix& b);
 
 /// y = Ax.
-void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y);
+void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y, const Crew& crew);
 
 /// Zero where the pattern has no entry.
 std::vector<double> diagonal_of(const HostMatrix& a);

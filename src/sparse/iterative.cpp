@@ -9,12 +9,33 @@
 namespace plait::sparse {
 namespace {
 
+/// Bounds on what `magnitude_of` bounds, each found when it is first needed. The Frobenius norm is loose, but is ten
+/// times as quick and nearly always does.
+class Magnitude {
+ public:
+  explicit Magnitude(Packed matrix) : matrix_(std::move(matrix)) {}
+
+  bool is_within(long double limit, long double factor) {
+    const std::scoped_lock lock(mutex_);
+    if (!loose_) loose_ = norm_of(matrix_.slots);
+    if (factor * *loose_ <= limit) return true;
+    if (!close_) close_ = magnitude_of(matrix_);
+    return factor * *close_ <= limit;
+  }
+
+ private:
+  Packed matrix_;
+  std::mutex mutex_;
+  std::optional<long double> loose_;
+  std::optional<long double> close_;
+};
+
 class Iterative final : public Prepared {
  public:
   Iterative(const Matrix& matrix, const Recipe& recipe, Settings settings)
       : recipe_(recipe), settings_(std::move(settings)) {
     take(matrix);
-    preconditioner_ = make_preconditioner(recipe.precond, recipe.method, matrix_);
+    preconditioner_ = make_preconditioner(recipe, matrix_, settings_.options.threads);
     compile();
   }
 
@@ -48,16 +69,16 @@ class Iterative final : public Prepared {
     const auto next = std::make_shared<Iterative>(*this);
     next->take(matrix);
     if (precond == Solver::Refresh::keep) return next;
-    next->preconditioner_ = make_preconditioner(recipe_.precond, recipe_.method, next->matrix_);
+    next->preconditioner_ = make_preconditioner(recipe_, next->matrix_, settings_.options.threads);
     if (preconditioner_.depends_on_values) next->compile();
     return next;
   }
 
  private:
   void take(const Matrix& matrix) {
-    matrix_ = packed_of(matrix);
-    magnitude_ = magnitude_of(matrix_);
-    if (recipe_.method == Method::lsqr) transposed_ = Access::impl(matrix).transposed();
+    matrix_ = Access::impl(matrix).operand();
+    magnitude_ = std::make_shared<Magnitude>(matrix_);
+    if (recipe_.method == Method::lsqr) transposed_ = Access::impl(matrix).operand(true);
   }
 
   void compile() {
@@ -68,13 +89,10 @@ class Iterative final : public Prepared {
     const auto input = [&](const std::string& name, DType type, const Shape& shape) {
       return Value(script, graph.input(name, type, shape));
     };
-    const auto product = [&](const std::string& name, const Packed& matrix) {
-      return Map([pattern = matrix.pattern, slots = graph.input(name, dtype, matrix.slots.shape())](
-                     Program& into, const Tensor& x) { return multiply(into, pattern, slots, x); });
-    };
+    const auto product = [&](const std::string& name, const Operand& matrix) { return Map(as_input(graph, name, matrix)); };
     std::size_t held = 0;
     const auto hold = [&](const Array& array) {
-      return graph.input(std::to_string(held++), dtype, array.shape());
+      return graph.input(std::to_string(held++), array.dtype(), array.shape());
     };
     const System system{product("matrix", matrix_),
                         transposed_ ? product("transposed", *transposed_) : Map(),
@@ -104,8 +122,8 @@ class Iterative final : public Prepared {
     std::int32_t status = 0;
     std::int64_t iterations = 0;
     engines_->with_engine([&](Engine& engine) {
-      lend(engine, "matrix", matrix_.slots);
-      if (transposed_) lend(engine, "transposed", transposed_->slots);
+      lend(engine, "matrix", matrix_);
+      if (transposed_) lend(engine, "transposed", *transposed_);
       for (std::size_t i = 0; i < preconditioner_.arrays.size(); ++i)
         lend(engine, std::to_string(i), preconditioner_.arrays[i]);
       lend(engine, "b", b);
@@ -128,15 +146,15 @@ class Iterative final : public Prepared {
 
   /// Whether the device's own rounding errors in the residual are too small to change the verdict.
   bool is_beyond_doubt(const Array& b, const Array& x, double residual) const {
-    const long double doubt = 4 * epsilon_of(x.dtype()) * magnitude_ * norm_of(x);
-    return matrix_.rows() == matrix_.cols() && doubt <= (settings_.rtol - residual) * norm_of(b);
+    const long double slack = (settings_.rtol - residual) * norm_of(b);
+    return matrix_.rows() == matrix_.cols() && magnitude_->is_within(slack, 4 * epsilon_of(x.dtype()) * norm_of(x));
   }
 
   Recipe recipe_;
   Settings settings_;
-  Packed matrix_;
-  std::optional<Packed> transposed_;
-  long double magnitude_ = 0;
+  Operand matrix_;
+  std::optional<Operand> transposed_;
+  std::shared_ptr<Magnitude> magnitude_;
   Preconditioner preconditioner_;
   std::shared_ptr<graph::EnginePool> engines_;
 };

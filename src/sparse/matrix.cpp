@@ -179,8 +179,8 @@ void Matrix::write(const std::filesystem::path& file) const {
 Matrix::Impl& Matrix::edit() {
   if (impl_.use_count() > 1)
     impl_ = std::make_shared<Impl>(static_cast<const Imported&>(*impl_), impl_->structure);
+  impl_->forget_operands();
   if (Array& slots = impl_->packed.slots; slots.owner().use_count() > 1) slots = slots.copy();
-  impl_->forget_transposed();
   return *impl_;
 }
 

@@ -1,6 +1,7 @@
 // What lies behind the Matrix handle.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -10,6 +11,7 @@
 #include "graph/engine_pool.hpp"
 #include "plait/sparse.hpp"
 #include "sparse/import.hpp"
+#include "sparse/operand.hpp"
 
 namespace plait::sparse {
 
@@ -42,15 +44,15 @@ class Matrix::Impl : public Imported {
   /// Real numbers in each of the matrix's own.
   std::int64_t parts() const { return is_complex ? 2 : 1; }
 
-  /// Of the real equivalent, and so conjugated.
-  Packed transposed();
-  void forget_transposed() { transposed_.reset(); }
+  /// The real equivalent, or its transpose, which is thus conjugated. Each is made when it is first needed.
+  Operand operand(bool transposed = false);
+  void forget_operands() { operands_ = {}; }
 
   std::shared_ptr<Structure> structure;
 
  private:
   std::mutex mutex_;
-  std::optional<Packed> transposed_;
+  std::array<std::optional<Operand>, 2> operands_;
 };
 
 /// The way into the handles, which are opaque to users.
@@ -64,12 +66,6 @@ struct Access {
 
 inline const Packed& packed_of(const Matrix& matrix) { return Access::impl(matrix).packed; }
 
-/// Binds an input without keeping it alive, so that an idle Engine holds nothing. It is bound again before
-/// each run.
-inline void lend(Engine& engine, const std::string& name, const Array& array) {
-  engine.bind_input(name, Array::borrow(array.dtype(), array.shape(), array.data()));
-}
-
 /// Refuses what is not a vector or a block of `length` rows for `matrix`, and returns its width. `what` names
 /// it.
 std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dtype, const Shape& shape,
@@ -78,10 +74,7 @@ std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dt
 /// Refuses what is not one value for each entry of `matrix`, or might not be in CSR order.
 void check_values(const Matrix& matrix, DType dtype, const Shape& shape);
 
-/// `pattern` and `slots` are the matrix's real equivalent, or the transpose of that; `x` is checked, and has
-/// the caller's shape.
-Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program,
-                   const std::shared_ptr<const ops::SlicedPattern>& pattern, const Tensor& slots,
-                   const Tensor& x);
+/// `placed` is the matrix's real equivalent, or the transpose of that; `x` is checked, and has the caller's shape.
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed, const Tensor& x);
 
 }  // namespace plait::sparse

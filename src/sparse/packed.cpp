@@ -1,13 +1,22 @@
 #include "sparse/packed.hpp"
 
-#include "graph/front_end.hpp"
 #include "ops/sparse.hpp"
 
 namespace plait::sparse {
 
+Array rounded(const Array& values, DType dtype) {
+  if (values.dtype() == dtype) return values;
+  Array result = Array::uninitialized(dtype, values.shape());
+  ops::visit_wide_float(dtype, [&]<class To>() {
+    using From = std::conditional_t<std::is_same_v<To, float>, double, float>;
+    std::int64_t i = 0;
+    for (To& element : result.mutable_values<To>()) element = static_cast<To>(load<From>(values.data(), i++));
+  });
+  return result;
+}
+
 Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& values, DType dtype) {
-  const Array typed =
-      values.dtype() == dtype ? values : to_array(dtype, values.shape(), to_vector<double>(values));
+  const Array typed = rounded(values, dtype);
   const ir::Layout flat = ir::Layout::row_major({typed.size()});
   const Array slots = ops::evaluate(ops::SparsePack(pattern), std::array{ops::view_of(typed, flat)}).front();
   return {std::move(pattern), slots};
@@ -26,11 +35,6 @@ HostMatrix unpack(const Packed& matrix) {
   });
   while (host.rows() < matrix.rows()) host.end_row();
   return host;
-}
-
-Tensor multiply(Program& program, const std::shared_ptr<const ops::SlicedPattern>& pattern,
-                const Tensor& slots, const Tensor& x) {
-  return graph::apply(program, std::make_shared<ops::SparseProduct>(pattern), {slots, x});
 }
 
 }  // namespace plait::sparse

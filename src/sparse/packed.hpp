@@ -3,13 +3,12 @@
 #include <memory>
 
 #include "ops/reference.hpp"
-#include "plait/graph.hpp"
 #include "sparse/host_matrix.hpp"
 #include "sparse/precision.hpp"
 
 namespace plait::sparse {
 
-/// A real matrix as products take it. Whoever shares one leaves it unchanged.
+/// A real matrix in slots. Whoever shares one leaves it unchanged.
 struct Packed {
   std::shared_ptr<const ops::SlicedPattern> pattern;
   Array slots;
@@ -36,13 +35,12 @@ Array borrowed(const std::vector<T>& values) {
   return Array::borrow(dtype_of<T>(), {std::ssize(values)}, values.data());
 }
 
+/// float32 or float64 elements as the other type, or as they are.
+Array rounded(const Array& values, DType dtype);
+
 /// `values` are in CSR order.
 Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& values, DType dtype);
 Packed pack(const HostMatrix& matrix, DType dtype);
 HostMatrix unpack(const Packed& matrix);
-
-/// Appends a product with a matrix that has `pattern`.
-Tensor multiply(Program& program, const std::shared_ptr<const ops::SlicedPattern>& pattern,
-                const Tensor& slots, const Tensor& x);
 
 }  // namespace plait::sparse

@@ -15,16 +15,10 @@ constexpr double epsilon_of(DType dtype) {
 /// Assembly in another order leaves mirrored entries a few roundings apart.
 constexpr double symmetry_tolerance(DType dtype) { return 64 * epsilon_of(dtype); }
 
+/// A sum of float64 squares that is larger than this has lost nothing to underflow.
+inline constexpr double kLeastSafeSquares = 1e-280;
+
 /// The 2-norm of float32 or float64 elements, in a type with the range to square them.
-inline long double norm_of(const Array& array) {
-  return ops::visit_wide_float(array.dtype(), [&]<class T>() {
-    long double squares = 0;
-    for (std::int64_t i = 0; i < array.size(); ++i) {
-      const long double element = load<T>(array.data(), i);
-      squares += element * element;
-    }
-    return std::sqrt(squares);
-  });
-}
+long double norm_of(const Array& array);
 
 }  // namespace plait::sparse

@@ -53,13 +53,14 @@ Map Preconditioner::bind(Script& script, const std::function<Tensor(const Array&
   });
 }
 
-Preconditioner make_preconditioner(Precond precond, Method method, const Packed& matrix) {
-  switch (precond) {
+Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, int threads) {
+  const Method method = recipe.method;
+  switch (recipe.precond) {
     case Precond::jacobi:
       return method == Method::lsqr ? unit_columns(matrix) : jacobi(matrix, needs_definite(method));
     case Precond::ic0: return incomplete_cholesky(unpack(matrix), matrix.dtype());
     case Precond::ilu0: return incomplete_lu(unpack(matrix), matrix.dtype());
-    case Precond::amg: return multigrid(matrix);
+    case Precond::amg: return multigrid(matrix, method, threads);
     default: return {};
   }
 }

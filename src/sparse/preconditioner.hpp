@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "sparse/algebra.hpp"
-#include "sparse/packed.hpp"
+#include "sparse/operand.hpp"
+#include "sparse/strategy.hpp"
 
 namespace plait::sparse {
 
@@ -23,8 +24,8 @@ struct Preconditioner {
   Map bind(Script& script, const std::function<Tensor(const Array&)>& hold) const;
 };
 
-/// `precond` is not automatic, and suits `method`.
-Preconditioner make_preconditioner(Precond precond, Method method, const Packed& matrix);
+/// `threads` is as in Options.
+Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, int threads);
 
 /// Whether `method` needs its preconditioner to be definite.
 inline bool needs_definite(Method method) { return method == Method::cg || method == Method::minres; }
@@ -34,6 +35,6 @@ Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype);
 Preconditioner incomplete_lu(const HostMatrix& a, DType dtype);
 
 /// One V-cycle of smoothed aggregation.
-Preconditioner multigrid(const Packed& a);
+Preconditioner multigrid(const Operand& a, Method method, int threads);
 
 }  // namespace plait::sparse

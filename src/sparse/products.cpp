@@ -14,17 +14,16 @@ constexpr std::size_t kMostPrograms = 32;
 
 /// The other operand is the addend, b or u. Outputs are the vector "y" and the scalar "sum", as far as they
 /// apply.
-Engine compile(const Matrix& matrix, const Packed& packed, const Structure::Key& key) {
+Engine compile(const Matrix& matrix, const Operand& operand, const Structure::Key& key) {
   const auto& [work, transposed, shape] = key;
   Graph graph;
   Program program;
-  const Tensor slots = graph.input("slots", packed.dtype(), packed.slots.shape());
-  Tensor y = multiply_as(matrix, transposed, program, packed.pattern, slots,
-                         graph.input("x", packed.dtype(), shape));
+  const Placed placed = as_input(graph, "matrix", operand);
+  Tensor y = multiply_as(matrix, transposed, program, placed, graph.input("x", matrix.dtype(), shape));
   const Shape result = y.shape();
   y = y.flatten();
   if (work != Work::product) {
-    const Tensor other = graph.input("other", packed.dtype(), result).flatten();
+    const Tensor other = graph.input("other", matrix.dtype(), result).flatten();
     const auto output_dot = [&](const Tensor& a) {
       graph.output("sum", reduce(program, Reduction::sum, mul(program, a, y), {0}));
     };
@@ -59,15 +58,15 @@ double run(const Matrix& matrix, Work work, bool transposed, const Named& dst, c
   }
 
   auto& impl = Access::impl(matrix);
-  const Packed packed = transposed ? impl.transposed() : impl.packed;
+  const Operand operand = impl.operand(transposed);
   const Structure::Key key{work, transposed, shape};
-  const auto engines = impl.structure->engines(key, [&] { return compile(matrix, packed, key); });
+  const auto engines = impl.structure->engines(key, [&] { return compile(matrix, operand, key); });
   return engines->with_engine([&](Engine& engine) {
     const auto bind = [&](const std::string& name, const Array& array) {
       lend(engine, name, array);
       return dst.vector != nullptr && overlap(array, dst.array());
     };
-    bind("slots", packed.slots);
+    lend(engine, "matrix", operand);
     bool is_aliased = bind("x", x.array());
     if (other.vector != nullptr) is_aliased = bind("other", other.array()) || is_aliased;
 
@@ -105,13 +104,13 @@ std::shared_ptr<const ops::SlicedPattern> Structure::transposed_pattern(const Ho
   return transposed_;
 }
 
-Packed Matrix::Impl::transposed() {
+Operand Matrix::Impl::operand(bool transposed) {
   const std::scoped_lock lock(mutex_);
-  if (!transposed_) {
-    const HostMatrix host = sparse::transposed(unpack(packed));
-    transposed_ = pack(structure->transposed_pattern(host), borrowed(host.values), packed.dtype());
-  }
-  return *transposed_;
+  std::optional<Operand>& made = operands_[transposed ? 1 : 0];
+  if (made) return *made;
+  if (!transposed) return made.emplace(packed);
+  const HostMatrix host = sparse::transposed(unpack(packed));
+  return made.emplace(pack(structure->transposed_pattern(host), borrowed(host.values), packed.dtype()));
 }
 
 std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dtype, const Shape& shape,
@@ -125,14 +124,13 @@ std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dt
   return rank == 2 ? shape[1] : 1;
 }
 
-Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program,
-                   const std::shared_ptr<const ops::SlicedPattern>& pattern, const Tensor& slots,
-                   const Tensor& x) {
-  if (!matrix.is_complex()) return multiply(program, pattern, slots, x);
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed, const Tensor& x) {
+  if (!matrix.is_complex()) return placed(program, x);
+  const std::int64_t rows = placed.pattern->rows / 2;
   const auto product = [&](const Tensor& z) {
-    if (z.rank() == 2) return multiply(program, pattern, slots, z.flatten()).reshape({pattern->rows / 2, 2});
-    const Tensor y = multiply(program, pattern, slots, z.transpose().reshape({pattern->cols, z.dim(1)}));
-    return y.reshape({pattern->rows / 2, 2, z.dim(1)}).transpose();
+    if (z.rank() == 2) return placed(program, z.flatten()).reshape({rows, 2});
+    const Tensor y = placed(program, z.transpose().reshape({placed.pattern->cols, z.dim(1)}));
+    return y.reshape({rows, 2, z.dim(1)}).transpose();
   };
   return transposed ? conjugated(program, product(conjugated(program, x))) : product(x);
 }
@@ -156,7 +154,7 @@ void Matrix::Tvmult_add(const VectorRef& dst, const VectorRef& src) const {
 double Matrix::residual(const VectorRef& dst, const VectorRef& x, const VectorRef& b) const {
   const double squares = run(*this, Work::residual, false, {"dst", &dst}, {"x", &x}, {"b", &b});
   // Squares leave the type's range long before the norm does.
-  const bool is_safe = std::isfinite(squares) && squares > (dtype() == DType::float32 ? 1e-25 : 1e-280);
+  const bool is_safe = std::isfinite(squares) && squares > (dtype() == DType::float32 ? 1e-25 : kLeastSafeSquares);
   return is_safe ? std::sqrt(squares) : static_cast<double>(norm_of(Access::elements(dst)));
 }
 

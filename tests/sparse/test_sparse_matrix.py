@@ -34,6 +34,7 @@ LENGTHS = np.random.default_rng(0).zipf(1.8, 3000).clip(0, 5000) - 1
 # Each with a part of the format that it must get.
 SAMPLES = {
     "grid": (lambda: with_values(poisson(21, 3)), "diagonal slices"),
+    "constant grid": (lambda: poisson(19, 3), "diagonal slices"),
     "ragged": (lambda: scattered(700, 700, np.arange(700) % 13), "16-bit slices"),
     "wide": (lambda: scattered(300, 200_000, 6), "32-bit slices"),
     "tall": (lambda: scattered(1000, 3, 2), "16-bit slices"),
@@ -112,6 +113,33 @@ def test_threads_change_no_bit(name):
     assert (
         one.matrix_scalar_product(y, x) == many.matrix_scalar_product(y, x) == pytest.approx(y @ source @ x)
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_values_that_repeat_and_then_do_not(dtype):
+    """Integers, so that every product is exact."""
+    source = poisson(17, 3).astype(dtype)
+    matrix, x = Matrix(source), np.round(8 * vectors(17**3, dtype=dtype))
+
+    def check():
+        np.testing.assert_array_equal(matrix @ x, source @ x)
+        np.testing.assert_array_equal(x @ matrix, x @ source)
+
+    check()
+    for row in (17 * 18, 17 * 18 + 8, 4000, 17**3 - 1):
+        source[row, row] = 5
+        matrix.set(row, row, 5)
+        check()
+    for values in (np.arange(source.nnz) % 56, np.arange(source.nnz) % 1009, np.ones(source.nnz)):
+        source.data[:] = values
+        matrix.set_values(values)
+        check()
+
+
+@pytest.mark.parametrize("per_row", [6, np.random.default_rng(0).zipf(1.9, 60_000).clip(0, 9000)])
+def test_columns_scattered_far_beyond_a_cache(per_row):
+    source, x = scattered(60_000, 400_000, per_row), vectors(400_000)
+    assert_close(Matrix(source) @ x, source @ x, abs(source) @ abs(x), np.float64)
 
 
 def test_a_pattern_is_filled_entry_by_entry():

@@ -109,6 +109,41 @@ def test_multigrid_iterations_hardly_grow(make):
     assert iterations(256) <= 2 * iterations(32) <= 30
 
 
+def islands(side, contrast):
+    """Diffusion on a square, in which patches that touch no edge conduct far better."""
+    patch = np.arange(side + 1) % 16 >= 8
+    patch[-8:] = False
+    difference = sp.diags_array([1.0, -1.0], offsets=[0, -1], shape=(side + 1, side))
+    inside = np.where(np.outer(patch, patch), contrast, 1.0)
+    slopes = sp.vstack([sp.kron(difference, sp.eye_array(side)), sp.kron(sp.eye_array(side), difference)])
+    conductances = np.concatenate([inside[:, :-1].ravel(), inside[:-1].ravel()])
+    return sp.csr_array(slopes.T @ sp.diags_array(conductances) @ slopes)
+
+
+@pytest.mark.parametrize(
+    ("make", "is_rounded"),
+    [
+        (lambda: poisson(100), True),
+        (lambda: 1e12 * poisson(100), True),
+        (lambda: 1e40 * poisson(100), False),
+        (lambda: 1e-40 * poisson(100), False),
+        (lambda: poisson(20_000, 1), True),
+        (lambda: poisson(200_000, 1), False),
+        (lambda: islands(100, 1e5), True),
+        (lambda: islands(100, 1e11), False),
+        (lambda: neumann(100) + 1e-7 * sp.eye_array(10_000), True),
+        (lambda: neumann(100) + 1e-9 * sp.eye_array(10_000), False),
+    ],
+)
+def test_a_cycle_is_rounded_only_where_that_costs_no_iterations(make, is_rounded):
+    source = make()
+    b = source @ vectors(source.shape[0])
+    cg, minres = (Solver(source, method=name, precond="amg", rtol=1e-12).solve(b) for name in SQUARE[:2])
+    assert ("in float32" in cg.note, "in float32" in minres.note) == (is_rounded, False)
+    assert residual(source, cg.x, b) <= 1e-12
+    assert cg.iterations <= minres.iterations + 2
+
+
 def test_minres_solves_an_indefinite_system():
     source, b = sp.csr_array(poisson(15) - 1.3 * sp.eye_array(225)), vectors(225)
     for precond in ("none", "jacobi", "ic0"):

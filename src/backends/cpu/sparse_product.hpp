@@ -10,7 +10,7 @@ namespace plait::cpu {
 template <class T>
 class BlockedProduct {
  public:
-  /// The product's operands are the first two of `instr`.
+  /// The product's operands are the first of `instr`.
   BlockedProduct(const ir::Instr& instr, const ops::SparseProduct& op, PlanBuilder& builder);
 
   /// Of the instruction's work, what is left for the blocks.
@@ -28,7 +28,7 @@ class BlockedProduct {
 
  private:
   bool is_vector() const { return width_ == 1; }
-  SparseMatrix<T> matrix(const Frame& frame) const { return {pattern_.get(), frame.at<T>(slots_)}; }
+  SparseMatrix<T> matrix(const Frame& frame) const { return {pattern_.get(), frame.at<T>(slots_), frame.at<std::int32_t>(repeats_), scattered_far_, scattered_long_}; }
   Rows<const T> x(const Frame& frame) const { return {frame.at<T>(x_), width_}; }
   void add_pieces_step(PlanBuilder& builder);
 
@@ -37,6 +37,9 @@ class BlockedProduct {
   std::int64_t width_;
   Address slots_;
   Address x_;
+  Address repeats_;
+  std::int64_t scattered_far_;
+  std::int64_t scattered_long_;
   Address sums_;  // of the pieces
   double share_ = 1;
 };

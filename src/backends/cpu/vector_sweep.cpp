@@ -1,14 +1,77 @@
-// A sweep takes a block of each vector at a time, with all its values in the first-level cache. Each block's
-// part of a sum is kept, so that how the blocks are dealt out changes no bit.
+// A sweep's expression becomes moves of an accumulator. Each block's part of a sum is kept, so that how the
+// blocks are dealt out changes no bit.
 #include "ops/vector_sweep.hpp"
 
+#include <bitset>
+
+#include "backends/cpu/kernels/sweep.hpp"
 #include "backends/cpu/sparse_product.hpp"
 
 namespace plait::cpu {
 namespace {
 
+using ops::Function;
 using ops::VectorSweep;
+using ValueSet = std::bitset<ops::Elementwise::kMaxValues>;
 constexpr std::int64_t kBlockRows = ops::SlicedPattern::kBlockRows;
+
+class MoveWriter {
+ public:
+  explicit MoveWriter(const VectorSweep& op) {
+    ValueSet summed;
+    for (const auto [value, is_sum] : op.results()) (is_sum ? summed : in_memory_).set(value);
+    const int operands = op.expression().operand_count();
+    for (int value = 0; value < op.expression().value_count(); ++value) {
+      if (value >= operands) compute(value, op.expression().nodes()[value - operands]);
+      if (summed[value]) sum(value);
+    }
+    std::erase_if(moves_,
+                  [&](const Move& move) { return move.kind == Move::Kind::store && !in_memory_[move.value]; });
+  }
+
+  const std::vector<Move>& moves() const { return moves_; }
+
+ private:
+  void read(Move::Kind kind, int value) {
+    moves_.push_back({kind, value});
+    in_memory_.set(value);
+  }
+
+  void hold(int value) {
+    if (std::exchange(held_, value) != value) read(Move::Kind::load, value);
+  }
+
+  void sum(int value) {
+    hold(value);
+    moves_.push_back({Move::Kind::sum, value});
+  }
+
+  void compute(int value, const ops::Elementwise::Node& node) {
+    const int left = node.arguments[0];
+    const int right = node.arguments[arity(node.function) - 1];
+    const auto combine = [&](Move::Kind forward, Move::Kind backward) {
+      if (held_ == right) {
+        read(backward, left);
+      } else {
+        hold(left);
+        read(forward, right);
+      }
+      moves_.push_back({Move::Kind::store, held_ = value});
+    };
+    if (node.function == Function::add) return combine(Move::Kind::add, Move::Kind::add);
+    if (node.function == Function::sub) return combine(Move::Kind::subtract, Move::Kind::subtract_from);
+    if (node.function == Function::mul) return combine(Move::Kind::multiply, Move::Kind::multiply);
+    moves_.push_back({Move::Kind::call, value, left, right, map_kernel(node.function, node.dtype),
+                      ops::element_loop(node.function, node.dtype, node.dtype)});
+    in_memory_.set(left).set(right);
+    held_ = kNothing;
+  }
+
+  static constexpr int kNothing = -1;
+  std::vector<Move> moves_;
+  ValueSet in_memory_;
+  int held_ = kNothing;
+};
 
 template <class T>
 class BlockedSweep {
@@ -16,32 +79,24 @@ class BlockedSweep {
   BlockedSweep(const ir::Instr& instr, const VectorSweep& op, PlanBuilder& builder)
       : length_(op.product() != nullptr ? op.product()->pattern()->rows : instr.operand(0).shape()[0]),
         blocks_(ceil_div(length_, kBlockRows)),
-        values_(op.expression().value_count()) {
-    const int operands = op.expression().operand_count();
+        values_(op.expression().value_count()),
+        moves_(MoveWriter(op).moves()) {
     if (op.product() != nullptr) product_.emplace(instr, *op.product(), builder);
-    for (int index = op.first_loaded(); index < operands; ++index) {
+    for (int index = op.first_loaded(); index < op.expression().operand_count(); ++index) {
       const ir::Object& operand = instr.operand(op.operand_of(index));
       values_[index].is_repeated = operand.layout().strides[0] == 0;
       values_[index].home =
           (values_[index].is_repeated ? builder.place(operand) : place_densely(builder, operand)).origin();
     }
-    for (int index = operands; const ops::Elementwise::Node& node : op.expression().nodes()) {
-      Value& value = values_[index++];
-      value.arguments = node.arguments;
-      value.kernel = map_kernel(node.function, node.dtype);
-      value.loop = ops::element_loop(node.function, node.dtype, node.dtype);
-    }
     for (std::size_t index = 0; index < op.results().size(); ++index) {
-      Value& value = values_[op.results()[index].value];
+      const auto [value, is_sum] = op.results()[index];
       const Address result = builder.place(instr.result(index)).origin();
-      if (!op.results()[index].is_sum) {
-        value.home = result;
-        continue;
-      }
-      if (!value.parts) value.parts = builder.scratch(blocks_ * sizeof(T));
-      sums_.push_back({*value.parts, result});
+      is_sum ? sums_.push_back({value, builder.scratch(blocks_ * sizeof(T)), result})
+             : void(values_[value].home = result);
     }
-    plan_fetches();
+    for (int index = op.first_loaded(); length_ > kCachedLength && index < std::ssize(values_); ++index) {
+      if (values_[index].home && !values_[index].is_repeated) moves_.insert(moves_.begin(), {Move::Kind::fetch, index});
+    }
   }
 
   void add_steps(const std::string& name, PlanBuilder& builder) const {
@@ -65,87 +120,49 @@ class BlockedSweep {
   }
 
  private:
-  static constexpr std::int64_t kLine = kAlignment / sizeof(T);
   /// A few vectors of this length stay in the second-level cache.
   static constexpr std::int64_t kCachedLength = 16384;
 
   struct Value {
-    std::optional<Address>
-        home;                  // where it comes from or goes to; otherwise it lives in the thread's scratch
-    bool is_repeated = false;  // `home` holds one element
-    std::optional<Address> parts;  // of its sum
-    Range fetches{0, 0};           // of the next block
-    // Of a node.
-    std::array<int, 3> arguments{};
-    MapKernel kernel = nullptr;
-    ops::ElementLoop loop = nullptr;  // for want of a kernel
+    /// Where it comes from or goes to. Otherwise it lives in the thread's scratch.
+    std::optional<Address> home;
+    bool is_repeated = false;  ///< `home` holds one element.
   };
 
   struct Sum {
+    int value;
     Address parts;
     Address result;
   };
 
   void sweep(const Frame& frame, Range blocks) const {
-    std::array<T*, ops::Elementwise::kMaxValues> places{};
+    std::array<Place<T>, ops::Elementwise::kMaxValues> places;
     for (std::size_t i = 0; i < values_.size(); ++i) {
-      places[i] = frame.local<T>() + i * kBlockRows;
-      if (values_[i].is_repeated)
-        std::fill_n(places[i], std::min(length_, kBlockRows), *frame.at<T>(*values_[i].home));
+      const auto& [home, is_repeated] = values_[i];
+      places[i] = home && !is_repeated ? Place<T>{frame.at<T>(*home), -1}
+                                       : Place<T>{frame.local<T>() + i * kBlockRows, kBlockRows - 1};
+      if (home && is_repeated) std::fill_n(places[i].data, std::min(length_, kBlockRows), *frame.at<T>(*home));
     }
+    std::array<T, ops::Elementwise::kMaxValues> totals{};
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
-      const std::int64_t count = std::min(kBlockRows, length_ - block * kBlockRows);
-      const bool looks_ahead = length_ > kCachedLength && block + 2 < blocks_;
-      for (std::size_t i = 0; i < values_.size(); ++i) {
-        const Value& value = values_[i];
-        if (value.home && !value.is_repeated) places[i] = frame.at<T>(*value.home) + block * kBlockRows;
-        if (i == 0 && product_) product_->multiply(frame, block, {places[0], 1});
-        if (looks_ahead) fetch(frame, (block + 1) * kBlockRows, value.fetches);
-        if (value.loop != nullptr) compute(value, places, places[i], count);
-        if (value.parts) sum_({places[i], 0}, frame.at<T>(*value.parts) + block, 0, 1, count);
-      }
+      const std::int64_t first = block * kBlockRows;
+      if (product_) product_->multiply(frame, block, {places[0].at(first), 1});
+      run_(moves_, places.data(), first, std::min(length_, first + kBlockRows), totals.data());
+      for (const Sum& sum : sums_) frame.at<T>(sum.parts)[block] = totals[sum.value];
     }
-  }
-
-  /// Nodes read one vector at a time, and memory is quickest with many at once. So each node is preceded by
-  /// requests for a part of the next block of them all.
-  void plan_fetches() {
-    std::vector<Value*> workers;
-    for (Value& value : values_) {
-      if (value.home && !value.is_repeated) streams_.push_back(*value.home);
-      if (value.loop != nullptr || value.parts) workers.push_back(&value);
-    }
-    for (std::int64_t i = 0; i < std::ssize(workers); ++i)
-      workers[i]->fetches = part_of(kBlockRows, std::ssize(workers), i, kLine);
-  }
-
-  void fetch(const Frame& frame, std::int64_t first, Range part) const {
-    for (std::int64_t at = first + part.begin; at < first + part.end; at += kLine) {
-      for (const Address& stream : streams_) __builtin_prefetch(frame.at<T>(stream) + at);
-    }
-  }
-
-  static void compute(const Value& node, std::span<T* const> places, T* into, std::int64_t count) {
-    const auto bytes = [&](int argument) {
-      return reinterpret_cast<const std::byte*>(places[node.arguments[argument]]);
-    };
-    if (node.kernel == nullptr)
-      return node.loop(into, std::array<const void*, 3>{bytes(0), bytes(1)}.data(), count);
-    const std::array<Rows<const std::byte>, 2> arguments = {{{bytes(0)}, {bytes(1)}}};
-    node.kernel({reinterpret_cast<std::byte*>(into)}, arguments.data(), 1, count);
   }
 
   void add_up(const Frame& frame) const {
-    for (const auto& [parts, result] : sums_)
-      sum_({frame.at<T>(parts), 0}, frame.at<T>(result), 0, 1, blocks_);
+    for (const Sum& sum : sums_) sum_({frame.at<T>(sum.parts), 0}, frame.at<T>(sum.result), 0, 1, blocks_);
   }
 
   std::int64_t length_;
   std::int64_t blocks_;
   std::optional<BlockedProduct<T>> product_;
   std::vector<Value> values_;
+  std::vector<Move> moves_;
   std::vector<Sum> sums_;
-  std::vector<Address> streams_;
+  decltype(SweepKernels<T>::run) run_ = pick<T>(sweep_kernels()).run;
   decltype(ReduceKernels<T>::along_rows) sum_ = pick<T>(reduce_kernels(ops::Reduce::Kind::sum)).along_rows;
 };
 

@@ -1,6 +1,9 @@
 // Sparse products. The order of each sum depends only on the pattern.
 #include "backends/cpu/kernels/sparse.hpp"
 
+#include "backends/cpu/kernels/fetch.hpp"
+#include "base/memory.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/sparse.cpp"
 #include <hwy/foreach_target.h>
@@ -15,23 +18,17 @@ using Pattern = ops::SlicedPattern;
 constexpr int kSliceRows = Pattern::kLanes;
 
 /// One core's own prefetcher keeps too few lines in flight. Much further ahead, this gets in its way.
-template <class T>
-HWY_INLINE void fetch_ahead(const T* stream) {
-  constexpr std::uintptr_t kBytesAhead = 640;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array, which a prefetch allows
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(stream) + kBytesAhead));
-}
+constexpr std::size_t kBytesAhead = 640;
 
 template <class T>
-HWY_INLINE void multiply_diagonals(const T* slots, const std::int32_t* diagonals, int steps, const T* x,
-                                   T* sums) {
+HWY_INLINE void multiply_diagonals(const T* slots, const std::int32_t* diagonals, int steps, const T* x, std::int64_t row, T* sums) {
   const hn::CappedTag<T, kSliceRows> d;
   constexpr int kWidth = hn::MaxLanes(decltype(d)());
   hn::Vec<decltype(d)> parts[kSliceRows / kWidth];
   PLAIT_UNROLL for (auto& part : parts) part = hn::Zero(d);
   for (int step = 0; step < steps; ++step, slots += kSliceRows) {
-    fetch_ahead(slots);
-    const T* near = x + diagonals[step];
+    fetch(slots, kBytesAhead);
+    const T* near = x + (row + diagonals[step]);
     PLAIT_UNROLL for (int i = 0; i < kSliceRows / kWidth; ++i) parts[i] =
         hn::MulAdd(hn::LoadU(d, slots + i * kWidth), hn::LoadU(d, near + i * kWidth), parts[i]);
   }
@@ -39,27 +36,32 @@ HWY_INLINE void multiply_diagonals(const T* slots, const std::int32_t* diagonals
 }
 
 /// Scalar loads are as quick as gather instructions where those are good, and far quicker where they are not.
-template <class T, class Column>
+template <bool kScattered = false, class T, class Column>
 HWY_INLINE void multiply_gathered(const T* slots, const Column* columns, std::int64_t steps, const T* x,
                                   T* sums) {
   T lanes[kSliceRows] = {};
   for (std::int64_t step = 0; step < steps; ++step, slots += kSliceRows, columns += kSliceRows) {
-    fetch_ahead(slots);
-    fetch_ahead(columns);
+    fetch(slots, kBytesAhead);
+    fetch(columns, kBytesAhead);
+    if constexpr (kScattered) {
+ PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) fetch(x + columns[kEntriesAhead + lane], 0);
+}
     PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) lanes[lane] += slots[lane] * x[columns[lane]];
   }
   PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) sums[lane] = lanes[lane];
 }
 
 template <class T>
-void pieces_times_vector(SparseMatrix<T> matrix, std::int64_t first, std::int64_t end, const T* x, T* sums) {
+void pieces_times_vector(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end, const T* x, T* sums) {
   const Pattern& pattern = *matrix.pattern;
   for (std::int64_t index = first; index < end; ++index) {
     const Pattern::Piece& piece = pattern.pieces[index];
     const T* slots = matrix.slots + pattern.first_long_slot() + piece.first;
     const std::int32_t* columns = &pattern.long_columns[piece.first];
     T lanes[kSliceRows];
-    multiply_gathered(slots, columns, piece.count / kSliceRows, x, lanes);
+    piece.first + piece.count + kEntriesAhead <= matrix.scattered_long
+      ? multiply_gathered<true>(slots, columns, piece.count / kSliceRows, x, lanes)
+      : multiply_gathered(slots, columns, piece.count / kSliceRows, x, lanes);
     T sum = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
     for (int at = piece.count / kSliceRows * kSliceRows; at < piece.count; ++at)
       sum += slots[at] * x[columns[at]];
@@ -77,7 +79,7 @@ HWY_INLINE bool has_nan(const T* values, std::int64_t count) {
 
 /// Padding times an infinity or NaN of x is NaN, in a row that should never have seen it.
 template <class T>
-HWY_NOINLINE void redo_without_padding(SparseMatrix<T> matrix, std::int64_t block, const T* x, T* sums) {
+HWY_NOINLINE void redo_without_padding(const SparseMatrix<T>& matrix, std::int64_t block, const T* x, T* sums) {
   Pattern::Cursor at = matrix.pattern->blocks[block].start;
   for (const Pattern::Slice& slice : matrix.pattern->slices_of(block)) {
     for (int lane = 0; lane < kSliceRows; ++lane, ++sums) {
@@ -92,7 +94,7 @@ HWY_NOINLINE void redo_without_padding(SparseMatrix<T> matrix, std::int64_t bloc
 }
 
 template <class T>
-void block_times_vector(SparseMatrix<T> matrix, std::int64_t block, const T* x, const T* piece_sums, T* y) {
+void block_times_vector(const SparseMatrix<T>& matrix, std::int64_t block, const T* x, const T* piece_sums, T* y) {
   const Pattern& pattern = *matrix.pattern;
   const auto& [start, first_piece, first_lane] = pattern.blocks[block];
   const int rows = pattern.rows_in(block);
@@ -100,21 +102,27 @@ void block_times_vector(SparseMatrix<T> matrix, std::int64_t block, const T* x, 
   T* const sums = first_lane || rows < Pattern::kBlockRows ? by_lane : y;
 
   const T* slots = matrix.slots + start.slot;
-  const std::int32_t* diagonals = pattern.diagonals.data() + start.diagonal;
+  const std::int32_t* repeats = matrix.repeats + block * Pattern::kBlockSlices;
   const std::uint16_t* near = pattern.near.data() + start.near;
   const std::int32_t* far = pattern.far.data() + start.far;
+  const bool is_scattered = pattern.blocks[block + 1].start.far + kEntriesAhead <= matrix.scattered_far;
   T* next = sums;
   for (const auto [base, steps, index] : pattern.slices_of(block)) {
+    const T* values = slots - std::int64_t{*repeats++} * kSliceRows;
     if (index == Pattern::Index::diagonal) {
-      multiply_diagonals(slots, std::exchange(diagonals, diagonals + steps), steps, x, next);
+      multiply_diagonals(values, pattern.diagonals.data() + base, steps, x, start.row + (next - sums), next);
     } else if (index == Pattern::Index::near) {
-      multiply_gathered(slots, std::exchange(near, near + steps * kSliceRows), steps, x + base, next);
+      multiply_gathered(values, std::exchange(near, near + steps * kSliceRows), steps, x + base, next);
+    } else if (is_scattered) {
+      multiply_gathered<true>(values, std::exchange(far, far + steps * kSliceRows), steps, x, next);
     } else {
-      multiply_gathered(slots, std::exchange(far, far + steps * kSliceRows), steps, x, next);
+      multiply_gathered(values, std::exchange(far, far + steps * kSliceRows), steps, x, next);
     }
     slots += steps * kSliceRows;
     next += kSliceRows;
   }
+  // Memory would be idle until the next block.
+  for (std::size_t ahead = kBytesAhead; repeats[-1] == 0 && ahead < 2 * kBytesAhead; ahead += kAlignment) fetch(slots, ahead);
   if (has_nan(sums, next - sums)) redo_without_padding(matrix, block, x, sums);
 
   if (first_lane) {
@@ -152,7 +160,7 @@ HWY_INLINE void mix_rows(const Entries& for_each_entry, const T* slots, Rows<con
 }
 
 template <class T>
-void pieces_times_rows(SparseMatrix<T> matrix, std::int64_t first, std::int64_t end, Rows<const T> x,
+void pieces_times_rows(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end, Rows<const T> x,
                        std::int64_t width, Rows<T> sums) {
   const Pattern& pattern = *matrix.pattern;
   for (std::int64_t index = first; index < end; ++index) {
@@ -166,7 +174,7 @@ void pieces_times_rows(SparseMatrix<T> matrix, std::int64_t first, std::int64_t 
 }
 
 template <class T>
-void block_times_rows(SparseMatrix<T> matrix, std::int64_t block, Rows<const T> x, std::int64_t width,
+void block_times_rows(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x, std::int64_t width,
                       Rows<const T> piece_sums, Rows<T> y) {
   const Pattern& pattern = *matrix.pattern;
   const auto& [start, first_piece, first_lane] = pattern.blocks[block];

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backends/cpu/kernels/kernels.hpp"
+
+namespace plait::cpu {
+
+/// Where the elements of one value lie: a whole vector, or a ring that holds the latest.
+template <class T>
+struct Place {
+  T* data;
+  std::int64_t mask;
+
+  T* at(std::int64_t index) const { return data + (index & mask); }
+};
+
+/// An instruction for a machine with one accumulator. Values are the positions of Places.
+struct Move {
+  enum class Kind : std::uint8_t {
+    fetch,  ///< Asks memory for later elements.
+    load,
+    store,
+    add,
+    subtract,
+    subtract_from,
+    multiply,
+    sum,   ///< Adds the accumulator to the total of `value`. No other move may do so too.
+    call,  ///< Computes `value` from `left` and `right`, in memory, and spoils the accumulator.
+  };
+
+  Kind kind;
+  int value;
+  // Of a call.
+  int left = 0;
+  int right = 0;
+  MapKernel kernel = nullptr;
+  ops::ElementLoop loop = nullptr;  ///< For want of a kernel.
+};
+
+template <class T>
+struct SweepKernels {
+  /// Makes the moves for elements [first, end), which wrap round no ring, and sets `totals` for those that sum.
+  void (*run)(std::span<const Move> moves, const Place<T>* places, std::int64_t first, std::int64_t end, T* totals);
+};
+PerType<SweepKernels> sweep_kernels();
+
+}  // namespace plait::cpu
