@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "commands.hpp"
+#include "console.hpp"
 #include "plait/devices.hpp"
 
 namespace plait::cli {
@@ -105,6 +106,7 @@ void add_choice(CLI::App& app, const std::string& name, const std::vector<std::s
 }
 
 void add_options(CLI::App& app, Options& options) {
+  options.warn = warn_once;
   app.add_option("--device", options.device, "One that `plait devices` lists (default: cpu)")
       ->type_name("NAME");
   add(app, "--threads", "N", "How many threads to use (default: every core)", options.threads,

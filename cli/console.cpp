@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <set>
 #include <system_error>
 
 #include "base/fail.hpp"
@@ -39,6 +40,11 @@ void print(std::string_view lines) {
 
 void report(std::string_view kind, std::string_view message) {
   std::fputs(fmt::format("plait: {}: {}\n", kind, printable(message)).c_str(), stderr);
+}
+
+void warn_once(const std::string& message) {
+  static std::set<std::string> given;
+  if (given.insert(message).second) report("warning", message);
 }
 
 void relay(std::string_view lines) { std::fputs((escape(lines, "\"\\\n") + '\n').c_str(), stderr); }

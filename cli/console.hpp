@@ -22,6 +22,9 @@ void print(std::string_view lines);
 /// Writes "plait: <kind>: <message>" to standard error, made printable.
 void report(std::string_view kind, std::string_view message);
 
+/// Reports a warning, unless it has been reported before.
+void warn_once(const std::string& message);
+
 /// Writes another program's lines to standard error, each made printable.
 void relay(std::string_view lines);
 

@@ -7,12 +7,17 @@ namespace plait::cli {
 
 void execute(const Devices& command) {
   Table table("<<");
-  std::vector<Json> list;
-  for (const auto& [name, description] : devices()) {
-    table.add({name, description});
-    list.push_back(Json::object({{"name", name}, {"description", description}}));
-  }
-  Result{table.text(), Json::object({{"devices", list}})}.print(command.json);
+  const auto list = [&](const std::vector<DeviceInfo>& devices, const std::string& preface) {
+    std::vector<Json> entries;
+    for (const auto& [name, description] : devices) {
+      table.add({name, preface + description});
+      entries.push_back(Json::object({{"name", name}, {"description", description}}));
+    }
+    return entries;
+  };
+  const Json json = Json::object(
+      {{"devices", list(devices(), "")}, {"missing", list(missing_devices(), "not available: ")}});
+  Result{table.text(), json}.print(command.json);
 }
 
 }  // namespace plait::cli

@@ -4,6 +4,8 @@ target_sources(plait_objects PRIVATE ${sources})
 target_link_libraries(plait_objects PRIVATE
   Eigen3::Eigen hwy::hwy JPEG::JPEG PNG::PNG protozero::protozero xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
 plait_precompile(plait_objects)
+include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+add_subdirectory(backends/gpu)
 add_subdirectory(codelets)
 
 # The kernels are built for AVX-512, AVX2, NEON and a portable fallback. They keep vectors in arrays, which

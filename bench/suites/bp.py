@@ -28,6 +28,12 @@ ROWS = {
 }
 
 
+def grid_pairs(side: int) -> Array:
+    cells = np.arange(side**2).reshape(side, side)
+    neighbours = [(cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])]
+    return np.concatenate([np.stack([a.ravel(), b.ravel()], 1) for a, b in neighbours])
+
+
 def ours(pairs: Array, tables: Array, unaries: Array, dtype: str, threads: int) -> Work:
     graph = plait.bp.FactorGraph()
     graph.add_variables(*unaries.shape)
@@ -44,16 +50,10 @@ def run(rows: list[str], threads: int) -> bool:
     built: dict[tuple[int, int], list[Work]] = {}
     for name in rows:
         grid = ROWS[name]
-        cells = np.arange(grid.side**2).reshape(grid.side, grid.side)
-        pairs = np.concatenate(
-            [
-                np.stack([a.ravel(), b.ravel()], 1)
-                for a, b in [(cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])]
-            ]
-        )
+        pairs = grid_pairs(grid.side)
         rng = np.random.default_rng(0)
         tables = rng.standard_normal((len(pairs), grid.states, grid.states), np.float32)
-        unaries = rng.standard_normal((cells.size, grid.states), np.float32)
+        unaries = rng.standard_normal((grid.side**2, grid.states), np.float32)
         # The peers work in float32 on every row.
         if (grid.side, grid.states) not in built:
             built[grid.side, grid.states] = [

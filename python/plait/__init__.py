@@ -7,7 +7,7 @@ order. Results are new NumPy arrays. Calls release the GIL, and objects may be s
 from plait import _core, bp, onnx_backend, sparse
 from plait._codelets import compile_codelets
 from plait._compute_set import ComputeSet, VertexRef
-from plait._devices import devices
+from plait._devices import devices, missing_devices
 from plait._engine import Engine
 from plait._errors import ConvergenceWarning, Error, InputError, MachineError
 from plait._graph import Graph
@@ -38,6 +38,7 @@ __all__ = [
     "devices",
     "load",
     "matmul",
+    "missing_devices",
     "onnx_backend",
     "sparse",
 ]

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "gil.hpp"
 #include "plait/error.hpp"
 
 namespace plait::python {
@@ -78,10 +79,15 @@ std::filesystem::path to_path(const nb::bytes& path) { return std::string(path.c
 
 Options to_options(const OptionValues& values) {
   const auto& [device, threads, fast, max_memory] = values;
+  const auto warn = [](const std::string& message) {
+    const WithGil gil;
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 2) != 0) throw nb::python_error();
+  };
   return {.device = device,
           .threads = threads,
           .math = fast ? Math::fast : Math::strict,
-          .max_memory = max_memory};
+          .max_memory = max_memory,
+          .warn = warn};
 }
 
 MachineValues to_values(const TileMachine& machine) {

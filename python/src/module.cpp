@@ -89,9 +89,9 @@ Engine compile_matmul(const std::string& dtype, const MatmulOperand& a, const Ma
   return {graph, program, to_options(options)};
 }
 
-nb::list list_devices() {
+nb::list to_list(const std::vector<DeviceInfo>& devices) {
   nb::list list;
-  for (const DeviceInfo& device : devices())
+  for (const DeviceInfo& device : devices)
     list.append(nb::make_tuple(device.name, to_text(device.description)));
   return list;
 }
@@ -117,7 +117,8 @@ void define(nb::module_& core) {
   core.def("load", load, nb::arg(), nb::arg().none(), nb::arg());
   core.def("read_onnx_metadata", read_onnx_metadata);
   core.def("compile_matmul", compile_matmul, nb::call_guard<WithoutGil>());
-  core.def("devices", list_devices);
+  core.def("devices", [] { return to_list(devices()); });
+  core.def("missing_devices", [] { return to_list(missing_devices()); });
   core.def("version", version);
 }
 

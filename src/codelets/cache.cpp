@@ -18,15 +18,15 @@ namespace fs = std::filesystem;
 
 constexpr std::uintmax_t kCapacity = 256 << 20;  // room for some hundreds of sources
 
-std::optional<fs::path> users_folder() {
+std::optional<fs::path> users_folder(std::string_view name) {
   if (const fs::path chosen = environment_variable("PLAIT_CACHE_DIR"); !chosen.empty()) {
-    return chosen / "codelets";
+    return chosen / name;
   }
   if (const fs::path caches = environment_variable("XDG_CACHE_HOME"); caches.is_absolute()) {
-    return caches / "plait/codelets";
+    return caches / "plait" / name;
   }
   if (const fs::path home = environment_variable("HOME"); home.is_absolute()) {
-    return home / ".cache/plait/codelets";
+    return home / ".cache/plait" / name;
   }
   return std::nullopt;
 }
@@ -48,8 +48,8 @@ bool is_ours(const fs::path& file) {
 
 }  // namespace
 
-Cache Cache::open() {
-  if (const auto folder = users_folder(); folder && prepare(*folder)) return {*folder, kCapacity};
+Cache Cache::open(std::string_view name) {
+  if (const auto folder = users_folder(name); folder && prepare(*folder)) return {*folder, kCapacity};
   static const Scratch fallback;
   // A forked child that exits takes the folder with it, and then anyone could make another by that name.
   if (!prepare(fallback.path())) throw MachineError(fallback.path().string() + " is no longer usable");

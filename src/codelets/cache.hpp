@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace plait::codelets {
@@ -12,8 +13,9 @@ namespace plait::codelets {
 /// is an error.
 class Cache {
  public:
-  /// The user's cache; or, if that cannot be written or trusted, one that lasts as long as this process.
-  static Cache open();
+  /// The user's cache of that name; or, if that cannot be written or trusted, one that lasts as long as this
+  /// process.
+  static Cache open(std::string_view name = "codelets");
 
   Cache(std::filesystem::path folder, std::uintmax_t capacity)
       : folder_(std::move(folder)), capacity_(capacity) {}

@@ -99,7 +99,7 @@ std::string Compiler::identity() const {
   if (!users_flags_.empty()) facts.push_back(fs::current_path(ignored));
 
   std::vector<std::string_view> parts(facts.begin(), facts.end());
-  for (const EmbeddedHeader& header : embedded_headers()) parts.push_back(header.text);
+  for (const EmbeddedFile& header : embedded_headers()) parts.push_back(header.text);
   return digest(parts);
 }
 

@@ -50,18 +50,20 @@ class Ports {
 
 namespace {
 
-std::byte* bytes_of(const Array& array) { return static_cast<std::byte*>(const_cast<void*>(array.data())); }
+runtime::PortMemory memory_of(const Array& array) {
+  return {static_cast<std::byte*>(const_cast<void*>(array.data())), runtime::mirror_of(array)};
+}
 
 Engine compile_module(ir::Module& module, const Options& options, runtime::ConstantCache& cache) {
-  return graph::Access::engine(runtime::compile(module, *open_device(options.device), options, cache));
+  return graph::Access::engine(runtime::compile(module, *open_device(options), options, cache));
 }
 
 }  // namespace
 
 struct Engine::Impl {
   explicit Impl(const std::shared_ptr<const runtime::Plan>& plan)
-      : executor(plan),
-        streams(executor),
+      : executor(runtime::Executor::create(plan)),
+        streams(*executor),
         inputs("input", plan->inputs),
         outputs("output", plan->outputs),
         bound(plan->inputs.size() + plan->outputs.size()),
@@ -83,7 +85,7 @@ struct Engine::Impl {
           fail("the array bound to the output {:?} overlaps the one bound to {:?}", name(port), name(other));
         }
       }
-      memory[port] = bytes_of(*bound[port]);
+      memory[port] = memory_of(*bound[port]);
     }
     run(program, timings);
   }
@@ -91,7 +93,7 @@ struct Engine::Impl {
   void run(std::size_t program, std::span<runtime::Timing> timings) {
     streams.check_connected(program);
     const Busy busy(*this);
-    executor.run(program, memory, timings);
+    executor->run(program, memory, timings);
   }
 
   /// A stream's callback could otherwise change what the run is using.
@@ -111,12 +113,12 @@ struct Engine::Impl {
     bool* running_;
   };
 
-  runtime::Executor executor;
+  std::unique_ptr<runtime::Executor> executor;
   graph::Streams streams;
   graph::Ports inputs;
   graph::Ports outputs;
   std::vector<std::optional<Array>> bound;  // inputs, then outputs
-  std::vector<std::byte*> memory;           // likewise, for one run
+  std::vector<runtime::PortMemory> memory;  // likewise, for one run
   bool running = false;
 };
 
@@ -131,7 +133,7 @@ Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
-Engine Engine::clone() const { return graph::Access::engine(impl_->executor.plan()); }
+Engine Engine::clone() const { return graph::Access::engine(impl_->executor->plan()); }
 
 const std::vector<TensorInfo>& Engine::inputs() const { return impl_->inputs.infos(); }
 const std::vector<TensorInfo>& Engine::outputs() const { return impl_->outputs.infos(); }
@@ -165,21 +167,21 @@ void Engine::run(std::size_t program) { impl_->idle().run_bound(program, {}); }
 
 NamedArrays Engine::evaluate(const NamedArrays& inputs, std::size_t program) {
   impl_->idle();
-  for (const auto& [name, array] : inputs) impl_->memory[impl_->inputs.match(name, array)] = bytes_of(array);
+  for (const auto& [name, array] : inputs) impl_->memory[impl_->inputs.match(name, array)] = memory_of(array);
   for (const TensorInfo& input : this->inputs()) {
     if (!inputs.contains(input.name)) fail("the input {:?} is missing", input.name);
   }
   NamedArrays results;
   std::size_t port = impl_->first_output();
   for (const auto& [name, dtype, shape] : outputs()) {
-    impl_->memory[port++] = bytes_of(results[name] = Array::uninitialized(dtype, shape));
+    impl_->memory[port++] = memory_of(results[name] = Array::uninitialized(dtype, shape));
   }
   impl_->run(program, {});
   return results;
 }
 
 std::vector<StepProfile> Engine::profile(std::size_t program) {
-  const std::vector<runtime::Step>& steps = impl_->executor.plan()->steps;
+  const std::vector<runtime::Step>& steps = impl_->executor->plan()->steps;
   std::vector<runtime::Timing> timings(steps.size());
   impl_->idle().run_bound(program, timings);
   std::vector<StepProfile> profile;
@@ -194,19 +196,19 @@ std::vector<StepProfile> Engine::profile(std::size_t program) {
 }
 
 TileProfile Engine::tile_profile() const {
-  const auto& profile = impl_->executor.plan()->tile_profile;
+  const auto& profile = impl_->executor->plan()->tile_profile;
   if (!profile) fail("only an Engine compiled for the device \"model\" has a tile profile");
-  return profile(impl_->executor.runs());
+  return profile(impl_->executor->runs());
 }
 
-std::string Engine::describe() const { return to_string(*impl_->executor.plan()); }
+std::string Engine::describe() const { return to_string(*impl_->executor->plan()); }
 
 Engine graph::Access::engine(const std::shared_ptr<const runtime::Plan>& plan) {
   return Engine(std::make_unique<Engine::Impl>(plan));
 }
 
 const std::shared_ptr<const runtime::Plan>& graph::Access::plan(const Engine& engine) {
-  return engine.impl_->executor.plan();
+  return engine.impl_->executor->plan();
 }
 
 Engine graph::compile(const Graph& graph, const Program& program, const Options& options,

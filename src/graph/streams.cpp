@@ -90,7 +90,7 @@ void Streams::write(const std::string& name, const Array& values) {
 void Streams::run_host_program(std::size_t program, const Array& array) {
   runtime::Endpoint& endpoint = executor_->endpoint(executor_->plan()->programs[program].streams[0]);
   endpoint = {array};
-  executor_->run(program, {});
+  executor_->run(program, {}, {});
   endpoint = {};
 }
 

@@ -112,19 +112,19 @@ void Scatter::evaluate(Views operands, Views results) const {
 
   const auto bytes = static_cast<std::int64_t>(size_of(result.dtype));
   const std::int64_t length = result.layout->shape[1];
-  const ElementLoop combine = combine_ ? element_loop(*combine_, result.dtype, result.dtype) : nullptr;
+  const ElementLoop merge = combine_ ? element_loop(*combine_, result.dtype, result.dtype) : nullptr;
   for (std::int64_t i = 0; i < rows.layout->shape[0]; ++i) {
     const std::int64_t row =
         position("scatter", get<std::int64_t>(operands[1], {i}), result.layout->shape[0]);
     const std::byte* from = rows.data + (rows.layout->offset + i * rows.layout->strides[0]) * bytes;
     std::byte* into = result.data + (result.layout->offset + row * result.layout->strides[0]) * bytes;
-    if (combine == nullptr) {
+    if (merge == nullptr) {
       copy_line(bytes, from, rows.layout->strides[1], into, result.layout->strides[1], length);
       continue;
     }
     for (std::int64_t j = 0; j < length; ++j) {
       std::byte* total = into + j * result.layout->strides[1] * bytes;
-      combine(total, std::array<const void*, 2>{total, from + j * rows.layout->strides[1] * bytes}.data(), 1);
+      merge(total, std::array<const void*, 2>{total, from + j * rows.layout->strides[1] * bytes}.data(), 1);
     }
   }
 }

@@ -12,6 +12,9 @@ class Scan final : public ir::Op {
  public:
   Scan(Reduce::Kind kind, int axis) : kind_(kind), axis_(axis) {}
 
+  Reduce::Kind kind() const { return kind_; }
+  int axis() const { return axis_; }
+
   std::string name() const override { return kind_ == Reduce::Kind::sum ? "running_sum" : "running_product"; }
   std::string attributes() const override;
   std::vector<Type> infer(Types operands) const override;
@@ -27,6 +30,9 @@ class Scan final : public ir::Op {
 class Sort final : public ir::Op {
  public:
   Sort(int axis, std::int64_t count, bool descending) : axis_(axis), count_(count), descending_(descending) {}
+
+  int axis() const { return axis_; }
+  bool is_descending() const { return descending_; }
 
   std::string name() const override { return "sort"; }
   std::string attributes() const override;
@@ -46,6 +52,8 @@ class Scatter final : public ir::Op {
  public:
   /// A row replaces the one that was there, or is combined with it by a function of two arguments.
   explicit Scatter(std::optional<Function> combine = {}) : combine_(combine) {}
+
+  std::optional<Function> combine() const { return combine_; }
 
   std::string name() const override { return "scatter"; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 0; }

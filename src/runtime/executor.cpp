@@ -17,6 +17,11 @@ constexpr double kBriefShared = 3e-6;
 
 }  // namespace
 
+std::unique_ptr<Executor> Executor::create(std::shared_ptr<const Plan> plan) {
+  if (!plan->create_executor) return std::make_unique<Executor>(std::move(plan));
+  return plan->create_executor(plan);
+}
+
 Executor::Executor(std::shared_ptr<const Plan> plan)
     : plan_(std::move(plan)),
       arena_(allocate(plan_->arena_bytes())),
@@ -24,18 +29,31 @@ Executor::Executor(std::shared_ptr<const Plan> plan)
       endpoints_(plan_->streams.size()),
       runs_(plan_->steps.size()),
       is_brief_(plan_->steps.size()) {
-  std::memset(arena_.get(), 0, plan_->state_bytes);
+  if (!plan_->create_executor) std::memset(arena_.get(), 0, plan_->state_bytes);
   regions_[Address::kArena] = arena_.get();
   regions_[Address::kScratch] = arena_.get() + plan_->bag_bytes;
-  for (const Buffer& constant : plan_->constants) regions_.push_back(constant.get());
+  for (const Plan::Constant& constant : plan_->constants) regions_.push_back(constant.buffer.get());
   for (const auto& initialize : plan_->initializers) initialize(frame(0));
 }
 
-void Executor::run(std::size_t program, std::span<std::byte* const> ports, std::span<Timing> timings) {
-  std::ranges::copy(ports, regions_.begin() + Address::kFirstPort);
-  const Run run{
+void Executor::run(std::size_t program, std::span<const PortMemory> ports, std::span<Timing> timings) {
+  for (std::size_t port = 0; port < ports.size(); ++port) {
+    if (Mirror* mirror = ports[port].mirror)
+      mirror->use_on_host(port < plan_->inputs.size() ? Mirror::Use::read : Mirror::Use::write);
+  }
+  run_sequence(plan_->programs[program].body, begin_run(ports, timings));
+}
+
+Executor::Run Executor::begin_run(std::span<const PortMemory> ports, std::span<Timing> timings) {
+  std::ranges::transform(ports, regions_.begin() + Address::kFirstPort, &PortMemory::host);
+  return {
       {*plan_->teams, plan_->flush_denormals}, timings, timings.empty() ? Clock::time_point() : Clock::now()};
-  run_sequence(plan_->programs[program].body, run);
+}
+
+void Executor::Run::note(std::size_t step, Clock::time_point begun, double seconds) const {
+  Timing& timing = timings[step];
+  if (timing.runs++ == 0) timing.start = std::chrono::duration<double>(begun - start).count();
+  timing.seconds += seconds;
 }
 
 bool Executor::run_sequence(const Sequence& nodes, const Run& run) {
@@ -63,10 +81,7 @@ void Executor::run_step(std::size_t index, const Run& run) {
   run_tasks(step, is_brief_[index], run);
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
   if (samples) is_brief_[index] = seconds < (is_brief_[index] ? kBriefAlone : kBriefShared);
-  if (run.timings.empty()) return;
-  Timing& timing = run.timings[index];
-  if (timing.runs++ == 0) timing.start = std::chrono::duration<double>(start - run.start).count();
-  timing.seconds += seconds;
+  if (!run.timings.empty()) run.note(index, start, seconds);
 }
 
 void Executor::run_tasks(const Step& step, bool alone, const Run& run) {

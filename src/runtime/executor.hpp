@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/mirror.hpp"
 #include "runtime/plan.hpp"
 
 namespace plait::runtime {
@@ -16,35 +17,51 @@ struct Timing {
   std::int64_t runs = 0;
 };
 
-/// An arena in which to run a Plan.
+/// The elements of an input or an output.
+struct PortMemory {
+  std::byte* host = nullptr;
+  Mirror* mirror = nullptr;
+};
+
+/// An arena in which to run a Plan, on the host. A device with memory of its own derives from it.
 class Executor {
  public:
+  /// Of the kind that `plan` needs.
+  static std::unique_ptr<Executor> create(std::shared_ptr<const Plan> plan);
+
   explicit Executor(std::shared_ptr<const Plan> plan);
+  virtual ~Executor() = default;
 
   const std::shared_ptr<const Plan>& plan() const { return plan_; }
   Endpoint& endpoint(std::size_t stream) { return endpoints_[stream]; }
-  /// How often each step has run.
+  /// How often each step has run on the host.
   std::span<const std::int64_t> runs() const { return runs_; }
 
-  /// Runs a program whose streams are connected, and allocates nothing. `ports` holds the memory of the
-  /// inputs, then of the outputs. `timings` is empty, or has an entry for each step.
-  void run(std::size_t program, std::span<std::byte* const> ports, std::span<Timing> timings = {});
+  /// Runs a program whose streams are connected, and allocates nothing. `ports` holds the inputs, then the
+  /// outputs. `timings` is empty, or has an entry for each step.
+  virtual void run(std::size_t program, std::span<const PortMemory> ports, std::span<Timing> timings);
 
- private:
+ protected:
   using Clock = std::chrono::steady_clock;
 
   struct Run {
     TeamPool::Lease team;
     std::span<Timing> timings;
     Clock::time_point start;
+
+    /// Adds to the timing of a step.
+    void note(std::size_t step, Clock::time_point begun, double seconds) const;
   };
 
-  /// False if it ended at a Break.
-  bool run_sequence(const Sequence& nodes, const Run& run);
+  Run begin_run(std::span<const PortMemory> ports, std::span<Timing> timings);
   void run_step(std::size_t index, const Run& run);
   void run_tasks(const Step& step, bool alone, const Run& run);
-  std::int64_t read(const Selector& selector);
   Frame frame(int thread);
+
+ private:
+  /// False if it ended at a Break.
+  bool run_sequence(const Sequence& nodes, const Run& run);
+  std::int64_t read(const Selector& selector);
 
   std::shared_ptr<const Plan> plan_;
   Buffer arena_;

@@ -132,7 +132,11 @@ struct Plan {
   std::vector<Step> steps;
   /// Run once in each new arena, whose state is zero. They may not touch the ports.
   std::vector<std::function<void(const Frame&)>> initializers;
-  std::vector<Buffer> constants;
+  struct Constant {
+    Buffer buffer;
+    std::size_t bytes;
+  };
+  std::vector<Constant> constants;
   /// Held only so that other Plans find them in the ConstantCache.
   std::vector<Buffer> folded;
 

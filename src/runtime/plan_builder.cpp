@@ -144,7 +144,7 @@ Address PlanBuilder::add_constant(const Buffer& buffer, std::size_t bytes) {
       Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size() + plan_->constants.size();
   const auto [known, is_new] = regions_.try_emplace(buffer.get(), static_cast<std::uint32_t>(region));
   if (is_new) {
-    plan_->constants.push_back(buffer);
+    plan_->constants.push_back({buffer, bytes});
     plan_->constant_bytes += bytes;
     check_memory();
   }

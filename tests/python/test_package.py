@@ -10,7 +10,7 @@ def test_only_the_promised_names_are_public():
     public = {name for name in dir(plait) if not name.startswith("_")}
     assert public == set(plait.__all__)
     assert public == {
-        *("Error", "InputError", "MachineError", "devices", "matmul", "Model", "load"),
+        *("Error", "InputError", "MachineError", "devices", "missing_devices", "matmul", "Model", "load"),
         *("Graph", "Tensor", "concat", "Program", "Engine"),
         *("ConvergenceWarning", "bp", "sparse"),
         *("InferenceSession", "onnx_backend"),

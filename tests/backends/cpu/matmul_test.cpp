@@ -87,10 +87,10 @@ Array run_on(ForcedStrassen backend, const Sample& s, int threads) {
       runtime::compile(*ir::lower(s.graph, s.program), backend, {.threads = threads}, cache));
   const ir::Type& type = executor.plan()->outputs[0].type;
   Array result = Array::zeros(type.dtype, type.shape);
-  std::vector<std::byte*> ports;
-  for (const auto& [name, array] : s.inputs) ports.push_back(static_cast<std::byte*>(array.mutable_data()));
-  ports.push_back(static_cast<std::byte*>(result.mutable_data()));
-  executor.run(0, ports);
+  std::vector<runtime::PortMemory> ports;
+  for (const auto& [name, array] : s.inputs) ports.push_back({static_cast<std::byte*>(array.mutable_data())});
+  ports.push_back({static_cast<std::byte*>(result.mutable_data())});
+  executor.run(0, ports, {});
   return result;
 }
 

@@ -1,0 +1,126 @@
+#include "backends/gpu/backend.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/gpu/device.hpp"
+#include "backends/gpu/executor.hpp"
+#include "backends/gpu/host_work.hpp"
+#include "backends/gpu/lowering.hpp"
+#include "base/fail.hpp"
+#include "ops/attention.hpp"
+#include "ops/elementwise.hpp"
+
+namespace plait::gpu {
+namespace {
+
+constexpr std::array kFamilies = {
+    lower_elementwise, lower_movement, lower_ordering,  lower_lines,
+    lower_products,    lower_windows,  lower_attention,
+};
+
+bool takes_fused(const ir::Instr& instr) {
+  return ops::op_of<ops::Attention>(instr) == nullptr || has_attention_kernel(instr);
+}
+
+bool needs_float64(const ir::Instr& instr) {
+  const auto is_float64 = [](const ir::Bag* bag) { return bag->dtype() == DType::float64; };
+  if (std::ranges::any_of(instr.reads(), is_float64) || std::ranges::any_of(instr.writes(), is_float64))
+    return true;
+  const auto* expression = ops::op_of<ops::Elementwise>(instr);
+  return expression != nullptr &&
+         std::ranges::count(expression->nodes(), DType::float64, &ops::Elementwise::Node::dtype) > 0;
+}
+
+std::string kind_of(const ir::Instr& instr) {
+  if (const auto* eval = instr.as<ir::Eval>()) return eval->op()->name();
+  return instr.as<ir::Execute>() != nullptr ? "compute set" : "copy";
+}
+
+bool has_loop(const runtime::Sequence& nodes) {
+  return std::ranges::any_of(nodes, [](const runtime::Node& node) {
+    const auto* branch = std::get_if<runtime::Switch>(&node.what);
+    return std::holds_alternative<runtime::Loop>(node.what) ||
+           (branch != nullptr && std::ranges::any_of(branch->bodies, has_loop));
+  });
+}
+
+}  // namespace
+
+Backend::Backend(Device& device, Warn warn) : warn_(std::move(warn)) {
+  work_->device = &device;
+  const Properties& properties = device.driver().properties();
+  if (properties.is_cpu && warn_ && device.take_first_use())
+    warn_(fmt::format("{} is not a GPU: it is {}", device.name(), properties.name));
+}
+
+passes::Target Backend::target(Math math) const { return {.math = math, .has_fused_kernel = takes_fused}; }
+
+void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
+  Lowering gpu(builder, *work_);
+  const bool is_possible = gpu.device().has_float64 || !needs_float64(instr);
+  if (is_possible && std::ranges::any_of(kFamilies, [&](auto takes) { return takes(instr, gpu); })) return;
+
+  const std::size_t first = builder.step_count();
+  lower_on_host(instr, builder, *work_);
+  if (instr.as<ir::Transfer>() != nullptr) return;
+  for (std::size_t step = first; step < builder.step_count(); ++step) host_steps_.push_back(step);
+  const std::string reason = is_possible ? gpu.excuse : "the device has no float64";
+  ++host_work_[kind_of(instr) + (reason.empty() ? "" : fmt::format(" ({})", reason))];
+}
+
+void Backend::finish(runtime::Plan& plan) {
+  for (const std::size_t step : host_steps_) plan.steps[step].kernel.insert(0, "host ");
+  compile_kernels(plan);
+  upload_constants(plan);
+  plan.create_executor = [work = work_](std::shared_ptr<const runtime::Plan> shared) {
+    return std::make_unique<Executor>(std::move(shared), work);
+  };
+  report_host_work();
+}
+
+void Backend::compile_kernels(const runtime::Plan& plan) {
+  std::map<std::string, std::vector<Launch*>> by_source;
+  const auto note = [&](Launch& launch) {
+    if (launch.function == nullptr) by_source[std::exchange(launch.source, {})].push_back(&launch);
+  };
+  for (Work& work : work_->steps) {
+    if (auto* launch = std::get_if<Launch>(&work)) note(*launch);
+    if (auto* post = std::get_if<Post>(&work)) note(post->launch);
+  }
+  std::ranges::for_each(work_->initializers, note);
+  if (std::ranges::any_of(plan.programs, has_loop, &runtime::Plan::Program::body)) {
+    note(work_->halt_if =
+             Kernel("control.cl", "halt_if").pass("predicate", Pointer()).pass("when", 0).launch(1, 1));
+  }
+
+  const std::vector<std::pair<std::string, std::vector<Launch*>>> jobs(by_source.begin(), by_source.end());
+  TeamPool::Lease(*plan.teams, false).run(std::ssize(jobs), [&](std::int64_t job, int /*thread*/) {
+    const auto& [source, launches] = jobs[job];
+    const std::shared_ptr<const Function> function = work_->device->function(source, launches[0]->kernel);
+    for (Launch* launch : launches) launch->function = function;
+  });
+}
+
+void Backend::upload_constants(const runtime::Plan& plan) {
+  Device& device = *work_->device;
+  for (const auto& [buffer, bytes] : plan.constants) {
+    work_->constants.push_back(device.table(buffer, "", [&device, data = buffer.get(), size = bytes] {
+      const std::shared_ptr<Memory> memory = device.driver().allocate(size);
+      memory->write(data);
+      return memory;
+    }));
+  }
+}
+
+void Backend::report_host_work() const {
+  if (host_work_.empty() || !warn_) return;
+  std::vector<std::string> parts;
+  parts.reserve(host_work_.size());
+  for (const auto& [kind, count] : host_work_)
+    parts.push_back(count == 1 ? kind : fmt::format("{} x {}", count, kind));
+  warn_(fmt::format("{} has no kernel for some work, which runs on the host: {}", work_->device->name(),
+                    fmt::join(parts, ", ")));
+}
+
+}  // namespace plait::gpu

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "backends/gpu/work.hpp"
+#include "runtime/backend.hpp"
+
+namespace plait::gpu {
+
+/// Kernels for CUDA and OpenCL. What has none runs on the cpu back end, between transfers.
+class Backend final : public runtime::Backend {
+ public:
+  using Warn = std::function<void(const std::string&)>;
+
+  /// `warn` may be empty.
+  Backend(Device& device, Warn warn);
+
+  passes::Target target(Math math) const override;
+  void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override;
+  void finish(runtime::Plan& plan) override;
+
+ private:
+  void compile_kernels(const runtime::Plan& plan);
+  void upload_constants(const runtime::Plan& plan);
+  void report_host_work() const;
+
+  std::shared_ptr<DevicePlan> work_ = std::make_shared<DevicePlan>();
+  Warn warn_;
+  std::vector<std::size_t> host_steps_;
+  std::map<std::string, int> host_work_;  // instructions, by what they are
+};
+
+}  // namespace plait::gpu

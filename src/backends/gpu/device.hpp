@@ -1,0 +1,69 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "backends/gpu/driver.hpp"
+
+namespace plait::gpu {
+
+/// A Driver, with what its Plans share. It lasts as long as the process, since drivers unload in no known
+/// order.
+class Device {
+ public:
+  /// Null unless `name` is `cuda` or `opencl`, perhaps with `:N`. Throws MachineError if there is no such
+  /// device.
+  static Device* open(const std::string& name);
+
+  Device(std::string name, std::unique_ptr<Driver> driver);
+
+  /// Such as "cuda:0".
+  const std::string& name() const { return name_; }
+  /// Refuses in a forked child, where no driver works.
+  Driver& driver() const;
+  bool is_inherited() const;
+  /// True once.
+  bool take_first_use() { return !is_used_.exchange(true); }
+
+  /// From memory, the disk cache or the compiler.
+  std::shared_ptr<const Function> function(const std::string& source, const std::string& kernel);
+
+  using Upload = std::function<std::shared_ptr<const Memory>()>;
+  /// What `upload` gave for this table of `owner`, for as long as some Plan holds it.
+  std::shared_ptr<const Memory> table(const std::shared_ptr<const void>& owner, const std::string& name,
+                                      const Upload& upload);
+
+ private:
+  struct Table {
+    std::weak_ptr<const void> owner;  // whose address may be another's once it has gone
+    std::weak_ptr<const Memory> memory;
+  };
+
+  std::string name_;
+  std::unique_ptr<Driver> driver_;
+  pid_t process_;
+  std::atomic<bool> is_used_ = false;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<const Function>> functions_;
+  std::map<std::pair<const void*, std::string>, Table> tables_;
+  std::size_t sweep_at_ = 0;
+};
+
+/// The devices of one kind, or why there are none.
+struct Platform {
+  std::string name;  ///< "cuda" or "opencl".
+  std::vector<Offer> offers;
+  std::string absence;
+};
+
+/// Looks for both kinds.
+std::vector<const Platform*> platforms();
+
+}  // namespace plait::gpu

@@ -1,0 +1,34 @@
+// Stores an element of a product. The result, and whichever of the others there are, are further parameters.
+
+#ifdef scale_element
+#define SCALE(value, b, r, c) value *= scale_element(b, r, c)
+#else
+#define SCALE(value, b, r, c)
+#endif
+
+#ifdef bias_element
+#define SHIFT(value, b, r, c) value += bias_element(b, r, c)
+#else
+#define SHIFT(value, b, r, c)
+#endif
+
+#ifdef residual_element
+#define ADD_RESIDUAL(value, b, r, c) value += residual_element(b, r, c)
+#else
+#define ADD_RESIDUAL(value, b, r, c)
+#endif
+
+#ifdef CLAMPS
+#define CLAMP(value) value = value < low ? low : value > high ? high : value
+#else
+#define CLAMP(value)
+#endif
+
+#define FINISH(value, batch, row, column)                        \
+  {                                                              \
+    SCALE(value, batch, row, column);                            \
+    SHIFT(value, batch, row, column);                            \
+    ADD_RESIDUAL(value, batch, row, column);                     \
+    CLAMP(value);                                                \
+    result_element(batch, row, column) = T_STORE(value);         \
+  }

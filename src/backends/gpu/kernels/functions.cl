@@ -1,0 +1,33 @@
+// What the text from expression.cpp calls.
+
+#ifdef HAS_F64
+// Through f32 it would be rounded twice.
+FUNCTION u16 half_of_f64(f64 x) {
+  u16 bits;
+#ifdef __OPENCL_VERSION__
+  vstore_half_rte(x, 0, (half*)&bits);
+#else
+  asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(x));
+#endif
+  return bits;
+}
+#endif
+
+FUNCTION u64 power(u64 base, u64 exponent) {
+  u64 result = 1;
+  for (; exponent > 0; exponent /= 2, base *= base) {
+    if (exponent % 2 != 0) result *= base;
+  }
+  return result;
+}
+
+// An integer to a negative power, truncated.
+#define RECIPROCAL_POWER(base, exponent)                          \
+  (base == 0    ? (i64)FAULT(DIVISION_BY_ZERO, 0, 0)              \
+   : base == -1 ? (i64)(exponent % 2 == 0 ? 1 : -1)               \
+                : (i64)(base == 1))
+
+// What `index` means along an axis of `extent`; or, after a fault, `otherwise`.
+#define POSITION(index, extent, otherwise)                                                   \
+  (index < -extent || index >= extent ? FAULT(BAD_INDEX, index, extent) + (i64)(otherwise)   \
+                                      : index + (index < 0 ? (i64)extent : 0))

@@ -1,0 +1,42 @@
+// T is any type of the elements' size.
+#include "functions.cl"
+
+KERNEL void copy(GLOBAL const T* from, GLOBAL T* into, idx count) {
+  if (ITEM < count) into[into_at(ITEM)] = from[from_at(ITEM)];
+}
+
+// Reads down columns and writes along rows, a tile at a time, so that both are coalesced.
+KERNEL void transpose(GLOBAL const T* from, GLOBAL T* into, idx rows, idx columns) {
+  SHARED T tile[TILE][TILE + 1];  // the extra column spreads a column over the banks
+  const idx across = (columns + TILE - 1) / TILE;
+  const idx down = (rows + TILE - 1) / TILE;
+  const idx column = GROUP % across * TILE;
+  const idx row = GROUP / across % down * TILE;
+  const idx batch = GROUP / across / down;
+  const i32 inner = LANE % TILE;
+  for (i32 outer = LANE / TILE; outer < TILE; outer += GROUP_SIZE / TILE) {
+    if (row + inner < rows && column + outer < columns) {
+      tile[outer][inner] = from_element(batch, row + inner, column + outer);
+    }
+  }
+  BARRIER();
+  for (i32 outer = LANE / TILE; outer < TILE; outer += GROUP_SIZE / TILE) {
+    if (row + outer < rows && column + inner < columns) {
+      into_element(batch, row + outer, column + inner) = tile[inner][outer];
+    }
+  }
+}
+
+// `from_at` leaves out the axis of `extent` and `stride`.
+KERNEL void gather(GLOBAL const T* from, GLOBAL const i64* indices, GLOBAL T* into, idx count, idx extent,
+                   idx stride) {
+  if (ITEM >= count) return;
+  const i64 index = indices[indices_at(ITEM)];
+  const idx position = (idx)POSITION(index, extent, -1);
+  into[into_at(ITEM)] = position < 0 ? 0 : from[from_at(ITEM) + position * stride];
+}
+
+// A move is a position in `from` and one in `into`.
+KERNEL void shuffle(GLOBAL const T* from, GLOBAL T* into, GLOBAL const i64* moves, idx count) {
+  if (ITEM < count) into[moves[2 * (i64)ITEM + 1]] = from[moves[2 * (i64)ITEM]];
+}

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/gpu/script.hpp"
+#include "backends/gpu/staging.hpp"
+#include "runtime/executor.hpp"
+
+namespace plait::gpu {
+
+/// What one Executor has on the device: a queue, an arena, the Control block, and the memory of each port.
+class Session {
+ public:
+  Session(const runtime::Plan& plan, const DevicePlan& work);
+
+  Queue& queue() { return *queue_; }
+  Staging& staging() { return staging_; }
+  Location control() const { return {control_.get()}; }
+  Location locate(const Pointer& pointer) const;
+
+  /// Finds device memory for the ports that `script` uses, and starts the inputs on their way.
+  void take_ports(const Script& script, std::span<const runtime::PortMemory> ports);
+  /// Starts the outputs on their way back.
+  void return_ports(const Script& script, std::span<const runtime::PortMemory> ports);
+
+  /// Lets go of the callers' memory, once the device is idle.
+  void release_ports() { twins_.clear(); }
+
+  /// The calls of `stretch`, on the memory that the ports have now.
+  Batch& batch_of(Stretch& stretch) const;
+
+ private:
+  struct Region {
+    Location start{};
+    std::shared_ptr<Memory> own{};        ///< For a port that is bound to an ordinary array.
+    std::weak_ptr<const Memory> bound{};  ///< Whose address alone would not show that it has been replaced.
+    std::int64_t changed_at = 0;
+  };
+
+  void bind(const Launch& launch, std::size_t step, Call& call) const;
+  void bind(const Stretch::Member& member, Call& call) const;
+
+  const runtime::Plan* plan_;
+  const DevicePlan* work_;
+  std::unique_ptr<Queue> queue_;
+  Staging staging_;
+  std::shared_ptr<Memory> control_;
+  std::shared_ptr<Memory> arena_;
+  std::vector<Region> regions_;
+  std::vector<std::shared_ptr<Memory>> twins_;  // of mirrored arrays, which another thread may move
+  std::int64_t changes_ = 0;
+};
+
+}  // namespace plait::gpu

@@ -1,0 +1,27 @@
+#include "backends/gpu/shared_library.hpp"
+
+#include <dlfcn.h>
+
+#include "base/fail.hpp"
+
+namespace plait::gpu {
+
+SharedLibrary::SharedLibrary(std::span<const std::string> files, const std::string& absence) {
+  std::string first_error;
+  for (const std::string& file : files) {
+    handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    file_ = file;
+    if (handle_ != nullptr) return;
+    const char* error = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
+    if (first_error.empty() && error != nullptr) first_error = error;
+  }
+  throw MachineError(fmt::format("{} ({})", absence, first_error));
+}
+
+void* SharedLibrary::symbol(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (address == nullptr) throw MachineError(fmt::format("{} is too old: it lacks {}", file_, name));
+  return address;
+}
+
+}  // namespace plait::gpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace plait::gpu {
+
+/// A vendor's library, loaded at run time and never unloaded, since its threads may outlive any caller.
+class SharedLibrary {
+ public:
+  /// The first of `files` that loads. Otherwise throws a MachineError that starts with `absence`.
+  SharedLibrary(std::span<const std::string> files, const std::string& absence);
+
+  template <class Function>
+  void find(Function*& function, const char* name) const {
+    function = reinterpret_cast<Function*>(symbol(name));
+  }
+
+ private:
+  void* symbol(const char* name) const;
+
+  std::string file_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace plait::gpu
+
+// An API is a list of X(name, type). These turn it into the members of a struct, and fill them in.
+#define PLAIT_DECLARE_FUNCTION(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
+#define PLAIT_FIND_FUNCTION(name, ...) library.find(name, #name);

@@ -1,0 +1,381 @@
+// A stand-in for libcuda, libnvrtc and libcublas, so that Plait's CUDA driver runs with no GPU.
+//
+// A "cubin" is the kernel's source, which OpenCL runs on the CPU. Streams do nothing until they are waited
+// for, so a missing wait gives a wrong answer, and a broken rule of NVIDIA's documentation ends the process.
+// STAND_IN_SOURCES names a folder that gets each source, and STAND_IN_FAILS a function that fails.
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <cublas_v2.h>
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+using Errands = std::vector<std::function<void()>>;
+
+struct CUstream_st {
+  Errands pending;
+  std::optional<Errands> captured;
+
+  void add(std::function<void()> errand) { (captured ? *captured : pending).push_back(std::move(errand)); }
+};
+struct CUgraph_st {
+  Errands errands;
+};
+struct CUgraphExec_st : CUgraph_st {};
+struct CUfunc_st {
+  cl_kernel kernel;
+};
+struct CUmod_st {
+  cl_program program;
+  CUfunc_st function;
+};
+struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier): NVIDIA's name
+  std::string source;
+};
+struct cublasContext {
+  CUstream stream = nullptr;
+  bool has_workspace = false;
+};
+
+namespace {
+
+constexpr std::size_t kMemory = std::size_t{2} << 30;
+
+struct Machine {
+  Machine() {
+    cl_platform_id platform = nullptr;
+    clGetPlatformIDs(1, &platform, nullptr);
+    clGetDeviceIDs(platform, CL_DEVICE_TYPE_CPU, 1, &device, nullptr);
+    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
+    queue = clCreateCommandQueue(context, device, 0, nullptr);
+  }
+
+  struct Allocation {
+    std::size_t bytes;
+    cl_mem buffer;
+  };
+
+  cl_device_id device = nullptr;
+  cl_context context;
+  cl_command_queue queue;
+  std::mutex mutex;
+  std::map<CUdeviceptr, Allocation> allocations;
+};
+
+Machine& machine() {
+  static auto* const instance = new Machine;
+  return *instance;
+}
+
+thread_local int contexts_pushed = 0;
+thread_local bool is_capturing = false;
+
+void require(bool holds, const char* rule) {
+  if (holds) return;
+  std::fprintf(stderr, "a rule of CUDA is broken: %s\n", rule);
+  std::abort();
+}
+
+/// Nothing, unless the test has asked for `function` to fail.
+bool fails(const char* function) {
+  const char* chosen = std::getenv("STAND_IN_FAILS");
+  return chosen != nullptr && std::strcmp(chosen, function) == 0;
+}
+
+CUresult in_context(const std::function<void()>& work, const char* function = __builtin_FUNCTION()) {
+  require(contexts_pushed > 0, "a context must be current");
+  if (fails(function)) return CUDA_ERROR_UNKNOWN;
+  const std::scoped_lock lock(machine().mutex);
+  work();
+  return CUDA_SUCCESS;
+}
+
+template <class T = void>
+T* on_host(CUdeviceptr address, std::size_t bytes) {
+  auto allocation = machine().allocations.upper_bound(address);
+  require(allocation-- != machine().allocations.begin() &&
+              address + bytes <= allocation->first + allocation->second.bytes,
+          "an address must lie in an allocation");
+  return std::bit_cast<T*>(address);
+}
+
+template <class T>
+struct BlasMatrix {
+  const T* data;
+  bool is_transposed;
+  int leading;
+  long long stride;  // NOLINT(google-runtime-int)
+
+  T& at(int batch, int row, int column) const {
+    const T* element =
+        data + batch * stride + (is_transposed ? column + row * leading : row + column * leading);
+    return *on_host<T>(std::bit_cast<CUdeviceptr>(element), sizeof(T));
+  }
+};
+
+template <class T>
+cublasStatus_t gemm(cublasHandle_t handle, int m, int n, int k, T alpha, T beta, BlasMatrix<T> a,
+                    BlasMatrix<T> b, BlasMatrix<T> c, int batches) {
+  require(a.leading >= (a.is_transposed ? k : m) && b.leading >= (b.is_transposed ? n : k) && c.leading >= m,
+          "a leading dimension must cover its matrix");
+  require(alpha == 1 && beta == 0 && handle->has_workspace,
+          "cuBLAS must have a workspace, set after its stream");
+  const auto multiply = [=] {
+    for (int element = 0; element < batches * m * n; ++element) {
+      const int batch = element / (m * n);
+      long double sum = 0;
+      for (int i = 0; i < k; ++i) sum += a.at(batch, element % m, i) * b.at(batch, i, element / m % n);
+      c.at(batch, element % m, element / m % n) = static_cast<T>(sum);
+    }
+  };
+  in_context([&] { handle->stream->add(multiply); });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+template <class T, class Value>
+CUresult give(T* into, Value value) {
+  *into = value;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, readability-named-parameter,
+// readability-inconsistent-declaration-parameter-name, google-runtime-int): NVIDIA's declarations
+// ---- The driver
+
+CUresult cuInit(unsigned) { return fails("cuInit") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  return give(text, error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "the stand-in's error");
+}
+CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
+CUresult cuDeviceGetName(char* name, int size, CUdevice) {
+  std::snprintf(name, size, "stand-in");
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, kMemory); }
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 8);
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  return give(context, std::bit_cast<CUcontext>(&machine()));
+}
+CUresult cuCtxPushCurrent(CUcontext) { return give(&contexts_pushed, contexts_pushed + 1); }
+CUresult cuCtxPopCurrent(CUcontext*) {
+  require(contexts_pushed > 0, "a context must be pushed before it is popped");
+  return give(&contexts_pushed, contexts_pushed - 1);
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  require(bytes > 0 && !is_capturing, "an allocation must have a size, and be made outside a capture");
+  if (bytes > kMemory) return CUDA_ERROR_OUT_OF_MEMORY;
+  return in_context([&] {
+    void* data = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xff, bytes);
+    *address = std::bit_cast<CUdeviceptr>(data);
+    machine().allocations[*address] = {
+        bytes, clCreateBuffer(machine().context, CL_MEM_USE_HOST_PTR, bytes, data, nullptr)};
+  });
+}
+CUresult cuMemFree(CUdeviceptr address) {
+  require(!is_capturing, "memory must be freed outside a capture");
+  return in_context([&] {
+    clReleaseMemObject(machine().allocations.at(address).buffer);
+    std::free(on_host(address, 1));
+    machine().allocations.erase(address);
+  });
+}
+CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned) {
+  return in_context([&] { *data = std::malloc(bytes); });
+}
+CUresult cuMemFreeHost(void* data) {
+  return in_context([&] { std::free(data); });
+}
+CUresult cuMemcpyHtoDAsync(CUdeviceptr into, const void* from, size_t bytes, CUstream stream) {
+  return in_context([&] { stream->add([=] { std::memcpy(on_host(into, bytes), from, bytes); }); });
+}
+CUresult cuMemcpyDtoHAsync(void* into, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return in_context([&] { stream->add([=] { std::memcpy(into, on_host(from, bytes), bytes); }); });
+}
+CUresult cuMemsetD8Async(CUdeviceptr into, unsigned char value, size_t bytes, CUstream stream) {
+  return in_context([&] { stream->add([=] { std::memset(on_host(into, bytes), value, bytes); }); });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return in_context([&] { *stream = new CUstream_st; });
+}
+CUresult cuStreamDestroy(CUstream stream) {
+  return in_context([&] { delete stream; });
+}
+CUresult cuStreamSynchronize(CUstream stream) {
+  require(!is_capturing, "nothing may be waited for during a capture");
+  return in_context([&] {
+    for (const auto& errand : std::exchange(stream->pending, {})) errand();
+  });
+}
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return in_context([&] {
+    stream->captured.emplace();
+    is_capturing = true;
+  });
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  Errands errands = std::exchange(stream->captured, {}).value();
+  is_capturing = false;
+  return in_context([&] { *graph = new CUgraph_st{errands}; });
+}
+CUresult cuGraphInstantiate(CUgraphExec* exec, CUgraph graph, unsigned long long) {
+  return in_context([&] { *exec = new CUgraphExec_st{*graph}; });
+}
+CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
+  return in_context([&] { std::ranges::copy(exec->errands, std::back_inserter(stream->pending)); });
+}
+CUresult cuGraphDestroy(CUgraph graph) {
+  return in_context([&] { delete graph; });
+}
+CUresult cuGraphExecDestroy(CUgraphExec exec) {
+  return in_context([&] { delete exec; });
+}
+
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {
+  return give(milliseconds, 1.0F);
+}
+CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, std::bit_cast<CUevent>(&machine())); }
+CUresult cuEventDestroy(CUevent) {
+  return in_context([] {});
+}
+CUresult cuEventRecord(CUevent, CUstream) {
+  return in_context([] {});
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  const auto* source = static_cast<const char*>(image);
+  if (const char* folder = std::getenv("STAND_IN_SOURCES"))
+    std::ofstream(std::string(folder) + "/" + std::to_string(std::hash<std::string>()(source)) + ".cu")
+        << source;
+  return in_context([&] {
+    *module = new CUmod_st{clCreateProgramWithSource(machine().context, 1, &source, nullptr, nullptr), {}};
+    const char* options = "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt";
+    require(clBuildProgram((*module)->program, 0, nullptr, options, nullptr, nullptr) == CL_SUCCESS,
+            "a module must build");
+  });
+}
+CUresult cuModuleUnload(CUmodule module) {
+  return in_context([&] { delete module; });
+}
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return in_context(
+      [&] { (*function = &module->function)->kernel = clCreateKernel(module->program, name, nullptr); });
+}
+CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y, unsigned groups_z,
+                        unsigned size, unsigned size_y, unsigned size_z, unsigned, CUstream stream,
+                        void** parameters, void**) {
+  require(groups > 0 && size > 0 && groups_y * groups_z * size_y * size_z == 1,
+          "a grid must be one line of groups");
+  cl_kernel kernel = function->kernel;
+  cl_uint count = 0;
+  clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
+  std::vector<CUdeviceptr> words(count);
+  for (cl_uint i = 0; i < count; ++i) std::memcpy(&words[i], parameters[i], sizeof(CUdeviceptr));
+  const auto launch = [=] {
+    for (cl_uint i = 0; i < count; ++i) {
+      cl_uint space = 0;
+      clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, nullptr);
+      const bool is_buffer = space == CL_KERNEL_ARG_ADDRESS_GLOBAL && words[i] != 0;
+      const auto word =
+          is_buffer ? std::bit_cast<CUdeviceptr>(machine().allocations.at(words[i]).buffer) : words[i];
+      clSetKernelArg(kernel, i, sizeof word, &word);
+    }
+    const size_t group = size;
+    const size_t items = groups * group;
+    require(clEnqueueNDRangeKernel(machine().queue, kernel, 1, nullptr, &items, &group, 0, nullptr,
+                                   nullptr) == CL_SUCCESS,
+            "a launch must suit its kernel");
+    clFinish(machine().queue);
+  };
+  return in_context([&] { stream->add(launch); });
+}
+
+// ---- NVRTC
+
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  *major = *minor = 0;
+  return NVRTC_SUCCESS;
+}
+const char* nvrtcGetErrorString(nvrtcResult) { return "the stand-in's error"; }
+nvrtcResult nvrtcGetNumSupportedArchs(int* count) { return static_cast<nvrtcResult>(give(count, 1)); }
+nvrtcResult nvrtcGetSupportedArchs(int* known) { return static_cast<nvrtcResult>(give(known, 80)); }
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int,
+                               const char* const*, const char* const*) {
+  return static_cast<nvrtcResult>(give(program, new _nvrtcProgram{source}));
+}
+nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
+  delete *program;
+  return NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
+  if (!fails("nvrtcCompileProgram")) return NVRTC_SUCCESS;
+  program->source = "the stand-in's log";
+  return NVRTC_ERROR_COMPILATION;
+}
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
+  return static_cast<nvrtcResult>(give(size, program->source.size() + 1));
+}
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* into) {
+  std::memcpy(into, program->source.c_str(), program->source.size() + 1);
+  return NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) { return nvrtcGetCUBINSize(program, size); }
+nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* into) { return nvrtcGetCUBIN(program, into); }
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) {
+  return nvrtcGetCUBINSize(program, size);
+}
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* into) { return nvrtcGetCUBIN(program, into); }
+
+// ---- cuBLAS
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  require(!is_capturing, "cuBLAS must be set up outside a capture");
+  return static_cast<cublasStatus_t>(in_context([&] { *handle = new cublasContext; }));
+}
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  return static_cast<cublasStatus_t>(in_context([&] { delete handle; }));
+}
+const char* cublasGetStatusString(cublasStatus_t) { return "the stand-in's error"; }
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  return static_cast<cublasStatus_t>(give(handle, cublasContext{stream, false}));
+}
+extern "C" cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void*, size_t) {
+  return static_cast<cublasStatus_t>(give(&handle->has_workspace, true));
+}
+cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode) {
+  require(mode != CUBLAS_TF32_TENSOR_OP_MATH, "TF32 must stay off");
+  return CUBLAS_STATUS_SUCCESS;
+}
+#define PLAIT_DEFINE_GEMM(name, T)                                                                         \
+  cublasStatus_t name(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, \
+                      int k, const T* alpha, const T* a, int lda, long long a_stride, const T* b, int ldb, \
+                      long long b_stride, const T* beta, std::add_pointer_t<T> c, int ldc,                 \
+                      long long c_stride, int batches) {                                                   \
+    return gemm<T>(handle, m, n, k, *alpha, *beta, {a, a_op == CUBLAS_OP_T, lda, a_stride},                \
+                   {b, b_op == CUBLAS_OP_T, ldb, b_stride}, {c, false, ldc, c_stride}, batches);           \
+  }
+PLAIT_DEFINE_GEMM(cublasSgemmStridedBatched, float)
+PLAIT_DEFINE_GEMM(cublasDgemmStridedBatched, double)
+// NOLINTEND(readability-identifier-naming, readability-named-parameter,
+// readability-inconsistent-declaration-parameter-name, google-runtime-int)

@@ -1,0 +1,178 @@
+"""What can be proved of the drivers and the kernels with no GPU."""
+
+import ctypes
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from gpu_support import PLAIT, ROOT, SHARED, rerun
+
+import plait
+
+TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+HAS_TOOLKIT = (TOOLKIT / "include/cublas_v2.h").exists()
+HAS_OPENCL = any(device.name == "opencl:0" for device in plait.devices())
+CXX = [os.environ.get("CXX", "c++"), "-std=c++20", "-w", f"-I{TOOLKIT}/include", f"-I{ROOT}/src"]
+DIGITS = ["run", ROOT / "examples/digits/digits.onnx", "-i", ROOT / "examples/digits/seven.png"]
+
+needs_opencl = pytest.mark.skipif(not HAS_OPENCL, reason="there is no OpenCL device")
+needs_headers = pytest.mark.skipif(
+    not Path("/usr/include/CL/cl.h").exists(), reason="there are no OpenCL headers"
+)
+
+
+def program(*arguments, status=0, **environment):
+    done = subprocess.run(
+        [PLAIT, *arguments], env={**os.environ, **environment}, capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def stand_in(tmp_path_factory):
+    """The environment in which `cuda` is the stand-in of cuda/stand_in.cpp."""
+    if not (HAS_TOOLKIT and HAS_OPENCL and Path("/usr/include/CL/cl.h").exists()):
+        pytest.skip("the stand-in for CUDA needs the toolkit, and OpenCL with its headers")
+    folder = tmp_path_factory.mktemp("cuda")
+    library = folder / "libcuda.so.1"
+    source = ROOT / "tests/gpu/cuda/stand_in.cpp"
+    subprocess.run([*CXX, "-O1", "-shared", "-fPIC", source, "-l:libOpenCL.so.1", "-o", library], check=True)
+    for name in ["libnvrtc.so.12", "libnvrtc.so.13", "libcublas.so.12", "libcublas.so.13"]:
+        (folder / name).symlink_to(library)
+    return {"LD_LIBRARY_PATH": str(folder)}
+
+
+@needs_headers
+@pytest.mark.simulated
+def test_declarations_agree_with_the_vendors_headers():
+    toolkit = ["-DPLAIT_HAS_TOOLKIT"] if HAS_TOOLKIT else []
+    subprocess.run([*CXX, *toolkit, "-fsyntax-only", ROOT / "tests/gpu/cuda/declarations.cpp"], check=True)
+    if not HAS_TOOLKIT:
+        pytest.skip(f"OpenCL's agree, but there is no CUDA toolkit in {TOOLKIT}")
+    exported = ctypes.CDLL(TOOLKIT / "lib64/stubs/libcuda.so") if plait.missing_devices() else None
+    names = re.findall(r"X\((cu[A-Z]\w+),", (ROOT / "src/backends/gpu/cuda_api.hpp").read_text())
+    assert names
+    assert exported is None or all(hasattr(exported, name) for name in names)
+
+
+def nvrtc_complaint(nvrtc, source, architecture):
+    """The log, if it does not compile."""
+    handle, size = ctypes.c_void_p(), ctypes.c_size_t()
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(handle), source, b"plait.cu", 0, None, None) == 0
+    options = [b"--fmad=false", b"-default-device", b"-w", b"--gpu-architecture=" + architecture]
+    status = nvrtc.nvrtcCompileProgram(handle, len(options), (ctypes.c_char_p * len(options))(*options))
+    nvrtc.nvrtcGetProgramLogSize(handle, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(handle, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(handle))
+    return log.value.decode() if status else ""
+
+
+@pytest.mark.simulated
+def test_every_kernel_runs_through_the_cuda_driver_and_compiles_with_nvrtc(stand_in, tmp_path):
+    rerun("small or library", "cuda", STAND_IN_SOURCES=str(tmp_path), **stand_in)
+    sources = [file.read_bytes() for file in tmp_path.iterdir()]
+    files = (ROOT / "src/backends/gpu/kernels").glob("*.cl")
+    written = {name for file in files for name in re.findall(r"^KERNEL void (\w+)", file.read_text(), re.M)}
+    assert {re.search(rb"KERNEL void plait_(\w+)", source)[1].decode() for source in sources} == written
+
+    nvrtc = ctypes.CDLL(TOOLKIT / "lib64/libnvrtc.so")
+    passed = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "plait/nvrtc-passed"
+    passed.mkdir(parents=True, exist_ok=True)
+    compiler = os.fsencode((TOOLKIT / "lib64/libnvrtc.so").resolve())
+
+    def check(source):
+        stamp = passed / hashlib.sha256(compiler + source).hexdigest()
+        if not stamp.exists():
+            assert not nvrtc_complaint(nvrtc, source, b"sm_80") + nvrtc_complaint(nvrtc, source, b"sm_90")
+            stamp.touch()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(check, sources))
+
+
+@needs_opencl
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="there is no Oclgrind")
+@pytest.mark.simulated
+def test_oclgrind_finds_no_race_or_stray_access(tmp_path):
+    log = tmp_path / "log"
+    rerun("small", "opencl", "oclgrind", "--data-races", "--uniform-writes", "--check-api", "--log", log)
+    assert log.read_text() == ""
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        ("cuInit", "the device cuda is not available: CUDA could not start"),
+        ("nvrtcCompileProgram", "NVRTC could not build a kernel (the stand-in's error): the stand-in's log"),
+        ("cuModuleLoadData", "CUDA could not load a kernel"),
+        ("cuMemAlloc_v2", "CUDA could not allocate"),
+        ("cuMemHostAlloc", "CUDA could not pin memory"),
+        ("cuLaunchKernel", "CUDA could not launch a kernel"),
+        ("cuStreamSynchronize", "CUDA could not"),
+    ],
+)
+@pytest.mark.simulated
+def test_a_failure_of_cuda_is_the_machines(stand_in, function, message, tmp_path):
+    done = program(
+        *DIGITS,
+        "--device",
+        "cuda",
+        status=1,
+        STAND_IN_FAILS=function,
+        PLAIT_CACHE_DIR=str(tmp_path),
+        **stand_in,
+    )
+    assert message in done.stderr
+
+
+@pytest.mark.simulated
+def test_kernels_come_from_the_disk_cache_unless_it_is_damaged(stand_in, tmp_path):
+    def run(**more):
+        return program(
+            *DIGITS, "--device", "cuda", "--top", "1", PLAIT_CACHE_DIR=str(tmp_path), **stand_in, **more
+        ).stdout
+
+    answer = run()
+    assert run(STAND_IN_FAILS="nvrtcCompileProgram") == answer
+    for entry in (tmp_path / "kernels").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-9])
+    run(status=1, STAND_IN_FAILS="nvrtcCompileProgram")
+    assert run() == answer
+
+
+def test_a_missing_driver_is_named_and_never_replaced_by_the_cpu(tmp_path):
+    hidden = {"OCL_ICD_VENDORS": str(tmp_path), "OCL_ICD_FILENAMES": "", "CUDA_VISIBLE_DEVICES": "-1"}
+    listing = json.loads(program("devices", "--json", **hidden).stdout)
+    assert [device["name"] for device in listing["devices"]] == ["cpu", "reference", "model"]
+    for missing in listing["missing"]:
+        done = program(*DIGITS, "--device", missing["name"], status=1, **hidden)
+        assert f"the device {missing['name']} is not available: {missing['description']}" in done.stderr
+    assert len(listing["missing"]) == 2
+
+
+def test_device_numbers_are_checked(gpu):
+    assert f"the last is {gpu}:" in program(*DIGITS, "--device", f"{gpu}:99", status=1).stderr
+    assert "a number must follow the colon" in program(*DIGITS, "--device", f"{gpu}:one", status=2).stderr
+
+
+@needs_opencl
+def test_opencl_on_a_cpu_says_so():
+    is_cpu = any(device.name == "opencl:0" and "a CPU" in device.description for device in plait.devices())
+    assert ("opencl:0 is not a GPU" in program(*DIGITS, "--device", "opencl").stderr) == is_cpu
+
+
+@pytest.mark.skipif(not (SHARED / "cases").is_dir(), reason=f"there is no {SHARED}; set PLAIT_SHARED")
+def test_the_awkward_onnx_cases(gpu):
+    subprocess.run(
+        [sys.executable, SHARED / "check_cases.py", PLAIT, SHARED / "cases/onnx", "--", "--device", gpu],
+        check=True,
+    )
