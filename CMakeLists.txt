@@ -30,6 +30,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/BuildTime.cmake)
+include(cmake/Exports.cmake)
 
 # Multiply-adds are fused only where a kernel asks, so that results do not depend on the optimiser.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${PLAIT_WERROR}>:-Werror>)
@@ -47,8 +48,11 @@ target_link_libraries(plait PRIVATE plait_objects)
 target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-set_target_properties(plait PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+plait_export_namespaces(plait plait)
+if(NOT SKBUILD)  # a wheel cannot hold links, and would have a copy under each name
+  set_target_properties(plait PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endif()
 
 if(PLAIT_BUILD_POPLAR)
   add_subdirectory(compat/poplar)

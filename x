@@ -5,10 +5,11 @@ set -euo pipefail
 usage() {
   cat <<EOF
 usage: ./x COMMAND
-  demo              classify a picture of a digit
+  demo              run a network, a sparse solver and an inference
   build             build the library, and the program build/release/bin/plait
   test              build and run the tests
-  test-install      install the CMake and Python packages into a temporary folder, and use them
+  package           make a wheel and a .deb in dist
+  test-install      install Plait in each way into a temporary folder, and run the README there
   lint              check formatting, clang-tidy, ruff, mypy and the table of includes
   format            format all C++ and Python
   bench [NAME...]   time Plait beside its peers; --help lists the names
@@ -25,19 +26,22 @@ source tools/prerequisites.sh
 export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$PWD
 export CCACHE_SLOPPINESS=pch_defines,time_macros  # without which it cannot cache precompiled headers
 
+# Warnings are errors with the compiler that CI uses. Every command agrees, so that they share their objects.
+if is_debian_12 && [[ $HOSTTYPE == x86_64 && -z ${CXX:-} ]]; then werror=ON; else werror=OFF; fi
+export PLAIT_WERROR=${PLAIT_WERROR:-$werror}
+
 configure() {
   CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache || true)
   export CMAKE_CXX_COMPILER_LAUNCHER
-  cmake --preset release --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$CMAKE_CXX_COMPILER_LAUNCHER" "$@" \
-    >/dev/null
+  cmake --preset release --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$CMAKE_CXX_COMPILER_LAUNCHER" \
+    -DPLAIT_WERROR="$PLAIT_WERROR" "$@" >/dev/null
 }
 
 # With the tests and the Python extension, which `import plait` then finds in the build tree.
 configure_all() {
   require "${build_packages[@]}" "${test_packages[@]}" "${python_packages[@]}" "$@"
   enter_venv "$cache"
-  configure -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPLAIT_WERROR="${PLAIT_WERROR:-ON}" \
-    -DPython_EXECUTABLE="$(command -v python)"
+  configure -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(command -v python)"
   export PYTHONPATH=$build/python
 }
 
@@ -57,12 +61,19 @@ x_build() {
   cmake --build "$build" "$@"
 }
 
+show() {
+  printf '\n# %s\n$ build/release/bin/plait %s\n' "$1" "${*:2}"
+  "$build/bin/plait" "${@:2}"
+}
+
 x_demo() {
   x_build --target plait_cli
-  local demo=(build/release/bin/plait run examples/digits/digits.onnx -i examples/digits/seven.png
-    --top 3 --labels examples/digits/labels.txt)
-  say "${demo[*]}"
-  "${demo[@]}"
+  show "A network: which digit is in the picture?" \
+    run examples/digits/digits.onnx -i examples/digits/seven.png --top 3 --labels examples/digits/labels.txt
+  show "A sparse system: Poisson's equation on a grid" \
+    solve examples/poisson/poisson.mtx.gz --method cg --precond amg
+  show "A Bayesian network: the grass is wet, so has it rained?" \
+    infer examples/sprinkler/sprinkler.bif --observe grass=wet
 }
 
 x_test() {
@@ -71,7 +82,7 @@ x_test() {
   export PLAIT=$build/bin/plait PLAIT_SHARED=$shared
   check "$build/bin/plait_tests" --gtest_brief=1
   check "$build/bin/plait_poplar_tests" --gtest_brief=1
-  check python -m pytest -q
+  check python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
   if [[ -d $shared ]]; then
     check python "$shared/check_cases.py" "$PLAIT" "$shared"/cases/*/
   else
@@ -79,9 +90,18 @@ x_test() {
   fi
 }
 
-x_test_install() {
-  configure_all
+build_installed() {
+  configure_all "${packaging_packages[@]}"
   cmake --build "$build" --target plait plait_cli plait_poplar popc
+}
+
+x_package() {
+  build_installed
+  tools/package.sh "$build" . dist
+}
+
+x_test_install() {
+  build_installed
   export PLAIT_SHARED=$shared
   check tests/install/run.sh "$build"
 }
@@ -92,7 +112,7 @@ x_lint() {
   check "$(llvm_tool clang-format 16)" --dry-run --Werror "${cpp_files[@]}"
   check ruff format --check --quiet
   check ruff check --quiet
-  check mypy
+  check mypy --cache-dir "$cache/mypy"
   check python tools/check_includes.py "${cpp_files[@]}"
   check python tools/tidy.py --clang-tidy "$(llvm_tool clang-tidy 22)" --build "$build" --cache "$cache/tidy" \
     "${cpp_files[@]}"
@@ -120,7 +140,7 @@ failures=()
 check() { "$@" || failures+=("${*:1:3}"); }
 
 case ${1:-} in
-  demo | build | test | test-install | lint | format) (($# == 1)) || die "$1 takes no arguments" ;;
+  demo | build | test | package | test-install | lint | format) (($# == 1)) || die "$1 takes no arguments" ;;
   bench) ;;
   -h | --help | help) usage && exit ;;
   *) usage >&2 && exit 2 ;;

@@ -3,6 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(plait_python PRIVATE plait_objects)
 plait_batch(plait_python ${sources})
+plait_export_only(plait_python PyInit__core)
 target_compile_options(nanobind-static PRIVATE -w)  # its warnings are not ours to mend
 install(TARGETS plait_python LIBRARY DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL)
 

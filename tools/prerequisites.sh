@@ -5,10 +5,11 @@ build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev zlib1g-dev
   libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(libgmock-dev pkg-config)
 python_packages=(python3-venv python3-dev)
+packaging_packages=(git make dpkg-dev file)
 lint_packages=(git clang-format-16 clang-tidy-22)
-# Other systems can do without these: CMake fetches the libraries, and ccache only saves time.
+# Other systems can do without these: CMake fetches the libraries, ccache only saves time, and dpkg makes the .deb.
 optional_packages=(ccache libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
-  nlohmann-json3-dev libgmock-dev)
+  nlohmann-json3-dev libgmock-dev dpkg-dev)
 
 say() { echo "x: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -30,6 +31,7 @@ llvm_tool() {
 is_present() {
   case $1 in
     g++) command -v "${CXX:-c++}" ;;
+    dpkg-dev) command -v dpkg-shlibdeps ;;
     ninja-build) command -v ninja ;;
     clang-*) llvm_tool "${1%-*}" "${1##*-}" ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;

@@ -14,6 +14,7 @@ get_target_property(sources plait_poplar SOURCES)
 plait_batch(plait_poplar ${sources})
 add_library(plait::poplar ALIAS plait_poplar)
 target_link_libraries(plait_poplar PRIVATE plait)
+plait_export_namespaces(plait_poplar poplar poplin popops poputil)
 target_compile_features(plait_poplar INTERFACE cxx_std_11)
 target_include_directories(plait_poplar PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

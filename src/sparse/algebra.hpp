@@ -68,15 +68,14 @@ class Variable : public Value {
   Variable(const Variable& first) : Variable(static_cast<const Value&>(first)) {}
   ~Variable() = default;
 
-  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a Value is renamed, and a Variable is
-  // written
+  // A Value is renamed, but a Variable is written, by a copy that may overlap.
+  // NOLINTBEGIN(*-shadowing-base-method, *-unhandled-self-assignment, *-unconventional-assign-operator)
   Variable& operator=(const Value& value) {
     assign(value);
     return *this;
   }
-  Variable& operator=(const Variable& value) {
-    return *this = static_cast<const Value&>(value);
-  }  // NOLINT(bugprone-unhandled-self-assignment,misc-unconventional-assign-operator): a copy may overlap
+  Variable& operator=(const Variable& value) { return *this = static_cast<const Value&>(value); }
+  // NOLINTEND(*-shadowing-base-method, *-unhandled-self-assignment, *-unconventional-assign-operator)
 };
 
 inline Value operator-(const Value& a) { return a.with(neg(a.program(), a.tensor())); }

@@ -36,7 +36,8 @@ class Structure {
   std::shared_ptr<const ops::SlicedPattern> transposed_;
 };
 
-class Matrix::Impl : public Imported {
+/// It would otherwise be exported with Matrix.
+class [[gnu::visibility("hidden")]] Matrix::Impl : public Imported {
  public:
   Impl(Imported imported, std::shared_ptr<Structure> shared)
       : Imported(std::move(imported)), structure(std::move(shared)) {}

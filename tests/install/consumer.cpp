@@ -1,7 +1,9 @@
-// Uses an installed Plait: a graph program, a network, a solver, and an error that crosses the library's
-// edge.
+// Uses an installed Plait: a graph program, a network, a solver, an inference, and an error that crosses the
+// library's edge.
 #include <algorithm>
+#include <cmath>
 #include <iostream>
+#include <plait/bp.hpp>
 #include <plait/nn.hpp>
 #include <plait/plait.hpp>
 #include <plait/sparse.hpp>
@@ -44,13 +46,20 @@ bool solves_a_system() {
   return std::ranges::equal(solution.x.values<double>(), std::vector<double>{1, 3});
 }
 
+bool infers_a_marginal() {
+  plait::bp::FactorGraph graph;
+  graph.add_variable("coin", 2);
+  graph.add_tables(Array::from<std::int64_t>({1, 1}, {0}), Array::from<double>({1, 2}, {1, 3}));
+  return std::abs(plait::bp::Solver(graph).run().marginals->values<double>()[1] - 0.75) < 1e-12;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const plait::nn::Model digits(argv[1]);
-  const bool works =
-      squares_a_matrix() && solves_a_system() && runs_a_network(digits) && refuses_a_missing_input(digits);
+  const bool works = squares_a_matrix() && solves_a_system() && infers_a_marginal() &&
+                     runs_a_network(digits) && refuses_a_missing_input(digits);
   std::cout << "the CMake package of Plait " << plait::version() << (works ? " works\n" : " is broken\n");
   return works ? 0 : 1;
 }
