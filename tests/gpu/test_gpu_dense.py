@@ -32,7 +32,7 @@ INTEGERS = [np.int8, np.uint16, np.int32, np.int64, np.uint64]
 
 def extremes(dtype):
     limits = np.iinfo(dtype)
-    return np.array([limits.min, limits.max, 1, 2, 3, 5, limits.max - 1, -1 if limits.min else 7], dtype)
+    return np.array([limits.min or 9, limits.max, 1, 2, 3, 5, limits.max - 1, -1 if limits.min else 7], dtype)
 
 
 @small

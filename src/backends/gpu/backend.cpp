@@ -57,7 +57,7 @@ Backend::Backend(Device& device, Warn warn) : warn_(std::move(warn)) {
 passes::Target Backend::target(Math math) const { return {.math = math, .has_fused_kernel = takes_fused}; }
 
 void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
-  Lowering gpu(builder, *work_);
+  Lowering gpu(instr, builder, *work_);
   const bool is_possible = gpu.device().has_float64 || !needs_float64(instr);
   if (is_possible && std::ranges::any_of(kFamilies, [&](auto takes) { return takes(instr, gpu); })) return;
 

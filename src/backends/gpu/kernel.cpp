@@ -160,12 +160,12 @@ Launch Kernel::launch(std::int64_t groups, int group_size) const {
     return found->second;
   };
 
-  // The file's parameters become constants, made from the real ones.
+  // The file's parameters become variables, made from the real ones.
   Launch launch{.kernel = "plait_" + name_, .source = {}, .groups = groups, .group_size = group_size};
   std::string pointers = "GLOBAL Control* control";
   std::string offsets = ", i64 step_number";
   std::string words;
-  std::string constants;
+  std::string variables;
   for (const Parameter& parameter : source.parameters) {
     const auto& [type, name] = parameter;
     std::string value = name + "_word";
@@ -185,17 +185,20 @@ Launch Kernel::launch(std::int64_t groups, int group_size) const {
       if (kind == Number::Kind::float32) value = fmt::format("F32_OF_BITS({})", value);
       if (kind == Number::Kind::float64) value = fmt::format("F64_OF_BITS({})", value);
     }
-    constants += fmt::format("  {0} const {1} = ({0})({2});\n", type, name, value);
+    variables += fmt::format("  {0} {1} = ({0})({2});\n", type, name, value);
   }
   if (source.parameters.size() != pointers_.size() + numbers_.size())
     throw std::logic_error(fmt::format("{} was given an argument that it does not take", name_));
 
+  // PoCL miscompiles what follows the last barrier of a kernel that may return before its first.
+  const bool has_barriers =
+      source.body.find("SHARED") != std::string::npos || source.body.find("BARRIER") != std::string::npos;
   const bool is_narrow = std::max(reach_, groups * group_size) < kNarrowReach;
   launch.source = fmt::format(
       "#define GROUP_SIZE {}\n#define INDEX_TYPE {}\n{}{}{}{}KERNEL void {}({}{}{}) {{\n"
-      "  if (control->halted) return;\n{}{}",
+      "  HEED_HALT();\n{}{}\n{}}}\n",
       group_size, is_narrow ? "i32" : "i64", kernel_text("prelude.cl"), types_, definitions_, source.helpers,
-      launch.kernel, pointers, offsets, words, constants, source.body);
+      launch.kernel, pointers, offsets, words, variables, source.body, has_barriers ? "  BARRIER();\n" : "");
   return launch;
 }
 

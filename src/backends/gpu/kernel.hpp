@@ -19,7 +19,8 @@ using runtime::Placed;
 ///
 /// The file declares it as `KERNEL void name(parameters) {` at the start of a line, and ends it with `}` at
 /// the start of another. A parameter is `GLOBAL [const] TYPE* name` or `TYPE name`. The file's other kernels
-/// are left out, and `#include "other.cl"` works.
+/// are left out, and `#include "other.cl"` works. A kernel with barriers may return early only if all of its
+/// group do.
 class Kernel {
  public:
   Kernel(std::string_view file, std::string name);

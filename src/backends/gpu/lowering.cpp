@@ -8,6 +8,12 @@
 
 namespace plait::gpu {
 
+Lowering::Lowering(const ir::Instr& instr, runtime::PlanBuilder& builder, DevicePlan& plan)
+    : builder_(&builder),
+      plan_(&plan),
+      may_be_halted_(instr.parent()->owner() != nullptr &&
+                     instr.parent()->owner()->as<ir::Loop>() != nullptr) {}
+
 const Properties& Lowering::device() const { return plan_->device->driver().properties(); }
 
 bool Lowering::has_gemm() const { return plan_->device->driver().has_gemm(); }
@@ -50,6 +56,7 @@ Placed Lowering::scratch(DType dtype, Layout dense) {
 
 void Lowering::add(std::string name, Launch launch, double share) {
   if (launch.groups == 0) return;
+  if (!may_be_halted_) launch.source.insert(0, "#define NEVER_HALTED\n");
   builder_->add({.kernel = std::move(name), .tasks = launch.groups, .share = share});
   plan_->steps.emplace_back(std::move(launch));
 }

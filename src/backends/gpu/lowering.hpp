@@ -13,7 +13,7 @@ namespace plait::gpu {
 /// What instructions are lowered into: a PlanBuilder, and beside each of its steps the Work for the device.
 class Lowering {
  public:
-  Lowering(runtime::PlanBuilder& builder, DevicePlan& plan) : builder_(&builder), plan_(&plan) {}
+  Lowering(const ir::Instr& instr, runtime::PlanBuilder& builder, DevicePlan& plan);
 
   const Properties& device() const;
   bool has_gemm() const;
@@ -62,6 +62,7 @@ class Lowering {
 
   runtime::PlanBuilder* builder_;
   DevicePlan* plan_;
+  bool may_be_halted_;
 };
 
 /// Copies between tensors of one shape and size of element. Does nothing if they are the same.

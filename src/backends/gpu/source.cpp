@@ -66,7 +66,6 @@ KernelSource::KernelSource(std::string_view file, std::string_view kernel) {
     body = take_until(text, "\n}");
     if (name != kernel) continue;
     while (!trimmed(list).empty()) parameters.emplace_back(take_until(list, ","));
-    body += "\n}\n";
     return;
   }
   throw std::logic_error(fmt::format("{} has no kernel {}", file, kernel));

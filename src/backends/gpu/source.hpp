@@ -23,7 +23,7 @@ struct KernelSource {
 
   std::string helpers;  ///< All that comes before it, but other kernels.
   std::vector<Parameter> parameters;
-  std::string body;  ///< From after the opening brace to the closing one.
+  std::string body;  ///< Between the braces.
 };
 
 /// A file of kernels/, with those that it includes.

@@ -98,6 +98,12 @@ typedef struct {
   i64 fault_a, fault_b;
 } Control;
 
+#ifdef NEVER_HALTED
+#define HEED_HALT()
+#else
+#define HEED_HALT() if (control->halted) return
+#endif
+
 // A kernel that meets bad data records that, and goes on with something harmless.
 #define FAULT(code, a, b) record_fault(control, step_number, code, a, b)
 #define BAD_INDEX 1
