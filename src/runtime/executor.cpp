@@ -1,5 +1,7 @@
 #include "runtime/executor.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -15,6 +17,14 @@ constexpr std::int64_t kRunsPerSample = 16;
 constexpr double kBriefAlone = 6e-6;
 constexpr double kBriefShared = 3e-6;
 
+/// Addresses that take memory only where they are touched. A device's arena may be larger than the host.
+Buffer reserve(std::size_t bytes) {
+  bytes = std::max<std::size_t>(bytes, 1);
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw MachineError(fmt::format("out of memory: could not reserve {}", format_bytes(bytes)));
+  return {static_cast<std::byte*>(start), [bytes](std::byte* data) { munmap(data, bytes); }};
+}
+
 }  // namespace
 
 std::unique_ptr<Executor> Executor::create(std::shared_ptr<const Plan> plan) {
@@ -24,7 +34,7 @@ std::unique_ptr<Executor> Executor::create(std::shared_ptr<const Plan> plan) {
 
 Executor::Executor(std::shared_ptr<const Plan> plan)
     : plan_(std::move(plan)),
-      arena_(allocate(plan_->arena_bytes())),
+      arena_(plan_->create_executor ? reserve(plan_->arena_bytes()) : allocate(plan_->arena_bytes())),
       regions_(Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size()),
       endpoints_(plan_->streams.size()),
       runs_(plan_->steps.size()),

@@ -18,8 +18,11 @@ struct Api {
 namespace {
 
 const Api& api() {
-  static const Api functions(SharedLibrary(std::array<std::string, 2>{"libOpenCL.so.1", "libOpenCL.so"},
-                                           "the OpenCL loader is not installed"));
+  // Debuggers and profilers, such as Oclgrind, put their own OpenCL in front of the loader's.
+  static const Api functions(SharedLibrary::process_has("clEnqueueNDRangeKernel")
+                                 ? SharedLibrary()
+                                 : SharedLibrary(std::array<std::string, 2>{"libOpenCL.so.1", "libOpenCL.so"},
+                                                 "the OpenCL loader is not installed"));
   return functions;
 }
 
@@ -228,6 +231,8 @@ class ClDriver final : public Driver {
   }
 
   Status build(const Owned& program) const {
+    static std::mutex mutex;  // not every driver's compiler can run twice at once
+    const std::scoped_lock lock(mutex);
     return api().clBuildProgram(program.get(), 1, &device_, options_.c_str(), nullptr, nullptr);
   }
 

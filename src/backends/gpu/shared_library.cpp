@@ -6,6 +6,10 @@
 
 namespace plait::gpu {
 
+SharedLibrary::SharedLibrary() : file_("a library of this process"), handle_(RTLD_DEFAULT) {}
+
+bool SharedLibrary::process_has(const char* name) { return dlsym(RTLD_DEFAULT, name) != nullptr; }
+
 SharedLibrary::SharedLibrary(std::span<const std::string> files, const std::string& absence) {
   std::string first_error;
   for (const std::string& file : files) {

@@ -8,6 +8,10 @@ namespace plait::gpu {
 /// A vendor's library, loaded at run time and never unloaded, since its threads may outlive any caller.
 class SharedLibrary {
  public:
+  /// All that the process has loaded for everyone to use.
+  SharedLibrary();
+  static bool process_has(const char* name);
+
   /// The first of `files` that loads. Otherwise throws a MachineError that starts with `absence`.
   SharedLibrary(std::span<const std::string> files, const std::string& absence);
 
