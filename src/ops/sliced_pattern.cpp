@@ -24,7 +24,11 @@ constexpr std::int64_t kLongEntryBytes = 8 + 4;
 /// A piece costs about as much as this many slots.
 constexpr std::int64_t kPieceSlots = 16;
 
-std::int64_t longest(Lanes lanes) { return std::ssize(*std::ranges::max_element(lanes, {}, &Row::size)); }
+std::int64_t longest(Lanes lanes) {
+  std::int64_t most = 0;
+  for (const Row& row : lanes) most = std::max(most, std::ssize(row));
+  return most;
+}
 
 /// Whether each row is the one before it, a column further on, as in the interior of a grid.
 bool are_shifted(Lanes lanes) {

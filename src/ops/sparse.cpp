@@ -38,23 +38,6 @@ Structured::Structured() {
 
 std::string Structured::attributes() const { return fmt::format("#{} {}", serial_, describe()); }
 
-std::vector<Type> SparsePack::infer(Types operands) const {
-  expect_operands(name(), operands, 1);
-  expect_vector(name(), "values", operands[0], pattern_->entries);
-  return {{operands[0].dtype, {pattern_->slot_count()}}};
-}
-
-void SparsePack::evaluate(Views operands, Views results) const {
-  visit_wide_float(operands[0].dtype, [&]<class T>() {
-    const Elements<T> values(operands[0]);
-    const Elements<T> slots(results[0]);
-    for (std::int64_t slot = 0; slot < pattern_->first_long_slot(); ++slot) slots.set(slot, 0);
-    std::int64_t entry = 0;
-    pattern_->for_each_entry(
-        [&](auto /*row*/, auto /*column*/, std::int64_t slot) { slots.set(slot, values[entry++]); });
-  });
-}
-
 std::string SparseProduct::describe() const {
   return fmt::format("{}x{}, {} entries", pattern_->rows, pattern_->cols, pattern_->entries);
 }

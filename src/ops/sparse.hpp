@@ -23,23 +23,6 @@ class Structured : public ir::Op {
   std::uint64_t serial_;
 };
 
-/// From a value for each entry, in CSR order, to one for each slot.
-class SparsePack final : public Structured {
- public:
-  explicit SparsePack(std::shared_ptr<const SlicedPattern> pattern) : pattern_(std::move(pattern)) {}
-
-  const std::shared_ptr<const SlicedPattern>& pattern() const { return pattern_; }
-
-  std::string name() const override { return "sparse pack"; }
-  std::vector<Type> infer(Types operands) const override;
-  void evaluate(Views operands, Views results) const override;
-
- private:
-  std::string describe() const override { return {}; }
-
-  std::shared_ptr<const SlicedPattern> pattern_;
-};
-
 /// The matrix whose slots hold the first operand, times the second: a vector, or a block [cols, k].
 ///
 /// The third operand, the *repeats*, has an int32 for each slice: how many steps earlier the same values lie,

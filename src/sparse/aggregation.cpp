@@ -134,10 +134,11 @@ Aggregates aggregate(const HostMatrix& a, const Strengths& is_strong) {
 // on the matrix whose weak couplings have been moved onto the diagonal.
 HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const Strengths& is_strong,
                        const Aggregates& aggregates, double damping, const Crew& crew) {
-  std::vector parts(crew.parts_of(a.rows()), HostMatrix{aggregates.count});
+  std::vector<HostMatrix> parts(crew.parts_of(a.rows()));
   crew.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
     // The first part has room for all, since it becomes the whole.
-    parts[part].reserve(end - first, part == 0 ? a.entries() : a.starts[end] - a.starts[first]);
+    HostMatrix p{aggregates.count};
+    p.reserve(end - first, part == 0 ? a.entries() : a.starts[end] - a.starts[first]);
     RowSums sums(aggregates.count);
     const auto add = [&](std::int64_t unknown, double value) {
       if (aggregates.of[unknown] != kNone) sums.add(aggregates.of[unknown], value);
@@ -148,8 +149,9 @@ HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const 
       for (std::int64_t at = a.starts[row]; damping > 0 && at < a.starts[row + 1]; ++at)
         is_strong[at] != 0 ? add(a.columns[at], scale * a.values[at]) : void(own += scale * a.values[at]);
       add(row, own);
-      sums.append_to(parts[part]);
+      sums.append_to(p);
     }
+    parts[part] = std::move(p);
   });
   return stacked(std::move(parts));
 }
@@ -160,11 +162,11 @@ std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p, const Crew&
   const std::int64_t most_work = 80 * a.entries();  // a 3-D mesh takes about 10 for each entry
   const std::int64_t most_entries = 2 * a.entries();
   HostMatrix r = transposed(p);
-  std::vector parts(crew.parts_of(r.rows()), HostMatrix{p.cols});
+  std::vector<HostMatrix> parts(crew.parts_of(r.rows()));
   std::atomic<std::int64_t> all_work = 0;
   std::atomic<std::int64_t> all_entries = 0;
   crew.share(r.rows(), [&](int part, std::int64_t first, std::int64_t end) {
-    HostMatrix& coarse = parts[part];
+    HostMatrix coarse{p.cols};
     coarse.reserve(end - first, part == 0 ? a.entries() : a.entries() / std::ssize(parts));
     RowSums half(a.cols);
     RowSums whole(p.cols);
@@ -176,6 +178,7 @@ std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p, const Crew&
     }
     all_work += work;
     all_entries += coarse.entries();
+    parts[part] = std::move(coarse);
   });
   if (all_work > most_work || all_entries > most_entries) return std::nullopt;
   return Coarsening{std::move(p), std::move(r), stacked(std::move(parts))};

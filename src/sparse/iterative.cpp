@@ -1,5 +1,6 @@
 // An iterative method as a compiled program. The matrix and the preconditioner are its inputs, so new values
 // need no new program.
+#include "runtime/mirror.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/preconditioner.hpp"
 #include "sparse/prepared.hpp"
@@ -35,7 +36,7 @@ class Iterative final : public Prepared {
   Iterative(const Matrix& matrix, const Recipe& recipe, Settings settings)
       : recipe_(recipe), settings_(std::move(settings)) {
     take(matrix);
-    preconditioner_ = make_preconditioner(recipe, matrix_, settings_.options.threads);
+    precondition();
     compile();
   }
 
@@ -69,7 +70,7 @@ class Iterative final : public Prepared {
     const auto next = std::make_shared<Iterative>(*this);
     next->take(matrix);
     if (precond == Solver::Refresh::keep) return next;
-    next->preconditioner_ = make_preconditioner(recipe_, next->matrix_, settings_.options.threads);
+    next->precondition();
     if (preconditioner_.depends_on_values) next->compile();
     return next;
   }
@@ -79,6 +80,11 @@ class Iterative final : public Prepared {
     matrix_ = Access::impl(matrix).operand();
     magnitude_ = std::make_shared<Magnitude>(matrix_);
     if (recipe_.method == Method::lsqr) transposed_ = Access::impl(matrix).operand(true);
+  }
+
+  void precondition() {
+    preconditioner_ = make_preconditioner(recipe_, matrix_, settings_.options.threads);
+    for (Array& array : preconditioner_.arrays) array = runtime::mirrored(array);
   }
 
   void compile() {

@@ -18,7 +18,7 @@ namespace plait::sparse {
 /// What all matrices with one pattern share, whatever their values.
 class Structure {
  public:
-  enum class Work : std::uint8_t { product, added_product, residual, scalar_product };
+  enum class Work : std::uint8_t { product, added_product, residual, scalar_product, copy };
   /// Also whether the matrix is transposed, and the shape of the vector.
   using Key = std::tuple<Work, bool, Shape>;
 
@@ -29,11 +29,16 @@ class Structure {
   std::shared_ptr<graph::EnginePool> engines(const Key& key, const std::function<Engine()>& compile);
   std::shared_ptr<const ops::SlicedPattern> transposed_pattern(const HostMatrix& transposed);
 
+  /// Room for a result that overlaps an operand. It is kept from call to call, and so stays on the device.
+  Array take_spare(DType dtype, const Shape& shape);
+  void keep_spare(Array spare);
+
  private:
   Options options_;
   std::mutex mutex_;
   std::map<Key, std::shared_ptr<graph::EnginePool>> engines_;
   std::shared_ptr<const ops::SlicedPattern> transposed_;
+  std::array<Array, 2> spares_;  // the latest first; a product and its transpose may have two shapes
 };
 
 /// It would otherwise be exported with Matrix.

@@ -126,7 +126,7 @@ struct Setup {
       const std::int64_t half = (std::ssize(operands) + 1) / 2;
       const std::int64_t index = task < half ? 2 * task : 2 * (task - half) + 1;
       if (index == 0) {
-        operands[0] = dtype == a.dtype() ? a : Operand({a.pattern, rounded(a.slots, dtype)});
+        operands[0] = dtype == a.dtype() ? a : Operand(rounded(a));
         return;
       }
       auto& [prolongation, restriction, matrix] = coarsenings[(index - 1) / 3];

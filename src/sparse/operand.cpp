@@ -5,6 +5,7 @@
 
 #include "graph/front_end.hpp"
 #include "ops/sparse.hpp"
+#include "runtime/mirror.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -31,11 +32,22 @@ Array find_repeats(const Packed& matrix) {
   return repeats;
 }
 
+/// Positions in CSR order. Padding has the one after the last.
+template <class Position>
+Array entries_by_slot(const SlicedPattern& pattern) {
+  Array table = Array::uninitialized(dtype_of<Position>(), {pattern.slot_count()});
+  const std::span entries = table.mutable_values<Position>();
+  std::ranges::fill(entries, static_cast<Position>(pattern.entries));
+  Position entry = 0;
+  pattern.for_each_entry([&](auto /*row*/, auto /*column*/, std::int64_t slot) { entries[slot] = entry++; });
+  return table;
+}
+
 std::string repeats_of(const std::string& name) { return name + " repeats"; }
 
 }  // namespace
 
-Operand::Operand(const Packed& matrix) : Packed(matrix), repeats(find_repeats(matrix)) {}
+Operand::Operand(const Packed& matrix) : Packed{matrix.pattern, runtime::mirrored(matrix.slots)}, repeats(runtime::mirrored(find_repeats(matrix))) {}
 
 Tensor Placed::operator()(Program& program, const Tensor& x) const {
   return graph::apply(program, std::make_shared<ops::SparseProduct>(pattern), {slots, x, repeats});
@@ -52,12 +64,15 @@ Placed as_input(Graph& graph, const std::string& name, const Operand& matrix) {
 
 Placed from_values(Graph& graph, Program& program, const std::shared_ptr<const SlicedPattern>& pattern,
                    const Tensor& values) {
-  return {pattern, graph::apply(program, std::make_shared<ops::SparsePack>(pattern), {values}),
+  const bool is_long = !std::in_range<std::int32_t>(pattern->entries);
+  const Tensor sources = graph.constant(is_long ? entries_by_slot<std::int64_t>(*pattern) : entries_by_slot<std::int32_t>(*pattern));
+  const Tensor padded = concat({values, graph.constant(Array::zeros(values.dtype(), {1}))}, 0);
+  return {pattern, gather(program, padded, sources),
           graph.constant(Array::zeros(DType::int32, {std::ssize(pattern->slices)}))};
 }
 
 void lend(Engine& engine, const std::string& name, const Array& array) {
-  engine.bind_input(name, Array::borrow(array.dtype(), array.shape(), array.data()));
+  engine.bind_input(name, runtime::lent(array));
 }
 
 void lend(Engine& engine, const std::string& name, const Operand& matrix) {

@@ -8,7 +8,7 @@
 
 namespace plait::sparse {
 
-/// A matrix as products take it.
+/// A matrix as products take it. Its arrays stay on the device that last used them, and never change.
 struct Operand : Packed {
   Operand() = default;
   /// Reads all the values.

@@ -1,24 +1,26 @@
 #include "sparse/packed.hpp"
 
-#include "ops/sparse.hpp"
-
 namespace plait::sparse {
 
-Array rounded(const Array& values, DType dtype) {
-  if (values.dtype() == dtype) return values;
-  Array result = Array::uninitialized(dtype, values.shape());
-  ops::visit_wide_float(dtype, [&]<class To>() {
-    using From = std::conditional_t<std::is_same_v<To, float>, double, float>;
-    std::int64_t i = 0;
-    for (To& element : result.mutable_values<To>()) element = static_cast<To>(load<From>(values.data(), i++));
-  });
-  return result;
+Packed rounded(const Packed& matrix) {
+  Array slots = Array::uninitialized(DType::float32, matrix.slots.shape());
+  std::ranges::transform(matrix.slots.values<double>(), slots.mutable_values<float>().begin(),
+                         [](double value) { return static_cast<float>(value); });
+  return {matrix.pattern, slots};
 }
 
 Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& values, DType dtype) {
-  const Array typed = rounded(values, dtype);
-  const ir::Layout flat = ir::Layout::row_major({typed.size()});
-  const Array slots = ops::evaluate(ops::SparsePack(pattern), std::array{ops::view_of(typed, flat)}).front();
+  const Array slots = Array::zeros(dtype, {pattern->slot_count()});
+  ops::visit_wide_float(values.dtype(), [&]<class From>() {
+    ops::visit_wide_float(dtype, [&]<class To>() {
+      To* const into = slots.mutable_values<To>().data();
+      const void* const from = values.data();
+      std::int64_t entry = 0;
+      pattern->for_each_entry([&](auto /*row*/, auto /*column*/, std::int64_t slot) {
+        into[slot] = static_cast<To>(load<From>(from, entry++));
+      });
+    });
+  });
   return {std::move(pattern), slots};
 }
 
@@ -29,11 +31,17 @@ Packed pack(const HostMatrix& matrix, DType dtype) {
 HostMatrix unpack(const Packed& matrix) {
   HostMatrix host{matrix.cols()};
   host.reserve(matrix.rows(), matrix.pattern->entries);
+  host.starts.resize(matrix.rows() + 1);
+  host.columns.resize(matrix.pattern->entries);
+  host.values.resize(matrix.pattern->entries);
+  std::int64_t entry = 0;
   matrix.for_each_entry([&](std::int64_t row, std::int32_t column, double value) {
-    while (host.rows() < row) host.end_row();
-    host.add(column, value);
+    host.columns[entry] = column;
+    host.values[entry] = value;
+    host.starts[row + 1] = ++entry;
   });
-  while (host.rows() < matrix.rows()) host.end_row();
+  for (std::int64_t row = 0; row < matrix.rows(); ++row)
+    host.starts[row + 1] = std::max(host.starts[row + 1], host.starts[row]);  // which mends those of empty rows
   return host;
 }
 

@@ -35,8 +35,8 @@ Array borrowed(const std::vector<T>& values) {
   return Array::borrow(dtype_of<T>(), {std::ssize(values)}, values.data());
 }
 
-/// float32 or float64 elements as the other type, or as they are.
-Array rounded(const Array& values, DType dtype);
+/// A float64 matrix in float32.
+Packed rounded(const Packed& matrix);
 
 /// `values` are in CSR order.
 Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& values, DType dtype);

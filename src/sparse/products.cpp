@@ -2,6 +2,7 @@
 #include "base/fail.hpp"
 #include "base/memory.hpp"
 #include "graph/front_end.hpp"
+#include "runtime/mirror.hpp"
 #include "sparse/matrix.hpp"
 
 namespace plait::sparse {
@@ -33,6 +34,19 @@ Engine compile(const Matrix& matrix, const Operand& operand, const Structure::Ke
   }
   if (work != Work::scalar_product) graph.output("y", y.reshape(result));
   return {graph, program, Access::impl(matrix).structure->options()};
+}
+
+void copy_on_device(Structure& structure, const Array& from, const Array& into) {
+  const auto compile_copy = [&] {
+    Graph graph;
+    graph.output("into", graph.input("from", from.dtype(), from.shape()));
+    return Engine(graph, Program(), structure.options());
+  };
+  structure.engines({Work::copy, false, from.shape()}, compile_copy)->with_engine([&](Engine& engine) {
+    lend(engine, "from", from);
+    engine.bind_output("into", runtime::lent(into, runtime::Mirror::Use::write));
+    engine.run();
+  });
 }
 
 struct Named {
@@ -73,12 +87,14 @@ double run(const Matrix& matrix, Work work, bool transposed, const Named& dst, c
     double sum = 0;
     if (work == Work::residual || work == Work::scalar_product)
       engine.bind_output("sum", Array::borrow(matrix.dtype(), {}, &sum));
-    void* const target = dst.vector != nullptr ? dst.array().mutable_data() : nullptr;
-    const Buffer aside = is_aliased ? allocate(dst.array().size_bytes()) : nullptr;
+    const Array spare = is_aliased ? impl.structure->take_spare(matrix.dtype(), result) : Array();
     if (dst.vector != nullptr)
-      engine.bind_output("y", Array::borrow(matrix.dtype(), result, is_aliased ? aside.get() : target));
+      engine.bind_output("y", runtime::lent(is_aliased ? spare : dst.array(), runtime::Mirror::Use::write));
     engine.run();
-    if (is_aliased) std::memcpy(target, aside.get(), dst.array().size_bytes());
+    if (is_aliased) {
+      copy_on_device(*impl.structure, spare, dst.array());
+      impl.structure->keep_spare(spare);
+    }
     return load_as<double>(matrix.dtype(), &sum);
   });
 }
@@ -102,6 +118,18 @@ std::shared_ptr<const ops::SlicedPattern> Structure::transposed_pattern(const Ho
   const std::scoped_lock lock(mutex_);
   if (transposed_ == nullptr) transposed_ = std::make_shared<ops::SlicedPattern>(transposed.pattern());
   return transposed_;
+}
+
+Array Structure::take_spare(DType dtype, const Shape& shape) {
+  const std::scoped_lock lock(mutex_);
+  auto* const found = std::ranges::find(spares_, shape, &Array::shape);
+  return found != spares_.end() ? std::exchange(*found, {}) : runtime::mirrored(Array::uninitialized(dtype, shape));
+}
+
+void Structure::keep_spare(Array spare) {
+  const std::scoped_lock lock(mutex_);
+  if (spares_[0].size() > 0) spares_[1] = spares_[0];
+  spares_[0] = std::move(spare);
 }
 
 Operand Matrix::Impl::operand(bool transposed) {
@@ -155,7 +183,7 @@ double Matrix::residual(const VectorRef& dst, const VectorRef& x, const VectorRe
   const double squares = run(*this, Work::residual, false, {"dst", &dst}, {"x", &x}, {"b", &b});
   // Squares leave the type's range long before the norm does.
   const bool is_safe = std::isfinite(squares) && squares > (dtype() == DType::float32 ? 1e-25 : kLeastSafeSquares);
-  return is_safe ? std::sqrt(squares) : static_cast<double>(norm_of(Access::elements(dst)));
+  return is_safe ? std::sqrt(squares) : static_cast<double>(norm_of(runtime::fetched(Access::elements(dst))));
 }
 
 double Matrix::matrix_norm_square(const VectorRef& v) const { return matrix_scalar_product(v, v); }
@@ -168,7 +196,7 @@ double Matrix::matrix_scalar_product(const VectorRef& u, const VectorRef& v) con
 Vector::Vector(DType dtype, const Shape& shape, const std::string& device) {
   if (!is_wide_float(dtype)) fail("a Vector must be float32 or float64, not {}", dtype);
   graph::check_options({.device = device, .threads = 1});
-  elements_ = Array::zeros(dtype, shape);
+  elements_ = runtime::mirrored(Array::zeros(dtype, shape));
 }
 
 Vector::Vector(const Array& values, const std::string& device)
@@ -176,12 +204,12 @@ Vector::Vector(const Array& values, const std::string& device)
   write(values);
 }
 
-Array Vector::read() const { return elements_.copy(); }
+Array Vector::read() const { return runtime::fetched(elements_).copy(); }
 
 void Vector::write(const Array& values) {
   if (values.dtype() != dtype() || values.shape() != shape())
     fail("the Vector is {} {}, not {} {}", dtype(), shape(), values.dtype(), values.shape());
-  if (values.size() > 0) std::memcpy(elements_.mutable_data(), values.data(), values.size_bytes());
+  if (values.size() > 0) std::memcpy(runtime::touched(elements_).mutable_data(), values.data(), values.size_bytes());
 }
 
 }  // namespace plait::sparse

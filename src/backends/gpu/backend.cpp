@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::array kFamilies = {
     lower_elementwise, lower_movement, lower_ordering,  lower_lines,
-    lower_products,    lower_windows,  lower_attention,
+    lower_products,    lower_windows,  lower_attention, lower_sparse,
 };
 
 bool takes_fused(const ir::Instr& instr) {

@@ -77,6 +77,7 @@ bool lower_lines(const ir::Instr& instr, Lowering& gpu);
 bool lower_products(const ir::Instr& instr, Lowering& gpu);
 bool lower_windows(const ir::Instr& instr, Lowering& gpu);
 bool lower_attention(const ir::Instr& instr, Lowering& gpu);
+bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
 
 bool has_attention_kernel(const ir::Instr& instr);
 

@@ -1,0 +1,140 @@
+// Sparse products, and the sweeps over vectors that may follow them.
+#include "functions.cl"
+#include "slices.cl"
+#include "teams.cl"
+
+// One column of a block [cols, width].
+typedef struct {
+  GLOBAL const T* first;
+  idx width;
+} Column;
+
+// Steps `member`, `member + team` and so on of the row at `place`, times x.
+FUNCTION T sum_steps(const Pattern* a, GLOBAL const T* slots, GLOBAL const i32* repeats, Column x, idx place,
+                     i32 member, i32 team) {
+  const Slice slice = a->slices[place / SLICE_ROWS];
+  GLOBAL const Block* block = a->blocks + place / BLOCK_ROWS;
+  const idx slot = (idx)block->slot + slice.slot + place % SLICE_ROWS;
+  GLOBAL const T* values = slots + (slot - (idx)repeats[place / SLICE_ROWS] * SLICE_ROWS);
+  GLOBAL const i32* diagonals = a->diagonals + (slice.index == DIAGONAL ? slice.base : 0);
+  const idx columns = (idx)(slice.index == NEAR ? block->near : block->far) + slice.columns + place % SLICE_ROWS;
+
+#define SUM_STEPS(column, counts)                                                 \
+  _Pragma("unroll 4") for (i32 step = member; step < slice.steps; step += team) { \
+    const i32 at = step * SLICE_ROWS;                                             \
+    if (counts) sum = fma(values[at], x.first[(column) * x.width], sum);          \
+  }
+#define DIAGONAL_COLUMN (place + diagonals[step])
+#define NEAR_COLUMN ((idx)slice.base + a->near[columns + at])
+#define FAR_COLUMN ((idx)a->far[columns + at])
+
+  T sum = 0;
+  if (slice.index == DIAGONAL) {
+    SUM_STEPS(DIAGONAL_COLUMN, true)
+  } else if (slice.index == NEAR) {
+    SUM_STEPS(NEAR_COLUMN, true)
+  } else {
+    SUM_STEPS(FAR_COLUMN, true)
+  }
+  if (sum == sum) return sum;
+
+  // Padding times an infinity or NaN of x is NaN, in a row that should never have seen it.
+  sum = 0;
+  SUM_STEPS(slice.index == DIAGONAL ? DIAGONAL_COLUMN : slice.index == NEAR ? NEAR_COLUMN : FAR_COLUMN,
+            holds_entry(a, slot + at))
+  return sum;
+}
+
+// Of a long row, from the sums that `long_rows` has left.
+FUNCTION T sum_pieces(const Pattern* a, Column sums, idx row) {
+  const idx end = (idx)a->blocks[row / BLOCK_ROWS + 1].first_piece;
+  idx piece = (idx)a->blocks[row / BLOCK_ROWS].first_piece;
+  for (idx above = end; piece < above;) {
+    const idx middle = piece + (above - piece) / 2;
+    if (a->pieces[middle].row < row) {
+      piece = middle + 1;
+    } else {
+      above = middle;
+    }
+  }
+  T sum = 0;
+  for (; piece < end && a->pieces[piece].row == row; ++piece) sum += sums.first[piece * sums.width];
+  return sum;
+}
+
+// A team for each piece and column of x.
+KERNEL void long_rows(GLOBAL const Piece* pieces, GLOBAL const i32* columns, GLOBAL const T* slots,
+                      GLOBAL const T* x, GLOBAL T* sums, idx first_slot, idx count, idx width) {
+  SHARED T shared[GROUP_SIZE];
+  const idx index = ITEM / PIECE_TEAM;
+  const i32 member = LANE % PIECE_TEAM;
+  T sum = 0;
+  if (index < count) {
+    const Piece piece = pieces[index / width];
+    for (idx at = (idx)piece.first + member; at < (idx)piece.first + piece.count; at += PIECE_TEAM)
+      sum = fma(slots[first_slot + at], x[columns[at] * width + index % width], sum);
+  }
+  COMBINE_TEAM(sum, ADD, shared, member, PIECE_TEAM, 1)
+  if (index < count && member == 0) sums[index] = sum;
+}
+
+// Neighbours take neighbouring columns of x, and so share the matrix's entries.
+KERNEL void block_product(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOBAL const T* x,
+                          GLOBAL const T* piece_sums, GLOBAL T* y, idx count, idx width) {
+  if (ITEM >= count) return;
+  const Pattern a = PATTERN;
+  const idx place = ITEM / width, k = ITEM % width, row = row_at(&a, place);
+  const Column column = {x + k, width}, sums = {piece_sums + k, width};
+  y[row * width + k] = sum_steps(&a, slots, repeats, column, place, 0, 1) + sum_pieces(&a, sums, row);
+}
+
+// In a sweep, ELEMENT(i) does all that there is to do at one index, and adds to the SUMS `sums`. Each group
+// leaves its part of those for `totals`.
+#define BEGIN_SUMS()             \
+  SHARED T shared[GROUP_SIZE];   \
+  T sums[SUMS + 1];              \
+  UNROLL for (i32 s = 0; s < SUMS; ++s) sums[s] = 0
+
+#define END_SUMS()                                       \
+  UNROLL for (i32 s = 0; s < SUMS; ++s) {                \
+    COMBINE_GROUP(sums[s], ADD, shared)                  \
+    if (LANE == 0) parts[s * GROUPS + GROUP] = sums[s];  \
+  }
+
+KERNEL void vector_sweep(GLOBAL T* parts, idx count) {
+  BEGIN_SUMS();
+  for (idx i = ITEM; i < count; i += GROUPS * GROUP_SIZE) {
+    ELEMENT(i)
+  }
+  END_SUMS()
+}
+
+// A row has a team, whose members take its steps in turn, so that a slice's teams read a run of slots at once.
+KERNEL void product_sweep(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOBAL const T* x,
+                          GLOBAL const T* piece_sums, GLOBAL T* parts, idx count, idx team, idx has_pieces) {
+  BEGIN_SUMS();
+  const Pattern a = PATTERN;
+  const Column column = {x, 1}, long_sums = {piece_sums, 1};
+  const i32 member = LANE / SLICE_ROWS % team;
+  const idx group_rows = GROUP_SIZE / team;
+  for (idx first = GROUP * group_rows; first < count; first += GROUPS * group_rows) {
+    const idx place = first + LANE / SLICE_ROWS / team * SLICE_ROWS + LANE % SLICE_ROWS;
+    T v0 = place < count ? sum_steps(&a, slots, repeats, column, place, member, team) : 0;
+    COMBINE_TEAM(v0, ADD, shared, member, team, SLICE_ROWS)
+    if (place < count && member == 0) {
+      const idx i = row_at(&a, place);
+      if (has_pieces) v0 += sum_pieces(&a, long_sums, i);
+      ELEMENT(i)
+    }
+  }
+  END_SUMS()
+}
+
+// A group for each sum, whose place is TOTAL_OF(s).
+KERNEL void totals(GLOBAL const T* parts, idx count) {
+  SHARED T shared[GROUP_SIZE];
+  T sum = 0;
+  for (idx i = LANE; i < count; i += GROUP_SIZE) sum += parts[GROUP * count + i];
+  COMBINE_GROUP(sum, ADD, shared)
+  if (LANE == 0) *(TOTAL_OF(GROUP)) = sum;
+}
