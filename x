@@ -12,6 +12,7 @@ usage: ./x COMMAND
   test-install      install Plait in each way into a temporary folder, and run the README there
   lint              check formatting, clang-tidy, ruff, mypy and the table of includes
   format            format all C++ and Python
+  gpu-bundle        make build/gpu-bundle, which tests and times a GPU on another machine
   bench [NAME...]   time Plait beside its peers; --help lists the names
 EOF
 }
@@ -77,7 +78,7 @@ x_demo() {
 }
 
 x_test() {
-  configure_all
+  configure_all "${opencl_packages[@]}"
   cmake --build "$build"
   export PLAIT=$build/bin/plait PLAIT_SHARED=$shared
   check "$build/bin/plait_tests" --gtest_brief=1
@@ -107,7 +108,7 @@ x_test_install() {
 }
 
 x_lint() {
-  configure_all "${lint_packages[@]}"
+  configure_all "${lint_packages[@]}" opencl-c-headers
   list_cpp_files
   check "$(llvm_tool clang-format 16)" --dry-run --Werror "${cpp_files[@]}"
   check ruff format --check --quiet
@@ -135,12 +136,18 @@ x_bench() {
   python -m bench "$@"
 }
 
+x_gpu_bundle() {
+  configure_all git
+  cmake --build "$build" --target plait_cli
+  tools/gpu_bundle/make "$build" "$shared" "$PWD/build/gpu-bundle"
+}
+
 # Runs a command, and goes on if it fails, so that one run shows every failure.
 failures=()
 check() { "$@" || failures+=("${*:1:3}"); }
 
 case ${1:-} in
-  demo | build | test | package | test-install | lint | format) (($# == 1)) || die "$1 takes no arguments" ;;
+  demo | build | test | package | test-install | lint | format | gpu-bundle) (($# == 1)) || die "$1 takes no arguments" ;;
   bench) ;;
   -h | --help | help) usage && exit ;;
   *) usage >&2 && exit 2 ;;

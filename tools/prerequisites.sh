@@ -4,12 +4,14 @@
 build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev zlib1g-dev
   libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(libgmock-dev pkg-config)
+opencl_packages=(pocl-opencl-icd oclgrind opencl-c-headers)
 python_packages=(python3-venv python3-dev)
 packaging_packages=(git make dpkg-dev file)
 lint_packages=(git clang-format-16 clang-tidy-22)
-# Other systems can do without these: CMake fetches the libraries, ccache only saves time, and dpkg makes the .deb.
+# Other systems can do without these: CMake fetches the libraries, ccache only saves time, dpkg makes the .deb, and
+# the GPU tests are skipped without OpenCL.
 optional_packages=(ccache libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
-  nlohmann-json3-dev libgmock-dev dpkg-dev)
+  nlohmann-json3-dev libgmock-dev dpkg-dev "${opencl_packages[@]}")
 
 say() { echo "x: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -44,6 +46,8 @@ is_present() {
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
     libxxhash-dev) has_header xxhash.h ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
+    opencl-c-headers) has_header CL/cl.h ;;
+    pocl-opencl-icd) test -f /etc/OpenCL/vendors/pocl.icd ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     python3-dev) test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ;;
     zlib1g-dev) has_header zlib.h ;;
