@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <array>
+
 #include "base/element.hpp"
 #include "formats/array_file.hpp"
 #include "formats/exif.hpp"
@@ -18,8 +20,8 @@ using ::testing::FloatNear;
 using ::testing::Pointwise;
 
 /// The samples' 3x2 pixels, and the same after a quarter turn clockwise.
-const std::vector<float> kColours = {255, 0, 0, 0, 255, 0, 0, 0, 255, 10, 20, 30, 128, 128, 128, 250, 240, 0};
-const std::vector<float> kTurned = {10, 20, 30, 255, 0, 0, 128, 128, 128, 0, 255, 0, 250, 240, 0, 0, 0, 255};
+constexpr std::array<float, 18> kColours = {255, 0, 0, 0, 255, 0, 0, 0, 255, 10, 20, 30, 128, 128, 128, 250, 240, 0};
+constexpr std::array<float, 18> kTurned = {10, 20, 30, 255, 0, 0, 128, 128, 128, 0, 255, 0, 250, 240, 0, 0, 0, 255};
 
 Picture read_sample(const std::string& name) {
   return std::get<Picture>(read_array_file(test::sample(name)));
@@ -54,10 +56,10 @@ TEST(Png, EveryStorageGivesTheSameColours) {
   for (const std::string name : {"rgb.png", "interlaced.png", "palette.png", "alpha.png"}) {
     const Picture picture = read_sample(name);
     EXPECT_THAT(picture.pixels.shape(), ElementsAre(2, 3, 3)) << name;
-    EXPECT_EQ(samples(picture), kColours) << name;
+    EXPECT_THAT(samples(picture), testing::ElementsAreArray(kColours)) << name;
     EXPECT_EQ(picture.alpha_dropped, name == "palette.png" || name == "alpha.png");
   }
-  EXPECT_EQ(samples(read_sample("turned.png")), kTurned);
+  EXPECT_THAT(samples(read_sample("turned.png")), testing::ElementsAreArray(kTurned));
 }
 
 TEST(Png, GreyOfAnyDepthSpansEightBits) {

@@ -51,7 +51,7 @@ TEST(ConstantCache, PlansForOtherShapesShareWeightsThatHadToBeFolded) {
   };
   const auto first = plan_for(2);
   ASSERT_EQ(first->constants.size(), 1);
-  EXPECT_EQ(plan_for(3)->constants, first->constants);
+  EXPECT_EQ(plan_for(3)->constants.at(0).buffer, first->constants[0].buffer);
 }
 
 }  // namespace

@@ -58,3 +58,32 @@ def test_a_failure_is_not_remembered(lint):
 
 def test_a_header_that_nothing_includes_is_checked(lint):
     assert lint({"src/orphan.hpp": "// BAD"}) == (1, "1 to check, 1 unchanged")
+
+
+def test_a_batch_is_checked_as_one_and_then_singly(tmp_path, write):
+    # This stand-in reads only what it is given, and logs its name.
+    tidy = f"""#!{sys.executable}
+import json, sys
+if sys.argv[1] == "--version": sys.exit()
+file = sys.argv[2].removeprefix("--vfsoverlay=")
+if file.endswith(".json"): file = json.load(open(file))["roots"][0]["external-contents"]
+print(file.rpartition("/")[2], file=open("log", "a"))
+sys.exit("BAD" in open(file).read())
+"""
+    sources = ["src/a.cpp", "src/b.cpp", "src/c.cpp"]
+    commands = [{"file": "Unity/all.cxx", "command": "c++ -o all.o -c Unity/all.cxx"}]
+    write(
+        tmp_path, dict.fromkeys(sources, "") | {"tidy": tidy, "compile_commands.json": json.dumps(commands)}
+    )
+    write(tmp_path, {"Unity/all.cxx": "".join(f'#include "{tmp_path / name}"\n' for name in sources)})
+    (tmp_path / "tidy").chmod(0o755)
+
+    def lint(changes):
+        write(tmp_path, changes | {"log": ""})
+        options = ["--clang-tidy", "./tidy", "--build", ".", "--cache", "cache"]
+        done = subprocess.run([sys.executable, SCRIPT, *options, *sources], cwd=tmp_path, capture_output=True)
+        return done.returncode, (tmp_path / "log").read_text().split()
+
+    assert lint({}) == (0, ["joined.cpp"])
+    assert lint({"src/a.cpp": "// good", "src/c.cpp": "// BAD"}) == (1, ["joined.cpp", "a.cpp", "c.cpp"])
+    assert lint({}) == (1, ["c.cpp"])
