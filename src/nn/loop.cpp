@@ -1,5 +1,6 @@
 #include "nn/loop.hpp"
 
+#include "graph/placed_variable.hpp"
 #include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 
@@ -9,7 +10,7 @@ Loop::Loop(Graph& graph, Program& program)
     : graph_(&graph), program_(&program), counter_(carry(filled(graph, DType::int64, {}, 0))) {}
 
 Tensor Loop::carry(const Tensor& initial) {
-  Tensor carried = graph_->variable(initial.dtype(), initial.shape());
+  Tensor carried = graph::placed_variable(*graph_, initial.dtype(), initial.shape());
   copy(*program_, initial, carried);
   return carried;
 }
@@ -18,7 +19,7 @@ Tensor Loop::item_of(const Tensor& x) { return gather(body_, x, counter_); }
 
 Tensor Loop::stack(const Tensor& item, std::int64_t count) {
   // The passes have the scatter write into the variable itself, so a turn moves only its own row.
-  const Tensor rows = graph_->variable(item.dtype(), {count, item.size()});
+  const Tensor rows = graph::placed_variable(*graph_, item.dtype(), {count, item.size()});
   copy(body_, scatter_rows(body_, rows, 1, counter_, item), rows);
   return rows.reshape(splice(item.shape(), 0, 0, {count}));
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "graph/placed_variable.hpp"
 #include "plait/sparse.hpp"
 
 namespace plait::sparse {
@@ -59,7 +60,7 @@ class Variable : public Value {
  public:
   /// Holds whatever the last run left, and zeros at first.
   Variable(Script& script, DType dtype, const Shape& shape)
-      : Value(script, script.graph().variable(dtype, shape)) {}
+      : Value(script, graph::placed_variable(script.graph(), dtype, shape)) {}
   /// Starts, in each run, as `first`.
   explicit Variable(const Value& first)
       : Variable(first.script(), first.tensor().dtype(), first.tensor().shape()) {

@@ -29,17 +29,14 @@ HostMatrix positions_in(const Matrix& matrix) {
 
 /// The caller's values at `positions`, and zero where the position is 0.
 Tensor pick(Graph& graph, Program& program, const Tensor& values, const std::vector<double>& positions) {
-  std::vector<std::int64_t> indices;
-  std::vector<double> signs;
-  for (const double position : positions) {
-    indices.push_back(std::max<std::int64_t>(0, static_cast<std::int64_t>(std::abs(position)) - 1));
-    signs.push_back(std::clamp(position, -1.0, 1.0));
-  }
-  const Shape shape{std::ssize(positions)};
-  Tensor factors = graph.constant(to_array(values.dtype(), shape, signs));
-  if (values.size() == 0) return factors;
-  return mul(program, gather(program, values.flatten(), graph.constant(Array::from(shape, indices))),
-             factors);
+  std::vector<std::int64_t> indices(positions.size());
+  std::ranges::transform(positions, indices.begin(), [count = values.size()](double position) {
+    return static_cast<std::int64_t>(std::abs(position)) + (position < 0 ? count : 0);
+  });
+  std::vector<Tensor> table = {graph.constant(Array::zeros(values.dtype(), {1})), values.flatten()};
+  if (std::ranges::any_of(positions, [](double position) { return position < 0; }))
+    table.push_back(neg(program, table.back()));
+  return gather(program, concat(table, 0), graph.constant(Array::from({std::ssize(indices)}, indices)));
 }
 
 /// The real equivalent of a matrix, or its transpose.
@@ -48,12 +45,16 @@ Placed place(Graph& graph, Program& program, const Matrix& matrix, const std::op
   const Operand operand = Access::impl(matrix).operand(transpose);
   if (!values) return as_constant(graph, operand);
   check_values(matrix, values->dtype(), values->shape());
-  Tensor ordered = *values;
-  if (transpose || matrix.is_complex()) {
-    const HostMatrix positions = positions_in(matrix);
-    ordered = pick(graph, program, *values, transpose ? transposed(positions).values : positions.values);
-  }
-  return from_values(graph, program, operand.pattern, ordered);
+  if (!transpose && !matrix.is_complex()) return from_values(graph, program, operand.pattern, *values);
+
+  // One gather both reorders the values and puts them in their slots. No slice then repeats another.
+  const HostMatrix entries = transpose ? transposed(positions_in(matrix)) : positions_in(matrix);
+  std::vector<double> positions(operand.pattern->slot_count());
+  auto entry = entries.values.begin();
+  operand.pattern->for_each_entry(
+      [&](auto /*row*/, auto /*column*/, std::int64_t slot) { positions[slot] = *entry++; });
+  return {operand.pattern, pick(graph, program, *values, positions),
+          graph.constant(Array::zeros(DType::int32, operand.repeats.shape()))};
 }
 
 Map jacobi_from(Script& script, const Matrix& matrix, const Tensor& values, Method method) {
@@ -143,10 +144,9 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   if (inputs.values && recipe.precond == Precond::jacobi && recipe.method != Method::lsqr) {
     system.preconditioner = jacobi_from(script, matrix, *inputs.values, recipe.method);
   } else {
-    system.preconditioner =
-        make_preconditioner(recipe, Access::impl(matrix).operand(), Access::impl(matrix).structure->options().threads).bind(script, [&](const Array& array) {
-          return graph.constant(array);
-        });
+    system.preconditioner = make_preconditioner(recipe, Access::impl(matrix).operand(),
+                                                Access::impl(matrix).structure->options().threads)
+                                .bind(script, [&](const Array& array) { return graph.constant(array); });
   }
   system.is_scaled = recipe.precond == Precond::jacobi;
   Shape shape = b.shape();

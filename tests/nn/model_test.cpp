@@ -4,11 +4,16 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 #include <sstream>
 
 #include "base/element.hpp"
 #include "nn/onnx/operators.hpp"
+#include "plait/bp.hpp"
 #include "plait/nn.hpp"
+#include "plait/sparse.hpp"
+#include "support/allocations.hpp"
+#include "support/codelets.hpp"
 #include "support/refusal.hpp"
 
 namespace plait::nn {
@@ -68,6 +73,46 @@ TEST(Model, AppendsToTheCallersProgram) {
 
   const Array result = Engine(graph, program).evaluate({{"bright", images(2, 16)}}).at("p");
   EXPECT_THAT(to_vector<float>(result), Pointwise(FloatNear(1e-4F), probabilities(model, images(2))));
+}
+
+TEST(Model, SharesALoopWithASolveInferenceAndACodeletAndAllocatesNothing) {
+  Graph graph;
+  test::add_test_codelets(graph);
+  const Tensor gain = graph.variable(DType::float32, {}, "gain");
+  Program program;
+  copy(program, graph.constant(Array::from<float>({}, {1})), gain);
+
+  // Each turn divides the picture by the gain, and makes that the sum of the squares of the marginals.
+  Program turn;
+  sparse::SparsityPattern diagonal(64, 64);
+  for (int i = 0; i < 64; ++i) diagonal.add(i, i);
+  const Tensor image =
+      sparse::append_solve(graph, turn, sparse::Matrix(diagonal, DType::float32),
+                           graph.constant(images(1, 0.1F)).flatten(), {.method = sparse::Method::cg},
+                           {.values = gain.broadcast_to({64})})
+          .x;
+  const Tensor scores =
+      digits().append(graph, turn, {{"image", image.reshape({1, 1, 8, 8})}}).at("probabilities");
+  bp::FactorGraph digit;
+  digit.add_variables(1, 10);
+  const Tensor marginals =
+      bp::append(graph, turn, digit, {.method = bp::Method::bp, .dtype = DType::float32}, log(turn, scores))
+          .at("marginals");
+  const ComputeSet square = graph.compute_set();
+  square.add("Dot", {{"a", marginals[0]}, {"b", marginals[0]}, {"out", gain}});
+  execute(turn, square);
+  repeat(program, 3, turn);
+  graph.host_read("gain", gain);
+
+  float expected = 1;
+  for (int i = 0; i < 3; ++i) {
+    const std::vector<float> p = probabilities(digits(), images(1, 0.1F / expected));
+    expected = std::inner_product(p.begin(), p.end(), p.begin(), 0.0F);
+  }
+  Engine engine(graph, program);
+  engine.run();
+  EXPECT_EQ(test::count_allocations([&] { engine.run(); }), 0);
+  EXPECT_NEAR(engine.read("gain").values<float>()[0], expected, 1e-4);
 }
 
 TEST(Model, CompilesOnceHoweverMuchItSelects) {

@@ -4,6 +4,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "graph/placed_variable.hpp"
 #include "nn/layers.hpp"
 #include "nn/loop.hpp"
 #include "nn/onnx/operators.hpp"
@@ -45,7 +46,7 @@ std::optional<std::vector<Tensor>> both_branches(Node& node, Program& program, c
   std::vector<Tensor> results;
   for (std::size_t i = 0; i < first->size(); ++i) {
     const Tensor& result = (*first)[i].tensor;
-    results.push_back(node.graph().variable(result.dtype(), result.shape()));
+    results.push_back(graph::placed_variable(node.graph(), result.dtype(), result.shape()));
     copy(if_true, result, results.back());
     copy(if_false, (*second)[i].tensor, results.back());
   }
