@@ -3,6 +3,7 @@
 from plait.sparse._append import STATUSES, SolutionTensors, append_solve, as_operator
 from plait.sparse._matrix import Matrix
 from plait.sparse._pattern import SparsityPattern
+from plait.sparse._scipy_style import bicgstab, cg, gmres
 from plait.sparse._solver import Attempt, Solution, Solver, solve
 from plait.sparse._vector import Vector
 
@@ -17,5 +18,8 @@ __all__ = [
     "Vector",
     "append_solve",
     "as_operator",
+    "bicgstab",
+    "cg",
+    "gmres",
     "solve",
 ]

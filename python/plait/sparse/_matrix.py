@@ -1,3 +1,4 @@
+import abc
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -29,7 +30,34 @@ Target = Array | Vector
 _Result = TypeVar("_Result")
 
 
-class Matrix:
+class _LinearOperator(abc.ABC):
+    """What SciPy looks for in a LinearOperator. Its solvers, `eigsh` and `svds` take one as it is."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `x @ A` to __rmatmul__
+
+    @property
+    @abc.abstractmethod
+    def T(self) -> "_LinearOperator": ...
+
+    @abc.abstractmethod
+    def __matmul__(self, x: ArrayLike) -> Array: ...
+
+    def __rmatmul__(self, x: ArrayLike) -> Array:
+        return (self.T @ numbers(x, "x").T).T
+
+    def matvec(self, x: ArrayLike) -> Array:
+        """A x, for a vector or a block."""
+        return self @ x
+
+    def rmatvec(self, x: ArrayLike) -> Array:
+        """The conjugate transpose times x."""
+        return (self.T @ numbers(x, "x").conj()).conj()
+
+    dot = matmat = matvec
+    rmatmat = rmatvec
+
+
+class Matrix(_LinearOperator):
     """A sparse matrix, compiled for a device. Its pattern is fixed and its values may change.
 
     Vectors have the shape (n,), or (n, k) for a block, and are converted to the matrix's precision.
@@ -41,7 +69,6 @@ class Matrix:
     """
 
     __module__ = "plait.sparse"
-    __array_ufunc__ = None  # so that NumPy leaves `x @ A` to __rmatmul__
 
     def __init__(
         self,
@@ -180,22 +207,11 @@ class Matrix:
 
     @property
     def T(self) -> "Transposed":
-        """For `A.T @ x`."""
+        """The transpose, as a view."""
         return Transposed(self)
-
-    def matvec(self, x: ArrayLike) -> Array:
-        """A x. With this and `rmatvec`, SciPy takes a Matrix for a LinearOperator."""
-        return self @ x
-
-    def rmatvec(self, x: ArrayLike) -> Array:
-        """The conjugate transpose times x."""
-        return (self.T @ numbers(x, "x").conj()).conj()
 
     def __matmul__(self, x: ArrayLike) -> Array:
         return self._product(self._core.vmult, self.m(), numbers(x, "x"))
-
-    def __rmatmul__(self, x: ArrayLike) -> Array:
-        return (self.T @ numbers(x, "x").T).T
 
     def vmult(self, dst: Target, src: Source) -> None:
         """dst = A src. In all of these, `dst` may overlap the others."""
@@ -268,11 +284,17 @@ class Matrix:
         )
 
 
-class Transposed:
+class Transposed(_LinearOperator):
     """A view of a Matrix."""
 
     def __init__(self, matrix: Matrix) -> None:
         self._matrix = matrix
+        self.shape = (matrix.n(), matrix.m())
+        self.dtype = matrix.dtype
+
+    @property
+    def T(self) -> Matrix:
+        return self._matrix
 
     def __matmul__(self, x: ArrayLike) -> Array:
         return self._matrix._product(self._matrix._core.Tvmult, self._matrix.n(), numbers(x, "x"))

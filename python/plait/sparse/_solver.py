@@ -107,15 +107,7 @@ class Solver:
         """
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function, not {type(progress).__name__}")
-        rhs, guess = numbers(b, "b"), None if x0 is None else numbers(x0, "x0")
-        work = work_dtype(self._dtype, rhs, guess)
-        best, x, attempts = self._core.solve(
-            to_columns(rhs, work, self._dtype, "b"),
-            None if guess is None else to_columns(guess, work, self._dtype, "x0"),
-            progress,
-        )
-        x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
-        solution = Solution(*best, x, [Attempt(*attempt) for attempt in attempts])
+        solution = self._solve(numbers(b, "b"), None if x0 is None else numbers(x0, "x0"), progress)
         if solution.status != "converged":
             warnings.warn(
                 f"{solution.method} ended with {solution.status} and a residual of {solution.residual:.1e}",
@@ -123,6 +115,18 @@ class Solver:
                 stacklevel=2,
             )
         return solution
+
+    def _solve(
+        self, rhs: Array, guess: Array | None, progress: Callable[[int, float], object] | None
+    ) -> Solution:
+        work = work_dtype(self._dtype, rhs, guess)
+        best, x, attempts = self._core.solve(
+            to_columns(rhs, work, self._dtype, "b"),
+            None if guess is None else to_columns(guess, work, self._dtype, "x0"),
+            progress,
+        )
+        x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
+        return Solution(*best, x, [Attempt(*attempt) for attempt in attempts])
 
     def update(self, values: object, precond: Literal["keep", "rebuild"] = "keep") -> None:
         """Takes new values on the same pattern: a vector of them in CSR order, a Matrix or a SciPy matrix."""

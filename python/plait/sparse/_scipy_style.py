@@ -1,0 +1,243 @@
+"""`cg`, `gmres` and `bicgstab`, as `scipy.sparse.linalg` has them."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from plait import _checks
+from plait._arrays import Array
+from plait._engine import Engine
+from plait._errors import ConvergenceWarning, InputError
+from plait._graph import Graph
+from plait._program import Program
+from plait.sparse._append import STATUSES, append_solve, as_operator
+from plait.sparse._matrix import Matrix
+from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, real, to_reals
+from plait.sparse._solver import Solver
+
+_Method = Literal["cg", "gmres", "bicgstab"]
+_Callback = Callable[[Any], object] | None
+
+_BREAKDOWN = -10
+_MOST_BETWEEN_RESTARTS = 1000
+
+
+class _BadValue(InputError, ValueError):
+    """SciPy's callers catch a ValueError."""
+
+
+def cg(
+    A: object,
+    b: ArrayLike,
+    x0: ArrayLike | None = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: object = None,
+    callback: _Callback = None,
+) -> tuple[Array, int]:
+    """Conjugate gradients, for a symmetric or Hermitian definite A. Returns x and `info`.
+
+    `info` is 0 if |b - Ax| <= max(rtol |b|, atol), recomputed from x. Otherwise it is the count of
+    iterations, and comes with a ConvergenceWarning.
+
+    Args:
+        A: A Matrix, a SciPy sparse matrix, an array or a LinearOperator.
+        maxiter: By default ten times the number of rows.
+        M: Approximates the inverse of A, in any of the same forms.
+        callback: Is given x after each iteration. With this or a LinearOperator, Python must run in each
+            iteration, and the loop is SciPy's own, round Plait's products.
+    """
+    return _solve("cg", A, b, x0, M, rtol, atol, maxiter, callback=callback)
+
+
+def bicgstab(
+    A: object,
+    b: ArrayLike,
+    x0: ArrayLike | None = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: object = None,
+    callback: _Callback = None,
+) -> tuple[Array, int]:
+    """BiCGSTAB, for any square A, with the arguments of `cg`. `info` is negative after a breakdown."""
+    return _solve("bicgstab", A, b, x0, M, rtol, atol, maxiter, callback=callback)
+
+
+def gmres(
+    A: object,
+    b: ArrayLike,
+    x0: ArrayLike | None = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    restart: int | None = None,
+    maxiter: int | None = None,
+    M: object = None,
+    callback: _Callback = None,
+    callback_type: Literal["x", "pr_norm", "legacy"] | None = None,
+) -> tuple[Array, int]:
+    """GMRES, for any square A, with the arguments of `cg`.
+
+    Args:
+        restart: Iterations in a cycle; by default 20. `maxiter` and `info` count cycles.
+        callback_type: As in SciPy: "x" after each cycle, or "pr_norm" after each iteration.
+    """
+    if callback_type not in (None, "x", "pr_norm", "legacy"):
+        raise _BadValue(f"callback_type must be 'x', 'pr_norm' or 'legacy', not {callback_type!r}")
+    restart = 20 if restart is None else _checks.integer(restart, "restart")
+    if restart < 1:
+        raise _BadValue(f"restart must be 1 or more, not {restart}")
+    return _solve(
+        "gmres",
+        A,
+        b,
+        x0,
+        M,
+        rtol,
+        atol,
+        maxiter,
+        restart=restart,
+        callback=callback,
+        callback_type=callback_type,
+    )
+
+
+def _solve(
+    method: _Method,
+    A: object,
+    b: ArrayLike,
+    x0: ArrayLike | None,
+    M: object,
+    rtol: float,
+    atol: float,
+    maxiter: int | None,
+    **own: Any,  # noqa: ANN401
+) -> tuple[Array, int]:
+    rhs = numbers(b, "b")
+    size = len(np.atleast_1d(rhs))
+    rhs = _vector(rhs, size, "b")
+    forms = [
+        _square(form, size, name) for name, form in {"A": A, "M": M}.items() if name == "A" or M is not None
+    ]
+    dtype = _common_dtype([rhs.dtype, forms[0].dtype], [form.dtype for form in forms[1:]])
+    matrix, *inverse = (_compiled(form, dtype) for form in forms)
+    rhs = rhs.astype(dtype, copy=False)
+    if isinstance(x0, str) and x0 == "Mb":
+        x0 = inverse[0].matvec(rhs) if inverse else rhs
+    guess = None if x0 is None else _vector(numbers(x0, "x0"), size, "x0")
+    if not (real(rtol, "rtol") >= 0 and real(atol, "atol") >= 0):
+        raise _BadValue(f"rtol and atol must be zero or more, not {rtol} and {atol}")
+    cycles = 10 * size if maxiter is None else _checks.integer(maxiter, "maxiter")
+    cycle = max(min(own.get("restart", 1), size), 1)
+
+    is_one_program = (
+        own["callback"] is None
+        and all(isinstance(form, Matrix) for form in (matrix, *inverse))
+        and cycle <= _MOST_BETWEEN_RESTARTS
+        # Plait iterates on a complex system's real equivalent, which is the same only for CG.
+        and (method == "cg" or dtype.kind != "c")
+    )
+    if is_one_program:
+        if atol > 0 and (length := _norm(rhs)) > 0:
+            rtol = max(rtol, min(atol / length, np.finfo(float).max))
+        how = {"method": method, "rtol": rtol, "max_iter": min(cycles * cycle, 2**62), "restart": cycle}
+        x, status, iterations = (
+            _with_inverse(matrix, inverse[0], rhs, guess, how) if inverse else _alone(matrix, rhs, guess, how)
+        )
+        failure = (
+            _BREAKDOWN if (method, status) == ("bicgstab", "breakdown") else math.ceil(iterations / cycle)
+        )
+        info = 0 if status == "converged" else failure or 1
+    else:
+        import scipy.sparse.linalg
+
+        x, info = getattr(scipy.sparse.linalg, method)(
+            matrix,
+            rhs,
+            guess,
+            rtol=rtol,
+            atol=atol,
+            maxiter=maxiter,
+            M=inverse[0] if inverse else None,
+            **own,
+        )
+    if info != 0:
+        warnings.warn(f"{method} has not converged: info is {info}", ConvergenceWarning, stacklevel=3)
+    return x, info
+
+
+def _alone(matrix: Matrix, b: Array, x0: Array | None, how: dict[str, Any]) -> tuple[Array, str, int]:
+    solution = Solver(matrix, precond="none", **how)._solve(b, x0, None)
+    return solution.x, solution.status, solution.iterations
+
+
+def _with_inverse(
+    matrix: Matrix, inverse: Matrix, b: Array, x0: Array | None, how: dict[str, Any]
+) -> tuple[Array, str, int]:
+    graph, program = Graph(), Program()
+    arrays = {"b": b, "x0": np.zeros_like(b) if x0 is None else x0}
+    arrays = {name: to_reals(array, matrix.dtype, name) for name, array in arrays.items()}
+    rhs, guess = (graph.input(name, array.dtype, array.shape) for name, array in arrays.items())
+    precond = as_operator(graph, program, inverse)
+    solution = append_solve(
+        graph, program, matrix, rhs, x0=guess, precond=precond, history_stream="steps", **how
+    )
+    for name, tensor in vars(solution).items():
+        graph.output(name, tensor)
+    device, threads, _, max_memory = matrix._options
+    engine = Engine(graph, program, device=device, threads=threads, max_memory=max_memory)
+    engine.connect("steps", lambda _: None)  # Ctrl-C takes effect here
+    results = engine.evaluate(arrays)
+    return from_reals(results["x"], matrix.dtype), STATUSES[results["status"]], int(results["iterations"])
+
+
+def _vector(array: Array, size: int, name: str) -> Array:
+    if array.shape not in ((size,), (size, 1)):
+        raise _BadValue(f"{name} must have the shape ({size},) or ({size}, 1), not {array.shape}")
+    if not np.isfinite(array).all():
+        raise _BadValue(f"{name} has numbers that are not finite")
+    return array.reshape(-1)
+
+
+def _square(form: Any, size: int, name: str) -> Any:  # noqa: ANN401
+    """Something with a shape and a dtype."""
+    if hasattr(form, "matvec") and not hasattr(form, "dtype"):
+        import scipy.sparse.linalg
+
+        form = scipy.sparse.linalg.aslinearoperator(form)
+    if not hasattr(form, "matvec") and not hasattr(form, "tocsr"):
+        form = numbers(form, name)
+    if tuple(form.shape) != (size, size):
+        raise _BadValue(f"b has {size} rows, so {name} must have the shape {(size, size)}, not {form.shape}")
+    return form
+
+
+def _common_dtype(system: list[DType], others: list[DType]) -> DType:
+    is_single = all(np.dtype(dtype).char in "fF" for dtype in system)
+    precision = np.dtype(np.float32 if is_single else np.float64)
+    is_complex = any(np.dtype(dtype).kind == "c" for dtype in system + others)
+    return complex_dtype(precision) if is_complex else precision
+
+
+def _compiled(form: Any, dtype: DType) -> Any:  # noqa: ANN401
+    """A Matrix of that type, unless it is an operator, whose entries are unknown."""
+    if not isinstance(form, Matrix):
+        return form if hasattr(form, "matvec") else Matrix(form, dtype=dtype)
+    if form.dtype == dtype:
+        return form
+    device, threads, _, max_memory = form._options
+    return Matrix(form, dtype=dtype, device=device, threads=threads, max_memory=max_memory)
+
+
+def _norm(vector: Array) -> float:
+    """Its squares may be out of range."""
+    peak = float(np.max(abs(vector), initial=0))
+    return peak and peak * float(np.linalg.norm(vector / peak))

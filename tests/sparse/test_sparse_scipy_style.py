@@ -1,0 +1,150 @@
+import inspect
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+from sparse_samples import convection, poisson, scattered, vectors
+
+import plait
+from plait.sparse import Matrix
+
+METHODS = ["cg", "gmres", "bicgstab"]
+
+
+def system(method, dtype=float):
+    matrix = (poisson(9) if method == "cg" else convection(9)).astype(dtype)
+    if matrix.dtype.kind == "c":
+        upper = 0.1j * sp.triu(matrix, 1)
+        matrix = sp.csr_array(matrix + upper + upper.conj().T + sp.eye_array(81), dtype=dtype)
+    return matrix, vectors(81, dtype=complex if matrix.dtype.kind == "c" else float).astype(dtype)
+
+
+def residual(matrix, x, b):
+    return np.linalg.norm(b - matrix @ x) / np.linalg.norm(b)
+
+
+@pytest.fixture
+def without_scipys_loops(monkeypatch):
+    for method in METHODS:
+        monkeypatch.delattr(sla, method)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_signatures_are_scipys(method):
+    ours, theirs = (inspect.signature(getattr(module, method)).parameters for module in (plait.sparse, sla))
+    assert [(p.name, p.kind, p.default) for p in ours.values()] == [
+        (p.name, p.kind, p.default) for p in theirs.values()
+    ]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+@pytest.mark.parametrize("jacobi", [False, True])
+@pytest.mark.parametrize("method", METHODS)
+def test_answers_are_scipys(method, jacobi, dtype):
+    matrix, b = system(method, dtype)
+    options = {"rtol": 1e-4, "M": sp.diags_array(1 / matrix.diagonal()) if jacobi else None}
+    x, info = getattr(plait.sparse, method)(matrix, b, **options)
+    expected, _ = getattr(sla, method)(matrix, b, **options)
+    assert (info, x.dtype, x.shape) == (0, expected.dtype, expected.shape)
+    assert residual(matrix, x, b) <= 1e-4
+    np.testing.assert_allclose(x, expected, atol=1e-2)
+
+
+@pytest.mark.usefixtures("without_scipys_loops")
+@pytest.mark.parametrize(
+    "form", [Matrix, sp.coo_matrix, sp.csr_array.toarray, lambda a: a.toarray().tolist()]
+)
+@pytest.mark.parametrize("method", METHODS)
+def test_matrices_in_any_form_are_solved_by_plait(method, form):
+    matrix, b = system(method)
+    inverse = form(sp.csr_array(np.linalg.inv(matrix.toarray())))
+    x, info = getattr(plait.sparse, method)(form(matrix), b[:, None], M=inverse, maxiter=1)
+    assert (info, x.shape) == (0, (81,))
+    assert residual(matrix, x, b) < 1e-12
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_operators_and_callbacks(method):
+    matrix, b = system(method)
+    inverse = sla.LinearOperator(matrix.shape, sla.spilu(matrix.tocsc()).solve)
+    x, info = getattr(plait.sparse, method)(sla.aslinearoperator(matrix), b, M=inverse, rtol=1e-10)
+    assert info == 0
+    assert residual(matrix, x, b) <= 1e-10
+
+    iterates = []
+    options = {"callback_type": "x"} if method == "gmres" else {}
+    x, info = getattr(plait.sparse, method)(
+        matrix, b, callback=lambda x: iterates.append(x.copy()), **options
+    )
+    assert info == 0
+    assert residual(matrix, iterates[-1], b) < 1e-4 < residual(matrix, iterates[0], b)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_maxiter_counts_as_in_scipy(method):
+    matrix, b = system(method)
+    options = {"maxiter": 3, **({"restart": 2} if method == "gmres" else {})}
+    with pytest.warns(plait.ConvergenceWarning, match="info is 3") as caught:
+        x, info = getattr(plait.sparse, method)(matrix, b, **options)
+    assert caught[0].filename == __file__
+    expected, expected_info = getattr(sla, method)(matrix, b, **options)
+    assert info == expected_info == 3
+    np.testing.assert_allclose(x, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_tolerances_guesses_and_types(method):
+    solve = getattr(plait.sparse, method)
+    matrix, b = system(method)
+    x, info = solve(matrix, 1e200 * b, rtol=0, atol=1e197)
+    assert info == 0
+    assert 1e-5 < np.linalg.norm(b - matrix @ (x / 1e200)) <= 1e-3
+
+    exact = np.linalg.solve(matrix.toarray(), b)
+    np.testing.assert_array_equal(solve(matrix, b, exact)[0], exact)
+    inverse = np.linalg.inv(matrix.toarray())
+    np.testing.assert_allclose(solve(matrix, b, "Mb", M=inverse, maxiter=0)[0], exact)
+    np.testing.assert_array_equal(solve(matrix, 0 * b, b)[0], 0 * b)
+    np.testing.assert_allclose(solve(matrix, 1j * b, rtol=1e-10)[0], 1j * exact, atol=1e-8)
+    np.testing.assert_allclose(solve([[2, 0], [0, 4]], [2, 2])[0], [1, 0.5])
+    assert solve(Matrix(matrix, dtype="float32"), b)[0].dtype == np.float64
+
+
+def test_a_breakdown_of_bicgstab_is_negative():
+    with pytest.warns(plait.ConvergenceWarning):
+        assert plait.sparse.bicgstab(np.array([[0.0, 1], [-1, 0]]), [1, 0])[1] < 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((np.ones((2, 3)), [1, 1]), {}, r"A must have the shape \(2, 2\)"),
+        ((np.eye(2), np.eye(2)), {}, "b must have the shape"),
+        ((np.eye(2), [1, 1], [1]), {}, "x0 must have the shape"),
+        ((np.eye(2), [1, np.nan]), {}, "not finite"),
+        ((np.eye(2), [1, 1]), {"M": np.eye(3)}, "M must have the shape"),
+        ((np.eye(2), [1, 1]), {"atol": -1}, "zero or more"),
+        ((np.eye(2), [1, 1]), {"restart": 0}, "restart must be 1 or more"),
+        ((np.eye(2), [1, 1]), {"callback_type": "y"}, "callback_type"),
+    ],
+)
+def test_refusals_suit_both_libraries(arguments, options, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        plait.sparse.gmres(*arguments, **options)
+    assert isinstance(caught.value, plait.InputError)
+
+
+def test_scipy_takes_a_matrix_and_its_transpose_for_linear_operators():
+    square, tall = poisson(9), scattered(40, 12, 4) * (1 + 0.5j)
+    largest = np.linalg.eigvalsh(square.toarray())[-2:]
+    np.testing.assert_allclose(sla.eigsh(Matrix(square), 2, return_eigenvectors=False), largest)
+    np.testing.assert_allclose(
+        sla.svds(Matrix(tall).T, 1, return_singular_vectors=False), np.linalg.norm(tall.toarray(), 2)
+    )
+    b = vectors(40, dtype=complex)
+    x = sla.lsqr(Matrix(tall), b, atol=1e-14, btol=1e-14)[0]
+    np.testing.assert_allclose(x, np.linalg.lstsq(tall.toarray(), b)[0], atol=1e-9)
+    operator, block = sla.aslinearoperator(Matrix(tall)), vectors(12, 3)
+    np.testing.assert_allclose((operator.H @ operator) @ block, tall.conj().T @ (tall @ block))
+    np.testing.assert_allclose(Matrix(tall).matmat(block), tall @ block)
