@@ -201,6 +201,18 @@ struct Rules : Logs<T> {
 
   // ---- Parity checks. A message is at most as sure as the least sure of the other cavities.
 
+  /// The weights of an even and of an odd number of errors among some bits.
+  struct Errors {
+    V even;
+    V odd;
+
+    /// Each bit at most doubles them, so they need scaling back only now and then.
+    HWY_INLINE void add(V odds, std::int32_t slot) {
+      *this = {hn::MulAdd(odd, odds, even), hn::MulAdd(even, odds, odd)};
+      if (slot % 32 == 31) *this = {one(), hn::Div(odd, even)};
+    }
+  };
+
   static Mask<T> parity(const Factors<T>& factors) {
     const std::int32_t arity = factors.group->arity;
     V least = splat(L::kInfinity);
@@ -229,28 +241,27 @@ struct Rules : Logs<T> {
     constexpr T kSure = L::kIsSingle ? 18 : 38;
     const V cut_least = hn::Min(least, splat(kSure));
     const V cut_next = hn::Min(hn::Add(hn::Sub(next, least), cut_least), splat(2 * kSure));
-    const auto either = [](V a, V b)
-                            PLAIT_INLINE { return hn::MulAdd(b, hn::NegMulAdd(splat<T>(2), a, one()), a); };
-    const Vectors<T> errors = factors.scratch;
-    const Vectors<T> later = errors.from(arity);
-    for (std::int32_t slot = 0; slot < arity; ++slot) {
-      const V cut = hn::Add(hn::Sub(hn::Abs(factors.cavities[slot]), next), cut_next);
-      const V odds = L::exp(hn::Neg(hn::IfThenElse(is_least(slot), cut_least, cut)));
-      errors.set(slot, hn::IfThenElseZero(L::is_finite(factors.cavities[slot]),
-                                          hn::Div(odds, hn::Add(one(), odds))));
-    }
-    V error = zero();
+    const Vectors<T> odds = factors.scratch;
+    const Vectors<T> later_even = odds.from(arity);
+    const Vectors<T> later_odd = later_even.from(arity);
+    Errors errors{one(), zero()};
     for (std::int32_t slot = arity - 1; slot >= 0; --slot) {
-      later.set(slot, error);
-      error = either(errors[slot], error);
+      const V cavity = factors.cavities[slot];
+      const V cut = hn::Add(hn::Sub(hn::Abs(cavity), next), cut_next);
+      const V wrong = L::exp(hn::Neg(hn::IfThenElse(is_least(slot), cut_least, cut)));
+      odds.set(slot, hn::IfThenElseZero(L::is_finite(cavity), wrong));
+      later_even.set(slot, errors.even);
+      later_odd.set(slot, errors.odd);
+      errors.add(odds[slot], slot);
     }
-    error = zero();
+    errors = {one(), zero()};
     for (std::int32_t slot = 0; slot < arity; ++slot) {
-      const V others = either(error, later[slot]);
+      const V even = hn::MulAdd(errors.odd, later_odd[slot], hn::Mul(errors.even, later_even[slot]));
+      const V odd = hn::MulAdd(errors.odd, later_even[slot], hn::Mul(errors.even, later_odd[slot]));
       const V taken_out = hn::IfThenElse(is_least(slot), hn::Sub(next, cut_next), hn::Sub(least, cut_least));
-      const V sureness = hn::Add(L::log(hn::Div(hn::Sub(one(), others), others)), taken_out);
-      finish(slot, hn::IfThenElse(hn::Eq(others, zero()), splat(L::kInfinity), sureness));
-      error = either(error, errors[slot]);
+      const V sureness = hn::Add(L::log_of_ratio(even, odd), taken_out);
+      finish(slot, hn::IfThenElse(hn::Eq(odd, zero()), splat(L::kInfinity), sureness));
+      errors.add(odds[slot], slot);
     }
     return none();
   }

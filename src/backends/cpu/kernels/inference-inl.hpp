@@ -61,8 +61,7 @@ struct Logs {
 
   /// For normal numbers, zero, infinity and NaN.
   static HWY_INLINE V log(V x) {
-    // x = m 2^n, with m between the square roots of a half and of two, and log(m) = 2 atanh((m - 1) / (m +
-    // 1)).
+    // x = m 2^n, with m between the square roots of a half and of two.
     constexpr auto kRootHalf = std::bit_cast<Bits>(std::numbers::sqrt2_v<T> / 2);
     constexpr auto kWhole = static_cast<T>(Bits{1} << kMantissa);
     const Tag<Bits> words;
@@ -71,15 +70,20 @@ struct Logs {
     const V m = hn::BitCast(Tag<T>(), hn::Add(fraction, hn::Set(words, kRootHalf)));
     const V exponent = hn::BitCast(Tag<T>(), hn::ShiftRight<kMantissa>(bits));
     const V n = hn::Sub(hn::Or(exponent, splat(kWhole)), splat(kWhole + kBias));
-    const V s = hn::Div(hn::Sub(m, one()), hn::Add(m, one()));
-    static constexpr auto kAtanh = [] {
-      std::array<T, kIsSingle ? 6 : 10> terms{};
-      for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = 2 / static_cast<T>(2 * i + 1);
-      return terms;
-    }();
-    const V value = hn::MulAdd(n, splat(std::numbers::ln2_v<T>), hn::Mul(s, series(hn::Mul(s, s), kAtanh)));
+    const V value = log_near_one(m, one(), n);
     return hn::IfThenElse(hn::Eq(x, zero()), impossible(),
                           hn::IfThenElse(hn::Lt(x, splat(kInfinity)), value, x));
+  }
+
+  /// log(a / b) with one division, for normal numbers of which `a` is not much the smaller.
+  static HWY_INLINE V log_of_ratio(V a, V b) {
+    // A float's bits are its logarithm to within 0.09, so a / b = m 2^n with m between 2/3 and 3/2.
+    constexpr auto kWhole = static_cast<T>(Bits{1} << kMantissa);
+    const Tag<Bits> words;
+    const auto gap = hn::Sub(hn::BitCast(words, a), hn::BitCast(words, b));
+    const auto n = hn::ShiftRight<kMantissa>(hn::Add(gap, hn::Set(words, Bits{1} << (kMantissa - 1))));
+    const V scaled = hn::BitCast(Tag<T>(), hn::Add(hn::BitCast(words, b), hn::ShiftLeft<kMantissa>(n)));
+    return log_near_one(a, scaled, hn::Sub(hn::Or(hn::BitCast(Tag<T>(), n), splat(kWhole)), splat(kWhole)));
   }
 
   /// The weights of two states whose logarithms differ by `x`. The larger is one.
@@ -94,6 +98,17 @@ struct Logs {
   }
 
  private:
+  /// log(2^n a / b), where log(a / b) = 2 atanh((a - b) / (a + b)) is small.
+  static HWY_INLINE V log_near_one(V a, V b, V n) {
+    const V s = hn::Div(hn::Sub(a, b), hn::Add(a, b));
+    static constexpr auto kAtanh = [] {
+      std::array<T, kIsSingle ? 6 : 10> terms{};
+      for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = 2 / static_cast<T>(2 * i + 1);
+      return terms;
+    }();
+    return hn::MulAdd(n, splat(std::numbers::ln2_v<T>), hn::Mul(s, series(hn::Mul(s, s), kAtanh)));
+  }
+
   /// Even and odd terms go separately, which halves the wait.
   template <std::size_t kCount>
   static HWY_INLINE V series(V x, const std::array<T, kCount>& terms) {
