@@ -130,6 +130,10 @@ void add_profile(CLI::App& app, ProfileOptions& profile) {
   add(app, "--trace", "FILE", "Write the steps as a Chrome trace", profile.trace, parse_path);
 }
 
+void add_html(CLI::App& app, const std::string& content, std::optional<std::filesystem::path>& html) {
+  add(app, "--html", "FILE", "Write a self-contained page " + content, html, parse_path);
+}
+
 /// For the commands that can do without real inputs.
 template <class DryCommand>
 void add_shapes_and_passes(CLI::App& app, DryCommand& command) {
@@ -140,6 +144,8 @@ void add_shapes_and_passes(CLI::App& app, DryCommand& command) {
 
 void declare(CLI::App& app, Run& run) {
   add_network(app, run, "An ONNX or Caffe network");
+  add_list(app, "--shape", "[NAME=]1x3x224x224", "Resize a picture to this, where the model leaves it open",
+           run.shapes);
   add(app, "-o", "DIR", "Write each output there as a .npy file", run.output_folder, parse_path);
   add(app, "--top", "K", "Show the K best classes (default: 5)", run.top,
       [](std::string_view text) { return parse_count(text, 1, limits::kElements); });
@@ -172,6 +178,7 @@ void declare(CLI::App& app, Solve& solve) {
   app.add_flag("--history", solve.history, "Print the residual after each iteration");
   add(app, "-o", "FILE", "Write x as Matrix Market, or as NumPy if FILE ends in .npy", solve.output,
       parse_path);
+  add_html(app, "with the convergence curve", solve.html);
   add_options(app, solve.options);
   add_json(app, solve.json);
   add_profile(app, solve.profile);
@@ -193,6 +200,7 @@ void declare(CLI::App& app, Infer& infer) {
   add(app, "--iterations", "N", "Run just this many", infer.iterations, parse_iterations)->excludes(most);
   app.add_flag("--compare", infer.compare, "Show the chosen device beside the CPU and brute force");
   add(app, "-o", "FILE", "Write the result in the UAI format", infer.output, parse_path);
+  add_html(app, "with the answer and the convergence curve", infer.html);
   add_options(app, infer.options);
   add_json(app, infer.json);
   add_profile(app, infer.profile);
@@ -204,6 +212,7 @@ void declare(CLI::App& app, Inspect& inspect) {
   app.add_flag("--ir", inspect.ir, "Print each compiler pass, then the final IR");
   add(app, "--ir-after", "PASS", "Print the IR after this pass instead", inspect.ir_after, std::identity());
   app.add_flag("--plan", inspect.plan, "Print the steps and the memory that they use");
+  add_html(app, "of pictures and tables", inspect.html);
 }
 
 void declare(CLI::App& app, Bench& bench) {

@@ -26,6 +26,7 @@ struct NetworkCommand {
 };
 
 struct Run : NetworkCommand {
+  std::vector<std::string> shapes;  ///< Each is [NAME=]1x3x224x224.
   PictureOptions picture;
   std::optional<std::filesystem::path> output_folder;
   std::optional<std::size_t> top;
@@ -34,10 +35,11 @@ struct Run : NetworkCommand {
 };
 
 struct Inspect : NetworkCommand {
-  std::vector<std::string> shapes;  ///< Each is [NAME=]1x3x224x224.
+  std::vector<std::string> shapes;
   bool ir = false;
   std::optional<std::string> ir_after;
   bool plan = false;
+  std::optional<std::filesystem::path> html;
 };
 
 struct Bench : NetworkCommand {
@@ -56,6 +58,7 @@ struct Solve {
   std::optional<std::int64_t> max_iter;
   std::optional<int> restart;
   bool history = false;
+  std::optional<std::filesystem::path> html;
   Options options;
   bool json = false;
   ProfileOptions profile;

@@ -7,21 +7,10 @@
 #include <system_error>
 
 #include "base/fail.hpp"
+#include "formats/printable.hpp"
 
 namespace plait::cli {
 namespace {
-
-/// Escapes `text` as fmt does for debugging, except for the characters in `kept`.
-std::string escape(std::string_view text, std::string_view kept) {
-  std::string escaped;
-  while (!text.empty()) {
-    const std::size_t length = std::min(text.find_first_of(kept), text.size());
-    const std::string quoted = fmt::format("{:?}", text.substr(0, length));
-    escaped.append(quoted, 1, quoted.size() - 2).append(text.substr(length, 1));
-    text.remove_prefix(std::min(length + 1, text.size()));
-  }
-  return escaped;
-}
 
 std::size_t count_characters(std::string_view utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
@@ -29,10 +18,10 @@ std::size_t count_characters(std::string_view utf8) {
 
 }  // namespace
 
-std::string printable(std::string_view text) { return escape(text, "\"\\"); }
+std::string printable(std::string_view text) { return formats::printable(text); }
 
 void print(std::string_view lines) {
-  const std::string text = escape(lines, "\"\\\n");
+  const std::string text = formats::printable(lines, "\n");
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
   if (errno == EPIPE) throw ReaderLeft();
   throw MachineError("cannot write to standard output: " + std::generic_category().message(errno));
@@ -47,7 +36,7 @@ void warn_once(const std::string& message) {
   if (given.insert(message).second) report("warning", message);
 }
 
-void relay(std::string_view lines) { std::fputs((escape(lines, "\"\\\n") + '\n').c_str(), stderr); }
+void relay(std::string_view lines) { std::fputs((formats::printable(lines, "\n") + '\n').c_str(), stderr); }
 
 void Table::add(std::vector<std::string> cells) {
   cells.resize(alignments_.size());

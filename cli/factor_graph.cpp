@@ -1,6 +1,7 @@
 #include "factor_graph.hpp"
 
 #include "base/fail.hpp"
+#include "base/memory.hpp"
 
 namespace plait::cli {
 
@@ -17,6 +18,23 @@ Engine compile(const bp::FactorGraph& factors, const bp::Settings& settings, con
 std::span<const double> marginal_of(const bp::FactorGraph& graph, const bp::Result& result,
                                     std::int64_t variable) {
   return result.marginals->values<double>().subspan(graph.first_state(variable), graph.state_count(variable));
+}
+
+std::int64_t most_states(const bp::FactorGraph& graph) {
+  std::int64_t most = 0;
+  for (std::int64_t variable = 0; variable < graph.variable_count(); ++variable)
+    most = std::max(most, graph.state_count(variable));
+  return most;
+}
+
+html::Facts describe_graph(const bp::FactorGraph& graph, const bp::ExactCost& cost) {
+  const auto [width, entries, bytes, is_complete] = cost;
+  return {{"variables", fmt::format("{}, of up to {} states", graph.variable_count(), most_states(graph))},
+          {"factors", fmt::format("{}, with {} edges", graph.factor_count(), graph.edge_count())},
+          {"exact marginals",
+           fmt::format("{}width {}, {:.3g} table entries, {} of memory",
+                       is_complete ? "" : "out of reach: the search gave up at ", width, entries,
+                       bytes < 1e18 ? format_bytes(static_cast<std::size_t>(bytes)) : "exabytes")}};
 }
 
 std::string describe_status(const Answer& answer) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "console.hpp"
+#include "formats/html.hpp"
 #include "plait/bp.hpp"
 
 namespace plait::cli {
@@ -10,13 +11,19 @@ struct Answer {
   bp::Method method;
   bp::Result result;
   double seconds;
+  std::vector<html::Point> changes{};  ///< After each iteration, if a page wants them.
 };
 
 /// An Engine with its outputs bound, for a plan or a profile.
 Engine compile(const bp::FactorGraph& factors, const bp::Settings& settings, const Options& options);
 
+std::int64_t most_states(const bp::FactorGraph& graph);
+
 std::span<const double> marginal_of(const bp::FactorGraph& graph, const bp::Result& result,
                                     std::int64_t variable);
+
+/// Its size, and what exact marginals would take.
+html::Facts describe_graph(const bp::FactorGraph& graph, const bp::ExactCost& cost);
 
 /// A line that says how far the answer can be trusted.
 std::string describe_status(const Answer& answer);

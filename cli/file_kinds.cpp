@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "formats/factor_graph_file.hpp"
 #include "formats/matrix_market.hpp"
+#include "pages.hpp"
 
 namespace plait::cli {
 namespace {
@@ -29,6 +30,9 @@ Kind checked_kind(const Command& command) {
 }  // namespace
 
 void execute(const Inspect& command) {
+  std::vector<OptionalPath> files = {command.model, command.weights};
+  for (const std::string& input : command.inputs) files.emplace_back(input.substr(input.find('=') + 1));
+  check_page_path(command.html, files);
   switch (checked_kind(command)) {
     case Kind::network: return inspect_network(command);
     case Kind::matrix: return inspect_matrix(command);

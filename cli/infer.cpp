@@ -2,6 +2,7 @@
 #include "base/write_file.hpp"
 #include "commands.hpp"
 #include "factor_graph.hpp"
+#include "pages.hpp"
 #include "progress.hpp"
 
 namespace plait::cli {
@@ -59,21 +60,23 @@ Variables queried(const Infer& command, const bp::FactorGraph& graph) {
 Answer solve(const Infer& command, const bp::FactorGraph& graph, const bp::Settings& settings,
              const Options& options) {
   Progress progress;
-  return with_context([&] { return command.model.string(); },
-                      [&] {
-                        const bp::Solver solver(graph, settings, options);
-                        const Clock::time_point start = Clock::now();
-                        bp::Result result = solver.run({}, [&](std::int64_t iterations, double change) {
-                          progress.show([&] {
-                            if (iterations == 0)
-                              return fmt::format("working, for {:.0f} s", seconds_since(start));
-                            return fmt::format(
-                                "iteration {}{}", iterations,
-                                settings.iterations ? "" : fmt::format(", change {:.1e}", change));
-                          });
-                        });
-                        return Answer{solver.method(), std::move(result), seconds_since(start)};
-                      });
+  std::vector<html::Point> changes;
+  return with_context(
+      [&] { return command.model.string(); },
+      [&] {
+        const bp::Solver solver(graph, settings, options);
+        const Clock::time_point start = Clock::now();
+        bp::Result result = solver.run({}, [&](std::int64_t iterations, double change) {
+          if (command.html && iterations > 0 && !settings.iterations)
+            changes.push_back({static_cast<double>(iterations), change});
+          progress.show([&] {
+            if (iterations == 0) return fmt::format("working, for {:.0f} s", seconds_since(start));
+            return fmt::format("iteration {}{}", iterations,
+                               settings.iterations ? "" : fmt::format(", change {:.1e}", change));
+          });
+        });
+        return Answer{solver.method(), std::move(result), seconds_since(start), std::move(changes)};
+      });
 }
 
 /// A column for the chosen device, for the CPU, and for brute force where that can be done.
@@ -125,6 +128,30 @@ void compare(const Infer& command, const bp::FactorGraph& graph, bp::Settings se
   result.json.set("compare", list);
 }
 
+html::Page page_of(const Infer& command, const bp::FactorGraph& graph, const bp::Settings& settings,
+                   const Answer& answer, const Variables& variables) {
+  const bp::Result& result = answer.result;
+  const bool has_answer = result.status != bp::Status::contradiction;
+  html::Page page(command.model.filename().string());
+  page.heading("Inference");
+  html::Facts facts = {{"status", describe_status(answer)}};
+  if (command.evidence) facts.emplace_back("evidence", command.evidence->filename().string());
+  for (const std::string& observation : command.observations) facts.emplace_back("observed", observation);
+  if (has_answer && result.log10_z) facts.emplace_back("log10 Z", fmt::format("{:.9g}", *result.log10_z));
+  if (has_answer && result.log10_score)
+    facts.emplace_back("log10 score", fmt::format("{:.9g}", *result.log10_score));
+  page.facts(facts);
+  if (!answer.changes.empty()) {
+    page.figures({draw_convergence("largest change in a marginal", {{"belief propagation", answer.changes}},
+                                   settings.tol * (1 - settings.damping))});
+  } else if (answer.method == bp::Method::bp && settings.iterations) {
+    page.paragraph("With --iterations no change is measured, so there is no curve. Use --max-iter for one.");
+  }
+  if (has_answer && !result.log10_z) add_variables(page, graph, result, variables);
+  add_structure(page, graph, describe_graph(graph, bp::exact_cost(graph)), command.model);
+  return page;
+}
+
 void check_trust(const bp::Result& result) {
   if (result.status == bp::Status::max_iter)
     throw Untrusted{
@@ -142,6 +169,7 @@ void execute(const Infer& command) {
   const bool profiles = command.profile.table || command.profile.trace;
   if (profiles && settings.method == bp::Method::brute)
     fail("brute force runs no compiled steps, so it has no profile or trace");
+  check_page_path(command.html, {command.model, command.evidence, command.output, command.profile.trace});
   bp::FactorGraph graph(command.model);
   graph.observe(evidence_of(command, graph));
   const Variables variables = queried(command, graph);
@@ -164,6 +192,7 @@ void execute(const Infer& command) {
                    result);
   if (command.output && answer.result.status != bp::Status::contradiction)
     write_file(*command.output, {to_uai(graph, answer.result)});
+  if (command.html) write_page(page_of(command, graph, settings, answer, variables), *command.html, result);
   result.print(command.json);
   check_trust(answer.result);
 }

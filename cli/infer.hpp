@@ -25,6 +25,7 @@ struct Infer {
   std::optional<std::int64_t> iterations;
   bool compare = false;
   std::optional<std::filesystem::path> output;
+  std::optional<std::filesystem::path> html;
   Options options;
   bool json = false;
   ProfileOptions profile;

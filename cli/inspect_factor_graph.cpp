@@ -1,38 +1,36 @@
 // `inspect` and `bench`, on a factor graph.
 #include "base/fail.hpp"
-#include "base/memory.hpp"
 #include "commands.hpp"
 #include "compilation_log.hpp"
 #include "factor_graph.hpp"
+#include "pages.hpp"
 #include "timing.hpp"
 
 namespace plait::cli {
 
 void inspect_factor_graph(const Inspect& command) {
   const bp::FactorGraph graph(command.model);
-  std::int64_t most_states = 0;
-  for (std::int64_t variable = 0; variable < graph.variable_count(); ++variable)
-    most_states = std::max(most_states, graph.state_count(variable));
-  const auto [width, entries, bytes, is_complete] = bp::exact_cost(graph);
-
+  const bp::ExactCost cost = bp::exact_cost(graph);
+  const auto [width, entries, bytes, is_complete] = cost;
+  const html::Facts facts = describe_graph(graph, cost);
   Table table("<<");
-  table.add({"variables", fmt::format("{}, of up to {} states", graph.variable_count(), most_states)});
-  table.add({"factors", fmt::format("{}, with {} edges", graph.factor_count(), graph.edge_count())});
-  table.add({"exact marginals",
-             fmt::format("{}width {}, {:.3g} table entries, {} of memory",
-                         is_complete ? "" : "out of reach: the search gave up at ", width, entries,
-                         bytes < 1e18 ? format_bytes(static_cast<std::size_t>(bytes)) : "exabytes")});
+  for (const auto& [name, value] : facts) table.add({name, value});
   Result result = {
       table.text(),
       Json::object(
           {{"variable_count", graph.variable_count()},
            {"factor_count", graph.factor_count()},
            {"edge_count", graph.edge_count()},
-           {"most_states", most_states},
+           {"most_states", most_states(graph)},
            {"exact", is_complete ? Json::object({{"width", width}, {"entries", entries}, {"bytes", bytes}})
                                  : Json()}})};
   if (CompilationLog log(command); log.is_wanted())
     log.report(compile(graph, {}, log.options()).describe(), result);
+  if (command.html) {
+    html::Page page(command.model.filename().string());
+    add_structure(page, graph, facts, command.model);
+    write_page(page, *command.html, result);
+  }
   result.print(command.json);
 }
 

@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "commands.hpp"
 #include "compilation_log.hpp"
+#include "pages.hpp"
 #include "timing.hpp"
 
 namespace plait::cli {
@@ -58,6 +59,11 @@ void inspect_matrix(const Inspect& command) {
   Result result{table.text(), json};
   if (CompilationLog log(command); log.is_wanted())
     log.report(compile_product(matrix, log.options()).describe(), result);
+  if (command.html) {
+    html::Page page(command.model.filename().string());
+    add_matrix(page, matrix);
+    write_page(page, *command.html, result);
+  }
   result.print(command.json);
 }
 

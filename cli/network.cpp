@@ -46,19 +46,25 @@ nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape) {
   return {name, dtype, dims};
 }
 
-std::optional<Engine> bound_engine(const nn::Model& model, const NamedArrays& inputs) {
-  std::optional<Engine> engine;
+std::optional<Engine> single_plan(const nn::Model& model, const NamedArrays& inputs) {
   try {
-    engine = model.compile(inputs);
+    return model.compile(inputs);
   } catch (const InputError&) {
     model.run(inputs);  // refuses a real fault again
     report("warning", "the network's shapes depend on its data, so its steps cannot be counted or profiled");
     return std::nullopt;
   }
-  for (const TensorInfo& input : engine->inputs()) engine->bind_input(input.name, inputs.at(input.name));
-  for (const auto& [name, dtype, shape] : engine->outputs()) {
-    engine->bind_output(name, Array::uninitialized(dtype, shape));
-  }
+}
+
+void bind_arrays(Engine& engine, const NamedArrays& inputs) {
+  for (const TensorInfo& input : engine.inputs()) engine.bind_input(input.name, inputs.at(input.name));
+  for (const auto& [name, dtype, shape] : engine.outputs())
+    engine.bind_output(name, Array::uninitialized(dtype, shape));
+}
+
+std::optional<Engine> bound_engine(const nn::Model& model, const NamedArrays& inputs) {
+  std::optional<Engine> engine = single_plan(model, inputs);
+  if (engine) bind_arrays(*engine, inputs);
   return engine;
 }
 

@@ -24,7 +24,11 @@ Json to_json(const nn::Port& port);
 /// A port with no open extent.
 nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape);
 
-/// An Engine for `inputs`, bound to them and to new outputs. Empty if the model runs, but not as one plan.
+/// An Engine for `inputs`. Empty, with a warning, if the model runs but not as one plan.
+std::optional<Engine> single_plan(const nn::Model& model, const NamedArrays& inputs);
+/// Binds `inputs`, and new outputs.
+void bind_arrays(Engine& engine, const NamedArrays& inputs);
+/// Both of those.
 std::optional<Engine> bound_engine(const nn::Model& model, const NamedArrays& inputs);
 
 }  // namespace plait::cli

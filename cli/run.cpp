@@ -6,6 +6,7 @@
 #include "network.hpp"
 #include "outputs.hpp"
 #include "scores.hpp"
+#include "stand_ins.hpp"
 
 namespace plait::cli {
 namespace {
@@ -88,7 +89,7 @@ void execute(const Run& command) {
     fail("{0}: the net needs its weights; give the .caffemodel too, as in `plait run {0} WEIGHTS`",
          command.model.string());
   }
-  const Inputs inputs = read_inputs(model.inputs(), command.inputs, command.picture);
+  const Inputs inputs = read_shaped_inputs(model, command);
   check_inputs(command, model, inputs);
   const auto labels = command.labels ? read_labels(*command.labels) : std::vector<std::string>();
 

@@ -5,6 +5,7 @@
 #include "formats/npy.hpp"
 #include "linear_system.hpp"
 #include "matrix.hpp"
+#include "pages.hpp"
 #include "progress.hpp"
 
 namespace plait::cli {
@@ -14,10 +15,11 @@ using sparse::Status;
 
 /// A solution with no more elements than this is printed.
 constexpr std::int64_t kShortSolution = 10;
+constexpr double kDefaultRtol = 1e-8;
 
 sparse::SolverOptions options_of(const Solve& command) {
   sparse::SolverOptions how{sparse::method_named(command.method), sparse::precond_named(command.precond),
-                            command.rtol, command.max_iter};
+                            command.rtol.value_or(kDefaultRtol), command.max_iter};
   how.restart = command.restart.value_or(how.restart);
   return how;
 }
@@ -31,14 +33,18 @@ Json to_json(const sparse::Attempt& attempt) {
                        {"note", attempt.note}});
 }
 
+std::vector<std::string> cells_of(const sparse::Attempt& attempt) {
+  return {std::string(to_string(attempt.method)),  std::string(to_string(attempt.precond)),
+          std::string(to_string(attempt.status)),  std::to_string(attempt.iterations),
+          fmt::format("{:.2e}", attempt.residual), attempt.note};
+}
+
 void report_attempts(const sparse::Solution& solution, Result& result) {
   Table table("<<<>><");
   table.add({"method", "precond", "status", "iterations", "residual", ""});
   std::vector<Json> list;
   for (const sparse::Attempt& attempt : solution.attempts) {
-    table.add({std::string(to_string(attempt.method)), std::string(to_string(attempt.precond)),
-               std::string(to_string(attempt.status)), std::to_string(attempt.iterations),
-               fmt::format("{:.2e}", attempt.residual), attempt.note});
+    table.add(cells_of(attempt));
     list.push_back(to_json(attempt));
   }
   result.text += table.text();
@@ -88,6 +94,29 @@ std::vector<StepProfile> profile(const Solve& command, const LinearSystem& syste
   return Engine(graph, program, command.options).profile();
 }
 
+html::Page page_of(const Solve& command, const sparse::Matrix& matrix, const sparse::Solution& solution,
+                   double seconds) {
+  html::Page page(command.matrix.filename().string());
+  page.heading("Solve");
+  page.facts({{"status", fmt::format("{}: residual {:.2e}, in {}", to_string(solution.status),
+                                     solution.residual, format_seconds(seconds))},
+              {"right-hand side", command.rhs ? command.rhs->filename().string() : "A times all ones"}});
+  std::vector<html::Row> rows;
+  std::vector<Curve> curves;
+  for (const sparse::Attempt& attempt : solution.attempts) {
+    rows.emplace_back();
+    for (const std::string& cell : cells_of(attempt)) rows.back().push_back({cell});
+    curves.push_back({fmt::format("{}, {}", to_string(attempt.method), to_string(attempt.precond)), {}});
+    for (const double residual : attempt.history)
+      curves.back().points.push_back({static_cast<double>(curves.back().points.size()), residual});
+  }
+  page.table("<<<>><", {"method", "precond", "status", "iterations", "residual", "note"}, rows);
+  page.figures({draw_convergence(matrix.m() == matrix.n() ? "|b - Ax| / |b|" : "|A'(b - Ax)| / |A'b|", curves,
+                                 command.rtol.value_or(kDefaultRtol))});
+  add_matrix(page, matrix);
+  return page;
+}
+
 std::string advice_for(const sparse::Solution& solution, const Solve& command) {
   std::string other = command.method == "auto" ? "" : ", or --method auto";
   if (command.method == "cg" || command.method == "minres")
@@ -115,6 +144,8 @@ void execute(const Solve& command) {
     if (std::error_code missing; input && command.output && equivalent(*input, *command.output, missing))
       fail("-o {} would overwrite an input; name another file", command.output->string());
   }
+  check_page_path(command.html,
+                  {command.matrix, command.rhs, command.x0, command.output, command.profile.trace});
   const LinearSystem system(command);
   const Clock::time_point start = Clock::now();
   const sparse::Solution solution =
@@ -142,6 +173,7 @@ void execute(const Solve& command) {
     result.json.set("normal_residual", solution.history.back());
   }
   report_solution(command, system.present(solution.x), result);
+  if (command.html) write_page(page_of(command, system.matrix, solution, seconds), *command.html, result);
   if (command.history) report_history(solution.history, result);
   if (command.profile.table || command.profile.trace)
     report_profile(profile(command, system, solution), command.profile, command.options, result);

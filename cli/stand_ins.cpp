@@ -121,4 +121,19 @@ NamedArrays inputs_or_stand_ins(const nn::Model& model, const NetworkCommand& co
   return arrays;
 }
 
+Inputs read_shaped_inputs(const nn::Model& model, const Run& command) {
+  const Shapes shapes = given_shapes(model.inputs(), {}, command.shapes);
+  std::vector<nn::Port> ports = model.inputs();
+  for (nn::Port& port : ports) {
+    if (shapes.contains(port.name)) port = fixed_port(port.name, port.dtype, shapes.at(port.name));
+  }
+  Inputs inputs = read_inputs(ports, command.inputs, command.picture);
+  for (const auto& [name, array] : inputs.arrays) {
+    if (!shapes.contains(name) || shapes.at(name) == array.shape()) continue;
+    fail("--shape gives the input '{}' the shape {}, but its file has {}; only a picture can be resized",
+         name, shapes.at(name), array.shape());
+  }
+  return inputs;
+}
+
 }  // namespace plait::cli

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "commands.hpp"
+#include "inputs.hpp"
 #include "plait/nn.hpp"
 
 namespace plait::cli {
@@ -13,5 +14,8 @@ namespace plait::cli {
 /// failing that, a leading one is 1 and any other is refused.
 NamedArrays inputs_or_stand_ins(const nn::Model& model, const NetworkCommand& command,
                                 const std::vector<std::string>& shapes);
+
+/// The inputs' files. Where `command` gives a shape, a picture is resized to it, and an array must have it.
+Inputs read_shaped_inputs(const nn::Model& model, const Run& command);
 
 }  // namespace plait::cli

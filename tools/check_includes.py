@@ -43,6 +43,7 @@ NEVER_A_BACKEND = [*LIBRARIES, "src/cluster"]
 PUBLIC = Path("include/plait")
 PUBLIC_HEADERS = {
     "src/base": ["array.hpp", "dtype.hpp", "error.hpp", "export.hpp", "options.hpp", "tiles.hpp"],
+    "src/formats": ["html.hpp"],
     "src/codelets": ["codelets.hpp", "vertex.hpp"],
     "src/ir": ["experimental/ir.hpp", "experimental/layout.hpp"],
     "src/devices": ["devices.hpp"],

@@ -156,7 +156,9 @@ class Engine:
     def tile_profile(self) -> TileProfile:
         """The cycles and memory on the Graph's tile machine. Only the `model` device has them."""
         with self._turn():
-            machine, steps, tile_bytes, overflows, cycles, summary = self._core.tile_profile()
+            machine, steps, tile_bytes, overflows, cycles, summary, tile_cycles, html = (
+                self._core.tile_profile()
+            )
         return TileProfile(
             TileMachine(*machine),
             [TileStep(*step) for step in steps],
@@ -164,6 +166,8 @@ class Engine:
             [Overflow(*overflow) for overflow in overflows],
             cycles,
             summary,
+            tile_cycles,
+            html,
         )
 
     def describe(self) -> str:

@@ -1,7 +1,7 @@
 """Tile machines, and what the `model` device reports about them."""
 
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from plait import _checks, _core
 from plait._errors import InputError
@@ -71,6 +71,10 @@ class TileProfile:
     """Of all runs so far."""
     summary: str
     """All of it for people to read, in the sections Target, Graph, Memory Usage and Execution."""
+    tile_cycles: list[int] = field(default_factory=list)
+    """For each tile, the cycles that it has spent computing in all runs so far."""
+    html: str = field(default="", repr=False)
+    """A self-contained page that shows how work and memory are balanced over the tiles."""
 
 
 def check_machine(machine: object) -> tuple[int, int, float, int, int, int]:

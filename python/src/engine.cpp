@@ -12,6 +12,7 @@
 #include "convert.hpp"
 #include "definitions.hpp"
 #include "gil.hpp"
+#include "plait/html.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::python {
@@ -116,7 +117,7 @@ nb::tuple tile_profile(const Engine& engine) {
     overflows.append(nb::make_tuple(tile, to_text(variable), bytes));
   }
   return nb::make_tuple(to_values(profile.machine), steps, profile.tile_bytes, overflows, profile.cycles,
-                        to_text(profile.summary));
+                        to_text(profile.summary), profile.tile_cycles, to_html(profile));
 }
 
 Engine compile(const Graph& graph, const std::vector<Program>& programs, const OptionValues& options) {

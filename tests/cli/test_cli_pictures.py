@@ -88,3 +88,14 @@ def test_what_cannot_fit_is_refused(plait, photo, shape, dtype, options, message
 def test_picture_options_without_a_picture_draw_a_warning(plait):
     done = plait("run", plait.identity([]), "-i", plait.array(np.float32(1)), "--mean", 1)
     assert "no input is a picture" in done.stderr
+
+
+def test_shape_resizes_a_picture_where_the_model_leaves_that_open(plait):
+    picture = Image.fromarray(RGB[..., 0])
+    picture.save(plait.folder / "grey.png")
+    model = plait.identity([1, 1, "height", "width"])
+    (seen,) = plait.outputs(model, "-i", "grey.png", "--shape", "1x1x8x12", "--scale", 1)
+    np.testing.assert_allclose(seen[0, 0], picture.convert("F").resize((12, 8), Image.BILINEAR), atol=1e-3)
+    assert "must be float32 [1, 1," in plait.refusal("run", model, "-i", "grey.png", "--shape", "1x3x8x12")
+    array = plait.array(seen)
+    assert "only a picture can be resized" in plait.refusal("run", model, "-i", array, "--shape", "1x1x8x8")

@@ -120,6 +120,8 @@ def test_the_model_counts_cycles_and_bytes(graph):
     largest = profile.overflows[0]
     assert (largest.tile, largest.variable, largest.bytes) == (2, "large", 5000)
     assert "Memory Usage:" in profile.summary
+    assert max(profile.tile_cycles) == 2 * dots.compute_cycles
+    assert "<td>large</td>" in profile.html
 
 
 def test_mappings_are_read_back_as_ranges():

@@ -14,7 +14,9 @@ _Machine: TypeAlias = tuple[int, int, float, int, int, int]
 _CodeletOptions: TypeAlias = tuple[tuple[str, ...], bool]
 _Number: TypeAlias = Tensor | int | float
 _TileStep: TypeAlias = tuple[str, str, int, int, int, int]
-_TileProfile: TypeAlias = tuple[_Machine, list[_TileStep], list[int], list[tuple[int, str, int]], int, str]
+_TileProfile: TypeAlias = tuple[
+    _Machine, list[_TileStep], list[int], list[tuple[int, str, int]], int, str, list[int], str
+]
 
 # module.cpp
 

@@ -62,6 +62,11 @@ void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   cpu_.lower(instr, builder);
 
   const Cost cost = cost_of(profile_.machine, instr);
+  for (std::size_t tile = 0; tile < cost.tile_cycles.size(); ++tile) {
+    if (tile == 0 || cost.tile_cycles[tile] != cost.tile_cycles[tile - 1])
+      work_.push_back({profile_.steps.size(), tile, 0, cost.tile_cycles[tile]});
+    ++work_.back().tiles;
+  }
   const auto* eval = instr.as<ir::Eval>();
   profile_.steps.push_back(
       {eval != nullptr ? eval->op()->name() : "", instr.label, 0, cost.compute, cost.exchange, cost.sync});
@@ -100,13 +105,18 @@ void Backend::finish(runtime::Plan& plan) {
     if (profile_.steps[i].kernel.empty()) profile_.steps[i].kernel = plan.steps[first_steps_[i]].kernel;
   }
 
-  plan.tile_profile = [fixed = std::move(profile_), census = std::move(census_),
+  plan.tile_profile = [fixed = std::move(profile_), census = std::move(census_), work = std::move(work_),
                        first_steps = std::move(first_steps_)](std::span<const std::int64_t> runs) {
     TileProfile profile = fixed;
     for (std::size_t i = 0; i < first_steps.size(); ++i) {
       TileProfile::Step& step = profile.steps[i];
       step.runs = runs[first_steps[i]];
       profile.cycles += step.runs * (step.compute_cycles + step.exchange_cycles + step.sync_cycles);
+    }
+    profile.tile_cycles.resize(profile.machine.tiles);
+    for (const auto& [step, first_tile, tiles, cycles] : work) {
+      for (std::int64_t& total : std::span(profile.tile_cycles).subspan(first_tile, tiles))
+        total += profile.steps[step].runs * cycles;
     }
     profile.summary = summarize(profile, census);
     return profile;

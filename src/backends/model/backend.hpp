@@ -19,12 +19,21 @@ class Backend final : public runtime::Backend {
   void finish(runtime::Plan& plan) override;
 
  private:
+  /// Consecutive tiles that each compute for as long in one run of a step.
+  struct Work {
+    std::size_t step;
+    std::size_t first_tile;
+    std::size_t tiles;
+    std::int64_t cycles;
+  };
+
   void place(const ir::Bag& bag, const std::string& name);
   void place(const ir::Execute& execute);
 
   cpu::Backend cpu_;
   TileProfile profile_;
   Census census_;
+  std::vector<Work> work_;
   std::vector<ir::Stream> streams_;
   std::vector<std::size_t> first_steps_;                      // in the Plan, of each of the profile's
   std::vector<std::map<std::string, std::size_t>> holdings_;  // of each tile, in bytes by name

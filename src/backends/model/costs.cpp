@@ -69,19 +69,20 @@ class Exchange {
 };
 
 /// Each vertex goes to the least busy of its tile's workers, which take turns cycle by cycle.
-std::int64_t compute_cycles(const TileMachine& machine, const ir::VertexSet& set) {
+std::vector<std::int64_t> compute_cycles(const TileMachine& machine, const ir::VertexSet& set) {
   std::map<int, std::vector<std::int64_t>> loads;
-  std::int64_t longest = 0;
+  std::vector<std::int64_t> cycles(machine.tiles);
   for (const ir::VertexSet::Batch& batch : set.batches) {
     for (const ir::VertexSet::Vertex& vertex : std::span(set.vertices).subspan(batch.first, batch.count)) {
       std::vector<std::int64_t>& workers = loads.try_emplace(vertex.tile, machine.workers).first->second;
       for (int worker = 0; worker < batch.type->workers; ++worker) {
-        longest =
-            std::max(longest, *std::ranges::min_element(workers) += std::max<std::int64_t>(vertex.cycles, 0));
+        const std::int64_t load = *std::ranges::min_element(workers) +=
+            std::max<std::int64_t>(vertex.cycles, 0);
+        cycles[vertex.tile] = std::max(cycles[vertex.tile], load * machine.workers);
       }
     }
   }
-  return longest * machine.workers;
+  return cycles;
 }
 
 Cost cost_of_execute(const TileMachine& machine, const ir::Execute& execute) {
@@ -109,7 +110,8 @@ Cost cost_of_execute(const TileMachine& machine, const ir::Execute& execute) {
       use(move, move.offset + i * move.stride, move.offset + i * move.stride + length);
   }
 
-  Cost cost{.compute = compute_cycles(machine, set), .buffer_bytes = before.received(machine)};
+  Cost cost{.buffer_bytes = before.received(machine), .tile_cycles = compute_cycles(machine, set)};
+  cost.compute = std::ranges::max(cost.tile_cycles);
   std::ranges::transform(cost.buffer_bytes, after.sent(machine), cost.buffer_bytes.begin(), std::plus());
   before.charge(machine, cost);
   after.charge(machine, cost);
@@ -136,6 +138,7 @@ class CopyCost {
 
   Cost total() {
     Cost cost{.compute = ceil_div(std::ranges::max(local_), kLocalBytesPerCycle)};
+    for (const std::int64_t bytes : local_) cost.tile_cycles.push_back(ceil_div(bytes, kLocalBytesPerCycle));
     exchange_.charge(*machine_, cost);
     return cost;
   }
@@ -200,18 +203,26 @@ void inherit_placements(const TileMachine& machine, const ir::Instr& instr) {
 /// A library op is shared by the tiles of its result, in proportion; each fetches its share of the operands.
 Cost cost_of_eval(const TileMachine& machine, const ir::Eval& eval) {
   const ir::Object& result = eval.result();
-  const double share =
-      static_cast<double>(std::ranges::max(spread_of(machine, result))) /
+  const std::vector<std::int64_t> spread = spread_of(machine, result);
+  const auto total =
       static_cast<double>(std::max<std::int64_t>(bytes_of(result.bag(), result.layout().size()), 1));
+  const double share = static_cast<double>(std::ranges::max(spread)) / total;
+  const double flops = eval.op()->flops(eval.operand_types());
+  std::vector<std::int64_t> cycles(spread.size());
+  std::ranges::transform(spread, cycles.begin(), [&](std::int64_t bytes) {
+    return std::llround(std::ceil(static_cast<double>(bytes) / total * flops / kFlopsPerCycle));
+  });
   double operand_bytes = 0;
   for (const ir::Object* operand : eval.operands()) {
     const auto [first, last] = operand->layout().bounds();
     operand_bytes +=
         static_cast<double>(bytes_of(operand->bag(), std::min(last - first, operand->layout().size())));
   }
-  return {std::llround(std::ceil(share * eval.op()->flops(eval.operand_types()) / kFlopsPerCycle)),
+  return {std::ranges::max(cycles),
           std::llround(std::ceil(share * operand_bytes / machine.exchange_bytes_per_cycle)),
-          machine.sync_cycles};
+          machine.sync_cycles,
+          {},
+          cycles};
 }
 
 }  // namespace

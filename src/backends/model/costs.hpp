@@ -32,6 +32,8 @@ struct Cost {
   std::int64_t sync = 0;
   /// What each tile holds, for the length of the step, of other tiles' data. Empty if none holds any.
   std::vector<std::size_t> buffer_bytes{};
+  /// How long each tile computes. Empty if none does.
+  std::vector<std::int64_t> tile_cycles{};
 };
 
 /// Call it in program order: it notes on temporaries where their elements lie.

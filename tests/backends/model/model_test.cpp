@@ -1,4 +1,5 @@
 // Cycles and bytes, worked out on paper from the rules in docs/programs.md.
+#include "plait/html.hpp"
 #include "support/codelets.hpp"
 #include "support/programs.hpp"
 
@@ -55,6 +56,8 @@ TEST_F(ModelDevice, GivesRealResultsAndCountsComputeExchangeAndSync) {
   const TileProfile profile = engine.tile_profile();
   EXPECT_THAT(profile.steps[0], FieldsAre("9 vertices", "dots", 3, 2 * 20 * 6, 100 + 2, 2 * 50));
   EXPECT_EQ(profile.cycles, 3 * (240 + 102 + 100) + (100 + 50) + (9 + 50));
+  EXPECT_THAT(profile.tile_cycles, ElementsAre(0, 3 * 240, 3 * 120, 0));
+  EXPECT_THAT(to_html(profile), HasSubstr("1, with 720 cycles: 2.67 times the mean"));
   // A Dot is three fields of 16 bytes.
   EXPECT_THAT(profile.tile_bytes, ElementsAre(400, 36 + 7 * 48 + 400, 2 * 48 + 400 + 8, 0));
   EXPECT_THAT(profile.summary, AllOf(HasSubstr("Target:"), HasSubstr("Graph:"), HasSubstr("Memory Usage:"),

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "formats/html.hpp"
+#include "plait/experimental/ir.hpp"
+
+namespace plait::cli {
+
+/// The instructions of a Module, one to a row, with lines from each result to its readers.
+html::Figure draw_dataflow(const ir::Module& module, std::string_view title);
+
+/// Where each tensor lies in the arena, and for how long. The memory must have been planned.
+html::Figure draw_arena(const ir::Module& module);
+
+}  // namespace plait::cli
