@@ -24,7 +24,9 @@ void lower_shuffle(const ir::Shuffle& shuffle, PlanBuilder& builder) {
 
 void lower_transfer(const ir::Transfer& transfer, PlanBuilder& builder) {
   const bool incoming = transfer.operands().empty();
-  const Placed tensor = builder.place(transfer.tensor());
+  Placed tensor = builder.place(transfer.tensor());
+  // Short lines are slow to copy.
+  tensor.layout = tensor.layout.reshape({tensor.layout.size()}).value_or(tensor.layout);
   const ir::Layout dense = ir::Layout::row_major(tensor.layout.shape);
   const std::size_t bytes = dense.size() * size_of(tensor.dtype);
 
