@@ -44,6 +44,16 @@ struct VertexFailure {
   char reason[248];     ///< Such as "compute() returned false". Ends in a zero.
 };
 
+/// What a GPU's compiler needs to build a source's classes again.
+struct VertexSource {
+  /// The user's own code, preprocessed, with `#line` directives.
+  std::string code;
+  /// The system headers that it has included.
+  std::vector<std::string> headers;
+  std::vector<std::string> flags;
+  bool is_checked;
+};
+
 /// A compiled vertex class. Its objects may be copied byte by byte, and are never destroyed.
 struct VertexClass {
   std::string name;
@@ -58,6 +68,10 @@ struct VertexClass {
   bool (*run)(void* vertices, std::int64_t count, int first_worker, int end_worker, VertexFailure* failure);
   /// Keeps the code loaded.
   std::shared_ptr<const void> library;
+  /// Null if it was compiled ahead of time.
+  std::shared_ptr<const VertexSource> source{};
+  /// The name of a global or static variable that its library has, if any.
+  std::string variable{};
 };
 
 }  // namespace plait

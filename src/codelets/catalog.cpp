@@ -19,10 +19,10 @@ namespace {
 class Unit {
  public:
   explicit Unit(Source source) : identity_(source.identity()), source_(std::move(source)) {
-    libraries_.emplace_back(source_->build(source_->outline().classes));
+    libraries_.emplace_back(source_->build(source_->outline().classes), source_->portable());
   }
   Unit(std::string identity, std::string_view image) : identity_(std::move(identity)) {
-    libraries_.emplace_back(image);
+    libraries_.emplace_back(image, nullptr);
   }
 
   const std::string& identity() const { return identity_; }
@@ -36,7 +36,7 @@ class Unit {
     if (!has_template_for(name)) return nullptr;
     const std::string image = with_context([&] { return fmt::format("vertex class {:?}", name); },
                                            [&] { return source_->build({instance_name(name)}); });
-    return libraries_.emplace_back(image).find(name);
+    return libraries_.emplace_back(image, source_->portable()).find(name);
   }
 
   void list_names(std::set<std::string>& names) const {

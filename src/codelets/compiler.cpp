@@ -74,10 +74,10 @@ Compiler::Compiler(const CodeletOptions& options, Cpu cpu)
                  "-ffp-contract=off",   "-fno-math-errno",
                  "-fvisibility=hidden", "-Wno-attributes",
                  "-Werror=return-type"},
-      users_flags_(options.flags) {
+      options_(options) {
   if (cpu == Cpu::native) our_flags_.emplace_back("-march=native");
   if (options.checked) our_flags_.emplace_back("-DPLAIT_CHECKED");
-  for (const std::string& flag : users_flags_) {
+  for (const std::string& flag : options_.flags) {
     if (flag.find('\0') != std::string::npos) fail("the compiler flag {:?} holds a zero byte", flag);
   }
 }
@@ -91,12 +91,12 @@ std::string Compiler::identity() const {
     facts.push_back(word + quick_stamp(find_program(word).value_or("")));
   facts.insert(facts.end(), our_flags_.begin(), our_flags_.end());
   // A flag may name a file, such as an object to link; and by a relative path.
-  for (const std::string& flag : users_flags_) {
+  for (const std::string& flag : options_.flags) {
     facts.push_back(flag);
     facts.push_back(content_stamp(flag.substr(flag.starts_with('@') ? 1 : 0)));
   }
   std::error_code ignored;
-  if (!users_flags_.empty()) facts.push_back(fs::current_path(ignored));
+  if (!options_.flags.empty()) facts.push_back(fs::current_path(ignored));
 
   std::vector<std::string_view> parts(facts.begin(), facts.end());
   for (const EmbeddedFile& header : embedded_headers()) parts.push_back(header.text);
@@ -105,11 +105,11 @@ std::string Compiler::identity() const {
 
 std::vector<fs::path> Compiler::include_folders() const {
   std::vector<fs::path> folders;
-  for (std::size_t i = 0; i < users_flags_.size(); ++i) {
+  for (std::size_t i = 0; i < options_.flags.size(); ++i) {
     for (const std::string_view option : {"-I", "-iquote"}) {
-      if (!users_flags_[i].starts_with(option)) continue;
-      const bool is_apart = users_flags_[i] == option && i + 1 < users_flags_.size();
-      folders.emplace_back(is_apart ? users_flags_[i + 1] : users_flags_[i].substr(option.size()));
+      if (!options_.flags[i].starts_with(option)) continue;
+      const bool is_apart = options_.flags[i] == option && i + 1 < options_.flags.size();
+      folders.emplace_back(is_apart ? options_.flags[i + 1] : options_.flags[i].substr(option.size()));
     }
   }
   return folders;
@@ -138,7 +138,7 @@ std::string Compiler::preprocess(const Code& code) const {
   outcome.messages = replace_all(outcome.messages, headers.string(), kEmbeddedFolder);
   std::string text = replace_all(result_of(outcome, output), headers.string(), kEmbeddedFolder);
   if (!text.starts_with("# ")) {
-    fail("the compiler flags {} keep the preprocessor from marking lines, which Plait needs", users_flags_);
+    fail("the compiler flags {} keep the preprocessor from marking lines, which Plait needs", options_.flags);
   }
   return text;
 }
@@ -178,7 +178,7 @@ Outcome Compiler::run(const Arguments& stage, const fs::path& output, const Scra
                       std::string_view input) const {
   const Arguments required = {"-fPIC", "-fexceptions", "-frtti", "-fdiagnostics-color=never", "-o", output};
   Arguments arguments = program_;
-  for (const Arguments* more : {&our_flags_, &stage, &users_flags_, &required}) {
+  for (const Arguments* more : {&our_flags_, &stage, &options_.flags, &required}) {
     arguments.insert(arguments.end(), more->begin(), more->end());
   }
   Outcome outcome = run_program(std::move(arguments), input, scratch);

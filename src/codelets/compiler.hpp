@@ -30,6 +30,8 @@ class Compiler {
   /// The folders that the user's flags add to the search for headers.
   std::vector<std::filesystem::path> include_folders() const;
 
+  const CodeletOptions& options() const { return options_; }
+
   std::string preprocess(const Code& code) const;
 
   /// Returns the bytes of a shared library. The classes with these stems may leave their default
@@ -46,7 +48,7 @@ class Compiler {
 
   Arguments program_;
   Arguments our_flags_;
-  Arguments users_flags_;
+  CodeletOptions options_;
 };
 
 }  // namespace plait::codelets

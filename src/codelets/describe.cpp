@@ -102,8 +102,8 @@ std::vector<std::byte> prototype_of(const abi::Class& compiled) {
 
 }  // namespace
 
-std::shared_ptr<const VertexClass> describe(const std::string& name, const abi::Class& compiled,
-                                            std::shared_ptr<const void> library) {
+std::shared_ptr<VertexClass> describe(const std::string& name, const abi::Class& compiled,
+                                      std::shared_ptr<const void> library) {
   if (compiled.defect != nullptr) fail("{}", compiled.defect);
   std::vector<VertexField> fields = fields_of(compiled);
   check_all_fields_are_listed(compiled, fields);

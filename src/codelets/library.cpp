@@ -13,6 +13,7 @@
 #include "base/fail.hpp"
 #include "codelets/describe.hpp"
 #include "codelets/type_name.hpp"
+#include "codelets/variables.hpp"
 
 namespace plait::codelets {
 namespace {
@@ -81,9 +82,12 @@ std::string demangle(const char* mangled) {
 
 }  // namespace
 
-Library::Library(std::string_view image) {
+Library::Library(std::string_view image, std::shared_ptr<const VertexSource> source)
+    : source_(std::move(source)) {
   const std::shared_ptr<void> handle = load(image);
   code_ = handle;
+  if (const std::string mangled = source_ ? find_variable(image) : ""; !mangled.empty())
+    variable_ = mangled.starts_with("_Z") ? demangle(mangled.c_str()) : mangled;
   const auto list_classes = reinterpret_cast<abi::ListClasses>(dlsym(handle.get(), "plait_classes"));
   if (list_classes == nullptr) fail_to_load("the compiler flags have hidden their list of classes");
   const abi::Take take = [](void* entries, const abi::Class* found) {
@@ -98,6 +102,8 @@ std::shared_ptr<const VertexClass> Library::find(const std::string& name) {
     if (!entry.described) {
       entry.described = with_context([&] { return fmt::format("vertex class {:?}", name); },
                                      [&] { return describe(name, entry.compiled, code_); });
+      entry.described->source = source_;
+      entry.described->variable = variable_;
     }
     return entry.described;
   }

@@ -13,8 +13,8 @@ namespace plait::codelets {
 /// Compiled codelets, loaded into this process.
 class Library {
  public:
-  /// `image` is the bytes of a shared library.
-  explicit Library(std::string_view image);
+  /// `image` is the bytes of a shared library. One that was compiled ahead of time has no `source`.
+  Library(std::string_view image, std::shared_ptr<const VertexSource> source);
 
   /// Null if no class has this canonical name. Refuses a class that cannot be a vertex.
   std::shared_ptr<const VertexClass> find(const std::string& name);
@@ -24,10 +24,12 @@ class Library {
   struct Entry {
     abi::Class compiled;
     std::string compilers_name;
-    std::shared_ptr<const VertexClass> described;
+    std::shared_ptr<VertexClass> described;
   };
 
   std::shared_ptr<const void> code_;
+  std::shared_ptr<const VertexSource> source_;
+  std::string variable_;
   std::vector<Entry> entries_;
 };
 

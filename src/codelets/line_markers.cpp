@@ -14,6 +14,8 @@ bool is_marker(std::string_view line) {
          line.substr(after_number).starts_with(" \"");
 }
 
+}  // namespace
+
 std::string unescape(std::string_view text) {
   std::string plain;
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -36,8 +38,6 @@ std::string unescape(std::string_view text) {
   return plain;
 }
 
-}  // namespace
-
 Origins trace_origins(std::string_view preprocessed) {
   Origins origins;
   std::vector<bool> is_users = {true};  // for each file that is open
@@ -46,6 +46,7 @@ Origins trace_origins(std::string_view preprocessed) {
     const std::string_view line = preprocessed.substr(begin, end - begin);
     if (!line.starts_with('#') || !is_marker(line)) {
       if (is_users.back() && !line.starts_with("#pragma")) origins.users_code.append(line).push_back('\n');
+      if (is_users.back()) origins.marked_code.append(line).push_back('\n');
       continue;
     }
     // Flag 1 enters a file, 2 returns to one, and 3 marks a system header.
@@ -53,12 +54,15 @@ Origins trace_origins(std::string_view preprocessed) {
     const std::size_t close = line.rfind('"');
     const std::string_view flags = line.substr(close + 1);
     if (flags.starts_with(" 2") && is_users.size() > 1) is_users.pop_back();
-    if (!flags.starts_with(" 1")) continue;
-    const std::string file = unescape(line.substr(open + 1, close - open - 1));
-    const bool is_system = flags.starts_with(" 1 3");
-    const bool is_real = !file.starts_with('<');
-    is_users.push_back(is_real && !is_system);
-    if (is_real) origins.includes.emplace(file, is_system);
+    if (flags.starts_with(" 1")) {
+      const std::string file = unescape(line.substr(open + 1, close - open - 1));
+      const bool is_system = flags.starts_with(" 1 3");
+      const bool is_real = !file.starts_with('<');
+      is_users.push_back(is_real && !is_system);
+      if (is_real) origins.includes.emplace(file, is_system);
+    }
+    if (is_users.back() && !line.starts_with("# 0 "))
+      origins.marked_code.append("#line").append(line.substr(1, close)).push_back('\n');
   }
   return origins;
 }

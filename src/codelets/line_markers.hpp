@@ -14,10 +14,15 @@ inline constexpr std::string_view kStubFile = "<plait>/stub";
 struct Origins {
   /// The lines that come from the user's own files, less markers and pragmas.
   std::string users_code;
+  /// Likewise, but with its pragmas, and with `#line` for markers.
+  std::string marked_code;
   /// Each included file, and whether it is a system header.
   std::map<std::string, bool> includes;
 };
 
 Origins trace_origins(std::string_view preprocessed);
+
+/// What lies between the quotes of a marker or of a string that the preprocessor has made.
+std::string unescape(std::string_view text);
 
 }  // namespace plait::codelets

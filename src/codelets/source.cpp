@@ -82,8 +82,16 @@ Source::Source(const Code& code, Compiler compiler, std::optional<Cache> cache)
     : compiler_(std::move(compiler)),
       cache_(std::move(cache)),
       preprocessed_(cache_ ? preprocess(code, compiler_, *cache_) : compiler_.preprocess(code)),
-      identity_(digest({compiler_.identity(), preprocessed_})),
-      outline_(outline_of(trace_origins(preprocessed_).users_code)) {}
+      identity_(digest({compiler_.identity(), preprocessed_})) {
+  Origins origins = trace_origins(preprocessed_);
+  outline_ = outline_of(origins.users_code);
+  VertexSource portable{
+      std::move(origins.marked_code), {}, compiler_.options().flags, compiler_.options().checked};
+  for (const auto& [file, is_system] : origins.includes) {
+    if (is_system) portable.headers.push_back(file);
+  }
+  portable_ = std::make_shared<const VertexSource>(std::move(portable));
+}
 
 std::string Source::build(const std::vector<ClassName>& classes) const {
   const std::string stub = write_stub(classes, outline_);

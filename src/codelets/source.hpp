@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/mapped_file.hpp"
+#include "base/vertex_abi.hpp"
 #include "codelets/cache.hpp"
 #include "codelets/compiler.hpp"
 #include "codelets/outline.hpp"
@@ -22,6 +23,7 @@ class Source {
   /// Equal for sources that build the same code.
   const std::string& identity() const { return identity_; }
   const Outline& outline() const { return outline_; }
+  const std::shared_ptr<const VertexSource>& portable() const { return portable_; }
 
   /// The bytes of a shared library with those of `classes` that are vertex classes.
   std::string build(const std::vector<ClassName>& classes) const;
@@ -32,6 +34,7 @@ class Source {
   std::string preprocessed_;
   std::string identity_;
   Outline outline_;
+  std::shared_ptr<const VertexSource> portable_;
 };
 
 }  // namespace plait::codelets

@@ -77,6 +77,8 @@ class TraceBack final : public ir::Op {
   TraceBack(Contractions contractions, std::shared_ptr<const void> owner)
       : contractions_(contractions), owner_(std::move(owner)) {}
 
+  Contractions contractions() const { return contractions_; }
+
   std::string name() const override { return "trace-back"; }
   std::string attributes() const override;
   std::vector<Type> infer(Types operands) const override;

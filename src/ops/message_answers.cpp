@@ -92,10 +92,8 @@ class Case {
   }
 
   const double* message_given(std::int32_t edge, const std::int32_t* decided) const {
-    const Slot& own = *std::prev(std::ranges::upper_bound(graph_->slots, edge, {}, &Slot::messages));
-    const std::int32_t factor =
-        (edge - own.messages) / (own.rows() * MessageGraph::kBlock) * MessageGraph::kBlock +
-        edge % MessageGraph::kBlock;
+    const Slot& own = graph_->slot_of(edge);
+    const std::int32_t factor = own.factor_of(edge);
     const Group& group = graph_->groups[own.group];
     const std::span<const Slot> slots = graph_->slots_of(group);
     const auto state_of = [&](const Slot& slot) { return decided[graph_->sources[slot.sources + factor]]; };

@@ -54,6 +54,9 @@ struct MessageGraph {
     std::int32_t message(std::int32_t factor) const {
       return messages + factor / kBlock * rows() * kBlock + factor % kBlock;
     }
+    std::int32_t factor_of(std::int32_t edge) const {
+      return (edge - messages) / (rows() * kBlock) * kBlock + edge % kBlock;
+    }
   };
 
   /// Factors of one kind and size, with two or more variables of two or more states.
@@ -72,6 +75,10 @@ struct MessageGraph {
 
   std::span<const Slot> slots_of(const Group& group) const {
     return std::span(slots).subspan(group.first_slot, group.arity);
+  }
+  /// For one of `edges` that is not padding.
+  const Slot& slot_of(std::int32_t edge) const {
+    return *std::prev(std::ranges::upper_bound(slots, edge, {}, &Slot::messages));
   }
   const double* values_of(const Group& group, std::int32_t factor) const {
     return factors->values().data() + values[group.values + factor];

@@ -1,7 +1,6 @@
 """Factor graphs that are also kept as dense tables, so that NumPy can say what is right."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 import plait
 
@@ -59,10 +58,9 @@ class Model:
 
 
 def marginals_of(joint):
-    axes = set(range(joint.ndim))
-    return np.concatenate(
-        [np.exp(logsumexp(joint, tuple(axes - {axis})) - logsumexp(joint)) for axis in sorted(axes)]
-    )
+    weights = np.exp(joint - joint.max())
+    rows = [np.moveaxis(weights, axis, 0).reshape(count, -1).sum(1) for axis, count in enumerate(joint.shape)]
+    return np.concatenate(rows) / weights.sum()
 
 
 def random_tree(rng, strength=1.0, zeros=0.0):
@@ -107,6 +105,31 @@ def nand_lattice(side):
     graph.add_variables(side * side, 2)
     graph.add_nands(grid_pairs(side))
     return graph
+
+
+def large_graph(kind, rng):
+    """Enough factors for whole vectors, runs of them, and more than one task."""
+    side, states = (90, 2) if kind in ("pairs", "strong pairs", "constraints") else (30, 5)
+    graph = plait.bp.FactorGraph()
+    graph.add_variables(side * side, states)
+    pairs = grid_pairs(side)
+    if kind == "constraints":
+        graph.add_parity_checks(
+            rng.permutation(side * side).reshape(-1, 6), rng.random(side * side // 6) < 0.5
+        )
+        graph.add_clauses(
+            rng.permutation(side * side).reshape(-1, 3), rng.random((side * side // 3, 3)) < 0.5
+        )
+    elif kind == "distances":
+        graph.add_potts(pairs[::2], rng.standard_normal(len(pairs) // 2))
+        graph.add_truncated_linear(pairs[1::2], rng.random(len(pairs) // 2), 1.1)
+    else:
+        graph.add_tables(pairs[:100], rng.standard_normal((states, states)), "logs")
+        strength = 4 if kind == "strong pairs" else 0.5
+        graph.add_tables(
+            pairs[100:], strength * rng.standard_normal((len(pairs) - 100, states, states)), "logs"
+        )
+    return graph, rng.standard_normal(graph.shape)
 
 
 def flat(marginals):

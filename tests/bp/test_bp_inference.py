@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from bp_models import flat, grid_pairs, log, marginals_of, nand_lattice, random_loopy, random_tree
+from bp_models import flat, grid_pairs, large_graph, log, marginals_of, nand_lattice, random_loopy, random_tree
 from scipy.special import expit, logsumexp, softmax
 
 import plait
@@ -93,31 +93,6 @@ def test_each_sweep_is_the_textbooks(states, damping):
     np.testing.assert_allclose(
         flat(result.marginals), textbook_sweeps(model, unaries, 4, damping, logsumexp), atol=1e-12
     )
-
-
-def large_graph(kind, rng):
-    """Enough factors for whole vectors, runs of them, and more than one task."""
-    side, states = (90, 2) if kind in ("pairs", "strong pairs", "constraints") else (30, 5)
-    graph = FactorGraph()
-    graph.add_variables(side * side, states)
-    pairs = grid_pairs(side)
-    if kind == "constraints":
-        graph.add_parity_checks(
-            rng.permutation(side * side).reshape(-1, 6), rng.random(side * side // 6) < 0.5
-        )
-        graph.add_clauses(
-            rng.permutation(side * side).reshape(-1, 3), rng.random((side * side // 3, 3)) < 0.5
-        )
-    elif kind == "distances":
-        graph.add_potts(pairs[::2], rng.standard_normal(len(pairs) // 2))
-        graph.add_truncated_linear(pairs[1::2], rng.random(len(pairs) // 2), 1.1)
-    else:
-        graph.add_tables(pairs[:100], rng.standard_normal((states, states)), "logs")
-        strength = 4 if kind == "strong pairs" else 0.5
-        graph.add_tables(
-            pairs[100:], strength * rng.standard_normal((len(pairs) - 100, states, states)), "logs"
-        )
-    return graph, rng.standard_normal(graph.shape)
 
 
 @pytest.mark.parametrize("schedule", ["colored", "parallel"])

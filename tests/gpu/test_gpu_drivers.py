@@ -20,6 +20,7 @@ TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 HAS_TOOLKIT = (TOOLKIT / "include/cublas_v2.h").exists()
 HAS_OPENCL = any(device.name == "opencl:0" for device in plait.devices())
 CXX = [os.environ.get("CXX", "c++"), "-std=c++20", "-w", f"-I{TOOLKIT}/include", f"-I{ROOT}/src"]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "plait"
 DIGITS = ["run", ROOT / "examples/digits/digits.onnx", "-i", ROOT / "examples/digits/seven.png"]
 
 needs_opencl = pytest.mark.skipif(not HAS_OPENCL, reason="there is no OpenCL device")
@@ -39,15 +40,25 @@ def program(*arguments, status=0, **environment):
 @pytest.fixture(scope="module")
 def stand_in(tmp_path_factory):
     """The environment in which `cuda` is the stand-in of cuda/stand_in.cpp."""
-    if not (HAS_TOOLKIT and HAS_OPENCL and Path("/usr/include/CL/cl.h").exists()):
-        pytest.skip("the stand-in for CUDA needs the toolkit, and OpenCL with its headers")
+    if not HAS_TOOLKIT:
+        pytest.skip(f"the stand-in for CUDA needs the toolkit, in {TOOLKIT}")
     folder = tmp_path_factory.mktemp("cuda")
     library = folder / "libcuda.so.1"
     source = ROOT / "tests/gpu/cuda/stand_in.cpp"
-    subprocess.run([*CXX, "-O1", "-shared", "-fPIC", source, "-l:libOpenCL.so.1", "-o", library], check=True)
+    subprocess.run([*CXX, "-O1", "-shared", "-fPIC", source, "-o", library], check=True)
     for name in ["libnvrtc.so.12", "libnvrtc.so.13", "libcublas.so.12", "libcublas.so.13"]:
         (folder / name).symlink_to(library)
-    return {"LD_LIBRARY_PATH": str(folder)}
+    built_ins = source.with_name("built_ins.hpp")
+    compiler = f"{CXX[0]} -std=c++20 -w -O1 -ffp-contract=off -shared -fPIC -Wl,-Bsymbolic"
+    headers = built_ins.read_bytes() + source.with_name("thread.hpp").read_bytes()
+    objects = CACHE / "stand-in" / hashlib.sha256(compiler.encode() + headers).hexdigest()[:16]
+    objects.mkdir(parents=True, exist_ok=True)
+    return {
+        "LD_LIBRARY_PATH": str(folder),
+        "STAND_IN_NVRTC": str(TOOLKIT / "lib64/libnvrtc.so"),
+        "STAND_IN_CXX": f"{compiler} -include {built_ins}",
+        "STAND_IN_OBJECTS": str(objects),
+    }
 
 
 @needs_headers
@@ -78,14 +89,14 @@ def nvrtc_complaint(nvrtc, source, architecture):
 
 @pytest.mark.simulated
 def test_every_kernel_runs_through_the_cuda_driver_and_compiles_with_nvrtc(stand_in, tmp_path):
-    rerun("small or library", "cuda", STAND_IN_SOURCES=str(tmp_path), **stand_in)
+    rerun("small or library or codelets", "cuda", STAND_IN_SOURCES=str(tmp_path), **stand_in)
     sources = [file.read_bytes() for file in tmp_path.iterdir()]
     files = (ROOT / "src/backends/gpu/kernels").glob("*.cl")
     written = {name for file in files for name in re.findall(r"^KERNEL void (\w+)", file.read_text(), re.M)}
     assert {re.search(rb"KERNEL void plait_(\w+)", source)[1].decode() for source in sources} == written
 
     nvrtc = ctypes.CDLL(TOOLKIT / "lib64/libnvrtc.so")
-    passed = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "plait/nvrtc-passed"
+    passed = CACHE / "nvrtc-passed"
     passed.mkdir(parents=True, exist_ok=True)
     compiler = os.fsencode((TOOLKIT / "lib64/libnvrtc.so").resolve())
 

@@ -256,9 +256,11 @@ class CudaDriver final : public Driver {
 
   std::unique_ptr<Queue> create_queue() override { return std::make_unique<CudaQueue>(context_); }
 
-  Compiled compile(const std::string& source, const std::string& kernel) override {
-    std::string binary =
-        compile_cuda(source, properties_.architecture, {"--fmad=false", "-default-device", "-w"});
+  Compiled compile(const std::string& source, const std::string& kernel,
+                   const std::vector<std::string>& options) override {
+    std::vector<std::string> all = options.empty() ? std::vector<std::string>{"--fmad=false"} : options;
+    all.insert(all.end(), {"-default-device", "-w"});
+    std::string binary = compile_cuda(source, properties_.architecture, std::move(all));
     return {function_of(binary, kernel), binary};
   }
 

@@ -82,8 +82,10 @@ Driver& Device::driver() const {
   return *driver_;
 }
 
-std::shared_ptr<const Function> Device::function(const std::string& source, const std::string& kernel) {
-  const std::string key = codelets::digest({driver().properties().identity, source, kernel});
+std::shared_ptr<const Function> Device::function(const std::string& source, const std::string& kernel,
+                                                 const std::vector<std::string>& options) {
+  const std::string key = codelets::digest(
+      {driver().properties().identity, source, kernel, fmt::to_string(fmt::join(options, " "))});
   if (const std::scoped_lock lock(mutex_); functions_.contains(key)) return functions_[key];
 
   const codelets::Cache cache = codelets::Cache::open("kernels");
@@ -91,7 +93,7 @@ std::shared_ptr<const Function> Device::function(const std::string& source, cons
   if (const auto saved = cache.get(key); saved && saved->size() == 1)
     function = driver_->load(saved->front(), kernel);
   if (function == nullptr) {
-    const Driver::Compiled compiled = driver_->compile(source, kernel);
+    const Driver::Compiled compiled = driver_->compile(source, kernel, options);
     if (!compiled.binary.empty()) cache.put(key, {compiled.binary});
     function = compiled.function;
   }

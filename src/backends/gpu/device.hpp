@@ -33,7 +33,8 @@ class Device {
   bool take_first_use() { return !is_used_.exchange(true); }
 
   /// From memory, the disk cache or the compiler.
-  std::shared_ptr<const Function> function(const std::string& source, const std::string& kernel);
+  std::shared_ptr<const Function> function(const std::string& source, const std::string& kernel,
+                                           const std::vector<std::string>& options = {});
 
   using Upload = std::function<std::shared_ptr<const Memory>()>;
   /// What `upload` gave for this table of `owner`, for as long as some Plan holds it.

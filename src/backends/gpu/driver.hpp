@@ -108,8 +108,9 @@ class Driver : public runtime::DeviceHeap {
     std::shared_ptr<const Function> function;
     std::string binary;  ///< For `load`. Empty if it is not worth keeping.
   };
-  /// Compiles a source that has one kernel.
-  virtual Compiled compile(const std::string& source, const std::string& kernel) = 0;
+  /// Compiles a source that has one kernel. Only CUDA takes `options`, which replace its own for arithmetic.
+  virtual Compiled compile(const std::string& source, const std::string& kernel,
+                           const std::vector<std::string>& options) = 0;
   /// Null if the driver no longer takes `binary`.
   virtual std::shared_ptr<const Function> load(const std::string& binary, const std::string& kernel) = 0;
 };

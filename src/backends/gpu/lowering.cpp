@@ -54,6 +54,18 @@ Placed Lowering::scratch(DType dtype, Layout dense) {
   return {address, dtype, std::move(dense)};
 }
 
+std::shared_ptr<const Function> Lowering::compile(const std::string& source, const std::string& kernel,
+                                                  const std::vector<std::string>& options) {
+  if (const auto known = plan_->refusals.find(source); known != plan_->refusals.end())
+    throw MachineError(known->second);
+  try {
+    return plan_->device->function(source, kernel, options);
+  } catch (const MachineError& error) {
+    plan_->refusals[source] = error.what();
+    throw;
+  }
+}
+
 void Lowering::add(std::string name, Launch launch, double share) {
   if (launch.groups == 0) return;
   if (!may_be_halted_) launch.source.insert(0, "#define NEVER_HALTED\n");

@@ -20,6 +20,7 @@ class Lowering {
   /// So many groups keep the whole device busy. Splitting a sum by this gives the same bits in every run.
   std::int64_t groups_to_fill() const;
 
+  runtime::PlanBuilder& builder() { return *builder_; }
   Placed place(const ir::Object& object) { return builder_->place(object); }
   runtime::Address address_of(const ir::Bag& bag) { return builder_->address_of(bag); }
   /// `object`, dense with its axes in `order`, outermost first. A constant is rearranged now, and anything
@@ -45,6 +46,10 @@ class Lowering {
       return upload(std::as_bytes(std::span(values)));
     });
   }
+
+  /// Compiles users' code at once, since it may not build. `options` are for the device's compiler.
+  std::shared_ptr<const Function> compile(const std::string& source, const std::string& kernel,
+                                          const std::vector<std::string>& options);
 
   /// Adds a step, with this share of the instruction's flops and bytes. One with no groups is dropped.
   void add(std::string name, Launch launch, double share = 1);
@@ -78,6 +83,8 @@ bool lower_products(const ir::Instr& instr, Lowering& gpu);
 bool lower_windows(const ir::Instr& instr, Lowering& gpu);
 bool lower_attention(const ir::Instr& instr, Lowering& gpu);
 bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
+bool lower_inference(const ir::Instr& instr, Lowering& gpu);
+bool lower_vertices(const ir::Instr& instr, Lowering& gpu);
 
 bool has_attention_kernel(const ir::Instr& instr);
 

@@ -196,7 +196,8 @@ class ClDriver final : public Driver {
 
   std::unique_ptr<Queue> create_queue() override { return std::make_unique<ClQueue>(new_queue()); }
 
-  Compiled compile(const std::string& source, const std::string& kernel) override {
+  Compiled compile(const std::string& source, const std::string& kernel,
+                   const std::vector<std::string>& /*options*/) override {
     const char* text = source.c_str();
     const Owned program(create("take a kernel", api().clCreateProgramWithSource, context_, 1, &text, nullptr),
                         api().clReleaseProgram);

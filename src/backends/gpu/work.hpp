@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -83,6 +84,8 @@ struct DevicePlan {
   std::vector<std::shared_ptr<const Memory>> constants;
   /// Raises `Control::halted` if its pointer's byte says so. Only a Plan that has a loop has this.
   Launch halt_if;
+  /// Why each of the users' sources that did not build failed, so that none is tried twice.
+  std::map<std::string, std::string> refusals;
 };
 
 /// The start of the memory through which kernels and the host talk. kernels/prelude.cl has its twin.

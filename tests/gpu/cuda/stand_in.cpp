@@ -1,10 +1,8 @@
 // A stand-in for libcuda, libnvrtc and libcublas, so that Plait's CUDA driver runs with no GPU.
 //
-// A "cubin" is the kernel's source, which OpenCL runs on the CPU. Streams do nothing until they are waited
+// A "cubin" is the kernel's source, which host_kernel.hpp runs. Streams do nothing until they are waited
 // for, so a missing wait gives a wrong answer, and a broken rule of NVIDIA's documentation ends the process.
-// STAND_IN_SOURCES names a folder that gets each source, and STAND_IN_FAILS a function that fails.
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
+// STAND_IN_SOURCES names a folder that gets each kernel's source, and STAND_IN_FAILS a function that fails. Whether a codelet compiles decides where it runs, so that is left to the real NVRTC, at STAND_IN_NVRTC.
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <nvrtc.h>
@@ -23,6 +21,8 @@
 #include <utility>
 #include <vector>
 
+#include "host_kernel.hpp"
+
 using Errands = std::vector<std::function<void()>>;
 
 struct CUstream_st {
@@ -35,11 +35,9 @@ struct CUgraph_st {
   Errands errands;
 };
 struct CUgraphExec_st : CUgraph_st {};
-struct CUfunc_st {
-  cl_kernel kernel;
-};
+struct CUfunc_st : HostKernel {};
 struct CUmod_st {
-  cl_program program;
+  std::string source;
   CUfunc_st function;
 };
 struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier): NVIDIA's name
@@ -55,24 +53,8 @@ namespace {
 constexpr std::size_t kMemory = std::size_t{2} << 30;
 
 struct Machine {
-  Machine() {
-    cl_platform_id platform = nullptr;
-    clGetPlatformIDs(1, &platform, nullptr);
-    clGetDeviceIDs(platform, CL_DEVICE_TYPE_CPU, 1, &device, nullptr);
-    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
-    queue = clCreateCommandQueue(context, device, 0, nullptr);
-  }
-
-  struct Allocation {
-    std::size_t bytes;
-    cl_mem buffer;
-  };
-
-  cl_device_id device = nullptr;
-  cl_context context;
-  cl_command_queue queue;
   std::mutex mutex;
-  std::map<CUdeviceptr, Allocation> allocations;
+  std::map<CUdeviceptr, std::size_t> allocations;  // to their bytes
 };
 
 Machine& machine() {
@@ -107,7 +89,7 @@ template <class T = void>
 T* on_host(CUdeviceptr address, std::size_t bytes) {
   auto allocation = machine().allocations.upper_bound(address);
   require(allocation-- != machine().allocations.begin() &&
-              address + bytes <= allocation->first + allocation->second.bytes,
+              address + bytes <= allocation->first + allocation->second,
           "an address must lie in an allocation");
   return std::bit_cast<T*>(address);
 }
@@ -143,6 +125,29 @@ cublasStatus_t gemm(cublasHandle_t handle, int m, int n, int k, T alpha, T beta,
   };
   in_context([&] { handle->stream->add(multiply); });
   return CUBLAS_STATUS_SUCCESS;
+}
+
+bool is_codelet(std::string_view source) { return source.find(" plait_vertices(") != std::string_view::npos; }
+
+/// The real NVRTC's log, unless the source compiles for sm_80 and sm_90. The last option is the architecture.
+std::string complaint_about(const std::string& source, std::vector<const char*> options) {
+  static void* const nvrtc = dlopen(std::getenv("STAND_IN_NVRTC"), RTLD_NOW | RTLD_DEEPBIND);
+#define PLAIT_REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(nvrtc, #function))
+  std::string log;
+  for (const char* architecture : {"--gpu-architecture=sm_80", "--gpu-architecture=sm_90"}) {
+    options.back() = architecture;
+    nvrtcProgram program = nullptr;
+    PLAIT_REAL(nvrtcCreateProgram)(&program, source.c_str(), "plait.cu", 0, nullptr, nullptr);
+    const auto compile = PLAIT_REAL(nvrtcCompileProgram);
+    if (log.empty() && compile(program, static_cast<int>(options.size()), options.data()) != NVRTC_SUCCESS) {
+      std::size_t size = 0;
+      PLAIT_REAL(nvrtcGetProgramLogSize)(program, &size);
+      log.resize(size);
+      PLAIT_REAL(nvrtcGetProgramLog)(program, log.data());
+    }
+    PLAIT_REAL(nvrtcDestroyProgram)(&program);
+  }
+  return log;
 }
 
 template <class T, class Value>
@@ -187,14 +192,12 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return in_context([&] {
     void* data = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xff, bytes);
     *address = std::bit_cast<CUdeviceptr>(data);
-    machine().allocations[*address] = {
-        bytes, clCreateBuffer(machine().context, CL_MEM_USE_HOST_PTR, bytes, data, nullptr)};
+    machine().allocations[*address] = bytes;
   });
 }
 CUresult cuMemFree(CUdeviceptr address) {
   require(!is_capturing, "memory must be freed outside a capture");
   return in_context([&] {
-    clReleaseMemObject(machine().allocations.at(address).buffer);
     std::free(on_host(address, 1));
     machine().allocations.erase(address);
   });
@@ -265,50 +268,26 @@ CUresult cuEventRecord(CUevent, CUstream) {
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const auto* source = static_cast<const char*>(image);
-  if (const char* folder = std::getenv("STAND_IN_SOURCES"))
+  if (const char* folder = std::getenv("STAND_IN_SOURCES"); folder != nullptr && !is_codelet(source))
     std::ofstream(std::string(folder) + "/" + std::to_string(std::hash<std::string>()(source)) + ".cu")
         << source;
-  return in_context([&] {
-    *module = new CUmod_st{clCreateProgramWithSource(machine().context, 1, &source, nullptr, nullptr), {}};
-    const char* options = "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt";
-    require(clBuildProgram((*module)->program, 0, nullptr, options, nullptr, nullptr) == CL_SUCCESS,
-            "a module must build");
-  });
+  return in_context([&] { *module = new CUmod_st{source, {}}; });
 }
 CUresult cuModuleUnload(CUmodule module) {
   return in_context([&] { delete module; });
 }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  return in_context(
-      [&] { (*function = &module->function)->kernel = clCreateKernel(module->program, name, nullptr); });
+  require(module->function.build(module->source, name), "a module must build");
+  return in_context([&] { *function = &module->function; });
 }
 CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y, unsigned groups_z,
                         unsigned size, unsigned size_y, unsigned size_z, unsigned, CUstream stream,
                         void** parameters, void**) {
-  require(groups > 0 && size > 0 && groups_y * groups_z * size_y * size_z == 1,
+  require(groups > 0 && size > 0 && size <= 1024 && groups_y * groups_z * size_y * size_z == 1,
           "a grid must be one line of groups");
-  cl_kernel kernel = function->kernel;
-  cl_uint count = 0;
-  clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
-  std::vector<CUdeviceptr> words(count);
-  for (cl_uint i = 0; i < count; ++i) std::memcpy(&words[i], parameters[i], sizeof(CUdeviceptr));
-  const auto launch = [=] {
-    for (cl_uint i = 0; i < count; ++i) {
-      cl_uint space = 0;
-      clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, nullptr);
-      const bool is_buffer = space == CL_KERNEL_ARG_ADDRESS_GLOBAL && words[i] != 0;
-      const auto word =
-          is_buffer ? std::bit_cast<CUdeviceptr>(machine().allocations.at(words[i]).buffer) : words[i];
-      clSetKernelArg(kernel, i, sizeof word, &word);
-    }
-    const size_t group = size;
-    const size_t items = groups * group;
-    require(clEnqueueNDRangeKernel(machine().queue, kernel, 1, nullptr, &items, &group, 0, nullptr,
-                                   nullptr) == CL_SUCCESS,
-            "a launch must suit its kernel");
-    clFinish(machine().queue);
-  };
-  return in_context([&] { stream->add(launch); });
+  std::vector<CUdeviceptr> words(function->parameter_count());
+  for (std::size_t i = 0; i < words.size(); ++i) std::memcpy(&words[i], parameters[i], sizeof(CUdeviceptr));
+  return in_context([&] { stream->add([=] { function->launch(groups, size, words.data()); }); });
 }
 
 // ---- NVRTC
@@ -328,9 +307,11 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
   delete *program;
   return NVRTC_SUCCESS;
 }
-nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
-  if (!fails("nvrtcCompileProgram")) return NVRTC_SUCCESS;
-  program->source = "the stand-in's log";
+nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
+  std::string log = fails("nvrtcCompileProgram") ? "the stand-in's log" : "";
+  if (is_codelet(program->source)) log = complaint_about(program->source, {options, options + count});
+  if (log.empty()) return NVRTC_SUCCESS;
+  program->source = log;
   return NVRTC_ERROR_COMPILATION;
 }
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {

@@ -1,0 +1,115 @@
+// CUDA's source, built by the host's compiler and run on one core. The threads of a block are coroutines.
+// STAND_IN_CXX is the compiler's command, and STAND_IN_OBJECTS a folder that keeps what it has built.
+#pragma once
+
+#include <dlfcn.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "thread.hpp"
+
+class HostKernel {
+ public:
+  using Word = unsigned long long;  // NOLINT(google-runtime-int): as NVIDIA has it
+
+  /// False if it does not build.
+  bool build(std::string source, const std::string& name) {
+    for (const auto& [assembly, code] : std::initializer_list<std::array<const char*, 2>>{
+             {"asm(\"exit;", "this_thread.exit()"},
+             {"asm(\"cvt.f32.f16", "x = __builtin_bit_cast(_Float16, bits)"},
+             {"asm(\"cvt.rn.f16.f32", "bits = __builtin_bit_cast(u16, (_Float16)x)"}}) {
+      if (const std::size_t at = source.find(assembly); at != std::string::npos)
+        source.replace(at, source.find(");", at) + 1 - at, code);
+    }
+    source += "\nextern \"C\" int call(const unsigned long long* words) { return call_kernel(" + name + ", words); }\n";
+    const std::string object = std::getenv("STAND_IN_OBJECTS") + ("/" + std::to_string(std::hash<std::string>()(source)));
+    if (!std::filesystem::exists(object)) {
+      const std::string draft = object + "." + std::to_string(gettid());
+      std::ofstream(draft + ".cpp") << source;
+      const bool is_built = std::system(("$STAND_IN_CXX '" + draft + ".cpp' -o '" + draft + "'").c_str()) == 0;
+      std::filesystem::remove(draft + ".cpp");
+      if (!is_built) return false;
+      std::filesystem::rename(draft, object);
+    }
+    void* const library = dlopen(object.c_str(), RTLD_NOW);
+    if (library == nullptr) return false;
+    call_ = reinterpret_cast<int (*)(const Word*)>(dlsym(library, "call"));
+    thread_ = static_cast<Thread*>(dlsym(library, "this_thread"));
+    return true;
+  }
+
+  int parameter_count() const { return call_(nullptr); }
+
+  /// One launch at a time. Blocks and threads go backwards, since a GPU promises no order.
+  void launch(unsigned blocks, unsigned threads, const Word* words) const {
+    running_ = this;
+    words_ = words;
+    std::vector<unsigned> alive;
+    for (unsigned block = blocks; block-- > 0;) {
+      for (unsigned number = threads; number-- > 0;) alive.push_back(number);
+      while (!alive.empty()) {
+        std::erase_if(alive, [&](unsigned number) {
+          *thread_ = {{number}, {block}, {threads}, {blocks}, wait, exit};
+          has_ended_ = false;
+          resume(coroutines_[number]);
+          return has_ended_;
+        });
+      }
+    }
+  }
+
+ private:
+  // The compiler's own jumps, unlike swapcontext, make no system call.
+  using Place = std::array<void*, 5>;
+  struct Coroutine {
+    Place start;
+    Place last;
+    void* stack;
+  };
+
+  [[noreturn, gnu::noinline]] static void jump(Place& place) { __builtin_longjmp(place.data(), 1); }
+  static Coroutine& current() { return coroutines_[running_->thread_->number.x]; }
+
+  [[gnu::noinline]] static void resume(Coroutine& coroutine) {
+    constexpr std::size_t kStackBytes = 256 << 10;
+    if (__builtin_setjmp(launcher_.data()) != 0) return;
+    if (coroutine.stack != nullptr) jump(coroutine.last);
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {coroutine.stack = std::malloc(kStackBytes), 0, kStackBytes};
+    makecontext(&context, run, 0);
+    setcontext(&context);
+  }
+
+  static void run() {
+    __builtin_setjmp(current().start.data());
+    running_->call_(words_);
+    exit();
+  }
+
+  static void wait() {
+    if (__builtin_setjmp(current().last.data()) == 0) jump(launcher_);
+  }
+
+  static void exit() {
+    current().last = current().start;
+    has_ended_ = true;
+    jump(launcher_);
+  }
+
+  int (*call_)(const Word*) = nullptr;
+  Thread* thread_ = nullptr;
+
+  static inline std::array<Coroutine, 1024> coroutines_;
+  static inline Place launcher_;
+  static inline const HostKernel* running_;
+  static inline const Word* words_;
+  static inline bool has_ended_;
+};
