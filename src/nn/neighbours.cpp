@@ -44,6 +44,10 @@ Tensor damp(Program& program, const Tensor& x, const Tensor& mean_square, double
   const Tensor base = add(program, mul(program, mean_square, alpha), bias);
   // exp and log are much faster than pow, but need a positive base.
   const bool positive = bias > 0 && alpha >= 0;
+  if (positive && beta == 0.75) {  // the usual power, which two square roots give sooner still
+    const Tensor root = sqrt(program, base);
+    return div(program, x, mul(program, root, sqrt(program, root)));
+  }
   return mul(program, x,
              positive ? exp(program, mul(program, log(program, base), -beta)) : pow(program, base, -beta));
 }

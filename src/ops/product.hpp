@@ -35,6 +35,9 @@ class Product : public ir::Op {
   /// The axis of a result of `rank` along which scale and bias run.
   virtual int feature_axis(int rank) const = 0;
 
+  /// Applies the epilogue to the element of the result at `index`.
+  double finish(double product, Views operands, int rank, const Index& index) const;
+
   std::string attributes() const override;
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override {
     return operand == epilogue_.residual_slot();
@@ -46,8 +49,6 @@ class Product : public ir::Op {
   /// Checks the number and types of all operands, before their shapes are looked at.
   void check_operands(Types operands) const;
   void check_epilogue(Types operands, const Shape& result) const;
-  /// Applies the epilogue to the element of the result at `index`.
-  double finish(double product, Views operands, int rank, const Index& index) const;
 
  private:
   Epilogue epilogue_;

@@ -129,24 +129,35 @@ double Conv::flops(Types operands) const {
          static_cast<double>(element_count(operands[1].shape));
 }
 
-void Conv::evaluate(Views operands, Views results) const {
+bool Conv::is_pointwise() const {
+  return std::ranges::all_of(window_, [](const Slide& slide) {
+    return slide.kernel == 1 && slide.stride == 1 && slide.pad_before == 0 && slide.pad_after == 0;
+  });
+}
+
+double Conv::element(Views operands, const Index& index) const {
   const ir::Layout& input = *operands[0].layout;
   const Map3 weights(*operands[1].layout);
-  visit_wide_float(results[0].dtype, [&]<class T>() {
-    for_each_index(results[0].layout->shape, [&](const Index& index) {
-      const std::int64_t feature = index[1];
-      const std::int64_t first_channel = feature / (weights.batch / groups_) * weights.channels;
-      double sum = 0;
-      for_each_tap(window_, input, index, [&](std::int64_t pixel, const auto& tap) {
-        const std::int64_t weight = operands[1].layout->offset + weights.at(feature, tap[0], tap[1], tap[2]);
-        for (std::int64_t c = 0; c < weights.channels; ++c) {
-          sum +=
-              static_cast<double>(load<T>(operands[0].data, pixel + (first_channel + c) * input.strides[1])) *
-              load<T>(operands[1].data, weight + c * weights.channel_stride);
-        }
-      });
-      put<T>(results[0], index, finish(sum, operands, input.rank(), index));
+  const std::int64_t feature = index[1];
+  const std::int64_t first_channel = feature / (weights.batch / groups_) * weights.channels;
+  double sum = 0;
+  visit_wide_float(operands[0].dtype, [&]<class T>() {
+    for_each_tap(window_, input, index, [&](std::int64_t pixel, const auto& tap) {
+      const std::int64_t weight = operands[1].layout->offset + weights.at(feature, tap[0], tap[1], tap[2]);
+      for (std::int64_t c = 0; c < weights.channels; ++c) {
+        sum +=
+            static_cast<double>(load<T>(operands[0].data, pixel + (first_channel + c) * input.strides[1])) *
+            load<T>(operands[1].data, weight + c * weights.channel_stride);
+      }
     });
+  });
+  return finish(sum, operands, input.rank(), index);
+}
+
+void Conv::evaluate(Views operands, Views results) const {
+  visit_wide_float(results[0].dtype, [&]<class T>() {
+    for_each_index(results[0].layout->shape,
+                   [&](const Index& index) { put<T>(results[0], index, element(operands, index)); });
   });
 }
 

@@ -63,6 +63,10 @@ class Conv final : public Product {
 
   const Window& window() const { return window_; }
   std::int64_t groups() const { return groups_; }
+  /// Whether each pixel of the result comes from the same pixel of the input alone.
+  bool is_pointwise() const;
+  /// The element of the result at `index`, before it is rounded.
+  double element(Views operands, const Index& index) const;
 
   std::shared_ptr<const Product> with(const Epilogue& epilogue) const override;
   int feature_axis(int /*rank*/) const override { return 1; }

@@ -16,10 +16,6 @@ namespace {
 
 using ir::Layout;
 
-bool slides_window(const ir::Instr& instr) {
-  return ops::op_of<ops::Conv>(instr) != nullptr || ops::op_of<ops::Pool>(instr) != nullptr;
-}
-
 /// Whether the op runs as well in any order of axes, so long as operands and result agree on it.
 bool follows_operands(const ir::Instr& instr) {
   return ops::op_of<ops::Elementwise>(instr) != nullptr || ops::op_of<ops::Concat>(instr) != nullptr ||

@@ -57,11 +57,21 @@ struct Run {
   }
 };
 
-Run run_after(const ir::Object& map) {
+Run run_from(const FunctionUse& first) {
   Run run;
-  for (auto use = sole_function_use(map); use && run.extend(*use);)
-    use = sole_function_use(use->instr->result());
+  for (std::optional use = first; use && run.extend(*use);) use = sole_function_use(use->instr->result());
   return run;
+}
+
+/// The convolution that can take a scale, if `use` is all that reads its result.
+ir::Instr* convolution_before(const Use& use) {
+  const ir::Bag& bag = use.instr->operand(use.slot).bag();
+  if (!sole_use(bag)) return nullptr;
+  ir::Instr& producer = *bag.writers().front();
+  const auto* conv = ops::op_of<ops::Conv>(producer);
+  const bool is_plain = conv != nullptr && producer.operands().size() == 2 && !conv->epilogue().clamps();
+  return is_plain && is_constant(producer.operand(1)) && sole_function_use(producer.result()) ? &producer
+                                                                                              : nullptr;
 }
 
 ir::Object& per_channel(ir::Module& module, const ir::Object& map, const std::vector<double>& values) {
@@ -71,32 +81,61 @@ ir::Object& per_channel(ir::Module& module, const ir::Object& map, const std::ve
                               layout);
 }
 
-void fold_after(ir::Module& module, ir::Instr& producer, const Target& target) {
-  ir::Object& map = producer.result();
-  const Run run = run_after(map);
-  const auto* conv = ops::op_of<ops::Conv>(producer);
-  const bool into_conv = conv != nullptr && is_constant(producer.operand(1)) &&
-                         producer.operands().size() == 2 && !conv->epilogue().clamps();
+/// Whether all that reads `map`, after any clamps, is convolutions and pooling, and so wants it
+/// channels-last.
+bool feeds_windows(const ir::Object& map) {
+  const ir::Object* clamped = &map;
+  while (const auto use = sole_function_use(*clamped)) {
+    if (use->function != Function::maximum && use->function != Function::minimum) return false;
+    clamped = &use->instr->result();
+  }
+  const auto slides_over_it = [&](const ir::Instr* reader) {
+    return slides_window(*reader) && reader->operand(0).shape() == map.shape();
+  };
+  const auto readers = clamped->bag().readers();
+  return !readers.empty() && std::ranges::all_of(readers, slides_over_it);
+}
+
+/// As a depthwise convolution of one tap, which can take the shift and a clamp, and join the next.
+void scale_by_convolution(ir::Module& module, ir::Instr& position, ir::Object& map, ir::Object& scale,
+                          ir::Object& result) {
+  const int rank = map.layout().rank();
+  Shape shape(rank, 1);
+  shape[0] = map.shape()[kChannelAxis];
+  scale.reset(scale.bag(), ir::Layout::row_major(shape));
+  insert_eval(module, position, position, std::make_shared<ops::Conv>(ops::Window(rank - 2), shape[0]),
+              {&map, &scale}, result);
+}
+
+void fold_from(ir::Module& module, const FunctionUse& first, const Target& target) {
+  const Run run = run_from(first);
+  ir::Instr* const producer = convolution_before(first);
   // Elsewhere, regrouping the user's arithmetic is not worth a change of rounding unless it is a norm layer.
   const bool worthwhile =
-      into_conv || (target.math == Math::fast && run.is_per_channel && run.instrs.size() > 2);
+      producer != nullptr || (target.math == Math::fast && run.is_per_channel && run.instrs.size() > 2);
   if (!run.scales || !worthwhile || !run.is_finite()) return;
-
   ir::Instr& last = *run.instrs.back();
+  if (!can_be_delayed(*first.instr, last)) return;
+
+  ir::Object& map = first.instr->operand(first.slot);
   const auto apply = [&](Function function, ir::Object& x, ir::Object& constant, ir::Object& result) {
     insert_eval(module, last, last, std::make_shared<ops::Elementwise>(function, map.dtype()),
                 {&x, &constant}, result);
   };
   ir::Object& scale = per_channel(module, map, run.scale);
   ir::Object* scaled = &map;
-  if (into_conv) {
+  if (producer != nullptr) {
     scale.reset(scale.bag(), line_along(scale.layout(), kChannelAxis));
-    insert_eval(module, producer, producer, conv->with({.scale = true}),
-                {&producer.operand(0), &producer.operand(1), &scale}, map);
-    producer.erase();
+    insert_eval(module, *producer, *producer, ops::op_of<ops::Conv>(*producer)->with({.scale = true}),
+                {&producer->operand(0), &producer->operand(1), &scale}, producer->result());
+    producer->erase();
   } else {
-    scaled = &module.create_temporary(map.dtype(), map.layout());
-    apply(Function::mul, map, scale, *scaled);
+    scaled = &module.create_temporary(map.dtype(), first.instr->result().layout());
+    if (target.fuses_separable && feeds_windows(last.result())) {
+      scale_by_convolution(module, last, map, scale, *scaled);
+    } else {
+      apply(Function::mul, map, scale, *scaled);
+    }
   }
   apply(Function::add, *scaled, per_channel(module, map, run.shift), last.result());
   for (ir::Instr* instr : run.instrs) instr->erase();
@@ -106,10 +145,12 @@ void fold_after(ir::Module& module, ir::Instr& producer, const Target& target) {
 
 void fold_batch_norm(ir::Module& module, const Target& target) {
   for (ir::Instr* instr : module.instructions()) {
-    if (instr->parent() == nullptr || instr->results().size() != 1) continue;
+    const auto* op = instr->parent() != nullptr ? ops::op_of<ops::Elementwise>(*instr) : nullptr;
+    const std::optional<Function> function = op != nullptr ? op->sole_function() : std::nullopt;
+    if (!function || arity(*function) != 2) continue;
     const ir::Object& result = instr->result();
-    const bool wide_float = is_wide_float(result.dtype());
-    if (wide_float && result.layout().rank() > 2) fold_after(module, *instr, target);
+    if (!is_wide_float(result.dtype()) || result.layout().rank() <= 2) continue;
+    fold_from(module, {{instr, is_constant(instr->operand(0)) ? 1U : 0U}, *function}, target);
   }
 }
 

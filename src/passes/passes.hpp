@@ -21,6 +21,8 @@ struct Target {
   bool keeps_variables = false;
   /// Whether the back end takes this fused op as it is. If null, it takes none.
   bool (*has_fused_kernel)(const ir::Instr& instr) = nullptr;
+  /// Whether the back end takes ops::Separable, and would have a scale for each channel as a convolution.
+  bool fuses_separable = false;
   /// If set, constants are folded through this, which may know the result of `make` from an earlier
   /// compilation.
   std::function<Buffer(std::string recipe, std::span<const ir::Bag* const> sources,
@@ -51,10 +53,14 @@ void decompose_fused(ir::Module& module, const Target& target);
 void fold_batch_norm(ir::Module& module, const Target& target);
 /// Moves a bias, a residual and a clamp into the matmul or convolution before them.
 void fuse_epilogues(ir::Module& module, const Target& target);
+/// Under fast math, averages pixels before a pointwise convolution rather than after it.
+void hoist_pooling(ir::Module& module, const Target& target);
 /// Merges element-wise instructions into expressions.
 void fuse_elementwise(ir::Module& module, const Target& target);
 /// Picks the order in memory of each temporary's axes.
 void choose_layouts(ir::Module& module, const Target& target);
+/// Joins a depthwise convolution to the pointwise one that reads it.
+void fuse_separable(ir::Module& module, const Target& target);
 /// Erases copies whose readers can view the source, or whose source can be written to the output.
 void remove_copies(ir::Module& module, const Target& target);
 /// Has the parts of a concat written straight into their places.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/window.hpp"
+
 namespace plait::passes {
 
 bool covers_bag(const ir::Object& object) {
@@ -16,6 +18,10 @@ double uniform_value(const ir::Object& object) {
 ir::Object* reshaped(ir::Module& module, const ir::Object& value, const Shape& shape) {
   const std::optional<ir::Layout> layout = value.layout().reshape(shape);
   return layout ? &module.create_object(value.bag(), *layout) : nullptr;
+}
+
+bool slides_window(const ir::Instr& instr) {
+  return ops::op_of<ops::Conv>(instr) != nullptr || ops::op_of<ops::Pool>(instr) != nullptr;
 }
 
 bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later) {
@@ -49,6 +55,13 @@ std::optional<Use> sole_use(const ir::Bag& bag) {
   }
   if (use && use->instr->parent() != bag.writers().front()->parent()) return std::nullopt;
   return use;
+}
+
+ir::Instr* sole_reader(const ir::Object& result) {
+  const std::optional<Use> use = sole_use(result.bag());
+  if (!use || use->slot != 0 || use->instr->operand(0).layout() != result.layout()) return nullptr;
+  const auto is_result = [&](const ir::Object* operand) { return &operand->bag() == &result.bag(); };
+  return std::ranges::count_if(use->instr->operands(), is_result) == 1 ? use->instr : nullptr;
 }
 
 std::optional<FunctionUse> sole_function_use(const ir::Object& result) {

@@ -45,6 +45,9 @@ inline bool is_pure(const ir::Instr& instr) {
          instr.as<ir::Shuffle>() != nullptr;
 }
 
+/// Whether it is a convolution or a pooling.
+bool slides_window(const ir::Instr& instr);
+
 /// Whether what `instr` reads is surely unchanged when `later` has run, so that `later` may read it instead.
 bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later);
 
@@ -58,6 +61,9 @@ struct Use {
 /// The one place where the Bag is read, if it is malleable, and there is just one, in the Block that writes
 /// it.
 std::optional<Use> sole_use(const ir::Bag& bag);
+
+/// The instruction of the sole use of `result`, if that takes it first, and just as it was written.
+ir::Instr* sole_reader(const ir::Object& result);
 
 /// A use by an instruction that applies one element-wise function.
 struct FunctionUse : Use {

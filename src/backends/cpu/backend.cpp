@@ -39,7 +39,7 @@ bool has_fused_kernel(const ir::Instr& instr) {
 }  // namespace
 
 passes::Target Backend::target(Math math) const {
-  return {.math = math, .has_fused_kernel = has_fused_kernel};
+  return {.math = math, .has_fused_kernel = has_fused_kernel, .fuses_separable = true};
 }
 
 void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
@@ -53,10 +53,13 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
     return;
   if (suits_float_kernels(instr)) {
     if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
+    if (const auto* op = op_of<ops::Separable>(instr)) return lower_separable(instr, *op, builder);
     if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);
     if (const auto* op = op_of<ops::Pool>(instr)) return lower_pool(instr, *op, builder);
     if (const auto* op = op_of<ops::Reduce>(instr)) return lower_reduce(instr, *op, builder);
   }
+  if (const auto* op = op_of<ops::Reduce>(instr); op != nullptr && has_position_kernel(instr, *op))
+    return lower_positions(instr, *op, builder);
   if (ops::is_fused(instr) && has_fused_kernel(instr)) {
     if (const auto* op = op_of<ops::Attention>(instr)) return lower_attention(instr, *op, builder);
     if (const auto* op = op_of<ops::Norm>(instr)) return lower_norm(instr, *op, builder);

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "backends/cpu/fused.hpp"
 #include "base/fail.hpp"
 
 namespace plait::cpu {
@@ -40,44 +41,62 @@ void with_output(const ir::Instr& instr, const ops::Window& window, const Placed
                [&](const Placed& output) { lower(geometry, rows_of_pixels(output)); });
 }
 
-/// Adds a step that sweeps a window over each channel apart. `complete` adds to a Sweep what its kernel
-/// needs.
-template <class T, class Complete>
-void add_sweep(std::string name, void (*kernel)(const Sweep<T>&), const Geometry& geometry, Address input,
-               PlacedRows output, PlanBuilder& builder, Complete complete) {
-  const double taps = static_cast<double>(geometry.slides[0].kernel * geometry.slides[1].kernel) *
-                      static_cast<double>(geometry.slides[2].kernel);
-  if (taps > limits::kWindow)
-    fail("a window of {:.0f} elements is past the limit of {}", taps, limits::kWindow);
-  const std::int64_t tasks = task_count(
-      builder, static_cast<double>(geometry.pixels() * geometry.input.channels) * taps / 8, geometry.lines());
-  const auto run = [=](const Frame& frame, std::int64_t task) {
-    const Range lines = part_of(geometry.lines(), tasks, task);
-    Sweep<T> sweep{&geometry,    frame.at<const T>(input), output.in<T>(frame), lines.begin, lines.end,
-                   frame.local()};
-    complete(frame, sweep);
-    kernel(sweep);
-  };
-  builder.add({std::move(name), tasks, run, Sweep<T>::scratch_bytes(geometry)});
-}
-
+/// A window over each channel apart: pooling, or a depthwise convolution.
 template <class T>
-void lower_depthwise(const Convolution& conv, PlanBuilder& builder) {
-  const std::int64_t count = conv.features;
-  const WeightReader<T> reader(conv);
-  runtime::Derivation packing = reader.derivation("a row for each tap");
-  packing.bytes = conv.geometry.taps() * count * sizeof(T);
-  packing.tasks = 1;
-  packing.run = [=](std::byte* result, auto bags, std::int64_t /*task*/) {
-    reader.read(bags, {0, 1}, {0, count}, {reinterpret_cast<T*>(result), count}, count);
-  };
-  const PlacedRows weights{builder.derive(packing), count};
-  add_sweep<T>("depthwise", pick<T>(window_kernels()).depthwise, conv.geometry, conv.input, conv.output,
-               builder, [weights, finish = conv.finish](const Frame& frame, Sweep<T>& sweep) {
-                 sweep.weights = weights.in<const T>(frame);
-                 sweep.finish = finish.in<T>(frame);
-               });
-}
+class Sweeper {
+ public:
+  using Kernel = void (*)(const Sweep<T>&);
+
+  Sweeper(Kernel kernel, const Geometry& geometry, Address input)
+      : kernel_(kernel), geometry_(geometry), input_(input) {
+    const double taps = static_cast<double>(geometry.slides[0].kernel * geometry.slides[1].kernel) *
+                        static_cast<double>(geometry.slides[2].kernel);
+    if (taps > limits::kWindow)
+      fail("a window of {:.0f} elements is past the limit of {}", taps, limits::kWindow);
+  }
+
+  Sweeper(const Convolution& conv, PlanBuilder& builder)
+      : Sweeper(pick<T>(window_kernels()).depthwise, conv.geometry, conv.input) {
+    const std::int64_t count = conv.features;
+    const WeightReader<T> reader(conv);
+    runtime::Derivation packing = reader.derivation("a row for each tap");
+    packing.bytes = geometry_.taps() * count * sizeof(T);
+    packing.tasks = 1;
+    packing.run = [=](std::byte* result, auto bags, std::int64_t /*task*/) {
+      reader.read(bags, {0, 1}, {0, count}, {reinterpret_cast<T*>(result), count}, count);
+    };
+    weights_ = {builder.derive(packing), count};
+    finish_ = conv.finish;
+  }
+
+  /// Of the thread's scratch, from its start.
+  std::size_t local_bytes() const { return align(Sweep<T>::scratch_bytes(geometry_)); }
+
+  /// `into` starts at the first of the pixels and channels.
+  void run(const Frame& frame, Range pixels, Range channels, Rows<T> into) const {
+    kernel_({&geometry_, frame.at<const T>(input_) + channels.begin, into, pixels.begin, pixels.size(),
+             channels.size(), frame.local(), weights_.in<const T>(frame, channels.begin),
+             finish_ ? finish_->in<T>(frame).from(pixels.begin, channels.begin) : Finish<T>()});
+  }
+
+  void add_step(std::string name, PlacedRows output, PlanBuilder& builder, double share = 1) const {
+    const double cycles = static_cast<double>(geometry_.pixels() * geometry_.input.channels) *
+                          static_cast<double>(geometry_.taps() + 2) / 12;
+    const std::int64_t tasks = task_count(builder, cycles, geometry_.lines());
+    const auto task = [=, *this](const Frame& frame, std::int64_t index) {
+      const Range pixels = part_of(geometry_.pixels(), tasks, index, geometry_.line_length());
+      run(frame, pixels, {0, geometry_.input.channels}, output.in<T>(frame).from(pixels.begin));
+    };
+    builder.add({std::move(name), tasks, task, local_bytes(), share});
+  }
+
+ private:
+  Kernel kernel_;
+  Geometry geometry_;
+  Address input_;
+  PlacedRows weights_;
+  std::optional<PlacedFinish> finish_;
+};
 
 /// How many neighbouring groups to compute as one, with zeros between them. Groups narrower than a vector
 /// would waste more in empty lanes and short copies. The zeros spread NaN, so strict math does not allow it.
@@ -118,73 +137,150 @@ Address pack_weights(const Convolution& conv, std::int64_t merged, const Gemm<T>
   return builder.derive(packing);
 }
 
-/// As a product of patches and weights. A task gathers its own patches, a slab at a time, into its cache;
-/// those of a 1x1 convolution are the input itself.
+/// A convolution as a product, for each group, of its patches and its weights.
 template <class T>
-void lower_direct(const Convolution& conv, std::optional<std::int64_t> input_pitch, PlanBuilder& builder) {
-  const std::int64_t merged = groups_to_merge(conv, pick<T>(gemm_kernels()).lanes, builder.math());
-  const std::int64_t groups = conv.groups / merged;
-  Geometry group = conv.geometry;
-  group.input.channels /= groups;
-  const std::int64_t features = conv.features / groups;
-  const Gemm<T> gemm(builder, groups, group.pixels(), features, group.taps() * group.input.channels);
-  const Address weights = pack_weights(conv, merged, gemm, builder);
+class Direct {
+ public:
+  Direct(const Convolution& conv, PlanBuilder& builder)
+      : conv_(conv),
+        groups_(conv.groups / groups_to_merge(conv, pick<T>(gemm_kernels()).lanes, builder.math())),
+        gemm_(builder, groups_, conv.geometry.pixels(), conv.features / groups_,
+              conv.geometry.taps() * channels()),
+        weights_(pack_weights(conv, conv.groups / groups_, gemm_, builder)) {}
 
-  const bool pointwise = group.taps() == 1 && std::ranges::all_of(group.slides, [](const ops::Slide& slide) {
-                           return slide.stride == 1 && slide.pad_before == 0 && slide.pad_after == 0;
-                         });
-  const bool gathers = !pointwise || !input_pitch || gemm.should_copy(*input_pitch);
-  const auto run = [=, gather = pick<T>(window_kernels()).gather_patches](const Frame& frame,
-                                                                          std::int64_t index) {
-    // Groups run innermost, so that a thread keeps the same pixels.
-    const auto task = gemm.task(index % groups * (gemm.tasks() / groups) + index / groups);
-    const T* input = frame.at<const T>(conv.input) + task.item * group.input.channels;
-    const auto rows_of = [&](Range slab) {
-      if (!gathers) return Rows<const T>{input, *input_pitch}.from(task.rows.begin, slab.begin);
-      gather(group, input, task.rows.begin, task.rows.size(), slab.begin, slab.size(),
-             {frame.local<T>(), gemm.slab_pitch()});
-      return Rows<const T>{frame.local<T>(), gemm.slab_pitch()};
+  const Gemm<T>& gemm() const { return gemm_; }
+  /// Of a group.
+  std::int64_t channels() const { return conv_.geometry.input.channels / groups_; }
+
+  /// `patches(frame, group, pixels, slab)` gives a block of the left-hand side.
+  template <class Patches>
+  void add_step(runtime::Step step, const Patches& patches, PlanBuilder& builder) const {
+    step.tasks = gemm_.tasks();
+    step.run = [patches, *this](const Frame& frame, std::int64_t index) {
+      // Groups run innermost, so that a thread keeps the same pixels.
+      const auto task = gemm_.task(index % groups_ * (gemm_.tasks() / groups_) + index / groups_);
+      const std::int64_t feature = task.item * (conv_.features / groups_) + task.columns.begin;
+      gemm_.run(
+          task, [&](Range slab) { return patches(frame, task.item, task.rows, slab); },
+          frame.at<const T>(weights_) + task.item * gemm_.packed_size(),
+          conv_.output.in<T>(frame).from(task.rows.begin, feature),
+          conv_.finish.in<T>(frame).from(task.rows.begin, feature));
     };
-    const std::int64_t feature = task.item * features + task.columns.begin;
-    gemm.run(task, rows_of, frame.at<const T>(weights) + task.item * gemm.packed_size(),
-             conv.output.in<T>(frame).from(task.rows.begin, feature),
-             conv.finish.in<T>(frame).from(task.rows.begin, feature));
+    builder.add(std::move(step));
+  }
+
+  /// The patches of a pointwise convolution are the pixels themselves.
+  void add_pointwise_step(PlacedRows input, PlanBuilder& builder, double share = 1) const {
+    const auto patches = [input, channels = channels()](const Frame& frame, std::int64_t group, Range pixels,
+                                                        Range slab) {
+      return input.in<const T>(frame).from(pixels.begin, group * channels + slab.begin);
+    };
+    add_step({.kernel = "pointwise conv", .share = share}, patches, builder);
+  }
+
+ private:
+  Convolution conv_;
+  std::int64_t groups_;  // once merged
+  Gemm<T> gemm_;
+  Address weights_;
+};
+
+/// A task gathers its own patches, a slab at a time, into its cache.
+template <class T>
+void lower_direct(const Convolution& conv, bool is_pointwise, std::optional<std::int64_t> input_pitch,
+                  PlanBuilder& builder) {
+  const Direct<T> direct(conv, builder);
+  if (is_pointwise && input_pitch && !direct.gemm().should_copy(*input_pitch))
+    return direct.add_pointwise_step({conv.input, *input_pitch}, builder);
+
+  Geometry geometry = conv.geometry;
+  geometry.input.channels = direct.channels();
+  const auto patches = [geometry, input = conv.input, pitch = direct.gemm().slab_pitch(),
+                        gather = pick<T>(window_kernels()).gather_patches](
+                           const Frame& frame, std::int64_t group, Range pixels, Range slab) {
+    gather(geometry, frame.at<const T>(input) + group * geometry.input.channels, pixels.begin, pixels.size(),
+           slab.begin, slab.size(), {frame.local<T>(), pitch});
+    return Rows<const T>{frame.local<T>(), pitch};
   };
-  builder.add(
-      {pointwise ? "pointwise conv" : "direct conv", gemm.tasks(), run, gathers ? gemm.slab_bytes() : 0});
+  direct.add_step(
+      {.kernel = is_pointwise ? "pointwise conv" : "direct conv", .local_bytes = direct.gemm().slab_bytes()},
+      patches, builder);
+}
+
+/// Likewise a task computes its own slabs of the depthwise convolution, unless others would need the same.
+template <class T>
+void lower_pair(const Convolution& first, const Convolution& second, PlanBuilder& builder) {
+  const Sweeper<T> depthwise(first, builder);
+  const Direct<T> pointwise(second, builder);
+  if (pointwise.gemm().shares_rows()) {
+    const std::int64_t pitch =
+        first.features + (pointwise.gemm().should_copy(first.features) ? kAlignment / sizeof(T) : 0);
+    const PlacedRows between{builder.scratch(first.geometry.pixels() * pitch * sizeof(T)), pitch};
+    const double share = static_cast<double>(first.geometry.taps()) /
+                         static_cast<double>(first.geometry.taps() + second.features);
+    depthwise.add_step("depthwise", between, builder, share);
+    return pointwise.add_pointwise_step(between, builder, 1 - share);
+  }
+  const auto patches = [depthwise, pitch = pointwise.gemm().slab_pitch()](
+                           const Frame& frame, std::int64_t /*group*/, Range pixels, Range slab) {
+    const Rows<T> rows{reinterpret_cast<T*>(frame.local() + depthwise.local_bytes()), pitch};
+    depthwise.run(frame, pixels, slab, rows);
+    return Rows<const T>{rows.data, pitch};
+  };
+  pointwise.add_step(
+      {.kernel = "separable conv", .local_bytes = depthwise.local_bytes() + pointwise.gemm().slab_bytes()},
+      patches, builder);
+}
+
+/// `op` is all or a part of `instr`, and `slot_shift` is as in ops::Separable.
+Convolution place_convolution(const ir::Instr& instr, const ops::Conv& op, std::size_t slot_shift,
+                              const Geometry& geometry, Address input, PlacedRows output,
+                              PlanBuilder& builder) {
+  const ops::Epilogue& epilogue = op.epilogue();
+  const auto operand = [&](std::size_t slot) { return &instr.operand(slot_shift + slot); };
+  PlacedFinish finish(instr, epilogue, builder, slot_shift);
+  if (epilogue.residual) {
+    const Placed residual = builder.place(*operand(epilogue.residual_slot()));
+    finish.residual =
+        rows_of_pixels(stage_operand(builder, residual, pixel_pitch(residual.layout).has_value(),
+                                     Layout::channels_last(residual.layout.shape)));
+  }
+  return {geometry,    operand(1)->shape()[0],
+          op.groups(), input,
+          output,      finish,
+          operand(1),  epilogue.scale ? operand(ops::Epilogue::kScaleSlot) : nullptr};
 }
 
 }  // namespace
 
 void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder) {
-  const ops::Epilogue& epilogue = op.epilogue();
   const Placed input = place_input(instr, builder);
-  PlacedFinish finish(instr, epilogue, builder);
-  if (epilogue.residual) {
-    const Placed residual = builder.place(instr.operand(epilogue.residual_slot()));
-    finish.residual =
-        rows_of_pixels(stage_operand(builder, residual, pixel_pitch(residual.layout).has_value(),
-                                     Layout::channels_last(residual.layout.shape)));
-  }
   with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, PlacedRows output) {
-    const Convolution conv{geometry,
-                           instr.result().shape()[1],
-                           op.groups(),
-                           input.origin(),
-                           output,
-                           finish,
-                           &instr.operand(1),
-                           epilogue.scale ? &instr.operand(ops::Epilogue::kScaleSlot) : nullptr};
+    const Convolution conv = place_convolution(instr, op, 0, geometry, input.origin(), output, builder);
     if (builder.math() == Math::fast && input.dtype == DType::float32) {
       if (const std::int64_t tile = winograd_tile(conv)) return lower_winograd(conv, tile, builder);
     }
     ops::visit_wide_float(input.dtype, [&]<class T>() {
       const bool depthwise =
           conv.groups > 1 && conv.groups == geometry.input.channels && conv.groups == conv.features;
-      depthwise ? lower_depthwise<T>(conv, builder)
-                : lower_direct<T>(conv, pixel_pitch(input.layout), builder);
+      depthwise ? Sweeper<T>(conv, builder).add_step("depthwise", output, builder)
+                : lower_direct<T>(conv, op.is_pointwise(), pixel_pitch(input.layout), builder);
     });
   });
+}
+
+void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuilder& builder) {
+  const Placed input = place_input(instr, builder);
+  with_output(
+      instr, op.depthwise().window(), input, builder, [&](const Geometry& geometry, PlacedRows output) {
+        Geometry between{{}, geometry.input, geometry.output};  // which has no place, and so needs no strides
+        between.input.extents = geometry.output;
+        const Convolution first =
+            place_convolution(instr, op.depthwise(), 0, geometry, input.origin(), {}, builder);
+        const Convolution second =
+            place_convolution(instr, op.pointwise(), op.slot_shift(), between, {}, output, builder);
+        ops::visit_wide_float(input.dtype, [&]<class T>() { lower_pair<T>(first, second, builder); });
+      });
 }
 
 void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder) {
@@ -192,9 +288,9 @@ void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builde
   with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, PlacedRows output) {
     ops::visit_wide_float(input.dtype, [&]<class T>() {
       const WindowKernels<T> kernels = pick<T>(window_kernels());
-      add_sweep<T>(op.name(), op.kind() == ops::Pool::Kind::max ? kernels.max_pool : kernels.average_pool,
-                   geometry, input.origin(), output, builder,
-                   [](const Frame& /*frame*/, Sweep<T>& /*sweep*/) {});
+      Sweeper<T>(op.kind() == ops::Pool::Kind::max ? kernels.max_pool : kernels.average_pool, geometry,
+                 input.origin())
+          .add_step(op.name(), output, builder);
     });
   });
 }

@@ -30,8 +30,10 @@ class Expression {
     }
     for (const Elementwise::Node& node : op.nodes()) {
       const DType last = dtypes[node.arguments[arity(node.function) - 1]];
-      nodes_.push_back({node.arguments, arity(node.function), map_kernel(node.function, last),
-                        ops::element_loop(node.function, last, node.dtype)});
+      const MapKernel kernel = node.function == ops::Function::cast ? cast_kernel(last, node.dtype)
+                                                                    : map_kernel(node.function, last);
+      nodes_.push_back(
+          {node.arguments, arity(node.function), kernel, ops::element_loop(node.function, last, node.dtype)});
       dtypes.push_back(node.dtype);
     }
     for (const DType dtype : dtypes) element_bytes_.push_back(static_cast<std::int64_t>(size_of(dtype)));

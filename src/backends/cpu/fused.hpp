@@ -4,6 +4,7 @@
 #include "backends/cpu/lowerings.hpp"
 #include "ops/attention.hpp"
 #include "ops/norm.hpp"
+#include "ops/separable.hpp"
 
 namespace plait::cpu {
 
@@ -13,5 +14,7 @@ bool has_kernel(const ir::Instr& instr, const ops::Norm& op);
 
 void lower_attention(const ir::Instr& instr, const ops::Attention& op, PlanBuilder& builder);
 void lower_norm(const ir::Instr& instr, const ops::Norm& op, PlanBuilder& builder);
+/// As for a convolution.
+void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuilder& builder);
 
 }  // namespace plait::cpu

@@ -8,6 +8,7 @@
 #include "base/shape.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
+#include "ops/window.hpp"
 #include "runtime/plan_builder.hpp"
 
 namespace plait::cpu {
@@ -25,6 +26,10 @@ void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& 
 void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder);
 void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder);
 void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder);
+
+// Argmin and argmax.
+bool has_position_kernel(const ir::Instr& instr, const ops::Reduce& op);
+void lower_positions(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
 
 // Each of these takes a family of ops, and returns false for any other instruction.
 bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder);

@@ -99,28 +99,69 @@ Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, P
   return Matrices(Placed{packed, bag.dtype(), Layout::row_major(shape).broadcast_to(batched)});
 }
 
+/// The left-hand sides of a batch, whose slabs are copied to the start of a thread's scratch if that pays.
+template <class T>
+class LeftRows {
+ public:
+  LeftRows(Matrices a, const Gemm<T>& gemm)
+      : a_(std::move(a)), copies_(a_.column_stride != 1 || gemm.should_copy(a_.row_stride)), pitch_(gemm.slab_pitch()), local_bytes_(copies_ ? gemm.slab_bytes() : 0) {}
+
+  std::size_t local_bytes() const { return local_bytes_; }
+
+  Rows<const T> operator()(const Frame& frame, const typename Gemm<T>::Task& task, Range slab) const {
+    const Rows<const T> rows = a_.in<const T>(frame, task.item).from(task.rows.begin, slab.begin * a_.column_stride);
+    if (!copies_) return rows;
+    copy_({reinterpret_cast<const std::byte*>(rows.data), a_.row_stride, a_.column_stride},
+          as_bytes<T>({frame.local<T>(), pitch_}), task.rows.size(), slab.size());
+    return {frame.local<T>(), pitch_};
+  }
+
+ private:
+  Matrices a_;
+  bool copies_;
+  std::int64_t pitch_;
+  std::size_t local_bytes_;
+  CopyKernel copy_ = copy_kernel(sizeof(T));
+};
+
 template <class T>
 void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, const Destination& to,
                      PlanBuilder& builder) {
   const Gemm<T> gemm(builder, a.count(), to.c.rows, to.c.columns, a.columns);
   const Matrices packed = pack_panels(b_bag, b, gemm, builder);
-  const bool copies = a.column_stride != 1 || gemm.should_copy(a.row_stride);
-
-  const auto run = [=, copy = copy_kernel(sizeof(T))](const Frame& frame, std::int64_t index) {
+  const LeftRows<T> left(a, gemm);
+  const auto run = [=](const Frame& frame, std::int64_t index) {
     const auto task = gemm.task(index);
-    const auto rows_of = [&](Range slab) {
-      const Rows<const T> rows =
-          a.in<const T>(frame, task.item).from(task.rows.begin, slab.begin * a.column_stride);
-      if (!copies) return rows;
-      copy({reinterpret_cast<const std::byte*>(rows.data), a.row_stride, a.column_stride},
-           as_bytes<T>({frame.local<T>(), gemm.slab_pitch()}), task.rows.size(), slab.size());
-      return Rows<const T>{frame.local<T>(), gemm.slab_pitch()};
-    };
-    gemm.run(task, rows_of, packed.in<const T>(frame, task.item).data,
+    gemm.run(task, [&](Range slab) { return left(frame, task, slab); }, packed.in<const T>(frame, task.item).data,
              to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
              to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  builder.add({"matmul", gemm.tasks(), run, copies ? gemm.slab_bytes() : 0});
+  builder.add({"matmul", gemm.tasks(), run, left.local_bytes()});
+}
+
+/// Up to this many rows, sending a packed copy of `b` through memory costs much beside using it.
+constexpr std::int64_t kFewRows = 256;
+
+/// Each task takes all the rows, and packs its own blocks of `b` in its cache.
+template <class T>
+void lower_few_rows(const Matrices& a, const Matrices& b, const Destination& to, PlanBuilder& builder) {
+  const Gemm<T> gemm(builder, a.count(), to.c.rows, to.c.columns, a.columns, Packing::by_task);
+  const LeftRows<T> left(a, gemm);
+  // The odd row keeps the panels, which packing crosses, out of each other's cache sets.
+  const std::int64_t panel_rows = gemm.most_slab_depth() + 1;
+  const auto run = [=, copy = copy_kernel(sizeof(T))](const Frame& frame, std::int64_t index) {
+    const auto task = gemm.task(index);
+    const auto panels_of = [&](Range slab) {
+      const Rows<T> panels{reinterpret_cast<T*>(frame.local() + left.local_bytes()), panel_rows * gemm.kernels().panel_width};
+      const T* from = b.in<const T>(frame, task.item).at(slab.begin, task.columns.begin * b.column_stride);
+      pack_rows(gemm.kernels(), copy, {reinterpret_cast<const std::byte*>(from), b.row_stride, b.column_stride}, panels, slab.size(), task.columns.size());
+      return typename Gemm<T>::Panels{{panels.data, panels.pitch}};
+    };
+    gemm.run_slabs(task, [&](Range slab) { return left(frame, task, slab); }, panels_of,
+             to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
+             to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
+  };
+  builder.add({"matmul", gemm.tasks(), run, left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
 }
 
 template <class T>
@@ -153,6 +194,7 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
       return lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
     }
   }
+  if (!is_weights && to.c.rows <= kFewRows) return lower_few_rows<T>(Matrices(a), Matrices(place_b()), to, builder);
   lower_classical<T>(Matrices(a), instr.operand(1).bag(), b, to, builder);
 }
 

@@ -103,4 +103,35 @@ void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& bu
   });
 }
 
+bool has_position_kernel(const ir::Instr& instr, const ops::Reduce& op) {
+  const Layout& layout = instr.operand(0).layout();
+  return instr.operand(0).dtype() == DType::float32 && instr.result().dtype() == DType::int64 &&
+         layout.size() > 0 && layout.shape[op.axis()] <= INT32_MAX;
+}
+
+void lower_positions(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder) {
+  const int axis = op.axis();
+  Placed from = builder.place(instr.operand(0));
+  from = stage_operand(builder, from, is_contiguous(from.layout, axis) || has_wide_rows(from.layout, axis),
+                       with_innermost(from.layout, axis));
+  const Placed into = builder.place(instr.result());
+  const std::int64_t length = from.layout.shape[axis];
+  const std::int64_t stride = is_contiguous(from.layout, axis) ? 1 : from.layout.strides[axis];
+  const Tiling tiling(
+      std::array{from.layout.slice(axis, 0, 1), into.layout},
+      stride == 1 ? std::min(kPositionLines, ceil_div(kReduceTileElements, length)) : kPositionLines);
+  const TiledTensor source(from, tiling, 0);
+  const TiledTensor target(into, tiling, 1);
+
+  const auto find = [=, kernel = position_kernel(op.kind())](const Frame& frame, const Tiling::Tile& tile) {
+    for (std::int64_t row = 0; row < tile.rows; ++row) {
+      const float* x = frame.at<const float>(source.origin) + tile.offsets[0] + row * source.row_stride;
+      auto* y = frame.at<std::int64_t>(target.origin) + tile.offsets[1] + row * target.row_stride;
+      kernel({x, source.column_stride, stride}, tile.columns, length, {y, target.column_stride});
+    }
+  };
+  add_tiled_step(builder, {.kernel = op.name()}, tiling,
+                 static_cast<double>(tiling.rows() * tiling.columns() * (length + 16)) / 2, find);
+}
+
 }  // namespace plait::cpu

@@ -22,7 +22,9 @@ struct Sizes {
 
   /// Tiles that go through all three stages together. Few keep the points in cache, but each block reads all
   /// the weights, so there are more where those come from memory.
-  std::int64_t block_tiles() const { return weight_bytes() <= 4 << 20 ? 24 : 120; }
+  std::int64_t block_tiles() const {
+    return weight_bytes() <= 4 << 20 ? 24 : 120;
+  }
   std::int64_t blocks() const { return ceil_div(tiles, block_tiles()); }
 
   std::int64_t kernel;
@@ -47,29 +49,35 @@ double estimated_cost(const Sizes& sizes) {
 /// The points of some tiles: a matrix for each, with a row for each tile. The odd cache line keeps the
 /// matrices, which the transforms cross, out of each other's cache sets.
 struct Points {
-  Points(std::int64_t count, std::int64_t tiles, std::int64_t columns)
+  Points(std::int64_t tiles, std::int64_t columns)
       : pitch(round_up(columns, kLine) + (columns % 256 == 0 ? kLine : 0)),
-        stride(round_up(tiles * pitch, 2 * kLine) + kLine),
-        size(count * stride) {}
+        stride(round_up(tiles * pitch, 2 * kLine) + kLine) {}
 
   std::int64_t pitch;
   std::int64_t stride;
-  std::int64_t size;
+  std::int64_t start = 0;
 };
 
-/// The three stages, over points that have room for `capacity` tiles.
+/// The three stages, over points that have room for `capacity` tiles. If the points are multiplied
+/// `in_order`, each product takes the place of the input before its own, which is spent and still in cache.
 class Stages {
  public:
-  Stages(const Convolution& conv, std::int64_t tile, std::int64_t capacity, PlanBuilder& builder)
+  Stages(const Convolution& conv, std::int64_t tile, std::int64_t capacity, bool in_order,
+         PlanBuilder& builder)
       : conv_(conv),
         sizes_(conv, tile),
         kernels_(winograd_kernels(tile, sizes_.kernel)),
         gemm_(builder, 1, capacity, sizes_.features, sizes_.channels),
-        inputs_(sizes_.points, capacity, sizes_.channels),
-        products_(sizes_.points, capacity, sizes_.features),
-        weights_(builder.derive(transformed_weights(tile))) {}
+        inputs_(capacity, sizes_.channels),
+        products_(capacity, sizes_.features),
+        weights_(builder.derive(transformed_weights(tile))) {
+    if (in_order) inputs_.stride = products_.stride = std::max(inputs_.stride, products_.stride);
+    inputs_.start = (in_order ? 1 : sizes_.points) * products_.stride;
+  }
 
-  std::size_t points_bytes() const { return (inputs_.size + products_.size) * sizeof(float); }
+  std::size_t points_bytes() const {
+    return (inputs_.start + sizes_.points * inputs_.stride) * sizeof(float);
+  }
   std::size_t zeros_bytes() const { return align(sizes_.channels * sizeof(float)); }
 
   // `memory` holds the points, with tile `base` in their first row.
@@ -82,19 +90,18 @@ class Stages {
 
   void multiply(const Frame& frame, float* memory, std::int64_t tiles, Range points) const {
     for (std::int64_t point = points.begin; point < points.end; ++point) {
-      const Rows<const float> inputs{memory + point * inputs_.stride, inputs_.pitch};
+      const Rows<const float> inputs{memory + inputs_.start + point * inputs_.stride, inputs_.pitch};
       const float* weights = frame.at<const float>(weights_) + point * gemm_.packed_size();
       // Whole vectors of features, since the rows have room and the transform reads them.
       const Gemm<float>::Task task{0, {0, tiles}, {0, round_up(sizes_.features, gemm_.kernels().lanes)}};
       gemm_.run(
           task, [&](Range slab) { return inputs.from(0, slab.begin); }, weights,
-          {memory + inputs_.size + point * products_.stride, products_.pitch}, {},
-          weights + gemm_.packed_size());
+          {memory + point * products_.stride, products_.pitch}, {}, weights + gemm_.packed_size());
     }
   }
 
   void transform_output(const Frame& frame, float* memory, std::int64_t base, Range tiles) const {
-    kernels_.transform_output(view(products_, memory + inputs_.size, base, tiles), sizes_.features,
+    kernels_.transform_output(view(products_, memory, base, tiles), sizes_.features,
                               conv_.finish.in<float>(frame), conv_.output.in<float>(frame));
   }
 
@@ -102,7 +109,7 @@ class Stages {
   // NOLINTNEXTLINE(readability-non-const-parameter): the input transform writes through it
   WinogradTiles view(const Points& points, float* memory, std::int64_t base, Range tiles) const {
     return {&conv_.geometry, tiles.begin, tiles.size(),
-            Rows<float>{memory, points.pitch}.from(tiles.begin - base), points.stride};
+            Rows<float>{memory + points.start, points.pitch}.from(tiles.begin - base), points.stride};
   }
 
   /// For each point, a matrix of channels by features, in panels.
@@ -142,7 +149,7 @@ class Stages {
 void add_blocks(const std::string& name, const Convolution& conv, std::int64_t tile, std::int64_t blocks,
                 PlanBuilder& builder) {
   const Sizes sizes(conv, tile);
-  const Stages stages(conv, tile, ceil_div(sizes.tiles, blocks), builder);
+  const Stages stages(conv, tile, ceil_div(sizes.tiles, blocks), true, builder);
   const auto run = [=](const Frame& frame, std::int64_t block) {
     const Range tiles = part_of(sizes.tiles, blocks, block);
     auto* memory = reinterpret_cast<float*>(frame.local() + stages.zeros_bytes());
@@ -156,7 +163,7 @@ void add_blocks(const std::string& name, const Convolution& conv, std::int64_t t
 /// With too few blocks to go round, the threads share each stage, and so the weights. The bits are the same.
 void add_stages(const std::string& name, const Convolution& conv, std::int64_t tile, PlanBuilder& builder) {
   const Sizes sizes(conv, tile);
-  const Stages stages(conv, tile, sizes.tiles, builder);
+  const Stages stages(conv, tile, sizes.tiles, false, builder);
   const Address memory = builder.scratch(stages.points_bytes());
   const auto elements = static_cast<double>(sizes.tiles * sizes.points);
   const std::int64_t tile_parts =

@@ -94,6 +94,47 @@ TEST(CpuConv, PointwiseAgreesAcrossCacheBlocks) {
   }
 }
 
+TEST(CpuConv, SeparablePairsAgreeAsOneOp) {
+  for (int seed = 0; seed < 60 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Sample s(seed);
+    const DType dtype = s.one_in(5) ? DType::float64 : DType::float32;
+    const std::int64_t channels = seed == 0 ? 530 : s.pick(1, 70);  // the first has two slabs
+    const Windowed w = any_window(s, channels);
+    Shape shape = {channels, 1};
+    shape.insert(shape.end(), w.kernel.begin(), w.kernel.end());
+    Tensor y = conv(s.program, any_map(s, w.map, dtype), s.random_constant(shape, dtype), w.window, channels);
+    std::fill(shape.begin() + 1, shape.end(), 1);
+    if (s.one_in(2)) y = add(s.program, y, s.random_constant({shape.begin(), shape.end() - 1}, dtype));
+    if (s.one_in(2)) y = clamp(s.program, y, 0, 1);
+    shape[0] = seed == 1 ? 1030 : s.pick(1, 40);  // the second has its features cut into several tasks
+    shape[1] = channels;
+    output_map(s, any_epilogue(s, conv(s.program, y, s.random_constant(shape, dtype))));
+    EXPECT_THAT(s.ir_after("fuse-separable"), ::testing::HasSubstr("separable<"));
+    expect_cpu_agrees(s, dtype == DType::float32 ? 2e-6 : 4e-15, {}, 1);
+  }
+}
+
+TEST(CpuConv, SmallWindowsAgreeOnLongLinesAndKeepNanInItsPlace) {
+  for (int seed = 0; seed < 36 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Sample s(seed);
+    const std::int64_t channels = s.pick(16, 40);
+    const Array values = s.random({1, s.pick(3, 9), s.pick(3, 90), channels});
+    for (const float special : {NAN, INFINITY, -INFINITY})
+      values.mutable_values<float>()[s.pick(0, values.size() - 1)] = special;
+    const Tensor x = s.input(values).permute({0, 3, 1, 2});
+    const Shape kernel = {s.pick(1, 3), 3};
+    const Window window = {.strides = {s.pick(1, 2), s.pick(1, 2)}, .pad_before = {s.pick(0, 3), s.pick(0, 3)}, .pad_after = {s.pick(0, 3), s.pick(0, 3)}};
+    if (seed % 3 == 0) {
+      output_map(s, any_epilogue(s, conv(s.program, x, s.random_constant({channels, 1, kernel[0], 3}), window, channels)));
+    } else {
+      output_map(s, (seed % 3 == 1 ? max_pool : average_pool)(s.program, x, kernel, window));
+    }
+    expect_cpu_agrees(s, 1e-6, {}, 1);
+  }
+}
+
 TEST(CpuConv, EveryWinogradTileAgrees) {
   std::set<std::pair<std::int64_t, char>> seen;
   for (int seed = 0; seed < 40 && !HasFailure(); ++seed) {

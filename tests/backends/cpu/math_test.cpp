@@ -88,6 +88,43 @@ TEST(CpuMath, TwoOperandFunctionsMatchTheReferenceOnSpecialValues) {
   expect_cpu_agrees(s, 0);
 }
 
+TEST(CpuMath, CastsMatchTheReferenceOnEveryKindOfValue) {
+  std::vector<float> values = every_kind_of_float();
+  values.erase(values.begin() + 17, values.end() - 3);
+  for (float value = -70000; value < 70000; value += std::abs(value) < 300 ? 0.25F : 36.5F) values.push_back(value);
+  for (int exponent = -30; exponent < 0; ++exponent) values.push_back(std::ldexp(1.5F + 0x1p-11F, exponent));
+  const std::array dtypes = {DType::int8, DType::uint8, DType::int16, DType::uint16, DType::int32, DType::float16, DType::float32, DType::float64};
+  test::Sample s;
+  for (const DType from : dtypes) {
+    const Tensor x = s.input(to_array(from, {std::ssize(values)}, values));
+    for (const DType into : dtypes) s.output(cast(s.program, x, into));
+  }
+  expect_cpu_agrees(s, 0);
+}
+
+TEST(CpuMath, PositionsAreOfTheFirstNanOrElseTheFirstExtreme) {
+  test::Sample s;
+  const Array values = s.random({19, 3, 530}, DType::float32, 9);
+  for (float& value : values.mutable_values<float>()) value = s.one_in(900) ? NAN : std::round(value);
+  const Tensor x = s.input(values);
+  for (const Tensor& view : {x, x.slice(2, 0, 5), x.slice(0, 0, 1).broadcast_to(x.shape()), x.flip(2)}) {
+    for (int axis = 0; axis < 3; ++axis) {
+      s.output(argmax(s.program, view, axis));
+      s.output(argmin(s.program, view, axis));
+    }
+  }
+  EXPECT_THAT(s.compile().describe(), ::testing::Not(::testing::HasSubstr("reference")));
+  expect_cpu_agrees(s, 0);
+}
+
+TEST(CpuCopy, InterleavesAFewPlanes) {
+  test::Sample s;
+  for (const std::int64_t planes : {2, 3, 4, 5}) {
+    for (const std::int64_t length : {7, 16, 37}) s.output(s.random_input({2, planes, length}).transpose());
+  }
+  expect_cpu_agrees(s, 0);
+}
+
 TEST(CpuMath, LongSumsStayAccurateAndRepeatable) {
   for (const Shape& shape : {Shape{1'000'003, 1}, Shape{300'007, 5}, Shape{20'011, 2}}) {
     test::Sample s;

@@ -146,7 +146,7 @@ TEST(RandomGraphs, AgreeWithAnyPassesLeftOut) {
     RandomProgram sample(-seed);
     Options options{.math = Math::fast};
     for (const char* pass : {"remove-dead-code", "fold-constants", "fold-batch-norm", "fuse-epilogues",
-                             "fuse-elementwise", "choose-layouts", "remove-copies", "alias-concats"}) {
+                             "fuse-elementwise", "choose-layouts", "fuse-separable", "remove-copies", "alias-concats"}) {
       if (sample.one_in(3)) options.skip_passes.emplace_back(pass);
     }
     expect_cpu_agrees(sample, sample.tolerance(), options, 1);

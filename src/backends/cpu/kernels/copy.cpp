@@ -55,11 +55,39 @@ void transpose(Strided<const std::byte> from, Strided<std::byte> into, std::int6
     }
   }
 }
+
+/// From `kColumns` contiguous columns to rows that touch, as pictures and channel shuffles need. There is at
+/// least a vector of rows.
+template <int kColumns>
+void interleave(Strided<const std::byte> from, std::byte* into, std::int64_t rows) {
+  using Word = std::uint32_t;
+  const Tag<Word> words;
+  for (std::int64_t first = 0; first < rows; first += kLanes<Word>) {
+    const std::int64_t row = std::min(first, rows - kLanes<Word>);
+    const auto column = [&](int i) PLAIT_INLINE {
+      return hn::BitCast(
+          words, load(reinterpret_cast<const std::uint8_t*>(from.data) + 4 * (row + i * from.column_stride)));
+    };
+    Word* target = reinterpret_cast<Word*>(into) + row * kColumns;
+    if constexpr (kColumns == 2) hn::StoreInterleaved2(column(0), column(1), words, target);
+    if constexpr (kColumns == 3) hn::StoreInterleaved3(column(0), column(1), column(2), words, target);
+    if constexpr (kColumns == 4)
+      hn::StoreInterleaved4(column(0), column(1), column(2), column(3), words, target);
+  }
+}
 #endif
 
 template <class Word>
 void copy(Strided<const std::byte> from, Strided<std::byte> into, std::int64_t rows, std::int64_t columns) {
   constexpr std::int64_t kBytes = sizeof(Word);
+#if HWY_TARGET != HWY_SCALAR
+  if (kBytes == 4 && into.column_stride == 1 && into.row_stride == columns && from.row_stride == 1 &&
+      rows >= kLanes<Word>) {
+    if (columns == 2) return interleave<2>(from, into.data, rows);
+    if (columns == 3) return interleave<3>(from, into.data, rows);
+    if (columns == 4) return interleave<4>(from, into.data, rows);
+  }
+#endif
   if (into.column_stride == 1 && columns >= 4) {
 #if HWY_TARGET != HWY_SCALAR
     if (kBytes == 4 && from.row_stride == 1 && from.column_stride > 1 && rows >= 4)

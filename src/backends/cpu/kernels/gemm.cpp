@@ -1,6 +1,8 @@
 // Matrix products: the one register-tiled kernel behind matmul and every dense convolution, and its helpers.
+#include "backends/cpu/kernels/gemm.hpp"
+
 #include <algorithm>
-#include <type_traits>
+#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm.cpp"
@@ -12,10 +14,14 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEON;
-constexpr int kTileVectors = kHas32Registers ? 4 : 2;
+constexpr int kTileVectors = kRegisters / 8;
 template <class T>
 constexpr std::int64_t kPanelWidth = kTileVectors * kLanes<T>;
+
+/// A last panel of one vector would wait on its few sums, so a wider and lower tile takes it along with the
+/// panel before: 4 x 3 in 16 registers, and 5 x 5 in 32.
+constexpr int kWideVectors = kTileVectors + 1;
+constexpr int kWideRows = (kRegisters - 1) / kWideVectors - 1;
 
 template <class T>
 void finish_rows(Rows<const T> from, T sign, const Finish<T>& shared_finish, Rows<T> into, std::int64_t rows,
@@ -40,27 +46,6 @@ struct Prefetcher {
   }
 };
 
-/// Hides a value from the optimiser, which would otherwise derive more from it than the registers can hold.
-template <class Value>
-HWY_INLINE void make_opaque(Value& value) {
-  asm("" : "+r"(value));
-}
-
-/// sum += a * b. With one register to spare, g++ moves the sums about and spills them unless it is told the
-/// very instruction. That costs a tenth of the speed whenever another thread shares the core.
-template <class T>
-HWY_INLINE void multiply_add(Vec<T>& sum, Vec<T> a, Vec<T> b) {
-#if HWY_TARGET == HWY_AVX2 && !defined(__clang__)
-  if constexpr (std::is_same_v<T, float>) {
-    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-  } else {
-    asm("vfmadd231pd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-  }
-#else
-  sum = hn::MulAdd(a, b, sum);
-#endif
-}
-
 template <int kRows, class T>
 HWY_INLINE void prefetch_column(const T* first, std::int64_t pitch) {
   PLAIT_UNROLL for (int r = 0; r < kRows; ++r, first += pitch) {
@@ -69,95 +54,149 @@ HWY_INLINE void prefetch_column(const T* first, std::int64_t pitch) {
   }
 }
 
-/// Finishes and stores the first `kWhole` vectors of each row of a tile, which starts at `column`.
-template <int kWhole, class T, int kRows, int kVectors>
-HWY_INLINE void finish_tile(Vec<T> (&sums)[kRows][kVectors], const Finish<T>& finish, std::int64_t column,
-                            Rows<const T> addend, Rows<T> c) {
-  const auto for_each_sum = [&](const auto& visit) PLAIT_INLINE {
-    PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-      PLAIT_UNROLL for (int v = 0; v < kWhole; ++v) visit(sums[r][v], r, v * kLanes<T>);
+/// Moves the first `count` lanes of a vector to its end.
+template <class T>
+HWY_INLINE auto lanes_to_end(std::int64_t count) {
+  static constexpr auto kTwice = [] {
+    std::array<hwy::MakeSigned<T>, 2 * kLanes<T>> indices{};
+    for (int i = 0; i < 2 * kLanes<T>; ++i) indices[i] = i % kLanes<T>;
+    return indices;
+  }();
+  return hn::SetTableIndices(Tag<T>(), kTwice.data() + count);
+}
+
+/// Finishes and stores a tile of `columns`, which fill at least a vector. `finish` starts at its corner.
+template <class T, int kRows, int kVectors>
+HWY_INLINE void finish_tile(Vec<T> (&sums)[kRows][kVectors], const Finish<T>& finish, const T* addend,
+                            Rows<T> c, std::int64_t columns) {
+  // A ragged last vector is moved back over the one before, which is stored later and so prevails.
+  constexpr int kLast = kVectors - 1;
+  const std::int64_t last = kLast == 0 ? 0 : columns - kLanes<T>;
+  if constexpr (kLast > 0 && kLanes<T> > 1) {
+    if (columns < kVectors * kLanes<T>) {
+      const auto shift = lanes_to_end<T>(columns - kLast * kLanes<T>);
+      PLAIT_UNROLL for (auto& row : sums) row[kLast] = hn::TableLookupLanes(row[kLast], shift);
+    }
+  }
+  const auto for_each_sum = [&](auto* row, std::int64_t pitch, const auto& visit) PLAIT_INLINE {
+    PLAIT_UNROLL for (int r = 0; r < kRows; ++r, row += pitch) {
+      if (!__builtin_constant_p(pitch)) make_opaque(row);
+      PLAIT_UNROLL for (int v = kLast; v >= 0; --v)
+          visit(sums[r][v], row + (v == kLast ? last : v * kLanes<T>));
     }
   };
-  if (const T* bias = finish.bias) {
-    for_each_sum([&](Vec<T>& sum, int, std::int64_t i)
-                     PLAIT_INLINE { sum = hn::Add(sum, load(bias + column + i)); });
-  }
-  if (addend.data) {
-    for_each_sum([&](Vec<T>& sum, int r, std::int64_t i)
-                     PLAIT_INLINE { sum = hn::Add(sum, load(addend.at(r, i))); });
-  }
+  const auto add = [](Vec<T>& sum, const T* term) PLAIT_INLINE { sum = hn::Add(sum, load(term)); };
+  if (finish.bias) for_each_sum(finish.bias, 0, add);
+  if (addend) for_each_sum(addend, finish.addend.pitch, add);
   if (finish.clamps) {
     const Vec<T> low = splat(finish.low);
-    const Vec<T> high = splat(finish.high);
-    for_each_sum([&](Vec<T>& sum, int, std::int64_t)
-                     PLAIT_INLINE { sum = at_most(high, at_least(low, sum)); });
+    for_each_sum(c.data, 0, [&](Vec<T>& sum, T*) PLAIT_INLINE { sum = at_least(low, sum); });
+    if (finish.high < std::numeric_limits<T>::infinity()) {
+      const Vec<T> high = splat(finish.high);
+      for_each_sum(c.data, 0, [&](Vec<T>& sum, T*) PLAIT_INLINE { sum = at_most(high, sum); });
+    }
   }
-  for_each_sum([&](Vec<T>& sum, int r, std::int64_t i) PLAIT_INLINE { store(sum, c.at(r, i)); });
+  for_each_sum(c.data, c.pitch, [](Vec<T>& sum, T* into) PLAIT_INLINE { store(sum, into); });
 }
 
-/// Likewise for the last vector of each row, where only some of its `lanes` are wanted.
+/// Likewise for a tile of fewer `columns` than a vector has.
 template <class T>
-HWY_NOINLINE void finish_ragged(const Vec<T>* sums, const Finish<T>& finish, Rows<T> c, int rows,
-                                std::int64_t lanes) {
+HWY_NOINLINE void finish_narrow(const Vec<T>* sums, const Finish<T>& finish, const T* addend, Rows<T> c,
+                                int rows, std::int64_t columns) {
   // Adding a negative zero changes nothing, not even a zero's sign.
-  const Vec<T> bias = finish.bias ? load_part(Tag<T>(), finish.bias, lanes) : splat(-T{0});
+  const Vec<T> bias = finish.bias ? load_part(Tag<T>(), finish.bias, columns) : splat(-T{0});
   for (int r = 0; r < rows; ++r) {
     Vec<T> sum = hn::Add(sums[r], bias);
-    if (finish.addend.data) sum = hn::Add(sum, load_part(Tag<T>(), finish.addend.at(r), lanes));
+    if (addend) sum = hn::Add(sum, load_part(Tag<T>(), addend + r * finish.addend.pitch, columns));
     if (finish.clamps) sum = at_most(splat(finish.high), at_least(splat(finish.low), sum));
-    store_part(Tag<T>(), sum, c.at(r), lanes);
+    store_part(Tag<T>(), sum, c.at(r), columns);
   }
 }
 
-/// One register tile of the block, of which `columns` are wanted.
+/// The part of a Block that is one tile wide. Its rows are used up from the top.
+template <class T>
+struct Strip {
+  std::int64_t columns;
+  std::int64_t depth;
+  Rows<const T> a;
+  Rows<const T> b;
+  Rows<T> c;
+  Finish<T> finish;
+  Prefetcher prefetcher;
+  std::int64_t lead;  ///< By how many rows the fetching of c and the addend runs ahead.
+};
+
+/// The next `tiles` register tiles of the strip.
 template <class T, int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const Block<T>& block, std::int64_t row, std::int64_t column,
-                                std::int64_t columns, const T* HWY_RESTRICT b, Prefetcher prefetcher) {
-  Vec<T> sums[kRows][kVectors];
-  const T* a[kRows];
-  PLAIT_UNROLL for (int r = 0; r < kRows; ++r) make_opaque(a[r] = block.a.at(row + r));
-  const Rows<T> c = {block.c.at(row, column), block.c.pitch};
-  const Rows<const T> addend = block.finish.addend.from(row, column);
-  prefetch_column<kRows>(c.at(0, columns - 1), c.pitch);
-  if (addend.data) prefetch_column<kRows>(addend.at(0, columns - 1), addend.pitch);
-  PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-    PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(T{0});
-  }
-
-  const auto accumulate = [&](std::int64_t k) PLAIT_INLINE {
-    Vec<T> weights[kVectors];
-    PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes<T>);
+HWY_NOINLINE void multiply_tiles(Strip<T>& strip, std::int64_t tiles) {
+  do {
+    const T* a[kRows];
+    const T* next_a = strip.a.data;
+    PLAIT_UNROLL for (int r = 0; r < kRows; ++r, next_a += strip.a.pitch) {
+      make_opaque(next_a);
+      a[r] = next_a;
+    }
+    strip.a.data = next_a;
+    prefetch_column<kRows>(strip.c.at(strip.lead, strip.columns - 1), strip.c.pitch);
+    if (const Rows<const T> addend = strip.finish.addend; addend.data)
+      prefetch_column<kRows>(addend.at(strip.lead, strip.columns - 1), addend.pitch);
+    Vec<T> sums[kRows][kVectors];
     PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-      const Vec<T> value = splat(a[r][k]);
-      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) multiply_add<T>(sums[r][v], value, weights[v]);
+      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(T{0});
     }
-    b += kPanelWidth<T>;
-  };
-  const std::int64_t depth = block.depth;
-  std::int64_t k = 0;
-  for (; k < depth - 3; make_opaque(k += 4)) {
-    PLAIT_UNROLL for (int step = 0; step < 4; ++step) {
-      if (step % 2 == 0) prefetcher.advance();
-      accumulate(k + step);
-    }
-  }
-  for (; k < depth; make_opaque(++k)) accumulate(k);
 
-  constexpr int kLast = kVectors - 1;
-  const std::int64_t lanes = columns - kLast * kLanes<T>;
-  if (lanes == kLanes<T>) return finish_tile<kVectors>(sums, block.finish, column, addend, c);
-  Vec<T> ragged[kRows];
-  PLAIT_UNROLL for (int r = 0; r < kRows; ++r) ragged[r] = sums[r][kLast];
-  finish_tile<kLast>(sums, block.finish, column, addend, c);
-  finish_ragged(ragged, block.finish.from(row, column + kLast * kLanes<T>), c.from(0, kLast * kLanes<T>),
-                kRows, lanes);
+    Rows<const T> b = strip.b;
+    const auto accumulate = [&](std::int64_t k) PLAIT_INLINE {
+      Vec<T> weights[kVectors];
+      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] =
+          load(b.at(v / kTileVectors, v % kTileVectors * kLanes<T>));
+      PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec<T> value = splat(a[r][k]);
+        PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) multiply_add<T>(sums[r][v], value, weights[v]);
+      }
+      b.data += kPanelWidth<T>;
+    };
+    Prefetcher prefetcher = strip.prefetcher;
+    const std::int64_t depth = strip.depth;
+    std::int64_t k = 0;
+    for (; k < depth - 3; make_opaque(k += 4)) {
+      PLAIT_UNROLL for (int step = 0; step < 4; ++step) {
+        if (step % 2 == 0) prefetcher.advance();
+        accumulate(k + step);
+      }
+    }
+    for (; k < depth; make_opaque(++k)) accumulate(k);
+    strip.prefetcher.next = prefetcher.next;
+
+    const Rows<T> c = strip.c;
+    const T* const addend = strip.finish.addend.data;
+    strip.c.data = c.at(kRows);
+    if (addend) strip.finish.addend.data = strip.finish.addend.at(kRows);
+    if (kVectors > 1 || strip.columns == kLanes<T>) {
+      finish_tile(sums, strip.finish, addend, c, strip.columns);
+    } else {
+      Vec<T> narrow[kRows];
+      PLAIT_UNROLL for (int r = 0; r < kRows; ++r) narrow[r] = sums[r][0];
+      finish_narrow(narrow, strip.finish, addend, c, kRows, strip.columns);
+    }
+  } while (--tiles > 0);
 }
 
-/// Every size of tile, at (rows - 1) * kTileVectors + (vectors - 1).
+/// Every size of tile, at (vectors - 1) * kTileRows + (rows - 1).
 template <class T>
 constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-  return std::array{&multiply_tile<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
-}(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+  return std::array{&multiply_tiles<T, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+}(std::make_integer_sequence<int, kTileRows * kTileVectors + kWideRows>());
+
+/// Rows are dealt out evenly, since a last tile of one or two would wait on the latency of its sums.
+struct Deal {
+  Deal(std::int64_t rows, std::int64_t most_rows)
+      : tiles((rows + most_rows - 1) / most_rows), least_rows(rows / tiles), taller_tiles(rows % tiles) {}
+
+  std::int64_t tiles;
+  std::int64_t least_rows;
+  std::int64_t taller_tiles;
+};
 
 /// Panels that a lone row takes at once: enough sums to hide their latency, and several streams from memory.
 constexpr int kRowPanels = 4;
@@ -182,44 +221,48 @@ void multiply_row(const Block<T>& block, std::int64_t first) {
                  std::min(kRowPanels * kPanelWidth<T>, block.columns - column));
 }
 
+/// A panel at a time, which stays in cache while the tiles that use it fetch the next between them.
 template <class T>
-void multiply(const Block<T>& block) {
-  // Rows are dealt out evenly, since a last tile of one or two would wait on the latency of its sums.
-  const std::int64_t tiles = (block.rows + kTileRows - 1) / kTileRows;
-  const std::int64_t least_rows = block.rows / tiles;
-  const std::int64_t taller_tiles = block.rows % tiles;
-  const std::int64_t panels = (block.columns + kPanelWidth<T> - 1) / kPanelWidth<T>;
-
-  const auto run = [&](std::int64_t tile, std::int64_t panel, Prefetcher prefetcher) PLAIT_INLINE {
-    const std::int64_t rows = least_rows + (tile < taller_tiles ? 1 : 0);
-    const std::int64_t column = panel * kPanelWidth<T>;
-    const std::int64_t columns = std::min(kPanelWidth<T>, block.columns - column);
-    kTiles<T>[(rows - 1) * kTileVectors + (columns - 1) / kLanes<T>](
-        block, tile * least_rows + std::min(tile, taller_tiles), column, columns, block.b.at(panel),
-        prefetcher);
-  };
-
-  // If all of b stays in the first-level cache, a and c can stream through once, in order.
+void multiply_band(const Block<T>& block, std::int64_t first_row, std::int64_t rows, bool prefetches) {
   constexpr std::int64_t kRowBytes = kPanelWidth<T> * sizeof(T);
-  if (panels * block.depth * kRowBytes <= (16 << 10) && tiles > 4) {
-    for (std::int64_t tile = 0; tile < tiles; ++tile) {
-      for (std::int64_t panel = 0; panel < panels; ++panel)
-        run(tile, panel, {reinterpret_cast<const char*>(block.b.data), 0});
-    }
-    return;
-  }
-  // Otherwise one panel does, while the tiles that use it fetch the next between them.
-  const std::int64_t step = (2 * kRowBytes + tiles - 1) / tiles;
+  const std::int64_t panels = (block.columns + kPanelWidth<T> - 1) / kPanelWidth<T>;
   std::int64_t panel = 0;
   for (; block.rows == 1 && panel + kRowPanels <= panels; panel += kRowPanels) multiply_row(block, panel);
-  for (; panel < panels; ++panel) {
-    const T* next = panel + 1 < panels ? block.b.at(panel + 1) : block.next_b;
-    Prefetcher prefetcher = {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0};
-    for (std::int64_t tile = 0; tile < tiles; ++tile) {
-      run(tile, panel, prefetcher);
-      prefetcher.next += prefetcher.step * (block.depth / 2);
-    }
+
+  // A shallow tile is over before its lines could come from memory.
+  const std::int64_t lead = block.depth < 64 ? 2 * kTileRows : 0;
+  Deal deal(rows, kTileRows);
+  const std::int64_t step = prefetches ? (2 * kRowBytes + deal.tiles - 1) / deal.tiles : 0;
+  for (std::int64_t column = panel * kPanelWidth<T>; column < block.columns; ++panel) {
+    const std::int64_t left = block.columns - column;
+    const bool is_last = left <= kWideVectors * kLanes<T>;
+    const std::int64_t columns = is_last ? left : kPanelWidth<T>;
+    if (columns > kPanelWidth<T>) deal = Deal(rows, kWideRows);
+    const T* next = is_last ? block.next_b : block.b.at(panel + 1);
+    Strip<T> strip{columns,
+                   block.depth,
+                   block.a.from(first_row),
+                   {block.b.at(panel), block.b.pitch},
+                   block.c.from(first_row, column),
+                   block.finish.from(first_row, column),
+                   {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0}, lead};
+    const auto* tiles = &kTiles<T>[(columns - 1) / kLanes<T> * kTileRows + deal.least_rows - 1];
+    if (deal.taller_tiles > 0) tiles[1](strip, deal.taller_tiles);
+    tiles[0](strip, deal.tiles - deal.taller_tiles);
+    column += columns;
   }
+}
+
+template <class T>
+void multiply(const Block<T>& block) {
+  // If all of b stays near, a and c can stream through once, a few rows at a time.
+  constexpr std::int64_t kNearBytes = 16 << 10;
+  constexpr std::int64_t kBandRows = 4 * kTileRows;
+  const bool is_near = block.columns * block.depth * std::int64_t{sizeof(T)} <= kNearBytes;
+  std::int64_t row = 0;
+  for (; is_near && block.rows - row >= 2 * kBandRows; row += kBandRows)
+    multiply_band(block, row, kBandRows, row == 0);
+  multiply_band(block, row, block.rows - row, true);
 }
 
 /// Calls `body` with a function from (offset, lanes) to a vector of the sum of 1, 2 or 4 terms.

@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <type_traits>
+
 #include "backends/cpu/kernels/kernels.hpp"
 
 // Arrays of vectors live in registers only if every loop over them is unrolled and every lambda inlined.
@@ -25,10 +27,34 @@ template <class T>
 using Vec = hn::Vec<Tag<T>>;
 template <class T>
 inline constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(Tag<T>()));
+/// Vectors in a cache line.
+inline constexpr int kLineVectors = 64 / HWY_MAX(hn::MaxLanes(Tag<std::uint8_t>()), 16);
+inline constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
 
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {
   return hn::Set(Tag<T>(), value);
+}
+
+/// Hides a value from the optimiser, which would otherwise derive more from it than the registers can hold.
+template <class Value>
+HWY_INLINE void make_opaque(Value& value) {
+  asm("" : "+r"(value));
+}
+
+/// sum += a * b. With one register to spare, g++ moves the sums about and spills them unless it is told the
+/// very instruction. That costs a tenth of the speed whenever another thread shares the core.
+template <class T>
+HWY_INLINE void multiply_add(Vec<T>& sum, Vec<T> a, Vec<T> b) {
+#if HWY_TARGET == HWY_AVX2 && !defined(__clang__)
+  if constexpr (std::is_same_v<T, float>) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+  } else {
+    asm("vfmadd231pd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+  }
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
 }
 
 // A load or store takes a count of lanes: a number for part of a vector, or Whole. Parts go by halves, since

@@ -1,4 +1,6 @@
 // Windows over channels-last maps, a vector of channels at a time.
+#include "backends/cpu/kernels/window.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -6,13 +8,14 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/window.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "backends/cpu/kernels/small_window-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-enum class Combine : std::uint8_t { weighted_sum, max, average };
+/// Vectors of channels that are computed at once: whole cache lines, and enough sums to hide their latency.
+constexpr int kGroupVectors = std::max(kLineVectors, 2);
 
 /// Computes a line a few pixels at a time, through a table of the input pixels under their windows. Those in
 /// the padding point at a filler, so that edges cost no branches.
@@ -27,40 +30,27 @@ class LineSweeper {
         input_rows_(reinterpret_cast<const T**>(sweep.scratch)),
         weight_rows_(input_rows_ + sweep.geometry->taps()),
         table_(weight_rows_ + sweep.geometry->taps()),
-        filler_(reinterpret_cast<T*>(table_ + sweep.geometry->taps() * kWindowPixels)) {
-    fill_elements(kNeutral, filler_, sweep.geometry->input.channels);
+        filler_(reinterpret_cast<T*>(table_ + sweep.geometry->taps() * kWindowPixels)),
+        bias_(sweep.finish.bias ? sweep.finish.bias : filler_) {
+    fill_elements(kNeutral<T, kCombine>, filler_, sweep.channels);
   }
 
-  HWY_INLINE void run(std::int64_t line) {
-    find_rows(sweep_.geometry->line(line));
+  HWY_INLINE void run() {
     const std::int64_t length = sweep_.geometry->line_length();
-    for (std::int64_t x = 0; x < length; x += kWindowPixels) {
-      fill_table(x);
-      const std::int64_t pixels = std::min(kWindowPixels, length - x);
-      const Rows<T> output = sweep_.output.from(line * length + x);
-      const Finish<T> finish = sweep_.finish.from(line * length + x);
-      T counts[kWindowPixels] = {};
-      if constexpr (kCombine == Combine::average) {
-        for (int p = 0; p < pixels; ++p) {
-          counts[p] = std::max<T>(1, rows_ * slide_.taps(x + p, sweep_.geometry->input.extents[2]).count());
-        }
+    std::int64_t line = sweep_.first_pixel / length;
+    std::int64_t x = sweep_.first_pixel % length;
+    for (std::int64_t done = 0; done < sweep_.pixels; ++line, x = 0) {
+      find_rows(sweep_.geometry->line(line));
+      for (const std::int64_t end = std::min(length, x + sweep_.pixels - done); x < end;) {
+        const std::int64_t pixels = std::min(kWindowPixels, end - x);
+        compute_pixels(x, done, pixels);
+        x += pixels;
+        done += pixels;
       }
-      for_each_vector<T>(sweep_.geometry->input.channels, [&](std::int64_t channel, auto lanes) PLAIT_INLINE {
-        Vec<T> totals[kWindowPixels];
-        combine_taps(channel, lanes, totals);
-        PLAIT_UNROLL for (int p = 0; p < kWindowPixels; ++p) {
-          if (p >= pixels) continue;
-          if constexpr (kCombine == Combine::weighted_sum)
-            totals[p] = apply(finish, totals[p], p, channel, lanes);
-          if constexpr (kCombine == Combine::average) totals[p] = hn::Div(totals[p], splat(counts[p]));
-          store(totals[p], output.at(p, channel), lanes);
-        }
-      });
     }
   }
 
  private:
-  static constexpr T kNeutral = kCombine == Combine::max ? -std::numeric_limits<T>::infinity() : 0;
   static constexpr int kSpan = (kWindowPixels - 1) * kStride + kWidth;
 
   std::int64_t entries_per_row() const { return kWidth != 0 ? kSpan : slide_.kernel * kWindowPixels; }
@@ -83,43 +73,124 @@ class LineSweeper {
     const std::int64_t stride = sweep_.geometry->input.strides[2];
     const std::int64_t entries = entries_per_row();
     const std::int64_t first = slide_.source(x);
+    const bool is_inside = kWidth != 0 && first >= 0 && first + kSpan <= width;
     for (std::int64_t row = 0; row < rows_; ++row) {
       const T* const pixels = input_rows_[row];
-      HWY_UNROLL(4) for (std::int64_t i = 0; i < entries; ++i) {
+      const T** const into = table_ + row * entries;
+      if (is_inside) {
+        PLAIT_UNROLL for (int i = 0; i < kSpan; ++i) into[i] = pixels + (first + i) * stride;
+        continue;
+      }
+      for (std::int64_t i = 0; i < entries; ++i) {
         const std::int64_t source =
             kWidth != 0 ? first + i : slide_.source(x + i % kWindowPixels, i / kWindowPixels);
-        table_[row * entries + i] = source >= 0 && source < width ? pixels + source * stride : filler_;
+        into[i] = source >= 0 && source < width ? pixels + source * stride : filler_;
       }
     }
   }
 
-  template <class Lanes>
-  HWY_INLINE void combine_taps(std::int64_t channel, Lanes lanes, Vec<T> (&totals)[kWindowPixels]) const {
-    PLAIT_UNROLL for (Vec<T>& total : totals) total = splat(kNeutral);
+  /// Where some pixels go, and what is added to them. If there are too few, the last is repeated.
+  struct Places {
+    T* outputs[kWindowPixels];
+    const T* addends[kWindowPixels];
+    T counts[kWindowPixels];  // of the taps in an average
+  };
+
+  /// `x` is their place on the line, and `first` in the output.
+  HWY_INLINE void compute_pixels(std::int64_t x, std::int64_t first, std::int64_t pixels) {
+    fill_table(x);
+    Places places;
+    PLAIT_UNROLL for (std::int64_t p = 0; p < kWindowPixels; ++p) {
+      const std::int64_t pixel = first + std::min(p, pixels - 1);
+      places.outputs[p] = sweep_.output.at(pixel);
+      if constexpr (kCombine == Combine::weighted_sum)
+        places.addends[p] = sweep_.finish.addend.from(pixel).data;
+      if constexpr (kCombine == Combine::average)
+        places.counts[p] =
+            std::max<T>(1, rows_ * slide_.taps(x + p, sweep_.geometry->input.extents[2]).count());
+    }
+    const std::int64_t channels = sweep_.channels;
+    if constexpr (kWidth == 0) {
+      for_each_vector<T>(channels, [&](std::int64_t channel, auto lanes)
+                                       PLAIT_INLINE { compute<1>(places, channel, lanes); });
+    } else {
+      constexpr std::int64_t kGroup = kGroupVectors * kLanes<T>;
+      std::int64_t channel = 0;
+      for (; channel + kGroup <= channels; channel += kGroup)
+        compute<kGroupVectors>(places, channel, Whole());
+      // A ragged last vector overlaps the one before.
+      for (; channel < channels; channel += kLanes<T>)
+        compute<1>(places, std::min(channel, channels - kLanes<T>), Whole());
+    }
+  }
+
+  template <int kVectors, class Lanes>
+  HWY_INLINE void compute(const Places& places, std::int64_t channel, Lanes lanes) {
+    Vec<T> totals[kVectors][kWindowPixels];
+    // Backwards, so that the repeats of a last pixel are stored before it.
+    const auto for_each_total = [&](const auto& visit) PLAIT_INLINE {
+      unrolled<kVectors * kWindowPixels>([&](int i) PLAIT_INLINE {
+        const int p = kWindowPixels - 1 - i / kVectors;
+        visit(totals[i % kVectors][p], p, channel + i % kVectors * kLanes<T>);
+      });
+    };
+    const Finish<T>& finish = sweep_.finish;
+    for_each_total([&](Vec<T>& total, int /*p*/, std::int64_t at) PLAIT_INLINE {
+      total = kCombine == Combine::weighted_sum ? load(bias_ + at, lanes) : splat(kNeutral<T, kCombine>);
+    });
+
     for (std::int64_t row = 0; row < rows_; ++row) {
       const T* const* entries = table_ + row * entries_per_row();
-      const auto add_tap = [&](std::int64_t tap, const auto& value_for) PLAIT_INLINE {
-        [[maybe_unused]] Vec<T> weight;
-        if constexpr (kCombine == Combine::weighted_sum)
-          weight = load(weight_rows_[row] + tap * sweep_.weights.pitch + channel, lanes);
-        PLAIT_UNROLL for (int p = 0; p < kWindowPixels; ++p) {
-          if constexpr (kCombine == Combine::weighted_sum)
-            totals[p] = hn::MulAdd(value_for(p), weight, totals[p]);
-          if constexpr (kCombine == Combine::max) totals[p] = maximum(value_for(p), totals[p]);
-          if constexpr (kCombine == Combine::average) totals[p] = hn::Add(value_for(p), totals[p]);
-        }
-      };
-      if constexpr (kWidth != 0) {
-        Vec<T> values[kSpan];
-        PLAIT_UNROLL for (int i = 0; i < kSpan; ++i) values[i] = load(entries[i] + channel, lanes);
-        PLAIT_UNROLL for (int tap = 0; tap < kWidth; ++tap) {
-          add_tap(tap, [&](int p) PLAIT_INLINE { return values[p * kStride + tap]; });
-        }
-      } else {
-        for (std::int64_t tap = 0; tap < slide_.kernel; ++tap) {
-          add_tap(tap, [&](int p)
-                           PLAIT_INLINE { return load(entries[tap * kWindowPixels + p] + channel, lanes); });
-        }
+      unrolled<kVectors>([&](int v) PLAIT_INLINE {
+        combine_row(entries, weight_rows_[row], channel + v * kLanes<T>, lanes, totals[v]);
+      });
+    }
+
+    if constexpr (kCombine == Combine::weighted_sum) {
+      if (finish.addend.data) {
+        for_each_total([&](Vec<T>& total, int p, std::int64_t at)
+                           PLAIT_INLINE { total = hn::Add(total, load(places.addends[p] + at, lanes)); });
+      }
+      if (finish.clamps) {
+        for_each_total([&](Vec<T>& total, int /*p*/, std::int64_t /*at*/) PLAIT_INLINE {
+          total = at_most(splat(finish.high), at_least(splat(finish.low), total));
+        });
+      }
+    }
+    for_each_total([&](Vec<T>& total, int p, std::int64_t at) PLAIT_INLINE {
+      if constexpr (kCombine == Combine::average) total = hn::Div(total, splat(places.counts[p]));
+      store(total, places.outputs[p] + at, lanes);
+    });
+  }
+
+  template <class Lanes>
+  HWY_INLINE void combine_row(const T* const* entries, const T* weights, std::int64_t channel, Lanes lanes,
+                              Vec<T> (&totals)[kWindowPixels]) {
+    const auto weight_of = [&](std::int64_t tap) PLAIT_INLINE {
+      return kCombine == Combine::weighted_sum ? load(weights + tap * sweep_.weights.pitch + channel, lanes)
+                                               : splat(T{1});
+    };
+    const auto combine = [](Vec<T>& total, Vec<T> value, [[maybe_unused]] Vec<T> weight) PLAIT_INLINE {
+      if constexpr (kCombine == Combine::weighted_sum) multiply_add<T>(total, value, weight);
+      if constexpr (kCombine == Combine::max) total = maximum(value, total);
+      if constexpr (kCombine == Combine::average) total = hn::Add(value, total);
+    };
+    if constexpr (kWidth != 0) {
+      Vec<T> factors[kWidth];
+      unrolled<kWidth>([&](int tap) PLAIT_INLINE { factors[tap] = weight_of(tap); });
+      unrolled<kSpan>([&](int i) PLAIT_INLINE {
+        const Vec<T> value = load(entries[i] + channel, lanes);
+        unrolled<kWindowPixels>([&](int p) PLAIT_INLINE {
+          if (const int tap = i - p * kStride; tap >= 0 && tap < kWidth)
+            combine(totals[p], value, factors[tap]);
+        });
+      });
+    } else {
+      for (std::int64_t tap = 0; tap < slide_.kernel; ++tap) {
+        const Vec<T> weight = weight_of(tap);
+        unrolled<kWindowPixels>([&](int p) PLAIT_INLINE {
+          combine(totals[p], load(entries[tap * kWindowPixels + p] + channel, lanes), weight);
+        });
       }
     }
   }
@@ -130,27 +201,34 @@ class LineSweeper {
   const T** const weight_rows_;
   const T** const table_;
   T* const filler_;
+  const T* const bias_;
   std::int64_t rows_ = 0;
 };
 
 template <class T, Combine kCombine, int kWidth, int kStride>
 HWY_NOINLINE void sweep_lines(const Sweep<T>& sweep) {
-  LineSweeper<T, kCombine, kWidth, kStride> sweeper(sweep);
-  for (std::int64_t line = sweep.first_line; line < sweep.end_line; ++line) sweeper.run(line);
+  LineSweeper<T, kCombine, kWidth, kStride>(sweep).run();
 }
 
 template <class T, Combine kCombine>
 void sweep_any(const Sweep<T>& sweep) {
   if constexpr (std::is_same_v<T, float> && kLanes<T> > 1) {
-    const ops::Slide& slide = sweep.geometry->slides[2];
-    const auto is = [&](int width, int stride) {
-      return slide.kernel == width && slide.stride == stride && slide.dilation == 1;
-    };
-    if (is(3, 1)) return sweep_lines<T, kCombine, 3, 1>(sweep);
-    if (is(3, 2)) return sweep_lines<T, kCombine, 3, 2>(sweep);
-    if constexpr (kCombine == Combine::weighted_sum) {
-      if (is(5, 1)) return sweep_lines<T, kCombine, 5, 1>(sweep);
-      if (is(7, 1)) return sweep_lines<T, kCombine, 7, 1>(sweep);
+    // These kernels let a ragged last vector overlap, which would add twice an addend that is also the output.
+    if (sweep.channels >= kLanes<T> && (sweep.finish.addend.data == nullptr || sweep.channels % kLanes<T> == 0)) {
+      if (is_small(*sweep.geometry)) return sweep_small<kCombine>(sweep);
+      const ops::Slide& slide = sweep.geometry->slides[2];
+      const auto is = [&](int width, int stride) {
+        return slide.kernel == width && slide.stride == stride && slide.dilation == 1;
+      };
+      if constexpr (kCombine == Combine::weighted_sum) {
+        if (is(1, 1)) return sweep_lines<T, kCombine, 1, 1>(sweep);
+        if (is(3, 1)) return sweep_lines<T, kCombine, 3, 1>(sweep);
+        if (is(5, 1)) return sweep_lines<T, kCombine, 5, 1>(sweep);
+        if (is(5, 2)) return sweep_lines<T, kCombine, 5, 2>(sweep);
+        if (is(7, 1)) return sweep_lines<T, kCombine, 7, 1>(sweep);
+      } else {
+        if (is(2, 2)) return sweep_lines<T, kCombine, 2, 2>(sweep);
+      }
     }
   }
   sweep_lines<T, kCombine, 0, 0>(sweep);

@@ -6,6 +6,8 @@
 // evaluated at the points. Since M(x) = x Q(x^2), each pair of points shares an even and an odd sum.
 #include <algorithm>
 
+#include "backends/cpu/kernels/window.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
@@ -17,6 +19,14 @@ namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
 using V = Vec<float>;
+
+/// factor * value + sum, for a factor that is known once loops are unrolled. Additions have units of their
+/// own on some processors, and need no register for the factor.
+HWY_INLINE V add_multiple(float factor, V value, V sum) {
+  if (factor == 1) return hn::Add(sum, value);
+  if (factor == -1) return hn::Sub(sum, value);
+  return factor > 0 ? hn::MulAdd(splat(factor), value, sum) : hn::NegMulAdd(splat(-factor), value, sum);
+}
 
 /// The transforms along one axis, from `kSize` inputs to `kSize` points, in the order 0, +p, -p, ...,
 /// infinity.
@@ -67,7 +77,7 @@ struct Transform {
   template <int kDegree>
   static HWY_INLINE V alternate_sum(const std::array<float, 4>& q, const V (&values)[kSize], int first) {
     V sum = values[first + 2 * kDegree];
-    PLAIT_UNROLL for (int i = 0; i < kDegree; ++i) sum = hn::MulAdd(splat(q[i]), values[first + 2 * i], sum);
+    PLAIT_UNROLL for (int i = 0; i < kDegree; ++i) sum = add_multiple(q[i], values[first + 2 * i], sum);
     return sum;
   }
 
@@ -76,8 +86,8 @@ struct Transform {
     PLAIT_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
       const V even = alternate_sum<kPairs - 1>(kQ[pair], in, 2);
       const V odd = alternate_sum<kPairs - 1>(kQ[pair], in, 1);
-      out[2 * pair + 1] = hn::MulAdd(splat(kPowers[pair][1]), odd, even);
-      out[2 * pair + 2] = hn::NegMulAdd(splat(kPowers[pair][1]), odd, even);
+      out[2 * pair + 1] = add_multiple(kPowers[pair][1], odd, even);
+      out[2 * pair + 2] = add_multiple(-kPowers[pair][1], odd, even);
     }
     out[kSize - 1] = alternate_sum<kPairs>(kQ[3], in, 1);
   }
@@ -102,8 +112,9 @@ struct Transform {
       const V parts[2] = {hn::Add(in[2 * pair + 1], in[2 * pair + 2]),
                           hn::Sub(in[2 * pair + 1], in[2 * pair + 2])};
       PLAIT_UNROLL for (int i = 0; i < kTile; ++i) {
-        const V power = splat(kPowers[pair][i]);
-        out[i] = pair == 0 ? hn::Mul(power, parts[i % 2]) : hn::MulAdd(power, parts[i % 2], out[i]);
+        const float power = kPowers[pair][i];
+        if (pair > 0) out[i] = add_multiple(power, parts[i % 2], out[i]);
+        if (pair == 0) out[i] = power == 1 ? parts[i % 2] : hn::Mul(splat(power), parts[i % 2]);
       }
     }
     out[0] = hn::Add(out[0], in[0]);
@@ -111,21 +122,50 @@ struct Transform {
   }
 };
 
-/// Applies a transform from `kIn` to `kOut` values along both axes: `get(y, x)` in, `put(y, x, value)` out.
-template <int kIn, int kOut, class Along, class Get, class Put>
+/// Vectors of channels that go through a transform together, so that each cache line is visited once.
+constexpr int kRunVectors = std::max(kLineVectors, 2);
+
+/// Applies a transform from `kIn` to `kOut` values along both axes, to `kVectors` vectors side by side.
+/// `get(x, vector, values)` fills in a column of the input, and `put(y, vector, values)` takes a row of
+/// results.
+template <int kIn, int kOut, int kVectors, class Along, class Get, class Put>
 HWY_INLINE void transform_2d(const Along& along, const Get& get, const Put& put) {
-  V half_done[kOut][kIn];
+  V half_done[kOut][kVectors][kIn];
   for (int x = 0; x < kIn; ++x) {
-    V in[kIn];
-    V out[kOut];
-    PLAIT_UNROLL for (int y = 0; y < kIn; ++y) in[y] = get(y, x);
-    along(in, out);
-    PLAIT_UNROLL for (int y = 0; y < kOut; ++y) half_done[y][x] = out[y];
+    PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) {
+      V in[kIn];
+      V out[kOut];
+      get(x, v, in);
+      along(in, out);
+      PLAIT_UNROLL for (int y = 0; y < kOut; ++y) half_done[y][v][x] = out[y];
+    }
   }
   for (int y = 0; y < kOut; ++y) {
-    V out[kOut];
-    along(half_done[y], out);
-    PLAIT_UNROLL for (int x = 0; x < kOut; ++x) put(y, x, out[x]);
+    PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) {
+      V out[kOut];
+      along(half_done[y][v], out);
+      put(y, v, out);
+    }
+  }
+}
+
+/// Calls `body.operator()<vectors>(first, lanes)` on runs of vectors that make up `count` channels.
+template <class Body>
+HWY_INLINE void for_each_run(std::int64_t count, const Body& body) {
+  constexpr std::int64_t kRun = kRunVectors * kLanes<float>;
+  const std::int64_t rest = count / kRun * kRun;
+  for (std::int64_t first = 0; first < rest; first += kRun)
+    body.template operator()<kRunVectors>(first, Whole());
+  for_each_vector<float>(count - rest, [&](std::int64_t i, auto lanes)
+                                           PLAIT_INLINE { body.template operator()<1>(rest + i, lanes); });
+}
+
+/// Calls `visit(i, first + i * stride)`, with one register for all the addresses.
+template <int kCount, class Float, class Visit>
+HWY_INLINE void for_each_strided(Float* first, std::int64_t stride, const Visit& visit) {
+  PLAIT_UNROLL for (int i = 0; i < kCount; ++i, first += stride) {
+    make_opaque(first);
+    visit(i, first);
   }
 }
 
@@ -146,24 +186,34 @@ void transform_input(const WinogradTiles& tiles, const float* input, const float
   const ops::Slides3& slides = tiles.geometry->slides;
   const ops::Map3 map = tiles.geometry->input;
   const std::int64_t point_stride = tiles.point_stride;
+  const std::int64_t size = kSize - slides[2].kernel + 1;
   for (std::int64_t tile = 0; tile < tiles.count; ++tile) {
-    const Corner corner(*tiles.geometry, kSize - slides[2].kernel + 1, tiles.first + tile);
+    const Corner corner(*tiles.geometry, size, tiles.first + tile);
     const std::int64_t top = slides[1].source(corner.y);
     const std::int64_t left = slides[2].source(corner.x);
-    const float* pixels[kSize][kSize];
-    for (std::int64_t y = top; y < top + kSize; ++y) {
-      for (std::int64_t x = left; x < left + kSize; ++x) {
+    const float* pixels[kSize][kSize];  // by column
+    for (std::int64_t x = left; x < left + kSize; ++x) {
+      for (std::int64_t y = top; y < top + kSize; ++y) {
         const bool inside = y >= 0 && y < map.extents[1] && x >= 0 && x < map.extents[2];
-        pixels[y - top][x - left] = inside ? input + map.at(corner.image, 0, y, x) : zeros;
+        pixels[x - left][y - top] = inside ? input + map.at(corner.image, 0, y, x) : zeros;
       }
     }
     float* const points = tiles.points.at(tile);
-    for_each_vector<float>(map.channels, [&](std::int64_t channel, auto lanes) PLAIT_INLINE {
-      transform_2d<kSize, kSize>(
+    for_each_run(map.channels, [&]<int kVectors>(std::int64_t channel, auto lanes) PLAIT_INLINE {
+      transform_2d<kSize, kSize, kVectors>(
           [](const auto& in, auto& out) PLAIT_INLINE { Transform<kSize>::input(in, out); },
-          [&](int y, int x) PLAIT_INLINE { return load(pixels[y][x] + channel, lanes); },
-          [&](int y, int x, V value)
-              PLAIT_INLINE { store(value, points + (y * kSize + x) * point_stride + channel); });
+          [&](int x, int v, V* column) PLAIT_INLINE {
+            PLAIT_UNROLL for (int y = 0; y < kSize; ++y) {
+              const float* from = pixels[x][y] + channel + v * kLanes<float>;
+              column[y] = load(from, lanes);
+            }
+          },
+          [&](int y, int v, const V* row) PLAIT_INLINE {
+            for_each_strided<kSize>(points + y * kSize * point_stride + channel + v * kLanes<float>,
+                                    point_stride, [&](int x, float* into) PLAIT_INLINE {
+                                      store(row[x], into);
+                                    });
+          });
     });
   }
 }
@@ -179,15 +229,38 @@ void transform_output(const WinogradTiles& tiles, std::int64_t features, const F
     const std::int64_t first_pixel = (corner.image * height + corner.y) * width + corner.x;
     const Rows<float> output = map.from(first_pixel);
     const Finish<float> finish = map_finish.from(first_pixel);
+    const std::int64_t columns = width - corner.x;
     const float* const points = tiles.points.at(tile);
-    for_each_vector<float>(features, [&](std::int64_t feature, auto lanes) PLAIT_INLINE {
-      transform_2d<kSize, kTile>(
+    for_each_run(features, [&]<int kVectors>(std::int64_t first, auto lanes) PLAIT_INLINE {
+      transform_2d<kSize, kTile, kVectors>(
           [](const auto& in, auto& out) PLAIT_INLINE { Transform<kSize>::output(in, out); },
-          [&](int y, int x) PLAIT_INLINE { return load(points + (y * kSize + x) * point_stride + feature); },
-          [&](int y, int x, V value) PLAIT_INLINE {
-            if (corner.y + y >= height || corner.x + x >= width) return;
-            store(apply(finish, value, y * width + x, feature, lanes), output.at(y * width + x, feature),
-                  lanes);
+          [&](int x, int v, V* column) PLAIT_INLINE {
+            for_each_strided<kSize>(points + x * point_stride + first + v * kLanes<float>,
+                                    kSize * point_stride, [&](int y, const float* from) PLAIT_INLINE {
+                                      column[y] = load(from);
+                                    });
+          },
+          [&](int y, int v, V* row) PLAIT_INLINE {
+            if (corner.y + y >= height) return;
+            const std::int64_t feature = first + v * kLanes<float>;
+            if (finish.bias) {
+              const V bias = load(finish.bias + feature, lanes);
+              PLAIT_UNROLL for (int x = 0; x < kTile; ++x) row[x] = hn::Add(row[x], bias);
+            }
+            if (finish.addend.data) {
+              for_each_strided<kTile>(finish.addend.at(y * width, feature), finish.addend.pitch,
+                                      [&](int x, const float* from) PLAIT_INLINE {
+                                        if (x < columns) row[x] = hn::Add(row[x], load(from, lanes));
+                                      });
+            }
+            if (finish.clamps) {
+              PLAIT_UNROLL for (int x = 0; x < kTile; ++x) row[x] =
+                  at_most(splat(finish.high), at_least(splat(finish.low), row[x]));
+            }
+            for_each_strided<kTile>(output.at(y * width, feature), output.pitch,
+                                    [&](int x, float* into) PLAIT_INLINE {
+                                      if (x < columns) store(row[x], into, lanes);
+                                    });
           });
     });
   }
@@ -196,10 +269,14 @@ void transform_output(const WinogradTiles& tiles, std::int64_t features, const F
 template <int kSize, int kKernel>
 void transform_weights(Rows<const float> taps, Rows<float> points, std::int64_t count) {
   for (std::int64_t i = 0; i < count; i += kLanes<float>) {
-    transform_2d<kKernel, kSize>(
+    transform_2d<kKernel, kSize, 1>(
         [](const auto& in, auto& out) PLAIT_INLINE { Transform<kSize>::weights(in, out); },
-        [&](int y, int x) PLAIT_INLINE { return load(taps.at(y * kKernel + x, i)); },
-        [&](int y, int x, V value) PLAIT_INLINE { store(value, points.at(y * kSize + x, i)); });
+        [&](int x, int /*v*/, V* column) PLAIT_INLINE {
+          PLAIT_UNROLL for (int y = 0; y < kKernel; ++y) column[y] = load(taps.at(y * kKernel + x, i));
+        },
+        [&](int y, int /*v*/, const V* row) PLAIT_INLINE {
+          PLAIT_UNROLL for (int x = 0; x < kSize; ++x) store(row[x], points.at(y * kSize + x, i));
+        });
   }
 }
 

@@ -1,0 +1,86 @@
+// The kernels of sliding windows.
+#pragma once
+
+#include "backends/cpu/kernels/kernels.hpp"
+#include "ops/window.hpp"
+
+namespace plait::cpu {
+
+/// A window over a map whose channels are contiguous, and whose pixels along x are at least that far apart.
+/// Output pixels are numbered in row-major order, and a line is those that differ only in x.
+struct Geometry {
+  ops::Slides3 slides;
+  ops::Map3 input;
+  std::array<std::int64_t, 3> output;
+
+  std::int64_t line_length() const { return output[2]; }
+  std::int64_t lines() const { return input.batch * output[0] * output[1]; }
+  std::int64_t pixels() const { return lines() * line_length(); }
+  std::int64_t taps() const { return slides[0].kernel * slides[1].kernel * slides[2].kernel; }
+
+  struct Line {
+    std::int64_t image, z, y;
+  };
+  Line line(std::int64_t index) const {
+    return {index / output[1] / output[0], index / output[1] % output[0], index % output[1]};
+  }
+};
+
+/// Output pixels that a per-channel window computes at once.
+inline constexpr std::int64_t kWindowPixels = 4;
+
+/// Some pixels of a pooling or a depthwise convolution.
+template <class T>
+struct Sweep {
+  const Geometry* geometry;
+  const T* input;
+  Rows<T> output;  ///< A row for each of the pixels, as has the addend.
+  std::int64_t first_pixel;
+  std::int64_t pixels;
+  std::int64_t channels;    ///< Those that `input`, `output`, `weights` and `finish` start with.
+  std::byte* scratch;       ///< Of `scratch_bytes`.
+  Rows<const T> weights{};  ///< A row for each tap.
+  Finish<T> finish{};
+
+  static std::size_t scratch_bytes(const Geometry& geometry) {
+    const auto pointers = static_cast<std::size_t>(geometry.taps()) * (kWindowPixels + 2);
+    return pointers * sizeof(T*) + geometry.input.channels * sizeof(T);
+  }
+};
+
+template <class T>
+struct WindowKernels {
+  void (*depthwise)(const Sweep<T>& sweep);
+  void (*max_pool)(const Sweep<T>& sweep);
+  void (*average_pool)(const Sweep<T>& sweep);
+  /// Copies a block of the matrix that has a row for each output pixel and a column for each (tap, channel).
+  void (*gather_patches)(const Geometry& geometry, const T* input, std::int64_t first_row, std::int64_t rows,
+                         std::int64_t first_column, std::int64_t columns, Rows<T> into);
+};
+PerType<WindowKernels> window_kernels();
+
+// ---- Winograd convolution
+
+/// Square tiles of the output of a 2-D convolution, numbered in row-major order.
+struct WinogradTiles {
+  const Geometry* geometry;
+  std::int64_t first;
+  std::int64_t count;
+  /// Of the transformed tiles: a matrix for each point, `point_stride` apart, with a row for each tile.
+  Rows<float> points;
+  std::int64_t point_stride;
+};
+
+struct WinogradKernels {
+  /// `zeros` has an element for each channel. Rows of `points` are written up to a whole vector.
+  void (*transform_input)(const WinogradTiles& tiles, const float* input, const float* zeros);
+  void (*transform_output)(const WinogradTiles& tiles, std::int64_t features, const Finish<float>& finish,
+                           Rows<float> output);
+  /// From a row of `count` weights for each tap to one for each point. `count` is a whole number of vectors.
+  void (*transform_weights)(Rows<const float> taps, Rows<float> points, std::int64_t count);
+};
+
+/// F(tile x tile, kernel x kernel), where kernel is 3 or 5, and tile + kernel - 1 is 4, 6 or 8.
+WinogradKernels winograd_kernels(std::int64_t tile, std::int64_t kernel);
+
+}  // namespace plait::cpu
