@@ -97,8 +97,8 @@ class Rounds final : Round {
     const Program body = script_->record([&] {
       const auto [estimate, can_go_on] = iteration();
       iterations_ = iterations_ + iterations_.number(1);
-      report(estimate * error_);
       goes_on = (target_ < estimate) & has_iterations_left() & can_go_on;
+      report(estimate * error_);  // last, so that the scalars before it are one kernel on a GPU
     });
     repeat_while(script_->program(), body, goes_on->tensor(), Program());
   }

@@ -61,6 +61,23 @@ def test_blocks_and_rows_that_have_teams(gpu):
     )
 
 
+@pytest.mark.small
+def test_a_run_of_scalars_is_few_kernels(gpu):
+    sample, body = Sample(), plait.Program()
+    pair, count = sample.graph.variable("float64", 2), sample.graph.variable("int64", ())
+    sample.copy(sample.input([0.5, 3.0]), pair)
+    sample.copy(sample.input(np.int64(0)), count)
+    for _ in range(12):
+        is_small = body.less(pair[0], 10)
+        total = body.where(is_small, body.add(pair[0], pair[1]), body.sqrt(pair[1]))
+        body.copy(pair[1], pair[0])
+        body.copy(total, pair[1])
+        body.copy(body.add(count, body.cast(is_small, "int64")), count)
+    sample.repeat(3, body)
+    plan = sample.check(gpu, pair, count, tolerance=1e-15)
+    assert 1 < plan.count("scalars") < 5
+
+
 def triangular_solves(gpu, source):
     """One step of CG goes along the factors' solution."""
     b = noise(source.shape[0], dtype=float)

@@ -58,6 +58,8 @@ passes::Target Backend::target(Math math) const { return {.math = math, .has_fus
 
 void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   Lowering gpu(instr, builder, *work_);
+  if (merged_ == 0) merged_ = lower_scalars(instr, gpu);
+  if (merged_ > 0) return void(--merged_);
   const bool is_possible = gpu.device().has_float64 || !needs_float64(instr);
   if (is_possible && std::ranges::any_of(kFamilies, [&](auto takes) { return takes(instr, gpu); })) return;
 

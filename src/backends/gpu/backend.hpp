@@ -29,6 +29,7 @@ class Backend final : public runtime::Backend {
 
   std::shared_ptr<DevicePlan> work_ = std::make_shared<DevicePlan>();
   Warn warn_;
+  int merged_ = 0;  // instructions yet to come that the last step has done
   std::vector<std::size_t> host_steps_;
   std::map<std::string, int> host_work_;  // instructions, by what they are
 };

@@ -86,6 +86,10 @@ bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
 bool lower_inference(const ir::Instr& instr, Lowering& gpu);
 bool lower_vertices(const ir::Instr& instr, Lowering& gpu);
 
+/// Makes one step of a run of instructions on single elements, if `first` begins one. Returns its length, or
+/// 0.
+int lower_scalars(const ir::Instr& first, Lowering& gpu);
+
 bool has_attention_kernel(const ir::Instr& instr);
 
 }  // namespace plait::gpu
