@@ -53,8 +53,8 @@ nb::list run(const bp::Solver& solver, const std::vector<Pairs>& evidence, nb::h
     return array ? to_numpy_array(*array) : nb::none();
   };
   nb::list results;
-  for (const bp::Result& result : without_gil(
-           [&] { return solver.run_batch(queries, [](std::int64_t, double) { check_signals(); }); })) {
+  for (const bp::Result& result : interruptibly(
+           [&] { return solver.run_batch(queries, [](std::int64_t, double) { poll_interruption(); }); })) {
     results.append(nb::make_tuple(to_text(to_string(result.status)), result.iterations,
                                   as_numpy(result.marginals), as_numpy(result.assignment), result.log10_score,
                                   result.log10_z));

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -135,12 +134,6 @@ nb::dict to_numpy(const NamedArrays& arrays) {
 }
 
 void check_signals() {
-  // Taking the GIL may mean waiting for another thread's turn to end.
-  constexpr std::chrono::milliseconds kInterval(100);
-  thread_local std::chrono::steady_clock::time_point last;
-  const auto now = std::chrono::steady_clock::now();
-  if (now - last < kInterval) return;
-  last = now;
   const WithGil held;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

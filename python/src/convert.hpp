@@ -9,6 +9,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "base/interruption.hpp"
 #include "gil.hpp"
 #include "plait/array.hpp"
 #include "plait/options.hpp"
@@ -48,16 +49,22 @@ NamedArrays borrow(const nb::dict& arrays);
 /// NumPy arrays keyed by bytes, which share and keep alive the elements of `arrays`.
 nb::dict to_numpy(const NamedArrays& arrays);
 
-/// Calls `run` on the caller's arrays, without the GIL.
+/// Raises KeyboardInterrupt if Ctrl-C has been pressed. Unlike the rest, it is called without the GIL.
+void check_signals();
+
+/// Calls `work` without the GIL, and lets Ctrl-C end it.
+template <class Work>
+auto interruptibly(const Work& work) {
+  Interruption interruption(check_signals);  // NOLINT(misc-const-correctness): polls change it
+  return without_gil(work);
+}
+
+/// Calls `run` on the caller's arrays, likewise.
 template <class Run>
 nb::dict evaluate(const nb::dict& inputs, const Run& run) {
   const NamedArrays borrowed = borrow(inputs);
-  return to_numpy(without_gil([&] { return run(borrowed); }));
+  return to_numpy(interruptibly([&] { return run(borrowed); }));
 }
-
-/// Raises KeyboardInterrupt if Ctrl-C has been pressed. Unlike the rest, it is called without the GIL, and is
-/// cheap enough for every iteration of a loop.
-void check_signals();
 
 /// Sets the Python exception that matches `error`.
 void translate(const std::exception_ptr& error, void*);

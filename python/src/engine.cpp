@@ -98,7 +98,7 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
 
 nb::list profile(Engine& engine, std::size_t program) {
   nb::list steps;
-  for (const StepProfile& step : without_gil([&] { return engine.profile(program); })) {
+  for (const StepProfile& step : interruptibly([&] { return engine.profile(program); })) {
     steps.append(nb::make_tuple(to_text(step.kernel), to_text(step.label), step.start, step.seconds,
                                 step.flops, step.bytes, step.runs));
   }
@@ -121,7 +121,7 @@ nb::tuple tile_profile(const Engine& engine) {
 }
 
 Engine compile(const Graph& graph, const std::vector<Program>& programs, const OptionValues& options) {
-  return {graph, programs, to_options(options)};
+  return interruptibly([&] { return Engine(graph, programs, to_options(options)); });
 }
 
 }  // namespace
@@ -154,7 +154,7 @@ void define_engine(nb::module_& core) {
              const Array borrowed = borrow_array(values);
              without_gil([&] { engine.write(name, borrowed); });
            })
-      .def("run", &Engine::run, nb::call_guard<WithoutGil>())
+      .def("run", [](Engine& engine, std::size_t program) { interruptibly([&] { engine.run(program); }); })
       .def("evaluate",
            [](Engine& engine, const nb::dict& inputs, std::size_t program) {
              return evaluate(inputs,
@@ -164,7 +164,7 @@ void define_engine(nb::module_& core) {
       .def("tile_profile", tile_profile)
       .def("describe", [](const Engine& engine) { return to_text(engine.describe()); });
 
-  core.def("compile", compile, nb::call_guard<WithoutGil>());
+  core.def("compile", compile);
 }
 
 }  // namespace plait::python

@@ -59,9 +59,9 @@ nb::tuple describe(const sparse::Attempt& attempt) {
 nb::tuple solve(const Solver& solver, nb::handle b, nb::handle x0, nb::handle progress) {
   const Array rhs = borrow_array(b);
   const std::optional<Array> guess = x0.is_none() ? std::nullopt : std::optional(borrow_array(x0));
-  const sparse::Solution solution = without_gil([&] {
+  const sparse::Solution solution = interruptibly([&] {
     return solver.solve(rhs, guess, [&](std::int64_t iteration, double residual) {
-      if (progress.is_none()) return check_signals();
+      if (progress.is_none()) return poll_interruption();
       const WithGil held;
       progress(iteration, residual);
     });

@@ -115,7 +115,7 @@ void Team::work(int thread) {
     std::int64_t done = 0;
     for (; index >= 0; index = share.take(offset == 0), ++done) {
       try {
-        job_.call(job_.closure, index, thread);
+        if (!failed_.test(std::memory_order_relaxed)) job_.call(job_.closure, index, thread);
       } catch (...) {
         if (!failed_.test_and_set()) failure_ = std::current_exception();
       }

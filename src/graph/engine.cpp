@@ -1,6 +1,8 @@
 #include "plait/engine.hpp"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <optional>
 
 #include "base/fail.hpp"
@@ -18,32 +20,37 @@ namespace graph {
 class Ports {
  public:
   Ports(std::string_view kind, const std::vector<runtime::Plan::Port>& ports) : kind_(kind) {
-    for (const auto& [name, type] : ports) infos_.push_back({name, type.dtype, type.shape});
+    for (const auto& [name, type] : ports) {
+      positions_.emplace(name, infos_.size());
+      infos_.push_back({name, type.dtype, type.shape});
+    }
   }
 
   const std::vector<TensorInfo>& infos() const { return infos_; }
 
   /// The position of the port called `name`, for which `array` must be fit.
   std::size_t match(const std::string& name, const Array& array) const {
-    const auto info = std::ranges::find(infos_, name, &TensorInfo::name);
-    if (info == infos_.end()) {
+    const auto found = positions_.find(name);
+    if (found == positions_.end()) {
       std::vector<std::string> names(infos_.size());
       std::ranges::transform(infos_, names.begin(), &TensorInfo::name);
       fail("there is no {0} named {1:?}; the {0}s are {2}", kind_, name, names);
     }
-    if (array.dtype() != info->dtype || array.shape() != info->shape) {
-      fail("the {} {:?} must be {} {}, not {} {}", kind_, name, info->dtype, info->shape, array.dtype(),
+    const TensorInfo& info = infos_[found->second];
+    if (array.dtype() != info.dtype || array.shape() != info.shape) {
+      fail("the {} {:?} must be {} {}, not {} {}", kind_, name, info.dtype, info.shape, array.dtype(),
            array.shape());
     }
     if (reinterpret_cast<std::uintptr_t>(array.data()) % size_of(array.dtype()) != 0) {
       fail("the array for the {} {:?} is not aligned for {}", kind_, name, array.dtype());
     }
-    return info - infos_.begin();
+    return found->second;
   }
 
  private:
   std::string_view kind_;
   std::vector<TensorInfo> infos_;
+  std::map<std::string, std::size_t> positions_;
 };
 
 }  // namespace graph
@@ -67,7 +74,10 @@ struct Engine::Impl {
         inputs("input", plan->inputs),
         outputs("output", plan->outputs),
         bound(plan->inputs.size() + plan->outputs.size()),
-        memory(bound.size()) {}
+        memory(bound.size()),
+        by_address(bound.size()) {
+    std::iota(by_address.begin(), by_address.end(), 0);
+  }
 
   std::size_t first_output() const { return inputs.infos().size(); }
 
@@ -75,18 +85,44 @@ struct Engine::Impl {
     return port < first_output() ? inputs.infos()[port].name : outputs.infos()[port - first_output()].name;
   }
 
-  /// Checked at each run, since a caller who swaps two arrays passes through a state that overlaps.
-  void run_bound(std::size_t program, std::span<runtime::Timing> timings) {
+  void bind(std::size_t port, const Array& array) {
+    idle().bound[port] = array;
+    are_bindings_checked = false;
+  }
+
+  /// Not when they are made, since a caller who swaps two arrays passes through a state that overlaps.
+  void check_bindings() {
     for (std::size_t port = 0; port < bound.size(); ++port) {
-      const bool is_output = port >= first_output();
-      if (!bound[port]) fail("no array is bound to the {} {:?}", is_output ? "output" : "input", name(port));
-      for (std::size_t other = 0; is_output && other < port; ++other) {
-        if (overlap(*bound[port], *bound[other])) {
-          fail("the array bound to the output {:?} overlaps the one bound to {:?}", name(port), name(other));
-        }
-      }
-      memory[port] = memory_of(*bound[port]);
+      if (!bound[port])
+        fail("no array is bound to the {} {:?}", port < first_output() ? "input" : "output", name(port));
     }
+    const auto start = [&](std::size_t port) {
+      return reinterpret_cast<std::uintptr_t>(bound[port]->data());
+    };
+    const auto end = [&](std::size_t port) { return start(port) + bound[port]->size_bytes(); };
+    std::ranges::sort(by_address, {}, start);
+
+    // An array that overlaps an earlier one also overlaps the one of that kind that reaches furthest.
+    std::optional<std::size_t> furthest_input;
+    std::optional<std::size_t> furthest_output;
+    const auto check = [&](std::size_t port, std::optional<std::size_t> earlier) {
+      if (!earlier || !overlap(*bound[port], *bound[*earlier])) return;
+      fail("the array bound to the output {:?} overlaps the one bound to {:?}",
+           name(std::max(port, *earlier)), name(std::min(port, *earlier)));
+    };
+    for (const std::size_t port : by_address) {
+      const bool is_output = port >= first_output();
+      check(port, furthest_output);
+      if (is_output) check(port, furthest_input);
+      std::optional<std::size_t>& furthest = is_output ? furthest_output : furthest_input;
+      if (!furthest || end(port) > end(*furthest)) furthest = port;
+    }
+    are_bindings_checked = true;
+  }
+
+  void run_bound(std::size_t program, std::span<runtime::Timing> timings) {
+    if (!are_bindings_checked) check_bindings();
+    for (std::size_t port = 0; port < bound.size(); ++port) memory[port] = memory_of(*bound[port]);
     run(program, timings);
   }
 
@@ -119,6 +155,8 @@ struct Engine::Impl {
   graph::Ports outputs;
   std::vector<std::optional<Array>> bound;  // inputs, then outputs
   std::vector<runtime::PortMemory> memory;  // likewise, for one run
+  std::vector<std::size_t> by_address;      // positions in `bound`; kept, since a run allocates nothing
+  bool are_bindings_checked = false;
   bool running = false;
 };
 
@@ -139,12 +177,12 @@ const std::vector<TensorInfo>& Engine::inputs() const { return impl_->inputs.inf
 const std::vector<TensorInfo>& Engine::outputs() const { return impl_->outputs.infos(); }
 
 void Engine::bind_input(const std::string& name, const Array& array) {
-  impl_->idle().bound[impl_->inputs.match(name, array)] = array;
+  impl_->bind(impl_->inputs.match(name, array), array);
 }
 
 void Engine::bind_output(const std::string& name, const Array& array) {
   with_context([&] { return fmt::format("the output {:?}", name); }, [&] { array.mutable_data(); });
-  impl_->idle().bound[impl_->first_output() + impl_->outputs.match(name, array)] = array;
+  impl_->bind(impl_->first_output() + impl_->outputs.match(name, array), array);
 }
 
 void Engine::connect(const std::string& stream, const Array& buffer) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.hpp"
+#include "base/interruption.hpp"
 #include "base/limits.hpp"
 #include "base/machine.hpp"
 
@@ -28,6 +29,7 @@ bool does_nothing(const ir::Instr& instr) {
 Sequence lower_block(const ir::Block& block, Backend& backend, PlanBuilder& builder) {
   Sequence nodes;
   for (const ir::Instr* instr = block.head(); instr != nullptr; instr = instr->next()) {
+    poll_interruption();
     builder.begin(*instr);
     const auto selector = [&] {
       return Selector{builder.place(instr->operand(0)).origin(), instr->operand(0).dtype()};

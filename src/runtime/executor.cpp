@@ -20,8 +20,10 @@ constexpr double kBriefShared = 3e-6;
 /// Addresses that take memory only where they are touched. A device's arena may be larger than the host.
 Buffer reserve(std::size_t bytes) {
   bytes = std::max<std::size_t>(bytes, 1);
-  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) throw MachineError(fmt::format("out of memory: could not reserve {}", format_bytes(bytes)));
+  void* start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED)
+    throw MachineError(fmt::format("out of memory: could not reserve {}", format_bytes(bytes)));
   return {static_cast<std::byte*>(start), [bytes](std::byte* data) { munmap(data, bytes); }};
 }
 
@@ -71,7 +73,7 @@ bool Executor::run_sequence(const Sequence& nodes, const Run& run) {
     if (const auto* step = std::get_if<std::size_t>(&node.what)) {
       run_step(*step, run);
     } else if (const auto* loop = std::get_if<Loop>(&node.what)) {
-      for (std::int64_t done = 0; done != loop->count && run_sequence(loop->body, run);) ++done;
+      for (std::int64_t done = 0; done != loop->count && run_sequence(loop->body, run); ++done) run.poll();
     } else if (const auto* branch = std::get_if<Switch>(&node.what)) {
       const auto chosen = std::ranges::find(branch->cases, read(branch->selector));
       run_sequence(branch->bodies[chosen - branch->cases.begin()], run);
@@ -95,7 +97,10 @@ void Executor::run_step(std::size_t index, const Run& run) {
 }
 
 void Executor::run_tasks(const Step& step, bool alone, const Run& run) {
-  const auto task = [&](std::int64_t index, int thread) { step.run(frame(thread), index); };
+  const auto task = [&](std::int64_t index, int thread) {
+    if (thread == 0) run.poll();
+    step.run(frame(thread), index);
+  };
   const auto all_tasks = [&] {
     if (!alone) return run.team.run(step.tasks, task);
     for (std::int64_t index = 0; index < step.tasks; ++index) task(index, 0);

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/interruption.hpp"
 #include "runtime/mirror.hpp"
 #include "runtime/plan.hpp"
 
@@ -48,6 +49,12 @@ class Executor {
     TeamPool::Lease team;
     std::span<Timing> timings;
     Clock::time_point start;
+    Interruption* interruption = Interruption::current();
+
+    /// Throws if the host wants the run to end. Only for the thread that began it.
+    void poll() const {
+      if (interruption != nullptr) interruption->poll();
+    }
 
     /// Adds to the timing of a step.
     void note(std::size_t step, Clock::time_point begun, double seconds) const;

@@ -1,8 +1,6 @@
 #include "support/programs.hpp"
 
 #include <hwy/targets.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <cstring>
@@ -10,24 +8,9 @@
 
 #include "backends/cpu/backend.hpp"
 #include "base/shape.hpp"
+#include "support/guard_pages.hpp"
 
 namespace plait::test {
-namespace {
-
-/// An array that starts or ends at a forbidden page, filled with a pattern that no test expects.
-Array guarded(DType dtype, const Shape& shape, bool at_end) {
-  const std::int64_t page = sysconf(_SC_PAGESIZE);
-  const std::int64_t bytes = element_count(shape) * static_cast<std::int64_t>(size_of(dtype));
-  const std::int64_t usable = round_up(bytes, page);
-  void* pages = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  std::byte* first = static_cast<std::byte*>(pages) + page;
-  mprotect(first, usable, PROT_READ | PROT_WRITE);
-  std::memset(first, 0x7b, usable);
-  const std::shared_ptr<void> owner(pages, [=](void* start) { munmap(start, usable + 2 * page); });
-  return Array::borrow(dtype, shape, first + (at_end ? usable - bytes : 0), owner);
-}
-
-}  // namespace
 
 Tensor Sample::input(const Array& value) {
   const std::string name = std::to_string(inputs.size());

@@ -57,7 +57,7 @@ bool Executor::play(Cues& cues, const Run& run) {
     } else if (auto* blind = std::get_if<BlindLoop>(&cue.what)) {
       play_blind(*blind, run);
     } else if (auto* loop = std::get_if<WatchedLoop>(&cue.what)) {
-      for (std::int64_t done = 0; done != loop->count && play(loop->body, run);) ++done;
+      for (std::int64_t done = 0; done != loop->count && play(loop->body, run); ++done) run.poll();
     } else if (auto* choice = std::get_if<Choice>(&cue.what)) {
       const std::vector<std::int64_t>& cases = choice->branch->cases;
       play(choice->bodies[std::ranges::find(cases, fetch(choice->branch->selector, run)) - cases.begin()],
@@ -124,6 +124,7 @@ bool Executor::wait(const Run& run) {
   if (control.fault != 0) refuse();
   if (control.halted != 0 || control.mail != 0) session().queue().zero(session().control(), sizeof(Control));
   deliver_mail(run);
+  run.poll();
   return control.halted != 0;
 }
 

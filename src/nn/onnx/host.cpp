@@ -5,6 +5,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/interruption.hpp"
 #include "base/memory.hpp"
 #include "base/shape.hpp"
 #include "nn/onnx/operators.hpp"
@@ -207,6 +208,7 @@ class Host::Run {
     const std::size_t first_scan = arguments.size() - 1;
     std::vector<std::vector<Held>> scans(body.outputs.size() - first_scan);
     for (std::int64_t turn = 0; turn < most && go; ++turn) {
+      poll_interruption();
       arguments[0] = hold(Array::from<std::int64_t>(body.scalar_shape(0), {turn}));
       // Were they fixed, each turn would have plans of its own.
       for (Held& argument : arguments) argument = marked(argument, false);
