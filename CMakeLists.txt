@@ -10,6 +10,7 @@ option(PLAIT_BUILD_CLI "Build the plait program" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_POPLAR "Build the layer for Poplar programs, and popc" ON)
 option(PLAIT_BUILD_TESTS "Build the tests and examples" OFF)
 option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
+option(PLAIT_FUZZ "With the tests, build the fuzzer, which needs Clang and ASan" OFF)
 option(PLAIT_UNITY_BUILD "Compile files in batches: quicker at first, and slower after a small change" ON)
 option(PLAIT_WERROR "Treat warnings as errors" OFF)
 

@@ -10,6 +10,7 @@ target_compile_options(plait_tests PRIVATE -O0)
 plait_precompile(plait_tests gmock/gmock.h random)
 plait_batch(plait_tests ${sources})
 add_subdirectory(formats)
+add_subdirectory(fuzz)
 add_subdirectory(nn)
 
 include(GoogleTest)

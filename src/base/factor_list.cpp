@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "base/machine.hpp"
 #include "base/memory.hpp"
 
@@ -38,8 +39,9 @@ std::int64_t FactorList::check_scope(FactorKind kind, std::span<const std::int32
     if ((kind == FactorKind::clause || kind == FactorKind::parity) && states(variable) != 2)
       fail("clauses and parity checks need two states, but variable {} has {}", variable, states(variable));
     if (kind == FactorKind::table) entries *= states(variable);
-    if (entries > kMostEntries)
-      fail("a table over these {} variables is past the limit of {} entries", scope.size(), kMostEntries);
+    if (entries > limits::kEntriesOfFactor)
+      fail("a table over these {} variables is past the limit of {} entries", scope.size(),
+           limits::kEntriesOfFactor);
   }
   if (const auto twice = repeated_in(scope)) fail("variable {} is in one factor's scope twice", *twice);
   switch (kind) {
@@ -56,10 +58,10 @@ std::int64_t FactorList::check_scope(FactorKind kind, std::span<const std::int32
 }
 
 void FactorList::check_room(std::int64_t edges, std::int64_t values) const {
-  if (edges > kMostEdges - edge_count() || factor_count() >= kMostEdges)
-    fail("the graph would be past the limit of {} edges or factors", kMostEdges);
-  if (values > kMostValues - std::ssize(values_))
-    fail("the graph's tables would be past the limit of {} entries in all", kMostValues);
+  if (edges > limits::kEdges - edge_count() || factor_count() >= limits::kEdges)
+    fail("the graph would be past the limit of {} edges or factors", limits::kEdges);
+  if (values > limits::kEntries - std::ssize(values_))
+    fail("the graph's tables would be past the limit of {} entries in all", limits::kEntries);
   static const std::size_t memory = available_memory();
   if (const std::size_t bytes = (values_.size() + values) * sizeof(double); bytes > memory)
     fail("the graph's tables need {}, but there is only {} of memory", format_bytes(bytes),
@@ -68,10 +70,10 @@ void FactorList::check_room(std::int64_t edges, std::int64_t values) const {
 
 void FactorList::add_variables(std::int64_t count, std::int64_t states) {
   if (count < 0) fail("the number of variables cannot be {}", count);
-  if (states < 1 || states > kMostStatesOfOne)
-    fail("a variable must have from 1 to {} states, not {}", kMostStatesOfOne, states);
-  if (count > (kMostStates - state_count()) / states)
-    fail("the variables would be past the limit of {} states in all", kMostStates);
+  if (states < 1 || states > limits::kStatesOfVariable)
+    fail("a variable must have from 1 to {} states, not {}", limits::kStatesOfVariable, states);
+  if (count > (limits::kStates - state_count()) / states)
+    fail("the variables would be past the limit of {} states in all", limits::kStates);
   for (std::int64_t i = 0; i < count; ++i)
     first_states_.push_back(static_cast<std::int32_t>(state_count() + states));
 }

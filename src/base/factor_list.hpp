@@ -64,13 +64,6 @@ struct Factor {
 /// Variables and factors, both numbered in the order in which they were added.
 class FactorList {
  public:
-  // Positions among the states, edges and values of a graph take 32 bits, with room for padding.
-  static constexpr std::int64_t kMostStatesOfOne = 1 << 20;
-  static constexpr std::int64_t kMostStates = 1 << 29;
-  static constexpr std::int64_t kMostEdges = 1 << 30;
-  static constexpr std::int64_t kMostEntries = 1 << 30;
-  static constexpr std::int64_t kMostValues = (std::int64_t{1} << 32) - 1;
-
   std::int32_t variable_count() const { return static_cast<std::int32_t>(first_states_.size() - 1); }
   std::int32_t states(std::int32_t variable) const {
     return first_state(variable + 1) - first_state(variable);

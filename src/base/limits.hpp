@@ -5,6 +5,8 @@
 
 namespace plait::limits {
 
+// Tensors and programs
+
 /// Lowering adds axes (a pixel shuffle doubles them), so this is well above any model's rank.
 inline constexpr int kRank = 16;
 
@@ -14,11 +16,64 @@ inline constexpr std::int64_t kElements = std::int64_t{1} << 48;
 /// A window's extent, stride, dilation or padding, so that products of two cannot overflow.
 inline constexpr std::int64_t kWindow = std::int64_t{1} << 24;
 
+/// Loops and branches within each other in a Program.
+inline constexpr int kControlDepth = 256;
+
+inline constexpr int kTiles = 1 << 20;
+
+inline constexpr int kThreads = 1024;
+
+// Networks
+
+/// Graphs within graphs in a model file.
+inline constexpr int kNesting = 32;
+
+/// Nodes that a model's functions come to. Functions that each call the next twice would fill the memory.
+inline constexpr int kInlinedNodes = 1 << 20;
+
 /// Entries in a table that an importer makes on the host: a Range, or the positions of a Resize or Pad.
 inline constexpr std::int64_t kTable = std::int64_t{1} << 24;
 
 /// Terms in a sum that an importer writes out: an LRN's size, or the width of an antialiasing filter.
 inline constexpr int kTerms = 1024;
+
+/// Operations and elements behind a shape that an importer works out itself. More is left to a plan.
+inline constexpr double kKnownWork = 1 << 24;
+
+/// Steps of one recurrent layer in Caffe. Each becomes instructions of its own.
+inline constexpr std::int64_t kRecurrentSteps = 4096;
+
+/// Samples along one side of a RoiAlign's bin.
+inline constexpr std::int64_t kBinSamples = 4096;
+
+// Sparse matrices
+
+/// Rows or columns of a sparse matrix, so that a column takes 32 bits. Entries are counted in 64.
+inline constexpr std::int64_t kMatrixExtent = (std::int64_t{1} << 31) - 1;
+
+/// Entries in a direct solver's factors. Eigen counts in int.
+inline constexpr double kDirectEntries = 1 << 30;
+
+/// Basis vectors between restarts of GMRES.
+inline constexpr int kRestart = 1000;
+
+// Factor graphs. Positions among their states, edges, entries and messages take 32 bits, with room for
+// padding.
+
+inline constexpr std::int64_t kStatesOfVariable = 1 << 20;
+inline constexpr std::int64_t kStates = 1 << 29;
+inline constexpr std::int64_t kEdges = 1 << 30;
+inline constexpr std::int64_t kEntriesOfFactor = 1 << 30;
+inline constexpr std::int64_t kEntries = (std::int64_t{1} << 32) - 1;
+inline constexpr std::int64_t kMessageNumbers = (std::int64_t{1} << 31) - 1;
+
+/// Entries of a table in exact inference.
+inline constexpr std::int64_t kEntriesOfTerm = (std::int64_t{1} << 31) - 1;
+
+/// Assignments that brute force visits: some minutes of work.
+inline constexpr double kVisits = std::int64_t{1} << 34;
+
+// Files
 
 /// Pixels in one picture.
 inline constexpr std::int64_t kPixels = std::int64_t{1} << 28;
@@ -26,20 +81,10 @@ inline constexpr std::int64_t kPixels = std::int64_t{1} << 28;
 /// Bytes of text that a gzipped file may hold, if they also fit in half of the memory.
 inline constexpr std::int64_t kInflatedBytes = std::int64_t{1} << 36;
 
-/// Rows or columns of a sparse matrix, so that a column takes 32 bits. Entries are counted in 64.
-inline constexpr std::int64_t kMatrixExtent = (std::int64_t{1} << 31) - 1;
-
-/// Basis vectors between restarts of GMRES.
-inline constexpr int kRestart = 1000;
-
-/// Graphs within graphs in a model file.
-inline constexpr int kNesting = 32;
-
-/// Loops and branches within each other in a Program.
-inline constexpr int kControlDepth = 256;
-
-inline constexpr int kTiles = 1 << 20;
-
-inline constexpr int kThreads = 1024;
+/// What a factor graph's file declares but need not list costs it nothing, so there may be only this many
+/// more than the file has bytes.
+inline constexpr std::int64_t kUnlistedVariables = 1 << 22;
+inline constexpr std::int64_t kUnlistedStates = 1 << 23;
+inline constexpr std::int64_t kUnlistedEntries = 1 << 26;
 
 }  // namespace plait::limits

@@ -5,12 +5,11 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 
 namespace plait::bp {
 namespace {
 
-/// Some minutes of work.
-constexpr double kMostVisits = std::int64_t{1} << 34;
 constexpr std::int64_t kVisitsPerReport = 1 << 20;
 
 [[noreturn]] void refuse(const FactorList& factors) {
@@ -20,7 +19,7 @@ constexpr std::int64_t kVisitsPerReport = 1 << 20;
   fail(
       "the graph has 10^{:.0f} assignments, and too many are possible for brute force, whose limit is "
       "{:.1e}; use the method exact or bp",
-      digits, kMostVisits);
+      digits, limits::kVisits);
 }
 
 }  // namespace
@@ -34,7 +33,7 @@ BruteForce::BruteForce(Factors factors, const Settings& settings)
       completed_by_[std::ranges::max(factor.scope)].push_back(factor);
     }
   });
-  if (estimate_visits() > kMostVisits) refuse(*factors_);
+  if (estimate_visits() > limits::kVisits) refuse(*factors_);
 }
 
 double BruteForce::log_weight_at(std::int32_t variable, const std::vector<std::int32_t>& states) const {
@@ -52,7 +51,7 @@ double BruteForce::estimate_visits() const {
   double visits = 0;
   for (int descent = 0; descent < kDescents; ++descent) {
     double branches = 1.0 / kDescents;
-    for (std::int32_t variable = 0; variable < std::ssize(states) && visits <= kMostVisits; ++variable) {
+    for (std::int32_t variable = 0; variable < std::ssize(states) && visits <= limits::kVisits; ++variable) {
       possible.clear();
       for (states[variable] = 0; states[variable] < factors_->states(variable); ++states[variable]) {
         if (log_weight_at(variable, states) > kImpossible) possible.push_back(states[variable]);
@@ -107,7 +106,7 @@ Result BruteForce::run(std::span<const double> unaries, const Progress& progress
     if (logs[depth + 1] == kImpossible) continue;
     ++depth;
     if (++visits % kVisitsPerReport != 0) continue;
-    if (static_cast<double>(visits) > 2 * kMostVisits) refuse(*factors_);
+    if (static_cast<double>(visits) > 2 * limits::kVisits) refuse(*factors_);
     if (progress) progress(0, 0);
   }
 

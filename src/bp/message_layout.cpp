@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "base/shape.hpp"
 #include "bp/incidence.hpp"
 
@@ -20,8 +21,8 @@ constexpr std::int32_t kColors = 64;
 
 /// Takes `size` positions from a list whose positions must fit in 32 bits.
 std::int32_t take(std::int32_t& end, std::int64_t size) {
-  if (size > std::numeric_limits<std::int32_t>::max() - end)
-    fail("the graph's messages are past the limit of {} numbers", std::numeric_limits<std::int32_t>::max());
+  if (size > limits::kMessageNumbers - end)
+    fail("the graph's messages are past the limit of {} numbers", limits::kMessageNumbers);
   return std::exchange(end, static_cast<std::int32_t>(end + size));
 }
 

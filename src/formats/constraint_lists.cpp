@@ -1,16 +1,13 @@
 // Lists of constraints on binary variables: DIMACS CNF, MacKay's alist, and lists of NAND factors.
+#include "base/limits.hpp"
 #include "formats/factor_graph_readers.hpp"
 
 namespace plait::formats {
 namespace {
 
-/// Variables that no line mentions cost the file nothing, so there may be only this many more than it has
-/// bytes.
-constexpr std::int64_t kMostSpareVariables = 1 << 22;
-
 FactorList read_binary_variables(Scanner& scanner) {
   const std::int64_t count =
-      scanner.integer("the number of variables", 0, std::ssize(scanner.rest()) + kMostSpareVariables);
+      scanner.integer("the number of variables", 0, std::ssize(scanner.rest()) + limits::kUnlistedVariables);
   FactorList factors;
   at_line(scanner, [&] { factors.add_variables(count, 2); });
   return factors;

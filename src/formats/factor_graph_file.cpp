@@ -1,3 +1,4 @@
+#include "base/limits.hpp"
 #include "formats/factor_graph_readers.hpp"
 
 namespace plait::formats {
@@ -83,8 +84,6 @@ std::int64_t read_count(Scanner& scanner, std::string_view what) {
 }
 
 void check_unlisted(const Scanner& scanner, const TextFile& file, std::int64_t states, std::int64_t entries) {
-  constexpr std::int64_t kMostUnlistedStates = 1 << 23;
-  constexpr std::int64_t kMostUnlistedEntries = 1 << 26;
   const auto check = [&](std::int64_t count, std::string_view what, std::int64_t most) {
     if (count <= std::ssize(file.text()) + most) return;
     scanner.fail(
@@ -92,8 +91,8 @@ void check_unlisted(const Scanner& scanner, const TextFile& file, std::int64_t s
         "counts",
         count, what, most);
   };
-  check(states, "states", kMostUnlistedStates);
-  check(entries, "entries in its tables", kMostUnlistedEntries);
+  check(states, "states", limits::kUnlistedStates);
+  check(entries, "entries in its tables", limits::kUnlistedEntries);
 }
 
 double log_of_potential(const Scanner& scanner, double potential) {

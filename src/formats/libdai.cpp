@@ -1,6 +1,7 @@
 // libDAI's .fg. Variables have any labels, tables run the first variable fastest, and zeros may be left out.
 #include <map>
 
+#include "base/limits.hpp"
 #include "formats/factor_graph_readers.hpp"
 
 namespace plait::formats {
@@ -25,15 +26,15 @@ SparseFactor read_factor(Scanner& scanner, Declared& declared) {
     label = scanner.integer("a variable", 0, std::numeric_limits<std::int64_t>::max());
   std::int64_t size = 1;
   for (const std::int64_t label : factor.labels) {
-    const std::int64_t count = scanner.integer("a number of states", 1, FactorList::kMostStatesOfOne);
+    const std::int64_t count = scanner.integer("a number of states", 1, limits::kStatesOfVariable);
     if (!declared.states.contains(label)) declared.state_count += count;
     if (const std::int64_t known = declared.states.try_emplace(label, count).first->second; known != count)
       scanner.fail("variable {} has {} states here, but {} in an earlier factor", label, count, known);
     if (std::ranges::count(factor.labels, label) > 1)
       scanner.fail("variable {} is in one factor's scope twice", label);
     size *= count;
-    if (size > FactorList::kMostEntries)
-      scanner.fail("this table is past the limit of {} entries", FactorList::kMostEntries);
+    if (size > limits::kEntriesOfFactor)
+      scanner.fail("this table is past the limit of {} entries", limits::kEntriesOfFactor);
   }
   declared.entry_count += size;
   factor.entries.resize(read_count(scanner, "the number of entries"));

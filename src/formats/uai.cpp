@@ -1,5 +1,6 @@
 // The formats of the UAI inference competitions: models, whose tables run the last variable fastest, and
 // evidence.
+#include "base/limits.hpp"
 #include "formats/factor_graph_readers.hpp"
 
 namespace plait::formats {
@@ -14,7 +15,7 @@ FactorGraphFile read_uai(const TextFile& file) {
 
   FactorList factors;
   for (std::int64_t left = read_count(scanner, "the number of variables"); left > 0; --left) {
-    const std::int64_t states = scanner.integer("a number of states", 1, FactorList::kMostStatesOfOne);
+    const std::int64_t states = scanner.integer("a number of states", 1, limits::kStatesOfVariable);
     at_line(scanner, [&] { factors.add_variables(1, states); });
     check_unlisted(scanner, file, factors.state_count(), 0);
   }

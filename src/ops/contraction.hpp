@@ -2,6 +2,7 @@
 // batch but for the graph's own tables.
 #pragma once
 
+#include "base/limits.hpp"
 #include "ops/cases.hpp"
 #include "ops/message_graph.hpp"
 
@@ -9,8 +10,7 @@ namespace plait::ops {
 
 /// Multiplies tables, and sums or maximises the product over some of its axes.
 struct Contraction {
-  /// A position within a term takes 32 bits.
-  static constexpr std::int64_t kLargestTerm = (std::int64_t{1} << 31) - 1;
+  static constexpr std::int64_t kLargestTerm = limits::kEntriesOfTerm;
   /// Every axis but an only one has two or more positions, and the product is at most a term times one axis.
   static constexpr std::size_t kMostAxes = 32;
 

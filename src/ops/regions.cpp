@@ -1,14 +1,12 @@
 #include "ops/regions.hpp"
 
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "base/shape.hpp"
 #include "ops/function.hpp"
 
 namespace plait::ops {
 namespace {
-
-/// Along one side of a bin.
-constexpr std::int64_t kMostSamples = 1 << 12;
 
 /// The samples of one bin along one axis of a map.
 template <class T>
@@ -24,8 +22,8 @@ struct Side {
         samples(grid.samples > 0 ? grid.samples
                                  : std::max<std::int64_t>(convert<std::int64_t>(std::ceil(length)), 0)),
         extent(pixels) {
-    if (samples > kMostSamples)
-      fail("a bin of {} samples each way is past the limit of {}", samples, kMostSamples);
+    if (samples > limits::kBinSamples)
+      fail("a bin of {} samples each way is past the limit of {}", samples, limits::kBinSamples);
   }
 
   /// Within a pixel of the map a sample takes its edge, and further out it is zero.

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "base/machine.hpp"
 #include "sparse/factorization.hpp"
 #include "sparse/matrix.hpp"
@@ -14,8 +15,6 @@ namespace {
 /// Against the count for Cholesky's method: two factors, and some fill from pivoting.
 constexpr double kLuCost = 3;
 constexpr double kBytesPerEntry = 16;
-/// Eigen counts in int.
-constexpr double kMostEntries = 1 << 30;
 /// A pivot of the normal equations below this share of its diagonal entry is rounding, and the rank is not
 /// full.
 constexpr double kLeastNormalPivot = 1e-11;
@@ -128,12 +127,12 @@ std::shared_ptr<const Prepared> prepare_direct(const Matrix& matrix, const Recip
   const auto can_afford = [&](double flops, double entries) {
     if (recipe.budget)
       return flops <= most_flops &&
-             entries <= std::min(kMostEntries, static_cast<double>(memory) / 2 / kBytesPerEntry);
-    if (flops > most_flops || entries > kMostEntries)
+             entries <= std::min(limits::kDirectEntries, static_cast<double>(memory) / 2 / kBytesPerEntry);
+    if (flops > most_flops || entries > limits::kDirectEntries)
       fail(
           "the matrix or its factors are past the direct method's limit of {} entries; use an iterative "
           "method",
-          kMostEntries);
+          limits::kDirectEntries);
     check_memory("the direct method", entries * kBytesPerEntry, memory);
     return true;
   };

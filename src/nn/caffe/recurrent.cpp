@@ -1,12 +1,10 @@
 // Layers over sequences [steps, streams, ...], which are unrolled. The second bottom, [steps, streams], is 0
 // where a sequence begins and 1 where it goes on.
+#include "base/limits.hpp"
 #include "nn/caffe/layer_types.hpp"
 
 namespace plait::nn::caffe {
 namespace {
-
-/// Steps of one recurrent layer. Each becomes instructions of its own.
-constexpr std::int64_t kMostSteps = 4096;
 
 void expect_shape(std::string_view what, const Tensor& x, const Shape& shape) {
   if (x.shape() != shape) fail("{} must be {}, not {}", what, shape, x.shape());
@@ -30,7 +28,8 @@ struct Recurrence {
     expect_least_rank("the first bottom", x, 3);
     const std::int64_t steps = x.dim(0);
     const std::int64_t streams = x.dim(1);
-    if (steps < 1 || steps > kMostSteps) fail("there must be from 1 to {} steps, not {}", kMostSteps, steps);
+    if (steps < 1 || steps > limits::kRecurrentSteps)
+      fail("there must be from 1 to {} steps, not {}", limits::kRecurrentSteps, steps);
     expect_shape("the second bottom", layer.bottom(1), {steps, streams});
     markers = layer.bottom(1).reshape({steps, streams, 1});
 

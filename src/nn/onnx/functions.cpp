@@ -12,9 +12,6 @@ namespace {
 
 namespace file = formats::onnx;
 
-/// Functions that each call the next twice would otherwise let a tiny file fill the memory.
-constexpr std::size_t kMostInlinedNodes = 1 << 20;
-
 /// What the names and attributes inside a function stand for in one call. Empty outside any function.
 struct Call {
   std::string prefix;
@@ -52,8 +49,8 @@ class Inliner {
     if (depth > limits::kNesting)
       fail("functions and graphs are nested past the limit of {}", limits::kNesting);
     if (!call.prefix.empty()) {
-      if (++inlined_ > kMostInlinedNodes)
-        fail("the functions expand past the limit of {} nodes", kMostInlinedNodes);
+      if (++inlined_ > limits::kInlinedNodes)
+        fail("the functions expand past the limit of {} nodes", limits::kInlinedNodes);
       node.name = fmt::format("{}/{}", call.label, label_of(node));
     }
     for (std::string& name : node.inputs) call.rename(name);
@@ -95,7 +92,7 @@ class Inliner {
   // NOLINTEND(misc-no-recursion)
 
   std::map<std::tuple<std::string, std::string, std::string>, const file::Function*> functions_;
-  std::size_t inlined_ = 0;
+  int inlined_ = 0;
 };
 
 }  // namespace

@@ -1,0 +1,11 @@
+add_executable(plait_fuzz fuzz.cpp mutate.cpp targets.cpp)
+target_include_directories(plait_fuzz PRIVATE ..)
+target_link_libraries(plait_fuzz PRIVATE plait_objects protozero::protozero)
+plait_batch(plait_fuzz fuzz.cpp mutate.cpp targets.cpp)
+if(PLAIT_FUZZ)
+  target_compile_options(plait_objects PRIVATE -fsanitize=fuzzer-no-link)
+  target_link_options(plait_fuzz PRIVATE -fsanitize=fuzzer LINKER:--wrap=mmap,--wrap=munmap)
+else()
+  # It cannot be linked, but clang-tidy learns how it is compiled.
+  set_target_properties(plait_fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

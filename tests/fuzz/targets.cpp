@@ -1,0 +1,166 @@
+#include "fuzz/targets.hpp"
+
+#include <array>
+
+#include "base/element.hpp"
+#include "base/shape.hpp"
+#include "codelets/archive.hpp"
+#include "codelets/diagnostics.hpp"
+#include "codelets/line_markers.hpp"
+#include "codelets/outline.hpp"
+#include "codelets/stub.hpp"
+#include "codelets/type_name.hpp"
+#include "formats/array_file.hpp"
+#include "formats/gzip.hpp"
+#include "formats/matrix_market.hpp"
+#include "plait/bp.hpp"
+#include "plait/nn.hpp"
+#include "plait/sparse.hpp"
+#include "support/temp_dir.hpp"
+
+namespace plait::fuzz {
+namespace {
+
+/// Larger problems are only read, since solving them shows nothing new and takes long.
+constexpr std::int64_t kSmall = 1 << 12;
+
+Options frugal() { return {.threads = 1, .max_memory = 1 << 20}; }
+
+std::filesystem::path save(const std::filesystem::path& name, std::string_view bytes) {
+  static const test::TempDir folder;
+  std::filesystem::remove(folder.path() / name);
+  return folder.write(name, bytes);
+}
+
+void expect(bool holds, const char* claim) {
+  if (!holds) throw std::logic_error(claim);
+}
+
+/// Goes on after a refusal.
+template <class Work>
+void attempt(const Work& work) {
+  try {
+    work();
+  } catch (const InputError& refusal) {
+    expect(*refusal.what() != '\0', "a refusal has a message");
+  }
+}
+
+Array ones(DType dtype, const Shape& shape) {
+  const Array array = Array::uninitialized(dtype, shape);
+  visit_dtype(dtype, [&]<class T>() {
+    std::fill_n(static_cast<T*>(array.mutable_data()), array.size(), convert<T>(1));
+  });
+  return array;
+}
+
+void compile_network(const nn::Model& model, bool runs) {
+  NamedArrays inputs;
+  for (const nn::Port& port : model.inputs()) {
+    Shape shape;
+    for (const nn::Dim& dim : port.shape.value_or(std::vector<nn::Dim>(2))) shape.push_back(dim.size.value_or(2));
+    if (element_count(shape) > kSmall) return;
+    inputs[port.name] = ones(port.dtype, shape);
+  }
+  if (runs) {
+    model.run(inputs);
+  } else {
+    model.compile(inputs);
+  }
+}
+
+/// A model, and perhaps its external data.
+void take_onnx(const Files& files) {
+  save("data", files.back());
+  const bool may_never_end = files[0].find("Loop") != std::string::npos;
+  compile_network(nn::Model(save("model.onnx", files[0]), frugal()), !may_never_end);
+}
+
+/// A prototxt and its weights, or either alone.
+void take_caffe(const Files& files) {
+  const std::filesystem::path net = save("net.prototxt", files[0]);
+  const nn::Model model =
+      files.size() > 1 ? nn::Model(net, save("net.caffemodel", files[1]), frugal()) : nn::Model(net, frugal());
+  compile_network(model.with_random_weights(), true);
+}
+
+void take_array(const Files& files) {
+  const auto content = formats::read_array_file(save("array", files[0]));
+  const auto* picture = std::get_if<formats::Picture>(&content);
+  const Array& array = picture != nullptr ? picture->pixels : std::get<Array>(content);
+  if (array.size() <= kSmall) to_vector<double>(array);
+}
+
+void take_matrix(const Files& files) {
+  const std::filesystem::path file = save("matrix.mtx", files[0]);
+  const formats::MatrixMarket entries = formats::read_matrix_market(formats::TextFile(file));
+  const sparse::Matrix matrix(file, DType::float64, frugal());
+  if (std::max(entries.rows, entries.cols) > kSmall / 64) return;
+  attempt([&] { formats::read_numbers(file); });
+
+  const std::filesystem::path copy = save("copy.mtx", "");
+  matrix.write(copy);
+  attempt([&] {
+    expect(sparse::Matrix(copy, DType::float64, frugal()).n_nonzero_elements() == matrix.n_nonzero_elements(),
+           "what is written reads back");
+  });
+
+  // The size of the file chooses among the methods, so that the fuzzer can too.
+  const std::size_t choice = files[0].size();
+  const sparse::SolverOptions how{.method = static_cast<sparse::Method>(choice % 7),
+                                  .precond = static_cast<sparse::Precond>(choice / 7 % 6),
+                                  .max_iter = 3,
+                                  .restart = 2};
+  const Shape shape = matrix.is_complex() ? Shape{matrix.m(), 2} : Shape{matrix.m()};
+  sparse::Solver(matrix, how).solve(ones(DType::float64, shape));
+}
+
+/// A graph, and perhaps evidence.
+void take_factor_graph(const Files& files) {
+  const bp::FactorGraph graph(save("graph", files[0]));
+  bp::Query query;
+  if (files.size() > 1) query.evidence = graph.read_evidence(save("evidence", files[1]));
+  if (element_count(graph.shape()) > kSmall / 16) return;
+
+  const std::size_t choice = files[0].size();
+  bp::Settings settings{.task = static_cast<bp::Task>(choice % 3), .max_iter = 2};
+  settings.method = choice / 3 % 2 == 0 || graph.variable_count() > 16 ? bp::Method::bp : bp::Method::exact;
+  bp::Solver(graph, settings, frugal()).run(query);
+}
+
+/// All that reads a codelet's text, or what the compiler says of it. No compiler is run.
+void take_codelet(const Files& files) {
+  const std::string& text = files[0];
+  const codelets::Outline outline = codelets::outline_of(codelets::trace_origins(text).users_code);
+  codelets::write_stub(outline.classes, outline);
+  if (const std::optional<std::string> name = codelets::canonical_name(text)) {
+    expect(codelets::canonical_name(*name) == name, "a canonical name is its own");
+    codelets::write_stub({codelets::instance_name(*name)}, outline);
+  }
+  codelets::undefined_constructors(text, {"Scale"});
+  try {
+    codelets::fail_to_compile(text);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it always throws
+  }
+
+  expect(codelets::unpack(codelets::pack(files)) == files, "an archive holds its parts");
+  expect(formats::gunzip(formats::gzip(text)) == text, "gunzip undoes gzip");
+  // The fuzzer could not guess the digest that lets a damaged archive past the first check.
+  const std::string empty = codelets::pack({});
+  const std::string digest = codelets::digest({text});
+  codelets::unpack(empty.substr(0, empty.size() - digest.size()) + digest + text);
+}
+
+}  // namespace
+
+std::span<const Target> targets() {
+  static constexpr std::array kTargets = std::to_array<Target>({{"array", take_array},
+                                                                {"caffe", take_caffe},
+                                                                {"codelet", take_codelet},
+                                                                {"factor_graph", take_factor_graph},
+                                                                {"matrix", take_matrix},
+                                                                {"onnx", take_onnx}});
+  return kTargets;
+}
+
+}  // namespace plait::fuzz
