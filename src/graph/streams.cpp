@@ -33,7 +33,8 @@ Streams::Streams(runtime::Executor& executor) : executor_(&executor), out_(&std:
         case Kind::print:
           executor.endpoint(index) = {
               Array::zeros(used.type.dtype, used.type.shape), 0, [this, &used](const Array& values) {
-                *out_ << used.name << (used.name.empty() ? "" : ": ") << format_tensor(values) << '\n' << std::flush;
+                *out_ << used.name << (used.name.empty() ? "" : ": ") << format_tensor(values) << '\n'
+                      << std::flush;
               }};
           break;
         default: fifos_[used.name] = index;

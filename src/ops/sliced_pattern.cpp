@@ -33,8 +33,8 @@ std::int64_t longest(Lanes lanes) {
 /// Whether each row is the one before it, a column further on, as in the interior of a grid.
 bool are_shifted(Lanes lanes) {
   const auto is_next = [](std::int32_t left, std::int32_t right) { return right - left == 1; };
-  return std::ranges::adjacent_find(lanes, [&](Row a, Row b) { return !std::ranges::equal(a, b, is_next); }) ==
-         lanes.end();
+  return std::ranges::adjacent_find(
+             lanes, [&](Row a, Row b) { return !std::ranges::equal(a, b, is_next); }) == lanes.end();
 }
 
 /// Calls `visit(first_column, mask)` for each diagonal that the rows have entries on. Returns false as soon
@@ -129,7 +129,9 @@ using Stencils = std::array<SlicedPattern::Slice, 256>;
 /// `slice` is the last in `diagonals`. If an earlier one has the same, it gives up its own.
 SlicedPattern::Slice share_diagonals(std::vector<std::int32_t>& diagonals, SlicedPattern::Slice slice,
                                      Stencils& stencils) {
-  const auto list = [&](const SlicedPattern::Slice& of) { return std::span(diagonals).subspan(of.base, of.steps); };
+  const auto list = [&](const SlicedPattern::Slice& of) {
+    return std::span(diagonals).subspan(of.base, of.steps);
+  };
   std::uint32_t hash = 0;
   for (const std::int32_t diagonal : list(slice)) hash = (hash + diagonal + 1) * 0x9e3779b1;
   SlicedPattern::Slice& known = stencils[hash >> 24];
@@ -149,7 +151,8 @@ bool add_diagonal_slice(SlicedPattern& pattern, Lanes lanes, Stencils& stencils)
   if (std::in_range<std::int32_t>(base) && merge_diagonals(lanes, pattern.cols, add_step)) {
     const auto steps = static_cast<std::uint16_t>(pattern.masks.size() - masks);
     pattern.slices.push_back(
-        share_diagonals(pattern.diagonals, {static_cast<std::int32_t>(base), steps, SlicedPattern::Index::diagonal}, stencils));
+        share_diagonals(pattern.diagonals,
+                        {static_cast<std::int32_t>(base), steps, SlicedPattern::Index::diagonal}, stencils));
     return true;
   }
   pattern.diagonals.resize(base);
@@ -181,7 +184,8 @@ void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
   is_near ? add_columns(pattern.near, lanes, least, least) : add_columns(pattern.far, lanes, least, 0);
   for (std::size_t step = 0; step < steps; ++step) {
     unsigned mask = 0;
-    for (int lane = 0; lane < kLanes; ++lane) mask |= static_cast<unsigned>(step < lanes[lane].size()) << lane;
+    for (int lane = 0; lane < kLanes; ++lane)
+      mask |= static_cast<unsigned>(step < lanes[lane].size()) << lane;
     pattern.masks.push_back(static_cast<std::uint8_t>(mask));
   }
   pattern.slices.push_back(
@@ -204,7 +208,8 @@ void begin_block(SlicedPattern& pattern) {
                             std::nullopt});
 }
 
-void add_block(SlicedPattern& pattern, std::int64_t first_row, std::span<const Row> rows, Stencils& stencils) {
+void add_block(SlicedPattern& pattern, std::int64_t first_row, std::span<const Row> rows,
+               Stencils& stencils) {
   const Arrangement arrangement = arrange(rows, pattern.cols);
   begin_block(pattern);
   if (arrangement.is_sorted) {
@@ -281,10 +286,11 @@ std::string SlicedPattern::describe() const {
     return 100 * static_cast<double>(slots) / static_cast<double>(slot_count());
   };
   std::vector<std::string> parts;
-  for (const auto& [name, slots] : {std::pair{"diagonal slices", first_long_slot() - std::ssize(near) - std::ssize(far)},
-                                    {"16-bit slices", std::ssize(near)},
-                                    {"32-bit slices", std::ssize(far)},
-                                    {"CSR pieces", std::ssize(long_columns)}}) {
+  for (const auto& [name, slots] :
+       {std::pair{"diagonal slices", first_long_slot() - std::ssize(near) - std::ssize(far)},
+        {"16-bit slices", std::ssize(near)},
+        {"32-bit slices", std::ssize(far)},
+        {"CSR pieces", std::ssize(long_columns)}}) {
     if (slots > 0) parts.push_back(fmt::format("{:.1f}% {}", percent(slots), name));
   }
   return fmt::format("{}; {:.1f}% padding", fmt::join(parts, ", "), percent(slot_count() - entries));

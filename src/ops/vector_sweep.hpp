@@ -31,7 +31,9 @@ class VectorSweep final : public ir::Op {
 
   /// The first value that is an operand, and the operand that any such value is.
   int first_loaded() const { return product_ != nullptr ? 1 : 0; }
-  std::size_t operand_of(int value) const { return product_ != nullptr ? value - 1 + SparseProduct::kOperands : value; }
+  std::size_t operand_of(int value) const {
+    return product_ != nullptr ? value - 1 + SparseProduct::kOperands : value;
+  }
 
   std::string name() const override { return product_ != nullptr ? "sparse product sweep" : "vector sweep"; }
   std::string attributes() const override;

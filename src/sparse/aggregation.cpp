@@ -36,7 +36,8 @@ double largest_eigenvalue(std::span<const double> diagonal, std::span<const doub
 }
 
 /// Lanczos's method, in the inner product that makes the scaled matrix symmetric.
-double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diagonal, double bound, const Crew& crew) {
+double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diagonal, double bound,
+                       const Crew& crew) {
   const std::int64_t n = a.rows();
   std::vector<double> v(n);
   std::vector<double> old(n);
@@ -84,9 +85,12 @@ Strengths strong_couplings(const HostMatrix& a, std::span<const double> inverse_
         return column == row ? 0 : std::abs(value) * scales[column];
       };
       double most = 0;
-      a.for_each_in(row, [&](std::int32_t column, double value) { most = std::max(most, size(column, value)); });
+      a.for_each_in(row,
+                    [&](std::int32_t column, double value) { most = std::max(most, size(column, value)); });
       std::uint8_t* flag = is_strong.data() + a.starts[row];
-      a.for_each_in(row, [&](std::int32_t column, double value) { *flag++ = size(column, value) > kStrength * most ? 1 : 0; });
+      a.for_each_in(row, [&](std::int32_t column, double value) {
+        *flag++ = size(column, value) > kStrength * most ? 1 : 0;
+      });
     }
   });
   return is_strong;
@@ -171,7 +175,8 @@ std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p, const Crew&
     RowSums half(a.cols);
     RowSums whole(p.cols);
     std::int64_t work = 0;
-    for (std::int64_t row = first; row < end && work <= most_work && coarse.entries() <= most_entries; ++row) {
+    for (std::int64_t row = first; row < end && work <= most_work && coarse.entries() <= most_entries;
+         ++row) {
       r.for_each_in(row, [&](std::int32_t fine, double weight) { work += half.add_row(weight, a, fine); });
       half.drain([&](std::int32_t fine, double sum) { work += whole.add_row(sum, p, fine); });
       whole.append_to(coarse);

@@ -6,7 +6,8 @@
 
 namespace plait::sparse {
 
-Crew::Crew(int threads) : size_(threads > 0 ? threads : available_cores()), teams_(TeamPool::of_size(size_)) {}
+Crew::Crew(int threads)
+    : size_(threads > 0 ? threads : available_cores()), teams_(TeamPool::of_size(size_)) {}
 
 int Crew::parts_of(std::int64_t rows) const {
   constexpr std::int64_t kLeastRows = 256;
@@ -17,7 +18,9 @@ int Crew::parts_of(std::int64_t rows) const {
 
 void Crew::share(std::int64_t rows, const std::function<void(int, std::int64_t, std::int64_t)>& work) const {
   const int parts = parts_of(rows);
-  run(parts, [&](std::int64_t part) { work(static_cast<int>(part), rows * part / parts, rows * (part + 1) / parts); });
+  run(parts, [&](std::int64_t part) {
+    work(static_cast<int>(part), rows * part / parts, rows * (part + 1) / parts);
+  });
 }
 
 void Crew::run(std::int64_t tasks, const std::function<void(std::int64_t)>& task) const {

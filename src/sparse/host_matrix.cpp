@@ -31,7 +31,8 @@ HostMatrix stacked(std::vector<HostMatrix> parts) {
   HostMatrix whole = std::move(parts.front());
   whole.reserve(rows, entries);
   for (const HostMatrix& part : std::span(parts).subspan(1)) {
-    for (const std::int64_t end : std::span(part.starts).subspan(1)) whole.starts.push_back(whole.entries() + end);
+    for (const std::int64_t end : std::span(part.starts).subspan(1))
+      whole.starts.push_back(whole.entries() + end);
     whole.columns.insert(whole.columns.end(), part.columns.begin(), part.columns.end());
     whole.values.insert(whole.values.end(), part.values.begin(), part.values.end());
   }

@@ -10,8 +10,8 @@
 namespace plait::sparse {
 namespace {
 
-/// Bounds on what `magnitude_of` bounds, each found when it is first needed. The Frobenius norm is loose, but is ten
-/// times as quick and nearly always does.
+/// Bounds on what `magnitude_of` bounds, each found when it is first needed. The Frobenius norm is loose, but
+/// is ten times as quick and nearly always does.
 class Magnitude {
  public:
   explicit Magnitude(Packed matrix) : matrix_(std::move(matrix)) {}
@@ -95,7 +95,9 @@ class Iterative final : public Prepared {
     const auto input = [&](const std::string& name, DType type, const Shape& shape) {
       return Value(script, graph.input(name, type, shape));
     };
-    const auto product = [&](const std::string& name, const Operand& matrix) { return Map(as_input(graph, name, matrix)); };
+    const auto product = [&](const std::string& name, const Operand& matrix) {
+      return Map(as_input(graph, name, matrix));
+    };
     std::size_t held = 0;
     const auto hold = [&](const Array& array) {
       return graph.input(std::to_string(held++), array.dtype(), array.shape());
@@ -153,7 +155,8 @@ class Iterative final : public Prepared {
   /// Whether the device's own rounding errors in the residual are too small to change the verdict.
   bool is_beyond_doubt(const Array& b, const Array& x, double residual) const {
     const long double slack = (settings_.rtol - residual) * norm_of(b);
-    return matrix_.rows() == matrix_.cols() && magnitude_->is_within(slack, 4 * epsilon_of(x.dtype()) * norm_of(x));
+    return matrix_.rows() == matrix_.cols() &&
+           magnitude_->is_within(slack, 4 * epsilon_of(x.dtype()) * norm_of(x));
   }
 
   Recipe recipe_;

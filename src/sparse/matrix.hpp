@@ -80,7 +80,9 @@ std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dt
 /// Refuses what is not one value for each entry of `matrix`, or might not be in CSR order.
 void check_values(const Matrix& matrix, DType dtype, const Shape& shape);
 
-/// `placed` is the matrix's real equivalent, or the transpose of that; `x` is checked, and has the caller's shape.
-Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed, const Tensor& x);
+/// `placed` is the matrix's real equivalent, or the transpose of that; `x` is checked, and has the caller's
+/// shape.
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed,
+                   const Tensor& x);
 
 }  // namespace plait::sparse

@@ -47,7 +47,8 @@ struct Hierarchy {
 
   Value cycle(std::span<const Value> arrays, const Value& b, std::size_t depth = 0) const {
     const graph::Label label(b.script().graph(), fmt::format("amg level {}", depth));
-    if (depth == levels.size()) return as_type(matmul(arrays[*inverse], as_type(b, arrays[*inverse].tensor().dtype())), dtype);
+    if (depth == levels.size())
+      return as_type(matmul(arrays[*inverse], as_type(b, arrays[*inverse].tensor().dtype())), dtype);
     const Level& level = levels[depth];
     const auto times = [&](const Held& matrix, const Value& x) {
       const Placed placed{matrix.pattern, arrays[matrix.slots].tensor(), arrays[matrix.slots + 1].tensor()};
@@ -111,14 +112,15 @@ struct Setup {
     }
     for (std::int64_t row = 0; row < coarsest_rows; ++row) {
       double condition = 0;
-      for (std::int64_t i = 0; i < coarsest_rows; ++i) condition += std::abs((*inverse)[row * coarsest_rows + i] * covered[i]);
+      for (std::int64_t i = 0; i < coarsest_rows; ++i)
+        condition += std::abs((*inverse)[row * coarsest_rows + i] * covered[i]);
       if (!(condition < kWorstRoundedCondition)) return false;
     }
     return true;
   }
 
-  /// The finest matrix, and then the restriction, prolongation and matrix of each coarser level. Each gives way to
-  /// its Operand.
+  /// The finest matrix, and then the restriction, prolongation and matrix of each coarser level. Each gives
+  /// way to its Operand.
   std::vector<Operand> take_operands(const Operand& a, DType dtype, const Crew& crew) {
     std::vector<Operand> operands(1 + 3 * coarsenings.size());
     crew.run(std::ssize(operands), [&](std::int64_t task) {
@@ -174,7 +176,8 @@ Preconditioner multigrid(const Operand& a, Method method, int threads) {
     hierarchy.inverse = keep(to_array(a.dtype(), {setup.coarsest_rows, setup.coarsest_rows}, *setup.inverse));
 
   std::int64_t entries = 0;
-  for (std::size_t index = 0; index < operands.size(); index += 3) entries += operands[index].pattern->entries;
+  for (std::size_t index = 0; index < operands.size(); index += 3)
+    entries += operands[index].pattern->entries;
   const std::string note = fmt::format(
       "{} levels, with {:.2f} times the matrix's entries{}", operands.size() / 3 + 1,
       static_cast<double>(entries) / static_cast<double>(std::max<std::int64_t>(1, a.pattern->entries)),

@@ -47,7 +47,9 @@ std::string repeats_of(const std::string& name) { return name + " repeats"; }
 
 }  // namespace
 
-Operand::Operand(const Packed& matrix) : Packed{matrix.pattern, runtime::mirrored(matrix.slots)}, repeats(runtime::mirrored(find_repeats(matrix))) {}
+Operand::Operand(const Packed& matrix)
+    : Packed{matrix.pattern, runtime::mirrored(matrix.slots)},
+      repeats(runtime::mirrored(find_repeats(matrix))) {}
 
 Tensor Placed::operator()(Program& program, const Tensor& x) const {
   return graph::apply(program, std::make_shared<ops::SparseProduct>(pattern), {slots, x, repeats});
@@ -65,7 +67,8 @@ Placed as_input(Graph& graph, const std::string& name, const Operand& matrix) {
 Placed from_values(Graph& graph, Program& program, const std::shared_ptr<const SlicedPattern>& pattern,
                    const Tensor& values) {
   const bool is_long = !std::in_range<std::int32_t>(pattern->entries);
-  const Tensor sources = graph.constant(is_long ? entries_by_slot<std::int64_t>(*pattern) : entries_by_slot<std::int32_t>(*pattern));
+  const Tensor sources = graph.constant(is_long ? entries_by_slot<std::int64_t>(*pattern)
+                                                : entries_by_slot<std::int32_t>(*pattern));
   const Tensor padded = concat({values, graph.constant(Array::zeros(values.dtype(), {1}))}, 0);
   return {pattern, gather(program, padded, sources),
           graph.constant(Array::zeros(DType::int32, {std::ssize(pattern->slices)}))};

@@ -33,7 +33,8 @@ Placed as_input(Graph& graph, const std::string& name, const Operand& matrix);
 Placed from_values(Graph& graph, Program& program, const std::shared_ptr<const ops::SlicedPattern>& pattern,
                    const Tensor& values);
 
-/// Binds an input without keeping it alive, so that an idle Engine holds nothing. It is bound again before each run.
+/// Binds an input without keeping it alive, so that an idle Engine holds nothing. It is bound again before
+/// each run.
 void lend(Engine& engine, const std::string& name, const Array& array);
 void lend(Engine& engine, const std::string& name, const Operand& matrix);
 

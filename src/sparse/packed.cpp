@@ -41,7 +41,8 @@ HostMatrix unpack(const Packed& matrix) {
     host.starts[row + 1] = ++entry;
   });
   for (std::int64_t row = 0; row < matrix.rows(); ++row)
-    host.starts[row + 1] = std::max(host.starts[row + 1], host.starts[row]);  // which mends those of empty rows
+    host.starts[row + 1] =
+        std::max(host.starts[row + 1], host.starts[row]);  // which mends those of empty rows
   return host;
 }
 

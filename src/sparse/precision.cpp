@@ -21,7 +21,8 @@ Sum sum_of_squares(const std::byte* data, std::int64_t count) {
 }  // namespace
 
 long double norm_of(const Array& array) {
-  // Extended precision is slow, so a run is summed in it only if its squares may have left the range of double.
+  // Extended precision is slow, so a run is summed in it only if its squares may have left the range of
+  // double.
   constexpr std::int64_t kRun = 128;
   return ops::visit_wide_float(array.dtype(), [&]<class T>() {
     long double squares = 0;
@@ -29,7 +30,9 @@ long double norm_of(const Array& array) {
       const std::byte* data = static_cast<const std::byte*>(array.data()) + first * sizeof(T);
       const std::int64_t count = std::min(kRun, array.size() - first);
       const double quick = sum_of_squares<double, T>(data, count);
-      squares += std::isfinite(quick) && quick > kLeastSafeSquares ? quick : sum_of_squares<long double, T>(data, count);
+      squares += std::isfinite(quick) && quick > kLeastSafeSquares
+                     ? quick
+                     : sum_of_squares<long double, T>(data, count);
     }
     return std::sqrt(squares);
   });

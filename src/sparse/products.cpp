@@ -123,7 +123,8 @@ std::shared_ptr<const ops::SlicedPattern> Structure::transposed_pattern(const Ho
 Array Structure::take_spare(DType dtype, const Shape& shape) {
   const std::scoped_lock lock(mutex_);
   auto* const found = std::ranges::find(spares_, shape, &Array::shape);
-  return found != spares_.end() ? std::exchange(*found, {}) : runtime::mirrored(Array::uninitialized(dtype, shape));
+  return found != spares_.end() ? std::exchange(*found, {})
+                                : runtime::mirrored(Array::uninitialized(dtype, shape));
 }
 
 void Structure::keep_spare(Array spare) {
@@ -152,7 +153,8 @@ std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dt
   return rank == 2 ? shape[1] : 1;
 }
 
-Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed, const Tensor& x) {
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed,
+                   const Tensor& x) {
   if (!matrix.is_complex()) return placed(program, x);
   const std::int64_t rows = placed.pattern->rows / 2;
   const auto product = [&](const Tensor& z) {
@@ -182,7 +184,8 @@ void Matrix::Tvmult_add(const VectorRef& dst, const VectorRef& src) const {
 double Matrix::residual(const VectorRef& dst, const VectorRef& x, const VectorRef& b) const {
   const double squares = run(*this, Work::residual, false, {"dst", &dst}, {"x", &x}, {"b", &b});
   // Squares leave the type's range long before the norm does.
-  const bool is_safe = std::isfinite(squares) && squares > (dtype() == DType::float32 ? 1e-25 : kLeastSafeSquares);
+  const bool is_safe =
+      std::isfinite(squares) && squares > (dtype() == DType::float32 ? 1e-25 : kLeastSafeSquares);
   return is_safe ? std::sqrt(squares) : static_cast<double>(norm_of(runtime::fetched(Access::elements(dst))));
 }
 
@@ -209,7 +212,8 @@ Array Vector::read() const { return runtime::fetched(elements_).copy(); }
 void Vector::write(const Array& values) {
   if (values.dtype() != dtype() || values.shape() != shape())
     fail("the Vector is {} {}, not {} {}", dtype(), shape(), values.dtype(), values.shape());
-  if (values.size() > 0) std::memcpy(runtime::touched(elements_).mutable_data(), values.data(), values.size_bytes());
+  if (values.size() > 0)
+    std::memcpy(runtime::touched(elements_).mutable_data(), values.data(), values.size_bytes());
 }
 
 }  // namespace plait::sparse

@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from bp_models import flat, grid_pairs, large_graph, log, marginals_of, nand_lattice, random_loopy, random_tree
+from bp_models import (
+    flat,
+    grid_pairs,
+    large_graph,
+    log,
+    marginals_of,
+    nand_lattice,
+    random_loopy,
+    random_tree,
+)
 from scipy.special import expit, logsumexp, softmax
 
 import plait

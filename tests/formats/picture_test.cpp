@@ -20,8 +20,10 @@ using ::testing::FloatNear;
 using ::testing::Pointwise;
 
 /// The samples' 3x2 pixels, and the same after a quarter turn clockwise.
-constexpr std::array<float, 18> kColours = {255, 0, 0, 0, 255, 0, 0, 0, 255, 10, 20, 30, 128, 128, 128, 250, 240, 0};
-constexpr std::array<float, 18> kTurned = {10, 20, 30, 255, 0, 0, 128, 128, 128, 0, 255, 0, 250, 240, 0, 0, 0, 255};
+constexpr std::array<float, 18> kColours = {255, 0,  0,  0,   255, 0,   0,   0,   255,
+                                            10,  20, 30, 128, 128, 128, 250, 240, 0};
+constexpr std::array<float, 18> kTurned = {10, 20,  30, 255, 0,   0, 128, 128, 128,
+                                           0,  255, 0,  250, 240, 0, 0,   0,   255};
 
 Picture read_sample(const std::string& name) {
   return std::get<Picture>(read_array_file(test::sample(name)));

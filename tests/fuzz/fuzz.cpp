@@ -34,14 +34,16 @@ std::size_t rest_of_page(std::size_t size) { return -size % sysconf(_SC_PAGESIZE
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): libFuzzer, ASan and the linker name these
+// NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): libFuzzer, ASan and the linker
+// name these
 #pragma GCC visibility push(default)
 extern "C" {
 
 int LLVMFuzzerInitialize(const int* count, char*** arguments) {
   std::vector<std::string_view> names;
   for (const plait::fuzz::Target& target : plait::fuzz::targets()) {
-    if (std::count(*arguments, *arguments + *count, fmt::format("--target={}", target.name)) > 0) chosen = &target;
+    if (std::count(*arguments, *arguments + *count, fmt::format("--target={}", target.name)) > 0)
+      chosen = &target;
     names.push_back(target.name);
   }
   if (chosen != nullptr) return 0;
@@ -61,7 +63,8 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
   std::minstd_rand random(seed);
   Files files = files_in(data, size);
   std::string& file = files[random() % 2 == 0 ? 0 : random() % files.size()];
-  if (random() % 4 == 0 || !plait::fuzz::mutate_structure(file, random)) plait::fuzz::mutate_bytes(file, most);
+  if (random() % 4 == 0 || !plait::fuzz::mutate_structure(file, random))
+    plait::fuzz::mutate_bytes(file, most);
   const std::string input = fmt::to_string(fmt::join(files, kNextFile)).substr(0, most);
   std::ranges::copy(input, data);
   return input.size();
@@ -75,7 +78,8 @@ decltype(munmap) __real_munmap;
 
 void* __wrap_mmap(void* hint, std::size_t size, int protection, int flags, int file, off_t offset) {
   void* data = __real_mmap(hint, size, protection, flags, file, offset);
-  if (data != MAP_FAILED && file >= 0) __asan_poison_memory_region(static_cast<char*>(data) + size, rest_of_page(size));
+  if (data != MAP_FAILED && file >= 0)
+    __asan_poison_memory_region(static_cast<char*>(data) + size, rest_of_page(size));
   return data;
 }
 
@@ -83,7 +87,6 @@ int __wrap_munmap(void* data, std::size_t size) {
   __asan_unpoison_memory_region(data, size + rest_of_page(size));
   return __real_munmap(data, size);
 }
-
 }
 #pragma GCC visibility pop
 // NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)

@@ -127,9 +127,9 @@ bool mutate_text(std::string& text, Random& random) {
   if (text.empty()) return false;
   const std::size_t number = text.find_first_of(kDigits, random() % text.size());
   if (number != std::string::npos && random() % 3 != 0) {
-    text.replace(number, text.find_first_not_of(kDigits, number) - number,
-                 random() % 8 == 0 ? kReals.at(random() % kReals.size())
-                                   : std::to_string(awkward_integer(random)));
+    text.replace(
+        number, text.find_first_not_of(kDigits, number) - number,
+        random() % 8 == 0 ? kReals.at(random() % kReals.size()) : std::to_string(awkward_integer(random)));
     return true;
   }
   std::vector<std::string> pieces = pieces_of(text, random() % 2 == 0 ? "\n" : " \n");

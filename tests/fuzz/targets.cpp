@@ -58,7 +58,8 @@ void compile_network(const nn::Model& model, bool runs) {
   NamedArrays inputs;
   for (const nn::Port& port : model.inputs()) {
     Shape shape;
-    for (const nn::Dim& dim : port.shape.value_or(std::vector<nn::Dim>(2))) shape.push_back(dim.size.value_or(2));
+    for (const nn::Dim& dim : port.shape.value_or(std::vector<nn::Dim>(2)))
+      shape.push_back(dim.size.value_or(2));
     if (element_count(shape) > kSmall) return;
     inputs[port.name] = ones(port.dtype, shape);
   }
@@ -79,8 +80,8 @@ void take_onnx(const Files& files) {
 /// A prototxt and its weights, or either alone.
 void take_caffe(const Files& files) {
   const std::filesystem::path net = save("net.prototxt", files[0]);
-  const nn::Model model =
-      files.size() > 1 ? nn::Model(net, save("net.caffemodel", files[1]), frugal()) : nn::Model(net, frugal());
+  const nn::Model model = files.size() > 1 ? nn::Model(net, save("net.caffemodel", files[1]), frugal())
+                                           : nn::Model(net, frugal());
   compile_network(model.with_random_weights(), true);
 }
 

@@ -93,11 +93,16 @@ def test_every_form_of_field(gpu):
     sample.graph.add_codelet_source(FORMS, flags=["-D", "BASE=5", "-O2"])
     matrix, longs = sample.input(noise(9, count)), sample.graph.constant(noise(count, 3, dtype=np.int64))
     firsts, halves = (variable(sample, noise(count, width, dtype=np.float16)) for width in (1, 3))
-    parts, flags = variable(sample, noise(4, count, dtype=np.float64)), variable(sample, np.zeros(count, bool))
+    parts, flags = (
+        variable(sample, noise(4, count, dtype=np.float64)),
+        variable(sample, np.zeros(count, bool)),
+    )
     integers = variable(sample, np.zeros((20, 14), np.int32))
     vertices = sample.graph.compute_set()
     for i in range(count):
-        vertex = vertices.add("shop::Forms<float, 3>", first=firsts[i, 0], column=matrix[:, i], halves=halves[i], flag=flags[i])
+        vertex = vertices.add(
+            "shop::Forms<float, 3>", first=firsts[i, 0], column=matrix[:, i], halves=halves[i], flag=flags[i]
+        )
         vertex.connect("scalars", [longs[i, 0], longs[0, 2]])
         vertex.connect("rows", [matrix[1, : i % 4], matrix[::-2, i]])
         vertex.connect("parts", [parts[:3, i], parts[3:, i]])
@@ -112,7 +117,10 @@ def test_every_form_of_field(gpu):
 
 @pytest.mark.parametrize(
     ("value", "reason"),
-    [(-1, r"compute\(\) returned false"), (7, r'assert\(values\[i\] != 7 && "unlucky"\) failed at <string>:\d+')],
+    [
+        (-1, r"compute\(\) returned false"),
+        (7, r'assert\(values\[i\] != 7 && "unlucky"\) failed at <string>:\d+'),
+    ],
 )
 def test_a_failing_vertex_stops_the_run(gpu, value, reason):
     sample = Sample()
@@ -191,16 +199,34 @@ def test_the_standard_library(gpu, math):
 @pytest.mark.parametrize(
     ("excuse", "before", "body", "members", "options"),
     [
-        ('<string>(3): error: namespace "std" has no', "#include <vector>", "y[0] = std::vector(3, 2)[1];", "", {}),
+        (
+            '<string>(3): error: namespace "std" has no',
+            "#include <vector>",
+            "y[0] = std::vector(3, 2)[1];",
+            "",
+            {},
+        ),
         ("exception", "", "if (y[0] < 0) throw 1;", "", {}),
         ("the variable One::compute", "", "static int n; y[1] = n++ >= 0;", "", {}),
         ("the variable scale", "double scale = 2;", "y[0] *= scale;", "", {}),
         ("a pointer to the host", "", "y[0] = name[1];", 'const char* name = "abc";', {}),
         ("long double", "", "long double x = y[0]; y[0] = (x + 1e17) - 1e17;", "", {}),
         ("-funsigned-char", "", "y[0] = char(200);", "", {"flags": ["-funsigned-char"]}),
-        ("lays this class out", "", "y[0] = sizeof wide;", "wchar_t wide; [[gnu::vector_size(32)]] int v;", {}),
+        (
+            "lays this class out",
+            "",
+            "y[0] = sizeof wide;",
+            "wchar_t wide; [[gnu::vector_size(32)]] int v;",
+            {},
+        ),
         ("checked mode", "", "y[0] = 2;", "", {"checked": True}),
-        ("", "const double kTable[] = {1, 2, 3};", "y[0] = kTable[y.size() % 3];", "", {"flags": ["-std=c++17"]}),
+        (
+            "",
+            "const double kTable[] = {1, 2, 3};",
+            "y[0] = kTable[y.size() % 3];",
+            "",
+            {"flags": ["-std=c++17"]},
+        ),
     ],
 )
 def test_what_would_differ_runs_on_the_host(gpu, excuse, before, body, members, options):

@@ -5,7 +5,16 @@ import sys
 
 import numpy as np
 import pytest
-from bp_models import flat, grid_pairs, large_graph, log, marginals_of, nand_lattice, random_loopy, random_tree
+from bp_models import (
+    flat,
+    grid_pairs,
+    large_graph,
+    log,
+    marginals_of,
+    nand_lattice,
+    random_loopy,
+    random_tree,
+)
 from gpu_support import PLAIT, SHARED, Sample
 
 import plait
@@ -25,7 +34,9 @@ def assert_like_reference(gpu, graph, unaries, tolerance, **settings):
     np.testing.assert_array_equal(got.assignment, want.assignment)
     for name in ("log10_z", "log10_score"):
         if getattr(want, name) is not None:
-            np.testing.assert_allclose(getattr(got, name), getattr(want, name), rtol=tolerance, atol=tolerance)
+            np.testing.assert_allclose(
+                getattr(got, name), getattr(want, name), rtol=tolerance, atol=tolerance
+            )
             np.testing.assert_array_equal(getattr(got, name), getattr(again, name))
     if want.marginals is not None:
         np.testing.assert_allclose(flat(got.marginals), flat(want.marginals), rtol=0, atol=tolerance)
@@ -78,7 +89,9 @@ def test_large_graphs(gpu, kind, schedule):
     graph, unaries = large_graph(kind, np.random.default_rng(2))
     for task in TASKS:
         assert_like_reference(gpu, graph, unaries, 1e-12, task=task, schedule=schedule, iterations=3)
-    assert_like_reference(gpu, graph, unaries, 2e-5, schedule=schedule, iterations=3, dtype="float32", damping=0.3)
+    assert_like_reference(
+        gpu, graph, unaries, 2e-5, schedule=schedule, iterations=3, dtype="float32", damping=0.3
+    )
 
 
 @pytest.mark.parametrize("kind", ["tables", "distances"])
@@ -137,7 +150,10 @@ def test_each_case_of_a_batch_gets_what_it_would_alone(gpu, method, task):
     assert plait.bp.STATUSES[batch["status"][2]] == "contradiction"
     for case in range(5):
         alone = Solver(graph, task=task, method=method, device="reference").run(unaries=unaries[case])
-        assert (plait.bp.STATUSES[batch["status"][case]], batch["iterations"][case]) == (alone.status, alone.iterations)
+        assert (plait.bp.STATUSES[batch["status"][case]], batch["iterations"][case]) == (
+            alone.status,
+            alone.iterations,
+        )
         for name in batch.keys() - {"status", "iterations"}:
             np.testing.assert_allclose(batch[name][case], getattr(alone, name), rtol=1e-12, atol=1e-12)
 
@@ -207,4 +223,6 @@ def test_shared_cases(gpu):
     folder = SHARED / "cases/bp"
     if not folder.is_dir():
         pytest.skip(f"no cases in {folder}; set PLAIT_SHARED")
-    subprocess.run([sys.executable, SHARED / "check_cases.py", PLAIT, folder, "--", "--device", gpu], check=True)
+    subprocess.run(
+        [sys.executable, SHARED / "check_cases.py", PLAIT, folder, "--", "--device", gpu], check=True
+    )

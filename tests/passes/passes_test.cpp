@@ -71,13 +71,16 @@ TEST_F(Passes, ABatchNormBeforeAConvolutionJoinsIt) {
   options_.math = Math::fast;
   const Tensor x = map();
   output(add(program, pointwise(relu(program, batch_norm(x))), x));
-  EXPECT_THAT(ops_after("fuse-separable"), ElementsAre("separable<kernel=1x1 groups=4 bias clamp=[0,inf], then kernel=1x1 residual>", "copy"));
+  EXPECT_THAT(
+      ops_after("fuse-separable"),
+      ElementsAre("separable<kernel=1x1 groups=4 bias clamp=[0,inf], then kernel=1x1 residual>", "copy"));
 }
 
 TEST_F(Passes, ASeparablePairIsNotJoinedIfItsMiddleIsWanted) {
   const Tensor middle = conv(program, map(), random_constant({4, 1, 3, 3}), {}, 4);
   output(add(program, pointwise(middle), middle));
-  EXPECT_THAT(ops_after("fuse-separable"), ElementsAre("conv<kernel=3x3 groups=4>", "conv<kernel=1x1 residual>", "copy"));
+  EXPECT_THAT(ops_after("fuse-separable"),
+              ElementsAre("conv<kernel=3x3 groups=4>", "conv<kernel=1x1 residual>", "copy"));
 }
 
 TEST_F(Passes, OnlyAnUnpaddedAverageGoesBeforeAnAffineMapAndOnlyUnderFastMath) {
@@ -96,12 +99,16 @@ TEST_F(Passes, OnlyAnUnpaddedAverageGoesBeforeAnAffineMapAndOnlyUnderFastMath) {
 }
 
 TEST(Separable, ItsReferenceLoopIsThatOfTheTwoConvolutions) {
-  // Two channels of three pixels, through windows of two: [1*1 + 2*2 + 1, 2*1 + 3*2 + 1] and [4*0 - 5, -6] + 1.
+  // Two channels of three pixels, through windows of two: [1*1 + 2*2 + 1, 2*1 + 3*2 + 1] and [4*0 - 5, -6]
+  // + 1.
   const ops::Separable op({{{.kernel = 2}}, 2, {.bias = true, .low = -4.5}}, {{{}}, 1, {.bias = true}});
-  const std::array arrays = {Array::from<float>({1, 2, 3}, {1, 2, 3, 4, 5, 6}), Array::from<float>({2, 1, 2}, {1, 2, 0, -1}), Array::from<float>({2}, {1, 1}), Array::from<float>({1, 2, 1}, {10, 2}), Array::from<float>({1}, {100})};
+  const std::array arrays = {Array::from<float>({1, 2, 3}, {1, 2, 3, 4, 5, 6}),
+                             Array::from<float>({2, 1, 2}, {1, 2, 0, -1}), Array::from<float>({2}, {1, 1}),
+                             Array::from<float>({1, 2, 1}, {10, 2}), Array::from<float>({1}, {100})};
   std::array<ir::Layout, 5> layouts;
   std::vector<ir::HostView> views;
-  for (std::size_t i = 0; i < arrays.size(); ++i) views.push_back(ops::view_of(arrays[i], layouts[i] = ir::Layout::row_major(arrays[i].shape())));
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    views.push_back(ops::view_of(arrays[i], layouts[i] = ir::Layout::row_major(arrays[i].shape())));
   EXPECT_THAT(to_vector<float>(ops::evaluate(op, views)[0]), ElementsAre(60 - 8 + 100, 90 - 9 + 100));
 }
 

@@ -10,7 +10,8 @@ constexpr std::int64_t kSlabBytes = 128 << 10;
 /// With several slabs, a task's block of the result is crossed for each, and should stay near too.
 constexpr std::int64_t kMostColumns = 1024;
 
-/// With this many rows, a task is not held up by reading weights of so many bytes: from a cache, or from memory.
+/// With this many rows, a task is not held up by reading weights of so many bytes: from a cache, or from
+/// memory.
 std::int64_t rows_to_hide(std::int64_t bytes) { return bytes <= 2 << 20 ? 24 : 96; }
 
 }  // namespace
@@ -38,12 +39,13 @@ std::int64_t Gemm<T>::tasks_wanted(const PlanBuilder& builder) const {
 
 template <class T>
 void Gemm<T>::cut_for_packing_by_task(const PlanBuilder& builder) {
-  // The fewer the rows, the more it matters that the right-hand side is read in long runs, and the less it costs
-  // to cross the result for each of many shallow slabs.
+  // The fewer the rows, the more it matters that the right-hand side is read in long runs, and the less it
+  // costs to cross the result for each of many shallow slabs.
   const std::int64_t width = (rows_ <= 64 ? 2048 : 1024) / sizeof(T);
   const std::int64_t longer_side = std::max(rows_, std::min(width, columns_));
   slabs_ = ceil_div(depth_, std::clamp<std::int64_t>(kSlabBytes / sizeof(T) / longer_side, 64, kSlabDepth));
-  // Tasks that share columns pack them twice, and narrow ones read short runs, so there are no more than needed.
+  // Tasks that share columns pack them twice, and narrow ones read short runs, so there are no more than
+  // needed.
   const std::int64_t threads = std::min<std::int64_t>(tasks_wanted(builder), builder.threads());
   column_parts_ = ceil_div(columns_, width);
   while (column_parts_ < panels() && tasks() % threads != 0 && tasks() < 4 * threads) ++column_parts_;
@@ -53,20 +55,22 @@ void Gemm<T>::cut_for_packing_by_task(const PlanBuilder& builder) {
 template <class T>
 void Gemm<T>::cut_for_packing_ahead(const PlanBuilder& builder) {
   slabs_ = ceil_div(depth_, kSlabDepth);
-  row_parts_ = ceil_div(rows_, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth_, slabs_), 128) * sizeof(T)));
+  row_parts_ =
+      ceil_div(rows_, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth_, slabs_), 128) * sizeof(T)));
   column_parts_ = ceil_div(columns_, kMostColumns);
   const std::int64_t least_rows = rows_to_hide(packed_size() * sizeof(T));
   rows_first_ = rows_ >= std::min(columns_, least_rows * builder.threads());
 
-  // Cutting the longer side of a block adds least to what the tasks read between them. But a thread that keeps
-  // the same rows from layer to layer finds them in its own cache, so rows are cut while they are many.
+  // Cutting the longer side of a block adds least to what the tasks read between them. But a thread that
+  // keeps the same rows from layer to layer finds them in its own cache, so rows are cut while they are many.
   const std::int64_t wanted = tasks_wanted(builder);
   const auto is_even = [&] { return tasks() % builder.threads() == 0; };
   while (tasks() < wanted || (wanted > 1 && !is_even() && tasks() < 2 * wanted)) {
     const bool can_cut_rows = row_parts_ < ceil_div(rows_, kTileRows);
     const bool can_cut_columns = column_parts_ < panels();
     if (!can_cut_rows && !can_cut_columns) break;
-    const bool are_rows_better = rows_ / row_parts_ > columns_ / column_parts_ || rows_ / (row_parts_ + 1) >= least_rows;
+    const bool are_rows_better =
+        rows_ / row_parts_ > columns_ / column_parts_ || rows_ / (row_parts_ + 1) >= least_rows;
     // Once each thread has rows of its own, fewer tasks are better than sharing them.
     if (!are_rows_better && rows_first_ && column_parts_ == 1 && is_even()) break;
     ++(can_cut_rows && (!can_cut_columns || are_rows_better) ? row_parts_ : column_parts_);

@@ -36,7 +36,8 @@ struct PlacedFinish {
   double high;
 };
 
-/// When a right-hand side is packed: whole and `ahead` of the product, or `by_task`, a cache-sized block at a time.
+/// When a right-hand side is packed: whole and `ahead` of the product, or `by_task`, a cache-sized block at a
+/// time.
 enum class Packing : std::uint8_t { ahead, by_task };
 
 /// A batch of products [rows, depth] x [depth, columns], where the right-hand sides are packed in panels.
@@ -98,7 +99,8 @@ class Gemm {
 
   /// Likewise, where `panels_of(slab)` gives the right-hand side.
   template <class RowsOf, class PanelsOf>
-  void run_slabs(const Task& task, const RowsOf& rows_of, const PanelsOf& panels_of, Rows<T> into, const Finish<T>& finish) const {
+  void run_slabs(const Task& task, const RowsOf& rows_of, const PanelsOf& panels_of, Rows<T> into,
+                 const Finish<T>& finish) const {
     for (std::int64_t index = 0; index < slabs_; ++index) {
       const Range slab = part_of(depth_, slabs_, index, kLineElements);
       const Panels panels = panels_of(slab);

@@ -104,12 +104,16 @@ template <class T>
 class LeftRows {
  public:
   LeftRows(Matrices a, const Gemm<T>& gemm)
-      : a_(std::move(a)), copies_(a_.column_stride != 1 || gemm.should_copy(a_.row_stride)), pitch_(gemm.slab_pitch()), local_bytes_(copies_ ? gemm.slab_bytes() : 0) {}
+      : a_(std::move(a)),
+        copies_(a_.column_stride != 1 || gemm.should_copy(a_.row_stride)),
+        pitch_(gemm.slab_pitch()),
+        local_bytes_(copies_ ? gemm.slab_bytes() : 0) {}
 
   std::size_t local_bytes() const { return local_bytes_; }
 
   Rows<const T> operator()(const Frame& frame, const typename Gemm<T>::Task& task, Range slab) const {
-    const Rows<const T> rows = a_.in<const T>(frame, task.item).from(task.rows.begin, slab.begin * a_.column_stride);
+    const Rows<const T> rows =
+        a_.in<const T>(frame, task.item).from(task.rows.begin, slab.begin * a_.column_stride);
     if (!copies_) return rows;
     copy_({reinterpret_cast<const std::byte*>(rows.data), a_.row_stride, a_.column_stride},
           as_bytes<T>({frame.local<T>(), pitch_}), task.rows.size(), slab.size());
@@ -132,9 +136,10 @@ void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, c
   const LeftRows<T> left(a, gemm);
   const auto run = [=](const Frame& frame, std::int64_t index) {
     const auto task = gemm.task(index);
-    gemm.run(task, [&](Range slab) { return left(frame, task, slab); }, packed.in<const T>(frame, task.item).data,
-             to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
-             to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
+    gemm.run(
+        task, [&](Range slab) { return left(frame, task, slab); }, packed.in<const T>(frame, task.item).data,
+        to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
+        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
   builder.add({"matmul", gemm.tasks(), run, left.local_bytes()});
 }
@@ -152,16 +157,21 @@ void lower_few_rows(const Matrices& a, const Matrices& b, const Destination& to,
   const auto run = [=, copy = copy_kernel(sizeof(T))](const Frame& frame, std::int64_t index) {
     const auto task = gemm.task(index);
     const auto panels_of = [&](Range slab) {
-      const Rows<T> panels{reinterpret_cast<T*>(frame.local() + left.local_bytes()), panel_rows * gemm.kernels().panel_width};
+      const Rows<T> panels{reinterpret_cast<T*>(frame.local() + left.local_bytes()),
+                           panel_rows * gemm.kernels().panel_width};
       const T* from = b.in<const T>(frame, task.item).at(slab.begin, task.columns.begin * b.column_stride);
-      pack_rows(gemm.kernels(), copy, {reinterpret_cast<const std::byte*>(from), b.row_stride, b.column_stride}, panels, slab.size(), task.columns.size());
+      pack_rows(gemm.kernels(), copy,
+                {reinterpret_cast<const std::byte*>(from), b.row_stride, b.column_stride}, panels,
+                slab.size(), task.columns.size());
       return typename Gemm<T>::Panels{{panels.data, panels.pitch}};
     };
-    gemm.run_slabs(task, [&](Range slab) { return left(frame, task, slab); }, panels_of,
-             to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
-             to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
+    gemm.run_slabs(
+        task, [&](Range slab) { return left(frame, task, slab); }, panels_of,
+        to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
+        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  builder.add({"matmul", gemm.tasks(), run, left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
+  builder.add(
+      {"matmul", gemm.tasks(), run, left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
 }
 
 template <class T>
@@ -194,7 +204,8 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
       return lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
     }
   }
-  if (!is_weights && to.c.rows <= kFewRows) return lower_few_rows<T>(Matrices(a), Matrices(place_b()), to, builder);
+  if (!is_weights && to.c.rows <= kFewRows)
+    return lower_few_rows<T>(Matrices(a), Matrices(place_b()), to, builder);
   lower_classical<T>(Matrices(a), instr.operand(1).bag(), b, to, builder);
 }
 

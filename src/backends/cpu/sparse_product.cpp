@@ -21,8 +21,9 @@ std::vector<std::int64_t> balance(const PlanBuilder& builder, std::int64_t count
   return bounds;
 }
 
-/// The number of `columns` if reading x at them would often miss a second-level cache, and otherwise 0. Asking
-/// ahead doubles the loads, which is a loss where the processor has them at hand. A sample from the middle decides.
+/// The number of `columns` if reading x at them would often miss a second-level cache, and otherwise 0.
+/// Asking ahead doubles the loads, which is a loss where the processor has them at hand. A sample from the
+/// middle decides.
 template <class T>
 std::int64_t count_if_scattered(std::span<const std::int32_t> columns) {
   constexpr std::size_t kCachedLines = 8192;
@@ -50,9 +51,9 @@ BlockedProduct<T>::BlockedProduct(const ir::Instr& instr, const ops::SparseProdu
       width_(instr.operand(1).shape().size() > 1 ? instr.operand(1).shape()[1] : 1),
       slots_(place_densely(builder, instr.operand(0)).origin()),
       x_(place_densely(builder, instr.operand(1)).origin()),
- repeats_(place_densely(builder, instr.operand(2)).origin()),
- scattered_far_(count_if_scattered<T>(pattern_->far)),
- scattered_long_(count_if_scattered<T>(pattern_->long_columns)) {
+      repeats_(place_densely(builder, instr.operand(2)).origin()),
+      scattered_far_(count_if_scattered<T>(pattern_->far)),
+      scattered_long_(count_if_scattered<T>(pattern_->long_columns)) {
   if (!pattern_->pieces.empty()) add_pieces_step(builder);
 }
 

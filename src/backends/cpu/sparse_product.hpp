@@ -28,7 +28,10 @@ class BlockedProduct {
 
  private:
   bool is_vector() const { return width_ == 1; }
-  SparseMatrix<T> matrix(const Frame& frame) const { return {pattern_.get(), frame.at<T>(slots_), frame.at<std::int32_t>(repeats_), scattered_far_, scattered_long_}; }
+  SparseMatrix<T> matrix(const Frame& frame) const {
+    return {pattern_.get(), frame.at<T>(slots_), frame.at<std::int32_t>(repeats_), scattered_far_,
+            scattered_long_};
+  }
   Rows<const T> x(const Frame& frame) const { return {frame.at<T>(x_), width_}; }
   void add_pieces_step(PlanBuilder& builder);
 

@@ -25,8 +25,8 @@ class MoveWriter {
       if (value >= operands) compute(value, op.expression().nodes()[value - operands]);
       if (summed[value]) sum(value);
     }
-    std::erase_if(moves_,
-                  [&](const Move& move) { return move.kind == Move::Kind::store && !in_memory_[move.value]; });
+    std::erase_if(
+        moves_, [&](const Move& move) { return move.kind == Move::Kind::store && !in_memory_[move.value]; });
   }
 
   const std::vector<Move>& moves() const { return moves_; }
@@ -95,7 +95,8 @@ class BlockedSweep {
              : void(values_[value].home = result);
     }
     for (int index = op.first_loaded(); length_ > kCachedLength && index < std::ssize(values_); ++index) {
-      if (values_[index].home && !values_[index].is_repeated) moves_.insert(moves_.begin(), {Move::Kind::fetch, index});
+      if (values_[index].home && !values_[index].is_repeated)
+        moves_.insert(moves_.begin(), {Move::Kind::fetch, index});
     }
   }
 
@@ -141,7 +142,8 @@ class BlockedSweep {
       const auto& [home, is_repeated] = values_[i];
       places[i] = home && !is_repeated ? Place<T>{frame.at<T>(*home), -1}
                                        : Place<T>{frame.local<T>() + i * kBlockRows, kBlockRows - 1};
-      if (home && is_repeated) std::fill_n(places[i].data, std::min(length_, kBlockRows), *frame.at<T>(*home));
+      if (home && is_repeated)
+        std::fill_n(places[i].data, std::min(length_, kBlockRows), *frame.at<T>(*home));
     }
     std::array<T, ops::Elementwise::kMaxValues> totals{};
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {

@@ -22,9 +22,7 @@ struct Sizes {
 
   /// Tiles that go through all three stages together. Few keep the points in cache, but each block reads all
   /// the weights, so there are more where those come from memory.
-  std::int64_t block_tiles() const {
-    return weight_bytes() <= 4 << 20 ? 24 : 120;
-  }
+  std::int64_t block_tiles() const { return weight_bytes() <= 4 << 20 ? 24 : 120; }
   std::int64_t blocks() const { return ceil_div(tiles, block_tiles()); }
 
   std::int64_t kernel;

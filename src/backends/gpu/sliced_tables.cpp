@@ -17,8 +17,9 @@ struct DeviceSlice {
   std::uint16_t steps, index;
 };
 
-static_assert(SlicedPattern::kLanes == 8 && SlicedPattern::kBlockRows == 256 && sizeof(SlicedPattern::Piece) == 16 &&
-              static_cast<int>(SlicedPattern::Index::diagonal) == 0 && static_cast<int>(SlicedPattern::Index::near) == 1);
+static_assert(SlicedPattern::kLanes == 8 && SlicedPattern::kBlockRows == 256 &&
+              sizeof(SlicedPattern::Piece) == 16 && static_cast<int>(SlicedPattern::Index::diagonal) == 0 &&
+              static_cast<int>(SlicedPattern::Index::near) == 1);
 
 std::vector<DeviceBlock> device_blocks(const SlicedPattern& pattern) {
   std::vector<DeviceBlock> blocks;
@@ -33,14 +34,16 @@ std::vector<DeviceSlice> device_slices(const SlicedPattern& pattern) {
   slices.reserve(pattern.slices.size());
   pattern.for_each_slice([&](const SlicedPattern::Slice& slice, const SlicedPattern::Cursor& start) {
     const SlicedPattern::Cursor& block = pattern.blocks[start.row / SlicedPattern::kBlockRows].start;
-    const std::int64_t columns = slice.index == SlicedPattern::Index::near ? start.near - block.near : start.far - block.far;
-    slices.push_back({static_cast<std::int32_t>(start.slot - block.slot), static_cast<std::int32_t>(columns), slice.base,
-                      slice.steps, static_cast<std::uint16_t>(slice.index)});
+    const std::int64_t columns =
+        slice.index == SlicedPattern::Index::near ? start.near - block.near : start.far - block.far;
+    slices.push_back({static_cast<std::int32_t>(start.slot - block.slot), static_cast<std::int32_t>(columns),
+                      slice.base, slice.steps, static_cast<std::uint16_t>(slice.index)});
   });
   return slices;
 }
 
-/// The inverse of `SlicedPattern::lanes`. Only the last block is short, so each has a part of the same length.
+/// The inverse of `SlicedPattern::lanes`. Only the last block is short, so each has a part of the same
+/// length.
 std::vector<std::uint8_t> rows_by_lane(const SlicedPattern& pattern) {
   std::vector<std::uint8_t> rows(pattern.lanes.size());
   for (std::size_t at = 0; at < rows.size(); ++at) {

@@ -1,5 +1,5 @@
-// Sparse products and vector sweeps. A short row has a work-item, a longer one a team, and a very long one a warp for
-// each of its pieces.
+// Sparse products and vector sweeps. A short row has a work-item, a longer one a team, and a very long one a
+// warp for each of its pieces.
 #include "backends/gpu/sparse.hpp"
 
 #include <fmt/format.h>
@@ -15,7 +15,8 @@ using ops::SlicedPattern;
 /// So that the longest row takes no longer than a work-item's fair share of the whole matrix, or a few steps.
 std::int64_t team_for_rows(const SlicedPattern& pattern, const Lowering& gpu) {
   constexpr std::int64_t kFewSteps = 16;
-  const std::int64_t steps = std::max(kFewSteps, 2 * pattern.first_long_slot() / (gpu.groups_to_fill() * kGroupSize));
+  const std::int64_t steps =
+      std::max(kFewSteps, 2 * pattern.first_long_slot() / (gpu.groups_to_fill() * kGroupSize));
   const std::int64_t longest = std::ranges::max(pattern.slices, {}, &SlicedPattern::Slice::steps).steps;
   // Four members fill a warp, and 32 a group.
   return longest <= steps ? 1 : longest <= 8 * steps ? 4 : 32;
@@ -41,7 +42,10 @@ class PreparedProduct {
   Kernel kernel(const std::string& name) const {
     Kernel kernel("sparse.cl", name);
     pass_pattern(kernel, pattern_, *gpu_).type("T", slots_.dtype);
-    return kernel.pass("slots", slots_).pass("repeats", repeats_).pass("x", x_).pass("piece_sums", piece_sums_);
+    return kernel.pass("slots", slots_)
+        .pass("repeats", repeats_)
+        .pass("x", x_)
+        .pass("piece_sums", piece_sums_);
   }
 
  private:
@@ -54,9 +58,10 @@ class PreparedProduct {
     pieces.type("T", slots_.dtype)
         .define("PIECE_TEAM", kPieceTeam)
         .pass("pieces", pieces_of(pattern_, *gpu_))
-        .pass("columns", gpu_->table(pattern_, "long columns", [&] { return std::span(pattern_->long_columns); }))
+        .pass("columns",
+              gpu_->table(pattern_, "long columns", [&] { return std::span(pattern_->long_columns); }))
         .pass("slots", slots_)
-.pass("first_slot", pattern_->first_long_slot())
+        .pass("first_slot", pattern_->first_long_slot())
         .pass("x", x_)
         .pass("sums", piece_sums_)
         .pass("count", count);
@@ -73,11 +78,15 @@ class PreparedProduct {
   double share_ = 1;
 };
 
-/// A kernel that visits each index of some vectors, whose work is added piece by piece. With a product, that is `v0`.
+/// A kernel that visits each index of some vectors, whose work is added piece by piece. With a product, that
+/// is `v0`.
 class SweepWriter {
  public:
   SweepWriter(DType dtype, std::int64_t length, Lowering& gpu)
-      : gpu_(&gpu), kernel_("sparse.cl", "vector_sweep"), dtype_(dtype), groups_(divide_up(length, kGroupSize)) {
+      : gpu_(&gpu),
+        kernel_("sparse.cl", "vector_sweep"),
+        dtype_(dtype),
+        groups_(divide_up(length, kGroupSize)) {
     kernel_.type("T", dtype).pass("count", length);
   }
 
@@ -92,7 +101,8 @@ class SweepWriter {
   void load(int value, const ir::Object& vector) {
     const bool is_repeated = vector.layout().strides[0] == 0;
     const std::string name = fmt::format("from{}", value);
-    kernel_.declare("GLOBAL const T* " + name).pass(name, is_repeated ? gpu_->place(vector) : gpu_->row_major(vector));
+    kernel_.declare("GLOBAL const T* " + name)
+        .pass(name, is_repeated ? gpu_->place(vector) : gpu_->row_major(vector));
     work_ += fmt::format("const T v{} = {}[{}];\n", value, name, is_repeated ? "0" : "i");
   }
 
@@ -157,8 +167,9 @@ void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, 
 
 void lower_vector_sweep(const ir::Instr& instr, const ops::VectorSweep& op, Lowering& gpu) {
   const DType dtype = instr.operand(0).dtype();
-  SweepWriter sweep = op.product() != nullptr ? SweepWriter(PreparedProduct(instr, *op.product(), gpu), dtype, gpu)
-                                              : SweepWriter(dtype, instr.operand(0).shape()[0], gpu);
+  SweepWriter sweep = op.product() != nullptr
+                          ? SweepWriter(PreparedProduct(instr, *op.product(), gpu), dtype, gpu)
+                          : SweepWriter(dtype, instr.operand(0).shape()[0], gpu);
   // A result may overwrite an operand, so all are loaded before any is stored.
   for (int value = op.first_loaded(); value < op.expression().operand_count(); ++value)
     sweep.load(value, instr.operand(op.operand_of(value)));

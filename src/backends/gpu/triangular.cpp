@@ -1,5 +1,5 @@
-// A row's level is one more than the highest of those whose unknowns it needs. A wide level is a launch of its own.
-// A run of narrow ones is left to one group, whose barrier costs far less than a launch.
+// A row's level is one more than the highest of those whose unknowns it needs. A wide level is a launch of
+// its own. A run of narrow ones is left to one group, whose barrier costs far less than a launch.
 #include <numeric>
 
 #include "backends/gpu/sparse.hpp"
@@ -19,7 +19,8 @@ struct Levels {
     std::vector<std::int32_t> level_of(rows);
     for (std::int64_t i = 0; i < rows; ++i) {
       const std::int64_t row = op.side() == ops::TriangularSolve::Side::lower ? i : rows - 1 - i;
-      for (const std::int32_t column : pattern.row(row)) level_of[row] = std::max(level_of[row], level_of[column] + 1);
+      for (const std::int32_t column : pattern.row(row))
+        level_of[row] = std::max(level_of[row], level_of[column] + 1);
     }
     longest.resize(std::ranges::max(level_of) + 1);
     starts.resize(longest.size() + 1);
@@ -36,7 +37,8 @@ struct Levels {
   std::int64_t count() const { return std::ssize(longest); }
   std::int64_t width(std::int64_t level) const { return starts[level + 1] - starts[level]; }
   bool is_narrow(std::int64_t level) const {
-    return width(level) <= kWidestNarrowLevel && width(level) * longest[level] <= kWidestNarrowLevel * kRowTeam;
+    return width(level) <= kWidestNarrowLevel &&
+           width(level) * longest[level] <= kWidestNarrowLevel * kRowTeam;
   }
 
   /// In trips to memory, each of which must wait for the last, with `items` work-items.
@@ -44,7 +46,8 @@ struct Levels {
     constexpr std::int64_t kTripsToCombine = 8;
     std::int64_t trips = 0;
     for (std::int64_t level = first; level < end; ++level)
-      trips += divide_up(width(level) * team, items) * (divide_up(longest[level], team) + (team > 1 ? kTripsToCombine : 0));
+      trips += divide_up(width(level) * team, items) *
+               (divide_up(longest[level], team) + (team > 1 ? kTripsToCombine : 0));
     return trips;
   }
 
@@ -70,7 +73,8 @@ void lower_triangular_solve(const ir::Instr& instr, const ops::TriangularSolve& 
       const bool is_narrow = levels.is_narrow(first);
       while (is_narrow && end < levels.count() && levels.is_narrow(end)) ++end;
       const std::int64_t items = (is_narrow ? 1 : gpu.groups_to_fill()) * kGroupSize;
-      const std::int64_t team = levels.cost(first, end, kRowTeam, items) < levels.cost(first, end, 1, items) ? kRowTeam : 1;
+      const std::int64_t team =
+          levels.cost(first, end, kRowTeam, items) < levels.cost(first, end, 1, items) ? kRowTeam : 1;
       Kernel kernel = common;
       kernel.pass("x", x).pass("first_level", first).pass("end_level", end).fix("team", team);
       gpu.add(op.name(), is_narrow ? kernel.launch(1) : kernel.launch_over(levels.width(first) * team),

@@ -61,8 +61,7 @@ bool includes(const VertexSource& source, std::string_view folder, std::string_v
 /// One of the headers that Plait carries, less the lines that would bring in others.
 std::string carried_header(std::string_view name) {
   const auto headers = codelets::embedded_headers();
-  std::istringstream lines(
-      std::string(std::ranges::find(headers, name, &EmbeddedFile::name)->text));
+  std::istringstream lines(std::string(std::ranges::find(headers, name, &EmbeddedFile::name)->text));
   std::string text;
   for (std::string line; std::getline(lines, line);) {
     if (!line.starts_with("#include") && !line.starts_with("#pragma once")) text += line + '\n';

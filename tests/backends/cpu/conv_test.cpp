@@ -125,9 +125,12 @@ TEST(CpuConv, SmallWindowsAgreeOnLongLinesAndKeepNanInItsPlace) {
       values.mutable_values<float>()[s.pick(0, values.size() - 1)] = special;
     const Tensor x = s.input(values).permute({0, 3, 1, 2});
     const Shape kernel = {s.pick(1, 3), 3};
-    const Window window = {.strides = {s.pick(1, 2), s.pick(1, 2)}, .pad_before = {s.pick(0, 3), s.pick(0, 3)}, .pad_after = {s.pick(0, 3), s.pick(0, 3)}};
+    const Window window = {.strides = {s.pick(1, 2), s.pick(1, 2)},
+                           .pad_before = {s.pick(0, 3), s.pick(0, 3)},
+                           .pad_after = {s.pick(0, 3), s.pick(0, 3)}};
     if (seed % 3 == 0) {
-      output_map(s, any_epilogue(s, conv(s.program, x, s.random_constant({channels, 1, kernel[0], 3}), window, channels)));
+      output_map(s, any_epilogue(s, conv(s.program, x, s.random_constant({channels, 1, kernel[0], 3}), window,
+                                         channels)));
     } else {
       output_map(s, (seed % 3 == 1 ? max_pool : average_pool)(s.program, x, kernel, window));
     }

@@ -53,8 +53,12 @@ TEST(CpuMatMul, AgreesAtEdgeSizesInEveryForm) {
 }
 
 TEST(CpuMatMul, AgreesAcrossCacheBlocks) {
-  for (const auto [m, n, k] :
-       {std::array<std::int64_t, 3>{500, 70, 512}, {9, 1100, 700}, {70, 300, 300}, {260, 40, 530}, {1, 9000, 50}, {9000, 1, 50}}) {
+  for (const auto [m, n, k] : {std::array<std::int64_t, 3>{500, 70, 512},
+                               {9, 1100, 700},
+                               {70, 300, 300},
+                               {260, 40, 530},
+                               {1, 9000, 50},
+                               {9000, 1, 50}}) {
     Sample s(m);
     const Tensor c = matmul(s.program, s.random_input({m, k}), s.random_input({k, n}));
     s.output(relu(s.program, add(s.program, add(s.program, c, s.random_input({n})), s.random_input({m, n}))));

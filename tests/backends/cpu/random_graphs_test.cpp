@@ -145,8 +145,9 @@ TEST(RandomGraphs, AgreeWithAnyPassesLeftOut) {
     SCOPED_TRACE(seed);
     RandomProgram sample(-seed);
     Options options{.math = Math::fast};
-    for (const char* pass : {"remove-dead-code", "fold-constants", "fold-batch-norm", "fuse-epilogues",
-                             "fuse-elementwise", "choose-layouts", "fuse-separable", "remove-copies", "alias-concats"}) {
+    for (const char* pass :
+         {"remove-dead-code", "fold-constants", "fold-batch-norm", "fuse-epilogues", "fuse-elementwise",
+          "choose-layouts", "fuse-separable", "remove-copies", "alias-concats"}) {
       if (sample.one_in(3)) options.skip_passes.emplace_back(pass);
     }
     expect_cpu_agrees(sample, sample.tolerance(), options, 1);

@@ -28,12 +28,15 @@ class HostKernel {
       if (const std::size_t at = source.find(assembly); at != std::string::npos)
         source.replace(at, source.find(");", at) + 1 - at, code);
     }
-    source += "\nextern \"C\" int call(const unsigned long long* words) { return call_kernel(" + name + ", words); }\n";
-    const std::string object = std::getenv("STAND_IN_OBJECTS") + ("/" + std::to_string(std::hash<std::string>()(source)));
+    source += "\nextern \"C\" int call(const unsigned long long* words) { return call_kernel(" + name +
+              ", words); }\n";
+    const std::string object =
+        std::getenv("STAND_IN_OBJECTS") + ("/" + std::to_string(std::hash<std::string>()(source)));
     if (!std::filesystem::exists(object)) {
       const std::string draft = object + "." + std::to_string(gettid());
       std::ofstream(draft + ".cpp") << source;
-      const bool is_built = std::system(("$STAND_IN_CXX '" + draft + ".cpp' -o '" + draft + "'").c_str()) == 0;
+      const bool is_built =
+          std::system(("$STAND_IN_CXX '" + draft + ".cpp' -o '" + draft + "'").c_str()) == 0;
       std::filesystem::remove(draft + ".cpp");
       if (!is_built) return false;
       std::filesystem::rename(draft, object);

@@ -2,7 +2,8 @@
 //
 // A "cubin" is the kernel's source, which host_kernel.hpp runs. Streams do nothing until they are waited
 // for, so a missing wait gives a wrong answer, and a broken rule of NVIDIA's documentation ends the process.
-// STAND_IN_SOURCES names a folder that gets each kernel's source, and STAND_IN_FAILS a function that fails. Whether a codelet compiles decides where it runs, so that is left to the real NVRTC, at STAND_IN_NVRTC.
+// STAND_IN_SOURCES names a folder that gets each kernel's source, and STAND_IN_FAILS a function that fails.
+// Whether a codelet compiles decides where it runs, so that is left to the real NVRTC, at STAND_IN_NVRTC.
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <nvrtc.h>

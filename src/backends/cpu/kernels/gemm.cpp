@@ -245,7 +245,8 @@ void multiply_band(const Block<T>& block, std::int64_t first_row, std::int64_t r
                    {block.b.at(panel), block.b.pitch},
                    block.c.from(first_row, column),
                    block.finish.from(first_row, column),
-                   {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0}, lead};
+                   {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0},
+                   lead};
     const auto* tiles = &kTiles<T>[(columns - 1) / kLanes<T> * kTileRows + deal.least_rows - 1];
     if (deal.taller_tiles > 0) tiles[1](strip, deal.taller_tiles);
     tiles[0](strip, deal.tiles - deal.taller_tiles);

@@ -51,11 +51,15 @@ struct SmallRun {
 };
 
 template <Combine kCombine, int kStride>
-HWY_NOINLINE void slide_along(const SmallRun run, std::int64_t channels, std::int64_t width, std::int64_t weight_pitch) {
+HWY_NOINLINE void slide_along(const SmallRun run, std::int64_t channels, std::int64_t width,
+                              std::int64_t weight_pitch) {
   using V = Vec<float>;
   constexpr bool kWeighs = kCombine == Combine::weighted_sum;
-  const auto is_real = [&](std::int64_t column) { return static_cast<std::uint64_t>(column) < static_cast<std::uint64_t>(width); };
-  const auto pool = [](V a, V b) PLAIT_INLINE { return kCombine == Combine::max ? maximum(a, b) : hn::Add(a, b); };
+  const auto is_real = [&](std::int64_t column) {
+    return static_cast<std::uint64_t>(column) < static_cast<std::uint64_t>(width);
+  };
+  const auto pool = [](V a, V b)
+                        PLAIT_INLINE { return kCombine == Combine::max ? maximum(a, b) : hn::Add(a, b); };
   const V low = splat(run.finish.clamps ? run.finish.low : -INFINITY);
   const V high = splat(run.finish.clamps ? run.finish.high : INFINITY);
 
@@ -66,25 +70,32 @@ HWY_NOINLINE void slide_along(const SmallRun run, std::int64_t channels, std::in
       const float* const row = kWeighs ? run.weights[i / 3] : nullptr;
       weights[i / 3][i % 3] = row ? load(row + i % 3 * weight_pitch + channel) : splat(0.0F);
     });
-    const auto start = [&]() PLAIT_INLINE { return kWeighs ? load(run.finish.bias + channel) : splat(kNeutral<float, kCombine>); };
+    const auto start = [&]() PLAIT_INLINE {
+      return kWeighs ? load(run.finish.bias + channel) : splat(kNeutral<float, kCombine>);
+    };
     const float* rows[3] = {run.rows[0] + channel, run.rows[1] + channel, run.rows[2] + channel};
     std::int64_t column = run.column;
 
-    // totals[t] belongs to the window that has the next column under tap t. The bits of `taps` say which exist.
+    // totals[t] belongs to the window that has the next column under tap t. The bits of `taps` say which
+    // exist.
     V totals[3] = {start(), start(), start()};
     const auto take_column = [&](unsigned taps) PLAIT_INLINE {
       const auto for_each_tap = [&](const auto& visit) PLAIT_INLINE {
-        unrolled<3>([&](int i) PLAIT_INLINE { if (((taps << i) & 4) != 0) visit(2 - i); });
+        unrolled<3>([&](int i) PLAIT_INLINE {
+          if (((taps << i) & 4) != 0) visit(2 - i);
+        });
       };
       if (HWY_LIKELY(is_real(column))) {
         if constexpr (kWeighs) {
           unrolled<3>([&](int row) PLAIT_INLINE {
             const V value = load(rows[row]);
-            for_each_tap([&](int tap) PLAIT_INLINE { multiply_add<float>(totals[tap], value, weights[row][tap]); });
+            for_each_tap([&](int tap)
+                             PLAIT_INLINE { multiply_add<float>(totals[tap], value, weights[row][tap]); });
           });
         } else {
           const V value = pool(pool(load(rows[0]), load(rows[1])), load(rows[2]));
-          for_each_tap([&](int tap) PLAIT_INLINE { totals[tap] = tap == 0 ? value : pool(totals[tap], value); });
+          for_each_tap([&](int tap)
+                           PLAIT_INLINE { totals[tap] = tap == 0 ? value : pool(totals[tap], value); });
         }
       }
       unrolled<3>([&](int row) PLAIT_INLINE { rows[row] += run.strides[row]; });
@@ -112,7 +123,8 @@ HWY_NOINLINE void slide_along(const SmallRun run, std::int64_t channels, std::in
       V result = totals[2];
       shift();
       if constexpr (kWeighs) {
-        if (HWY_UNLIKELY(run.finish.addend.data)) result = hn::Add(result, load(run.finish.addend.at(pixel, channel)));
+        if (HWY_UNLIKELY(run.finish.addend.data))
+          result = hn::Add(result, load(run.finish.addend.at(pixel, channel)));
         result = at_most(high, at_least(low, result));
       } else if constexpr (kCombine == Combine::average) {
         const std::int64_t real_columns = std::min(column, width) - std::max<std::int64_t>(column - 3, 0);
@@ -136,10 +148,18 @@ void sweep_small(const Sweep<float>& sweep) {
   for (std::int64_t done = 0; done < sweep.pixels;) {
     const Geometry::Line line = sweep.geometry->line((sweep.first_pixel + done) / output[2]);
     const std::int64_t x = (sweep.first_pixel + done) % output[2];
-    SmallRun run{{filler, filler, filler}, {}, {}, 0, slides[2].source(x), std::min({kMostPixels, output[2] - x, sweep.pixels - done}), sweep.output.from(done), sweep.finish.from(done)};
+    SmallRun run{{filler, filler, filler},
+                 {},
+                 {},
+                 0,
+                 slides[2].source(x),
+                 std::min({kMostPixels, output[2] - x, sweep.pixels - done}),
+                 sweep.output.from(done),
+                 sweep.finish.from(done)};
     if (run.finish.bias == nullptr) run.finish.bias = filler;
     for (auto [y, end] = slides[1].taps(line.y, input.extents[1]); y < end; ++y, ++run.real_rows) {
-      run.rows[y] = sweep.input + input.at(line.image, slides[0].source(line.z), slides[1].source(line.y, y), run.column);
+      run.rows[y] = sweep.input +
+                    input.at(line.image, slides[0].source(line.z), slides[1].source(line.y, y), run.column);
       run.strides[y] = input.strides[2];
       run.weights[y] = sweep.weights.from(3 * y).data;
     }

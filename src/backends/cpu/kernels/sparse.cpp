@@ -21,7 +21,8 @@ constexpr int kSliceRows = Pattern::kLanes;
 constexpr std::size_t kBytesAhead = 640;
 
 template <class T>
-HWY_INLINE void multiply_diagonals(const T* slots, const std::int32_t* diagonals, int steps, const T* x, std::int64_t row, T* sums) {
+HWY_INLINE void multiply_diagonals(const T* slots, const std::int32_t* diagonals, int steps, const T* x,
+                                   std::int64_t row, T* sums) {
   const hn::CappedTag<T, kSliceRows> d;
   constexpr int kWidth = hn::MaxLanes(decltype(d)());
   hn::Vec<decltype(d)> parts[kSliceRows / kWidth];
@@ -44,15 +45,16 @@ HWY_INLINE void multiply_gathered(const T* slots, const Column* columns, std::in
     fetch(slots, kBytesAhead);
     fetch(columns, kBytesAhead);
     if constexpr (kScattered) {
- PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) fetch(x + columns[kEntriesAhead + lane], 0);
-}
+      PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) fetch(x + columns[kEntriesAhead + lane], 0);
+    }
     PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) lanes[lane] += slots[lane] * x[columns[lane]];
   }
   PLAIT_UNROLL for (int lane = 0; lane < kSliceRows; ++lane) sums[lane] = lanes[lane];
 }
 
 template <class T>
-void pieces_times_vector(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end, const T* x, T* sums) {
+void pieces_times_vector(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end, const T* x,
+                         T* sums) {
   const Pattern& pattern = *matrix.pattern;
   for (std::int64_t index = first; index < end; ++index) {
     const Pattern::Piece& piece = pattern.pieces[index];
@@ -60,8 +62,8 @@ void pieces_times_vector(const SparseMatrix<T>& matrix, std::int64_t first, std:
     const std::int32_t* columns = &pattern.long_columns[piece.first];
     T lanes[kSliceRows];
     piece.first + piece.count + kEntriesAhead <= matrix.scattered_long
-      ? multiply_gathered<true>(slots, columns, piece.count / kSliceRows, x, lanes)
-      : multiply_gathered(slots, columns, piece.count / kSliceRows, x, lanes);
+        ? multiply_gathered<true>(slots, columns, piece.count / kSliceRows, x, lanes)
+        : multiply_gathered(slots, columns, piece.count / kSliceRows, x, lanes);
     T sum = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
     for (int at = piece.count / kSliceRows * kSliceRows; at < piece.count; ++at)
       sum += slots[at] * x[columns[at]];
@@ -79,7 +81,8 @@ HWY_INLINE bool has_nan(const T* values, std::int64_t count) {
 
 /// Padding times an infinity or NaN of x is NaN, in a row that should never have seen it.
 template <class T>
-HWY_NOINLINE void redo_without_padding(const SparseMatrix<T>& matrix, std::int64_t block, const T* x, T* sums) {
+HWY_NOINLINE void redo_without_padding(const SparseMatrix<T>& matrix, std::int64_t block, const T* x,
+                                       T* sums) {
   Pattern::Cursor at = matrix.pattern->blocks[block].start;
   for (const Pattern::Slice& slice : matrix.pattern->slices_of(block)) {
     for (int lane = 0; lane < kSliceRows; ++lane, ++sums) {
@@ -94,7 +97,8 @@ HWY_NOINLINE void redo_without_padding(const SparseMatrix<T>& matrix, std::int64
 }
 
 template <class T>
-void block_times_vector(const SparseMatrix<T>& matrix, std::int64_t block, const T* x, const T* piece_sums, T* y) {
+void block_times_vector(const SparseMatrix<T>& matrix, std::int64_t block, const T* x, const T* piece_sums,
+                        T* y) {
   const Pattern& pattern = *matrix.pattern;
   const auto& [start, first_piece, first_lane] = pattern.blocks[block];
   const int rows = pattern.rows_in(block);
@@ -122,7 +126,8 @@ void block_times_vector(const SparseMatrix<T>& matrix, std::int64_t block, const
     next += kSliceRows;
   }
   // Memory would be idle until the next block.
-  for (std::size_t ahead = kBytesAhead; repeats[-1] == 0 && ahead < 2 * kBytesAhead; ahead += kAlignment) fetch(slots, ahead);
+  for (std::size_t ahead = kBytesAhead; repeats[-1] == 0 && ahead < 2 * kBytesAhead; ahead += kAlignment)
+    fetch(slots, ahead);
   if (has_nan(sums, next - sums)) redo_without_padding(matrix, block, x, sums);
 
   if (first_lane) {

@@ -25,14 +25,14 @@ struct SparseKernels {
   void (*pieces_times_vector)(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end, const T* x,
                               T* sums);
   /// `y` is the block's part of the result.
-  void (*block_times_vector)(const SparseMatrix<T>& matrix, std::int64_t block, const T* x, const T* piece_sums,
-                             T* y);
+  void (*block_times_vector)(const SparseMatrix<T>& matrix, std::int64_t block, const T* x,
+                             const T* piece_sums, T* y);
 
   // Likewise, with `width` columns.
-  void (*pieces_times_rows)(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end, Rows<const T> x,
-                            std::int64_t width, Rows<T> sums);
-  void (*block_times_rows)(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x, std::int64_t width,
-                           Rows<const T> piece_sums, Rows<T> y);
+  void (*pieces_times_rows)(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end,
+                            Rows<const T> x, std::int64_t width, Rows<T> sums);
+  void (*block_times_rows)(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x,
+                           std::int64_t width, Rows<const T> piece_sums, Rows<T> y);
 };
 PerType<SparseKernels> sparse_kernels();
 

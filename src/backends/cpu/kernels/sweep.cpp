@@ -1,5 +1,5 @@
-// Vector updates and sums. Memory is quickest when many streams are read at once, so all the moves are made for
-// a few cache lines before any for the next.
+// Vector updates and sums. Memory is quickest when many streams are read at once, so all the moves are made
+// for a few cache lines before any for the next.
 #include "backends/cpu/kernels/sweep.hpp"
 
 #include "backends/cpu/kernels/fetch.hpp"
@@ -24,7 +24,8 @@ template <class T>
 HWY_NOINLINE void call(const Move& move, const Place<T>* places, std::int64_t at, std::int64_t count) {
   const auto bytes = [&](int value) { return reinterpret_cast<std::byte*>(places[value].at(at)); };
   if (move.kernel == nullptr)
-    return move.loop(bytes(move.value), std::array<const void*, 3>{bytes(move.left), bytes(move.right)}.data(), count);
+    return move.loop(bytes(move.value),
+                     std::array<const void*, 3>{bytes(move.left), bytes(move.right)}.data(), count);
   const std::array<Rows<const std::byte>, 2> arguments = {{{bytes(move.left)}, {bytes(move.right)}}};
   move.kernel({bytes(move.value)}, arguments.data(), 1, count);
 }
@@ -41,17 +42,25 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place<T>* places, 
   for (const Move& move : moves) {
     T* const data = places[move.value].at(at);
     const auto combine = [&](const auto& function) PLAIT_INLINE {
-      PLAIT_UNROLL for (int i = 0; i < kCount; ++i) held[i] = function(held[i], load(data + i * kLanes<T>, lanes));
+      PLAIT_UNROLL for (int i = 0; i < kCount; ++i) held[i] =
+          function(held[i], load(data + i * kLanes<T>, lanes));
     };
     switch (move.kind) {
       case Move::Kind::fetch:
-        PLAIT_UNROLL for (std::size_t line = 0; line < sizeof(held) / kAlignment; ++line) fetch(data, kBytesAhead + line * kAlignment);
+        PLAIT_UNROLL for (std::size_t line = 0; line < sizeof(held) / kAlignment; ++line)
+            fetch(data, kBytesAhead + line * kAlignment);
         break;
       case Move::Kind::load: combine([](Vec<T> /*a*/, Vec<T> b) PLAIT_INLINE { return b; }); break;
       case Move::Kind::add: combine([](Vec<T> a, Vec<T> b) PLAIT_INLINE { return hn::Add(a, b); }); break;
-      case Move::Kind::subtract: combine([](Vec<T> a, Vec<T> b) PLAIT_INLINE { return hn::Sub(a, b); }); break;
-      case Move::Kind::subtract_from: combine([](Vec<T> a, Vec<T> b) PLAIT_INLINE { return hn::Sub(b, a); }); break;
-      case Move::Kind::multiply: combine([](Vec<T> a, Vec<T> b) PLAIT_INLINE { return hn::Mul(a, b); }); break;
+      case Move::Kind::subtract:
+        combine([](Vec<T> a, Vec<T> b) PLAIT_INLINE { return hn::Sub(a, b); });
+        break;
+      case Move::Kind::subtract_from:
+        combine([](Vec<T> a, Vec<T> b) PLAIT_INLINE { return hn::Sub(b, a); });
+        break;
+      case Move::Kind::multiply:
+        combine([](Vec<T> a, Vec<T> b) PLAIT_INLINE { return hn::Mul(a, b); });
+        break;
       case Move::Kind::store:
         PLAIT_UNROLL for (int i = 0; i < kCount; ++i) store(held[i], data + i * kLanes<T>, lanes);
         break;
@@ -70,16 +79,17 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place<T>* places, 
 }
 
 template <class T>
-void run_moves(std::span<const Move> moves, const Place<T>* places, std::int64_t first, std::int64_t end, T* totals) {
+void run_moves(std::span<const Move> moves, const Place<T>* places, std::int64_t first, std::int64_t end,
+               T* totals) {
   Vec<T> sums[ops::Elementwise::kMaxValues];
   for (const Move& move : moves) sums[move.value] = hn::Zero(Tag<T>());
   for (; first + kHeldVectors * kLanes<T> <= end; first += kHeldVectors * kLanes<T>)
     make_moves<kHeldVectors>(moves, places, first, Whole(), sums);
-  for_each_vector<T>(end - first, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
-    make_moves<1>(moves, places, first + i, lanes, sums);
-  });
+  for_each_vector<T>(end - first, [&](std::int64_t i, auto lanes)
+                                      PLAIT_INLINE { make_moves<1>(moves, places, first + i, lanes, sums); });
   for (const Move& move : moves) {
-    if (move.kind == Move::Kind::sum) totals[move.value] = hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[move.value]));
+    if (move.kind == Move::Kind::sum)
+      totals[move.value] = hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[move.value]));
   }
 }
 

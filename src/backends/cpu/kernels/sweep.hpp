@@ -38,8 +38,10 @@ struct Move {
 
 template <class T>
 struct SweepKernels {
-  /// Makes the moves for elements [first, end), which wrap round no ring, and sets `totals` for those that sum.
-  void (*run)(std::span<const Move> moves, const Place<T>* places, std::int64_t first, std::int64_t end, T* totals);
+  /// Makes the moves for elements [first, end), which wrap round no ring, and sets `totals` for those that
+  /// sum.
+  void (*run)(std::span<const Move> moves, const Place<T>* places, std::int64_t first, std::int64_t end,
+              T* totals);
 };
 PerType<SweepKernels> sweep_kernels();
 

@@ -213,8 +213,10 @@ HWY_NOINLINE void sweep_lines(const Sweep<T>& sweep) {
 template <class T, Combine kCombine>
 void sweep_any(const Sweep<T>& sweep) {
   if constexpr (std::is_same_v<T, float> && kLanes<T> > 1) {
-    // These kernels let a ragged last vector overlap, which would add twice an addend that is also the output.
-    if (sweep.channels >= kLanes<T> && (sweep.finish.addend.data == nullptr || sweep.channels % kLanes<T> == 0)) {
+    // These kernels let a ragged last vector overlap, which would add twice an addend that is also the
+    // output.
+    if (sweep.channels >= kLanes<T> &&
+        (sweep.finish.addend.data == nullptr || sweep.channels % kLanes<T> == 0)) {
       if (is_small(*sweep.geometry)) return sweep_small<kCombine>(sweep);
       const ops::Slide& slide = sweep.geometry->slides[2];
       const auto is = [&](int width, int stride) {

@@ -210,9 +210,8 @@ void transform_input(const WinogradTiles& tiles, const float* input, const float
           },
           [&](int y, int v, const V* row) PLAIT_INLINE {
             for_each_strided<kSize>(points + y * kSize * point_stride + channel + v * kLanes<float>,
-                                    point_stride, [&](int x, float* into) PLAIT_INLINE {
-                                      store(row[x], into);
-                                    });
+                                    point_stride,
+                                    [&](int x, float* into) PLAIT_INLINE { store(row[x], into); });
           });
     });
   }
@@ -236,9 +235,8 @@ void transform_output(const WinogradTiles& tiles, std::int64_t features, const F
           [](const auto& in, auto& out) PLAIT_INLINE { Transform<kSize>::output(in, out); },
           [&](int x, int v, V* column) PLAIT_INLINE {
             for_each_strided<kSize>(points + x * point_stride + first + v * kLanes<float>,
-                                    kSize * point_stride, [&](int y, const float* from) PLAIT_INLINE {
-                                      column[y] = load(from);
-                                    });
+                                    kSize * point_stride,
+                                    [&](int y, const float* from) PLAIT_INLINE { column[y] = load(from); });
           },
           [&](int y, int v, V* row) PLAIT_INLINE {
             if (corner.y + y >= height) return;
