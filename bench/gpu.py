@@ -119,14 +119,14 @@ class Contest:
                 torch.mul(inverse_diagonal, r, out=z)
                 rho, before = torch.dot(r, z), rho
                 torch.addcmul(z, rho / before, p, out=p)
-            return x.cpu().numpy()
+            return np.asarray(x.cpu())
 
         times, answers = race([lambda: solver.solve(b).x, their_loop])
         table.add("diffusion", [1e3 * seconds / iterations for seconds in times], answers, 1e-6)
         return table
 
     def bp(self) -> Table:
-        """The peer is a copy of as many bytes as a sweep must move, so the ratio is a share of its bandwidth."""
+        """The peer is a copy of the bytes that a sweep must move, so the ratio is a share of bandwidth."""
         table = Table("GPU BP sweep (ms)", 1, ["Plait", "copy"])
         side, sweeps = (32, 20) if self.quick else (2048, SWEEPS)
         pairs, rng = grid_pairs(side), np.random.default_rng(0)

@@ -13,11 +13,17 @@ def _codelet_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(params=os.environ.get("PLAIT_TEST_GPUS", "opencl cuda").split())
+MISSING = {device.name: device.description for device in plait.missing_devices()}
+DEMANDED = os.environ.get("PLAIT_TEST_GPUS", "").split()
+
+
+@pytest.fixture(params=DEMANDED or [kind for kind in ("opencl", "cuda") if kind not in MISSING])
 def gpu(request):
-    """The name of a GPU device. PLAIT_TEST_GPUS lists those that must be there."""
-    missing = {device.name: device.description for device in plait.missing_devices()}
-    if request.param in missing:
-        stop = pytest.fail if "PLAIT_TEST_GPUS" in os.environ else pytest.skip
-        stop(f"{request.param}: {missing[request.param]}")
+    """The name of a GPU device: each that is there, or each that PLAIT_TEST_GPUS demands."""
+    assert request.param not in MISSING, MISSING[request.param]
     return request.param
+
+
+def pytest_terminal_summary(terminalreporter):
+    for kind, reason in {} if DEMANDED else MISSING.items():
+        terminalreporter.line(f"skipped the tests on {kind}: {reason}")

@@ -60,6 +60,7 @@ Origins trace_origins(std::string_view preprocessed) {
       const bool is_real = !file.starts_with('<');
       is_users.push_back(is_real && !is_system);
       if (is_real) origins.includes.emplace(file, is_system);
+      if (file.starts_with(kEmbeddedFolder)) origins.embedded.push_back(file);
     }
     if (is_users.back() && !line.starts_with("# 0 "))
       origins.marked_code.append("#line").append(line.substr(1, close)).push_back('\n');

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace plait::codelets {
 
@@ -18,6 +19,8 @@ struct Origins {
   std::string marked_code;
   /// Each included file, and whether it is a system header.
   std::map<std::string, bool> includes;
+  /// The embedded headers that it includes, which are no files.
+  std::vector<std::string> embedded;
 };
 
 Origins trace_origins(std::string_view preprocessed);

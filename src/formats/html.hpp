@@ -45,6 +45,8 @@ class Drawing {
 };
 
 struct Figure {
+  Figure(std::string title, const Drawing& content) : caption(std::move(title)), drawing(content) {}
+
   std::string caption;
   Drawing drawing;
 };

@@ -133,4 +133,4 @@ def large_graph(kind, rng):
 
 
 def flat(marginals):
-    return np.concatenate(list(marginals))
+    return np.concatenate([np.empty(0), *marginals])

@@ -173,7 +173,8 @@ def test_the_standard_library(gpu, math):
     preamble = """
         template <class T> T max(T, T) { return 5; }
         template <class... T> double limits() {
-          return (0 + ... + (std::log(double(std::numeric_limits<T>::max())) + std::numeric_limits<T>::digits +
+          return (0 + ... + (std::log(double(std::numeric_limits<T>::max())) +
+                             std::numeric_limits<T>::digits +
                              std::cbrt(double(std::numeric_limits<T>::min())) + std::is_unsigned_v<T>));
         }"""
     body = """
@@ -186,7 +187,8 @@ def test_the_standard_library(gpu, math):
           max(1.0, 2.0), std::clamp(y[1], 1.2, 1.4), std::accumulate(y.begin(), y.end(), 0.0),
           std::inner_product(y.begin(), y.begin() + 4, few.begin(), 0.0),
           double(std::max_element(few.begin(), few.end()) - std::min_element(few.begin(), few.end())),
-          double(std::isinf(INFINITY) + 2 * std::isnan(NAN) + 4 * std::isfinite(HUGE_VAL)), DBL_MAX, M_PI * INT_MIN,
+          double(std::isinf(INFINITY) + 2 * std::isnan(NAN) + 4 * std::isfinite(HUGE_VAL)),
+          DBL_MAX, M_PI * INT_MIN,
           limits<bool, char, std::uint8_t, std::int16_t, unsigned, std::uint64_t, float, double>(),
           limits<std::int64_t>(), std::numeric_limits<float>::epsilon(), std::numeric_limits<double>::min(),
           std::numeric_limits<float>::lowest(), -std::numeric_limits<double>::infinity()};

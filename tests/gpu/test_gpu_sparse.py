@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 from gpu_support import PLAIT, SHARED, Sample, noise
 
+import plait
 from plait.sparse import Matrix, Solver, Vector, append_solve, as_operator
 
 

@@ -31,7 +31,7 @@ bool lower_inference_ops(const ir::Instr& instr, Lowering& gpu) {
 }  // namespace
 
 Placed Rows::write(std::size_t result) {
-  const Placed wanted = gpu_->place(instr_->result(result));
+  Placed wanted = gpu_->place(instr_->result(result));
   Layout dense = Layout::row_major(wanted.layout.shape);
   Layout unmoved = wanted.layout;
   unmoved.offset = 0;

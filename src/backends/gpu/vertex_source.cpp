@@ -169,7 +169,7 @@ extern "C" __global__ __launch_bounds__({}) void {}(plait::stub::Control* contro
 }}
 )",
                         codelets::kStubFile, type.name, layout_checks(type), kGroupSize, kKernel,
-                        type.workers, int{Control::kFirstOwn});
+                        type.workers, Control::kFirstOwn);
 }
 
 }  // namespace plait::gpu

@@ -90,7 +90,11 @@ struct DevicePlan {
 
 /// The start of the memory through which kernels and the host talk. kernels/prelude.cl has its twin.
 struct Control {
-  enum Fault : std::int32_t { kBadIndex = 1, kDivisionByZero = 2, kFirstOwn = 16 };
+  // Values of `fault`. A Launch may give its own meanings to those from the last.
+  static constexpr std::int32_t kBadIndex = 1;
+  static constexpr std::int32_t kDivisionByZero = 2;
+  static constexpr std::int32_t kFirstOwn = 16;
+
   static constexpr std::size_t kMailBytes = 16 << 10;
   static constexpr std::size_t kLargestPost = 256;
 

@@ -24,7 +24,8 @@ class HostKernel {
     for (const auto& [assembly, code] : std::initializer_list<std::array<const char*, 2>>{
              {"asm(\"exit;", "this_thread.exit()"},
              {"asm(\"cvt.f32.f16", "x = __builtin_bit_cast(_Float16, bits)"},
-             {"asm(\"cvt.rn.f16.f32", "bits = __builtin_bit_cast(u16, (_Float16)x)"}}) {
+             {"asm(\"cvt.rn.f16.f32", "bits = __builtin_bit_cast(u16, (_Float16)x)"},
+             {"asm(\"cvt.rn.f16.f64", "bits = __builtin_bit_cast(u16, (_Float16)x)"}}) {
       if (const std::size_t at = source.find(assembly); at != std::string::npos)
         source.replace(at, source.find(");", at) + 1 - at, code);
     }

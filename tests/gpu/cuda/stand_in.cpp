@@ -132,8 +132,9 @@ bool is_codelet(std::string_view source) { return source.find(" plait_vertices("
 
 /// The real NVRTC's log, unless the source compiles for sm_80 and sm_90. The last option is the architecture.
 std::string complaint_about(const std::string& source, std::vector<const char*> options) {
-  static void* const nvrtc = dlopen(std::getenv("STAND_IN_NVRTC"), RTLD_NOW | RTLD_DEEPBIND);
+  static void* const nvrtc = dlopen(std::getenv("STAND_IN_NVRTC"), RTLD_NOW);
 #define PLAIT_REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(nvrtc, #function))
+  options.insert(options.begin(), "--no-cache");  // which it would ask the driver for
   std::string log;
   for (const char* architecture : {"--gpu-architecture=sm_80", "--gpu-architecture=sm_90"}) {
     options.back() = architecture;
