@@ -4,7 +4,7 @@
 build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev zlib1g-dev
   libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(libgmock-dev pkg-config)
-opencl_packages=(pocl-opencl-icd oclgrind opencl-c-headers)
+opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd oclgrind opencl-c-headers)
 python_packages=(python3-venv python3-dev)
 packaging_packages=(git make dpkg-dev file)
 lint_packages=(git clang-format-16 clang-tidy-22)
@@ -46,6 +46,7 @@ is_present() {
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
     libxxhash-dev) has_header xxhash.h ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
+    ocl-icd-libopencl1) [[ $(/sbin/ldconfig -p) == *libOpenCL.so.1* ]] ;;
     opencl-c-headers) has_header CL/cl.h ;;
     pocl-opencl-icd) test -f /etc/OpenCL/vendors/pocl.icd ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;

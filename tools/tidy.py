@@ -23,6 +23,9 @@ from pathlib import Path
 EXTRA_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-error"]
 STANDALONE_COMMAND = ["c++", "-std=c++20", "-Iinclude", "-Isrc", "-Itests"]
 STANDALONE_COMMAND += ["-Icompat/poplar/include", "-idirafter", "src/codelets/embedded"]
+CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
+STANDALONE_COMMAND += ["-isystem", str(CUDA_HEADERS)]
+CUDA_USERS = Path("tests/gpu/cuda").resolve()
 SECONDS_TO_KEEP = 30 * 24 * 3600
 
 
@@ -145,6 +148,9 @@ def main() -> int:
     tidy = Tidy(args.clang_tidy, args.cache)
     commands = read_commands(args.build)
     files = [file.resolve() for file in args.files]
+    if not CUDA_HEADERS.is_dir() and any(file.parent == CUDA_USERS for file in files):
+        print(f"clang-tidy: skipped {os.path.relpath(CUDA_USERS)}, since there is no {CUDA_HEADERS}")
+        files = [file for file in files if file.parent != CUDA_USERS]
     jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)
     with ThreadPoolExecutor(jobs) as pool:
         units = list(pool.map(lambda file: scan(file, *commands[file]), filter(commands.__contains__, files)))

@@ -44,7 +44,7 @@ LEAKY = INPUT + str(Layer("ReLU", "relu_param { negative_slope: 0.5 }"))
     [
         b"\xef\xbb\xbf# a { comment\r\n" + LEAKY.replace("\n", " # }\r\n").encode(),
         LEAKY.replace("\n", " # }\r"),
-        gzip.compress(LEAKY.encode()),
+        gzip.compress(LEAKY.encode(), mtime=0),
         LEAKY.replace(" {", ":<").replace("}", ">;").replace('"', "'"),
         LEAKY.replace("dim: 2 dim: 3", "dim: [0x2, 03],").replace("0.5", "5e-1f"),
         LEAKY.replace('"ReLU"', r'"R\145" "\x4cU"'),
@@ -320,7 +320,7 @@ def test_bad_nets_are_refused(net, words, tmp_path):
         (caffemodel([("y", [W, B])])[:-3], "net.caffemodel: .*cut off"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
-        (gzip.compress(caffemodel([("y", [W, B])])), "gunzip"),
+        (gzip.compress(caffemodel([("y", [W, B])]), mtime=0), "gunzip"),
         (LEAKY, "prototxt first"),
         (caffemodel([("z", [W, B])]), 'net.caffemodel has no weights for the layer "y"'),
         (caffemodel([("y", [W])]), "only 1 blob"),

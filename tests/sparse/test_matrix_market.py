@@ -59,7 +59,7 @@ def test_scipy_reads_back_every_bit(tmp_path, dtype, name):
         CLEAN.replace("1500.0", "+1.5D+03").replace("-0.025", "-.25d-1").replace(" 4", " 0.4+001 % four"),
         CLEAN.replace("3 1 -", "1 3 -"),
         CLEAN.replace("3 3 3", "3 3 5").replace("2 2 4", "2 2 3\n2 2 1\n3 3 1e-999"),
-        gzip.compress(CLEAN[:60].encode()) + gzip.compress(CLEAN[60:].encode()),
+        gzip.compress(CLEAN[:60].encode(), mtime=0) + gzip.compress(CLEAN[60:].encode(), mtime=0),
         "%%MatrixMarket matrix array real symmetric\n3 3\n1500 0 -0.025\n4 0\n0",
     ],
 )
@@ -88,8 +88,8 @@ def test_files_as_people_save_them(read, content):
         ("%%MatrixMarket matrix array real general\n2 2\n1 2\n3 4\n", "line 3: this looks like a row"),
         ("%%MatrixMarket matrix array real symmetric\n3 3\n4\n1 5\n2 3 6", "line 5: this looks like a row"),
         (CLEAN.encode("utf-16"), "the text is UTF-16"),
-        (gzip.compress(CLEAN.encode())[:-9], "the gzipped data is truncated"),
-        (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "the gzipped data is corrupt"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "the gzipped data is truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-8] + bytes(8), "the gzipped data is corrupt"),
     ],
 )
 def test_refusals_name_the_file_and_line(read, content, message):
