@@ -22,28 +22,9 @@ std::int64_t bytes_of(const ir::Bag& bag, std::int64_t elements) {
   return elements * static_cast<std::int64_t>(size_of(bag.dtype()));
 }
 
-/// One phase of exchange. Data that several tiles want is sent once, and data that a tile wants twice comes
-/// once.
-class Exchange {
+/// The distinct bytes that each tile sends, or receives.
+class Traffic {
  public:
-  void add(const ir::Bag& bag, std::int64_t begin, std::int64_t end, int from, int to) {
-    if (from == to) return;
-    sent_.push_back({from, bag.id(), bytes_of(bag, begin), bytes_of(bag, end)});
-    received_.push_back({to, bag.id(), bytes_of(bag, begin), bytes_of(bag, end)});
-  }
-
-  std::vector<std::size_t> sent(const TileMachine& machine) { return distinct_bytes(sent_, machine); }
-  std::vector<std::size_t> received(const TileMachine& machine) { return distinct_bytes(received_, machine); }
-
-  /// The busiest tile sets the time, and a barrier goes before it.
-  void charge(const TileMachine& machine, Cost& cost) {
-    if (sent_.empty()) return;
-    const std::size_t most = std::max(std::ranges::max(sent(machine)), std::ranges::max(received(machine)));
-    cost.exchange += ceil_div(static_cast<std::int64_t>(most), machine.exchange_bytes_per_cycle);
-    cost.sync += machine.sync_cycles;
-  }
-
- private:
   struct Bytes {
     int tile;
     std::size_t bag;
@@ -51,21 +32,80 @@ class Exchange {
     std::int64_t end;
   };
 
-  static std::vector<std::size_t> distinct_bytes(std::vector<Bytes>& ranges, const TileMachine& machine) {
-    std::ranges::sort(ranges, {},
-                      [](const Bytes& range) { return std::tie(range.tile, range.bag, range.begin); });
-    std::vector<std::size_t> totals(machine.tiles);
-    Bytes covered{-1, 0, 0, 0};
-    for (const Bytes& range : ranges) {
-      if (range.tile != covered.tile || range.bag != covered.bag) covered = {range.tile, range.bag, 0, 0};
-      totals[range.tile] += std::max(range.end, covered.end) - std::max(range.begin, covered.end);
-      covered.end = std::max(covered.end, range.end);
+  Traffic(const TileMachine& machine, bool may_repeat) : may_repeat_(may_repeat), counted_(machine.tiles) {}
+
+  void add(const Bytes& range) {
+    if (!may_repeat_) {
+      counted_[range.tile] += range.end - range.begin;
+      return;
     }
+    ranges_.push_back(range);
+    if (ranges_.size() >= merge_at_) merge();
+  }
+
+  std::vector<std::size_t> totals() {
+    merge();
+    std::vector<std::size_t> totals = counted_;
+    for (const Bytes& range : ranges_) totals[range.tile] += range.end - range.begin;
     return totals;
   }
 
-  std::vector<Bytes> sent_;
-  std::vector<Bytes> received_;
+ private:
+  static constexpr std::size_t kFewRanges = 1024;
+
+  void merge() {
+    std::ranges::sort(ranges_, {},
+                      [](const Bytes& range) { return std::tie(range.tile, range.bag, range.begin); });
+    std::size_t kept = 0;
+    for (const Bytes& range : ranges_) {
+      Bytes* last = kept > 0 ? &ranges_[kept - 1] : nullptr;
+      if (last != nullptr && last->tile == range.tile && last->bag == range.bag && range.begin <= last->end) {
+        last->end = std::max(last->end, range.end);
+      } else {
+        ranges_[kept++] = range;
+      }
+    }
+    ranges_.resize(kept);
+    merge_at_ = 2 * kept + kFewRanges;
+  }
+
+  bool may_repeat_;
+  std::vector<std::size_t> counted_;
+  std::vector<Bytes> ranges_;
+  std::size_t merge_at_ = kFewRanges;
+};
+
+/// One phase of exchange. Data that several tiles want is sent once, and data that a tile wants twice comes
+/// once.
+class Exchange {
+ public:
+  /// Unless elements `may_repeat`, they are only counted, which takes no memory.
+  explicit Exchange(const TileMachine& machine, bool may_repeat = true)
+      : machine_(&machine), sent_(machine, may_repeat), received_(machine, may_repeat) {}
+
+  void add(const ir::Bag& bag, std::int64_t begin, std::int64_t end, int from, int to) {
+    if (from == to) return;
+    sent_.add({from, bag.id(), bytes_of(bag, begin), bytes_of(bag, end)});
+    received_.add({to, bag.id(), bytes_of(bag, begin), bytes_of(bag, end)});
+    is_needed_ = true;
+  }
+
+  std::vector<std::size_t> sent() { return sent_.totals(); }
+  std::vector<std::size_t> received() { return received_.totals(); }
+
+  /// The busiest tile sets the time, and a barrier goes before it.
+  void charge(Cost& cost) {
+    if (!is_needed_) return;
+    const std::size_t most = std::max(std::ranges::max(sent()), std::ranges::max(received()));
+    cost.exchange += ceil_div(static_cast<std::int64_t>(most), machine_->exchange_bytes_per_cycle);
+    cost.sync += machine_->sync_cycles;
+  }
+
+ private:
+  const TileMachine* machine_;
+  Traffic sent_;
+  Traffic received_;
+  bool is_needed_ = false;
 };
 
 /// Each vertex goes to the least busy of its tile's workers, which take turns cycle by cycle.
@@ -87,8 +127,8 @@ std::vector<std::int64_t> compute_cycles(const TileMachine& machine, const ir::V
 
 Cost cost_of_execute(const TileMachine& machine, const ir::Execute& execute) {
   const ir::VertexSet& set = *execute.vertices();
-  Exchange before;
-  Exchange after;
+  Exchange before(machine);
+  Exchange after(machine);
   // A tile's vertices often share a range that is spread over many tiles. Its parts are listed only once.
   std::set<std::tuple<int, std::size_t, std::int64_t, std::int64_t>> fetched;
   const auto use = [&](const auto& field, std::int64_t begin, std::int64_t end) {
@@ -110,19 +150,23 @@ Cost cost_of_execute(const TileMachine& machine, const ir::Execute& execute) {
       use(move, move.offset + i * move.stride, move.offset + i * move.stride + length);
   }
 
-  Cost cost{.buffer_bytes = before.received(machine), .tile_cycles = compute_cycles(machine, set)};
+  Cost cost{.buffer_bytes = before.received(), .tile_cycles = compute_cycles(machine, set)};
   cost.compute = std::ranges::max(cost.tile_cycles);
-  std::ranges::transform(cost.buffer_bytes, after.sent(machine), cost.buffer_bytes.begin(), std::plus());
-  before.charge(machine, cost);
-  after.charge(machine, cost);
+  std::ranges::transform(cost.buffer_bytes, after.sent(), cost.buffer_bytes.begin(), std::plus());
+  before.charge(cost);
+  after.charge(cost);
   return cost;
 }
 
 /// Elements that change tile are exchanged, and the others are copied by their tile.
 class CopyCost {
  public:
-  CopyCost(const TileMachine& machine, const ir::Bag& from, const ir::Bag& into)
-      : machine_(&machine), from_(&from), into_(&into), local_(machine.tiles) {}
+  CopyCost(const TileMachine& machine, const ir::Bag& from, const ir::Bag& into, bool may_repeat)
+      : machine_(&machine),
+        from_(&from),
+        into_(&into),
+        local_(machine.tiles),
+        exchange_(machine, may_repeat) {}
 
   void add(std::int64_t from, std::int64_t into, std::int64_t count) {
     for_each_placement(*machine_, *from_, from, from + count, [&](const Placement& source) {
@@ -139,7 +183,7 @@ class CopyCost {
   Cost total() {
     Cost cost{.compute = ceil_div(std::ranges::max(local_), kLocalBytesPerCycle)};
     for (const std::int64_t bytes : local_) cost.tile_cycles.push_back(ceil_div(bytes, kLocalBytesPerCycle));
-    exchange_.charge(*machine_, cost);
+    exchange_.charge(cost);
     return cost;
   }
 
@@ -160,6 +204,13 @@ void for_each_stretch(const ir::Layout& a, const ir::Layout& b, const Visit& vis
                               [&](const ops::Index& index) { visit(index, a.shape.back()); });
   }
   ops::for_each_index(a.shape, [&](const ops::Index& index) { visit(index, 1); });
+}
+
+bool is_broadcast(const ir::Layout& layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.strides[axis] == 0 && layout.shape[axis] > 1) return true;
+  }
+  return false;
 }
 
 /// The bytes of a view that each tile holds.
@@ -250,8 +301,10 @@ Cost cost_of(const TileMachine& machine, const ir::Instr& instr) {
         ceil_div(std::ranges::max(spread_of(machine, transfer->tensor())), machine.exchange_bytes_per_cycle),
         machine.sync_cycles};
   }
-  CopyCost copy(machine, *instr.reads()[0], *instr.writes()[0]);
-  if (const auto* shuffle = instr.as<ir::Shuffle>()) {
+  const auto* shuffle = instr.as<ir::Shuffle>();
+  CopyCost copy(machine, *instr.reads()[0], *instr.writes()[0],
+                shuffle != nullptr || is_broadcast(instr.operand(0).layout()));
+  if (shuffle != nullptr) {
     for (const auto [from, into] : shuffle->moves) copy.add(from, into, 1);
   } else {
     const ir::Layout& from = instr.operand(0).layout();

@@ -1,5 +1,6 @@
 // Cycles and bytes, worked out on paper from the rules in docs/programs.md.
 #include "plait/html.hpp"
+#include "support/allocations.hpp"
 #include "support/codelets.hpp"
 #include "support/programs.hpp"
 
@@ -29,6 +30,25 @@ TEST(TileMachines, Presets) {
   EXPECT_THAT(Graph().machine(), FieldsAre(1472, 624 * 1024, 1330e6, 6, 4, testing::_));
   EXPECT_THAT(TileMachine::mk1(), FieldsAre(1216, 256 * 1024, 1600e6, 6, 4, testing::_));
   EXPECT_REFUSED(Graph({.tiles = 0}), "a tile machine needs");
+}
+
+TEST_F(ModelDevice, CostsACopyWithNoMemoryForEachElement) {
+  constexpr std::int64_t kSide = 512;
+  const Tensor from = on_tile(0, kSide * kSide).reshape({kSide, kSide});
+  const Tensor into = on_tile(1, kSide * kSide).reshape({kSide, kSide});
+  graph_.host_write("from", from);
+  graph_.host_read("into", into);
+  copy(program_, from.transpose(), into);
+  copy(program_, from.slice(1, 0, 1).broadcast_to({kSide, kSide}), into);
+  EXPECT_LT(test::peak_bytes([&] { compile(); }), kSide * kSide);
+
+  Engine engine = compile();
+  engine.run();
+  std::vector<std::int64_t> cycles;
+  for (const TileProfile::Step& step : engine.tile_profile().steps) {
+    if (step.runs > 0) cycles.push_back(step.exchange_cycles);
+  }
+  EXPECT_THAT(cycles, ElementsAre(kSide * kSide, kSide));  // a column that is broadcast crosses once
 }
 
 TEST_F(ModelDevice, GivesRealResultsAndCountsComputeExchangeAndSync) {
