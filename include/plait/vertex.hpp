@@ -93,6 +93,9 @@ struct OutOfRange {
   Size size;
 };
 
+/// Where a field points until it is connected. Nothing can lie there.
+constexpr Size kNowhere = 0xffff'706c'6169'7400;
+
 /// What every field holds. The engine fills it in.
 template <class T>
 class Span {
@@ -104,7 +107,7 @@ class Span {
   Span& operator=(const Span&) = delete;
 
  protected:
-  T* data_ = nullptr;
+  T* data_ = reinterpret_cast<T*>(kNowhere);  // NOLINT(performance-no-int-to-ptr)
   Size size_ = 0;
 };
 

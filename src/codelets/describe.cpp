@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/fail.hpp"
+#include "plait/vertex.hpp"
 
 namespace plait::codelets {
 namespace {
@@ -73,14 +74,16 @@ std::vector<VertexField> fields_of(const abi::Class& compiled) {
   fail("the field at byte {} cannot be connected: make it public, and give it a name of its own", offset);
 }
 
-/// Copying a field clears the top bit of its size, so a copy of all ones shows every one, named or not.
+/// Copying a field clears the top bit of its size, so a copy of all ones shows every one, named or not. A
+/// field that the class's own copy constructor leaves out shows by pointing nowhere.
 void check_all_fields_are_listed(const abi::Class& compiled, const std::vector<VertexField>& fields) {
   const Storage ones(compiled, std::byte{0xff});
   const Storage copy(compiled, std::byte{0});
   compiled.copy(copy.object().data(), ones.object().data());
   for (std::size_t offset = 0; offset + sizeof(FieldSpan) <= compiled.size; ++offset) {
-    const bool is_field =
-        copy.word_at(offset) == SIZE_MAX && copy.word_at(offset + offsetof(FieldSpan, size)) == SIZE_MAX >> 1;
+    const std::uintptr_t data = copy.word_at(offset);
+    const std::uintptr_t size = copy.word_at(offset + offsetof(FieldSpan, size));
+    const bool is_field = (data == SIZE_MAX && size == SIZE_MAX >> 1) || data == vertex_detail::kNowhere;
     if (is_field && std::ranges::count(fields, offset, &VertexField::offset) == 0) {
       fail_unlisted_field(compiled, offset);
     }

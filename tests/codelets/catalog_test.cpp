@@ -95,6 +95,7 @@ template struct Scale<unsigned>;
 }
 
 class Private : public Vertex { Input<float> in; public: Private(); void compute() {} };
+class Uncopied : public Vertex { Input<float> in; public: Uncopied(); Uncopied(const Uncopied&) {} void compute() {} };
 struct Hides : Base { Input<float> first_in; void compute() {} };
 struct InArray : Vertex { Input<float> ins[2]; void compute() {} };
 struct OfStructs : Vertex { Input<Vector<Pair>> pairs; void compute() {} };
@@ -208,6 +209,7 @@ TEST_F(Codelets, CompileAnInstanceWhenItIsNamed) {
 TEST_F(Codelets, RefuseAClassThatCouldNotRunSafely) {
   EXPECT_REFUSED(catalog->find("Private"),
                  "\"Private\": the field at byte 0 cannot be connected: make it public");
+  EXPECT_REFUSED(catalog->find("Uncopied"), "the field at byte 0 cannot be connected");
   EXPECT_REFUSED(catalog->find("Hides"), "a name of its own");
   EXPECT_REFUSED(catalog->find("InArray"), "member \"ins\" cannot be connected");
   EXPECT_REFUSED(catalog->find("OfStructs"), "member \"pairs\" cannot be connected");
