@@ -136,11 +136,13 @@ std::string Compiler::preprocess(const Code& code) const {
   const fs::path output = scratch.path() / "codelets.ii";
   Outcome outcome = run(stage, output, scratch, "#line 1 \"<string>\"\n" + code.text);
   outcome.messages = replace_all(outcome.messages, headers.string(), kEmbeddedFolder);
-  std::string text = replace_all(result_of(outcome, output), headers.string(), kEmbeddedFolder);
+  const std::string text = replace_all(result_of(outcome, output), headers.string(), kEmbeddedFolder);
   if (!text.starts_with("# ")) {
     fail("the compiler flags {} keep the preprocessor from marking lines, which Plait needs", options_.flags);
   }
-  return text;
+  // GCC leaves a carriage return bare in the name of a file, and would then take the rest of the name for
+  // code.
+  return replace_all(text, "\r", "\\015");
 }
 
 std::string Compiler::build(const std::string& preprocessed, const std::string& stub,
