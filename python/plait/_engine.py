@@ -1,4 +1,5 @@
 import contextlib
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from plait import _checks, _core
 from plait._arrays import Array, ArrayLike, as_dense, in_place
-from plait._errors import InputError
+from plait._errors import InputError, MachineError
 from plait._graph import Graph
 from plait._handle import call
 from plait._options import Math, check_options
@@ -52,6 +53,7 @@ class Engine:
         threads: By default, as many as the process has cores.
         math: "fast" allows Winograd's and Strassen's algorithms, and flushing denormals.
         max_memory: The most bytes that the compiled programs may need. By default, what the machine has.
+        skip_passes: Compiler passes to leave out. A diagnostic: their names may change.
     """
 
     __module__ = "plait"
@@ -65,11 +67,15 @@ class Engine:
         threads: int | None = None,
         math: Math = "strict",
         max_memory: int | None = None,
+        skip_passes: Sequence[str] = (),
     ) -> None:
         listed = [programs] if isinstance(programs, Program) else _checks.items(programs, "programs")
         listed = [Program._check(program, f"programs[{i}]") for i, program in enumerate(listed)]
         options = check_options(device, threads, math, max_memory)
-        engine, _ = call(_core.compile, Graph._check(graph, "graph"), listed, options)
+        skipped = [
+            _checks.text(name, "the name of a pass") for name in _checks.items(skip_passes, "skip_passes")
+        ]
+        engine, _ = call(_core.compile, Graph._check(graph, "graph"), listed, options, skipped)
         self._adopt(engine)
 
     def clone(self) -> "Engine":
@@ -180,7 +186,7 @@ class Engine:
     def _adopt(self, engine: _core.Engine) -> None:
         self._core = engine
         self._lock = threading.RLock()
-        self._in_use = False
+        self._process_using: int | None = None
         self._transfers: dict[str, Callable[[Array, bool], None]] = {}
         self._printer = _core.Printer(_print)
         engine.print_to(self._printer)
@@ -188,14 +194,17 @@ class Engine:
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
         """Waits for other threads. This thread's own callback would wait for ever, and is refused."""
+        process = os.getpid()
+        if self._process_using not in (None, process):
+            raise MachineError("another thread was using this Engine when the process forked; use a `clone`")
         with self._lock:
-            if self._in_use:
+            if self._process_using:
                 raise InputError("a callback cannot use the Engine that is running it")
             try:
-                self._in_use = True
+                self._process_using = process
                 yield
             finally:
-                self._in_use = False
+                self._process_using = None
                 self._printer.recover()
 
 

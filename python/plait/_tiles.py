@@ -71,9 +71,9 @@ class TileProfile:
     """Of all runs so far."""
     summary: str
     """All of it for people to read, in the sections Target, Graph, Memory Usage and Execution."""
-    tile_cycles: list[int] = field(default_factory=list)
+    tile_cycles: list[int]
     """For each tile, the cycles that it has spent computing in all runs so far."""
-    html: str = field(default="", repr=False)
+    html: str = field(repr=False)
     """A self-contained page that shows how work and memory are balanced over the tiles."""
 
 

@@ -68,7 +68,7 @@ nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, cons
   const auto work = [&, own = factors] {
     return bp::append(graph, program, own, to_settings(settings), unaries, warm);
   };
-  for (const auto& [name, tensor] : without_gil(work))
+  for (const auto& [name, tensor] : interruptibly(work))
     results[name.c_str()] = nb::cast(tensor, nb::rv_policy::copy);
   return results;
 }
@@ -124,7 +124,7 @@ void define_factor_graph(nb::module_& module) {
            })
       .def("exact_cost", [](const FactorGraph& graph, int task) {
         const bp::ExactCost cost =
-            without_gil([own = graph, task] { return bp::exact_cost(own, static_cast<bp::Task>(task)); });
+            interruptibly([own = graph, task] { return bp::exact_cost(own, static_cast<bp::Task>(task)); });
         return std::tuple(cost.width, cost.entries, cost.bytes, cost.is_complete);
       });
 }
@@ -141,7 +141,7 @@ void define_bp(nb::module_ bp) {
     return without_gil([file = to_path(path)] { return FactorGraph(file); });
   });
   bp.def("compile", [](const FactorGraph& graph, const SettingValues& settings, const OptionValues& options) {
-    return without_gil(
+    return interruptibly(
         [&, own = graph] { return bp::Solver(own, to_settings(settings), to_options(options)); });
   });
   bp.def("append", append, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());

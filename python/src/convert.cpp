@@ -1,6 +1,7 @@
 #include "convert.hpp"
 
 #include <nanobind/ndarray.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -134,6 +135,7 @@ nb::dict to_numpy(const NamedArrays& arrays) {
 }
 
 void check_signals() {
+  if (gettid() != getpid()) return;  // only the main thread handles them, so others need not wait for the GIL
   const WithGil held;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

@@ -120,8 +120,11 @@ nb::tuple tile_profile(const Engine& engine) {
                         to_text(profile.summary), profile.tile_cycles, to_html(profile));
 }
 
-Engine compile(const Graph& graph, const std::vector<Program>& programs, const OptionValues& options) {
-  return interruptibly([&] { return Engine(graph, programs, to_options(options)); });
+Engine compile(const Graph& graph, const std::vector<Program>& programs, const OptionValues& values,
+               const std::vector<std::string>& skip_passes) {
+  Options options = to_options(values);
+  options.skip_passes = skip_passes;
+  return interruptibly([&] { return Engine(graph, programs, options); });
 }
 
 }  // namespace

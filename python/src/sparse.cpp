@@ -162,12 +162,14 @@ void define_sparse(nb::module_ sparse) {
       .def_static(
           "of",
           [](Matrix matrix, const SolverValues& how, const OptionValues& options) {
-            return without_gil([&] { return Solver(matrix, to_solver_options(how), to_options(options)); });
+            return interruptibly([&] { return Solver(matrix, to_solver_options(how), to_options(options)); });
           })
       .def("solve", solve, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("update", [](Solver& solver, nb::handle values, bool rebuild) {
         const auto precond = rebuild ? Solver::Refresh::rebuild : Solver::Refresh::keep;
-        const auto update = [&](const auto& source) { without_gil([&] { solver.update(source, precond); }); };
+        const auto update = [&](const auto& source) {
+          interruptibly([&] { solver.update(source, precond); });
+        };
         nb::isinstance<Matrix>(values) ? update(nb::cast<Matrix>(values)) : update(borrow_array(values));
       });
 

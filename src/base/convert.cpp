@@ -2,10 +2,12 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 
 namespace plait {
 
 Array converted(const Array& values, DType dtype) {
+  const FloatMode mode(false);
   Array result = Array::uninitialized(dtype, values.shape());
   for (std::int64_t i = 0; i < values.size(); ++i) {
     const auto value = load_as<long double>(values.dtype(), values.data(), i);  // holds any element exactly

@@ -19,10 +19,21 @@ class FloatMode {
 
  private:
 #if defined(__x86_64__)
-  static constexpr std::uint64_t kDefault = _MM_MASK_MASK;
+  // MXCSR, and above it the control word of the x87, which computes with long double.
+  static constexpr std::uint64_t kDefault = std::uint64_t{0x37f} << 32 | _MM_MASK_MASK;
   static constexpr std::uint64_t kFlush = 0x8040;  // MXCSR: flush results, and treat operands as zero
-  static std::uint64_t get() { return _mm_getcsr(); }
-  static void set(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+  static std::uint16_t x87_mode() {
+    std::uint16_t word = 0;
+    asm volatile("fnstcw %0" : "=m"(word));
+    return word;
+  }
+  static std::uint64_t get() { return std::uint64_t{x87_mode()} << 32 | _mm_getcsr(); }
+  static void set(std::uint64_t mode) {
+    _mm_setcsr(static_cast<unsigned>(mode));
+    // A flag that was still raised would spring the trap that is being restored.
+    if (const auto word = static_cast<std::uint16_t>(mode >> 32); word != x87_mode())
+      asm volatile("fnclex; fldcw %0" : : "m"(word));
+  }
 #elif defined(__aarch64__)
   static constexpr std::uint64_t kDefault = 0;
   static constexpr std::uint64_t kFlush = 1 << 24;  // FPCR.FZ

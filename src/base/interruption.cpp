@@ -1,15 +1,17 @@
 #include "base/interruption.hpp"
 
 #include <ctime>
+#include <future>
+#include <string>
+#include <system_error>
+#include <thread>
 #include <utility>
 
 #include "base/float_mode.hpp"
+#include "plait/error.hpp"
 
 namespace plait {
 namespace {
-
-/// A check may wait for a lock, such as Python's, so short work makes none and long work few.
-constexpr std::chrono::milliseconds kTimeBetweenChecks(100);
 
 thread_local Interruption* innermost_interruption = nullptr;
 
@@ -40,6 +42,19 @@ void Interruption::poll() {
   const FloatMode mode(/*flush_denormals=*/false);  // the check is the host's code
   check_();
   due_ = coarse_time() + kTimeBetweenChecks;
+}
+
+void run_abandonably(std::function<void()> work) {
+  if (Interruption::current() == nullptr) return work();
+  std::packaged_task<void()> task(std::move(work));
+  std::future<void> result = task.get_future();
+  try {
+    std::thread(std::move(task)).detach();  // it inherits this thread's floating-point mode
+  } catch (const std::system_error& error) {
+    throw MachineError(std::string("cannot start a thread: ") + error.what());
+  }
+  while (result.wait_for(Interruption::kTimeBetweenChecks) != std::future_status::ready) poll_interruption();
+  result.get();
 }
 
 }  // namespace plait

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 
 namespace plait {
 
@@ -8,6 +9,9 @@ namespace plait {
 /// about ten times a second, and ends with whatever that throws.
 class Interruption {
  public:
+  /// A check may wait for a lock, such as Python's, so short work makes none and long work few.
+  static constexpr std::chrono::milliseconds kTimeBetweenChecks{100};
+
   explicit Interruption(void (*check)());
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
@@ -28,5 +32,9 @@ class Interruption {
 inline void poll_interruption() {
   if (Interruption* interruption = Interruption::current()) interruption->poll();
 }
+
+/// For long work that cannot poll, such as another library's. Under an Interruption it gets a thread of its
+/// own, which is left to finish unheard if the caller stops waiting. So it must own all that it uses.
+void run_abandonably(std::function<void()> work);
 
 }  // namespace plait

@@ -1,6 +1,6 @@
 #include "base/team.hpp"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <chrono>
@@ -10,6 +10,7 @@
 
 #include "base/fail.hpp"
 #include "base/machine.hpp"
+#include "base/mutex.hpp"
 
 namespace plait {
 namespace {
@@ -49,22 +50,32 @@ std::int64_t Team::Share::take(bool from_front) {
   }
 }
 
-Team::Team(int size)
-    : shares_(size), helpers_(std::make_unique<std::vector<std::thread>>()), process_(getpid()) {
-  helpers_->reserve(size - 1);
+Team::Team(int size) : shares_(size) {
   try {
-    for (int thread = 1; thread < size; ++thread) helpers_->emplace_back(&Team::help, this, thread);
-  } catch (const std::exception& error) {
+    start();
+  } catch (...) {
     stop();
-    throw MachineError(fmt::format("cannot start {} threads: {}", size, error.what()));
+    throw;
   }
 }
 
 Team::~Team() { stop(); }
 
+void Team::start() {
+  std::ignore = helpers_.release();  // a forked child has the handles but not the threads
+  helpers_ = std::make_unique<std::vector<std::thread>>();
+  process_ = this_process();
+  const int size = static_cast<int>(shares_.size());
+  try {
+    for (int thread = 1; thread < size; ++thread) helpers_->emplace_back(&Team::help, this, thread);
+  } catch (const std::system_error& error) {
+    throw MachineError(fmt::format("cannot start {} threads: {}", size, error.what()));
+  }
+}
+
 void Team::stop() {
-  if (getpid() != process_) {
-    std::ignore = helpers_.release();  // a forked child has the handles but not the threads
+  if (process_ != this_process()) {
+    std::ignore = helpers_.release();
     return;
   }
   stopping_ = true;
@@ -75,6 +86,7 @@ void Team::stop() {
 
 void Team::run_job(const Job& job, std::int64_t count) {
   if (count > UINT32_MAX) throw Error("too many tasks in one step");
+  if (process_ != this_process()) start();
   job_ = job;
   unfinished_.store(count, std::memory_order_relaxed);
   const std::size_t size = shares_.size();
@@ -127,6 +139,9 @@ void Team::work(int thread) {
 std::shared_ptr<TeamPool> TeamPool::of_size(int size) {
   static std::mutex mutex;
   static std::map<int, std::weak_ptr<TeamPool>> pools;
+  // A child that inherited it locked could never compile.
+  const auto unlock = [] { mutex.unlock(); };
+  [[maybe_unused]] static const int registered = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
   const std::scoped_lock lock(mutex);
   std::shared_ptr<TeamPool> pool = pools[size].lock();
   if (pool == nullptr) pools[size] = pool = std::make_shared<TeamPool>(size);

@@ -17,8 +17,8 @@ namespace plait {
 
 /// Persistent threads that help one caller at a time through batches of independent tasks.
 ///
-/// The caller waits for tasks, never for threads. So a helper that is asleep, has lost its core, or does not
-/// exist in a forked child costs nothing: the others take its share.
+/// The caller waits for tasks, never for threads. So a helper that is asleep or has lost its core costs
+/// nothing: the others take its share. A forked child starts helpers of its own when it first has work.
 class Team {
  public:
   /// Starts `size - 1` helpers.
@@ -28,7 +28,8 @@ class Team {
   ~Team();
 
   /// Calls `task(index, thread)` for each index below `count`, where `thread` is below the team's size and
-  /// 0 for the caller. Helpers flush denormals if told to. Allocates nothing; rethrows a task's exception.
+  /// 0 for the caller. Helpers flush denormals if told to. Allocates nothing. Rethrows a task's exception,
+  /// after which no more tasks are begun.
   template <class Task>
   void run(std::int64_t count, bool flush_denormals, const Task& task) {
     const auto call = [](const void* closure, std::int64_t index, int thread) {
@@ -63,6 +64,7 @@ class Team {
   void run_job(const Job& job, std::int64_t count);
   void help(int thread);
   void work(int thread);
+  void start();
   void stop();
 
   Job job_{};
@@ -74,7 +76,7 @@ class Team {
   std::exception_ptr failure_;
   std::mutex lease_;
   std::unique_ptr<std::vector<std::thread>> helpers_;
-  pid_t process_;
+  pid_t process_ = 0;
 };
 
 /// The process's teams of one size: as many as fit on its cores, shared by every Engine of that size.

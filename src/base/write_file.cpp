@@ -1,12 +1,11 @@
 #include "base/write_file.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdio>
-#include <memory>
 #include <random>
 
 #include "base/fail.hpp"
@@ -20,25 +19,60 @@ void check(bool succeeded) {
   if (!succeeded) throw std::system_error(errno, std::generic_category());
 }
 
-void write_parts(const fs::path& path, const char* mode, std::initializer_list<std::string_view> parts) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), mode), std::fclose);
-  check(file != nullptr);
-  for (const std::string_view part : parts) {
-    check(part.empty() || std::fwrite(part.data(), 1, part.size(), file.get()) == part.size());
+using Parts = std::initializer_list<std::string_view>;
+
+class OpenFile {
+ public:
+  OpenFile(const fs::path& path, int flags)
+      : descriptor_(open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666)) {}
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (is_open()) close(descriptor_);
   }
-  check(std::fflush(file.get()) == 0);
-  // Some file systems report a full disk only now. Pipes and devices have nothing to sync.
-  check(fsync(fileno(file.get())) == 0 || errno == EINVAL || errno == ENOTSUP);
+
+  bool is_open() const { return descriptor_ >= 0; }
+
+  void write(Parts parts) const {
+    check(is_open());
+    for (std::string_view rest : parts) {
+      while (!rest.empty()) {
+        const ssize_t count = ::write(descriptor_, rest.data(), rest.size());
+        check(count >= 0 || errno == EINTR);
+        rest.remove_prefix(std::max<ssize_t>(count, 0));
+      }
+    }
+    // Some file systems report a full disk only now. Pipes and devices have nothing to sync.
+    check(fsync(descriptor_) == 0 || errno == EINVAL || errno == ENOTSUP);
+  }
+
+  bool give_name(const fs::path& path) const {
+    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
+    return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  }
+
+ private:
+  int descriptor_;
+};
+
+/// Where the system allows, the file has no name until it is whole, so that a kill leaves nothing behind.
+void write_draft(const fs::path& draft, Parts parts) {
+#ifdef O_TMPFILE
+  if (const OpenFile nameless(draft.parent_path(), O_TMPFILE); nameless.is_open()) {
+    nameless.write(parts);
+    if (nameless.give_name(draft)) return;
+  }
+#endif
+  OpenFile(draft, O_CREAT | O_EXCL).write(parts);
 }
 
 /// Writes a draft beside `path`, then renames it, which is atomic.
-void replace(const fs::path& path, const fs::file_status& old,
-             std::initializer_list<std::string_view> parts) {
+void replace(const fs::path& path, const fs::file_status& old, Parts parts) {
   std::random_device random;
   const fs::path draft = path.parent_path() / fmt::format(".plait-{:08x}{:08x}.tmp", random(), random());
   std::error_code ignored;
   try {
-    write_parts(draft, "wbxe", parts);
+    write_draft(draft, parts);
     if (fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
     fs::rename(draft, path);
   } catch (...) {
@@ -53,9 +87,9 @@ void write_file(const fs::path& path, std::initializer_list<std::string_view> pa
   try {
     const fs::file_status status = fs::status(path);
     if (fs::exists(status) && !fs::is_regular_file(status)) {
-      write_parts(path, "wbe", parts);
+      OpenFile(path, O_TRUNC).write(parts);
     } else {
-      replace(fs::weakly_canonical(path), status, parts);
+      replace(fs::weakly_canonical(fs::absolute(path)), status, parts);
     }
   } catch (const std::system_error& error) {
     fail_to_write(path, error.code());

@@ -1,6 +1,7 @@
 // Factors from arrays.
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "base/shape.hpp"
 #include "bp/factor_graph.hpp"
 
@@ -92,6 +93,7 @@ bool is_bit(double value) { return value == 0 || value == 1; }
 }  // namespace
 
 void FactorGraph::add_tables(const Array& scopes, const Array& tables, Scale scale) {
+  const FloatMode mode(false);
   const auto to_log = [scale](double value) {
     if (scale == Scale::potentials) return std::log(value);
     return scale == Scale::logs ? value : -value;
@@ -129,6 +131,7 @@ void FactorGraph::add_parity_checks(const Array& scopes, const std::optional<Arr
 }
 
 void FactorGraph::add_potts(const Array& scopes, const Array& cost) {
+  const FloatMode mode(false);
   const Scopes checked(state_->factors, FactorKind::distance, scopes);
   const bool shared =
       checked.check("cost", cost, {}, "finite or inf", [](double value) { return value > kImpossible; });
@@ -137,6 +140,7 @@ void FactorGraph::add_potts(const Array& scopes, const Array& cost) {
 }
 
 void FactorGraph::add_truncated_linear(const Array& scopes, const Array& slope, const Array& cap) {
+  const FloatMode mode(false);
   const Scopes checked(state_->factors, FactorKind::distance, scopes);
   const auto is_valid = [](double value) { return value >= 0; };
   const std::array shared = {checked.check("slope", slope, {}, "zero or more", is_valid),

@@ -7,6 +7,8 @@
 #include <random>
 #include <utility>
 
+#include "base/interruption.hpp"
+
 namespace plait::bp {
 namespace {
 
@@ -67,6 +69,7 @@ class Try {
   Elimination run(double most_entries, double most_steps) {
     Elimination result;
     while (!queue_.empty() && result.entries <= most_entries && steps_ <= most_steps) {
+      poll_interruption();
       const auto [score, variable] = queue_.top();
       queue_.pop();
       if (variables_[variable].is_gone || score != variables_[variable].score) continue;

@@ -1,5 +1,6 @@
 // Exact inference: its cost, and its graph program.
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "base/memory.hpp"
 #include "bp/factor_graph.hpp"
 #include "bp/junction_tree.hpp"
@@ -172,6 +173,7 @@ std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& 
 }
 
 ExactCost exact_cost(const FactorGraph& graph, Task task) {
+  const FloatMode mode(false);
   return Exact(Access::factors(graph), task, kFullSearch).cost();
 }
 

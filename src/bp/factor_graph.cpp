@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "base/float_mode.hpp"
 #include "formats/text.hpp"
 
 namespace plait::bp {
@@ -32,8 +33,9 @@ std::string some_names(std::int64_t count, const NameOf& name_of) {
 
 FactorGraph::FactorGraph() : state_(std::make_shared<State>()) {}
 
-FactorGraph::FactorGraph(const std::filesystem::path& file)
-    : state_(std::make_shared<State>(State{formats::read_factor_graph(file), {}})) {
+FactorGraph::FactorGraph(const std::filesystem::path& file) {
+  const FloatMode mode(false);
+  state_ = std::make_shared<State>(State{formats::read_factor_graph(file), {}});
   for (const std::string& name : state_->variables) state_->named.emplace(name, state_->named.size());
 }
 

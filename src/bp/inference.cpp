@@ -4,6 +4,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "base/machine.hpp"
 #include "base/shape.hpp"
 #include "bp/factor_graph.hpp"
@@ -69,6 +70,7 @@ Tensor to_log10(Program& program, const Tensor& natural) {
 
 NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, const Settings& settings,
                     const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm) {
+  const FloatMode mode(false);
   check_settings(settings);
   if (settings.method == Method::brute) fail("brute force runs on the host, so it needs a Solver");
   const Shape shape = factors.shape();

@@ -3,6 +3,8 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
+#include "base/mutex.hpp"
 #include "bp/brute_force.hpp"
 #include "bp/factor_graph.hpp"
 #include "graph/front_end.hpp"
@@ -49,6 +51,7 @@ class Solver::Impl {
  public:
   Impl(const FactorGraph& graph, const Settings& settings, Options options)
       : graph_(graph), shape_(graph.shape()), settings_(settings), options_(std::move(options)) {
+    const FloatMode mode(false);
     check_settings(settings);
     graph::check_options(options_);
     if (settings.method == Method::brute) {
@@ -62,6 +65,7 @@ class Solver::Impl {
   Method method() const { return inference_ ? inference_->method() : Method::brute; }
 
   std::vector<Result> run(std::span<const Query> queries, const Progress& progress) {
+    const FloatMode mode(false);
     const std::scoped_lock lock(mutex_);
     std::vector<Result> results;
     results.reserve(queries.size());
@@ -206,7 +210,7 @@ class Solver::Impl {
   Options options_;
   std::optional<BruteForce> brute_force_;
   std::unique_ptr<Inference> inference_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::int64_t, std::vector<Engine>> engines_;  // by width
 };
 

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "plait/engine.hpp"
 
 namespace plait::graph {
@@ -45,7 +46,7 @@ class EnginePool {
   }
 
   Engine prototype_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<Engine> idle_;
 };
 

@@ -9,9 +9,9 @@ namespace {
 /// Points `slot`, a field of `user`, at `target`, and updates the use lists of the old and new targets.
 template <class Target, class User>
 void relink(Target*& slot, Target* target, UseList<User> Target::*list, std::type_identity_t<User>* user) {
+  if (target != nullptr) (target->*list).insert(user);  // first, since it alone can fail
   if (slot != nullptr) (slot->*list).erase((slot->*list).find(user));
   slot = target;
-  if (slot != nullptr) (slot->*list).insert(user);
 }
 
 template <class Uses>

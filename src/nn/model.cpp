@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "graph/front_end.hpp"
 #include "nn/network.hpp"
 #include "nn/plan_cache.hpp"
@@ -89,6 +90,7 @@ class Model::Impl {
   }
 
   NamedArrays run(const NamedArrays& inputs) {
+    const FloatMode mode(false);
     const std::shared_ptr<FirstPlan> plan = plan_for(inputs);
     NamedArrays results = plan->run(inputs);
     return plan->sequel ? plan->sequel(inputs, results, compiler_) : results;
@@ -110,6 +112,7 @@ class Model::Impl {
 
   /// Which inputs decide a shape is found by trying: each attempt that fails names more of them.
   std::shared_ptr<FirstPlan> compile(const NamedArrays& inputs, Extent extent) {
+    const FloatMode mode(false);
     NamedArrays built_in;
     while (true) {
       try {
@@ -146,11 +149,16 @@ class Model::Impl {
   PlanCache plans_;
 };
 
-Model::Model(const std::filesystem::path& file, const Options& options)
-    : impl_(std::make_shared<Impl>(file, open_network(file, std::nullopt), options)) {}
+Model::Model(const std::filesystem::path& file, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(file, open_network(file, std::nullopt), options);
+}
 
-Model::Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options)
-    : impl_(std::make_shared<Impl>(file, open_network(file, weights), options)) {}
+Model::Model(const std::filesystem::path& file, const std::filesystem::path& weights,
+             const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(file, open_network(file, weights), options);
+}
 
 const std::vector<Port>& Model::inputs() const { return impl_->network().inputs(); }
 const std::vector<Port>& Model::outputs() const { return impl_->network().outputs(); }
@@ -173,6 +181,7 @@ Engine Model::compile(const NamedArrays& inputs) const {
 }
 
 NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& inputs) const {
+  const FloatMode mode(false);
   return impl_->naming_file([&] {
     check_inputs(this->inputs(), inputs);
     try {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/mutex.hpp"
 #include "graph/engine_pool.hpp"
 
 namespace plait::nn {
@@ -44,8 +45,8 @@ class PlanCache {
   /// Takes out those that are past the limits.
   std::list<Entry> evict();
 
-  std::mutex compiling_;
-  std::mutex mutex_;
+  Mutex compiling_;
+  Mutex mutex_;
   std::list<Entry> entries_;  // the most recently used first
 };
 

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "base/fail.hpp"
+#include "base/interruption.hpp"
 
 namespace plait::passes {
 namespace {
@@ -50,6 +51,7 @@ void report(const ir::Module& module, std::string_view name, double seconds, con
 }
 
 void apply(const Pass& pass, ir::Module& module, const Target& target, const Options& options) {
+  poll_interruption();
   const auto start = std::chrono::steady_clock::now();
   pass.run(module, target);
   module.collect_garbage();

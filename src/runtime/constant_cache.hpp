@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/memory.hpp"
+#include "base/mutex.hpp"
 #include "plait/experimental/ir.hpp"
 
 namespace plait::runtime {
@@ -31,7 +32,7 @@ class ConstantCache {
     bool expired() const;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, Entry> entries_;
   std::size_t sweep_at_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/mutex.hpp"
 #include "plait/array.hpp"
 
 namespace plait::runtime {
@@ -41,7 +42,7 @@ class Mirror {
   void fetch();
 
   Array host_;
-  std::mutex mutex_;
+  Mutex mutex_;
   const DeviceHeap* heap_ = nullptr;
   std::shared_ptr<DeviceMemory> twin_;
   bool host_is_current_ = true;

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
 #include "sparse/matrix.hpp"
@@ -128,6 +129,7 @@ Operator as_operator(Graph& graph, Program& program, const Matrix& matrix,
 
 SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,
                              const SolverOptions& how, const SolveInputs& inputs) {
+  const FloatMode mode(false);
   check_appendable(how, inputs);
   if (inputs.transposed) fail("a Matrix has its own transpose; give one only with an operator");
   if (check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m()) != 1)
@@ -158,6 +160,7 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
 
 SolutionTensors append_solve(Graph& graph, Program& program, const Operator& matrix, const Tensor& b,
                              const SolverOptions& how, const SolveInputs& inputs) {
+  const FloatMode mode(false);
   check_appendable(how, inputs);
   if (!matrix) fail("the operator is empty");
   if (inputs.values) fail("only a Matrix takes values");

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/mutex.hpp"
 #include "sparse/prepared.hpp"
 
 namespace plait::sparse {
@@ -42,7 +43,7 @@ class Candidates {
   Matrix matrix_;
   SolverOptions how_;
   Settings settings_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::optional<Candidate> favourite_;
   std::vector<Candidate> others_;  // after an update, not chosen until the favourite fails
 };

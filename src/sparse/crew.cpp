@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/interruption.hpp"
 #include "base/machine.hpp"
 
 namespace plait::sparse {
@@ -24,6 +25,7 @@ void Crew::share(std::int64_t rows, const std::function<void(int, std::int64_t, 
 }
 
 void Crew::run(std::int64_t tasks, const std::function<void(std::int64_t)>& task) const {
+  poll_interruption();
   TeamPool::Lease(*teams_, false).run(tasks, [&](std::int64_t index, int /*thread*/) { task(index); });
 }
 

@@ -7,6 +7,8 @@
 #include <memory>
 #include <new>
 
+#include "base/interruption.hpp"
+
 namespace plait::sparse {
 namespace {
 
@@ -44,6 +46,7 @@ void count_fill(Ordering& ordering, double most_flops, const Entries& for_each_e
   std::vector<int> unknowns(n);
   for (int unknown = 0; unknown < n; ++unknown) unknowns[ordering.positions[unknown]] = unknown;
   for (int row = 0; row < n && ordering.flops <= most_flops; ++row) {
+    poll_interruption();
     for_each_entry(unknowns[row], [&](int column) {
       for (; column < row && last_row[column] != row; column = parent[column]) {
         if (parent[column] < 0) parent[column] = row;
@@ -92,6 +95,16 @@ Ordering order_columns(const HostMatrix& a, double most_flops) {
   return ordering;
 }
 
+/// Eigen cannot be interrupted, so what will take more than about a tenth of a second may be abandoned.
+template <class Factors>
+void factorize(const std::shared_ptr<Factors>& factors, Columns& matrix, const Ordering& ordering) {
+  constexpr double kBriefFlops = 2e8;
+  const auto owned = std::make_shared<Columns>();
+  owned->swap(matrix);
+  const auto work = [factors, owned] { factors->compute(*owned); };
+  ordering.flops < kBriefFlops ? work() : run_abandonably(work);
+}
+
 }  // namespace
 
 bool has_strong_diagonal(const HostMatrix& a) {
@@ -114,7 +127,8 @@ Inverse cholesky(const HostMatrix& a, const Ordering& ordering, double least_sha
   ordered.selfadjointView<Eigen::Upper>() =
       transposed_for_eigen(a).selfadjointView<Eigen::Upper>().twistedBy(order);
   const auto factors =
-      std::make_shared<Eigen::SimplicialLDLT<Columns, Eigen::Upper, Eigen::NaturalOrdering<int>>>(ordered);
+      std::make_shared<Eigen::SimplicialLDLT<Columns, Eigen::Upper, Eigen::NaturalOrdering<int>>>();
+  factorize(factors, ordered, ordering);
   if (factors->info() != Eigen::Success) return {};
   const Eigen::VectorXd pivots = factors->vectorD();
   const std::vector<double> diagonal = diagonal_of(a);
@@ -149,7 +163,7 @@ Inverse lu(const HostMatrix& a, const Ordering& ordering) {
   const auto factors = std::make_shared<Eigen::SparseLU<Columns, Unchanged>>();
   factors->isSymmetric(ordering.keeps_diagonal);
   factors->setPivotThreshold(ordering.keeps_diagonal ? kThreshold : 1);
-  factors->compute(ordered);
+  factorize(factors, ordered, ordering);
   const std::string fault = factors->lastErrorMessage();
   if (fault.find("MEMORY") != std::string::npos) throw std::bad_alloc();
   if (!fault.empty() || factors->info() != Eigen::Success) return {};

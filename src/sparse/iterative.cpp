@@ -1,5 +1,6 @@
 // An iterative method as a compiled program. The matrix and the preconditioner are its inputs, so new values
 // need no new program.
+#include "base/mutex.hpp"
 #include "runtime/mirror.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/preconditioner.hpp"
@@ -26,7 +27,7 @@ class Magnitude {
 
  private:
   Packed matrix_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::optional<long double> loose_;
   std::optional<long double> close_;
 };

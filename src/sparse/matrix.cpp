@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "base/memory.hpp"
 #include "formats/matrix_market.hpp"
 #include "graph/front_end.hpp"
@@ -85,6 +86,7 @@ void for_each_magnitude(const Matrix& matrix, const Visit& visit) {
 }
 
 double largest_sum(const Matrix& matrix, bool of_rows) {
+  const FloatMode mode(false);
   std::vector<double> sums(of_rows ? matrix.m() : matrix.n());
   for_each_magnitude(matrix, [&](std::int64_t row, std::int64_t column, double size) {
     sums[of_rows ? row : column] += size;
@@ -122,20 +124,28 @@ Imported Access::import(const SparsityPattern& pattern, DType dtype, std::size_t
                         max_memory);
 }
 
-Matrix::Matrix(const Csr& csr, const Options& options)
-    : impl_(std::make_shared<Impl>(import(csr, options.max_memory), new_structure(options))) {}
+Matrix::Matrix(const Csr& csr, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(import(csr, options.max_memory), new_structure(options));
+}
 
-Matrix::Matrix(const Triplets& triplets, const Options& options)
-    : impl_(std::make_shared<Impl>(import(triplets, triplets.values.dtype(), options.max_memory),
-                                   new_structure(options))) {}
+Matrix::Matrix(const Triplets& triplets, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(import(triplets, triplets.values.dtype(), options.max_memory),
+                                 new_structure(options));
+}
 
-Matrix::Matrix(const SparsityPattern& pattern, DType dtype, const Options& options)
-    : impl_(std::make_shared<Impl>(in_csr_order(Access::import(pattern, dtype, options.max_memory)),
-                                   new_structure(options))) {}
+Matrix::Matrix(const SparsityPattern& pattern, DType dtype, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(in_csr_order(Access::import(pattern, dtype, options.max_memory)),
+                                 new_structure(options));
+}
 
-Matrix::Matrix(const std::filesystem::path& file, DType dtype, const Options& options)
-    : impl_(std::make_shared<Impl>(in_csr_order(read_file(file, dtype, options.max_memory)),
-                                   new_structure(options))) {}
+Matrix::Matrix(const std::filesystem::path& file, DType dtype, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(in_csr_order(read_file(file, dtype, options.max_memory)),
+                                 new_structure(options));
+}
 
 std::int64_t Matrix::m() const { return impl_->packed.rows() / impl_->parts(); }
 std::int64_t Matrix::n() const { return impl_->packed.cols() / impl_->parts(); }
@@ -190,11 +200,13 @@ double Matrix::get(std::int64_t row, std::int64_t column) const {
 }
 
 void Matrix::set(std::int64_t row, std::int64_t column, double value) {
+  const FloatMode mode(false);
   const std::int64_t slot = slot_of(*this, row, column);
   change_slot(edit().packed.slots, slot, [&](double /*old*/) { return value; });
 }
 
 void Matrix::add(std::int64_t row, std::int64_t column, double value) {
+  const FloatMode mode(false);
   const std::int64_t slot = slot_of(*this, row, column);
   change_slot(edit().packed.slots, slot, [&](double old) { return old + value; });
 }
@@ -234,12 +246,14 @@ void Matrix::set_values(const Array& values) {
 }
 
 Matrix& Matrix::operator*=(double factor) {
+  const FloatMode mode(false);
   if (!std::isfinite(factor)) fail("a matrix cannot be multiplied by {}", factor);
   change_all(edit().packed.slots, [&](double old) { return old * factor; });
   return *this;
 }
 
 Matrix& Matrix::operator/=(double divisor) {
+  const FloatMode mode(false);
   if (!std::isfinite(divisor) || divisor == 0) fail("a matrix cannot be divided by {}", divisor);
   change_all(edit().packed.slots, [&](double old) { return old / divisor; });
   return *this;
@@ -249,6 +263,7 @@ double Matrix::l1_norm() const { return largest_sum(*this, false); }
 double Matrix::linfty_norm() const { return largest_sum(*this, true); }
 
 double Matrix::frobenius_norm() const {
+  const FloatMode mode(false);
   return static_cast<double>(norm_of(impl_->packed.slots) /
                              std::sqrt(static_cast<long double>(impl_->parts())));
 }

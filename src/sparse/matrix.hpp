@@ -8,6 +8,7 @@
 #include <optional>
 #include <tuple>
 
+#include "base/mutex.hpp"
 #include "graph/engine_pool.hpp"
 #include "plait/sparse.hpp"
 #include "sparse/import.hpp"
@@ -35,7 +36,7 @@ class Structure {
 
  private:
   Options options_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<Key, std::shared_ptr<graph::EnginePool>> engines_;
   std::shared_ptr<const ops::SlicedPattern> transposed_;
   std::array<Array, 2> spares_;  // the latest first; a product and its transpose may have two shapes
@@ -57,7 +58,7 @@ class [[gnu::visibility("hidden")]] Matrix::Impl : public Imported {
   std::shared_ptr<Structure> structure;
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::array<std::optional<Operand>, 2> operands_;
 };
 

@@ -1,5 +1,6 @@
 // A Matrix's products. Each kind is a small program, compiled when it is first asked for.
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "base/memory.hpp"
 #include "graph/front_end.hpp"
 #include "runtime/mirror.hpp"
@@ -182,6 +183,7 @@ void Matrix::Tvmult_add(const VectorRef& dst, const VectorRef& src) const {
 }
 
 double Matrix::residual(const VectorRef& dst, const VectorRef& x, const VectorRef& b) const {
+  const FloatMode mode(false);
   const double squares = run(*this, Work::residual, false, {"dst", &dst}, {"x", &x}, {"b", &b});
   // Squares leave the type's range long before the norm does.
   const bool is_safe =

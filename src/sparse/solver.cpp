@@ -2,6 +2,7 @@
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "base/memory.hpp"
+#include "base/mutex.hpp"
 #include "graph/front_end.hpp"
 #include "sparse/candidates.hpp"
 #include "sparse/matrix.hpp"
@@ -65,7 +66,7 @@ class Solver::Impl {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::shared_ptr<Candidates> candidates_;
 };
 

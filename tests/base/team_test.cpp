@@ -1,16 +1,25 @@
 #include "base/team.hpp"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cfenv>
+#include <ctime>
 #include <limits>
 
+#include "base/fail.hpp"
+#include "support/child.hpp"
 #include "support/refusal.hpp"
 
 namespace plait {
 namespace {
+
+/// Runs tasks of which none ends until all have begun, and returns how many did.
+int meet(Team& team, int count) {
+  std::atomic<int> begun = 0;
+  team.run(count, false, [&](std::int64_t, int) {
+    for (++begun; begun < count;) std::this_thread::yield();
+  });
+  return begun;
+}
 
 TEST(Team, RunsEachTaskOnceAndNeverTwoOnOneThreadNumber) {
   constexpr int kSize = 5;
@@ -30,12 +39,7 @@ TEST(Team, RunsEachTaskOnceAndNeverTwoOnOneThreadNumber) {
 TEST(Team, HelpersWakeFromSleep) {
   Team team(2);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  // Neither task ends until both have begun.
-  std::atomic<int> begun = 0;
-  team.run(2, false, [&](std::int64_t, int) {
-    for (++begun; begun < 2;) std::this_thread::yield();
-  });
-  EXPECT_EQ(begun, 2);
+  EXPECT_EQ(meet(team, 2), 2);
 }
 
 TEST(Team, PassesOnAnExceptionAndStaysUsable) {
@@ -49,18 +53,37 @@ TEST(Team, PassesOnAnExceptionAndStaysUsable) {
   EXPECT_EQ(calls, 9);
 }
 
-TEST(Team, WorksInAForkedChild) {
-  auto team = std::make_unique<Team>(3);
-  const pid_t child = fork();
-  if (child == 0) {
-    int calls = 0;
-    team->run(6, false, [&](std::int64_t, int) { ++calls; });
-    team.reset();
-    _exit(calls);
-  }
-  int status = 0;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(WEXITSTATUS(status), 6);
+TEST(Team, BeginsNoTaskAfterAnException) {
+  Team team(1);
+  int calls = 0;
+  EXPECT_REFUSED(team.run(9, false, [&](std::int64_t, int) { fail("call {}", ++calls); }), "call 1");
+  EXPECT_EQ(calls, 1);
+}
+
+TEST(Team, HasHelpersInAForkedChild) {
+  if (test::kHasThreadSanitizer) GTEST_SKIP() << "ThreadSanitizer allows no threads after a fork";
+  auto used = std::make_unique<Team>(3);
+  auto unused = std::make_unique<Team>(3);
+  EXPECT_TRUE(test::holds_in_child([&] {
+    meet(*used, 3);
+    used.reset();
+    unused.reset();
+    return true;
+  }));
+}
+
+TEST(Team, UsesNoProcessorWhenIdle) {
+  Team team(4);
+  meet(team, 4);
+  const auto is_idle = [] {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return std::clock() - before < CLOCKS_PER_SEC / 1000;
+  };
+  // On a busy machine, helpers may wait for their turn to fall asleep.
+  bool has_been_idle = false;
+  for (int tries = 0; tries < 40 && !has_been_idle; ++tries) has_been_idle = is_idle();
+  EXPECT_TRUE(has_been_idle);
 }
 
 TEST(FloatMode, AppliesForItsScopeOnly) {

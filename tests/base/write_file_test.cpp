@@ -1,10 +1,12 @@
 #include "base/write_file.hpp"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <csignal>
 
 #include "formats/samples.hpp"
+#include "support/child.hpp"
 #include "support/refusal.hpp"
 #include "support/temp_dir.hpp"
 
@@ -38,6 +40,24 @@ TEST(WriteFile, AFullDiskLeavesTheOldFileAndNothingElse) {
 
   EXPECT_THAT(message, ::testing::HasSubstr("file: cannot write: File too large"));
   EXPECT_EQ(test::contents(file), "old");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(WriteFile, AKillLeavesTheOldFileAndNothingElse) {
+  const test::TempDir folder;
+  const fs::path file = folder.write("file", "old");
+  const int nameless = open(folder.path().c_str(), O_TMPFILE | O_WRONLY, 0);
+  EXPECT_FALSE(test::holds_in_child([&] {
+    const rlimit tight = {8, 8};
+    std::signal(SIGXFSZ, [](int) { raise(SIGKILL); });
+    setrlimit(RLIMIT_FSIZE, &tight);
+    test::refusal<Error>([&] { write_file(file, {"more than eight bytes"}); });
+    return true;
+  }));
+
+  EXPECT_EQ(test::contents(file), "old");
+  if (nameless < 0) GTEST_SKIP() << "this file system has no nameless files, so a draft is left";
+  close(nameless);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
 }
 

@@ -187,14 +187,11 @@ def _with_inverse(
     arrays = {name: to_reals(array, matrix.dtype, name) for name, array in arrays.items()}
     rhs, guess = (graph.input(name, array.dtype, array.shape) for name, array in arrays.items())
     precond = as_operator(graph, program, inverse)
-    solution = append_solve(
-        graph, program, matrix, rhs, x0=guess, precond=precond, history_stream="steps", **how
-    )
+    solution = append_solve(graph, program, matrix, rhs, x0=guess, precond=precond, **how)
     for name, tensor in vars(solution).items():
         graph.output(name, tensor)
     device, threads, _, max_memory = matrix._options
     engine = Engine(graph, program, device=device, threads=threads, max_memory=max_memory)
-    engine.connect("steps", lambda _: None)  # Ctrl-C takes effect here
     results = engine.evaluate(arrays)
     return from_reals(results["x"], matrix.dtype), STATUSES[results["status"]], int(results["iterations"])
 

@@ -151,6 +151,21 @@ def solve(
     precond: Precond | None = "auto",
     rtol: float | None = None,
     max_iter: int | None = None,
+    restart: int = 30,
+    device: str | None = None,
+    threads: int | None = None,
+    max_memory: int | None = None,
 ) -> Solution:
     """Makes a Solver, and uses it once."""
-    return Solver(matrix, method=method, precond=precond, rtol=rtol, max_iter=max_iter).solve(b, x0)
+    solver = Solver(
+        matrix,
+        method=method,
+        precond=precond,
+        rtol=rtol,
+        max_iter=max_iter,
+        restart=restart,
+        device=device,
+        threads=threads,
+        max_memory=max_memory,
+    )
+    return solver.solve(b, x0)

@@ -1,10 +1,9 @@
 #include "backends/gpu/device.hpp"
 
-#include <unistd.h>
-
 #include <charconv>
 
 #include "base/fail.hpp"
+#include "base/mutex.hpp"
 #include "codelets/archive.hpp"
 #include "codelets/cache.hpp"
 
@@ -16,9 +15,9 @@ constexpr std::size_t kMostFunctions = 2048;
 
 const Platform* search(std::string name, std::vector<Offer> (*find)()) {
   try {
-    return new Platform{name, find(), {}};
+    return new Platform{name, find(), {}, this_process()};
   } catch (const MachineError& error) {
-    return new Platform{std::move(name), {}, error.what()};
+    return new Platform{std::move(name), {}, error.what(), this_process()};
   }
 }
 
@@ -45,6 +44,14 @@ std::size_t ordinal_of(std::string_view name) {
   return ordinal;
 }
 
+/// Listing the devices is enough to start a driver's threads, which a child lacks.
+[[noreturn]] void refuse_after_fork(std::string_view device) {
+  throw MachineError(
+      fmt::format("{} was listed or opened before a fork, and cannot be used in the child; start processes "
+                  "with spawn or exec",
+                  device));
+}
+
 }  // namespace
 
 std::vector<const Platform*> platforms() { return {platform_called("cuda"), platform_called("opencl")}; }
@@ -59,6 +66,7 @@ Device* Device::open(const std::string& name) {
                                                                      platform->offers.size() - 1);
     throw MachineError(fmt::format("the device {} is not available: {}", name, cause));
   }
+  if (platform->process != this_process()) refuse_after_fork(name);
   static std::mutex mutex;
   static auto* const opened = new std::map<const Offer*, Device>;
   const std::scoped_lock lock(mutex);
@@ -69,16 +77,12 @@ Device* Device::open(const std::string& name) {
 }
 
 Device::Device(std::string name, std::unique_ptr<Driver> driver)
-    : name_(std::move(name)), driver_(std::move(driver)), process_(getpid()) {}
+    : name_(std::move(name)), driver_(std::move(driver)), process_(this_process()) {}
 
-bool Device::is_inherited() const { return getpid() != process_; }
+bool Device::is_inherited() const { return this_process() != process_; }
 
 Driver& Device::driver() const {
-  if (is_inherited()) {
-    throw MachineError(fmt::format(
-        "{} was opened before a fork, and cannot be used in the child; start processes with spawn or exec",
-        name_));
-  }
+  if (is_inherited()) refuse_after_fork(name_);
   return *driver_;
 }
 

@@ -62,6 +62,7 @@ struct Platform {
   std::string name;  ///< "cuda" or "opencl".
   std::vector<Offer> offers;
   std::string absence;
+  pid_t process;  ///< That looked for them.
 };
 
 /// Looks for both kinds.

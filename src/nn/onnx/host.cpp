@@ -235,12 +235,15 @@ void Host::run(const Block& block, const Steps& steps, Frame& frame, const Compi
 
 Host::Route& Host::route_for(const Block& block, const Steps& steps) {
   const std::scoped_lock lock(mutex_);
-  const auto [entry, is_new] = routes_[&block].try_emplace(steps);
-  Route& route = entry->second;
-  if (!is_new) return route;
+  std::map<Steps, Route>& routes = routes_[&block];
+  if (const auto known = routes.find(steps); known != routes.end()) return known->second;
+  // It is made apart, so that running out of memory leaves no half of one.
+  std::map<Steps, Route> apart;
+  Route& route = apart[steps];
   for (const auto& [info, slot] : block.outputs) route.outputs.push_back(slot);
   for (const Step* step : steps)
     (schedule_->has_constant_results(*step) ? route.constant_steps : route.steps).push_back(step);
+  routes.merge(apart);
   return route;
 }
 

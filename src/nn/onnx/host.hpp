@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/mutex.hpp"
 #include "nn/onnx/stage.hpp"
 
 namespace plait::nn::onnx {
@@ -28,7 +29,7 @@ class Host {
 
   /// Some steps of a block. What depends only on constants is worked out the first time that they run.
   struct Route {
-    std::mutex preparing;
+    Mutex preparing;
     bool is_prepared = false;
     Steps constant_steps;
     Steps steps;
@@ -46,7 +47,7 @@ class Host {
                                    const Frame& frame, const Compiler& compiler);
 
   const Schedule* schedule_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<const Block*, std::map<Steps, Route>> routes_;
   std::list<Kept> stages_;  // the most recently used first
 };
