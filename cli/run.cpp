@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "commands.hpp"
+#include "formats/labels.hpp"
 #include "inputs.hpp"
 #include "network.hpp"
 #include "outputs.hpp"
@@ -91,7 +92,7 @@ void execute(const Run& command) {
   }
   const Inputs inputs = read_shaped_inputs(model, command);
   check_inputs(command, model, inputs);
-  const auto labels = command.labels ? read_labels(*command.labels) : std::vector<std::string>();
+  const auto labels = command.labels ? formats::read_labels(*command.labels) : std::vector<std::string>();
 
   const NamedArrays outputs = model.run(inputs.arrays);
   check_ranking(command, outputs, labels);

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,8 +17,5 @@ std::optional<Array> as_scores(const Array& output);
 
 /// The `count` best classes of each row. `labels` are used if there is one for each class.
 Result best_classes(const Array& scores, std::size_t count, const std::vector<std::string>& labels);
-
-/// A label from each line.
-std::vector<std::string> read_labels(const std::filesystem::path& path);
 
 }  // namespace plait::cli

@@ -3,15 +3,15 @@
 
 build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev zlib1g-dev
   libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
-test_packages=(libgmock-dev pkg-config)
+test_packages=(libgmock-dev pkg-config locales)
 opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd oclgrind opencl-c-headers)
 python_packages=(python3-venv python3-dev)
 packaging_packages=(git make dpkg-dev file)
 lint_packages=(git clang-format-16 clang-tidy-22)
 # Other systems can do without these: CMake fetches the libraries, ccache only saves time, dpkg makes the .deb, and
-# the GPU tests are skipped without OpenCL.
+# tests are skipped without OpenCL or locales.
 optional_packages=(ccache libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
-  nlohmann-json3-dev libgmock-dev dpkg-dev "${opencl_packages[@]}")
+  nlohmann-json3-dev libgmock-dev dpkg-dev locales "${opencl_packages[@]}")
 
 say() { echo "x: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -45,6 +45,7 @@ is_present() {
     libpng-dev) has_header png.h ;;
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
     libxxhash-dev) has_header xxhash.h ;;
+    locales) test -d /usr/share/i18n/locales ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     ocl-icd-libopencl1) [[ $(/sbin/ldconfig -p) == *libOpenCL.so.1* ]] ;;
     opencl-c-headers) has_header CL/cl.h ;;

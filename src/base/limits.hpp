@@ -40,6 +40,9 @@ inline constexpr int kTerms = 1024;
 /// Operations and elements behind a shape that an importer works out itself. More is left to a plan.
 inline constexpr double kKnownWork = 1 << 24;
 
+/// Tensors that a sequence is cut into, and bodies that SequenceMaps within each other come to.
+inline constexpr std::int64_t kSequence = 1 << 16;
+
 /// Steps of one recurrent layer in Caffe. Each becomes instructions of its own.
 inline constexpr std::int64_t kRecurrentSteps = 4096;
 
@@ -78,11 +81,20 @@ inline constexpr double kVisits = std::int64_t{1} << 34;
 /// Pixels in one picture.
 inline constexpr std::int64_t kPixels = std::int64_t{1} << 28;
 
+/// Passes over a progressive JPEG. Encoders make about ten, and each costs a few bytes but visits every
+/// pixel.
+inline constexpr int kJpegScans = 256;
+
 /// Bytes of text that a gzipped file may hold, if they also fit in half of the memory.
 inline constexpr std::int64_t kInflatedBytes = std::int64_t{1} << 36;
 
-/// What a factor graph's file declares but need not list costs it nothing, so there may be only this many
-/// more than the file has bytes.
+/// No beginning of a gzipped file may hold more than `kFreelyInflated` plus `kInflation` times its own bytes.
+/// Only text that repeats one short line packs so well.
+inline constexpr std::int64_t kFreelyInflated = 1 << 28;
+inline constexpr std::int64_t kInflation = 256;
+
+/// What a file declares but need not list costs it nothing, so there may be only this many more than the file
+/// has bytes.
 inline constexpr std::int64_t kUnlistedVariables = 1 << 22;
 inline constexpr std::int64_t kUnlistedStates = 1 << 23;
 inline constexpr std::int64_t kUnlistedEntries = 1 << 26;

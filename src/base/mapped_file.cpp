@@ -11,6 +11,7 @@
 #include <string>
 #include <system_error>
 #include <tuple>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/machine.hpp"
@@ -18,7 +19,7 @@
 namespace plait {
 namespace {
 
-using File = std::shared_ptr<std::FILE>;
+using Identity = std::pair<dev_t, ino_t>;
 using Version = std::tuple<off_t, time_t, long>;  // size and time of last change
 
 Version version_of(const struct stat& status) {
@@ -27,7 +28,8 @@ Version version_of(const struct stat& status) {
 
 /// A mapping's deleter. Its type is also how an array's owner is known to be a mapping.
 struct Unmap {
-  File file;
+  std::filesystem::path path;  // not a descriptor, since a model may have thousands of files
+  Identity identity;
   Version version;
   void operator()(const void* data) const { munmap(const_cast<void*>(data), std::get<0>(version)); }
 };
@@ -36,7 +38,7 @@ struct Unmap {
   const int cause = errno;
   const std::string message =
       fmt::format("{}: cannot read the file: {}", path.string(), std::generic_category().message(cause));
-  if (cause == ENOMEM || cause == EIO) throw MachineError(message);
+  if (cause == ENOMEM || cause == EIO || cause == EMFILE || cause == ENFILE) throw MachineError(message);
   throw InputError(message);
 }
 
@@ -56,7 +58,7 @@ std::string read_to_end(std::FILE* file, const std::filesystem::path& path) {
 MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
   std::FILE* opened = std::fopen(path_.c_str(), "rbe");
   if (opened == nullptr) fail_to_read(path_);
-  const File file(opened, std::fclose);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(opened, std::fclose);
   struct stat status {};
   if (fstat(fileno(opened), &status) != 0) fail_to_read(path_);
 
@@ -66,9 +68,11 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
     owner_ = text;
     return;
   }
+  std::error_code ignored;
+  Unmap unmap{std::filesystem::absolute(path_, ignored), {status.st_dev, status.st_ino}, version_of(status)};
   const void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, fileno(opened), 0);
   if (data == MAP_FAILED) fail_to_read(path_);
-  owner_ = std::shared_ptr<const void>(data, Unmap{file, version_of(status)});
+  owner_ = std::shared_ptr<const void>(data, std::move(unmap));
   bytes_ = {static_cast<const char*>(data), static_cast<std::size_t>(status.st_size)};
 }
 
@@ -85,7 +89,10 @@ void MappedFile::check_unchanged() const {
   const auto* mapping = std::get_deleter<Unmap>(owner_);
   if (mapping == nullptr) return;
   struct stat status {};
-  if (fstat(fileno(mapping->file.get()), &status) != 0) fail_to_read(path_);
+  // Removing a file, or putting another in its place, leaves the mapping as it was.
+  if (stat(mapping->path.c_str(), &status) != 0 ||
+      Identity(status.st_dev, status.st_ino) != mapping->identity)
+    return;
   if (version_of(status) != mapping->version) {
     fail("{}: the file has been rewritten since it was loaded; load it again", path_.string());
   }

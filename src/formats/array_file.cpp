@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "formats/gzip.hpp"
 #include "formats/matrix_market.hpp"
 #include "formats/npy.hpp"
 #include "formats/onnx.hpp"
@@ -47,11 +48,12 @@ constexpr auto kExtensions = std::to_array<Clue>({
 });
 
 Format detect(const MappedFile& file) {
+  const std::string text = beginning_of(file);
   for (const auto& [beginning, format] : kBeginnings) {
-    if (without_bom(file.bytes()).starts_with(beginning)) return format;
+    if (text.starts_with(beginning)) return format;
   }
-  if (is_matrix_market(file.path(), beginning_of(file))) return Format::matrix_market;
-  const std::string own = to_lower(file.path().extension().string());
+  if (is_matrix_market(file.path(), text)) return Format::matrix_market;
+  const std::string own = extension_of(file.path());
   for (const auto& [extension, format] : kExtensions) {
     if (own == extension) return format;
   }
@@ -61,7 +63,10 @@ Format detect(const MappedFile& file) {
 std::variant<Numbers, Picture> read_any(const std::filesystem::path& path) {
   const MappedFile file(path);
   if (file.bytes().empty()) fail("{}: the file is empty", path.string());
-  switch (detect(file)) {
+  const Format format = detect(file);
+  if (is_gzip(file.bytes()) && format != Format::matrix_market && format != Format::pnm)
+    fail("{}: only Matrix Market, PGM and PPM may be gzipped; gunzip it", path.string());
+  switch (format) {
     case Format::npy: return read_npy_numbers(file);
     case Format::matrix_market: return read_dense_matrix_market(TextFile(file));
     case Format::onnx_tensor: return Numbers{aligned(onnx::read_tensor(file).value)};

@@ -1,6 +1,8 @@
 // The Bayesian Interchange Format. Rows are matched to their parents' states by name.
 
+#include <map>
 #include <unordered_map>
+#include <utility>
 
 #include "formats/factor_graph_readers.hpp"
 
@@ -30,6 +32,9 @@ class Tokens {
     }
     return true;
   }
+
+  /// In lower case.
+  std::string keyword(std::string_view what) { return to_lower(word(what)); }
 
   bool take(char mark) {
     const bool is_next = !at_end() && scanner_.rest().starts_with(mark);
@@ -81,6 +86,7 @@ class Tokens {
 
 /// A conditional table as it is read: a row for each joint state of the parents, the last changing fastest.
 struct Conditional {
+  std::int32_t child;
   std::vector<std::int32_t> parents;
   std::int64_t states = 0;
 
@@ -88,9 +94,15 @@ struct Conditional {
   std::unordered_map<std::int64_t, std::vector<double>> rows{};
   std::optional<std::vector<double>> default_row{};
 
-  std::optional<std::vector<double>> row_at(std::int64_t row) const {
-    if (const auto given = rows.find(row); given != rows.end()) return given->second;
-    return default_row;
+  std::vector<std::int32_t> scope() const {
+    std::vector<std::int32_t> all = parents;
+    all.push_back(child);
+    return all;
+  }
+
+  const std::vector<double>& row_at(std::int64_t row) const {
+    const auto given = rows.find(row);
+    return given != rows.end() ? given->second : default_row.value();
   }
 };
 
@@ -100,10 +112,10 @@ class BifReader {
 
   FactorGraphFile read() {
     while (!tokens_.at_end()) {
-      const std::string_view keyword = tokens_.word("network, variable or probability");
+      const std::string keyword = tokens_.keyword("network, variable or probability");
       if (keyword == "network") {
         while (!tokens_.take('{')) tokens_.word("\"{\"", "{");
-        while (!tokens_.take('}')) skip_property(tokens_.word("property"));
+        while (!tokens_.take('}')) skip_property(tokens_.keyword("property"));
       } else if (keyword == "variable") {
         read_variable();
       } else if (keyword == "probability") {
@@ -116,11 +128,14 @@ class BifReader {
     if (const auto bare = std::ranges::find(has_table_, false); bare != has_table_.end())
       scanner().fail("the file ends with no probability for {}",
                      quote(graph_.variables[bare - has_table_.begin()]));
+    add_tables();
     check_acyclic();
     return std::move(graph_);
   }
 
  private:
+  using Numbers = std::map<std::string_view, std::int32_t>;
+
   const Scanner& scanner() const { return tokens_.scanner(); }
 
   /// Variables with no children are taken away until none is left.
@@ -156,21 +171,22 @@ class BifReader {
     if (!numbers_.emplace(name, numbers_.size()).second)
       scanner().fail("the variable {} is declared twice", quote(name));
     std::vector<std::string> states;
+    Numbers& positions = state_numbers_.emplace_back();
     tokens_.expect('{');
     while (!tokens_.take('}')) {
-      if (const std::string_view keyword = tokens_.word("type or property");
+      if (const std::string keyword = tokens_.keyword("type or property");
           keyword != "type" || !states.empty()) {
         skip_property(keyword);
         continue;
       }
-      if (tokens_.word("discrete") != "discrete") scanner().fail("only discrete variables are supported");
+      if (tokens_.keyword("discrete") != "discrete") scanner().fail("only discrete variables are supported");
       tokens_.expect('[');
       const std::string_view declared = tokens_.word("a number of states");
       tokens_.expect(']');
       tokens_.expect('{');
       while (!tokens_.take('}')) {
         const std::string_view state = tokens_.word("a state's name", "{};");
-        if (std::ranges::count(states, state) > 0)
+        if (!positions.emplace(state, states.size()).second)
           scanner().fail("the state {} is declared twice", quote(state));
         states.emplace_back(state);
       }
@@ -207,12 +223,12 @@ class BifReader {
   void read_row(Conditional& table) {
     std::int64_t row = 0;
     for (const std::int32_t parent : table.parents) {
-      const std::vector<std::string>& states = graph_.states[parent];
+      const Numbers& states = state_numbers_[parent];
       const std::string_view state = tokens_.word("a parent's state", ");");
-      const auto found = std::ranges::find(states, state);
+      const auto found = states.find(state);
       if (found == states.end())
         scanner().fail("{} has no state {}", quote(graph_.variables[parent]), quote(state));
-      row = row * std::ssize(states) + (found - states.begin());
+      row = row * std::ssize(states) + found->second;
     }
     tokens_.expect(')');
     if (!table.rows.emplace(row, read_numbers(table.states)).second)
@@ -224,18 +240,16 @@ class BifReader {
     const std::int32_t child = read_variable_name();
     if (has_table_[child]) scanner().fail("{} has a probability already", quote(graph_.variables[child]));
     has_table_[child] = true;
-    Conditional table{{}, graph_.factors.states(child)};
+    Conditional table{child, {}, graph_.factors.states(child)};
     for (tokens_.take('|'); !tokens_.take(')');) table.parents.push_back(read_variable_name());
-    std::vector<std::int32_t> scope = table.parents;
-    scope.push_back(child);
     const std::int64_t size =
-        at_line(scanner(), [&] { return graph_.factors.check_scope(FactorKind::table, scope); });
+        at_line(scanner(), [&] { return graph_.factors.check_scope(FactorKind::table, table.scope()); });
     table.row_count = size / table.states;
 
     for (tokens_.expect('{'); !tokens_.take('}');) {
       if (tokens_.take('(')) {
         read_row(table);
-      } else if (const std::string_view keyword = tokens_.word("a row or a table"); keyword == "default") {
+      } else if (const std::string keyword = tokens_.keyword("a row or a table"); keyword == "default") {
         table.default_row = read_numbers(table.states);
       } else if (keyword == "table") {
         // It lists the variables as the heading does, so the child changes slowest.
@@ -246,33 +260,46 @@ class BifReader {
         skip_property(keyword);
       }
     }
-    add_table(table, scope, size);
+    check_unlisted(scanner(), *file_, 0, entry_count_ += size);
+    check_rows(table);
+    // A default row can stand for very many, so such a table waits until the whole file is within the limit.
+    tables_.push_back(std::move(table));
+    if (entry_count_ <= std::ssize(file_->text())) add_tables();
   }
 
-  void add_table(const Conditional& table, const std::vector<std::int32_t>& scope, std::int64_t size) {
-    check_unlisted(scanner(), *file_, 0, std::ssize(graph_.factors.values()) + size);
-    at_line(scanner(), [&] { graph_.factors.check_room(std::ssize(scope), 2 * size); });
-    std::vector<double> logs;
-    for (std::int64_t row = 0; row < table.row_count; ++row) {
-      const std::optional<std::vector<double>> probabilities = table.row_at(row);
-      if (!probabilities) {
-        std::vector<std::string> states;
-        for (std::int64_t stride = table.row_count; const std::int32_t parent : table.parents) {
-          stride /= graph_.factors.states(parent);
-          states.push_back(graph_.states[parent][row / stride % graph_.factors.states(parent)]);
-        }
-        scanner().fail("the probability of {} is missing the row ({}); give every row, or a default",
-                       quote(graph_.variables[scope.back()]), fmt::join(states, ", "));
-      }
-      for (const double probability : *probabilities) logs.push_back(std::log(probability));
+  void check_rows(const Conditional& table) const {
+    if (table.default_row || std::ssize(table.rows) == table.row_count) return;
+    std::int64_t row = 0;
+    while (table.rows.contains(row)) ++row;
+    std::vector<std::string> states;
+    for (std::int64_t stride = table.row_count; const std::int32_t parent : table.parents) {
+      stride /= graph_.factors.states(parent);
+      states.push_back(graph_.states[parent][row / stride % graph_.factors.states(parent)]);
     }
-    at_line(scanner(), [&] { graph_.factors.add_factor(FactorKind::table, scope, logs); });
+    scanner().fail("the probability of {} is missing the row ({}); give every row, or a default",
+                   quote(graph_.variables[table.child]), fmt::join(states, ", "));
+  }
+
+  void add_tables() {
+    for (const Conditional& table : std::exchange(tables_, {})) {
+      const std::vector<std::int32_t> scope = table.scope();
+      at_line(scanner(),
+              [&] { graph_.factors.check_room(std::ssize(scope), 2 * table.row_count * table.states); });
+      std::vector<double> logs;
+      for (std::int64_t row = 0; row < table.row_count; ++row) {
+        for (const double probability : table.row_at(row)) logs.push_back(std::log(probability));
+      }
+      at_line(scanner(), [&] { graph_.factors.add_factor(FactorKind::table, scope, logs); });
+    }
   }
 
   const TextFile* file_;
   Tokens tokens_;
   FactorGraphFile graph_;
   std::unordered_map<std::string_view, std::int32_t> numbers_;
+  std::vector<Numbers> state_numbers_;
+  std::vector<Conditional> tables_;
+  std::int64_t entry_count_ = 0;
   std::vector<bool> has_table_;
 };
 

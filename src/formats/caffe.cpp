@@ -158,9 +158,8 @@ std::string describe(const Layer& layer) {
 }
 
 bool is_net(const MappedFile& file) {
-  if (is_text(file) ? begins_like_prototxt(beginning_of(file)) : begins_like_caffemodel(file.bytes())) {
-    return true;
-  }
+  const std::string beginning = beginning_of(file);
+  if (is_text(file) ? begins_like_prototxt(beginning) : begins_like_caffemodel(file.bytes())) return true;
   const std::string extension = extension_of(file.path());
   const bool begins_like_onnx = file.bytes().starts_with(static_cast<char>(varint(1)));
   return (extension == ".prototxt" || extension == ".caffemodel") && !begins_like_onnx;

@@ -47,11 +47,11 @@ std::vector<std::vector<std::int32_t>> read_lists(Scanner& scanner, const std::v
 }  // namespace
 
 FactorGraphFile read_cnf(const TextFile& file) {
-  Scanner scanner(file, "c#");
+  Scanner scanner(file, "cC#");
   const std::string_view mark = scanner.word("the line \"p cnf\"");
   // To the scanner, "cnf" would begin a comment.
   scanner.skip(std::min(scanner.rest().find_first_not_of(" \t"), scanner.rest().size()));
-  if (mark != "p" || !scanner.rest().starts_with("cnf"))
+  if (to_lower(mark) != "p" || to_lower(scanner.rest().substr(0, 3)) != "cnf")
     scanner.fail("expected \"p cnf\", and the numbers of variables and of clauses");
   scanner.skip(3);
   FactorGraphFile graph{.factors = read_binary_variables(scanner), .first_number = 1};

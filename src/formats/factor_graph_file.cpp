@@ -7,9 +7,10 @@ namespace {
 using Reader = FactorGraphFile (*)(const TextFile&);
 using Words = std::vector<std::string_view>;
 
-/// The words of the first few lines that are neither blank nor comments.
+/// The first few words of the first few lines that are neither blank nor comments.
 std::vector<Words> first_lines(std::string_view text) {
   constexpr std::size_t kLines = 3;
+  constexpr std::size_t kWords = 3;
   constexpr std::string_view kSpace = " \t\f\v";
   std::vector<Words> lines;
   while (!text.empty() && lines.size() < kLines) {
@@ -22,8 +23,9 @@ std::vector<Words> first_lines(std::string_view text) {
     Words words;
     for (std::size_t start = 0; (start = line.find_first_not_of(kSpace)) != std::string_view::npos;) {
       const std::string_view word = line.substr(start, line.find_first_of(kSpace, start) - start);
-      if (word.starts_with('#') || word.starts_with("//") || (word == "c" && words.empty())) break;
+      if (word.starts_with('#') || word.starts_with("//") || (to_lower(word) == "c" && words.empty())) break;
       words.push_back(word);
+      if (words.size() == kWords) break;
       line.remove_prefix(start + word.size());
     }
     if (!words.empty()) lines.push_back(std::move(words));
@@ -35,7 +37,7 @@ Reader reader_by_keyword(const std::vector<Words>& lines) {
   const std::string first = lines.empty() ? "" : to_lower(lines[0][0]);
   if (first == "markov" || first == "bayes") return read_uai;
   if (first == "network" || first == "variable") return read_bif;
-  return first == "p" && lines[0].size() > 1 && lines[0][1] == "cnf" ? read_cnf : nullptr;
+  return first == "p" && lines[0].size() > 1 && to_lower(lines[0][1]) == "cnf" ? read_cnf : nullptr;
 }
 
 Reader reader_by_extension(const std::filesystem::path& path) {
@@ -115,6 +117,7 @@ bool is_factor_graph_file(const std::filesystem::path& path, std::string_view be
 
 FactorGraphFile read_factor_graph(const std::filesystem::path& path) {
   const TextFile file(path);
+  if (file.text().empty()) fail("{}: the file is empty", path.string());
   const Reader reader = reader_for(path, file.text());
   if (reader == nullptr) {
     fail(

@@ -7,6 +7,7 @@
 #include <array>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
@@ -35,13 +36,15 @@ int pump(z_stream& stream, std::string_view& input, std::string& output, const C
   return status;
 }
 
-/// Stops at the end, at a fault, or with more than `most` bytes. Returns zlib's last status.
-int inflate_into(std::string& output, std::string_view input, std::size_t most) {
+/// Adds to `output` while `goes_on(bytes taken so far)`, up to the end or a fault. Returns zlib's last
+/// status.
+template <class Condition>
+int inflate_into(std::string& output, std::string_view input, const Condition& goes_on) {
   z_stream stream{};
   if (inflateInit2(&stream, kGzipWindow) != Z_OK) throw std::bad_alloc();
   const Stream guard(&stream, inflateEnd);
   int status = Z_OK;
-  while (status == Z_OK && output.size() <= most) {
+  for (const std::size_t size = input.size(); goes_on(size - input.size()) && status == Z_OK;) {
     status = pump(stream, input, output, [&](bool /*is_last*/) { return inflate(&stream, Z_NO_FLUSH); });
     if (status == Z_STREAM_END && input.find_first_not_of('\0') != std::string_view::npos)
       status = inflateReset(&stream);
@@ -49,14 +52,39 @@ int inflate_into(std::string& output, std::string_view input, std::size_t most) 
   return status;
 }
 
+void check_inflated(std::size_t inflated, std::size_t taken) {
+  static const std::size_t most = std::min<std::size_t>(limits::kInflatedBytes, available_memory() / 2);
+  if (inflated > most)
+    fail("the file unpacks to more than the limit of {}; gunzip it first", format_bytes(most));
+  if (inflated > limits::kFreelyInflated + limits::kInflation * taken) {
+    fail("the file unpacks to more than {}, past the limit of {} times its size; gunzip it first",
+         format_bytes(inflated), limits::kInflation);
+  }
+}
+
+/// Checks the whole against the limits, and keeps none of it.
+void measure_inflated(std::string_view bytes) {
+  std::string piece;
+  std::size_t inflated = 0;
+  inflate_into(piece, bytes, [&](std::size_t taken) {
+    check_inflated(inflated += piece.size(), taken);
+    piece.clear();
+    return true;
+  });
+}
+
 }  // namespace
 
 std::string gunzip(std::string_view bytes) {
-  const std::size_t most = std::min<std::size_t>(limits::kInflatedBytes, available_memory() / 2);
+  constexpr std::size_t kSmall = 16 << 20;
   std::string text;
-  const int status = inflate_into(text, bytes, most);
-  if (text.size() > most)
-    fail("the file unpacks to more than the limit of {}; gunzip it first", format_bytes(most));
+  bool is_measured = false;
+  const int status = inflate_into(text, bytes, [&](std::size_t taken) {
+    const bool is_suspect = text.size() > kSmall + limits::kInflation * taken;
+    if (is_suspect && !std::exchange(is_measured, true)) measure_inflated(bytes);
+    check_inflated(text.size(), taken);
+    return true;
+  });
   if (status == Z_BUF_ERROR) fail("the gzipped data is truncated");
   if (status != Z_STREAM_END) fail("the gzipped data is corrupt");
   return text;
@@ -64,7 +92,7 @@ std::string gunzip(std::string_view bytes) {
 
 std::string gunzip_beginning(std::string_view bytes, std::size_t count) {
   std::string text;
-  inflate_into(text, bytes, count);
+  inflate_into(text, bytes, [&](std::size_t /*taken*/) { return text.size() < count; });
   return text.substr(0, count);
 }
 

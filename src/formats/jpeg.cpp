@@ -11,6 +11,7 @@
 #include <jerror.h>
 
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "formats/exif.hpp"
 #include "formats/picture.hpp"
 
@@ -40,6 +41,7 @@ class JpegDecoder {
     jpeg_.client_data = this;
     errors_.error_exit = on_error;
     errors_.emit_message = on_message;
+    progress_.progress_monitor = on_progress;
   }
   JpegDecoder(const JpegDecoder&) = delete;
   JpegDecoder& operator=(const JpegDecoder&) = delete;
@@ -67,6 +69,8 @@ class JpegDecoder {
   }
 
   [[noreturn]] void throw_error() {
+    if (jpeg_.input_scan_number > limits::kJpegScans)
+      fail("the JPEG is past the limit of {} scans", limits::kJpegScans);
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
     if (errors_.msg_code == JWRN_JPEG_EOF) fail("cannot decode the JPEG: the file is cut off");
     std::array<char, JMSG_LENGTH_MAX> message{};
@@ -76,6 +80,7 @@ class JpegDecoder {
 
   void read_header(std::string_view bytes) {
     jpeg_create_decompress(&jpeg_);
+    jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_save_markers(&jpeg_, kExifMarker, 0xffff);
     jpeg_read_header(&jpeg_, TRUE);
@@ -105,6 +110,11 @@ class JpegDecoder {
     std::longjmp(static_cast<JpegDecoder*>(jpeg->client_data)->escape_, 1);
   }
 
+  static void on_progress(j_common_ptr jpeg) {
+    if (static_cast<JpegDecoder*>(jpeg->client_data)->jpeg_.input_scan_number > limits::kJpegScans)
+      on_error(jpeg);
+  }
+
   /// After most warnings libjpeg makes up the missing pixels, so only cameras' harmless quirks pass.
   static void on_message(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
@@ -115,6 +125,7 @@ class JpegDecoder {
 
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
   std::jmp_buf escape_{};
 };
 

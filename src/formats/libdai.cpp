@@ -1,5 +1,6 @@
 // libDAI's .fg. Variables have any labels, tables run the first variable fastest, and zeros may be left out.
 #include <map>
+#include <set>
 
 #include "base/limits.hpp"
 #include "formats/factor_graph_readers.hpp"
@@ -25,13 +26,12 @@ SparseFactor read_factor(Scanner& scanner, Declared& declared) {
   for (std::int64_t& label : factor.labels)
     label = scanner.integer("a variable", 0, std::numeric_limits<std::int64_t>::max());
   std::int64_t size = 1;
-  for (const std::int64_t label : factor.labels) {
+  for (std::set<std::int64_t> seen; const std::int64_t label : factor.labels) {
     const std::int64_t count = scanner.integer("a number of states", 1, limits::kStatesOfVariable);
     if (!declared.states.contains(label)) declared.state_count += count;
     if (const std::int64_t known = declared.states.try_emplace(label, count).first->second; known != count)
       scanner.fail("variable {} has {} states here, but {} in an earlier factor", label, count, known);
-    if (std::ranges::count(factor.labels, label) > 1)
-      scanner.fail("variable {} is in one factor's scope twice", label);
+    if (!seen.insert(label).second) scanner.fail("variable {} is in one factor's scope twice", label);
     size *= count;
     if (size > limits::kEntriesOfFactor)
       scanner.fail("this table is past the limit of {} entries", limits::kEntriesOfFactor);

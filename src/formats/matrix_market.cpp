@@ -231,6 +231,10 @@ MatrixMarket read_matrix_market(const TextFile& file) { return MatrixReader(file
 
 Numbers read_dense_matrix_market(const TextFile& file) {
   const MatrixMarket matrix = read_matrix_market(file);
+  if (matrix.rows * matrix.cols - std::ssize(file.text()) > limits::kUnlistedEntries) {
+    fail("{}: {}x{} is past the limit of {} entries that a file may leave unlisted; save it as an array",
+         file.path().string(), matrix.rows, matrix.cols, limits::kUnlistedEntries);
+  }
   const std::size_t parts = matrix.is_complex ? 2 : 1;
   Shape shape = {matrix.rows};
   if (matrix.cols != 1) shape.push_back(matrix.cols);

@@ -13,7 +13,7 @@ constexpr std::int64_t kLargestMaximum = 65535;
 
 class PnmDecoder {
  public:
-  explicit PnmDecoder(std::string_view bytes) : text_(without_bom(bytes)), rest_(text_) {}
+  explicit PnmDecoder(std::string_view bytes) : text_(bytes), rest_(text_) {}
 
   Picture decode() {
     const std::string_view magic = word();
@@ -115,8 +115,8 @@ class PnmDecoder {
 }  // namespace
 
 Picture read_pnm(const MappedFile& file) {
-  return with_context([&] { return file.path().string(); },
-                      [&] { return PnmDecoder(file.bytes()).decode(); });
+  const TextFile text(file);
+  return with_context([&] { return file.path().string(); }, [&] { return PnmDecoder(text.text()).decode(); });
 }
 
 }  // namespace plait::formats

@@ -15,18 +15,22 @@ using namespace std::string_view_literals;
 constexpr bool ends_line(char c) { return c == '\n' || c == '\r'; }
 constexpr bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
-/// The beginnings of files that are often taken for text, and what to do about each.
-constexpr auto kImpostors = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"BZh", "the file is compressed with bzip2; unpack it, or use gzip"},
+/// The beginnings that hide any format, and what to do about each.
+constexpr auto kDisguises = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"BZh", "the file is compressed with bzip2; unpack it"},
     {"\xfd"
      "7zXZ",
-     "the file is compressed with xz; unpack it, or use gzip"},
-    {"\x28\xb5\x2f\xfd", "the file is compressed with zstd; unpack it, or use gzip"},
-    {"PK\x03\x04", "the file is a zip archive; unpack it"},
+     "the file is compressed with xz; unpack it"},
+    {"\x28\xb5\x2f\xfd", "the file is compressed with zstd; unpack it"},
     {"\xff\xfe", "the text is UTF-16; save it as UTF-8"},
     {"\xfe\xff", "the text is UTF-16; save it as UTF-8"},
-    {protobuf::kGitLfsPointer, "this is a Git LFS pointer; fetch the real file with `git lfs pull`"},
 });
+
+void refuse_disguises(const std::filesystem::path& path, std::string_view text) {
+  for (const auto& [beginning, advice] : kDisguises) {
+    if (text.starts_with(beginning)) fail("{}: {}", path.string(), advice);
+  }
+}
 
 bool is_tar(std::string_view bytes) {
   constexpr std::size_t kMagicAt = 257;
@@ -68,6 +72,7 @@ std::string beginning_of(const MappedFile& file) {
   const std::string_view bytes = file.bytes();
   const std::string text =
       is_gzip(bytes) ? gunzip_beginning(bytes, kLength) : std::string(bytes.substr(0, kLength));
+  refuse_disguises(file.path(), text);
   return std::string(without_bom(text));
 }
 
@@ -109,10 +114,11 @@ TextFile::TextFile(MappedFile file) : file_(std::move(file)), text_(file_.bytes(
                [&] {
                  if (is_gzip(text_)) text_ = *(inflated_ = std::make_shared<std::string>(gunzip(text_)));
                  if (is_tar(text_)) fail("the file is a tar archive; unpack it");
-                 for (const auto& [beginning, advice] : kImpostors) {
-                   if (text_.starts_with(beginning)) fail("{}", advice);
-                 }
+                 if (text_.starts_with("PK\x03\x04")) fail("the file is a zip archive; unpack it");
+                 if (text_.starts_with(protobuf::kGitLfsPointer))
+                   fail("this is a Git LFS pointer; fetch the real file with `git lfs pull`");
                });
+  refuse_disguises(path(), text_);
   text_ = without_bom(text_);
 }
 

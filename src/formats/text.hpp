@@ -26,7 +26,7 @@ std::string to_lower(std::string_view text);
 std::string extension_of(const std::filesystem::path& path);
 
 /// The first few thousand characters of a file, gunzipped and without a byte-order mark, for telling its
-/// format.
+/// format. Refuses, by name, other compressions and encodings.
 std::string beginning_of(const MappedFile& file);
 
 /// A number in any usual spelling, such as "+.5", "1.", "1D-3" or "inf", whatever the locale. Empty if `word`

@@ -7,6 +7,24 @@
 #include "ops/reference.hpp"
 
 namespace plait::graph {
+namespace {
+
+/// Over the Sources that must be computed for `tensor`.
+template <class Cost>
+double sum_behind(const Tensor& tensor, const Cost& cost) {
+  double sum = 0;
+  std::unordered_set<const Source*> seen;
+  const auto is_done = [&](const Source& source) {
+    return source.value || source.kind == Source::Kind::input || seen.contains(&source);
+  };
+  visit_operands_first(*Access::view(tensor).source, is_done, [&](const Source& source) {
+    seen.insert(&source);
+    sum += cost(source);
+  });
+  return sum;
+}
+
+}  // namespace
 
 Tensor apply(Program& program, const std::shared_ptr<const ir::Op>& op, const std::vector<Tensor>& operands) {
   return apply_all(program, op, operands).front();
@@ -45,26 +63,32 @@ std::set<std::string> inputs_behind(const Tensor& tensor) {
 }
 
 double work_behind(const Tensor& tensor) {
-  double work = 0;
-  std::unordered_set<const Source*> seen;
-  const auto is_done = [&](const Source& source) {
-    return source.value || source.kind == Source::Kind::input || seen.contains(&source);
-  };
-  visit_operands_first(*Access::view(tensor).source, is_done, [&](const Source& source) {
-    seen.insert(&source);
+  return sum_behind(tensor, [](const Source& source) {
+    if (source.kind == Source::Kind::variable) return HUGE_VAL;
     std::vector<ir::Type> operands;
     operands.reserve(source.operands.size());
     for (const View& operand : source.operands)
       operands.push_back({operand.source->type.dtype, operand.layout.shape});
-    work += source.kind == Source::Kind::variable ? HUGE_VAL
-                                                  : static_cast<double>(element_count(source.type.shape));
-    if (source.op != nullptr) work += source.op->flops(operands);
+    return static_cast<double>(element_count(source.type.shape)) +
+           (source.op != nullptr ? source.op->flops(operands) : 0);
   });
-  return work;
+}
+
+double bytes_behind(const Tensor& tensor) {
+  const auto bytes_of = [](const Source& source) {
+    return static_cast<double>(element_count(source.type.shape) * size_of(source.type.dtype));
+  };
+  const auto broadcast = static_cast<double>(tensor.size() * size_of(tensor.dtype()));
+  return sum_behind(tensor, bytes_of) + (broadcast > bytes_of(*Access::view(tensor).source) ? broadcast : 0);
+}
+
+bool is_known(const Tensor& tensor) {
+  // The search finds what has been overwritten. Without the first test, a chain would take quadratic time.
+  return !Access::view(tensor).source->varies && inputs_behind(tensor).empty();
 }
 
 std::optional<Array> known_value(const Tensor& tensor) {
-  if (!inputs_behind(tensor).empty()) return std::nullopt;
+  if (!is_known(tensor)) return std::nullopt;
   const FloatMode mode(false);
   const auto on_host = [](const View& view) { return ops::view_of(view.source->value.value(), view.layout); };
   const auto is_done = [](const Source& source) { return source.value.has_value(); };

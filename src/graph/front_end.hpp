@@ -43,7 +43,13 @@ std::set<std::string> inputs_behind(const Tensor& tensor);
 /// behind it.
 double work_behind(const Tensor& tensor);
 
-/// The elements of `tensor`, if it depends on neither. They are computed now, once, and must not be changed.
+/// The memory that `known_value` would take.
+double bytes_behind(const Tensor& tensor);
+
+/// Whether `tensor` depends on no input or variable.
+bool is_known(const Tensor& tensor);
+
+/// The elements of `tensor`, if it `is_known`. They are computed now, once, and must not be changed.
 std::optional<Array> known_value(const Tensor& tensor);
 
 /// Refuses options that no program could be compiled with. For objects that compile only later.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/shape.hpp"
@@ -43,6 +44,8 @@ const View& view_in(const std::shared_ptr<State>& state, const Tensor& tensor) {
 Tensor add_source(const std::shared_ptr<State>& state, Source source) {
   element_count(source.type.shape);
   source.number = state->sources.size();
+  source.varies = source.kind == Source::Kind::input || source.kind == Source::Kind::variable ||
+                  std::ranges::any_of(source.operands, [](const View& view) { return view.source->varies; });
   Source& added = state->sources.emplace_back(std::move(source));
   return Access::tensor(state, {&added, ir::Layout::row_major(added.type.shape)});
 }

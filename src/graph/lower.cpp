@@ -181,8 +181,7 @@ class Lowering {
     constexpr std::int64_t kSmallPart = 8;
     if (is_deferred(*view.source) && view.layout.size() > 0 &&
         view.layout.size() <= element_count(view.source->type.shape) / kSmallPart) {
-      const std::vector<Run> runs = runs_of(view);
-      if (runs.size() <= view.source->operands.size()) return read_runs(view, runs);
+      if (const auto runs = few_runs_of(view, view.source->operands.size())) return read_runs(view, *runs);
     }
     const auto is_ready = [&](const Source& source) {
       return !is_deferred(source) || deferred_.contains(&source);

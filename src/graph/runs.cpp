@@ -71,19 +71,12 @@ void append_joining(std::vector<Run>& runs, const Run& run) {
   runs.push_back(run);
 }
 
-}  // namespace
-
-std::string Run::describe() const {
-  const std::int64_t last = offset + (count - 1) * stride;
-  return fmt::format("elements [{}, {}) of {}", std::min(offset, last), std::max(offset, last) + 1,
-                     source->describe());
-}
-
-std::vector<Run> runs_of(const View& view, std::int64_t begin, std::int64_t end) {
+std::optional<std::vector<Run>> find_runs(const Range& all, std::size_t most_runs, std::size_t most_steps) {
   // What is left of each view on the way down, and of the run that was taken from it. Concats nest deeply.
-  std::vector<std::pair<Range, Run>> stack = {{{&view, begin, end}, {}}};
+  std::vector<std::pair<Range, Run>> stack = {{all, {}}};
   std::vector<Run> runs;
-  while (!stack.empty()) {
+  for (std::size_t step = 0; !stack.empty(); ++step) {
+    if (runs.size() > most_runs || step == most_steps) return std::nullopt;
     auto& [range, pending] = stack.back();
     if (pending.count > 0) {
       stack.emplace_back(take_range(pending), Run{});
@@ -96,6 +89,23 @@ std::vector<Run> runs_of(const View& view, std::int64_t begin, std::int64_t end)
     }
   }
   return runs;
+}
+
+}  // namespace
+
+std::string Run::describe() const {
+  const std::int64_t last = offset + (count - 1) * stride;
+  return fmt::format("elements [{}, {}) of {}", std::min(offset, last), std::max(offset, last) + 1,
+                     source->describe());
+}
+
+std::vector<Run> runs_of(const View& view, std::int64_t begin, std::int64_t end) {
+  return find_runs({&view, begin, end}, SIZE_MAX, SIZE_MAX).value();
+}
+
+std::optional<std::vector<Run>> few_runs_of(const View& view, std::size_t most) {
+  constexpr std::size_t kMostSteps = 1 << 22;
+  return find_runs({&view, 0, view.layout.size()}, most, kMostSteps);
 }
 
 std::vector<Run> runs_in_any_order(const View& view) {

@@ -1,6 +1,7 @@
 // Where the elements of any view really lie, through every concat and reshape.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "graph/state.hpp"
@@ -29,6 +30,9 @@ struct Run {
 /// Of elements [begin, end) of the view, in row-major order.
 std::vector<Run> runs_of(const View& view, std::int64_t begin, std::int64_t end);
 inline std::vector<Run> runs_of(const View& view) { return runs_of(view, 0, view.layout.size()); }
+
+/// Likewise, but gives up if there are more than `most`, or if they take long to find.
+std::optional<std::vector<Run>> few_runs_of(const View& view, std::size_t most);
 
 /// Of all its elements, in the order that makes the runs longest.
 std::vector<Run> runs_in_any_order(const View& view);

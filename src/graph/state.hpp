@@ -57,6 +57,8 @@ struct Source {
   bool is_overwritten = false;
   /// Its position in the graph.
   std::size_t number = 0;
+  /// Whether it is an input or a variable, or is computed from one.
+  bool varies = false;
 
   /// Such as `the variable "x"`, for messages.
   std::string describe() const;

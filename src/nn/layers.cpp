@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/shape.hpp"
+#include "nn/budget.hpp"
 
 namespace plait::nn {
 
@@ -37,6 +38,7 @@ void expect_least_rank(std::string_view what, const Tensor& x, int rank) {
 
 void check_table(std::int64_t length) {
   if (length > limits::kTable) fail("a table of {} entries is past the limit of {}", length, limits::kTable);
+  Budget::spend(static_cast<double>(length) * sizeof(std::int64_t));
 }
 
 Tensor along(const Tensor& x, int axis, const Tensor& vector) {

@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "graph/front_end.hpp"
+#include "nn/budget.hpp"
 #include "nn/network.hpp"
 #include "nn/plan_cache.hpp"
 #include "plait/nn.hpp"
@@ -14,6 +15,13 @@ Options with_defaults(Options options) {
   options.math = options.math.value_or(Math::fast);
   graph::check_options(options);
   return options;
+}
+
+std::unique_ptr<Network> open_within(const Options& options, const std::filesystem::path& file,
+                                     const std::optional<std::filesystem::path>& weights) {
+  const FloatMode mode(false);
+  const Budget budget(options.max_memory);
+  return open_network(file, weights);
 }
 
 std::string describe(const Port& port) {
@@ -79,6 +87,7 @@ class Model::Impl {
   }
 
   const Network& network() const { return *network_; }
+  std::size_t max_memory() const { return compiler_.options.max_memory; }
 
   std::shared_ptr<Impl> with_network(std::unique_ptr<Network> network) const {
     return std::make_shared<Impl>(file_, std::move(network), compiler_.options);
@@ -125,6 +134,7 @@ class Model::Impl {
   }
 
   std::shared_ptr<FirstPlan> compile(const NamedArrays& inputs, Extent extent, const NamedArrays& built_in) {
+    const Budget budget(max_memory());
     Graph graph;
     Program program;
     NamedTensors tensors;
@@ -149,16 +159,11 @@ class Model::Impl {
   PlanCache plans_;
 };
 
-Model::Model(const std::filesystem::path& file, const Options& options) {
-  const FloatMode mode(false);
-  impl_ = std::make_shared<Impl>(file, open_network(file, std::nullopt), options);
-}
+Model::Model(const std::filesystem::path& file, const Options& options)
+    : impl_(std::make_shared<Impl>(file, open_within(options, file, std::nullopt), options)) {}
 
-Model::Model(const std::filesystem::path& file, const std::filesystem::path& weights,
-             const Options& options) {
-  const FloatMode mode(false);
-  impl_ = std::make_shared<Impl>(file, open_network(file, weights), options);
-}
+Model::Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options)
+    : impl_(std::make_shared<Impl>(file, open_within(options, file, weights), options)) {}
 
 const std::vector<Port>& Model::inputs() const { return impl_->network().inputs(); }
 const std::vector<Port>& Model::outputs() const { return impl_->network().outputs(); }
@@ -185,6 +190,7 @@ NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& i
   return impl_->naming_file([&] {
     check_inputs(this->inputs(), inputs);
     try {
+      const Budget budget(impl_->max_memory());
       Program extended = program;  // a refusal leaves the caller's as it was
       NamedTensors outputs = impl_->network().lower(graph, extended, inputs);
       program = std::move(extended);

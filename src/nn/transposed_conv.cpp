@@ -1,9 +1,11 @@
 // With stride s, position q * s + p of the spread is the sum over t of x[q - t] * w[t * s + p]. So each phase
 // p is an ordinary convolution with every s-th weight, flipped. One convolution computes all the phases as
-// extra features, and views interleave them. No zeros are stuffed into the input.
+// extra features, and views interleave them. No zeros are stuffed into the input, but along a
+// dilated axis, where the weights would need them instead, and far more.
 #include "nn/transposed_conv.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
@@ -12,18 +14,23 @@
 namespace plait::nn {
 namespace {
 
+/// `x` with `step - 1` zeros between the neighbours along `axis`.
+Tensor spread_out(const Tensor& x, int axis, std::int64_t step, const Tensor& zero) {
+  const std::int64_t extent = x.dim(axis);
+  if (extent < 2) return x;
+  return pad_axis(x.reshape(splice(x.shape(), axis, axis + 1, {extent, 1})), axis + 1, 0, step - 1, zero)
+      .reshape(splice(x.shape(), axis, axis + 1, {element_count({extent, step})}))
+      .slice(axis, 0, (extent - 1) * step + 1);
+}
+
+/// Those past the kernel are zero.
+std::int64_t phase_count(const ops::Slide& slide) { return std::min(slide.stride, slide.kernel); }
+
 /// Replaces the kernel's `axis` with two: the flipped taps, and the phase.
 Tensor split_phases(Tensor weights, int axis, const ops::Slide& slide, const Tensor& zero) {
-  const auto as = [&](int axes, const Shape& extents) {
-    return weights.reshape(splice(weights.shape(), axis, axis + axes, extents));
-  };
-  if (slide.dilation > 1) {
-    weights = pad_axis(as(1, {slide.kernel, 1}), axis + 1, 0, slide.dilation - 1, zero);
-    weights = as(2, {slide.kernel * slide.dilation}).slice(axis, 0, (slide.kernel - 1) * slide.dilation + 1);
-  }
-  const std::int64_t taps = ceil_div(weights.dim(axis), slide.stride);
-  weights = pad_axis(weights, axis, 0, taps * slide.stride - weights.dim(axis), zero);
-  return as(1, {taps, slide.stride}).flip(axis);
+  const Shape split = {ceil_div(slide.kernel, slide.stride), phase_count(slide)};
+  weights = pad_axis(weights, axis, 0, split[0] * split[1] - slide.kernel, zero);
+  return weights.reshape(splice(weights.shape(), axis, axis + 1, split)).flip(axis);
 }
 
 /// From [channels, features / groups, kernel...] to [groups * phases * features, channels / groups, taps...].
@@ -43,11 +50,11 @@ Tensor phase_weights(Tensor weights, const ops::Window& slides, std::int64_t gro
 }
 
 /// From [batch, groups * phases * features, spatial...] to [batch, groups * features, spatial * phases...].
-Tensor interleave(const Tensor& phases, const ops::Window& slides, std::int64_t groups,
-                  std::int64_t features) {
+Tensor interleave(const Tensor& phases, const ops::Window& slides, std::int64_t groups, std::int64_t features,
+                  const Tensor& zero) {
   const int rank = static_cast<int>(slides.size());
   Shape channels = {groups};
-  for (const ops::Slide& slide : slides) channels.push_back(slide.stride);
+  for (const ops::Slide& slide : slides) channels.push_back(phase_count(slide));
   channels.push_back(features);
 
   Axes order = {0, 1, rank + 2};
@@ -56,16 +63,26 @@ Tensor interleave(const Tensor& phases, const ops::Window& slides, std::int64_t 
     order.insert(order.end(), {rank + 3 + i, 2 + i});
     shape.push_back(element_count({phases.dim(2 + i), slides[i].stride}));
   }
-  return phases.reshape(splice(phases.shape(), 1, 2, channels)).permute(order).reshape(shape);
+  Tensor y = phases.reshape(splice(phases.shape(), 1, 2, channels)).permute(order);
+  for (int i = 0; i < rank; ++i)
+    y = pad_axis(y, 4 + 2 * i, 0, slides[i].stride - phase_count(slides[i]), zero);
+  return y.reshape(shape);
 }
 
 }  // namespace
 
-Tensor transposed_conv(Graph& graph, Program& program, const Tensor& x, const Tensor& weights,
-                       const ops::Window& slides, const Shape& extents, std::int64_t groups) {
+Tensor transposed_conv(Graph& graph, Program& program, Tensor x, const Tensor& weights, ops::Window slides,
+                       const Shape& extents, std::int64_t groups) {
   if (groups < 1 || weights.dim(0) != x.dim(1) || x.dim(1) % groups != 0) {
     fail("the input {} in {} group(s) needs weights [channels, features / groups, kernel...], not {}",
          x.shape(), groups, weights.shape());
+  }
+  const Tensor zero = zero_like(graph, x);
+  for (int axis = 2; ops::Slide & slide : slides) {
+    // A lone pixel has no stride to speak of.
+    if (x.dim(axis) < 2) slide.stride = std::min(slide.stride, slide.kernel);
+    if (slide.dilation > 1) x = spread_out(x, axis, std::exchange(slide.stride, 1), zero);
+    ++axis;
   }
   const Tensor kernels = phase_weights(weights, slides, groups, zero_like(graph, weights));
 
@@ -75,15 +92,16 @@ Tensor transposed_conv(Graph& graph, Program& program, const Tensor& x, const Te
   for (int i = 0; i < std::ssize(slides); ++i) {
     const std::int64_t stride = slides[i].stride;
     const std::int64_t start = slides[i].pad_before;
-    const std::int64_t reach = kernels.dim(2 + i) - 1;
+    const std::int64_t reach = (kernels.dim(2 + i) - 1) * slides[i].dilation;
     const std::int64_t skipped = std::min(start / stride, reach);
+    window.dilations.push_back(slides[i].dilation);
     window.pad_before.push_back(reach - skipped);
     window.pad_after.push_back(
         std::max<std::int64_t>(ceil_div(start + extents[i], stride) - x.dim(2 + i), 0));
     starts.push_back(start - skipped * stride);
   }
 
-  Tensor y = interleave(conv(program, x, kernels, window, groups), slides, groups, weights.dim(1));
+  Tensor y = interleave(conv(program, x, kernels, window, groups), slides, groups, weights.dim(1), zero);
   for (int i = 0; i < std::ssize(slides); ++i) y = y.slice(2 + i, starts[i], starts[i] + extents[i]);
   return y;
 }

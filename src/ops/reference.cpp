@@ -77,6 +77,8 @@ std::vector<Array> evaluate(const ir::Op& op, Views operands) {
     results.push_back(Array::uninitialized(type.dtype, type.shape));
     layouts.push_back(ir::Layout::row_major(type.shape));
   }
+  // An empty result may still have very many lines.
+  if (std::ranges::all_of(results, [](const Array& result) { return result.size() == 0; })) return results;
   std::vector<HostView> views;
   views.reserve(results.size());
   for (std::size_t i = 0; i < results.size(); ++i) views.push_back(view_of(results[i], layouts[i]));

@@ -170,8 +170,10 @@ std::vector<Type> Pool::infer(Types operands) const {
 }
 
 double Pool::flops(Types operands) const {
-  auto flops = static_cast<double>(element_count(slide_over(name(), window_, operands[0].shape)));
-  for (const Slide& slide : window_) flops *= static_cast<double>(slide.kernel);
+  const Shape& input = operands[0].shape;
+  auto flops = static_cast<double>(element_count(slide_over(name(), window_, input)));
+  for (std::size_t axis = 0; axis < window_.size(); ++axis)
+    flops *= static_cast<double>(std::min(window_[axis].kernel, input[2 + axis]));
   return flops;
 }
 

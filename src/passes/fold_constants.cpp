@@ -10,6 +10,10 @@ namespace {
 /// Folding may turn small constants into a large one, by broadcasting. Past this many new elements the
 /// work is left to run time, where the memory is shared and counted against the limit.
 constexpr std::int64_t kMostGrowth = 1 << 22;
+/// Every result is held until the pass ends, so together they may have only twice that many elements,
+/// and this many for each that the constants began with. Unpacking weights of two bits takes about 30.
+constexpr std::int64_t kMostFolds = 64;
+
 /// Likewise, past this much work a device's kernels are better than the reference loops.
 constexpr double kMostFlops = 1 << 30;
 
@@ -30,6 +34,7 @@ Buffer compute(const ir::Instr& instr) {
   for (const ir::Object* operand : instr.operands())
     operands.push_back(ops::view_of(operand->bag().value(), operand->layout()));
   Buffer buffer = allocate(instr.result().bag().size_bytes());
+  if (instr.result().bag().size() == 0) return buffer;  // it may still have very many lines
   const ir::HostView result{instr.result().dtype(), buffer.get(), &instr.result().layout()};
   if (const auto* eval = instr.as<ir::Eval>()) {
     with_label(instr.label, [&] { eval->op()->evaluate(operands, {&result, 1}); });
@@ -63,8 +68,13 @@ void fold(ir::Module& module, ir::Instr& instr, const Target& target) {
 }  // namespace
 
 void fold_constants(ir::Module& module, const Target& target) {
+  std::int64_t room = 2 * kMostGrowth;
+  for (const ir::Bag* bag : module.bags())
+    room += bag->kind() == Kind::constant ? kMostFolds * bag->size() : 0;
+
   for (ir::Instr* instr : module.instructions()) {
-    if (!is_foldable(*instr)) continue;
+    if (!is_foldable(*instr) || instr->result().bag().size() > room) continue;
+    room -= instr->result().bag().size();
     try {
       fold(module, *instr, target);
     } catch (const InputError&) {

@@ -27,6 +27,19 @@ bool suits_float_kernels(const ir::Instr& instr) {
   return std::ranges::all_of(instr.operands(), suits) && std::ranges::all_of(instr.results(), suits);
 }
 
+/// The kernels visit every tap of a window, and the reference loops only those that fall on the input.
+bool dwarfs_input(const ir::Instr& instr) {
+  const auto* conv = op_of<ops::Conv>(instr);
+  const auto* pool = op_of<ops::Pool>(instr);
+  if (conv == nullptr && pool == nullptr) return false;
+  constexpr double kMostTapsForEachUsed = 256;
+  double ratio = 1;
+  for (int axis = 2; const ops::Slide& slide : conv != nullptr ? conv->window() : pool->window())
+    ratio *= std::max(
+        static_cast<double>(slide.kernel) / static_cast<double>(instr.operand(0).shape()[axis++]), 1.0);
+  return ratio > kMostTapsForEachUsed;
+}
+
 bool has_fused_kernel(const ir::Instr& instr) {
   const auto is_empty = [](const ir::Object* operand) { return operand->layout().size() == 0; };
   if (instr.result().dtype() != DType::float32 || std::ranges::any_of(instr.operands(), is_empty))
@@ -51,7 +64,7 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   if (lower_indexing(instr, builder) || lower_inference(instr, builder) ||
       lower_linear_algebra(instr, builder))
     return;
-  if (suits_float_kernels(instr)) {
+  if (suits_float_kernels(instr) && !dwarfs_input(instr)) {
     if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
     if (const auto* op = op_of<ops::Separable>(instr)) return lower_separable(instr, *op, builder);
     if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);

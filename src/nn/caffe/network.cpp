@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "base/machine.hpp"
-#include "base/memory.hpp"
+#include "nn/budget.hpp"
 #include "nn/caffe/fillers.hpp"
 #include "nn/caffe/inputs.hpp"
 #include "nn/caffe/phase.hpp"
@@ -43,15 +42,11 @@ class Definition {
     const Layer::Invent by_filler = [&](const Shape& shape, const Fields& filler) {
       return fill(graph, shape, filler);
     };
-    std::size_t invented = 0;
     const Layer::Invent by_stand_in = [&](const Shape& shape, const Fields& /*filler*/) {
       if (stand_in == StandIn::zeros) {
         return graph.constant(Array::zeros(DType::float32, {})).broadcast_to(shape);
       }
-      invented += element_count(shape) * sizeof(float);
-      if (invented > available_memory() / 2) {  // a plan packs a copy
-        fail("random weights would need {}, which is more than half the memory", format_bytes(invented));
-      }
+      Budget::spend(2 * static_cast<double>(element_count(shape) * sizeof(float)));  // a plan packs a copy
       return graph.constant(random_blob(shape));
     };
     for (std::size_t i = 0; i < weights_.size(); ++i) {

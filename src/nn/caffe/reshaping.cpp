@@ -1,6 +1,7 @@
 // Layers that only rearrange their bottoms.
 #include <utility>
 
+#include "nn/budget.hpp"
 #include "nn/caffe/layer_types.hpp"
 #include "nn/network.hpp"
 
@@ -105,7 +106,7 @@ std::vector<Tensor> filter(Layer& layer, Program& program) {
       fail("the last bottom, {}, must hold one number for each image of {}", selector.shape(), x.shape());
     }
   }
-  const std::optional<Array> choices = graph::known_value(selector);
+  const std::optional<Array> choices = work_out(selector);
   if (!choices) {
     throw NeedsValues("the selector of a Filter must be known when the graph is built",
                       graph::inputs_behind(selector));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <unordered_map>
 
 #include "nn/caffe/inputs.hpp"
 #include "nn/caffe/phase.hpp"
@@ -54,22 +54,35 @@ void check_types(const std::vector<Step>& steps) {
 class Wiring {
  public:
   bool read(const std::string& blob) {
-    std::erase(unread_, blob);
-    return made_.contains(blob);
+    const auto found = unread_at_.find(blob);
+    if (found != unread_at_.end()) found->second.reset();
+    return found != unread_at_.end();
   }
 
   void write(const std::string& blob, bool in_place) {
-    if ((!made_.insert(blob).second && !in_place) || std::ranges::count(unread_, blob) > 0) {
+    const auto [entry, is_new] = unread_at_.try_emplace(blob);
+    if ((!is_new && !in_place) || entry->second) {
       fail("the blob {:?} is made twice; only a layer that reads it may write it again", blob);
     }
-    unread_.push_back(blob);
+    entry->second = writes_++;
   }
 
-  const std::vector<std::string>& unread() const { return unread_; }
+  /// In the order in which they were written.
+  std::vector<std::string> unread() const {
+    std::map<std::size_t, std::string> ordered;
+    for (const auto& [blob, position] : unread_at_) {
+      if (position) ordered[*position] = blob;
+    }
+    std::vector<std::string> blobs;
+    blobs.reserve(ordered.size());
+    for (const auto& [position, blob] : ordered) blobs.push_back(blob);
+    return blobs;
+  }
 
  private:
-  std::set<std::string> made_;
-  std::vector<std::string> unread_;
+  /// Every blob that has been made, with the number of its last write unless that has been read.
+  std::unordered_map<std::string, std::optional<std::size_t>> unread_at_;
+  std::size_t writes_ = 0;
 };
 
 std::vector<Step> steps_in(const Phase& phase, const file::Net& net) {

@@ -6,6 +6,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "nn/budget.hpp"
 #include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
@@ -75,7 +76,9 @@ Tensor normal_noise(Node& node, DType dtype, const Shape& shape) {
   thread_local std::mt19937_64 generator(std::random_device{}());
   const double mean = node.real("mean", 0);
   const double scale = node.real("scale", 1);
-  const Array noise = Array::uninitialized(node.element_type("dtype", dtype), shape);
+  dtype = node.element_type("dtype", dtype);
+  Budget::spend(static_cast<double>(element_count(shape) * size_of(dtype)));
+  const Array noise = Array::uninitialized(dtype, shape);
   std::normal_distribution normal;
   visit_dtype(noise.dtype(), [&]<class T>() {
     for (std::int64_t i = 0; i < noise.size(); ++i)

@@ -5,6 +5,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "graph/placed_variable.hpp"
+#include "nn/budget.hpp"
 #include "nn/layers.hpp"
 #include "nn/loop.hpp"
 #include "nn/onnx/operators.hpp"
@@ -82,7 +83,7 @@ std::vector<Tensor> end_turn(Node& node, Loop& loop, std::span<const Value> carr
 }
 
 bool is_surely_true(const Value& condition) {
-  const std::optional<Array> known = graph::known_value(condition.tensor);
+  const std::optional<Array> known = work_out_if_light(condition.tensor);
   return known && to_vector<bool>(*known).front();
 }
 

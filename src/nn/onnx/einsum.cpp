@@ -1,7 +1,6 @@
 #include "nn/onnx/einsum.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/fail.hpp"
 #include "nn/layers.hpp"
@@ -13,7 +12,7 @@ namespace {
 using Labels = std::string;
 
 bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
-bool is_letter(char label) { return std::isalpha(static_cast<unsigned char>(label)) != 0; }
+bool is_letter(char label) { return (label >= 'a' && label <= 'z') || (label >= 'A' && label <= 'Z'); }
 
 template <class Test>
 Labels those(Labels labels, const Test& test) {

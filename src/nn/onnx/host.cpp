@@ -1,13 +1,12 @@
 #include "nn/onnx/host.hpp"
 
 #include <algorithm>
-#include <cfloat>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/interruption.hpp"
-#include "base/memory.hpp"
 #include "base/shape.hpp"
+#include "nn/budget.hpp"
 #include "nn/onnx/operators.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): the reader limits the nesting of graphs
@@ -19,6 +18,9 @@ namespace {
 constexpr double kWorkOnTheSpot = 1 << 18;
 /// Likewise within a branch or a loop, whose shapes come up again and again, so that a plan soon pays.
 constexpr double kWorkInBodies = 1 << 13;
+/// Likewise for what is worked out only once, where a plan would hold a second copy of the weights.
+constexpr double kWorkOnConstants = 1 << 30;
+
 /// Less than the cost of calling a plan.
 constexpr double kTrivialWork = 1 << 10;
 
@@ -76,19 +78,13 @@ class Trial {
       fail("{}, which is not supported", needed.what());
     }
     for (const Slot slot : step.writes) {
-      for (const Tensor& tensor : scope_[slot].tensors()) {
-        work_ += graph::work_behind(tensor);
-        bytes_ += static_cast<std::size_t>(tensor.size()) * size_of(tensor.dtype());
-      }
+      for (const Tensor& tensor : scope_[slot].tensors()) work_ += graph::work_behind(tensor);
     }
   }
 
   double work() const { return work_; }
 
-  void finish(Frame& frame, std::size_t max_memory) {
-    if (max_memory != 0 && bytes_ > max_memory)
-      fail("its results need {}, which is past the limit of {}", format_bytes(bytes_),
-           format_bytes(max_memory));
+  void finish(Frame& frame) {
     const bool is_fixed = step_->node->op_type == "Shape" || step_->node->op_type == "Size" ||
                           std::ranges::all_of(step_->reads, [&](Slot slot) { return frame[slot]->is_fixed; });
     for (const Slot slot : step_->writes) {
@@ -103,7 +99,6 @@ class Trial {
   const Step* step_;
   Scope scope_;
   double work_ = 0;
-  std::size_t bytes_ = 0;
 };
 
 }  // namespace
@@ -132,7 +127,7 @@ class Host::Run {
     };
     for (const auto& [tensor, slot] : block.constants) keep(slot, hold(tensor->value));
     for (const Step* const& step : route.constant_steps) {
-      Allowance allowance{DBL_MAX, DBL_MAX};  // only a loop, whose work is infinite, is compiled
+      Allowance allowance{kWorkOnConstants, kWorkOnConstants};
       advance({&step, 1}, step->writes, allowance);
       for (const Slot slot : step->writes) keep(slot, frame_[slot]);
     }
@@ -151,6 +146,7 @@ class Host::Run {
       naming_node([&] { branch(step); });
       return 1;
     }
+    const Budget budget(compiler_->options.max_memory);
     std::optional<Trial> trial;
     if (op != "Loop") trial.emplace(step, host_->schedule_->opset, frame_);
     const double work = trial ? trial->work() : HUGE_VAL;
@@ -163,7 +159,7 @@ class Host::Run {
     } else {
       allowance.left = step.op->reads_data ? allowance.most : allowance.left - work;
     }
-    naming_node([&] { trial ? trial->finish(frame_, compiler_->options.max_memory) : loop(step); });
+    naming_node([&] { trial ? trial->finish(frame_) : loop(step); });
     return 1;
   }
 

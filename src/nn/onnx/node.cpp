@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "graph/front_end.hpp"
+#include "nn/budget.hpp"
 #include "nn/onnx/operators.hpp"
 
 namespace plait::nn::onnx {
@@ -72,7 +73,8 @@ Array Node::elements(std::size_t index) {
   if (tensor.size() != 1 && (tensor.rank() > 1 || tensor.size() > longest)) {
     fail("{} must be a short list, but its shape is {}", describe_input(index), tensor.shape());
   }
-  if (std::optional<Array> known = graph::known_value(tensor)) return *known;
+  if (std::optional<Array> known = work_out_if_light(tensor)) return *known;
+  if (graph::is_known(tensor)) leave_to_host(describe_input(index) + " decides a shape, and takes much work");
   const double work = graph::work_behind(tensor);
   if (std::isinf(work))
     leave_to_host(describe_input(index) + " decides a shape, and comes from a loop or branch");
@@ -83,7 +85,7 @@ Array Node::elements(std::size_t index) {
 }
 
 Array Node::data(std::size_t index) {
-  if (std::optional<Array> known = graph::known_value(input(index))) return *known;
+  if (std::optional<Array> known = work_out_if_light(input(index))) return *known;
   leave_to_host("the size of its result depends on the data");
 }
 
@@ -113,7 +115,7 @@ std::int64_t Node::whole_number(std::size_t index) {
 
 std::optional<double> Node::number_if_known(std::size_t index) {
   const Tensor& tensor = input(index);
-  const std::optional<Array> known = tensor.size() == 1 ? graph::known_value(tensor) : std::nullopt;
+  const std::optional<Array> known = tensor.size() == 1 ? work_out_if_light(tensor) : std::nullopt;
   return known ? std::optional(to_vector<double>(*known).front()) : std::nullopt;
 }
 

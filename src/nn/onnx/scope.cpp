@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "graph/front_end.hpp"
+#include "nn/budget.hpp"
 #include "nn/onnx/operators.hpp"
 
 namespace plait::nn::onnx {
@@ -20,6 +21,11 @@ void Scope::lower(const Step& step, Program& program) {
                  Results results = step.op->lower(node, program);
                  node.check_all_read();
                  step.check_results(results.values.size());
+                 // Each insertion makes a list of its own, so a chain of them takes quadratic memory.
+                 for (const Value& value : results.values) {
+                   if (value.sequence)
+                     Budget::spend(static_cast<double>(value.sequence->size() * sizeof(Tensor)));
+                 }
                  for (std::size_t i = 0; i < step.outputs.size(); ++i) {
                    if (step.outputs[i]) values_[*step.outputs[i]] = std::move(results.values[i]);
                  }

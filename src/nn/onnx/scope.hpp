@@ -39,6 +39,9 @@ class Scope {
   /// Whether the Graph is evaluated once and thrown away, rather than compiled.
   bool serves_one_run() const { return serves_one_run_; }
 
+  /// How many times the present step is lowered: once for each item of the SequenceMaps round it.
+  std::int64_t& copies() { return copies_; }
+
   bool has(Slot slot) const { return values_.contains(slot); }
   Value& operator[](Slot slot) { return values_[slot]; }
 
@@ -56,6 +59,7 @@ class Scope {
   Graph graph_;
   int opset_;
   bool serves_one_run_;
+  std::int64_t copies_ = 1;
   std::unordered_map<Slot, Value> values_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "nn/budget.hpp"
 #include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
@@ -31,6 +32,7 @@ Tensor non_zero(Node& node, Program& /*program*/) {
   const Array x = node.data(0);
   Shape rests = positions_in(x);
   const std::int64_t count = std::ssize(rests);
+  Budget::spend(static_cast<double>(count * x.shape().size() * sizeof(std::int64_t)));
   const Array coordinates = Array::uninitialized(DType::int64, {std::ssize(x.shape()), count});
   const std::span values = coordinates.mutable_values<std::int64_t>();
   for (auto axis = std::ssize(x.shape()) - 1; axis >= 0; --axis) {
@@ -83,6 +85,7 @@ std::vector<Tensor> unique(Node& node, Program& program) {
   const Tensor whole = node.constant(node.data(0));
   const Tensor x = given ? whole : whole.flatten();
   const int axis = normalize_axis(given.value_or(0), x.rank());
+  Budget::spend(static_cast<double>(x.dim(axis)) * 3 * sizeof(std::int64_t));  // the rows may be empty
   std::vector<Shape> groups = equal_rows(graph::known_value(as_rows(move_axis(x, axis, 0), 1)).value());
   if (!node.flag("sorted", true)) std::ranges::sort(groups);
 

@@ -1,9 +1,11 @@
 // Sequences, and optionals that are not empty. Both exist only while a graph is built: a sequence is a list
 // of tensors, and an optional is its content.
 #include <algorithm>
+#include <utility>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
 
@@ -62,17 +64,27 @@ Tensor concat_from_sequence(Node& node, Program& /*program*/) {
   return concat(items, axis);
 }
 
+void check_parts(Node& node, std::int64_t count) {
+  if (count > limits::kSequence / node.copies()) {
+    fail("a sequence of {} is past the limit of {}{}", count, limits::kSequence,
+         node.copies() > 1 ? fmt::format(", which the {} items of a SequenceMap share", node.copies()) : "");
+  }
+}
+
 Value split_to_sequence(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const std::int64_t extent = x.dim(axis);
   const bool drops_axis = !node.flag("keepdims", true) && !node.has_input(1);
   Shape sizes = {1};
-  if (node.has_input(1)) sizes = to_vector<std::int64_t>(node.data(1));
+  if (node.has_input(1)) {
+    check_parts(node, node.input(1).size());
+    sizes = to_vector<std::int64_t>(node.data(1));
+  }
   if (!node.has_input(1) || node.input(1).rank() == 0) {
     const std::int64_t size = sizes[0];
     if (size < 1) fail("the parts must have a length of at least 1, not {}", size);
-    check_table(extent / size);
+    check_parts(node, extent / size);
     sizes.assign(extent / size, size);
     if (extent % size != 0) sizes.push_back(extent % size);
   }
@@ -83,6 +95,20 @@ Value split_to_sequence(Node& node, Program& /*program*/) {
   return Value::list(std::move(parts));
 }
 
+/// While it lives, steps count as being lowered `count` times as often.
+class Copies {
+ public:
+  Copies(Node& node, std::int64_t count)
+      : copies_(&node.copies()), outer_(std::exchange(*copies_, *copies_ * count)) {}
+  Copies(const Copies&) = delete;
+  Copies& operator=(const Copies&) = delete;
+  ~Copies() { *copies_ = outer_; }
+
+ private:
+  std::int64_t* copies_;
+  std::int64_t outer_;
+};
+
 /// The items may differ in shape, so each has a body of its own.
 std::vector<Value> map_items(Node& node, Program& program) {
   const Block& body = node.block("body");
@@ -92,6 +118,8 @@ std::vector<Value> map_items(Node& node, Program& program) {
     const Value& input = node.value(i);
     if (input.sequence && input.sequence->size() != count) fail("its sequences must have one length");
   }
+  check_parts(node, static_cast<std::int64_t>(count));
+  const Copies copies(node, static_cast<std::int64_t>(count));
   for (std::size_t item = 0; item < count; ++item) {
     std::vector<Value> arguments;
     for (std::size_t i = 0; i < node.input_count(); ++i)

@@ -8,6 +8,7 @@
 #include "base/limits.hpp"
 #include "formats/stored_array.hpp"
 #include "graph/front_end.hpp"
+#include "nn/budget.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -46,7 +47,7 @@ Value as_constant(Graph& graph, const Computed& computed) {
 std::optional<Computed> compute_now(const Value& value) {
   Computed computed{{}, value.sequence.has_value()};
   for (const Tensor& tensor : value.tensors()) {
-    std::optional<Array> known = graph::known_value(tensor);
+    std::optional<Array> known = work_out(tensor);
     if (!known) return std::nullopt;
     computed.arrays.push_back(std::move(*known));
   }
@@ -59,9 +60,8 @@ bool is_short(const Value& value) {
 
 void Exports::add(Scope& scope, Slot slot) {
   const Value& value = scope[slot];
-  if (std::optional<Computed> known = is_short(value) ? compute_now(value) : std::nullopt) {
-    known->is_fixed = true;
-    known_.emplace_back(slot, std::make_shared<Computed>(std::move(*known)));
+  if (const std::optional<Array> known = is_short(value) ? work_out_if_light(value.tensor) : std::nullopt) {
+    known_.emplace_back(slot, std::make_shared<Computed>(Computed{.arrays = {*known}, .is_fixed = true}));
     return;
   }
   const std::vector<Tensor> tensors = value.tensors();

@@ -1,0 +1,35 @@
+// A few bytes of a model can ask an importer for a large table or a costly constant, before there is a plan
+// whose memory could be checked.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "plait/plait.hpp"
+
+namespace plait::nn {
+
+/// While one lives, what importers on its thread make is counted against `Options::max_memory`.
+class Budget {
+ public:
+  explicit Budget(std::size_t max_memory);
+  Budget(const Budget&) = delete;
+  Budget& operator=(const Budget&) = delete;
+  ~Budget();
+
+  /// Refuses `bytes` more, before they are allocated, if they would pass the limit.
+  static void spend(double bytes);
+
+ private:
+  std::size_t limit_;
+  double spent_ = 0;
+  Budget* outer_;
+};
+
+/// `graph::known_value`, within the Budget.
+std::optional<Array> work_out(const Tensor& tensor);
+
+/// Likewise, but empty too if it takes so much work that a plan should do it.
+std::optional<Array> work_out_if_light(const Tensor& tensor);
+
+}  // namespace plait::nn
