@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/element.hpp"
+#include "base/interruption.hpp"
 #include "base/shape.hpp"
 #include "codelets/archive.hpp"
 #include "codelets/diagnostics.hpp"
@@ -11,8 +12,12 @@
 #include "codelets/stub.hpp"
 #include "codelets/type_name.hpp"
 #include "formats/array_file.hpp"
+#include "formats/exif.hpp"
 #include "formats/gzip.hpp"
+#include "formats/labels.hpp"
 #include "formats/matrix_market.hpp"
+#include "formats/onnx_metadata.hpp"
+#include "formats/printable.hpp"
 #include "plait/bp.hpp"
 #include "plait/nn.hpp"
 #include "plait/sparse.hpp"
@@ -54,7 +59,7 @@ Array ones(DType dtype, const Shape& shape) {
   return array;
 }
 
-void compile_network(const nn::Model& model, bool runs) {
+void run_network(const nn::Model& model) {
   NamedArrays inputs;
   for (const nn::Port& port : model.inputs()) {
     Shape shape;
@@ -63,18 +68,17 @@ void compile_network(const nn::Model& model, bool runs) {
     if (element_count(shape) > kSmall) return;
     inputs[port.name] = ones(port.dtype, shape);
   }
-  if (runs) {
-    model.run(inputs);
-  } else {
-    model.compile(inputs);
-  }
+  // A loop need never end, but the user must be able to stop it.
+  const Interruption impatience([] { throw InputError("stopped"); });
+  model.run(inputs);
 }
 
 /// A model, and perhaps its external data.
 void take_onnx(const Files& files) {
-  save("data", files.back());
-  const bool may_never_end = files[0].find("Loop") != std::string::npos;
-  compile_network(nn::Model(save("model.onnx", files[0]), frugal()), !may_never_end);
+  if (files.size() > 1) save("weights.bin", files[1]);
+  const std::filesystem::path file = save("model.onnx", files[0]);
+  attempt([&] { formats::onnx::read_metadata(file); });
+  run_network(nn::Model(file, frugal()));
 }
 
 /// A prototxt and its weights, or either alone.
@@ -82,11 +86,19 @@ void take_caffe(const Files& files) {
   const std::filesystem::path net = save("net.prototxt", files[0]);
   const nn::Model model = files.size() > 1 ? nn::Model(net, save("net.caffemodel", files[1]), frugal())
                                            : nn::Model(net, frugal());
-  compile_network(model.with_random_weights(), true);
+  run_network(model.with_random_weights());
 }
 
+/// All that goes with a network: its inputs and its labels.
 void take_array(const Files& files) {
-  const auto content = formats::read_array_file(save("array", files[0]));
+  const std::filesystem::path file = save("array", files[0]);
+  attempt([&] { formats::read_labels(file); });
+  // Within a PNG, a checksum would hide the changes to this.
+  formats::Picture blank{Array::zeros(DType::uint8, {2, 3, 1})};
+  formats::turn_upright(blank,
+                        std::string_view(files[0]).substr(std::min(files[0].find("MM"), files[0].size())));
+
+  const auto content = formats::read_array_file(file);
   const auto* picture = std::get_if<formats::Picture>(&content);
   const Array& array = picture != nullptr ? picture->pixels : std::get<Array>(content);
   if (array.size() <= kSmall) to_vector<double>(array);
@@ -138,6 +150,7 @@ void take_codelet(const Files& files) {
     expect(codelets::canonical_name(*name) == name, "a canonical name is its own");
     codelets::write_stub({codelets::instance_name(*name)}, outline);
   }
+  formats::printable(text);
   codelets::undefined_constructors(text, {"Scale"});
   try {
     codelets::fail_to_compile(text);

@@ -1,0 +1,22 @@
+# PLAIT_SANITIZE, which the presets `asan` and `tsan` set. The code is not optimised, and the kernels are built for one
+# instruction set, since the checks run for less time than they take to build.
+if(PLAIT_SANITIZE STREQUAL "address")
+  if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    message(FATAL_ERROR "PLAIT_SANITIZE=address needs Clang, for its fuzzer: set CXX")
+  endif()
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+elseif(PLAIT_SANITIZE STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+else()
+  message(FATAL_ERROR "PLAIT_SANITIZE may be address or thread, not ${PLAIT_SANITIZE}")
+endif()
+
+add_compile_options(${sanitizers} -O0 -g1 -DHWY_COMPILE_ONLY_STATIC)
+add_link_options(${sanitizers})
+# These two let ccache serve every checkout. Clang's precompiled headers hold their own full paths.
+add_compile_options(-fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.)
+set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_compile_options(-march=haswell -maes)  # what Highway calls AVX2
+endif()
