@@ -9,6 +9,7 @@ target_link_libraries(plait_tests PRIVATE plait_objects GTest::gmock_main hwy::h
 target_compile_options(plait_tests PRIVATE -O0)
 plait_precompile(plait_tests gmock/gmock.h random)
 plait_batch(plait_tests ${sources})
+add_subdirectory(compatibility)
 add_subdirectory(formats)
 add_subdirectory(fuzz)
 add_subdirectory(nn)

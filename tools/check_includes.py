@@ -35,6 +35,7 @@ ROOMS = {
     "compat/poplar": [],
     "examples": [],
     "bench": [],
+    "tests/compatibility": [],
     "tests/install": [],
 }
 NEVER_A_BACKEND = [*LIBRARIES, "src/cluster"]

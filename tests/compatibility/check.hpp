@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <initializer_list>
+
+inline void check(bool holds, const char* condition, int line) {
+  if (holds) return;
+  std::fprintf(stderr, "line %d: %s\n", line, condition);
+  std::exit(1);
+}
+
+#define CHECK(...) check(static_cast<bool>(__VA_ARGS__), #__VA_ARGS__, __LINE__)
+
+inline bool near(double a, double b) { return std::abs(a - b) < 1e-5; }
+
+/// Whether a plait::Array of T has just these elements.
+template <class T = double, class Array>
+bool holds(const Array& array, std::initializer_list<double> expected) {
+  return std::ranges::equal(array.template values<T>(), expected, near);
+}
+
+template <class Exception, class Work>
+bool throws(const Work& work) {
+  try {
+    work();
+  } catch (const Exception&) {
+    return true;
+  }
+  return false;
+}

@@ -1,0 +1,29 @@
+#include <plait/nn.hpp>
+
+#include "check.hpp"
+
+using plait::nn::Model;
+
+// Both networks double their input.
+int main() {
+  const plait::NamedArrays inputs = {{"x", plait::Array::from<float>({1, 3}, {1, 2, 3})}};
+  const Model model("double.onnx", {.threads = 1});
+  const plait::nn::Port port = model.inputs().at(0);
+  CHECK(port.name == "x" && port.dtype == plait::DType::float32 && !port.resizable);
+  const std::vector<plait::nn::Dim> shape = port.shape.value();
+  CHECK(!shape.at(0).size && shape[0].symbol == "batch" && shape.at(1).size == 3);
+  CHECK(model.outputs().at(0).name == "y");
+  CHECK(holds<float>(model.run(inputs).at("y"), {2, 4, 6}));
+  CHECK(holds<float>(model.compile(inputs).evaluate(inputs).at("y"), {2, 4, 6}));
+
+  plait::Graph graph;
+  plait::Program program;
+  const plait::Tensor y = model.append(graph, program, {{"x", graph.constant(inputs.at("x"))}}).at("y");
+  graph.output("y", model.append(graph, program, {{"x", y}}).at("y"));
+  CHECK(holds<float>(plait::Engine(graph, program).evaluate({}).at("y"), {4, 8, 12}));
+
+  CHECK(holds<float>(Model("double.prototxt", "double.caffemodel").run(inputs).at("y"), {2, 4, 6}));
+  CHECK(!Model("double.prototxt", "double.caffemodel", {.device = "reference"}).lacks_weights());
+  const Model bare("double.prototxt");
+  CHECK(bare.lacks_weights() && bare.with_random_weights().run(inputs).at("y").size() == 3);
+}

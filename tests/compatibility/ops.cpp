@@ -1,0 +1,72 @@
+#include <plait/ops.hpp>
+
+#include <plait/plait.hpp>
+
+#include "check.hpp"
+
+using plait::Reduction;
+
+int main() {
+  plait::Graph graph;
+  plait::Program p;
+  const auto is = [&](const plait::Tensor& result, std::initializer_list<double> expected) {
+    plait::Program program = p;
+    plait::send(program, plait::cast(program, result, plait::DType::float64), "result");
+    plait::Engine engine(graph, program, {.threads = 1});
+    const plait::Array values = plait::Array::zeros(plait::DType::float64, result.shape());
+    engine.connect("result", values);
+    engine.run();
+    p = {};
+    return holds(values, expected);
+  };
+  const plait::Tensor x = graph.constant(plait::Array::from<float>({2}, {-1.5, 2.5}));
+  const plait::Tensor m = graph.constant(plait::Array::from<float>({2, 2}, {1, 4, 3, 2}));
+
+  CHECK(is(neg(p, x), {1.5, -2.5}));
+  CHECK(is(abs(p, x), {1.5, 2.5}));
+  CHECK(is(sqrt(p, m[0]), {1, 2}));
+  CHECK(is(exp(p, x), {std::exp(-1.5), std::exp(2.5)}));
+  CHECK(is(log(p, m[0]), {0, std::log(4)}));
+  CHECK(is(sin(p, x), {std::sin(-1.5), std::sin(2.5)}));
+  CHECK(is(cos(p, x), {std::cos(-1.5), std::cos(2.5)}));
+  CHECK(is(tanh(p, x), {std::tanh(-1.5), std::tanh(2.5)}));
+  CHECK(is(erf(p, x), {std::erf(-1.5), std::erf(2.5)}));
+  CHECK(is(sigmoid(p, x), {1 / (1 + std::exp(1.5)), 1 / (1 + std::exp(-2.5))}));
+  CHECK(is(relu(p, x), {0, 2.5}));
+  CHECK(is(floor(p, x), {-2, 2}));
+  CHECK(is(ceil(p, x), {-1, 3}));
+  CHECK(is(round(p, x), {-2, 2}));
+
+  CHECK(is(add(p, x, x), {-3, 5}));
+  CHECK(is(sub(p, 1, x), {2.5, -1.5}));
+  CHECK(is(mul(p, x, 2U), {-3, 5}));
+  CHECK(is(div(p, x, 0.5), {-3, 5}));
+  CHECK(is(rem(p, x, 1), {-0.5, 0.5}));
+  CHECK(is(pow(p, x, 2), {2.25, 6.25}));
+  CHECK(is(minimum(p, x, plait::Operand(0)), {-1.5, 0}));
+  CHECK(is(maximum(p, x, 0), {0, 2.5}));
+  CHECK(is(clamp(p, x, -1, 1), {-1, 1}));
+  CHECK(is(cast(p, x, plait::DType::uint8), {0, 2}));
+
+  CHECK(is(logical_not(p, equal(p, x, 2.5)), {1, 0}));
+  CHECK(is(logical_and(p, less(p, x, 2.5), less_equal(p, x, 2.5)), {1, 0}));
+  CHECK(is(logical_or(p, less(p, x, 2.5), less_equal(p, x, 2.5)), {1, 1}));
+  CHECK(is(where(p, less(p, x, 0), 7, x), {7, 2.5}));
+
+  CHECK(is(reduce(p, Reduction::sum, m, {0, 1}), {10}));
+  CHECK(is(reduce(p, Reduction::mean, m, {0}), {2, 3}));
+  CHECK(is(reduce(p, Reduction::product, m, {-1}, true), {4, 6}));
+  CHECK(is(reduce(p, Reduction::min, m, {0}), {1, 2}));
+  CHECK(is(reduce(p, Reduction::max, m, {0}), {3, 4}));
+  CHECK(is(argmax(p, m, 0), {1, 0}));
+  CHECK(is(argmin(p, m, 0, true), {0, 1}));
+  CHECK(is(softmax(p, x), {1 / (1 + std::exp(4)), 1 / (1 + std::exp(-4))}));
+  CHECK(is(gather(p, m, graph.constant(plait::Array::from<int>({1}, {-1})), 1), {4, 2}));
+  CHECK(is(matmul(p, m, x), {8.5, 0.5}));
+
+  const plait::Tensor line = m.reshape({1, 1, 4});
+  const plait::Window window{.strides = {2}, .dilations = {1}, .pad_before = {1}, .pad_after = {1}};
+  CHECK(is(conv(p, line, x.reshape({1, 1, 2}), window, 1), {2.5, 1.5, -3}));
+  CHECK(is(max_pool(p, line, {2}), {4, 4, 3}));
+  CHECK(is(average_pool(p, line, {2}, window), {1, 3.5, 2}));
+}

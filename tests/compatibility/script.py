@@ -1,0 +1,333 @@
+"""A user's script that calls on the whole Python interface. It runs in a copy of `data`."""
+
+import contextlib
+import copy
+import io
+import math
+import pickle
+import warnings
+
+import numpy as np
+import onnx
+
+import plait
+from plait import bp, sparse
+
+HOST = {"device": "cpu", "threads": 1, "max_memory": 1 << 30}
+X = np.float32([[1, 2, 3]])
+
+
+def same(got, expected):
+    np.testing.assert_allclose(got, expected, atol=1e-5)
+
+
+def package():
+    assert plait.__version__.count(".") == 2
+    assert {"cpu", "reference", "model"} <= {device.name for device in plait.devices()}
+    assert all(device.description for device in plait.missing_devices())
+    for device, kind in (("cuda:999", plait.MachineError), ("abacus", plait.InputError)):
+        try:
+            plait.matmul(X, X.T, device=device)
+        except plait.Error as error:
+            device = type(error)
+        assert device is kind
+    same(plait.matmul(X, X.T, math="strict", threads=1), [[14]])
+
+
+def networks():
+    model: plait.Model = plait.load("double.onnx", math="fast", **HOST)
+    assert [(port.name, port.shape, port.dtype) for port in model.inputs] == [("x", ("batch", 3), np.float32)]
+    same(model.run({"x": X})[model.outputs[0].name], 2 * X)
+    graph, program = plait.Graph(), plait.Program()
+    caffe = plait.load("double.prototxt", "double.caffemodel")
+    graph.output("y", caffe.append(graph, program, {"x": graph.constant(X)})["y"])
+    same(plait.Engine(graph, program).evaluate()["y"], 2 * X)
+
+    session = plait.InferenceSession(
+        "double.onnx", None, providers=["CPUExecutionProvider"], math="fast", **HOST
+    )
+    assert [(arg.name, arg.type, arg.shape) for arg in session.get_inputs()] == [
+        ("x", "tensor(float)", ["batch", 3])
+    ]
+    same(session.run([session.get_outputs()[0].name], {"x": X}), [2 * X])
+    assert session.get_overridable_initializers() == []
+    assert session.get_providers()
+    meta = session.get_modelmeta()
+    assert (meta.producer_name, meta.graph_name, meta.version) == ("plait", "doubling", 3)
+    assert (meta.domain, meta.description, meta.graph_description, meta.custom_metadata_map) == (
+        "",
+        "",
+        "",
+        {},
+    )
+
+    backend, proto = plait.onnx_backend, onnx.load("double.onnx")
+    assert backend.supports_device("CPU")
+    assert backend.is_compatible(proto)
+    prepared: backend.Prepared = backend.prepare(proto)
+    for outputs in (
+        prepared.run([X]),
+        backend.run_model(proto, X),
+        backend.run_node(proto.graph.node[0], [X, X]),
+    ):
+        same(outputs, [2 * X])
+
+
+def views_and_ops():
+    graph, p = plait.Graph(), plait.Program()
+    values = np.float32([[1, 4], [3, 2]])
+    m: plait.Tensor = graph.constant(values, name="m")
+    assert (m.dtype, m.shape, m.rank, m.size, len(m), len(list(m))) == (np.float32, (2, 2), 2, 4, 2, 2)
+    x, line, small = p.sub(m[0], 2.5), m.reshape((1, 1, 4)), p.less(m[0], 4)
+    window = {"strides": [2], "dilations": [1], "pad_before": [1], "pad_after": [1]}
+    cases = [
+        (m[None, ..., ::-1], values[None, ..., ::-1]),
+        (plait.concat([m.T, m.transpose(0, 1), m.permute((1, 0))], axis=1), np.tile(values.T, 3)),
+        (m.flip(0).flatten().broadcast_to((1, 4)), [[3, 2, 1, 4]]),
+        (p.neg(x), [1.5, -1.5]),
+        (p.abs(x), [1.5, 1.5]),
+        (p.sqrt(m), np.sqrt(values)),
+        (p.exp(m), np.exp(values)),
+        (p.log(m), np.log(values)),
+        (p.sin(m), np.sin(values)),
+        (p.cos(m), np.cos(values)),
+        (p.tanh(m), np.tanh(values)),
+        (p.erf(x), [math.erf(-1.5), math.erf(1.5)]),
+        (p.sigmoid(m), 1 / (1 + np.exp(-values))),
+        (p.relu(x), [0, 1.5]),
+        (p.floor(x), [-2, 1]),
+        (p.ceil(x), [-1, 2]),
+        (p.round(x), [-2, 2]),
+        (p.div(p.mul(p.add(m, 1), m), 2), (values + 1) * values / 2),
+        (p.rem(p.pow(m, 2), 5), [[1, 1], [4, 4]]),
+        (p.minimum(p.maximum(m, 2), 3), [[2, 3], [3, 2]]),
+        (p.clamp(m, 2, 3), [[2, 3], [3, 2]]),
+        (p.logical_and(small, p.less_equal(m[0], 4)), [True, False]),
+        (p.logical_or(p.logical_not(small), p.equal(m[0], 0)), [False, True]),
+        (p.where(small, 7, x), [7, 1.5]),
+        (p.cast(x, np.int8), [-1, 1]),
+        *(
+            (p.reduce(name, m, [0], keep_dims=True), [getattr(values, name)(0)])
+            for name in ("sum", "mean", "min", "max")
+        ),
+        (p.reduce("product", m), 24),
+        (p.argmax(m, 0), [1, 0]),
+        (p.argmin(m, 0, keep_dims=True), [[0, 1]]),
+        (p.softmax(x, axis=-1), 1 / (1 + np.exp([3, -3]))),
+        (p.gather(m, graph.constant(np.int64([-1])), axis=1), [[4], [2]]),
+        (p.matmul(m, m), values @ values),
+        (p.conv(line, m[0].reshape((1, 1, 2)), groups=1, **window), [[[4, 16, 2]]]),
+        (p.max_pool(line, [2], **window), [[[1, 4, 2]]]),
+        (p.average_pool(line, [2], **window), [[[1, 3.5, 2]]]),
+    ]
+    for number, (tensor, _) in enumerate(cases):
+        graph.output(str(number), tensor)
+    for got, (_, expected) in zip(plait.Engine(graph, p).evaluate().values(), cases, strict=True):
+        same(got, expected)
+
+
+def statements_and_engines():
+    graph, condition, program = plait.Graph(), plait.Program(), plait.Program()
+    x = graph.variable(np.int32, 1, name="x")
+    graph.host_read("x", x)
+    graph.host_write("x", x)
+    graph.output("y", x)
+
+    def adding(amount):
+        step = plait.Program()
+        step.copy(step.add(x, amount), x)
+        return step
+
+    is_small = condition.less(x, 10)
+    program.receive("in", x)
+    program.append(adding(1))  # 2
+    program.repeat(3, adding(2))  # 8
+    program.repeat_while(condition, is_small, adding(7))  # 15
+    program.repeat_until(condition, is_small, adding(-4))  # 7
+    program.if_else(is_small, adding(100), adding(200))  # 107
+    program.switch_on(x, {107: adding(1000)}, adding(-1000))  # 1107
+    program.send(x, "out")
+    program.print("x", x)
+
+    programs = [copy.copy(program), adding(graph.input("step", np.int32, 1))]
+    engine = plait.Engine(graph, programs, math="strict", skip_passes=[], **HOST)
+    assert [(port.name, port.shape, port.dtype) for port in engine.inputs] == [("step", (1,), np.int32)]
+    assert engine.describe()
+    y, sent = np.int32([0]), []
+    engine.bind_input("step", np.int32([5]))
+    engine.bind_output(engine.outputs[0].name, y)
+    engine.connect("in", np.int32([1]))
+    engine.connect("out", sent.append)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        engine.run()
+    assert (sent, y, printed.getvalue()) == ([1107], 1107, "x: [1107]\n")
+    engine.write("x", np.int32([20]))
+    step = engine.profile(program=1)[0]
+    assert (bool(step.kernel), step.label, step.runs) == (True, "", 1)
+    assert min(step.start, step.seconds, step.flops, step.bytes) >= 0
+    assert engine.read("x") == 25
+    assert engine.clone().evaluate({"step": y}, program=1)["y"] == 25
+
+
+def vertices_on_tiles():
+    assert (plait.TileMachine.mk1().tiles, plait.TileMachine.mk2().tiles) == (1216, 1472)
+    machine = plait.TileMachine(
+        tiles=2, bytes_per_tile=8, clock_hz=1e9, workers=6, exchange_bytes_per_cycle=4, sync_cycles=10
+    )
+    graph, program = plait.Graph(machine), plait.Program()
+    plait.compile_codelets(["pick.cpp"], "pick.codelets", flags=["-DPOSITION=2"], checked=True)
+    graph.add_codelets("pick.codelets", flags=[], checked=False)
+    source = "struct Put : plait::Vertex { plait::Output<double> y; double k; void compute() { y = k; } };"
+    graph.add_codelet_source(source, flags=["-O0"], checked=True)
+    y = graph.variable(np.float64, 2, "y")
+    graph.output("y", y)
+    graph.map_linearly(y, least_per_tile=1, grain=1)
+    graph.set_tile(y[1], 1)
+    assert graph.tile_mapping(y) == [[range(1)], [range(1, 2)]]
+    vertices: plait.ComputeSet = graph.compute_set(name="both")
+    put: plait.VertexRef = vertices.add("Put")
+    put.connect("y", y[0])
+    put.set("k", 9)
+    for tile, vertex in enumerate(
+        [put, vertices.add("Pick", x=graph.constant(np.float64([4, 5, 6])), y=y[1])]
+    ):
+        vertex.set_tile(tile)
+        vertex.set_cycles(5)
+    program.execute(vertices)
+    engine = plait.Engine(graph, program, device="model")
+    same(engine.evaluate()["y"], [9, 6])
+
+    profile = engine.tile_profile()
+    assert profile.machine == graph.machine == machine
+    assert len(profile.tile_bytes) == len(profile.tile_cycles) == 2
+    assert "Memory Usage" in profile.summary
+    assert "<html" in profile.html
+    (step,) = (step for step in profile.steps if step.label == "both" and step.kernel and step.runs == 1)
+    assert 30 <= step.compute_cycles + step.exchange_cycles + step.sync_cycles <= profile.cycles
+    assert any(part.tile == 0 and part.variable and part.bytes > 0 for part in profile.overflows)
+
+
+def matrices():
+    pattern = sparse.SparsityPattern(2, 2)
+    for row, column in ((0, 0), (0, 1), (1, 1)):
+        pattern.add(row, column)
+    pattern.compress()
+    a = sparse.Matrix(pattern, dtype=np.float64, **HOST)
+    a.set_values([1, 1, 1])
+    a.set(0, 1, 2)
+    a.add(1, 1, 3)
+    a *= 2
+    a /= 2
+    a.write("written.mtx")
+    dense = np.array([[1.0, 2], [0, 4]])
+    for twin in (
+        sparse.Matrix("written.mtx"),
+        sparse.Matrix.from_csr(*a.to_csr(), a.shape, dtype=a.dtype, **HOST),
+        sparse.Matrix.from_triplets([1, 0, 0], [1, 1, 0], [4, 2, 1], (2, 2), dtype=np.float32, **HOST),
+        pickle.loads(pickle.dumps(copy.copy(a))),
+    ):
+        same(twin.to_scipy().toarray(), dense)
+    assert (a.m(), a.n(), a.n_nonzero_elements(), a.nnz, a.get(0, 1)) == (2, 2, 3, 3, 2)
+    assert a.nbytes > 0
+    assert a.describe()
+    same([a.l1_norm(), a.linfty_norm(), a.frobenius_norm() ** 2], [6, 4, 21])
+    same([a @ dense, a.matmat(dense), a.dot(dense), dense @ a], [dense @ dense] * 4)
+    same([a.T @ [1, 10], a.rmatvec([1, 10]), a.matvec([1, 10])], [[1, 42], [1, 42], [21, 40]])
+    same(a.rmatmat(dense), dense.T @ dense)
+
+    x, y = sparse.Vector([1, 10], dtype=np.float64, device="cpu"), np.zeros(2)
+    a.vmult(y, x)
+    a.Tvmult_add(y, x)
+    same(y, [22, 82])
+    a.Tvmult(y, x)
+    a.vmult_add(y, [1, 0])
+    same([*y, a.matrix_norm_square(x), a.matrix_scalar_product([3, 4], x)], [2, 42, 421, 223])
+    same(a.residual(x, x, [24, 44]), 5)
+    same(x.read(), [3, 4])
+    x.write([5, 6])
+    assert (list(np.asarray(x)), x.shape, x.dtype) == ([5, 6], (2,), np.float64)
+
+
+def solvers():
+    a, b, reports = sparse.Matrix("a.mtx"), np.array([6.0, 7]), []
+    how = {"method": "cg", "precond": "jacobi", "rtol": 1e-10, "max_iter": 9, "restart": 5}
+    solver = sparse.Solver(a, **how, **HOST)
+    solution: sparse.Solution = solver.solve(b, x0=[0, 0], progress=lambda *report: reports.append(report))
+    same([*solution.x, solution.residual, *reports[0]], [1, 2, 0, 0, 1])
+    attempt: sparse.Attempt = solution.attempts[0]
+    assert (attempt.method, attempt.precond, attempt.status) == ("cg", "jacobi", "converged")
+    assert (attempt.iterations, len(attempt.history), attempt.note) == (2, 3, "")
+    solver.update([8, 2, 2, 6], precond="rebuild")
+    same(solver.solve(b).x, [0.5, 1])
+    same(sparse.solve(a, b, x0=b, **how, **HOST).x, [1, 2])
+    with warnings.catch_warnings(record=True) as caught:
+        assert sparse.solve(a, b, method="cg", precond="none", max_iter=1).status == "max_iter"
+    assert caught[0].category is plait.ConvergenceWarning
+
+    like_scipy = {"rtol": 1e-10, "atol": 0, "maxiter": 9, "M": None, "callback": None}
+    gmres = sparse.gmres(a, b, restart=5, callback_type=None, **like_scipy)
+    for x, info in (sparse.cg(a, b, **like_scipy), sparse.bicgstab(a, b, **like_scipy), gmres):
+        same([*x, info], [1, 2, 0])
+
+    graph, program = plait.Graph(), plait.Program()
+    rhs, values = graph.constant(b), graph.constant(np.array([8.0, 2, 2, 6]))
+    tensors: sparse.SolutionTensors = sparse.append_solve(
+        graph, program, a, rhs, x0=rhs, values=values, history_stream="history", **how
+    )
+    times, turned = (sparse.as_operator(graph, program, a, transposed=flag) for flag in (False, True))
+    lsqr = sparse.append_solve(graph, program, times, rhs, method="lsqr", transposed=turned)
+    for number, tensor in enumerate(
+        [tensors.status, tensors.iterations, tensors.residual, tensors.x, lsqr.x]
+    ):
+        graph.output(str(number), tensor)
+    engine, history = plait.Engine(graph, program), np.zeros(2)
+    engine.connect("history", history)
+    same(np.hstack([*engine.evaluate().values(), history]), [0, 2, 0, 0.5, 1, 1, 2, 2, 0])
+    assert sparse.STATUSES[:4] == ("converged", "max_iter", "breakdown", "singular")
+
+
+def factor_graphs():
+    factors = bp.FactorGraph()
+    pair = factors.add_variables(2, 2)
+    factors.add_tables(pair, np.zeros((2, 2)), scale="logs")
+    factors.add_clauses(pair, negated=[False, False])
+    factors.add_nands(pair)
+    factors.add_parity_checks(pair, odd=True)
+    factors.add_potts(pair, 1)
+    factors.add_truncated_linear(pair, 5, 2)
+    assert factors.add_variable("coin", ["heads", "tails"]) == 2
+    assert (factors.variable_count, factors.factor_count, factors.edge_count) == (3, 6, 12)
+    assert (factors.shape, factors.variables[2], factors.states[2]) == ((3, 2), "coin", ["heads", "tails"])
+    same(bp.Solver(factors, task="pr", method="brute").run().log10_z, math.log10(4 * math.exp(-3)))
+
+    rain = bp.read("rain.bif")
+    cost: bp.ExactCost = rain.exact_cost(task="mar")
+    assert (cost.width, cost.entries >= 4, cost.bytes > 0, cost.is_complete) == (1, True, True, True)
+    settings = {"task": "mar", "method": "bp", "schedule": "parallel", "damping": 0.1, "dtype": "float64"}
+    solver = bp.Solver(rain, tol=1e-9, max_iter=100, **settings, **HOST)
+    result: bp.Result = solver.run(evidence={"grass": "wet"}, unaries=np.zeros((2, 2)), warm=False)
+    assert (solver.method, result.status, result.iterations > 0) == ("bp", "converged", True)
+    same(result.marginals, [[1 / 3, 2 / 3], [0, 1]])
+    same(solver.run([{}, {"grass": [0, 1]}]).marginals[:, 0], [[0.8, 0.2], [1 / 3, 2 / 3]])
+    wet = rain.copy()
+    wet.observe(wet.read_evidence("wet.evid"))
+    likeliest = bp.Solver(wet, task="map", method="exact").run()
+    same([*likeliest.assignment, 10**likeliest.log10_score], [1, 1, 0.16])
+
+    graph, program = plait.Graph(), plait.Program()
+    unaries, warm = graph.variable(np.float64, (2, 2)), graph.variable(bool, ())
+    for name, tensor in bp.append(graph, program, rain, unaries, warm, iterations=40, **settings).items():
+        graph.output(name, tensor)
+    results = plait.Engine(graph, program).evaluate()
+    assert (bp.STATUSES[results["status"]], results["iterations"]) == ("done", 40)
+    same(results["marginals"], [[0.8, 0.2], [0.76, 0.24]])
+
+
+package()
+networks()
+views_and_ops()
+statements_and_engines()
+vertices_on_tiles()
+matrices()
+solvers()
+factor_graphs()
