@@ -9,6 +9,44 @@
 
 #include "base/interruption.hpp"
 
+// When an array of SparseLU's factors cannot grow, Eigen 3.4 frees it twice. These stand in for that code.
+namespace Eigen::internal {
+namespace {
+
+template <class Vector>
+Index grow_factor(Vector& vector, Index& length, bool keeps_length, Index& expansions) {
+  const Index wanted = expansions == 0 || keeps_length ? length : length + length / 2 + 1;
+  try {
+    vector.conservativeResize(wanted);
+  } catch (const std::bad_alloc&) {
+    if (expansions > 0) throw;
+    return -1;  // the first length is a generous guess, which Eigen then halves
+  }
+  length = wanted;
+  if (expansions > 0) ++expansions;
+  return 0;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): Eigen's names are not in our style
+template <>
+template <>
+Index SparseLUImpl<double, int>::expand(VectorXd& vector, Index& length, Index, Index keeps_length,
+                                        Index& expansions) {
+  return grow_factor(vector, length, keeps_length != 0, expansions);
+}
+
+template <>
+template <>
+Index SparseLUImpl<double, int>::expand(VectorXi& vector, Index& length, Index, Index keeps_length,
+                                        Index& expansions) {
+  return grow_factor(vector, length, keeps_length != 0, expansions);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // namespace Eigen::internal
+
 namespace plait::sparse {
 namespace {
 
