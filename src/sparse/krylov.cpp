@@ -22,7 +22,7 @@ Value cg(const System& system, const Value& b, Round& round) {
     const Value next_rho = dot(r, z);
     const Value beta = ratio(next_rho, rho);
     x = x + alpha * p;
-    p = (system.is_scaled ? system.preconditioner(r) : z) + beta * p;
+    p = z + beta * p;
     rho = next_rho;
     return Outlook{residual, is_nonzero(beta) & is_nonzero(alpha)};
   });
