@@ -58,24 +58,10 @@ std::vector<Type> PackUnaries::infer(Types operands) const {
 }
 
 void PackUnaries::evaluate(Views operands, Views results) const {
-  const MessageGraph& graph = *this->graph();
   for (std::int64_t index = 0; index < case_count(results[0]); ++index) {
-    const CaseRow unaries(operands[0], index);
     const CaseRow packed(results[0], index);
-    for (const std::int32_t* variable = graph.variables.data();
-         const MessageGraph::Block& block : graph.blocks) {
-      for (std::int32_t lane = 0; lane < kBlock; ++lane, ++variable) {
-        const std::int32_t first = *variable < 0 ? -1 : graph.factors->first_state(*variable);
-        const auto log = [&](std::int32_t state) {
-          return first < 0
-                     ? 0
-                     : unaries[first + state] + (graph.priors.empty() ? 0 : graph.priors[first + state]);
-        };
-        pack(block.states, log, [&](std::int32_t row, double value) {
-          packed.set(block.beliefs + row * kBlock + lane, saturate(value, results[0].dtype));
-        });
-      }
-    }
+    pack_unaries(*graph(), graph()->blocks, CaseRow(operands[0], index), results[0].dtype,
+                 [&](std::int32_t at, double log) { packed.set(at, log); });
   }
 }
 

@@ -44,6 +44,26 @@ class PackUnaries final : public MessageOp {
   void evaluate(Views operands, Views results) const override;
 };
 
+/// That op, for some `blocks` of one case. It calls `put(position, logarithm)`.
+template <class Unaries, class Put>
+void pack_unaries(const MessageGraph& graph, std::span<const MessageGraph::Block> blocks,
+                  const Unaries& unaries, DType dtype, const Put& put) {
+  constexpr std::int32_t kBlock = MessageGraph::kBlock;
+  const std::int32_t* variable = graph.variables.data() + (blocks.data() - graph.blocks.data()) * kBlock;
+  const double* priors = graph.priors.empty() ? nullptr : graph.priors.data();
+  for (const MessageGraph::Block block : blocks) {
+    for (std::int32_t lane = 0; lane < kBlock; ++lane, ++variable) {
+      const std::int32_t first = *variable < 0 ? -1 : graph.factors->first_state(*variable);
+      const auto log = [&](std::int32_t state) {
+        return first < 0 ? 0 : unaries[first + state] + (priors ? priors[first + state] : 0);
+      };
+      pack(block.states, log, [&](std::int32_t row, double value) {
+        put(block.beliefs + row * kBlock + lane, saturate(value, dtype));
+      });
+    }
+  }
+}
+
 /// Every factor sends its messages, layer by layer. As odds, one waits if an earlier layer has taken a belief
 /// out of their range.
 /// (messages, beliefs, active) -> (messages, scratch for the beliefs between layers, scratch)

@@ -15,6 +15,21 @@ Blocks blocks_of(const MessageGraph& graph, std::int64_t parts, std::int64_t par
 }
 
 template <class T>
+void lower_pack(const ir::Instr& instr, const ops::PackUnaries& op, PlanBuilder& builder) {
+  const std::shared_ptr<const MessageGraph>& graph = op.graph();
+  const Cases<T> unaries(builder, instr.operand(0));
+  const Cases<T> packed(builder, instr.result());
+  const double cycles = kCyclesPerMessage * graph->belief_size;
+  const std::int64_t parts = task_count(builder, cycles, std::ssize(graph->blocks));
+  const auto work = [=](const Frame& frame, std::int64_t index, std::int64_t part) {
+    ops::pack_unaries(
+        *graph, blocks_of(*graph, parts, part), unaries.at(frame, index), dtype_of<T>(),
+        [into = packed.at(frame, index)](std::int32_t at, double log) { into[at] = static_cast<T>(log); });
+  };
+  add_batch_step(builder, {.kernel = op.name()}, instr.result().shape()[0], parts, cycles, work);
+}
+
+template <class T>
 void lower_send(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder& builder) {
   const std::shared_ptr<const MessageGraph>& graph = op.graph();
   const auto layers = std::ssize(graph->layer_ends);
@@ -57,7 +72,8 @@ void lower_send(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder
     };
     add_batch_step(builder,
                    {.kernel = is_odds ? "send odds" : "send messages",
-                    .local_bytes = graph->most_states * (4 * sizeof(T) * kernels.lanes + 2 * sizeof(double)),
+                    .local_bytes = graph->most_states *
+                                   (kSendingVectors * sizeof(T) * kernels.lanes + 2 * sizeof(double)),
                     .share = share},
                    instr.result(0).shape()[0], parts, cycles * share, work);
   }
@@ -147,6 +163,10 @@ void lower_probabilities(const ir::Instr& instr, const ops::Marginals& op, PlanB
 }
 
 }  // namespace
+
+void lower_pack_unaries(const ir::Instr& instr, const ops::PackUnaries& op, PlanBuilder& builder) {
+  ops::visit_wide_float(instr.result().dtype(), [&]<class T>() { lower_pack<T>(instr, op, builder); });
+}
 
 void lower_send_messages(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder& builder) {
   ops::visit_wide_float(instr.result().dtype(), [&]<class T>() { lower_send<T>(instr, op, builder); });

@@ -17,6 +17,7 @@ struct Beliefs : Logs<T> {
   using L = Logs<T>;
   using L::one, L::zero;
 
+  static constexpr int kVectors = kBlock / kLanes<T>;
   static constexpr auto kWeightOfRise = static_cast<T>(ops::kWeightOfRise);
 
   static HWY_INLINE T report(V change, Mask<T> broken) {
@@ -73,26 +74,32 @@ struct Beliefs : Logs<T> {
     V change = zero();
     Mask<T> broken = hn::FirstN(Tag<T>(), 0);
     for (const Block block : blocks) {
+      if (block.states == 2) {
+        V sums[kVectors];
+        PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
+            load(job.unaries + block.beliefs + v * kLanes<T>);
+        for (std::int32_t edge = 0; edge < block.degree; ++edge) {
+          PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) {
+            const Positions<T> message(job.edges, block.edges + edge * kBlock + v * kLanes<T>);
+            sums[v] = hn::Add(sums[v], message.fetch(job.messages));
+          }
+        }
+        PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) {
+          T* const belief = job.beliefs + block.beliefs + v * kLanes<T>;
+          broken = hn::Or(broken, hn::IsNaN(sums[v]));
+          if (job.measures) change = hn::Max(change, binary_change(load(belief), sums[v]));
+          store(sums[v], belief);
+        }
+        continue;
+      }
       for (std::int32_t lane = 0; lane < kBlock; lane += kLanes<T>) {
         const T* unary = job.unaries + block.beliefs + lane;
         T* const belief = job.beliefs + block.beliefs + lane;
-        const auto positions = [&](std::int32_t edge) PLAIT_INLINE {
-          return Positions<T>(job.edges, block.edges + edge * kBlock + lane);
-        };
-        if (block.states == 2) {
-          V sum = load(unary);
-          for (std::int32_t edge = 0; edge < block.degree; ++edge)
-            sum = hn::Add(sum, positions(edge).fetch(job.messages));
-          broken = hn::Or(broken, hn::IsNaN(sum));
-          if (job.measures) change = hn::Max(change, binary_change(load(belief), sum));
-          store(sum, belief);
-          continue;
-        }
         const Vectors<T> sums{job.scratch};
         for (std::int32_t state = 0; state < block.states; ++state)
           sums.set(state, load(unary + state * kBlock));
         for (std::int32_t edge = 0; edge < block.degree; ++edge) {
-          const Positions<T> message = positions(edge);
+          const Positions<T> message(job.edges, block.edges + edge * kBlock + lane);
           for (std::int32_t state = 0; state < block.states; ++state)
             sums.set(state, hn::Add(sums[state], message.fetch(job.messages + state * kBlock)));
         }
@@ -110,7 +117,6 @@ struct Beliefs : Logs<T> {
   }
 
   static T update_odds(const Believing<T>& shared, Blocks blocks) {
-    constexpr int kVectors = kBlock / kLanes<T>;
     const Believing<T> job = shared;
     V change = zero();
     V least = one();

@@ -22,6 +22,8 @@ struct Runs {
   const std::int32_t* scattered;
 };
 
+inline constexpr std::int64_t kSendingVectors = 8;
+
 /// One case's work on one Group.
 template <class T>
 struct Sending {
@@ -36,7 +38,7 @@ struct Sending {
   bool updates_beliefs;
   T damping;
   T most_belief;  ///< As odds.
-  /// Four vectors and two doubles for each of the Group's states.
+  /// kSendingVectors vectors and two doubles for each of the Group's states.
   T* scratch;
 };
 

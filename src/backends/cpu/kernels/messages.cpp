@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/factor_rules-inl.hpp"
+#include "backends/cpu/kernels/parity-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -108,6 +109,43 @@ HWY_NOINLINE void send_by_rule(const Sending<T> job, std::int32_t begin, std::in
       store(settled, message);
       if (job.updates_beliefs) source.put(hn::Add(cavities[row], settled), beliefs, end - first);
     });
+  }
+}
+
+template <class T, Semiring kSemiring>
+HWY_NOINLINE void send_parities(const Sending<T> job, std::int32_t begin, std::int32_t end) {
+  constexpr std::int32_t kAtOnce = 4;
+  static_assert(kAtOnce * Parities<T>::kVectors <= 2 * kSendingVectors);
+  const std::span<const Slot> slots = job.graph->slots_of(*job.group);
+  const Slot front = slots[0];
+  const std::int64_t pitch = slots[1].sources - front.sources;
+  const std::int64_t arity = job.group->arity;
+  const auto source = [&](std::int64_t at)
+                          PLAIT_INLINE { return Positions<T>(job.sources, front.sources + at); };
+  T* const messages = job.messages + front.messages;
+  Parities<T> checks[kAtOnce];
+  for (; begin < end; begin += kAtOnce * kLanes<T>) {
+    const auto count = std::min<std::int32_t>(kAtOnce, (end - begin + kLanes<T> - 1) / kLanes<T>);
+    for (std::int32_t i = 0, first = begin; i < count; ++i, first += kLanes<T>) {
+      const Vec<T> sign = load(job.values + job.places[(job.group->values + first) / kLanes<T>]);
+      checks[i].begin(Vectors<T>{job.scratch}.from(i * arity * Parities<T>::kVectors), arity, sign,
+                      [&](std::int64_t slot) PLAIT_INLINE {
+                        const std::int64_t at = first + slot * pitch;
+                        return cavity_of<T>(source(at).fetch(job.beliefs), load(messages + at));
+                      });
+    }
+    if constexpr (kSemiring == Semiring::sum) {
+      for (std::int32_t i = 0; i < count; ++i) checks[i].weigh();
+      for (std::int32_t i = 0; i < count; ++i) checks[i].combine();
+    }
+    for (std::int32_t i = 0, first = begin; i < count; ++i, first += kLanes<T>) {
+      checks[i].template finish<kSemiring>([&](std::int64_t slot, Vec<T> cavity, Vec<T> fresh) PLAIT_INLINE {
+        const std::int64_t at = first + slot * pitch;
+        const Vec<T> settled = settle(fresh, messages + at, job.damping);
+        store(settled, messages + at);
+        if (job.updates_beliefs) source(at).put(hn::Add(cavity, settled), job.beliefs, end - first);
+      });
+    }
   }
 }
 
@@ -218,7 +256,7 @@ void send_logs(const Sending<T>& job, std::int32_t begin, std::int32_t end) {
     case FactorKind::table:
       return (is_binary ? send_by_rule<T, true> : send_by_rule<T, false>)(job, begin, end, R::table);
     case FactorKind::clause: return send_by_rule<T, true>(job, begin, end, R::clause);
-    case FactorKind::parity: return send_by_rule<T, true>(job, begin, end, R::parity);
+    case FactorKind::parity: return send_parities<T, kSemiring>(job, begin, end);
     case FactorKind::distance: return send_by_rule<T, false>(job, begin, end, R::distance);
   }
 }
