@@ -40,7 +40,7 @@ class Expression {
   }
 
   void operator()(const Frame& frame, const Tiling::Tile& tile) const {
-    std::array<Rows<const std::byte>, Elementwise::kMaxValues> values;
+    Values values;
     std::size_t count = 0;
     const auto next_slot = [&] { return frame.local() + count * kSlotBytes; };
 
@@ -48,10 +48,9 @@ class Expression {
       const Strided<const std::byte> source = operand.tensor.in<const std::byte>(frame, tile);
       if (!operand.in_place)
         operand.copy(source, {next_slot(), tile.columns, 1}, operand.one_row ? 1 : tile.rows, tile.columns);
-      values[count] = operand.in_place
-                          ? Rows<const std::byte>{source.data, source.row_stride}
-                          : Rows<const std::byte>{next_slot(), operand.one_row ? 0 : tile.columns};
-      ++count;
+      values.data[count] = operand.in_place ? source.data : next_slot();
+      const std::int64_t slot_pitch = operand.one_row ? 0 : tile.columns;
+      values.pitch[count++] = operand.in_place ? source.row_stride : slot_pitch;
     }
 
     const Tensor& result = tensors_[0];
@@ -61,10 +60,11 @@ class Expression {
       const Rows<std::byte> into = writes_result ? Rows<std::byte>{target.data, target.row_stride}
                                                  : Rows<std::byte>{next_slot(), tile.columns};
       apply(node, values, count, into, tile.rows, tile.columns);
-      values[count++] = {into.data, into.pitch};
+      values.data[count] = into.data;
+      values.pitch[count++] = into.pitch;
     }
     if (!result.in_place)
-      result.copy({values[count - 1].data, tile.columns, 1}, target, tile.rows, tile.columns);
+      result.copy({values.data[count - 1], tile.columns, 1}, target, tile.rows, tile.columns);
   }
 
  private:
@@ -75,6 +75,12 @@ class Expression {
     CopyKernel copy;
   };
 
+  /// Where each lies. Clearing this would take as long as a small tensor does.
+  struct Values {
+    std::array<const std::byte*, Elementwise::kMaxValues> data;
+    std::array<std::int64_t, Elementwise::kMaxValues> pitch;
+  };
+
   struct Node {
     std::array<int, 3> arguments;
     int arity;
@@ -82,12 +88,12 @@ class Expression {
     ops::ElementLoop loop;  // for want of a kernel
   };
 
-  void apply(const Node& node, std::span<const Rows<const std::byte>> values, std::size_t value,
-             Rows<std::byte> into, std::int64_t rows, std::int64_t columns) const {
+  void apply(const Node& node, const Values& values, std::size_t value, Rows<std::byte> into,
+             std::int64_t rows, std::int64_t columns) const {
     std::array<Rows<const std::byte>, 3> arguments;
     bool is_joined = into.pitch == columns;
     for (int i = 0; i < node.arity; ++i) {
-      arguments[i] = values[node.arguments[i]];
+      arguments[i] = {values.data[node.arguments[i]], values.pitch[node.arguments[i]]};
       is_joined = is_joined && arguments[i].pitch == columns;
     }
     if (is_joined) columns *= std::exchange(rows, 1);
@@ -106,11 +112,55 @@ class Expression {
   std::vector<std::int64_t> element_bytes_;  // of each value
 };
 
+/// Solvers and loops work out many single numbers, for which tiles and vectors would only be in the way.
+class ScalarExpression {
+ public:
+  ScalarExpression(const Elementwise& op, const std::vector<Placed>& tensors) : result_(tensors[0].origin()) {
+    std::vector<DType> dtypes;
+    for (const Placed& operand : std::span(tensors).subspan(1)) {
+      operands_.push_back(operand.origin());
+      dtypes.push_back(operand.dtype);
+    }
+    for (const Elementwise::Node& node : op.nodes()) {
+      const int last = node.arguments[arity(node.function) - 1];
+      nodes_.push_back({{node.arguments[0], arity(node.function) > 1 ? node.arguments[1] : last, last},
+                        ops::element_loop(node.function, dtypes[last], node.dtype)});
+      dtypes.push_back(node.dtype);
+    }
+  }
+
+  void operator()(const Frame& frame, std::int64_t /*task*/) const {
+    std::array<const void*, Elementwise::kMaxValues> values;
+    std::array<double, Elementwise::kMaxValues> slots;
+    std::size_t count = 0;
+    for (const Address operand : operands_) values[count++] = frame.at(operand);
+    for (const auto& node : nodes_) {
+      const auto [a, b, c] = node.arguments;
+      void* const into = &node == &nodes_.back() ? static_cast<void*>(frame.at(result_)) : &slots[count];
+      node.loop(into, std::array{values[a], values[b], values[c]}.data(), 1);
+      values[count++] = into;
+    }
+  }
+
+ private:
+  struct Node {
+    std::array<int, 3> arguments;
+    ops::ElementLoop loop;
+  };
+
+  Address result_;
+  std::vector<Address> operands_;
+  std::vector<Node> nodes_;
+};
+
 }  // namespace
 
 void lower_elementwise(const ir::Instr& instr, const Elementwise& op, PlanBuilder& builder) {
   std::vector<Placed> tensors = {builder.place(instr.result())};
   for (const ir::Object* operand : instr.operands()) tensors.push_back(builder.place(*operand));
+  if (tensors[0].layout.size() == 1)
+    return builder.add({.kernel = op.name(), .run = ScalarExpression(op, tensors)});
+
   std::vector<Layout> layouts(tensors.size());
   std::ranges::transform(tensors, layouts.begin(), &Placed::layout);
 

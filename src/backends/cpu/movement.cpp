@@ -41,9 +41,18 @@ template <class Word>
 void pick_words(const std::byte* from, std::int64_t from_stride, std::int64_t extent,
                 const std::int64_t* indices, std::int64_t index_stride, std::byte* into,
                 std::int64_t into_stride, Range picks) {
-  for (std::int64_t i = picks.begin; i < picks.end; ++i)
-    store(into, i * into_stride,
-          load<Word>(from, ops::position("gather", indices[i * index_stride], extent) * from_stride));
+  const auto pick_all = [&](auto from_step, auto index_step, auto into_step) {
+#pragma GCC unroll 4
+    for (std::int64_t i = picks.begin; i < picks.end; ++i) {
+      std::int64_t at = indices[i * index_step];
+      if (static_cast<std::uint64_t>(at) >= static_cast<std::uint64_t>(extent)) [[unlikely]]
+        at = ops::position("gather", at, extent);
+      store(into, i * into_step, load<Word>(from, at * from_step));
+    }
+  };
+  constexpr std::integral_constant<std::int64_t, 1> kOne;
+  const bool is_dense = from_stride == 1 && index_stride == 1 && into_stride == 1;
+  is_dense ? pick_all(kOne, kOne, kOne) : pick_all(from_stride, index_stride, into_stride);
 }
 
 auto pick_kernel(std::size_t bytes) {

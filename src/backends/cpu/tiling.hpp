@@ -38,8 +38,9 @@ class Tiling {
       for (std::size_t i = 0; i < tensors_; ++i) tile.offsets[i] += distance * axes_[axis].strides[i];
     };
     for (std::int64_t axis = 0, rest = range.begin; axis < std::ssize(axes_); ++axis) {
-      const std::int64_t steps = ceil_div(axes_[axis].extent, axes_[axis].step);
       index[axis] = 0;
+      if (rest == 0) continue;  // small tensors would notice the divisions
+      const std::int64_t steps = ceil_div(axes_[axis].extent, axes_[axis].step);
       move(axis, rest % steps * axes_[axis].step);
       rest /= steps;
     }
@@ -47,6 +48,7 @@ class Tiling {
       tile.columns = std::min(tile_columns_, axes_[0].extent - index[0]);
       tile.rows = std::min(tile_rows_, axes_[1].extent - index[1]);
       visit(tile);
+      if (left == 1) break;
       std::size_t axis = 0;
       for (; axis < axes_.size() && index[axis] + axes_[axis].step >= axes_[axis].extent; ++axis) {
         if (index[axis] != 0) move(axis, -index[axis]);

@@ -142,8 +142,10 @@ class BlockedSweep {
       const auto& [home, is_repeated] = values_[i];
       places[i] = home && !is_repeated ? Place<T>{frame.at<T>(*home), -1}
                                        : Place<T>{frame.local<T>() + i * kBlockRows, kBlockRows - 1};
-      if (home && is_repeated)
-        std::fill_n(places[i].data, std::min(length_, kBlockRows), *frame.at<T>(*home));
+      if (!home || !is_repeated) continue;
+      places[i].mask = 0;
+      copy_({frame.at(*home), 0, 0}, {reinterpret_cast<std::byte*>(places[i].data), 0, 1}, 1,
+            kMostMovedBytes / sizeof(T));
     }
     std::array<T, ops::Elementwise::kMaxValues> totals{};
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
@@ -164,6 +166,7 @@ class BlockedSweep {
   std::vector<Value> values_;
   std::vector<Move> moves_;
   std::vector<Sum> sums_;
+  CopyKernel copy_ = copy_kernel(sizeof(T));
   decltype(SweepKernels<T>::run) run_ = pick<T>(sweep_kernels()).run;
   decltype(ReduceKernels<T>::along_rows) sum_ = pick<T>(reduce_kernels(ops::Reduce::Kind::sum)).along_rows;
 };

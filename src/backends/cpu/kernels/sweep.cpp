@@ -37,6 +37,7 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place<T>* places, 
   std::int64_t count = kCount * kLanes<T>;
   if constexpr (!std::is_same_v<Lanes, Whole>) count = lanes;
   Vec<T> held[kCount];
+  static_assert(sizeof(held) <= kMostMovedBytes);
   const auto clear = [&]() PLAIT_INLINE { PLAIT_UNROLL for (auto& each : held) each = hn::Zero(Tag<T>()); };
   clear();
   for (const Move& move : moves) {

@@ -36,6 +36,9 @@ struct Move {
   ops::ElementLoop loop = nullptr;  ///< For want of a kernel.
 };
 
+/// No move takes more at once, so a value that repeats needs no longer a ring.
+inline constexpr std::int64_t kMostMovedBytes = 512;
+
 template <class T>
 struct SweepKernels {
   /// Makes the moves for elements [first, end), which wrap round no ring, and sets `totals` for those that
