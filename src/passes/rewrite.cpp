@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/movement.hpp"
 #include "ops/window.hpp"
 
 namespace plait::passes {
@@ -48,7 +49,7 @@ std::optional<Use> sole_use(const ir::Bag& bag) {
   std::optional<Use> use;
   for (const ir::Object* object : bag.objects()) {
     for (ir::Instr* reader : object->readers()) {
-      if (use) return std::nullopt;
+      if (use || ops::op_of<ops::Concat>(*reader) != nullptr) return std::nullopt;
       const auto slot = std::ranges::find(reader->operands(), object) - reader->operands().begin();
       use = {reader, static_cast<std::size_t>(slot)};
     }

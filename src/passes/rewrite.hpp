@@ -59,7 +59,7 @@ struct Use {
 };
 
 /// The one place where the Bag is read, if it is malleable, and there is just one, in the Block that writes
-/// it.
+/// it. Not in a concat, into which nothing is fused, and whose operands may be too many to search.
 std::optional<Use> sole_use(const ir::Bag& bag);
 
 /// The instruction of the sole use of `result`, if that takes it first, and just as it was written.
