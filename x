@@ -10,6 +10,8 @@ usage: ./x COMMAND
   test              build and run the tests
   package           make a wheel and a .deb in dist
   test-install      install Plait in each way into a temporary folder, and run the README there
+  sanitize          run some tests under ASan, UBSan and TSan, and replay the fuzzers' findings
+  fuzz TARGET ...   fuzz a reader; further arguments go to libFuzzer
   lint              check formatting, clang-tidy, ruff, mypy and the table of includes
   format            format all C++ and Python
   gpu-bundle        make build/gpu-bundle, which tests and times a GPU on another machine
@@ -31,18 +33,19 @@ export CCACHE_SLOPPINESS=pch_defines,time_macros  # without which it cannot cach
 if is_debian_12 && [[ $HOSTTYPE == x86_64 && -z ${CXX:-} ]]; then werror=ON; else werror=OFF; fi
 export PLAIT_WERROR=${PLAIT_WERROR:-$werror}
 
+# The preset $1, with the options that follow.
 configure() {
   CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache || true)
   export CMAKE_CXX_COMPILER_LAUNCHER
-  cmake --preset release --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$CMAKE_CXX_COMPILER_LAUNCHER" \
-    -DPLAIT_WERROR="$PLAIT_WERROR" "$@" >/dev/null
+  cmake --preset "$1" --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$CMAKE_CXX_COMPILER_LAUNCHER" \
+    -DPLAIT_WERROR="$PLAIT_WERROR" "${@:2}" >/dev/null
 }
 
 # With the tests and the Python extension, which `import plait` then finds in the build tree.
 configure_all() {
   require "${build_packages[@]}" "${test_packages[@]}" "${python_packages[@]}" "$@"
   enter_venv "$cache"
-  configure -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(command -v python)"
+  configure release -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(command -v python)"
   export PYTHONPATH=$build/python
 }
 
@@ -58,7 +61,7 @@ list_cpp_files() {
 
 x_build() {
   require "${build_packages[@]}"
-  configure -DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=OFF
+  configure release -DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=OFF
   cmake --build "$build" "$@"
 }
 
@@ -89,6 +92,33 @@ x_test() {
   else
     say "there is no $shared: skipped its command-line cases, and the tests that read its models"
   fi
+}
+
+# The preset $1, and the targets that follow.
+build_sanitized() {
+  require "${build_packages[@]}" "${test_packages[@]}" "${sanitizer_packages[@]}"
+  configure "$1" -DCMAKE_CXX_COMPILER="$(command -v "$(llvm_tool clang++ 22)")" -DPLAIT_WERROR=OFF
+  cmake --build --preset "$1" --target "${@:2}"
+}
+
+run_fuzzer() { PYTHONPATH=$PWD:$build/python python tests/fuzz/run.py "$@"; }
+
+x_sanitize() {
+  build_sanitized asan plait_fuzz plait_sanitized_tests
+  build_sanitized tsan plait_sanitized_tests
+  require python3-venv
+  enter_venv "$cache"
+  check build/tsan/bin/plait_sanitized_tests --gtest_brief=1
+  check build/asan/bin/plait_sanitized_tests --gtest_brief=1 --gtest_filter='-*EachAllocation*:*EightCallers*'
+  check run_fuzzer
+}
+
+x_fuzz() {
+  (($# > 0)) || die "name a target: array, caffe, codelet, factor_graph, matrix or onnx"
+  build_sanitized asan plait_fuzz
+  configure_all
+  cmake --build "$build" --target plait_cli plait_python
+  run_fuzzer "$@"
 }
 
 build_installed() {
@@ -147,8 +177,8 @@ failures=()
 check() { "$@" || failures+=("${*:1:3}"); }
 
 case ${1:-} in
-  demo | build | test | package | test-install | lint | format | gpu-bundle) (($# == 1)) || die "$1 takes no arguments" ;;
-  bench) ;;
+  demo | build | test | package | test-install | sanitize | lint | format | gpu-bundle) (($# == 1)) || die "$1 takes no arguments" ;;
+  bench | fuzz) ;;
   -h | --help | help) usage && exit ;;
   *) usage >&2 && exit 2 ;;
 esac

@@ -14,6 +14,9 @@ endif()
 
 add_compile_options(${sanitizers} -O0 -g1 -DHWY_COMPILE_ONLY_STATIC)
 add_link_options(${sanitizers})
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  add_link_options(-fno-sanitize-link-c++-runtime)  # the tests have an operator new of their own
+endif()
 # These two let ccache serve every checkout. Clang's precompiled headers hold their own full paths.
 add_compile_options(-fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.)
 set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)

@@ -9,6 +9,25 @@ target_link_libraries(plait_tests PRIVATE plait_objects GTest::gmock_main hwy::h
 target_compile_options(plait_tests PRIVATE -O0)
 plait_precompile(plait_tests gmock/gmock.h random)
 plait_batch(plait_tests ${sources})
+
+# Those that CI has time to build again with sanitizers.
+if(PLAIT_SANITIZE STREQUAL "address")
+  file(GLOB few faults/*_test.cpp support/allocations.cpp support/jobs.cpp formats/samples.cpp)
+  add_executable(plait_sanitized_tests ${few})
+  target_link_libraries(plait_sanitized_tests PRIVATE plait_objects)
+elseif(PLAIT_SANITIZE STREQUAL "thread")
+  file(GLOB few ../src/base/*.cpp base/mutex_test.cpp base/team_test.cpp)
+  add_executable(plait_sanitized_tests ${few})
+  target_link_libraries(plait_sanitized_tests PRIVATE fmt::fmt)
+endif()
+if(PLAIT_SANITIZE)
+  target_include_directories(plait_sanitized_tests PRIVATE . ../include ../src)
+  target_link_libraries(plait_sanitized_tests PRIVATE GTest::gmock_main)
+  plait_batch(plait_sanitized_tests ${few})
+  # Clang's intrinsics would declare posix_memalign again, and differently.
+  set_source_files_properties(support/allocations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
+
 add_subdirectory(compatibility)
 add_subdirectory(formats)
 add_subdirectory(fuzz)

@@ -7,6 +7,7 @@ test_packages=(libgmock-dev pkg-config locales)
 opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd oclgrind opencl-c-headers)
 python_packages=(python3-venv python3-dev)
 packaging_packages=(git make dpkg-dev file)
+sanitizer_packages=(clang-22 libclang-rt-22-dev)
 lint_packages=(git clang-format-16 clang-tidy-22)
 # Other systems can do without these: CMake fetches the libraries, ccache only saves time, dpkg makes the .deb, and
 # tests are skipped without OpenCL or locales.
@@ -36,6 +37,7 @@ is_present() {
     dpkg-dev) command -v dpkg-shlibdeps ;;
     ninja-build) command -v ninja ;;
     clang-*) llvm_tool "${1%-*}" "${1##*-}" ;;
+    libclang-rt-*) compgen -G "$("$(llvm_tool clang 22)" -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a" ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
     libeigen3-dev) has_header eigen3/Eigen/Core ;;
     libfmt-dev) has_header fmt/format.h ;;

@@ -32,7 +32,8 @@ TEST_P(Jobs, SurviveTheFailureOfEachAllocation) {
   const std::int64_t count = count_allocations([] { load()(); });
   const std::ptrdiff_t files = open_files();
   // The time grows as the square of the count, so of many thousands a sample is taken.
-  const std::int64_t stride = std::getenv("PLAIT_EVERY_ALLOCATION") ? 1 : 1 + count * count / 10'000'000;
+  constexpr std::int64_t kEffort = kIsSanitized ? 300'000 : 10'000'000;
+  const std::int64_t stride = std::getenv("PLAIT_EVERY_ALLOCATION") ? 1 : 1 + count * count / kEffort;
   std::int64_t refusals = 0;
   for (std::int64_t spared = 0; spared < count; spared += stride) {
     const std::int64_t blocks = blocks_in_use();
@@ -90,7 +91,7 @@ TEST_P(Jobs, RunInAForkedChild) {
 TEST_P(Jobs, ServeEightCallersWithTheSameBitsAndFlatMemory) {
   constexpr int kCallers = 8;
   constexpr int kRounds = 50;
-  constexpr int kRuns = kHasThreadSanitizer ? 400 : 10'000;
+  constexpr int kRuns = kIsSanitized ? 400 : 10'000;
   const Loaded run = load(2);
   std::atomic<int> agreements = 0;
   const auto call = [&] {

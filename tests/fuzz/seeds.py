@@ -1,13 +1,11 @@
-"""Sorts the small files in some folders into seeds for the fuzz targets.
-
-usage: seeds.py OUT FOLDER...
-"""
+"""Sorts the small files in some folders into seeds for the fuzz targets."""
 
 import hashlib
-import sys
 from pathlib import Path
 
 import onnx
+
+from bench import growing
 
 NEXT_FILE = b"\n--next file--\n"
 LARGEST = 8192
@@ -21,6 +19,11 @@ TARGETS = {
 }
 # What a target reads beside a file of this kind, if that is in the same folder.
 COMPANIONS = {".prototxt": "*.caffemodel", ".onnx": "*.bin", ".uai": "*.evid"}
+GENERATED = {
+    "caffe": [growing.caffe_chain, growing.caffe_fan],
+    "factor_graph": [growing.uai, growing.libdai, growing.cnf, growing.nands, growing.alist, growing.bif],
+    "matrix": [growing.coordinates, growing.gzipped_coordinates, growing.dense],
+}
 
 
 def with_inputs_built_in(case):
@@ -44,9 +47,11 @@ def seeds_of(file):
     return [(target, content) for target, kinds in TARGETS.items() if (suffix or ".uai") in kinds.split()]
 
 
-def main(out, *folders):
+def gather(out, folders):
     for target in TARGETS:
         (out / target).mkdir(parents=True, exist_ok=True)
+        for make in GENERATED.get(target, []):
+            (out / target / make.__name__).write_bytes(make(20))
     for file in (file for folder in folders for file in folder.rglob("*")):
         if (
             file.is_file()
@@ -56,7 +61,3 @@ def main(out, *folders):
             for target, content in seeds_of(file):
                 if len(content) <= LARGEST:
                     (out / target / hashlib.sha1(content).hexdigest()).write_bytes(content)
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))

@@ -13,6 +13,12 @@ inline constexpr bool kHasThreadSanitizer = __has_feature(thread_sanitizer);
 inline constexpr bool kHasThreadSanitizer = false;
 #endif
 
+#if defined(__has_feature)
+inline constexpr bool kIsSanitized = kHasThreadSanitizer || __has_feature(address_sanitizer);
+#else
+inline constexpr bool kIsSanitized = kHasThreadSanitizer;
+#endif
+
 /// Whether `check` returns true in a forked child, and neither dies nor hangs.
 template <class Check>
 bool holds_in_child(const Check& check) {
