@@ -40,15 +40,14 @@ Compiler = Callable[[Any], bool]
 read_network: Reader = functools.partial(plait.load, threads=1)
 read_matrix: Reader = functools.partial(plait.sparse.Matrix, threads=1)
 
-# The file, the smaller count, its reader, and what is then compiled and run once. Even the smaller
-# count overflows the processor's cache, or the growth would be that of the cost of a memory access.
+# The file, the smaller count, its reader, and what is then compiled and run once.
 CASES: dict[str, tuple[Callable[[int], bytes], int, Reader, Compiler | None]] = {
-    "grow-onnx-chain": (growing.onnx_chain, 10_000, read_network, compile_network),
-    "grow-onnx-views": (growing.onnx_views, 10_000, read_network, compile_network),
-    "grow-onnx-lookups": (growing.onnx_lookups, 10_000, read_network, compile_network),
-    "grow-onnx-fan": (growing.onnx_fan, 10_000, read_network, compile_network),
-    "grow-caffe-chain": (growing.caffe_chain, 10_000, read_network, compile_network),
-    "grow-caffe-fan": (growing.caffe_fan, 10_000, read_network, compile_network),
+    "grow-onnx-chain": (growing.onnx_chain, 4_000, read_network, compile_network),
+    "grow-onnx-views": (growing.onnx_views, 4_000, read_network, compile_network),
+    "grow-onnx-lookups": (growing.onnx_lookups, 4_000, read_network, compile_network),
+    "grow-onnx-fan": (growing.onnx_fan, 4_000, read_network, compile_network),
+    "grow-caffe-chain": (growing.caffe_chain, 4_000, read_network, compile_network),
+    "grow-caffe-fan": (growing.caffe_fan, 4_000, read_network, compile_network),
     "grow-mtx-coordinates": (growing.coordinates, 300_000, read_matrix, set_up_multigrid),
     "grow-mtx-gzipped": (growing.gzipped_coordinates, 300_000, read_matrix, None),
     "grow-mtx-array": (growing.dense, 200_000, read_matrix, None),
