@@ -43,7 +43,7 @@ configure() {
 
 # With the tests and the Python extension, which `import plait` then finds in the build tree.
 configure_all() {
-  require "${build_packages[@]}" "${test_packages[@]}" "${python_packages[@]}" "$@"
+  require "${build_packages[@]}" "${test_packages[@]}" "${python_packages[@]}" "${mpi_packages[@]}" "$@"
   enter_venv "$cache"
   configure release -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(command -v python)"
   export PYTHONPATH=$build/python
@@ -59,10 +59,14 @@ list_cpp_files() {
   ((${#cpp_files[@]} > 0)) || die "found no C++ files: is this a git checkout?"
 }
 
-x_build() {
-  require "${build_packages[@]}"
+configure_plain() {
+  require "${build_packages[@]}" "$@"
   configure release -DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=OFF
-  cmake --build "$build" "$@"
+}
+
+x_build() {
+  configure_plain "${mpi_packages[@]}"
+  cmake --build "$build"
 }
 
 show() {
@@ -71,7 +75,8 @@ show() {
 }
 
 x_demo() {
-  x_build --target plait_cli
+  configure_plain
+  cmake --build "$build" --target plait_cli
   show "A network: which digit is in the picture?" \
     run examples/digits/digits.onnx -i examples/digits/seven.png --top 3 --labels examples/digits/labels.txt
   show "A sparse system: Poisson's equation on a grid" \
@@ -159,10 +164,10 @@ x_format() {
 }
 
 x_bench() {
-  configure_all
+  configure_all petsc-dev
   pip install --quiet --requirement bench/requirements.txt >&2
   pip install --quiet --no-deps --requirement bench/requirements-bare.txt >&2
-  cmake --build "$build" --target plait_python eigen_bench graph_bench >&2
+  cmake --build "$build" --target plait_cli plait_python eigen_bench graph_bench petsc_bench >&2
   python -m bench "$@"
 }
 

@@ -162,6 +162,10 @@ void declare(CLI::App& app, Run& run) {
 
 std::int64_t parse_iterations(std::string_view text) { return parse_count(text, 0, limits::kElements); }
 
+void add_partition(CLI::App& app, std::string& partition) {
+  add_choice(app, "--partition", {"auto", "blocks", "metis"}, "How mpirun's ranks share the work", partition);
+}
+
 void declare(CLI::App& app, Solve& solve) {
   add(app, "MATRIX", "FILE", "A Matrix Market file", solve.matrix, parse_path)->required();
   add(app, "--rhs", "FILE", "b, or a column for each b (default: A times all ones)", solve.rhs, parse_path);
@@ -179,6 +183,7 @@ void declare(CLI::App& app, Solve& solve) {
   add(app, "-o", "FILE", "Write x as Matrix Market, or as NumPy if FILE ends in .npy", solve.output,
       parse_path);
   add_html(app, "with the convergence curve", solve.html);
+  add_partition(app, solve.partition);
   add_options(app, solve.options);
   add_json(app, solve.json);
   add_profile(app, solve.profile);
@@ -201,6 +206,7 @@ void declare(CLI::App& app, Infer& infer) {
   app.add_flag("--compare", infer.compare, "Show the chosen device beside the CPU and brute force");
   add(app, "-o", "FILE", "Write the result in the UAI format", infer.output, parse_path);
   add_html(app, "with the answer and the convergence curve", infer.html);
+  add_partition(app, infer.partition);
   add_options(app, infer.options);
   add_json(app, infer.json);
   add_profile(app, infer.profile);

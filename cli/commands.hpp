@@ -57,6 +57,7 @@ struct Solve {
   std::optional<double> rtol;
   std::optional<std::int64_t> max_iter;
   std::optional<int> restart;
+  std::string partition = "auto";
   bool history = false;
   std::optional<std::filesystem::path> html;
   Options options;

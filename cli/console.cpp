@@ -12,6 +12,8 @@
 namespace plait::cli {
 namespace {
 
+bool silenced = false;
+
 std::size_t count_characters(std::string_view utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
@@ -20,7 +22,11 @@ std::size_t count_characters(std::string_view utf8) {
 
 std::string printable(std::string_view text) { return formats::printable(text); }
 
+void silence(bool is_silent) { silenced = is_silent; }
+bool is_silenced() { return silenced; }
+
 void print(std::string_view lines) {
+  if (silenced) return;
   const std::string text = formats::printable(lines, "\n");
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
   if (errno == EPIPE) throw ReaderLeft();
@@ -28,7 +34,7 @@ void print(std::string_view lines) {
 }
 
 void report(std::string_view kind, std::string_view message) {
-  std::fputs(fmt::format("plait: {}: {}\n", kind, printable(message)).c_str(), stderr);
+  if (!silenced) std::fputs(fmt::format("plait: {}: {}\n", kind, printable(message)).c_str(), stderr);
 }
 
 void warn_once(const std::string& message) {

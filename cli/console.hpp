@@ -16,6 +16,10 @@ struct ReaderLeft {};
 /// `text` with control characters, newlines among them, and invalid UTF-8 written as escapes.
 std::string printable(std::string_view text);
 
+/// Whether nothing is to be written, as on all ranks but the first.
+void silence(bool is_silent);
+bool is_silenced();
+
 /// Writes lines to standard output, each made printable. Throws MachineError if that fails.
 void print(std::string_view lines);
 

@@ -2,6 +2,7 @@
 #include "base/write_file.hpp"
 #include "commands.hpp"
 #include "factor_graph.hpp"
+#include "job.hpp"
 #include "pages.hpp"
 #include "progress.hpp"
 
@@ -22,6 +23,7 @@ bp::Settings settings_of(const Infer& command) {
   settings.method = choose<bp::Method>(command.method, {"auto", "bp", "exact", "brute"});
   // It is the approximation that is worth comparing with brute force.
   if (command.compare && settings.method == bp::Method::automatic) settings.method = bp::Method::bp;
+  if (is_launched()) settings.schedule = bp::Schedule::parallel;
   if (command.schedule) settings.schedule = choose<bp::Schedule>(*command.schedule, {"colored", "parallel"});
   settings.damping = command.damping.value_or(settings.damping);
   settings.tol = command.tol.value_or(settings.tol);
@@ -77,6 +79,37 @@ Answer solve(const Infer& command, const bp::FactorGraph& graph, const bp::Setti
         });
         return Answer{solver.method(), std::move(result), seconds_since(start), std::move(changes)};
       });
+}
+
+/// Puts the ranks' arrays together on rank 0, which alone has the `graph`. `own` has a number for each
+/// variable of the Part, or for each of their states.
+template <class T>
+Array assemble(const cluster::Communicator& ranks, const bp::FactorGraph& graph, const cluster::Part& part,
+               const Array& own, bool by_state) {
+  const Array variables = ranks.gather(part.variables);
+  const Array pieces = ranks.gather(own.reshape({own.size()}));
+  Array whole = Array::zeros(own.dtype(), by_state ? graph.shape() : Shape{graph.variable_count()});
+  for (auto piece = pieces.values<T>().begin();
+       const std::int64_t variable : variables.values<std::int64_t>()) {
+    const std::int64_t count = by_state ? graph.state_count(variable) : 1;
+    std::copy_n(piece, count,
+                whole.mutable_values<T>().begin() + (by_state ? graph.first_state(variable) : variable));
+    piece += count;
+  }
+  return whole;
+}
+
+Answer solve_on(const cluster::Communicator& ranks, const Infer& command, const bp::FactorGraph& graph,
+                const bp::Settings& settings) {
+  const cluster::Part part = cluster::deal(ranks, graph, partition_named(command.partition));
+  const cluster::Propagation propagation(ranks, part, settings, command.options);
+  const Clock::time_point start = Clock::now();
+  Answer answer{bp::Method::bp, propagation.run(), seconds_since(start)};
+  if (auto& marginals = answer.result.marginals)
+    marginals = assemble<double>(ranks, graph, part, *marginals, true);
+  if (auto& states = answer.result.assignment)
+    states = assemble<std::int64_t>(ranks, graph, part, *states, false);
+  return answer;
 }
 
 /// A column for the chosen device, for the CPU, and for brute force where that can be done.
@@ -170,30 +203,45 @@ void execute(const Infer& command) {
   if (profiles && settings.method == bp::Method::brute)
     fail("brute force runs no compiled steps, so it has no profile or trace");
   check_page_path(command.html, {command.model, command.evidence, command.output, command.profile.trace});
-  bp::FactorGraph graph(command.model);
-  graph.observe(evidence_of(command, graph));
-  const Variables variables = queried(command, graph);
+  check_alone({{"--method " + command.method, settings.method > bp::Method::bp},
+               {"--schedule colored", settings.schedule == bp::Schedule::colored},
+               {"--compare", command.compare},
+               {"--html", command.html.has_value()},
+               {"--profile", command.profile.table},
+               {"--trace", command.profile.trace.has_value()}});
+  bp::FactorGraph graph;
+  Variables variables;
+  if (is_first_rank()) {
+    graph = bp::FactorGraph(command.model);
+    graph.observe(evidence_of(command, graph));
+    variables = queried(command, graph);
+  }
 
-  const Answer answer = solve(command, graph, settings, command.options);
+  const Answer answer = world() != nullptr ? solve_on(*world(), command, graph, settings)
+                                           : solve(command, graph, settings, command.options);
   if (answer.method != bp::Method::bp &&
       (command.schedule || command.damping || command.tol || command.max_iter || command.iterations))
     report("warning",
            "the answer is exact, so the settings of belief propagation did nothing; --method bp uses them");
   if (settings.method == bp::Method::automatic && answer.method == bp::Method::bp && !settings.iterations)
     report("warning",
-           "exact inference would be slow or would not fit, so belief propagation approximates; `plait "
-           "inspect` gives its cost");
+           world() != nullptr
+               ? "exact inference does not run across ranks, so belief propagation approximates"
+               : "exact inference would be slow or would not fit, so belief propagation approximates; `plait "
+                 "inspect` gives its cost");
   settings.method = answer.method;
 
   Result result = report_answer(graph, answer, variables, command.json);
+  report_job(result);
   if (command.compare) compare(command, graph, settings, answer, variables, result);
   if (profiles)
     report_profile(compile(graph, settings, command.options).profile(), command.profile, command.options,
                    result);
-  if (command.output && answer.result.status != bp::Status::contradiction)
+  if (command.output && is_first_rank() && answer.result.status != bp::Status::contradiction)
     write_file(*command.output, {to_uai(graph, answer.result)});
   if (command.html) write_page(page_of(command, graph, settings, answer, variables), *command.html, result);
   result.print(command.json);
+  meet_ranks();  // so that a failure to write is every rank's
   check_trust(answer.result);
 }
 

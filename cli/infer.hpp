@@ -23,6 +23,7 @@ struct Infer {
   std::optional<double> tol;
   std::optional<std::int64_t> max_iter;
   std::optional<std::int64_t> iterations;
+  std::string partition = "auto";
   bool compare = false;
   std::optional<std::filesystem::path> output;
   std::optional<std::filesystem::path> html;

@@ -11,20 +11,6 @@ namespace {
 
 using formats::Numbers;
 
-/// Vectors of `length`, as columns. One vector may also be a row.
-Numbers read_vectors(const std::filesystem::path& path, std::string_view what, std::int64_t length,
-                     const sparse::Matrix& matrix) {
-  Numbers numbers = formats::read_numbers(path);
-  const Shape shape = numbers.shape();
-  if (length != 1 && shape == Shape{1, length}) {
-    numbers.array = numbers.array.reshape(splice(numbers.array.shape(), 0, 1, {}));
-  } else if (shape.empty() || shape.size() > 2 || shape[0] != length) {
-    fail("{}: {} has the shape {}, but the matrix is {}x{}, so it needs {} rows", path.string(), what, shape,
-         matrix.m(), matrix.n(), length);
-  }
-  return numbers;
-}
-
 Array in_float64(const Numbers& numbers, bool is_complex) {
   const std::vector<double> values = to_vector<double>(numbers.array);
   if (numbers.is_complex == is_complex) return Array::from(numbers.array.shape(), values);
@@ -35,37 +21,79 @@ Array in_float64(const Numbers& numbers, bool is_complex) {
   return pairs;
 }
 
-Numbers times_ones(const sparse::Matrix& matrix) {
-  const Array ones = ones_for(matrix);
-  const Array b = Array::uninitialized(DType::float64, splice(ones.shape(), 0, 1, {matrix.m()}));
-  matrix.vmult(b, ones);
-  return {b, matrix.is_complex()};
+Shape row_of(const Array& array) { return splice(array.shape(), 0, 1, {}); }
+
+Array some_rows(const Array& array, std::int64_t first, std::int64_t count) {
+  const std::size_t row_bytes = element_count(row_of(array)) * size_of(array.dtype());
+  return Array::borrow(array.dtype(), splice(array.shape(), 0, 1, {count}),
+                       static_cast<const std::byte*>(array.data()) + first * row_bytes, array.owner());
+}
+
+Array times_ones(const sparse::Matrix& matrix) {
+  const Array x = ones_for(matrix);
+  Array b = Array::uninitialized(DType::float64, splice(x.shape(), 0, 1, {matrix.m()}));
+  matrix.vmult(b, x);
+  return b;
 }
 
 }  // namespace
 
-LinearSystem::LinearSystem(const Solve& command) : matrix(command.matrix, DType::float64, command.options) {
-  const Numbers rhs = command.rhs ? read_vectors(*command.rhs, "the right-hand side", matrix.m(), matrix)
-                                  : times_ones(matrix);
+/// What the vectors need of the matrix.
+struct Vectors::Frame {
+  std::int64_t rows;
+  std::int64_t cols;
+  bool is_complex;
+  std::function<Array()> times_ones;
+  /// The first and the number of this rank's rows.
+  std::optional<std::pair<std::int64_t, std::int64_t>> share{};
+
+  /// Vectors of `length`, as columns. One vector may also be a row.
+  Numbers read(const std::filesystem::path& path, std::string_view what, std::int64_t length) const {
+    Numbers numbers = formats::read_numbers(path);
+    const Shape shape = numbers.shape();
+    if (length != 1 && shape == Shape{1, length}) {
+      numbers.array = numbers.array.reshape(row_of(numbers.array));
+    } else if (shape.empty() || shape.size() > 2 || shape[0] != length) {
+      fail("{}: {} has the shape {}, but the matrix is {}x{}, so it needs {} rows", path.string(), what,
+           shape, rows, cols, length);
+    }
+    if (share) numbers.array = some_rows(numbers.array, share->first, share->second);
+    return numbers;
+  }
+};
+
+Vectors::Vectors(const Solve& command, const sparse::Matrix& matrix)
+    : Vectors(command,
+              Frame{matrix.m(), matrix.n(), matrix.is_complex(), [&] { return times_ones(matrix); }}) {}
+
+Vectors::Vectors(const Solve& command, const cluster::Matrix& matrix)
+    : Vectors(command, Frame{matrix.m(), matrix.m(), matrix.is_complex(),
+                             [&] { return matrix.multiply(ones(matrix.row_count(), matrix.is_complex())); },
+                             std::pair(matrix.first_row(), matrix.row_count())}) {}
+
+Vectors::Vectors(const Solve& command, const Frame& matrix) {
+  const Numbers rhs = command.rhs ? matrix.read(*command.rhs, "the right-hand side", matrix.rows)
+                                  : Numbers{matrix.times_ones(), matrix.is_complex};
   const std::optional<Numbers> guess =
-      command.x0 ? std::optional(read_vectors(*command.x0, "the first guess", matrix.n(), matrix))
-                 : std::nullopt;
-  is_complex_ = matrix.is_complex() || rhs.is_complex || (guess && guess->is_complex);
+      command.x0 ? std::optional(matrix.read(*command.x0, "the first guess", matrix.cols)) : std::nullopt;
+  is_complex_ = matrix.is_complex || rhs.is_complex || (guess && guess->is_complex);
 
   b = in_float64(rhs, is_complex_);
-  shape_ = splice(b.shape(), 0, 1, {matrix.n()});
+  row_ = row_of(b);
   // For a real matrix, the real and imaginary parts are systems of their own.
-  if (is_complex_ && !matrix.is_complex())
-    b = b.reshape({matrix.m(), element_count(splice(b.shape(), 0, 1, {}))});
+  if (is_complex_ && !matrix.is_complex) b = b.reshape({b.shape()[0], element_count(row_)});
   if (!guess) return;
   const Array values = in_float64(*guess, is_complex_);
-  if (values.size() != element_count(shape_)) {
+  if (element_count(row_of(values)) != element_count(row_)) {
     fail("{}: the first guess has the shape {}, and needs a column for each of the right-hand side, {}",
-         command.x0->string(), guess->shape(), rhs.shape());
+         command.x0->string(), splice(guess->shape(), 0, 1, {matrix.cols}),
+         splice(rhs.shape(), 0, 1, {matrix.rows}));
   }
-  x0 = values.reshape(splice(b.shape(), 0, 1, {matrix.n()}));
+  x0 = values.reshape(splice(b.shape(), 0, 1, {values.shape()[0]}));
 }
 
-Numbers LinearSystem::present(const Array& x) const { return {x.reshape(shape_), is_complex_}; }
+Numbers Vectors::present(const Array& x) const {
+  return {x.reshape(splice(row_, 0, 0, {x.shape()[0]})), is_complex_};
+}
 
 }  // namespace plait::cli

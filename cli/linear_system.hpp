@@ -1,27 +1,33 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "commands.hpp"
 #include "formats/stored_array.hpp"
-#include "plait/sparse.hpp"
+#include "plait/cluster.hpp"
 
 namespace plait::cli {
 
-/// The files of `plait solve`, in float64 and the shapes that a Solver takes.
-struct LinearSystem {
-  explicit LinearSystem(const Solve& command);
+/// The vectors of `plait solve`, in float64 and the shapes that a Solver takes.
+class Vectors {
+ public:
+  Vectors(const Solve& command, const sparse::Matrix& matrix);
+  /// This rank's rows of them.
+  Vectors(const Solve& command, const cluster::Matrix& matrix);
 
-  /// A solution in the shape of the user's right-hand side.
+  /// A whole solution, in the shape of the user's right-hand side.
   formats::Numbers present(const Array& x) const;
 
-  sparse::Matrix matrix;
   Array b;
   std::optional<Array> x0;
 
  private:
+  struct Frame;
+  Vectors(const Solve& command, const Frame& matrix);
+
   bool is_complex_ = false;
-  Shape shape_;  // of x, for the user
+  Shape row_;  // of x, for the user
 };
 
 }  // namespace plait::cli

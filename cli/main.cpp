@@ -5,21 +5,26 @@
 
 #include "commands.hpp"
 #include "console.hpp"
+#include "job.hpp"
 #include "plait/error.hpp"
 
 void plait::cli::execute(const Show& command) { print(command.text); }
 
-int main(int argc, char** argv) {
-  namespace cli = plait::cli;
+namespace {
+
+namespace cli = plait::cli;
+
+int run(int argc, char** argv) {
   constexpr int kMachineFailed = 1;
   constexpr int kBadInput = 2;
   constexpr int kNoTrustworthyAnswer = 3;
 
-  // A failed write is then an error like any other, which leaves no draft behind.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  const auto command = [&] {
+    std::visit([](const auto& parsed) { cli::execute(parsed); }, cli::parse_arguments(argc, argv));
+  };
   try {
-    std::visit([](const auto& command) { cli::execute(command); }, cli::parse_arguments(argc, argv));
+    const std::string_view name = argc > 1 ? argv[1] : "";
+    name == "solve" || name == "infer" ? cli::run_as_job(command) : command();
     return 0;
   } catch (const plait::InputError& error) {
     cli::report("error", error.what());
@@ -36,4 +41,15 @@ int main(int argc, char** argv) {
     cli::report("error", error.what());
     return kMachineFailed;
   }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // A failed write is then an error like any other, which leaves no draft behind.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  const int status = run(argc, argv);
+  cli::meet_ranks();  // or the launcher might end rank 0 before it has said what went wrong
+  return status;
 }

@@ -26,16 +26,15 @@ Engine compile_product(const sparse::Matrix& matrix, const Options& options) {
 
 }  // namespace
 
-Array ones_for(const sparse::Matrix& matrix) {
-  Array ones = Array::zeros(DType::float64, matrix.is_complex() ? Shape{matrix.n(), 2} : Shape{matrix.n()});
-  const std::span elements = ones.mutable_values<double>();
-  for (std::size_t i = 0; i < elements.size(); i += ones.shape().size()) elements[i] = 1;
-  return ones;
+Array ones(std::int64_t length, bool is_complex) {
+  Array vector = Array::zeros(DType::float64, is_complex ? Shape{length, 2} : Shape{length});
+  const std::span elements = vector.mutable_values<double>();
+  for (std::size_t i = 0; i < elements.size(); i += vector.shape().size()) elements[i] = 1;
+  return vector;
 }
 
-std::string summarize(const sparse::Matrix& matrix) {
-  return fmt::format("{} x {}{}, {} entries", matrix.m(), matrix.n(), matrix.is_complex() ? " complex" : "",
-                     matrix.n_nonzero_elements());
+std::string summarize(std::int64_t rows, std::int64_t cols, bool is_complex, std::int64_t entries) {
+  return fmt::format("{} x {}{}, {} entries", rows, cols, is_complex ? " complex" : "", entries);
 }
 
 void inspect_matrix(const Inspect& command) {

@@ -14,7 +14,7 @@ constexpr const char* kWipeLine = "\r\x1b[K";
 
 }  // namespace
 
-Progress::Progress() : is_terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress() : is_terminal_(isatty(STDERR_FILENO) != 0 && !is_silenced()) {}
 
 Progress::~Progress() {
   if (is_shown_) std::fputs(kWipeLine, stderr);

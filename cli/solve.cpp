@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "formats/matrix_market.hpp"
 #include "formats/npy.hpp"
+#include "job.hpp"
 #include "linear_system.hpp"
 #include "matrix.hpp"
 #include "pages.hpp"
@@ -73,7 +74,7 @@ void report_solution(const Solve& command, const formats::Numbers& x, Result& re
 }
 
 /// Runs the deciding attempt again, as a program that can be timed, on the first right-hand side.
-std::vector<StepProfile> profile(const Solve& command, const LinearSystem& system,
+std::vector<StepProfile> profile(const Solve& command, const sparse::Matrix& matrix, const Vectors& system,
                                  const sparse::Attempt& attempt) {
   if (attempt.method == sparse::Method::direct || attempt.method == sparse::Method::automatic) {
     report("note",
@@ -84,13 +85,13 @@ std::vector<StepProfile> profile(const Solve& command, const LinearSystem& syste
   Program program;
   const auto first = [&](const Array& vectors) {
     const Tensor all = graph.constant(vectors);
-    return all.rank() > (system.matrix.is_complex() ? 2 : 1) ? all.slice(1, 0, 1) : all;
+    return all.rank() > (matrix.is_complex() ? 2 : 1) ? all.slice(1, 0, 1) : all;
   };
   sparse::SolverOptions how = options_of(command);
   how.method = attempt.method;
   how.precond = attempt.precond;
   const sparse::SolveInputs inputs{system.x0 ? std::optional(first(*system.x0)) : std::nullopt};
-  graph.host_read("x", sparse::append_solve(graph, program, system.matrix, first(system.b), how, inputs).x);
+  graph.host_read("x", sparse::append_solve(graph, program, matrix, first(system.b), how, inputs).x);
   return Engine(graph, program, command.options).profile();
 }
 
@@ -119,6 +120,7 @@ html::Page page_of(const Solve& command, const sparse::Matrix& matrix, const spa
 
 std::string advice_for(const sparse::Solution& solution, const Solve& command) {
   std::string other = command.method == "auto" ? "" : ", or --method auto";
+  if (world() != nullptr && other.empty()) other = ", or one process, which has the direct method too";
   if (command.method == "cg" || command.method == "minres")
     other += fmt::format(" ({} needs a symmetric{} matrix)", command.method,
                          command.method == "cg" ? " definite" : "");
@@ -136,48 +138,89 @@ std::string advice_for(const sparse::Solution& solution, const Solve& command) {
   }
 }
 
+/// With the seconds that set-up and solving took.
+template <class Solver, class Matrix>
+std::pair<sparse::Solution, double> solve_with(const Solve& command, const Matrix& matrix,
+                                               const Vectors& vectors) {
+  const Clock::time_point start = Clock::now();
+  Progress progress;
+  const auto show = [&](std::int64_t iteration, double residual) {
+    progress.show([&] { return fmt::format("iteration {}: residual {:.2e}", iteration, residual); });
+  };
+  sparse::Solution solution =
+      with_context([&] { return command.matrix.string(); },
+                   [&] { return Solver(matrix, options_of(command)).solve(vectors.b, vectors.x0, show); });
+  return {std::move(solution), seconds_since(start)};
+}
+
+Result report_outcome(const Solve& command, std::string_view matrix, const sparse::Solution& solution,
+                      double seconds) {
+  Result result{fmt::format("{}{}\n", matrix, command.rhs ? "" : "; b is A times all ones"),
+                to_json(solution)};
+  report_attempts(solution, result);
+  result.text += fmt::format("{}: residual {:.2e}, in {}\n", to_string(solution.status), solution.residual,
+                             format_seconds(seconds));
+  result.json.set("seconds", seconds);
+  report_job(result);
+  return result;
+}
+
+sparse::Solution solve_alone(const Solve& command) {
+  const sparse::Matrix matrix(command.matrix, DType::float64, command.options);
+  const Vectors vectors(command, matrix);
+  const auto [solution, seconds] = solve_with<sparse::Solver>(command, matrix, vectors);
+
+  Result result = report_outcome(command, summarize(matrix), solution, seconds);
+  if (matrix.m() != matrix.n() && !solution.history.empty()) {
+    result.text +=
+        fmt::format("least squares: the normal equations' residual is {:.2e}\n", solution.history.back());
+    result.json.set("normal_residual", solution.history.back());
+  }
+  report_solution(command, vectors.present(solution.x), result);
+  if (command.html) write_page(page_of(command, matrix, solution, seconds), *command.html, result);
+  if (command.history) report_history(solution.history, result);
+  if (command.profile.table || command.profile.trace)
+    report_profile(profile(command, matrix, vectors, solution), command.profile, command.options, result);
+  result.print(command.json);
+  return solution;
+}
+
+sparse::Solution solve_on(const cluster::Communicator& ranks, const Solve& command) {
+  check_alone({{"--html", command.html.has_value()},
+               {"--profile", command.profile.table},
+               {"--trace", command.profile.trace.has_value()}});
+  const cluster::Matrix matrix(ranks, command.matrix, DType::float64, partition_named(command.partition),
+                               command.options);
+  const Vectors vectors(command, matrix);
+  const auto [solution, seconds] = solve_with<cluster::Solver>(command, matrix, vectors);
+
+  const bool is_by_metis = matrix.partition() == cluster::Partition::metis;
+  const std::string summary =
+      fmt::format("{}, on {} ranks {}",
+                  summarize(matrix.m(), matrix.m(), matrix.is_complex(), matrix.n_nonzero_elements()),
+                  ranks.size(), is_by_metis ? "by METIS" : "in blocks");
+  Result result = report_outcome(command, summary, solution, seconds);
+  result.json.set("partition", is_by_metis ? "metis" : "blocks");
+  if (command.output || matrix.m() <= kShortSolution) {
+    const Array x = ranks.gather(solution.x);
+    if (is_first_rank()) report_solution(command, vectors.present(x), result);
+  }
+  if (command.history) report_history(solution.history, result);
+  result.print(command.json);
+  meet_ranks();  // so that a failure to write is every rank's
+  return solution;
+}
+
 }  // namespace
 
 void execute(const Solve& command) {
-  const sparse::SolverOptions how = options_of(command);
   for (const auto& input : {std::optional(command.matrix), command.rhs}) {
     if (std::error_code missing; input && command.output && equivalent(*input, *command.output, missing))
       fail("-o {} would overwrite an input; name another file", command.output->string());
   }
   check_page_path(command.html,
                   {command.matrix, command.rhs, command.x0, command.output, command.profile.trace});
-  const LinearSystem system(command);
-  const Clock::time_point start = Clock::now();
-  const sparse::Solution solution =
-      with_context([&] { return command.matrix.string(); },
-                   [&] {
-                     Progress progress;
-                     return sparse::Solver(system.matrix, how)
-                         .solve(system.b, system.x0, [&](std::int64_t iteration, double residual) {
-                           progress.show([&] {
-                             return fmt::format("iteration {}: residual {:.2e}", iteration, residual);
-                           });
-                         });
-                   });
-  const double seconds = seconds_since(start);
-
-  Result result{fmt::format("{}{}\n", summarize(system.matrix), command.rhs ? "" : "; b is A times all ones"),
-                to_json(solution)};
-  report_attempts(solution, result);
-  result.text += fmt::format("{}: residual {:.2e}, in {}\n", to_string(solution.status), solution.residual,
-                             format_seconds(seconds));
-  result.json.set("seconds", seconds);
-  if (system.matrix.m() != system.matrix.n() && !solution.history.empty()) {
-    result.text +=
-        fmt::format("least squares: the normal equations' residual is {:.2e}\n", solution.history.back());
-    result.json.set("normal_residual", solution.history.back());
-  }
-  report_solution(command, system.present(solution.x), result);
-  if (command.html) write_page(page_of(command, system.matrix, solution, seconds), *command.html, result);
-  if (command.history) report_history(solution.history, result);
-  if (command.profile.table || command.profile.trace)
-    report_profile(profile(command, system, solution), command.profile, command.options, result);
-  result.print(command.json);
+  const sparse::Solution solution = world() != nullptr ? solve_on(*world(), command) : solve_alone(command);
   if (solution.status != Status::converged) throw Untrusted{advice_for(solution, command)};
 }
 

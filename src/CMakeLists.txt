@@ -1,5 +1,6 @@
-# Every .cpp file of every room is part of the library.
+# Every .cpp file of every room is part of the library, but for the MPI module's.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cluster/mpi/[^/]*$")
 target_sources(plait_objects PRIVATE ${sources})
 target_link_libraries(plait_objects PRIVATE
   Eigen3::Eigen hwy::hwy JPEG::JPEG PNG::PNG protozero::protozero xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
@@ -7,6 +8,9 @@ plait_precompile(plait_objects)
 include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 add_subdirectory(backends/gpu)
 add_subdirectory(codelets)
+if(PLAIT_BUILD_MPI)
+  add_subdirectory(cluster/mpi)
+endif()
 
 # The kernels are built for AVX-512, AVX2, NEON and a portable fallback. They keep vectors in arrays, which
 # rules out SVE's, whose size is not known.
@@ -19,3 +23,6 @@ plait_batch(plait_objects ${sources})
 
 set_source_files_properties(devices/devices.cpp TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(cluster/module.cpp TARGET_DIRECTORY plait_objects
+  PROPERTIES COMPILE_DEFINITIONS PLAIT_PROGRAM_TO_LIBRARY="${libraries}")

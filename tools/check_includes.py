@@ -59,6 +59,7 @@ PUBLIC_HEADERS = {
     "src/nn": ["nn.hpp"],
     "src/sparse": ["sparse.hpp"],
     "src/bp": ["bp.hpp"],
+    "src/cluster": ["cluster.hpp"],
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')

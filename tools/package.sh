@@ -19,6 +19,7 @@ fi
 CXX=${CXX:-c++} python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$scratch" \
   --no-build-isolation --check-build-dependencies --config-settings=build-dir=build/wheel \
   --config-settings=cmake.define.PLAIT_WERROR="${PLAIT_WERROR:-OFF}" "$source"
-# Copies in the shared libraries that a user's machine may lack.
-auditwheel repair --wheel-dir "$out" "$scratch"/*.whl 2>"$scratch/log" || { cat "$scratch/log" >&2 && exit 1; }
+# Copies in the shared libraries that a user's machine may lack, but for MPI, which must be that machine's own.
+auditwheel repair --exclude 'libmpi.so*' --exclude 'libmetis.so*' --wheel-dir "$out" "$scratch"/*.whl \
+  2>"$scratch/log" || { cat "$scratch/log" >&2 && exit 1; }
 ls "$out"/plait*

@@ -5,14 +5,15 @@ build_packages=(g++ cmake ninja-build ccache libpng-dev libjpeg-dev zlib1g-dev
   libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev nlohmann-json3-dev)
 test_packages=(libgmock-dev pkg-config locales)
 opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd oclgrind opencl-c-headers)
+mpi_packages=(libopenmpi-dev openmpi-bin libmetis-dev)
 python_packages=(python3-venv python3-dev)
 packaging_packages=(git make dpkg-dev file)
 sanitizer_packages=(clang-22 libclang-rt-22-dev)
 lint_packages=(git clang-format-16 clang-tidy-22)
 # Other systems can do without these: CMake fetches the libraries, ccache only saves time, dpkg makes the .deb, and
-# tests are skipped without OpenCL or locales.
+# tests are skipped without OpenCL, MPI or locales.
 optional_packages=(ccache libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
-  nlohmann-json3-dev libgmock-dev dpkg-dev locales "${opencl_packages[@]}")
+  nlohmann-json3-dev libgmock-dev dpkg-dev locales "${opencl_packages[@]}" "${mpi_packages[@]}" petsc-dev)
 
 say() { echo "x: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -44,6 +45,8 @@ is_present() {
     libgmock-dev) has_header gmock/gmock.h ;;
     libhwy-dev) has_header hwy/highway.h ;;
     libjpeg-dev) has_header jpeglib.h ;;
+    libmetis-dev) has_header metis.h ;;
+    libopenmpi-dev) [[ $(mpicc -show) =~ -I([^ ]+) && -f ${BASH_REMATCH[1]}/mpi.h ]] ;;
     libpng-dev) has_header png.h ;;
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
     libxxhash-dev) has_header xxhash.h ;;
@@ -51,6 +54,8 @@ is_present() {
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     ocl-icd-libopencl1) [[ $(/sbin/ldconfig -p) == *libOpenCL.so.1* ]] ;;
     opencl-c-headers) has_header CL/cl.h ;;
+    openmpi-bin) command -v mpirun ;;
+    petsc-dev) pkg-config --exists PETSc ;;
     pocl-opencl-icd) test -f /etc/OpenCL/vendors/pocl.icd ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     python3-dev) test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ;;

@@ -176,7 +176,9 @@ class PLAIT_API Solver {
   std::vector<Result> run_batch(const std::vector<Query>& queries, const Progress& progress = {}) const;
 
  private:
+  friend struct Access;
   class Impl;
+  explicit Solver(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
   std::shared_ptr<Impl> impl_;
 };
 

@@ -9,27 +9,12 @@
 
 #include "convert.hpp"
 #include "definitions.hpp"
+#include "solvers.hpp"
 
 namespace plait::python {
 namespace {
 
 using bp::FactorGraph;
-using Pairs = std::vector<std::pair<std::int64_t, std::int64_t>>;
-/// The members of Settings, in order.
-using SettingValues =
-    std::tuple<int, int, std::string, int, double, double, std::int64_t, std::optional<std::int64_t>>;
-
-bp::Settings to_settings(const SettingValues& values) {
-  const auto& [task, method, dtype, schedule, damping, tol, max_iter, iterations] = values;
-  return {static_cast<bp::Task>(task),
-          static_cast<bp::Method>(method),
-          to_dtype(dtype),
-          static_cast<bp::Schedule>(schedule),
-          damping,
-          tol,
-          max_iter,
-          iterations};
-}
 
 bp::Evidence to_evidence(const Pairs& pairs) {
   bp::Evidence evidence;
@@ -37,29 +22,9 @@ bp::Evidence to_evidence(const Pairs& pairs) {
   return evidence;
 }
 
-/// `unaries` is None, or has an entry for each case.
 nb::list run(const bp::Solver& solver, const std::vector<Pairs>& evidence, nb::handle unaries, bool warm) {
-  const std::optional<Array> all = unaries.is_none() ? std::nullopt : std::optional(borrow_array(unaries));
-  std::vector<bp::Query> queries;
-  for (const Pairs& pairs : evidence) {
-    const std::size_t index = queries.size();
-    queries.push_back({.evidence = to_evidence(pairs), .warm = warm});
-    if (!all) continue;
-    const std::byte* own =
-        static_cast<const std::byte*>(all->data()) + all->size_bytes() / evidence.size() * index;
-    queries.back().unaries = Array::borrow(all->dtype(), {all->shape().begin() + 1, all->shape().end()}, own);
-  }
-  const auto as_numpy = [](const std::optional<Array>& array) {
-    return array ? to_numpy_array(*array) : nb::none();
-  };
-  nb::list results;
-  for (const bp::Result& result : interruptibly(
-           [&] { return solver.run_batch(queries, [](std::int64_t, double) { poll_interruption(); }); })) {
-    results.append(nb::make_tuple(to_text(to_string(result.status)), result.iterations,
-                                  as_numpy(result.marginals), as_numpy(result.assignment), result.log10_score,
-                                  result.log10_z));
-  }
-  return results;
+  return call_run([&](const auto&... arguments) { return solver.run_batch(arguments...); }, evidence, unaries,
+                  warm);
 }
 
 nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, const SettingValues& settings,
@@ -130,6 +95,43 @@ void define_factor_graph(nb::module_& module) {
 }
 
 }  // namespace
+
+bp::Settings to_settings(const SettingValues& values) {
+  const auto& [task, method, dtype, schedule, damping, tol, max_iter, iterations] = values;
+  return {static_cast<bp::Task>(task),
+          static_cast<bp::Method>(method),
+          to_dtype(dtype),
+          static_cast<bp::Schedule>(schedule),
+          damping,
+          tol,
+          max_iter,
+          iterations};
+}
+
+nb::list call_run(const RunFunction& function, const std::vector<Pairs>& evidence, nb::handle unaries,
+                  bool warm) {
+  const std::optional<Array> all = unaries.is_none() ? std::nullopt : std::optional(borrow_array(unaries));
+  std::vector<bp::Query> queries;
+  for (const Pairs& pairs : evidence) {
+    const std::size_t index = queries.size();
+    queries.push_back({.evidence = to_evidence(pairs), .warm = warm});
+    if (!all) continue;
+    const std::byte* own =
+        static_cast<const std::byte*>(all->data()) + all->size_bytes() / evidence.size() * index;
+    queries.back().unaries = Array::borrow(all->dtype(), {all->shape().begin() + 1, all->shape().end()}, own);
+  }
+  const auto as_numpy = [](const std::optional<Array>& array) {
+    return array ? to_numpy_array(*array) : nb::none();
+  };
+  nb::list results;
+  for (const bp::Result& result :
+       interruptibly([&] { return function(queries, [](std::int64_t, double) { poll_interruption(); }); })) {
+    results.append(nb::make_tuple(to_text(to_string(result.status)), result.iterations,
+                                  as_numpy(result.marginals), as_numpy(result.assignment), result.log10_score,
+                                  result.log10_z));
+  }
+  return results;
+}
 
 void define_bp(nb::module_ bp) {
   define_factor_graph(bp);

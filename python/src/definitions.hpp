@@ -10,5 +10,6 @@ void define_program(nanobind::module_& core);
 void define_engine(nanobind::module_& core);
 void define_sparse(nanobind::module_ sparse);
 void define_bp(nanobind::module_ bp);
+void define_cluster(nanobind::module_ module);
 
 }  // namespace plait::python

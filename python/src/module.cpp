@@ -105,6 +105,7 @@ void define(nb::module_& core) {
   define_engine(core);
   define_sparse(core.def_submodule("sparse"));
   define_bp(core.def_submodule("bp"));
+  define_cluster(core.def_submodule("cluster"));
 
   nb::class_<nn::Model>(core, "Model")
       .def("inputs", [](const nn::Model& model) { return describe(model.inputs()); })

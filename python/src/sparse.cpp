@@ -9,6 +9,7 @@
 
 #include "convert.hpp"
 #include "definitions.hpp"
+#include "solvers.hpp"
 
 namespace plait::python {
 namespace {
@@ -17,15 +18,6 @@ using sparse::Matrix;
 using sparse::Solver;
 using sparse::Vector;
 using sparse::VectorRef;
-
-/// Method, preconditioner, rtol, max_iter and restart.
-using SolverValues =
-    std::tuple<std::string, std::string, std::optional<double>, std::optional<std::int64_t>, int>;
-
-sparse::SolverOptions to_solver_options(const SolverValues& values) {
-  const auto& [method, precond, rtol, max_iter, restart] = values;
-  return {sparse::method_named(method), sparse::precond_named(precond), rtol, max_iter, restart};
-}
 
 VectorRef to_vector_ref(nb::handle vector) {
   return nb::isinstance<Vector>(vector) ? VectorRef(nb::cast<const Vector&>(vector))
@@ -54,21 +46,6 @@ nb::tuple describe(const sparse::Attempt& attempt) {
                         to_text(to_string(attempt.status)), attempt.iterations, attempt.residual,
                         to_numpy_array(Array::from({std::ssize(attempt.history)}, attempt.history)),
                         attempt.note);
-}
-
-nb::tuple solve(const Solver& solver, nb::handle b, nb::handle x0, nb::handle progress) {
-  const Array rhs = borrow_array(b);
-  const std::optional<Array> guess = x0.is_none() ? std::nullopt : std::optional(borrow_array(x0));
-  const sparse::Solution solution = interruptibly([&] {
-    return solver.solve(rhs, guess, [&](std::int64_t iteration, double residual) {
-      if (progress.is_none()) return poll_interruption();
-      const WithGil held;
-      progress(iteration, residual);
-    });
-  });
-  nb::list attempts;
-  for (const sparse::Attempt& attempt : solution.attempts) attempts.append(describe(attempt));
-  return nb::make_tuple(describe(solution), to_numpy_array(solution.x), attempts);
 }
 
 /// `function` takes a tensor, and returns a Program of its own with the result.
@@ -149,6 +126,26 @@ void define_matrix(nb::module_& module) {
 
 }  // namespace
 
+sparse::SolverOptions to_solver_options(const SolverValues& values) {
+  const auto& [method, precond, rtol, max_iter, restart] = values;
+  return {sparse::method_named(method), sparse::precond_named(precond), rtol, max_iter, restart};
+}
+
+nb::tuple call_solve(const SolveFunction& function, nb::handle b, nb::handle x0, nb::handle progress) {
+  const Array rhs = borrow_array(b);
+  const std::optional<Array> guess = x0.is_none() ? std::nullopt : std::optional(borrow_array(x0));
+  const sparse::Solution solution = interruptibly([&] {
+    return function(rhs, guess, [&](std::int64_t iteration, double residual) {
+      if (progress.is_none()) return poll_interruption();
+      const WithGil held;
+      progress(iteration, residual);
+    });
+  });
+  nb::list attempts;
+  for (const sparse::Attempt& attempt : solution.attempts) attempts.append(describe(attempt));
+  return nb::make_tuple(describe(solution), to_numpy_array(solution.x), attempts);
+}
+
 void define_sparse(nb::module_ sparse) {
   define_matrix(sparse);
 
@@ -164,7 +161,7 @@ void define_sparse(nb::module_ sparse) {
           [](Matrix matrix, const SolverValues& how, const OptionValues& options) {
             return interruptibly([&] { return Solver(matrix, to_solver_options(how), to_options(options)); });
           })
-      .def("solve", solve, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("solve", solve<Solver>, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("update", [](Solver& solver, nb::handle values, bool rebuild) {
         const auto precond = rebuild ? Solver::Refresh::rebuild : Solver::Refresh::keep;
         const auto update = [&](const auto& source) {

@@ -12,7 +12,17 @@ struct FactorGraph::State : formats::FactorGraphFile {
   std::unordered_map<std::string, std::int32_t> named;
 };
 
+struct Border;
+
 struct Access {
+  static FactorGraph graph_of(FactorList factors) {
+    FactorGraph graph;
+    graph.state_->factors = std::move(factors);
+    return graph;
+  }
+  /// For one rank's factors. It runs belief propagation, and its calls are collective.
+  static Solver solver(const FactorGraph& graph, std::shared_ptr<const Border> border,
+                       const Settings& settings, const Options& options);
   /// They do not change when the graph does.
   static std::shared_ptr<const FactorList> factors(const FactorGraph& graph) {
     return {graph.state_, &graph.state_->factors};

@@ -5,7 +5,13 @@
 #include "base/factor_list.hpp"
 #include "plait/bp.hpp"
 
+namespace plait::graph {
+class Exchanges;
+}  // namespace plait::graph
+
 namespace plait::bp {
+
+struct Border;
 
 /// A row for each case.
 struct Cases {
@@ -13,6 +19,8 @@ struct Cases {
   Tensor warm;
   /// If not empty, a stream that is sent two float64 now and then: the arguments of a Progress.
   std::string progress{};
+  /// For belief propagation across ranks, which takes one case.
+  graph::Exchanges* exchanges = nullptr;
 
   std::int64_t count() const { return unaries.dim(0); }
 };
@@ -42,7 +50,9 @@ void check_settings(const Settings& settings);
 /// For any Method but `brute`. `most_bytes` is as in Options.
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, std::size_t most_bytes);
 
-std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings);
+/// With a `border` it is collective, and so are the programs.
+std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings,
+                                              const std::shared_ptr<const Border>& border = nullptr);
 
 /// Null if the Method is `automatic` and this would not be quick. Otherwise refuses what does not fit.
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,

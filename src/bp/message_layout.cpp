@@ -1,6 +1,5 @@
 #include "bp/message_layout.hpp"
 
-#include <atomic>
 #include <bit>
 #include <map>
 
@@ -40,9 +39,11 @@ double span_of(std::span<const double> logs) {
 
 class Layouter {
  public:
-  Layouter(MessageGraph& graph, Schedule schedule)
+  Layouter(MessageGraph& graph, Schedule schedule, const Border* border)
       : graph_(&graph),
         factors_(graph.factors.get()),
+        border_(border),
+        linked_(border != nullptr ? border->variables : std::span<const std::int32_t>()),
         degrees_(factors_->variable_count()),
         colors_(schedule == Schedule::colored ? factors_->variable_count() : 0) {}
 
@@ -50,6 +51,7 @@ class Layouter {
     for (std::int32_t variable = 0; variable < factors_->variable_count(); ++variable)
       all_have_choices_ = all_have_choices_ && factors_->states(variable) > 1;
     factors_->for_each_factor([&](std::int32_t number, const Factor& factor) { classify(number, factor); });
+    for (const std::int32_t variable : linked_) ++degrees_[variable];
     place_variables();
     take(graph_->message_size, std::int64_t{kBlock} * std::max(graph_->most_states, 1));
     std::int32_t layer = 0;
@@ -64,7 +66,8 @@ class Layouter {
     connect_variables();
   }
 
-  /// Breadth first, so that on a tree each variable meets only one factor that earlier choices bear on.
+  /// Breadth first, so that on a tree each variable meets only one factor that earlier choices bear on. Those
+  /// of lower ranks are the earliest.
   void order_for_decoding() {
     const Incidence incidence(*factors_);
     std::vector<bool> is_queued(factors_->variable_count());
@@ -74,13 +77,15 @@ class Layouter {
       if (!is_queued[variable]) order.push_back(variable);
       is_queued[variable] = true;
     };
-    for (std::int32_t root = 0, next = 0; root < factors_->variable_count(); ++root) {
-      for (queue(root); next < std::ssize(order); ++next) {
-        if (factors_->states(order[next]) == 1) continue;
-        for (const std::int32_t number : incidence.of(order[next])) {
-          if (!is_crossed[number]) std::ranges::for_each(factors_->factor(number).scope, queue);
-          is_crossed[number] = true;
-        }
+    for (std::size_t link = 0; link < linked_.size(); ++link) {
+      if (border_->links.owners()[link] < border_->ranks->rank()) queue(linked_[link]);
+    }
+    for (std::int32_t next = 0, root = 0; next < factors_->variable_count(); ++next) {
+      while (next == std::ssize(order)) queue(root++);
+      if (factors_->states(order[next]) == 1) continue;
+      for (const std::int32_t number : incidence.of(order[next])) {
+        if (!is_crossed[number]) std::ranges::for_each(factors_->factor(number).scope, queue);
+        is_crossed[number] = true;
       }
     }
     for (std::int32_t& entry : order) entry = places_[entry];
@@ -142,15 +147,16 @@ class Layouter {
   /// Variables keep their order, and so their neighbourhoods, but for being parted by their states and by
   /// their degrees to within a factor of two, which bounds the padding.
   void place_variables() {
-    std::map<std::pair<std::int32_t, int>, std::vector<std::int32_t>> classes;
+    std::map<std::tuple<bool, std::int32_t, int>, std::vector<std::int32_t>> classes;
     for (std::int32_t variable = 0; variable < factors_->variable_count(); ++variable) {
       const auto degree = static_cast<std::uint32_t>(std::max(degrees_[variable], 4));
-      classes[{factors_->states(variable), std::bit_width(degree - 1)}].push_back(variable);
+      const bool is_shared = std::ranges::binary_search(linked_, variable);
+      classes[{is_shared, factors_->states(variable), std::bit_width(degree - 1)}].push_back(variable);
     }
     places_.resize(factors_->variable_count());
     std::int32_t edge_count = 0;
     for (const auto& [key, members] : classes) {
-      const std::int32_t states = key.first;
+      const std::int32_t states = std::get<1>(key);
       graph_->most_states = std::max(graph_->most_states, states);
       for (std::size_t first = 0; first < members.size(); first += kBlock) {
         std::int32_t degree = 0;
@@ -251,18 +257,30 @@ class Layouter {
     for (std::int32_t block = 0; block < std::ssize(graph_->blocks); ++block)
       owners[graph_->blocks[block].beliefs / kBlock] = block;
     std::vector<std::int32_t> depths(graph_->variables.size());
+    const auto connect = [&](std::int32_t place, std::int32_t message) {
+      graph_->edges[graph_->blocks[place / kBlock].edges + depths[place]++ * kBlock + place % kBlock] =
+          message;
+    };
     for (const MessageGraph::Slot& slot : graph_->slots) {
       for (std::int32_t factor = 0; factor < graph_->groups[slot.group].count; ++factor) {
         const std::int32_t source = graph_->sources[slot.sources + factor];
-        const std::int32_t block = owners[source / kBlock];
-        const std::int32_t depth = depths[block * kBlock + source % kBlock]++;
-        graph_->edges[graph_->blocks[block].edges + depth * kBlock + source % kBlock] = slot.message(factor);
+        connect(owners[source / kBlock] * kBlock + source % kBlock, slot.message(factor));
       }
+    }
+
+    graph_->first_foreign = graph_->message_size;
+    std::map<std::int32_t, std::int32_t> next;  // by rows, the next lane among messages of that size
+    for (const std::int32_t variable : linked_) {
+      const std::int32_t rows = MessageGraph::rows_of(factors_->states(variable));
+      if (next[rows] % kBlock == 0) next[rows] = take(graph_->message_size, std::int64_t{kBlock} * rows);
+      connect(places_[variable], next[rows]++);
     }
   }
 
   MessageGraph* graph_;
   const FactorList* factors_;
+  const Border* border_;
+  std::span<const std::int32_t> linked_;
   std::vector<std::int32_t> degrees_;
   std::vector<std::uint64_t> colors_;  // a bit for each that a variable's factors have
   std::vector<std::int32_t> places_;
@@ -279,12 +297,10 @@ class Layouter {
 }  // namespace
 
 std::shared_ptr<const MessageGraph> lay_out_messages(std::shared_ptr<const FactorList> factors,
-                                                     const Settings& settings) {
-  static std::atomic<std::uint64_t> count;
+                                                     const Settings& settings, const Border* border) {
   const auto graph = std::make_shared<MessageGraph>();
-  graph->id = count++;
   graph->factors = std::move(factors);
-  Layouter layouter(*graph, settings.schedule);
+  Layouter layouter(*graph, settings.schedule, border);
   layouter.lay_out();
   if (settings.task == Task::map) layouter.order_for_decoding();
   return graph;

@@ -1,12 +1,14 @@
 #pragma once
 
+#include "bp/border.hpp"
 #include "ops/message_graph.hpp"
 #include "plait/bp.hpp"
 
 namespace plait::bp {
 
-/// Groups and orders the factors and variables, for the Task and the Schedule of `settings`.
+/// Groups and orders the factors and variables, for the Task and the Schedule of `settings`. The variables
+/// that a `border` shares come last, and have their foreign messages last, in the order of their links.
 std::shared_ptr<const ops::MessageGraph> lay_out_messages(std::shared_ptr<const FactorList> factors,
-                                                          const Settings& settings);
+                                                          const Settings& settings, const Border* border);
 
 }  // namespace plait::bp

@@ -22,13 +22,37 @@ std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands,
   return graph::apply_all(program, std::make_shared<Op>(attributes...), operands);
 }
 
+bool can_be_odds(const MessageGraph& graph, const Settings& settings) {
+  const auto is_binary = [](const MessageGraph::Block& block) { return block.states == 2; };
+  const auto is_gentle_pair = [range =
+                                   ops::OddsRange(graph, settings.dtype)](const MessageGraph::Group& group) {
+    return MessageGraph::is_binary_pair(group) && group.span <= range.span;
+  };
+  return settings.task != Task::map && settings.damping == 0 &&
+         std::ranges::all_of(graph.blocks, is_binary) && std::ranges::all_of(graph.groups, is_gentle_pair);
+}
+
+/// What set-up makes of a graph, or of one rank's part.
+struct Wiring {
+  Wiring(const Factors& factors, const Settings& settings, const std::shared_ptr<const Border>& border)
+      : structure(lay_out_messages(factors, settings, border.get())),
+        relay(border ? std::optional(Relay(*structure, border)) : std::nullopt),
+        suits_odds(border ? !border->ranks->any(!can_be_odds(*structure, settings))
+                          : !structure->groups.empty() && can_be_odds(*structure, settings)) {}
+
+  std::shared_ptr<const MessageGraph> structure;
+  std::optional<Relay> relay;
+  bool suits_odds;
+};
+
 /// The variables of one propagation, and the statements that work on them.
 class Propagation {
  public:
-  Propagation(Graph& graph, std::shared_ptr<const MessageGraph> structure, const Settings& settings,
-              Cases cases)
+  Propagation(Graph& graph, const Wiring& wiring, const Settings& settings, Cases cases)
       : graph_(&graph),
-        structure_(std::move(structure)),
+        structure_(wiring.structure),
+        relay_(wiring.relay ? &*wiring.relay : nullptr),
+        suits_odds_(wiring.suits_odds),
         settings_(settings),
         cases_(std::move(cases)),
         messages_(graph.variable(settings.dtype, {cases_.count(), structure_->message_size}, "messages")),
@@ -45,9 +69,9 @@ class Propagation {
   NamedTensors append_to(Program& program) const {
     const Tensor unaries = apply<ops::PackUnaries>(program, {cases_.unaries}, structure_)[0];
     start(program);
-    if (suits_odds()) sweep_as_odds(program, unaries);
+    if (suits_odds_) sweep_as_odds(program, unaries);
     sweep(program, unaries, Domain::logs, filled(DType::boolean, 1));
-    return answers(program);
+    return answers(program, unaries);
   }
 
  private:
@@ -60,6 +84,15 @@ class Propagation {
     return reduce(program, Reduction::max, graph::as_type(program, values, DType::float64), {0}, true);
   }
 
+  Tensor over_ranks(Program& program, Combine combine, const Tensor& own) const {
+    return relay_ != nullptr ? cases_.exchanges->all_reduce(*graph_, program, combine, {own})[0] : own;
+  }
+
+  Tensor on_all_ranks(Program& program, const Tensor& holds) const {
+    if (relay_ == nullptr) return holds;
+    return logical_not(program, over_ranks(program, Combine::max, logical_not(program, holds)));
+  }
+
   /// What ruled a state out may have been other evidence, so a warm start keeps only finite messages. Leaves
   /// active the cases whose messages could be odds.
   void start(Program& program) const {
@@ -67,7 +100,7 @@ class Propagation {
     const Tensor is_kept =
         logical_and(warm, cases_.warm.reshape({-1, 1}), less(warm, abs(warm, messages_), kInfinity));
     copy(warm, where(warm, is_kept, messages_, 0), messages_);
-    if (suits_odds()) copy(warm, is_within_odds(warm, messages_), active_);
+    if (suits_odds_) copy(warm, is_within_odds(warm, messages_), active_);
     Program cold;
     copy(cold, graph_->constant(Array::zeros(settings_.dtype, {})).broadcast_to(messages_.shape()),
          messages_);
@@ -79,25 +112,16 @@ class Propagation {
   }
 
   Tensor is_within_odds(Program& program, const Tensor& logs) const {
+    if (logs.size() == 0) return filled(DType::boolean, 1);
     const double most = ops::OddsRange(*structure_, settings_.dtype).message;
     return logical_and(program, less(program, reduce(program, Reduction::max, logs, {1}), most),
                        less(program, -most, reduce(program, Reduction::min, logs, {1})));
   }
 
-  bool suits_odds() const {
-    const auto is_binary = [](const MessageGraph::Block& block) { return block.states == 2; };
-    const auto is_gentle_pair =
-        [range = ops::OddsRange(*structure_, settings_.dtype)](const MessageGraph::Group& group) {
-          return MessageGraph::is_binary_pair(group) && group.span <= range.span;
-        };
-    return settings_.task != Task::map && settings_.damping == 0 && !structure_->groups.empty() &&
-           std::ranges::all_of(structure_->blocks, is_binary) &&
-           std::ranges::all_of(structure_->groups, is_gentle_pair);
-  }
-
   /// Odds are several times as quick as logarithms. A case goes on in logarithms if it leaves their range.
   void sweep_as_odds(Program& program, const Tensor& unaries) const {
-    const Tensor chosen = logical_and(program, is_within_odds(program, unaries), active_);
+    const Tensor chosen =
+        on_all_ranks(program, logical_and(program, is_within_odds(program, unaries), active_));
     Program as_odds;
     copy(as_odds, apply<ops::ChangeDomain>(as_odds, {messages_, chosen}, Domain::odds)[0], messages_);
     sweep(as_odds, apply<ops::ChangeDomain>(as_odds, {unaries, chosen}, Domain::odds)[0], Domain::odds,
@@ -108,10 +132,23 @@ class Propagation {
 
   void update_beliefs(Program& program, const Tensor& unaries, Domain domain, const Tensor& active,
                       bool measures) const {
-    const std::vector<Tensor> updated = apply<ops::UpdateBeliefs>(
-        program, {unaries, messages_, beliefs_, change_, active}, structure_, domain, measures);
-    copy(program, updated[0], beliefs_);
-    copy(program, updated[1], change_);
+    const auto update = [&](const std::shared_ptr<const MessageGraph>& variables) {
+      const std::vector<Tensor> updated = apply<ops::UpdateBeliefs>(
+          program, {unaries, messages_, beliefs_, change_, active}, variables, domain, measures);
+      copy(program, updated[0], beliefs_);
+      return updated[1];
+    };
+    if (relay_ == nullptr) return copy(program, update(structure_), change_);
+
+    Tensor change = filled(DType::float64, 0);
+    const auto update_some = [&](const std::shared_ptr<const MessageGraph>& variables) {
+      if (!variables->blocks.empty()) change = maximum(program, change, update(variables));
+    };
+    relay_->exchange(*cases_.exchanges, *graph_, program,
+                     relay_->report_messages(*graph_, program, unaries, messages_, domain), messages_,
+                     [&] { update_some(relay_->interior()); });
+    update_some(relay_->rim());
+    copy(program, over_ranks(program, Combine::max, change), change_);
   }
 
   /// Leaves active those of `candidates` that have more to do.
@@ -120,6 +157,12 @@ class Propagation {
     Tensor goes_on = logical_and(program, less(program, change_, kInfinity), less(program, sweeps_, most));
     if (!settings_.iterations) goes_on = logical_and(program, goes_on, less(program, quiet_, kQuietSweeps));
     copy(program, logical_and(program, candidates, goes_on), active_);
+  }
+
+  Tensor bethe_log_z(Program& program, const Tensor& wanted) const {
+    return over_ranks(
+        program, Combine::sum,
+        apply<ops::BetheLogZ>(program, {cases_.unaries, messages_, beliefs_, wanted}, structure_)[0]);
   }
 
   /// Whether the last sweep has changed next to nothing.
@@ -131,8 +174,7 @@ class Propagation {
 
     // Behind beliefs that are certain, damped messages may have far to go, and Bethe's estimate with them.
     const Tensor wanted = logical_and(program, beliefs_rest, active_);
-    const Tensor log_z =
-        apply<ops::BetheLogZ>(program, {cases_.unaries, messages_, beliefs_, wanted}, structure_)[0];
+    const Tensor log_z = bethe_log_z(program, wanted);
     const Tensor moved = abs(program, sub(program, log_z, log_z_));
     copy(program, log_z, log_z_);
     return less_equal(program, div(program, moved, add(program, abs(program, log_z), 1)), tol);
@@ -163,18 +205,42 @@ class Propagation {
     repeat_while(program, condition, any_is_active, body);
   }
 
-  NamedTensors answers(Program& program) const {
+  /// The assignment and its score. Ranks take turns, and then tell their choices in place of their messages,
+  /// so that the later ones break ties to suit.
+  std::vector<Tensor> decode(Program& program, const Tensor& unaries, const Tensor& wanted) const {
+    const auto decode_own = [&] {
+      return apply<ops::DecodeAssignment>(program, {cases_.unaries, messages_, beliefs_, wanted}, structure_);
+    };
+    if (relay_ == nullptr) return decode_own();
+
+    const auto tell = [&](const Tensor& report, int turns) {
+      Program turn;
+      relay_->exchange(*cases_.exchanges, *graph_, turn, report, messages_);
+      repeat(program, turns, turn);
+    };
+    const Ranks& ranks = relay_->ranks();
+    tell(relay_->report_messages(*graph_, program, unaries, messages_, Domain::logs), ranks.rank());
+    const std::vector<Tensor> decoded = decode_own();
+    const Tensor choices = relay_->report_states(*graph_, program, decoded[0], settings_.dtype);
+    tell(choices, ranks.size() - ranks.rank());
+    // A rank departs from an earlier choice only if that has left it no possible state.
+    const Tensor score =
+        where(program, relay_->agrees(*graph_, program, choices, messages_), decoded[1], kImpossible);
+    return {decoded[0], over_ranks(program, Combine::sum, score)};
+  }
+
+  NamedTensors answers(Program& program, const Tensor& unaries) const {
     const auto code = [&](Status status) { return status_code(*graph_, status); };
-    const Tensor is_possible = less(program, change_, structure_->constant > kImpossible ? kInfinity : 0);
-    const std::vector operands = {cases_.unaries, messages_, beliefs_, is_possible};
+    const Tensor is_possible =
+        on_all_ranks(program, less(program, change_, structure_->constant > kImpossible ? kInfinity : 0));
     NamedTensors results = {{"iterations", cast(program, sweeps_, DType::int64)}};
     Tensor converged = code(Status::converged);
     if (settings_.task == Task::mar) {
       results["marginals"] = apply<ops::Marginals>(program, {beliefs_, is_possible}, structure_)[0];
     } else if (settings_.task == Task::pr) {
-      results["log10_z"] = to_log10(program, apply<ops::BetheLogZ>(program, operands, structure_)[0]);
+      results["log10_z"] = to_log10(program, bethe_log_z(program, is_possible));
     } else {
-      const std::vector<Tensor> decoded = apply<ops::DecodeAssignment>(program, operands, structure_);
+      const std::vector<Tensor> decoded = decode(program, unaries, is_possible);
       results["assignment"] = decoded[0];
       results["log10_score"] = to_log10(program, decoded[1]);
       converged = where(program, less(program, kImpossible, decoded[1]), converged, code(Status::infeasible));
@@ -188,6 +254,8 @@ class Propagation {
 
   Graph* graph_;
   std::shared_ptr<const MessageGraph> structure_;
+  const Relay* relay_;
+  bool suits_odds_;
   Settings settings_;
   Cases cases_;
   Tensor messages_;
@@ -201,26 +269,30 @@ class Propagation {
 
 class BeliefPropagation final : public Inference {
  public:
-  BeliefPropagation(const Factors& factors, const Settings& settings)
-      : structure_(lay_out_messages(factors, settings)), settings_(settings) {}
+  BeliefPropagation(const Factors& factors, const Settings& settings,
+                    const std::shared_ptr<const Border>& border)
+      : wiring_(factors, settings, border), settings_(settings) {}
 
   Method method() const override { return Method::bp; }
-  double size() const override { return structure_->message_size + 3.0 * structure_->belief_size; }
+  double size() const override {
+    return wiring_.structure->message_size + 3.0 * wiring_.structure->belief_size;
+  }
 
   NamedTensors append(Graph& graph, Program& program, const Cases& cases) const override {
     const graph::Label label(graph, "belief propagation");
-    return Propagation(graph, structure_, settings_, cases).append_to(program);
+    return Propagation(graph, wiring_, settings_, cases).append_to(program);
   }
 
  private:
-  std::shared_ptr<const MessageGraph> structure_;
+  Wiring wiring_;
   Settings settings_;
 };
 
 }  // namespace
 
-std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings) {
-  return std::make_unique<BeliefPropagation>(factors, settings);
+std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings,
+                                              const std::shared_ptr<const Border>& border) {
+  return std::make_unique<BeliefPropagation>(factors, settings, border);
 }
 
 }  // namespace plait::bp

@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "base/mutex.hpp"
+#include "bp/border.hpp"
 #include "bp/brute_force.hpp"
 #include "bp/factor_graph.hpp"
 #include "graph/front_end.hpp"
@@ -49,15 +50,22 @@ struct Unaries {
 
 class Solver::Impl {
  public:
-  Impl(const FactorGraph& graph, const Settings& settings, Options options)
-      : graph_(graph), shape_(graph.shape()), settings_(settings), options_(std::move(options)) {
+  Impl(const FactorGraph& graph, const Settings& settings, Options options,
+       std::shared_ptr<const Border> border = nullptr)
+      : graph_(graph),
+        shape_(graph.shape()),
+        settings_(settings),
+        options_(std::move(options)),
+        border_(std::move(border)),
+        exchanges_(border_ ? std::make_unique<graph::Exchanges>(border_->ranks) : nullptr) {
     const FloatMode mode(false);
     check_settings(settings);
     graph::check_options(options_);
     if (settings.method == Method::brute) {
       brute_force_.emplace(Access::factors(graph), settings);
     } else {
-      inference_ = set_up(Access::factors(graph), settings, options_.max_memory);
+      inference_ = border_ ? set_up_propagation(Access::factors(graph), settings, border_)
+                           : set_up(Access::factors(graph), settings, options_.max_memory);
       engine(1, 0);
     }
   }
@@ -105,7 +113,7 @@ class Solver::Impl {
       Graph graph;
       Program program;
       const Cases cases{graph.input("unaries", settings_.dtype, {width, state_count()}),
-                        graph.input("warm", DType::boolean, {width}), kProgress};
+                        graph.input("warm", DType::boolean, {width}), kProgress, exchanges_.get()};
       for (const auto& [name, tensor] : inference_->append(graph, program, cases)) graph.output(name, tensor);
       engines.emplace_back(graph, program, options_);
     }
@@ -126,8 +134,11 @@ class Solver::Impl {
       if (progress)
         progress(static_cast<std::int64_t>(figures.values<double>()[0]), figures.values<double>()[1]);
     });
-    const Unaries unaries = unaries_of(queries, first, width, settings_.dtype);
-    const NamedArrays outputs = engine.evaluate({{"unaries", unaries.rows}, {"warm", warm}});
+    Unaries unaries = unaries_of(queries, first, width, settings_.dtype);
+    if (border_) border_->ranks->all_reduce(unaries.offsets, Combine::sum);
+    NamedArrays outputs;
+    const auto evaluate = [&] { outputs = engine.evaluate({{"unaries", unaries.rows}, {"warm", warm}}); };
+    exchanges_ ? exchanges_->serve(engine, evaluate) : evaluate();
     for (std::int64_t index = 0; index < width; ++index) {
       Result& result = results.emplace_back();
       result.status = static_cast<Status>(outputs.at("status").values<std::int32_t>()[index]);
@@ -208,6 +219,8 @@ class Solver::Impl {
   Shape shape_;
   Settings settings_;
   Options options_;
+  std::shared_ptr<const Border> border_;
+  std::unique_ptr<graph::Exchanges> exchanges_;
   std::optional<BruteForce> brute_force_;
   std::unique_ptr<Inference> inference_;
   Mutex mutex_;
@@ -216,6 +229,11 @@ class Solver::Impl {
 
 Solver::Solver(const FactorGraph& graph, const Settings& settings, const Options& options)
     : impl_(std::make_shared<Impl>(graph, settings, options)) {}
+
+Solver Access::solver(const FactorGraph& graph, std::shared_ptr<const Border> border,
+                      const Settings& settings, const Options& options) {
+  return Solver(std::make_shared<Solver::Impl>(graph, settings, options, std::move(border)));
+}
 
 Method Solver::method() const { return impl_->method(); }
 

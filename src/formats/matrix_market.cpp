@@ -44,11 +44,31 @@ class MatrixReader {
   MatrixMarket read() && {
     read_banner();
     read_size();
+    make_room(scanner_.rest().size());
     is_dense_ ? read_array() : read_coordinates();
     if (!scanner_.at_end())
       scanner_.fail("there are more entries than the {} that the size line declares", count_);
     if (symmetry_ != Symmetry::general) mirror();
     return std::move(matrix_);
+  }
+
+  MatrixMarketPart read_part(std::size_t part, std::size_t parts) && {
+    read_banner();
+    read_size();
+    const bool has_symmetry = symmetry_ != Symmetry::general;
+    if (is_dense_ && part == 0) return {MatrixReader(*file_).read(), has_symmetry, count_, count_};
+    const std::string_view lines = scanner_.rest();
+    const auto end_of = [&](std::size_t count) {
+      return std::min(lines.find_first_of("\r\n", lines.size() * count / parts), lines.size());
+    };
+    const std::size_t begin = end_of(part);
+    const std::size_t end = is_dense_ ? begin : end_of(part + 1);
+    make_room(end - begin);
+    for (scanner_.skip(begin); !scanner_.at_end() && scanner_.rest().size() > lines.size() - end;)
+      read_entry();
+    const std::int64_t listed = std::ssize(matrix_.columns);
+    if (has_symmetry) mirror();
+    return {std::move(matrix_), has_symmetry, listed, count_};
   }
 
  private:
@@ -104,10 +124,12 @@ class MatrixReader {
       count_ = rows * (symmetry_ == Symmetry::skew ? rows - 1 : rows + 1) / 2;
     }
     end_line("the size");
+  }
 
-    // The count is trusted only as far as the file has room for it.
+  /// The count is trusted only as far as the file has room for it.
+  void make_room(std::size_t bytes) {
     const std::size_t room =
-        std::min<std::size_t>(count_, scanner_.rest().size() / 2) * (symmetry_ == Symmetry::general ? 1 : 2);
+        std::min<std::size_t>(count_, bytes / 2) * (symmetry_ == Symmetry::general ? 1 : 2);
     matrix_.row_indices.reserve(room);
     matrix_.columns.reserve(room);
     matrix_.values.reserve(room * (matrix_.is_complex ? 2 : 1));
@@ -116,12 +138,16 @@ class MatrixReader {
   void read_coordinates() {
     for (std::int64_t entry = 0; entry < count_; ++entry) {
       begin_entry();
-      const std::int64_t row = scanner_.integer("a row index", 1, matrix_.rows) - 1;
-      const std::int64_t column =
-          is_vector_ ? 0 : scanner_.integer(on_this_line("a column index"), 1, matrix_.cols) - 1;
-      read_value(row, column);
-      end_line(field_ == Field::pattern ? "the indices of a pattern's entry" : "the entry");
+      read_entry();
     }
+  }
+
+  void read_entry() {
+    const std::int64_t row = scanner_.integer("a row index", 1, matrix_.rows) - 1;
+    const std::int64_t column =
+        is_vector_ ? 0 : scanner_.integer(on_this_line("a column index"), 1, matrix_.cols) - 1;
+    read_value(row, column);
+    end_line(field_ == Field::pattern ? "the indices of a pattern's entry" : "the entry");
   }
 
   void read_array() {
@@ -179,32 +205,12 @@ class MatrixReader {
     if (!scanner_.at_line_end()) scanner_.fail("unexpected {} after {}", quote(scanner_.word("")), what);
   }
 
-  /// Either triangle will do, or a mixture. But mirroring a whole matrix would silently double it.
-  void check_one_triangle() const {
-    std::vector<std::pair<std::int32_t, std::int32_t>> above;
-    for (std::size_t i = 0; i < matrix_.columns.size(); ++i) {
-      if (matrix_.row_indices[i] < matrix_.columns[i])
-        above.emplace_back(matrix_.columns[i], matrix_.row_indices[i]);
-    }
-    std::ranges::sort(above);
-    for (std::size_t i = 0; i < matrix_.columns.size() && !above.empty(); ++i) {
-      const std::pair entry(matrix_.row_indices[i], matrix_.columns[i]);
-      if (entry.first > entry.second && std::ranges::binary_search(above, entry)) {
-        fail(
-            "{0}: line 1: the banner declares a symmetry, but both ({1}, {2}) and ({2}, {1}) are listed; "
-            "list one "
-            "triangle, or declare the matrix general",
-            file_->path().string(), entry.first + 1, entry.second + 1);
-      }
-    }
-  }
-
   void mirror() {
-    check_one_triangle();
+    check_one_triangle(file_->path(), matrix_.row_indices, matrix_.columns);
     const double real_sign = symmetry_ == Symmetry::skew ? -1 : 1;
     const double imaginary_sign = symmetry_ == Symmetry::symmetric ? 1 : -1;
     const std::size_t parts = matrix_.is_complex ? 2 : 1;
-    for (std::size_t i = 0; std::cmp_less(i, count_); ++i) {
+    for (std::size_t i = 0, listed = matrix_.columns.size(); i < listed; ++i) {
       if (matrix_.row_indices[i] == matrix_.columns[i]) continue;
       add(matrix_.columns[i], matrix_.row_indices[i], real_sign * matrix_.values[i * parts],
           imaginary_sign * matrix_.values[i * parts + parts - 1]);
@@ -228,6 +234,28 @@ bool is_matrix_market(const std::filesystem::path& path, std::string_view beginn
 }
 
 MatrixMarket read_matrix_market(const TextFile& file) { return MatrixReader(file).read(); }
+
+MatrixMarketPart read_matrix_market_part(const TextFile& file, int part, int parts) {
+  return MatrixReader(file).read_part(part, parts);
+}
+
+void check_one_triangle(const std::filesystem::path& path, std::span<const std::int32_t> rows,
+                        std::span<const std::int32_t> columns) {
+  std::vector<std::pair<std::int32_t, std::int32_t>> above;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] < columns[i]) above.emplace_back(columns[i], rows[i]);
+  }
+  std::ranges::sort(above);
+  for (std::size_t i = 0; i < rows.size() && !above.empty(); ++i) {
+    if (rows[i] > columns[i] && std::ranges::binary_search(above, std::pair(rows[i], columns[i]))) {
+      fail(
+          "{0}: line 1: the banner declares a symmetry, but both ({1}, {2}) and ({2}, {1}) are listed; list "
+          "one "
+          "triangle, or declare the matrix general",
+          path.string(), rows[i] + 1, columns[i] + 1);
+    }
+  }
+}
 
 Numbers read_dense_matrix_market(const TextFile& file) {
   const MatrixMarket matrix = read_matrix_market(file);

@@ -28,6 +28,22 @@ struct MatrixMarket {
 
 MatrixMarket read_matrix_market(const TextFile& file);
 
+/// The entries on some of a file's lines, and their mirrors after them.
+struct MatrixMarketPart {
+  MatrixMarket matrix;
+  bool has_symmetry = false;
+  std::int64_t listed = 0;    ///< On those lines.
+  std::int64_t declared = 0;  ///< For the whole file. The caller must check the parts' sum against it.
+};
+
+/// Reads the lines that begin in one of `parts` equal stretches of the file. An array is all in the first.
+MatrixMarketPart read_matrix_market_part(const TextFile& file, int part, int parts);
+
+/// A file with a symmetry may list either triangle, or a mixture. Refuses an entry together with its mirror,
+/// which would silently be doubled.
+void check_one_triangle(const std::filesystem::path& path, std::span<const std::int32_t> rows,
+                        std::span<const std::int32_t> columns);
+
 /// The file as a float64 array [rows, cols], or [rows] if it has one column.
 Numbers read_dense_matrix_market(const TextFile& file);
 

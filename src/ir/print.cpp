@@ -54,8 +54,11 @@ std::string operation(const Instr& instr) {
     return fmt::format("shuffle<{} moves>", shuffle->moves.size());
   if (const auto* execute = instr.as<Execute>())
     return fmt::format("execute<{} vertices>", execute->vertices()->vertices.size());
-  if (const auto* transfer = instr.as<Transfer>())
-    return fmt::format("transfer<stream {}>", transfer->stream);
+  if (const auto* transfer = instr.as<Transfer>()) {
+    const std::string name = name_of_stream(*transfer);
+    return fmt::format("transfer<stream {}{}>", transfer->stream,
+                       name.empty() ? "" : fmt::format(" {:?}", name));
+  }
   if (const auto* loop = instr.as<Loop>())
     return loop->count ? fmt::format("loop<{}>", *loop->count) : "loop";
   if (const auto* exit = instr.as<Break>()) return fmt::format("break<if {}>", exit->when);
@@ -87,6 +90,14 @@ std::string_view to_string(Bag::Kind kind) {
 }
 
 std::string name_of(const Bag& bag) { return fmt::format("%{}", bag.id()); }
+
+std::string name_of_stream(const Transfer& transfer) {
+  const Block* block = transfer.parent();
+  while (block != nullptr && block->owner() != nullptr) block = block->owner()->parent();
+  const Module* module = block != nullptr ? block->parent() : nullptr;
+  return module != nullptr && transfer.stream < module->streams.size() ? module->streams[transfer.stream].name
+                                                                       : "";
+}
 
 std::string to_string(const Object& object) { return name_of(object.bag()) + describe(object.layout()); }
 

@@ -113,9 +113,10 @@ void Scatter::evaluate(Views operands, Views results) const {
   const auto bytes = static_cast<std::int64_t>(size_of(result.dtype));
   const std::int64_t length = result.layout->shape[1];
   const ElementLoop merge = combine_ ? element_loop(*combine_, result.dtype, result.dtype) : nullptr;
+  const ir::Layout& indices = *operands[1].layout;
   for (std::int64_t i = 0; i < rows.layout->shape[0]; ++i) {
-    const std::int64_t row =
-        position("scatter", get<std::int64_t>(operands[1], {i}), result.layout->shape[0]);
+    const auto index = load<std::int64_t>(operands[1].data, indices.offset + i * indices.strides[0]);
+    const std::int64_t row = position("scatter", index, result.layout->shape[0]);
     const std::byte* from = rows.data + (rows.layout->offset + i * rows.layout->strides[0]) * bytes;
     std::byte* into = result.data + (result.layout->offset + row * result.layout->strides[0]) * bytes;
     if (merge == nullptr) {

@@ -30,9 +30,7 @@ class Case {
   double bethe_log_z() const {
     double log_z = graph_->constant;
     for (std::int32_t place = 0; place < std::ssize(graph_->variables); ++place) {
-      if (graph_->variables[place] < 0) continue;
-      add_up(place, [&](std::int32_t edge, std::int32_t states) { return stored_message(edge, states); });
-      log_z += log_total(totals_, graph_->blocks[place / MessageGraph::kBlock].states);
+      if (graph_->variables[place] >= 0) log_z += term_of_variable(place);
     }
     for (const Group& group : graph_->groups) {
       for (std::int32_t factor = 0; factor < group.count; ++factor) {
@@ -48,7 +46,9 @@ class Case {
 
   /// `decided` holds a state, or -1, where each variable's belief begins.
   std::int32_t best_state(std::int32_t place, const std::int32_t* decided) const {
-    add_up(place, [&](std::int32_t edge, std::int32_t /*states*/) { return message_given(edge, decided); });
+    add_up(place, [&](std::int32_t edge, std::int32_t states) {
+      return is_foreign(edge) ? stored_message(edge, states) : message_given(edge, decided);
+    });
     const Block& block = graph_->blocks[place / MessageGraph::kBlock];
     const double* best = std::max_element(totals_, totals_ + block.states);
     if (*best > kImpossible) return static_cast<std::int32_t>(best - totals_);
@@ -58,7 +58,30 @@ class Case {
   }
 
  private:
-  /// Leaves in `totals_` a variable's unaries plus what `message(edge, states)` points to for each edge.
+  bool is_foreign(std::int32_t edge) const { return edge >= graph_->first_foreign; }
+
+  /// A foreign message has lost its scale. So each rank that has the variable counts that of its own
+  /// messages, and an equal share of what comes of joining them all.
+  double term_of_variable(std::int32_t place) const {
+    const std::int32_t states = graph_->blocks[place / MessageGraph::kBlock].states;
+    int sharers = 1;
+    add_up(place, [&](std::int32_t edge, std::int32_t /*states*/) {
+      sharers += is_foreign(edge) ? 1 : 0;
+      return is_foreign(edge) ? nullptr : stored_message(edge, states);
+    });
+    const double own = log_total(totals_, states);
+    if (sharers == 1) return own;
+    double scales = own;
+    add_up(place, [&](std::int32_t edge, std::int32_t /*states*/) {
+      const double* message = stored_message(edge, states);
+      scales += is_foreign(edge) ? log_total(message, states) : 0;
+      return message;
+    });
+    return own + (log_total(totals_, states) - scales) / sharers;
+  }
+
+  /// Leaves in `totals_` a variable's unaries plus what `message(edge, states)` points to, if anything, for
+  /// each edge.
   template <class Message>
   void add_up(std::int32_t place, const Message& message) const {
     const Block& block = graph_->blocks[place / MessageGraph::kBlock];
@@ -70,7 +93,8 @@ class Case {
           graph_->edges[block.edges + i * MessageGraph::kBlock + place % MessageGraph::kBlock];
       if (edge < MessageGraph::kBlock) continue;
       const double* logs = message(edge, block.states);
-      for (std::int32_t state = 0; state < block.states; ++state) totals_[state] += logs[state];
+      for (std::int32_t state = 0; logs != nullptr && state < block.states; ++state)
+        totals_[state] += logs[state];
     }
   }
 

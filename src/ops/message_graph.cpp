@@ -1,5 +1,7 @@
 #include "ops/message_graph.hpp"
 
+#include <atomic>
+
 namespace plait::ops {
 namespace {
 
@@ -74,6 +76,11 @@ void distance_message(std::int32_t states, const double* values, Semiring semiri
 }
 
 }  // namespace
+
+std::uint64_t MessageGraph::next_id() {
+  static std::atomic<std::uint64_t> count;
+  return count++;
+}
 
 OddsRange::OddsRange(const MessageGraph& graph, DType dtype) {
   // A new message is at most a belief over a message, times a table's span. A belief is a product of messages

@@ -76,7 +76,7 @@ struct MessageGraph {
   std::span<const Slot> slots_of(const Group& group) const {
     return std::span(slots).subspan(group.first_slot, group.arity);
   }
-  /// For one of `edges` that is not padding.
+  /// For one of `edges` that is neither padding nor foreign.
   const Slot& slot_of(std::int32_t edge) const {
     return *std::prev(std::ranges::upper_bound(slots, edge, {}, &Slot::messages));
   }
@@ -113,11 +113,16 @@ struct MessageGraph {
 
   std::int32_t belief_size = 0;
   std::int32_t message_size = 0;
+  /// Where the messages begin that come from other ranks, and not from a Slot. They are the last.
+  std::int32_t first_foreign = 0;
   std::int32_t most_degree = 0;
   /// Of the states of any group or variable.
   std::int32_t most_states = 0;
   /// Tells it from every other MessageGraph of this process.
-  std::uint64_t id = 0;
+  std::uint64_t id = next_id();
+
+ private:
+  static std::uint64_t next_id();
 };
 
 /// Finite messages stop growing here, so that a hundred million of them still add up to a finite number.

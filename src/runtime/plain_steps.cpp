@@ -1,7 +1,10 @@
 #include "runtime/plain_steps.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "ir/print.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::runtime {
@@ -39,7 +42,7 @@ void lower_transfer(const ir::Transfer& transfer, PlanBuilder& builder) {
     if (!incoming && end.callback) end.callback(*end.buffer);
     end.position = end.position + bytes < end.buffer->size_bytes() ? end.position + bytes : 0;
   };
-  builder.add({incoming ? "receive" : "send", 1, task});
+  builder.add({fmt::format("{} {:?}", incoming ? "receive" : "send", ir::name_of_stream(transfer)), 1, task});
 }
 
 /// An Eval or a Copy.

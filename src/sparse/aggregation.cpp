@@ -96,12 +96,6 @@ Strengths strong_couplings(const HostMatrix& a, std::span<const double> inverse_
   return is_strong;
 }
 
-struct Aggregates {
-  /// Each unknown's; none if it has no strong coupling, and relaxation solves for it.
-  std::vector<std::int32_t> of;
-  std::int32_t count = 0;
-};
-
 Aggregates aggregate(const HostMatrix& a, const Strengths& is_strong) {
   Aggregates result{std::vector(a.rows(), kNone)};
   const auto for_each_neighbour = [&](std::int64_t row, const auto& visit) {
@@ -217,6 +211,11 @@ Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Crew& cre
   if (is_definite && result.radius > 2 * kLanczosMargin)
     result.radius = estimate_radius(a, result.inverse_diagonal, result.radius, crew);
   return result;
+}
+
+Aggregates aggregates_of(const HostMatrix& a, const Crew& crew) {
+  if (a.rows() == 0) return {};
+  return aggregate(a, strong_couplings(a, relaxation_of(a, false, crew).inverse_diagonal, crew));
 }
 
 std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation, const Crew& crew) {

@@ -18,6 +18,14 @@ struct Relaxation {
 
 Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Crew& crew);
 
+struct Aggregates {
+  /// Each unknown's; -1 if it has no strong coupling, and relaxation solves for it.
+  std::vector<std::int32_t> of;
+  std::int32_t count = 0;
+};
+
+Aggregates aggregates_of(const HostMatrix& a, const Crew& crew);
+
 /// The next level, and the maps from and to it.
 struct Coarsening {
   HostMatrix prolongation;

@@ -3,7 +3,10 @@
 
 #include <cmath>
 #include <functional>
+#include <optional>
+#include <utility>
 
+#include "graph/exchanges.hpp"
 #include "graph/placed_variable.hpp"
 #include "plait/sparse.hpp"
 
@@ -12,12 +15,15 @@ namespace plait::sparse {
 /// The Program that is being written, which is a loop's body while that is.
 class Script {
  public:
-  Script(Graph& graph, Program& program) : graph_(&graph), program_(&program) {}
+  /// With `exchanges`, it is one rank's program, and its vectors are that rank's parts.
+  Script(Graph& graph, Program& program, graph::Exchanges* exchanges = nullptr)
+      : graph_(&graph), program_(&program), exchanges_(exchanges) {}
   Script(const Script&) = delete;
   Script& operator=(const Script&) = delete;
 
   Graph& graph() const { return *graph_; }
   Program& program() const { return *program_; }
+  graph::Exchanges* exchanges() const { return exchanges_; }
 
   /// All that `write` adds, as a Program of its own.
   Program record(const std::function<void()>& write);
@@ -25,6 +31,7 @@ class Script {
  private:
   Graph* graph_;
   Program* program_;
+  graph::Exchanges* exchanges_;
 };
 
 /// A tensor. If it is a view of a Variable, it changes with that.
@@ -118,10 +125,17 @@ inline Value zeros_like(const Value& a) {
 inline Value is_finite(const Value& a) { return abs(a) < a.number(HUGE_VAL); }
 inline Value is_nonzero(const Value& a) { return a.number(0) < abs(a); }
 
-Value dot(const Value& a, const Value& b);
+// Over all ranks. Each call makes them wait for each other, so sums that are ready together go together.
+Value total(const Value& own);
+std::pair<Value, Value> totals(const Value& first, const Value& second);
+Value greatest(const Value& own);
+
+/// Over this rank's elements alone.
+Value own_dot(const Value& a, const Value& b);
+inline Value dot(const Value& a, const Value& b) { return total(own_dot(a, b)); }
 inline Value norm(const Value& a) { return sqrt(dot(a, a)); }
 inline Value hypot(const Value& a, const Value& b) { return sqrt(a * a + b * b); }
-/// The largest magnitude in a vector, or NaN if it has one.
+/// The largest magnitude in a vector. It is not finite if the vector has a NaN.
 Value peak(const Value& a);
 /// a / b, or 0 if that is not finite. A method that breaks down then leaves its solution alone.
 Value ratio(const Value& a, const Value& b);
@@ -129,13 +143,27 @@ Value ratio(const Value& a, const Value& b);
 /// An Operator that takes and gives Values. An empty one is the identity.
 class Map {
  public:
+  /// What other ranks' elements of x add to some rows of the result.
+  struct Patch {
+    Tensor rows;
+    Tensor terms;
+  };
+  /// Fetches those elements, and calls `meanwhile` for the work that does not need them.
+  using Border = std::function<std::optional<Patch>(const Value& x, const std::function<void()>& meanwhile)>;
+
   Map() = default;
   explicit Map(Operator apply) : apply_(std::move(apply)) {}
+  Map(Operator own, Border border) : apply_(std::move(own)), border_(std::move(border)) {}
 
-  Value operator()(const Value& x) const { return apply_ ? x.with(apply_(x.program(), x.tensor())) : x; }
+  Value operator()(const Value& x) const;
+  /// The result and its dot product with x, which then share a sweep whether or not there is a border.
+  std::pair<Value, Value> with_dot(const Value& x) const;
 
  private:
+  Value own_product(const Value& x) const { return apply_ ? x.with(apply_(x.program(), x.tensor())) : x; }
+
   Operator apply_;
+  Border border_;
 };
 
 }  // namespace plait::sparse

@@ -48,7 +48,7 @@ Solution Candidates::solve(const Array& b, const Array& x0, const Solver::Progre
     const bool is_out_of_reach =
         attempt.status == Status::breakdown &&
         (attempt.method == Method::direct || attempt.residual > 10 * settings_.rtol) &&
-        is_rounding_error(packed_of(matrix_), b, x, attempt.residual);
+        is_rounding_error(packed_of(matrix_), share_of(matrix_), b, x, attempt.residual);
     if (is_out_of_reach) attempt.note = fmt::format("rounding x to {} allows no better", x.dtype());
     if (attempts.size() == 1 || is_worse(best, attempt)) best = {attempt, x, {}};
     if (attempt.status != Status::converged) return is_out_of_reach;
@@ -79,7 +79,8 @@ Candidates::Candidate Candidates::favourite() {
 std::optional<Candidates::Candidate> Candidates::other(std::size_t index, bool skips_direct) {
   const std::scoped_lock lock(mutex_);
   if (others_.empty()) {
-    for (const Recipe& recipe : recipes_for(packed_of(matrix_), how_)) others_.push_back({recipe});
+    for (const Recipe& recipe : recipes_for(packed_of(matrix_), how_, share_of(matrix_)))
+      others_.push_back({recipe});
   }
   if (index >= others_.size()) return std::nullopt;
   auto& [recipe, solver] = others_[index];

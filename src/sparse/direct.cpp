@@ -82,10 +82,10 @@ class Direct final : public Prepared {
       growth = std::max(norm_of(borrowed(correction)) / before, growth);
       return correction;
     };
-    refine(matrix_, b, x, rtol_, max_iter_, correct, attempt);
+    refine(matrix_, nullptr, b, x, rtol_, max_iter_, correct, attempt);
     // The growth bounds the condition number from below.
     if (attempt.status == Status::breakdown &&
-        (!inverse_ || !(growth * magnitude_of(matrix_) * epsilon_of(x.dtype()) < 0.01)))
+        (!inverse_ || !(growth * magnitude_of(matrix_, nullptr) * epsilon_of(x.dtype()) < 0.01)))
       attempt.status = Status::singular;
     return attempt;
   }

@@ -56,6 +56,28 @@ std::int64_t check_entries(std::int64_t rows, std::int64_t cols, const Array& va
   return shape[0];
 }
 
+/// The pattern of a Csr, checked.
+class CheckedPattern {
+ public:
+  CheckedPattern(const Csr& csr, std::size_t max_memory)
+      : cols_(csr.cols),
+        entries_(check_entries(csr.rows, csr.cols, csr.values, max_memory)),
+        starts_("row starts", csr.row_starts, csr.rows + 1, entries_),
+        columns_("columns", csr.columns, entries_, csr.cols - 1) {
+    const std::span<const std::int64_t> starts = starts_.values();
+    if (starts.front() != 0 || starts.back() != entries_ || !std::ranges::is_sorted(starts))
+      fail("the row starts must rise from 0 to the number of entries, {}", entries_);
+  }
+
+  ops::CsrPattern view() const { return {cols_, starts_.values(), columns_.values()}; }
+
+ private:
+  std::int64_t cols_;
+  std::int64_t entries_;
+  Indices<std::int64_t> starts_;
+  Indices<std::int32_t> columns_;
+};
+
 /// `pattern` is in CSR order.
 Imported pack_ordered(const ops::CsrPattern& pattern, const Array& values, DType dtype) {
   if (values.shape().size() == 1)
@@ -108,21 +130,19 @@ void check_memory(std::string_view what, double bytes, std::size_t max_memory) {
        format_bytes(limit));
 }
 
-Imported import(const Csr& csr, std::size_t max_memory) {
-  const std::int64_t entries = check_entries(csr.rows, csr.cols, csr.values, max_memory);
-  const Indices<std::int64_t> starts("row starts", csr.row_starts, csr.rows + 1, entries);
-  const Indices<std::int32_t> columns("columns", csr.columns, entries, csr.cols - 1);
-  const ops::CsrPattern pattern{csr.cols, starts.values(), columns.values()};
-  if (pattern.starts.front() != 0 || pattern.starts.back() != entries ||
-      !std::ranges::is_sorted(pattern.starts))
-    fail("the row starts must rise from 0 to the number of entries, {}", entries);
+void check_form(const Csr& csr) {
+  const CheckedPattern checked(csr, std::numeric_limits<std::size_t>::max());
+}
 
+Imported import(const Csr& csr, std::size_t max_memory) {
+  const CheckedPattern checked(csr, max_memory);
+  const ops::CsrPattern pattern = checked.view();
   bool is_ordered = true;
   for (std::int64_t row = 0; row < csr.rows && is_ordered; ++row)
     is_ordered = std::ranges::adjacent_find(pattern.row(row), std::greater_equal()) == pattern.row(row).end();
   if (is_ordered) return pack_ordered(pattern, csr.values, csr.values.dtype());
 
-  std::vector<std::int64_t> order(entries);
+  std::vector<std::int64_t> order(pattern.columns.size());
   std::iota(order.begin(), order.end(), 0);
   return pack_unordered(csr.cols, pattern.starts, std::move(order), pattern.columns, csr.values,
                         csr.values.dtype());
@@ -140,6 +160,17 @@ Imported import(const Triplets& triplets, DType dtype, std::size_t max_memory) {
   std::vector<std::int64_t> order(entries);
   for (std::int64_t entry = entries - 1; entry >= 0; --entry) order[--starts[rows.values()[entry]]] = entry;
   return pack_unordered(triplets.cols, starts, std::move(order), columns.values(), triplets.values, dtype);
+}
+
+Imported import(const formats::MatrixMarket& entries, DType dtype, std::size_t max_memory) {
+  for (const double value : entries.values) {
+    if (dtype == DType::float32 && std::isfinite(value) && std::isinf(static_cast<float>(value)))
+      fail("{} is too large for float32", value);
+  }
+  const Array values = borrowed(entries.values);
+  return import(Triplets{entries.rows, entries.cols, borrowed(entries.row_indices), borrowed(entries.columns),
+                         entries.is_complex ? values.reshape({std::ssize(entries.columns), 2}) : values},
+                dtype, max_memory);
 }
 
 }  // namespace plait::sparse

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "formats/matrix_market.hpp"
 #include "plait/sparse.hpp"
 #include "sparse/packed.hpp"
 
@@ -19,6 +20,10 @@ struct Imported {
 /// `max_memory` is as in Options.
 Imported import(const Csr& csr, std::size_t max_memory);
 Imported import(const Triplets& triplets, DType dtype, std::size_t max_memory);
+Imported import(const formats::MatrixMarket& entries, DType dtype, std::size_t max_memory);
+
+/// Refuses what `import` would, but for its size.
+void check_form(const Csr& csr);
 
 /// Refuses extents past the limit.
 void check_extents(std::int64_t rows, std::int64_t cols);

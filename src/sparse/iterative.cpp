@@ -15,18 +15,21 @@ namespace {
 /// is ten times as quick and nearly always does.
 class Magnitude {
  public:
-  explicit Magnitude(Packed matrix) : matrix_(std::move(matrix)) {}
+  Magnitude(Packed matrix, const Share* share) : matrix_(std::move(matrix)), share_(share) {}
 
   bool is_within(long double limit, long double factor) {
     const std::scoped_lock lock(mutex_);
-    if (!loose_) loose_ = norm_of(matrix_.slots);
+    if (!loose_)
+      loose_ = whole_norm(
+          share_, std::hypot(norm_of(matrix_.slots), share_ != nullptr ? norm_of(share_->border.slots) : 0));
     if (factor * *loose_ <= limit) return true;
-    if (!close_) close_ = magnitude_of(matrix_);
+    if (!close_) close_ = magnitude_of(matrix_, share_);
     return factor * *close_ <= limit;
   }
 
  private:
   Packed matrix_;
+  const Share* share_;
   Mutex mutex_;
   std::optional<long double> loose_;
   std::optional<long double> close_;
@@ -63,7 +66,7 @@ class Iterative final : public Prepared {
           });
       return to_vector<double>(correction);
     };
-    refine(matrix_, b, x, settings_.rtol, recipe_.max_iter, correct, attempt);
+    refine(matrix_, share_.get(), b, x, settings_.rtol, recipe_.max_iter, correct, attempt);
     return attempt;
   }
 
@@ -79,36 +82,36 @@ class Iterative final : public Prepared {
  private:
   void take(const Matrix& matrix) {
     matrix_ = Access::impl(matrix).operand();
-    magnitude_ = std::make_shared<Magnitude>(matrix_);
+    share_ = Access::impl(matrix).share;
+    magnitude_ = std::make_shared<Magnitude>(matrix_, share_.get());
     if (recipe_.method == Method::lsqr) transposed_ = Access::impl(matrix).operand(true);
   }
 
   void precondition() {
-    preconditioner_ = make_preconditioner(recipe_, matrix_, settings_.options.threads);
+    preconditioner_ = make_preconditioner(recipe_, matrix_, settings_.options.threads, share_.get());
     for (Array& array : preconditioner_.arrays) array = runtime::mirrored(array);
   }
 
   void compile() {
     Graph graph;
     Program program;
-    Script script(graph, program);
+    if (share_) exchanges_ = std::make_shared<graph::Exchanges>(share_->ranks);
+    Script script(graph, program, exchanges_.get());
     const DType dtype = matrix_.dtype();
     const auto input = [&](const std::string& name, DType type, const Shape& shape) {
       return Value(script, graph.input(name, type, shape));
-    };
-    const auto product = [&](const std::string& name, const Operand& matrix) {
-      return Map(as_input(graph, name, matrix));
     };
     std::size_t held = 0;
     const auto hold = [&](const Array& array) {
       return graph.input(std::to_string(held++), array.dtype(), array.shape());
     };
-    const System system{product("matrix", matrix_),
-                        transposed_ ? product("transposed", *transposed_) : Map(),
+    const System system{with_border(script, as_input(graph, "matrix", matrix_), share_.get()),
+                        transposed_ ? Map(as_input(graph, "transposed", *transposed_)) : Map(),
                         preconditioner_.bind(script, hold),
                         matrix_.rows() != matrix_.cols(),
                         settings_.restart,
-                        recipe_.precond == Precond::jacobi};
+                        recipe_.precond == Precond::jacobi,
+                        share_ ? std::optional(share_->unknowns) : std::nullopt};
     const Value b = input("b", dtype, {matrix_.rows()});
     const Value x0 = input("x0", dtype, {matrix_.cols()});
     const auto [x, status, iterations, residual] =
@@ -146,7 +149,7 @@ class Iterative final : public Prepared {
       engine.connect("history", [&](const Array& entry) {
         progress(static_cast<std::int64_t>(entry.values<double>()[0]), entry.values<double>()[1]);
       });
-      engine.run();
+      exchanges_ ? exchanges_->serve(engine, [&] { engine.run(); }) : engine.run();
     });
     attempt.status = static_cast<Status>(status);
     attempt.iterations += iterations;
@@ -155,14 +158,16 @@ class Iterative final : public Prepared {
 
   /// Whether the device's own rounding errors in the residual are too small to change the verdict.
   bool is_beyond_doubt(const Array& b, const Array& x, double residual) const {
-    const long double slack = (settings_.rtol - residual) * norm_of(b);
+    const long double slack = (settings_.rtol - residual) * whole_norm(share_.get(), norm_of(b));
     return matrix_.rows() == matrix_.cols() &&
-           magnitude_->is_within(slack, 4 * epsilon_of(x.dtype()) * norm_of(x));
+           magnitude_->is_within(slack, 4 * epsilon_of(x.dtype()) * whole_norm(share_.get(), norm_of(x)));
   }
 
   Recipe recipe_;
   Settings settings_;
   Operand matrix_;
+  std::shared_ptr<const Share> share_;
+  std::shared_ptr<graph::Exchanges> exchanges_;
   std::optional<Operand> transposed_;
   std::shared_ptr<Magnitude> magnitude_;
   Preconditioner preconditioner_;

@@ -14,12 +14,13 @@ Value cg(const System& system, const Value& b, Round& round) {
   Variable p(system.preconditioner(r));
   Variable rho(dot(r, p));
   round.iterate([&] {
-    const Value q = system.matrix(p);
-    const Value alpha = ratio(rho, dot(p, q));
+    const auto [q, curvature] = system.matrix.with_dot(p);
+    const Value alpha = ratio(rho, curvature);
     r = r - alpha * q;
-    const Value residual = norm(r);
+    const Value own_squares = own_dot(r, r);
     const Value z = system.preconditioner(r);
-    const Value next_rho = dot(r, z);
+    const auto [squares, next_rho] = totals(own_squares, own_dot(r, z));
+    const Value residual = sqrt(squares);
     const Value beta = ratio(next_rho, rho);
     x = x + alpha * p;
     p = z + beta * p;
@@ -48,8 +49,7 @@ Value minres(const System& system, const Value& b, Round& round) {
   Variable c(b.number(1));
   Variable old_c(b.number(1));
   round.iterate([&] {
-    const Value q = system.matrix(z);
-    const Value delta = dot(q, z);
+    const auto [q, delta] = system.matrix.with_dot(z);
     const Value next_v = q - delta * v - old_v;
     const Value next_z = system.preconditioner(next_v);
     const Value next_gamma = sqrt(abs(dot(next_v, next_z)));
@@ -92,11 +92,12 @@ Value bicgstab(const System& system, const Value& b, Round& round) {
     const Value s = r - alpha * v;
     const Value z = system.preconditioner(s);
     const Value t = system.matrix(z);
-    const Value omega = ratio(dot(t, s), dot(t, t));
+    const auto [along, length] = totals(own_dot(t, s), own_dot(t, t));
+    const Value omega = ratio(along, length);
     x = x + alpha * y + omega * z;
     r = s - omega * t;
-    const Value residual = norm(r);
-    const Value next_rho = dot(b, r);
+    const auto [squares, next_rho] = totals(own_dot(r, r), own_dot(b, r));
+    const Value residual = sqrt(squares);
     const Value beta = ratio(next_rho, rho) * ratio(alpha, omega);
     p = r + beta * (p - omega * v);
     rho = next_rho;
@@ -111,7 +112,8 @@ Value bicgstab(const System& system, const Value& b, Round& round) {
 Value gmres(const System& system, const Value& b, Round& round) {
   Script& script = b.script();
   const DType dtype = b.tensor().dtype();
-  const std::int64_t most = std::clamp<std::int64_t>(b.tensor().size(), 1, system.restart);
+  const std::int64_t most =
+      std::clamp<std::int64_t>(system.unknowns.value_or(b.tensor().size()), 1, system.restart);
   const Variable basis(script, dtype, {most, b.tensor().size()});
   // The Hessenberg matrix is Q'R. Both Q and the inverse of R grow by a row and a column in each iteration.
   const Variable q(script, dtype, {most + 1, most + 1});
@@ -134,9 +136,9 @@ Value gmres(const System& system, const Value& b, Round& round) {
     switch_on_size(0, [&](std::int64_t k) {
       basis[k].assign(v);
       const Value known = basis.head(k + 1);
-      const Value first = matmul(known, product);
+      const Value first = total(matmul(known, product));
       const Value rest = product - matmul(first, known);
-      const Value second = matmul(known, rest);
+      const Value second = total(matmul(known, rest));
       const Value w = rest - matmul(second, known);
       const Value length = norm(w);
       v = w * ratio(b.number(1), length);
@@ -154,7 +156,8 @@ Value gmres(const System& system, const Value& b, Round& round) {
       if (k > 0) new_column.head(k).assign(-inverse * matmul(r_inverse.corner(k), column.head(k)));
       new_column[k].assign(inverse);
       y = y + q[k][0] * new_column;
-      estimate = abs(q[k + 1][0]);
+      // Unlike processors may round the products above differently, and yet all ranks must stop together.
+      estimate = greatest(abs(q[k + 1][0]));
     });
     size = size + size.number(1);
     return Outlook{estimate, size < size.number(static_cast<double>(most))};

@@ -14,6 +14,8 @@ struct System {
   int restart = 0;
   /// The preconditioner only scales, so applying it again is cheaper than storing its result.
   bool is_scaled = false;
+  /// On all ranks, if there are several.
+  std::optional<std::int64_t> unknowns{};
 };
 
 /// How an iteration has left things.

@@ -25,18 +25,7 @@ Imported in_csr_order(Imported imported) {
 
 Imported read_file(const std::filesystem::path& file, DType dtype, std::size_t max_memory) {
   const formats::MatrixMarket read = formats::read_matrix_market(formats::TextFile(file));
-  const Array values =
-      read.is_complex ? borrowed(read.values).reshape({std::ssize(read.columns), 2}) : borrowed(read.values);
-  return with_context(
-      [&] { return file.string(); },
-      [&] {
-        for (const double value : read.values) {
-          if (dtype == DType::float32 && std::isfinite(value) && std::isinf(static_cast<float>(value)))
-            fail("{} is too large for float32", value);
-        }
-        return import({read.rows, read.cols, borrowed(read.row_indices), borrowed(read.columns), values},
-                      dtype, max_memory);
-      });
+  return with_context([&] { return file.string(); }, [&] { return import(read, dtype, max_memory); });
 }
 
 void check_position(std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t cols) {
@@ -120,8 +109,8 @@ Imported Access::import(const SparsityPattern& pattern, DType dtype, std::size_t
     columns.push_back(column);
   }
   const Array zeros = Array::zeros(DType::float32, {std::ssize(rows)});
-  return sparse::import({pattern.rows_, pattern.cols_, borrowed(rows), borrowed(columns), zeros}, dtype,
-                        max_memory);
+  return sparse::import(Triplets{pattern.rows_, pattern.cols_, borrowed(rows), borrowed(columns), zeros},
+                        dtype, max_memory);
 }
 
 Matrix::Matrix(const Csr& csr, const Options& options) {
@@ -237,6 +226,13 @@ Matrix Access::with_values(Matrix matrix, const Array& values) {
   changed.packed =
       pack(changed.packed.pattern, matrix.is_complex() ? borrowed(real.values) : values, matrix.dtype());
   matrix.impl_ = std::make_shared<Matrix::Impl>(changed, matrix.impl_->structure);
+  return matrix;
+}
+
+Matrix Access::with_share(Imported own, std::shared_ptr<const Share> share, const Options& options) {
+  Matrix matrix(SparsityPattern(0, 0));
+  matrix.impl_ = std::make_shared<Matrix::Impl>(std::move(own), new_structure(options));
+  matrix.impl_->share = std::move(share);
   return matrix;
 }
 

@@ -13,6 +13,7 @@
 #include "plait/sparse.hpp"
 #include "sparse/import.hpp"
 #include "sparse/operand.hpp"
+#include "sparse/share.hpp"
 
 namespace plait::sparse {
 
@@ -56,6 +57,8 @@ class [[gnu::visibility("hidden")]] Matrix::Impl : public Imported {
   void forget_operands() { operands_ = {}; }
 
   std::shared_ptr<Structure> structure;
+  /// If these are one rank's own columns, for a Solver, whose calls are then collective.
+  std::shared_ptr<const Share> share;
 
  private:
   Mutex mutex_;
@@ -67,11 +70,17 @@ struct Access {
   static Matrix::Impl& impl(const Matrix& matrix) { return *matrix.impl_; }
   /// `values` are in CSR order, and have been checked.
   static Matrix with_values(Matrix matrix, const Array& values);
+  static Matrix with_share(Imported own, std::shared_ptr<const Share> share, const Options& options);
   static const Array& elements(const VectorRef& vector) { return vector.elements_; }
   static Imported import(const SparsityPattern& pattern, DType dtype, std::size_t max_memory);
 };
 
 inline const Packed& packed_of(const Matrix& matrix) { return Access::impl(matrix).packed; }
+
+inline const Share* share_of(const Matrix& matrix) { return Access::impl(matrix).share.get(); }
+
+/// Refuses vectors with an element that is not finite. They begin at `first_row`, for the message.
+void check_finite(std::string_view what, const Array& vectors, std::int64_t first_row = 0);
 
 /// Refuses what is not a vector or a block of `length` rows for `matrix`, and returns its width. `what` names
 /// it.

@@ -24,12 +24,6 @@ constexpr double kWorstRoundedCondition = 1e9;
 /// The elements of a cycle's vectors are residuals, as small as 1e-20, over the diagonal.
 constexpr double kWidestRoundedScale = 1e15;
 
-/// A matrix whose slots and repeats are two consecutive arrays of the preconditioner.
-struct Held {
-  std::shared_ptr<const ops::SlicedPattern> pattern;
-  std::size_t slots = 0;
-};
-
 struct Level {
   Held matrix;
   std::size_t scaling = 0;  // the inverse of the diagonal, over the radius
@@ -50,10 +44,7 @@ struct Hierarchy {
     if (depth == levels.size())
       return as_type(matmul(arrays[*inverse], as_type(b, arrays[*inverse].tensor().dtype())), dtype);
     const Level& level = levels[depth];
-    const auto times = [&](const Held& matrix, const Value& x) {
-      const Placed placed{matrix.pattern, arrays[matrix.slots].tensor(), arrays[matrix.slots + 1].tensor()};
-      return x.with(placed(x.program(), x.tensor()));
-    };
+    const auto times = [&](const Held& matrix, const Value& x) { return matrix.times(arrays, x); };
     // Jacobi steps whose dampings are the inverses of the roots of a Chebyshev polynomial.
     const auto step = [&](int sweep, const Value& residual) {
       const double angle = std::numbers::pi * (sweep + 0.5) / kSweeps;
@@ -155,16 +146,13 @@ Preconditioner multigrid(const Operand& a, Method method, int threads) {
   hierarchy.dtype = method == Method::cg && setup.can_be_rounded(crew) ? DType::float32 : a.dtype();
   const std::vector<Operand> operands = setup.take_operands(a, hierarchy.dtype, crew);
 
-  std::vector<Array> arrays;
+  Preconditioner made;
   const auto keep = [&](Array array) {
-    arrays.push_back(std::move(array));
-    return arrays.size() - 1;
+    made.arrays.push_back(std::move(array));
+    return made.arrays.size() - 1;
   };
   const auto hold = [&](std::size_t index) {
-    if (index >= operands.size()) return Held{};
-    const std::size_t slots = keep(operands[index].slots);
-    keep(operands[index].repeats);
-    return Held{operands[index].pattern, slots};
+    return index < operands.size() ? made.hold(operands[index]) : Held{};
   };
   for (auto& [scaling, radius] : setup.relaxations) {
     for (double& inverse : scaling) inverse /= radius;
@@ -185,7 +173,7 @@ Preconditioner multigrid(const Operand& a, Method method, int threads) {
   const auto apply = [hierarchy](std::span<const Value> values, const Value& r) {
     return as_type(hierarchy.cycle(values, as_type(r, hierarchy.dtype)), r.tensor().dtype());
   };
-  return {arrays, apply, true, note};
+  return {made.arrays, apply, true, note};
 }
 
 }  // namespace plait::sparse

@@ -41,19 +41,7 @@ Preconditioner unit_columns(const Packed& a) {
   return scaling(std::move(norms), a.dtype());
 }
 
-}  // namespace
-
-Map Preconditioner::bind(Script& script, const std::function<Tensor(const Array&)>& hold) const {
-  if (!apply) return {};
-  std::vector<Value> values;
-  values.reserve(arrays.size());
-  for (const Array& array : arrays) values.emplace_back(script, hold(array));
-  return Map([&script, values, apply = apply](Program& /*the script's*/, const Tensor& r) {
-    return apply(values, {script, r}).tensor();
-  });
-}
-
-Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, int threads) {
+Preconditioner from_own_columns(const Recipe& recipe, const Operand& matrix, int threads) {
   const Method method = recipe.method;
   switch (recipe.precond) {
     case Precond::jacobi:
@@ -63,6 +51,46 @@ Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, 
     case Precond::amg: return multigrid(matrix, method, threads);
     default: return {};
   }
+}
+
+/// That of the first rank that has one.
+std::string first_note(Ranks& ranks, std::string own) {
+  const std::vector<std::size_t> lengths = ranks.all_gather(own.size());
+  const auto first = static_cast<int>(std::ranges::find_if(lengths, std::identity()) - lengths.begin());
+  if (first == ranks.size()) return "";
+  ranks.broadcast(own, first);
+  return fmt::format("on rank {}, {}", first, own);
+}
+
+}  // namespace
+
+Value Held::times(std::span<const Value> arrays, const Value& x) const {
+  return x.with(Placed{pattern, arrays[slots].tensor(), arrays[slots + 1].tensor()}(x.program(), x.tensor()));
+}
+
+Held Preconditioner::hold(const Operand& matrix) {
+  arrays.insert(arrays.end(), {matrix.slots, matrix.repeats});
+  return {matrix.pattern, arrays.size() - 2};
+}
+
+Map Preconditioner::bind(Script& script, const std::function<Tensor(const Array&)>& place) const {
+  if (!apply) return {};
+  std::vector<Value> values;
+  values.reserve(arrays.size());
+  for (const Array& array : arrays) values.emplace_back(script, place(array));
+  return Map([&script, values, apply = apply](Program& /*the script's*/, const Tensor& r) {
+    return apply(values, {script, r}).tensor();
+  });
+}
+
+Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, int threads,
+                                   const Share* share) {
+  Preconditioner own = from_own_columns(recipe, matrix, threads);
+  if (share == nullptr || share->ranks->size() == 1) return own;
+  own.note = first_note(*share->ranks, own.note);
+  // For MINRES the matrix, and so the correction, may be indefinite.
+  if (recipe.precond <= Precond::jacobi || recipe.method == Method::minres) return own;
+  return with_coarse_correction(std::move(own), matrix, *share, recipe.method, threads);
 }
 
 }  // namespace plait::sparse

@@ -7,9 +7,18 @@
 
 #include "sparse/algebra.hpp"
 #include "sparse/operand.hpp"
+#include "sparse/share.hpp"
 #include "sparse/strategy.hpp"
 
 namespace plait::sparse {
+
+/// A matrix whose slots and repeats are two consecutive arrays of a preconditioner.
+struct Held {
+  std::shared_ptr<const ops::SlicedPattern> pattern;
+  std::size_t slots = 0;
+
+  Value times(std::span<const Value> arrays, const Value& x) const;
+};
 
 /// An approximate inverse: arrays that set-up has made, and a program over them.
 struct Preconditioner {
@@ -20,12 +29,16 @@ struct Preconditioner {
   bool depends_on_values = false;
   std::string note{};
 
-  /// `hold` brings an array into the graph. `script` must outlive the result.
-  Map bind(Script& script, const std::function<Tensor(const Array&)>& hold) const;
+  /// Adds a matrix to the arrays.
+  Held hold(const Operand& matrix);
+
+  /// `place` brings an array into the graph. `script` must outlive the result.
+  Map bind(Script& script, const std::function<Tensor(const Array&)>& place) const;
 };
 
 /// `threads` is as in Options.
-Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, int threads);
+Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, int threads,
+                                   const Share* share = nullptr);
 
 /// Whether `method` needs its preconditioner to be definite.
 inline bool needs_definite(Method method) { return method == Method::cg || method == Method::minres; }
@@ -36,5 +49,9 @@ Preconditioner incomplete_lu(const HostMatrix& a, DType dtype);
 
 /// One V-cycle of smoothed aggregation.
 Preconditioner multigrid(const Operand& a, Method method, int threads);
+
+/// `own` is for `matrix`, the rank's own columns. Collective.
+Preconditioner with_coarse_correction(Preconditioner own, const Packed& matrix, const Share& share,
+                                      Method method, int threads);
 
 }  // namespace plait::sparse

@@ -20,14 +20,6 @@ void check_finite(const Matrix& matrix) {
   });
 }
 
-void check_finite(std::string_view what, const Array& vectors) {
-  for (std::int64_t i = std::isfinite(norm_of(vectors)) ? vectors.size() : 0; i < vectors.size(); ++i) {
-    if (const auto value = load_as<double>(vectors.dtype(), vectors.data(), i); !std::isfinite(value))
-      fail("{} has {} in row {}, counting from 0; a solver needs finite entries", what, value,
-           i / (vectors.size() / vectors.shape()[0]));
-  }
-}
-
 /// One of the vectors of a block, as real numbers.
 class Column {
  public:
@@ -51,6 +43,14 @@ class Column {
 };
 
 }  // namespace
+
+void check_finite(std::string_view what, const Array& vectors, std::int64_t first_row) {
+  for (std::int64_t i = std::isfinite(norm_of(vectors)) ? vectors.size() : 0; i < vectors.size(); ++i) {
+    if (const auto value = load_as<double>(vectors.dtype(), vectors.data(), i); !std::isfinite(value))
+      fail("{} has {} in row {}, counting from 0; a solver needs finite entries", what, value,
+           first_row + i / (vectors.size() / vectors.shape()[0]));
+  }
+}
 
 /// A solve that is under way keeps the values that it began with.
 class Solver::Impl {

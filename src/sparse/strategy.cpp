@@ -1,6 +1,7 @@
 #include "sparse/strategy.hpp"
 
 #include "base/fail.hpp"
+#include "sparse/share.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -31,24 +32,34 @@ Enum find_name(std::string_view what, const std::array<std::string_view, kCount>
 
 /// What can be seen of a square matrix in one pass.
 struct Traits {
-  Traits(const HostMatrix& a, DType dtype) : symmetric(is_symmetric(a, symmetry_tolerance(dtype))) {
+  Traits(HostMatrix a, DType dtype, const Share* share)
+      : symmetric(is_symmetric(a, symmetry_tolerance(dtype))) {
+    if (share != nullptr) {
+      symmetric = !share->ranks->any(!symmetric) && share->has_symmetric_border(a.rows());
+      a = with_border(a, *share);
+    }
     const std::vector<double> diagonal = diagonal_of(a);
-    maybe_definite = symmetric && has_one_sign(diagonal);
-    double opposed = 0;
-    double all = 0;
-    double most = 0;
+    std::array<double, 6> sums{};
+    auto& [rows, positive, negative, dominant, opposed, all] = sums;
     for (std::int64_t row = 0; row < a.rows(); ++row) {
       double sum = 0;
+      double against = 0;
       a.for_each_in(row, [&](std::int64_t column, double value) {
-        const double share = column == row ? 0 : value / diagonal[row];
-        sum += std::abs(share);
-        opposed += std::max(0.0, -share);
+        const double scaled = column == row ? 0 : value / diagonal[row];
+        sum += std::abs(scaled);
+        against += std::max(0.0, -scaled);
       });
+      rows += 1;
+      positive += diagonal[row] > 0 ? 1 : 0;
+      negative += diagonal[row] < 0 ? 1 : 0;
+      dominant += diagonal[row] != 0 && sum <= 0.95 ? 1 : 0;
+      opposed += against;
       all += sum;
-      most = diagonal[row] != 0 ? std::max(most, sum) : HUGE_VAL;
     }
-    well_conditioned = most <= 0.95;
-    like_laplacian = maybe_definite && opposed >= 0.75 * all && all <= 1.5 * static_cast<double>(a.rows());
+    if (share != nullptr) share->ranks->all_reduce(sums, Combine::sum);
+    maybe_definite = symmetric && std::max(positive, negative) == rows;
+    well_conditioned = dominant == rows;
+    like_laplacian = maybe_definite && opposed >= 0.75 * all && all <= 1.5 * rows;
   }
 
   bool symmetric;
@@ -108,8 +119,11 @@ std::int64_t max_iter_of(const SolverOptions& how) {
   return std::min(how.max_iter.value_or(kMaxIter), limits::kElements);
 }
 
-std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how) {
+std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how, const Share* share) {
   check(how);
+  if (share != nullptr && how.method >= Method::lsqr)
+    fail("{} does not run across ranks; use cg, minres, bicgstab or gmres, or one process",
+         to_string(how.method));
   const std::int64_t max_iter = max_iter_of(how);
   const bool is_square = matrix.rows() == matrix.cols();
   const bool is_open = how.method == Method::automatic;
@@ -123,11 +137,11 @@ std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how) 
   if (!is_open && how.precond != Precond::automatic) return {{how.method, how.precond, max_iter}};
 
   std::vector<Recipe> recipes;
-  const bool may_factorize = is_open && how.precond == Precond::automatic;
+  const bool may_factorize = is_open && how.precond == Precond::automatic && share == nullptr;
   if (may_factorize && matrix.pattern->entries <= kCheapEntries)
     recipes.push_back({Method::direct, Precond::none, max_iter, kCheapFlops});
   if (is_square) {
-    const Traits traits(unpack(matrix), matrix.dtype());
+    const Traits traits(unpack(matrix), matrix.dtype(), share);
     for (const Method method : is_open ? methods_for(traits, how.precond) : std::vector{how.method}) {
       recipes.push_back({method,
                          how.precond == Precond::automatic ? precond_for(method, traits) : how.precond,

@@ -9,6 +9,8 @@
 
 namespace plait::sparse {
 
+struct Share;
+
 /// One thing to try, with nothing left open.
 struct Recipe {
   Method method;
@@ -26,6 +28,6 @@ double rtol_of(const SolverOptions& how, DType dtype);
 std::int64_t max_iter_of(const SolverOptions& how);
 
 /// Refuses options that do not suit the matrix.
-std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how);
+std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how, const Share* share = nullptr);
 
 }  // namespace plait::sparse

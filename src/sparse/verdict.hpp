@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "plait/sparse.hpp"
-#include "sparse/packed.hpp"
+#include "sparse/share.hpp"
 
 namespace plait::sparse {
 
@@ -16,13 +16,13 @@ using Corrector = std::function<std::vector<double>(std::vector<double> residual
 
 /// Corrects x until it meets `rtol`, or stops gaining, or has had `most_iterations`. Sets the attempt's
 /// status and residual, and the last entry of its history.
-void refine(const Packed& a, const Array& b, const Array& x, double rtol, std::int64_t most_iterations,
-            const Corrector& correct, Attempt& attempt);
+void refine(const Packed& a, const Share* share, const Array& b, const Array& x, double rtol,
+            std::int64_t most_iterations, const Corrector& correct, Attempt& attempt);
 
 /// Whether rounding x to its type explains a residual this large, so that no method could do much better.
-bool is_rounding_error(const Packed& a, const Array& b, const Array& x, double residual);
+bool is_rounding_error(const Packed& a, const Share* share, const Array& b, const Array& x, double residual);
 
 /// An upper bound on the 2-norm of the matrix of magnitudes, for bounding rounding errors.
-long double magnitude_of(const Packed& a);
+long double magnitude_of(const Packed& a, const Share* share);
 
 }  // namespace plait::sparse

@@ -15,7 +15,7 @@ import pytest
 import plait
 
 HERE = Path(__file__).parent
-OVER_MPI = {"cluster", "--partition"}  # an optional part, which only mpirun can exercise
+OVER_MPI = {"cluster", "--partition"}  # an optional part, which tests/cluster runs under mpirun
 HEADERS = sorted({file.stem for file in HERE.glob("*.cpp")} - OVER_MPI)
 COMMAND_LINES = re.findall(
     r"^plait (.*)\n((?:  .*\n)*)", (HERE / "command_lines.txt").read_text(), re.MULTILINE
@@ -76,9 +76,7 @@ def test_the_programs_call_every_exported_function():
     assert headers - set(HEADERS) - OVER_MPI == {"export"}
     called = set().union(*(functions(file, "U") for file in built("").glob("compatibility_*")))
     exported = functions(built("../lib/libplait.so"), "T")
-    exempt = re.compile(
-        r"plait::(ir|cluster)::|::Impl\b|::edit\(|::own_state\("
-    )  # the last three are private
+    exempt = re.compile(r"plait::ir::|::Impl\b|::edit\(|::own_state\(")  # the last three are private
     assert exported
     assert [name for name in exported - called if not exempt.search(name)] == []
 

@@ -27,10 +27,17 @@ consume() {
 
 classify() { "$1" run "$digits/digits.onnx" -i "$digits/seven.png" --top 1 --labels "$digits/labels.txt" | grep 'seven$'; }
 
+# Runs the program $1 on two ranks, if the build has its MPI module.
+share() {
+  if [[ ! -f $build/lib/libplait-mpi.so ]]; then echo "skipped MPI: Plait was built without it" && return; fi
+  python "$scratch/source/bench/mpi.py" 2 "$1" solve "$scratch/source/examples/poisson/poisson.mtx.gz" | grep 'on 2 ranks'
+}
+
 echo "== cmake --install, and find_package"
 cmake --install "$build" --prefix first >/dev/null
 mv first prefix # nothing in it may know where it was installed
 classify prefix/bin/plait
+share prefix/bin/plait
 consume installed -G Ninja -DCMAKE_PREFIX_PATH="$scratch/prefix"
 "$here/poplar/run.sh" "$scratch/prefix" poplar
 
@@ -44,6 +51,7 @@ source/tools/package.sh "$build" "git+file://$scratch/source" dist
 python -m venv --without-pip venv
 python -m pip --python venv/bin/python install --quiet --disable-pip-version-check --no-compile dist/*.whl
 classify venv/bin/plait
+share venv/bin/plait
 venv/bin/python "$here/consumer.py" "$digits/digits.onnx"
 consume from-wheel -G Ninja -Dplait_DIR="$(venv/bin/python -m plait --cmake-dir)"
 
@@ -52,8 +60,9 @@ PATH=$scratch/venv/bin:$PATH python "$here/readme.py" source
 
 if command -v dpkg-shlibdeps >/dev/null; then
   echo "== the .deb"
-  dpkg-deb --field dist/*.deb Depends | grep libpng
+  dpkg-deb --field dist/*.deb Depends | grep libpng | grep -v mpi
   dpkg-deb --extract dist/*.deb root
   classify root/usr/bin/plait
+  share root/usr/bin/plait
   consume from-deb -G Ninja -DCMAKE_PREFIX_PATH="$scratch/root/usr"
 fi

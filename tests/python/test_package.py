@@ -12,7 +12,7 @@ def test_only_the_promised_names_are_public():
     assert public == {
         *("Error", "InputError", "MachineError", "devices", "missing_devices", "matmul", "Model", "load"),
         *("Graph", "Tensor", "concat", "Program", "Engine"),
-        *("ConvergenceWarning", "bp", "sparse"),
+        *("ConvergenceWarning", "bp", "sparse", "cluster"),
         *("InferenceSession", "onnx_backend"),
         *("ComputeSet", "VertexRef", "compile_codelets", "TileMachine"),
     }

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from plait import _checks
 from plait._arrays import Array
 from plait._core import bp as _bp
+from plait._core import cluster
 from plait._errors import ConvergenceWarning, InputError
 from plait._graph import Graph
 from plait._handle import call
@@ -50,54 +51,18 @@ class Result:
     """By belief propagation, this is Bethe's estimate."""
 
 
-class Solver:
-    """A task on a factor graph as it is now, compiled once for any evidence. Threads that use it take turns.
+class Inferring:
+    """What a solver in one process shares with one across ranks."""
 
-    Args:
-        task: Each variable's marginals, the likeliest assignment, or the partition function.
-        method: "auto" is "exact" if that fits and is quick and no `iterations` are set, and otherwise "bp".
-        schedule: In "colored", factors that share no variable go together and hear from those before.
-        damping: The share of a message's old logarithm in its new one.
-        tol: The run has converged when no marginal has moved further, in either of two sweeps.
-        iterations: Runs just this many sweeps.
-        dtype: Of marginals and messages. The exact methods compute in float64.
-        max_memory: The most bytes that the compiled program may need. By default, what the machine has.
-    """
+    _solver: _bp.Solver | cluster.Propagation
 
-    __module__ = "plait.bp"
-
-    def __init__(
-        self,
-        graph: FactorGraph,
-        *,
-        task: Task = "mar",
-        method: Method = "auto",
-        schedule: Schedule = "colored",
-        damping: float = 0,
-        tol: float = 1e-6,
-        max_iter: int = 500,
-        iterations: int | None = None,
-        dtype: DTypeLike = "float64",
-        device: str = "cpu",
-        threads: int | None = None,
-        max_memory: int | None = None,
-    ) -> None:
-        self._graph = check(graph, "graph").copy()
+    def _take(self, graph: FactorGraph) -> None:
+        self._graph = graph.copy()
         self._shape = self._graph.shape
-        self._solver = _bp.compile(
-            self._graph._core,
-            settings(task, method, dtype, schedule, damping, tol, max_iter, iterations),
-            check_options(device, threads, "strict", max_memory),
-        )
         # Where each variable's states lie in a vector of all, if they do not make a matrix.
         self._parts: list[slice] = []
         if len(self._shape) == 1:
             self._parts = [self._states_of(variable) for variable in range(self._graph.variable_count)]
-
-    @property
-    def method(self) -> str:
-        """The one that is used: "bp", "exact" or "brute"."""
-        return self._solver.method()
 
     def run(
         self,
@@ -193,6 +158,53 @@ class Solver:
             by_case = [[row[part] for part in self._parts] for row in np.atleast_2d(marginals)]
             fields[2] = by_case if is_batch else by_case[0]
         return Result(*fields)
+
+
+class Solver(Inferring):
+    """A task on a factor graph as it is now, compiled once for any evidence. Threads that use it take turns.
+
+    Args:
+        task: Each variable's marginals, the likeliest assignment, or the partition function.
+        method: "auto" is "exact" if that fits and is quick and no `iterations` are set, and otherwise "bp".
+        schedule: In "colored", factors that share no variable go together and hear from those before.
+        damping: The share of a message's old logarithm in its new one.
+        tol: The run has converged when no marginal has moved further, in either of two sweeps.
+        iterations: Runs just this many sweeps.
+        dtype: Of marginals and messages. The exact methods compute in float64.
+        max_memory: The most bytes that the compiled program may need. By default, what the machine has.
+    """
+
+    __module__ = "plait.bp"
+
+    _solver: _bp.Solver
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        *,
+        task: Task = "mar",
+        method: Method = "auto",
+        schedule: Schedule = "colored",
+        damping: float = 0,
+        tol: float = 1e-6,
+        max_iter: int = 500,
+        iterations: int | None = None,
+        dtype: DTypeLike = "float64",
+        device: str = "cpu",
+        threads: int | None = None,
+        max_memory: int | None = None,
+    ) -> None:
+        self._take(check(graph, "graph"))
+        self._solver = _bp.compile(
+            self._graph._core,
+            settings(task, method, dtype, schedule, damping, tol, max_iter, iterations),
+            check_options(device, threads, "strict", max_memory),
+        )
+
+    @property
+    def method(self) -> str:
+        """The one that is used: "bp", "exact" or "brute"."""
+        return self._solver.method()
 
 
 def _is_ragged(rows: object, counts: list[int]) -> bool:

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from plait import _checks
 from plait._arrays import Array
+from plait._core import cluster
 from plait._core import sparse as extension
 from plait._errors import ConvergenceWarning, InputError
 from plait._options import check_options
 from plait.sparse._matrix import Matrix
-from plait.sparse._numbers import numbers, real, to_columns, to_reals, work_dtype
+from plait.sparse._numbers import DType, numbers, real, to_columns, to_reals, work_dtype
 
 Method = Literal["auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"]
 Precond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg"]
@@ -53,44 +54,11 @@ def check_how(
     )
 
 
-class Solver:
-    """Solves systems with one matrix, as it was when the Solver was made. Set-up and compilation happen once.
+class Solving:
+    """What a solver in one process shares with one across ranks."""
 
-    Args:
-        matrix: A Matrix, or whatever one is made from.
-        rtol: The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular.
-            By default 1e-8, and 1e-4 in single precision.
-        max_iter: For each attempt. By default 10,000.
-        restart: Iterations between restarts of GMRES.
-        device: This, `threads` and `max_memory` are by default the matrix's.
-    """
-
-    __module__ = "plait.sparse"
-
-    def __init__(
-        self,
-        matrix: object,
-        *,
-        method: Method = "auto",
-        precond: Precond | None = "auto",
-        rtol: float | None = None,
-        max_iter: int | None = None,
-        restart: int = 30,
-        device: str | None = None,
-        threads: int | None = None,
-        max_memory: int | None = None,
-    ) -> None:
-        how = check_how(method, precond, rtol, max_iter, restart)
-        own = matrix if isinstance(matrix, Matrix) else Matrix(matrix, threads=threads, max_memory=max_memory)
-        own_device, own_threads, _, own_memory = own._options
-        options = check_options(
-            own_device if device is None else device,
-            own_threads if threads is None else threads,
-            "strict",
-            own_memory if max_memory is None else max_memory,
-        )
-        self._dtype = own.dtype
-        self._core = extension.Solver.of(own._core, how, options)
+    _dtype: DType
+    _core: extension.Solver | cluster.Solver
 
     def solve(
         self,
@@ -127,6 +95,48 @@ class Solver:
         )
         x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
         return Solution(*best, x, [Attempt(*attempt) for attempt in attempts])
+
+
+class Solver(Solving):
+    """Solves systems with one matrix, as it was when the Solver was made. Set-up and compilation happen once.
+
+    Args:
+        matrix: A Matrix, or whatever one is made from.
+        rtol: The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular.
+            By default 1e-8, and 1e-4 in single precision.
+        max_iter: For each attempt. By default 10,000.
+        restart: Iterations between restarts of GMRES.
+        device: This, `threads` and `max_memory` are by default the matrix's.
+    """
+
+    __module__ = "plait.sparse"
+
+    _core: extension.Solver
+
+    def __init__(
+        self,
+        matrix: object,
+        *,
+        method: Method = "auto",
+        precond: Precond | None = "auto",
+        rtol: float | None = None,
+        max_iter: int | None = None,
+        restart: int = 30,
+        device: str | None = None,
+        threads: int | None = None,
+        max_memory: int | None = None,
+    ) -> None:
+        how = check_how(method, precond, rtol, max_iter, restart)
+        own = matrix if isinstance(matrix, Matrix) else Matrix(matrix, threads=threads, max_memory=max_memory)
+        own_device, own_threads, _, own_memory = own._options
+        options = check_options(
+            own_device if device is None else device,
+            own_threads if threads is None else threads,
+            "strict",
+            own_memory if max_memory is None else max_memory,
+        )
+        self._dtype = own.dtype
+        self._core = extension.Solver.of(own._core, how, options)
 
     def update(self, values: object, precond: Literal["keep", "rebuild"] = "keep") -> None:
         """Takes new values on the same pattern: a vector of them in CSR order, a Matrix or a SciPy matrix."""

@@ -33,9 +33,7 @@ def from_arrays(
         )
     build = Core.from_csr if is_csr else Core.from_triplets
     reals = to_reals(entries, storage_dtype(entries, dtype), "values")
-    return build(
-        extents[0], extents[1], _indices(first, "rows"), _indices(columns, "columns"), reals, options
-    )
+    return build(extents[0], extents[1], indices(first, "rows"), indices(columns, "columns"), reals, options)
 
 
 def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:  # noqa: ANN401
@@ -68,7 +66,7 @@ def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:
     )
 
 
-def _indices(value: object, name: str) -> Array:
+def indices(value: object, name: str) -> Array:
     array = numbers(value, name)
     if array.dtype.kind not in "iu" and array.size > 0:
         raise InputError(f"{name} must be integers, not {array.dtype}")

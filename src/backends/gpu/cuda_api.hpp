@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "backends/gpu/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 namespace plait::gpu::cuda {
 

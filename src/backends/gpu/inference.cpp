@@ -17,6 +17,9 @@ template <class Op>
 bool lower_inference_op(const ir::Instr& instr, Lowering& gpu) {
   const Op* op = ops::op_of<Op>(instr);
   if (op == nullptr) return false;
+  if constexpr (std::is_same_v<Op, ops::BetheLogZ> || std::is_same_v<Op, ops::DecodeAssignment>) {
+    if (op->graph()->first_foreign < op->graph()->message_size) return false;  // only the host knows of those
+  }
   Rows rows(instr, gpu);
   add_inference(*op, rows, gpu);
   rows.finish();

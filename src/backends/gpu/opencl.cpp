@@ -5,8 +5,8 @@
 
 #include "backends/gpu/driver.hpp"
 #include "backends/gpu/opencl_api.hpp"
-#include "backends/gpu/shared_library.hpp"
 #include "base/fail.hpp"
+#include "base/shared_library.hpp"
 
 namespace plait::gpu::cl {
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-namespace plait::gpu {
+namespace plait {
 
 /// A vendor's library, loaded at run time and never unloaded, since its threads may outlive any caller.
 class SharedLibrary {
@@ -27,7 +27,7 @@ class SharedLibrary {
   void* handle_ = nullptr;
 };
 
-}  // namespace plait::gpu
+}  // namespace plait
 
 // An API is a list of X(name, type). These turn it into the members of a struct, and fill them in.
 #define PLAIT_DECLARE_FUNCTION(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;

@@ -1,10 +1,10 @@
-#include "backends/gpu/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 #include <dlfcn.h>
 
 #include "base/fail.hpp"
 
-namespace plait::gpu {
+namespace plait {
 
 SharedLibrary::SharedLibrary() : file_("a library of this process"), handle_(RTLD_DEFAULT) {}
 
@@ -28,4 +28,4 @@ void* SharedLibrary::symbol(const char* name) const {
   return address;
 }
 
-}  // namespace plait::gpu
+}  // namespace plait

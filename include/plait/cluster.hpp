@@ -1,0 +1,137 @@
+// Solvers and belief propagation across the ranks of an MPI job. docs/cluster.md is the manual.
+//
+// Unless it merely reads a figure, each call is collective: all ranks make it, in the same order. If it fails
+// on one rank, it throws on all.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "plait/bp.hpp"
+#include "plait/sparse.hpp"
+
+namespace plait::cluster {
+
+struct Access;
+
+/// What one rank's solves and propagations have done, leaving out their set-up.
+struct Traffic {
+  std::int64_t reductions = 0;
+  /// Sent to its neighbours.
+  std::int64_t messages = 0;
+  std::int64_t bytes = 0;
+};
+
+/// A duplicate of an MPI communicator, which copies share. Making one throws MachineError if Plait's MPI
+/// module cannot be loaded.
+class PLAIT_API Communicator {
+ public:
+  /// Starts MPI, unless the program has. It is then finalised when the program exits with status 0.
+  static Communicator world();
+  /// Takes `MPI_Comm_c2f(communicator)`.
+  static Communicator from_fortran(int handle);
+
+  int rank() const;
+  int size() const;
+  Traffic traffic() const;
+
+  /// On rank 0, all ranks' arrays joined along the first axis. The others get no rows.
+  Array gather(const Array& own) const;
+
+  /// Calls `work`, and throws on all ranks if that throws on any. It may make Plait's collective calls if it
+  /// lets their exceptions pass, but none of MPI's own.
+  void together(const std::function<void()>& work) const;
+  /// False after a failure that the other ranks could not be told of, such as a device's in the middle of an
+  /// iteration. They are waiting, so the job must be ended.
+  bool is_in_step() const;
+
+ private:
+  friend struct Access;
+  struct State;
+  explicit Communicator(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  std::shared_ptr<State> state_;
+};
+
+/// Which rank works on which rows or variables.
+enum class Partition : std::uint8_t {
+  automatic,  ///< `metis` if blocks would cut many edges and the graph's structure fits on rank 0.
+  blocks,     ///< Consecutive ones.
+  metis,
+};
+
+/// A square matrix of which each rank holds a share. Each rank has some consecutive rows of every vector, in
+/// the order of the ranks, wherever the Partition has put the work.
+class PLAIT_API Matrix {
+ public:
+  /// `rows` are this rank's, with all the columns of the whole matrix.
+  Matrix(const Communicator& ranks, const sparse::Csr& rows, Partition partition = Partition::automatic,
+         const Options& options = {});
+  /// Each rank reads a part of a Matrix Market file, and gets an equal share of the rows.
+  Matrix(const Communicator& ranks, const std::filesystem::path& file, DType dtype = DType::float64,
+         Partition partition = Partition::automatic, const Options& options = {});
+
+  // Of the whole matrix.
+  std::int64_t m() const;
+  std::int64_t n_nonzero_elements() const;
+  DType dtype() const;
+  bool is_complex() const;
+  /// Never `automatic`.
+  Partition partition() const;
+
+  // This rank's rows.
+  std::int64_t first_row() const;
+  std::int64_t row_count() const;
+
+  /// Ax, for one vector.
+  Array multiply(const Array& x) const;
+
+ private:
+  friend struct Access;
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// A sparse::Solver, but for the methods `lsqr` and `direct`.
+class PLAIT_API Solver {
+ public:
+  explicit Solver(const Matrix& matrix, const sparse::SolverOptions& how = {});
+
+  /// The vectors are this rank's rows. All else in the result is the same on all ranks.
+  sparse::Solution solve(const Array& b, const std::optional<Array>& x0 = {},
+                         const sparse::Solver::Progress& progress = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// One rank's factors. The whole graph is the product of all ranks'.
+struct Part {
+  bp::FactorGraph factors;
+  /// Integers: the number that each of its variables has in the whole graph.
+  Array variables;
+};
+
+/// Shares out rank 0's graph, without its names. The other ranks' are ignored.
+PLAIT_API Part deal(const Communicator& ranks, const bp::FactorGraph& whole,
+                    Partition partition = Partition::automatic);
+
+/// A bp::Solver that runs belief propagation, with the parallel schedule whatever `settings` say.
+class PLAIT_API Propagation {
+ public:
+  Propagation(const Communicator& ranks, const Part& part, const bp::Settings& settings = {},
+              const Options& options = {});
+
+  /// The query and the result's arrays are about the Part's variables. The evidence and unaries of all ranks
+  /// count, and all else in the result is of the whole graph.
+  bp::Result run(const bp::Query& query = {}, const bp::Progress& progress = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace plait::cluster

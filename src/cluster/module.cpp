@@ -1,0 +1,55 @@
+#include "cluster/module.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "base/fail.hpp"
+#include "base/shared_library.hpp"
+
+namespace plait::cluster {
+namespace {
+
+/// The folder of the library, Python extension or program that holds this code.
+std::filesystem::path own_folder() {
+  Dl_info info{};
+  void* entry = nullptr;
+  dladdr1(reinterpret_cast<void*>(&open_transport), &info, &entry, RTLD_DL_LINKMAP);
+  const std::string file = static_cast<const link_map*>(entry)->l_name;  // empty for a program
+  std::error_code ignored;
+  return std::filesystem::canonical(file.empty() ? "/proc/self/exe" : file, ignored).parent_path();
+}
+
+std::string find_module() {
+  constexpr const char* kFile = "libplait-mpi.so";
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Plait never changes the environment
+  if (const char* chosen = std::getenv("PLAIT_MPI_MODULE"); chosen != nullptr && *chosen != '\0')
+    return chosen;
+  // From the library; the program, as built, installed or in a repaired wheel; the extension, installed or
+  // built.
+  const std::filesystem::path here = own_folder();
+  for (const char* folder : {".", "../lib", PLAIT_PROGRAM_TO_LIBRARY, "../plait/lib", "lib", "../../lib"}) {
+    if (std::error_code ignored; exists(here / folder / kFile, ignored)) return here / folder / kFile;
+  }
+  return kFile;
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> open_transport(const int* handle) {
+  static OpenTransport* const open = [] {
+    OpenTransport* function = nullptr;
+    SharedLibrary(
+        std::array{find_module()},
+        "Plait's MPI module cannot be loaded; install Open MPI and METIS, and build Plait with them")
+        .find(function, kOpenTransport);
+    return function;
+  }();
+  return std::unique_ptr<Transport>(open(handle));
+}
+
+}  // namespace plait::cluster

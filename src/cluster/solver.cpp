@@ -1,0 +1,41 @@
+// The sparse library's own Solver does the work, since a matrix with a Share makes its programs collective.
+#include "base/fail.hpp"
+#include "cluster/matrix.hpp"
+#include "sparse/strategy.hpp"
+
+namespace plait::cluster {
+
+struct Solver::State {
+  std::shared_ptr<const SharedMatrix> matrix;
+  sparse::Solver own;
+};
+
+Solver::Solver(const Matrix& matrix, const sparse::SolverOptions& how) {
+  const std::shared_ptr<const SharedMatrix> shared = Access::state(matrix);
+  shared->ranks->together([&] {
+    shared->ranks->expect_same(
+        "settings", fmt::format("({}, {}, rtol {}, max_iter {}, restart {})", to_string(how.method),
+                                to_string(how.precond), sparse::rtol_of(how, matrix.dtype()),
+                                sparse::max_iter_of(how), how.restart));
+    state_ = std::make_shared<State>(State{shared, sparse::Solver(shared->own, how)});
+  });
+}
+
+sparse::Solution Solver::solve(const Array& b, const std::optional<Array>& x0,
+                               const sparse::Solver::Progress& progress) const {
+  const SharedMatrix& matrix = *state_->matrix;
+  Ranks& ranks = *matrix.ranks;
+  return together(ranks, [&] {
+    ranks.expect_same("arguments", x0 ? "a first guess" : "no first guess");
+    const Array own_b = matrix.from_home("the right-hand side", b);
+    const std::optional own_x0 = x0 ? std::optional(matrix.from_home("the first guess", *x0)) : std::nullopt;
+    sparse::Solution solution =
+        state_->own.solve(own_b, own_x0, [&](std::int64_t iteration, double residual) {
+          if (progress) ranks.aside([&] { progress(iteration, residual); });
+        });
+    solution.x = matrix.to_home(solution.x);
+    return solution;
+  });
+}
+
+}  // namespace plait::cluster

@@ -1,0 +1,33 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parents[1]
+
+
+def run_checks(job, ranks, *names):
+    pytest.importorskip("mpi4py")
+    path = os.pathsep.join([str(TESTS / "bp"), str(TESTS / "sparse"), *sys.path])
+    # With `-m mpi4py`, a failed assertion ends the job.
+    out, _ = job.run(
+        ranks, sys.executable, "-m", "mpi4py", TESTS / "cluster/rank_checks.py", *names, PYTHONPATH=path
+    )
+    return int(out.split()[0])
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
+def test_from_python(job, ranks):
+    assert run_checks(job, ranks) == (TESTS / "cluster/rank_checks.py").read_text().count("\ndef check_")
+
+
+def test_the_cost_model_on_8_ranks(job):
+    assert run_checks(job, 8, "cost_model") == 1
+
+
+@pytest.mark.parametrize("ranks", [2, 5])
+def test_from_cpp(job, ranks):
+    shutil.copytree(TESTS / "compatibility/data", job.folder, dirs_exist_ok=True)
+    job.run(ranks, job.plait.parent / "compatibility_cluster")
