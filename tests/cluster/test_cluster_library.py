@@ -27,6 +27,30 @@ def test_the_cost_model_on_8_ranks(job):
     assert run_checks(job, 8, "cost_model") == 1
 
 
+INTERRUPTED = """
+import signal, numpy, plait
+ranks = plait.cluster.Communicator()
+graph = plait.bp.FactorGraph()
+graph.add_variables(200_000, 3)
+graph.add_potts(numpy.arange(200_000).reshape(2, -1).T, 1.0)
+endless = plait.cluster.Propagation(ranks, *plait.cluster.deal(ranks, graph, "blocks"), iterations=10**12)
+if ranks.rank == 1:
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+endless.run()
+"""
+
+
+def test_an_interrupt_on_one_rank_ends_the_job(job):
+    launcher = job.start(2, sys.executable, "-c", INTERRUPTED)
+    try:
+        _, err = launcher.communicate(timeout=120)
+    finally:
+        launcher.terminate()
+    assert launcher.returncode != 0
+    assert "KeyboardInterrupt" in err
+
+
 @pytest.mark.parametrize("ranks", [2, 5])
 def test_from_cpp(job, ranks):
     shutil.copytree(TESTS / "compatibility/data", job.folder, dirs_exist_ok=True)
