@@ -22,6 +22,10 @@ SharedLibrary::SharedLibrary(std::span<const std::string> files, const std::stri
   throw MachineError(fmt::format("{} ({})", absence, first_error));
 }
 
+void SharedLibrary::load_neighbour(const std::string& file) const {
+  dlopen((file_.substr(0, file_.rfind('/') + 1) + file).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
 void* SharedLibrary::symbol(const char* name) const {
   void* address = dlsym(handle_, name);
   if (address == nullptr) throw MachineError(fmt::format("{} is too old: it lacks {}", file_, name));

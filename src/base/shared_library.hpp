@@ -15,6 +15,9 @@ class SharedLibrary {
   /// The first of `files` that loads. Otherwise throws a MachineError that starts with `absence`.
   SharedLibrary(std::span<const std::string> files, const std::string& absence);
 
+  /// Loads `file` from this library's folder, if it is there.
+  void load_neighbour(const std::string& file) const;
+
   template <class Function>
   void find(Function*& function, const char* name) const {
     function = reinterpret_cast<Function*>(symbol(name));

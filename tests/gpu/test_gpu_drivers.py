@@ -146,6 +146,19 @@ def test_a_failure_of_cuda_is_the_machines(stand_in, function, message, tmp_path
 
 
 @pytest.mark.simulated
+def test_a_spoilt_capture_is_run_plainly(stand_in):
+    script = f"""
+import numpy as np, plait
+image = {{"image": np.eye(8, dtype=np.float32)[None, None]}}
+gpu, cpu = (plait.load({str(DIGITS[1])!r}, device=device) for device in ("cuda", "reference"))
+for _ in range(3):
+    np.testing.assert_allclose(*(model.run(image)["probabilities"] for model in (gpu, cpu)), atol=1e-5)
+"""
+    environment = {**os.environ, **stand_in, "STAND_IN_FAILS": "cuStreamEndCapture"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+@pytest.mark.simulated
 def test_kernels_come_from_the_disk_cache_unless_it_is_damaged(stand_in, tmp_path):
     def run(**more):
         return program(

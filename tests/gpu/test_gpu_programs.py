@@ -98,6 +98,19 @@ def test_branches_streams_and_state_that_lasts(gpu):
 
 
 @small
+def test_only_the_sends_before_a_fault_arrive(gpu):
+    s, sent = Sample(), []
+    x = s.input(np.arange(5))
+    s.send(x[3:4], "out")
+    s.send(s.gather(x, s.input([9])), "out")
+    engine = s.engine(gpu)
+    engine.connect("out", lambda values: sent.append(values[0]))
+    with pytest.raises(plait.InputError, match="index 9 is out of range"):
+        engine.evaluate(s.inputs)
+    assert sent == [3]
+
+
+@small
 def test_faults_are_named_and_leave_the_engine_usable(gpu):
     s = Sample()
     x, index, divisor = s.input(np.arange(5)), s.input([1]), s.input([1])

@@ -149,7 +149,13 @@ class CudaQueue final : public Queue {
   void run(Batch& batch) override {
     const InContext scope(context_);
     if (batch.runs++ == 0 || batch.calls.size() < 2) return issue(batch);
-    if (batch.recording == nullptr) batch.recording = record(batch);
+    try {
+      if (batch.recording == nullptr) batch.recording = record(batch);
+    } catch (const MachineError&) {
+      // Any thread that waits for the whole device spoils a capture. Nothing has run, and a real fault
+      // recurs.
+      return issue(batch);
+    }
     check(driver().cuGraphLaunch(batch.recording.get(), stream_.get()), "launch a graph");
   }
 

@@ -50,7 +50,15 @@ const DriverApi& driver() {
 }
 
 const NvrtcApi& nvrtc() {
-  static const NvrtcApi functions(toolkit_library("libnvrtc", "NVRTC"));
+  static const NvrtcApi functions = [] {
+    const SharedLibrary library = toolkit_library("libnvrtc", "NVRTC");
+    const NvrtcApi api(library);
+    // NVRTC asks for this by its bare name, which finds it off the loader's path only if it is loaded
+    // already.
+    if (int major = 0, minor = 0; api.nvrtcVersion(&major, &minor) == kSuccess)
+      library.load_neighbour(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+    return api;
+  }();
   return functions;
 }
 

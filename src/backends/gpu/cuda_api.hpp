@@ -26,6 +26,7 @@ using std::size_t;
   X(kMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)              \
   X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)                               \
   X(kCaptureThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)            \
+  X(kRejected, NVRTC_ERROR_COMPILATION, 6)                                 \
   X(kPlain, CUBLAS_OP_N, 0)                                                \
   X(kTransposed, CUBLAS_OP_T, 1)                                           \
   X(kWithoutTf32, CUBLAS_DEFAULT_MATH, 0)

@@ -121,9 +121,9 @@ bool Executor::wait(const Run& run) {
   session().staging().finish();
   most_mail_ = launches_ = 0;
   const Control& control = inbox_.control;
-  if (control.fault != 0) refuse();
   if (control.halted != 0 || control.mail != 0) session().queue().zero(session().control(), sizeof(Control));
   deliver_mail(run);
+  if (control.fault != 0) refuse();
   run.poll();
   return control.halted != 0;
 }

@@ -65,8 +65,11 @@ std::string compile_cuda(const std::string& source, int architecture, std::vecto
                                                           c_strings(options, std::identity()).data());
   if (status != 0) {
     const std::string log = product_of(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog);
-    throw MachineError(fmt::format("NVRTC could not build a kernel ({}): {}",
-                                   nvrtc().nvrtcGetErrorString(status), log.substr(0, log.find('\0'))));
+    const std::string message =
+        fmt::format("NVRTC could not build a kernel ({}): {}", nvrtc().nvrtcGetErrorString(status),
+                    log.substr(0, log.find('\0')));
+    if (status == cuda::kRejected) throw SourceRejected(message);
+    throw MachineError(message);
   }
   return is_exact ? product_of(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN)
                   : product_of(program, nvrtc().nvrtcGetPTXSize, nvrtc().nvrtcGetPTX);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/gpu/lowering.hpp"
+#include "backends/gpu/nvrtc.hpp"
 #include "backends/gpu/vertex_source.hpp"
 #include "base/fail.hpp"
 #include "ir/vertex_set.hpp"
@@ -30,11 +31,16 @@ class ComputeSetLowering {
   bool run() const {
     std::vector<Launch> launches;
     for (const ir::VertexSet::Batch& batch : set_->batches) {
-      try {
-        launches.push_back(launch_of(batch));
-      } catch (const Error& error) {
+      const auto decline = [&](const Error& error) {
         gpu_->excuse = fmt::format("{}: {}", batch.type->name, first_error_in(error.what()));
         return false;
+      };
+      try {
+        launches.push_back(launch_of(batch));
+      } catch (const InputError& error) {
+        return decline(error);
+      } catch (const SourceRejected& error) {
+        return decline(error);
       }
     }
     initialize();

@@ -14,7 +14,7 @@ __shared__ int step_number;
 
 __device__ inline long long item() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
 
-// Later kernels are halted too, since they may trust what this vertex was to check.
+// Later codelets are halted too, since they may trust what this vertex was to check.
 __device__ inline void stop(int fault) {
   if (atomicCAS(&control->fault, 0, fault) == 0) {
     control->fault_step = step_number;
