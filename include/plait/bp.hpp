@@ -131,6 +131,7 @@ enum class Status : std::uint8_t {
   max_iter,
   contradiction,  ///< No assignment is possible.
   infeasible,     ///< Max-product converged, but the assignment that it gives is impossible.
+  imprecise,  ///< Huge costs have left no digits for exact marginals. Only from `append`: a Solver throws.
 };
 
 PLAIT_API std::string_view to_string(Status status);

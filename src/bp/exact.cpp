@@ -70,10 +70,14 @@ class Exact final : public Inference {
     const Tensor total = work.slice(1, tree_->total, tree_->total + 1);
     const Tensor is_possible = less(program, abs(program, total), -kImpossible);
     const Tensor log10_total = to_log10(program, where(program, is_possible, total, kImpossible)).flatten();
-    NamedTensors results = {{"status", where(program, is_possible, status_code(graph, Status::exact),
-                                             status_code(graph, Status::contradiction))
-                                           .flatten()},
-                            {"iterations", graph.constant(Array::zeros(DType::int64, {cases.count()}))}};
+    Tensor success = status_code(graph, Status::exact);
+    if (task_ == Task::mar) {
+      success = where(program, less_equal(program, abs(program, total), kLargestLogZ), success,
+                      status_code(graph, Status::imprecise));
+    }
+    NamedTensors results = {
+        {"status", where(program, is_possible, success, status_code(graph, Status::contradiction)).flatten()},
+        {"iterations", graph.constant(Array::zeros(DType::int64, {cases.count()}))}};
     if (task_ == Task::pr) {
       results["log10_z"] = log10_total;
     } else if (task_ == Task::mar) {

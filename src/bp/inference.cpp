@@ -24,7 +24,8 @@ Tensor zeros(Graph& graph, DType dtype, const Shape& shape) {
 }  // namespace
 
 std::string_view to_string(Status status) {
-  constexpr std::array kNames = {"exact", "converged", "done", "max_iter", "contradiction", "infeasible"};
+  constexpr std::array kNames = {"exact",         "converged",  "done",     "max_iter",
+                                 "contradiction", "infeasible", "imprecise"};
   return kNames.at(static_cast<std::size_t>(status));
 }
 
@@ -44,8 +45,6 @@ void check_settings(const Settings& settings) {
 }
 
 void check_precision(double log_z) {
-  // Rounding then moves a probability by about a millionth of itself.
-  constexpr double kLargestLogZ = 1e10;
   if (log_z == kImpossible || std::abs(log_z) <= kLargestLogZ) return;
   fail(
       "the logarithms of the weights add up to {:.1e}, which leaves no digits for exact marginals; give what "

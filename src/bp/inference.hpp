@@ -28,6 +28,9 @@ struct Cases {
 /// The name of a result that is for `check_precision`, and not for the user.
 inline constexpr const char* kExactLogZ = "exact log Z";
 
+/// Up to this, rounding moves an exact marginal by at most about a millionth of itself.
+inline constexpr double kLargestLogZ = 1e10;
+
 /// Refuses exact marginals that were told apart by the last digits of a huge logarithm.
 void check_precision(double log_z);
 

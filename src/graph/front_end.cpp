@@ -38,6 +38,11 @@ std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::
   return results;
 }
 
+Tensor snapshot(Program& program, const Tensor& x) {
+  const Source::Kind kind = Access::view(x).source->kind;
+  return kind == Source::Kind::result || kind == Source::Kind::constant ? x : cast(program, x, x.dtype());
+}
+
 Label::Label(Graph& graph, std::string label)
     : graph_(&graph), outer_(std::exchange(Access::state(graph)->label, std::move(label))) {}
 

@@ -23,6 +23,9 @@ inline Tensor as_type(Program& program, const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : cast(program, x, dtype);
 }
 
+/// The value that `x` has at this point. That is `x` itself, unless it views what may be written later.
+Tensor snapshot(Program& program, const Tensor& x);
+
 /// Names the work that is added while it lives, in profiles and messages.
 class Label {
  public:

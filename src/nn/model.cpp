@@ -193,6 +193,8 @@ NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& i
       const Budget budget(impl_->max_memory());
       Program extended = program;  // a refusal leaves the caller's as it was
       NamedTensors outputs = impl_->network().lower(graph, extended, inputs);
+      // An output may be a mere view of an input, which the caller may then overwrite.
+      for (auto& [name, output] : outputs) output = graph::snapshot(extended, output);
       program = std::move(extended);
       return outputs;
     } catch (const NeedsValues& needed) {

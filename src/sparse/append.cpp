@@ -72,7 +72,7 @@ Map checked(std::string_view what, const Operator& apply, const Shape& shape, co
     const Tensor y = apply(program, x.reshape(argument));
     if (y.dtype() != x.dtype() || y.shape() != shape)
       fail("{} must give {} {}, not {} {}", what, x.dtype(), shape, y.dtype(), y.shape());
-    return y.flatten();
+    return graph::snapshot(program, y).flatten();  // its next call may write to the same variable
   });
 }
 

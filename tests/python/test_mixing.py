@@ -178,3 +178,54 @@ def test_each_library_refuses_a_tensor_of_another_graph(network):
     ):
         with pytest.raises(plait.InputError, match="different Graphs"):
             append(plait.Program())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_networks_outputs_outlast_changes_to_its_inputs(tmp_path, device):
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+    fibonacci (float[1] a, float[1] b) => (float[1] next_a, float[1] next_b, float[2] both) {
+      next_a = Identity(b)  next_b = Add(a, b)  both = Concat<axis = 0>(a, b)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    graph, program, turn = plait.Graph(), plait.Program(), plait.Program()
+    a, b, both = (graph.variable(np.float32, size) for size in (1, 1, 2))
+    for variable in (a, b, both):
+        graph.map_linearly(variable)
+    program.copy(graph.constant(np.ones(1, np.float32)), b)
+    outputs = plait.load(tmp_path / "net.onnx").append(graph, turn, {"a": a, "b": b})
+    for name, variable in {"next_b": b, "next_a": a, "both": both}.items():
+        turn.copy(outputs[name], variable)
+    program.repeat(10, turn)
+    graph.output("last", plait.concat([both, b], 0))
+    assert plait.Engine(graph, program, device=device).evaluate()["last"].tolist() == [34, 55, 89]
+
+
+def test_an_operator_may_reuse_its_result():
+    graph, program = plait.Graph(), plait.Program()
+    product = plait.sparse.as_operator(graph, program, plait.sparse.Matrix(TRIDIAGONAL))
+    buffer = graph.variable(np.float64, N)
+
+    def precondition(into, r):
+        into.copy(into.div(r, 3), buffer)
+        return buffer
+
+    b = graph.constant(TRIDIAGONAL @ np.arange(N))
+    solution = plait.sparse.append_solve(graph, program, product, b, method="bicgstab", precond=precondition)
+    graph.output("x", solution.x)
+    graph.output("iterations", solution.iterations)
+    results = plait.Engine(graph, program).evaluate()
+    np.testing.assert_allclose(results["x"], np.arange(N), atol=1e-6)
+    assert results["iterations"] <= N
+
+
+def test_appended_exact_inference_says_when_rounding_has_swamped_it():
+    graph, program, factors = plait.Graph(), plait.Program(), plait.bp.FactorGraph()
+    factors.add_variables(2, 3)
+    factors.add_potts([[0, 1]], 1)
+    unaries = graph.input("unaries", np.float64, (2, 3))
+    graph.output("status", plait.bp.append(graph, program, factors, unaries, method="exact")["status"])
+    engine = plait.Engine(graph, program)
+    for log, status in [(1, "exact"), (1e17, "imprecise"), (-np.inf, "contradiction")]:
+        assert (
+            plait.bp.STATUSES[engine.evaluate({"unaries": np.full((2, 3), float(log))})["status"]] == status
+        )

@@ -148,3 +148,27 @@ def test_scipy_takes_a_matrix_and_its_transpose_for_linear_operators():
     operator, block = sla.aslinearoperator(Matrix(tall)), vectors(12, 3)
     np.testing.assert_allclose((operator.H @ operator) @ block, tall.conj().T @ (tall @ block))
     np.testing.assert_allclose(Matrix(tall).matmat(block), tall @ block)
+
+
+@pytest.mark.parametrize("maxiter", [None, 0])
+@pytest.mark.parametrize("method", METHODS)
+def test_scipys_own_loop_is_not_taken_at_its_word(method, maxiter):
+    """In float32, this system's residual cannot fall to 1e-6."""
+    matrix = sp.diags_array([-1, 2, -1], offsets=[-1, 0, 1], shape=(150, 150), dtype=np.float32)
+    b = np.random.default_rng(0).random(150, np.float32)
+    own = (
+        {"callback_type": "x", "restart": 150, "maxiter": 2 if maxiter is None else 0}
+        if method == "gmres"
+        else {"maxiter": maxiter}
+    )
+    with pytest.warns(plait.ConvergenceWarning):
+        x, info = getattr(plait.sparse, method)(matrix, b, rtol=1e-6, callback=lambda x: None, **own)
+    assert info != 0
+    assert residual(matrix, x, b) > 1e-6
+
+
+def test_a_transpose_takes_the_precision_of_the_right_hand_side():
+    matrix, b = poisson(9).astype(np.float32), vectors(81)
+    x, info = plait.sparse.cg(Matrix(matrix).T, b, rtol=1e-12)
+    assert info == 0
+    assert residual(matrix, x, b) <= 1e-12

@@ -22,7 +22,7 @@ from plait.bp._factor_graph import FactorGraph, check
 
 Evidence = Mapping[Any, int | str | Numbers]
 
-STATUSES = ("exact", "converged", "done", "max_iter", "contradiction", "infeasible")
+STATUSES = ("exact", "converged", "done", "max_iter", "contradiction", "infeasible", "imprecise")
 """By the codes that `append` gives."""
 
 _ADVICE = {
@@ -40,7 +40,7 @@ class Result:
     """
 
     status: Any
-    """One of `STATUSES`. The last three are no trustworthy answer, and come with a ConvergenceWarning."""
+    """One of `STATUSES`. From "max_iter" on, the answer is untrustworthy and a warning says so."""
     iterations: Any
     marginals: Any
     """An array [variables, states], or a list of arrays if the variables' numbers of states differ."""

@@ -15,7 +15,7 @@ from plait._errors import ConvergenceWarning, InputError
 from plait._graph import Graph
 from plait._program import Program
 from plait.sparse._append import STATUSES, append_solve, as_operator
-from plait.sparse._matrix import Matrix
+from plait.sparse._matrix import Matrix, Transposed
 from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, real, to_reals
 from plait.sparse._solver import Solver
 
@@ -157,20 +157,22 @@ def _solve(
         )
         info = 0 if status == "converged" else failure or 1
     else:
-        import scipy.sparse.linalg
-
-        x, info = getattr(scipy.sparse.linalg, method)(
-            matrix,
-            rhs,
-            guess,
-            rtol=rtol,
-            atol=atol,
-            maxiter=maxiter,
-            M=inverse[0] if inverse else None,
-            **own,
-        )
+        how = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "M": inverse[0] if inverse else None, **own}
+        x, info = _by_scipy(method, matrix, rhs, guess, how)
     if info != 0:
         warnings.warn(f"{method} has not converged: info is {info}", ConvergenceWarning, stacklevel=3)
+    return x, info
+
+
+def _by_scipy(method: _Method, A: Any, b: Array, x0: Array | None, how: dict[str, Any]) -> tuple[Array, int]:  # noqa: ANN401
+    """SciPy's loops trust a recurrence for the residual, which drifts from the true one."""
+    import scipy.sparse.linalg
+
+    x, info = np.zeros_like(b) if x0 is None else x0.copy(), 0
+    if how["maxiter"] is None or how["maxiter"] > 0:
+        x, info = getattr(scipy.sparse.linalg, method)(A, b, x0, **how)
+    if info == 0 and not _norm(b - np.ravel(A.matvec(x))) <= max(how["rtol"] * _norm(b), how["atol"]):
+        info = max(how["maxiter"] or 10 * len(b), 1)
     return x, info
 
 
@@ -226,6 +228,8 @@ def _common_dtype(system: list[DType], others: list[DType]) -> DType:
 
 def _compiled(form: Any, dtype: DType) -> Any:  # noqa: ANN401
     """A Matrix of that type, unless it is an operator, whose entries are unknown."""
+    if isinstance(form, Transposed):
+        return _compiled(form.T, dtype).T
     if not isinstance(form, Matrix):
         return form if hasattr(form, "matvec") else Matrix(form, dtype=dtype)
     if form.dtype == dtype:
