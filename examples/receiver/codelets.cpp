@@ -1,5 +1,11 @@
-// A complex number is two floats in a row. REACH and UNIT are those of radio.py.
+// A complex number is two floats in a row.
 #include <plait/vertex.hpp>
+
+// receiver.py passes those of radio.py.
+#ifndef REACH
+#define REACH 2
+#define UNIT 0.316227766
+#endif
 
 using Floats = plait::Vector<float>;
 

@@ -45,6 +45,7 @@ class Drawing {
 };
 
 struct Figure {
+  // NOLINTNEXTLINE(modernize-pass-by-value): a Plot is passed for the Drawing that it is
   Figure(std::string title, const Drawing& content) : caption(std::move(title)), drawing(content) {}
 
   std::string caption;

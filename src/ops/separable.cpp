@@ -41,7 +41,7 @@ void Separable::evaluate(Views operands, Views results) const {
       double sum = 0;
       Index between = index;
       for (between[1] = 0; between[1] < depthwise_.groups(); ++between[1]) {
-        const double value = static_cast<T>(depthwise_.element(operands, between));
+        const auto value = static_cast<T>(depthwise_.element(operands, between));
         sum += value * get<T>(second[1], {index[1], between[1]});
       }
       put<T>(results[0], index, pointwise_.finish(sum, second, result.rank(), index));

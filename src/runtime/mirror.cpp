@@ -59,6 +59,7 @@ Mirror* mirror_of(const Array& array) {
   return handle != nullptr ? handle->mirror : nullptr;
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): they wrap an argument, within one expression
 const Array& fetched(const Array& array) {
   if (Mirror* mirror = mirror_of(array)) mirror->use_on_host(Mirror::Use::read);
   return array;
@@ -68,6 +69,7 @@ const Array& touched(const Array& array) {
   if (Mirror* mirror = mirror_of(array)) mirror->use_on_host(Mirror::Use::write);
   return array;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 Array lent(const Array& array, Mirror::Use use) {
   std::shared_ptr<const void> owner;

@@ -150,7 +150,6 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
                                                 Access::impl(matrix).structure->options().threads)
                                 .bind(script, [&](const Array& array) { return graph.constant(array); });
   }
-  system.is_scaled = recipe.precond == Precond::jacobi;
   Shape shape = b.shape();
   shape[0] = matrix.n();
   SolutionTensors solution = append_to(script, recipe.method, system, b, shape, how, inputs);

@@ -110,7 +110,6 @@ class Iterative final : public Prepared {
                         preconditioner_.bind(script, hold),
                         matrix_.rows() != matrix_.cols(),
                         settings_.restart,
-                        recipe_.precond == Precond::jacobi,
                         share_ ? std::optional(share_->unknowns) : std::nullopt};
     const Value b = input("b", dtype, {matrix_.rows()});
     const Value x0 = input("x0", dtype, {matrix_.cols()});

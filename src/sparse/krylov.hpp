@@ -12,8 +12,6 @@ struct System {
   Map preconditioner;
   bool is_rectangular = false;
   int restart = 0;
-  /// The preconditioner only scales, so applying it again is cheaper than storing its result.
-  bool is_scaled = false;
   /// On all ranks, if there are several.
   std::optional<std::int64_t> unknowns{};
 };

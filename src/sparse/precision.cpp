@@ -29,7 +29,7 @@ long double norm_of(const Array& array) {
     for (std::int64_t first = 0; first < array.size(); first += kRun) {
       const std::byte* data = static_cast<const std::byte*>(array.data()) + first * sizeof(T);
       const std::int64_t count = std::min(kRun, array.size() - first);
-      const double quick = sum_of_squares<double, T>(data, count);
+      const auto quick = sum_of_squares<double, T>(data, count);
       squares += std::isfinite(quick) && quick > kLeastSafeSquares
                      ? quick
                      : sum_of_squares<long double, T>(data, count);

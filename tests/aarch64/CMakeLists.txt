@@ -13,7 +13,8 @@ set(folders base ir ops passes runtime codelets graph backends/cpu backends/refe
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${folders})
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/*.cpp)
-file(GLOB tests CONFIGURE_DEPENDS ../backends/cpu/*_test.cpp ../passes/*_test.cpp ../support/programs.cpp devices.cpp)
+file(GLOB tests CONFIGURE_DEPENDS ../backends/cpu/*_test.cpp ../passes/*_test.cpp ../support/programs.cpp
+  ../support/guard_pages.cpp devices.cpp)
 
 add_executable(plait_objects ${sources} ${kernels} ${tests})
 set_target_properties(plait_objects PROPERTIES OUTPUT_NAME plait_tests)

@@ -106,9 +106,9 @@ TEST(Separable, ItsReferenceLoopIsThatOfTheTwoConvolutions) {
                              Array::from<float>({2, 1, 2}, {1, 2, 0, -1}), Array::from<float>({2}, {1, 1}),
                              Array::from<float>({1, 2, 1}, {10, 2}), Array::from<float>({1}, {100})};
   std::array<ir::Layout, 5> layouts;
-  std::vector<ir::HostView> views;
+  std::array<ir::HostView, 5> views{};
   for (std::size_t i = 0; i < arrays.size(); ++i)
-    views.push_back(ops::view_of(arrays[i], layouts[i] = ir::Layout::row_major(arrays[i].shape())));
+    views[i] = ops::view_of(arrays[i], layouts[i] = ir::Layout::row_major(arrays[i].shape()));
   EXPECT_THAT(to_vector<float>(ops::evaluate(op, views)[0]), ElementsAre(60 - 8 + 100, 90 - 9 + 100));
 }
 

@@ -111,7 +111,7 @@ class LeftRows {
 
   std::size_t local_bytes() const { return local_bytes_; }
 
-  Rows<const T> operator()(const Frame& frame, const typename Gemm<T>::Task& task, Range slab) const {
+  Rows<const T> operator()(const Frame& frame, const Gemm<T>::Task& task, Range slab) const {
     const Rows<const T> rows =
         a_.in<const T>(frame, task.item).from(task.rows.begin, slab.begin * a_.column_stride);
     if (!copies_) return rows;

@@ -27,10 +27,7 @@ Executor::~Executor() {
 void Executor::run(std::size_t program, std::span<const runtime::PortMemory> ports,
                    std::span<runtime::Timing> timings) {
   std::ignore = work_->device->driver();  // which refuses in a forked child
-  if (!resources_) {
-    resources_.reset(
-        new Resources{{*plan(), *work_}, std::vector<std::optional<Script>>(2 * plan()->programs.size())});
-  }
+  if (!resources_) resources_ = std::make_unique<Resources>(*plan(), *work_);
   std::optional<Script>& script = resources_->scripts[2 * program + (timings.empty() ? 0 : 1)];
   if (!script) script.emplace(plan()->programs[program].body, *work_, !timings.empty());
 

@@ -22,6 +22,9 @@ class Executor final : public runtime::Executor {
 
  private:
   struct Resources {
+    Resources(const runtime::Plan& plan, const DevicePlan& work)
+        : session(plan, work), scripts(2 * plan.programs.size()) {}
+
     Session session;
     std::vector<std::optional<Script>> scripts;  // for each program: to run, and to time
   };

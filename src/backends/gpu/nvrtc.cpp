@@ -1,6 +1,7 @@
 #include "backends/gpu/nvrtc.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 
 #include "backends/gpu/cuda_api.hpp"

@@ -25,7 +25,8 @@ struct Tile {
 /// A larger tile reads less for each multiplication, but needs work enough, and may hang over an edge.
 Tile choose_tile(const Lowering& gpu, const Destination& into) {
   const auto fit = [](std::int64_t extent) -> std::int64_t {
-    return extent <= kSide ? 1 : extent <= 2 * kSide ? 2 : 4;
+    if (extent <= kSide) return 1;
+    return extent <= 2 * kSide ? 2 : 4;
   };
   const Tile tall{8, 4};
   const bool can_be_tall = size_of(into.result.dtype) <= 4 && into.rows() >= kSide * tall.rows &&
@@ -146,7 +147,8 @@ void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Pl
   first.pass_to(kernel);
   pass_matrices(kernel, "b", b, depth_axis);
   const DType wrapping = size_of(dtype) == 8 ? DType::uint64 : DType::uint32;
-  kernel.type("A", !is_float(dtype) ? wrapping : dtype == DType::float16 ? DType::float32 : dtype);
+  const DType widened = dtype == DType::float16 ? DType::float32 : dtype;
+  kernel.type("A", is_float(dtype) ? widened : wrapping);
   kernel.define("ROWS", tile.rows).define("COLUMNS", tile.columns);
   kernel.define("B_ALONG_DEPTH", runs_along(b.layout, depth_axis, depth_axis + 1) ? 1 : 0);
   kernel.pass("rows", into.rows()).pass("columns", into.columns()).pass("depth", depth);

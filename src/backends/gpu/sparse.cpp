@@ -18,8 +18,9 @@ std::int64_t team_for_rows(const SlicedPattern& pattern, const Lowering& gpu) {
   const std::int64_t steps =
       std::max(kFewSteps, 2 * pattern.first_long_slot() / (gpu.groups_to_fill() * kGroupSize));
   const std::int64_t longest = std::ranges::max(pattern.slices, {}, &SlicedPattern::Slice::steps).steps;
+  if (longest <= steps) return 1;
   // Four members fill a warp, and 32 a group.
-  return longest <= steps ? 1 : longest <= 8 * steps ? 4 : 32;
+  return longest <= 8 * steps ? 4 : 32;
 }
 
 /// The operands of a product, once the pieces of its long rows have been multiplied.

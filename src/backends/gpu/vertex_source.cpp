@@ -119,7 +119,7 @@ std::string translate_code(std::string_view code, std::vector<std::string>& reas
   for (std::span rest = tokens;;) {
     const auto found = std::ranges::search(rest, kThrow);
     if (found.empty()) return text.append(copied, code.data() + code.size());
-    text.append(copied, found.front().data());
+    text.append(copied, found.front().data() - copied);
     text += fmt::format("(void)::plait::stub::FailedAssertion<{}>", Control::kFirstOwn + reasons.size());
     copied = found.back().data() + found.back().size();
     rest = {found.end(), rest.end()};

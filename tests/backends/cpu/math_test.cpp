@@ -91,8 +91,8 @@ TEST(CpuMath, TwoOperandFunctionsMatchTheReferenceOnSpecialValues) {
 TEST(CpuMath, CastsMatchTheReferenceOnEveryKindOfValue) {
   std::vector<float> values = every_kind_of_float();
   values.erase(values.begin() + 17, values.end() - 3);
-  for (float value = -70000; value < 70000; value += std::abs(value) < 300 ? 0.25F : 36.5F)
-    values.push_back(value);
+  for (int quarters = -280'000; quarters < 280'000; quarters += std::abs(quarters) < 1200 ? 1 : 146)
+    values.push_back(static_cast<float>(quarters) / 4);
   for (int exponent = -30; exponent < 0; ++exponent) values.push_back(std::ldexp(1.5F + 0x1p-11F, exponent));
   const std::array dtypes = {DType::int8,  DType::uint8,   DType::int16,   DType::uint16,
                              DType::int32, DType::float16, DType::float32, DType::float64};

@@ -36,8 +36,9 @@ class HostKernel {
     if (!std::filesystem::exists(object)) {
       const std::string draft = object + "." + std::to_string(gettid());
       std::ofstream(draft + ".cpp") << source;
-      const bool is_built =
-          std::system(("$STAND_IN_CXX '" + draft + ".cpp' -o '" + draft + "'").c_str()) == 0;
+      const std::string command = "$STAND_IN_CXX '" + draft + ".cpp' -o '" + draft + "'";
+      // NOLINTNEXTLINE(bugprone-command-processor): the test's own command, which the shell splits
+      const bool is_built = std::system(command.c_str()) == 0;
       std::filesystem::remove(draft + ".cpp");
       if (!is_built) return false;
       std::filesystem::rename(draft, object);
@@ -111,9 +112,11 @@ class HostKernel {
   int (*call_)(const Word*) = nullptr;
   Thread* thread_ = nullptr;
 
+  // NOLINTBEGIN(readability-identifier-naming): private members, though static
   static inline std::array<Coroutine, 1024> coroutines_;
   static inline Place launcher_;
   static inline const HostKernel* running_;
   static inline const Word* words_;
   static inline bool has_ended_;
+  // NOLINTEND(readability-identifier-naming)
 };

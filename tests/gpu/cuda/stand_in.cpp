@@ -88,9 +88,9 @@ CUresult in_context(const std::function<void()>& work, const char* function = __
 
 template <class T = void>
 T* on_host(CUdeviceptr address, std::size_t bytes) {
-  auto allocation = machine().allocations.upper_bound(address);
-  require(allocation-- != machine().allocations.begin() &&
-              address + bytes <= allocation->first + allocation->second,
+  const auto next = machine().allocations.upper_bound(address);
+  require(next != machine().allocations.begin() &&
+              address + bytes <= std::prev(next)->first + std::prev(next)->second,
           "an address must lie in an allocation");
   return std::bit_cast<T*>(address);
 }

@@ -30,7 +30,7 @@ enum class Combine : std::uint8_t { weighted_sum, max, average };
 
 /// What stands for the padding.
 template <class T, Combine kCombine>
-inline constexpr T kNeutral = kCombine == Combine::max ? -std::numeric_limits<T>::infinity() : 0;
+inline constexpr T kNeutral = kCombine == Combine::max ? -std::numeric_limits<T>::infinity() : T{0};
 
 inline bool is_small(const Geometry& geometry) {
   const auto& [depth, down, across] = geometry.slides;
@@ -139,7 +139,7 @@ HWY_NOINLINE void slide_along(const SmallRun run, std::int64_t channels, std::in
 template <Combine kCombine>
 void sweep_small(const Sweep<float>& sweep) {
   // A run's lines of input and output stay in the first-level cache from one vector of channels to the next.
-  static const std::int64_t kMostPixels = getenv("MP") ? atol(getenv("MP")) : 32;
+  constexpr std::int64_t kMostPixels = 32;
   const auto& [slides, input, output] = *sweep.geometry;
   auto* const filler = reinterpret_cast<float*>(sweep.scratch);
   fill_elements(kNeutral<float, kCombine>, filler, sweep.channels);
