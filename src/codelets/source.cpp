@@ -85,8 +85,8 @@ Source::Source(const Code& code, Compiler compiler, std::optional<Cache> cache)
       identity_(digest({compiler_.identity(), preprocessed_})) {
   Origins origins = trace_origins(preprocessed_);
   outline_ = outline_of(origins.users_code);
-  VertexSource portable{
-      std::move(origins.marked_code), std::move(origins.embedded), compiler_.options().flags, compiler_.options().checked};
+  VertexSource portable{std::move(origins.marked_code), std::move(origins.embedded),
+                        compiler_.options().flags, compiler_.options().checked};
   for (const auto& [file, is_system] : origins.includes) {
     if (is_system) portable.headers.push_back(file);
   }

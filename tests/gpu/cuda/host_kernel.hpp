@@ -112,11 +112,9 @@ class HostKernel {
   int (*call_)(const Word*) = nullptr;
   Thread* thread_ = nullptr;
 
-  // NOLINTBEGIN(readability-identifier-naming): private members, though static
   static inline std::array<Coroutine, 1024> coroutines_;
   static inline Place launcher_;
   static inline const HostKernel* running_;
   static inline const Word* words_;
   static inline bool has_ended_;
-  // NOLINTEND(readability-identifier-naming)
 };

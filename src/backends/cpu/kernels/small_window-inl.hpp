@@ -30,7 +30,8 @@ enum class Combine : std::uint8_t { weighted_sum, max, average };
 
 /// What stands for the padding.
 template <class T, Combine kCombine>
-inline constexpr T kNeutral = kCombine == Combine::max ? -std::numeric_limits<T>::infinity() : T{0};
+// NOLINTNEXTLINE(modernize-avoid-c-style-cast): it takes the enumerator that is substituted for one
+inline constexpr T kNeutral = kCombine == Combine::max ? -std::numeric_limits<T>::infinity() : 0;
 
 inline bool is_small(const Geometry& geometry) {
   const auto& [depth, down, across] = geometry.slides;
