@@ -39,8 +39,16 @@ std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::
 }
 
 Tensor snapshot(Program& program, const Tensor& x) {
-  const Source::Kind kind = Access::view(x).source->kind;
-  return kind == Source::Kind::result || kind == Source::Kind::constant ? x : cast(program, x, x.dtype());
+  bool views_a_variable = false;
+  std::unordered_set<const Source*> seen;
+  const auto is_done = [&](const Source& source) {
+    return source.kind == Source::Kind::result || seen.contains(&source);
+  };
+  visit_operands_first(*Access::view(x).source, is_done, [&](const Source& source) {
+    seen.insert(&source);
+    views_a_variable = views_a_variable || source.kind == Source::Kind::variable;
+  });
+  return views_a_variable ? cast(program, x, x.dtype()) : x;
 }
 
 Label::Label(Graph& graph, std::string label)

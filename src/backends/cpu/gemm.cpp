@@ -57,6 +57,8 @@ void Gemm<T>::cut_for_packing_ahead(const PlanBuilder& builder) {
   slabs_ = ceil_div(depth_, kSlabDepth);
   row_parts_ =
       ceil_div(rows_, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth_, slabs_), 128) * sizeof(T)));
+  // A second task wakes a second thread, which a product that fits the cache whole may be too small to repay.
+  if (rows_ * (depth_ + columns_) * std::int64_t{sizeof(T)} <= kSlabBytes) row_parts_ = 1;
   column_parts_ = ceil_div(columns_, kMostColumns);
   const std::int64_t least_rows = rows_to_hide(packed_size() * sizeof(T));
   rows_first_ = rows_ >= std::min(columns_, least_rows * builder.threads());
