@@ -111,6 +111,12 @@ Tensor Relay::report_states(Graph& graph, Program& program, const Tensor& assign
                kImpossible);
 }
 
+Tensor Relay::by_row(Graph& graph, const std::vector<std::int64_t>& numbers) const {
+  Indices rows = rows_.variables;
+  for (std::int64_t& row : rows) row = numbers[row];
+  return table_of(graph, rows);
+}
+
 void Relay::exchange(graph::Exchanges& exchanges, Graph& graph, Program& program, const Tensor& report,
                      const Tensor& messages, const std::function<void()>& meanwhile) const {
   const Tensor arrived = exchanges.ghosts(graph, program, halo_, report, meanwhile);

@@ -34,6 +34,8 @@ class Relay {
                          ops::Domain domain) const;
   /// Logarithms that rule out all other states.
   Tensor report_states(Graph& graph, Program& program, const Tensor& assignment, DType dtype) const;
+  /// For each row of a report, the number that its variable has in `numbers`.
+  Tensor by_row(Graph& graph, const std::vector<std::int64_t>& numbers) const;
 
   /// Makes the other ranks' reports the foreign messages. What `meanwhile` appends runs while they travel.
   void exchange(graph::Exchanges& exchanges, Graph& graph, Program& program, const Tensor& report,

@@ -42,7 +42,6 @@ class Layouter {
   Layouter(MessageGraph& graph, Schedule schedule, const Border* border)
       : graph_(&graph),
         factors_(graph.factors.get()),
-        border_(border),
         linked_(border != nullptr ? border->variables : std::span<const std::int32_t>()),
         degrees_(factors_->variable_count()),
         colors_(schedule == Schedule::colored ? factors_->variable_count() : 0) {}
@@ -66,9 +65,8 @@ class Layouter {
     connect_variables();
   }
 
-  /// Breadth first, so that on a tree each variable meets only one factor that earlier choices bear on. Those
-  /// of lower ranks are the earliest.
-  void order_for_decoding() {
+  /// Breadth first, so that on a tree each variable meets only one factor that earlier choices bear on.
+  void order_for_decoding(std::span<const std::int32_t> settled) {
     const Incidence incidence(*factors_);
     std::vector<bool> is_queued(factors_->variable_count());
     std::vector<bool> is_crossed(factors_->factor_count());
@@ -77,9 +75,7 @@ class Layouter {
       if (!is_queued[variable]) order.push_back(variable);
       is_queued[variable] = true;
     };
-    for (std::size_t link = 0; link < linked_.size(); ++link) {
-      if (border_->links.owners()[link] < border_->ranks->rank()) queue(linked_[link]);
-    }
+    std::ranges::for_each(settled, queue);
     for (std::int32_t next = 0, root = 0; next < factors_->variable_count(); ++next) {
       while (next == std::ssize(order)) queue(root++);
       if (factors_->states(order[next]) == 1) continue;
@@ -279,7 +275,6 @@ class Layouter {
 
   MessageGraph* graph_;
   const FactorList* factors_;
-  const Border* border_;
   std::span<const std::int32_t> linked_;
   std::vector<std::int32_t> degrees_;
   std::vector<std::uint64_t> colors_;  // a bit for each that a variable's factors have
@@ -297,12 +292,13 @@ class Layouter {
 }  // namespace
 
 std::shared_ptr<const MessageGraph> lay_out_messages(std::shared_ptr<const FactorList> factors,
-                                                     const Settings& settings, const Border* border) {
+                                                     const Settings& settings, const Border* border,
+                                                     std::span<const std::int32_t> settled) {
   const auto graph = std::make_shared<MessageGraph>();
   graph->factors = std::move(factors);
   Layouter layouter(*graph, settings.schedule, border);
   layouter.lay_out();
-  if (settings.task == Task::map) layouter.order_for_decoding();
+  if (settings.task == Task::map) layouter.order_for_decoding(settled);
   return graph;
 }
 

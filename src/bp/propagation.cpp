@@ -2,6 +2,7 @@
 #include "base/element.hpp"
 #include "bp/inference.hpp"
 #include "bp/message_layout.hpp"
+#include "bp/turns.hpp"
 #include "graph/front_end.hpp"
 #include "ops/messages.hpp"
 
@@ -35,11 +36,13 @@ bool can_be_odds(const MessageGraph& graph, const Settings& settings) {
 /// What set-up makes of a graph, or of one rank's part.
 struct Wiring {
   Wiring(const Factors& factors, const Settings& settings, const std::shared_ptr<const Border>& border)
-      : structure(lay_out_messages(factors, settings, border.get())),
+      : turns(border && settings.task == Task::map ? take_turns(*factors, *border) : Turns()),
+        structure(lay_out_messages(factors, settings, border.get(), turns.settled)),
         relay(border ? std::optional(Relay(*structure, border)) : std::nullopt),
         suits_odds(border ? !border->ranks->any(!can_be_odds(*structure, settings))
                           : !structure->groups.empty() && can_be_odds(*structure, settings)) {}
 
+  Turns turns;
   std::shared_ptr<const MessageGraph> structure;
   std::optional<Relay> relay;
   bool suits_odds;
@@ -52,6 +55,7 @@ class Propagation {
       : graph_(&graph),
         structure_(wiring.structure),
         relay_(wiring.relay ? &*wiring.relay : nullptr),
+        turns_(&wiring.turns),
         suits_odds_(wiring.suits_odds),
         settings_(settings),
         cases_(std::move(cases)),
@@ -205,24 +209,35 @@ class Propagation {
     repeat_while(program, condition, any_is_active, body);
   }
 
-  /// The assignment and its score. Ranks take turns, and then tell their choices in place of their messages,
-  /// so that the later ones break ties to suit.
+  /// The assignment and its score. Once its turn has come, a piece tells its choices in place of its
+  /// messages, so that later ones break ties to suit. Decoding it again then gives the same choices.
   std::vector<Tensor> decode(Program& program, const Tensor& unaries, const Tensor& wanted) const {
-    const auto decode_own = [&] {
-      return apply<ops::DecodeAssignment>(program, {cases_.unaries, messages_, beliefs_, wanted}, structure_);
+    const auto decode_own = [&](Program& into) {
+      return apply<ops::DecodeAssignment>(into, {cases_.unaries, messages_, beliefs_, wanted}, structure_);
     };
-    if (relay_ == nullptr) return decode_own();
+    if (relay_ == nullptr) return decode_own(program);
 
-    const auto tell = [&](const Tensor& report, int turns) {
-      Program turn;
-      relay_->exchange(*cases_.exchanges, *graph_, turn, report, messages_);
-      repeat(program, turns, turn);
+    const auto choices_of = [&](Program& into, const Tensor& assignment) {
+      return relay_->report_states(*graph_, into, assignment, settings_.dtype);
     };
-    const Ranks& ranks = relay_->ranks();
-    tell(relay_->report_messages(*graph_, program, unaries, messages_, Domain::logs), ranks.rank());
-    const std::vector<Tensor> decoded = decode_own();
-    const Tensor choices = relay_->report_states(*graph_, program, decoded[0], settings_.dtype);
-    tell(choices, ranks.size() - ranks.rank());
+    const auto tell = [&](Program& into, const Tensor& report) {
+      relay_->exchange(*cases_.exchanges, *graph_, into, report, messages_);
+    };
+    const Tensor undecided = relay_->report_messages(*graph_, program, unaries, messages_, Domain::logs);
+    tell(program, undecided);
+
+    const Tensor now = graph_->variable(DType::int64, {}, "turn");
+    graph_->map_linearly(now);
+    copy(program, graph_->constant(Array::zeros(DType::int64, {})), now);
+    Program turn;
+    const Tensor is_decided = less_equal(turn, relay_->by_row(*graph_, turns_->of_variables), now);
+    tell(turn, where(turn, is_decided, choices_of(turn, decode_own(turn)[0]), undecided));
+    copy(turn, add(turn, now, 1), now);
+    repeat(program, turns_->count - 1, turn);
+
+    const std::vector<Tensor> decoded = decode_own(program);
+    const Tensor choices = choices_of(program, decoded[0]);
+    tell(program, choices);
     // A rank departs from an earlier choice only if that has left it no possible state.
     const Tensor score =
         where(program, relay_->agrees(*graph_, program, choices, messages_), decoded[1], kImpossible);
@@ -255,6 +270,7 @@ class Propagation {
   Graph* graph_;
   std::shared_ptr<const MessageGraph> structure_;
   const Relay* relay_;
+  const Turns* turns_;
   bool suits_odds_;
   Settings settings_;
   Cases cases_;

@@ -326,6 +326,18 @@ def check_ties_are_broken_consistently():
     assert np.all(np.diff(assignment_of(result, part[1], 23)) != 0)
     assert abs(result.log10_score * np.log(10) - 22) < 1e-9
 
+    for seed, states in enumerate([2, 2, 3]):  # colourings of trees that are numbered at random
+        rng = np.random.default_rng(seed)
+        names = rng.permutation(60)
+        edges = names[[[child, rng.integers(child)] for child in range(1, 60)]]
+        tree = plait.bp.FactorGraph()
+        tree.add_variables(60, states)
+        tree.add_tables(edges, 1 - np.eye(states) * (1 if seed else 0.5))
+        part = cluster.deal(RANKS, tree, "blocks")
+        result = cluster.Propagation(RANKS, *part, task="map").run()
+        assert np.all(np.diff(assignment_of(result, part[1], 60)[edges]) != 0)
+        assert (result.status, result.log10_score) == ("converged", 0)
+
     ring = Model()  # which has no solution, though no message shows it
     for variable in range(5):
         ring.variable(2)
