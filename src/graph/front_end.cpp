@@ -2,26 +2,32 @@
 
 #include <unordered_set>
 
+#include "base/limits.hpp"
 #include "base/shape.hpp"
+#include "base/utf8.hpp"
 #include "graph/statements.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::graph {
 namespace {
 
-/// Over the Sources that must be computed for `tensor`.
+/// Over the Sources that must be computed for `tensor`, until it passes `most`.
 template <class Cost>
-double sum_behind(const Tensor& tensor, const Cost& cost) {
+double sum_behind(const Tensor& tensor, double most, const Cost& cost) {
   double sum = 0;
   std::unordered_set<const Source*> seen;
-  const auto is_done = [&](const Source& source) {
-    return source.value || source.kind == Source::Kind::input || seen.contains(&source);
-  };
-  visit_operands_first(*Access::view(tensor).source, is_done, [&](const Source& source) {
-    seen.insert(&source);
+  for (std::vector<const Source*> left = {Access::view(tensor).source}; !left.empty() && sum <= most;) {
+    const Source& source = *left.back();
+    left.pop_back();
+    if (source.value || source.kind == Source::Kind::input || !seen.insert(&source).second) continue;
     sum += cost(source);
-  });
+    for (const View& operand : source.operands) left.push_back(operand.source);
+  }
   return sum;
+}
+
+std::string shortened(const std::string& label) {
+  return label.size() <= limits::kLabel ? label : std::string(cut_to(label, limits::kLabel)) + "...";
 }
 
 }  // namespace
@@ -51,8 +57,8 @@ Tensor snapshot(Program& program, const Tensor& x) {
   return views_a_variable ? cast(program, x, x.dtype()) : x;
 }
 
-Label::Label(Graph& graph, std::string label)
-    : graph_(&graph), outer_(std::exchange(Access::state(graph)->label, std::move(label))) {}
+Label::Label(Graph& graph, const std::string& label)
+    : graph_(&graph), outer_(std::exchange(Access::state(graph)->label, shortened(label))) {}
 
 Label::~Label() { Access::state(*graph_)->label = std::move(outer_); }
 
@@ -60,6 +66,8 @@ void check_options(Options options) {
   options.after_pass = nullptr;
   const Engine trial(Graph(), Program(), options);
 }
+
+std::size_t tensor_count(const Graph& graph) { return Access::state(graph)->sources.size(); }
 
 std::set<std::string> inputs_behind(const Tensor& tensor) {
   std::set<std::string> names;
@@ -75,8 +83,8 @@ std::set<std::string> inputs_behind(const Tensor& tensor) {
   return names;
 }
 
-double work_behind(const Tensor& tensor) {
-  return sum_behind(tensor, [](const Source& source) {
+double work_behind(const Tensor& tensor, double most) {
+  return sum_behind(tensor, most, [](const Source& source) {
     if (source.kind == Source::Kind::variable) return HUGE_VAL;
     std::vector<ir::Type> operands;
     operands.reserve(source.operands.size());
@@ -92,7 +100,8 @@ double bytes_behind(const Tensor& tensor) {
     return static_cast<double>(element_count(source.type.shape) * size_of(source.type.dtype));
   };
   const auto broadcast = static_cast<double>(tensor.size() * size_of(tensor.dtype()));
-  return sum_behind(tensor, bytes_of) + (broadcast > bytes_of(*Access::view(tensor).source) ? broadcast : 0);
+  return sum_behind(tensor, HUGE_VAL, bytes_of) +
+         (broadcast > bytes_of(*Access::view(tensor).source) ? broadcast : 0);
 }
 
 bool is_known(const Tensor& tensor) {

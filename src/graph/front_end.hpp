@@ -1,6 +1,7 @@
 // What importers and libraries may do with a Graph beyond its public interface.
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <set>
@@ -29,7 +30,7 @@ Tensor snapshot(Program& program, const Tensor& x);
 /// Names the work that is added while it lives, in profiles and messages.
 class Label {
  public:
-  Label(Graph& graph, std::string label);
+  Label(Graph& graph, const std::string& label);
   Label(const Label&) = delete;
   Label& operator=(const Label&) = delete;
   ~Label();
@@ -39,12 +40,15 @@ class Label {
   std::string outer_;
 };
 
+/// Leaving out views.
+std::size_t tensor_count(const Graph& graph);
+
 /// The names of the inputs that `tensor` depends on, and descriptions of the variables.
 std::set<std::string> inputs_behind(const Tensor& tensor);
 
 /// The flops and elements that computing `tensor` from inputs and constants takes. Infinite if a variable is
-/// behind it.
-double work_behind(const Tensor& tensor);
+/// behind it. Counting stops once they pass `most`.
+double work_behind(const Tensor& tensor, double most = HUGE_VAL);
 
 /// The memory that `known_value` would take.
 double bytes_behind(const Tensor& tensor);

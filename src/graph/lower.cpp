@@ -1,6 +1,5 @@
 // From Graph and Programs to IR. Variables and the results of ops all start as state.
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
@@ -19,7 +18,8 @@ using StreamKind = ir::Stream::Kind;
 
 class Lowering {
  public:
-  Lowering(State& state, ir::Module& module) : state_(&state), module_(&module) {
+  Lowering(State& state, ir::Module& module)
+      : state_(&state), module_(&module), lowered_(state.sources.size()) {
     module.machine = state.machine;
     for (Source* input : state.inputs) module.add_input(input->name, whole(*input));
     for (const auto& [name, view] : state.outputs) {
@@ -54,8 +54,9 @@ class Lowering {
   /// A result that nothing computes would read as zeros.
   void check_results() const {
     for (const Source& source : state_->sources) {
-      if (source.kind == Source::Kind::result && !source.value && bags_.contains(&source) &&
-          !computed_.contains(&source)) {
+      const Lowered& lowered = lowered_[source.number];
+      if (source.kind == Source::Kind::result && !source.value && lowered.bag != nullptr &&
+          !lowered.is_computed) {
         fail("the result of {} is needed, but another Program computes it", source.op->name());
       }
     }
@@ -90,9 +91,9 @@ class Lowering {
     std::vector<Object*> results;
     bool was_in_use = false;
     for (Source* each : results_with(result)) {
-      was_in_use = was_in_use || bags_.contains(each);
+      was_in_use = was_in_use || lowered_[each->number].bag != nullptr;
       results.push_back(&whole(*each));
-      computed_.insert(each);
+      lowered_[each->number].is_computed = true;
     }
     emit(module_->create_eval(result.op, operands, results), result.name);
     if (was_in_use) forget_deferred();
@@ -184,17 +185,16 @@ class Lowering {
       if (const auto runs = few_runs_of(view, view.source->operands.size())) return read_runs(view, *runs);
     }
     const auto is_ready = [&](const Source& source) {
-      return !is_deferred(source) || deferred_.contains(&source);
+      return !is_deferred(source) || lowered_[source.number].epoch == epoch_;
     };
     visit_operands_first(*view.source, is_ready, [&](const Source& source) {
       const std::vector<Object*> operands = read_operands(source);
       Object& result = module_->create_temporary(source.type.dtype, Layout::row_major(source.type.shape));
       source.op != nullptr ? emit(module_->create_eval(source.op, operands, {&result}), source.name)
                            : emit(module_->create_copy(*operands[0], result), source.name);
-      deferred_[&source] = &result.bag();
+      lowered_[source.number] = {.bag = &result.bag(), .epoch = epoch_};
     });
-    return module_->create_object(
-        is_deferred(*view.source) ? *deferred_.at(view.source) : bag_of(*view.source), view.layout);
+    return module_->create_object(bag_of(*view.source), view.layout);
   }
 
   Object& read_runs(const View& view, const std::vector<Run>& runs) {
@@ -222,7 +222,7 @@ class Lowering {
     return source.kind == Source::Kind::deferred && !source.value;
   }
 
-  void forget_deferred() { deferred_ = Bags(); }
+  void forget_deferred() { ++epoch_; }
 
   // ---- Writing
 
@@ -274,7 +274,7 @@ class Lowering {
   }
 
   Bag& bag_of(Source& source) {
-    Bag*& bag = bags_[&source];
+    Bag*& bag = lowered_[source.number].bag;
     if (bag != nullptr) return *bag;
     const Bag::Kind kind = source.kind == Source::Kind::input ? Bag::Kind::input : Bag::Kind::state;
     bag = source.value ? &module_->create_constant(*source.value)
@@ -286,14 +286,17 @@ class Lowering {
     return *bag;
   }
 
-  using Bags = std::unordered_map<const Source*, Bag*>;
+  struct Lowered {
+    Bag* bag = nullptr;
+    bool is_computed = false;
+    std::size_t epoch = 0;  ///< In which a deferred view was last computed.
+  };
 
   State* state_;
   ir::Module* module_;
   ir::Block* block_ = nullptr;
-  Bags bags_;
-  Bags deferred_;
-  std::unordered_set<const Source*> computed_;
+  std::vector<Lowered> lowered_;  // by the numbers of the Sources
+  std::size_t epoch_ = 0;
   std::unordered_map<const Vertices*, LoweredVertices> sets_;
   std::unordered_map<std::string, std::size_t> fifos_;
 };

@@ -2,6 +2,12 @@
 
 #include "plait/experimental/ir.hpp"
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(data, bytes)
+#endif
+
 namespace plait::ir {
 namespace {
 
@@ -20,30 +26,52 @@ bool is_in_program(const Instr& instr) {
 
 }  // namespace
 
+void* Entity::operator new(std::size_t bytes, std::pmr::memory_resource& memory) {
+  return memory.allocate(bytes, alignof(Entity));
+}
+
+// NOLINTNEXTLINE(misc-new-delete-overloads): the only `new` takes the memory too
+void Entity::operator delete([[maybe_unused]] void* entity, [[maybe_unused]] std::size_t bytes) {
+  ASAN_POISON_MEMORY_REGION(entity, bytes);
+}
+
 std::vector<Instr*> Block::instructions() const {
   std::vector<Instr*> instructions;
   list_instructions(*this, instructions);
   return instructions;
 }
 
-template <class Base, class Derived>
-Derived& Module::adopt(std::vector<std::unique_ptr<Base>>& pool, std::unique_ptr<Derived> entity) {
-  Derived& adopted = *entity;
-  adopted.id_ = next_id_++;
-  pool.push_back(std::move(entity));
-  return adopted;
+template <class Derived, class Base, class... Arguments>
+Derived& Module::create(Pool<Base>& pool, Arguments&&... arguments) {
+  std::unique_ptr<Derived> entity(new (pool.memory) Derived(std::forward<Arguments>(arguments)...));
+  static_assert(alignof(Derived) == alignof(Entity));
+  Derived& created = *entity;
+  created.id_ = next_id_++;
+  pool.entities.push_back(std::move(entity));
+  return created;
+}
+
+template <class Target>
+Instr::Slots<Target> Module::create_slots(Instr& instr, std::size_t count) {
+  if (count == 0) return {};
+  std::pmr::polymorphic_allocator<> allocator(&slots_);
+  const Instr::Slots<Target> slots{{allocator.allocate_object<Target*>(count), count},
+                                   allocator.allocate_object<Use<Instr>>(count)};
+  std::uninitialized_fill_n(slots.targets.data(), count, nullptr);
+  std::uninitialized_fill_n(slots.uses, count, Use<Instr>{{}, &instr});
+  return slots;
 }
 
 void Module::attach(Instr& instr, const std::vector<Object*>& operands, const std::vector<Object*>& results) {
-  instr.operands_.resize(operands.size());
-  instr.results_.resize(results.size());
+  instr.operands_ = create_slots<Object>(instr, operands.size());
+  instr.results_ = create_slots<Object>(instr, results.size());
   for (std::size_t i = 0; i < operands.size(); ++i) instr.set_operand(i, operands[i]);
   for (std::size_t i = 0; i < results.size(); ++i) instr.set_result(i, results[i]);
 }
 
 void Module::attach_directly(Instr& instr, const std::vector<Bag*>& reads, const std::vector<Bag*>& writes) {
-  instr.direct_reads_.resize(reads.size());
-  instr.direct_writes_.resize(writes.size());
+  instr.direct_reads_ = create_slots<Bag>(instr, reads.size());
+  instr.direct_writes_ = create_slots<Bag>(instr, writes.size());
   for (std::size_t i = 0; i < reads.size(); ++i) instr.set_direct_read(i, reads[i]);
   for (std::size_t i = 0; i < writes.size(); ++i) instr.set_direct_write(i, writes[i]);
 }
@@ -52,16 +80,16 @@ void Module::add_blocks(Instr& instr, std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) instr.blocks_.emplace_back(&create_block())->owner_ = &instr;
 }
 
-Block& Module::create_block() { return adopt(blocks_, std::make_unique<Block>()); }
+Block& Module::create_block() { return create<Block>(blocks_); }
 
 Bag& Module::create_bag(Bag::Kind kind, DType dtype, std::int64_t size) {
-  return adopt(bags_, std::make_unique<Bag>(kind, dtype, size));
+  return create<Bag>(bags_, kind, dtype, size);
 }
 
-Bag& Module::create_constant(Array value) { return adopt(bags_, std::make_unique<Bag>(std::move(value))); }
+Bag& Module::create_constant(Array value) { return create<Bag>(bags_, std::move(value)); }
 
 Object& Module::create_object(Bag& bag, Layout layout) {
-  Object& object = adopt(objects_, std::unique_ptr<Object>(new Object));
+  Object& object = create<Object>(objects_);
   object.reset(bag, std::move(layout));
   return object;
 }
@@ -73,47 +101,47 @@ Object& Module::create_temporary(DType dtype, Layout layout) {
 
 Eval& Module::create_eval(std::shared_ptr<const Op> op, const std::vector<Object*>& operands,
                           const std::vector<Object*>& results) {
-  Eval& eval = adopt(instrs_, std::make_unique<Eval>(std::move(op)));
+  Eval& eval = create<Eval>(instrs_, std::move(op));
   attach(eval, operands, results);
   return eval;
 }
 
 Copy& Module::create_copy(Object& from, Object& into) {
-  Copy& copy = adopt(instrs_, std::make_unique<Copy>());
+  Copy& copy = create<Copy>(instrs_);
   attach(copy, {&from}, {&into});
   return copy;
 }
 
 Shuffle& Module::create_shuffle() {
-  Shuffle& shuffle = adopt(instrs_, std::make_unique<Shuffle>());
+  Shuffle& shuffle = create<Shuffle>(instrs_);
   attach_directly(shuffle, {nullptr}, {nullptr});
   return shuffle;
 }
 
 Execute& Module::create_execute(std::shared_ptr<const VertexSet> vertices, const std::vector<Bag*>& reads,
                                 const std::vector<Bag*>& writes) {
-  Execute& execute = adopt(instrs_, std::make_unique<Execute>(std::move(vertices)));
+  Execute& execute = create<Execute>(instrs_, std::move(vertices));
   attach_directly(execute, reads, writes);
   return execute;
 }
 
 Transfer& Module::create_transfer(std::size_t stream, Object& tensor) {
   const bool incoming = streams.at(stream).is_incoming();
-  Transfer& transfer = adopt(instrs_, std::make_unique<Transfer>());
+  Transfer& transfer = create<Transfer>(instrs_);
   transfer.stream = stream;
   incoming ? attach(transfer, {}, {&tensor}) : attach(transfer, {&tensor}, {});
   return transfer;
 }
 
 Loop& Module::create_loop(std::optional<std::int64_t> count) {
-  Loop& loop = adopt(instrs_, std::make_unique<Loop>());
+  Loop& loop = create<Loop>(instrs_);
   loop.count = count;
   add_blocks(loop, 1);
   return loop;
 }
 
 Switch& Module::create_switch(Object& selector, std::vector<std::int64_t> cases) {
-  Switch& branch = adopt(instrs_, std::make_unique<Switch>());
+  Switch& branch = create<Switch>(instrs_);
   attach(branch, {&selector}, {});
   add_blocks(branch, cases.size() + 1);
   branch.cases = std::move(cases);
@@ -121,7 +149,7 @@ Switch& Module::create_switch(Object& selector, std::vector<std::int64_t> cases)
 }
 
 Break& Module::create_break(Object& predicate, bool when) {
-  Break& exit = adopt(instrs_, std::make_unique<Break>());
+  Break& exit = create<Break>(instrs_);
   attach(exit, {&predicate}, {});
   exit.when = when;
   return exit;
@@ -139,8 +167,8 @@ void Module::add_output(std::string name, Object& object) {
 
 std::vector<Bag*> Module::bags() const {
   std::vector<Bag*> bags;
-  bags.reserve(bags_.size());
-  for (const auto& bag : bags_) bags.push_back(bag.get());
+  bags.reserve(bags_.entities.size());
+  for (const auto& bag : bags_.entities) bags.push_back(bag.get());
   return bags;
 }
 
@@ -153,15 +181,16 @@ std::vector<Instr*> Module::instructions() const {
 }
 
 void Module::collect_garbage() {
-  for (const auto& instr : instrs_) {
+  for (const auto& instr : instrs_.entities) {
     if (!is_in_program(*instr)) instr->erase();
   }
-  std::erase_if(blocks_, [](const auto& block) {
+  std::erase_if(blocks_.entities, [](const auto& block) {
     return block->owner() != nullptr && block->owner()->parent() == nullptr;
   });
-  std::erase_if(instrs_, [](const auto& instr) { return instr->parent() == nullptr; });
-  std::erase_if(objects_, [](const auto& object) { return !object->is_used(); });
-  std::erase_if(bags_, [](const auto& bag) { return bag->objects().empty() && !bag->is_used_directly(); });
+  std::erase_if(instrs_.entities, [](const auto& instr) { return instr->parent() == nullptr; });
+  std::erase_if(objects_.entities, [](const auto& object) { return !object->is_used(); });
+  std::erase_if(bags_.entities,
+                [](const auto& bag) { return bag->objects().empty() && !bag->is_used_directly(); });
 }
 
 }  // namespace plait::ir

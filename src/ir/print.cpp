@@ -19,7 +19,7 @@ std::string describe(Layout layout) {
   return offset != 0 ? fmt::format("{}+{}", text, offset) : text;
 }
 
-std::string list(const std::vector<Object*>& objects) {
+std::string list(std::span<Object* const> objects) {
   std::vector<std::string> items;
   items.reserve(objects.size());
   for (const Object* object : objects)
@@ -37,7 +37,7 @@ std::string declare(const Bag& bag) {
   return bag.name.empty() ? text : fmt::format("{}  // {:?}", text, bag.name);
 }
 
-std::string list(const std::vector<Bag*>& bags) {
+std::string list(std::span<Bag* const> bags) {
   std::vector<std::string> items;
   items.reserve(bags.size());
   for (const Bag* bag : bags) items.push_back(bag != nullptr ? name_of(*bag) : "<unattached>");

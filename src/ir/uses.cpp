@@ -6,34 +6,42 @@
 namespace plait::ir {
 namespace {
 
-/// Points `slot`, a field of `user`, at `target`, and updates the use lists of the old and new targets.
+/// Points `slot` at `target`, and moves its `use` from the old target's list to the new one's.
 template <class Target, class User>
-void relink(Target*& slot, Target* target, UseList<User> Target::*list, std::type_identity_t<User>* user) {
-  if (target != nullptr) (target->*list).insert(user);  // first, since it alone can fail
-  if (slot != nullptr) (slot->*list).erase((slot->*list).find(user));
+void relink(Target*& slot, Use<User>& use, Target* target, UseList<User> Target::*list) {
+  if (slot == target) return;
+  target != nullptr ? (target->*list).append(use) : (slot->*list).remove(use);
   slot = target;
+}
+
+template <class Slots, class Target>
+void relink(const Slots& slots, std::size_t index, Target* target, UseList<Instr> Target::*list) {
+  Target*& slot = slots.at(index);
+  relink(slot, slots.uses[index], target, list);
 }
 
 template <class Uses>
 std::vector<Instr*> distinct_users(const UseList<Instr>& direct, const UseList<Object>& objects, Uses uses) {
-  std::vector<Instr*> users(direct.begin(), direct.end());
+  std::vector<Instr*> users = direct.snapshot();
   for (const Object* object : objects) {
-    users.insert(users.end(), (object->*uses)().begin(), (object->*uses)().end());
+    for (Instr* user : (object->*uses)()) users.push_back(user);
   }
   std::ranges::sort(users, ById());
   users.erase(std::unique(users.begin(), users.end()), users.end());
   return users;
 }
 
-std::vector<Bag*> bags_of(const std::vector<Object*>& objects, std::vector<Bag*> direct) {
-  std::erase(direct, nullptr);
+std::vector<Bag*> bags_of(std::span<Object* const> objects, std::span<Bag* const> direct) {
+  std::vector<Bag*> bags;
+  bags.reserve(direct.size() + objects.size());
+  std::ranges::remove_copy(direct, std::back_inserter(bags), nullptr);
   for (const Object* object : objects) {
-    if (object != nullptr) direct.push_back(&object->bag());
+    if (object != nullptr) bags.push_back(&object->bag());
   }
-  return direct;
+  return bags;
 }
 
-std::size_t position_of(const Bag* bag, const std::vector<Bag*>& bags) {
+std::size_t position_of(const Bag* bag, std::span<Bag* const> bags) {
   return std::ranges::find(bags, bag) - bags.begin();
 }
 
@@ -47,51 +55,55 @@ std::vector<Instr*> Bag::writers() const {
 }
 
 void Bag::replace_all_deps_with(Bag& other) {
-  for (Object* object : UseList<Object>(objects_)) object->reset(other, object->layout());
+  for (Object* object : objects_.snapshot()) object->reset(other, object->layout());
 }
 
 void Bag::replace_with(Bag& other) {
   replace_all_deps_with(other);
-  for (Instr* reader : UseList<Instr>(direct_readers_)) {
+  for (Instr* reader : direct_readers_.snapshot()) {
     reader->set_direct_read(position_of(this, reader->direct_reads()), &other);
   }
-  for (Instr* writer : UseList<Instr>(direct_writers_)) {
+  for (Instr* writer : direct_writers_.snapshot()) {
     writer->set_direct_write(position_of(this, writer->direct_writes()), &other);
   }
 }
 
 void Object::reset(Bag& bag, Layout layout) {
-  relink(bag_, &bag, &Bag::objects_, this);
+  relink(bag_, use_of_bag_, &bag, &Bag::objects_);
   layout_ = std::move(layout);
 }
 
-Object::~Object() { relink<Bag>(bag_, nullptr, &Bag::objects_, this); }
+Object::~Object() { relink<Bag>(bag_, use_of_bag_, nullptr, &Bag::objects_); }
 
 void Instr::set_operand(std::size_t index, Object* object) {
-  relink(operands_.at(index), object, &Object::readers_, this);
+  relink(operands_, index, object, &Object::readers_);
 }
 
 void Instr::set_result(std::size_t index, Object* object) {
-  relink(results_.at(index), object, &Object::writers_, this);
+  relink(results_, index, object, &Object::writers_);
 }
 
 void Instr::set_direct_read(std::size_t index, Bag* bag) {
-  relink(direct_reads_.at(index), bag, &Bag::direct_readers_, this);
+  relink(direct_reads_, index, bag, &Bag::direct_readers_);
 }
 
 void Instr::set_direct_write(std::size_t index, Bag* bag) {
-  relink(direct_writes_.at(index), bag, &Bag::direct_writers_, this);
+  relink(direct_writes_, index, bag, &Bag::direct_writers_);
 }
 
-std::vector<Bag*> Instr::reads() const { return bags_of(operands_, direct_reads_); }
-std::vector<Bag*> Instr::writes() const { return bags_of(results_, direct_writes_); }
+std::vector<Bag*> Instr::reads() const { return bags_of(operands(), direct_reads()); }
+std::vector<Bag*> Instr::writes() const { return bags_of(results(), direct_writes()); }
 
 void Instr::erase() {
-  for (std::size_t i = 0; i < operands_.size(); ++i) set_operand(i, nullptr);
-  for (std::size_t i = 0; i < results_.size(); ++i) set_result(i, nullptr);
-  for (std::size_t i = 0; i < direct_reads_.size(); ++i) set_direct_read(i, nullptr);
-  for (std::size_t i = 0; i < direct_writes_.size(); ++i) set_direct_write(i, nullptr);
+  for (std::size_t i = 0; i < operands().size(); ++i) set_operand(i, nullptr);
+  for (std::size_t i = 0; i < results().size(); ++i) set_result(i, nullptr);
+  for (std::size_t i = 0; i < direct_reads().size(); ++i) set_direct_read(i, nullptr);
+  for (std::size_t i = 0; i < direct_writes().size(); ++i) set_direct_write(i, nullptr);
   if (parent() != nullptr) parent()->remove(*this);
+}
+
+Eval::Eval(std::shared_ptr<const Op> op) : op_(std::move(op)), op_type_(&typeid(void)) {
+  if (const Op* attached = op_.get()) op_type_ = &typeid(*attached);
 }
 
 bool Eval::can_write_over(const Bag& bag, std::size_t result, const Layout& layout) const {
@@ -104,6 +116,7 @@ bool Eval::can_write_over(const Bag& bag, std::size_t result, const Layout& layo
 
 std::vector<Type> Eval::operand_types() const {
   std::vector<Type> types;
+  types.reserve(operands().size());
   for (const Object* operand : operands()) types.push_back(operand->type());
   return types;
 }

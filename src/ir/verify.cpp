@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "ir/print.hpp"
+#include "ir/table.hpp"
 
 namespace plait::ir {
 namespace {
@@ -60,9 +62,9 @@ class Verifier {
       check_block(*block, module);
     for (const Bag* bag : module.bags()) {
       const bool is_port = bag->kind() == Kind::input || bag->kind() == Kind::output;
-      if (is_port && !named_.contains(bag))
+      if (is_port && !facts_[*bag].is_named)
         report("the {} {} has no name", to_string(bag->kind()), name_of(*bag));
-      if (bag->kind() == Kind::output && !ever_written_.contains(bag))
+      if (bag->kind() == Kind::output && !facts_[*bag].was_ever_written)
         report("{} is never written", name_of(*bag));
     }
     return faults_;
@@ -97,7 +99,7 @@ class Verifier {
     std::unordered_set<std::string_view> names;
     for (const auto& [name, object] : ports) {
       if (!names.insert(name).second) report("two {}s are named {:?}", to_string(kind), name);
-      if (object->bag().kind() != kind || !named_.insert(&object->bag()).second) {
+      if (object->bag().kind() != kind || std::exchange(facts_[object->bag()].is_named, true)) {
         report("{:?} needs an {} bag of its own", name, to_string(kind));
       }
       if (!fills(*object) || object->layout() != Layout::row_major(object->shape())) {
@@ -116,7 +118,7 @@ class Verifier {
       instr_ = nullptr;
       for (const Block* inner : instr->blocks()) check_block(*inner, module);
     }
-    for (const Bag* bag : born) written_.erase(bag);
+    for (const Bag* bag : born) facts_[*bag].is_written = false;
   }
 
   void check_instr(const Instr& instr, const Module& module) {
@@ -196,7 +198,7 @@ class Verifier {
     const std::vector<Bag*> reads = instr.reads();
     for (const Bag* bag : reads) {
       const bool starts_empty = has_one_writer(bag->kind()) || bag->kind() == Kind::shared;
-      if (starts_empty && !written_.contains(bag)) report("{} is read before it is written", name_of(*bag));
+      if (starts_empty && !facts_[*bag].is_written) report("{} is read before it is written", name_of(*bag));
     }
     for (const Bag* bag : instr.writes()) {
       if (bag->kind() == Kind::input || bag->kind() == Kind::constant) {
@@ -205,19 +207,22 @@ class Verifier {
       if (bag->kind() == Kind::state && std::ranges::count(reads, bag) > 0 && !updates_safely(instr, *bag)) {
         report("{} is both read and written; go through a temporary", name_of(*bag));
       }
-      const bool first_here = written_.insert(bag).second;
-      const bool first_ever = ever_written_.insert(bag).second;
+      const bool first_here = !std::exchange(facts_[*bag].is_written, true);
+      const bool first_ever = !std::exchange(facts_[*bag].was_ever_written, true);
       if (has_one_writer(bag->kind()) && !(bag->kind() == Kind::output ? first_here : first_ever))
         report("{} has a second writer", name_of(*bag));
       if (first_here) born.push_back(bag);
     }
   }
 
-  const Instr* instr_ = nullptr;
-  std::unordered_set<const Bag*> named_;
-  std::unordered_set<const Bag*> written_;  // earlier in the Blocks that are open
+  struct Facts {
+    bool is_named = false;
+    bool is_written = false;  // earlier in the Blocks that are open
+    bool was_ever_written = false;
+  };
 
-  std::unordered_set<const Bag*> ever_written_;
+  const Instr* instr_ = nullptr;
+  Table<Facts> facts_;
   std::vector<std::string> faults_;
 };
 

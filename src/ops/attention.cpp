@@ -110,7 +110,7 @@ void Attention::evaluate(Views operands, Views results) const {
   });
 }
 
-void Attention::decompose(const Primitives& p, const std::vector<ir::Object*>& operands) const {
+void Attention::decompose(const Primitives& p, std::span<ir::Object* const> operands) const {
   const auto scaled = [&](std::size_t slot, double scale) {
     return scale == 1 ? operands[slot] : &p.map(Function::mul, *operands[slot], scale);
   };

@@ -41,7 +41,7 @@ class Attention final : public Fused {
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
-  void decompose(const Primitives& p, const std::vector<ir::Object*>& operands) const override;
+  void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;
 
  private:
   /// The adjusted score at `index`.

@@ -33,7 +33,7 @@ class Primitives {
 class Fused : public ir::Op {
  public:
   /// Computes the same from simpler ops, the last of which gives the result.
-  virtual void decompose(const Primitives& primitives, const std::vector<ir::Object*>& operands) const = 0;
+  virtual void decompose(const Primitives& primitives, std::span<ir::Object* const> operands) const = 0;
 };
 
 /// Whether `instr` applies a Fused op or a Softmax.

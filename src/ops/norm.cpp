@@ -49,7 +49,7 @@ void Norm::evaluate(Views operands, Views results) const {
   });
 }
 
-void Norm::decompose(const Primitives& p, const std::vector<ir::Object*>& operands) const {
+void Norm::decompose(const Primitives& p, std::span<ir::Object* const> operands) const {
   const Shape& shape = operands[0]->shape();
   const auto mean_of = [&](ir::Object& x) -> ir::Object& {
     return p.map(Function::div, p.reduce(Reduce::Kind::sum, x, form_.axis),

@@ -31,7 +31,7 @@ class Norm final : public Fused {
   double flops(Types operands) const override;
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 0; }
   void evaluate(Views operands, Views results) const override;
-  void decompose(const Primitives& p, const std::vector<ir::Object*>& operands) const override;
+  void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;
 
  private:
   Form form_;

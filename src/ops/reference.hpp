@@ -21,7 +21,7 @@ using Views = std::span<const HostView>;
 template <class Kind>
 const Kind* op_of(const ir::Instr& instr) {
   const auto* eval = instr.as<ir::Eval>();
-  return eval != nullptr ? dynamic_cast<const Kind*>(eval->op().get()) : nullptr;
+  return eval != nullptr ? eval->op_as<Kind>() : nullptr;
 }
 
 void expect_operands(std::string_view op, Types operands, std::size_t count);

@@ -67,7 +67,7 @@ void impose(ir::Module& module, ir::Instr& instr, const Layout& layout) {
   if (move_views(old, old.bag(), layout)) return;
 
   ir::Object& fresh = module.create_temporary(old.dtype(), layout);
-  for (ir::Object* view : ir::UseList<ir::Object>(old.bag().objects())) {
+  for (ir::Object* view : old.bag().objects().snapshot()) {
     const auto moved = view->layout().follow(old.layout(), layout);
     if (view != &old && moved) view->reset(fresh.bag(), *moved);
   }

@@ -48,7 +48,7 @@ Buffer compute(const ir::Instr& instr) {
 std::string recipe_of(const ir::Instr& instr) {
   const auto* eval = instr.as<ir::Eval>();
   std::string recipe = eval != nullptr ? eval->op()->name() + eval->op()->attributes() : "gathered";
-  for (const std::vector<ir::Object*>& objects : {instr.operands(), instr.results()}) {
+  for (const std::span<ir::Object* const> objects : {instr.operands(), instr.results()}) {
     for (const ir::Object* object : objects) {
       recipe += fmt::format(" {} {} {} {}", object->dtype(), object->shape(), object->layout().strides,
                             object->layout().offset);

@@ -8,17 +8,27 @@ namespace {
 
 using ops::Elementwise;
 
+/// The position of the first operand that is the same view as the one at `slot`.
+int first_twin(std::span<ir::Object* const> operands, int slot) {
+  const auto is_twin = [&](const ir::Object* other) {
+    return &other->bag() == &operands[slot]->bag() && other->layout() == operands[slot]->layout();
+  };
+  return static_cast<int>(std::ranges::find_if(operands, is_twin) - operands.begin());
+}
+
+bool has_twins(std::span<ir::Object* const> operands) {
+  for (int slot = 1; slot < std::ssize(operands); ++slot) {
+    if (first_twin(operands, slot) != slot) return true;
+  }
+  return false;
+}
+
 /// Replaces `instr` with an Eval of `op`, less any operands that repeat earlier ones.
 ir::Instr& replace(ir::Module& module, ir::Instr& instr, Elementwise op, std::vector<ir::Object*> operands) {
   for (int slot = static_cast<int>(operands.size()) - 1; slot > 0; --slot) {
-    const auto twin = std::ranges::find_if(operands,
-                                           [&](const ir::Object* other) {
-                                             return &other->bag() == &operands[slot]->bag() &&
-                                                    other->layout() == operands[slot]->layout();
-                                           }) -
-                      operands.begin();
+    const int twin = first_twin(operands, slot);
     if (twin == slot) continue;
-    op = op.drop_duplicate(slot, static_cast<int>(twin));
+    op = op.drop_duplicate(slot, twin);
     operands.erase(operands.begin() + slot);
   }
   ir::Instr& fused = insert_eval(module, instr, instr, std::make_shared<Elementwise>(std::move(op)), operands,
@@ -55,7 +65,7 @@ void fuse_elementwise(ir::Module& module, const Target& /*target*/) {
   for (ir::Instr* instr : module.instructions()) {
     const auto* op = ops::op_of<Elementwise>(*instr);
     if (op == nullptr) continue;
-    instr = &replace(module, *instr, *op, instr->operands());
+    if (has_twins(instr->operands())) instr = &replace(module, *instr, *op, operands_of(*instr));
     for (int slot = 0; slot < std::ssize(instr->operands()); ++slot) {
       if (ir::Instr* fused = inline_operand(module, *instr, slot)) {
         instr = fused;

@@ -18,7 +18,7 @@ void lend_shape(ir::Module& module, const ir::Object& result) {
   const ir::Object& view = reader.operand(use->slot);
   if (view.shape() == result.shape() || !is_in_order(view) || !is_in_order(result)) return;
 
-  std::vector<ir::Object*> views = reader.operands();
+  std::vector<ir::Object*> views = operands_of(reader);
   views.push_back(&reader.result());
   for (ir::Object*& other : views) other = reshaped(module, *other, result.shape());
   if (std::ranges::count(views, nullptr) > 0) return;
@@ -54,7 +54,7 @@ bool absorb(ir::Module& module, const FunctionUse& use, int feature_axis, ops::E
 
 void fuse(ir::Module& module, ir::Instr& instr, const ops::Product& product) {
   ops::Epilogue epilogue = product.epilogue();
-  std::vector<ir::Object*> operands = instr.operands();
+  std::vector<ir::Object*> operands = operands_of(instr);
   const int feature_axis = product.feature_axis(instr.result().layout().rank());
 
   std::vector<ir::Instr*> chain = {&instr};

@@ -14,7 +14,7 @@ void fuse_separable(ir::Module& module, const Target& target) {
     if (!ops::Separable::can_join(*first, instr->operand(0).shape()[1], instr->result().shape()[1], *second))
       continue;
 
-    std::vector<ir::Object*> operands = instr->operands();
+    std::vector<ir::Object*> operands = operands_of(*instr);
     operands.insert(operands.end(), reader->operands().begin() + 1, reader->operands().end());
     insert_eval(module, *reader, *reader, std::make_shared<ops::Separable>(*first, *second), operands,
                 reader->result());

@@ -83,7 +83,7 @@ class Group {
     // The vector that each value is so far. The latest counts, since a member may overwrite an operand.
     std::vector<ir::Object*> holders = loaded_values();
     const int operand_count = static_cast<int>(holders.size());
-    std::vector<ir::Object*> operands = product != nullptr ? first.operands() : std::vector<ir::Object*>();
+    std::vector<ir::Object*> operands = product != nullptr ? operands_of(first) : std::vector<ir::Object*>();
     operands.insert(operands.end(), holders.begin() + (product != nullptr ? 1 : 0), holders.end());
 
     std::vector<Elementwise::Node> nodes;

@@ -22,7 +22,7 @@ void hoist(ir::Module& module, ir::Instr& instr, const ops::Conv& conv) {
   // Pooling may get more channels, so the convolution must lose much.
   if (2 * reader->result().layout().size() > instr.result().layout().size()) return;
 
-  std::vector<ir::Object*> operands = instr.operands();
+  std::vector<ir::Object*> operands = operands_of(instr);
   Shape shape = reader->result().shape();
   shape[1] = operands[0]->shape()[1];
   ir::Object& pooled = module.create_temporary(operands[0]->dtype(), ir::Layout::row_major(shape));

@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
-#include <unordered_map>
 
 #include "base/fail.hpp"
 #include "base/memory.hpp"
+#include "ir/table.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -89,25 +90,30 @@ bool can_inherit(const ir::Instr& instr, const ir::Bag& born, const ir::Bag& bag
 class Planner {
  public:
   Planner(const ir::Module& module, bool in_place) : in_place_(in_place) {
-    for (ir::Bag* bag : module.bags()) {
+    const std::vector<ir::Bag*> bags = module.bags();
+    for (ir::Bag* bag : bags) {
       if (bag->kind() == Kind::state) bag->set_arena_offset(arena_.take(align(bag->size_bytes())));
     }
     // A Bag that is used inside a loop lives until the loop ends, unless it was born there.
-    std::unordered_map<ir::Bag*, const ir::Instr*> last_user;
+    ir::Table<const ir::Instr*> last_user;
     for (const ir::Instr* instr : module.instructions()) {
       for (ir::Bag* bag : transients_of(*instr)) {
-        const ir::Instr*& last = last_user.try_emplace(bag, instr).first->second;
-        const ir::Block* home = last->parent();
+        const ir::Instr*& last = last_user[*bag];
+        const ir::Block* home = (last != nullptr ? last : instr)->parent();
         for (last = instr; last->parent() != home;) last = last->parent()->owner();
       }
     }
-    // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): the sets put them in order
-    for (const auto& [bag, instr] : last_user) dying_[instr].insert(bag);
+    for (const ir::Bag* bag : std::views::reverse(bags)) {
+      if (const ir::Instr* last = last_user[*bag])
+        next_to_die_[*bag] = std::exchange(first_to_die_[*last], bag);
+    }
   }
 
   void place(const ir::Block& block) {
     for (const ir::Instr* instr = block.head(); instr != nullptr; instr = instr->next()) {
-      std::set<ir::Bag*, ir::ById>& dying = dying_[instr];
+      std::vector<const ir::Bag*> dying;
+      for (const ir::Bag* bag = first_to_die_[*instr]; bag != nullptr; bag = next_to_die_[*bag])
+        dying.push_back(bag);
       for (ir::Bag* born : instr->writes()) {
         if (!is_transient(*born) || born->arena_offset()) continue;
         const auto donor = std::ranges::find_if(
@@ -124,7 +130,9 @@ class Planner {
  private:
   bool in_place_;
   Arena arena_;
-  std::unordered_map<const ir::Instr*, std::set<ir::Bag*, ir::ById>> dying_;
+  // For each instruction, a list of the Bags that it is the last to use.
+  ir::Table<const ir::Bag*> first_to_die_;
+  ir::Table<const ir::Bag*> next_to_die_;
 };
 
 }  // namespace

@@ -1,20 +1,20 @@
 // To the user every tensor is a variable that outlives a run. Most are really values: written whole, once,
 // and read only further on in the same Block.
 #include <algorithm>
-#include <unordered_map>
 
+#include "ir/table.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
 namespace plait::passes {
 
 void promote_state(ir::Module& module, const Target& target) {
-  std::unordered_map<const ir::Instr*, std::size_t> position;
-  for (const ir::Instr* instr : module.instructions()) position.emplace(instr, position.size());
+  ir::Table<std::size_t> position;
+  for (std::size_t next = 0; const ir::Instr* instr : module.instructions()) position[*instr] = next++;
 
   const auto always_follows = [&](const ir::Instr* reader, const ir::Instr& writer) {
     while (reader != nullptr && reader->parent() != writer.parent()) reader = reader->parent()->owner();
-    return reader != nullptr && position.at(reader) > position.at(&writer);
+    return reader != nullptr && position[*reader] > position[writer];
   };
 
   for (ir::Bag* bag : module.bags()) {

@@ -19,6 +19,11 @@ inline bool is_malleable(const ir::Bag& bag) {
   return bag.kind() == Kind::temporary && !bag.is_used_directly();
 }
 
+/// A list that may be changed, to make another instruction from.
+inline std::vector<ir::Object*> operands_of(const ir::Instr& instr) {
+  return {instr.operands().begin(), instr.operands().end()};
+}
+
 /// Whether it is a view of each element of its Bag, once.
 bool covers_bag(const ir::Object& object);
 

@@ -13,7 +13,7 @@ namespace {
 using Kind = ir::Bag::Kind;
 using Sources = std::array<const std::byte*, Derivation::kMaxSources>;
 
-double bytes_touched(const std::vector<ir::Object*>& objects) {
+double bytes_touched(std::span<ir::Object* const> objects) {
   double bytes = 0;
   for (const ir::Object* object : objects) {
     const auto [first, last] = object->layout().bounds();
@@ -54,7 +54,7 @@ PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, Const
   const auto add_ports = [&](const std::vector<ir::Port>& ports, std::vector<Plan::Port>& into) {
     for (const auto& [name, object] : ports) {
       into.push_back({name, object->type()});
-      addresses_[&object->bag()] = {region++, 0};
+      addresses_[object->bag()] = {region++, 0};
       port_bytes_ += object->bag().size_bytes();
       check_memory();
     }
@@ -65,7 +65,7 @@ PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, Const
   for (const ir::Bag* bag : module.bags()) {
     const std::optional<std::size_t> offset = bag->arena_offset();
     if (!offset) continue;
-    addresses_[bag] = {Address::kArena, *offset};
+    addresses_[*bag] = {Address::kArena, *offset};
     const std::size_t end = align(*offset + bag->size_bytes());
     plan_->bag_bytes = std::max(plan_->bag_bytes, end);
     if (bag->kind() == Kind::state) plan_->state_bytes = std::max(plan_->state_bytes, end);
@@ -83,12 +83,12 @@ void PlanBuilder::begin(const ir::Instr& instr) {
 }
 
 Address PlanBuilder::address_of(const ir::Bag& bag) {
-  if (const auto known = addresses_.find(&bag); known != addresses_.end()) return known->second;
+  if (const Address known = addresses_[bag]; known.region != Address::kNull) return known;
   // What has been folded is the Plan's own already.
   const auto* data = static_cast<const std::byte*>(bag.value().data());
   const auto folded = std::ranges::lower_bound(plan_->folded, data, std::less(), &Buffer::get);
   const bool is_own = folded != plan_->folded.end() && folded->get() == data;
-  return addresses_[&bag] = is_own ? add_constant(*folded, bag.size_bytes()) : derive_now(copy_of(bag));
+  return addresses_[bag] = is_own ? add_constant(*folded, bag.size_bytes()) : derive_now(copy_of(bag));
 }
 
 Placed PlanBuilder::place(const ir::Object& object) {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/table.hpp"
 #include "plait/options.hpp"
 #include "runtime/constant_cache.hpp"
 #include "runtime/plan.hpp"
@@ -85,7 +86,7 @@ class PlanBuilder {
   std::size_t max_memory_;
   std::size_t port_bytes_ = 0;
   ConstantCache* cache_;
-  std::unordered_map<const ir::Bag*, Address> addresses_;
+  ir::Table<Address> addresses_;
   std::unordered_map<const std::byte*, std::uint32_t> regions_;  // of the constants
 
   std::unordered_set<const ir::Bag*> initialized_;

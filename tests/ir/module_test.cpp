@@ -8,7 +8,6 @@ namespace {
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using ::testing::IsEmpty;
 using Kind = Bag::Kind;
 
 /// A network of one layer, built by hand: a 3x3 kernel over a 3x3 picture gives one number.
@@ -116,7 +115,7 @@ TEST_F(OneConvolution, VerifierFindsATemporaryLeftPartlyUnwritten) {
 TEST_F(OneConvolution, ErasingDropsUsesAndGarbageGoes) {
   conv_.erase();
   EXPECT_TRUE(block_.empty());
-  EXPECT_THAT(picture_.readers(), IsEmpty());
+  EXPECT_TRUE(picture_.readers().empty());
   EXPECT_THAT(faults(), HasSubstr("%5 is never written"));
   module_->collect_garbage();
   EXPECT_THAT(module_->bags(), ElementsAre(&picture_.bag(), &answer_.bag()));
@@ -134,7 +133,7 @@ TEST(Bag, HasTwoWaysToBeReplaced) {
 
   old.replace_all_deps_with(fresh);
   EXPECT_EQ(&view.bag(), &fresh);
-  EXPECT_THAT(old.objects(), IsEmpty());
+  EXPECT_TRUE(old.objects().empty());
   EXPECT_EQ(writer.into(), &old);
   EXPECT_EQ(reader.from(), &old);
 

@@ -19,15 +19,23 @@ bool may_allocate() { return allocations++ != doomed_allocation; }
 
 std::int64_t size_of_block(void* memory) { return static_cast<std::int64_t>(malloc_usable_size(memory)); }
 
-}  // namespace
-
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  void* memory = may_allocate() ? std::malloc(bytes) : nullptr;
+void* counted(void* memory) {
   if (memory == nullptr) return nullptr;
   ++used_blocks;
   if (const std::int64_t used = used_bytes += size_of_block(memory); used > most_used_bytes)
     most_used_bytes = used;
   return memory;
+}
+
+void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
+  const std::size_t rounded = (bytes + alignment - 1) / alignment * alignment;
+  return may_allocate() ? std::aligned_alloc(alignment, rounded) : nullptr;
+}
+
+}  // namespace
+
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return counted(may_allocate() ? std::malloc(bytes) : nullptr);
 }
 
 void* operator new(std::size_t bytes) {
@@ -44,10 +52,20 @@ void operator delete(void* memory) noexcept {
 
 void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
 
+// Polymorphic memory resources ask in this way.
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  if (void* memory = counted(allocate_aligned(bytes, static_cast<std::size_t>(alignment)))) return memory;
+  throw std::bad_alloc();
+}
+
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { operator delete(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  operator delete(memory);
+}
+
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's names are reserved
 extern "C" int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noexcept {
-  const std::size_t rounded = (bytes + alignment - 1) / alignment * alignment;
-  *memory = may_allocate() ? std::aligned_alloc(alignment, rounded) : nullptr;
+  *memory = allocate_aligned(bytes, alignment);
   return *memory != nullptr ? 0 : ENOMEM;
 }
 

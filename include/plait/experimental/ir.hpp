@@ -6,11 +6,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
+#include <memory_resource>
 #include <optional>
-#include <set>
 #include <span>
+#include <stdexcept>
 #include <string>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
 #include <vector>
 
 #include "plait/array.hpp"
@@ -65,6 +70,11 @@ class PLAIT_API Entity {
 
   std::size_t id() const { return id_; }
 
+  // Entities of a kind lie side by side in memory that their Module frees, so that passes sweep it in order.
+  static void* operator new(std::size_t bytes, std::pmr::memory_resource& memory);
+  static void operator delete(void* /*entity*/, std::pmr::memory_resource& /*memory*/) {}
+  static void operator delete(void* entity, std::size_t bytes);  // NOLINT(misc-new-delete-overloads)
+
  private:
   friend class Module;
   std::size_t id_ = 0;
@@ -73,10 +83,6 @@ class PLAIT_API Entity {
 struct ById {
   bool operator()(const Entity* a, const Entity* b) const { return a->id() < b->id(); }
 };
-
-/// Holds a user once for each of its uses.
-template <class User>
-using UseList = std::multiset<User*, ById>;
 
 /// A member of an intrusive list.
 template <class Self, class Parent>
@@ -124,6 +130,48 @@ class List {
  private:
   Item* head_ = nullptr;
   Item* tail_ = nullptr;
+};
+
+template <class User>
+class UseList;
+
+/// A link from a User to an entity. The User holds it, so that linking allocates nothing.
+template <class User>
+struct Use : Link<Use<User>, UseList<User>> {
+  User* user = nullptr;
+};
+
+/// Gives a user once for each of its uses, in the order in which they were made.
+template <class User>
+class UseList : public List<Use<User>, UseList<User>> {
+ public:
+  // NOLINTBEGIN(readability-identifier-naming): the standard's names
+  using value_type = User*;
+  struct const_iterator {
+    using iterator_category = std::input_iterator_tag;
+    using difference_type = std::ptrdiff_t;
+    using value_type = User*;
+    using pointer = void;
+    using reference = User*;
+
+    User* operator*() const { return use->user; }
+    const_iterator& operator++() { return *this = {use->next()}; }
+    const_iterator operator++(int) { return std::exchange(*this, {use->next()}); }
+    bool operator==(const const_iterator&) const = default;
+
+    const Use<User>* use = nullptr;
+  };
+  // NOLINTEND(readability-identifier-naming)
+
+  UseList() = default;
+  UseList(const UseList&) = delete;
+  UseList& operator=(const UseList&) = delete;
+  ~UseList() = default;
+
+  const_iterator begin() const { return {this->head()}; }
+  const_iterator end() const { return {}; }
+  /// For a caller that will change the list.
+  std::vector<User*> snapshot() const { return {begin(), end()}; }
 };
 
 /// Flat, typed storage.
@@ -214,6 +262,7 @@ class PLAIT_API Object final : public Entity {
   friend class Module;
   Object() = default;
   Bag* bag_ = nullptr;
+  Use<Object> use_of_bag_{{}, this};
   Layout layout_;
   bool is_port_ = false;
   UseList<Instr> readers_;
@@ -223,16 +272,16 @@ class PLAIT_API Object final : public Entity {
 class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
  public:
   /// Null where nothing is attached yet, which the verifier refuses.
-  const std::vector<Object*>& operands() const { return operands_; }
-  const std::vector<Object*>& results() const { return results_; }
+  std::span<Object* const> operands() const { return operands_.targets; }
+  std::span<Object* const> results() const { return results_.targets; }
   Object& operand(std::size_t index) const { return *operands_.at(index); }
   Object& result(std::size_t index = 0) const { return *results_.at(index); }
   void set_operand(std::size_t index, Object* object);
   void set_result(std::size_t index, Object* object);
 
   /// The Bags that it uses without an Object. Null where nothing is attached yet.
-  const std::vector<Bag*>& direct_reads() const { return direct_reads_; }
-  const std::vector<Bag*>& direct_writes() const { return direct_writes_; }
+  std::span<Bag* const> direct_reads() const { return direct_reads_.targets; }
+  std::span<Bag* const> direct_writes() const { return direct_writes_.targets; }
   void set_direct_read(std::size_t index, Bag* bag);
   void set_direct_write(std::size_t index, Bag* bag);
 
@@ -246,13 +295,14 @@ class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
   /// Takes it out of its Block and drops its uses.
   void erase();
 
+  /// Null unless it is a Derived.
   template <class Derived>
   Derived* as() {
-    return dynamic_cast<Derived*>(this);
+    return typeid(*this) == typeid(Derived) ? static_cast<Derived*>(this) : nullptr;
   }
   template <class Derived>
   const Derived* as() const {
-    return dynamic_cast<const Derived*>(this);
+    return typeid(*this) == typeid(Derived) ? static_cast<const Derived*>(this) : nullptr;
   }
 
   /// The user's name for the work, for profiles and messages.
@@ -260,24 +310,47 @@ class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
 
  private:
   friend class Module;
-  std::vector<Object*> operands_;
-  std::vector<Object*> results_;
-  std::vector<Bag*> direct_reads_;
-  std::vector<Bag*> direct_writes_;
+
+  /// A fixed number of links, in the Module's memory.
+  template <class Target>
+  struct Slots {
+    std::span<Target*> targets;
+    Use<Instr>* uses = nullptr;
+
+    Target*& at(std::size_t index) const {
+      if (index >= targets.size()) throw std::out_of_range("the instruction has no such operand or result");
+      return targets[index];
+    }
+  };
+
+  Slots<Object> operands_;
+  Slots<Object> results_;
+  Slots<Bag> direct_reads_;
+  Slots<Bag> direct_writes_;
   std::vector<Block*> blocks_;
 };
 
 /// Applies an Op.
 class PLAIT_API Eval final : public Instr {
  public:
-  explicit Eval(std::shared_ptr<const Op> op) : op_(std::move(op)) {}
+  explicit Eval(std::shared_ptr<const Op> op);
   const std::shared_ptr<const Op>& op() const { return op_; }
+  /// Null unless the op is a Kind.
+  template <class Kind>
+  const Kind* op_as() const {
+    if constexpr (std::is_final_v<Kind>) {
+      return *op_type_ == typeid(Kind) ? static_cast<const Kind*>(op_.get()) : nullptr;
+    } else {
+      return dynamic_cast<const Kind*>(op_.get());
+    }
+  }
   std::vector<Type> operand_types() const;
   /// Whether a result could be written to `layout` of `bag` without spoiling any operand in that Bag.
   bool can_write_over(const Bag& bag, std::size_t result, const Layout& layout) const;
 
  private:
   std::shared_ptr<const Op> op_;
+  const std::type_info* op_type_;  // every pass asks, and the op lies far away in memory
 };
 
 /// Copies its operand to its result, which has the same type and shape.
@@ -414,18 +487,26 @@ class PLAIT_API Module final : public List<Block, Module> {
   TileMachine machine;
 
  private:
-  template <class Base, class Derived>
-  Derived& adopt(std::vector<std::unique_ptr<Base>>& pool, std::unique_ptr<Derived> entity);
-  static void attach(Instr& instr, const std::vector<Object*>& operands, const std::vector<Object*>& results);
+  template <class Base>
+  struct Pool {
+    std::pmr::monotonic_buffer_resource memory;
+    std::vector<std::unique_ptr<Base>> entities;
+  };
 
-  static void attach_directly(Instr& instr, const std::vector<Bag*>& reads, const std::vector<Bag*>& writes);
+  template <class Derived, class Base, class... Arguments>
+  Derived& create(Pool<Base>& pool, Arguments&&... arguments);
+  template <class Target>
+  Instr::Slots<Target> create_slots(Instr& instr, std::size_t count);
+  void attach(Instr& instr, const std::vector<Object*>& operands, const std::vector<Object*>& results);
+  void attach_directly(Instr& instr, const std::vector<Bag*>& reads, const std::vector<Bag*>& writes);
   void add_blocks(Instr& instr, std::size_t count);
 
   std::size_t next_id_ = 0;
-  std::vector<std::unique_ptr<Block>> blocks_;
-  std::vector<std::unique_ptr<Bag>> bags_;
-  std::vector<std::unique_ptr<Object>> objects_;  // after bags_: an Object leaves its Bag as it dies
-  std::vector<std::unique_ptr<Instr>> instrs_;
+  std::pmr::monotonic_buffer_resource slots_;
+  Pool<Block> blocks_;
+  Pool<Bag> bags_;
+  Pool<Object> objects_;  // after bags_: an Object leaves its Bag as it dies
+  Pool<Instr> instrs_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
 };
