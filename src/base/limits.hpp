@@ -28,6 +28,9 @@ inline constexpr int kThreads = 1024;
 /// Graphs within graphs in a model file.
 inline constexpr int kNesting = 32;
 
+/// Bytes of a node's name that profiles and messages keep. Each of its operations has a copy.
+inline constexpr int kLabel = 512;
+
 /// Nodes that a model's functions come to. Functions that each call the next twice would fill the memory.
 inline constexpr int kInlinedNodes = 1 << 20;
 
@@ -98,5 +101,17 @@ inline constexpr std::int64_t kInflation = 256;
 inline constexpr std::int64_t kUnlistedVariables = 1 << 22;
 inline constexpr std::int64_t kUnlistedStates = 1 << 23;
 inline constexpr std::int64_t kUnlistedEntries = 1 << 26;
+
+/// A prototxt's fields take a hundred bytes each, so a gzipped one may have only these, and this many for
+/// each of its bytes.
+inline constexpr std::int64_t kUnlistedFields = 1 << 17;
+inline constexpr std::int64_t kFieldsInByte = 4;
+
+/// Blocks of 8x8 pixels in a JPEG, beyond one for each bit of the file, which is the least that they take in
+/// Huffman's code.
+inline constexpr std::int64_t kUnlistedBlocks = 1 << 16;
+
+/// Tensors may name the same external data. Those that must be copied may come to this many times the files.
+inline constexpr int kCopiesOfWeights = 4;
 
 }  // namespace plait::limits

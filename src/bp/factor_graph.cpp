@@ -35,8 +35,7 @@ FactorGraph::FactorGraph() : state_(std::make_shared<State>()) {}
 
 FactorGraph::FactorGraph(const std::filesystem::path& file) {
   const FloatMode mode(false);
-  state_ = std::make_shared<State>(State{formats::read_factor_graph(file), {}});
-  for (const std::string& name : state_->variables) state_->named.emplace(name, state_->named.size());
+  state_ = std::make_shared<State>(State{formats::read_factor_graph(file)});
 }
 
 FactorGraph::State& FactorGraph::own_state() {
@@ -51,11 +50,11 @@ std::int64_t FactorGraph::add_variables(std::int64_t count, std::int64_t states)
 
 std::int64_t FactorGraph::add_variable(const std::string& name, std::int64_t states) {
   if (name.empty()) fail("a variable's name cannot be empty");
-  if (state_->named.contains(name)) fail("there is a variable named {:?} already", name);
+  if (state_->named.find(name) != nullptr) fail("there is a variable named {:?} already", name);
   const std::int64_t variable = add_variables(1, states);
   state_->variables.resize(variable);
   state_->variables.push_back(name);
-  state_->named.emplace(name, variable);
+  state_->named.insert(name, static_cast<std::int32_t>(variable));
   return variable;
 }
 
@@ -105,8 +104,7 @@ std::string FactorGraph::state_name(std::int64_t variable, std::int64_t state) c
 }
 
 std::int64_t FactorGraph::find_variable(std::string_view name) const {
-  if (const auto found = state_->named.find(std::string(name)); found != state_->named.end())
-    return found->second;
+  if (const std::int32_t* variable = state_->named.find(name)) return *variable;
   const auto name_of = [&](std::int64_t variable) { return variable_name(variable); };
   if (const auto variable = position_called(name, state_->first_number, variable_count(), name_of))
     return *variable;

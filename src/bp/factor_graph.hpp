@@ -1,16 +1,12 @@
 // What lies behind a FactorGraph.
 #pragma once
 
-#include <unordered_map>
-
 #include "formats/factor_graph_file.hpp"
 #include "plait/bp.hpp"
 
 namespace plait::bp {
 
-struct FactorGraph::State : formats::FactorGraphFile {
-  std::unordered_map<std::string, std::int32_t> named;
-};
+struct FactorGraph::State : formats::FactorGraphFile {};
 
 struct Border;
 

@@ -1,6 +1,5 @@
 // The Bayesian Interchange Format. Rows are matched to their parents' states by name.
 
-#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -50,11 +49,7 @@ class Tokens {
   std::string_view word(std::string_view what, std::string_view stops = "(){}[];|") {
     at_end();
     const std::string_view rest = scanner_.rest();
-    if (const std::size_t close = rest.starts_with('"') ? rest.find('"', 1) : 0;
-        close > 0 && close != std::string_view::npos) {
-      scanner_.skip(close + 1);
-      return rest.substr(1, close - 1);
-    }
+    if (rest.starts_with('"')) return quoted();
     const auto* end = std::ranges::find_if(rest, [&](char c) {
       return static_cast<unsigned char>(c) <= ' ' || c == ',' || stops.find(c) != std::string_view::npos;
     });
@@ -65,17 +60,36 @@ class Tokens {
 
   /// Free text, up to a semicolon or the end of the line. Quotes may hide either.
   void skip_text() {
-    const std::string_view rest = scanner_.rest();
-    std::size_t length = 0;
-    for (bool is_quoted = false; length < rest.size(); ++length) {
-      if (rest[length] == '"') is_quoted = !is_quoted;
-      if (!is_quoted && std::string_view(";\r\n").find(rest[length]) != std::string_view::npos) break;
+    while (true) {
+      scanner_.skip(std::min(scanner_.rest().find_first_of("\";\r\n"), scanner_.rest().size()));
+      if (!scanner_.rest().starts_with('"')) break;
+      quoted();
     }
-    scanner_.skip(length);
     take(';');
   }
 
  private:
+  /// Whether a semicolon has nothing after it on its line but braces and comments.
+  static bool ends_statement(std::string_view text) {
+    for (std::size_t at = 0; (at = text.find(';', at)) != std::string_view::npos;) {
+      at = std::min(text.find_first_not_of(" \t}", at + 1), text.size());
+      for (const std::string_view end : {"\r", "\n", "//", "/*"})
+        if (text.substr(at).starts_with(end)) return true;
+    }
+    return false;
+  }
+
+  /// Two stray quotes must not hide the statements between them.
+  std::string_view quoted() {
+    const std::string_view rest = scanner_.rest();
+    const std::size_t close = rest.find('"', 1);
+    const std::string_view text = rest.substr(1, close - 1);
+    if (close == std::string_view::npos || ends_statement(text))
+      scanner_.fail("a quote is not closed by the end of its statement");
+    scanner_.skip(close + 1);
+    return text;
+  }
+
   [[noreturn]] void refuse(std::string_view what) {
     const std::string_view found = scanner_.word(what);
     scanner_.fail("expected {}, but found {}", what, quote(found));
@@ -134,7 +148,7 @@ class BifReader {
   }
 
  private:
-  using Numbers = std::map<std::string_view, std::int32_t>;
+  using Numbers = NameMap<std::string_view, std::int32_t>;
 
   const Scanner& scanner() const { return tokens_.scanner(); }
 
@@ -168,7 +182,7 @@ class BifReader {
 
   void read_variable() {
     const std::string_view name = tokens_.word("a variable's name");
-    if (!numbers_.emplace(name, numbers_.size()).second)
+    if (!graph_.named.insert(name, graph_.factors.variable_count()).second)
       scanner().fail("the variable {} is declared twice", quote(name));
     std::vector<std::string> states;
     Numbers& positions = state_numbers_.emplace_back();
@@ -186,7 +200,7 @@ class BifReader {
       tokens_.expect('{');
       while (!tokens_.take('}')) {
         const std::string_view state = tokens_.word("a state's name", "{};");
-        if (!positions.emplace(state, states.size()).second)
+        if (!positions.insert(state, static_cast<std::int32_t>(states.size())).second)
           scanner().fail("the state {} is declared twice", quote(state));
         states.emplace_back(state);
       }
@@ -203,8 +217,9 @@ class BifReader {
 
   std::int32_t read_variable_name() {
     const std::string_view name = tokens_.word("a variable");
-    if (!numbers_.contains(name)) scanner().fail("the variable {} has not been declared", quote(name));
-    return numbers_.at(name);
+    const std::int32_t* variable = graph_.named.find(name);
+    if (variable == nullptr) scanner().fail("the variable {} has not been declared", quote(name));
+    return *variable;
   }
 
   std::vector<double> read_numbers(std::int64_t count) {
@@ -215,9 +230,10 @@ class BifReader {
       if (!number) scanner().fail("expected a probability, but found {}", quote(word));
       log_of_potential(scanner(), numbers.emplace_back(*number));
     }
-    if (std::ssize(numbers) != count)
-      scanner().fail("expected {} probabilities, but found {}", count, numbers.size());
-    return numbers;
+    if (std::ssize(numbers) == count) return numbers;
+    const bool are_whole = std::ranges::all_of(numbers, [](double x) { return x == std::trunc(x); });
+    scanner().fail("expected {} probabilities, but found {}{}", count, numbers.size(),
+                   std::ssize(numbers) > count && are_whole ? "; decimals take a point, not a comma" : "");
   }
 
   void read_row(Conditional& table) {
@@ -225,10 +241,10 @@ class BifReader {
     for (const std::int32_t parent : table.parents) {
       const Numbers& states = state_numbers_[parent];
       const std::string_view state = tokens_.word("a parent's state", ");");
-      const auto found = states.find(state);
-      if (found == states.end())
+      const std::int32_t* found = states.find(state);
+      if (found == nullptr)
         scanner().fail("{} has no state {}", quote(graph_.variables[parent]), quote(state));
-      row = row * std::ssize(states) + found->second;
+      row = row * std::ssize(states.entries()) + *found;
     }
     tokens_.expect(')');
     if (!table.rows.emplace(row, read_numbers(table.states)).second)
@@ -296,7 +312,6 @@ class BifReader {
   const TextFile* file_;
   Tokens tokens_;
   FactorGraphFile graph_;
-  std::unordered_map<std::string_view, std::int32_t> numbers_;
   std::vector<Numbers> state_numbers_;
   std::vector<Conditional> tables_;
   std::int64_t entry_count_ = 0;

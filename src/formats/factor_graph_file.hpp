@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/factor_list.hpp"
+#include "base/name_map.hpp"
 
 namespace plait::formats {
 
@@ -16,6 +17,7 @@ struct FactorGraphFile {
   /// instead.
   std::vector<std::string> variables{};
   std::vector<std::vector<std::string>> states{};
+  NameMap<std::string, std::int32_t> named{};  ///< The variables that have names.
   /// Of the first variable.
   std::int64_t first_number = 0;
 };

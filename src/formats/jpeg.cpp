@@ -49,6 +49,7 @@ class JpegDecoder {
 
   Picture decode(std::string_view bytes) {
     guarded([&] { read_header(bytes); });
+    check_size(std::ssize(bytes));
     const std::string exif(find_exif());  // decoding frees the markers
     Picture picture =
         Picture::uninitialized(jpeg_.output_height, jpeg_.output_width, jpeg_.output_components);
@@ -86,6 +87,16 @@ class JpegDecoder {
     jpeg_read_header(&jpeg_, TRUE);
     if (jpeg_.out_color_space == JCS_UNKNOWN) ERREXIT(&jpeg_, JERR_CONVERSION_NOTIMPL);
     jpeg_calc_output_dimensions(&jpeg_);
+  }
+
+  void check_size(std::int64_t bytes) const {
+    const std::int64_t height = jpeg_.output_height;
+    const std::int64_t width = jpeg_.output_width;
+    check_picture_size(height, width);
+    if (height * width / DCTSIZE2 <= 8 * bytes + limits::kUnlistedBlocks) return;
+    if (jpeg_.arith_code != 0)
+      fail("{}x{} pixels are past the limit for an arithmetic code of {} bytes", width, height, bytes);
+    fail("the file is cut off: it is too short for the {}x{} pixels that it declares", width, height);
   }
 
   std::string_view find_exif() const {

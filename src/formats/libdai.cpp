@@ -69,6 +69,7 @@ FactorGraphFile read_libdai(const TextFile& file) {
                    positions[label] = graph.factors.variable_count();
                    graph.factors.add_variables(1, count);
                    graph.variables.push_back(std::to_string(label));
+                   graph.named.insert(graph.variables.back(), positions[label]);
                  }
                  for (const SparseFactor& factor : sparse) {
                    std::vector<std::int32_t> scope(factor.labels.size());

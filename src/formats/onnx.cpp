@@ -2,6 +2,7 @@
 #include "formats/onnx.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/limits.hpp"
@@ -81,6 +82,12 @@ ValueInfo parse_value_info(Message message) {
     }
   }
   return info;
+}
+
+void check_distinct(const std::vector<Attribute>& attributes) {
+  for (std::set<std::string_view> names; const Attribute& attribute : attributes) {
+    if (!names.insert(attribute.name).second) fail("the attribute {:?} is given twice", attribute.name);
+  }
 }
 
 /// The value of an attribute of this AttributeType whose field is absent: an empty list, or a zero that a
@@ -167,6 +174,8 @@ class GraphParser {
         default: message.skip();
       }
     }
+    with_context([&] { return fmt::format("function {:?}", function.name); },
+                 [&] { check_distinct(function.defaults); });
     return function;
   }
 
@@ -186,6 +195,7 @@ class GraphParser {
       }
     }
     if (node.op_type.empty()) fail("the node '{}' names no operator", node.name);
+    with_context([&] { return describe(node); }, [&] { check_distinct(node.attributes); });
     return node;
   }
 
@@ -262,6 +272,12 @@ Model parse_model(Message message, Files& files) {
 }
 
 }  // namespace
+
+const std::string& label_of(const Node& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
+}
+
+std::string describe(const Node& node) { return fmt::format("node {:?} ({})", label_of(node), node.op_type); }
 
 Model read_model(const MappedFile& file) {
   Files files{file};

@@ -59,9 +59,14 @@ struct Node {
   std::string name;
   std::vector<std::string> inputs;  ///< An empty name is an optional one left out.
   std::vector<std::string> outputs;
-  std::vector<Attribute> attributes;
-  std::string overload{};  ///< Tells functions of one name apart.
+  std::vector<Attribute> attributes;  ///< Their names differ.
+  std::string overload{};             ///< Tells functions of one name apart.
 };
+
+/// Its name, or else its first output's.
+const std::string& label_of(const Node& node);
+/// For messages: node "conv1" (Conv).
+std::string describe(const Node& node);
 
 /// Everything is in file order. Names are not checked, so nodes may be unsorted or form a cycle.
 struct Graph {

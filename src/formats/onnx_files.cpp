@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 
 namespace plait::formats::onnx {
 namespace {
@@ -51,7 +52,14 @@ fs::path Files::resolve(const std::string& location) const {
 
 const MappedFile& Files::external(const std::string& location) {
   const fs::path file = resolve(location);
-  return external_.try_emplace(file, file).first->second;
+  const auto [entry, is_new] = external_.try_emplace(file, file);
+  if (is_new) size_ += entry->second.bytes().size();
+  return entry->second;
+}
+
+void Files::count_copy(std::size_t bytes) {
+  if ((copied_ += bytes) > limits::kCopiesOfWeights * size_)
+    fail("the tensors use the same external data past the limit of {} times", limits::kCopiesOfWeights);
 }
 
 std::vector<MappedFile> Files::all() const {

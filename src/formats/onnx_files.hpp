@@ -12,13 +12,16 @@ namespace plait::formats::onnx {
 /// A model's own file and those of its external data, each mapped once.
 class Files {
  public:
-  explicit Files(MappedFile model) : model_(std::move(model)) {}
+  explicit Files(MappedFile model) : model_(std::move(model)), size_(model_.bytes().size()) {}
 
   const MappedFile& model() const { return model_; }
 
   /// The regular file at `location` in the model's folder. A model may come from a stranger, so a
   /// location that leads anywhere else is refused.
   const MappedFile& external(const std::string& location);
+
+  /// Refuses to have so many more bytes copied, if the files hold far fewer than that makes in all.
+  void count_copy(std::size_t bytes);
 
   /// The model's own file first.
   std::vector<MappedFile> all() const;
@@ -28,6 +31,8 @@ class Files {
 
   MappedFile model_;
   std::map<std::filesystem::path, MappedFile> external_;  // by canonical path
+  std::size_t size_;
+  std::size_t copied_ = 0;
 };
 
 }  // namespace plait::formats::onnx

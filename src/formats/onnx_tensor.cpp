@@ -195,6 +195,12 @@ Array stored_value(const Fields& fields, Files& files) {
   return narrow(dtype, fields.shape, fields.integers);
 }
 
+Array clean_value(const Fields& fields, Files& files) {
+  const Array value = stored_value(fields, files);
+  if (value.dtype() == DType::boolean) files.count_copy(value.size_bytes());
+  return with_clean_booleans(value);
+}
+
 /// Integers of a few bits, which fill each byte from its lowest bit.
 Array widened_value(Fields fields, Files& files) {
   const ElementType& type = kElementTypes.at(fields.type);
@@ -202,6 +208,7 @@ Array widened_value(Fields fields, Files& files) {
   const Shape shape = std::exchange(fields.shape, {ceil_div(element_count(fields.shape), per_byte)});
   fields.type = 2;  // uint8
   const Array bytes = stored_value(fields, files);
+  files.count_copy(bytes.size_bytes());
 
   const bool is_signed = type.name.starts_with("int");
   const int range = 1 << type.packed_bits;
@@ -236,7 +243,7 @@ Tensor parse_tensor(Message message, Files& files, bool may_widen) {
   const auto where = [&] { return fields.name.empty() ? "tensor" : fmt::format("tensor '{}'", fields.name); };
   if (may_widen && is_known(fields.type) && kElementTypes.at(fields.type).packed_bits > 0)
     return {fields.name, with_context(where, [&] { return widened_value(fields, files); }), true};
-  return {fields.name, with_context(where, [&] { return with_clean_booleans(stored_value(fields, files)); })};
+  return {fields.name, with_context(where, [&] { return clean_value(fields, files); })};
 }
 
 Tensor read_tensor(const MappedFile& file) {

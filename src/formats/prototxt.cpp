@@ -16,7 +16,9 @@ bool is_name(std::string_view word) {
 
 class Parser {
  public:
-  explicit Parser(const TextFile& file) : text_(file, "#") {}
+  explicit Parser(const TextFile& file)
+      : text_(file, "#"),
+        fields_left_(limits::kUnlistedFields + limits::kFieldsInByte * file.size_on_disk()) {}
 
   Field parse_file() {
     Field file;
@@ -27,7 +29,11 @@ class Parser {
  private:
   void parse_field(Field& block, int depth) {
     const std::string name(next_word());
-    if (!is_name(name)) expected("the name of a field");
+    if (!is_name(name)) {
+      if (follows_comma_ && name.find_first_of("0123456789") == 0)
+        text_.fail("expected the name of a field, not {}; decimals take a point, not a comma", quote(name));
+      expected("the name of a field");
+    }
     const std::int64_t line = text_.line();
     text_.skip(name.size());
     if (!skip(':') && !is_at("{<[")) expected(fmt::format("':' or '{{' after {}", quote(name)));
@@ -38,10 +44,13 @@ class Parser {
       while (skip(',')) block.fields.push_back(parse_value({name, line}, depth));
       if (!skip(']')) expected(fmt::format("',' or ']' in the list of {}", name));
     }
-    if (!skip(',')) skip(';');
+    follows_comma_ = skip(',');
+    if (!follows_comma_) skip(';');
   }
 
   Field parse_value(Field field, int depth) {
+    if (--fields_left_ < 0)
+      text_.fail("the fields are past the limit for a file of this size; gunzip it first");
     if (is_at("{<")) {
       parse_block(field, depth + 1);
     } else if (is_at("\"'")) {
@@ -122,6 +131,8 @@ class Parser {
   }
 
   Scanner text_;
+  std::int64_t fields_left_;
+  bool follows_comma_ = false;
 };
 
 }  // namespace

@@ -68,7 +68,7 @@ std::string extension_of(const std::filesystem::path& path) {
 }
 
 std::string beginning_of(const MappedFile& file) {
-  constexpr std::size_t kLength = 8192;
+  constexpr std::size_t kLength = 1 << 16;  // past any licence in a comment
   const std::string_view bytes = file.bytes();
   const std::string text =
       is_gzip(bytes) ? gunzip_beginning(bytes, kLength) : std::string(bytes.substr(0, kLength));
@@ -160,9 +160,10 @@ double Scanner::real(std::string_view what) {
   if (std::from_chars(number.data(), number.data() + number.size(), ignored).ec ==
       std::errc::result_out_of_range)
     fail("{} is too large for float64", quote(text));
-  fail(
-      "expected {}, a number, but found {}{}", what, quote(text),
-      text.find(',') != std::string_view::npos ? "; decimals take a point, and spaces separate numbers" : "");
+  fail("expected {}, a number, but found {}{}", what, quote(text),
+       text.find(',') != std::string_view::npos
+           ? "; decimals take a point, not a comma, and spaces separate numbers"
+           : "");
 }
 
 std::string_view Scanner::rest_of_line() {

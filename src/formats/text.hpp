@@ -25,7 +25,7 @@ std::string to_lower(std::string_view text);
 /// In lower case, and without any ".gz": ".mtx" for "A.MTX.gz".
 std::string extension_of(const std::filesystem::path& path);
 
-/// The first few thousand characters of a file, gunzipped and without a byte-order mark, for telling its
+/// The first 64 KiB of a file, gunzipped and without a byte-order mark, for telling its
 /// format. Refuses, by name, other compressions and encodings.
 std::string beginning_of(const MappedFile& file);
 
@@ -46,6 +46,8 @@ class TextFile {
 
   const std::filesystem::path& path() const { return file_.path(); }
   std::string_view text() const { return text_; }
+  /// As it is stored, which may be gzipped.
+  std::int64_t size_on_disk() const { return std::ssize(file_.bytes()); }
 
  private:
   MappedFile file_;

@@ -22,15 +22,27 @@ Budget::Budget(std::size_t max_memory)
 Budget::~Budget() { innermost_budget = outer_; }
 
 void Budget::spend(double bytes) {
-  Budget* budget = innermost_budget;
-  if (budget == nullptr) return;
-  if (const double needed = budget->spent_ + bytes; needed > static_cast<double>(budget->limit_)) {
+  if (innermost_budget == nullptr) return;
+  innermost_budget->check(bytes);
+  innermost_budget->spent_ += bytes;
+}
+
+void Budget::check_size(const Graph& graph) {
+  // Measured at the peak of a compilation. The first tensors are free, so that a limit which is set to fit a
+  // small network's data need leave no room for them.
+  constexpr double kBytesForTensor = 4096;
+  constexpr double kFreeTensors = 1 << 13;
+  const double counted = static_cast<double>(graph::tensor_count(graph)) - kFreeTensors;
+  if (innermost_budget != nullptr && counted > 0) innermost_budget->check(counted * kBytesForTensor);
+}
+
+void Budget::check(double more) const {
+  if (const double needed = spent_ + more; needed > static_cast<double>(limit_)) {
     fail(
         "the network needs at least {} of memory, past the limit of {}; use smaller inputs or raise max "
         "memory",
-        format_bytes(convert<std::size_t>(needed)), format_bytes(budget->limit_));
+        format_bytes(convert<std::size_t>(needed)), format_bytes(limit_));
   }
-  budget->spent_ += bytes;
 }
 
 std::optional<Array> work_out(const Tensor& tensor) {
@@ -40,7 +52,8 @@ std::optional<Array> work_out(const Tensor& tensor) {
 }
 
 std::optional<Array> work_out_if_light(const Tensor& tensor) {
-  if (!graph::is_known(tensor) || graph::work_behind(tensor) > limits::kKnownWork) return std::nullopt;
+  if (!graph::is_known(tensor) || graph::work_behind(tensor, limits::kKnownWork) > limits::kKnownWork)
+    return std::nullopt;
   return work_out(tensor);
 }
 

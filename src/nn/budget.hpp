@@ -19,8 +19,13 @@ class Budget {
 
   /// Refuses `bytes` more, before they are allocated, if they would pass the limit.
   static void spend(double bytes);
+  /// Refuses a Graph that could not be compiled within the limit. Unrolling makes a large one of a small
+  /// file.
+  static void check_size(const Graph& graph);
 
  private:
+  void check(double more) const;
+
   std::size_t limit_;
   double spent_ = 0;
   Budget* outer_;

@@ -45,7 +45,9 @@ SAVERS = [str, lambda text: "\ufeff" + text.replace("\n", "\r\n"), lambda text: 
 def test_tables_in_each_format_are_told_by_content(read, text, names, save):
     graph = read(save(text))
     assert graph.variables == list(names)
-    np.testing.assert_allclose(flat(plait.bp.Solver(graph).run().marginals), MARGINALS)
+    solver = plait.bp.Solver(graph)
+    np.testing.assert_allclose(flat(solver.run().marginals), MARGINALS)
+    np.testing.assert_allclose(solver.run(evidence={names[0]: 1}).marginals[1], [4 / 9, 5 / 9, 0])
 
 
 @pytest.mark.parametrize("save", SAVERS)
@@ -126,6 +128,10 @@ def test_bad_evidence(read, tmp_path, text, message):
         (BIF.replace("b | a", "b | c"), 'line 6: the variable "c" has not been declared'),
         (BIF.replace("probability ( a )", "//"), 'no probability for "a"'),
         (BIF[:-3], "the file ends"),
+        (
+            BIF.replace("(1, 2)", '5"').replace("0.6;", '0.6; property b = 7";'),
+            "line 4: a quote is not closed",
+        ),
         (CNF.replace("2 3 3", "2 4"), "line 4: 4 is out of range"),
         ("p cnf 99999999999 0", "out of range for the number of variables"),
         (ALIST.replace("2 3 4\n", "1 3 4\n"), "disagree about check 2"),

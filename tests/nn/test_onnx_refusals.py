@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, parser
 from onnx_models import Net, floats, ints, load, node, noise, single
 
 import plait
@@ -215,3 +215,13 @@ def test_a_file_rewritten_in_place_is_refused(tmp_path):
         file.write(b"\0")
     with refused("has been rewritten since it was loaded"):
         model.run({"x": X})
+
+
+def test_a_sequence_of_sequences_is_refused(tmp_path):
+    text = """<ir_version: 10, opset_import: ["": 20]> net (float[4] x) => (float[] y) <int64 zero = {0}> {
+        items = SplitToSequence(x)
+        lists = SequenceMap <body = wrap (item) => (list) { list = SequenceConstruct(item) }> (items)
+        y = SequenceAt(lists, zero)
+    }"""
+    with refused("output 0 is a sequence, but must be a tensor"):
+        load(parser.parse_model(text), tmp_path).run({"x": V})

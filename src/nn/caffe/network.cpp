@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/name_map.hpp"
 #include "nn/budget.hpp"
 #include "nn/caffe/fillers.hpp"
 #include "nn/caffe/inputs.hpp"
@@ -35,7 +36,7 @@ class Definition {
                        others > 0 ? fmt::format(" and {} more", others) : "");
   }
 
-  NamedTensors lower(Graph& graph, Program& program, NamedTensors blobs, StandIn stand_in) const {
+  NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs, StandIn stand_in) const {
     if (lacks_weights() && stand_in == StandIn::nothing) {
       fail("there are no weights for the {}; give the .caffemodel file too", list_unweighted());
     }
@@ -49,6 +50,8 @@ class Definition {
       Budget::spend(2 * static_cast<double>(element_count(shape) * sizeof(float)));  // a plan packs a copy
       return graph.constant(random_blob(shape));
     };
+    Blobs blobs;
+    for (const auto& [name, tensor] : inputs) blobs.insert(name, tensor);
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       const Schedule::Step& step = schedule_.steps[i];
       const Layer::Invent& invent = weights_[i].missing ? by_stand_in : by_filler;
@@ -56,17 +59,20 @@ class Definition {
                    [&] { lower(step, weights_[i].blobs, invent, graph, program, blobs); });
     }
     NamedTensors outputs;
-    for (const std::string& name : schedule_.outputs) outputs[name] = blobs.at(name);
+    for (const std::string& name : schedule_.outputs) outputs[name] = *blobs.find(name);
     return outputs;
   }
 
  private:
+  /// The Schedule has checked that each is made before it is read.
+  using Blobs = NameMap<std::string_view, Tensor>;
+
   /// A layer that works in place only gives the name a new meaning, so earlier readers keep the old one.
   static void lower(const Schedule::Step& step, const std::vector<Array>& weights,
-                    const Layer::Invent& invent, Graph& graph, Program& program, NamedTensors& blobs) {
+                    const Layer::Invent& invent, Graph& graph, Program& program, Blobs& blobs) {
     std::vector<Tensor> bottoms;
     bottoms.reserve(step.bottoms.size());
-    for (const std::string& name : step.bottoms) bottoms.push_back(blobs.at(name));
+    for (const std::string& name : step.bottoms) bottoms.push_back(*blobs.find(name));
     const Fields fields = open_fields(step);
     Layer layer(graph, fields.block(step.type->block), is_set_to_train(fields), std::move(bottoms),
                 step.tops.size(), weights, invent);
@@ -77,7 +83,8 @@ class Definition {
     fields.check_all_read();
     layer.check_all_read();
     if (tops.size() != step.tops.size()) fail("it makes {} top(s), not {}", tops.size(), step.tops.size());
-    for (std::size_t i = 0; i < tops.size(); ++i) blobs[step.tops[i]] = tops[i];
+    for (std::size_t i = 0; i < tops.size(); ++i) *blobs.insert(step.tops[i], {}).first = tops[i];
+    Budget::check_size(graph);
   }
 
   formats::caffe::Net net_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 
+#include "base/name_map.hpp"
 #include "nn/caffe/inputs.hpp"
 #include "nn/caffe/phase.hpp"
 
@@ -54,23 +54,23 @@ void check_types(const std::vector<Step>& steps) {
 class Wiring {
  public:
   bool read(const std::string& blob) {
-    const auto found = unread_at_.find(blob);
-    if (found != unread_at_.end()) found->second.reset();
-    return found != unread_at_.end();
+    std::optional<std::size_t>* position = unread_at_.find(blob);
+    if (position != nullptr) position->reset();
+    return position != nullptr;
   }
 
   void write(const std::string& blob, bool in_place) {
-    const auto [entry, is_new] = unread_at_.try_emplace(blob);
-    if ((!is_new && !in_place) || entry->second) {
+    const auto [position, is_new] = unread_at_.insert(blob, std::nullopt);
+    if ((!is_new && !in_place) || position->has_value()) {
       fail("the blob {:?} is made twice; only a layer that reads it may write it again", blob);
     }
-    entry->second = writes_++;
+    *position = writes_++;
   }
 
   /// In the order in which they were written.
   std::vector<std::string> unread() const {
     std::map<std::size_t, std::string> ordered;
-    for (const auto& [blob, position] : unread_at_) {
+    for (const auto& [blob, position] : unread_at_.entries()) {
       if (position) ordered[*position] = blob;
     }
     std::vector<std::string> blobs;
@@ -81,7 +81,7 @@ class Wiring {
 
  private:
   /// Every blob that has been made, with the number of its last write unless that has been read.
-  std::unordered_map<std::string, std::optional<std::size_t>> unread_at_;
+  NameMap<std::string, std::optional<std::size_t>> unread_at_;
   std::size_t writes_ = 0;
 };
 

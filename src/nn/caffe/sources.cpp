@@ -14,18 +14,25 @@ T for_top(const Layer& layer, std::size_t top, std::string_view name, const std:
   return list[top % list.size()];
 }
 
+/// The older form has a list for each of four axes.
+std::vector<Shape> shapes_by_axis(Layer& layer) {
+  std::vector<Shape> shapes(layer.top_count());
+  for (const std::string_view axis : {"num", "channels", "height", "width"}) {
+    const std::vector<std::int64_t> extents = layer.params().list<std::int64_t>(axis);
+    for (std::size_t top = 0; top < shapes.size(); ++top)
+      shapes[top].push_back(for_top(layer, top, axis, extents));
+  }
+  return shapes;
+}
+
 std::vector<Tensor> dummy_data(Layer& layer, Program& /*program*/) {
   const Fields& params = layer.params();
   std::vector<Fields> fillers = params.blocks("data_filler");
   if (fillers.empty()) fillers = {params.block("data_filler")};
+  const std::vector<Shape> shapes = params.has("num") ? shapes_by_axis(layer) : read_shapes(params, "shape");
   std::vector<Tensor> tops;
   for (std::size_t top = 0; top < layer.top_count(); ++top) {
-    const auto extent = [&](std::string_view name) {
-      return for_top(layer, top, name, params.list<std::int64_t>(name));
-    };
-    const Shape shape = params.has("num")
-                            ? Shape{extent("num"), extent("channels"), extent("height"), extent("width")}
-                            : for_top(layer, top, "shape", read_shapes(params, "shape"));
+    const Shape shape = for_top(layer, top, "shape", shapes);
     element_count(shape);
     tops.push_back(fill(layer.graph(), shape, for_top(layer, top, "data_filler", fillers)));
   }

@@ -81,6 +81,13 @@ struct Term {
   }
 };
 
+/// Each once, in order.
+Labels distinct(Labels labels) {
+  std::ranges::sort(labels);
+  labels.erase(std::ranges::unique(labels).begin(), labels.end());
+  return labels;
+}
+
 Term contract(Program& program, Term a, Term b, const Labels& kept) {
   a.sum_all_but(program, kept + b.labels);
   b.sum_all_but(program, kept + a.labels);
@@ -130,21 +137,20 @@ Tensor einsum(Program& program, std::string equation, const std::vector<Tensor>&
     term.take_diagonals();
   }
 
-  Labels unrepeated =
-      those(all, [&](char label) { return is_letter(label) && std::ranges::count(all, label) == 1; });
-  std::ranges::sort(unrepeated);
+  const Labels unrepeated = those(
+      distinct(all), [&](char label) { return is_letter(label) && std::ranges::count(all, label) == 1; });
   const Labels output = expand_ellipsis(
       arrow != std::string::npos ? equation.substr(arrow + 2) : "..." + unrepeated, most_hidden);
   if (std::ranges::any_of(
           output, [&](char label) { return !has(all, label) || std::ranges::count(output, label) > 1; }))
     fail("each label of the output of {:?} must occur once there, and in some input", equation);
 
+  std::vector<Labels> needed_after(terms.size(), output);
+  for (std::size_t i = terms.size() - 1; i > 0; --i)
+    needed_after[i - 1] = distinct(needed_after[i] + terms[i].labels);
   Term result = terms[0];
-  for (std::size_t i = 1; i < terms.size(); ++i) {
-    Labels kept = output;
-    for (const Term& later : std::span(terms).subspan(i + 1)) kept += later.labels;
-    result = contract(program, result, terms[i], kept);
-  }
+  for (std::size_t i = 1; i < terms.size(); ++i)
+    result = contract(program, result, terms[i], needed_after[i]);
   result.sum_all_but(program, output);
   return result.in_order(output);
 }

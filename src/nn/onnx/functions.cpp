@@ -1,11 +1,12 @@
 #include "nn/onnx/functions.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
-#include "nn/onnx/schedule.hpp"
+#include "nn/budget.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -45,6 +46,35 @@ class Functions {
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const file::Function*> by_name_;
 };
 
+/// What a copy takes, roughly. Arrays are shared.
+struct BytesOf {
+  std::size_t operator()(const std::string& text) const { return sizeof(text) + text.size(); }
+  std::size_t operator()(const file::Attribute& attribute) const {
+    return (*this)(attribute.name) + (*this)(attribute.reference) + std::visit(*this, attribute.value);
+  }
+  std::size_t operator()(const file::Node& node) const {
+    return sizeof(node) + node.name.size() + node.op_type.size() + node.domain.size() + node.overload.size() +
+           (*this)(node.inputs) + (*this)(node.outputs) + (*this)(node.attributes);
+  }
+  template <class Item>
+  std::size_t operator()(const std::vector<Item>& items) const {
+    return std::transform_reduce(items.begin(), items.end(), std::size_t{0}, std::plus(), *this);
+  }
+  template <class Plain>
+  std::size_t operator()(const Plain& plain) const {
+    if constexpr (requires { plain.name; }) return sizeof(plain) + plain.name.size();
+    return sizeof(plain);
+  }
+};
+
+std::size_t longest_name(const file::Node& node) {
+  std::size_t longest = label_of(node).size();
+  for (const auto* names : {&node.inputs, &node.outputs}) {
+    for (const std::string& name : *names) longest = std::max(longest, name.size());
+  }
+  return longest;
+}
+
 /// Walks what inlining would make, so that too much is refused before any of it is made.
 class Census {
  public:
@@ -53,6 +83,7 @@ class Census {
     const file::Node* caller;
     const file::Function* function;
     const Site* outer;
+    std::size_t prefix;  ///< The most that renaming may add to a name.
   };
 
   explicit Census(const Functions& functions) : functions_(&functions) {}
@@ -64,28 +95,48 @@ class Census {
     for (const file::Node& node : nodes) {
       if (is_copy && ++nodes_ > limits::kInlinedNodes)
         fail("the functions expand past the limit of {} nodes", limits::kInlinedNodes);
+      if (is_copy) spend(BytesOf()(node) + (node.inputs.size() + node.outputs.size() + 1) * prefix_at(site));
       for (const file::Attribute& attribute : node.attributes) count(attribute, site, depth, is_copy);
       if (const file::Function* function = functions_->called_by(node)) {
-        const Site inner{&node, function, site};
+        const Site inner{&node, function, site, prefix_at(site) + longest_name(node) + function->name.size()};
+        spend(BytesOf()(function->inputs) + BytesOf()(function->defaults) +
+              node.outputs.size() * sizeof(file::Node) + BytesOf()(function->outputs));
         count(function->nodes, &inner, depth + 1, true);
       }
     }
   }
 
  private:
+  static void spend(std::size_t bytes) { Budget::spend(static_cast<double>(bytes)); }
+  static std::size_t prefix_at(const Site* site) { return site != nullptr ? site->prefix : 0; }
+
   /// A graph that is passed to a function counts wherever the function uses it.
   void count(const file::Attribute& attribute, const Site* site, int depth, bool is_copy) {
     if (attribute.reference.empty() || site == nullptr) {
       if (const auto* graph = std::get_if<file::Subgraph>(&attribute.value))
-        count((*graph)->nodes, site, depth + 1, is_copy);
+        count(**graph, site, depth, is_copy);
       return;
     }
     for (const file::Attribute& given : site->caller->attributes) {
-      if (given.name == attribute.reference) count(given, site->outer, depth, true);
+      if (given.name == attribute.reference) count_passed(given, site->outer, depth);
     }
     for (const file::Attribute& fallback : site->function->defaults) {
-      if (fallback.name == attribute.reference) count(fallback, nullptr, depth, true);
+      if (fallback.name == attribute.reference) count_passed(fallback, nullptr, depth);
     }
+  }
+
+  void count_passed(const file::Attribute& attribute, const Site* site, int depth) {
+    spend(BytesOf()(attribute));
+    count(attribute, site, depth, true);
+  }
+
+  void count(const file::Graph& graph, const Site* site, int depth, bool is_copy) {
+    const std::size_t names = graph.initializers.size() + graph.inputs.size() + graph.outputs.size();
+    if (is_copy) {
+      spend(BytesOf()(graph.initializers) + BytesOf()(graph.inputs) + BytesOf()(graph.outputs) +
+            names * prefix_at(site));
+    }
+    count(graph.nodes, site, depth + 1, is_copy);
   }
   // NOLINTEND(misc-no-recursion)
 

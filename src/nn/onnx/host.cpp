@@ -69,7 +69,8 @@ Array stack(const std::vector<Held>& items, const formats::onnx::ValueInfo& decl
 /// One step, lowered with the arrays that it reads as constants.
 class Trial {
  public:
-  Trial(const Step& step, int opset, const Frame& frame) : step_(&step), scope_(Graph(), opset, true) {
+  Trial(const Step& step, int opset, const Frame& frame)
+      : step_(&step), scope_(Graph(), opset, Scope::Purpose::one_run) {
     for (const Slot slot : step.reads) scope_[slot] = as_constant(scope_.graph(), *frame[slot]);
     try {
       Program unused;

@@ -100,11 +100,10 @@ void check_output(const formats::onnx::ValueInfo& info, bool is_sequence,
 /// flags and counts from which it follows simply. Other data would have a new plan at every call. So would
 /// the bounds of a Slice, which tend to move while its shape stays.
 bool suits_key(const NeedsValues& needed, const Step& step, const NamedTensors& inputs) {
-  constexpr double kSimple = 1 << 10;
   const auto is_count = [&](const std::string& name) {
     return inputs.at(name).size() == 1 && !is_float(inputs.at(name).dtype());
   };
-  if (needed.work() > kSimple || step.node->op_type == "Slice") return false;
+  if (needed.work() > kSimpleWork || step.node->op_type == "Slice") return false;
   return needed.work() == 0 || std::ranges::all_of(needed.inputs(), is_count);
 }
 
@@ -133,12 +132,12 @@ Network::Network(const MappedFile& file)
   });
 }
 
-Scope Network::begin(Graph& graph, const NamedTensors& inputs) const {
+Scope Network::begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose purpose) const {
   for (const MappedFile& file : model_.files) file.check_unchanged();
   std::vector<Value> arguments;
   arguments.reserve(inputs_.size());
   for (const Port& port : inputs_) arguments.push_back({inputs.at(port.name)});
-  Scope scope(graph, schedule_.opset);
+  Scope scope(graph, schedule_.opset, purpose);
   scope.enter(schedule_.main, arguments);
   return scope;
 }
@@ -154,13 +153,13 @@ NamedTensors Network::outputs_in(Scope& scope) const {
 }
 
 NamedTensors Network::lower(Graph& graph, Program& program, const NamedTensors& inputs) const {
-  Scope scope = begin(graph, inputs);
+  Scope scope = begin(graph, inputs, Scope::Purpose::whole);
   for (const Step& step : schedule_.main.steps) scope.lower(step, program);
   return outputs_in(scope);
 }
 
 Sequel Network::lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
-  Scope scope = begin(graph, inputs);
+  Scope scope = begin(graph, inputs, Scope::Purpose::part);
   bool is_whole = true;
   for (const Step& step : schedule_.main.steps) {
     if (!is_whole && !std::ranges::all_of(step.reads, [&](Slot slot) { return scope.has(slot); })) continue;

@@ -22,7 +22,7 @@ class Network final : public nn::Network {
   Sequel lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const override;
 
  private:
-  Scope begin(Graph& graph, const NamedTensors& inputs) const;
+  Scope begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose purpose) const;
   NamedTensors outputs_in(Scope& scope) const;
   /// Runs the steps whose results `scope` lacks.
   Sequel sequel_for(Scope& scope) const;

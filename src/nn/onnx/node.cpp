@@ -75,6 +75,9 @@ Array Node::elements(std::size_t index) {
   }
   if (std::optional<Array> known = work_out_if_light(tensor)) return *known;
   if (graph::is_known(tensor)) leave_to_host(describe_input(index) + " decides a shape, and takes much work");
+  // The searches below would take quadratic time, if many shapes came from one long computation.
+  if (scope_->purpose() == Scope::Purpose::part && graph::work_behind(tensor, kSimpleWork) > kSimpleWork)
+    leave_to_host(describe_input(index) + " decides a shape, and takes much work");
   const double work = graph::work_behind(tensor);
   if (std::isinf(work))
     leave_to_host(describe_input(index) + " decides a shape, and comes from a loop or branch");
@@ -123,8 +126,6 @@ const Attribute::Value* Node::lookup(std::string_view name) {
   const std::vector<Attribute>& attributes = step_->node->attributes;
   const auto found = std::ranges::find(attributes, name, &Attribute::name);
   if (found == attributes.end()) return nullptr;
-  if (std::ranges::count(attributes, name, &Attribute::name) > 1)
-    fail("the attribute {:?} is given twice", name);
   attribute_was_read_[found - attributes.begin()] = true;
   return &found->value;
 }

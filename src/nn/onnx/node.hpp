@@ -19,7 +19,7 @@ class Node {
 
   int opset() const { return scope_->opset(); }
   Graph& graph() const { return scope_->graph(); }
-  bool serves_one_run() const { return scope_->serves_one_run(); }
+  bool serves_one_run() const { return scope_->purpose() == Scope::Purpose::one_run; }
   std::int64_t& copies() { return scope_->copies(); }
   Tensor constant(const Array& value) const { return graph().constant(value); }
   std::size_t output_count() const { return step_->outputs.size(); }

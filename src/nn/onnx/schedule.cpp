@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/name_map.hpp"
 #include "nn/onnx/operators.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): the reader limits the nesting of graphs
@@ -55,20 +55,17 @@ class Names {
 
   Slot define(const std::string& name, std::optional<std::size_t> producer = {}) {
     const Slot slot = schedule_->is_constant.size();
-    if (!values_.emplace(name, Value{slot, producer}).second) fail("the name {:?} is defined twice", name);
+    if (!values_.insert(name, {slot, producer}).second) fail("the name {:?} is defined twice", name);
     schedule_->is_constant.push_back(false);
     return slot;
   }
 
-  Value* find_here(std::string_view name) {
-    const auto found = values_.find(name);
-    return found != values_.end() ? &found->second : nullptr;
-  }
+  Value* find_here(std::string_view name) { return values_.find(name); }
 
   Value* find(std::string_view name) {
     if (Value* value = find_here(name); value != nullptr || outer_ == nullptr) return value;
     const Value* captured = outer_->find(name);
-    return captured != nullptr ? &values_.emplace(name, Value{captured->slot, {}}).first->second : nullptr;
+    return captured != nullptr ? values_.insert(name, {captured->slot, {}}).first : nullptr;
   }
 
   std::optional<Slot> slot_if_read(std::string_view name) {
@@ -79,7 +76,7 @@ class Names {
  private:
   Schedule* schedule_;
   Names* outer_;
-  std::unordered_map<std::string_view, Value> values_;
+  NameMap<std::string_view, Value> values_;
 };
 
 /// `roots` and the nodes that they depend on, each after those that it reads. Marks what they read.
@@ -214,14 +211,6 @@ Schedule::Schedule(const file::Graph& graph) : main(make_block(graph, *this, nul
 
 bool Schedule::has_constant_results(const Step& step) const {
   return !step.is_random && std::ranges::all_of(step.reads, [&](Slot slot) { return is_constant[slot]; });
-}
-
-const std::string& label_of(const file::Node& node) {
-  return node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
-}
-
-std::string describe(const file::Node& node) {
-  return fmt::format("node {:?} ({})", label_of(node), node.op_type);
 }
 
 std::string operator_of(const file::Node& node) {

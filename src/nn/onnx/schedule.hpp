@@ -69,12 +69,6 @@ struct Schedule {
   bool has_constant_results(const Step& step) const;
 };
 
-/// The node's name or, as many have none, that of its first output.
-const std::string& label_of(const formats::onnx::Node& node);
-
-/// Such as `node "conv1" (Conv)`.
-std::string describe(const formats::onnx::Node& node);
-
 /// The operator's name, after its domain unless that is the standard one.
 std::string operator_of(const formats::onnx::Node& node);
 

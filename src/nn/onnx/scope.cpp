@@ -20,6 +20,7 @@ void Scope::lower(const Step& step, Program& program) {
                  Node node(step, *this);
                  Results results = step.op->lower(node, program);
                  node.check_all_read();
+                 Budget::check_size(graph_);
                  step.check_results(results.values.size());
                  // Each insertion makes a list of its own, so a chain of them takes quadratic memory.
                  for (const Value& value : results.values) {

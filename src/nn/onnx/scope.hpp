@@ -9,6 +9,9 @@
 
 namespace plait::nn::onnx {
 
+/// The most work by which a shape may follow from inputs that are then built into a plan.
+inline constexpr double kSimpleWork = 1 << 10;
+
 /// What a name in the graph stands for.
 struct Value {
   /// Margins round each axis of `inner`.
@@ -31,13 +34,18 @@ struct Value {
 /// A Graph that is being built from steps, with the values that their Slots have in it.
 class Scope {
  public:
-  Scope(Graph graph, int opset, bool serves_one_run = false)
-      : graph_(std::move(graph)), opset_(opset), serves_one_run_(serves_one_run) {}
+  enum class Purpose : std::uint8_t {
+    whole,    ///< A plan that must hold all the steps.
+    part,     ///< A plan that may leave some to the host.
+    one_run,  ///< The Graph is evaluated once and thrown away, rather than compiled.
+  };
+
+  Scope(Graph graph, int opset, Purpose purpose)
+      : graph_(std::move(graph)), opset_(opset), purpose_(purpose) {}
 
   Graph& graph() { return graph_; }
   int opset() const { return opset_; }
-  /// Whether the Graph is evaluated once and thrown away, rather than compiled.
-  bool serves_one_run() const { return serves_one_run_; }
+  Purpose purpose() const { return purpose_; }
 
   /// How many times the present step is lowered: once for each item of the SequenceMaps round it.
   std::int64_t& copies() { return copies_; }
@@ -58,7 +66,7 @@ class Scope {
  private:
   Graph graph_;
   int opset_;
-  bool serves_one_run_;
+  Purpose purpose_;
   std::int64_t copies_ = 1;
   std::unordered_map<Slot, Value> values_;
 };

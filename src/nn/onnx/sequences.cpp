@@ -6,6 +6,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "nn/budget.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators.hpp"
 
@@ -126,7 +127,11 @@ std::vector<Value> map_items(Node& node, Program& program) {
       // NOLINTNEXTLINE(performance-inefficient-vector-operation): a node has few inputs
       arguments.push_back({node.value(i).sequence ? node.sequence(i)[item] : node.input(i)});
     const std::vector<Value> results = node.lower(body, program, arguments);
-    for (std::size_t i = 0; i < results.size(); ++i) columns[i].push_back(results[i].tensor);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (results[i].sequence) fail("its body's output {} is a sequence, but must be a tensor", i);
+      columns[i].push_back(results[i].tensor);
+    }
+    Budget::check_size(node.graph());
   }
   std::vector<Value> outputs(columns.size());
   std::ranges::transform(columns, outputs.begin(), Value::list);

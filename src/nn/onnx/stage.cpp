@@ -81,7 +81,7 @@ void Exports::store(const NamedArrays& outputs, Frame& frame) const {
 
 Stage::Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted, int opset,
              const Frame& frame, const Compiler& compiler) {
-  Scope scope(Graph(), opset);
+  Scope scope(Graph(), opset, Scope::Purpose::part);
   Program program;
   std::set<Slot> made;
   try {
