@@ -1,8 +1,5 @@
-import contextlib
-import os
-import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +7,7 @@ import numpy as np
 
 from plait import _checks, _core
 from plait._arrays import Array, ArrayLike, as_dense, in_place
-from plait._errors import InputError, MachineError
+from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
 from plait._options import Math, check_options
@@ -98,12 +95,12 @@ class Engine:
 
     def bind_input(self, name: str, array: ArrayLike) -> None:
         """Makes later runs read an input from `array`, in place."""
-        with self._turn():
+        with self._turn:
             self._core.bind_input(_checks.text(name, "name"), in_place(array, f"input {name!r}"))
 
     def bind_output(self, name: str, array: ArrayLike) -> None:
         """Makes later runs write an output to `array`, in place. It must not overlap another bound array."""
-        with self._turn():
+        with self._turn:
             self._core.bind_output(_checks.text(name, "name"), in_place(array, f"output {name!r}"))
 
     def connect(self, stream: str, end: ArrayLike | Callable[[Array], object]) -> None:
@@ -116,7 +113,7 @@ class Engine:
         For `Program.receive` it fills that array in place. What it raises comes out of `run`.
         """
         _checks.text(stream, "stream")
-        with self._turn():
+        with self._turn:
             if callable(end):
                 transfer = _transfer(stream, end)
                 # Only weakly: the garbage collector could not see a cycle that passed through C++.
@@ -128,12 +125,12 @@ class Engine:
 
     def read(self, name: str) -> Array:
         """A copy of the tensor named by `Graph.host_read`."""
-        with self._turn():
+        with self._turn:
             return self._core.read(_checks.text(name, "name"))
 
     def write(self, name: str, values: ArrayLike) -> None:
         """Fills the tensor named by `Graph.host_write`. `values` may have any shape of the right size."""
-        with self._turn():
+        with self._turn:
             self._core.write(_checks.text(name, "name"), as_dense(values, "values"))
 
     def run(self, program: int = 0) -> None:
@@ -141,8 +138,8 @@ class Engine:
 
         After an error the variables hold whatever had been written so far, and the Engine can run again.
         """
-        with self._turn():
-            self._core.run(_position(program))
+        with self._turn:
+            self._ready().run(_position(program))
 
     def evaluate(self, inputs: Mapping[str, ArrayLike] | None = None, program: int = 0) -> dict[str, Array]:
         """Runs a program on `inputs` and returns new arrays. Bindings are neither used nor changed."""
@@ -150,18 +147,18 @@ class Engine:
             _checks.text(name, "the name of an input").encode(): as_dense(value, f"input {name!r}")
             for name, value in _checks.mapping({} if inputs is None else inputs, "inputs").items()
         }
-        with self._turn():
-            results = self._core.evaluate(arrays, _position(program))
+        with self._turn:
+            results = self._ready().evaluate(arrays, _position(program))
         return {name: results[name.encode()] for name, _, _ in self._core.outputs()}
 
     def profile(self, program: int = 0) -> list[StepProfile]:
         """Like `run`, but times each step."""
-        with self._turn():
-            return [StepProfile(*step) for step in self._core.profile(_position(program))]
+        with self._turn:
+            return [StepProfile(*step) for step in self._ready().profile(_position(program))]
 
     def tile_profile(self) -> TileProfile:
         """The cycles and memory on the Graph's tile machine. Only the `model` device has them."""
-        with self._turn():
+        with self._turn:
             machine, steps, tile_bytes, overflows, cycles, summary, tile_cycles, html = (
                 self._core.tile_profile()
             )
@@ -185,27 +182,15 @@ class Engine:
 
     def _adopt(self, engine: _core.Engine) -> None:
         self._core = engine
-        self._lock = threading.RLock()
-        self._process_using: int | None = None
+        self._turn = _core.Lock(is_reentrant=False)
         self._transfers: dict[str, Callable[[Array, bool], None]] = {}
         self._printer = _core.Printer(_print)
         engine.print_to(self._printer)
 
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Waits for other threads. This thread's own callback would wait for ever, and is refused."""
-        process = os.getpid()
-        if self._process_using not in (None, process):
-            raise MachineError("another thread was using this Engine when the process forked; use a `clone`")
-        with self._lock:
-            if self._process_using:
-                raise InputError("a callback cannot use the Engine that is running it")
-            try:
-                self._process_using = process
-                yield
-            finally:
-                self._process_using = None
-                self._printer.recover()
+    def _ready(self) -> _core.Engine:
+        """Under the lock. An earlier run may have raised while it printed."""
+        self._printer.recover()
+        return self._core
 
 
 def _position(program: object) -> int:

@@ -1,4 +1,3 @@
-import threading
 from collections.abc import Callable, Sequence
 
 from numpy.typing import DTypeLike
@@ -23,7 +22,7 @@ class Graph(Handle[_core.Graph]):
 
     def __init__(self, machine: TileMachine | None = None) -> None:
         self._core = _core.Graph() if machine is None else _core.Graph(check_machine(machine))
-        self._lock = threading.RLock()
+        self._lock = _core.Lock(is_reentrant=True)
 
     @property
     def machine(self) -> TileMachine:

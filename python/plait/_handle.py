@@ -4,12 +4,12 @@ A Graph in C++ takes one thread at a time, and the GIL is not enough, since comp
 """
 
 from collections.abc import Callable
-from threading import RLock
-from typing import Any, Generic, Optional, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
+from plait import _core
 from plait._errors import InputError
 
-GraphLock: TypeAlias = Optional["RLock"]
+GraphLock: TypeAlias = _core.Lock | None
 """One for each Graph. An empty Program belongs to no Graph yet, and has None."""
 
 _Core = TypeVar("_Core")

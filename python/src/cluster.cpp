@@ -21,7 +21,7 @@ void together(const Communicator& ranks, nb::handle work) {
   without_gil([&] {
     ranks.together([&] {
       const WithGil held;
-      if (const nb::object refusal = work(); !refusal.is_none())
+      if (const nb::object refusal = call_python(work, nb::make_tuple()); !refusal.is_none())
         throw InputError(nb::cast<std::string>(refusal));
     });
   });

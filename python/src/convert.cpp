@@ -81,7 +81,8 @@ Options to_options(const OptionValues& values) {
   const auto& [device, threads, fast, max_memory] = values;
   const auto warn = [](const std::string& message) {
     const WithGil gil;
-    if (PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 2) != 0) throw nb::python_error();
+    if (call_or_await_exit([&] { return PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 2); }) != 0)
+      throw nb::python_error();
   };
   return {.device = device,
           .threads = threads,
@@ -132,6 +133,12 @@ nb::dict to_numpy(const NamedArrays& arrays) {
   for (const auto& [name, array] : arrays)
     shared[nb::bytes(name.data(), name.size())] = to_numpy_array(array);
   return shared;
+}
+
+nb::object call_python(nb::handle function, const nb::tuple& arguments) {
+  PyObject* result = call_or_await_exit([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
 }
 
 void check_signals() {

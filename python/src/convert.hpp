@@ -49,6 +49,10 @@ NamedArrays borrow(const nb::dict& arrays);
 /// NumPy arrays keyed by bytes, which share and keep alive the elements of `arrays`.
 nb::dict to_numpy(const NamedArrays& arrays);
 
+/// For every call into Python, since an exiting Python may end the thread there. Throws what `function`
+/// raises, which nanobind raises again as it was.
+nb::object call_python(nb::handle function, const nb::tuple& arguments);
+
 /// Raises KeyboardInterrupt if Ctrl-C has been pressed. Unlike the rest, it is called without the GIL.
 void check_signals();
 

@@ -18,13 +18,6 @@
 namespace plait::python {
 namespace {
 
-/// Throws what `function` raises, which nanobind raises again as it was.
-void call_python(nb::handle function, const nb::tuple& arguments) {
-  PyObject* result = call_or_await_exit([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
-  if (result == nullptr) throw nb::python_error();
-  Py_DECREF(result);
-}
-
 bool is_writable(const Array& array) {
   try {
     array.mutable_data();

@@ -19,13 +19,11 @@ using CodeletValues = std::pair<std::vector<std::string>, bool>;
 
 void add_codelets(Graph& graph, const nb::bytes& path, const CodeletValues& options) {
   const std::filesystem::path file = to_path(path);
-  const WithoutGil released;
-  graph.add_codelets(file, {options.first, options.second});
+  interruptibly([&] { graph.add_codelets(file, {options.first, options.second}); });
 }
 
 void add_codelet_source(Graph& graph, const std::string& source, const CodeletValues& options) {
-  const WithoutGil released;
-  graph.add_codelet_source(source, {options.first, options.second});
+  interruptibly([&] { graph.add_codelet_source(source, {options.first, options.second}); });
 }
 
 void compile_files(const std::vector<nb::bytes>& sources, const nb::bytes& output,
@@ -33,8 +31,7 @@ void compile_files(const std::vector<nb::bytes>& sources, const nb::bytes& outpu
   std::vector<std::filesystem::path> files(sources.size());
   std::ranges::transform(sources, files.begin(), to_path);
   const std::filesystem::path output_file = to_path(output);
-  const WithoutGil released;
-  compile_codelets(files, output_file, {options.first, options.second});
+  interruptibly([&] { compile_codelets(files, output_file, {options.first, options.second}); });
 }
 
 nb::list tile_mapping(const Graph& graph, const Tensor& tensor) {

@@ -100,6 +100,7 @@ void define(nb::module_& core) {
   nb::register_exception_translator(translate);
   nb::set_leak_warnings(false);  // caches and daemon threads rightly hold objects until exit
 
+  define_lock(core);
   define_graph(core);
   define_program(core);
   define_engine(core);

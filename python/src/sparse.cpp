@@ -52,7 +52,9 @@ nb::tuple describe(const sparse::Attempt& attempt) {
 sparse::Operator to_operator(nb::handle function) {
   if (function.is_none()) return {};
   return [function](Program& program, const Tensor& x) {
-    const auto [work, y] = nb::cast<std::tuple<Program, Tensor>>(function(nb::cast(x, nb::rv_policy::copy)));
+    const WithGil held;
+    const nb::object result = call_python(function, nb::make_tuple<nb::rv_policy::copy>(x));
+    const auto [work, y] = nb::cast<std::tuple<Program, Tensor>>(result);
     append(program, work);
     return y;
   };
@@ -66,11 +68,12 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> append_solve(Graph& graph, Program& p
                                                         const std::string& history_stream) {
   const sparse::SolveInputs inputs{x0, values, to_operator(preconditioner), to_operator(transposed),
                                    history_stream};
+  const auto append_for = [&](const auto& product) {
+    return interruptibly(
+        [&] { return sparse::append_solve(graph, program, product, b, to_solver_options(how), inputs); });
+  };
   const auto [x, status, iterations, residual] =
-      nb::isinstance<Matrix>(matrix)
-          ? sparse::append_solve(graph, program, nb::cast<const Matrix&>(matrix), b, to_solver_options(how),
-                                 inputs)
-          : sparse::append_solve(graph, program, to_operator(matrix), b, to_solver_options(how), inputs);
+      nb::isinstance<Matrix>(matrix) ? append_for(nb::cast<Matrix>(matrix)) : append_for(to_operator(matrix));
   return {x, status, iterations, residual};
 }
 
@@ -138,7 +141,7 @@ nb::tuple call_solve(const SolveFunction& function, nb::handle b, nb::handle x0,
     return function(rhs, guess, [&](std::int64_t iteration, double residual) {
       if (progress.is_none()) return poll_interruption();
       const WithGil held;
-      progress(iteration, residual);
+      call_python(progress, nb::make_tuple(iteration, residual));
     });
   });
   nb::list attempts;

@@ -38,7 +38,10 @@ Interruption::~Interruption() { innermost_interruption = outer_; }
 Interruption* Interruption::current() { return innermost_interruption; }
 
 void Interruption::poll() {
-  if (coarse_time() < due_) return;
+  if (coarse_time() >= due_) check_now();
+}
+
+void Interruption::check_now() {
   const FloatMode mode(/*flush_denormals=*/false);  // the check is the host's code
   check_();
   due_ = coarse_time() + kTimeBetweenChecks;

@@ -22,6 +22,7 @@ class Interruption {
 
   /// Takes a few nanoseconds unless a check is due.
   void poll();
+  void check_now();
 
  private:
   void (*check_)();

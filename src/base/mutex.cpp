@@ -25,6 +25,16 @@ void Mutex::lock() {
   holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
 }
 
+bool Mutex::try_lock() {
+  enter();
+  if (!mutex_.try_lock()) {
+    leave();
+    return false;
+  }
+  holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  return true;
+}
+
 void Mutex::unlock() {
   holder_.store({}, std::memory_order_relaxed);
   mutex_.unlock();

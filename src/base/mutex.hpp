@@ -17,6 +17,7 @@ pid_t this_process();
 class Mutex {
  public:
   void lock();
+  bool try_lock();
   void unlock();
 
  private:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -62,7 +63,10 @@ Team::Team(int size) : shares_(size) {
 Team::~Team() { stop(); }
 
 void Team::start() {
-  std::ignore = helpers_.release();  // a forked child has the handles but not the threads
+  // A forked child has the handles but not the threads, and perhaps what is left of another thread's job.
+  std::ignore = helpers_.release();
+  for (Share& share : shares_) share.assign(0, 0);
+  failed_.clear();
   helpers_ = std::make_unique<std::vector<std::thread>>();
   process_ = this_process();
   const int size = static_cast<int>(shares_.size());
@@ -82,6 +86,12 @@ void Team::stop() {
   ++generation_;
   generation_.notify_all();
   for (std::thread& helper : *helpers_) helper.join();
+}
+
+bool Team::claim() {
+  const pid_t process = this_process();
+  return claimed_in_.load(std::memory_order_relaxed) != process &&
+         claimed_in_.exchange(process, std::memory_order_acquire) != process;
 }
 
 void Team::run_job(const Job& job, std::int64_t count) {
@@ -154,15 +164,13 @@ TeamPool::TeamPool(int size) {
   for (auto& team : teams_) team = std::make_unique<Team>(size);
 }
 
-TeamPool::Lease::Lease(TeamPool& pool, bool flush_denormals)
-    : flush_denormals_(flush_denormals), mode_(flush_denormals) {
-  for (const auto& team : pool.teams_) {
-    lock_ = std::unique_lock(team->lease_, std::try_to_lock);
-    if (lock_.owns_lock()) {
-      team_ = team.get();
-      return;
-    }
+TeamPool::Claim TeamPool::claim() {
+  thread_local std::size_t last = 0;  // whose threads have this caller's data in their caches
+  for (std::size_t tries = 0; tries < teams_.size(); ++tries, ++last) {
+    if (last >= teams_.size()) last = 0;
+    if (teams_[last]->claim()) return Claim(teams_[last].get());
   }
+  return nullptr;
 }
 
 }  // namespace plait

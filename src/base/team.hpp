@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -61,6 +60,10 @@ class Team {
     std::atomic<std::uint64_t> range_{0};
   };
 
+  /// Whether this caller has the team to itself, until `release`.
+  bool claim();
+  void release() { claimed_in_.store(0, std::memory_order_release); }
+
   void run_job(const Job& job, std::int64_t count);
   void help(int thread);
   void work(int thread);
@@ -74,7 +77,8 @@ class Team {
   alignas(kAlignment) std::atomic<std::int64_t> unfinished_{0};
   std::atomic_flag failed_;
   std::exception_ptr failure_;
-  std::mutex lease_;
+  /// The process whose thread is using it, or 0. After a fork, the parent's claim counts for nothing.
+  alignas(kAlignment) std::atomic<pid_t> claimed_in_{0};
   std::unique_ptr<std::vector<std::thread>> helpers_;
   pid_t process_ = 0;
 };
@@ -87,25 +91,35 @@ class TeamPool {
 
   explicit TeamPool(int size);
 
-  /// The use of a team for a scope. If all are busy, so are the cores, and the holder works alone.
+  /// The use of the teams for a scope. One is claimed only while it has tasks, so a holder that waits in a
+  /// callback keeps none from others. If all are busy, so are the cores, and the holder works alone.
   class Lease {
    public:
-    Lease(TeamPool& pool, bool flush_denormals);
+    Lease(TeamPool& pool, bool flush_denormals)
+        : pool_(&pool), flush_denormals_(flush_denormals), mode_(flush_denormals) {}
 
     template <class Task>
     void run(std::int64_t count, const Task& task) const {
-      if (team_ != nullptr && count > 1) return team_->run(count, flush_denormals_, task);
+      if (const Claim team = count > 1 ? pool_->claim() : nullptr)
+        return team->run(count, flush_denormals_, task);
       for (std::int64_t index = 0; index < count; ++index) task(index, 0);
     }
 
    private:
-    Team* team_ = nullptr;
-    std::unique_lock<std::mutex> lock_;
+    TeamPool* pool_;
     bool flush_denormals_;
     FloatMode mode_;
   };
 
  private:
+  struct Release {
+    void operator()(Team* team) const { team->release(); }
+  };
+  using Claim = std::unique_ptr<Team, Release>;
+
+  /// Null if all are busy.
+  Claim claim();
+
   std::vector<std::unique_ptr<Team>> teams_;
 };
 

@@ -1,11 +1,13 @@
 #include "base/write_file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <optional>
 #include <random>
 
 #include "base/fail.hpp"
@@ -25,6 +27,7 @@ class OpenFile {
  public:
   OpenFile(const fs::path& path, int flags)
       : descriptor_(open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666)) {}
+  explicit OpenFile(int shared) : descriptor_(fcntl(shared, F_DUPFD_CLOEXEC, 0)) {}
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
   ~OpenFile() {
@@ -81,6 +84,24 @@ void replace(const fs::path& path, const fs::file_status& old, Parts parts) {
   }
 }
 
+/// Standard output or error, if that has been redirected to `path`.
+std::optional<int> stream_to(const fs::path& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0) return std::nullopt;
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat stream {};
+    if (fstat(descriptor, &stream) == 0 && stream.st_dev == file.st_dev && stream.st_ino == file.st_ino)
+      return descriptor;
+  }
+  return std::nullopt;
+}
+
+/// Follows links, even to a file that is yet to be made. `fs::status` has refused a cycle of them.
+fs::path target_of(fs::path path) {
+  while (fs::is_symlink(path)) path = path.parent_path() / fs::read_symlink(path);
+  return path;
+}
+
 }  // namespace
 
 void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
@@ -88,8 +109,11 @@ void write_file(const fs::path& path, std::initializer_list<std::string_view> pa
     const fs::file_status status = fs::status(path);
     if (fs::exists(status) && !fs::is_regular_file(status)) {
       OpenFile(path, O_TRUNC).write(parts);
+    } else if (const std::optional<int> stream = stream_to(path)) {
+      OpenFile(*stream).write(parts);  // a new file would lose what else is written there
     } else {
-      replace(fs::weakly_canonical(fs::absolute(path)), status, parts);
+      check(!fs::exists(status) || access(path.c_str(), W_OK) == 0);
+      replace(target_of(fs::absolute(path)), status, parts);
     }
   } catch (const std::system_error& error) {
     fail_to_write(path, error.code());

@@ -7,8 +7,8 @@
 
 namespace plait {
 
-/// Writes `parts`, one after another, as a file that appears whole or not at all. A pipe or a device is
-/// written in place.
+/// Writes `parts`, one after another, as a file that appears whole or not at all. A pipe, a device or
+/// the file that standard output goes to is written in place.
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
 /// Throws MachineError if the disk is at fault, and InputError if the path is.

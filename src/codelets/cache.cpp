@@ -1,10 +1,12 @@
 #include "codelets/cache.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "base/write_file.hpp"
 #include "codelets/archive.hpp"
@@ -46,6 +48,15 @@ bool is_ours(const fs::path& file) {
   return file.extension() == ".entry" || file.filename().string().starts_with(".plait-");
 }
 
+/// fs::directory_iterator would end the process if memory ran out.
+std::vector<fs::path> files_in(const fs::path& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  if (listing == nullptr) return {};
+  std::vector<fs::path> files;
+  while (const dirent* entry = readdir(listing.get())) files.push_back(folder / entry->d_name);
+  return files;
+}
+
 }  // namespace
 
 Cache Cache::open(std::string_view name) {
@@ -85,17 +96,16 @@ void Cache::trim() const {
     fs::path file;
   };
   std::vector<Entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator next(folder_, error); next != fs::directory_iterator(); next.increment(error)) {
-    std::error_code gone;
-    Entry entry = {next->last_write_time(gone), next->file_size(gone), next->path()};
-    if (!gone && is_ours(entry.file)) entries.push_back(std::move(entry));
+  std::error_code gone;
+  for (const fs::path& file : files_in(folder_)) {
+    Entry entry = {fs::last_write_time(file, gone), fs::file_size(file, gone), file};
+    if (!gone && is_ours(file)) entries.push_back(std::move(entry));
   }
   std::ranges::sort(entries, std::greater(), &Entry::used);
   std::uintmax_t total = 0;
   for (const Entry& entry : entries) {
     total += entry.size;
-    if (total > capacity_) fs::remove(entry.file, error);
+    if (total > capacity_) fs::remove(entry.file, gone);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "codelets/process.hpp"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,8 +12,11 @@
 #include <cstdlib>
 #include <fstream>
 #include <memory>
+#include <thread>
+#include <tuple>
 
 #include "base/fail.hpp"
+#include "base/interruption.hpp"
 
 namespace plait::codelets {
 namespace {
@@ -37,9 +41,11 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 }
 
 pid_t spawn(std::vector<std::string>& arguments, const fs::path& input, const fs::path& output) {
-  std::vector<std::string> environment = {"LC_ALL=C"};
+  // What a compiler leaves when it is killed goes with the folder of its output.
+  std::vector<std::string> environment = {"LC_ALL=C", "TMPDIR=" + output.parent_path().string()};
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("LC_ALL=")) environment.emplace_back(*entry);
+    const std::string_view setting = *entry;
+    if (!setting.starts_with("LC_ALL=") && !setting.starts_with("TMPDIR=")) environment.emplace_back(setting);
   }
   const std::vector<char*> argv = pointers_to(arguments);
   const std::vector<char*> envp = pointers_to(environment);
@@ -68,6 +74,28 @@ pid_t spawn(std::vector<std::string>& arguments, const fs::path& input, const fs
   return child;
 }
 
+/// Returns its status. If the wait is interrupted, the child is ended.
+int wait_for(pid_t child) {
+  constexpr std::chrono::milliseconds kNap{2};
+  int status = 0;
+  const auto has_ended = [&](int how) {
+    const pid_t ended = waitpid(child, &status, how);
+    return ended > 0 || (ended < 0 && errno != EINTR);
+  };
+  try {
+    while (!has_ended(Interruption::current() != nullptr ? WNOHANG : 0)) {
+      poll_interruption();
+      std::this_thread::sleep_for(kNap);
+    }
+  } catch (...) {
+    kill(child, SIGKILL);
+    while (!has_ended(0)) {
+    }
+    throw;
+  }
+  return status;
+}
+
 }  // namespace
 
 Scratch::Scratch() {
@@ -79,12 +107,21 @@ Scratch::Scratch() {
                              fs::path(pattern).parent_path().string()),
                  cause);
   }
-  path_ = pattern;
+  try {
+    path_ = pattern;
+  } catch (const std::bad_alloc&) {
+    rmdir(pattern.c_str());
+    throw;
+  }
 }
 
 Scratch::~Scratch() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  // fs::remove_all would end the process if memory ran out.
+  const auto remove = [](const char* path, const struct stat* /*status*/, int /*kind*/, FTW* /*place*/) {
+    std::ignore = std::remove(path);
+    return 0;
+  };
+  nftw(path_.c_str(), remove, /*descriptors=*/4, FTW_DEPTH | FTW_PHYS);
 }
 
 fs::path Scratch::write(const fs::path& name, std::string_view bytes) const {
@@ -129,11 +166,10 @@ std::optional<fs::path> find_program(const std::string& name) {
 
 Outcome run_program(std::vector<std::string> arguments, std::string_view input, const Scratch& scratch) {
   const fs::path messages = scratch.write("messages", "");
-  const pid_t child = spawn(arguments, scratch.write("input", input), messages);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = wait_for(spawn(arguments, scratch.write("input", input), messages));
   if (WIFSIGNALED(status)) {
+    // A terminal's Ctrl-C reaches the child too.
+    if (Interruption* interruption = Interruption::current()) interruption->check_now();
     throw MachineError(fmt::format("{} was killed by signal {}", arguments[0], WTERMSIG(status)));
   }
   return {WEXITSTATUS(status) != 0, read_file(messages).value_or("")};

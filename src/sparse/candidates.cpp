@@ -52,7 +52,7 @@ Solution Candidates::solve(const Array& b, const Array& x0, const Solver::Progre
     if (is_out_of_reach) attempt.note = fmt::format("rounding x to {} allows no better", x.dtype());
     if (attempts.size() == 1 || is_worse(best, attempt)) best = {attempt, x, {}};
     if (attempt.status != Status::converged) return is_out_of_reach;
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(choosing_);
     favourite_ = candidate;
     return true;
   };
@@ -72,12 +72,12 @@ Solution Candidates::solve(const Array& b, const Array& x0, const Solver::Progre
 }
 
 Candidates::Candidate Candidates::favourite() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(choosing_);
   return *favourite_;
 }
 
 std::optional<Candidates::Candidate> Candidates::other(std::size_t index, bool skips_direct) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(preparing_);
   if (others_.empty()) {
     for (const Recipe& recipe : recipes_for(packed_of(matrix_), how_, share_of(matrix_)))
       others_.push_back({recipe});

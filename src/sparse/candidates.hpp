@@ -43,8 +43,9 @@ class Candidates {
   Matrix matrix_;
   SolverOptions how_;
   Settings settings_;
-  Mutex mutex_;
+  Mutex choosing_;
   std::optional<Candidate> favourite_;
+  Mutex preparing_;                // which may take minutes, while the favourite serves other callers
   std::vector<Candidate> others_;  // after an update, not chosen until the favourite fails
 };
 

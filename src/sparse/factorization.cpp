@@ -96,15 +96,27 @@ void count_fill(Ordering& ordering, double most_flops, const Entries& for_each_e
   }
 }
 
+/// Eigen cannot be interrupted, so the search for an order of many entries may be abandoned.
+template <class Search>
+Permutation find_order(const std::shared_ptr<const Columns>& matrix, const Search& search) {
+  constexpr std::int64_t kFewEntries = 1 << 18;
+  const auto order = std::make_shared<Permutation>();
+  const auto work = [matrix, order, search] { search(*matrix, *order); };
+  matrix->nonZeros() < kFewEntries ? work() : run_abandonably(work);
+  return *order;
+}
+
 Ordering order_symmetrically(const HostMatrix& a, double most_flops) {
   const int n = static_cast<int>(a.rows());
-  Columns pattern = transposed_for_eigen(a);
+  const auto shared = std::make_shared<Columns>(transposed_for_eigen(a));
+  Columns& pattern = *shared;
   pattern.coeffs() = 1;
   Columns identity(n, n);
   identity.setIdentity();  // Eigen's ordering takes a row with no diagonal entry for a dense one
   pattern = pattern + Columns(pattern.transpose()) + identity;
-  Permutation unknowns;
-  Eigen::AMDOrdering<int>()(pattern.selfadjointView<Eigen::Lower>(), unknowns);
+  const Permutation unknowns = find_order(shared, [](const Columns& matrix, Permutation& order) {
+    Eigen::AMDOrdering<int>()(matrix.selfadjointView<Eigen::Lower>(), order);
+  });
   Ordering ordering{std::vector<int>(n)};
   for (int position = 0; position < n; ++position)
     ordering.positions[unknowns.indices()[position]] = position;
@@ -118,9 +130,10 @@ Ordering order_symmetrically(const HostMatrix& a, double most_flops) {
 /// Whatever the pivots, the factors lie within those of A'A (George and Ng). A row of A is a clique of that,
 /// which has the same fill as a star from its first column.
 Ordering order_columns(const HostMatrix& a, double most_flops) {
-  const Columns columns = transposed_for_eigen(transposed(a));
-  Permutation order;
-  Eigen::COLAMDOrdering<int>()(columns, order);
+  const auto columns = std::make_shared<const Columns>(transposed_for_eigen(transposed(a)));
+  const Permutation order = find_order(columns, [](const Columns& matrix, Permutation& found) {
+    Eigen::COLAMDOrdering<int>()(matrix, found);
+  });
   Ordering ordering{{order.indices().begin(), order.indices().end()}, false};
   std::vector<int> first(a.rows(), static_cast<int>(a.rows()));
   for (std::int64_t row = 0; row < a.rows(); ++row)
@@ -128,7 +141,7 @@ Ordering order_columns(const HostMatrix& a, double most_flops) {
       first[row] = std::min(first[row], ordering.positions[column]);
     });
   count_fill(ordering, most_flops, [&](int unknown, const auto& visit) {
-    for (Columns::InnerIterator entry(columns, unknown); entry; ++entry) visit(first[entry.index()]);
+    for (Columns::InnerIterator entry(*columns, unknown); entry; ++entry) visit(first[entry.index()]);
   });
   return ordering;
 }

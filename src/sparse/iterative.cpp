@@ -1,5 +1,7 @@
 // An iterative method as a compiled program. The matrix and the preconditioner are its inputs, so new values
 // need no new program.
+#include <cfloat>
+
 #include "base/mutex.hpp"
 #include "runtime/mirror.hpp"
 #include "sparse/matrix.hpp"
@@ -157,7 +159,10 @@ class Iterative final : public Prepared {
 
   /// Whether the device's own rounding errors in the residual are too small to change the verdict.
   bool is_beyond_doubt(const Array& b, const Array& x, double residual) const {
-    const long double slack = (settings_.rtol - residual) * whole_norm(share_.get(), norm_of(b));
+    const long double size = whole_norm(share_.get(), norm_of(b));
+    // Each of up to 2^32 entries may have underflowed.
+    const long double underflow = size == 0 ? 0 : 0x1p16L * (x.dtype() == DType::float32 ? FLT_MIN : DBL_MIN);
+    const long double slack = (settings_.rtol - residual) * size - underflow;
     return matrix_.rows() == matrix_.cols() &&
            magnitude_->is_within(slack, 4 * epsilon_of(x.dtype()) * whole_norm(share_.get(), norm_of(x)));
   }

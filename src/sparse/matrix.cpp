@@ -145,6 +145,7 @@ DType Matrix::dtype() const { return impl_->packed.dtype(); }
 bool Matrix::is_complex() const { return impl_->is_complex; }
 
 Csr Matrix::to_csr() const {
+  const FloatMode mode(false);
   const std::int64_t count = n_nonzero_elements();
   const std::int64_t parts = impl_->parts();
   const Csr csr{m(), n(), Array::zeros(DType::int64, {m() + 1}), Array::uninitialized(DType::int32, {count}),
@@ -170,6 +171,7 @@ Csr Matrix::to_csr() const {
 }
 
 void Matrix::write(const std::filesystem::path& file) const {
+  const FloatMode mode(false);
   const Csr csr = to_csr();
   formats::write_matrix_market(file, n(), csr.row_starts.values<std::int64_t>(),
                                csr.columns.values<std::int32_t>(), {csr.values, is_complex()});
@@ -184,6 +186,7 @@ Matrix::Impl& Matrix::edit() {
 }
 
 double Matrix::get(std::int64_t row, std::int64_t column) const {
+  const FloatMode mode(false);
   const std::optional<std::int64_t> slot = find_slot(*this, row, column);
   return slot ? load_as<double>(dtype(), impl_->packed.slots.data(), *slot) : 0;
 }
@@ -215,6 +218,7 @@ void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
 }
 
 Matrix Access::with_values(Matrix matrix, const Array& values) {
+  const FloatMode mode(false);
   HostMatrix real;
   if (matrix.is_complex()) {
     const Csr csr = matrix.to_csr();

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cfenv>
 #include <ctime>
+#include <deque>
 #include <limits>
 
 #include "base/fail.hpp"
+#include "base/machine.hpp"
 #include "support/child.hpp"
 #include "support/refusal.hpp"
 
@@ -19,6 +21,18 @@ int meet(Team& team, int count) {
     for (++begun; begun < count;) std::this_thread::yield();
   });
   return begun;
+}
+
+/// Whether the first task, which waits for the second, is joined by it.
+bool has_help(const TeamPool::Lease& lease) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  std::atomic<int> begun = 0;
+  std::atomic<int> met = 0;
+  lease.run(2, [&](std::int64_t, int) {
+    for (++begun; begun < 2 && std::chrono::steady_clock::now() < deadline;) std::this_thread::yield();
+    met += begun / 2;
+  });
+  return met == 2;
 }
 
 TEST(Team, RunsEachTaskOnceAndNeverTwoOnOneThreadNumber) {
@@ -84,6 +98,28 @@ TEST(Team, UsesNoProcessorWhenIdle) {
   bool has_been_idle = false;
   for (int tries = 0; tries < 40 && !has_been_idle; ++tries) has_been_idle = is_idle();
   EXPECT_TRUE(has_been_idle);
+}
+
+TEST(TeamPool, ACallerBetweenStepsKeepsNoTeamFromOthers) {
+  TeamPool pool(2);
+  std::deque<TeamPool::Lease> waiting;
+  while (std::ssize(waiting) < available_cores()) waiting.emplace_back(pool, false);
+  EXPECT_TRUE(has_help(TeamPool::Lease(pool, false)));
+}
+
+TEST(TeamPool, ServesAChildThatWasForkedDuringAStep) {
+  if (test::kHasThreadSanitizer) GTEST_SKIP() << "ThreadSanitizer allows no threads after a fork";
+  TeamPool pool(std::max(2, available_cores()));  // which has one team
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> may_end = false;
+  const std::jthread caller([&] {
+    TeamPool::Lease(pool, false).run(1000, [&](std::int64_t, int) {
+      for (has_begun = true; !may_end;) std::this_thread::yield();
+    });
+  });
+  while (!has_begun) std::this_thread::yield();
+  EXPECT_TRUE(test::holds_in_child([&] { return has_help(TeamPool::Lease(pool, false)); }));
+  may_end = true;
 }
 
 TEST(FloatMode, AppliesForItsScopeOnly) {

@@ -25,6 +25,28 @@ TEST(WriteFile, ReplacesWhatALinkLeadsToAndKeepsItsPermissions) {
   EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_all);
 }
 
+TEST(WriteFile, MakesWhatALinkWouldLeadTo) {
+  const test::TempDir folder;
+  fs::create_symlink("file", folder.path() / "link");
+  write_file(folder.path() / "link", {"new"});
+  EXPECT_EQ(test::contents(folder.path() / "file"), "new");
+  fs::create_symlink("loop", folder.path() / "loop");
+  EXPECT_REFUSED(write_file(folder.path() / "loop", {}), "Too many levels of symbolic links");
+}
+
+TEST(WriteFile, LeavesAFileThatIsReadOnly) {
+  const test::TempDir folder;
+  const fs::path file = folder.write("file", "old");
+  fs::permissions(folder.path(), fs::perms::all);
+  fs::permissions(file, fs::perms::owner_read | fs::perms::others_read);
+  EXPECT_TRUE(test::holds_in_child([&] {
+    constexpr uid_t kNobody = 65534;
+    if (getuid() == 0 && setuid(kNobody) != 0) return false;  // root may write to anything
+    return test::refusal<InputError>([&] { write_file(file, {"new"}); }).ends_with("Permission denied");
+  }));
+  EXPECT_EQ(test::contents(file), "old");
+}
+
 TEST(WriteFile, AFullDiskLeavesTheOldFileAndNothingElse) {
   const test::TempDir folder;
   const fs::path file = folder.write("file", "old");

@@ -5,6 +5,7 @@
 #include "codelets/catalog.hpp"
 #include "codelets/process.hpp"
 #include "codelets/support.hpp"
+#include "support/allocations.hpp"
 #include "support/refusal.hpp"
 
 namespace plait::codelets {
@@ -74,6 +75,27 @@ TEST(Cache, IsPrivateOrElseIsNotUsed) {
 
   const test::Variable unusable("PLAIT_CACHE_DIR", workspace.write("a file", ""));
   EXPECT_EQ(Cache::open().get("fallback"), Parts{"b"});
+}
+
+TEST(Cache, AndScratchFoldersSurviveTheFailureOfEachAllocation) {
+  const test::TempDir folder;
+  const test::TempDir temporary;
+  const test::Variable moved("TMPDIR", temporary.path());
+  const Cache cache(folder.path(), 1000);
+  const auto work = [&] {
+    const Scratch scratch;
+    scratch.write("file", "text");
+    cache.put("key", {"one", "two"});
+  };
+  for (std::int64_t spared = test::count_allocations(work); spared-- > 0;) {
+    try {
+      const test::FailingAllocation failing(spared);
+      work();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): what is left behind matters
+    }
+    ASSERT_TRUE(fs::is_empty(temporary.path())) << "allocation " << spared;
+    ASSERT_EQ(cache.get("key"), (Parts{"one", "two"})) << "allocation " << spared;
+  }
 }
 
 /// Compiles by way of a script that counts its calls.

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,36 @@ def test_a_loop_with_nothing_in_it():
         plait.Engine(graph, program).run()
 
 
+def test_an_engine_is_never_left_locked():
+    """Wherever in a short call the exception arrives."""
+    graph, program = plait.Graph(), plait.Program()
+    graph.output("x", program.add(graph.constant(np.int32(1)), 1))
+    engine = plait.Engine(graph, program)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for turn in range(2000):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 1e-6 * (50 + turn % 100))
+                while True:
+                    engine.evaluate()
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(engine.evaluate).result(60)["x"] == 2
+
+
+def test_a_compiler_is_ended(tmp_path, monkeypatch):
+    compiler, scratch = tmp_path / "c++", tmp_path / "scratch"
+    compiler.write_text('#!/bin/sh\ntouch "$TMPDIR/half-done.s"\nexec sleep 1000\n')
+    compiler.chmod(0o700)
+    scratch.mkdir()
+    monkeypatch.setenv("PLAIT_CXX", str(compiler))
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    with interrupted():
+        plait.Graph().add_codelet_source("struct Slow : plait::Vertex { void compute() {} };")
+    assert list(scratch.iterdir()) == []
+
+
 def test_a_network():
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 18]>
@@ -101,7 +132,7 @@ def interrupt_the_factorisation():
     while threads() <= idle + 1:
         time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGINT)
-line = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(44, 44))
+line = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(33, 33))  # so small that ordering needs no thread
 matrix = plait.sparse.Matrix(sp.kronsum(sp.kronsum(line, line), line), threads=1)
 idle = threads()
 (watcher := threading.Thread(target=interrupt_the_factorisation, daemon=True)).start()

@@ -1,9 +1,11 @@
 """After `fork`, as in multiprocessing, a child gives right answers or a clear error, and never hangs."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -52,6 +54,25 @@ def test_an_engine_that_another_thread_was_running_is_refused(monkeypatch):
         runner.join()
     assert "when the process forked" in message
     assert sent == [5]
+
+
+def add_a_variable():
+    inherited["graph"].variable(np.float32, ())
+
+
+def test_a_graph_that_another_thread_was_using_is_refused(tmp_path, monkeypatch):
+    compiler, pipe = tmp_path / "c++", tmp_path / "pipe"
+    compiler.write_text(f"#!/bin/sh\n[ -p '{pipe}' ] && read line < '{pipe}'\nexit 1\n")
+    compiler.chmod(0o700)
+    os.mkfifo(pipe)
+    monkeypatch.setenv("PLAIT_CXX", str(compiler))
+    monkeypatch.setitem(inherited, "graph", graph := plait.Graph())
+    with ThreadPoolExecutor(1) as other:
+        other.submit(graph.add_codelet_source, "struct Slow : plait::Vertex { void compute() {} };")
+        with pipe.open("w"), multiprocessing.get_context("fork").Pool(1) as pool:  # once the compiler waits
+            pipe.unlink()
+            with pytest.raises(plait.MachineError, match="when the process forked"):
+                pool.apply_async(add_a_variable).get(60)
 
 
 def test_a_gpu_that_the_parent_has_only_listed_is_refused(gpu):

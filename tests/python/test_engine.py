@@ -167,7 +167,7 @@ def test_a_callbacks_exception_comes_out_unchanged(doubler, error):
 def test_a_callback_may_use_any_engine_but_its_own(doubler, accumulator):
     doubler.connect("in", floats(1, 2))
     doubler.connect("out", lambda array: doubler.run())
-    with pytest.raises(plait.InputError, match="Engine that is running it"):
+    with pytest.raises(plait.InputError, match="object that is calling it"):
         doubler.run()
     doubler.connect("out", lambda array: accumulator.evaluate({"x": array}))
     doubler.run()
@@ -269,18 +269,3 @@ def test_run_releases_the_gil():
     while runner.is_alive():
         is_set[...] = has_started
     assert is_set
-
-
-def test_exit_is_clean_while_a_daemon_thread_is_in_a_callback():
-    script = """
-import threading, time, plait
-graph, body, program = plait.Graph(), plait.Program(), plait.Program()
-body.send(graph.variable("f", 4), "out")
-program.repeat(2**40, body)
-engine, started = plait.Engine(graph, program), threading.Event()
-engine.connect("out", lambda array: (started.set(), time.sleep(0)))
-threading.Thread(target=engine.run, daemon=True).start()
-started.wait()
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (0, "")

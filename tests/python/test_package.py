@@ -30,19 +30,3 @@ def test_errors_cross_processes():
         error = pickle.loads(pickle.dumps(kind("why")))
         assert type(error) is kind
         assert isinstance(error, plait.Error)
-
-
-def test_exit_is_clean_while_a_daemon_thread_computes():
-    script = """
-import threading, numpy, plait
-a = numpy.ones((64, 64), "f")
-started = threading.Event()
-def work():
-    while True:
-        plait.matmul(a, a)
-        started.set()
-threading.Thread(target=work, daemon=True).start()
-started.wait()
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (0, "")

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/float_mode.hpp"
 #include "support/allocations.hpp"
 #include "support/programs.hpp"
 
@@ -185,6 +186,21 @@ TEST(VectorPrograms, AgreeWithTheReference) {
     sweeps += sample.ir_after("fuse-vectors").find("sweep") != std::string::npos ? 1 : 0;
   }
   EXPECT_GT(sweeps, 100);
+}
+
+TEST(SparseMatrix, KeepsDenormalsThatTheCallerWouldFlush) {
+  constexpr float kTiny = 0x1p-140F;
+  SparsityPattern pattern(1, 1);
+  pattern.add(0, 0);
+  pattern.compress();
+  Matrix matrix(pattern, DType::float32);
+  matrix.set(0, 0, kTiny);
+  const auto [entry, csr] = [&] {
+    const FloatMode mode(/*flush_denormals=*/true);
+    return std::pair(matrix.get(0, 0), matrix.to_csr());
+  }();
+  EXPECT_EQ(entry, kTiny);
+  EXPECT_EQ(csr.values.values<float>()[0], kTiny);
 }
 
 }  // namespace

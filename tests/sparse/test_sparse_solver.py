@@ -189,6 +189,16 @@ def test_guesses_zeros_scales_and_several_right_hand_sides(method):
     assert Solver([[4]], method=method).solve([2]).x == pytest.approx([0.5])
 
 
+@pytest.mark.parametrize(("dtype", "exponent"), [("f4", -140), ("f8", -1060)])
+@pytest.mark.parametrize("method", [*SQUARE, "direct"])
+def test_a_solution_that_underflows_has_not_converged(method, dtype, exponent):
+    """Its few bits cannot meet the tolerance, though a residual in the same precision may be zero."""
+    source, b = (poisson(6) / 16).astype(dtype), np.ldexp(np.ones(36, dtype), exponent)
+    solution = failed(Solver(source, method=method), b)
+    assert solution.status != "converged"
+    assert residual(source.astype(float), np.ldexp(solution.x.astype(float), -exponent), np.ones(36)) > 1e-8
+
+
 @pytest.mark.parametrize("precond", ["jacobi", "ic0", "amg"])
 def test_new_values_compile_nothing_and_rebuild_only_when_asked(precond):
     first, b = poisson(30), vectors(900)
