@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "base/fail.hpp"
+#include "base/utf8.hpp"
 #include "formats/printable.hpp"
 
 namespace plait::cli {
@@ -14,9 +15,7 @@ namespace {
 
 bool silenced = false;
 
-std::size_t count_characters(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
+std::size_t count_characters(std::string_view utf8) { return std::ranges::count_if(utf8, begins_character); }
 
 }  // namespace
 

@@ -30,9 +30,6 @@ Kind checked_kind(const Command& command) {
 }  // namespace
 
 void execute(const Inspect& command) {
-  std::vector<OptionalPath> files = {command.model, command.weights};
-  for (const std::string& input : command.inputs) files.emplace_back(input.substr(input.find('=') + 1));
-  check_page_path(command.html, files);
   switch (checked_kind(command)) {
     case Kind::network: return inspect_network(command);
     case Kind::matrix: return inspect_matrix(command);

@@ -202,7 +202,6 @@ void execute(const Infer& command) {
   const bool profiles = command.profile.table || command.profile.trace;
   if (profiles && settings.method == bp::Method::brute)
     fail("brute force runs no compiled steps, so it has no profile or trace");
-  check_page_path(command.html, {command.model, command.evidence, command.output, command.profile.trace});
   check_alone({{"--method " + command.method, settings.method > bp::Method::bp},
                {"--schedule colored", settings.schedule == bp::Schedule::colored},
                {"--compare", command.compare},

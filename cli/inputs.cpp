@@ -6,6 +6,8 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/machine.hpp"
+#include "base/memory.hpp"
 #include "console.hpp"
 #include "formats/array_file.hpp"
 
@@ -53,13 +55,14 @@ Array convert_to(DType dtype, const Array& array) {
 }
 
 void read_input(const nn::Port& port, const std::string& path, const PictureOptions& options,
-                Inputs& inputs) {
+                std::size_t max_memory, Inputs& inputs) {
   if (path.empty()) fail("the input '{}' is given an empty path", port.name);
   const std::variant<Array, formats::Picture> file = formats::read_array_file(path);
   const auto where = [&] { return fmt::format("{}: the input '{}'", path, port.name); };
   Array& array = inputs.arrays[port.name];
   if (const auto* picture = std::get_if<formats::Picture>(&file)) {
-    const PictureInput fitted = with_context(where, [&] { return fit_picture(*picture, port, options); });
+    const PictureInput fitted =
+        with_context(where, [&] { return fit_picture(*picture, port, options, max_memory); });
     array = fitted.array;
     inputs.pictures[port.name] = fmt::format("{}, {}", path, fitted.description);
     return;
@@ -94,12 +97,20 @@ std::map<std::string, std::string> assign_to_inputs(const std::vector<nn::Port>&
   return values;
 }
 
-Inputs read_inputs(const std::vector<nn::Port>& ports, const std::vector<std::string>& arguments,
+void check_input_memory(double bytes, std::size_t max_memory) {
+  if (const std::size_t limit = memory_limit(max_memory); bytes > static_cast<double>(limit)) {
+    fail("the inputs need at least {}, which is past the --max-memory of {}",
+         format_bytes(convert<std::size_t>(bytes)), format_bytes(limit));
+  }
+}
+
+Inputs read_inputs(const std::vector<nn::Port>& ports, const NetworkCommand& command,
                    const PictureOptions& options) {
-  const std::map<std::string, std::string> paths = assign_to_inputs(ports, arguments);
+  const std::map<std::string, std::string> paths = assign_to_inputs(ports, command.inputs);
   Inputs inputs;
   for (const nn::Port& port : ports) {
-    if (paths.contains(port.name)) read_input(port, paths.at(port.name), options, inputs);
+    if (paths.contains(port.name))
+      read_input(port, paths.at(port.name), options, command.options.max_memory, inputs);
   }
   return inputs;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "commands.hpp"
 #include "picture_input.hpp"
 #include "plait/nn.hpp"
 
@@ -16,9 +17,12 @@ struct Inputs {
   std::map<std::string, std::string> pictures;
 };
 
-/// Reads the files of `arguments`, each [NAME=]FILE. Inputs that have no file are left out.
-Inputs read_inputs(const std::vector<nn::Port>& ports, const std::vector<std::string>& arguments,
+/// Reads the files that `command` gives. Inputs that have no file are left out.
+Inputs read_inputs(const std::vector<nn::Port>& ports, const NetworkCommand& command,
                    const PictureOptions& options = {});
+
+/// Refuses to make inputs of so many bytes. A model declares their sizes, which cost its file nothing.
+void check_input_memory(double bytes, std::size_t max_memory);
 
 /// The value for each input that `arguments`, each [NAME=]VALUE, give one. Those without a name go to
 /// the remaining `ports` in order.

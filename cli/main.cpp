@@ -6,6 +6,7 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "job.hpp"
+#include "overwrites.hpp"
 #include "plait/error.hpp"
 
 void plait::cli::execute(const Show& command) { print(command.text); }
@@ -20,7 +21,9 @@ int run(int argc, char** argv) {
   constexpr int kNoTrustworthyAnswer = 3;
 
   const auto command = [&] {
-    std::visit([](const auto& parsed) { cli::execute(parsed); }, cli::parse_arguments(argc, argv));
+    const cli::Command parsed = cli::parse_arguments(argc, argv);
+    cli::check_overwrites(parsed);
+    std::visit([](const auto& each) { cli::execute(each); }, parsed);
   };
   try {
     const std::string_view name = argc > 1 ? argv[1] : "";

@@ -8,7 +8,9 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/utf8.hpp"
 #include "base/write_file.hpp"
+#include "console.hpp"
 #include "formats/npy.hpp"
 
 namespace plait::cli {
@@ -26,8 +28,9 @@ std::string list_elements(const Array& array) {
 
 /// Neither a path, nor hidden, nor an option.
 std::string safe_stem(const std::string& name) {
-  std::string stem = name.empty() ? "_" : name.substr(0, kLongestStem);
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0; };
+  std::string stem(name.empty() ? "_" : cut_to(name, kLongestStem));
+  const bool is_text = printable(stem) == stem;
+  const auto is_plain = [&](unsigned char c) { return std::isalnum(c) != 0 || (is_text && c >= 0x80); };
   std::ranges::replace_if(
       stem, [&](char c) { return !is_plain(c) && c != '.' && c != '-'; }, '_');
   if (!is_plain(stem.front())) stem.front() = '_';

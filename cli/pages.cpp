@@ -38,13 +38,6 @@ std::vector<html::Point> visible(const html::Chart& chart, const std::vector<htm
 
 }  // namespace
 
-void check_page_path(const OptionalPath& page, const std::vector<OptionalPath>& others) {
-  for (const OptionalPath& other : others) {
-    if (std::error_code missing; page && other && (page == other || equivalent(*page, *other, missing)))
-      fail("--html {} would overwrite another of the command's files; name a new one", page->string());
-  }
-}
-
 void write_page(const html::Page& page, const std::filesystem::path& path, Result& result) {
   write_file(path, {page.text()});
   result.text += fmt::format("the page is in {}\n", printable(path.string()));

@@ -17,10 +17,6 @@
 
 namespace plait::cli {
 
-using OptionalPath = std::optional<std::filesystem::path>;
-
-/// Refuses, before any work is done, a page that would take the place of one of the command's other files.
-void check_page_path(const OptionalPath& page, const std::vector<OptionalPath>& others);
 /// Writes the page, and says so in `result`.
 void write_page(const html::Page& page, const std::filesystem::path& path, Result& result);
 

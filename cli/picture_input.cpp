@@ -6,6 +6,8 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "inputs.hpp"
 #include "network.hpp"
 #include "resize.hpp"
 
@@ -132,10 +134,12 @@ std::string describe_work(const Frame& frame, DType dtype, const formats::Pictur
 
 }  // namespace
 
-PictureInput fit_picture(const formats::Picture& picture, const nn::Port& port,
-                         const PictureOptions& options) {
+PictureInput fit_picture(const formats::Picture& picture, const nn::Port& port, const PictureOptions& options,
+                         std::size_t max_memory) {
   const Frame frame = find_frame(port, picture);
   check_options(options, port, frame);
+  const auto bytes = static_cast<double>(element_count(frame.shape()) * size_of(port.dtype));
+  check_input_memory(bytes + bytes_to_resize(picture, frame.height, frame.width), max_memory);
   return {fill(frame, port.dtype, picture, options), describe_work(frame, port.dtype, picture, options)};
 }
 

@@ -27,7 +27,7 @@ struct PictureInput {
 };
 
 /// Gives `picture` the size, channels, layout and type that `port` declares.
-PictureInput fit_picture(const formats::Picture& picture, const nn::Port& port,
-                         const PictureOptions& options);
+PictureInput fit_picture(const formats::Picture& picture, const nn::Port& port, const PictureOptions& options,
+                         std::size_t max_memory);
 
 }  // namespace plait::cli

@@ -61,4 +61,10 @@ Array resize(const formats::Picture& picture, std::int64_t height, std::int64_t 
   return result;
 }
 
+double bytes_to_resize(const formats::Picture& picture, std::int64_t height, std::int64_t width) {
+  const std::size_t for_column =
+      height * picture.channels() * sizeof(float) + 2 * sizeof(Taps);  // with its weights
+  return static_cast<double>(width * for_column);
+}
+
 }  // namespace plait::cli

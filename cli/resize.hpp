@@ -10,4 +10,7 @@ namespace plait::cli {
 /// it shrinks so that every pixel counts: Pillow's BILINEAR, with which most networks were trained.
 Array resize(const formats::Picture& picture, std::int64_t height, std::int64_t width);
 
+/// The memory that `resize` takes.
+double bytes_to_resize(const formats::Picture& picture, std::int64_t height, std::int64_t width);
+
 }  // namespace plait::cli

@@ -214,12 +214,6 @@ sparse::Solution solve_on(const cluster::Communicator& ranks, const Solve& comma
 }  // namespace
 
 void execute(const Solve& command) {
-  for (const auto& input : {std::optional(command.matrix), command.rhs}) {
-    if (std::error_code missing; input && command.output && equivalent(*input, *command.output, missing))
-      fail("-o {} would overwrite an input; name another file", command.output->string());
-  }
-  check_page_path(command.html,
-                  {command.matrix, command.rhs, command.x0, command.output, command.profile.trace});
   const sparse::Solution solution = world() != nullptr ? solve_on(*world(), command) : solve_alone(command);
   if (solution.status != Status::converged) throw Untrusted{advice_for(solution, command)};
 }

@@ -7,7 +7,6 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
-#include "base/memory.hpp"
 #include "base/shape.hpp"
 #include "console.hpp"
 #include "inputs.hpp"
@@ -102,22 +101,23 @@ Array random_array(DType dtype, const Shape& shape, std::mt19937& random) {
 
 NamedArrays inputs_or_stand_ins(const nn::Model& model, const NetworkCommand& command,
                                 const std::vector<std::string>& shapes) {
-  NamedArrays arrays = read_inputs(model.inputs(), command.inputs).arrays;
+  NamedArrays arrays = read_inputs(model.inputs(), command).arrays;
   const Shapes given = given_shapes(model.inputs(), arrays, shapes);
   const Symbols symbols = given_symbols(model.inputs(), given);
-  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): runs must repeat
+  std::vector<TensorInfo> missing;
+  double bytes = 0;
   for (const nn::Port& port : model.inputs()) {
     if (arrays.contains(port.name)) continue;
     const Shape shape = given.contains(port.name) ? given.at(port.name) : settle_shape(port, symbols);
     const auto where = [&] { return fmt::format("the input '{}'", port.name); };
-    arrays[port.name] = with_context(where, [&] {
-      const std::size_t bytes = element_count(shape) * size_of(port.dtype);
-      if (const std::size_t limit = command.options.max_memory; limit != 0 && bytes > limit) {
-        fail("it needs {}, which is past the --max-memory of {}", format_bytes(bytes), format_bytes(limit));
-      }
-      return random_array(port.dtype, shape, random);
+    with_context(where, [&] {
+      bytes += static_cast<double>(element_count(shape) * size_of(port.dtype));
+      check_input_memory(bytes, command.options.max_memory);
     });
+    missing.push_back({port.name, port.dtype, shape});
   }
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): runs must repeat
+  for (const auto& [name, dtype, shape] : missing) arrays[name] = random_array(dtype, shape, random);
   return arrays;
 }
 
@@ -127,7 +127,7 @@ Inputs read_shaped_inputs(const nn::Model& model, const Run& command) {
   for (nn::Port& port : ports) {
     if (shapes.contains(port.name)) port = fixed_port(port.name, port.dtype, shapes.at(port.name));
   }
-  Inputs inputs = read_inputs(ports, command.inputs, command.picture);
+  Inputs inputs = read_inputs(ports, command, command.picture);
   for (const auto& [name, array] : inputs.arrays) {
     if (!shapes.contains(name) || shapes.at(name) == array.shape()) continue;
     fail("--shape gives the input '{}' the shape {}, but its file has {}; only a picture can be resized",

@@ -26,6 +26,13 @@ def test_the_options_and_flags_reach_the_compiler(plait):
     assert b"plait_classes" in (plait.folder / "fill.codelets").read_bytes()
 
 
+def test_a_source_may_be_saved_as_on_windows(plait):
+    text = "\ufeff" + SOURCE.replace("Fill", "Füll").replace("VALUE", "1 /* größe */").rstrip()
+    (plait.folder / "Füll 数据.cpp").write_bytes(text.replace("\n", "\r\n").encode())
+    plait("codelets", "Füll 数据.cpp", "-o", "out", "--checked")
+    assert "5Füll".encode() in (plait.folder / "out").read_bytes()  # the class, as the compiler names it
+
+
 def test_a_compile_error_points_at_the_line_and_leaves_no_file(plait):
     lines = plait.refusal("codelets", "fill.cpp", "-o", "out", "--checked").splitlines()
     assert any(line.startswith(f"{plait.folder}/fill.cpp:7:") and "VALUE" in line for line in lines)

@@ -178,9 +178,6 @@ def test_a_large_factor_graph_is_drawn_as_a_matrix(plait, page):
     np.testing.assert_array_equal([left, top, right], [range(199), range(199), range(2, 201)])
 
 
-def test_a_page_takes_the_place_of_no_other_file(plait):
+def test_a_page_needs_a_folder(plait):
     model = plait.identity([2])
-    assert "would overwrite" in plait.refusal("inspect", model, "--html", f"./{model}")
-    assert "would overwrite" in plait.refusal("inspect", model, "-i", "x=x.npy", "--html", "x.npy")
-    assert "would overwrite" in plait.refusal("solve", "a.mtx", "-o", "x", "--html", "x")
     assert "missing/page.html" in plait.refusal("inspect", model, "--html", "missing/page.html")

@@ -38,9 +38,14 @@ def function(name, body, attributes=""):
     return f'<domain: "my", opset_import: ["": 20, "my": 1]> {name} {attributes} (x) => (y) {{ {body} }}\n'
 
 
-def doubling_calls():
-    functions = [function(f"f{i}", f"t = my.f{i + 1}(x) y = my.f{i + 1}(t)") for i in range(30)]
-    return network("y = my.f0(x)", "".join(functions) + function("f30", "y = Relu(x)"))
+def doubling_calls(depth=30, last="y = Relu(x)"):
+    functions = [function(f"f{i}", f"t = my.f{i + 1}(x) y = my.f{i + 1}(t)") for i in range(depth)]
+    return network("y = my.f0(x)", "".join(functions) + function(f"f{depth}", last))
+
+
+def doubling_attributes():
+    """Few enough nodes, but each copy of the last has a long list."""
+    return doubling_calls(14, f"c = Constant <value_floats = {[0.5] * 20_000}> () y = Add(x, c)")
 
 
 def doubling_graphs():
@@ -60,6 +65,32 @@ def nested_maps():
     )
 
 
+def long_map():
+    """Few enough items, but each gets a copy of a long body."""
+    chain = " ".join(f"v{i + 1} = Tanh(v{i})" for i in range(2000))
+    mapped = f"s = SequenceMap <body = b (v0) => (v2000) {{ {chain} }}> (items) y = SequenceAt(s, zero)"
+    return network(
+        f"wide = Expand(x, size) items = SplitToSequence(wide) {mapped}", size=[9000, 1, 1, 1], zero=0
+    )
+
+
+def shared_flags():
+    """Each tensor of booleans is copied, and all name the same external bytes, which are the model's own."""
+    model = onnx.load_from_string(network("y = Relu(x)", padding=np.full(2**19, 2, np.uint8)))
+    for i in range(4000):
+        tensor = model.graph.initializer.add(name=f"b{i}", data_type=onnx.TensorProto.BOOL, dims=[2**19])
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="FILE")
+        tensor.external_data.add(key="length", value=str(2**19))
+    return model.SerializeToString()
+
+
+def wide_inputs(count, shape):
+    inputs = ", ".join(f"float{shape} x{i}" for i in range(count))
+    text = f'<ir_version: 10, opset_import: ["": 20]> net ({inputs}) => (float[] y) {{ y = Relu(x0) }}'
+    return parser.parse_model(text).SerializeToString()
+
+
 def many_tables():
     ranges = " ".join(f"r{i} = Range(zero, end, one)" for i in range(500))
     total = f"sum = Sum({', '.join(f'r{i}' for i in range(500))}) y = Cast <to = 1> (sum)"
@@ -75,13 +106,14 @@ def png(width, height):
     return b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
 
 
-def jpeg(scans):
-    """Progressive and grey, of one block. Every scan after the first says that the block has no detail."""
+def jpeg(scans, side=8):
+    """Progressive and grey, with the data of one block. Each later scan says that it has no detail."""
 
     def segment(marker, payload):
         return bytes([0xFF, marker]) + struct.pack(">H", len(payload) + 2) + payload
 
-    head = b"\xff\xd8" + segment(0xDB, b"\0" + b"\1" * 64) + segment(0xC2, b"\x08\0\x08\0\x08\1\1\x11\0")
+    frame = b"\x08" + struct.pack(">HH", side, side) + b"\1\1\x11\0"
+    head = b"\xff\xd8" + segment(0xDB, b"\0" + b"\1" * 64) + segment(0xC2, frame)
     head += b"".join(segment(0xC4, bytes([kind, 1]) + bytes(16)) for kind in (0x00, 0x10))
     first, later = (segment(0xDA, b"\1\1\0" + band + b"\0") + b"\x7f" for band in (b"\0\0", b"\1\x3f"))
     return head + first + later * (scans - 1) + b"\xff\xd9"
@@ -107,7 +139,21 @@ EMPTY_MATRIX = b"%%%%MatrixMarket matrix coordinate real general\n%d %d 0"
 ONE = np.float32(1)
 
 PAST_LIMITS = {
-    "calls": (doubling_calls, RUN, "functions expand past the limit"),
+    "calls": (doubling_calls, "run FILE -i x.npy", "functions expand past the limit"),
+    "copied attributes": (doubling_attributes, RUN, "limit of 32.0 MiB"),
+    "long map": (long_map, RUN, "limit of 32.0 MiB"),
+    "shared flags": (shared_flags, RUN, "the same external data past the limit"),
+    "stand-ins": (lambda: wide_inputs(100, [2**22]), "bench FILE --max-memory 32M", "of 32.0 MiB"),
+    "resized picture": (
+        lambda: wide_inputs(1, [1, 3, 2**14, 2**14]),
+        "run FILE -i dot.pgm --max-memory 32M",
+        "of 32.0 MiB",
+    ),
+    "fields": (
+        lambda: gzip.compress(b'input: "x" input_shape { dim: [' + b"1," * 2**23 + b"1] }"),
+        "inspect FILE",
+        "the fields are past the limit",
+    ),
     "passed graphs": (doubling_graphs, RUN, "past the limit"),
     "nested maps": (nested_maps, RUN, "the 300 items of a SequenceMap share"),
     "sequence": (
@@ -162,6 +208,7 @@ PAST_LIMITS = {
     "dense matrix": (lambda: EMPTY_MATRIX % (30000, 30000), INPUT, "may leave unlisted"),
     "pixels": (lambda: png(2**15, 2**15), INPUT, "past the limit of 268435456 pixels"),
     "absent pixels": (lambda: png(2**14, 2**14), INPUT, "too short"),
+    "absent blocks": (lambda: jpeg(2, 16_000), INPUT, "too short"),
     "scans": (lambda: jpeg(257), INPUT, "past the limit of 256 scans"),
     "default rows": (default_rows, "infer FILE", "may leave unlisted"),
     "variables": (lambda: b"p cnf 500000000 0", "infer FILE", "out of range"),
@@ -172,6 +219,7 @@ PAST_LIMITS = {
 def test_a_refusal_takes_little_memory(plait, make, command, message):
     plait.array(np.ones((1, 1, 1, 1), np.float32))
     plait.identity([1, 1, 8, 8])
+    (plait.folder / "dot.pgm").write_text("P2 1 1 255 7")
     (plait.folder / "FILE").write_bytes(make())
     assert message in plait(*command.split(), status=2, **FRUGAL).stderr
 
@@ -225,6 +273,10 @@ WITHIN_LIMITS = {
     "empty lines": (
         network("c = ConstantOfShape(size) s = Softmax(c) t = ReduceSum(s) y = Add(x, t)", size=[2**40, 0]),
         [3],
+    ),
+    "long name": (
+        network(f"[{'n' * 2**20}] y = Sum({', '.join(['x'] * 500)})"),
+        [3 * 500],
     ),
     "folded chain": (folded_chain(), [3 * 61]),
 }

@@ -68,7 +68,21 @@ def test_a_conversion_that_changes_a_value_is_refused(plait, value, dtype):
 
 
 def test_any_names_give_distinct_files_inside_the_folder(plait):
-    names = ["../up", "/tmp/abs", "a/b", "a_b", "A_B", "a_b-2", "..", "-rf", "n" * 300, '\x1b[2J"\n', "größe"]
+    names = [
+        "../up",
+        "/tmp/abs",
+        "a/b",
+        "a_b",
+        "A_B",
+        "a_b-2",
+        "..",
+        "-rf",
+        "n" * 300,
+        "名" * 300,
+        "a\u202eb",
+        '\x1b[2J"\n',
+        "größe",
+    ]
     nodes = [("Add", ["x", f"w{i}"], name) for i, name in enumerate(names)]
     weights = {f"w{i}": np.float32(i) for i in range(len(names))}
     args = ["run", plait.model(nodes, {"x": []}, {name: [] for name in names}, weights)]
@@ -80,6 +94,8 @@ def test_any_names_give_distinct_files_inside_the_folder(plait):
     assert [np.load(file) for file in files] == list(range(len(names)))
     assert set(files) == set((plait.folder / "new/out").iterdir())
     assert len({file.name.lower() for file in files}) == len(names)
+    assert all(file.name.isprintable() for file in files)
+    assert files[-1].name == "größe.npy"
 
     text = plait(*args).stdout
     assert '\\x1b[2J"\\n: float32' in text

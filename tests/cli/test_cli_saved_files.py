@@ -81,6 +81,7 @@ SAVERS = {
     "no final newline": lambda kind: kind.text.rstrip(),
     "upper case": lambda kind: re.sub(kind.cased, lambda word: word[0].upper(), kind.text),
     "lower case": lambda kind: re.sub(kind.cased, lambda word: word[0].lower(), kind.text),
+    "a long licence": lambda kind: kind.text.replace("\n", "\n" + f"{kind.comment}\n" * 2000, 1),
     "comment lines": lines("\n{}\n"),
     "comments at the ends of lines": lines(" {}\n"),
     "Fortran exponents": numbers(lambda number: f"{number:+.6E}".replace("E", "D")),
@@ -89,7 +90,7 @@ SAVERS = {
 }
 
 REFUSALS = {
-    "decimal commas": (numbers(lambda number: str(number).replace(".", ",")), r"line \d"),
+    "decimal commas": (numbers(lambda number: str(number).replace(".", ",")), r"line \d.*comma"),
     "UTF-16": (lambda kind: kind.text.encode("utf-16"), "UTF-16"),
     "bzip2": (lambda kind: bz2.compress(kind.text.encode()), "bzip2"),
 }

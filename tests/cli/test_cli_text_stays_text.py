@@ -104,4 +104,4 @@ def test_in_the_compilers_command_line(plait):
     assert list(scratch.iterdir()) == []
 
     done = plait("codelets", sources[1], "-o", "out", status=2, encoding=None)
-    assert done.stderr.decode().replace("\n", "").isprintable()
+    assert_harmless(done)

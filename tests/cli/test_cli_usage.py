@@ -71,3 +71,39 @@ def test_a_closed_pipe_fails_quietly(plait):
     os.close(reader)
     with os.fdopen(writer, "w") as pipe:
         assert plait("devices", status=1, stdout=pipe).stderr == ""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "inspect in --html ./in",
+        "inspect m.onnx -i x=in --html in",
+        "run in --trace link",
+        "run m.onnx -i a=b=in --trace in",
+        "run m.onnx --labels in --trace in",
+        "bench m.prototxt in --trace in",
+        "solve a.mtx --x0 in --trace in",
+        "solve a.mtx -o new --html ./new",
+        "solve a.mtx -o new --html here/new",
+        "infer in -o in",
+        "infer g.uai --evidence in -o link",
+        "infer g.uai -o new --trace new",
+    ],
+)
+def test_no_file_of_a_command_takes_the_place_of_another(plait, line):
+    (plait.folder / "in").write_text("precious")
+    (plait.folder / "link").symlink_to("in")
+    (plait.folder / "here").symlink_to(plait.folder)
+    assert "would overwrite" in plait.refusal(*line.split())
+    assert (plait.folder / "in").read_text() == "precious"
+
+
+def test_a_file_may_be_where_standard_output_goes(plait):
+    (plait.folder / "g.uai").write_text("MARKOV 1 2 1 1 0 2 1 3")
+    log = plait.folder / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as appended:
+        plait("infer", "g.uai", "-o", "/dev/stdout", stdout=appended)
+    words = log.read_text().split()
+    assert words[:4] == ["earlier", "MAR", "1", "2"]
+    assert [float(word) for word in words[4:6]] == pytest.approx([0.25, 0.75])
