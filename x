@@ -120,7 +120,7 @@ x_sanitize() {
 
 x_fuzz() {
   (($# > 0)) || die "name a target: array, caffe, codelet, factor_graph, matrix or onnx"
-  build_sanitized asan plait_fuzz
+  build_sanitized fuzz plait_fuzz
   configure_all
   cmake --build "$build" --target plait_cli plait_python
   run_fuzzer "$@"

@@ -1,4 +1,4 @@
-"""Runs the fuzzer that the preset `asan` builds.
+"""Runs the fuzzer: as the preset `asan` builds it to replay, and as `fuzz` does to explore.
 
 With no arguments, it replays the findings and the samples in every target. Given a target, it looks for more
 findings, for five minutes unless the options that follow, which are libFuzzer's, say otherwise.
@@ -16,22 +16,21 @@ import seeds
 
 ROOT = Path(__file__).parents[2]
 FINDINGS = ROOT / "tests/fuzz/findings"
-BUILD = ROOT / "build/asan"
 SAMPLES = [ROOT / "examples", ROOT / "tests/formats/data", ROOT / "tests/nn/data"]
 SAMPLES.append(Path(onnx.__file__).parent / "backend/test/data")
 WRITERS_OF_FILES = ["tests/bp", "tests/cli", "tests/nn", "tests/sparse/test_matrix_market.py"]
 
 
-def fuzzer(target, corpus, *options):
+def fuzzer(build, target, corpus, *options):
     folders = [folder / target for folder in (corpus, FINDINGS) if (folder / target).is_dir()]
     bounds = ["-timeout=30", "-malloc_limit_mb=256", f"-max_len={seeds.LARGEST}"]
-    program = BUILD / "bin/plait_fuzz"
-    return [program, f"--target={target}", f"-artifact_prefix={BUILD}/{target}-", *bounds, *options, *folders]
+    program = build / "bin/plait_fuzz"
+    return [program, f"--target={target}", f"-artifact_prefix={build}/{target}-", *bounds, *options, *folders]
 
 
 def replay():
     def passes(target):
-        command = fuzzer(target, Path(corpus), "-runs=0")
+        command = fuzzer(ROOT / "build/asan", target, Path(corpus), "-runs=0")
         done = subprocess.run(command, stderr=subprocess.PIPE, errors="replace")
         print(f"{target}: {done.stderr if done.returncode else done.stderr.splitlines()[-1]}", flush=True)
         return done.returncode == 0
@@ -43,13 +42,14 @@ def replay():
 
 def explore(target, *options):
     """The corpus begins with the files that the tests write, and is kept for the next time."""
-    corpus = BUILD / "corpus"
+    build = ROOT / "build/fuzz"
+    corpus = build / "corpus"
     if not corpus.exists():
         with tempfile.TemporaryDirectory() as written:
             pytest = [sys.executable, "-m", "pytest", "-q", f"--basetemp={written}", *WRITERS_OF_FILES]
             subprocess.run(pytest, cwd=ROOT, check=True)
             seeds.gather(corpus, [*SAMPLES, Path(written)])
-    return subprocess.run(fuzzer(target, corpus, "-max_total_time=300", *options)).returncode == 0
+    return subprocess.run(fuzzer(build, target, corpus, "-max_total_time=300", *options)).returncode == 0
 
 
 if __name__ == "__main__":
