@@ -5,16 +5,19 @@ import multiprocessing
 import tempfile
 import time
 from collections.abc import Callable
+from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import plait
 from bench import growing
 from bench.cold_start import peak_resident_bytes
 from bench.harness import FEWEST_ROUNDS
 
+SCALE = 10
 MOST_GROWTH = 12
 
 
@@ -35,6 +38,7 @@ def set_up_exact(graph: plait.bp.FactorGraph) -> bool:
     return bool(plait.bp.Solver(graph, method="exact", threads=1).run().status == "exact")
 
 
+Costs = NDArray[np.float64]  # for each stage, milliseconds and MiB
 Reader = Callable[[Path], Any]
 Compiler = Callable[[Any], bool]
 read_network: Reader = functools.partial(plait.load, threads=1)
@@ -78,6 +82,20 @@ def costs(row: str, file: Path) -> tuple[list[tuple[float, float]], bool]:
     return stages, compile_and_run is None or measured(compile_and_run, content)
 
 
+def best_costs(pool: Pool, row: str, small: Path, large: Path) -> tuple[Costs, Costs, bool]:
+    """A burst reads the large file once or the small one ten times. So the two last about as long, and a
+    moment in which the machine is quick favours neither."""
+    small_bursts: list[Costs] = []
+    large_bursts: list[Costs] = []
+    is_right = True
+    for _ in range(FEWEST_ROUNDS):
+        for bursts, files in [(small_bursts, [small] * SCALE), (large_bursts, [large])]:
+            stages, verdicts = zip(*(pool.apply(costs, (row, file)) for file in files), strict=True)
+            bursts.append(np.mean(stages, axis=0))
+            is_right &= all(verdicts)
+    return np.min(small_bursts, axis=0), np.min(large_bursts, axis=0), is_right
+
+
 @functools.cache  # the number of threads has no bearing
 def measure(*rows: str) -> bool:
     # Each trial has a fresh process, whose heap has no room left over from another.
@@ -89,18 +107,16 @@ def measure(*rows: str) -> bool:
         for row in rows:
             make, count, _, _ = CASES[row]
             files = [Path(folder, "small"), Path(folder, "large")]
-            for file, size in zip(files, [count, 10 * count], strict=True):
+            for file, size in zip(files, [count, SCALE * count], strict=True):
                 file.write_bytes(make(size))
-            rounds = [[pool.apply(costs, (row, file)) for file in files] for _ in range(FEWEST_ROUNDS)]
-            small, large = np.min([[stages for stages, _ in each] for each in rounds], axis=0)
-            is_right = all(verdict for _, verdict in rounds[0])
+            small, large, is_right = best_costs(pool, row, *files)
             agreed &= is_right
             for stage, cost, growth in zip(["read", "compile"], large, large / small, strict=False):
                 cells = "".join(f"{c:>10.1f}{g:>7.1f}x" for c, g in zip(cost, growth, strict=True))
                 notes = f"  past {MOST_GROWTH}x" * bool(max(growth) > MOST_GROWTH) + "  MISMATCH" * (
                     not is_right
                 )
-                print(f"{f'{row}, {stage}':<32}{10 * count:>10,}{cells}{notes}", flush=True)
+                print(f"{f'{row}, {stage}':<32}{SCALE * count:>10,}{cells}{notes}", flush=True)
     return agreed
 
 
