@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 import plait
 from bench import growing
 from bench.cold_start import peak_resident_bytes
-from bench.harness import FEWEST_ROUNDS
 
 SCALE = 10
 MOST_GROWTH = 12
+ROUNDS = 9  # with three, a row's growth varies twofold from run to run
 
 
 def compile_network(model: plait.Model) -> bool:
@@ -46,12 +46,12 @@ read_matrix: Reader = functools.partial(plait.sparse.Matrix, threads=1)
 
 # The file, the smaller count, its reader, and what is then compiled and run once.
 CASES: dict[str, tuple[Callable[[int], bytes], int, Reader, Compiler | None]] = {
-    "grow-onnx-chain": (growing.onnx_chain, 4_000, read_network, compile_network),
-    "grow-onnx-views": (growing.onnx_views, 4_000, read_network, compile_network),
-    "grow-onnx-lookups": (growing.onnx_lookups, 4_000, read_network, compile_network),
-    "grow-onnx-fan": (growing.onnx_fan, 4_000, read_network, compile_network),
-    "grow-caffe-chain": (growing.caffe_chain, 4_000, read_network, compile_network),
-    "grow-caffe-fan": (growing.caffe_fan, 4_000, read_network, compile_network),
+    "grow-onnx-chain": (growing.onnx_chain, 10_000, read_network, compile_network),
+    "grow-onnx-views": (growing.onnx_views, 10_000, read_network, compile_network),
+    "grow-onnx-lookups": (growing.onnx_lookups, 10_000, read_network, compile_network),
+    "grow-onnx-fan": (growing.onnx_fan, 10_000, read_network, compile_network),
+    "grow-caffe-chain": (growing.caffe_chain, 10_000, read_network, compile_network),
+    "grow-caffe-fan": (growing.caffe_fan, 10_000, read_network, compile_network),
     "grow-mtx-coordinates": (growing.coordinates, 300_000, read_matrix, set_up_multigrid),
     "grow-mtx-gzipped": (growing.gzipped_coordinates, 300_000, read_matrix, None),
     "grow-mtx-array": (growing.dense, 200_000, read_matrix, None),
@@ -88,7 +88,7 @@ def best_costs(pool: Pool, row: str, small: Path, large: Path) -> tuple[Costs, C
     small_bursts: list[Costs] = []
     large_bursts: list[Costs] = []
     is_right = True
-    for _ in range(FEWEST_ROUNDS):
+    for _ in range(ROUNDS):
         for bursts, files in [(small_bursts, [small] * SCALE), (large_bursts, [large])]:
             stages, verdicts = zip(*(pool.apply(costs, (row, file)) for file in files), strict=True)
             bursts.append(np.mean(stages, axis=0))
