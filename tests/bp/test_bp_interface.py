@@ -147,6 +147,18 @@ def test_ctrl_c_stops_a_run():
 
 
 @pytest.mark.parametrize("method", ["bp", "exact"])
+@pytest.mark.parametrize("task", ["mar", "map", "pr"])
+def test_appended_inference_gives_no_answer_to_a_case_with_a_nan(ising, method, task):
+    graph, program = plait.Graph(), plait.Program()
+    unaries = np.zeros((2, 36, 2))
+    unaries[1, 20, 0] = np.nan
+    tensor = graph.input("unaries", "float64", unaries.shape)
+    graph.output("status", plait.bp.append(graph, program, ising, tensor, method=method, task=task)["status"])
+    codes = plait.Engine(graph, program).evaluate({"unaries": unaries})["status"]
+    assert [plait.bp.STATUSES[code] == "contradiction" for code in codes] == [False, True]
+
+
+@pytest.mark.parametrize("method", ["bp", "exact"])
 @pytest.mark.parametrize("device", ["cpu", "reference", "model"])
 def test_appended_inference_takes_unaries_from_the_graph_inside_a_loop(ising, method, device):
     start = np.random.default_rng(3).standard_normal((3, 36, 2))
