@@ -16,6 +16,7 @@ add_compile_options(${sanitizers} -g1 -DHWY_COMPILE_ONLY_STATIC)
 add_link_options(${sanitizers})
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   add_link_options(-fno-sanitize-link-c++-runtime)  # the tests have an operator new of their own
+  add_compile_options(-Wno-deprecated-declarations)  # of which libstdc++ 12's stable_sort is full
 endif()
 # These two let ccache serve every checkout. Clang's precompiled headers hold their own full paths.
 add_compile_options(-fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.)

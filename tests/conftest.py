@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,12 @@ def _codelet_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLAIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _hears_ctrl_c():
+    """A shell's background job starts deaf to it, and some tests have no other end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 MISSING = {device.name: device.description for device in plait.missing_devices()}

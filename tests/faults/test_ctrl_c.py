@@ -21,13 +21,11 @@ FOR_EVER = 10**15
 
 
 @pytest.fixture(autouse=True)
-def _hears_ctrl_c():
-    """A shell's background job starts deaf to it. And a test whose work is not ended must itself end."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+def _deadline():
+    """A test whose work is not ended must itself end."""
     faulthandler.dump_traceback_later(300, exit=True, file=sys.__stderr__)
     yield
     faulthandler.cancel_dump_traceback_later()
-    signal.signal(signal.SIGINT, previous)
 
 
 @contextlib.contextmanager

@@ -46,8 +46,8 @@ def explore(target, *options):
     corpus = build / "corpus"
     if not corpus.exists():
         with tempfile.TemporaryDirectory() as written:
-            pytest = [sys.executable, "-m", "pytest", "-q", f"--basetemp={written}", *WRITERS_OF_FILES]
-            subprocess.run(pytest, cwd=ROOT, check=True)
+            pytest = [sys.executable, "-m", "pytest", "-q", "--numprocesses=auto", f"--basetemp={written}"]
+            subprocess.run([*pytest, *WRITERS_OF_FILES], cwd=ROOT, check=True)
             seeds.gather(corpus, [*SAMPLES, Path(written)])
     return subprocess.run(fuzzer(build, target, corpus, "-max_total_time=300", *options)).returncode == 0
 
