@@ -58,7 +58,8 @@ const MappedFile& Files::external(const std::string& location) {
 }
 
 void Files::count_copy(std::size_t bytes) {
-  if ((copied_ += bytes) > limits::kCopiesOfWeights * size_)
+  copied_ += bytes;
+  if (copied_ > limits::kCopiesOfWeights * size_)
     fail("the tensors use the same external data past the limit of {} times", limits::kCopiesOfWeights);
 }
 

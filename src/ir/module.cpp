@@ -89,7 +89,7 @@ Bag& Module::create_bag(Bag::Kind kind, DType dtype, std::int64_t size) {
 Bag& Module::create_constant(Array value) { return create<Bag>(bags_, std::move(value)); }
 
 Object& Module::create_object(Bag& bag, Layout layout) {
-  Object& object = create<Object>(objects_);
+  auto& object = create<Object>(objects_);
   object.reset(bag, std::move(layout));
   return object;
 }
@@ -101,47 +101,47 @@ Object& Module::create_temporary(DType dtype, Layout layout) {
 
 Eval& Module::create_eval(std::shared_ptr<const Op> op, const std::vector<Object*>& operands,
                           const std::vector<Object*>& results) {
-  Eval& eval = create<Eval>(instrs_, std::move(op));
+  auto& eval = create<Eval>(instrs_, std::move(op));
   attach(eval, operands, results);
   return eval;
 }
 
 Copy& Module::create_copy(Object& from, Object& into) {
-  Copy& copy = create<Copy>(instrs_);
+  auto& copy = create<Copy>(instrs_);
   attach(copy, {&from}, {&into});
   return copy;
 }
 
 Shuffle& Module::create_shuffle() {
-  Shuffle& shuffle = create<Shuffle>(instrs_);
+  auto& shuffle = create<Shuffle>(instrs_);
   attach_directly(shuffle, {nullptr}, {nullptr});
   return shuffle;
 }
 
 Execute& Module::create_execute(std::shared_ptr<const VertexSet> vertices, const std::vector<Bag*>& reads,
                                 const std::vector<Bag*>& writes) {
-  Execute& execute = create<Execute>(instrs_, std::move(vertices));
+  auto& execute = create<Execute>(instrs_, std::move(vertices));
   attach_directly(execute, reads, writes);
   return execute;
 }
 
 Transfer& Module::create_transfer(std::size_t stream, Object& tensor) {
   const bool incoming = streams.at(stream).is_incoming();
-  Transfer& transfer = create<Transfer>(instrs_);
+  auto& transfer = create<Transfer>(instrs_);
   transfer.stream = stream;
   incoming ? attach(transfer, {}, {&tensor}) : attach(transfer, {&tensor}, {});
   return transfer;
 }
 
 Loop& Module::create_loop(std::optional<std::int64_t> count) {
-  Loop& loop = create<Loop>(instrs_);
+  auto& loop = create<Loop>(instrs_);
   loop.count = count;
   add_blocks(loop, 1);
   return loop;
 }
 
 Switch& Module::create_switch(Object& selector, std::vector<std::int64_t> cases) {
-  Switch& branch = create<Switch>(instrs_);
+  auto& branch = create<Switch>(instrs_);
   attach(branch, {&selector}, {});
   add_blocks(branch, cases.size() + 1);
   branch.cases = std::move(cases);
@@ -149,7 +149,7 @@ Switch& Module::create_switch(Object& selector, std::vector<std::int64_t> cases)
 }
 
 Break& Module::create_break(Object& predicate, bool when) {
-  Break& exit = create<Break>(instrs_);
+  auto& exit = create<Break>(instrs_);
   attach(exit, {&predicate}, {});
   exit.when = when;
   return exit;

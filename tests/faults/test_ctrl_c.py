@@ -130,7 +130,8 @@ def interrupt_the_factorisation():
     while threads() <= idle + 1:
         time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGINT)
-line = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(33, 33))  # so small that ordering needs no thread
+# So small that ordering needs no thread.
+line = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(33, 33))
 matrix = plait.sparse.Matrix(sp.kronsum(sp.kronsum(line, line), line), threads=1)
 idle = threads()
 (watcher := threading.Thread(target=interrupt_the_factorisation, daemon=True)).start()

@@ -28,7 +28,8 @@ WORK = {
         engine.connect("out", callback)
         engine.run()""",
     "in a solver's progress": """
-        solver = plait.sparse.Solver(plait.sparse.Matrix(np.diag(np.arange(1.0, 300))), method="cg", precond="none")
+        matrix = plait.sparse.Matrix(np.diag(np.arange(1.0, 300)))
+        solver = plait.sparse.Solver(matrix, method="cg", precond="none")
         while True:
             solver.solve(np.ones(299), progress=callback)""",
 }

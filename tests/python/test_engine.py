@@ -1,7 +1,6 @@
 import contextlib
 import gc
 import io
-import subprocess
 import sys
 import threading
 import weakref

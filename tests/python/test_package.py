@@ -1,7 +1,5 @@
 import pickle
 import re
-import subprocess
-import sys
 
 import plait
 

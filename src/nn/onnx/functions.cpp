@@ -48,7 +48,7 @@ class Functions {
 
 /// What a copy takes, roughly. Arrays are shared.
 struct BytesOf {
-  std::size_t operator()(const std::string& text) const { return sizeof(text) + text.size(); }
+  std::size_t operator()(const std::string& text) const { return sizeof(std::string) + text.size(); }
   std::size_t operator()(const file::Attribute& attribute) const {
     return (*this)(attribute.name) + (*this)(attribute.reference) + std::visit(*this, attribute.value);
   }
