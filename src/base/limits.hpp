@@ -100,7 +100,11 @@ inline constexpr std::int64_t kInflation = 256;
 /// has bytes.
 inline constexpr std::int64_t kUnlistedVariables = 1 << 22;
 inline constexpr std::int64_t kUnlistedStates = 1 << 23;
-inline constexpr std::int64_t kUnlistedEntries = 1 << 26;
+inline constexpr std::int64_t kUnlistedNumbers = 1 << 26;  ///< Of an array: a point source lists only one.
+
+/// Sparse tables leave most entries out, so a factor graph may have these, and this many for each byte.
+inline constexpr std::int64_t kUnlistedEntries = 1 << 23;
+inline constexpr std::int64_t kEntriesInByte = 16;
 
 /// A prototxt's fields take a hundred bytes each, so a gzipped one may have only these, and this many for
 /// each of its bytes.

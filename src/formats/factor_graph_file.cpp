@@ -87,14 +87,15 @@ std::int64_t read_count(Scanner& scanner, std::string_view what) {
 
 void check_unlisted(const Scanner& scanner, const TextFile& file, std::int64_t states, std::int64_t entries) {
   const auto check = [&](std::int64_t count, std::string_view what, std::int64_t most) {
-    if (count <= std::ssize(file.text()) + most) return;
+    if (count <= most) return;
     scanner.fail(
-        "the graph has {} {} so far, past the limit of {} that a file may leave unlisted; check the declared "
-        "counts",
+        "the graph has {} {} so far, past the limit of {} that a file of this size may leave unlisted; "
+        "check the declared counts",
         count, what, most);
   };
-  check(states, "states", limits::kUnlistedStates);
-  check(entries, "entries in its tables", limits::kUnlistedEntries);
+  const std::int64_t bytes = std::ssize(file.text());
+  check(states, "states", limits::kUnlistedStates + bytes);
+  check(entries, "entries in its tables", limits::kUnlistedEntries + limits::kEntriesInByte * bytes);
 }
 
 double log_of_potential(const Scanner& scanner, double potential) {

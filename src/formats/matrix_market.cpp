@@ -259,11 +259,12 @@ void check_one_triangle(const std::filesystem::path& path, std::span<const std::
 
 Numbers read_dense_matrix_market(const TextFile& file) {
   const MatrixMarket matrix = read_matrix_market(file);
-  if (matrix.rows * matrix.cols - std::ssize(file.text()) > limits::kUnlistedEntries) {
+  const int parts = matrix.is_complex ? 2 : 1;
+  const std::int64_t unlisted = limits::kUnlistedNumbers / parts;
+  if (matrix.rows * matrix.cols - std::ssize(file.text()) > unlisted) {
     fail("{}: {}x{} is past the limit of {} entries that a file may leave unlisted; save it as an array",
-         file.path().string(), matrix.rows, matrix.cols, limits::kUnlistedEntries);
+         file.path().string(), matrix.rows, matrix.cols, unlisted);
   }
-  const std::size_t parts = matrix.is_complex ? 2 : 1;
   Shape shape = {matrix.rows};
   if (matrix.cols != 1) shape.push_back(matrix.cols);
   if (matrix.is_complex) shape.push_back(2);

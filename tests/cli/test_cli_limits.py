@@ -206,11 +206,17 @@ PAST_LIMITS = {
     "rows": (lambda: EMPTY_MATRIX % (2**31, 1), "inspect FILE", "past the limit of 2147483647"),
     "matrix": (lambda: EMPTY_MATRIX % (10**8, 10**8), "solve FILE --max-memory 1G", "limit of 1.0 GiB"),
     "dense matrix": (lambda: EMPTY_MATRIX % (30000, 30000), INPUT, "may leave unlisted"),
+    "dense complex matrix": (
+        lambda: EMPTY_MATRIX.replace(b"real", b"complex") % (2**26, 1),
+        INPUT,
+        "may leave unlisted",
+    ),
     "pixels": (lambda: png(2**15, 2**15), INPUT, "past the limit of 268435456 pixels"),
     "absent pixels": (lambda: png(2**14, 2**14), INPUT, "too short"),
     "absent blocks": (lambda: jpeg(2, 16_000), INPUT, "too short"),
     "scans": (lambda: jpeg(257), INPUT, "past the limit of 256 scans"),
     "default rows": (default_rows, "infer FILE", "may leave unlisted"),
+    "empty table": (lambda: b"1\n2\n0 1\n30000 2048\n0\n", "infer FILE", "may leave unlisted"),
     "variables": (lambda: b"p cnf 500000000 0", "infer FILE", "out of range"),
 }
 
@@ -308,6 +314,14 @@ def test_text_that_packs_very_well_is_read(plait):
     head = b"%%MatrixMarket matrix array real general\n1 1\n"
     (plait.folder / "a.gz").write_bytes(gzip.compress(head + b"\n" * 2**25 + b"7"))
     assert plait.json("inspect", "a.gz")["l1_norm"] == 7
+
+
+def test_a_larger_file_may_leave_more_entries_out(plait):
+    """Each of 4,200 tables lists 64 of its 4,096 entries."""
+    diagonal = "".join(f"{65 * state} 1\n" for state in range(64))
+    tables = "".join(f"\n2\n{i} {i + 1}\n64 64\n64\n{diagonal}" for i in range(4200))
+    (plait.folder / "chain.fg").write_text(f"4200\n{tables}")
+    assert plait.json("inspect", "chain.fg")["factor_count"] == 4200
 
 
 def test_external_files_hold_no_descriptors(plait):

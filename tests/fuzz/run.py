@@ -23,7 +23,8 @@ WRITERS_OF_FILES = ["tests/bp", "tests/cli", "tests/nn", "tests/sparse/test_matr
 
 def fuzzer(build, target, corpus, *options):
     folders = [folder / target for folder in (corpus, FINDINGS) if (folder / target).is_dir()]
-    bounds = ["-timeout=30", "-malloc_limit_mb=256", f"-max_len={seeds.LARGEST}"]
+    megabytes = 513 if target == "array" else 256  # a vector in coordinates may rightly come to 512 MiB
+    bounds = ["-timeout=30", f"-malloc_limit_mb={megabytes}", f"-max_len={seeds.LARGEST}"]
     program = build / "bin/plait_fuzz"
     return [program, f"--target={target}", f"-artifact_prefix={build}/{target}-", *bounds, *options, *folders]
 
