@@ -92,8 +92,8 @@ inline constexpr int kJpegScans = 256;
 inline constexpr std::int64_t kInflatedBytes = std::int64_t{1} << 36;
 
 /// No beginning of a gzipped file may hold more than `kFreelyInflated` plus `kInflation` times its own bytes.
-/// Only text that repeats one short line packs so well.
-inline constexpr std::int64_t kFreelyInflated = 1 << 28;
+/// Only text that repeats one short line packs so well. Any more would take a second to refuse.
+inline constexpr std::int64_t kFreelyInflated = 1 << 27;
 inline constexpr std::int64_t kInflation = 256;
 
 /// What a file declares but need not list costs it nothing, so there may be only this many more than the file
