@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "factor_graph.hpp"
 #include "job.hpp"
+#include "overwrites.hpp"
 #include "pages.hpp"
 #include "progress.hpp"
 
@@ -236,7 +237,9 @@ void execute(const Infer& command) {
   if (profiles)
     report_profile(compile(graph, settings, command.options).profile(), command.profile, command.options,
                    result);
-  if (command.output && is_first_rank() && answer.result.status != bp::Status::contradiction)
+  const bp::Status status = answer.result.status;
+  if (command.output && is_first_rank() && may_write_answer(*command.output, status <= bp::Status::done) &&
+      status != bp::Status::contradiction)
     write_file(*command.output, {to_uai(graph, answer.result)});
   if (command.html) write_page(page_of(command, graph, settings, answer, variables), *command.html, result);
   result.print(command.json);

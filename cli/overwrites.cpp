@@ -4,6 +4,8 @@
 #include <system_error>
 
 #include "base/fail.hpp"
+#include "base/write_file.hpp"
+#include "console.hpp"
 
 namespace plait::cli {
 namespace {
@@ -74,6 +76,12 @@ void check_files(const auto& /*command*/) {}
 
 void check_overwrites(const Command& command) {
   std::visit([](const auto& parsed) { check_files(parsed); }, command);
+}
+
+bool may_write_answer(const std::filesystem::path& path, bool is_trusted) {
+  if (is_trusted || !would_replace(path)) return true;
+  report("note", fmt::format("{} is left as it was, since the answer cannot be trusted", path.string()));
+  return false;
 }
 
 }  // namespace plait::cli

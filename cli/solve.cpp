@@ -6,6 +6,7 @@
 #include "job.hpp"
 #include "linear_system.hpp"
 #include "matrix.hpp"
+#include "overwrites.hpp"
 #include "pages.hpp"
 #include "progress.hpp"
 
@@ -61,12 +62,13 @@ void report_history(const std::vector<double>& history, Result& result) {
   result.json.set("history", history);
 }
 
-void report_solution(const Solve& command, const formats::Numbers& x, Result& result) {
+void report_solution(const Solve& command, const formats::Numbers& x, Status status, Result& result) {
   if (!command.output) {
     const bool is_short = !x.is_complex && x.shape().size() == 1 && x.array.size() <= kShortSolution;
     result.text += is_short ? fmt::format("x = [{:.10g}]\n", fmt::join(x.array.values<double>(), ", ")) : "";
     return;
   }
+  if (!may_write_answer(*command.output, status == Status::converged)) return;
   const bool is_npy = formats::to_lower(command.output->extension().string()) == ".npy";
   is_npy ? formats::write_npy(*command.output, x) : formats::write_matrix_market(*command.output, x);
   result.text += fmt::format("x is in {}\n", printable(command.output->string()));
@@ -176,7 +178,7 @@ sparse::Solution solve_alone(const Solve& command) {
         fmt::format("least squares: the normal equations' residual is {:.2e}\n", solution.history.back());
     result.json.set("normal_residual", solution.history.back());
   }
-  report_solution(command, vectors.present(solution.x), result);
+  report_solution(command, vectors.present(solution.x), solution.status, result);
   if (command.html) write_page(page_of(command, matrix, solution, seconds), *command.html, result);
   if (command.history) report_history(solution.history, result);
   if (command.profile.table || command.profile.trace)
@@ -203,7 +205,7 @@ sparse::Solution solve_on(const cluster::Communicator& ranks, const Solve& comma
   result.json.set("partition", is_by_metis ? "metis" : "blocks");
   if (command.output || matrix.m() <= kShortSolution) {
     const Array x = ranks.gather(solution.x);
-    if (is_first_rank()) report_solution(command, vectors.present(x), result);
+    if (is_first_rank()) report_solution(command, vectors.present(x), solution.status, result);
   }
   if (command.history) report_history(solution.history, result);
   result.print(command.json);

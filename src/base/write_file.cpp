@@ -120,6 +120,11 @@ void write_file(const fs::path& path, std::initializer_list<std::string_view> pa
   }
 }
 
+bool would_replace(const fs::path& path) {
+  std::error_code missing;
+  return fs::is_regular_file(path, missing) && !stream_to(path);
+}
+
 void fail_to_write(const fs::path& path, std::error_code cause) {
   constexpr std::array kMachineFaults = {ENOSPC, EDQUOT, EFBIG, EIO, ENOMEM, EMFILE, ENFILE, EPIPE};
   const std::string message = fmt::format("{}: cannot write: {}", path.string(), cause.message());

@@ -11,6 +11,9 @@ namespace plait {
 /// the file that standard output goes to is written in place.
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
+/// Whether `write_file` would put a new file in the place of one that exists.
+bool would_replace(const std::filesystem::path& path);
+
 /// Throws MachineError if the disk is at fault, and InputError if the path is.
 [[noreturn]] void fail_to_write(const std::filesystem::path& path, std::error_code cause);
 

@@ -80,6 +80,16 @@ def test_no_trustworthy_answer_exits_3(plait, lawn):
     )
 
 
+def test_no_trustworthy_answer_replaces_no_file(plait):
+    arguments = ["infer", lattice(plait, 4), "--method", "bp", "-o", "out"]
+    plait(*arguments, "--max-iter", 2, status=3)
+    unfinished = (plait.folder / "out").read_text()
+    plait(*arguments, "--iterations", 5)
+    finished = (plait.folder / "out").read_text()
+    assert "out is left as it was" in plait(*arguments, "--max-iter", 2, status=3).stderr
+    assert (plait.folder / "out").read_text() == finished != unfinished
+
+
 def test_compare(plait):
     rows = [
         line.split()

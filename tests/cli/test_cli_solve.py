@@ -67,6 +67,22 @@ def test_no_answer_is_exit_3_with_every_attempt(plait, save):
     assert "singular" in done.stderr
 
 
+def test_no_answer_replaces_no_file(plait, save):
+    arguments = ["solve", save(DENSE), "--method", "cg", "--precond", "none", "--json", "-o"]
+    unfinished = json.loads(plait(*arguments, "x.npy", "--max-iter", 1, status=3).stdout)
+    assert not np.allclose(np.load(plait.folder / unfinished["file"]), 1)
+    plait(*arguments, "x.npy")
+    (plait.folder / "link.npy").symlink_to("x.npy")
+    for name in ("x.npy", "link.npy"):
+        done = plait(*arguments, name, "--max-iter", 1, status=3)
+        assert f"{name} is left as it was" in done.stderr
+        assert "file" not in json.loads(done.stdout)
+        assert np.allclose(np.load(plait.folder / "x.npy"), 1)
+    with (plait.folder / "log").open("w") as log:
+        plait(*arguments, "/dev/stdout", "--max-iter", 1, status=3, stdout=log)
+    assert (plait.folder / "log").read_text().startswith("%%MatrixMarket")
+
+
 def test_progress_is_only_for_terminals(plait, save):
     size = 40_000
     name = save(sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(size, size)))
