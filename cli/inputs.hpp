@@ -19,7 +19,7 @@ struct Inputs {
 
 /// Reads the files that `command` gives. Inputs that have no file are left out.
 Inputs read_inputs(const std::vector<nn::Port>& ports, const NetworkCommand& command,
-                   const PictureOptions& options = {});
+                   const PictureOptions& options);
 
 /// Refuses to make inputs of so many bytes. A model declares their sizes, which cost its file nothing.
 void check_input_memory(double bytes, std::size_t max_memory);

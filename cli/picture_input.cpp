@@ -59,10 +59,17 @@ Frame find_frame(const nn::Port& port, const formats::Picture& picture) {
   return frame;
 }
 
-void check_options(const PictureOptions& options, const nn::Port& port, const Frame& frame) {
-  if (port.dtype == DType::boolean || port.dtype == DType::int8) {
-    fail("it is {}, which cannot hold pixels; give it a .npy file", port.dtype);
+void check_type(DType dtype, const formats::Picture& picture) {
+  if (dtype == DType::boolean || dtype == DType::int8) {
+    fail("it is {}, which cannot hold pixels; give it a .npy file", dtype);
   }
+  if (dtype != DType::int16 || picture.pixels.dtype() != DType::uint16) return;
+  if (const int most = std::ranges::max(picture.pixels.values<std::uint16_t>()); most > INT16_MAX) {
+    fail("it is int16, which cannot hold the picture's sample {}; give it a .npy file", most);
+  }
+}
+
+void check_options(const PictureOptions& options, const nn::Port& port, const Frame& frame) {
   if (!is_float(port.dtype) && options.normalizes()) {
     fail("it is {} and takes raw pixels; leave out --scale, --mean and --std", port.dtype);
   }
@@ -83,11 +90,18 @@ double for_channel(const std::vector<double>& values, std::int64_t channel, doub
   return values.empty() ? otherwise : values[channel % values.size()];
 }
 
+/// Whether the samples are brought to the range from 0 to 255, on which the options are defined. They keep
+/// their fractions in a float. Only an integer type that can hold 16 bits gets those as they are stored.
+bool is_rescaled(const formats::Picture& picture, DType dtype) {
+  return picture.white > 255 && (is_float(dtype) || dtype == DType::uint8);
+}
+
 Array fill(const Frame& frame, DType dtype, const formats::Picture& picture, const PictureOptions& options) {
   const Array resized = resize(picture, frame.height, frame.width);
   const std::span pixels = resized.values<float>();
   const std::int64_t area = frame.height * frame.width;
   const double scale = options.scale.value_or(1.0 / 255);
+  const double step = is_rescaled(picture, dtype) ? picture.white / 255.0 : 1;
 
   Array array = Array::uninitialized(dtype, frame.shape());
   visit_dtype(dtype, [&]<class T>() {
@@ -97,7 +111,7 @@ Array fill(const Frame& frame, DType dtype, const formats::Picture& picture, con
       const double deviation = for_channel(options.deviation, c, 1);
       for (std::int64_t i = 0; i < area; ++i) {
         const std::span pixel = pixels.subspan(i * picture.channels(), picture.channels());
-        const double sample = sample_of(pixel, c, frame, options.bgr);
+        const double sample = sample_of(pixel, c, frame, options.bgr) / step;
         values[frame.channels_last ? i * frame.channels + c : c * area + i] =
             convert<T>(FloatElement<T> ? (sample * scale - mean) / deviation : std::round(sample));
       }
@@ -121,8 +135,8 @@ std::string describe_work(const Frame& frame, DType dtype, const formats::Pictur
   std::string text =
       fmt::format("{}x{} {}", picture.width(), picture.height(), picture.channels() == 1 ? "grey" : "colour");
   if (picture.turned_upright) text += ", turned upright";
-  if (picture.alpha_dropped) text += ", transparency ignored";
-  if (picture.cut_to_8_bits) text += ", scaled to 8 bits";
+  if (picture.laid_over_white) text += ", laid over white";
+  if (is_rescaled(picture, dtype)) text += fmt::format(", with {} scaled to 255", picture.white);
   if (frame.width != picture.width() || frame.height != picture.height()) {
     text += fmt::format(", resized to {}x{}", frame.width, frame.height);
   }
@@ -134,9 +148,15 @@ std::string describe_work(const Frame& frame, DType dtype, const formats::Pictur
 
 }  // namespace
 
+PictureOptions PictureOptions::or_usual_for(const nn::Model& model) const {
+  const bool is_caffe = std::ranges::any_of(model.inputs(), &nn::Port::resizable);
+  return is_caffe && !is_given() ? PictureOptions{.scale = 1, .bgr = true} : *this;
+}
+
 PictureInput fit_picture(const formats::Picture& picture, const nn::Port& port, const PictureOptions& options,
                          std::size_t max_memory) {
   const Frame frame = find_frame(port, picture);
+  check_type(port.dtype, picture);
   check_options(options, port, frame);
   const auto bytes = static_cast<double>(element_count(frame.shape()) * size_of(port.dtype));
   check_input_memory(bytes + bytes_to_resize(picture, frame.height, frame.width), max_memory);

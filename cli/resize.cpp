@@ -52,7 +52,12 @@ Array resize(const formats::Picture& picture, std::int64_t height, std::int64_t 
   std::vector<float> row(picture.width() * channels);
   float* next = result.mutable_values<float>().data();
   for (std::int64_t y = 0; y < height; ++y) {
-    blend(taps_at(y, picture.height(), height), picture.pixels.values<std::uint8_t>(), row);
+    const Taps rows = taps_at(y, picture.height(), height);
+    if (picture.pixels.dtype() == DType::uint8) {
+      blend(rows, picture.pixels.values<std::uint8_t>(), row);
+    } else {
+      blend(rows, picture.pixels.values<std::uint16_t>(), row);
+    }
     for (const Taps& column : columns) {
       blend(column, std::span(row), std::span(next, channels));
       next += channels;

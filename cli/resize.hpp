@@ -6,8 +6,9 @@
 
 namespace plait::cli {
 
-/// The pixels as float32 [height, width, channels], from 0 to 255. The filter is bilinear, and widens when
-/// it shrinks so that every pixel counts: Pillow's BILINEAR, with which most networks were trained.
+/// The pixels as float32 [height, width, channels], on the picture's scale. The filter is bilinear, and
+/// widens when it shrinks so that every pixel counts: Pillow's BILINEAR, with which most networks were
+/// trained.
 Array resize(const formats::Picture& picture, std::int64_t height, std::int64_t width);
 
 /// The memory that `resize` takes.

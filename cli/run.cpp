@@ -20,7 +20,7 @@ void check_inputs(const Run& command, const nn::Model& model, const Inputs& inpu
     fail("{0}: the input '{1}', {2}, is missing; give it with -i {1}=FILE", command.model.string(), port.name,
          describe(port));
   }
-  if (inputs.pictures.empty() && (command.picture.normalizes() || command.picture.bgr)) {
+  if (inputs.pictures.empty() && command.picture.is_given()) {
     report("warning", "no input is a picture, so --scale, --mean, --std and --bgr do nothing");
   }
 }

@@ -101,7 +101,7 @@ Array random_array(DType dtype, const Shape& shape, std::mt19937& random) {
 
 NamedArrays inputs_or_stand_ins(const nn::Model& model, const NetworkCommand& command,
                                 const std::vector<std::string>& shapes) {
-  NamedArrays arrays = read_inputs(model.inputs(), command).arrays;
+  NamedArrays arrays = read_inputs(model.inputs(), command, PictureOptions().or_usual_for(model)).arrays;
   const Shapes given = given_shapes(model.inputs(), arrays, shapes);
   const Symbols symbols = given_symbols(model.inputs(), given);
   std::vector<TensorInfo> missing;
@@ -127,7 +127,7 @@ Inputs read_shaped_inputs(const nn::Model& model, const Run& command) {
   for (nn::Port& port : ports) {
     if (shapes.contains(port.name)) port = fixed_port(port.name, port.dtype, shapes.at(port.name));
   }
-  Inputs inputs = read_inputs(ports, command, command.picture);
+  Inputs inputs = read_inputs(ports, command, command.picture.or_usual_for(model));
   for (const auto& [name, array] : inputs.arrays) {
     if (!shapes.contains(name) || shapes.at(name) == array.shape()) continue;
     fail("--shape gives the input '{}' the shape {}, but its file has {}; only a picture can be resized",

@@ -42,10 +42,11 @@ void turn_upright(Picture& picture, std::string_view exif) {
     std::int64_t extent;
     std::int64_t stride;
   };
-  const std::int64_t channels = picture.channels();
-  Axis down = {picture.height(), picture.width() * channels};
-  Axis across = {picture.width(), channels};
-  const std::uint8_t* corner = picture.pixels.values<std::uint8_t>().data();
+  const DType dtype = picture.pixels.dtype();
+  const auto pixel_bytes = static_cast<std::int64_t>(picture.channels() * size_of(dtype));
+  Axis down = {picture.height(), picture.width() * pixel_bytes};
+  Axis across = {picture.width(), pixel_bytes};
+  const auto* corner = static_cast<const std::byte*>(picture.pixels.data());
   const auto mirror = [&](Axis& axis) {
     corner += (axis.extent - 1) * axis.stride;
     axis.stride = -axis.stride;
@@ -54,11 +55,11 @@ void turn_upright(Picture& picture, std::string_view exif) {
   if (orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7) mirror(down);
   if (orientation >= 5) std::swap(down, across);
 
-  Array upright = Array::uninitialized(DType::uint8, {down.extent, across.extent, channels});
-  std::uint8_t* next = upright.mutable_values<std::uint8_t>().data();
+  Array upright = Array::uninitialized(dtype, {down.extent, across.extent, picture.channels()});
+  auto* next = static_cast<std::byte*>(upright.mutable_data());
   for (std::int64_t y = 0; y < down.extent; ++y) {
     for (std::int64_t x = 0; x < across.extent; ++x) {
-      next = std::copy_n(corner + y * down.stride + x * across.stride, channels, next);
+      next = std::copy_n(corner + y * down.stride + x * across.stride, pixel_bytes, next);
     }
   }
   picture.pixels = std::move(upright);

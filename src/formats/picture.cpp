@@ -12,9 +12,9 @@ void check_picture_size(std::int64_t height, std::int64_t width) {
   }
 }
 
-Picture Picture::uninitialized(std::int64_t height, std::int64_t width, std::int64_t channels) {
+Picture Picture::uninitialized(std::int64_t height, std::int64_t width, std::int64_t channels, int white) {
   check_picture_size(height, width);
-  return {Array::uninitialized(DType::uint8, {height, width, channels})};
+  return {Array::uninitialized(white > 255 ? DType::uint16 : DType::uint8, {height, width, channels}), white};
 }
 
 }  // namespace plait::formats

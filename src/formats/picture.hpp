@@ -10,18 +10,20 @@ namespace plait::formats {
 
 struct Picture {
   /// Room for the pixels. Refuses a size that is empty or past the limit.
-  static Picture uninitialized(std::int64_t height, std::int64_t width, std::int64_t channels);
+  static Picture uninitialized(std::int64_t height, std::int64_t width, std::int64_t channels,
+                               int white = 255);
 
   std::int64_t height() const { return pixels.shape()[0]; }
   std::int64_t width() const { return pixels.shape()[1]; }
   std::int64_t channels() const { return pixels.shape()[2]; }
 
-  /// uint8 [height, width, channels]: grey, or red, green and blue.
+  /// [height, width, channels]: grey, or red, green and blue. It is uint8 if `white` is 255, and else uint16.
   Array pixels;
+  /// The largest sample that the file allows, and at least 255.
+  int white = 255;
 
   // How the pixels differ from what the file stores.
-  bool alpha_dropped = false;
-  bool cut_to_8_bits = false;
+  bool laid_over_white = false;
   bool turned_upright = false;
 };
 

@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <array>
+#include <bit>
 #include <csetjmp>
 #include <cstdio>
 #include <new>
@@ -36,12 +37,11 @@ class PngDecoder {
     }
 
     const int type = png_get_color_type(png_, info_);
-    Picture picture = Picture::uninitialized(height, width, (type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1);
-    picture.alpha_dropped =
+    Picture picture = Picture::uninitialized(height, width, (type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1,
+                                             png_get_bit_depth(png_, info_) == 16 ? 65535 : 255);
+    picture.laid_over_white =
         (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
-    picture.cut_to_8_bits = png_get_bit_depth(png_, info_) > 8;
-    std::uint8_t* pixels = picture.pixels.mutable_values<std::uint8_t>().data();
-    guarded([&] { read_pixels(pixels, height, width * picture.channels()); });
+    guarded([&] { read_pixels(picture); });
 
     png_uint_32 exif_size = 0;
     if (png_bytep exif = nullptr; png_get_eXIf_1(png_, info_, &exif_size, &exif) != 0) {
@@ -69,10 +69,17 @@ class PngDecoder {
     png_read_info(png_, info_);
   }
 
-  void read_pixels(std::uint8_t* pixels, std::int64_t height, std::size_t row_size) {
+  void read_pixels(Picture& picture) {
+    auto* pixels = static_cast<png_bytep>(picture.pixels.mutable_data());
+    const std::int64_t height = picture.height();
+    const std::size_t row_size = picture.pixels.size_bytes() / height;
     png_set_expand(png_);
-    png_set_scale_16(png_);
-    png_set_strip_alpha(png_);
+    if (std::endian::native == std::endian::little) png_set_swap(png_);
+    if (picture.laid_over_white) {
+      const auto white = static_cast<png_uint_16>(picture.white);
+      const png_color_16 background = {0, white, white, white, white};
+      png_set_background_fixed(png_, &background, PNG_BACKGROUND_GAMMA_SCREEN, 0, PNG_FP_1);
+    }
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
     if (png_get_rowbytes(png_, info_) != row_size) png_error(png_, "its kind of pixel is not supported");

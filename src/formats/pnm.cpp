@@ -37,10 +37,14 @@ class PnmDecoder {
       fail("the file is cut off: it is too short for the {}x{} pixels that it declares", width, height);
     }
 
-    Picture picture = Picture::uninitialized(height, width, channels);
-    picture.cut_to_8_bits = maximum_ > 255;
-    for (std::uint8_t& sample : picture.pixels.mutable_values<std::uint8_t>()) {
-      sample = ((binary ? binary_sample() : text_sample()) * 255 + maximum_ / 2) / maximum_;
+    Picture picture =
+        Picture::uninitialized(height, width, channels, std::max(static_cast<int>(maximum_), 255));
+    const auto next = [&] { return binary ? binary_sample() : text_sample(); };
+    if (maximum_ > 255) {
+      std::ranges::generate(picture.pixels.mutable_values<std::uint16_t>(), next);
+    } else {
+      std::ranges::generate(picture.pixels.mutable_values<std::uint8_t>(),
+                            [&] { return (next() * 255 + maximum_ / 2) / maximum_; });
     }
     if (!word().empty()) fail("the file holds more than the {}x{} pixels that it declares", width, height);
     return picture;

@@ -47,6 +47,22 @@ def test_a_picture_keeps_its_size_if_one_pixel_is_declared(plait, tmp_path):
     assert pool.shape == (1, 3, 3, 5)
 
 
+@pytest.mark.parametrize(
+    ("options", "want"),
+    [
+        ([], [153, 102, 51]),
+        (["--shape", "1x3x2x2"], [153, 102, 51]),
+        (["--scale", 1], [51, 102, 153]),
+        (["--bgr"], [0.6, 0.4, 0.2]),
+        (["--std", 1], [0.2, 0.4, 0.6]),
+    ],
+)
+def test_a_picture_is_bgr_up_to_255_unless_an_option_is_given(plait, tmp_path, options, want):
+    (tmp_path / "pixel.ppm").write_text("P3 1 1 255 51 102 153")
+    (pool,) = plait.outputs("plain.prototxt", "-i", "pixel.ppm", *options)
+    assert pool[0, :, 0, 0] == pytest.approx(want)
+
+
 def test_inspect_and_bench_need_no_weights(plait):
     assert plait.json("inspect", "net.prototxt")["outputs"][0]["shape"] == [10, 3, 2, 3]
     assert plait.json("inspect", "net.prototxt", "--shape", "1x3x9x9")["outputs"][0]["shape"] == [1, 3, 5, 5]

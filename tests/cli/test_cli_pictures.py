@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -99,3 +102,84 @@ def test_shape_resizes_a_picture_where_the_model_leaves_that_open(plait):
     assert "must be float32 [1, 1," in plait.refusal("run", model, "-i", "grey.png", "--shape", "1x3x8x12")
     array = plait.array(seen)
     assert "only a picture can be resized" in plait.refusal("run", model, "-i", array, "--shape", "1x1x8x8")
+
+
+def save_png(path, samples, depth, kind, **chunks):
+    """Pillow writes few of the kinds. `samples` is [height, width, channels]."""
+    if depth == 16:
+        rows = samples.astype(">u2").reshape(len(samples), -1)
+    else:
+        bits = np.unpackbits(samples.astype("u1")[..., None], axis=-1)[..., -depth:]
+        rows = np.packbits(bits.reshape(len(samples), -1), axis=-1)
+    chunks = {
+        "IHDR": struct.pack(">IIBBBBB", samples.shape[1], samples.shape[0], depth, kind, 0, 0, 0),
+        "gAMA": struct.pack(">I", 45455),
+        **chunks,
+        "IDAT": zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)),
+        "IEND": b"",
+    }
+    with path.open("wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        for name, data in chunks.items():
+            body = name.encode() + data
+            file.write(struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body)))
+
+
+def seen(plait, file, channels, dtype="float32", *options):
+    return plait.outputs(plait.identity([1, "h", "w", channels], dtype), "-i", file, *options)[0][0]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(("file", "white"), [("a.png", 65535), ("a.pnm", 65535), ("a.pnm", 4095)])
+def test_16_bits_are_kept(plait, file, white, channels):
+    deep = np.random.default_rng(0).integers(0, white + 1, (5, 7, channels))
+    save_png(plait.folder / "a.png", deep, 16, channels - 1)
+    header = f"P{5 + channels // 3} 7 5 {white}\n"
+    (plait.folder / "a.pnm").write_bytes(header.encode() + deep.astype(">u2").tobytes())
+    np.testing.assert_allclose(seen(plait, file, channels), deep / white, 1e-6)
+    np.testing.assert_allclose(seen(plait, file, channels, "float32", "--scale", 1), deep * 255 / white, 1e-6)
+    np.testing.assert_array_equal(seen(plait, file, channels, "uint8"), np.round(deep * 255 / white))
+    for dtype in ("uint16", "int32"):
+        np.testing.assert_array_equal(seen(plait, file, channels, dtype), deep)
+    if white < 2**15:
+        np.testing.assert_array_equal(seen(plait, file, channels, "int16"), deep)
+    else:
+        narrow = plait.identity([1, 5, 7, channels], "int16")
+        assert f"cannot hold the picture's sample {deep.max()}" in plait.refusal("run", narrow, "-i", file)
+
+
+def test_16_bits_are_turned_upright(plait):
+    exif, deep = Image.Exif(), RGB.astype(int) * 251
+    exif[0x112] = 6
+    save_png(plait.folder / "a.png", deep, 16, 2, eXIf=exif.tobytes().removeprefix(b"Exif\0\0"))
+    np.testing.assert_array_equal(seen(plait, "a.png", 3, "uint16"), np.rot90(deep, -1))
+
+
+@pytest.mark.parametrize("depth", [8, 16])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_alpha_is_laid_over_white(plait, channels, depth):
+    white = 2**depth - 1
+    stored = np.random.default_rng(0).integers(0, white + 1, (5, 7, channels + 1))
+    stored[0, :2, -1] = 0, white
+    save_png(plait.folder / "a.png", stored, depth, channels + 3)
+    colour, alpha = stored[..., :-1] / white, stored[..., -1:] / white
+    np.testing.assert_allclose(seen(plait, "a.png", channels), colour * alpha + 1 - alpha, atol=0.51 / white)
+
+
+@pytest.mark.parametrize(("channels", "depth"), [(1, 1), (1, 2), (1, 4), (1, 8), (1, 16), (3, 8), (3, 16)])
+def test_a_transparent_colour_becomes_white(plait, channels, depth):
+    white = 2**depth - 1
+    stored = np.random.default_rng(0).integers(0, white + 1, (5, 7, channels))
+    key = stored[0, 0] = stored[0, 0] // 2
+    save_png(plait.folder / "a.png", stored, depth, channels - 1, tRNS=key.astype(">u2").tobytes())
+    want = np.where((stored == key).all(-1, keepdims=True), 1, stored / white)
+    np.testing.assert_allclose(seen(plait, "a.png", channels), want, 1e-6)
+
+
+@pytest.mark.parametrize("alphas", [[0], [255, 0, 100]])
+def test_a_palette_is_laid_over_white(plait, alphas):
+    palette, indices = RGB[0, :4], RGB[..., :1] % 4
+    save_png(plait.folder / "a.png", indices, 2, 3, PLTE=palette.tobytes(), tRNS=bytes(alphas))
+    alpha = np.pad(alphas, (0, 4 - len(alphas)), constant_values=255)[indices] / 255
+    want = palette[indices[..., 0]] / 255 * alpha + 1 - alpha
+    np.testing.assert_allclose(seen(plait, "a.png", 3), want, atol=0.51 / 255)

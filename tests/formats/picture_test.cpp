@@ -55,19 +55,26 @@ std::string big_endian(std::uint32_t value) {
 }
 
 TEST(Png, EveryStorageGivesTheSameColours) {
-  for (const std::string name : {"rgb.png", "interlaced.png", "palette.png", "alpha.png"}) {
+  for (const std::string name : {"rgb.png", "interlaced.png"}) {
     const Picture picture = read_sample(name);
     EXPECT_THAT(picture.pixels.shape(), ElementsAre(2, 3, 3)) << name;
     EXPECT_THAT(samples(picture), testing::ElementsAreArray(kColours)) << name;
-    EXPECT_EQ(picture.alpha_dropped, name == "palette.png" || name == "alpha.png");
+    EXPECT_FALSE(picture.laid_over_white);
   }
   EXPECT_THAT(samples(read_sample("turned.png")), testing::ElementsAreArray(kTurned));
 }
 
-TEST(Png, GreyOfAnyDepthSpansEightBits) {
+TEST(Png, TransparencyIsLaidOverWhite) {
+  std::vector<float> faint(kColours.begin(), kColours.end());
+  for (float& sample : faint) sample = 255 - (255 - sample) * 7 / 255;
+  EXPECT_THAT(samples(read_sample("alpha.png")), Pointwise(FloatNear(0.5), faint));
+  EXPECT_TRUE(read_sample("palette.png").laid_over_white);
+}
+
+TEST(Png, GreyHasAtLeastEightBits) {
   EXPECT_THAT(samples(read_sample("grey1.png")), ElementsAre(255, 0, 255));
-  EXPECT_THAT(samples(read_sample("grey16.png")), ElementsAre(0, 1, 100, 255));
-  EXPECT_TRUE(read_sample("grey16.png").cut_to_8_bits);
+  EXPECT_THAT(samples(read_sample("grey16.png")), ElementsAre(0, 257, 25700, 65535));
+  EXPECT_EQ(read_sample("grey16.png").white, 65535);
 }
 
 TEST(Png, ChecksTheDeclaredSizeFirst) {
@@ -138,7 +145,7 @@ TEST(Pnm, ReadsFilesAsPeopleSaveThem) {
            "P5\n3 1\n255\n\n #"s,
            "P5\r3 1\r255\r\n #"s,
            "P5\r\n3 1\r\n255\r\n\n #"s,
-           "P5 3 1 65535\n\n\n  ##"s,
+           "P5 3 1 65535\n\0\n\0 \0#"s,
        }) {
     EXPECT_THAT(samples(read("a", file)), ElementsAre(10, 32, 35)) << file;
   }
