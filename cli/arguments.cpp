@@ -158,6 +158,7 @@ void declare(CLI::App& app, Run& run) {
       parse_per_channel);
   app.add_flag("--bgr", run.picture.bgr, "Order a picture's channels blue, green, red");
   add_profile(app, run.profile);
+  app.footer("With none of --scale, --mean, --std and --bgr, a Caffe network gets BGR from 0 to 255.");
 }
 
 std::int64_t parse_iterations(std::string_view text) { return parse_count(text, 0, limits::kElements); }
@@ -250,9 +251,17 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
   subcommand.callback([command, &chosen] { chosen = *command; });
 }
 
+std::vector<Argument> arguments_given(const CLI::App& command) {
+  std::vector<Argument> arguments;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& value : option->results()) arguments.push_back({option->get_name(), value});
+  }
+  return arguments;
+}
+
 }  // namespace
 
-Command parse_arguments(int argc, const char* const* argv) {
+Invocation parse_arguments(int argc, const char* const* argv) {
   CLI::App app("Plait compiles numerical programs and runs them.", "plait");
   app.set_version_flag("--version", "plait " + version() + "\n", "Print the version and exit");
   app.require_subcommand(0, 1);
@@ -276,16 +285,17 @@ Command parse_arguments(int argc, const char* const* argv) {
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::CallForHelp&) {
-    return Show{app.help()};
+    return {Show{app.help()}};
   } catch (const CLI::CallForVersion& call) {
-    return Show{call.what()};
+    return {Show{call.what()}};
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> named = app.get_subcommands();
     fail("{}; see `plait {}--help`", error.what(), named.empty() ? "" : named.front()->get_name() + " ");
   }
   if (app.get_subcommands().empty()) fail("name a command, such as `plait run`; see `plait --help`");
   if (dashes != end) std::get<Codelets>(chosen).options.flags.assign(dashes + 1, end);
-  return chosen;
+  const CLI::App& named = *app.get_subcommands().front();
+  return {chosen, named.get_name(), arguments_given(named)};
 }
 
 }  // namespace plait::cli

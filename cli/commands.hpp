@@ -82,8 +82,20 @@ struct Show {
 
 using Command = std::variant<Run, Solve, Infer, Inspect, Bench, Codelets, Devices, Show>;
 
+/// An option or a positional argument as the user gave it, such as "--rtol" and "1e-6".
+struct Argument {
+  std::string name;
+  std::string value;
+};
+
+struct Invocation {
+  Command command;
+  std::string name{};                 ///< Of the command.
+  std::vector<Argument> arguments{};  ///< In the order of its help.
+};
+
 /// Throws InputError for bad usage.
-Command parse_arguments(int argc, const char* const* argv);
+Invocation parse_arguments(int argc, const char* const* argv);
 
 void execute(const Run& command);
 void execute(const Solve& command);

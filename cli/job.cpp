@@ -1,13 +1,22 @@
 #include "job.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <optional>
 
+#include "base/digest.hpp"
 #include "base/fail.hpp"
 #include "formats/text.hpp"
 
 namespace plait::cli {
 namespace {
+
+/// These suit a rank's machine, and may differ from one to another.
+constexpr auto kMachineOptions = std::to_array<std::string_view>({"--device", "--threads", "--max-memory"});
+/// These are compared by their bytes, since each machine may keep its copy in another place.
+constexpr auto kInputFiles =
+    std::to_array<std::string_view>({"MATRIX", "MODEL", "--rhs", "--x0", "--evidence"});
 
 std::optional<cluster::Communicator> joined_world;
 
@@ -23,6 +32,13 @@ std::optional<std::int64_t> launched_ranks() {
     if (const auto count = number_in(variable)) return count;
   }
   return number_in("PMIX_RANK") ? number_in("SLURM_STEP_NUM_TASKS") : std::nullopt;
+}
+
+void check_same_file(const cluster::Communicator& ranks, const std::filesystem::path& path) {
+  if (std::error_code missing; is_other(status(path, missing))) {
+    fail("{}: each rank must read the same file, so a pipe or standard input will not do", path.string());
+  }
+  ranks.expect_same(fmt::format("contents of {}", path.string()), fingerprint(MappedFile(path)));
 }
 
 }  // namespace
@@ -45,6 +61,20 @@ void run_as_job(const std::function<void()>& command) {
     if (!ranks.is_in_step()) silence(false);  // since no other rank knows why
     throw;
   }
+}
+
+void check_same_on_all_ranks(const Invocation& invocation) {
+  if (!joined_world) return;
+  std::string line = invocation.name;
+  std::vector<std::string> files;
+  for (const auto& [name, value] : invocation.arguments) {
+    if (std::ranges::count(kMachineOptions, name) > 0) continue;
+    const bool is_file = std::ranges::count(kInputFiles, name) > 0;
+    line += is_file ? fmt::format(" {}", name) : fmt::format(" {}={}", name, value);
+    if (is_file && name != "MATRIX") files.push_back(value);  // cluster::Matrix compares its own file
+  }
+  joined_world->expect_same("options", fmt::format("`{}`", line));
+  for (const std::string& file : files) check_same_file(*joined_world, file);
 }
 
 const cluster::Communicator* world() { return joined_world ? &*joined_world : nullptr; }

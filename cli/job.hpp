@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "commands.hpp"
 #include "console.hpp"
 #include "plait/cluster.hpp"
 
@@ -16,6 +17,9 @@ bool is_launched();
 
 /// Calls `command` on all of a launcher's ranks. If it fails on any, it throws on all.
 void run_as_job(const std::function<void()>& command);
+
+/// Refuses ranks whose options differ, or whose input files differ in their bytes. Collective.
+void check_same_on_all_ranks(const Invocation& invocation);
 
 /// Null unless the command runs on several ranks.
 const cluster::Communicator* world();

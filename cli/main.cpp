@@ -21,13 +21,18 @@ int run(int argc, char** argv) {
   constexpr int kNoTrustworthyAnswer = 3;
 
   const auto command = [&] {
-    const cli::Command parsed = cli::parse_arguments(argc, argv);
-    cli::check_overwrites(parsed);
-    std::visit([](const auto& each) { cli::execute(each); }, parsed);
+    const cli::Invocation parsed = cli::parse_arguments(argc, argv);
+    cli::check_same_on_all_ranks(parsed);
+    cli::check_overwrites(parsed.command);
+    std::visit([](const auto& each) { cli::execute(each); }, parsed.command);
   };
   try {
     const std::string_view name = argc > 1 ? argv[1] : "";
-    name == "solve" || name == "infer" ? cli::run_as_job(command) : command();
+    if (name == "solve" || name == "infer") {
+      cli::run_as_job(command);
+    } else {
+      command();
+    }
     return 0;
   } catch (const plait::InputError& error) {
     cli::report("error", error.what());

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "plait/bp.hpp"
 #include "plait/sparse.hpp"
@@ -41,6 +42,9 @@ class PLAIT_API Communicator {
   /// On rank 0, all ranks' arrays joined along the first axis. The others get no rows.
   Array gather(const Array& own) const;
 
+  /// Throws InputError on all ranks unless `text` is the same on all. The message calls it `what`.
+  void expect_same(std::string_view what, std::string_view text) const;
+
   /// Calls `work`, and throws on all ranks if that throws on any. It may make Plait's collective calls if it
   /// lets their exceptions pass, but none of MPI's own.
   void together(const std::function<void()>& work) const;
@@ -69,7 +73,8 @@ class PLAIT_API Matrix {
   /// `rows` are this rank's, with all the columns of the whole matrix.
   Matrix(const Communicator& ranks, const sparse::Csr& rows, Partition partition = Partition::automatic,
          const Options& options = {});
-  /// Each rank reads a part of a Matrix Market file, and gets an equal share of the rows.
+  /// Each rank parses a part of a Matrix Market file, and gets an equal share of the rows. The ranks' files
+  /// must have the same bytes.
   Matrix(const Communicator& ranks, const std::filesystem::path& file, DType dtype = DType::float64,
          Partition partition = Partition::automatic, const Options& options = {});
 

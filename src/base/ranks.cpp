@@ -111,6 +111,11 @@ void Ranks::expect_same(std::string_view what, std::string_view text) {
   check();
 }
 
+std::string Ranks::name_new(std::string_view kind) {
+  check();  // so that all ranks count it, or none
+  return fmt::format("{} {}", kind, ++named_);
+}
+
 void Ranks::run(const std::function<void()>& program) {
   check();
   state_ = State::running;

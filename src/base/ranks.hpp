@@ -72,6 +72,9 @@ class Ranks {
 
   /// Refuses to go on unless `text` is the same on all ranks. `what` names it.
   void expect_same(std::string_view what, std::string_view text);
+  /// A name for an object that the ranks make together, such as "Solver 3". A call that finds it the same on
+  /// all ranks knows that each holds a share of that one object.
+  std::string name_new(std::string_view kind);
 
   // ---- For compiled programs, which cannot afford the question, and so add it to their reductions.
 
@@ -116,6 +119,7 @@ class Ranks {
   std::recursive_mutex mutex_;
   State state_ = State::in_step;
   std::exception_ptr failure_;
+  std::int64_t named_ = 0;
 };
 
 }  // namespace plait

@@ -24,6 +24,10 @@ Traffic Communicator::traffic() const {
 
 void Communicator::together(const std::function<void()>& work) const { state_->together(work); }
 
+void Communicator::expect_same(std::string_view what, std::string_view text) const {
+  together([&] { state_->expect_same(what, text); });
+}
+
 Array Communicator::gather(const Array& own) const {
   return cluster::together(*state_, [&] {
     if (own.shape().empty()) fail("a scalar cannot be gathered; give it the shape [1]");

@@ -1,5 +1,6 @@
 #include "cluster/entries.hpp"
 
+#include "base/digest.hpp"
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "sparse/import.hpp"
@@ -36,9 +37,9 @@ void check_one_triangle(Ranks& ranks, const Blocks& blocks, const formats::Matri
 }
 
 formats::MatrixMarketPart read_own_part(Ranks& ranks, const std::filesystem::path& path) {
-  const formats::TextFile file(path);
-  ranks.expect_same("file", fmt::format("{} of {} bytes", path.filename().string(), file.text().size()));
-  return formats::read_matrix_market_part(file, ranks.rank(), ranks.size());
+  const MappedFile file(path);
+  ranks.expect_same(fmt::format("contents of {}", path.string()), fingerprint(file));
+  return formats::read_matrix_market_part(formats::TextFile(file), ranks.rank(), ranks.size());
 }
 
 }  // namespace

@@ -155,6 +155,7 @@ std::int64_t Matrix::row_count() const { return state_->homes.count(state_->rank
 Array Matrix::multiply(const Array& x) const {
   return together(*state_->ranks, [&] {
     const FloatMode mode(false);
+    state_->ranks->expect_same("call", "a product with " + state_->name);
     const Array own = state_->from_home("x", x);
     if (row_size(own) != (is_complex() ? 2 : 1))
       fail("x must be one vector, not a block of the shape {}", x.shape());

@@ -16,6 +16,7 @@ struct SharedMatrix {
   /// The entries in those rows and the same columns, with the Share that joins them to the rest.
   sparse::Matrix own;
   std::int64_t entries;
+  std::string name = ranks->name_new("Matrix");
 
   /// Checks the caller's vectors, and brings their rows to where the work is. `what` names them.
   Array from_home(std::string_view what, const Array& vectors) const;

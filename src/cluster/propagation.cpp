@@ -91,6 +91,7 @@ std::string describe(const bp::Settings& settings) {
 struct Propagation::State {
   std::shared_ptr<Ranks> ranks;
   bp::Solver own;
+  std::string name = ranks->name_new("Propagation");
 };
 
 Propagation::Propagation(const Communicator& ranks, const Part& part, const bp::Settings& settings,
@@ -110,6 +111,7 @@ Propagation::Propagation(const Communicator& ranks, const Part& part, const bp::
 bp::Result Propagation::run(const bp::Query& query, const bp::Progress& progress) const {
   Ranks& ranks = *state_->ranks;
   return together(ranks, [&] {
+    ranks.expect_same("call", fmt::format("a {} run of {}", query.warm ? "warm" : "cold", state_->name));
     return state_->own.run(query, [&](std::int64_t iterations, double change) {
       if (progress) ranks.aside([&] { progress(iterations, change); });
     });

@@ -8,11 +8,13 @@ namespace plait::cluster {
 struct Solver::State {
   std::shared_ptr<const SharedMatrix> matrix;
   sparse::Solver own;
+  std::string name = matrix->ranks->name_new("Solver");
 };
 
 Solver::Solver(const Matrix& matrix, const sparse::SolverOptions& how) {
   const std::shared_ptr<const SharedMatrix> shared = Access::state(matrix);
   shared->ranks->together([&] {
+    shared->ranks->expect_same("call", "a new Solver for " + shared->name);
     shared->ranks->expect_same(
         "settings", fmt::format("({}, {}, rtol {}, max_iter {}, restart {})", to_string(how.method),
                                 to_string(how.precond), sparse::rtol_of(how, matrix.dtype()),
@@ -26,7 +28,8 @@ sparse::Solution Solver::solve(const Array& b, const std::optional<Array>& x0,
   const SharedMatrix& matrix = *state_->matrix;
   Ranks& ranks = *matrix.ranks;
   return together(ranks, [&] {
-    ranks.expect_same("arguments", x0 ? "a first guess" : "no first guess");
+    ranks.expect_same("call",
+                      fmt::format("a solve by {} with {} first guess", state_->name, x0 ? "a" : "no"));
     const Array own_b = matrix.from_home("the right-hand side", b);
     const std::optional own_x0 = x0 ? std::optional(matrix.from_home("the first guess", *x0)) : std::nullopt;
     sparse::Solution solution =

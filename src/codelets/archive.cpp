@@ -1,9 +1,5 @@
 #include "codelets/archive.hpp"
 
-#define XXH_INLINE_ALL
-#include <fmt/format.h>
-#include <xxhash.h>
-
 #include <charconv>
 
 namespace plait::codelets {
@@ -14,14 +10,6 @@ constexpr std::string_view kMagic = "\x89plait codelets\n";
 constexpr std::size_t kDigestSize = 32;
 
 }  // namespace
-
-std::string digest(const std::vector<std::string_view>& parts) {
-  std::vector<XXH128_hash_t> hashes;
-  hashes.reserve(parts.size());
-  for (const std::string_view part : parts) hashes.push_back(XXH3_128bits(part.data(), part.size()));
-  const XXH128_hash_t hash = XXH3_128bits(hashes.data(), hashes.size() * sizeof(XXH128_hash_t));
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 std::string pack(const std::vector<std::string>& parts) {
   std::string body;

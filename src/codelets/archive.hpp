@@ -1,4 +1,4 @@
-// Lists of byte strings: their digests, and the container that cache entries and compiled codelets share.
+// A list of byte strings with its digest: the container that cache entries and compiled codelets share.
 #pragma once
 
 #include <optional>
@@ -6,10 +6,9 @@
 #include <string_view>
 #include <vector>
 
-namespace plait::codelets {
+#include "base/digest.hpp"
 
-/// 32 hexadecimal digits.
-std::string digest(const std::vector<std::string_view>& parts);
+namespace plait::codelets {
 
 std::string pack(const std::vector<std::string>& parts);
 

@@ -32,6 +32,10 @@ class Job:
         assert process.returncode == status, err
         return out, err
 
+    def unlike(self, first, second, **options):
+        """Runs `plait` on two ranks, each with arguments of its own."""
+        return self.run(1, self.plait, *first.split(), ":", "-n", 1, self.plait, *second.split(), **options)
+
     def json(self, ranks, *arguments, **options):
         return json.loads(self.run(ranks, self.plait, *arguments, "--json", **options)[0])
 

@@ -219,6 +219,32 @@ def check_a_failure_on_one_rank_is_raised_on_all():
     assert solver.solve(b).status == "converged"
 
 
+def check_ranks_that_differ_are_refused():
+    if SIZE == 1:
+        return
+    odd = RANK == LAST
+    scipy.io.mmwrite(f"own{RANK}.mtx", sp.diags_array([1.0 + odd, *[1] * 29]))
+    with pytest.raises(plait.InputError, match=f"rank {LAST}: all ranks need the same contents of own{LAST}"):
+        cluster.Matrix(RANKS, f"own{RANK}.mtx")
+
+    matrices = [shared(scale * poisson(6)) for scale in (1, 2)]
+    solvers, b = [cluster.Solver(matrix) for matrix in matrices], np.ones(len(matrices[0].rows))
+    graph = plait.bp.FactorGraph()
+    graph.add_variables(1, 2)
+    propagations = [cluster.Propagation(RANKS, graph, [0], task=task) for task in ("mar", "map")]
+    for call in [
+        lambda: matrices[odd] @ b,
+        lambda: cluster.Solver(matrices[odd]),
+        lambda: solvers[odd].solve(b),
+        lambda: solvers[0].solve(b, b if odd else None),
+        lambda: propagations[odd].run(),
+        lambda: propagations[0].run(warm=odd),
+    ]:
+        with pytest.raises(plait.InputError, match=f"rank {LAST}: all ranks need the same call"):
+            call()
+    assert solvers[0].solve(b).status == "converged"
+
+
 def check_a_communicator_of_some_ranks():
     half = COMM.Split(RANK % 2)
     matrix = (1 + RANK % 2) * poisson(5)

@@ -68,9 +68,10 @@ def test_more_ranks_than_rows(job):
 
 def test_no_trustworthy_answer_is_printed_once(job):
     poisson(job, 20)
-    out, err = job.run(
-        3, job.plait, "solve", "a.mtx", "--method", "cg", "--precond", "none", "--max-iter", "1", status=3
-    )
+    (job.folder / "x.mtx").write_text("an earlier answer")
+    arguments = ["solve", "a.mtx", "--method", "cg", "--precond", "none", "--max-iter", "1", "-o", "x.mtx"]
+    out, err = job.run(3, job.plait, *arguments, status=3)
+    assert (job.folder / "x.mtx").read_text() == "an earlier answer"
     assert (out.count("max_iter: residual"), err.count("the iterations ran out")) == (1, 1)
 
 
@@ -135,7 +136,44 @@ def test_a_bad_file_ends_all_ranks_with_one_message(job, text, message):
 )
 def test_bad_usage_gets_one_message(job, arguments, message):
     poisson(job, 4)
+    write_grid(job, 2)
     assert message in job.refusal(2, *arguments.split())
+
+
+@pytest.fixture
+def twins(job):
+    """Pairs of files of one size, which differ in a number that rank 1 would not use."""
+    for name, number in {"a": 1, "b": 2, "copy": 1}.items():
+        (job.folder / f"{name}.mtx").write_text(f"{BANNER} general\n30 30 30\n30 30 {number}\n{DIAGONAL}")
+        np.save(job.folder / f"{name}.npy", [float(number), *[1] * 29])
+        (job.folder / f"{name}.uai").write_text(f"MARKOV 1 3 1 1 0 3 1 1 {number}")
+        (job.folder / f"{name}.evid").write_text(f"1 0 {number}")
+    return job
+
+
+@pytest.mark.parametrize(
+    ("common", "first", "second", "message"),
+    [
+        ("solve", "a.mtx", "b.mtx", "the same contents of b.mtx"),
+        ("solve a.mtx --rhs", "a.npy", "b.npy", "the same contents of b.npy"),
+        ("solve a.mtx --x0", "a.npy", "b.npy", "the same contents of b.npy"),
+        ("solve a.mtx --rhs", "/dev/stdin", "/dev/stdin", "a pipe or standard input will not do"),
+        ("solve a.mtx", "--rhs a.npy", "", "has `solve MATRIX` and rank 0 has `solve MATRIX --rhs`"),
+        ("solve a.mtx", "-o x.npy", "", "the same options"),
+        ("infer", "a.uai", "b.uai", "the same contents of b.uai"),
+        ("infer a.uai --evidence", "a.evid", "b.evid", "the same contents of b.evid"),
+        ("infer a.uai --observe", "0=0", "0=1", "--observe=0=1"),
+        ("", "solve a.mtx", "infer a.uai", "the same options"),
+    ],
+)
+def test_ranks_with_different_inputs_are_refused(twins, common, first, second, message):
+    out, err = twins.unlike(f"{common} {first}", f"{common} {second}", status=2)
+    assert (out, err.count(message)) == ("", 1)
+
+
+def test_ranks_may_differ_in_their_machines_and_paths(twins):
+    first, second = "a.mtx --rhs a.npy --rtol 1e-6", "--rtol=1e-6 --threads 1 --rhs copy.npy copy.mtx"
+    assert "converged" in twins.unlike(f"solve {first}", f"solve {second}")[0]
 
 
 def test_a_rank_that_dies_ends_the_job(job):

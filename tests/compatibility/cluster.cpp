@@ -71,6 +71,8 @@ int main() {
       if (ranks.rank() == 0) throw plait::InputError("only here");
     });
   }));
+  CHECK(ranks.size() == 1 ||
+        throws<plait::InputError>([&] { ranks.expect_same("seed", std::to_string(ranks.rank())); }));
   CHECK(ranks.is_in_step());
   CHECK(cluster::Communicator::from_fortran(0).size() == ranks.size());  // which is Open MPI's world
 }

@@ -161,7 +161,7 @@ void take_codelet(const Files& files) {
   expect(formats::gunzip(formats::gzip(text)) == text, "gunzip undoes gzip");
   // The fuzzer could not guess the digest that lets a damaged archive past the first check.
   const std::string empty = codelets::pack({});
-  const std::string digest = codelets::digest({text});
+  const std::string digest = plait::digest({text});
   codelets::unpack(empty.substr(0, empty.size() - digest.size()) + digest + text);
 }
 

@@ -2,9 +2,9 @@
 
 #include <charconv>
 
+#include "base/digest.hpp"
 #include "base/fail.hpp"
 #include "base/mutex.hpp"
-#include "codelets/archive.hpp"
 #include "codelets/cache.hpp"
 
 namespace plait::gpu {
@@ -88,8 +88,8 @@ Driver& Device::driver() const {
 
 std::shared_ptr<const Function> Device::function(const std::string& source, const std::string& kernel,
                                                  const std::vector<std::string>& options) {
-  const std::string key = codelets::digest(
-      {driver().properties().identity, source, kernel, fmt::to_string(fmt::join(options, " "))});
+  const std::string key =
+      digest({driver().properties().identity, source, kernel, fmt::to_string(fmt::join(options, " "))});
   if (const std::scoped_lock lock(mutex_); functions_.contains(key)) return functions_[key];
 
   const codelets::Cache cache = codelets::Cache::open("kernels");
