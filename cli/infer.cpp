@@ -186,16 +186,6 @@ html::Page page_of(const Infer& command, const bp::FactorGraph& graph, const bp:
   return page;
 }
 
-void check_trust(const bp::Result& result) {
-  if (result.status == bp::Status::max_iter)
-    throw Untrusted{
-        "belief propagation has not converged; try --damping 0.5, a larger --max-iter, or --method exact"};
-  if (result.status == bp::Status::contradiction)
-    throw Untrusted{"no assignment is possible: the factors and the evidence contradict each other"};
-  if (result.status == bp::Status::infeasible)
-    throw Untrusted{"the assignment that belief propagation found has a weight of zero; try --method exact"};
-}
-
 }  // namespace
 
 void execute(const Infer& command) {
@@ -230,6 +220,7 @@ void execute(const Infer& command) {
                : "exact inference would be slow or would not fit, so belief propagation approximates; `plait "
                  "inspect` gives its cost");
   settings.method = answer.method;
+  const std::string_view failure = describe_failure(answer.result.status);
 
   Result result = report_answer(graph, answer, variables, command.json);
   report_job(result);
@@ -244,7 +235,7 @@ void execute(const Infer& command) {
   if (command.html) write_page(page_of(command, graph, settings, answer, variables), *command.html, result);
   result.print(command.json);
   meet_ranks();  // so that a failure to write is every rank's
-  check_trust(answer.result);
+  if (!failure.empty()) throw Untrusted{std::string(failure)};
 }
 
 }  // namespace plait::cli

@@ -136,6 +136,8 @@ enum class Status : std::uint8_t {
 
 PLAIT_API std::string_view to_string(Status status);
 PLAIT_API std::string_view to_string(Method method);
+/// Why a status is no trustworthy answer, and what to try. It is empty for the others.
+PLAIT_API std::string_view describe_failure(Status status);
 
 /// One case to solve.
 struct Query {
@@ -189,6 +191,9 @@ class PLAIT_API Solver {
 ///
 /// Returns "status", an int32 Status, and "iterations", and by the Task "marginals", "assignment" and
 /// "log10_score", or "log10_z". With a batch, each has its axis in front.
+///
+/// If nothing reads "status", a run throws InputError for an untrustworthy answer. To reach a `max_iter`
+/// other than the default is no such failure.
 PLAIT_API NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors,
                               const Settings& settings = {}, const std::optional<Tensor>& unaries = {},
                               const std::optional<Tensor>& warm = {});

@@ -139,6 +139,8 @@ void define_bp(nb::module_ bp) {
       .def("method", [](const bp::Solver& solver) { return to_text(to_string(solver.method())); })
       .def("run", run, nb::arg(), nb::arg().none(), nb::arg());
 
+  bp.def("describe_failure",
+         [](int status) { return to_text(describe_failure(static_cast<bp::Status>(status))); });
   bp.def("read", [](const nb::bytes& path) {
     return without_gil([file = to_path(path)] { return FactorGraph(file); });
   });

@@ -21,6 +21,17 @@ Tensor zeros(Graph& graph, DType dtype, const Shape& shape) {
   return variable;
 }
 
+/// To reach a limit that the user has chosen is no failure.
+std::map<std::int32_t, std::string> failures_under(const Settings& settings) {
+  std::map<std::int32_t, std::string> failures;
+  for (const Status status :
+       {Status::max_iter, Status::contradiction, Status::infeasible, Status::imprecise}) {
+    if (status != Status::max_iter || settings.max_iter == Settings().max_iter)
+      failures.emplace(static_cast<std::int32_t>(status), describe_failure(status));
+  }
+  return failures;
+}
+
 }  // namespace
 
 std::string_view to_string(Status status) {
@@ -32,6 +43,20 @@ std::string_view to_string(Status status) {
 std::string_view to_string(Method method) {
   constexpr std::array kNames = {"auto", "bp", "exact", "brute"};
   return kNames.at(static_cast<std::size_t>(method));
+}
+
+std::string_view describe_failure(Status status) {
+  switch (status) {
+    case Status::max_iter:
+      return "belief propagation has not converged; allow more iterations, or use the method exact";
+    case Status::contradiction:
+      return "no assignment is possible: the factors and the evidence contradict each other";
+    case Status::infeasible:
+      return "the assignment that belief propagation found has a weight of zero; use the method exact";
+    case Status::imprecise:
+      return "huge costs have left no digits for exact marginals; give what is impossible a cost of inf";
+    default: return {};
+  }
 }
 
 void check_settings(const Settings& settings) {
@@ -91,6 +116,7 @@ NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, 
       (warm ? *warm : graph.constant(Array::zeros(DType::boolean, {}))).flatten().broadcast_to({rows[0]})};
   NamedTensors results = inference->append(graph, program, cases);
   results.erase(kExactLogZ);
+  results.at("status") = graph::fail_unless_read(program, results.at("status"), failures_under(settings));
   for (auto& [name, tensor] : results) {
     const Shape each = name == "marginals" ? shape : splice(tensor.shape(), 0, 1, {});
     tensor = tensor.reshape(splice(each, 0, 0, batch));

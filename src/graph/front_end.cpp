@@ -6,6 +6,7 @@
 #include "base/shape.hpp"
 #include "base/utf8.hpp"
 #include "graph/statements.hpp"
+#include "ops/check.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::graph {
@@ -55,6 +56,12 @@ Tensor snapshot(Program& program, const Tensor& x) {
     views_a_variable = views_a_variable || source.kind == Source::Kind::variable;
   });
   return views_a_variable ? cast(program, x, x.dtype()) : x;
+}
+
+Tensor fail_unless_read(Program& program, const Tensor& status,
+                        std::map<std::int32_t, std::string> failures) {
+  return apply(program, std::make_shared<ops::CheckStatus>(std::move(failures)), {status.flatten()})
+      .reshape(status.shape());
 }
 
 Label::Label(Graph& graph, const std::string& label)

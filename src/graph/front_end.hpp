@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -26,6 +27,11 @@ inline Tensor as_type(Program& program, const Tensor& x, DType dtype) {
 
 /// The value that `x` has at this point. That is `x` itself, unless it views what may be written later.
 Tensor snapshot(Program& program, const Tensor& x);
+
+/// Returns a copy of `status`, which is int32, for a library to give to its user. If nothing in an Engine
+/// reads that copy (no statement, vertex, output or host read), a run throws InputError at this point when an
+/// element is a key of `failures`, with that key's message.
+Tensor fail_unless_read(Program& program, const Tensor& status, std::map<std::int32_t, std::string> failures);
 
 /// Names the work that is added while it lives, in profiles and messages.
 class Label {

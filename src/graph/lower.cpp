@@ -5,6 +5,7 @@
 #include "base/shape.hpp"
 #include "graph/statements.hpp"
 #include "graph/vertices.hpp"
+#include "ops/check.hpp"
 #include "ops/movement.hpp"
 #include "plait/experimental/compile.hpp"
 
@@ -59,6 +60,16 @@ class Lowering {
           !lowered.is_computed) {
         fail("the result of {} is needed, but another Program computes it", source.op->name());
       }
+    }
+  }
+
+  /// Whoever reads a status deals with its failures, so its check becomes a plain copy.
+  void drop_checks_of_read_statuses() {
+    for (ir::Instr* check : module_->instructions()) {
+      if (ops::op_of<ops::CheckStatus>(*check) == nullptr || check->result().bag().readers().empty())
+        continue;
+      check->parent()->insert(check, module_->create_copy(check->operand(0), check->result()));
+      check->erase();
     }
   }
 
@@ -319,6 +330,7 @@ std::unique_ptr<Module> lower(const Graph& graph, const std::vector<Program>& pr
   }
   lowering.add_host_programs();
   lowering.check_results();
+  lowering.drop_checks_of_read_statuses();
   return module;
 }
 

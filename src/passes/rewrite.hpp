@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "ops/check.hpp"
 #include "ops/elementwise.hpp"
 #include "plait/experimental/ir.hpp"
 
@@ -46,6 +47,7 @@ ir::Object* reshaped(ir::Module& module, const ir::Object& value, const Shape& s
 
 /// Whether it only computes its results from what it reads.
 inline bool is_pure(const ir::Instr& instr) {
+  if (ops::op_of<ops::CheckStatus>(instr) != nullptr) return false;
   return instr.as<ir::Eval>() != nullptr || instr.as<ir::Copy>() != nullptr ||
          instr.as<ir::Shuffle>() != nullptr;
 }

@@ -107,6 +107,15 @@ TEST(AppendedInference, DecodesFrameAfterFrameWithNoAllocation) {
   }
 }
 
+TEST(AppendedInference, RaisesAContradictionThatNothingReads) {
+  Graph graph;
+  Program program;
+  const Tensor unaries = graph.input("unaries", DType::float64, {3, 2});
+  graph.output("marginals", append(graph, program, repetition_code(), {}, unaries).at("marginals"));
+  const Array clash = Array::from<double>({3, 2}, {0, -HUGE_VAL, 0, 0, -HUGE_VAL, 0});
+  EXPECT_THROW(Engine(graph, program).evaluate({{"unaries", clash}}), InputError);
+}
+
 TEST(AppendedInference, StartsWarmWhereTheProgramSaysSo) {
   Graph graph;
   Program program;

@@ -49,6 +49,7 @@ void names() {
     all.append(to_string(status)).append(std::to_string(static_cast<int>(status)));
   CHECK(all == "exact0converged1done2max_iter3contradiction4infeasible5");
   CHECK(to_string(bp::Method::automatic) == "auto");
+  CHECK(describe_failure(done).empty() && !describe_failure(contradiction).empty());
 }
 
 // P(rain) is 0.2, and P(wet) is 0.8 if it rains and 0.1 if not.

@@ -25,11 +25,7 @@ Evidence = Mapping[Any, int | str | Numbers]
 STATUSES = ("exact", "converged", "done", "max_iter", "contradiction", "infeasible", "imprecise")
 """By the codes that `append` gives."""
 
-_ADVICE = {
-    "max_iter": "belief propagation has not converged; try damping=0.5, a larger max_iter or method='exact'",
-    "contradiction": "no assignment is possible: the factors and the evidence contradict each other",
-    "infeasible": "the assignment that belief propagation found has a weight of zero; try method='exact'",
-}
+_FAILURES = {name: text for code, name in enumerate(STATUSES) if (text := _bp.describe_failure(code))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +92,9 @@ class Inferring:
 
         hard, logs = self._split_evidence(cases, logs)
         answers = self._solver.run(hard, logs, _checks.flag(warm, "warm"))
-        for status, count in Counter(answer[0] for answer in answers if answer[0] in _ADVICE).items():
+        for status, count in Counter(answer[0] for answer in answers if answer[0] in _FAILURES).items():
             where = f"in {count} of {len(answers)} cases, " if len(answers) > 1 else ""
-            warnings.warn(where + _ADVICE[status], ConvergenceWarning, stacklevel=2)
+            warnings.warn(where + _FAILURES[status], ConvergenceWarning, stacklevel=2)
         return self._result(answers, is_list or is_stack)
 
     def _states_of(self, variable: int) -> slice:
@@ -240,7 +236,8 @@ def append(
     """Appends inference to `program`, with the settings of a Solver, and returns its results by name.
 
     They are "status", an int32 position in `STATUSES`, and "iterations", and by the task "marginals" in the
-    shape of `factors`, "assignment" and "log10_score", or "log10_z".
+    shape of `factors`, "assignment" and "log10_score", or "log10_z". If nothing reads "status", a run raises
+    InputError for an untrustworthy answer. To reach a `max_iter` other than the default is no such failure.
 
     Args:
         unaries: Natural logarithms in the shape of `factors`. One more axis in front makes a batch.

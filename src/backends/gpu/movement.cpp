@@ -7,6 +7,7 @@
 
 #include "backends/gpu/lowering.hpp"
 #include "backends/gpu/matrices.hpp"
+#include "ops/check.hpp"
 #include "ops/indexing.hpp"
 
 namespace plait::gpu {
@@ -73,6 +74,21 @@ void lower_gather(const ir::Instr& instr, int axis, Lowering& gpu) {
   gpu.add("gather", std::move(launch));
 }
 
+void lower_check(const ir::Instr& instr, const ops::CheckStatus& check, Lowering& gpu) {
+  const Placed from = gpu.place(instr.operand(0));
+  const Placed into = gpu.place(instr.result());
+  const std::int64_t count = into.layout.size();
+  const std::vector<std::int32_t> failures = check.failing_statuses();
+  Kernel kernel("control.cl", "check_status");
+  kernel.define("FAILED", Control::kFirstOwn).pass("from", from).pass("into", into).pass("count", count);
+  kernel.pass("failures", gpu.table(failures)).pass("failure_count", std::ssize(failures));
+  Launch launch = kernel.walk({{"into", into.layout}, {"from", from.layout}}, true).launch_over(count);
+  launch.refuse = [check, count](int /*code*/, std::int64_t status, std::int64_t position) {
+    check.refuse(static_cast<std::int32_t>(status), position, count);
+  };
+  gpu.add("check status", std::move(launch));
+}
+
 void lower_shuffle(const ir::Shuffle& shuffle, Lowering& gpu) {
   std::map<std::int64_t, std::int64_t> sources;  // the last move to a place wins
   for (const auto [from, into] : shuffle.moves) sources[into] = from;
@@ -108,6 +124,8 @@ bool lower_movement(const ir::Instr& instr, Lowering& gpu) {
     lower_concat(instr, *concat, gpu);
   } else if (const auto* gather = ops::op_of<ops::Gather>(instr)) {
     lower_gather(instr, gather->axis(), gpu);
+  } else if (const auto* check = ops::op_of<ops::CheckStatus>(instr)) {
+    lower_check(instr, *check, gpu);
   } else if (shuffle != nullptr && shuffle->from() != shuffle->into()) {
     lower_shuffle(*shuffle, gpu);
   } else {
