@@ -13,8 +13,9 @@ enum class Kind : std::uint8_t { network, matrix, factor_graph };
 Kind kind_of(const std::filesystem::path& path) {
   std::error_code unreadable;
   // A pipe can be read only once.
+  constexpr std::size_t kEnough = 128 << 10;
   const std::string beginning =
-      is_regular_file(path, unreadable) ? formats::beginning_of(MappedFile(path)) : std::string();
+      is_regular_file(path, unreadable) ? formats::beginning_of(MappedFile(path, kEnough)) : std::string();
   if (formats::is_matrix_market(path, beginning)) return Kind::matrix;
   return formats::is_factor_graph_file(path, beginning) ? Kind::factor_graph : Kind::network;
 }

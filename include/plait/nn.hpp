@@ -33,8 +33,7 @@ struct Port {
 /// number of threads may use it at once.
 class PLAIT_API Model {
  public:
-  /// Reads an ONNX or a Caffe file. Weights stay in the file, which must not be rewritten in place while the
-  /// model may still meet new shapes; if it is, they are refused.
+  /// Reads an ONNX or a Caffe file. Nothing that is done to its files afterwards affects the model.
   explicit Model(const std::filesystem::path& file, const Options& options = {});
   /// Reads a Caffe network: a .prototxt file and its .caffemodel.
   Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options);

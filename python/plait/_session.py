@@ -67,7 +67,7 @@ class InferenceSession:
             return model, ModelMetadata(*_core.read_onnx_metadata(_checks.path(path, "InferenceSession")))
 
         if isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
-            with tempfile.TemporaryDirectory(prefix="plait-") as folder:  # the mapping outlives the name
+            with tempfile.TemporaryDirectory(prefix="plait-") as folder:
                 path = Path(folder, "model.onnx")
                 path.write_bytes(path_or_bytes)
                 self._model, self._metadata = read(path)

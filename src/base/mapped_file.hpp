@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string_view>
@@ -8,20 +9,22 @@
 
 namespace plait {
 
-/// A file's bytes, read-only. A regular file is mapped; a pipe is read. Copies share the bytes.
+/// A snapshot of a file's bytes, read-only. Copies share the bytes.
+///
+/// A mapping of the file itself would show whatever is written there later, and would raise SIGBUS if the
+/// file were cut short. So a large file is copied to a temporary file that has no name, and that is mapped.
+/// Anything else is read into memory.
 class MappedFile {
  public:
-  /// Throws InputError, naming the file, if it cannot be read.
-  explicit MappedFile(std::filesystem::path path);
+  /// Takes no more than the first `most` bytes. Throws InputError, naming the file, if it cannot be read or
+  /// changes meanwhile.
+  explicit MappedFile(std::filesystem::path path, std::size_t most = SIZE_MAX);
 
   const std::filesystem::path& path() const { return path_; }
   std::string_view bytes() const { return bytes_; }
 
-  /// An array over `part` of `bytes()`, which keeps the mapping alive. It may be unaligned.
+  /// An array over `part` of `bytes()`, which keeps the snapshot alive. It may be unaligned.
   Array borrow(DType dtype, Shape shape, std::string_view part) const;
-
-  /// Refuses to go on if the file has been rewritten in place, which changes the mapped bytes.
-  void check_unchanged() const;
 
  private:
   std::filesystem::path path_;

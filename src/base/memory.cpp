@@ -15,6 +15,19 @@ namespace plait {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
+/// Smaller buffers are not worth a system call.
+constexpr std::size_t kLeastMappedBuffer = 128 << 10;
+
+void check_machine_holds(std::size_t bytes) {
+  if (bytes > available_memory()) {
+    fail("{} of memory is needed, which is past this machine's limit of {}", format_bytes(bytes),
+         format_bytes(available_memory()));
+  }
+}
+
+[[noreturn]] void fail_to_allocate(std::size_t bytes) {
+  throw MachineError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
+}
 
 }  // namespace
 
@@ -26,17 +39,33 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t
 }
 
 Buffer allocate(std::size_t bytes) {
-  if (bytes > available_memory()) {
-    fail("{} of memory is needed, which is past this machine's limit of {}", format_bytes(bytes),
-         format_bytes(available_memory()));
-  }
+  check_machine_holds(bytes);
   const bool huge = bytes >= kHugePage;
   void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : kAlignment, std::max<std::size_t>(bytes, 1)) != 0) {
-    throw MachineError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
-  }
+  if (posix_memalign(&data, huge ? kHugePage : kAlignment, std::max<std::size_t>(bytes, 1)) != 0)
+    fail_to_allocate(bytes);
   prefer_huge_pages(data, bytes);
   return {static_cast<std::byte*>(data), std::free};
+}
+
+Buffer allocate_pages(std::size_t bytes) {
+  if (bytes < kLeastMappedBuffer) return allocate(bytes);
+  check_machine_holds(bytes);
+  if (bytes < kHugePage) return reserve_pages(bytes);
+  std::size_t space = bytes + kHugePage;
+  const Buffer pages = reserve_pages(space);
+  void* data = pages.get();
+  std::align(kHugePage, bytes, data, space);
+  prefer_huge_pages(data, bytes);
+  return {pages, static_cast<std::byte*>(data)};
+}
+
+Buffer reserve_pages(std::size_t bytes) {
+  bytes = std::max<std::size_t>(bytes, 1);
+  void* start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) fail_to_allocate(bytes);
+  return {static_cast<std::byte*>(start), [bytes](std::byte* data) { munmap(data, bytes); }};
 }
 
 bool overlap(const Array& a, const Array& b) {

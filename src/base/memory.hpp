@@ -19,6 +19,13 @@ using Buffer = std::shared_ptr<std::byte>;
 /// MachineError if it cannot now.
 Buffer allocate(std::size_t bytes);
 
+/// Like `allocate`, but a large buffer goes back to the system when it is freed. `malloc` would keep it for
+/// the next request, which suits the results of a run but not plans, which come and go in all sizes.
+Buffer allocate_pages(std::size_t bytes);
+
+/// Zeroed addresses, which take memory only where they are touched, and so may exceed the machine's.
+Buffer reserve_pages(std::size_t bytes);
+
 /// Whether any byte belongs to both.
 bool overlap(const Array& a, const Array& b);
 

@@ -267,7 +267,6 @@ Model parse_model(Message message, Files& files) {
   for (const Message& function : functions)
     model.functions.push_back(GraphParser(files).parse_function(function, further));
   model.opsets.merge(further);
-  model.files = files.all();
   return model;
 }
 

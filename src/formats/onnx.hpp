@@ -93,7 +93,6 @@ struct Model {
   std::map<std::string, std::int64_t> opsets;  ///< By domain, spelt as in Node.
   Graph graph;
   std::vector<Function> functions;
-  std::vector<MappedFile> files;  ///< The model's own file, then those of its external data.
 };
 
 /// Reads a model without touching its weights. Refusals name the file.

@@ -63,10 +63,4 @@ void Files::count_copy(std::size_t bytes) {
     fail("the tensors use the same external data past the limit of {} times", limits::kCopiesOfWeights);
 }
 
-std::vector<MappedFile> Files::all() const {
-  std::vector<MappedFile> files = {model_};
-  for (const auto& [path, file] : external_) files.push_back(file);
-  return files;
-}
-
 }  // namespace plait::formats::onnx

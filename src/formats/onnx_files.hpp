@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <map>
 #include <string>
-#include <vector>
 
 #include "base/mapped_file.hpp"
 
@@ -22,9 +21,6 @@ class Files {
 
   /// Refuses to have so many more bytes copied, if the files hold far fewer than that makes in all.
   void count_copy(std::size_t bytes);
-
-  /// The model's own file first.
-  std::vector<MappedFile> all() const;
 
  private:
   std::filesystem::path resolve(const std::string& location) const;

@@ -1,8 +1,5 @@
 #include "base/machine.hpp"
 
-#include "base/element.hpp"
-#include "base/mapped_file.hpp"
-#include "support/refusal.hpp"
 #include "support/temp_dir.hpp"
 
 namespace plait {
@@ -28,32 +25,6 @@ TEST(Cgroup, Version1) {
       read_cgroup_limits(root.write("self", "4:memory:/a\n1:cpu,cpuacct:/\n"), root.path());
   EXPECT_EQ(limits.cores, std::nullopt);
   EXPECT_EQ(limits.bytes, 8192);
-}
-
-TEST(MappedFile, ReleasedPagesComeBack) {
-  const test::TempDir folder;
-  const MappedFile file(folder.write("data", "abc"));
-  const Array array = file.borrow(DType::uint8, {2}, file.bytes().substr(1));
-  release_mapped_pages(array);
-  EXPECT_THAT(to_vector<int>(array), ::testing::ElementsAre('b', 'c'));
-}
-
-TEST(MappedFile, NoticesARewriteButNotAReplacement) {
-  const test::TempDir folder;
-  const MappedFile replaced(folder.write("a", "old"));
-  std::filesystem::rename(folder.write("new", "newer"), replaced.path());
-  replaced.check_unchanged();
-  EXPECT_EQ(replaced.bytes(), "old");
-
-  const MappedFile rewritten(folder.write("b", "old"));
-  folder.write("b", "newer");
-  EXPECT_REFUSED(rewritten.check_unchanged(), "rewritten since it was loaded");
-}
-
-TEST(MappedFile, NamesWhatItCannotRead) {
-  const test::TempDir folder;
-  EXPECT_REFUSED(MappedFile(folder.path() / "absent"), "absent: cannot read the file: No such file");
-  EXPECT_REFUSED(MappedFile{folder.path()}, "Is a directory");
 }
 
 }  // namespace

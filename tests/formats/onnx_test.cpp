@@ -114,8 +114,9 @@ TEST_F(Onnx, DecodesTheListOfEveryType) {
 }
 
 TEST_F(Onnx, LeavesWeightsInTheFile) {
-  const Model model = read_model(test::sample("everything.onnx"));
-  const std::string_view file = model.files.at(0).bytes();
+  const MappedFile mapped(test::sample("everything.onnx"));
+  const Model model = read_model(mapped);
+  const std::string_view file = mapped.bytes();
   for (const int index : {0, 11, 12}) {  // raw_data, float_data and double_data
     const auto* data = static_cast<const char*>(model.graph.initializers.at(index).value.data());
     EXPECT_TRUE(data > file.data() && data < file.data() + file.size()) << index;
@@ -178,7 +179,7 @@ TEST_F(Onnx, MapsEachExternalFileOnce) {
                                       external("./sub/w.bin", entry("offset", "3") + entry("length", "3"))));
   EXPECT_EQ(text_of(model.graph.initializers.at(0)), "abc");
   EXPECT_EQ(text_of(model.graph.initializers.at(1)), "def");
-  EXPECT_EQ(model.files.size(), 2);
+  EXPECT_EQ(model.graph.initializers[0].value.owner(), model.graph.initializers[1].value.owner());
 }
 
 TEST_F(Onnx, ChecksTheRangeOfExternalData) {

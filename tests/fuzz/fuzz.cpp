@@ -1,8 +1,6 @@
 // The entry points that libFuzzer calls. `plait_fuzz --target=NAME` passes it all other arguments.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -30,12 +28,9 @@ Files files_in(const std::uint8_t* data, std::size_t size) {
   return files;
 }
 
-std::size_t rest_of_page(std::size_t size) { return -size % sysconf(_SC_PAGESIZE); }
-
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): libFuzzer, ASan and the linker
-// name these
+// NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): libFuzzer names these
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -68,24 +63,6 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
   const std::string input = fmt::to_string(fmt::join(files, kNextFile)).substr(0, most);
   std::ranges::copy(input, data);
   return input.size();
-}
-
-// Readers work on mapped files, where ASan would miss a read past the end that stays within the page.
-void __asan_poison_memory_region(const volatile void* data, std::size_t size);
-void __asan_unpoison_memory_region(const volatile void* data, std::size_t size);
-decltype(mmap) __real_mmap;
-decltype(munmap) __real_munmap;
-
-void* __wrap_mmap(void* hint, std::size_t size, int protection, int flags, int file, off_t offset) {
-  void* data = __real_mmap(hint, size, protection, flags, file, offset);
-  if (data != MAP_FAILED && file >= 0)
-    __asan_poison_memory_region(static_cast<char*>(data) + size, rest_of_page(size));
-  return data;
-}
-
-int __wrap_munmap(void* data, std::size_t size) {
-  __asan_unpoison_memory_region(data, size + rest_of_page(size));
-  return __real_munmap(data, size);
 }
 }
 #pragma GCC visibility pop

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/digest.hpp"
 #include "base/element.hpp"
 #include "base/interruption.hpp"
 #include "base/shape.hpp"

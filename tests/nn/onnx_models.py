@@ -57,7 +57,6 @@ class Net:
 
 def load(proto, folder: Path, **options):
     file = folder / "net.onnx"
-    file.unlink(missing_ok=True)  # an earlier model may still have it mapped
     file.write_bytes(proto.SerializeToString())
     return plait.load(file, **options)
 

@@ -210,12 +210,11 @@ def test_blobs_in_the_prototxt_make_up_for_those_that_the_weights_lack(tmp_path)
     assert_match(result, [(X @ W.T + B) * floats(1, 2, 3, 4)])
 
 
-def test_weights_rewritten_in_place_are_refused(tmp_path):
+def test_weights_that_are_cut_short_after_loading_still_serve(tmp_path):
     files = save(tmp_path, INPUT + str(DENSE), caffemodel([("y", [W, B])]))
     model = plait.load(*files)
     os.truncate(files[1], 10)
-    with pytest.raises(plait.InputError, match="rewritten"):
-        model.run({"x": X})
+    assert_match(model.run({"x": X}), [X @ W.T + B])
 
 
 def after_input(*layers):

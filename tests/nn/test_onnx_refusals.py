@@ -209,14 +209,6 @@ def test_weights_of_four_bits_may_only_be_dequantised(tmp_path):
             assert load(proto, tmp_path).run({"x": np.float32(0.5)})["y"].tolist() == [v / 2 for v in values]
 
 
-def test_a_file_rewritten_in_place_is_refused(tmp_path):
-    model = single("Conv", X, W).load(tmp_path)
-    with (tmp_path / "net.onnx").open("ab") as file:
-        file.write(b"\0")
-    with refused("has been rewritten since it was loaded"):
-        model.run({"x": X})
-
-
 def test_a_sequence_of_sequences_is_refused(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 20]> net (float[4] x) => (float[] y) <int64 zero = {0}> {
         items = SplitToSequence(x)

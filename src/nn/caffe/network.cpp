@@ -133,11 +133,8 @@ std::vector<Port> find_outputs(const Definition& definition) {
 
 class Network final : public nn::Network {
  public:
-  Network(std::shared_ptr<const Definition> definition, std::vector<MappedFile> files, StandIn stand_in)
-      : definition_(std::move(definition)),
-        files_(std::move(files)),
-        stand_in_(stand_in),
-        outputs_(find_outputs(*definition_)) {}
+  Network(std::shared_ptr<const Definition> definition, StandIn stand_in)
+      : definition_(std::move(definition)), stand_in_(stand_in), outputs_(find_outputs(*definition_)) {}
 
   const std::vector<Port>& inputs() const override { return definition_->schedule().inputs; }
   const std::vector<Port>& outputs() const override { return outputs_; }
@@ -147,17 +144,15 @@ class Network final : public nn::Network {
   }
 
   std::unique_ptr<nn::Network> with_random_weights() const override {
-    return lacks_weights() ? std::make_unique<Network>(definition_, files_, StandIn::random) : nullptr;
+    return lacks_weights() ? std::make_unique<Network>(definition_, StandIn::random) : nullptr;
   }
 
   NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const override {
-    for (const MappedFile& file : files_) file.check_unchanged();
     return definition_->lower(graph, program, inputs, stand_in_);
   }
 
  private:
   std::shared_ptr<const Definition> definition_;
-  std::vector<MappedFile> files_;  // those in which blobs lie
   StandIn stand_in_;
   std::vector<Port> outputs_;
 };
@@ -166,10 +161,8 @@ class Network final : public nn::Network {
 
 std::unique_ptr<nn::Network> open(const MappedFile& file, const std::optional<MappedFile>& weights) {
   formats::caffe::Net net = formats::caffe::read_net(file);
-  std::vector<MappedFile> files;
-  if (!net.layers.empty() && net.layers[0].block.line == 0) files.push_back(file);
   std::optional<std::vector<formats::caffe::Layer>> trained;
-  if (weights) trained = formats::caffe::read_weights(files.emplace_back(*weights));
+  if (weights) trained = formats::caffe::read_weights(*weights);
 
   const auto build = [&] {
     const auto definition = std::make_shared<const Definition>(std::move(net), trained);
@@ -179,7 +172,7 @@ std::unique_ptr<nn::Network> open(const MappedFile& file, const std::optional<Ma
           "Weights that a script would set after loading go in the layer's `blobs`, in the prototxt",
           weights->path().string(), definition->list_unweighted());
     }
-    return std::make_unique<Network>(definition, files, StandIn::nothing);
+    return std::make_unique<Network>(definition, StandIn::nothing);
   };
   return with_context([&] { return file.path().string(); }, build);
 }

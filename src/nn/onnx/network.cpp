@@ -133,7 +133,6 @@ Network::Network(const MappedFile& file)
 }
 
 Scope Network::begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose purpose) const {
-  for (const MappedFile& file : model_.files) file.check_unchanged();
   std::vector<Value> arguments;
   arguments.reserve(inputs_.size());
   for (const Port& port : inputs_) arguments.push_back({inputs.at(port.name)});
@@ -206,8 +205,6 @@ Sequel Network::sequel_for(Scope& scope) const {
 
 NamedArrays Network::finish(const Host::Steps& steps, const NamedArrays& inputs, Frame frame,
                             const Compiler& compiler) const {
-  for (const MappedFile& file : model_.files)
-    file.check_unchanged();  // the host reads weights where they lie
   for (const auto& [info, slot] : schedule_.main.inputs)
     frame[slot] = std::make_shared<Computed>(Computed{{inputs.at(info->name)}});
   host_.run(schedule_.main, steps, frame, compiler);
