@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "base/digest.hpp"
+
 namespace plait::codelets {
 namespace {
 

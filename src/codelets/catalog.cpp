@@ -4,6 +4,7 @@
 #include <list>
 #include <unordered_map>
 
+#include "base/digest.hpp"
 #include "base/fail.hpp"
 #include "codelets/ahead_of_time.hpp"
 #include "codelets/archive.hpp"
@@ -18,8 +19,9 @@ namespace {
 /// The classes of one source.
 class Unit {
  public:
-  explicit Unit(Source source) : identity_(source.identity()), source_(std::move(source)) {
-    libraries_.emplace_back(source_->build(source_->outline().classes), source_->portable());
+  Unit(std::string identity, std::string_view image, Source source)
+      : identity_(std::move(identity)), source_(std::move(source)) {
+    libraries_.emplace_back(image, source_->portable());
   }
   Unit(std::string identity, std::string_view image) : identity_(std::move(identity)) {
     libraries_.emplace_back(image, nullptr);
@@ -67,7 +69,7 @@ struct Catalog::Impl {
   void add(const std::string& identity, Args&&... args) {
     const auto known = std::ranges::find(units, identity, &Unit::identity);
     if (known == units.end()) {
-      units.emplace_front(std::forward<Args>(args)...);
+      units.emplace_front(identity, std::forward<Args>(args)...);
     } else {
       units.splice(units.begin(), units, known);
     }
@@ -76,7 +78,8 @@ struct Catalog::Impl {
 
   void add_code(const Code& code, const CodeletOptions& options) {
     Source source(code, {options, Cpu::native}, Cache::open());
-    add(std::string(source.identity()), std::move(source));
+    const std::string image = source.build(source.outline().classes);
+    add(digest({source.identity(), image}), image, std::move(source));
   }
 
   [[noreturn]] void fail_unknown(const std::string& name) const {
@@ -99,8 +102,7 @@ void Catalog::add_file(const std::filesystem::path& file, const CodeletOptions& 
   const MappedFile mapped(file);
   if (!is_archive(mapped.bytes())) return impl_->add_code(code_in(mapped), options);
   for (const std::string& image : libraries_in(mapped)) {
-    const std::string identity = digest({image});
-    impl_->add(identity, identity, image);
+    impl_->add(digest({image}), image);
   }
 }
 

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/digest.hpp"
 #include "base/fail.hpp"
-#include "codelets/archive.hpp"
 #include "codelets/diagnostics.hpp"
 #include "codelets/embedded.hpp"
 #include "codelets/line_markers.hpp"
@@ -58,6 +58,30 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+/// What `line` has after `start` and before its `end`.
+std::optional<std::string_view> between(std::string_view line, std::string_view start, std::string_view end) {
+  const std::size_t at = line.find(start);
+  if (at == std::string_view::npos) return std::nullopt;
+  line.remove_prefix(at + start.size());
+  if (!line.ends_with(end)) return std::nullopt;
+  return line.substr(0, line.size() - end.size());
+}
+
+/// With --trace, a linker prints each file that it reads. With --verbose, GNU's also say where they found
+/// none.
+std::set<std::string> files_linked(const std::string& messages, const Scratch& scratch) {
+  std::set<std::string> files;
+  std::istringstream log(messages);
+  for (std::string line; std::getline(log, line);) {
+    if (line.ends_with(')')) line = line.substr(0, line.rfind('('));  // a member of an archive
+    std::error_code ignored;
+    if (const auto missing = between(line, "ttempt to open ", " failed")) files.emplace(*missing);
+    if (fs::is_regular_file(line, ignored)) files.insert(line);
+  }
+  std::erase_if(files, [&](const std::string& file) { return file.starts_with(scratch.path().native()); });
+  return files;
+}
+
 std::string result_of(const Outcome& outcome, const fs::path& output) {
   if (outcome.failed) fail_to_compile(outcome.messages);
   std::optional<std::string> bytes = read_file(output);
@@ -85,7 +109,7 @@ Compiler::Compiler(const CodeletOptions& options, Cpu cpu)
 std::string Compiler::identity() const {
   static const std::string cpu = describe_cpu();
   std::vector<std::string> facts = {cpu};
-  for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"})
+  for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"})
     facts.push_back(environment_variable(variable));
   for (const std::string& word : program_)
     facts.push_back(word + quick_stamp(find_program(word).value_or("")));
@@ -103,16 +127,19 @@ std::string Compiler::identity() const {
   return digest(parts);
 }
 
-std::vector<fs::path> Compiler::include_folders() const {
+std::vector<fs::path> Compiler::search_path() const {
+  const Scratch scratch;
+  std::istringstream log(run({"-E", "-v", "-x", "c++", "-"}, scratch.path() / "empty.ii", scratch).messages);
   std::vector<fs::path> folders;
-  for (std::size_t i = 0; i < options_.flags.size(); ++i) {
-    for (const std::string_view option : {"-I", "-iquote"}) {
-      if (!options_.flags[i].starts_with(option)) continue;
-      const bool is_apart = options_.flags[i] == option && i + 1 < options_.flags.size();
-      folders.emplace_back(is_apart ? options_.flags[i + 1] : options_.flags[i].substr(option.size()));
-    }
+  bool is_listing = false;
+  for (std::string line; std::getline(log, line);) {
+    if (line == "End of search list.") return folders;
+    if (const auto missing = between(line, "ignoring nonexistent directory \"", "\""))
+      folders.emplace_back(*missing);
+    if (is_listing && line.starts_with(' ')) folders.emplace_back(line.substr(1));
+    is_listing = is_listing || line.ends_with("search starts here:");
   }
-  return folders;
+  return {};
 }
 
 std::string Compiler::preprocess(const Code& code) const {
@@ -145,8 +172,8 @@ std::string Compiler::preprocess(const Code& code) const {
   return replace_all(text, "\r", "\\015");
 }
 
-std::string Compiler::build(const std::string& preprocessed, const std::string& stub,
-                            const std::set<std::string>& stems) const {
+Compiler::Built Compiler::build(const std::string& preprocessed, const std::string& stub,
+                                const std::set<std::string>& stems) const {
   const Scratch scratch;
   const fs::path object = scratch.path() / "codelets.o";
   const auto compile = [&](const std::string& text) {
@@ -160,18 +187,19 @@ std::string Compiler::build(const std::string& preprocessed, const std::string& 
 
   // Only the linker knows which constructors are never defined. Each is then given an empty body.
   const fs::path library = scratch.path() / "codelets.so";
-  Arguments link = {"-shared", "-Wl,-z,defs,-Bsymbolic", object, "-Wl,--no-demangle"};
+  const std::string for_parsing = "-Wl,--no-demangle,--trace,--verbose";
+  Arguments link = {"-shared", "-Wl,-z,defs,-Bsymbolic", object, for_parsing};
   while (true) {
     const Outcome linked = run(link, library, scratch);
-    if (!linked.failed) return result_of(linked, library);
+    if (!linked.failed) return {result_of(linked, library), files_linked(linked.messages, scratch)};
     const std::size_t before = link.size();
     for (const std::string& symbol : undefined_constructors(linked.messages, stems)) {
       const std::string definition = fmt::format("-Wl,--defsym={}={}", symbol, kEmptyConstructor);
       if (std::ranges::count(link, definition) == 0) link.push_back(definition);
     }
     if (link.size() == before) {
-      std::erase(link, "-Wl,--no-demangle");
-      return result_of(run(link, library, scratch), library);
+      std::erase(link, for_parsing);
+      fail_to_compile(run(link, library, scratch).messages);
     }
   }
 }

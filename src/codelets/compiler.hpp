@@ -27,17 +27,22 @@ class Compiler {
 
   /// A digest of all that decides the results, but for the code and the files that it includes.
   std::string identity() const;
-  /// The folders that the user's flags add to the search for headers.
-  std::vector<std::filesystem::path> include_folders() const;
+  /// The folders in which it looks for headers, with those that do not exist yet. Empty if it will not say.
+  std::vector<std::filesystem::path> search_path() const;
 
   const CodeletOptions& options() const { return options_; }
 
   std::string preprocess(const Code& code) const;
 
-  /// Returns the bytes of a shared library. The classes with these stems may leave their default
-  /// constructors undefined.
-  std::string build(const std::string& preprocessed, const std::string& stub,
-                    const std::set<std::string>& stems) const;
+  struct Built {
+    std::string library;  ///< The bytes of a shared library.
+    /// The files that the linker read or looked for.
+    std::set<std::string> linked;
+  };
+
+  /// The classes with these stems may leave their default constructors undefined.
+  Built build(const std::string& preprocessed, const std::string& stub,
+              const std::set<std::string>& stems) const;
 
  private:
   using Arguments = std::vector<std::string>;

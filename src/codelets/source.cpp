@@ -1,11 +1,12 @@
-// The cache has two kinds of entry. One holds preprocessed text, and is good while the files that went into
-// it are unchanged. The other holds a library, and is keyed on that text.
+// The cache has two kinds of entry, and each is good while the files that went into it are unchanged. One
+// holds preprocessed text. The other holds a library, and is keyed on that text.
 #include "codelets/source.hpp"
 
 #include <algorithm>
 
+#include "base/digest.hpp"
 #include "base/fail.hpp"
-#include "codelets/archive.hpp"
+#include "codelets/dependencies.hpp"
 #include "codelets/line_markers.hpp"
 #include "codelets/stamp.hpp"
 #include "codelets/stub.hpp"
@@ -15,31 +16,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Each file that decides the text, and whether it is a system header. Among them are the places where a new
-/// header would be found instead of one that was.
-std::map<std::string, bool> dependencies(const Code& code, const Compiler& compiler,
-                                         std::string_view preprocessed) {
-  const std::map<std::string, bool> includes = trace_origins(preprocessed).includes;
-  std::vector<fs::path> folders = compiler.include_folders();
-  folders.push_back(code.file.parent_path());
-
-  std::map<std::string, bool> files = includes;
-  if (!code.file.empty()) files.emplace(code.file, false);
-  for (const auto& [file, is_system] : includes) {
-    if (is_system) continue;
-    for (const fs::path& found_in : folders) {
-      const fs::path name = fs::path(file).lexically_relative(found_in);
-      if (name.empty() || *name.begin() == "..") continue;
-      for (const fs::path& folder : folders) files.emplace(folder / name, false);
-    }
-  }
-  return files;
-}
-
-/// An entry is the text, then a path, a kind and a stamp for each dependency.
+/// An entry is the result, then a path, a kind and a stamp for each dependency.
 bool is_fresh(const std::vector<std::string>& entry) {
   for (std::size_t i = 1; i + 2 < entry.size(); i += 3) {
-    if (entry[i + 2] != (entry[i + 1] == "system" ? quick_stamp : content_stamp)(entry[i])) return false;
+    if (entry[i + 2] != (entry[i + 1] == "quick" ? quick_stamp : content_stamp)(entry[i])) return false;
   }
   return !entry.empty();
 }
@@ -50,20 +30,34 @@ bool written_since(const fs::path& file, fs::file_time_type start) {
   return !absent && written >= start && written <= fs::file_time_type::clock::now();
 }
 
-std::string preprocess(const Code& code, const Compiler& compiler, const Cache& cache) {
-  const std::string key = digest({"text", compiler.identity(), code.file.native(), code.text});
+struct Made {
+  std::string result;
+  std::optional<Dependencies> dependencies;  ///< Without them, it cannot be cached.
+};
+
+std::string cached(const Cache& cache, const std::string& key, const std::function<Made()>& make) {
   if (auto entry = cache.get(key); entry && is_fresh(*entry)) return std::move(entry->front());
 
   const fs::file_time_type start = fs::file_time_type::clock::now();
-  std::vector<std::string> entry = {compiler.preprocess(code)};
-  for (const auto& [file, is_system] : dependencies(code, compiler, entry.front())) {
+  Made made = make();
+  if (!made.dependencies) return std::move(made.result);
+  std::vector<std::string> entry = {std::move(made.result)};
+  for (const auto& [file, stamp] : *made.dependencies) {
+    const bool is_quick = stamp == Stamp::quick;
     entry.insert(entry.end(),
-                 {file, is_system ? "system" : "user", (is_system ? quick_stamp : content_stamp)(file)});
+                 {file, is_quick ? "quick" : "content", (is_quick ? quick_stamp : content_stamp)(file)});
     // The stamp may not be of what the compiler read.
     if (written_since(file, start)) return std::move(entry.front());
   }
   cache.put(key, entry);
   return std::move(entry.front());
+}
+
+std::string preprocess(const Code& code, const Compiler& compiler, const Cache& cache) {
+  return cached(cache, digest({"text", compiler.identity(), code.file.native(), code.text}), [&] {
+    const std::string text = compiler.preprocess(code);
+    return Made{text, header_dependencies(code, compiler, text)};
+  });
 }
 
 }  // namespace
@@ -95,16 +89,16 @@ Source::Source(const Code& code, Compiler compiler, std::optional<Cache> cache)
 
 std::string Source::build(const std::vector<ClassName>& classes) const {
   const std::string stub = write_stub(classes, outline_);
-  const std::string key = digest({"library", identity_, stub});
-  if (auto entry = cache_ ? cache_->get(key) : std::nullopt; entry && entry->size() == 1) {
-    return std::move(entry->front());
-  }
-  std::set<std::string> stems;
-  for (const ClassName& name : outline_.classes) stems.insert(name.stem());
-  for (const ClassName& name : outline_.templates) stems.insert(name.stem());
-  std::string library = compiler_.build(preprocessed_, stub, stems);
-  if (cache_) cache_->put(key, {library});
-  return library;
+  const auto make = [&] {
+    std::set<std::string> stems;
+    for (const ClassName& name : outline_.classes) stems.insert(name.stem());
+    for (const ClassName& name : outline_.templates) stems.insert(name.stem());
+    Compiler::Built built = compiler_.build(preprocessed_, stub, stems);
+    Dependencies files;
+    for (const std::string& file : built.linked) files.emplace(file, Stamp::quick);
+    return Made{std::move(built.library), std::move(files)};
+  };
+  return cache_ ? cached(*cache_, digest({"library", identity_, stub}), make) : make().result;
 }
 
 }  // namespace plait::codelets

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include "codelets/archive.hpp"
+#include "base/digest.hpp"
 #include "codelets/process.hpp"
 
 namespace plait::codelets {
@@ -11,7 +11,7 @@ namespace plait::codelets {
 std::string quick_stamp(const std::filesystem::path& file) {
   struct stat status {};
   if (stat(file.c_str(), &status) != 0) return "";
-  return fmt::format("{} {}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  return fmt::format("{} {}.{}", status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 std::string content_stamp(const std::filesystem::path& file) {

@@ -6,7 +6,7 @@
 
 namespace plait::codelets {
 
-/// Goes by size and time, which is enough for the system's files.
+/// Goes by the size and the time of the last change, which, unlike that of modification, cannot be restored.
 std::string quick_stamp(const std::filesystem::path& file);
 
 std::string content_stamp(const std::filesystem::path& file);

@@ -1,5 +1,7 @@
 #include "codelets/cache.hpp"
 
+#include <fmt/format.h>
+
 #include <thread>
 
 #include "codelets/catalog.hpp"
@@ -141,6 +143,57 @@ TEST_F(CachedCodelets, AreCompiledAgainOnlyWhenAnInputChanges) {
   workspace_.write(source_, test::class_with_value("Value", "4"));
   EXPECT_EQ(load(options), 4);
   EXPECT_EQ(test::value_of(first), 1);
+}
+
+TEST_F(CachedCodelets, NoticeAHeaderThatWasMissing) {
+  const fs::path first = workspace_.path() / "first";  // which does not exist yet
+  const fs::path second =
+      workspace_.write("second/sub/value.hpp", "#include \"inner.hpp\"").parent_path().parent_path();
+  workspace_.write("second/inner.hpp", "#define VALUE 1");
+  workspace_.write(source_,
+                   "#include <sub/value.hpp>\n#if __has_include(<more.hpp>)\n#include <more.hpp>\n#endif\n" +
+                       test::class_with_value("Value", "VALUE"));
+  const CodeletOptions options = {.flags = {"-O0", "-w", "-isystem", first, "-isystem", second}};
+  EXPECT_EQ(load(options), 1);
+  workspace_.write("second/sub/inner.hpp", "#define VALUE 2");
+  EXPECT_EQ(load(options), 2) << "beside the header that includes it";
+  workspace_.write("first/sub/value.hpp", "#define VALUE 3");
+  EXPECT_EQ(load(options), 3) << "earlier on the path";
+  workspace_.write("second/more.hpp", "#define VALUE 4");
+  EXPECT_EQ(load(options), 4) << "asked for by __has_include";
+}
+
+TEST_F(CachedCodelets, NoticeAHeaderThatAMacroNames) {
+  workspace_.write(source_, "#if __has_include(NAME)\n#include NAME\n#else\n#define VALUE 1\n#endif\n" +
+                                test::class_with_value("Value", "VALUE"));
+  const CodeletOptions options = {.flags = {"-O0", "-DNAME=\"local.hpp\""}};
+  EXPECT_EQ(load(options), 1);
+  workspace_.write(source_.parent_path() / "local.hpp", "#define VALUE 2");
+  EXPECT_EQ(load(options), 2);
+}
+
+TEST_F(CachedCodelets, NoticeAStaticLibraryThatIsRebuiltOrFoundEarlier) {
+  const auto build = [&](const std::string& folder, int value) {
+    const Scratch scratch;
+    const fs::path code = workspace_.write(folder + "/k.cpp", fmt::format("int k() {{ return {}; }}", value));
+    const fs::path object = scratch.path() / "k.o";
+    ASSERT_FALSE(run_program({script_, "-c", "-fPIC", code, "-o", object}, "", scratch).failed);
+    ASSERT_FALSE(
+        run_program({find_program("ar").value(), "rcs", code.parent_path() / "libk.a", object}, "", scratch)
+            .failed);
+  };
+  workspace_.write(source_, "int k();\n" + test::class_with_value("Value", "k()"));
+  const CodeletOptions options = {
+      .flags = {"-O0", "-L", workspace_.path() / "first", "-L", workspace_.path() / "second", "-lk"}};
+  build("second", 1);
+  EXPECT_EQ(load(options), 1);
+  EXPECT_TRUE(ran_the_compiler());
+  EXPECT_EQ(load(options), 1);
+  EXPECT_FALSE(ran_the_compiler());
+  build("second", 2);
+  EXPECT_EQ(load(options), 2);
+  build("first", 3);
+  EXPECT_EQ(load(options), 3);
 }
 
 TEST_F(CachedCodelets, SurviveDamageAndLibrariesThatStayLoaded) {
