@@ -14,12 +14,16 @@ class MissingError(Exception):
     """Says why a model is not to be had, and how to get it."""
 
 
+def download(repository: str, file: str) -> Path:
+    try:
+        return Path(hf_hub_download(repository, file))
+    except Exception as error:  # the client lets its HTTP library's own errors through
+        raise MissingError(f"the Hugging Face hub cannot be reached ({type(error).__name__})") from error
+
+
 def transformer_path(name: str) -> Path:
     if name == "minilm":
-        try:
-            return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-        except Exception as error:  # the client lets its HTTP library's own errors through
-            raise MissingError(f"the Hugging Face hub cannot be reached ({type(error).__name__})") from error
+        return download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     if not exported_path(name).exists():
         raise MissingError(f"`python bench/export_transformers.py {name}` has not been run")
     return exported_path(name)

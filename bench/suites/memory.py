@@ -1,4 +1,4 @@
-"""A fresh process loads ResNet-50 and runs it: its peak memory, and the wait for the first result."""
+"""The peak memory of fresh processes, which load ResNet-50 and run it, or have Piper repeat a sentence."""
 
 import pickle
 import subprocess
@@ -6,33 +6,37 @@ import sys
 import tempfile
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from bench import ours, peers
-from bench.cold_start import ColdStart
-from bench.harness import Table
+from bench import cold_start, ours, peers, speech
+from bench.harness import Array, Table
 from bench.networks import network_path
 from bench.suites.networks import IMAGE, TOLERANCE
+from bench.transformer_models import MissingError, download
 
-ROWS = ["cold-start"]
+ROWS = ["cold-start", "piper"]
 ROUNDS = 3
+SPEECH_TOLERANCE = 1e-3
 
 
-def start(engine: ModuleType, path: Path, threads: int) -> ColdStart:
-    command = [sys.executable, "-c", "from bench.cold_start import main; main()"]
-    request = pickle.dumps((engine.__name__, path, IMAGE, threads))
+def measure(process: ModuleType, engine: ModuleType, path: Path, data: Array, threads: int) -> Any:  # noqa: ANN401
+    """The result of `process.main`, from a fresh interpreter."""
+    command = [sys.executable, "-c", f"from {process.__name__} import main; main()"]
+    request = pickle.dumps((engine.__name__, path, data, threads))
     # Not through its standard output, where some engines write.
     with tempfile.NamedTemporaryFile() as reply:
         subprocess.run([*command, reply.name], input=request, check=True, stdout=subprocess.DEVNULL)
-        result: ColdStart = pickle.load(reply)
-    return result
+        return pickle.load(reply)
 
 
-def run(rows: list[str], threads: int) -> bool:
+def run_cold_start(threads: int) -> bool:
     engines = [ours, *peers.able_to("network")]
     path = network_path("resnet50")
     for engine in engines:
         engine.network(path, IMAGE, threads)  # whatever it must convert or read from disk, it does now
-    rounds = [[start(engine, path, threads) for engine in engines] for _ in range(ROUNDS)]
+    rounds = [
+        [measure(cold_start, engine, path, IMAGE, threads) for engine in engines] for _ in range(ROUNDS)
+    ]
     by_engine = list(zip(*rounds, strict=True))
     answers = [result.answer for result in rounds[0]]
     peaks = [min(result.peak_bytes for result in results) / 2**20 for results in by_engine]
@@ -42,3 +46,27 @@ def run(rows: list[str], threads: int) -> bool:
     table.add("peak resident memory (MiB)", peaks, answers, TOLERANCE)
     table.add("load to first result (ms)", waits, answers, TOLERANCE)
     return table.agreed
+
+
+def run_piper(threads: int) -> bool:
+    try:
+        path, settings = (download(speech.REPOSITORY, speech.VOICE + suffix) for suffix in ("", ".json"))
+    except MissingError as error:
+        print(f"skipped piper: {error}")
+        return True
+    engines = [ours, *(peer for peer in peers.able_to("model") if peer.NAME == "ONNX Runtime")]
+    table = Table(f"piper, {speech.REPEATS} times", threads, [engine.NAME for engine in engines])
+    for name, phonemes in speech.SENTENCES.items():
+        ids = speech.phoneme_ids(settings, phonemes)
+        results = [measure(speech, engine, path, ids, threads) for engine in engines]
+        answers = [result.answer for result in results]
+        peaks = [result.peak_bytes / 2**20 for result in results]
+        times = [result.seconds * 1e3 for result in results]
+        table.add(f"{name}: peak resident memory (MiB)", peaks, answers, SPEECH_TOLERANCE)
+        table.add(f"{name}: mean time (ms)", times, answers, SPEECH_TOLERANCE)
+    return table.agreed
+
+
+def run(rows: list[str], threads: int) -> bool:
+    agreed = [{"cold-start": run_cold_start, "piper": run_piper}[row](threads) for row in rows]
+    return all(agreed)
