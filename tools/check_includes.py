@@ -55,6 +55,7 @@ PUBLIC_HEADERS = {
         "plait.hpp",
         "program.hpp",
         "experimental/compile.hpp",
+        "experimental/multiplier.hpp",
     ],
     "src/nn": ["nn.hpp"],
     "src/sparse": ["sparse.hpp"],

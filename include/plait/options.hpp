@@ -29,7 +29,8 @@ struct Options {
   int threads = 0;
   /// By default `fast` for imported networks and `strict` for everything else.
   std::optional<Math> math{};
-  /// The most bytes that a compiled program may need; 0 takes the smaller of RAM and the cgroup's limit.
+  /// The most bytes for a compiled program, or for all the plans and callers of a model, matrix or solver.
+  /// 0 takes the smaller of RAM and the cgroup's limit.
   std::size_t max_memory = 0;
 
   /// Diagnostics: passes to leave out, and a function to call after each one that runs.

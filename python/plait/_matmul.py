@@ -1,17 +1,17 @@
 import functools
+import os
 from typing import Any
 
 import numpy as np
 
 from plait import _core
 from plait._arrays import Array, ArrayLike, as_numpy, dense
-from plait._options import Math, Options, check_options
+from plait._options import Math, check_options
 
-# The shape in memory, and whether the operand is its transpose.
-_Operand = tuple[tuple[int, ...], bool]
-
-# Each kept product holds scratch memory, so keep only as many as a loop is likely to use.
-_KEPT_PRODUCTS = 16
+# Each set of options has its own plans and arenas, so only the last few are kept.
+_multiplier = functools.lru_cache(4)(_core.Multiplier)
+# Another thread may have been compiling, and the child would inherit its lock.
+os.register_at_fork(after_in_child=_multiplier.cache_clear)
 
 
 def matmul(
@@ -28,10 +28,8 @@ def matmul(
     """
     a, b = as_numpy(a, "a"), as_numpy(b, "b")
     dtype = np.promote_types(a.dtype, b.dtype)
-    a, a_is_transposed = _as_stored(a, dtype)
-    b, b_is_transposed = _as_stored(b, dtype)
-    options = check_options(device, threads, math)
-    return _compile(dtype, (a.shape, a_is_transposed), (b.shape, b_is_transposed), options).multiply(a, b)
+    multiplier = _multiplier(check_options(device, threads, math))
+    return multiplier.multiply(*_as_stored(a, dtype), *_as_stored(b, dtype))
 
 
 def _as_stored(array: Array, dtype: np.dtype[Any]) -> tuple[Array, bool]:
@@ -39,26 +37,3 @@ def _as_stored(array: Array, dtype: np.dtype[Any]) -> tuple[Array, bool]:
     if array.ndim >= 2 and array.strides[-2] == array.itemsize != array.strides[-1]:
         return dense(array.swapaxes(-1, -2), dtype), True
     return dense(array, dtype), False
-
-
-class _Product:
-    """One compiled product, with an engine for each caller that uses it at once."""
-
-    def __init__(self, engine: _core.Engine) -> None:
-        self._original = engine
-        self._idle = [engine]
-
-    def multiply(self, a: Array, b: Array) -> Array:
-        try:
-            engine = self._idle.pop()
-        except IndexError:
-            engine = self._original.clone()
-        try:
-            return engine.evaluate({b"a": a, b"b": b}, 0)[b"product"]
-        finally:
-            self._idle.append(engine)
-
-
-@functools.lru_cache(_KEPT_PRODUCTS)
-def _compile(dtype: np.dtype[Any], a: _Operand, b: _Operand, options: Options) -> _Product:
-    return _Product(_core.compile_matmul(dtype.name, a, b, options))

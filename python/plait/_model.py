@@ -96,14 +96,14 @@ def load(
     math: Math = "fast",
     max_memory: int | None = None,
 ) -> Model:
-    """Reads an ONNX or a Caffe network, whose files must not be rewritten in place while it is in use.
+    """Reads an ONNX or a Caffe network. Nothing that is done to its files afterwards affects it.
 
     Args:
         weights: The .caffemodel file that goes with a .prototxt.
         device: A name from `devices()`.
         threads: By default, as many as the process has cores.
         math: "strict" forbids Winograd's and Strassen's algorithms, and flushing denormals.
-        max_memory: The most bytes that the compiled network may need. By default, what the machine has.
+        max_memory: The most bytes for all its plans and callers. By default, what the machine has.
     """
     files = _checks.path(path, "load"), None if weights is None else _checks.path(weights, "load")
     return Model(_core.load(*files, check_options(device, threads, math, max_memory)))

@@ -6,20 +6,17 @@
 #include <nanobind/stl/vector.h>
 
 #include <string>
-#include <tuple>
 
 #include "convert.hpp"
 #include "definitions.hpp"
 #include "formats/onnx_metadata.hpp"
 #include "gil.hpp"
+#include "plait/experimental/multiplier.hpp"
 #include "plait/nn.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::python {
 namespace {
-
-/// The shape in memory, and whether the operand is its transpose.
-using MatmulOperand = std::tuple<Shape, bool>;
 
 nb::object describe_shape(const nn::Port& port) {
   if (!port.shape) return nb::none();
@@ -76,17 +73,11 @@ nb::dict append_network(const nn::Model& model, Graph& graph, Program& program, 
   return outputs;
 }
 
-Engine compile_matmul(const std::string& dtype, const MatmulOperand& a, const MatmulOperand& b,
-                      const OptionValues& options) {
-  Graph graph;
-  Program program;
-  const auto input = [&](const std::string& name, const MatmulOperand& operand) {
-    const auto& [shape, transposed] = operand;
-    const Tensor stored = graph.input(name, to_dtype(dtype), shape);
-    return transposed ? stored.transpose() : stored;
-  };
-  graph.output("product", matmul(program, input("a", a), input("b", b)));
-  return {graph, program, to_options(options)};
+nb::object multiply(const Multiplier& multiplier, nb::handle a, bool a_is_transposed, nb::handle b,
+                    bool b_is_transposed) {
+  const Multiplier::Factor left{borrow_array(a), a_is_transposed};
+  const Multiplier::Factor right{borrow_array(b), b_is_transposed};
+  return to_numpy_array(interruptibly([&] { return multiplier.multiply(left, right); }));
 }
 
 nb::list to_list(const std::vector<DeviceInfo>& devices) {
@@ -116,9 +107,13 @@ void define(nb::module_& core) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
       });
 
+  nb::class_<Multiplier>(core, "Multiplier")
+      .def("__init__",
+           [](Multiplier* self, const OptionValues& options) { new (self) Multiplier(to_options(options)); })
+      .def("multiply", multiply);
+
   core.def("load", load, nb::arg(), nb::arg().none(), nb::arg());
   core.def("read_onnx_metadata", read_onnx_metadata);
-  core.def("compile_matmul", compile_matmul, nb::call_guard<WithoutGil>());
   core.def("devices", [] { return to_list(devices()); });
   core.def("missing_devices", [] { return to_list(missing_devices()); });
   core.def("version", version);

@@ -61,15 +61,11 @@ runtime::PortMemory memory_of(const Array& array) {
   return {static_cast<std::byte*>(const_cast<void*>(array.data())), runtime::mirror_of(array)};
 }
 
-Engine compile_module(ir::Module& module, const Options& options, runtime::ConstantCache& cache) {
-  return graph::Access::engine(runtime::compile(module, *open_device(options), options, cache));
-}
-
 }  // namespace
 
 struct Engine::Impl {
-  explicit Impl(const std::shared_ptr<const runtime::Plan>& plan)
-      : executor(runtime::Executor::create(plan)),
+  Impl(const std::shared_ptr<const runtime::Plan>& plan, std::shared_ptr<runtime::Workspace> workspace)
+      : executor(runtime::Executor::create(plan, std::move(workspace))),
         streams(*executor),
         inputs("input", plan->inputs),
         outputs("output", plan->outputs),
@@ -241,22 +237,15 @@ TileProfile Engine::tile_profile() const {
 
 std::string Engine::describe() const { return to_string(*impl_->executor->plan()); }
 
-Engine graph::Access::engine(const std::shared_ptr<const runtime::Plan>& plan) {
-  return Engine(std::make_unique<Engine::Impl>(plan));
-}
-
-const std::shared_ptr<const runtime::Plan>& graph::Access::plan(const Engine& engine) {
-  return engine.impl_->executor->plan();
-}
-
-Engine graph::compile(const Graph& graph, const Program& program, const Options& options,
-                      runtime::ConstantCache& cache) {
-  return compile_module(*ir::lower(graph, program), options, cache);
+Engine graph::Access::engine(const std::shared_ptr<const runtime::Plan>& plan,
+                             std::shared_ptr<runtime::Workspace> workspace) {
+  if (workspace == nullptr) workspace = std::make_shared<runtime::Workspace>();
+  return Engine(std::make_unique<Engine::Impl>(plan, std::move(workspace)));
 }
 
 Engine ir::compile(std::unique_ptr<Module> module, const Options& options) {
   runtime::ConstantCache cache;
-  return compile_module(*module, options, cache);
+  return graph::Access::engine(runtime::compile(*module, *open_device(options), options, cache));
 }
 
 }  // namespace plait

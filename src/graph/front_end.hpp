@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "plait/experimental/ir.hpp"
 #include "plait/plait.hpp"
-#include "runtime/constant_cache.hpp"
 
 namespace plait::graph {
 
@@ -67,9 +67,5 @@ std::optional<Array> known_value(const Tensor& tensor);
 
 /// Refuses options that no program could be compiled with. For objects that compile only later.
 void check_options(Options options);
-
-/// Like Engine's constructor, but shares packed weights with the other users of `cache`.
-Engine compile(const Graph& graph, const Program& program, const Options& options,
-               runtime::ConstantCache& cache);
 
 }  // namespace plait::graph

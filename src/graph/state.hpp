@@ -99,8 +99,9 @@ struct Access {
   static void append(Program& program, const std::shared_ptr<State>& state,
                      std::shared_ptr<const Statement> statement);
 
-  static Engine engine(const std::shared_ptr<const runtime::Plan>& plan);
-  static const std::shared_ptr<const runtime::Plan>& plan(const Engine& engine);
+  /// If `workspace` is null, the Engine has one of its own.
+  static Engine engine(const std::shared_ptr<const runtime::Plan>& plan,
+                       std::shared_ptr<runtime::Workspace> workspace = nullptr);
 };
 
 /// The view behind `tensor`. Refuses a tensor of another graph.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/constant.hpp"
 #include "plait/experimental/ir.hpp"
 
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -33,6 +34,15 @@ void* Entity::operator new(std::size_t bytes, std::pmr::memory_resource& memory)
 // NOLINTNEXTLINE(misc-new-delete-overloads): the only `new` takes the memory too
 void Entity::operator delete([[maybe_unused]] void* entity, [[maybe_unused]] std::size_t bytes) {
   ASAN_POISON_MEMORY_REGION(entity, bytes);
+}
+
+Bag::Bag(Array value) : Bag(Kind::constant, value.dtype(), value.size()) {
+  constant_ = std::make_shared<Constant>(std::move(value));
+}
+
+const Array& Bag::value() const {
+  static const Array kNone;
+  return constant_ != nullptr ? constant_->value() : kNone;
 }
 
 std::vector<Instr*> Block::instructions() const {

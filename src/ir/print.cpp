@@ -30,7 +30,7 @@ std::string list(std::span<Object* const> objects) {
 std::string declare(const Bag& bag) {
   std::string text =
       fmt::format("{} {}: {} x {}", to_string(bag.kind()), name_of(bag), bag.size(), bag.dtype());
-  if (bag.kind() == Bag::Kind::constant && bag.value().size() == 1) {
+  if (bag.kind() == Bag::Kind::constant && bag.size() == 1 && bag.constant() != nullptr) {
     text += fmt::format(" = {:g}", to_vector<double>(bag.value())[0]);
   }
   if (const auto offset = bag.arena_offset()) text += fmt::format(" at {}", *offset);

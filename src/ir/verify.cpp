@@ -79,8 +79,7 @@ class Verifier {
 
   void check_bag(const Bag& bag) {
     if (bag.size() < 0) report("{} has a negative size", name_of(bag));
-    if (bag.kind() == Kind::constant &&
-        (bag.value().size() != bag.size() || bag.value().dtype() != bag.dtype())) {
+    if (bag.kind() == Kind::constant && bag.constant() == nullptr) {
       report("the constant {} has no value of its type and size", name_of(bag));
     }
     for (const Object* object : bag.objects()) {

@@ -2,10 +2,11 @@
 
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
+#include "base/memory.hpp"
 #include "graph/front_end.hpp"
+#include "graph/state.hpp"
 #include "nn/budget.hpp"
 #include "nn/network.hpp"
-#include "nn/plan_cache.hpp"
 #include "plait/nn.hpp"
 
 namespace plait::nn {
@@ -66,11 +67,22 @@ void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Va
   }
 }
 
-struct FirstPlan : CompiledNetwork {
-  FirstPlan(Engine engine, const NamedArrays& built_in, Sequel rest)
-      : CompiledNetwork(std::move(engine), built_in), sequel(std::move(rest)) {}
+/// A network compiled for one set of input shapes.
+struct FirstPlan : graph::PlanCache::Entry {
+  /// `inputs` must have all the network's inputs, with their declared types.
+  bool fits(const NamedArrays& inputs) const {
+    const auto has_shape = [&](const auto& port) { return inputs.at(port.name).shape() == port.type.shape; };
+    const auto has_value = [&](const auto& input) { return same_bits(inputs.at(input.first), input.second); };
+    return std::ranges::all_of(plan->inputs, has_shape) && std::ranges::all_of(built_in, has_value);
+  }
 
-  Sequel sequel;  // null if the plan is the whole network
+  NamedArrays without_built_in(NamedArrays inputs) const {
+    for (const auto& [name, value] : built_in) inputs.erase(name);
+    return inputs;
+  }
+
+  NamedArrays built_in;  ///< The inputs that decide a shape, which the plan has as constants.
+  Sequel sequel;         ///< Null if the plan is the whole network.
 };
 
 [[noreturn]] void refuse_as_one_plan(const NeedsValues& needed) {
@@ -82,9 +94,10 @@ struct FirstPlan : CompiledNetwork {
 class Model::Impl {
  public:
   Impl(const std::filesystem::path& file, std::unique_ptr<Network> network, const Options& options)
-      : file_(file.string()), network_(std::move(network)), compiler_{with_defaults(options), &constants_} {
-    constants_.shares_folds = std::ranges::any_of(network_->inputs(), is_open);
-  }
+      : file_(file.string()),
+        network_(std::move(network)),
+        plans_(options.max_memory, std::ranges::any_of(network_->inputs(), is_open)),
+        compiler_{with_defaults(options), &plans_} {}
 
   const Network& network() const { return *network_; }
   std::size_t max_memory() const { return compiler_.options.max_memory; }
@@ -100,14 +113,14 @@ class Model::Impl {
 
   NamedArrays run(const NamedArrays& inputs) {
     const FloatMode mode(false);
-    const std::shared_ptr<FirstPlan> plan = plan_for(inputs);
-    NamedArrays results = plan->run(inputs);
-    return plan->sequel ? plan->sequel(inputs, results, compiler_) : results;
+    const std::shared_ptr<FirstPlan> first = plan_for(inputs);
+    NamedArrays results = plans_.evaluate(*first, first->without_built_in(inputs));
+    return first->sequel ? first->sequel(inputs, results, compiler_) : results;
   }
 
   Engine engine_for(const NamedArrays& inputs) {
-    const std::shared_ptr<FirstPlan> plan = plan_for(inputs);
-    return (plan->sequel ? compile(inputs, Extent::whole) : plan)->new_engine();
+    const std::shared_ptr<FirstPlan> first = plan_for(inputs);
+    return graph::Access::engine((first->sequel ? compile(inputs, Extent::whole) : first)->plan);
   }
 
  private:
@@ -115,8 +128,9 @@ class Model::Impl {
 
   std::shared_ptr<FirstPlan> plan_for(const NamedArrays& inputs) {
     check_inputs(network_->inputs(), inputs);
-    return std::static_pointer_cast<FirstPlan>(
-        plans_.get(inputs, [&] { return compile(inputs, Extent::first_plan); }));
+    return plans_.get<FirstPlan>(
+        this, [&](const FirstPlan& first) { return first.fits(inputs); },
+        [&] { return compile(inputs, Extent::first_plan); });
   }
 
   /// Which inputs decide a shape is found by trying: each attempt that fails names more of them.
@@ -143,20 +157,21 @@ class Model::Impl {
                                ? graph.constant(built_in.at(port.name))
                                : graph.input(port.name, port.dtype, inputs.at(port.name).shape());
     }
-    Sequel sequel;
+    auto first = std::make_shared<FirstPlan>();
+    first->built_in = built_in;
     if (extent == Extent::whole) {
       network_->declare_outputs(graph, network_->lower(graph, program, tensors));
     } else {
-      sequel = network_->lower_first_plan(graph, program, tensors);
+      first->sequel = network_->lower_first_plan(graph, program, tensors);
     }
-    return std::make_shared<FirstPlan>(compiler_(graph, program), built_in, std::move(sequel));
+    first->plan = compiler_(graph, program);
+    return first;
   }
 
   std::string file_;
   std::unique_ptr<Network> network_;
-  runtime::ConstantCache constants_;
+  graph::PlanCache plans_;
   Compiler compiler_;
-  PlanCache plans_;
 };
 
 Model::Model(const std::filesystem::path& file, const Options& options)

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "graph/front_end.hpp"
+#include "graph/plan_cache.hpp"
 #include "plait/nn.hpp"
 
 namespace plait::nn {
@@ -30,14 +31,14 @@ class NeedsValues : public Error {
   double work_;
 };
 
-/// Compiles the plans of one model, which share their packed weights.
+/// What compiles, keeps and runs the plans of one model.
 struct Compiler {
-  Engine operator()(const Graph& graph, const Program& program) const {
-    return graph::compile(graph, program, options, *constants);
+  graph::PlanCache::Plan operator()(const Graph& graph, const Program& program) const {
+    return plans->compile(graph, program, options);
   }
 
   Options options;
-  runtime::ConstantCache* constants;
+  graph::PlanCache* plans;
 };
 
 /// What is left of a run after its first plan. It takes the network's inputs and that plan's outputs, and

@@ -1,6 +1,12 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/interruption.hpp"
+#include "base/mapped_file.hpp"
+#include "base/memory.hpp"
+#include "ir/constant.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -10,12 +16,15 @@ namespace {
 /// Folding may turn small constants into a large one, by broadcasting. Past this many new elements the
 /// work is left to run time, where the memory is shared and counted against the limit.
 constexpr std::int64_t kMostGrowth = 1 << 22;
-/// Every result is held until the pass ends, so together they may have only twice that many elements,
-/// and this many for each that the constants began with. Unpacking weights of two bits takes about 30.
+/// All results together may have only twice that many elements, and this many for each that the constants
+/// began with. Unpacking weights of two bits takes about 30.
 constexpr std::int64_t kMostFolds = 64;
 
 /// Likewise, past this much work a device's kernels are better than the reference loops.
 constexpr double kMostFlops = 1 << 30;
+
+/// Lazy constants are computed by recursion, so a longer chain of them is computed now.
+constexpr int kMostLazyDepth = 256;
 
 bool is_foldable(const ir::Instr& instr) {
   const auto* eval = instr.as<ir::Eval>();
@@ -29,20 +38,50 @@ bool is_foldable(const ir::Instr& instr) {
   return growth <= kMostGrowth && (eval == nullptr || eval->op()->flops(eval->operand_types()) <= kMostFlops);
 }
 
-Buffer compute(const ir::Instr& instr) {
-  std::vector<ir::HostView> operands;
-  for (const ir::Object* operand : instr.operands())
-    operands.push_back(ops::view_of(operand->bag().value(), operand->layout()));
-  Buffer buffer = allocate(instr.result().bag().size_bytes());
-  if (instr.result().bag().size() == 0) return buffer;  // it may still have very many lines
-  const ir::HostView result{instr.result().dtype(), buffer.get(), &instr.result().layout()};
-  if (const auto* eval = instr.as<ir::Eval>()) {
-    with_label(instr.label, [&] { eval->op()->evaluate(operands, {&result, 1}); });
-  } else {
-    ops::copy(operands[0], result);
-  }
-  return buffer;
+/// Whether some values of its operands are refused, as an index out of range is.
+bool may_fail(const ir::Instr& instr) {
+  const auto* expression = ops::op_of<ops::Elementwise>(instr);
+  if (expression == nullptr)
+    return instr.as<ir::Copy>() == nullptr && ops::op_of<ops::Concat>(instr) == nullptr;
+  return std::ranges::any_of(expression->nodes(), [](const ops::Elementwise::Node& node) {
+    using enum ops::Function;
+    return !is_float(node.dtype) &&
+           (node.function == div || node.function == rem || node.function == position);
+  });
 }
+
+/// The work of an instruction, in a form that outlives it.
+class Fold {
+ public:
+  explicit Fold(const ir::Instr& instr)
+      : label_(instr.label), dtype_(instr.result().dtype()), result_(instr.result().layout()) {
+    if (const auto* eval = instr.as<ir::Eval>()) op_ = eval->op();
+    for (const ir::Object* operand : instr.operands()) operands_.push_back(operand->layout());
+  }
+
+  Array operator()(const ir::Constant::Sources& sources) const {
+    std::vector<ir::HostView> operands;
+    for (std::size_t i = 0; i < sources.size(); ++i)
+      operands.push_back(ops::view_of(sources[i]->value(), operands_[i]));
+    poll_interruption();
+    const Buffer buffer = allocate_pages(result_.size() * size_of(dtype_));
+    const ir::HostView result{dtype_, buffer.get(), &result_};
+    if (op_ == nullptr) {
+      ops::copy(operands[0], result);
+    } else if (result_.size() > 0) {  // an empty result may still have very many lines
+      with_label(label_, [&] { op_->evaluate(operands, {&result, 1}); });
+    }
+    for (const auto& source : sources) release_mapped_pages(source->value());
+    return Array::borrow(dtype_, {result_.size()}, buffer.get(), buffer);
+  }
+
+ private:
+  std::shared_ptr<const ir::Op> op_;  // null for a copy
+  std::string label_;
+  std::vector<ir::Layout> operands_;
+  DType dtype_;
+  ir::Layout result_;
+};
 
 /// All that decides the result, but for the operands' elements.
 std::string recipe_of(const ir::Instr& instr) {
@@ -57,17 +96,36 @@ std::string recipe_of(const ir::Instr& instr) {
   return recipe;
 }
 
-void fold(ir::Module& module, ir::Instr& instr, const Target& target) {
-  const auto make = [&] { return compute(instr); };
-  const Buffer buffer = target.recall ? target.recall(recipe_of(instr), instr.reads(), make) : make();
-  ir::Bag& bag = instr.result().bag();
-  bag.replace_with(module.create_constant(Array::borrow(bag.dtype(), {bag.size()}, buffer.get(), buffer)));
+std::shared_ptr<ir::Constant> result_of(const ir::Instr& instr) {
+  const auto is_small = [](const ir::Object* object) {
+    return object->bag().size_bytes() <= ir::Constant::kLargestKeyedByValue;
+  };
+  const auto is_at_hand = [&](const ir::Object* operand) {
+    return is_small(operand) && operand->bag().constant()->depth() == 0;
+  };
+  ir::Constant::Sources sources;
+  for (const ir::Object* operand : instr.operands()) sources.push_back(operand->bag().constant());
+  if (is_small(&instr.result()) && std::ranges::all_of(instr.operands(), is_at_hand))
+    return std::make_shared<ir::Constant>(Fold(instr)(sources));
+
+  auto lazy = std::make_shared<ir::Constant>(recipe_of(instr), std::move(sources), Fold(instr));
+  // Inside a branch or a loop, a fault must be found while the instruction can still be left in place.
+  const bool is_nested = instr.parent()->owner() != nullptr;
+  if (lazy->depth() > kMostLazyDepth || (is_nested && may_fail(instr))) lazy->value();
+  return lazy;
+}
+
+void fold(ir::Module& module, ir::Instr& instr) {
+  ir::Bag& result = instr.result().bag();
+  ir::Bag& folded = module.create_bag(Kind::constant, result.dtype(), result.size());
+  folded.set_constant(result_of(instr));
+  result.replace_with(folded);
   instr.erase();
 }
 
 }  // namespace
 
-void fold_constants(ir::Module& module, const Target& target) {
+void fold_constants(ir::Module& module, const Target& /*target*/) {
   std::int64_t room = 2 * kMostGrowth;
   for (const ir::Bag* bag : module.bags())
     room += bag->kind() == Kind::constant ? kMostFolds * bag->size() : 0;
@@ -76,7 +134,7 @@ void fold_constants(ir::Module& module, const Target& target) {
     if (!is_foldable(*instr) || instr->result().bag().size() > room) continue;
     room -= instr->result().bag().size();
     try {
-      fold(module, *instr, target);
+      fold(module, *instr);
     } catch (const InputError&) {
       // Inside a branch or a loop, the fault is one only if the instruction is reached.
       if (instr->parent()->owner() == nullptr) throw;

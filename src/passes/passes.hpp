@@ -1,9 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <span>
-#include <string>
-
 #include "base/memory.hpp"
 #include "plait/experimental/ir.hpp"
 #include "plait/options.hpp"
@@ -23,11 +19,6 @@ struct Target {
   bool (*has_fused_kernel)(const ir::Instr& instr) = nullptr;
   /// Whether the back end takes ops::Separable, and would have a scale for each channel as a convolution.
   bool fuses_separable = false;
-  /// If set, constants are folded through this, which may know the result of `make` from an earlier
-  /// compilation.
-  std::function<Buffer(std::string recipe, std::span<const ir::Bag* const> sources,
-                       const std::function<Buffer()>& make)>
-      recall{};
 };
 
 /// Verifies `module`, optimises it, and gives each Bag that needs one a place in the arena.
@@ -37,7 +28,7 @@ void run(ir::Module& module, const Target& target, const Options& options);
 
 /// Makes temporaries of the state that is always filled before it is read, which frees the other passes.
 void promote_state(ir::Module& module, const Target& target);
-/// Computes now whatever depends only on constants.
+/// Replaces whatever depends only on constants by a constant. A large one is computed when it is first read.
 void fold_constants(ir::Module& module, const Target& target);
 /// Erases instructions whose results nothing reads.
 void remove_dead_code(ir::Module& module, const Target& target);

@@ -67,16 +67,9 @@ std::shared_ptr<const Plan> compile(ir::Module& module, Backend& backend, Option
   fill_in_defaults(options);
   const FloatMode mode(false);  // folded constants must not depend on the caller's mode
   backend.begin(module);
-  passes::Target target = backend.target(options.math.value());
-  std::vector<Buffer> folded;
-  if (cache.shares_folds) {
-    target.recall = [&](const std::string& recipe, auto sources, const auto& make) {
-      return folded.emplace_back(cache.get(recipe, sources, make));
-    };
-  }
-  passes::run(module, target, options);
+  passes::run(module, backend.target(options.math.value()), options);
 
-  PlanBuilder builder(module, options, cache, std::move(folded));
+  PlanBuilder builder(module, options, cache);
   std::vector<Plan::Program> programs;
   for (const ir::Block* block = module.head(); block != nullptr; block = block->next()) {
     programs.push_back({lower_block(*block, backend, builder), streams_of(*block)});

@@ -1,7 +1,5 @@
 #include "runtime/executor.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -17,35 +15,35 @@ constexpr std::int64_t kRunsPerSample = 16;
 constexpr double kBriefAlone = 6e-6;
 constexpr double kBriefShared = 3e-6;
 
-/// Addresses that take memory only where they are touched. A device's arena may be larger than the host.
-Buffer reserve(std::size_t bytes) {
-  bytes = std::max<std::size_t>(bytes, 1);
-  void* start =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED)
-    throw MachineError(fmt::format("out of memory: could not reserve {}", format_bytes(bytes)));
-  return {static_cast<std::byte*>(start), [bytes](std::byte* data) { munmap(data, bytes); }};
-}
+/// A device's arena may be larger than the host, which touches little of its copy.
+auto allocator_for(const Plan& plan) { return plan.create_executor ? reserve_pages : allocate_pages; }
 
 }  // namespace
 
-std::unique_ptr<Executor> Executor::create(std::shared_ptr<const Plan> plan) {
-  if (!plan->create_executor) return std::make_unique<Executor>(std::move(plan));
-  return plan->create_executor(plan);
+std::unique_ptr<Executor> Executor::create(std::shared_ptr<const Plan> plan,
+                                           std::shared_ptr<Workspace> workspace) {
+  if (!plan->create_executor) return std::make_unique<Executor>(std::move(plan), std::move(workspace));
+  return plan->create_executor(plan, std::move(workspace));
 }
 
-Executor::Executor(std::shared_ptr<const Plan> plan)
+Executor::Executor(std::shared_ptr<const Plan> plan, std::shared_ptr<Workspace> workspace)
     : plan_(std::move(plan)),
-      arena_(plan_->create_executor ? reserve(plan_->arena_bytes()) : allocate(plan_->arena_bytes())),
+      workspace_(std::move(workspace)),
+      state_(allocator_for(*plan_)(plan_->state_bytes)),
       regions_(Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size()),
       endpoints_(plan_->streams.size()),
       runs_(plan_->steps.size()),
       is_brief_(plan_->steps.size()) {
-  if (!plan_->create_executor) std::memset(arena_.get(), 0, plan_->state_bytes);
-  regions_[Address::kArena] = arena_.get();
-  regions_[Address::kScratch] = arena_.get() + plan_->bag_bytes;
+  if (!plan_->create_executor) std::memset(state_.get(), 0, plan_->state_bytes);
+  regions_[Address::kState] = state_.get();
+  enter_workspace();
   for (const Plan::Constant& constant : plan_->constants) regions_.push_back(constant.buffer.get());
   for (const auto& initialize : plan_->initializers) initialize(frame(0));
+}
+
+void Executor::enter_workspace() {
+  regions_[Address::kArena] = workspace_->host(plan_->workspace_bytes(), allocator_for(*plan_));
+  regions_[Address::kScratch] = regions_[Address::kArena] + (plan_->bag_bytes - plan_->state_bytes);
 }
 
 void Executor::run(std::size_t program, std::span<const PortMemory> ports, std::span<Timing> timings) {
@@ -57,6 +55,7 @@ void Executor::run(std::size_t program, std::span<const PortMemory> ports, std::
 }
 
 Executor::Run Executor::begin_run(std::span<const PortMemory> ports, std::span<Timing> timings) {
+  enter_workspace();
   std::ranges::transform(ports, regions_.begin() + Address::kFirstPort, &PortMemory::host);
   return {
       {*plan_->teams, plan_->flush_denormals}, timings, timings.empty() ? Clock::time_point() : Clock::now()};

@@ -8,6 +8,7 @@
 #include "base/interruption.hpp"
 #include "runtime/mirror.hpp"
 #include "runtime/plan.hpp"
+#include "runtime/workspace.hpp"
 
 namespace plait::runtime {
 
@@ -24,13 +25,15 @@ struct PortMemory {
   Mirror* mirror = nullptr;
 };
 
-/// An arena in which to run a Plan, on the host. A device with memory of its own derives from it.
+/// Runs a Plan on the host, and holds its state. A device with memory of its own derives from it.
 class Executor {
  public:
   /// Of the kind that `plan` needs.
-  static std::unique_ptr<Executor> create(std::shared_ptr<const Plan> plan);
+  static std::unique_ptr<Executor> create(std::shared_ptr<const Plan> plan,
+                                          std::shared_ptr<Workspace> workspace);
 
-  explicit Executor(std::shared_ptr<const Plan> plan);
+  explicit Executor(std::shared_ptr<const Plan> plan,
+                    std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>());
   virtual ~Executor() = default;
 
   const std::shared_ptr<const Plan>& plan() const { return plan_; }
@@ -38,8 +41,8 @@ class Executor {
   /// How often each step has run on the host.
   std::span<const std::int64_t> runs() const { return runs_; }
 
-  /// Runs a program whose streams are connected, and allocates nothing. `ports` holds the inputs, then the
-  /// outputs. `timings` is empty, or has an entry for each step.
+  /// Runs a program whose streams are connected. It allocates nothing, unless the Workspace has been
+  /// released. `ports` holds the inputs, then the outputs. `timings` is empty, or has an entry for each step.
   virtual void run(std::size_t program, std::span<const PortMemory> ports, std::span<Timing> timings);
 
  protected:
@@ -64,14 +67,17 @@ class Executor {
   void run_step(std::size_t index, const Run& run);
   void run_tasks(const Step& step, bool alone, const Run& run);
   Frame frame(int thread);
+  Workspace& workspace() { return *workspace_; }
 
  private:
+  void enter_workspace();
   /// False if it ended at a Break.
   bool run_sequence(const Sequence& nodes, const Run& run);
   std::int64_t read(const Selector& selector);
 
   std::shared_ptr<const Plan> plan_;
-  Buffer arena_;
+  std::shared_ptr<Workspace> workspace_;
+  Buffer state_;
   std::vector<std::byte*> regions_;
   std::vector<Endpoint> endpoints_;
   std::vector<std::int64_t> runs_;

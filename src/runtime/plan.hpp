@@ -16,14 +16,17 @@
 namespace plait::runtime {
 
 class Executor;
+class Workspace;
 
 /// A place in memory that means the same in every Executor of a Plan.
 struct Address {
-  /// Regions are numbered: none, the arena's Bags, its scratch, the inputs, the outputs, the constants.
+  /// Regions are numbered: none, the state, the arena's other Bags, its scratch, the inputs, the outputs, the
+  /// constants.
   static constexpr std::uint32_t kNull = 0;
-  static constexpr std::uint32_t kArena = 1;
-  static constexpr std::uint32_t kScratch = 2;
-  static constexpr std::uint32_t kFirstPort = 3;
+  static constexpr std::uint32_t kState = 1;
+  static constexpr std::uint32_t kArena = 2;
+  static constexpr std::uint32_t kScratch = 3;
+  static constexpr std::uint32_t kFirstPort = 4;
 
   std::uint32_t region = kNull;
   std::size_t offset = 0;
@@ -137,8 +140,6 @@ struct Plan {
     std::size_t bytes;
   };
   std::vector<Constant> constants;
-  /// Held only so that other Plans find them in the ConstantCache.
-  std::vector<Buffer> folded;
 
   int threads = 1;
   std::shared_ptr<TeamPool> teams;
@@ -150,13 +151,17 @@ struct Plan {
   std::size_t scratch_bytes = 0;
   std::size_t local_bytes = 0;
   std::size_t arena_bytes() const { return bag_bytes + scratch_bytes + local_bytes * threads; }
+  /// Only the state outlasts a run, so Executors that take turns can share the rest.
+  std::size_t workspace_bytes() const { return arena_bytes() - state_bytes; }
 
+  std::size_t port_bytes = 0;
   std::size_t constant_bytes = 0;
 
   /// From how often each step has run. Empty unless the device models a tile machine.
   std::function<TileProfile(std::span<const std::int64_t> runs)> tile_profile;
   /// Empty unless the device has memory of its own, and so its own kind of Executor.
-  std::function<std::unique_ptr<Executor>(std::shared_ptr<const Plan> plan)> create_executor;
+  std::function<std::unique_ptr<Executor>(std::shared_ptr<const Plan>, std::shared_ptr<Workspace>)>
+      create_executor;
 };
 
 /// A table of the steps, and the memory that they use.

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/mapped_file.hpp"
+#include "ir/constant.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -41,11 +42,8 @@ Derivation copy_of(const ir::Bag& bag) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache,
-                         std::vector<Buffer> folded)
+PlanBuilder::PlanBuilder(ir::Module& module, const Options& options, ConstantCache& cache)
     : math_(options.math.value()), max_memory_(options.max_memory), cache_(&cache) {
-  plan_->folded = std::move(folded);
-  std::ranges::sort(plan_->folded);
   plan_->threads = options.threads;
   plan_->streams = module.streams;
   plan_->flush_denormals = math_ == Math::fast;
@@ -55,26 +53,36 @@ PlanBuilder::PlanBuilder(const ir::Module& module, const Options& options, Const
     for (const auto& [name, object] : ports) {
       into.push_back({name, object->type()});
       addresses_[object->bag()] = {region++, 0};
-      port_bytes_ += object->bag().size_bytes();
+      plan_->port_bytes += object->bag().size_bytes();
       check_memory();
     }
   };
   add_ports(module.inputs(), plan_->inputs);
   add_ports(module.outputs(), plan_->outputs);
 
-  for (const ir::Bag* bag : module.bags()) {
+  const std::vector<ir::Bag*> bags = module.bags();
+  for (const ir::Bag* bag : bags) {
     const std::optional<std::size_t> offset = bag->arena_offset();
     if (!offset) continue;
-    addresses_[*bag] = {Address::kArena, *offset};
     const std::size_t end = align(*offset + bag->size_bytes());
     plan_->bag_bytes = std::max(plan_->bag_bytes, end);
     if (bag->kind() == Kind::state) plan_->state_bytes = std::max(plan_->state_bytes, end);
+  }
+  for (const ir::Bag* bag : bags) {
+    const std::optional<std::size_t> offset = bag->arena_offset();
+    if (!offset) continue;
+    addresses_[*bag] = *offset < plan_->state_bytes ? Address{Address::kState, *offset}
+                                                    : Address{Address::kArena, *offset - plan_->state_bytes};
+  }
+  for (const ir::Instr* instr : module.instructions()) {
+    for (const ir::Object* operand : instr->operands()) last_readers_[operand->bag()] = instr;
   }
   check_memory();
   plan_->teams = TeamPool::of_size(options.threads);
 }
 
 void PlanBuilder::begin(const ir::Instr& instr) {
+  if (instr_ != nullptr) free_spent_constants();
   const auto* eval = instr.as<ir::Eval>();
   instr_ = &instr;
   instr_flops_ = eval != nullptr ? eval->op()->flops(eval->operand_types()) : 0;
@@ -82,13 +90,16 @@ void PlanBuilder::begin(const ir::Instr& instr) {
   scratch_used_ = 0;
 }
 
+void PlanBuilder::free_spent_constants() {
+  for (const ir::Object* operand : instr_->operands()) {
+    ir::Bag& bag = operand->bag();
+    if (last_readers_[bag] == instr_ && !bag.is_used_directly()) bag.set_constant(nullptr);
+  }
+}
+
 Address PlanBuilder::address_of(const ir::Bag& bag) {
   if (const Address known = addresses_[bag]; known.region != Address::kNull) return known;
-  // What has been folded is the Plan's own already.
-  const auto* data = static_cast<const std::byte*>(bag.value().data());
-  const auto folded = std::ranges::lower_bound(plan_->folded, data, std::less(), &Buffer::get);
-  const bool is_own = folded != plan_->folded.end() && folded->get() == data;
-  return addresses_[bag] = is_own ? add_constant(*folded, bag.size_bytes()) : derive_now(copy_of(bag));
+  return addresses_[bag] = derive_now(copy_of(bag));
 }
 
 Placed PlanBuilder::place(const ir::Object& object) {
@@ -123,13 +134,17 @@ Address PlanBuilder::derive(const Derivation& derivation) {
 }
 
 Address PlanBuilder::derive_now(const Derivation& derivation) {
-  const Buffer buffer = cache_->get(derivation.recipe, derivation.sources, [&] {
+  ir::Constant::Sources constants;
+  for (const ir::Bag* source : derivation.sources) constants.push_back(source->constant());
+  const Buffer buffer = cache_->buffers.get(ir::Constant::key_of(derivation.recipe, constants), [&] {
     check_memory(derivation.bytes);
+    made_bytes_ += derivation.bytes;
+    if (cache_->make_room) cache_->make_room(made_bytes_);
     Sources sources{};
     for (std::size_t i = 0; i < derivation.sources.size(); ++i) {
       sources.at(i) = static_cast<const std::byte*>(derivation.sources[i]->value().data());
     }
-    Buffer result = allocate(derivation.bytes);
+    Buffer result = allocate_pages(derivation.bytes);
     TeamPool::Lease(*plan_->teams, false).run(derivation.tasks, [&](std::int64_t task, int /*thread*/) {
       derivation.run(result.get(), sources, task);
     });
@@ -168,7 +183,7 @@ void PlanBuilder::initialize_once(const ir::Bag& state, std::function<void(const
 }
 
 void PlanBuilder::check_memory(std::size_t more) const {
-  const std::size_t needed = port_bytes_ + plan_->arena_bytes() + plan_->constant_bytes + more;
+  const std::size_t needed = plan_->port_bytes + plan_->arena_bytes() + plan_->constant_bytes + more;
   if (needed > max_memory_) {
     fail(
         "the program needs at least {} of memory, past the limit of {}; use smaller inputs or raise max "

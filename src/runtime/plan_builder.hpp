@@ -42,15 +42,14 @@ struct Derivation {
 /// What a back end lowers instructions into.
 class PlanBuilder {
  public:
-  /// `module` has been through the passes, and `options` has no default left open. `folded` holds those of
-  /// its constants that are shared through `cache`.
-  PlanBuilder(const ir::Module& module, const Options& options, ConstantCache& cache,
-              std::vector<Buffer> folded);
+  /// `module` has been through the passes, and `options` has no default left open. Each of its constants is
+  /// freed once the last instruction that reads it has been lowered.
+  PlanBuilder(ir::Module& module, const Options& options, ConstantCache& cache);
 
   int threads() const { return plan_->threads; }
   Math math() const { return math_; }
   /// Whether Plans for other shapes are expected, which would share what is derived from constants.
-  bool expects_more_plans() const { return cache_->shares_folds; }
+  bool expects_more_plans() const { return cache_->expects_more_plans; }
 
   /// Starts on the next instruction, whose steps take over the scratch of the one before.
   void begin(const ir::Instr& instr);
@@ -77,6 +76,7 @@ class PlanBuilder {
   std::shared_ptr<Plan> finish() { return std::move(plan_); }
 
  private:
+  void free_spent_constants();
   Address derive_now(const Derivation& derivation);
   Address add_constant(const Buffer& buffer, std::size_t bytes);
   void check_memory(std::size_t more = 0) const;
@@ -84,8 +84,9 @@ class PlanBuilder {
   std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();
   Math math_;
   std::size_t max_memory_;
-  std::size_t port_bytes_ = 0;
   ConstantCache* cache_;
+  std::size_t made_bytes_ = 0;  // of the constants that the cache lacked
+  ir::Table<const ir::Instr*> last_readers_;
   ir::Table<Address> addresses_;
   std::unordered_map<const std::byte*, std::uint32_t> regions_;  // of the constants
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -10,6 +9,7 @@
 
 #include "base/mutex.hpp"
 #include "graph/engine_pool.hpp"
+#include "graph/plan_cache.hpp"
 #include "plait/sparse.hpp"
 #include "sparse/import.hpp"
 #include "sparse/operand.hpp"
@@ -24,11 +24,11 @@ class Structure {
   /// Also whether the matrix is transposed, and the shape of the vector.
   using Key = std::tuple<Work, bool, Shape>;
 
-  explicit Structure(Options options) : options_(std::move(options)) {}
+  explicit Structure(Options options) : options_(std::move(options)), plans_(options_.max_memory) {}
 
   const Options& options() const { return options_; }
+  graph::PlanCache& plans() { return plans_; }
 
-  std::shared_ptr<graph::EnginePool> engines(const Key& key, const std::function<Engine()>& compile);
   std::shared_ptr<const ops::SlicedPattern> transposed_pattern(const HostMatrix& transposed);
 
   /// Room for a result that overlaps an operand. It is kept from call to call, and so stays on the device.
@@ -37,8 +37,8 @@ class Structure {
 
  private:
   Options options_;
+  graph::PlanCache plans_;
   Mutex mutex_;
-  std::map<Key, std::shared_ptr<graph::EnginePool>> engines_;
   std::shared_ptr<const ops::SlicedPattern> transposed_;
   std::array<Array, 2> spares_;  // the latest first; a product and its transpose may have two shapes
 };

@@ -11,12 +11,9 @@ namespace {
 
 using Work = Structure::Work;
 
-/// Enough for every kind of work at a few widths.
-constexpr std::size_t kMostPrograms = 32;
-
 /// The other operand is the addend, b or u. Outputs are the vector "y" and the scalar "sum", as far as they
 /// apply.
-Engine compile(const Matrix& matrix, const Operand& operand, const Structure::Key& key) {
+graph::PlanCache::Plan compile(const Matrix& matrix, const Operand& operand, const Structure::Key& key) {
   const auto& [work, transposed, shape] = key;
   Graph graph;
   Program program;
@@ -34,16 +31,18 @@ Engine compile(const Matrix& matrix, const Operand& operand, const Structure::Ke
     if (work == Work::scalar_product) output_dot(other);
   }
   if (work != Work::scalar_product) graph.output("y", y.reshape(result));
-  return {graph, program, Access::impl(matrix).structure->options()};
+  Structure& structure = *Access::impl(matrix).structure;
+  return structure.plans().compile(graph, program, structure.options());
 }
 
 void copy_on_device(Structure& structure, const Array& from, const Array& into) {
   const auto compile_copy = [&] {
     Graph graph;
     graph.output("into", graph.input("from", from.dtype(), from.shape()));
-    return Engine(graph, Program(), structure.options());
+    return structure.plans().compile(graph, Program(), structure.options());
   };
-  structure.engines({Work::copy, false, from.shape()}, compile_copy)->with_engine([&](Engine& engine) {
+  const auto entry = structure.plans().get(Structure::Key{Work::copy, false, from.shape()}, compile_copy);
+  structure.plans().with_engine(*entry, [&](Engine& engine) {
     lend(engine, "from", from);
     engine.bind_output("into", runtime::lent(into, runtime::Mirror::Use::write));
     engine.run();
@@ -75,29 +74,29 @@ double run(const Matrix& matrix, Work work, bool transposed, const Named& dst, c
   auto& impl = Access::impl(matrix);
   const Operand operand = impl.operand(transposed);
   const Structure::Key key{work, transposed, shape};
-  const auto engines = impl.structure->engines(key, [&] { return compile(matrix, operand, key); });
-  return engines->with_engine([&](Engine& engine) {
-    const auto bind = [&](const std::string& name, const Array& array) {
-      lend(engine, name, array);
-      return dst.vector != nullptr && overlap(array, dst.array());
-    };
+  graph::PlanCache& plans = impl.structure->plans();
+  const auto entry = plans.get(key, [&] { return compile(matrix, operand, key); });
+  const auto overlaps_dst = [&](const Named& each) {
+    return dst.vector != nullptr && each.vector != nullptr && overlap(each.array(), dst.array());
+  };
+  const bool is_aliased = overlaps_dst(x) || overlaps_dst(other);
+  const Array spare = is_aliased ? impl.structure->take_spare(matrix.dtype(), result) : Array();
+  double sum = 0;
+  plans.with_engine(*entry, [&](Engine& engine) {
     lend(engine, "matrix", operand);
-    bool is_aliased = bind("x", x.array());
-    if (other.vector != nullptr) is_aliased = bind("other", other.array()) || is_aliased;
-
-    double sum = 0;
+    lend(engine, "x", x.array());
+    if (other.vector != nullptr) lend(engine, "other", other.array());
     if (work == Work::residual || work == Work::scalar_product)
       engine.bind_output("sum", Array::borrow(matrix.dtype(), {}, &sum));
-    const Array spare = is_aliased ? impl.structure->take_spare(matrix.dtype(), result) : Array();
     if (dst.vector != nullptr)
       engine.bind_output("y", runtime::lent(is_aliased ? spare : dst.array(), runtime::Mirror::Use::write));
     engine.run();
-    if (is_aliased) {
-      copy_on_device(*impl.structure, spare, dst.array());
-      impl.structure->keep_spare(spare);
-    }
-    return load_as<double>(matrix.dtype(), &sum);
   });
+  if (is_aliased) {
+    copy_on_device(*impl.structure, spare, dst.array());
+    impl.structure->keep_spare(spare);
+  }
+  return load_as<double>(matrix.dtype(), &sum);
 }
 
 /// The conjugates of complex vectors.
@@ -106,14 +105,6 @@ Tensor conjugated(Program& program, const Tensor& x) {
 }
 
 }  // namespace
-
-std::shared_ptr<graph::EnginePool> Structure::engines(const Key& key,
-                                                      const std::function<Engine()>& compile) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = engines_.find(key); found != engines_.end()) return found->second;
-  if (engines_.size() == kMostPrograms) engines_.clear();
-  return engines_.emplace(key, std::make_shared<graph::EnginePool>(compile())).first->second;
-}
 
 std::shared_ptr<const ops::SlicedPattern> Structure::transposed_pattern(const HostMatrix& transposed) {
   const std::scoped_lock lock(mutex_);

@@ -47,18 +47,21 @@ TEST(Model, CompilesAnEngineThatOutlivesIt) {
   EXPECT_EQ(to_vector<float>(result), probabilities(digits(), image));
 }
 
-TEST(Model, CompilesAShapeAgainOnlyAfterManyOthers) {
-  int compilations = 0;
-  const Model model =
-      digits({.after_pass = [&](const PassReport& pass) { compilations += pass.name == "lower" ? 1 : 0; }});
-  for (int count = 2; count <= 130; ++count) {
-    probabilities(model, images(1));
-    probabilities(model, images(count));
+TEST(Model, CompilesAShapeAgainOnlyIfItsPlanHadToMakeRoom) {
+  for (const std::size_t max_memory : {0, 1 << 20}) {
+    int compilations = 0;
+    const Model model =
+        digits({.threads = 1, .max_memory = max_memory, .after_pass = [&](const PassReport& pass) {
+                  compilations += pass.name == "lower" ? 1 : 0;
+                }});
+    for (int count = 2; count <= 60; ++count) {
+      probabilities(model, images(1));
+      probabilities(model, images(count));
+    }
+    EXPECT_EQ(compilations, 60);
+    probabilities(model, images(2));
+    EXPECT_EQ(compilations, max_memory == 0 ? 60 : 61);
   }
-  probabilities(model, images(120));
-  EXPECT_EQ(compilations, 130);
-  probabilities(model, images(2));
-  EXPECT_EQ(compilations, 131);
 }
 
 TEST(Model, AppendsToTheCallersProgram) {

@@ -26,6 +26,7 @@
 namespace plait::ir {
 
 class Block;
+class Constant;
 class Instr;
 class Module;
 class Object;
@@ -187,15 +188,18 @@ class PLAIT_API Bag final : public Entity {
   };
 
   Bag(Kind kind, DType dtype, std::int64_t size) : kind_(kind), dtype_(dtype), size_(size) {}
-  explicit Bag(Array value)
-      : kind_(Kind::constant), dtype_(value.dtype()), size_(value.size()), value_(std::move(value)) {}
+  explicit Bag(Array value);
 
   Kind kind() const { return kind_; }
   void set_kind(Kind kind) { kind_ = kind; }
   DType dtype() const { return dtype_; }
   std::int64_t size() const { return size_; }
   std::size_t size_bytes() const { return static_cast<std::size_t>(size_) * size_of(dtype_); }
-  const Array& value() const { return value_; }
+
+  /// Of a constant. If it has been folded, the first call computes it.
+  const Array& value() const;
+  const std::shared_ptr<Constant>& constant() const { return constant_; }
+  void set_constant(std::shared_ptr<Constant> constant) { constant_ = std::move(constant); }
 
   /// In bytes; set by the memory planner.
   std::optional<std::size_t> arena_offset() const { return arena_offset_; }
@@ -231,7 +235,7 @@ class PLAIT_API Bag final : public Entity {
   Kind kind_;
   DType dtype_;
   std::int64_t size_;
-  Array value_;
+  std::shared_ptr<Constant> constant_;
   std::optional<std::size_t> arena_offset_;
   UseList<Object> objects_;
   UseList<Instr> direct_readers_;

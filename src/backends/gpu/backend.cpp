@@ -75,8 +75,9 @@ void Backend::finish(runtime::Plan& plan) {
   for (const std::size_t step : host_steps_) plan.steps[step].kernel.insert(0, "host ");
   compile_kernels(plan);
   upload_constants(plan);
-  plan.create_executor = [work = work_](std::shared_ptr<const runtime::Plan> shared) {
-    return std::make_unique<Executor>(std::move(shared), work);
+  plan.create_executor = [work = work_](std::shared_ptr<const runtime::Plan> shared,
+                                        std::shared_ptr<runtime::Workspace> workspace) {
+    return std::make_unique<Executor>(std::move(shared), std::move(workspace), work);
   };
   report_host_work();
 }

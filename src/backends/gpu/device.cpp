@@ -1,6 +1,7 @@
 #include "backends/gpu/device.hpp"
 
 #include <charconv>
+#include <map>
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
@@ -110,20 +111,7 @@ std::shared_ptr<const Function> Device::function(const std::string& source, cons
 
 std::shared_ptr<const Memory> Device::table(const std::shared_ptr<const void>& owner, const std::string& name,
                                             const Upload& upload) {
-  const auto key = std::pair(owner.get(), name);
-  if (const std::scoped_lock lock(mutex_); tables_.contains(key)) {
-    const Table& known = tables_[key];
-    if (auto memory = known.memory.lock(); memory && !known.owner.expired()) return memory;
-  }
-  std::shared_ptr<const Memory> memory = upload();
-
-  const std::scoped_lock lock(mutex_);
-  if (tables_.size() >= sweep_at_) {
-    std::erase_if(tables_, [](const auto& item) { return item.second.memory.expired(); });
-    sweep_at_ = 2 * tables_.size() + 1;
-  }
-  tables_[key] = {owner, memory};
-  return memory;
+  return tables_.get({fmt::format("{} {}", owner.get(), name), {owner}}, upload);
 }
 
 }  // namespace plait::gpu

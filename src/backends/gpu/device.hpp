@@ -4,13 +4,13 @@
 
 #include <atomic>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <unordered_map>
 
 #include "backends/gpu/driver.hpp"
+#include "base/weak_cache.hpp"
 
 namespace plait::gpu {
 
@@ -42,19 +42,13 @@ class Device {
                                       const Upload& upload);
 
  private:
-  struct Table {
-    std::weak_ptr<const void> owner;  // whose address may be another's once it has gone
-    std::weak_ptr<const Memory> memory;
-  };
-
   std::string name_;
   std::unique_ptr<Driver> driver_;
   pid_t process_;
   std::atomic<bool> is_used_ = false;
   std::mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<const Function>> functions_;
-  std::map<std::pair<const void*, std::string>, Table> tables_;
-  std::size_t sweep_at_ = 0;
+  WeakCache<const Memory> tables_;
 };
 
 /// The devices of one kind, or why there are none.

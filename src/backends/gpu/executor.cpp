@@ -16,8 +16,9 @@ constexpr std::size_t kMostLaunchesAhead = 4096;
 
 }  // namespace
 
-Executor::Executor(std::shared_ptr<const runtime::Plan> plan, std::shared_ptr<const DevicePlan> work)
-    : runtime::Executor(std::move(plan)), work_(std::move(work)) {}
+Executor::Executor(std::shared_ptr<const runtime::Plan> plan, std::shared_ptr<runtime::Workspace> workspace,
+                   std::shared_ptr<const DevicePlan> work)
+    : runtime::Executor(std::move(plan), std::move(workspace)), work_(std::move(work)) {}
 
 Executor::~Executor() {
   // In a forked child the driver's threads are gone, and letting go of anything would wait for them.
@@ -27,7 +28,9 @@ Executor::~Executor() {
 void Executor::run(std::size_t program, std::span<const runtime::PortMemory> ports,
                    std::span<runtime::Timing> timings) {
   std::ignore = work_->device->driver();  // which refuses in a forked child
-  if (!resources_) resources_ = std::make_unique<Resources>(*plan(), *work_);
+  if (!resources_)
+    resources_ = std::make_unique<Resources>(*plan(), *work_, Workspace::of(workspace(), *work_->device));
+  session().enter_workspace();
   std::optional<Script>& script = resources_->scripts[2 * program + (timings.empty() ? 0 : 1)];
   if (!script) script.emplace(plan()->programs[program].body, *work_, !timings.empty());
 

@@ -12,7 +12,8 @@ namespace plait::gpu {
 /// Drives a Plan on a device. The arena of its base is the host's copy, which only host steps touch.
 class Executor final : public runtime::Executor {
  public:
-  Executor(std::shared_ptr<const runtime::Plan> plan, std::shared_ptr<const DevicePlan> work);
+  Executor(std::shared_ptr<const runtime::Plan> plan, std::shared_ptr<runtime::Workspace> workspace,
+           std::shared_ptr<const DevicePlan> work);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor() override;
@@ -22,8 +23,8 @@ class Executor final : public runtime::Executor {
 
  private:
   struct Resources {
-    Resources(const runtime::Plan& plan, const DevicePlan& work)
-        : session(plan, work), scripts(2 * plan.programs.size()) {}
+    Resources(const runtime::Plan& plan, const DevicePlan& work, Workspace& workspace)
+        : session(plan, work, workspace), scripts(2 * plan.programs.size()) {}
 
     Session session;
     std::vector<std::optional<Script>> scripts;  // for each program: to run, and to time

@@ -45,7 +45,7 @@ HostWork crossings_of(const ir::Instr& instr, runtime::PlanBuilder& builder) {
 /// Whether `instr` sends a few bytes that only the device has.
 bool can_post(const ir::Instr& instr, const HostWork& work) {
   return instr.as<ir::Transfer>() != nullptr && !instr.operands().empty() && work.before.size() == 1 &&
-         work.before[0].address.region == runtime::Address::kArena &&
+         work.before[0].address.region < runtime::Address::kFirstPort &&
          work.before[0].bytes <= Control::kLargestPost;
 }
 

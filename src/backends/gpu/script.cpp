@@ -60,7 +60,10 @@ class ScriptWriter {
     if (const auto* launch = std::get_if<Launch>(&work)) std::ranges::for_each(launch->pointers, use);
     if (const auto* gemm = std::get_if<Gemm>(&work))
       std::ranges::for_each(std::vector{gemm->a, gemm->b, gemm->c}, use);
-    if (const auto* post = std::get_if<Post>(&work)) stretch.mail += Control::room_for(post->range.bytes);
+    if (const auto* post = std::get_if<Post>(&work)) {
+      use(post->range.address);
+      stretch.mail += Control::room_for(post->range.bytes);
+    }
   }
 
   /// Only our own kernels heed a halt.

@@ -10,8 +10,6 @@ namespace {
 
 using runtime::Address;
 
-constexpr std::size_t kControlBytes = sizeof(Control) + Control::kMailBytes;
-
 std::size_t bytes_of(const runtime::Plan::Port& port) {
   return element_count(port.type.shape) * size_of(port.type.dtype);
 }
@@ -19,7 +17,7 @@ std::size_t bytes_of(const runtime::Plan::Port& port) {
 /// Enough for a run to need one wait, but pinned memory is scarce.
 std::size_t staging_bytes(const runtime::Plan& plan, const DevicePlan& work) {
   constexpr std::size_t kMost = 16 << 20;
-  std::size_t bytes = align(kControlBytes) + kAlignment;
+  std::size_t bytes = align(Workspace::kControlBytes) + kAlignment;
   for (const auto* ports : {&plan.inputs, &plan.outputs}) {
     for (const runtime::Plan::Port& port : *ports) bytes += align(bytes_of(port));
   }
@@ -30,23 +28,34 @@ std::size_t staging_bytes(const runtime::Plan& plan, const DevicePlan& work) {
 
 }  // namespace
 
-Session::Session(const runtime::Plan& plan, const DevicePlan& work)
+Session::Session(const runtime::Plan& plan, const DevicePlan& work, Workspace& workspace)
     : plan_(&plan),
       work_(&work),
-      queue_(work.device->driver().create_queue()),
-      staging_(work.device->driver(), *queue_, staging_bytes(plan, work)),
-      control_(work.device->driver().allocate(kControlBytes)),
-      arena_(work.device->driver().allocate(plan.bag_bytes + plan.scratch_bytes)),
+      workspace_(&workspace),
+      staging_bytes_(staging_bytes(plan, work)),
+      state_(work.device->driver().allocate(plan.state_bytes)),
       regions_(Address::kFirstPort + plan.inputs.size() + plan.outputs.size()) {
-  regions_[Address::kArena].start = {arena_.get()};
-  regions_[Address::kScratch].start = {arena_.get(), static_cast<std::int64_t>(plan.bag_bytes)};
+  place(Address::kState, state_);
+  enter_workspace();
   for (const auto& constant : work.constants) regions_.push_back({{constant.get()}});
 
-  queue_->zero(control(), sizeof(Control));
-  if (plan.state_bytes > 0) queue_->zero({arena_.get()}, plan.state_bytes);
+  if (plan.state_bytes > 0) queue().zero({state_.get()}, plan.state_bytes);
   Batch initializers;
   for (const Launch& launch : work.initializers) bind(launch, 0, initializers.calls.emplace_back());
-  queue_->run(initializers);
+  queue().run(initializers);
+}
+
+void Session::enter_workspace() {
+  workspace_->reserve_staging(staging_bytes_);
+  const std::size_t temporaries = plan_->bag_bytes - plan_->state_bytes;
+  const auto& arena = workspace_->memory_for(Address::kArena, temporaries + plan_->scratch_bytes);
+  place(Address::kArena, arena);
+  place(Address::kScratch, arena, temporaries);
+}
+
+void Session::place(std::uint32_t region, const std::shared_ptr<Memory>& memory, std::size_t offset) {
+  if (regions_[region].bound.lock() != memory)
+    regions_[region] = {{memory.get(), static_cast<std::int64_t>(offset)}, memory, ++changes_};
 }
 
 Location Session::locate(const Pointer& pointer) const {
@@ -65,15 +74,14 @@ void Session::take_ports(const Script& script, std::span<const runtime::PortMemo
     if (mirror != nullptr && is_input && script.host_regions.contains(number)) mirror->use_on_host(Use::read);
     if (!script.device_regions.contains(number)) continue;
 
-    Region& region = regions_[number];
     const std::size_t bytes =
         bytes_of(is_input ? plan_->inputs[port] : plan_->outputs[port - plan_->inputs.size()]);
-    if (mirror == nullptr && !region.own) region.own = driver.allocate(bytes);
-    const std::shared_ptr<Memory> memory =
-        mirror != nullptr ? mirror->use_on(driver, is_input ? Use::read : Use::write) : region.own;
-    if (region.bound.lock() != memory) region = {{memory.get()}, region.own, memory, ++changes_};
+    const std::shared_ptr<Memory> memory = mirror != nullptr
+                                               ? mirror->use_on(driver, is_input ? Use::read : Use::write)
+                                               : workspace_->memory_for(number, bytes);
+    place(number, memory);
     if (mirror != nullptr) twins_.push_back(memory);
-    if (mirror == nullptr && is_input) staging_.upload(host, region.start, bytes);
+    if (mirror == nullptr && is_input) staging().upload(host, regions_[number].start, bytes);
   }
 }
 
@@ -81,8 +89,8 @@ void Session::return_ports(const Script& script, std::span<const runtime::PortMe
   for (std::size_t port = plan_->inputs.size(); port < ports.size(); ++port) {
     const std::uint32_t number = Address::kFirstPort + port;
     if (ports[port].mirror != nullptr || !script.device_regions.contains(number)) continue;
-    staging_.download(regions_[number].start, ports[port].host,
-                      bytes_of(plan_->outputs[port - plan_->inputs.size()]));
+    staging().download(regions_[number].start, ports[port].host,
+                       bytes_of(plan_->outputs[port - plan_->inputs.size()]));
   }
 }
 
@@ -107,7 +115,7 @@ void Session::bind(const Launch& launch, std::size_t step, Call& call) const {
   function = launch.function.get();
   groups = launch.groups;
   group_size = launch.group_size;
-  pointers = {control_.get()};
+  pointers = {control().memory};
   words = {static_cast<std::int64_t>(step)};
   for (const Pointer& pointer : launch.pointers) {
     const Location location = locate(pointer);

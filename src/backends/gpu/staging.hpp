@@ -12,6 +12,8 @@ class Staging {
   /// Up to `capacity` bytes cross without a wait.
   Staging(Driver& driver, Queue& queue, std::size_t capacity);
 
+  std::size_t capacity() const { return capacity_; }
+
   /// `from` may change as soon as this returns.
   void upload(const std::byte* from, Location into, std::size_t bytes);
   /// `into` is filled by the next `finish`.

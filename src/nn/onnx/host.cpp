@@ -24,10 +24,6 @@ constexpr double kWorkOnConstants = 1 << 30;
 /// Less than the cost of calling a plan.
 constexpr double kTrivialWork = 1 << 10;
 
-/// Stages that are kept: for each step that starts one, and in all. They share their weights.
-constexpr std::ptrdiff_t kMostStagesPerStart = 32;
-constexpr std::size_t kMostStages = 512;
-
 /// Work that may be done on the spot.
 struct Allowance {
   double most;
@@ -123,14 +119,24 @@ class Host::Run {
     const std::scoped_lock lock(route.preparing);
     if (route.is_prepared) return;
     route.constants.clear();
+    std::map<Slot, int> readers;
+    for (const Slot slot : route.outputs) ++readers[slot];
+    for (const Steps* steps : {&route.constant_steps, &route.steps}) {
+      for (const Step* step : *steps) {
+        for (const Slot slot : step->reads) ++readers[slot];
+      }
+    }
     const auto keep = [&](Slot slot, const Held& held) {
-      frame_[slot] = route.constants.emplace_back(slot, marked(held, true)).second;
+      frame_[slot] = route.constants[slot] = marked(held, true);
     };
     for (const auto& [tensor, slot] : block.constants) keep(slot, hold(tensor->value));
     for (const Step* const& step : route.constant_steps) {
       Allowance allowance{kWorkOnConstants, kWorkOnConstants};
       advance({&step, 1}, step->writes, allowance);
       for (const Slot slot : step->writes) keep(slot, frame_[slot]);
+      for (const Slot slot : step->reads) {
+        if (--readers[slot] == 0 && route.constants.erase(slot) > 0) frame_[slot] = nullptr;
+      }
     }
     route.is_prepared = true;
   }
@@ -153,8 +159,8 @@ class Host::Run {
     const double work = trial ? trial->work() : HUGE_VAL;
     if (work > kTrivialWork && work > allowance.left) {
       allowance.left = allowance.most;
-      if (const auto stage = host_->stage_for(steps, wanted, frame_, *compiler_); stage->length() > 0) {
-        stage->run(frame_);
+      if (const auto stage = stage_for(steps, wanted); stage->length() > 0) {
+        stage->run(frame_, *compiler_->plans);
         return stage->length();
       }
     } else {
@@ -162,6 +168,12 @@ class Host::Run {
     }
     naming_node([&] { trial ? trial->finish(frame_) : loop(step); });
     return 1;
+  }
+
+  std::shared_ptr<Stage> stage_for(std::span<const Step* const> steps, const std::vector<Slot>& wanted) {
+    return compiler_->plans->get<Stage>(
+        steps.data(), [&](const Stage& stage) { return stage.fits(frame_); },
+        [&] { return std::make_shared<Stage>(steps, wanted, host_->schedule_->opset, frame_, *compiler_); });
   }
 
   const Held& input(const Step& step, std::size_t index) const {
@@ -242,27 +254,6 @@ Host::Route& Host::route_for(const Block& block, const Steps& steps) {
     (schedule_->has_constant_results(*step) ? route.constant_steps : route.steps).push_back(step);
   routes.merge(apart);
   return route;
-}
-
-std::shared_ptr<Stage> Host::stage_for(std::span<const Step* const> steps, const std::vector<Slot>& wanted,
-                                       const Frame& frame, const Compiler& compiler) {
-  const auto starts_here = [&](const Kept& kept) { return kept.start == steps.data(); };
-  {
-    const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find_if(
-        stages_, [&](const Kept& kept) { return starts_here(kept) && kept.stage->fits(frame); });
-    if (found != stages_.end()) {
-      stages_.splice(stages_.begin(), stages_, found);
-      return found->stage;
-    }
-  }
-  auto stage = std::make_shared<Stage>(steps, wanted, schedule_->opset, frame, compiler);
-  const std::scoped_lock lock(mutex_);
-  stages_.push_front({steps.data(), stage});
-  if (std::ranges::count_if(stages_, starts_here) > kMostStagesPerStart)
-    stages_.erase(std::prev(std::find_if(stages_.rbegin(), stages_.rend(), starts_here).base()));
-  if (stages_.size() > kMostStages) stages_.pop_back();
-  return stage;
 }
 
 }  // namespace plait::nn::onnx

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <mutex>
 
@@ -34,22 +33,14 @@ class Host {
     Steps constant_steps;
     Steps steps;
     std::vector<Slot> outputs;
-    std::vector<std::pair<Slot, std::shared_ptr<const Computed>>> constants;
-  };
-
-  struct Kept {
-    const Step* const* start;  // in a Route
-    std::shared_ptr<Stage> stage;
+    std::map<Slot, std::shared_ptr<const Computed>> constants;  // that `steps` read, or that are outputs
   };
 
   Route& route_for(const Block& block, const Steps& steps);
-  std::shared_ptr<Stage> stage_for(std::span<const Step* const> steps, const std::vector<Slot>& wanted,
-                                   const Frame& frame, const Compiler& compiler);
 
   const Schedule* schedule_;
   Mutex mutex_;
   std::map<const Block*, std::map<Steps, Route>> routes_;
-  std::list<Kept> stages_;  // the most recently used first
 };
 
 }  // namespace plait::nn::onnx

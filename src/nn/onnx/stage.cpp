@@ -103,7 +103,7 @@ Stage::Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted
   };
   for (const Step* later : steps.subspan(length_)) std::ranges::for_each(later->reads, hand_on);
   std::ranges::for_each(wanted, hand_on);
-  engines_.emplace(compiler(scope.graph(), program));
+  plan = compiler(scope.graph(), program);
 }
 
 void Stage::import(Scope& scope, Slot slot, const Frame& frame) {
@@ -134,14 +134,13 @@ bool Stage::fits(const Frame& frame) const {
   return std::ranges::all_of(imports_, [&](const Import& each) { return each.fits(*frame[each.slot]); });
 }
 
-void Stage::run(Frame& frame) {
+void Stage::run(Frame& frame, graph::PlanCache& plans) {
   NamedArrays inputs;
   for (const Import& each : imports_) {
     for (std::size_t i = 0; i < each.inputs.size(); ++i)
       inputs[each.inputs[i].name] = formats::aligned(frame[each.slot]->arrays[i]);
   }
-  exports_.store(engines_.value().with_engine([&](Engine& engine) { return engine.evaluate(inputs); }),
-                 frame);
+  exports_.store(plans.evaluate(*this, inputs), frame);
 }
 
 }  // namespace plait::nn::onnx

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/engine_pool.hpp"
+#include "graph/plan_cache.hpp"
 #include "nn/network.hpp"
 #include "nn/onnx/scope.hpp"
 
@@ -50,7 +50,7 @@ class Exports {
 };
 
 /// Steps that follow each other, compiled for the shapes of what they read.
-class Stage {
+class Stage : public graph::PlanCache::Entry {
  public:
   /// Takes as many of `steps` as one plan can do, which may be none. `wanted` are read after the last of
   /// them.
@@ -59,7 +59,7 @@ class Stage {
 
   std::size_t length() const { return length_; }
   bool fits(const Frame& frame) const;
-  void run(Frame& frame);
+  void run(Frame& frame, graph::PlanCache& plans);
 
  private:
   /// What the plan assumes of a value that it reads.
@@ -77,7 +77,6 @@ class Stage {
   std::size_t length_ = 0;
   std::vector<Import> imports_;
   Exports exports_;
-  std::optional<graph::EnginePool> engines_;
 };
 
 }  // namespace plait::nn::onnx

@@ -1,0 +1,225 @@
+#include "graph/plan_cache.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/machine.hpp"
+#include "devices/open.hpp"
+#include "graph/state.hpp"
+#include "plait/experimental/compile.hpp"
+#include "runtime/backend.hpp"
+
+namespace plait::graph {
+namespace {
+
+/// For the spare entries. It holds the plans for about two hundred lengths of a sentence, which take no
+/// longer to run than to compile.
+constexpr std::size_t kSpareBytes = 32 << 20;
+
+/// A few spare entries may instead take a multiple of what the latest ones do. The sizes in an image pyramid
+/// may each want the weights packed in another way, which is too slow to do again at each call.
+constexpr std::size_t kFewSpares = 8;
+constexpr std::size_t kSpareMultiple = 2;
+
+// The heap that closures, layouts and names take, as measured on MiniLM and Piper.
+constexpr std::size_t kBytesPerEntry = 8 << 10;
+constexpr std::size_t kBytesPerStep = 2 << 10;
+constexpr std::size_t kBytesPerEngine = 2 << 10;
+
+std::span<const runtime::Plan::Constant> constants_of(const PlanCache::Entry& entry) {
+  if (entry.plan == nullptr) return {};
+  return entry.plan->constants;
+}
+
+}  // namespace
+
+PlanCache::PlanCache(std::size_t max_memory, bool expects_more_plans) : limit_(memory_limit(max_memory)) {
+  constants_.expects_more_plans = expects_more_plans;
+  constants_.make_room = [this](std::size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    make_room(bytes);
+  };
+}
+
+PlanCache::Plan PlanCache::compile(const Graph& graph, const Program& program, const Options& options) {
+  return runtime::compile(*ir::lower(graph, program), *open_device(options), options, constants_);
+}
+
+// ---- Plans
+
+std::shared_ptr<PlanCache::Entry> PlanCache::find_or_make(
+    Site site, const std::function<bool(const Entry&)>& fits,
+    const std::function<std::shared_ptr<Entry>()>& make) {
+  const auto find = [&]() -> std::shared_ptr<Entry> {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find_if(
+        entries_, [&](const auto& entry) { return entry->site_ == site && fits(*entry); });
+    if (found == entries_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found);
+    return *found;
+  };
+  if (auto entry = find()) return entry;
+  // One at a time, so that threads that meet a new shape together compile it once.
+  const std::scoped_lock turn(compiling_);
+  if (auto entry = find()) return entry;
+  std::shared_ptr<Entry> entry = make();
+
+  const std::scoped_lock lock(mutex_);
+  insert(site, entry);
+  trim_spare_entries();
+  return entry;
+}
+
+void PlanCache::insert(Site site, const std::shared_ptr<Entry>& entry) {
+  // What may run out of memory comes before anything is counted.
+  for (const auto& [buffer, bytes] : constants_of(*entry)) constant_users_.try_emplace(buffer.get(), 0);
+  entries_.push_front(entry);
+
+  entry->site_ = site;
+  entry->is_cached_ = true;
+  entry->own_bytes_ = kBytesPerEntry + (entry->plan ? kBytesPerStep * entry->plan->steps.size() : 0);
+  entry_bytes_ += entry->own_bytes_;
+  for (const auto& [buffer, bytes] : constants_of(*entry)) {
+    if (constant_users_[buffer.get()]++ == 0) entry_bytes_ += bytes;
+  }
+}
+
+void PlanCache::evict(Entries::iterator position) {
+  Entry& entry = **position;
+  for (const auto& [buffer, bytes] : constants_of(entry)) {
+    if (--constant_users_[buffer.get()] > 0) continue;
+    constant_users_.erase(buffer.get());
+    entry_bytes_ -= bytes;
+  }
+  entry_bytes_ -= entry.own_bytes_;
+  entry.is_cached_ = false;
+  entries_.erase(position);
+}
+
+std::vector<PlanCache::Entries::iterator> PlanCache::spare_entries() {
+  std::vector<Entries::iterator> spares;
+  std::unordered_set<Site> sites;
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    if (!sites.insert((*entry)->site_).second) spares.push_back(entry);
+  }
+  std::ranges::reverse(spares);
+  return spares;
+}
+
+void PlanCache::trim_spare_entries() {
+  if (entry_bytes_ <= kSpareBytes) return;
+  std::size_t latest_bytes = 0;
+  std::unordered_set<const void*> counted;  // sites and constants
+  for (const auto& entry : entries_) {
+    if (!counted.insert(entry->site_).second) continue;
+    latest_bytes += entry->own_bytes_;
+    for (const auto& [buffer, bytes] : constants_of(*entry)) {
+      if (counted.insert(buffer.get()).second) latest_bytes += bytes;
+    }
+  }
+
+  const std::vector<Entries::iterator> spares = spare_entries();
+  for (std::size_t left = spares.size(); const auto spare : spares) {
+    const std::size_t budget = std::max(kSpareBytes, left-- < kFewSpares ? kSpareMultiple * latest_bytes : 0);
+    if (entry_bytes_ - latest_bytes <= budget) break;
+    evict(spare);
+  }
+
+  std::size_t largest_arena = 0;
+  for (const auto& entry : entries_) {
+    if (entry->plan) largest_arena = std::max(largest_arena, entry->plan->workspace_bytes());
+  }
+  for (Caller& caller : callers_) {
+    if (caller.arena_bytes > largest_arena) caller.release();
+  }
+}
+
+// ---- The limit
+
+std::size_t PlanCache::total_bytes() const {
+  std::size_t bytes = entry_bytes_;
+  for (const Caller& caller : callers_)
+    bytes += caller.arena_bytes + (caller.is_running ? caller.port_bytes : 0);
+  return bytes;
+}
+
+bool PlanCache::make_room(std::size_t bytes, const Caller* user) {
+  const auto fits = [&] { return total_bytes() + bytes <= limit_; };
+  const auto evict_if_unused = [&](Entries::iterator entry) {
+    if (!fits() && entry->use_count() == 1) evict(entry);
+  };
+  if (fits()) return true;
+  for (Caller& caller : callers_) {
+    if (&caller != user && !fits()) caller.release();
+  }
+  std::ranges::for_each(spare_entries(), evict_if_unused);
+  // The rest will be wanted again at once, so it is better to wait for a caller, if there is one.
+  if (running_caller() != nullptr) return fits();
+  std::vector<Entries::iterator> rest;
+  for (auto entry = entries_.end(); entry != entries_.begin();) rest.push_back(--entry);
+  std::ranges::for_each(rest, evict_if_unused);
+  return fits();
+}
+
+// ---- Callers
+
+void PlanCache::Caller::release() {
+  if (is_running) return;
+  workspace->release();
+  arena_bytes = 0;
+}
+
+PlanCache::Caller* PlanCache::running_caller() {
+  const auto found =
+      std::ranges::find_if(callers_, [](const Caller& each) { return each.is_running.load(); });
+  return found != callers_.end() ? &*found : nullptr;
+}
+
+std::size_t PlanCache::free_place() {
+  const auto found = std::ranges::find_if(callers_, [](const Caller& each) { return !each.is_running; });
+  if (found != callers_.end()) return found - callers_.begin();
+  callers_.emplace_back();
+  return callers_.size() - 1;
+}
+
+std::shared_ptr<std::optional<Engine>> PlanCache::admit(Entry& entry, std::size_t place) {
+  Caller& caller = callers_[place];
+  const runtime::Plan& plan = *entry.plan;
+  if (place >= entry.engines_.size()) entry.engines_.resize(place + 1);
+  std::shared_ptr<std::optional<Engine>>& engine = entry.engines_[place];
+  const std::size_t engine_bytes = engine == nullptr ? kBytesPerEngine + plan.state_bytes : 0;
+  const auto more_bytes = [&] {
+    return engine_bytes + plan.port_bytes + std::max(plan.workspace_bytes(), caller.arena_bytes) -
+           caller.arena_bytes;
+  };
+  if (caller.arena_bytes > plan.workspace_bytes() && total_bytes() + more_bytes() > limit_) caller.release();
+  // A caller that is alone goes ahead, since its plan was held to the limit when it was compiled.
+  const bool is_alone = running_caller() == nullptr;
+  if (!make_room(more_bytes(), &caller) && !is_alone) return nullptr;
+
+  if (engine == nullptr) engine = std::make_shared<std::optional<Engine>>();
+  entry.own_bytes_ += engine_bytes;
+  if (entry.is_cached_) entry_bytes_ += engine_bytes;
+  caller.arena_bytes = std::max(caller.arena_bytes, plan.workspace_bytes());
+  caller.port_bytes = plan.port_bytes;
+  caller.is_running = true;
+  return engine;
+}
+
+PlanCache::Lease::Lease(PlanCache& cache, Entry& entry) {
+  while (caller_ == nullptr) {
+    std::unique_lock lock(cache.mutex_);
+    const std::size_t place = cache.free_place();
+    engine_ = cache.admit(entry, place);
+    if (engine_ != nullptr) {
+      caller_.reset(&cache.callers_[place]);
+    } else if (Caller* other = cache.running_caller()) {
+      lock.unlock();
+      const std::scoped_lock wait(other->running);
+    }
+  }
+  running_ = std::unique_lock(caller_->running);
+  if (!engine_->has_value()) *engine_ = Access::engine(entry.plan, caller_->workspace);
+}
+
+}  // namespace plait::graph
