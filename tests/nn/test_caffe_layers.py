@@ -11,6 +11,8 @@ from caffe_models import Layer, Net, X, check, one, opencv, sigmoid
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx_models import DEVICES, assert_match, floats, noise
 
+import plait
+
 ROOT = Path(__file__).resolve().parents[2]
 Z = noise(2, 4, 7, 9, 1)[..., 0]
 every_device = pytest.mark.parametrize("device", DEVICES)
@@ -372,6 +374,39 @@ def test_a_kernel_may_overhang_the_bottom_by_less_than_a_stride(device, tmp_path
     assert_match(conv(fields, w, x=x).run(tmp_path, device=device), [sums])
     columns = windows.transpose(0, 1, 4, 5, 2, 3).reshape(2, 36, 1, 2)
     assert_match(conv(fields, kind="Im2col", x=x).run(tmp_path, device=device), [columns])
+
+
+@pytest.mark.parametrize(
+    "fields", ["scale_bias: true", "scale_filler { value: 1 }", "bias_filler { } eps: 1e-9"]
+)
+@pytest.mark.parametrize("weight", [0, 1, 50])
+def test_nvidias_batch_norm_in_either_order_of_blobs(fields, weight, tmp_path):
+    mean, variance, scale, bias = noise(4, 4, 1, 1) * floats(1, 1e-3, 1, 1)[:, None, None, None]
+    y = (X - mean) / np.sqrt(abs(variance) + 1e-5) * scale + bias
+    statistics = mean, abs(variance), [weight]
+    check(one("BatchNorm", "batch_norm", fields, *statistics, scale, bias), y, tmp_path)
+    check(one("BatchNorm", "batch_norm", fields, scale, bias, *statistics), y, tmp_path)
+    with pytest.raises(plait.InputError, match="there are no weights"):
+        one("BatchNorm", "batch_norm", fields).run(tmp_path)
+
+
+def side_output(pad, poolings, crop=""):
+    """As in HED: the picture is padded, pooled, enlarged again and cropped to its own size."""
+    stride = 2**poolings
+    plain = "convolution_param {{ num_output: 1 bias_term: false kernel_size: {} stride: {} pad: {} }}".format
+    return Net(
+        Layer("Convolution", plain(3, 1, pad), [noise(1, 1, 3, 3)], tops="a"),
+        *[Layer("Pooling", "pooling_param { kernel_size: 2 stride: 2 }", (), "a", "a")] * poolings,
+        Layer("Deconvolution", plain(2 * stride, stride, 0), [noise(1, 1, 2 * stride, 2 * stride)], "a", "b"),
+        Layer("Crop", crop, bottoms="b x"),
+        x=noise(1, 1, 20, 23),
+    )
+
+
+@pytest.mark.parametrize(("pad", "poolings", "offset"), [(35, 1, 35), (35, 2, 36), (35, 4, 42), (1, 2, 0)])
+def test_a_crop_without_offsets_takes_off_a_margin(pad, poolings, offset, tmp_path):
+    expected = side_output(pad, poolings, f"crop_param {{ offset: {offset} }}").run(tmp_path)["y"]
+    check(side_output(pad, poolings), expected, tmp_path)
 
 
 def test_the_manual_and_the_tests_cover_every_type():

@@ -74,6 +74,7 @@ Filters read_filters(Layer& layer, const Geometry& geometry, std::int64_t groups
 std::vector<Tensor> deconvolution(Layer& layer, Program& program) {
   const Geometry geometry(layer);
   const Filters filters = read_filters(layer, geometry, 1, true);
+  layer.grid().spread(geometry.slides);
   return geometry.map(layer, [&](const Tensor& x) {
     Shape extents;
     for (int axis = 2; const auto& [kernel, stride, dilation, before, after] : geometry.slides) {
@@ -100,6 +101,7 @@ std::vector<Tensor> im2col(Layer& layer, Program& /*program*/) {
 std::vector<Tensor> convolution(Layer& layer, Program& program, std::int64_t groups) {
   const Geometry geometry(layer);
   const Filters filters = read_filters(layer, geometry, groups, false);
+  layer.grid().slide(geometry.slides);
   return geometry.map(layer, [&](const Tensor& x) {
     const Window window = to_window(fit_first_window(geometry.slides, x));
     return filters.add_bias(program, conv(program, x, filters.weights, window, filters.groups));

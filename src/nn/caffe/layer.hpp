@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "formats/prototxt.hpp"
+#include "nn/caffe/pixel_grid.hpp"
 #include "nn/layers.hpp"
 
 namespace plait::nn::caffe {
@@ -32,12 +33,13 @@ class Layer {
   using Invent = std::function<Tensor(const Shape& shape, const Fields& filler)>;
 
   /// `invent` is used if `blobs` is empty. Both must outlive the Layer.
-  Layer(Graph& graph, Fields params, bool trains, std::vector<Tensor> bottoms, std::size_t top_count,
-        const std::vector<Array>& blobs, const Invent& invent)
+  Layer(Graph& graph, Fields params, bool trains, std::vector<Tensor> bottoms, std::vector<PixelGrid> grids,
+        std::size_t top_count, const std::vector<Array>& blobs, const Invent& invent)
       : graph_(&graph),
         params_(std::move(params)),
         trains_(trains),
         bottoms_(std::move(bottoms)),
+        grids_(std::move(grids)),
         top_count_(top_count),
         blobs_(&blobs),
         invent_(&invent) {}
@@ -56,11 +58,17 @@ class Layer {
   /// The first bottom, which must be [batch, channels, height, width].
   const Tensor& picture();
 
+  /// That of a bottom. The tops get the first one's, as the layer leaves it.
+  PixelGrid& grid(std::size_t index = 0) { return grids_.at(index); }
+
   /// The axis of the first bottom that the field `axis` names.
   int axis(std::int64_t otherwise);
 
   /// The next of its blobs, which must have `shape`. The field `filler` says what training began it with.
   Tensor next_blob(const Shape& shape, std::string_view filler = {});
+
+  /// Those that the files hold for it, which may be none.
+  const std::vector<Array>& stored_blobs() const { return *blobs_; }
 
   /// Refuses bottoms and blobs that have not been read.
   void check_all_read() const;
@@ -70,6 +78,7 @@ class Layer {
   Fields params_;
   bool trains_;
   std::vector<Tensor> bottoms_;
+  std::vector<PixelGrid> grids_;
   std::size_t top_count_;
   const std::vector<Array>* blobs_;
   const Invent* invent_;

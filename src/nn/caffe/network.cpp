@@ -51,7 +51,7 @@ class Definition {
       return graph.constant(random_blob(shape));
     };
     Blobs blobs;
-    for (const auto& [name, tensor] : inputs) blobs.insert(name, tensor);
+    for (const auto& [name, tensor] : inputs) blobs.insert(name, {tensor});
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       const Schedule::Step& step = schedule_.steps[i];
       const Layer::Invent& invent = weights_[i].missing ? by_stand_in : by_filler;
@@ -59,23 +59,31 @@ class Definition {
                    [&] { lower(step, weights_[i].blobs, invent, graph, program, blobs); });
     }
     NamedTensors outputs;
-    for (const std::string& name : schedule_.outputs) outputs[name] = *blobs.find(name);
+    for (const std::string& name : schedule_.outputs) outputs[name] = blobs.find(name)->tensor;
     return outputs;
   }
 
  private:
+  struct Blob {
+    Tensor tensor;
+    PixelGrid grid{};
+  };
   /// The Schedule has checked that each is made before it is read.
-  using Blobs = NameMap<std::string_view, Tensor>;
+  using Blobs = NameMap<std::string_view, Blob>;
 
   /// A layer that works in place only gives the name a new meaning, so earlier readers keep the old one.
   static void lower(const Schedule::Step& step, const std::vector<Array>& weights,
                     const Layer::Invent& invent, Graph& graph, Program& program, Blobs& blobs) {
     std::vector<Tensor> bottoms;
-    bottoms.reserve(step.bottoms.size());
-    for (const std::string& name : step.bottoms) bottoms.push_back(*blobs.find(name));
+    std::vector<PixelGrid> grids;
+    for (const std::string& name : step.bottoms) {
+      const Blob& blob = *blobs.find(name);
+      bottoms.push_back(blob.tensor);
+      grids.push_back(blob.grid);
+    }
     const Fields fields = open_fields(step);
     Layer layer(graph, fields.block(step.type->block), is_set_to_train(fields), std::move(bottoms),
-                step.tops.size(), weights, invent);
+                std::move(grids), step.tops.size(), weights, invent);
 
     const graph::Label label(graph, step.layer->name);
     const std::vector<Tensor> tops = step.type->lower(layer, program).tensors;
@@ -83,7 +91,8 @@ class Definition {
     fields.check_all_read();
     layer.check_all_read();
     if (tops.size() != step.tops.size()) fail("it makes {} top(s), not {}", tops.size(), step.tops.size());
-    for (std::size_t i = 0; i < tops.size(); ++i) *blobs.insert(step.tops[i], {}).first = tops[i];
+    const PixelGrid grid = step.bottoms.empty() ? PixelGrid() : layer.grid();
+    for (std::size_t i = 0; i < tops.size(); ++i) *blobs.insert(step.tops[i], {}).first = {tops[i], grid};
     Budget::check_size(graph);
   }
 

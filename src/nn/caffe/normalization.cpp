@@ -1,8 +1,13 @@
+#include <algorithm>
+#include <cmath>
+
 #include "nn/caffe/layer_types.hpp"
 #include "nn/neighbours.hpp"
 
 namespace plait::nn::caffe {
 namespace {
+
+constexpr float kEpsilon = 1e-5F;
 
 struct Moments {
   Tensor centred;
@@ -14,35 +19,68 @@ Moments moments(Program& program, const Tensor& x, const Axes& axes) {
   return {centred, reduce(program, Reduction::mean, mul(program, centred, centred), axes, true)};
 }
 
-Tensor standardize(Layer& layer, Program& program, const Tensor& x) {
-  const float epsilon = layer.params().real("eps", 1e-5F);
-  // The blobs are running sums: of the means, of the variances, and of the weights that they were given.
+/// What a batch norm has learnt, to broadcast along the channels.
+struct Statistics {
+  Tensor means;
+  Tensor variances;
+  std::optional<Tensor> scales{};
+  std::optional<Tensor> biases{};
+};
+
+/// The blobs are running sums: of the means, of the variances, and of the weights that they were given.
+Statistics read_running_sums(Layer& layer, Program& program, const Tensor& x) {
   const Tensor means = along(x, 1, layer.next_blob({x.dim(1)}));
   const Tensor variances = along(x, 1, layer.next_blob({x.dim(1)}));
   const Tensor weight = layer.next_blob({1});
+  const Tensor share = where(program, equal(program, weight, 0), 0, div(program, 1, weight));
+  return {mul(program, means, share), mul(program, variances, share)};
+}
 
+/// NVIDIA's fork keeps averages, so it has no use for the weight, and has a Scale built in. Its older
+/// releases, as in DIGITS, put that first and the weight last.
+Statistics read_with_scale(Layer& layer, const Tensor& x) {
+  const auto next = [&](std::string_view filler = {}) {
+    return along(x, 1, layer.next_blob({x.dim(1)}, filler));
+  };
+  const std::vector<Array>& stored = layer.stored_blobs();
+  const bool is_scale_first = stored.size() == 5 && stored[4].size() < stored[2].size();
+  Statistics statistics;
+  const auto read_scale = [&] {
+    statistics.scales = next("scale_filler");
+    statistics.biases = next("bias_filler");
+  };
+  if (is_scale_first) read_scale();
+  statistics.means = next();
+  statistics.variances = next();
+  layer.next_blob({1});
+  if (!is_scale_first) read_scale();
+  return statistics;
+}
+
+Tensor standardize(Layer& layer, Program& program, const Tensor& x, const Statistics& learnt, float epsilon) {
   if (!layer.params().flag("use_global_stats", !layer.trains())) {
     Axes axes = axis_range(1, x.rank());
     axes[0] = 0;
     const auto [centred, variance] = moments(program, x, axes);
     return div(program, centred, sqrt(program, add(program, variance, epsilon)));
   }
-  const Tensor share = where(program, equal(program, weight, 0), 0, div(program, 1, weight));
-  const Tensor scale = div(program, 1, sqrt(program, add(program, mul(program, variances, share), epsilon)));
-  const Tensor shift = neg(program, mul(program, mul(program, means, share), scale));
-  return add(program, mul(program, x, scale), shift);
+  const Tensor scale = div(program, 1, sqrt(program, add(program, learnt.variances, epsilon)));
+  return add(program, mul(program, x, scale), neg(program, mul(program, learnt.means, scale)));
 }
 
 Tensor batch_norm(Layer& layer, Program& program) {
-  layer.params().ignore({"moving_average_fraction"});
-  const Tensor& x = layer.bottom();
-  expect_least_rank("the bottom", x, 1);
-  Tensor y = standardize(layer, program, x.rank() == 1 ? x.reshape({x.dim(0), 1}) : x);
-  if (layer.params().flag("scale_bias")) {  // NVIDIA's fork has a Scale built in
-    y = mul(program, y, along(y, 1, layer.next_blob({y.dim(1)})));
-    y = add(program, y, along(y, 1, layer.next_blob({y.dim(1)})));
-  }
-  return y.reshape(x.shape());
+  const Fields& params = layer.params();
+  params.ignore({"moving_average_fraction"});
+  const Tensor& bottom = layer.bottom();
+  expect_least_rank("the bottom", bottom, 1);
+  const Tensor x = bottom.rank() == 1 ? bottom.reshape({bottom.dim(0), 1}) : bottom;
+  const bool has_scale = params.flag("scale_bias") || params.has("scale_filler") || params.has("bias_filler");
+  const Statistics learnt = has_scale ? read_with_scale(layer, x) : read_running_sums(layer, program, x);
+  // The fork raises a smaller epsilon to the default, which is the least that cuDNN took.
+  const float epsilon = std::max(params.real("eps", kEpsilon), has_scale ? kEpsilon : -HUGE_VALF);
+  Tensor y = standardize(layer, program, x, learnt, epsilon);
+  if (has_scale) y = add(program, mul(program, y, *learnt.scales), *learnt.biases);
+  return y.reshape(bottom.shape());
 }
 
 Tensor local_response(Layer& layer, Program& program) {

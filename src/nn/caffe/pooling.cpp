@@ -98,6 +98,7 @@ Tops pooling(Layer& layer, Program& program) {
       read_window(params, 2, is_global ? std::optional(Shape{x.dim(2), x.dim(3)}) : std::nullopt);
   if (is_global && slides[0].pad_before + slides[1].pad_before > 0) fail("global_pooling takes no pad");
   const Windows windows = place_windows(x, slides, read_rounding(params));
+  layer.grid().slide(slides);
 
   const Tensor y =
       is_global && method != Method::stochastic

@@ -47,6 +47,9 @@ Tensor crop(Layer& layer, Program& /*program*/) {
   expect_rank("the second bottom", reference, x.rank());
   const int first = layer.axis(2);
   Shape offsets = layer.params().list<std::int64_t>("offset");
+  const bool is_of_pixels = x.rank() == 4 && first == 2;
+  if (offsets.empty() && is_of_pixels && layer.grid().has_margin())
+    offsets = layer.grid().offsets_of(layer.grid(1));
   if (offsets.size() < 2) offsets = Shape(x.rank() - first, offsets.empty() ? 0 : offsets[0]);
   if (std::ssize(offsets) != x.rank() - first) {
     fail("give one offset, or one for each of the {} axes from axis {}", x.rank() - first, first);
@@ -59,6 +62,7 @@ Tensor crop(Layer& layer, Program& /*program*/) {
     x = x.slice(axis, offset, offset + reference.dim(axis));
     ++axis;
   }
+  if (is_of_pixels) layer.grid().crop(offsets);
   return x;
 }
 

@@ -34,6 +34,7 @@ bool is_frozen(const Fields& layer) {
 /// Caffe quietly leaves a layer that the weights lack as its fillers made it, which mostly hides a misspelt
 /// name. That is taken as meant only if the prototxt spells the values out, and training was to keep them.
 bool is_settled_by_fillers(const Step& step, bool is_trained) {
+  if (step.type->name == "BatchNorm") return false;  // no filler gives its statistics
   const Fields layer(step.layer->block);
   const Fields params = layer.block(step.type->block);
   const auto type_of = [&](std::string_view filler) {
