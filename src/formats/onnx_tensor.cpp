@@ -57,6 +57,8 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"float8e8m0"},
     {"uint2", {}, 2},
     {"int2", {}, 2},
+    {"float6e2m3"},
+    {"float6e3m2"},
 });
 
 bool is_known(std::int64_t code) { return code >= 0 && code < std::ssize(kElementTypes); }

@@ -94,6 +94,13 @@ Tensor widen(Program& program, const Tensor& x) {
   return x.dtype() == DType::float16 ? as_type(program, x, DType::float32) : x;
 }
 
+Tensor log_one_plus(Program& program, const Tensor& x) {
+  // Kahan's form: scaling by x / kept makes up for what rounding takes from 1 + x.
+  const Tensor sum = add(program, x, 1);
+  const Tensor kept = sub(program, sum, 1);
+  return where(program, equal(program, kept, 0), x, mul(program, log(program, sum), div(program, x, kept)));
+}
+
 Window to_window(const ops::Window& slides) {
   Window window;
   for (const ops::Slide& slide : slides) {

@@ -45,6 +45,9 @@ Tensor filled(Graph& graph, DType dtype, const Shape& shape, double value);
 /// Floats of at least 32 bits, for formulas of several steps. Refuses what is not floating point.
 Tensor widen(Program& program, const Tensor& x);
 
+/// log(1 + x) for any x below infinity, accurate where x is tiny too.
+Tensor log_one_plus(Program& program, const Tensor& x);
+
 /// All but the kernel of `slides`, as the public ops take it.
 Window to_window(const ops::Window& slides);
 

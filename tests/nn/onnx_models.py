@@ -68,6 +68,15 @@ def single(op, x, *constants, opset=18, outputs=("y",), **attributes):
     return Net([node(op, ["x", *names], outputs, **attributes)], {"x": x}, values, outputs, opset)
 
 
+def fed(op, *values, opset=18, outputs=1, **attributes):
+    """One node whose inputs are all the network's, so that nothing is folded. None leaves one out."""
+    names = ["" if value is None else f"x{i}" for i, value in enumerate(values)]
+    inputs = {name: np.asarray(value) for name, value in zip(names, values, strict=True) if name}
+    results = tuple(f"y{i}" for i in range(outputs)) if isinstance(outputs, int) else outputs
+    wanted = tuple(filter(None, results))
+    return Net([node(op, names, results, **attributes)], inputs, None, wanted, opset)
+
+
 def onnx_runtime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from onnx_models import DEVICES, Net, assert_match, floats, ints, node, noise, onnx_runtime, single
+from onnx import helper
+from onnx_models import DEVICES, assert_match, fed, floats, ints, noise, onnx_runtime, single
 
 X = noise(2, 3, 5, 6)
 RANDOM = np.random.default_rng(0)
@@ -12,15 +13,6 @@ RANDOM = np.random.default_rng(0)
 
 def integers(low, high, *shape, dtype=np.int64):
     return RANDOM.integers(low, high, shape).astype(dtype)
-
-
-def fed(op, *values, opset=18, outputs=1, **attributes):
-    """One node whose inputs are all the network's, so that nothing is folded. None leaves one out."""
-    names = ["" if value is None else f"x{i}" for i, value in enumerate(values)]
-    inputs = {name: np.asarray(value) for name, value in zip(names, values, strict=True) if name}
-    results = tuple(f"y{i}" for i in range(outputs)) if isinstance(outputs, int) else outputs
-    wanted = tuple(filter(None, results))
-    return Net([node(op, names, results, **attributes)], inputs, None, wanted, opset)
 
 
 def microsoft(op, *values, **attributes):
@@ -168,6 +160,27 @@ def products():
     yield fed("DFT", noise(2, 12, 3, 2), np.int64(16), axis=1, opset=17)
     yield fed("STFT", noise(2, 50, 1), np.int64(7), noise(16), opset=17)
     yield microsoft("FusedMatMul", X, X, transA=1, alpha=0.3)
+    yield microsoft("FusedMatMul", X, noise(2, 3, 5, 6) / 2, transBatchA=1, transBatchB=1, transB=1)
+
+
+def fused():
+    convolution = (X, noise(4, 3, 3, 3), noise(4))
+    yield microsoft("FusedConv", *convolution, noise(2, 4, 3, 4))
+    listed = {"LeakyRelu": [0.3], "Clip": [-0.5, 2.0], "HardSigmoid": [0.1, 0.4]}
+    for name in ["Relu", "Tanh", "Sigmoid", *listed]:
+        activation = {"activation": name, "activation_params": listed.get(name)}
+        yield microsoft("FusedConv", *convolution, pads=[1, 0, 1, 0], **activation)
+        yield microsoft("FusedConv", *convolution, noise(2, 4, 3, 4), **activation)
+    for name, parameters in {
+        **dict.fromkeys(["Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"], ()),
+        **dict.fromkeys(["Elu", "LeakyRelu", "ThresholdedRelu"], ("alpha",)),
+        **dict.fromkeys(["HardSigmoid", "ParametricSoftplus", "ScaledTanh"], ("alpha", "beta")),
+        "Selu": ("alpha", "gamma"),
+    }.items():
+        numbers = {f"activation_{each}": 0.3 + i for i, each in enumerate(parameters)}
+        yield microsoft(
+            "FusedGemm", noise(3, 5), noise(4, 5), noise(4), transB=1, alpha=0.7, activation=name, **numbers
+        )
 
 
 def quantized():
@@ -185,6 +198,8 @@ def quantized():
         "QLinearConv", *tensor, kernels, scales, none, np.float32(0.03), zero, bias, pads=[1] * 4, opset=10
     )
     yield fed("QLinearMatMul", *tensor, matrix, scales, none, np.float32(0.007), zero, opset=10)
+    signed = (image.view(np.int8), scale, np.int8(3))
+    yield fed("QLinearMatMul", *signed, matrix, scales, none, np.float32(0.003), np.int8(-9), opset=22)
     yield fed("QuantizeLinear", X, scales[:3] * 9, np.int8([-3, 0, 90]), opset=13)
     yield fed("QuantizeLinear", X.astype(np.float16), np.float16(0.013), np.int8(0), opset=19)
     yield fed("DequantizeLinear", kernels, scales, axis=0, opset=13)
@@ -198,6 +213,36 @@ def quantized():
     yield microsoft("QLinearAveragePool", *tensor, *result, kernel_shape=[3, 3])
     yield microsoft("QLinearConcat", *result, *tensor, image, *result, axis=1)
     yield microsoft("QGemm", image[0, 0], scale, zero, matrix.T.copy(), scales, none, bias, *result, transB=1)
+    yield microsoft("QGemm", image[0, 0], scale, zero, matrix, scales, none, bias, transA=1, alpha=0.5)
+    yield microsoft("QLinearWhere", image > 99, *tensor, image[0], *result, np.float32(0.0313), zero)
+    last = (image.transpose(0, 2, 3, 1).copy(), scale, zero)
+    yield microsoft("QLinearConv", *last, kernels, scales, none, *result, bias, channels_last=1)
+    yield microsoft("QLinearGlobalAveragePool", *last, *result, channels_last=1)
+    yield microsoft("NhwcMaxPool", last[0], kernel_shape=[3, 2], strides=[2, 1], pads=[1, 0, 0, 1])
+    projection = integers(-63, 64, 9, 24, dtype=np.int8)
+    yield microsoft(
+        "QAttention",
+        image[:, 0],
+        projection,
+        noise(24),
+        scale,
+        scales.repeat(3),
+        np.int32([9, 4]),
+        zero,
+        none.repeat(3),
+        num_heads=2,
+    )
+    words, tables = integers(0, 9, 2, 7, dtype=np.int32), [*image[0, :3], *image[1, 0, :2]]
+    yield microsoft(
+        "QEmbedLayerNormalization",
+        words,
+        words % 2,
+        *tables,
+        np.int32(words >= 0),
+        *scales[:5],
+        *np.uint8([1, 50, 99, 7, 200]),
+        outputs=2,
+    )
     yield microsoft("MatMulIntegerToFloat", image, matrix, scale, scales, zero, none, noise(8))
     yield microsoft("DynamicQuantizeMatMul", noise(2, 5, 9), matrix, scales, none, noise(8))
     packed = integers(0, 256, 6, 3, 8, dtype=np.uint8)
@@ -299,12 +344,26 @@ def transformers():
     for mask in [unpadded, np.where(unpadded, noise(5), -np.inf).astype(np.float32)]:
         yield fed("Attention", *heads, mask, is_causal=1, opset=23)
     yield fed("Attention", *heads, None, None, None, ints(3, 0), opset=24)
+    yield fed(
+        "Attention",
+        heads[0][:, :, :2].copy(),
+        *heads[1:],
+        None,
+        None,
+        None,
+        ints(5, 3),
+        is_causal=1,
+        opset=24,
+    )
+    yield fed("Attention", *heads, noise(5, 5), softcap=2.0, opset=23)
     for low in [-1e4, np.finfo(np.float32).min]:
         yield fed("Attention", *heads, np.where(unpadded, 0, low).astype(np.float32), softcap=2.0, opset=23)
 
 
 NETS = [
-    net for family in [indexing, windows, recurrent, products, quantized, transformers] for net in family()
+    net
+    for family in [indexing, windows, recurrent, products, fused, quantized, transformers]
+    for net in family()
 ]
 
 
@@ -313,6 +372,77 @@ def test_matches_onnx_runtime(net, tmp_path):
     expected = onnx_runtime(net.proto().SerializeToString(), net.inputs)
     for device in DEVICES:
         assert_match(net.run(tmp_path, device=device), expected, rtol=1e-4)
+
+
+def assert_near_onnx_runtime(net, folder, tolerance):
+    expected = onnx_runtime(net.proto().SerializeToString(), net.inputs)
+    for device in DEVICES:
+        for got, want in zip(net.run(folder, device=device).values(), expected, strict=True):
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            assert abs(got.astype(float) - want).max() <= tolerance
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+@pytest.mark.parametrize("axis", [None, 1])
+def test_quantised_softmax_is_within_a_step(axis, opset, tmp_path):
+    x, zero = integers(0, 60, 2, 3, 4, dtype=np.uint8), np.uint8(0)
+    net = single(
+        "QLinearSoftmax",
+        x,
+        np.float32(0.1),
+        zero,
+        np.float32(1 / 256),
+        zero,
+        domain="com.microsoft",
+        axis=axis,
+    )
+    net.nodes[0].attribute.append(helper.make_attribute("opset", opset))
+    assert_near_onnx_runtime(net, tmp_path, 1)
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [(np.int8, 0), (np.uint8, 64)])
+@pytest.mark.parametrize("each", [(2,), (2, 20)], ids=["direction", "gate"])
+def test_a_quantised_lstm_differs_only_by_the_rounding_of_its_inputs(dtype, zero, each, tmp_path):
+    weights = [integers(zero - 63, zero + 64, 2, depth, 20, dtype=dtype) for depth in (4, 5)]
+    scales, zeros = np.float32(RANDOM.uniform(0.002, 0.01, (2, *each))), np.full(each, zero, dtype)
+    inputs = [noise(6, 3, 4), *weights, noise(2, 40), np.int32([6, 2, 5]), noise(2, 3, 5), None, None]
+    net = microsoft(
+        "DynamicQuantizeLSTM",
+        *inputs,
+        scales[0],
+        zeros,
+        scales[1],
+        zeros,
+        hidden_size=5,
+        direction="bidirectional",
+        outputs=3,
+    )
+    assert_near_onnx_runtime(net, tmp_path, 0.02)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32])
+def test_resized_integers_are_rounded_and_saturate(dtype, tmp_path):
+    limits, scales = np.iinfo(dtype), floats(1, 1, 1.7, 2.5)
+    x = integers(max(limits.min, -999), min(limits.max, 999) + 1, 1, 2, 5, 6, dtype=dtype)
+    assert_near_onnx_runtime(single("Resize", x, None, scales, mode="linear"), tmp_path, 1)  # which truncates
+    for mode in ["linear", "cubic"]:
+        in_floats = single("Resize", np.float32(x), None, scales, mode=mode)
+        (exact,) = onnx_runtime(in_floats.proto().SerializeToString(), in_floats.inputs)
+        got = single("Resize", x, None, scales, mode=mode).run(tmp_path)["y"]
+        assert abs(got - exact.clip(limits.min, limits.max)).max() < 0.501
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 2, 1), (5, 3, 1), (2, 3, 1), (3, 2, 2)])
+def test_a_nan_reaches_only_what_the_transposed_kernel_covers(kernel, stride, dilation, tmp_path):
+    x = X.copy()
+    x[0, 1, 2, 3] = np.nan
+    net = single(
+        "ConvTranspose", x, noise(3, 2, kernel, kernel), strides=[stride] * 2, dilations=[dilation] * 2
+    )
+    expected = onnx_runtime(net.proto().SerializeToString(), net.inputs)
+    assert np.isnan(expected[0]).sum() == 2 * kernel**2
+    for device in DEVICES:
+        assert_match(net.run(tmp_path, device=device), expected)
 
 
 def test_integer_products_are_exact_past_the_precision_of_float32(tmp_path):

@@ -31,6 +31,7 @@ def relu(source, result, **fields):
         ([relu("x", "y"), relu("x", "y")], 'the name "y" is defined twice'),
         ([relu("x", "x"), relu("x", "y")], 'the name "x" is defined twice'),
         ([relu("x", "y", domain="com.acme")], 'unsupported operator: com.acme.Relu (node "y")'),
+        ([node("Conv", ["x"], ["y"], domain="com.microsoft.nchwc")], "save at ORT_ENABLE_EXTENDED"),
         (
             [node("Zap", ["x"], ["a"]), node("Fizz", ["a"], ["b"]), node("Zap", ["b"], ["y"])],
             'unsupported operators: Fizz (node "b"), Zap (node "a");',
@@ -43,7 +44,7 @@ def test_a_bad_graph_is_refused_at_load(nodes, message, tmp_path):
     assert str(error.value).startswith(f"{tmp_path / 'net.onnx'}: ")
 
 
-@pytest.mark.parametrize("opset", [5, 27])
+@pytest.mark.parametrize("opset", [5, 30])
 def test_an_unknown_opset_is_refused_at_load(opset, tmp_path):
     with refused(f"opset {opset} is not supported"):
         single("Relu", X, opset=opset).load(tmp_path)
@@ -96,7 +97,12 @@ BAD_NODES = [
     (single("BatchNormalization", X, V, V, V, V, training_mode=1), "training mode"),
     (single("BatchNormalization", X, V, V, V, V, outputs=tuple("ymvab"), opset=9), "training mode"),
     (single("Dropout", X, np.float32(0.5), np.True_), "training mode"),
-    (single("Resize", ints(1, 2), None, floats(2), mode="linear"), "floating-point type, not int64"),
+    (single("Resize", V > 0, None, floats(2), mode="linear"), "floating-point type, not bool"),
+    (
+        single("FusedConv", X, W, activation="Zap", domain="com.microsoft"),
+        'the activation "Zap" is not supported',
+    ),
+    (single("FusedConv", X, W, activation="Clip", domain="com.microsoft"), "too few numbers for Clip"),
     (
         single("Resize", V, None, floats(0.6), coordinate_transformation_mode="align_corners", opset=19),
         "ambiguous",

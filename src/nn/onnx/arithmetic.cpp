@@ -94,8 +94,18 @@ Tensor bit_not(Node& node, Program& program) {
 Tensor bit_shift(Node& node, Program& program) {
   node.get<std::string>("direction");
   const bool left = node.choice<int>("direction", {"LEFT", "RIGHT"}) == 0;
-  return graph::map(program, left ? Function::shift_left : Function::shift_right, node.input(0),
-                    node.input(1));
+  const Tensor x = node.input(0);
+  if (!is_integer(x.dtype()) || node.input(1).dtype() != x.dtype())
+    fail("its inputs must be integers of one type, not {} and {}", x.dtype(), node.input(1).dtype());
+  // As a uint64, a negative distance is past any width, and a negative x has copies of its sign in front.
+  const auto wide = [&](const Tensor& tensor) { return as_type(program, tensor, DType::uint64); };
+  const Tensor distance = wide(node.input(1));
+  if (left) return as_type(program, graph::map(program, Function::shift_left, wide(x), distance), x.dtype());
+  // A negative x is shifted as its complement, so that ones come in.
+  const Tensor signs = neg(program, wide(less(program, x, 0)));
+  const auto flip = [&](const Tensor& bits) { return graph::map(program, Function::bit_xor, bits, signs); };
+  return as_type(program, flip(graph::map(program, Function::shift_right, flip(wide(x)), distance)),
+                 x.dtype());
 }
 
 Tensor bit_cast(Node& node, Program& program) {
@@ -108,11 +118,29 @@ Tensor mod(Node& node, Program& program) {
   const Tensor divisor = node.input(1);
   Tensor remainder = rem(program, node.input(0), divisor);
   if (node.flag("fmod")) return remainder;
-  if (is_float(divisor.dtype())) fail("floating-point operands need fmod = 1");
-  // The result takes the divisor's sign.
-  const Tensor same_sign = equal(program, less(program, remainder, 0), less(program, divisor, 0));
-  return where(program, logical_or(program, same_sign, equal(program, remainder, 0)), remainder,
-               add(program, remainder, divisor));
+  if (is_float(divisor.dtype()) && node.opset() < 28) fail("floating-point operands need fmod = 1");
+  // The result takes the divisor's sign, even if it is zero.
+  const Tensor is_negative = less(program, divisor, 0);
+  const Tensor same_sign = equal(program, less(program, remainder, 0), is_negative);
+  const Tensor zero = zero_like(node.graph(), divisor);
+  return where(program, equal(program, remainder, 0), where(program, is_negative, neg(program, zero), zero),
+               where(program, same_sign, remainder, add(program, remainder, divisor)));
+}
+
+Tensor exp_m1(Program& program, const Tensor& input) {
+  const Tensor x = widen(program, input);
+  const Tensor power = exp(program, x);
+  const Tensor plain = sub(program, power, 1);
+  // Kahan's form: scaling by x / log(power) makes up for the rounding of a power that is near 1.
+  const Tensor near_zero =
+      where(program, equal(program, plain, 0), x, mul(program, plain, div(program, x, log(program, power))));
+  return as_type(program, where(program, less(program, abs(program, x), 1), near_zero, plain), input.dtype());
+}
+
+Tensor log_1p(Program& program, const Tensor& input) {
+  const Tensor x = widen(program, input);
+  return as_type(program, where(program, equal(program, x, HUGE_VAL), x, log_one_plus(program, x)),
+                 input.dtype());
 }
 
 /// The exponents that norms and GELU use, without the slow general function.
@@ -180,6 +208,7 @@ Operators arithmetic_operators() {
       {"Equal", binary(equal)},
       {"Erf", unary(erf)},
       {"Exp", unary(exp)},
+      {"Expm1", unary(exp_m1)},
       {"Floor", unary(floor)},
       {"Greater", binary(greater)},
       {"GreaterOrEqual", binary(greater_equal)},
@@ -188,6 +217,7 @@ Operators arithmetic_operators() {
       {"Less", binary(less)},
       {"LessOrEqual", binary(less_equal)},
       {"Log", unary(log)},
+      {"Log1p", unary(log_1p)},
       {"Max", variadic(maximum)},
       {"Mean", mean},
       {"Min", variadic(minimum)},

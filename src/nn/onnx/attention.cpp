@@ -35,7 +35,9 @@ class Attention {
 
   Tensor keys;
   Tensor values;
-  /// The scores as they are at first, after the masks, after the cap, and after the softmax.
+  /// Whether the cap follows the masks, rather than comes before them.
+  bool caps_last = false;
+  /// The scores as they are at first, after each of those two, and after the softmax.
   std::array<Tensor, 4> scores;
 
   void prepend(const Tensor& past_keys, const Tensor& past_values) {
@@ -47,6 +49,10 @@ class Attention {
   /// As a column, counted from `first`.
   Tensor query_positions(const Operand& first) const {
     return add(program_, on_axis(iota(node_.graph(), queries_.dim(2)), 0, 2), first);
+  }
+  /// How far each key lies before each query.
+  Tensor distances_back(const Operand& first_query) const {
+    return sub(program_, query_positions(first_query), key_positions());
   }
 
   void add_bias(const Tensor& bias) {
@@ -78,19 +84,25 @@ class Attention {
       return queries_.dim(1) == heads ? x : x.reshape(splice(x.shape(), 1, 2, {heads, x.dim(1) / heads}));
     };
     const auto operand = [&](const Tensor& x) { return grouped(widen(program_, x)); };
+    const auto biased = [&](const Tensor& x) {
+      return bias_ ? add(program_, x, grouped(bias_->broadcast_to(shape))) : x;
+    };
     const auto masked = [&](const Tensor& x) {
       return visible_ ? where(program_, grouped(visible_->broadcast_to(shape)), x, -HUGE_VAL) : x;
     };
+    const auto capped = [&](const Tensor& x) {
+      return cap > 0 ? mul(program_, tanh(program_, div(program_, x, cap)), cap) : x;
+    };
     const float scale = node_.real("scale", 0);
-    Tensor x = mul(program_, matmul(program_, operand(queries_), operand(keys).transpose()),
-                   scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(queries_.dim(3))));
-    scores[0] = x;
-    if (bias_) x = add(program_, x, grouped(bias_->broadcast_to(shape)));
-    scores[1] = scores[2] = masked(x);
-    if (cap > 0) {
-      if (bias_)
-        keep_only(less(program_, kHidingBias, *bias_));  // the cap must not bring back what is masked
-      scores[2] = masked(mul(program_, tanh(program_, div(program_, x, cap)), cap));
+    scores[0] = mul(program_, matmul(program_, operand(queries_), operand(keys).transpose()),
+                    scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(queries_.dim(3))));
+    if (caps_last) {
+      scores[1] = masked(biased(scores[0]));
+      if (bias_ && cap > 0) keep_only(less(program_, kHidingBias, *bias_));  // or the cap would bring it back
+      scores[2] = masked(capped(scores[1]));
+    } else {
+      scores[1] = capped(scores[0]);
+      scores[2] = masked(biased(scores[1]));
     }
     scores[3] = softmax(program_, scores[2]);
     const Tensor y =
@@ -118,26 +130,43 @@ class Attention {
 
 std::vector<Tensor> standard_attention(Node& node, Program& program) {
   const std::int64_t heads = node.integer("kv_num_heads", 0);
-  Attention attention(node, program, split_heads(node.input(0), node.integer("q_num_heads", 0)),
-                      split_heads(node.input(1), heads), split_heads(node.input(2), heads));
+  const Tensor queries = split_heads(node.input(0), node.integer("q_num_heads", 0));
+  Attention attention(node, program, queries, split_heads(node.input(1), heads),
+                      split_heads(node.input(2), heads));
   if (node.has_input(4)) attention.prepend(node.input(4), node.input(5));
   if (const auto given = node.optional_input(3)) {
     const bool is_flags = given->dtype() == DType::boolean;
     const Tensor mask = pad_axis(*given, given->rank() - 1, 0, attention.keys.dim(2) - given->dim(-1),
                                  filled(node.graph(), given->dtype(), {}, is_flags ? 0 : -HUGE_VAL));
-    is_flags ? attention.keep_only(mask) : attention.add_bias(mask);
+    if (is_flags) {
+      attention.keep_only(mask);
+    } else {
+      attention.add_bias(mask);
+    }
   }
-  if (node.flag("is_causal")) attention.hide_future(node.has_input(4) ? node.input(4).dim(2) : 0);
-  if (node.has_input(6)) attention.keep_only(attention.within(node.input(6)));
+  // The queries are the last of the keys that count, if there is a cache of either kind.
+  Operand first = node.has_input(4) ? node.input(4).dim(2) : 0;
+  if (node.has_input(6)) {
+    attention.keep_only(attention.within(node.input(6)));
+    first = sub(program, on_axis(as_type(program, node.input(6), DType::int64), 0, 4), queries.dim(2));
+  }
+  if (node.flag("is_causal")) attention.hide_future(first);
+  const std::int64_t left = node.integer("left_window_size", -1);
+  const std::int64_t right = node.integer("right_window_size", -1);
+  if (left >= 0) attention.keep_only(less_equal(program, attention.distances_back(first), left));
+  if (right >= 0) attention.keep_only(less_equal(program, -right, attention.distances_back(first)));
   node.ignore("softmax_precision");  // it is at least float32
 
+  const std::int64_t shown = node.integer("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3) fail("qk_matmul_output_mode must be from 0 to 3, not {}", shown);
+  // The standard first had the cap last, and then corrected that. An early node that asks for the scores
+  // between the two steps, or after them, numbers them in the first order.
+  attention.caps_last = node.opset() < 25 && (shown == 1 || shown == 2);
   Tensor y = attention.result(node.real("softcap", 0));
-  if (node.has_input(3) || node.has_input(6)) {
+  if (node.has_input(3) || node.has_input(6) || left >= 0) {
     y = attention.without_blind_rows(y);
     if (node.is_wanted(3)) attention.scores[3] = attention.without_blind_rows(attention.scores[3]);
   }
-  const std::int64_t shown = node.integer("qk_matmul_output_mode", 0);
-  if (shown < 0 || shown > 3) fail("qk_matmul_output_mode must be from 0 to 3, not {}", shown);
   return {node.input(0).rank() == 3 ? merge_heads(y) : y, attention.keys, attention.values,
           as_type(program, attention.scores.at(shown), y.dtype())};
 }
@@ -286,8 +315,7 @@ std::vector<Tensor> group_query_attention(Node& node, Program& program) {
   attention.hide_future(first);
   attention.keep_only(attention.within(add(program, lasts, 1)));
   if (const std::int64_t window = node.integer("local_window_size", -1); window > 0)
-    attention.keep_only(
-        less(program, sub(program, attention.query_positions(first), window), attention.key_positions()));
+    attention.keep_only(less(program, attention.distances_back(first), window));
   if (node.integer("smooth_softmax", 0) == 1) fail("smooth_softmax is not supported");
   return {merge_heads(attention.result(node.real("softcap", 0))), attention.keys, attention.values};
 }

@@ -67,8 +67,13 @@ Tensor range(Node& node, Program& program) {
          node.number(1), node.number(2), limits::kTable);
   }
   const Tensor counts = iota(node.graph(), static_cast<std::int64_t>(std::max(steps, 0.0L)));
-  const Tensor start = node.input(0);
-  return add(program, start, mul(program, as_type(program, counts, start.dtype()), node.input(2)));
+  const DType dtype = node.input(0).dtype();
+  const DType stash = node.element_type("stash_type", DType::float32);
+  const auto operand = [&](const Tensor& x) {
+    return as_type(program, x, dtype == DType::float16 ? stash : dtype);
+  };
+  const Tensor offsets = mul(program, operand(counts), operand(node.input(2)));
+  return as_type(program, add(program, operand(node.input(0)), offsets), dtype);
 }
 
 Tensor normal_noise(Node& node, DType dtype, const Shape& shape) {

@@ -1,6 +1,8 @@
 // Operators that read or write at positions given as data, and those that mask by position.
 #include "nn/indexing.hpp"
 
+#include <cmath>
+
 #include "base/fail.hpp"
 #include "graph/private_ops.hpp"
 #include "nn/layers.hpp"
@@ -14,10 +16,32 @@ int read_axis(Node& node, std::int64_t fallback) {
   return normalize_axis(node.integer("axis", fallback), node.input(0).rank());
 }
 
-Combine read_combine(Node& node) {
-  using enum ops::Function;
-  const auto choice = node.choice<std::size_t>("reduction", {"none", "add", "mul", "max", "min"});
-  return std::array<Combine, 5>{std::nullopt, add, mul, maximum, minimum}.at(choice);
+using Scatter = std::function<Tensor(const Tensor& data, const Tensor& updates, Combine combine)>;
+
+/// The mean of each element and its updates. That of integers is rounded down.
+Tensor scatter_mean(Node& node, Program& program, const Scatter& scatter) {
+  const DType dtype = node.input(0).dtype();
+  if (dtype == DType::boolean) fail("the mean of booleans is not defined");
+  DType wide = is_float(dtype) ? DType::float64 : DType::int64;
+  if (dtype == DType::uint64) wide = dtype;
+  const Tensor data = as_type(program, node.input(0), wide);
+  const Tensor updates = as_type(program, node.input(2), wide);
+  const auto ones = [&](const Tensor& x) { return filled(node.graph(), wide, x.shape(), 1); };
+  const Tensor sums = scatter(data, updates, ops::Function::add);
+  const Tensor counts = scatter(ones(data), ones(updates), ops::Function::add);
+  Tensor mean = div(program, sums, counts);
+  if (is_integer(dtype))
+    mean = sub(program, mean, cast(program, less(program, rem(program, sums, counts), 0), wide));
+  return as_type(program, mean, dtype);
+}
+
+Tensor scatter_with_reduction(Node& node, Program& program, const Scatter& scatter) {
+  using ops::Function;
+  constexpr std::array<Combine, 5> kCombines = {std::nullopt, Function::add, Function::mul, Function::maximum,
+                                                Function::minimum};
+  const auto choice = node.choice<std::size_t>("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (choice == kCombines.size()) return scatter_mean(node, program, scatter);
+  return scatter(node.input(0), node.input(2), kCombines.at(choice));
 }
 
 Tensor take_elements(Node& node, Program& program) {
@@ -30,13 +54,18 @@ Tensor take_parts(Node& node, Program& program) {
 }
 
 Tensor put_elements(Node& node, Program& program) {
-  return scatter_elements(node.graph(), program, node.input(0), node.input(1), node.input(2),
-                          read_axis(node, 0), read_combine(node));
+  return scatter_with_reduction(node, program,
+                                [&](const Tensor& data, const Tensor& updates, Combine combine) {
+                                  return scatter_elements(node.graph(), program, data, node.input(1), updates,
+                                                          read_axis(node, 0), combine);
+                                });
 }
 
 Tensor put_parts(Node& node, Program& program) {
-  return scatter_parts(node.graph(), program, node.input(0), node.input(1), node.input(2),
-                       read_combine(node));
+  return scatter_with_reduction(
+      node, program, [&](const Tensor& data, const Tensor& updates, Combine combine) {
+        return scatter_parts(node.graph(), program, data, node.input(1), updates, combine);
+      });
 }
 
 Tensor tensor_scatter(Node& node, Program& program) {
@@ -69,6 +98,22 @@ Lowering cumulative(Reduction reduction) {
     const Tensor y = graph::accumulate(program, reduction, x, axis);
     return reverse ? y.flip(axis) : y;
   };
+}
+
+/// Each round doubles the stretch that an element sums up. No one shift could keep all prefixes in range.
+Tensor cumulative_log_sum_exp(Node& node, Program& program) {
+  const int axis = read_axis(node, 0);
+  Tensor y = widen(program, node.input(0));
+  for (std::int64_t stretch = 1; stretch < y.dim(axis); stretch *= 2) {
+    const Tensor nothing = filled(node.graph(), y.dtype(), {}, -HUGE_VAL);
+    const Tensor earlier = pad_axis(y.slice(axis, 0, y.dim(axis) - stretch), axis, stretch, 0, nothing);
+    const Tensor high = maximum(program, y, earlier);
+    const Tensor low = minimum(program, y, earlier);
+    const Tensor gap =
+        where(program, equal(program, low, high), 0, sub(program, low, high));  // both may be infinite
+    y = add(program, high, log_one_plus(program, exp(program, gap)));
+  }
+  return as_type(program, y, node.input(0).dtype());
 }
 
 Tensor reverse_sequence(Node& node, Program& program) {
@@ -125,6 +170,7 @@ Operators indexing_operators() {
       {"EyeLike", eye_like},
       {"GatherElements", take_elements},
       {"GatherND", take_parts},
+      {"LogCumSumExp", cumulative_log_sum_exp},
       {"OneHot", one_hot},
       {"ReverseSequence", reverse_sequence},
       {"Scatter", put_elements},

@@ -12,7 +12,7 @@ namespace plait::nn::onnx {
 namespace {
 
 constexpr int kFirstOpset = 6;
-constexpr int kLastOpset = 26;
+constexpr int kLastOpset = 29;
 
 template <class Work>
 auto naming(const std::filesystem::path& file, const Work& work) {
@@ -59,6 +59,12 @@ void check_operators(const Schedule& schedule) {
     }
   }
   if (first_uses.empty()) return;
+  if (std::ranges::any_of(first_uses,
+                          [](const auto& use) { return use.first.starts_with("com.microsoft.nchwc."); })) {
+    fail(
+        "the com.microsoft.nchwc operators suit only the CPU they were saved on; save at "
+        "ORT_ENABLE_EXTENDED");
+  }
   std::vector<std::string> entries;
   entries.reserve(first_uses.size());
   for (const auto& [name, node] : first_uses)

@@ -182,15 +182,21 @@ const Block& Node::block(std::string_view name) {
   return step_->block(name);
 }
 
-Tensor Node::lower_as(std::string_view op, Program& program, const std::vector<Tensor>& inputs) {
-  const std::vector<Value> values = Results(inputs).values;
+std::vector<Tensor> Node::lower_as(std::string_view op, Program& program, const Inputs& inputs) {
+  std::vector<Value> values(inputs.size());
   Node stand_in = *this;
-  stand_in.inputs_.clear();
-  for (const Value& value : values) stand_in.inputs_.push_back(&value);
-  stand_in.input_was_read_.resize(values.size());
-  const Results results = find_operator(op)->lower(stand_in, program);
+  stand_in.inputs_.assign(inputs.size(), nullptr);
+  stand_in.input_was_read_.resize(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) continue;
+    values[i].tensor = *inputs[i];
+    stand_in.inputs_[i] = &values[i];
+  }
+  std::vector<Tensor> results;
+  std::ranges::transform(find_operator(op)->lower(stand_in, program).values, std::back_inserter(results),
+                         &Value::tensor);
   attribute_was_read_ = stand_in.attribute_was_read_;
-  return results.values.front().tensor;
+  return results;
 }
 
 void Node::refuse_missing(std::string_view name) { fail("{:?} is required, but missing", name); }

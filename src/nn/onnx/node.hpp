@@ -82,8 +82,9 @@ class Node {
   std::vector<Value> lower(const Block& block, Program& program, const std::vector<Value>& arguments) {
     return scope_->lower(block, program, arguments);
   }
-  /// The first result of the standard operator `op` on `inputs`, with this node's attributes.
-  Tensor lower_as(std::string_view op, Program& program, const std::vector<Tensor>& inputs);
+  using Inputs = std::vector<std::optional<Tensor>>;
+  /// The results of the operator `op` on `inputs`, with this node's attributes.
+  std::vector<Tensor> lower_as(std::string_view op, Program& program, const Inputs& inputs);
 
   /// Throws NeedsValues, as the node cannot be part of a plan.
   [[noreturn]] void leave_to_host(std::string_view reason) const;

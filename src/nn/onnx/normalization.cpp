@@ -100,10 +100,12 @@ Tensor group_normalization(Node& node, Program& program) {
 
 Tensor mean_variance_normalization(Node& node, Program& program) {
   const Tensor x = widen(program, node.input(0));
-  const Axes axes = to_axes(node.find<Shape>("axes").value_or(Shape{0, 2, 3}), x.rank());
+  const Shape listed = node.find<Shape>("axes").value_or(Shape{0, 2, 3});
+  const Axes axes = listed.empty() ? axis_range(0, x.rank()) : to_axes(listed, x.rank());
   const Tensor centred = sub(program, x, reduce(program, Reduction::mean, x, axes, true));
   const Tensor variance = reduce(program, Reduction::mean, mul(program, centred, centred), axes, true);
-  return narrow(node, program, div(program, centred, add(program, sqrt(program, variance), 1e-9)));
+  return narrow(node, program,
+                div(program, centred, add(program, sqrt(program, variance), node.real("epsilon", 1e-9F))));
 }
 
 /// A norm over the trailing axes.

@@ -34,6 +34,7 @@ const std::vector<Family>& families() {
       {"sequences", sequence_operators()},
       {"signal", signal_operators()},
       {"slicing", slicing_operators()},
+      {"streaming", streaming_operators()},
   };
   return all;
 }

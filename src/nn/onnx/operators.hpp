@@ -53,6 +53,7 @@ Operators selection_operators();
 Operators sequence_operators();
 Operators signal_operators();
 Operators slicing_operators();
+Operators streaming_operators();
 
 /// The operator called `name`, or null if it is not supported.
 const Operator* find_operator(std::string_view name);

@@ -3,7 +3,9 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
+#include "nn/onnx/activations.hpp"
 #include "nn/onnx/einsum.hpp"
 #include "nn/onnx/operators.hpp"
 #include "nn/onnx/window.hpp"
@@ -28,6 +30,24 @@ Tensor convolution(Node& node, Program& program) {
   const Tensor y =
       conv(program, padding ? padding->inner : x, weights, to_window(slides), node.integer("group", 1));
   return add_bias(node, program, y);
+}
+
+/// Adds a residual, and then applies an activation whose parameters are listed by position.
+Tensor fused_convolution(Node& node, Program& program) {
+  Tensor y = convolution(node, program);
+  if (node.has_input(3)) y = add(program, y, node.input(3).broadcast_to(y.shape()));
+  const auto name = node.find<std::string>("activation");
+  const auto listed = node.find<std::vector<float>>("activation_params").value_or(std::vector<float>());
+  if (!name) return y;
+  const auto at = [&](std::size_t index) {
+    if (index >= listed.size()) fail("activation_params has too few numbers for {}", *name);
+    return listed[index];
+  };
+  if (*name == "Clip") return clamp(program, y, at(0), at(1));
+  const auto read = [&](std::string_view parameter, float /*fallback*/) {
+    return at(parameter == "alpha" ? 0 : 1);
+  };
+  return find_activation(*name, read)(program, y);
 }
 
 /// The extents that the node asks for, whether by number or as the input's times the stride.
@@ -73,8 +93,8 @@ Tensor transposed_convolution(Node& node, Program& program) {
 Tensor general_matmul(Node& node, Program& program) {
   const auto matrix = [&](std::size_t index, std::string_view name, std::string_view transposed) {
     const Tensor stored = node.input(index);
-    expect_rank(name, stored, 2);
-    return node.flag(transposed) ? stored.transpose() : stored;
+    if (index > 0 || node.opset() < 29) expect_rank(name, stored, 2);
+    return node.flag(transposed) && stored.rank() > 1 ? stored.transpose() : stored;
   };
   const auto scaled = [&](const Tensor& x, float factor) {
     return factor == 1 ? x : mul(program, x, factor);
@@ -88,16 +108,39 @@ Tensor general_matmul(Node& node, Program& program) {
   return c && beta != 0 ? add(program, y, scaled(*c, beta).broadcast_to(y.shape())) : y;
 }
 
+Tensor fused_general_matmul(Node& node, Program& program) {
+  const Tensor y = general_matmul(node, program);
+  const auto name = node.find<std::string>("activation");
+  const auto read = [&](std::string_view parameter, float fallback) {
+    return node.real(fmt::format("activation_{}", parameter), fallback);
+  };
+  return name ? find_activation(*name, read)(program, y) : y;
+}
+
+/// Multiplies every row by every group's weights, and keeps the products that are selected.
+Tensor grouped_matmul(Node& node, Program& program) {
+  const Tensor weights = node.input(1);
+  const Tensor groups = node.input(2);
+  expect_rank("the input", node.input(0), 2);
+  expect_rank("the weights", weights, 3);
+  if (groups.rank() != 2 || groups.dim(0) != node.input(0).dim(0))
+    fail("the group indices {} do not suit the input {}", groups.shape(), node.input(0).shape());
+  Tensor all = matmul(program, node.input(0), node.integer("transB", 0) != 0 ? weights.transpose() : weights)
+                   .transpose(0, 1);
+  if (node.has_input(3)) all = add(program, all, node.input(3).broadcast_to(all.shape()));
+  return gather_parts(node.graph(), program, all, groups.reshape(splice(groups.shape(), 2, 2, {1})), 1);
+}
+
 Tensor plain_matmul(Node& node, Program& program) { return matmul(program, node.input(0), node.input(1)); }
 
 Tensor fused_matmul(Node& node, Program& program) {
-  if (node.flag("transBatchA") || node.flag("transBatchB"))
-    fail("transBatchA and transBatchB are not supported");
-  const auto read = [&](std::size_t index, std::string_view transposed) {
-    const Tensor& x = node.input(index);
+  const auto read = [&](std::size_t index, std::string_view batch_moved, std::string_view transposed) {
+    Tensor x = node.input(index);
+    if (node.flag(batch_moved)) x = move_axis(x, 0, x.rank() - 2);
     return node.flag(transposed) && x.rank() > 1 ? x.transpose() : x;
   };
-  return mul(program, matmul(program, read(0, "transA"), read(1, "transB")), node.real("alpha", 1));
+  const Tensor y = matmul(program, read(0, "transBatchA", "transA"), read(1, "transBatchB", "transB"));
+  return mul(program, y, node.real("alpha", 1));
 }
 
 Tensor summation(Node& node, Program& program) {
@@ -108,9 +151,15 @@ Tensor summation(Node& node, Program& program) {
 
 Operators product_operators() {
   return {
-      {"Conv", convolution},    {"ConvTranspose", transposed_convolution},
-      {"Einsum", summation},    {"Gemm", general_matmul},
-      {"MatMul", plain_matmul}, {"com.microsoft.FusedMatMul", fused_matmul},
+      {"Conv", convolution},
+      {"ConvTranspose", transposed_convolution},
+      {"Einsum", summation},
+      {"Gemm", general_matmul},
+      {"GroupedMatMul", grouped_matmul},
+      {"MatMul", plain_matmul},
+      {"com.microsoft.FusedConv", fused_convolution},
+      {"com.microsoft.FusedGemm", fused_general_matmul},
+      {"com.microsoft.FusedMatMul", fused_matmul},
   };
 }
 

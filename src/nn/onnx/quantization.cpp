@@ -44,12 +44,18 @@ Tensor scale_of(Node& node, Program& program, std::size_t index) {
   return as_type(program, node.input(index), DType::float32);
 }
 
-/// The input at `index`, which its scale and zero point follow.
-Tensor dequantized(Node& node, Program& program, std::size_t index, std::int64_t axis = 0,
+/// Where a quantised tensor is among a node's inputs.
+struct Quantized {
+  std::size_t values;
+  std::size_t scale = values + 1;
+  std::size_t zero_point = values + 2;
+};
+
+Tensor dequantized(Node& node, Program& program, Quantized at, std::int64_t axis = 0,
                    std::int64_t block = 0) {
-  const Tensor x = centred(node, program, index, index + 2, DType::float32, axis, block);
+  const Tensor x = centred(node, program, at.values, at.zero_point, DType::float32, axis, block);
   return mul(program, x,
-             spread_parameter(x, scale_of(node, program, index + 1), axis, block).broadcast_to(x.shape()));
+             spread_parameter(x, scale_of(node, program, at.scale), axis, block).broadcast_to(x.shape()));
 }
 
 /// Rounds a number of steps, counted from `zero_point`, to that one's type. The cast saturates.
@@ -81,7 +87,7 @@ Tensor quantize(Node& node, Program& program) {
 }
 
 Tensor dequantize(Node& node, Program& program) {
-  const Tensor y = dequantized(node, program, 0, node.integer("axis", 1), node.integer("block_size", 0));
+  const Tensor y = dequantized(node, program, {0}, node.integer("axis", 1), node.integer("block_size", 0));
   return as_type(program, y, node.element_type("output_dtype", node.input(1).dtype()));
 }
 
@@ -103,7 +109,8 @@ Tensor exact_product(Node& node, Program& program, std::string_view op, std::arr
                      std::int64_t feature_axis) {
   const Tensor a = centred(node, program, inputs[0], inputs[1], DType::float64, op == "Conv" ? 1 : -2);
   const Tensor b = centred(node, program, inputs[2], inputs[3], DType::float64, feature_axis);
-  return round(program, node.lower_as(op, program, {a, b}));  // fast algorithms leave a trace of error
+  return round(program,
+               node.lower_as(op, program, {a, b}).front());  // fast algorithms leave a trace of error
 }
 
 Lowering integer_product(std::string_view op, std::int64_t feature_axis) {
@@ -126,12 +133,9 @@ Tensor requantize(Node& node, Program& program, const Tensor& sums, int feature_
 }
 
 Tensor quantized_matmul(Node& node, Program& program) {
-  if (node.opset() >= 21 && node.input(7).dtype() == DType::int8) {
-    fail(
-        "from opset 21, an int8 result is ambiguous: the standard has it saturate, and its tests have it "
-        "wrap round; "
-        "quantise to uint8, or in the QDQ format");
-  }
+  // The standard has the result saturate, but the first tests that it published for opset 21 wrap round.
+  if (node.opset() == 21 && node.input(7).dtype() == DType::int8)
+    fail("an int8 result is ambiguous at opset 21; use another opset, uint8, or the QDQ format");
   return requantize(node, program, exact_product(node, program, "MatMul", {0, 2, 3, 5}, -1), -1, 6);
 }
 
@@ -145,36 +149,104 @@ Tensor quantized_convolution(Node& node, Program& program) {
 // ---- ONNX Runtime's own, which its quantiser writes.
 
 Tensor quantized_gemm(Node& node, Program& program) {
-  if (node.real("alpha", 1) != 1) fail("an alpha other than 1 is not supported");
-  Tensor sums = exact_product(node, program, "Gemm", {0, 2, 3, 5}, node.flag("transB") ? 0 : 1);
+  const auto matrix = [&](std::size_t index, std::string_view transposed) {
+    expect_rank("each matrix", node.input(index), 2);
+    const Tensor x = centred(node, program, index, index + 2, DType::float64, node.flag(transposed) ? 0 : 1);
+    return node.flag(transposed) ? x.transpose() : x;
+  };
+  Tensor sums = round(program, matmul(program, matrix(0, "transA"), matrix(3, "transB")));
   if (node.has_input(6)) sums = add(program, sums, cast(program, node.input(6), sums.dtype()));
+  sums = mul(program, sums, node.real("alpha", 1));  // unlike Gemm's, it scales the bias too
   if (node.has_input(7)) return requantize(node, program, sums, 1, 7);
   return mul(program, cast(program, sums, DType::float32), mul(program, node.input(1), node.input(4)));
+}
+
+/// The first result of `op`. With `channels_last`, it and the first input are [batch, spatial..., channels].
+Tensor lower_in_layout(Node& node, Program& program, std::string_view op, std::vector<Tensor> inputs,
+                       bool channels_last) {
+  if (channels_last) inputs[0] = move_axis(inputs[0], inputs[0].rank() - 1, 1);
+  const Tensor y = node.lower_as(op, program, {inputs.begin(), inputs.end()}).front();
+  return channels_last ? move_axis(y, 1, y.rank() - 1) : y;
+}
+
+Tensor convolution_in_layout(Node& node, Program& program) {
+  return lower_in_layout(node, program, "QLinearConv", node.all_inputs(), node.flag("channels_last"));
+}
+
+Tensor max_pool_channels_last(Node& node, Program& program) {
+  return lower_in_layout(node, program, "MaxPool", {node.input(0)}, true);
+}
+
+/// `y` in the type of input `like`, by the scale in input `scale` and the zero point after it.
+Tensor quantized_like(Node& node, Program& program, const Tensor& y, std::size_t like, std::size_t scale) {
+  const Tensor steps = div(program, y, node.input(scale).reshape({}));
+  return from_steps(program, steps, zero_point_of(node, scale + 1, node.input(like).dtype()));
 }
 
 /// `op` on `count` quantised inputs, which come in threes from `first`. The result's scale is input `scale`.
 Tensor through_floats(Node& node, Program& program, std::string_view op, std::size_t first, std::size_t count,
                       std::size_t scale) {
-  if (node.flag("channels_last")) fail("channels_last is not supported");
-  std::vector<Tensor> operands;
-  operands.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) operands.push_back(dequantized(node, program, first + 3 * i));
-  const Tensor steps = div(program, node.lower_as(op, program, operands), node.input(scale).reshape({}));
-  return from_steps(program, steps, zero_point_of(node, scale + 1, node.input(first).dtype()));
+  std::vector<Tensor> operands = {dequantized(node, program, {first})};
+  for (std::size_t i = 1; i < count; ++i) operands.push_back(dequantized(node, program, {first + 3 * i}));
+  const Tensor y = lower_in_layout(node, program, op, operands, node.flag("channels_last"));
+  return quantized_like(node, program, y, first, scale);
 }
 
 Lowering quantized(std::string_view op, std::size_t count = 1) {
   return [=](Node& node, Program& program) { return through_floats(node, program, op, 0, count, 3 * count); };
 }
 
+/// Its own attribute says which opset's Softmax it is, but the axis is by default the last in either.
 Tensor quantized_softmax(Node& node, Program& program) {
-  if ((node.integer("opset", 0) < 13) != (node.opset() < 13)) fail("its opset must be that of the model");
-  node.get<std::int64_t>("axis");  // its default is not Softmax's
-  return through_floats(node, program, "Softmax", 0, 1, 3);
+  const Tensor x = dequantized(node, program, {0});
+  const int axis = normalize_axis(node.integer("axis", -1), x.rank());
+  const Tensor y =
+      node.get<std::int64_t>("opset") < 13 ? softmax(program, as_rows(x, axis)) : softmax(program, x, axis);
+  return quantized_like(node, program, y.reshape(x.shape()), 0, 3);
 }
 
 Tensor quantized_concat(Node& node, Program& program) {
   return through_floats(node, program, "Concat", 2, node.input_count() / 3, 0);
+}
+
+Tensor quantized_where(Node& node, Program& program) {
+  const Tensor y =
+      where(program, node.input(0), dequantized(node, program, {1}), dequantized(node, program, {4}));
+  return quantized_like(node, program, y, 1, 7);
+}
+
+std::vector<Tensor> quantized_attention(Node& node, Program& program) {
+  return node.lower_as("com.microsoft.Attention", program,
+                       {dequantized(node, program, {0, 3, 6}), dequantized(node, program, {1, 4, 7}, -1),
+                        node.input(2), node.optional_input(5), node.optional_input(8)});
+}
+
+std::vector<Tensor> quantized_embedding(Node& node, Program& program) {
+  Node::Inputs inputs = {node.input(0), node.optional_input(1)};
+  for (std::size_t i = 2; i < 7; ++i) {
+    inputs.push_back(node.has_input(i) ? std::optional(dequantized(node, program, {i, i + 6, i + 11}))
+                                       : std::nullopt);
+  }
+  inputs.push_back(node.optional_input(7));
+  return node.lower_as("com.microsoft.EmbedLayerNormalization", program, inputs);
+}
+
+/// ONNX Runtime also rounds the input and the state to bytes before each product, which only adds noise.
+std::vector<Tensor> dynamic_quantize_lstm(Node& node, Program& program) {
+  // Weights are [directions, depth, gates], with a scale and zero point for each direction or each gate of
+  // it.
+  const auto weights = [&](Quantized at) {
+    expect_rank("the weights", node.input(at.values), 3);
+    const auto as_floats = [&](std::size_t index) {
+      return as_type(program, node.input(index), DType::float32);
+    };
+    const Shape by_gate = {node.input(at.values).dim(0), 1, -1};
+    const Tensor steps = sub(program, as_floats(at.values), as_floats(at.zero_point).reshape(by_gate));
+    return mul(program, steps, as_floats(at.scale).reshape(by_gate)).transpose();
+  };
+  Node::Inputs inputs = {node.input(0), weights({1, 8, 9}), weights({2, 10, 11})};
+  for (std::size_t i = 3; i < 8; ++i) inputs.push_back(node.optional_input(i));
+  return node.lower_as("LSTM", program, inputs);
 }
 
 Tensor scaled_sums(Node& node, Program& program, const Tensor& sums, const Tensor& scale, std::size_t bias) {
@@ -241,18 +313,24 @@ Operators quantization_operators() {
       {"QLinearMatMul", quantized_matmul},
       {"QuantizeLinear", quantize},
       {"com.microsoft.DequantizeLinear", dequantize},
+      {"com.microsoft.DynamicQuantizeLSTM", dynamic_quantize_lstm},
       {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_matmul},
       {"com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float},
       {"com.microsoft.MatMulNBits", matmul_n_bits},
+      {"com.microsoft.NhwcMaxPool", max_pool_channels_last},
+      {"com.microsoft.QAttention", quantized_attention},
+      {"com.microsoft.QEmbedLayerNormalization", quantized_embedding},
       {"com.microsoft.QGemm", quantized_gemm},
       {"com.microsoft.QLinearAdd", quantized("Add", 2)},
       {"com.microsoft.QLinearAveragePool", quantized("AveragePool")},
       {"com.microsoft.QLinearConcat", quantized_concat},
+      {"com.microsoft.QLinearConv", convolution_in_layout},
       {"com.microsoft.QLinearGlobalAveragePool", quantized("GlobalAveragePool")},
       {"com.microsoft.QLinearLeakyRelu", quantized("LeakyRelu")},
       {"com.microsoft.QLinearMul", quantized("Mul", 2)},
       {"com.microsoft.QLinearSigmoid", quantized("Sigmoid")},
       {"com.microsoft.QLinearSoftmax", quantized_softmax},
+      {"com.microsoft.QLinearWhere", quantized_where},
       {"com.microsoft.QuantizeLinear", quantize},
   };
 }

@@ -2,17 +2,16 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "formats/text.hpp"
 #include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/loop.hpp"
+#include "nn/onnx/activations.hpp"
 #include "nn/onnx/operators.hpp"
 #include "ops/lengths.hpp"
 
 namespace plait::nn::onnx {
 namespace {
 
-using Activation = std::function<Tensor(Program&, const Tensor&)>;
 using States = std::vector<Tensor>;
 
 /// Hands out the numbers of activation_alpha or activation_beta, to the activations that take one.
@@ -26,46 +25,6 @@ class Numbers {
   std::vector<float> values_;
   std::size_t next_ = 0;
 };
-
-Activation find_activation(const std::string& given, Numbers& alphas, Numbers& betas) {
-  const std::string name = formats::to_lower(given);
-  if (name == "sigmoid") return sigmoid;
-  if (name == "tanh") return [](Program& p, const Tensor& x) { return tanh(p, x); };
-  if (name == "relu") return relu;
-  if (name == "softsign") return [](Program& p, const Tensor& x) { return div(p, x, add(p, abs(p, x), 1)); };
-  if (name == "softplus") {
-    return [](Program& p, const Tensor& x) {
-      return add(p, relu(p, x), log(p, add(p, exp(p, neg(p, abs(p, x))), 1)));
-    };
-  }
-  if (name == "leakyrelu") {
-    return [a = alphas.take(0.01F)](Program& p, const Tensor& x) {
-      return where(p, less(p, x, 0), mul(p, x, a), x);
-    };
-  }
-  if (name == "thresholdedrelu")
-    return [a = alphas.take(1)](Program& p, const Tensor& x) { return where(p, less(p, a, x), x, 0); };
-  if (name == "elu") {
-    return [a = alphas.take(1)](Program& p, const Tensor& x) {
-      return where(p, less(p, x, 0), mul(p, sub(p, exp(p, x), 1), a), x);
-    };
-  }
-  if (name == "hardsigmoid") {
-    return [a = alphas.take(0.2F), b = betas.take(0.5F)](Program& p, const Tensor& x) {
-      return clamp(p, add(p, mul(p, x, a), b), 0, 1);
-    };
-  }
-  if (name == "affine")
-    return [a = alphas.take(1), b = betas.take(0)](Program& p, const Tensor& x) {
-      return add(p, mul(p, x, a), b);
-    };
-  if (name == "scaledtanh") {
-    return [a = alphas.take(1), b = betas.take(1)](Program& p, const Tensor& x) {
-      return mul(p, tanh(p, mul(p, x, b)), a);
-    };
-  }
-  fail("the activation {:?} is not supported", given);
-}
 
 /// One direction of a layer.
 struct Cell {
@@ -170,9 +129,12 @@ std::vector<Activation> read_activations(Node& node, const Kind& kind, std::int6
     fail("it needs {} activations, not {}", directions * kind.activations.size(), names.size());
   Numbers alphas(node, "activation_alpha");
   Numbers betas(node, "activation_beta");
+  const auto take = [&](std::string_view name, float fallback) {
+    return (name == "alpha" ? alphas : betas).take(fallback);
+  };
   std::vector<Activation> activations;
   activations.reserve(names.size());
-  for (const std::string& name : names) activations.push_back(find_activation(name, alphas, betas));
+  for (const std::string& name : names) activations.push_back(find_activation(name, take));
   return activations;
 }
 

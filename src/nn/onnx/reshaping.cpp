@@ -78,7 +78,10 @@ Tensor tile(Node& node, Program& /*program*/) {
 
 /// An image, and the side of the squares in which its pixels move.
 struct Blocks {
-  explicit Blocks(Node& node) : x(node.input(0)), side(node.get<std::int64_t>("blocksize")) {
+  explicit Blocks(Node& node)
+      : x(node.input(0)),
+        side(node.get<std::int64_t>("blocksize")),
+        is_depth_last(node.choice<int>("mode", {"DCR", "CRD"}) == 0) {
     expect_rank("the input", x, 4);
     if (side < 1 || side > limits::kWindow)
       fail("blocksize must be from 1 to {}, not {}", limits::kWindow, side);
@@ -91,27 +94,27 @@ struct Blocks {
 
   Tensor x;
   std::int64_t side;
+  bool is_depth_last;  ///< Among the channels of the deep image, which run through row, column and depth.
 };
 
 Tensor depth_to_space(Node& node, Program& /*program*/) {
-  enum class Order : std::uint8_t { depth_last, depth_first };
   const Blocks blocks(node);
-  const auto& [x, side] = blocks;
+  const auto& [x, side, is_depth_last] = blocks;
   const std::int64_t depth = blocks.divide(1, side * side);
   const Tensor pixels =
-      node.choice<Order>("mode", {"DCR", "CRD"}) == Order::depth_last
-          ? x.reshape(splice(x.shape(), 1, 2, {side, side, depth})).permute({0, 3, 4, 1, 5, 2})
-          : x.reshape(splice(x.shape(), 1, 2, {depth, side, side})).permute({0, 1, 4, 2, 5, 3});
+      is_depth_last ? x.reshape(splice(x.shape(), 1, 2, {side, side, depth})).permute({0, 3, 4, 1, 5, 2})
+                    : x.reshape(splice(x.shape(), 1, 2, {depth, side, side})).permute({0, 1, 4, 2, 5, 3});
   return pixels.reshape({x.dim(0), depth, x.dim(2) * side, x.dim(3) * side});
 }
 
 Tensor space_to_depth(Node& node, Program& /*program*/) {
   const Blocks blocks(node);
-  const auto& [x, side] = blocks;
+  const auto& [x, side, is_depth_last] = blocks;
   const std::int64_t height = blocks.divide(2, side);
   const std::int64_t width = blocks.divide(3, side);
   const Tensor squares = x.reshape({x.dim(0), x.dim(1), height, side, width, side});
-  return squares.permute({0, 3, 5, 1, 2, 4}).reshape({x.dim(0), side * side * x.dim(1), height, width});
+  return squares.permute(is_depth_last ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4})
+      .reshape({x.dim(0), side * side * x.dim(1), height, width});
 }
 
 }  // namespace

@@ -120,12 +120,16 @@ Tensor resize(Node& node, Program& program, const Method& method, std::vector<Ch
   std::erase_if(changes, std::mem_fn(&Change::is_identity));
   // Inner axes first: their gathers move the smallest pieces, and most resizing enlarges.
   std::ranges::sort(changes, std::greater(), &Change::axis);
-  Tensor y = method.filter ? widen(program, node.input(0)) : node.input(0);
+  Tensor y = node.input(0);
+  const DType dtype = y.dtype();
+  const bool rounds = method.filter && is_integer(dtype);
+  if (rounds) y = cast(program, y, size_of(dtype) == 1 ? DType::float32 : DType::float64);
+  if (method.filter) y = widen(program, y);
   for (const Change& change : changes) y = sample(node.graph(), program, y, method, change);
   if (method.coordinates == Coordinates::crop) {
     for (const Change& change : changes) y = fill_outside(node.graph(), program, y, method.outside, change);
   }
-  return as_type(program, y, node.input(0).dtype());
+  return as_type(program, rounds ? round(program, y) : y, dtype);
 }
 
 std::vector<Change> by_scales(const Tensor& x, const Axes& axes, const std::vector<double>& scales) {

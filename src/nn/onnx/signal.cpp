@@ -110,6 +110,11 @@ Lowering cosine_window(double a0, double a1, double a2 = 0) {
   };
 }
 
+Results hamming_window(Node& node, Program& program) {
+  if (node.opset() < 29) return cosine_window(25.0 / 46, 21.0 / 46)(node, program);
+  return cosine_window(node.real("alpha", 0.54F), node.real("beta", 0.46F))(node, program);
+}
+
 Tensor mel_weights(Node& node, Program& /*program*/) {
   const std::int64_t filters = node.whole_number(0);
   const std::int64_t length = element_count({node.whole_number(1)});
@@ -141,7 +146,7 @@ Operators signal_operators() {
   return {
       {"BlackmanWindow", cosine_window(0.42, 0.5, 0.08)},
       {"DFT", fourier},
-      {"HammingWindow", cosine_window(25.0 / 46, 21.0 / 46)},
+      {"HammingWindow", hamming_window},
       {"HannWindow", cosine_window(0.5, 0.5)},
       {"MelWeightMatrix", mel_weights},
       {"STFT", short_time_fourier},
