@@ -23,6 +23,9 @@ void check_inputs(const Run& command, const nn::Model& model, const Inputs& inpu
   if (inputs.pictures.empty() && command.picture.is_given()) {
     report("warning", "no input is a picture, so --scale, --mean, --std and --bgr do nothing");
   }
+  if (!command.picture.scale &&
+      std::ranges::any_of(command.picture.mean, [](double mean) { return mean > 1; }))
+    report("warning", "--mean is above 1, but pixels run from 0 to 1; for 0 to 255, give --scale 1");
 }
 
 /// Labels that are off by one, for want of a background class, would name every class wrongly.

@@ -118,9 +118,12 @@ class InferenceSession:
         if not isinstance(value, (list, tuple)):
             return value
         try:
-            return np.array(value, self._dtypes.get(name))
+            array = np.array(value, self._dtypes.get(name))
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"input {name!r} cannot be made into an array: {error}") from error
+        if array.dtype.kind in "biu" and not np.array_equal(array, value):
+            raise InputError(f"input {name!r} must be {array.dtype}, which cannot hold all of its numbers")
+        return array
 
 
 def _describe(port: Port) -> NodeArg:

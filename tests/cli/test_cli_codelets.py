@@ -1,6 +1,7 @@
 """plait codelets. What the file holds is tested in tests/codelets."""
 
 import os
+import signal
 
 import pytest
 
@@ -38,6 +39,25 @@ def test_a_compile_error_points_at_the_line_and_leaves_no_file(plait):
     assert any(line.startswith(f"{plait.folder}/fill.cpp:7:") and "VALUE" in line for line in lines)
     assert lines[-1] == "plait: error: the codelets do not compile"
     assert [file.name for file in plait.folder.iterdir()] == ["fill.cpp"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_folder_behind(plait, ending):
+    compiler, scratch = plait.folder / "endless", plait.folder / "scratch"
+    compiler.write_text(f"#!/bin/sh\nkill -{ending.value} $PPID\nexec sleep 100\n")
+    compiler.chmod(0o700)
+    scratch.mkdir()
+    environment = {**os.environ, "PLAIT_CXX": str(compiler), "TMPDIR": str(scratch)}
+    plait(
+        "codelets",
+        "fill.cpp",
+        "-o",
+        "out",
+        status=-ending,
+        env=environment,
+        preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL),
+    )
+    assert not list(scratch.iterdir())
 
 
 def test_a_missing_compiler_is_the_machines_fault(plait):

@@ -93,6 +93,12 @@ def test_picture_options_without_a_picture_draw_a_warning(plait):
     assert "no input is a picture" in done.stderr
 
 
+def test_a_mean_for_another_scale_draws_a_warning(plait, photo):
+    arguments = ["run", plait.identity([1, 3, 8, 8]), "-i", photo, "--mean", "104,117,123"]
+    assert "give --scale 1" in plait(*arguments).stderr
+    assert plait(*arguments, "--scale", 1).stderr == ""
+
+
 def test_shape_resizes_a_picture_where_the_model_leaves_that_open(plait):
     picture = Image.fromarray(RGB[..., 0])
     picture.save(plait.folder / "grey.png")

@@ -66,6 +66,14 @@ def test_a_bad_call_is_explained(names, feeds, message):
         plait.InferenceSession(DIGITS).run(names, feeds)
 
 
+def test_a_list_is_not_truncated_to_integers():
+    text = '<ir_version: 8, opset_import: ["": 17]> g (int64[2] x) => (int64[2] y) { y = Neg(x) }'
+    session = plait.InferenceSession(onnx.parser.parse_model(text).SerializeToString())
+    assert session.run(None, {"x": [1.0, 2]})[0].tolist() == [-1, -2]
+    with pytest.raises(plait.InputError, match="must be int64, which cannot hold"):
+        session.run(None, {"x": [1.5, 2]})
+
+
 @pytest.mark.filterwarnings("ignore")  # from making the suite's expected values
 def test_the_backend_serves_onnx_own_runner():
     cases = onnx.backend.test.BackendTest(plait.onnx_backend).test_cases["OnnxBackendNodeModelTest"]
