@@ -40,7 +40,7 @@ Pictures watch_compilation(std::unique_ptr<ir::Module> owned, Options options) {
   options.math = options.math.value_or(Math::fast);
   options.after_pass = [&](const PassReport& pass) {
     // What is dead or constant would only be clutter, so the last of these that runs gives the first picture.
-    if (pass.name == "promote-state" || pass.name == "remove-dead-code" || pass.name == "fold-constants")
+    if (pass.name == "widen-float16" || pass.name == "remove-dead-code" || pass.name == "fold-constants")
       pictures.graphs = {draw_dataflow(module, "Before fusion")};
     if (pass.name != "plan-memory") return;
     pictures.graphs.push_back(draw_dataflow(module, "After fusion"));

@@ -7,6 +7,7 @@
 #include "graph/private_ops.hpp"
 #include "graph/state.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/narrow.hpp"
 
 namespace plait {
 namespace {
@@ -111,6 +112,12 @@ Tensor where(Program& program, const Tensor& condition, const Operand& a, const 
 
 Tensor cast(Program& program, const Tensor& x, DType dtype) {
   return graph::apply(program, std::make_shared<ops::Elementwise>(Function::cast, dtype), {x});
+}
+
+Tensor graph::as_type(Program& program, const Tensor& x, DType dtype) {
+  if (x.dtype() == DType::float32 && dtype == DType::float16)
+    return graph::apply(program, std::make_shared<ops::Narrow>(), {x});
+  return x.dtype() == dtype ? x : cast(program, x, dtype);
 }
 
 }  // namespace plait

@@ -20,10 +20,8 @@ Tensor apply(Program& program, const std::shared_ptr<const ir::Op>& op, const st
 std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::Op>& op,
                               const std::vector<Tensor>& operands);
 
-/// Like `cast`, but `x` itself if that has the type already.
-inline Tensor as_type(Program& program, const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : cast(program, x, dtype);
-}
+/// Like `cast`, but `x` itself if that has the type already. From float32 to float16 it need not round.
+Tensor as_type(Program& program, const Tensor& x, DType dtype);
 
 /// The value that `x` has at this point. That is `x` itself, unless it views what may be written later.
 Tensor snapshot(Program& program, const Tensor& x);

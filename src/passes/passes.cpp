@@ -71,6 +71,7 @@ void run(ir::Module& module, const Target& target, const Options& options) {
   module.collect_garbage();
   report(module, "lower", 0, options);
   apply({"promote-state", promote_state}, module, target, options);
+  apply({"widen-float16", widen_float16}, module, target, options);
   for (const Pass& pass : kOptimizations) {
     if (target.optimize && std::ranges::count(options.skip_passes, pass.name) == 0)
       apply(pass, module, target, options);

@@ -24,10 +24,13 @@ struct Target {
 /// Verifies `module`, optimises it, and gives each Bag that needs one a place in the arena.
 void run(ir::Module& module, const Target& target, const Options& options);
 
-// Each pass leaves a valid Module that computes the same outputs. Any may be left out but the first and last.
+// Each pass leaves a valid Module that computes the same outputs. Any may be left out but the first two and
+// the last.
 
 /// Makes temporaries of the state that is always filled before it is read, which frees the other passes.
 void promote_state(ir::Module& module, const Target& target);
+/// Has float16 arithmetic done in float32, and rounded only where it is cast or stored.
+void widen_float16(ir::Module& module, const Target& target);
 /// Replaces whatever depends only on constants by a constant. A large one is computed when it is first read.
 void fold_constants(ir::Module& module, const Target& target);
 /// Erases instructions whose results nothing reads.

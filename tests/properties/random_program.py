@@ -40,14 +40,16 @@ struct SumIntoFirst : plait::Vertex {
   }
 };
 
+template struct Accumulate<plait::half>;
 template struct Accumulate<float>;
 template struct Accumulate<double>;
 template struct Accumulate<int>;
+template struct SumIntoFirst<plait::half>;
 template struct SumIntoFirst<float>;
 template struct SumIntoFirst<double>;
 template struct SumIntoFirst<int>;
 """
-C_TYPES = {"float32": "float", "float64": "double", "int32": "int"}
+C_TYPES = {"float16": "plait::half", "float32": "float", "float64": "double", "int32": "int"}
 EXTENTS = [0, *[1, 1, 2, 2, 3, 4, 5, 8, 17] * 4, 33, 70]
 LARGEST_SIZE = 3000
 RUNS = 2
@@ -58,7 +60,7 @@ class RandomProgram:
 
     def __init__(self, seed, codelets):
         self._random, self._numbers = random.Random(seed), np.random.default_rng(seed)
-        self.dtype = self._pick(["float32"] * 4 + ["float64", "int32"])
+        self.dtype = self._pick(["float32"] * 4 + ["float16", "float64", "int32"])
         self._is_float = self.dtype != "int32"
         self._has_specials = self._is_float and self._one_in(3)
         self.graph, self.inputs, self._memory = plait.Graph(), {}, Memory()

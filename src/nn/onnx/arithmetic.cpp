@@ -171,7 +171,8 @@ Tensor select(Node& node, Program& program) {
 Tensor cast_to(Node& node, Program& program, DType dtype) {
   node.ignore("saturate");  // both concern only 8-bit floats
   node.ignore("round_mode");
-  return as_type(program, node.input(0), dtype);
+  const Tensor x = node.input(0);
+  return x.dtype() == dtype ? x : cast(program, x, dtype);
 }
 
 Tensor cast_by_code(Node& node, Program& program) {

@@ -75,15 +75,19 @@ class Trial {
       fail("{}, which is not supported", needed.what());
     }
     for (const Slot slot : step.writes) {
-      for (const Tensor& tensor : scope_[slot].tensors()) work_ += graph::work_behind(tensor);
+      for (const Tensor& tensor : scope_[slot].tensors()) {
+        const double work = graph::work_behind(tensor);
+        // Only within a plan does float16 go from node to node unrounded, so a plan is worth any cost.
+        work_ += work > 0 && tensor.dtype() == DType::float16 && !reads_only_fixed(frame) ? HUGE_VAL : work;
+      }
     }
   }
 
   double work() const { return work_; }
 
   void finish(Frame& frame) {
-    const bool is_fixed = step_->node->op_type == "Shape" || step_->node->op_type == "Size" ||
-                          std::ranges::all_of(step_->reads, [&](Slot slot) { return frame[slot]->is_fixed; });
+    const bool is_fixed =
+        step_->node->op_type == "Shape" || step_->node->op_type == "Size" || reads_only_fixed(frame);
     for (const Slot slot : step_->writes) {
       std::optional<Computed> computed = compute_now(scope_[slot]);
       if (!computed) fail("shapes that depend on the data are not supported within it");
@@ -93,6 +97,10 @@ class Trial {
   }
 
  private:
+  bool reads_only_fixed(const Frame& frame) const {
+    return std::ranges::all_of(step_->reads, [&](Slot slot) { return frame[slot]->is_fixed; });
+  }
+
   const Step* step_;
   Scope scope_;
   double work_ = 0;

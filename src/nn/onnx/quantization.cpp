@@ -75,14 +75,18 @@ Tensor quantize(Node& node, Program& program) {
   // Only from opset 23 does the standard say that the scale's type is that of the division.
   const DType precision =
       node.element_type("precision", node.opset() < 23 ? DType::float32 : node.input(1).dtype());
-  const Tensor x = as_type(program, node.input(0), precision);
+  // Arithmetic on float16 is rounded only by a cast.
+  const auto rounded = [&](const Tensor& value) {
+    return precision == DType::float16 ? cast(program, value, precision) : as_type(program, value, precision);
+  };
+  const Tensor x = rounded(node.input(0));
   const std::int64_t axis = node.integer("axis", 1);
   const std::int64_t block = node.integer("block_size", 0);
   const auto over_x = [&](const Tensor& parameter) {
     return spread_parameter(x, parameter, axis, block).broadcast_to(x.shape());
   };
   const DType dtype = node.element_type("output_dtype", DType::uint8);
-  return from_steps(program, div(program, x, over_x(as_type(program, node.input(1), precision))),
+  return from_steps(program, rounded(div(program, x, over_x(rounded(node.input(1))))),
                     node.has_input(2) ? over_x(node.input(2)) : filled(node.graph(), dtype, {}, 0));
 }
 
