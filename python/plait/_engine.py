@@ -48,7 +48,7 @@ class Engine:
         programs: One, or several that share the Graph's variables and are run by their positions.
         device: A name from `devices()`.
         threads: By default, as many as the process has cores.
-        math: "fast" allows Winograd's and Strassen's algorithms, and flushing denormals.
+        math: "fast" allows Winograd's and Strassen's algorithms, and flushing denormals in products.
         max_memory: The most bytes that the compiled programs may need. By default, what the machine has.
         skip_passes: Compiler passes to leave out. A diagnostic: their names may change.
     """

@@ -102,7 +102,7 @@ def load(
         weights: The .caffemodel file that goes with a .prototxt.
         device: A name from `devices()`.
         threads: By default, as many as the process has cores.
-        math: "strict" forbids Winograd's and Strassen's algorithms, and flushing denormals.
+        math: "strict" forbids Winograd's and Strassen's algorithms, and flushing denormals in products.
         max_memory: The most bytes for all its plans and callers. By default, what the machine has.
     """
     files = _checks.path(path, "load"), None if weights is None else _checks.path(weights, "load")

@@ -133,7 +133,7 @@ void Team::work(int thread) {
     if (index < 0) continue;
 
     // The job cannot change while this thread holds tasks that it has not reported as done.
-    const FloatMode mode(job_.flush_denormals);
+    const FloatMode mode(/*flush_denormals=*/false);
     std::int64_t done = 0;
     for (; index >= 0; index = share.take(offset == 0), ++done) {
       try {

@@ -27,14 +27,14 @@ class Team {
   ~Team();
 
   /// Calls `task(index, thread)` for each index below `count`, where `thread` is below the team's size and
-  /// 0 for the caller. Helpers flush denormals if told to. Allocates nothing. Rethrows a task's exception,
+  /// 0 for the caller. Allocates nothing. Rethrows a task's exception,
   /// after which no more tasks are begun.
   template <class Task>
-  void run(std::int64_t count, bool flush_denormals, const Task& task) {
+  void run(std::int64_t count, const Task& task) {
     const auto call = [](const void* closure, std::int64_t index, int thread) {
       (*static_cast<const Task*>(closure))(index, thread);
     };
-    run_job({call, &task, flush_denormals}, count);
+    run_job({call, &task}, count);
   }
 
  private:
@@ -43,7 +43,6 @@ class Team {
   struct Job {
     void (*call)(const void* closure, std::int64_t index, int thread);
     const void* closure;
-    bool flush_denormals;
   };
 
   /// A thread's share of the tasks. It takes them from the front, and others steal from the back, so that a
@@ -95,20 +94,17 @@ class TeamPool {
   /// callback keeps none from others. If all are busy, so are the cores, and the holder works alone.
   class Lease {
    public:
-    Lease(TeamPool& pool, bool flush_denormals)
-        : pool_(&pool), flush_denormals_(flush_denormals), mode_(flush_denormals) {}
+    explicit Lease(TeamPool& pool) : pool_(&pool) {}
 
     template <class Task>
     void run(std::int64_t count, const Task& task) const {
-      if (const Claim team = count > 1 ? pool_->claim() : nullptr)
-        return team->run(count, flush_denormals_, task);
+      if (const Claim team = count > 1 ? pool_->claim() : nullptr) return team->run(count, task);
       for (std::int64_t index = 0; index < count; ++index) task(index, 0);
     }
 
    private:
     TeamPool* pool_;
-    bool flush_denormals_;
-    FloatMode mode_;
+    FloatMode mode_{/*flush_denormals=*/false};
   };
 
  private:

@@ -64,7 +64,7 @@ void Streams::connect(const std::string& name, std::function<void(const Array&)>
   const Array read_only = Array::borrow(buffer.dtype(), buffer.shape(), buffer.data(), buffer.owner());
   const Array& shown = stream(index).is_incoming() ? buffer : read_only;
   const auto call = [shown, callback = std::move(callback)](const Array& /*buffer*/) {
-    const FloatMode mode(/*flush_denormals=*/false);  // fast math is for the program, not for its host
+    const FloatMode mode(/*flush_denormals=*/false);  // whatever mode the callback sets ends with it
     callback(shown);
   };
   executor_->endpoint(index) = {buffer, 0, call};

@@ -29,6 +29,7 @@ struct Run {
     if (!commutes && !(inverse && use.slot == 0)) return false;
     const ir::Object& constant = use.other_operand();
     if (!is_constant(constant) || !varies_only_along(constant.layout(), kChannelAxis)) return false;
+    if (may_be_denormal_scalar(constant)) return false;
 
     const ir::Layout line = line_along(constant.layout(), kChannelAxis);
     const std::vector<double> values =
@@ -111,8 +112,10 @@ void fold_from(ir::Module& module, const FunctionUse& first, const Target& targe
   const Run run = run_from(first);
   ir::Instr* const producer = convolution_before(first);
   // Elsewhere, regrouping the user's arithmetic is not worth a change of rounding unless it is a norm layer.
-  const bool worthwhile =
-      producer != nullptr || (target.math == Math::fast && run.is_per_channel && run.instrs.size() > 2);
+  // A run that starts by taking off a mean does that exactly, and `x * scale + shift` would cancel.
+  const bool starts_with_scale = first.function == Function::mul || first.function == Function::div;
+  const bool is_norm_layer = run.is_per_channel && run.instrs.size() > 2 && starts_with_scale;
+  const bool worthwhile = producer != nullptr || (target.math == Math::fast && is_norm_layer);
   if (!run.scales || !worthwhile || !run.is_finite()) return;
   ir::Instr& last = *run.instrs.back();
   if (!can_be_delayed(*first.instr, last)) return;

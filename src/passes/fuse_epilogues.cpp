@@ -29,6 +29,7 @@ void lend_shape(ir::Module& module, const ir::Object& result) {
 /// Adds the work of `use` to a product's epilogue and operands, if it can come next there.
 bool absorb(ir::Module& module, const FunctionUse& use, int feature_axis, ops::Epilogue& epilogue,
             std::vector<ir::Object*>& operands) {
+  if (arity(use.function) != 2 || may_be_denormal_scalar(use.other_operand())) return false;
   if (use.function == Function::add && !epilogue.residual && !epilogue.clamps()) {
     ir::Object& addend = use.other_operand();
     if (!epilogue.bias && varies_only_along(addend.layout(), feature_axis)) {

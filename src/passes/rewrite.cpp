@@ -1,6 +1,7 @@
 #include "passes/rewrite.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "ops/movement.hpp"
 #include "ops/window.hpp"
@@ -14,6 +15,12 @@ bool covers_bag(const ir::Object& object) {
 double uniform_value(const ir::Object& object) {
   if (!is_constant(object) || !varies_only_along(object.layout(), -1)) return NAN;
   return load_as<double>(object.dtype(), object.bag().value().data(), object.layout().offset);
+}
+
+bool may_be_denormal_scalar(const ir::Object& object) {
+  if (!is_constant(object)) return object.bag().size() == 1;
+  const double value = uniform_value(object);
+  return value != 0 && std::abs(value) < std::numeric_limits<float>::min();
 }
 
 ir::Object* reshaped(ir::Module& module, const ir::Object& value, const Shape& shape) {

@@ -42,6 +42,10 @@ inline bool is_invertible(double number) {
   return std::abs(number) >= 0x1p-126 && std::abs(number) <= 0x1p126;
 }
 
+/// Whether it is one number that may be denormal, like the guard in `log(p + 1e-38)`. Such a number must not
+/// be moved into a product, which may flush it to zero.
+bool may_be_denormal_scalar(const ir::Object& object);
+
 /// A new view of `value` in `shape`; null if strides cannot express it.
 ir::Object* reshaped(ir::Module& module, const ir::Object& value, const Shape& shape);
 

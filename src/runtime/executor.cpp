@@ -57,8 +57,7 @@ void Executor::run(std::size_t program, std::span<const PortMemory> ports, std::
 Executor::Run Executor::begin_run(std::span<const PortMemory> ports, std::span<Timing> timings) {
   enter_workspace();
   std::ranges::transform(ports, regions_.begin() + Address::kFirstPort, &PortMemory::host);
-  return {
-      {*plan_->teams, plan_->flush_denormals}, timings, timings.empty() ? Clock::time_point() : Clock::now()};
+  return {TeamPool::Lease(*plan_->teams), timings, timings.empty() ? Clock::time_point() : Clock::now()};
 }
 
 void Executor::Run::note(std::size_t step, Clock::time_point begun, double seconds) const {

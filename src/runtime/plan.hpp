@@ -143,7 +143,6 @@ struct Plan {
 
   int threads = 1;
   std::shared_ptr<TeamPool> teams;
-  bool flush_denormals = false;
 
   // The arena holds the Bags (state first), the scratch that steps share, and each thread's own.
   std::size_t state_bytes = 0;

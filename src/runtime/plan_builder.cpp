@@ -46,7 +46,6 @@ PlanBuilder::PlanBuilder(ir::Module& module, const Options& options, ConstantCac
     : math_(options.math.value()), max_memory_(options.max_memory), cache_(&cache) {
   plan_->threads = options.threads;
   plan_->streams = module.streams;
-  plan_->flush_denormals = math_ == Math::fast;
 
   std::uint32_t region = Address::kFirstPort;
   const auto add_ports = [&](const std::vector<ir::Port>& ports, std::vector<Plan::Port>& into) {
@@ -145,7 +144,7 @@ Address PlanBuilder::derive_now(const Derivation& derivation) {
       sources.at(i) = static_cast<const std::byte*>(derivation.sources[i]->value().data());
     }
     Buffer result = allocate_pages(derivation.bytes);
-    TeamPool::Lease(*plan_->teams, false).run(derivation.tasks, [&](std::int64_t task, int /*thread*/) {
+    TeamPool::Lease(*plan_->teams).run(derivation.tasks, [&](std::int64_t task, int /*thread*/) {
       derivation.run(result.get(), sources, task);
     });
     for (const ir::Bag* source : derivation.sources) release_mapped_pages(source->value());

@@ -26,7 +26,7 @@ void Crew::share(std::int64_t rows, const std::function<void(int, std::int64_t, 
 
 void Crew::run(std::int64_t tasks, const std::function<void(std::int64_t)>& task) const {
   poll_interruption();
-  TeamPool::Lease(*teams_, false).run(tasks, [&](std::int64_t index, int /*thread*/) { task(index); });
+  TeamPool::Lease(*teams_).run(tasks, [&](std::int64_t index, int /*thread*/) { task(index); });
 }
 
 }  // namespace plait::sparse

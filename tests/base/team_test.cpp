@@ -17,7 +17,7 @@ namespace {
 /// Runs tasks of which none ends until all have begun, and returns how many did.
 int meet(Team& team, int count) {
   std::atomic<int> begun = 0;
-  team.run(count, false, [&](std::int64_t, int) {
+  team.run(count, [&](std::int64_t, int) {
     for (++begun; begun < count;) std::this_thread::yield();
   });
   return begun;
@@ -41,7 +41,7 @@ TEST(Team, RunsEachTaskOnceAndNeverTwoOnOneThreadNumber) {
   for (int round = 0; round < 2000; ++round) {
     std::vector<int> calls(round % 23);
     std::vector<std::atomic<bool>> busy(kSize);
-    team.run(std::ssize(calls), false, [&](std::int64_t task, int thread) {
+    team.run(std::ssize(calls), [&](std::int64_t task, int thread) {
       EXPECT_FALSE(busy.at(thread).exchange(true));
       ++calls.at(task);
       busy.at(thread) = false;
@@ -61,16 +61,16 @@ TEST(Team, PassesOnAnExceptionAndStaysUsable) {
   const auto throwing = [](std::int64_t task, int) {
     if (task == 7) throw InputError("task seven");
   };
-  EXPECT_REFUSED(team.run(9, false, throwing), "task seven");
+  EXPECT_REFUSED(team.run(9, throwing), "task seven");
   std::atomic<int> calls = 0;
-  team.run(9, false, [&](std::int64_t, int) { ++calls; });
+  team.run(9, [&](std::int64_t, int) { ++calls; });
   EXPECT_EQ(calls, 9);
 }
 
 TEST(Team, BeginsNoTaskAfterAnException) {
   Team team(1);
   int calls = 0;
-  EXPECT_REFUSED(team.run(9, false, [&](std::int64_t, int) { fail("call {}", ++calls); }), "call 1");
+  EXPECT_REFUSED(team.run(9, [&](std::int64_t, int) { fail("call {}", ++calls); }), "call 1");
   EXPECT_EQ(calls, 1);
 }
 
@@ -103,8 +103,8 @@ TEST(Team, UsesNoProcessorWhenIdle) {
 TEST(TeamPool, ACallerBetweenStepsKeepsNoTeamFromOthers) {
   TeamPool pool(2);
   std::deque<TeamPool::Lease> waiting;
-  while (std::ssize(waiting) < available_cores()) waiting.emplace_back(pool, false);
-  EXPECT_TRUE(has_help(TeamPool::Lease(pool, false)));
+  while (std::ssize(waiting) < available_cores()) waiting.emplace_back(pool);
+  EXPECT_TRUE(has_help(TeamPool::Lease(pool)));
 }
 
 TEST(TeamPool, ServesAChildThatWasForkedDuringAStep) {
@@ -113,12 +113,12 @@ TEST(TeamPool, ServesAChildThatWasForkedDuringAStep) {
   std::atomic<bool> has_begun = false;
   std::atomic<bool> may_end = false;
   const std::jthread caller([&] {
-    TeamPool::Lease(pool, false).run(1000, [&](std::int64_t, int) {
+    TeamPool::Lease(pool).run(1000, [&](std::int64_t, int) {
       for (has_begun = true; !may_end;) std::this_thread::yield();
     });
   });
   while (!has_begun) std::this_thread::yield();
-  EXPECT_TRUE(test::holds_in_child([&] { return has_help(TeamPool::Lease(pool, false)); }));
+  EXPECT_TRUE(test::holds_in_child([&] { return has_help(TeamPool::Lease(pool)); }));
   may_end = true;
 }
 

@@ -60,11 +60,19 @@ TEST_F(Passes, BatchNormFoldsIntoAConvolution) {
   EXPECT_THAT(ops_after("fuse-epilogues"), ElementsAre("conv<kernel=1x1 scale bias>", "copy"));
 }
 
-TEST_F(Passes, BatchNormAloneIsRegroupedOnlyUnderFastMath) {
+TEST_F(Passes, BatchNormAloneIsRegroupedOnlyUnderFastMathAndAfterItsMeanIsOff) {
   output(batch_norm(neg(program, map())));
   EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("neg", "sub", "div", "mul", "add", "copy"));
   options_.math = Math::fast;
-  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("neg", "mul", "add", "copy"));
+  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("neg", "sub", "mul", "add", "copy"));
+}
+
+TEST_F(Passes, ALargeMeanDoesNotCancel) {
+  options_.math = Math::fast;
+  const auto per_channel = [&](float first, float second) { return constant({2, 1}, {first, second}); };
+  const Tensor centered =
+      sub(program, input({1, 2, 2}, {1e7F + 1, 1e7F - 2, 2019, 2023}), per_channel(1e7F, 2020));
+  output(add(program, div(program, centered, per_channel(3, 7)), per_channel(0.1F, 0.2F)));
 }
 
 TEST_F(Passes, ABatchNormBeforeAConvolutionJoinsIt) {
@@ -73,7 +81,8 @@ TEST_F(Passes, ABatchNormBeforeAConvolutionJoinsIt) {
   output(add(program, pointwise(relu(program, batch_norm(x))), x));
   EXPECT_THAT(
       ops_after("fuse-separable"),
-      ElementsAre("separable<kernel=1x1 groups=4 bias clamp=[0,inf], then kernel=1x1 residual>", "copy"));
+      ElementsAre("sub", "separable<kernel=1x1 groups=4 bias clamp=[0,inf], then kernel=1x1 residual>",
+                  "copy"));
 }
 
 TEST_F(Passes, ASeparablePairIsNotJoinedIfItsMiddleIsWanted) {
@@ -110,6 +119,16 @@ TEST(Separable, ItsReferenceLoopIsThatOfTheTwoConvolutions) {
   for (std::size_t i = 0; i < arrays.size(); ++i)
     views[i] = ops::view_of(arrays[i], layouts[i] = ir::Layout::row_major(arrays[i].shape()));
   EXPECT_THAT(to_vector<float>(ops::evaluate(op, views)[0]), ElementsAre(60 - 8 + 100, 90 - 9 + 100));
+}
+
+TEST_F(Passes, Float16ArithmeticFusesAsFloat32Does) {
+  const auto halves = [&](const Shape& shape) { return random_constant(shape, DType::float16); };
+  const Tensor x =
+      add(program, matmul(program, random_input({3, 7}, DType::float16), halves({7, 9})), halves({9}));
+  const Tensor power = reduce(program, Reduction::mean, mul(program, x, x), {1}, true);
+  output(cast(program, div(program, x, sqrt(program, add(program, power, 0.25))), DType::float32));
+  EXPECT_THAT(ops_after("fuse-epilogues"),
+              ElementsAre("cast", "matmul<bias>", "rms norm<axis=1 epsilon=0.25>", "copy"));
 }
 
 TEST_F(Passes, ADivisionByZeroIsNotFolded) {

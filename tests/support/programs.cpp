@@ -69,16 +69,26 @@ std::vector<double> values_of(const Sample& sample, const Tensor& tensor) {
 
 ::testing::AssertionResult is_close(const Array& actual, const Array& expected, double tolerance,
                                     double floor) {
+  double scale = floor;
+  for (const double value : to_vector<double>(expected))
+    scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  return is_close(actual, expected, tolerance,
+                  Array::from(expected.shape(), std::vector(expected.size(), scale)));
+}
+
+::testing::AssertionResult is_close(const Array& actual, const Array& expected, double tolerance,
+                                    const Array& scales) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return ::testing::AssertionFailure() << "the types or shapes differ";
   }
   const std::vector<double> got = to_vector<double>(actual);
   const std::vector<double> wanted = to_vector<double>(expected);
-  double scale = floor;
-  for (const double value : wanted) scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  const std::vector<double> scale = to_vector<double>(scales);
   for (std::size_t i = 0; i < got.size(); ++i) {
     const bool both_nan = std::isnan(got[i]) && std::isnan(wanted[i]);
-    if (got[i] != wanted[i] && !both_nan && !(std::abs(got[i] - wanted[i]) <= tolerance * scale)) {
+    const bool is_near =
+        std::isfinite(got[i] - wanted[i]) && std::abs(got[i] - wanted[i]) <= tolerance * scale[i];
+    if (got[i] != wanted[i] && !both_nan && !is_near) {
       return ::testing::AssertionFailure()
              << "element " << i << " of " << got.size() << " is " << got[i] << ", not " << wanted[i];
     }

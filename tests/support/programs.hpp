@@ -64,6 +64,9 @@ std::vector<double> values_of(const Sample& sample, const Tensor& tensor);
 /// than `tolerance` times the larger of `floor` and the largest magnitude in `expected`.
 ::testing::AssertionResult is_close(const Array& actual, const Array& expected, double tolerance,
                                     double floor = 0);
+/// Likewise, where each element may differ by `tolerance` times its own element of `scales`.
+::testing::AssertionResult is_close(const Array& actual, const Array& expected, double tolerance,
+                                    const Array& scales);
 ::testing::AssertionResult has_same_bits(const Array& actual, const Array& expected);
 
 /// Checks that with `options` the cpu device is close to the reference on every instruction set that this

@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/normalize.hpp"
 #include "backends/cpu/matmul.hpp"
 #include "base/fail.hpp"
+#include "base/float_mode.hpp"
 #include "passes/rewrite.hpp"
 
 namespace plait::cpu {
@@ -67,6 +68,7 @@ class Weighing {
   void apply(const Frame& frame, std::int64_t item, Range rows, Rows<float> scores, std::int64_t keys) const {
     auto* bytes = reinterpret_cast<std::byte*>(scores.data);
     for (const Pass& pass : passes_) {
+      const FloatMode mode(/*flush_denormals=*/false);  // these are the user's own element-wise functions
       std::array<Rows<const std::byte>, 3> arguments;
       arguments[pass.slot] = {bytes, scores.pitch};
       for (int i = 0; i < std::ssize(pass.others); ++i) {
@@ -217,7 +219,7 @@ void lower_attention(const ir::Instr& instr, const Attention& op, PlanBuilder& b
                      heads.attend(frame, piece / parts,
                                   part_of(heads.rows(), parts, piece % parts, kTileRows));
                  };
-                 builder.add({op.name(), tasks, run, heads.local_bytes()});
+                 add_product_step(builder, {op.name(), tasks, run, heads.local_bytes()});
                });
 }
 

@@ -1,6 +1,7 @@
 // Convolution and pooling, on channels-last maps.
 #include "backends/cpu/conv.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "backends/cpu/fused.hpp"
@@ -79,7 +80,8 @@ class Sweeper {
              finish_ ? finish_->in<T>(frame).from(pixels.begin, channels.begin) : Finish<T>()});
   }
 
-  void add_step(std::string name, PlacedRows output, PlanBuilder& builder, double share = 1) const {
+  runtime::Step step(std::string name, PlacedRows output, const PlanBuilder& builder,
+                     double share = 1) const {
     const double cycles = static_cast<double>(geometry_.pixels() * geometry_.input.channels) *
                           static_cast<double>(geometry_.taps() + 2) / 12;
     const std::int64_t tasks = task_count(builder, cycles, geometry_.lines());
@@ -87,7 +89,7 @@ class Sweeper {
       const Range pixels = part_of(geometry_.pixels(), tasks, index, geometry_.line_length());
       run(frame, pixels, {0, geometry_.input.channels}, output.in<T>(frame).from(pixels.begin));
     };
-    builder.add({std::move(name), tasks, task, local_bytes(), share});
+    return {std::move(name), tasks, task, local_bytes(), share};
   }
 
  private:
@@ -99,14 +101,40 @@ class Sweeper {
 };
 
 /// How many neighbouring groups to compute as one, with zeros between them. Groups narrower than a vector
-/// would waste more in empty lanes and short copies. The zeros spread NaN, so strict math does not allow it.
-std::int64_t groups_to_merge(const Convolution& conv, std::int64_t lanes, Math math) {
-  if (math == Math::strict) return 1;
+/// would waste more in empty lanes and short copies.
+std::int64_t groups_to_merge(const Convolution& conv, std::int64_t lanes) {
   for (std::int64_t count = 1; count <= 2 * lanes; ++count) {
     if (conv.groups % count == 0 && (count == conv.groups || count * (conv.features / conv.groups) >= lanes))
       return count;
   }
   return 1;
+}
+
+/// Adds a step that looks for NaN and infinity in the input, and returns whether it has found none.
+template <class T>
+Condition check_finite(const Convolution& conv, PlanBuilder& builder) {
+  const ops::Map3 map = conv.geometry.input;
+  const std::int64_t lines = map.batch * map.extents[0] * map.extents[1];
+  const std::int64_t tasks =
+      task_count(builder, static_cast<double>(lines * map.extents[2] * map.channels) / 8, lines);
+  const Address verdicts = builder.scratch(tasks * sizeof(bool));
+  const auto run = [=, input = conv.input, sum = pick<T>(reduce_kernels(ops::Reduce::Kind::sum)).across_rows](
+                       const Frame& frame, std::int64_t task) {
+    const std::span<T> sums(frame.local<T>(), map.channels);
+    const Range part = part_of(lines, tasks, task);
+    bool is_finite = true;
+    for (std::int64_t line = part.begin; line < part.end && is_finite; ++line) {
+      const auto& [slices, rows, columns] = map.extents;
+      const std::int64_t first = map.at(line / rows / slices, line / rows % slices, line % rows, 0);
+      sum({frame.at<const T>(input) + first, map.strides[2]}, sums.data(), columns, map.channels);
+      is_finite = std::ranges::all_of(sums, [](T value) { return std::isfinite(value); });
+    }
+    frame.at<bool>(verdicts)[task] = is_finite;
+  };
+  builder.add({"check range", tasks, run, map.channels * sizeof(T), 0});
+  return [=](const Frame& frame) {
+    return std::ranges::all_of(std::span(frame.at<const bool>(verdicts), tasks), std::identity());
+  };
 }
 
 /// For each run of `merged` groups, a matrix with a row for each (tap, channel) and a column for each
@@ -141,12 +169,12 @@ Address pack_weights(const Convolution& conv, std::int64_t merged, const Gemm<T>
 template <class T>
 class Direct {
  public:
-  Direct(const Convolution& conv, PlanBuilder& builder)
+  Direct(const Convolution& conv, std::int64_t merged, PlanBuilder& builder)
       : conv_(conv),
-        groups_(conv.groups / groups_to_merge(conv, pick<T>(gemm_kernels()).lanes, builder.math())),
+        groups_(conv.groups / merged),
         gemm_(builder, groups_, conv.geometry.pixels(), conv.features / groups_,
               conv.geometry.taps() * channels()),
-        weights_(pack_weights(conv, conv.groups / groups_, gemm_, builder)) {}
+        weights_(pack_weights(conv, merged, gemm_, builder)) {}
 
   const Gemm<T>& gemm() const { return gemm_; }
   /// Of a group.
@@ -154,7 +182,7 @@ class Direct {
 
   /// `patches(frame, group, pixels, slab)` gives a block of the left-hand side.
   template <class Patches>
-  void add_step(runtime::Step step, const Patches& patches, PlanBuilder& builder) const {
+  runtime::Step complete(runtime::Step step, const Patches& patches) const {
     step.tasks = gemm_.tasks();
     step.run = [patches, *this](const Frame& frame, std::int64_t index) {
       // Groups run innermost, so that a thread keeps the same pixels.
@@ -166,16 +194,16 @@ class Direct {
           conv_.output.in<T>(frame).from(task.rows.begin, feature),
           conv_.finish.in<T>(frame).from(task.rows.begin, feature));
     };
-    builder.add(std::move(step));
+    return step;
   }
 
   /// The patches of a pointwise convolution are the pixels themselves.
-  void add_pointwise_step(PlacedRows input, PlanBuilder& builder, double share = 1) const {
+  runtime::Step pointwise_step(PlacedRows input, double share = 1) const {
     const auto patches = [input, channels = channels()](const Frame& frame, std::int64_t group, Range pixels,
                                                         Range slab) {
       return input.in<const T>(frame).from(pixels.begin, group * channels + slab.begin);
     };
-    add_step({.kernel = "pointwise conv", .share = share}, patches, builder);
+    return complete({.kernel = "pointwise conv", .share = share}, patches);
   }
 
  private:
@@ -187,11 +215,11 @@ class Direct {
 
 /// A task gathers its own patches, a slab at a time, into its cache.
 template <class T>
-void lower_direct(const Convolution& conv, bool is_pointwise, std::optional<std::int64_t> input_pitch,
-                  PlanBuilder& builder) {
-  const Direct<T> direct(conv, builder);
+runtime::Step direct_step(const Convolution& conv, std::int64_t merged, bool is_pointwise,
+                          std::optional<std::int64_t> input_pitch, PlanBuilder& builder) {
+  const Direct<T> direct(conv, merged, builder);
   if (is_pointwise && input_pitch && !direct.gemm().should_copy(*input_pitch))
-    return direct.add_pointwise_step({conv.input, *input_pitch}, builder);
+    return direct.pointwise_step({conv.input, *input_pitch});
 
   Geometry geometry = conv.geometry;
   geometry.input.channels = direct.channels();
@@ -202,24 +230,39 @@ void lower_direct(const Convolution& conv, bool is_pointwise, std::optional<std:
            slab.begin, slab.size(), {frame.local<T>(), pitch});
     return Rows<const T>{frame.local<T>(), pitch};
   };
-  direct.add_step(
+  return direct.complete(
       {.kernel = is_pointwise ? "pointwise conv" : "direct conv", .local_bytes = direct.gemm().slab_bytes()},
-      patches, builder);
+      patches);
 }
 
-/// Likewise a task computes its own slabs of the depthwise convolution, unless others would need the same.
+template <class T>
+void lower_direct(const Convolution& conv, bool is_pointwise, std::optional<std::int64_t> input_pitch,
+                  PlanBuilder& builder) {
+  runtime::Step apart = direct_step<T>(conv, 1, is_pointwise, input_pitch, builder);
+  const std::int64_t merged = groups_to_merge(conv, pick<T>(gemm_kernels()).lanes);
+  if (builder.math() == Math::strict || merged == 1) return add_product_step(builder, std::move(apart));
+
+  // The zeros between merged groups would carry a NaN or an infinity from one to the others.
+  const Condition is_finite = check_finite<T>(conv, builder);
+  add_product_step(builder, direct_step<T>(conv, merged, is_pointwise, input_pitch, builder), is_finite);
+  apart.kernel = "fallback conv";
+  apart.share = 0;
+  add_product_step(builder, std::move(apart), std::not_fn(is_finite));
+}
+
+/// A task computes its own slabs of the depthwise convolution, unless others would need the same.
 template <class T>
 void lower_pair(const Convolution& first, const Convolution& second, PlanBuilder& builder) {
   const Sweeper<T> depthwise(first, builder);
-  const Direct<T> pointwise(second, builder);
+  const Direct<T> pointwise(second, 1, builder);
   if (pointwise.gemm().shares_rows()) {
     const std::int64_t pitch =
         first.features + (pointwise.gemm().should_copy(first.features) ? kAlignment / sizeof(T) : 0);
     const PlacedRows between{builder.scratch(first.geometry.pixels() * pitch * sizeof(T)), pitch};
     const double share = static_cast<double>(first.geometry.taps()) /
                          static_cast<double>(first.geometry.taps() + second.features);
-    depthwise.add_step("depthwise", between, builder, share);
-    return pointwise.add_pointwise_step(between, builder, 1 - share);
+    add_product_step(builder, depthwise.step("depthwise", between, builder, share));
+    return add_product_step(builder, pointwise.pointwise_step(between, 1 - share));
   }
   const auto patches = [depthwise, pitch = pointwise.gemm().slab_pitch()](
                            const Frame& frame, std::int64_t /*group*/, Range pixels, Range slab) {
@@ -227,9 +270,9 @@ void lower_pair(const Convolution& first, const Convolution& second, PlanBuilder
     depthwise.run(frame, pixels, slab, rows);
     return Rows<const T>{rows.data, pitch};
   };
-  pointwise.add_step(
-      {.kernel = "separable conv", .local_bytes = depthwise.local_bytes() + pointwise.gemm().slab_bytes()},
-      patches, builder);
+  const std::size_t local_bytes = depthwise.local_bytes() + pointwise.gemm().slab_bytes();
+  add_product_step(builder,
+                   pointwise.complete({.kernel = "separable conv", .local_bytes = local_bytes}, patches));
 }
 
 /// `op` is all or a part of `instr`, and `slot_shift` is as in ops::Separable.
@@ -263,8 +306,9 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builde
     ops::visit_wide_float(input.dtype, [&]<class T>() {
       const bool depthwise =
           conv.groups > 1 && conv.groups == geometry.input.channels && conv.groups == conv.features;
-      depthwise ? Sweeper<T>(conv, builder).add_step("depthwise", output, builder)
-                : lower_direct<T>(conv, op.is_pointwise(), pixel_pitch(input.layout), builder);
+      if (depthwise)
+        return add_product_step(builder, Sweeper<T>(conv, builder).step("depthwise", output, builder));
+      lower_direct<T>(conv, op.is_pointwise(), pixel_pitch(input.layout), builder);
     });
   });
 }
@@ -288,9 +332,8 @@ void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builde
   with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, PlacedRows output) {
     ops::visit_wide_float(input.dtype, [&]<class T>() {
       const WindowKernels<T> kernels = pick<T>(window_kernels());
-      Sweeper<T>(op.kind() == ops::Pool::Kind::max ? kernels.max_pool : kernels.average_pool, geometry,
-                 input.origin())
-          .add_step(op.name(), output, builder);
+      const auto kernel = op.kind() == ops::Pool::Kind::max ? kernels.max_pool : kernels.average_pool;
+      builder.add(Sweeper<T>(kernel, geometry, input.origin()).step(op.name(), output, builder));
     });
   });
 }

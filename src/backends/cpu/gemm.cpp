@@ -1,5 +1,7 @@
 #include "backends/cpu/gemm.hpp"
 
+#include "base/float_mode.hpp"
+
 namespace plait::cpu {
 namespace {
 
@@ -15,6 +17,17 @@ constexpr std::int64_t kMostColumns = 1024;
 std::int64_t rows_to_hide(std::int64_t bytes) { return bytes <= 2 << 20 ? 24 : 96; }
 
 }  // namespace
+
+void add_product_step(PlanBuilder& builder, runtime::Step step, Condition condition) {
+  step.run = [run = std::move(step.run), condition = std::move(condition),
+              flushes = builder.math() == Math::fast](const Frame& frame, std::int64_t task) {
+    if (condition && !condition(frame)) return;
+    std::optional<FloatMode> mode;
+    if (flushes) mode.emplace(/*flush_denormals=*/true);
+    run(frame, task);
+  };
+  builder.add(std::move(step));
+}
 
 PlacedFinish::PlacedFinish(const ir::Instr& instr, const ops::Epilogue& epilogue, PlanBuilder& builder,
                            std::size_t slot_shift)

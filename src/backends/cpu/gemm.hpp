@@ -1,10 +1,19 @@
 // What matmul and the convolutions share: cutting a product into tasks, and a task into cache-sized blocks.
 #pragma once
 
+#include <functional>
+
 #include "backends/cpu/kernels/gemm.hpp"
 #include "backends/cpu/lowerings.hpp"
 
 namespace plait::cpu {
+
+/// A test of what an earlier step has found out about the operands.
+using Condition = std::function<bool(const Frame& frame)>;
+
+/// Adds a step of a product, whose tasks do nothing unless `condition`, if any, holds. Under fast math they
+/// flush denormals: trained weights are often tiny, and some processors take a hundred cycles over each.
+void add_product_step(PlanBuilder& builder, runtime::Step step, Condition condition = {});
 
 /// Rows at run time.
 struct PlacedRows {

@@ -62,7 +62,7 @@ void lower_vector_product(const Placed& vector, const Placed& matrix, const Dest
                    to.c.in<T>(frame, item).from(row, column), is_row ? 1 : part.size(),
                    is_row ? part.size() : 1);
   };
-  builder.add({"matrix-vector", batch * parts, run, kMostLength * sizeof(T)});
+  add_product_step(builder, {"matrix-vector", batch * parts, run, kMostLength * sizeof(T)});
 }
 
 /// Packs each distinct matrix of `b`, a view of `bag`. Returns them as a batch of single rows.
@@ -141,7 +141,7 @@ void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, c
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  builder.add({"matmul", gemm.tasks(), run, left.local_bytes()});
+  add_product_step(builder, {"matmul", gemm.tasks(), run, left.local_bytes()});
 }
 
 /// Up to this many rows, sending a packed copy of `b` through memory costs much beside using it.
@@ -170,8 +170,8 @@ void lower_few_rows(const Matrices& a, const Matrices& b, const Destination& to,
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  builder.add(
-      {"matmul", gemm.tasks(), run, left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
+  add_product_step(builder, {"matmul", gemm.tasks(), run,
+                             left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
 }
 
 template <class T>

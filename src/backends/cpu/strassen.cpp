@@ -2,6 +2,10 @@
 // blocks of B, and adds the result to some blocks of C. The sums are formed as the operands are packed, and
 // the additions as a task's results are stored, so there are no temporaries beyond the packed copy of one
 // block.
+//
+// Those sums give each result rounding errors from rows and columns other than its own. So a first step
+// measures the operands, and unless their magnitudes are even, the classical product runs instead.
+#include <limits>
 #include <map>
 
 #include "backends/cpu/matmul.hpp"
@@ -13,6 +17,10 @@ namespace {
 /// Each level doubles the terms in a sum, and about triples the rounding error.
 constexpr int kMostLevels = 2;
 constexpr std::size_t kMostTerms = 1 << kMostLevels;
+
+/// The largest magnitude in an operand may be this many times the mean in any row or column of a block.
+/// Normal data comes to about 8, and to 16 after a ReLU.
+constexpr int kMostSpread = 32;
 
 /// A block of a matrix, by its corner, with a sign.
 struct Part {
@@ -31,6 +39,7 @@ struct Product {
   std::vector<Part> a;
   std::vector<Part> b;
   std::vector<Part> c;
+  std::string method = "strassen";
 };
 
 /// Strassen's seven products, as the signs of the quadrants (11, 12, 21, 22) of A, B and C.
@@ -109,8 +118,8 @@ std::span<const Term<T>> to_terms(const std::vector<Part>& parts, Rows<const T> 
 }
 
 template <class T>
-void add_packing(const Product& product, const Gemm<T>& gemm, const Matrices& b, std::int64_t item,
-                 Address packed, PlanBuilder& builder) {
+runtime::Step packing_step(const Product& product, const Gemm<T>& gemm, const Matrices& b, std::int64_t item,
+                           Address packed, const PlanBuilder& builder) {
   const std::int64_t tasks = task_count(builder, static_cast<double>(gemm.packed_size()), product.depth);
   const auto run = [=](const Frame& frame, std::int64_t task) {
     const Range rows = part_of(product.depth, tasks, task);
@@ -120,12 +129,12 @@ void add_packing(const Product& product, const Gemm<T>& gemm, const Matrices& b,
         {frame.at<T>(packed) + rows.begin * gemm.kernels().panel_width, gemm.panel_size()}, rows.size(),
         product.columns);
   };
-  builder.add({.kernel = "strassen pack", .tasks = tasks, .run = run, .share = 0});
+  return {.kernel = product.method + " pack", .tasks = tasks, .run = run, .share = 0};
 }
 
 template <class T>
-void add_product(const Product& product, const Gemm<T>& gemm, const Matrices& a, std::int64_t item,
-                 Address packed, const Destination& to, double share, PlanBuilder& builder) {
+runtime::Step product_step(const Product& product, const Gemm<T>& gemm, const Matrices& a, std::int64_t item,
+                           Address packed, const Destination& to, double share) {
   const std::int64_t pitch = gemm.most_columns() + kAlignment / sizeof(T);
   const auto run = [=](const Frame& frame, std::int64_t index) {
     const auto task = gemm.task(index);
@@ -149,31 +158,65 @@ void add_product(const Product& product, const Gemm<T>& gemm, const Matrices& a,
                             into, task.rows.size(), task.columns.size());
     }
   };
-  builder.add(
-      {"strassen", gemm.tasks(), run, gemm.slab_bytes() + gemm.most_rows() * pitch * sizeof(T), share});
+  return {product.method, gemm.tasks(), run, gemm.slab_bytes() + gemm.most_rows() * pitch * sizeof(T), share};
 }
 
 double work_of(const Product& product) {
   return static_cast<double>(product.rows * product.columns) * static_cast<double>(product.depth);
 }
 
+/// Adds a step that measures each block of an item's operands. Returns whether Strassen's method suits them.
+template <class T>
+Condition check_range(const Matrices& a, const Matrices& b, std::int64_t item, int levels,
+                      PlanBuilder& builder) {
+  const std::int64_t blocks = std::int64_t{1} << 2 * levels;
+  const Address spreads = builder.scratch(2 * blocks * sizeof(Spread<T>));
+  const auto run = [=, measure = pick<T>(gemm_kernels()).measure](const Frame& frame, std::int64_t task) {
+    const Matrices& operand = task < blocks ? a : b;
+    const std::int64_t height = operand.rows >> levels;
+    const std::int64_t width = operand.columns >> levels;
+    const std::int64_t row = (task % blocks >> levels) * height;
+    const std::int64_t column = task % (1 << levels) * width;
+    frame.at<Spread<T>>(spreads)[task] =
+        measure(operand.in<const T>(frame, item).from(row, column), frame.local<T>(), height, width);
+  };
+  builder.add({"check range", 2 * blocks, run, std::max(a.columns, b.columns) * sizeof(T), 0});
+
+  return [=, depth = a.columns](const Frame& frame) {
+    // No sum of blocks may overflow, nor any sum of their products.
+    T bound = static_cast<T>(depth * kMostTerms);
+    for (const std::int64_t first : {std::int64_t{0}, blocks}) {
+      const std::span parts(frame.at<const Spread<T>>(spreads) + first, blocks);
+      const T largest = std::ranges::max(parts, {}, &Spread<T>::largest).largest;
+      if (largest > kMostSpread * std::ranges::min(parts, {}, &Spread<T>::least_mean).least_mean)
+        return false;
+      bound *= kMostTerms * largest;
+    }
+    return bound <= std::numeric_limits<T>::max();
+  };
+}
+
 template <class T>
 void lower(const Matrices& a, const Matrices& b, const Destination& to, int levels, PlanBuilder& builder) {
   const std::vector<Product> products = plan_products(a.rows, b.columns, a.columns, levels);
-  std::vector<Gemm<T>> gemms;
-  std::int64_t most_packed = 0;
   double work = 0;
-  for (const Product& product : products) {
-    gemms.emplace_back(builder, 1, product.rows, product.columns, product.depth);
-    most_packed = std::max(most_packed, gemms.back().packed_size());
-    work += work_of(product) * static_cast<double>(a.count());
-  }
-  const Address packed = builder.scratch(most_packed * sizeof(T));
+  for (const Product& product : products) work += work_of(product) * static_cast<double>(a.count());
+  Product classical = plan_products(a.rows, b.columns, a.columns, 0).front();
+  classical.method = "fallback matmul";
+
+  const auto gemm_for = [&](const Product& product) {
+    return Gemm<T>(builder, 1, product.rows, product.columns, product.depth);
+  };
+  const Address packed = builder.scratch(gemm_for(classical).packed_size() * sizeof(T));
   for (std::int64_t item = 0; item < a.count(); ++item) {
-    for (std::size_t i = 0; i < products.size(); ++i) {
-      add_packing(products[i], gemms[i], b, item, packed, builder);
-      add_product(products[i], gemms[i], a, item, packed, to, work_of(products[i]) / work, builder);
-    }
+    const auto add = [&](const Product& product, double share, const Condition& condition) {
+      const Gemm<T> gemm = gemm_for(product);
+      add_product_step(builder, packing_step(product, gemm, b, item, packed, builder), condition);
+      add_product_step(builder, product_step(product, gemm, a, item, packed, to, share), condition);
+    };
+    const Condition is_even = check_range<T>(a, b, item, levels, builder);
+    for (const Product& product : products) add(product, work_of(product) / work, is_even);
+    add(classical, 0, std::not_fn(is_even));
   }
 }
 

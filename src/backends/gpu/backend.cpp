@@ -98,7 +98,7 @@ void Backend::compile_kernels(const runtime::Plan& plan) {
   }
 
   const std::vector<std::pair<std::string, std::vector<Launch*>>> jobs(by_source.begin(), by_source.end());
-  TeamPool::Lease(*plan.teams, false).run(std::ssize(jobs), [&](std::int64_t job, int /*thread*/) {
+  TeamPool::Lease(*plan.teams).run(std::ssize(jobs), [&](std::int64_t job, int /*thread*/) {
     const auto& [source, launches] = jobs[job];
     const std::shared_ptr<const Function> function = work_->device->function(source, launches[0]->kernel);
     for (Launch* launch : launches) launch->function = function;

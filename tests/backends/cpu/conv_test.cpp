@@ -1,5 +1,7 @@
+#include <functional>
 #include <set>
 
+#include "ops/reference.hpp"
 #include "support/programs.hpp"
 
 namespace plait {
@@ -161,6 +163,124 @@ TEST(CpuConv, EveryWinogradTileAgrees) {
     EXPECT_EQ(s.compile({.math = Math::strict}).describe().find("winograd"), std::string::npos);
   }
   EXPECT_EQ(seen, (decltype(seen){{3, '2'}, {3, '4'}, {3, '6'}, {5, '2'}, {5, '4'}}));
+}
+
+/// Sets each element of a tensor of rank 4 to `change(index, element)`.
+using Change = std::function<float(const ops::Index& index, float value)>;
+
+Array changed(Array array, const Change& change) {
+  float* next = array.mutable_values<float>().data();
+  ops::for_each_index(array.shape(), [&](const ops::Index& index) {
+    *next = change(index, *next);
+    ++next;
+  });
+  return array;
+}
+
+/// Checks that under fast math each output's error is small beside its own terms, on any number of threads.
+void expect_outputs_keep_apart(const Array& x, const Array& weights, std::int64_t groups,
+                               const std::string& step) {
+  Sample s;
+  const Tensor map = s.input(x);
+  const Tensor filters = s.graph.constant(weights);
+  const Window window = {.pad_before = {1, 1}, .pad_after = {1, 1}};
+  const Tensor y = conv(s.program, map, filters, window, groups);
+  // The residual is added in place, where a tile that was computed twice would add it twice.
+  const Tensor residual = mul(s.program, s.random_input(y.shape()), 1e-8);
+  s.output(neg(s.program, add(s.program, y, residual)));
+  const Tensor terms = conv(s.program, abs(s.program, map), abs(s.program, filters), window, groups);
+  s.output(add(s.program, terms, abs(s.program, residual)));
+
+  const std::vector<Array> expected = s.run({.math = Math::strict});
+  test::for_each_instruction_set([&] {
+    const Array alone = s.run({.threads = 1, .math = Math::fast})[0];
+    EXPECT_TRUE(test::is_close(alone, expected[0], 1e-4, expected[1]));
+    EXPECT_TRUE(test::has_same_bits(s.run({.threads = 5, .math = Math::fast})[0], alone));
+  });
+  EXPECT_THAT(s.compile({.math = Math::fast}).describe(), ::testing::HasSubstr(step));
+}
+
+class Winograd : public ::testing::TestWithParam<std::array<std::int64_t, 3>>, protected Sample {
+ protected:
+  static constexpr std::int64_t kChannels = 35;
+
+  void check(
+      const Change& of_map, const Change& of_weights = [](const ops::Index&, float w) { return w; }) {
+    const auto [kernel, side, tile] = GetParam();
+    expect_outputs_keep_apart(changed(random({1, kChannels, side, side}), of_map),
+                              changed(random({kFeatures, kChannels, kernel, kernel}), of_weights), 1,
+                              "winograd " + std::to_string(tile));
+  }
+
+  static constexpr std::int64_t kFeatures = 70;
+  static bool is_hole(const ops::Index& index) { return index[2] == 1 && index[3] == 2; }
+};
+
+INSTANTIATE_TEST_SUITE_P(KernelSideAndTile, Winograd,
+                         ::testing::ValuesIn(std::vector<std::array<std::int64_t, 3>>{
+                             {3, 6, 2}, {3, 16, 4}, {3, 23, 6}, {5, 8, 2}, {5, 17, 4}}));
+
+TEST_P(Winograd, ANoDataValueStaysInItsWindows) {
+  for (const float fill : {-9999.0F, 1e20F, NAN, INFINITY}) {
+    SCOPED_TRACE(fill);
+    check([=](const ops::Index& i, float x) { return is_hole(i) && i[1] == kChannels - 1 ? fill : x; });
+    check([=](const ops::Index& i, float x) { return i[2] + i[3] > 6 ? fill : x; });
+  }
+}
+
+TEST_P(Winograd, FaintAndEmptyRegionsKeepTheirValues) {
+  for (const float factor : {1e-6F, 0.0F})
+    check([=](const ops::Index& i, float x) { return i[3] < 5 ? factor * x : x; });
+}
+
+TEST_P(Winograd, TheTransformsDoNotOverflow) {
+  check([](const ops::Index&, float x) { return 3e38F * x; },
+        [](const ops::Index&, float w) { return 1e-4F * w; });
+}
+
+TEST_P(Winograd, AChannelInOtherUnitsHidesNothing) {
+  const Change map = [](const ops::Index& i, float x) {
+    return i[1] == 0 ? 1e6F + x : is_hole(i) ? 1e6F : x;
+  };
+  check(map, [](const ops::Index& i, float w) { return i[1] == 0 ? 1e-6F * w : w; });
+  check(map, [](const ops::Index& i, float w) { return i[0] % kChannels == i[1] ? w : 0; });
+}
+
+TEST_P(Winograd, ATapOfZeroHidesAPixel) {
+  check([](const ops::Index& i, float x) { return is_hole(i) ? 1e20F : x; },
+        [](const ops::Index& i, float w) { return i[2] == 1 && i[3] == 1 ? w : 0; });
+}
+
+TEST_P(Winograd, ALargeTapThatMeetsAZeroLeavesNoError) {
+  check(
+      [](const ops::Index& i, float x) { return is_hole(i) ? 0 : x; },
+      [](const ops::Index& i, float w) { return i[0] == kFeatures - 1 && i[2] + i[3] == 0 ? 1e6F * w : w; });
+}
+
+TEST_P(Winograd, IsKeptForRectifiedMapsWithABorderOfZeros) {
+  const auto [kernel, side, tile] = GetParam();
+  const auto rectified = [](const ops::Index& i, float x) { return i[2] == 0 ? 0 : std::max(x, 0.0F); };
+  output(conv(program, input(changed(random({1, kChannels, side, side}), rectified)),
+              random_constant({kFeatures, kChannels, kernel, kernel}),
+              {.pad_before = {1, 1}, .pad_after = {1, 1}}));
+  // The fallback would give the bits of strict math.
+  const std::vector<float> fast = to_vector<float>(run({.math = Math::fast})[0]);
+  const std::vector<float> strict = to_vector<float>(run({.math = Math::strict})[0]);
+  for (std::int64_t pixel = 0; pixel < std::ssize(fast) / kFeatures; ++pixel) {
+    bool differs = false;
+    for (std::size_t i = pixel; i < fast.size(); i += fast.size() / kFeatures)
+      differs = differs || fast[i] != strict[i];
+    EXPECT_TRUE(differs) << pixel;
+  }
+}
+
+TEST(CpuConv, MergedGroupsKeepNanAndInfinityApart) {
+  for (const float fill : {NAN, INFINITY}) {
+    Sample s;
+    const auto spoil = [=](const ops::Index& i, float x) { return i == ops::Index{1, 5, 39, 3} ? fill : x; };
+    expect_outputs_keep_apart(changed(s.random({2, 32, 40, 70}), spoil), s.random({32, 2, 3, 3}), 16,
+                              "fallback conv");
+  }
 }
 
 TEST(CpuPool, AgreesForEveryKindOfWindow) {

@@ -146,11 +146,31 @@ TEST(CpuMath, ReducesALongBroadcastAxis) {
   expect_cpu_agrees(s, 1e-5);
 }
 
-TEST(CpuMath, OnlyFastMathFlushesDenormals) {
+TEST(CpuMath, OnlyTheProductsOfFastMathFlushDenormals) {
   test::Sample s;
-  s.output(mul(s.program, s.input({1}, {Limits::min()}), 0.5));
-  EXPECT_EQ(s.run({.math = Math::strict})[0].values<float>()[0], Limits::min() / 2);
-  EXPECT_EQ(s.run({.math = Math::fast})[0].values<float>()[0], 0);
+  const Tensor least = s.input({1, 1, 1, 2}, {Limits::min(), 0});
+  s.output(matmul(s.program, least, s.constant({2, 1}, {0.5, 0})));
+  s.output(conv(s.program, least, s.constant({1, 1, 1, 2}, {0.5, 0})));
+  s.output(mul(s.program, least, 0.5));
+  s.output(reduce(s.program, Reduction::mean, least, {3}));
+  s.output(average_pool(s.program, least, {1, 2}));
+  for (const Math math : {Math::strict, Math::fast}) {
+    for (int i = 0; const Array& y : s.run({.math = math}))
+      EXPECT_EQ(y.values<float>()[0], i++ < 2 && math == Math::fast ? 0 : Limits::min() / 2) << i;
+  }
+}
+
+TEST(CpuMath, ADenormalGuardsALogarithmEvenAfterAProduct) {
+  test::Sample s;
+  const Tensor zeros = s.input(Array::zeros(DType::float32, {1, 2, 100, 200}));
+  const Tensor given = s.input({}, {1e-38F});
+  const auto product = [&] { return matmul(s.program, zeros, s.random_constant({200, 3})); };
+  const Tensor scaled = mul(s.program, conv(s.program, zeros, s.random_constant({2, 2, 1, 1})), 3);
+  for (const Tensor& guarded :
+       {add(s.program, zeros, 1e-38), add(s.program, product(), 1e-38), add(s.program, product(), given),
+        maximum(s.program, product(), 1e-38), add(s.program, scaled, 1e-38)})
+    s.output(log(s.program, guarded));
+  expect_cpu_agrees(s, 1e-6, {.math = Math::fast});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "backends/cpu/matmul.hpp"
 
+#include <functional>
 #include <limits>
 
 #include "plait/experimental/compile.hpp"
@@ -118,6 +119,64 @@ TEST(Strassen, AgreesAtAnySizeAndDepthWithBiasResidualAndClamp) {
       EXPECT_TRUE(test::has_same_bits(run_on(ForcedStrassen(levels), s, 3), actual));
     });
   }
+}
+
+/// Gives a square matrix's element at (row, column) from a random one.
+using Pattern = std::function<double(std::int64_t row, std::int64_t column, double value)>;
+
+/// Checks that each result's error is small beside its own terms. Returns whether Strassen's method ran.
+bool expect_results_keep_apart(const Pattern& left, const Pattern& right, int levels, DType dtype) {
+  constexpr std::int64_t kSide = 65;
+  const auto sample = [&](bool of_magnitudes) {
+    Sample s;
+    const auto matrix = [&](const Pattern& pattern) {
+      std::vector<double> values = to_vector<double>(s.random({kSide, kSide}));
+      for (std::int64_t i = 0; double& value : values) {
+        value = pattern(i / kSide, i % kSide, value);
+        if (of_magnitudes) value = std::abs(value);
+        ++i;
+      }
+      return s.input(to_array(dtype, {kSide, kSide}, values));
+    };
+    const Tensor a = matrix(left);
+    s.output(
+        add(s.program, matmul(s.program, a, matrix(right)), s.input(Array::zeros(dtype, {kSide, kSide}))));
+    return s;
+  };
+  const Sample s = sample(false);
+  const Array expected = s.run({.device = "reference"})[0];
+  const Array terms = sample(true).run({.device = "reference"})[0];
+  test::for_each_instruction_set([&] {
+    const Array actual = run_on(ForcedStrassen(levels), s, 1);
+    EXPECT_TRUE(test::is_close(actual, expected, tolerance(dtype), terms));
+    EXPECT_TRUE(test::has_same_bits(run_on(ForcedStrassen(levels), s, 3), actual));
+  });
+  return !test::has_same_bits(run_on(ForcedStrassen(levels), s, 1), s.run()[0]);
+}
+
+TEST(Strassen, GivesWayWhereOneValueWouldSpoilAnothersResult) {
+  const Pattern even = [](auto, auto, double x) { return x; };
+  const std::vector<Pattern> uneven = {
+      [](auto row, auto, double x) { return row == 3 ? 1e4 * x : x; },
+      [](auto, auto column, double x) { return column == 40 ? 1e4 * x : x; },
+      [](auto row, auto, double x) { return row == 63 ? 1e-6 * x : x; },
+      [](auto, auto column, double x) { return column == 0 ? 0 : x; },
+      [](auto row, auto column, double x) { return row / 32 == column / 32 ? x : 1e-8 * x; },
+      [](auto row, auto column, double x) { return row == 50 && column == 9 ? 1e9 : x; },
+      [](auto row, auto column, double x) { return row == 50 && column == 9 ? NAN : x; },
+      [](auto row, auto column, double x) { return row == 50 && column == 9 ? INFINITY : x; }};
+  for (const auto& [levels, dtype] :
+       {std::pair{1, DType::float32}, {2, DType::float32}, {2, DType::float64}}) {
+    EXPECT_TRUE(expect_results_keep_apart(even, even, levels, dtype));
+    for (int i = 0; const Pattern& pattern : uneven) {
+      SCOPED_TRACE(i++);
+      expect_results_keep_apart(pattern, even, levels, dtype);
+      expect_results_keep_apart(even, pattern, levels, dtype);
+      expect_results_keep_apart(pattern, pattern, levels, dtype);
+    }
+  }
+  expect_results_keep_apart([](auto, auto, double x) { return 3e38 * x; },
+                            [](auto, auto, double x) { return 1e-3 * x; }, 1, DType::float32);
 }
 
 TEST(Strassen, IsChosenOnlyForLargeProductsUnderFastMath) {

@@ -2,6 +2,7 @@
 #include "backends/cpu/kernels/gemm.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -361,9 +362,32 @@ void mix_rows(Rows<const T> matrix, const T* x, T* y, std::int64_t rows, std::in
 }
 
 template <class T>
+Spread<T> measure(Rows<const T> matrix, T* column_sums, std::int64_t rows, std::int64_t columns) {
+  constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  fill_elements(T{0}, column_sums, columns);
+  Vec<T> largest = splat(T{0});
+  T least_row = kInfinity;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    Vec<T> sums = splat(T{0});
+    for_each_vector<T>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+      const Vec<T> magnitude = hn::Abs(load(matrix.at(row, i), lanes));
+      largest = hn::Max(largest, magnitude);
+      sums = hn::Add(sums, magnitude);
+      store(hn::Add(load(column_sums + i, lanes), magnitude), column_sums + i, lanes);
+    });
+    const T sum = hn::GetLane(hn::SumOfLanes(Tag<T>(), sums));
+    if (!std::isfinite(sum)) return {kInfinity, 0};
+    least_row = std::min(least_row, sum);
+  }
+  const T least_column = *std::min_element(column_sums, column_sums + columns);
+  return {hn::GetLane(hn::MaxOfLanes(Tag<T>(), largest)),
+          std::min(least_row / static_cast<T>(columns), least_column / static_cast<T>(rows))};
+}
+
+template <class T>
 GemmKernels<T> table() {
-  return {kLanes<T>,   kPanelWidth<T>, multiply<T>, finish_rows<T>,
-          sum_rows<T>, sum_panels<T>,  dot_rows<T>, mix_rows<T>};
+  return {kLanes<T>,     kPanelWidth<T>, multiply<T>, finish_rows<T>, sum_rows<T>,
+          sum_panels<T>, dot_rows<T>,    mix_rows<T>, measure<T>};
 }
 
 PerType<GemmKernels> gemm_tables() { return {table<float>(), table<double>()}; }

@@ -29,6 +29,13 @@ struct Term {
   T sign;
 };
 
+/// The range of the magnitudes in a matrix.
+template <class T>
+struct Spread {
+  T largest;     ///< Infinite if an element is NaN.
+  T least_mean;  ///< Of any row or column.
+};
+
 template <class T>
 struct GemmKernels {
   std::int64_t lanes;
@@ -47,6 +54,8 @@ struct GemmKernels {
   void (*dot_rows)(Rows<const T> matrix, const T* x, T* y, std::int64_t rows, std::int64_t columns);
   /// y = the sum of x[i] times row i.
   void (*mix_rows)(Rows<const T> matrix, const T* x, T* y, std::int64_t rows, std::int64_t columns);
+  /// `scratch` has room for a row.
+  Spread<T> (*measure)(Rows<const T> matrix, T* scratch, std::int64_t rows, std::int64_t columns);
 };
 PerType<GemmKernels> gemm_kernels();
 

@@ -32,8 +32,9 @@ HWY_INLINE Floats polynomial(Floats x, const std::array<float, kCount>& coeffici
 
 /// Half the length of Highway's, which matters since activations are made of it.
 HWY_INLINE Floats exp(Floats x) {
-  // exp(100) has overflowed, and exp(-105) has underflowed.
-  x = at_most(splat(100.0F), at_least(splat(-105.0F), x));
+  // exp(100) has overflowed. At -176 both halves of 2^n are zero, so the masked scores of a softmax come to
+  // zero without an underflow, which is slow on some processors.
+  x = at_most(splat(100.0F), at_least(splat(-176.0F), x));
   // x = n log(2) + r, with log(2) in two parts. Adding 1.5 * 2^23 rounds n, and leaves it in the low bits.
   const Floats shifter = splat(0x1.8p23F);
   const Floats shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
@@ -44,7 +45,7 @@ HWY_INLINE Floats exp(Floats x) {
   static constexpr std::array kSeries = {1.00000001F,   0.500000005F,   0.166665050F,
                                          0.0416663524F, 0.00836917717F, 0.00139411491F};
   const Floats mantissa = hn::MulAdd(polynomial(r, kSeries), r, splat(1.0F));
-  // 2^n is applied in two halves, each of which is a normal float.
+  // 2^n is applied in two halves, neither of which is denormal.
   const Tag<std::uint32_t> words;
   const auto exponents = hn::Add(hn::BitCast(words, shifted), hn::Set(words, 2 * 127));
   const auto half = hn::ShiftRight<1>(exponents);

@@ -1,6 +1,8 @@
 // The kernels of sliding windows.
 #pragma once
 
+#include <algorithm>
+
 #include "backends/cpu/kernels/kernels.hpp"
 #include "ops/window.hpp"
 
@@ -61,7 +63,24 @@ PerType<WindowKernels> window_kernels();
 
 // ---- Winograd convolution
 
-/// Square tiles of the output of a 2-D convolution, numbered in row-major order.
+/// The pixels of a square tile of the output of a 2-D convolution. Tiles are numbered in row-major order.
+struct OutputTile {
+  OutputTile(const Geometry& geometry, std::int64_t size, std::int64_t tile) {
+    const auto [depth, height, width] = geometry.output;
+    const std::int64_t down = (height + size - 1) / size;
+    const std::int64_t across = (width + size - 1) / size;
+    image = tile / across / down;
+    y = tile / across % down * size;
+    x = tile % across * size;
+    rows = std::min(size, height - y);
+    columns = std::min(size, width - x);
+    first_pixel = (image * height + y) * width + x;
+  }
+  std::int64_t image, y, x;
+  std::int64_t rows, columns;  ///< Fewer than the size at the edges of the map.
+  std::int64_t first_pixel;
+};
+
 struct WinogradTiles {
   const Geometry* geometry;
   std::int64_t first;
@@ -69,15 +88,30 @@ struct WinogradTiles {
   /// Of the transformed tiles: a matrix for each point, `point_stride` apart, with a row for each tile.
   Rows<float> points;
   std::int64_t point_stride;
+  /// For each tile, whether the magnitudes of its inputs are close enough for Winograd's method.
+  bool* is_even;
+};
+
+/// What the check of a tile's range needs to know of the weights.
+struct WeightRange {
+  const float* gains;  ///< For each channel. Finite numbers follow, up to a whole vector.
+  bool has_weak_taps;
 };
 
 struct WinogradKernels {
   /// `zeros` has an element for each channel. Rows of `points` are written up to a whole vector.
-  void (*transform_input)(const WinogradTiles& tiles, const float* input, const float* zeros);
+  void (*transform_input)(const WinogradTiles& tiles, const float* input, const float* zeros,
+                          WeightRange weights);
+  /// Leaves out the tiles that are not even.
   void (*transform_output)(const WinogradTiles& tiles, std::int64_t features, const Finish<float>& finish,
                            Rows<float> output);
   /// From a row of `count` weights for each tap to one for each point. `count` is a whole number of vectors.
   void (*transform_weights)(Rows<const float> taps, Rows<float> points, std::int64_t count);
+  /// Finds the gain of each channel: the most that it counts in a feature, beside that feature's other
+  /// channels. `panel` has a row for each (tap, channel), and its pitch is a whole number of vectors.
+  void (*find_gains)(Rows<const float> panel, std::int64_t taps, std::int64_t channels, float* gains);
+  /// Whether a feature of such a panel has a tap that is far smaller than another in all its channels.
+  bool (*has_weak_taps)(Rows<const float> panel, std::int64_t taps, std::int64_t channels);
 };
 
 /// F(tile x tile, kernel x kernel), where kernel is 3 or 5, and tile + kernel - 1 is 4, 6 or 8.

@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "backends/cpu/kernels/winograd_range-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -169,44 +169,33 @@ HWY_INLINE void for_each_strided(Float* first, std::int64_t stride, const Visit&
   }
 }
 
-/// The first output pixel of a tile.
-struct Corner {
-  Corner(const Geometry& geometry, std::int64_t size, std::int64_t tile) {
-    const std::int64_t down = (geometry.output[1] + size - 1) / size;
-    const std::int64_t across = (geometry.output[2] + size - 1) / size;
-    image = tile / across / down;
-    y = tile / across % down * size;
-    x = tile % across * size;
-  }
-  std::int64_t image, y, x;
-};
-
 template <int kSize>
-void transform_input(const WinogradTiles& tiles, const float* input, const float* zeros) {
+void transform_input(const WinogradTiles& tiles, const float* input, const float* zeros,
+                     WeightRange weights) {
   const ops::Slides3& slides = tiles.geometry->slides;
   const ops::Map3 map = tiles.geometry->input;
   const std::int64_t point_stride = tiles.point_stride;
   const std::int64_t size = kSize - slides[2].kernel + 1;
   for (std::int64_t tile = 0; tile < tiles.count; ++tile) {
-    const Corner corner(*tiles.geometry, size, tiles.first + tile);
-    const std::int64_t top = slides[1].source(corner.y);
-    const std::int64_t left = slides[2].source(corner.x);
+    const OutputTile outputs(*tiles.geometry, size, tiles.first + tile);
+    const std::int64_t top = slides[1].source(outputs.y);
+    const std::int64_t left = slides[2].source(outputs.x);
     const float* pixels[kSize][kSize];  // by column
     for (std::int64_t x = left; x < left + kSize; ++x) {
       for (std::int64_t y = top; y < top + kSize; ++y) {
         const bool inside = y >= 0 && y < map.extents[1] && x >= 0 && x < map.extents[2];
-        pixels[x - left][y - top] = inside ? input + map.at(corner.image, 0, y, x) : zeros;
+        pixels[x - left][y - top] = inside ? input + map.at(outputs.image, 0, y, x) : zeros;
       }
     }
     float* const points = tiles.points.at(tile);
+    TileRange range(weights, map.channels);
     for_each_run(map.channels, [&]<int kVectors>(std::int64_t channel, auto lanes) PLAIT_INLINE {
       transform_2d<kSize, kSize, kVectors>(
           [](const auto& in, auto& out) PLAIT_INLINE { Transform<kSize>::input(in, out); },
           [&](int x, int v, V* column) PLAIT_INLINE {
-            PLAIT_UNROLL for (int y = 0; y < kSize; ++y) {
-              const float* from = pixels[x][y] + channel + v * kLanes<float>;
-              column[y] = load(from, lanes);
-            }
+            const std::int64_t first = channel + v * kLanes<float>;
+            PLAIT_UNROLL for (int y = 0; y < kSize; ++y) column[y] = load(pixels[x][y] + first, lanes);
+            range.include<kSize>(column, first);
           },
           [&](int y, int v, const V* row) PLAIT_INLINE {
             for_each_strided<kSize>(points + y * kSize * point_stride + channel + v * kLanes<float>,
@@ -214,21 +203,21 @@ void transform_input(const WinogradTiles& tiles, const float* input, const float
                                     [&](int x, float* into) PLAIT_INLINE { store(row[x], into); });
           });
     });
+    tiles.is_even[tile] = range.is_even(pixels, zeros, slides[2].kernel, outputs);
   }
 }
 
 template <int kSize, int kTile>
 void transform_output(const WinogradTiles& tiles, std::int64_t features, const Finish<float>& map_finish,
                       Rows<float> map) {
-  const std::int64_t height = tiles.geometry->output[1];
   const std::int64_t width = tiles.geometry->output[2];
   const std::int64_t point_stride = tiles.point_stride;
   for (std::int64_t tile = 0; tile < tiles.count; ++tile) {
-    const Corner corner(*tiles.geometry, kTile, tiles.first + tile);
-    const std::int64_t first_pixel = (corner.image * height + corner.y) * width + corner.x;
-    const Rows<float> output = map.from(first_pixel);
-    const Finish<float> finish = map_finish.from(first_pixel);
-    const std::int64_t columns = width - corner.x;
+    if (!tiles.is_even[tile]) continue;
+    const OutputTile outputs(*tiles.geometry, kTile, tiles.first + tile);
+    const Rows<float> output = map.from(outputs.first_pixel);
+    const Finish<float> finish = map_finish.from(outputs.first_pixel);
+    const std::int64_t columns = outputs.columns;
     const float* const points = tiles.points.at(tile);
     for_each_run(features, [&]<int kVectors>(std::int64_t first, auto lanes) PLAIT_INLINE {
       transform_2d<kSize, kTile, kVectors>(
@@ -239,7 +228,7 @@ void transform_output(const WinogradTiles& tiles, std::int64_t features, const F
                                     [&](int y, const float* from) PLAIT_INLINE { column[y] = load(from); });
           },
           [&](int y, int v, V* row) PLAIT_INLINE {
-            if (corner.y + y >= height) return;
+            if (y >= outputs.rows) return;
             const std::int64_t feature = first + v * kLanes<float>;
             if (finish.bias) {
               const V bias = load(finish.bias + feature, lanes);
@@ -280,7 +269,8 @@ void transform_weights(Rows<const float> taps, Rows<float> points, std::int64_t 
 
 template <int kTile, int kKernel, int kSize = kTile + kKernel - 1>
 WinogradKernels table() {
-  return {transform_input<kSize>, transform_output<kSize, kTile>, transform_weights<kSize, kKernel>};
+  return {transform_input<kSize>, transform_output<kSize, kTile>, transform_weights<kSize, kKernel>,
+          find_gains, has_weak_taps};
 }
 
 WinogradKernels winograd_table(std::int64_t tile, std::int64_t kernel) {
