@@ -15,8 +15,9 @@ std::optional<std::int64_t> position_called(std::string_view name, std::int64_t 
                                             std::int64_t count, const NameOf& name_of) {
   const std::optional<std::int64_t> number = formats::parse_integer(name);
   if (!number || *number < first_number || *number - first_number >= count) return std::nullopt;
-  if (formats::parse_integer(name_of(*number - first_number)).value_or(*number) != *number)
-    return std::nullopt;
+  // Data with gaps is often held as floats, whose names are "1.0" and "2.0".
+  const std::optional<double> other = formats::parse_real(name_of(*number - first_number));
+  if (other && std::fmod(*other, 1) == 0 && *other != static_cast<double>(*number)) return std::nullopt;
   return *number - first_number;
 }
 

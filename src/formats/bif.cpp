@@ -1,8 +1,10 @@
 // The Bayesian Interchange Format. Rows are matched to their parents' states by name.
 
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
+#include "formats/bif_states.hpp"
 #include "formats/factor_graph_readers.hpp"
 
 namespace plait::formats {
@@ -46,7 +48,7 @@ class Tokens {
   }
 
   /// It ends at white space, at a comma or at one of `stops`, or else is in quotes.
-  std::string_view word(std::string_view what, std::string_view stops = "(){}[];|") {
+  std::string_view word(std::string_view what, std::string_view stops = kMarks) {
     at_end();
     const std::string_view rest = scanner_.rest();
     if (rest.starts_with('"')) return quoted();
@@ -56,6 +58,22 @@ class Tokens {
     if (end == rest.begin()) refuse(what);
     scanner_.skip(end - rest.begin());
     return {rest.begin(), end};
+  }
+
+  /// A word that will be shown to the user.
+  std::string_view name(std::string_view what, std::string_view stops = kMarks) {
+    const std::string_view text = word(what, stops);
+    if (!is_utf8(text))
+      scanner_.fail("the name {} is not UTF-8; save the file in that encoding", quote(text));
+    return text;
+  }
+
+  /// In the label of a row: one of `states`, or else the next word.
+  std::string_view state_among(const StateNames& states) {
+    at_end();
+    const std::string_view known = states.at_start_of(scanner_.rest());
+    scanner_.skip(known.size());
+    return known.empty() ? word("a parent's state", ");") : known;
   }
 
   /// Free text, up to a semicolon or the end of the line. Quotes may hide either.
@@ -69,6 +87,8 @@ class Tokens {
   }
 
  private:
+  static constexpr std::string_view kMarks = "(){}[];|";
+
   /// Whether a semicolon has nothing after it on its line but braces and comments.
   static bool ends_statement(std::string_view text) {
     for (std::size_t at = 0; (at = text.find(';', at)) != std::string_view::npos;) {
@@ -148,8 +168,6 @@ class BifReader {
   }
 
  private:
-  using Numbers = NameMap<std::string_view, std::int32_t>;
-
   const Scanner& scanner() const { return tokens_.scanner(); }
 
   /// Variables with no children are taken away until none is left.
@@ -181,11 +199,11 @@ class BifReader {
   }
 
   void read_variable() {
-    const std::string_view name = tokens_.word("a variable's name");
+    const std::string_view name = tokens_.name("a variable's name");
     if (!graph_.named.insert(name, graph_.factors.variable_count()).second)
       scanner().fail("the variable {} is declared twice", quote(name));
     std::vector<std::string> states;
-    Numbers& positions = state_numbers_.emplace_back();
+    StateNames& positions = state_names_.emplace_back();
     tokens_.expect('{');
     while (!tokens_.take('}')) {
       if (const std::string keyword = tokens_.keyword("type or property");
@@ -198,10 +216,10 @@ class BifReader {
       const std::string_view declared = tokens_.word("a number of states");
       tokens_.expect(']');
       tokens_.expect('{');
-      while (!tokens_.take('}')) {
-        const std::string_view state = tokens_.word("a state's name", "{};");
-        if (!positions.insert(state, static_cast<std::int32_t>(states.size())).second)
-          scanner().fail("the state {} is declared twice", quote(state));
+      std::vector<std::string_view> words;
+      while (!tokens_.take('}')) words.push_back(tokens_.name("a state's name", "{};"));
+      for (const std::string_view state : join_state_names(words, parse_integer(declared).value_or(0))) {
+        if (!positions.add(state)) scanner().fail("the state {} is declared twice", quote(state));
         states.emplace_back(state);
       }
       if (parse_integer(declared) != std::ssize(states))
@@ -236,19 +254,40 @@ class BifReader {
                    std::ssize(numbers) > count && are_whole ? "; decimals take a point, not a comma" : "");
   }
 
+  /// The parents' states in a row, such as "(yes, low)".
+  std::string label_of(const Conditional& table, std::int64_t row) const {
+    std::vector<std::string> states;
+    for (std::int64_t stride = table.row_count; const std::int32_t parent : table.parents) {
+      stride /= graph_.factors.states(parent);
+      states.push_back(graph_.states[parent][row / stride % graph_.factors.states(parent)]);
+    }
+    return fmt::format("({})", fmt::join(states, ", "));
+  }
+
+  /// Undoes rounding, which would otherwise act as evidence about the parents. No `row` means the default.
+  void normalize(const Conditional& table, std::optional<std::int64_t> row,
+                 std::vector<double>& numbers) const {
+    const double sum = std::reduce(numbers.begin(), numbers.end());
+    if (std::abs(sum - 1) > kRowSumTolerance) {
+      scanner().fail("the probabilities of {}{} sum to {:.6g}, not 1", quote(graph_.variables[table.child]),
+                     row && !table.parents.empty() ? " given " + label_of(table, *row) : "", sum);
+    }
+    for (double& probability : numbers) probability /= sum;
+  }
+
   void read_row(Conditional& table) {
     std::int64_t row = 0;
     for (const std::int32_t parent : table.parents) {
-      const Numbers& states = state_numbers_[parent];
-      const std::string_view state = tokens_.word("a parent's state", ");");
-      const std::int32_t* found = states.find(state);
+      const std::string_view state = tokens_.state_among(state_names_[parent]);
+      const std::int32_t* found = state_names_[parent].find(state);
       if (found == nullptr)
         scanner().fail("{} has no state {}", quote(graph_.variables[parent]), quote(state));
-      row = row * std::ssize(states.entries()) + *found;
+      row = row * graph_.factors.states(parent) + *found;
     }
     tokens_.expect(')');
-    if (!table.rows.emplace(row, read_numbers(table.states)).second)
-      scanner().fail("this row has been given already");
+    const auto [added, is_new] = table.rows.emplace(row, read_numbers(table.states));
+    if (!is_new) scanner().fail("this row has been given already");
+    normalize(table, row, added->second);
   }
 
   void read_probability() {
@@ -266,12 +305,13 @@ class BifReader {
       if (tokens_.take('(')) {
         read_row(table);
       } else if (const std::string keyword = tokens_.keyword("a row or a table"); keyword == "default") {
-        table.default_row = read_numbers(table.states);
+        normalize(table, std::nullopt, table.default_row.emplace(read_numbers(table.states)));
       } else if (keyword == "table") {
         // It lists the variables as the heading does, so the child changes slowest.
         const std::vector<double> numbers = read_numbers(size);
         if (!table.rows.empty()) scanner().fail("a table cannot follow rows or another table");
         for (std::int64_t i = 0; i < size; ++i) table.rows[i % table.row_count].push_back(numbers[i]);
+        for (std::int64_t row = 0; row < table.row_count; ++row) normalize(table, row, table.rows[row]);
       } else {
         skip_property(keyword);
       }
@@ -287,13 +327,8 @@ class BifReader {
     if (table.default_row || std::ssize(table.rows) == table.row_count) return;
     std::int64_t row = 0;
     while (table.rows.contains(row)) ++row;
-    std::vector<std::string> states;
-    for (std::int64_t stride = table.row_count; const std::int32_t parent : table.parents) {
-      stride /= graph_.factors.states(parent);
-      states.push_back(graph_.states[parent][row / stride % graph_.factors.states(parent)]);
-    }
-    scanner().fail("the probability of {} is missing the row ({}); give every row, or a default",
-                   quote(graph_.variables[table.child]), fmt::join(states, ", "));
+    scanner().fail("the probability of {} is missing the row {}; give every row, or a default",
+                   quote(graph_.variables[table.child]), label_of(table, row));
   }
 
   void add_tables() {
@@ -312,7 +347,7 @@ class BifReader {
   const TextFile* file_;
   Tokens tokens_;
   FactorGraphFile graph_;
-  std::vector<Numbers> state_numbers_;
+  std::vector<StateNames> state_names_;
   std::vector<Conditional> tables_;
   std::int64_t entry_count_ = 0;
   std::vector<bool> has_table_;

@@ -47,7 +47,7 @@ std::vector<std::vector<std::int32_t>> read_lists(Scanner& scanner, const std::v
 }  // namespace
 
 FactorGraphFile read_cnf(const TextFile& file) {
-  Scanner scanner(file, "cC#");
+  Scanner scanner(file, "cC#w");  // add_cnf_weights reads what this skips
   const std::string_view mark = scanner.word("the line \"p cnf\"");
   // To the scanner, "cnf" would begin a comment.
   scanner.skip(std::min(scanner.rest().find_first_not_of(" \t"), scanner.rest().size()));
@@ -56,10 +56,13 @@ FactorGraphFile read_cnf(const TextFile& file) {
   scanner.skip(3);
   FactorGraphFile graph{.factors = read_binary_variables(scanner), .first_number = 1};
   const std::int64_t variables = graph.factors.variable_count();
-  const std::int64_t clauses = read_count(scanner, "the number of clauses");
+  const std::int64_t clauses =
+      scanner.integer("the number of clauses", 0, std::numeric_limits<std::int64_t>::max());
 
   std::vector<std::pair<std::int32_t, double>> literals;
   for (std::int64_t clause = 0; clause < clauses; ++clause) {
+    if (scanner.at_end() || scanner.rest().starts_with('%'))
+      scanner.fail("the header declares {} clauses, but the file has only {}", clauses, clause);
     literals.clear();
     while (const std::int64_t literal =
                scanner.integer("a literal, or the 0 that ends a clause", -variables, variables))
@@ -68,6 +71,7 @@ FactorGraphFile read_cnf(const TextFile& file) {
   }
   // SATLIB's files go on with "%" and "0".
   if (!scanner.at_end() && !scanner.rest().starts_with('%')) expect_end(scanner, "the last clause");
+  add_cnf_weights(file, graph.factors);
   return graph;
 }
 
@@ -75,6 +79,12 @@ FactorGraphFile read_alist(const TextFile& file) {
   Scanner scanner(file, "#");
   std::vector<std::int64_t> bit_degrees(read_count(scanner, "the number of bits"));
   std::vector<std::int64_t> check_degrees(read_count(scanner, "the number of checks"));
+  if (Scanner line = scanner; !line.at_line_end()) {
+    const std::string_view order = line.word("the order of a field");
+    if (line.at_line_end())
+      scanner.fail("a third number marks a non-binary code, over GF({}); only binary codes are supported",
+                   order);
+  }
   const std::int64_t most_checks = scanner.integer("the most checks on a bit", 0, std::ssize(check_degrees));
   const std::int64_t most_bits = scanner.integer("the most bits in a check", 0, std::ssize(bit_degrees));
   for (std::int64_t& degree : bit_degrees) degree = scanner.integer("the degree of a bit", 0, most_checks);

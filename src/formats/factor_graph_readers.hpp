@@ -13,6 +13,12 @@ FactorGraphFile read_cnf(const TextFile& file);
 FactorGraphFile read_alist(const TextFile& file);
 FactorGraphFile read_nand_list(const TextFile& file);
 
+/// Adds a factor for each variable of a DIMACS file whose literals have weights. Refuses a projection.
+void add_cnf_weights(const TextFile& file, FactorList& factors);
+
+/// How far from 1 the rounded probabilities of a row may add up to: 0.33 three times passes.
+inline constexpr double kRowSumTolerance = 0.01 + 1e-9;
+
 /// Calls `work`, which does not use the scanner, and names the scanner's line in any refusal.
 template <class Work>
 decltype(auto) at_line(const Scanner& scanner, const Work& work) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <locale>
 
 #include "formats/gzip.hpp"
 #include "formats/protobuf.hpp"
@@ -54,6 +55,14 @@ bool is_tiny(std::string_view number) {
 }
 
 }  // namespace
+
+bool is_utf8(std::string_view text) {
+  const auto& decoder =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const std::u8string bytes(text.begin(), text.end());
+  std::mbstate_t state{};
+  return decoder.length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size()) == std::ssize(bytes);
+}
 
 std::string to_lower(std::string_view text) {
   std::string lower(text);

@@ -19,6 +19,8 @@ constexpr std::string_view without_bom(std::string_view text) {
   return text.starts_with(kBom) ? text.substr(kBom.size()) : text;
 }
 
+bool is_utf8(std::string_view text);
+
 /// ASCII letters only, whatever the locale.
 std::string to_lower(std::string_view text);
 

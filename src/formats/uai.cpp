@@ -5,12 +5,32 @@
 
 namespace plait::formats {
 
+namespace {
+
+/// A row may add up to less than 1, since published networks have evidence folded into their tables.
+void check_bayes_rows(const Scanner& scanner, std::size_t table, std::span<const double> logs,
+                      std::size_t states) {
+  for (std::size_t row = 0; row < logs.size() / states; ++row) {
+    double sum = 0;
+    for (const double log : logs.subspan(row * states, states)) sum += std::exp(log);
+    if (sum <= 1 + kRowSumTolerance) continue;
+    scanner.fail(
+        "row {} of table {} sums to {:.6g}, which is more than 1; in a BAYES file the child is the last "
+        "variable "
+        "of a scope and changes fastest. For other weights, write MARKOV",
+        row, table, sum);
+  }
+}
+
+}  // namespace
+
 FactorGraphFile read_uai(const TextFile& file) {
   Scanner scanner(file, "#");
   while (!scanner.at_end() && (scanner.rest().starts_with("c ") || scanner.rest().starts_with("//")))
     scanner.rest_of_line();
   const std::string_view type = scanner.word("MARKOV or BAYES");
-  if (to_lower(type) != "markov" && to_lower(type) != "bayes")
+  const bool is_bayes = to_lower(type) == "bayes";
+  if (!is_bayes && to_lower(type) != "markov")
     scanner.fail("expected MARKOV or BAYES, but found {}", quote(type));
 
   FactorList factors;
@@ -40,6 +60,7 @@ FactorGraphFile read_uai(const TextFile& file) {
       scanner.fail("table {} is declared with {} entries, but its scope {} has {} joint states", factor,
                    logs.size(), scope, wanted);
     for (double& log : logs) log = log_of_potential(scanner, scanner.real("an entry of a table"));
+    if (is_bayes && !scope.empty()) check_bayes_rows(scanner, factor, logs, factors.states(scope.back()));
     at_line(scanner, [&] { factors.add_factor(FactorKind::table, scope, logs); });
   }
   expect_end(scanner, "the last table");

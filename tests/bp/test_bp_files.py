@@ -19,7 +19,7 @@ probability ( b | a ) {
 }
 """
 BIF_TABLE = (
-    BIF[: BIF.index("probability ( a )")] + "probability(a){table 1 1;}\nprobability(b a){table 1 4 2 5 3 0;}"
+    BIF[: BIF.index("probability ( b")] + f"probability(b a){{table {1 / 6} {4 / 9} {2 / 6} {5 / 9} 0.5 0;}}"
 )
 MARGINALS = np.array([6, 9, 5, 7, 3]) / 15
 
@@ -60,6 +60,79 @@ def test_constraints_in_each_format(read, text, first, count, ones, save):
     assert graph.variables[0] == first
     assert 10 ** plait.bp.Solver(graph, task="pr").run().log10_z == pytest.approx(count)
     np.testing.assert_allclose(plait.bp.Solver(graph).run().marginals[:, 1] * count, ones)
+
+
+def two_nodes(states, names, rows=("0.9, 0.1", "0.4, 0.6")):
+    """Both parents of `c` have these states, and `c` hears only from the second."""
+    parents = "".join(
+        f"variable {v} {{ type discrete [2] {{ {states} }}; }}\nprobability ({v}) {{ table 0.3, 0.7; }}\n"
+        for v in "ab"
+    )
+    table = "".join(f"({a}, {b}) {row};\n" for a in names for b, row in zip(names, rows, strict=True))
+    return f"{parents}variable c {{ type discrete [2] {{ no, yes }}; }}\nprobability (c | a, b) {{\n{table}}}"
+
+
+@pytest.mark.parametrize(
+    ("states", "names"),
+    [
+        ("very low, very high", ["very low", "very high"]),
+        ("low, low or high", ["low", "low or high"]),
+        ("[18,40], (40,90]", ["[18,40]", "(40,90]"]),
+        ("(-Inf, 40],(40, Inf)", ["(-Inf, 40]", "(40, Inf)"]),
+        ("[18,40) [40,90)", ["[18,40)", "[40,90)"]),
+        ("]18,40], ]40,90]", ["]18,40]", "]40,90]"]),
+        ("up to 1,000, more", ["up to 1,000", "more"]),
+        ("a) yes (often),b) no", ["a) yes (often)", "b) no"]),
+        ('"x, (y", très chaud', ['"x, (y"', "très chaud"]),
+    ],
+)
+def test_bif_states_may_hold_spaces_commas_and_brackets(read, states, names):
+    graph = read(two_nodes(states, names))
+    assert graph.states[0] == [name.strip('"') for name in names]
+    np.testing.assert_allclose(plait.bp.Solver(graph).run().marginals[2], [0.55, 0.45])
+
+
+def test_a_rounded_bif_row_is_no_evidence_about_the_parents(read):
+    graph = read(two_nodes("x, y", "xy", ["0.66, 0.33", "0.5, 0.5"]))
+    np.testing.assert_allclose(plait.bp.Solver(graph).run().marginals[1:], [[0.3, 0.7], [0.55, 0.45]])
+
+
+def test_a_bayes_row_may_sum_to_less_than_one(read):
+    graph = read("BAYES 2 2 2 2 1 0 2 0 1 2 0.3 0.7 4 0.9 0 0.4 0")
+    assert 10 ** plait.bp.Solver(graph, task="pr").run().log10_z == pytest.approx(0.55)
+
+
+def test_only_names_need_be_utf8(read):
+    assert read(("// par Zoé\n" + BIF).encode("cp1252")).variables == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "weights"),
+    [
+        ("c p weight 1 0.3 0\nc p weight -1 2 0\nc p weight -2 1/4 0", [2, 0.3, 0.25, 0.75, 1, 1]),
+        ("w 1 0.3 0\nw -1 0.6 0", [0.6, 0.3, 1, 1, 1, 1]),
+        ("w\t1\t0.3\nw\t2\t-1", [0.7, 0.3, 1, 1, 0.5, 0.5]),
+        ("c weights 1 2 3 4 5 0", [2, 1, 4, 3, 0, 5]),
+        ("c weights are none\nc ind is all\nc p show 1 2 0\nc ind 3 0", [1] * 6),
+    ],
+)
+@pytest.mark.parametrize("layout", ["p cnf 3 1\n{}\n1 2 0\n", "c t wmc\np cnf 3 1\n1 2 0\n{}"])
+def test_cnf_weights(read, layout, lines, weights):
+    joint = np.einsum("i,j,k", *np.reshape(weights, (3, 2)))
+    joint[0, 0] = 0
+    assert 10 ** plait.bp.Solver(read(layout.format(lines)), task="pr").run().log10_z == pytest.approx(
+        joint.sum()
+    )
+
+
+def test_evidence_from_a_file_suits_a_graph_whose_names_are_numbers(read, tmp_path):
+    (tmp_path / "e").write_text("1 1 1")
+    for text, evidence in [(CNF, {"2": 1}), (two_nodes("1, 2", "12"), {1: "2"})]:
+        graph = read(text)
+        assert graph.read_evidence(tmp_path / "e") == evidence
+        np.testing.assert_array_equal(plait.bp.Solver(graph).run(evidence).marginals[1], [0, 1])
+    with pytest.raises(plait.InputError, match='the integer 1 is ambiguous: that position is named "2"'):
+        read(CNF).observe({1: 1})
 
 
 def test_a_number_never_stands_for_what_goes_by_another(read):
@@ -132,6 +205,22 @@ def test_bad_evidence(read, tmp_path, text, message):
             BIF.replace("(1, 2)", '5"').replace("0.6;", '0.6; property b = 7";'),
             "line 4: a quote is not closed",
         ),
+        (BIF.replace("0.4, 0.6", "0.4, 0.06"), 'line 5: the probabilities of "a" sum to 0.46, not 1'),
+        (BIF.replace(", 0;", ", 0.1;"), r'line 7: the probabilities of "b" given \(>=5\) sum to 1.1'),
+        (BIF.replace(" 0.5;", " 0.4;"), 'line 8: the probabilities of "b" sum to 0.9'),
+        (BIF_TABLE.replace("0.5 0", "0 0.5"), r'line 6: the probabilities of "b" given \(<5\) sum to 0.5'),
+        (BIF.replace("<5, ", "<5, 5, "), 'declared with "2" states, but 3 are named'),
+        (BIF.replace("x/y", "été").encode("cp1252"), "line 4: .* is not UTF-8"),
+        (UAI.replace("MARKOV", "BAYES"), "line 9: row 0 of table 0 sums to 6"),
+        ("p cnf 3 9\n1 0\n2 0\n", "declares 9 clauses, but the file has only 2"),
+        ("c p show 1 2 0\n" + CNF, "line 1: .* a projection onto 2 of its 3 variables"),
+        ("c ind 1 0\n" + CNF, "line 1: .* a projection onto 1 of"),
+        ("c p weight 1 -0.5 0\n" + CNF, "line 1: a weight must be finite and zero or more"),
+        ("c p weight 1 0,5 0\n" + CNF, "line 1: expected a weight"),
+        ("c p weight 1 0.5 + 2i 0\n" + CNF, "line 1: .* must be real"),
+        ("c p weight 1 3 0\n" + CNF, "line 1: .* the literal -1 needs one too"),
+        ("c p weight 4 0.5 0\n" + CNF, "line 1: 4 is out of range"),
+        ("c p weight 1 0.5 0\nc p weight 1 0.4 0\n" + CNF, "line 2: .* another weight already"),
         (CNF.replace("2 3 3", "2 4"), "line 4: 4 is out of range"),
         ("p cnf 99999999999 0", "out of range for the number of variables"),
         (ALIST.replace("2 3 4\n", "1 3 4\n"), "disagree about check 2"),
@@ -141,6 +230,11 @@ def test_bad_evidence(read, tmp_path, text, message):
 def test_bad_files_are_refused_by_line(read, text, message):
     with pytest.raises(plait.InputError, match=f"model: .*{message}"):
         read(text)
+
+
+def test_a_non_binary_alist_is_refused_as_such(read):
+    with pytest.raises(plait.InputError, match=r"non-binary code, over GF\(16\)"):
+        read(ALIST.replace("4 2", "4 2 16", 1), "code.alist")
 
 
 def test_asia(shared):

@@ -53,6 +53,17 @@ def test_hard_and_soft_evidence(lawn, method):
     np.testing.assert_allclose(flat(solver.run(warm=True).marginals), [0.8, 0.2, 0.58, 0.3, 0.12])
 
 
+@pytest.mark.parametrize("states", [["1", "2"], ["1.0", "2.0"], ["1", "many"], ["3", "2"]])
+def test_an_integer_selects_no_state_that_goes_by_another_number(states):
+    graph = FactorGraph()
+    graph.add_variable("allele", states)
+    graph.add_variable("count", ["0", "1", "more"])
+    for observe in (graph.observe, Solver(graph).run):
+        with pytest.raises(plait.InputError, match="the integer 1 is ambiguous"):
+            observe({"allele": np.int64(1)})
+    np.testing.assert_array_equal(flat(Solver(graph).run({0: states[0], 1: 1}).marginals), [1, 0, 0, 1, 0])
+
+
 def test_names_and_copies(lawn):
     solver, copy = Solver(lawn, task="pr"), lawn.copy()
     lawn.observe({"grass": "wet"})
