@@ -213,12 +213,8 @@ void execute(const Infer& command) {
       (command.schedule || command.damping || command.tol || command.max_iter || command.iterations))
     report("warning",
            "the answer is exact, so the settings of belief propagation did nothing; --method bp uses them");
-  if (settings.method == bp::Method::automatic && answer.method == bp::Method::bp && !settings.iterations)
-    report("warning",
-           world() != nullptr
-               ? "exact inference does not run across ranks, so belief propagation approximates"
-               : "exact inference would be slow or would not fit, so belief propagation approximates; `plait "
-                 "inspect` gives its cost");
+  if (settings.method == bp::Method::automatic && world() != nullptr && !settings.iterations)
+    report("warning", "exact inference does not run across ranks, so belief propagation approximates");
   settings.method = answer.method;
   const std::string_view failure = describe_failure(answer.result.status);
 
@@ -228,9 +224,8 @@ void execute(const Infer& command) {
   if (profiles)
     report_profile(compile(graph, settings, command.options).profile(), command.profile, command.options,
                    result);
-  const bp::Status status = answer.result.status;
-  if (command.output && is_first_rank() && may_write_answer(*command.output, status <= bp::Status::done) &&
-      status != bp::Status::contradiction)
+  if (command.output && is_first_rank() && may_write_answer(*command.output, failure.empty()) &&
+      answer.result.status != bp::Status::contradiction)
     write_file(*command.output, {to_uai(graph, answer.result)});
   if (command.html) write_page(page_of(command, graph, settings, answer, variables), *command.html, result);
   result.print(command.json);

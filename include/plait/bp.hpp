@@ -95,10 +95,12 @@ enum class Task : std::uint8_t {
 };
 
 enum class Method : std::uint8_t {
-  automatic,  ///< `exact` if that fits and is quick and no `iterations` are set, and otherwise `bp`.
-  bp,         ///< Belief propagation: approximate, but for trees.
-  exact,      ///< A junction tree.
-  brute,      ///< Every assignment in turn, on the host.
+  /// `exact` on a tree, or where that fits and takes some seconds. Otherwise it is `bp`, and says so through
+  /// `Options::warn`. With `iterations` it is always `bp`.
+  automatic,
+  bp,     ///< Belief propagation: approximate, but for trees.
+  exact,  ///< A junction tree, or on a large tree two sweeps of messages.
+  brute,  ///< Every assignment in turn, on the host.
 };
 
 enum class Schedule : std::uint8_t {
@@ -125,12 +127,12 @@ struct Settings {
 
 enum class Status : std::uint8_t {
   exact,
-  converged,  ///< To an approximation.
+  converged,  ///< Belief propagation has settled on an approximation.
   done,       ///< The sweeps that were asked for have been run.
   // The rest are no trustworthy answer.
   max_iter,
   contradiction,  ///< No assignment is possible.
-  infeasible,     ///< Max-product converged, but the assignment that it gives is impossible.
+  infeasible,     ///< The assignment that max-product gives has a weight of zero.
   imprecise,  ///< Huge costs have left no digits for exact marginals. Only from `append`: a Solver throws.
 };
 
@@ -187,7 +189,7 @@ class PLAIT_API Solver {
 
 /// Appends inference to the caller's program. `unaries` are as in a Query, or have one more axis in front
 /// for a batch. Where `warm`, a bool or one for each case, is true, belief propagation starts from the
-/// messages that it ended with when it last ran.
+/// messages that it ended with when it last ran. `warn` is told if `automatic` has to approximate.
 ///
 /// Returns "status", an int32 Status, and "iterations", and by the Task "marginals", "assignment" and
 /// "log10_score", or "log10_z". With a batch, each has its axis in front.
@@ -196,7 +198,8 @@ class PLAIT_API Solver {
 /// other than the default is no such failure.
 PLAIT_API NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors,
                               const Settings& settings = {}, const std::optional<Tensor>& unaries = {},
-                              const std::optional<Tensor>& warm = {});
+                              const std::optional<Tensor>& warm = {},
+                              const std::function<void(const std::string& message)>& warn = {});
 
 /// What exact inference would take, by the best order of elimination that a search of a few seconds finds.
 struct ExactCost {

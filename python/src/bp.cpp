@@ -31,7 +31,7 @@ nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, cons
                 const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm) {
   nb::dict results;
   const auto work = [&, own = factors] {
-    return bp::append(graph, program, own, to_settings(settings), unaries, warm);
+    return bp::append(graph, program, own, to_settings(settings), unaries, warm, warn);
   };
   for (const auto& [name, tensor] : interruptibly(work))
     results[name.c_str()] = nb::cast(tensor, nb::rv_policy::copy);

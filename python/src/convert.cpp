@@ -77,13 +77,14 @@ DType to_dtype(std::string_view name) {
 
 std::filesystem::path to_path(const nb::bytes& path) { return std::string(path.c_str(), path.size()); }
 
+void warn(const std::string& message) {
+  const WithGil gil;
+  if (call_or_await_exit([&] { return PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 2); }) != 0)
+    throw nb::python_error();
+}
+
 Options to_options(const OptionValues& values) {
   const auto& [device, threads, fast, max_memory] = values;
-  const auto warn = [](const std::string& message) {
-    const WithGil gil;
-    if (call_or_await_exit([&] { return PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 2); }) != 0)
-      throw nb::python_error();
-  };
   return {.device = device,
           .threads = threads,
           .math = fast ? Math::fast : Math::strict,

@@ -26,6 +26,9 @@ DType to_dtype(std::string_view name);
 
 std::filesystem::path to_path(const nb::bytes& path);
 
+/// Issues a RuntimeWarning. It takes the GIL itself.
+void warn(const std::string& message);
+
 /// Device, threads, whether math is fast, and the memory limit.
 using OptionValues = std::tuple<std::string, int, bool, std::size_t>;
 Options to_options(const OptionValues& values);

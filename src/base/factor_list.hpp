@@ -77,6 +77,7 @@ class FactorList {
   Factor factor(std::int32_t number) const;
   /// Those of every factor.
   std::span<const double> values() const { return values_; }
+  std::span<double> values() { return values_; }
 
   /// Calls `visit(number, factor)` on each in turn.
   template <class Visit>

@@ -1,6 +1,7 @@
 #include "base/machine.hpp"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -73,6 +74,12 @@ CgroupLimits read_cgroup_limits(const fs::path& membership, const fs::path& moun
 int available_cores() {
   const double cores = cores_in_affinity_mask();
   return std::max(1, static_cast<int>(std::min(cores, std::ceil(own_limits().cores.value_or(cores)))));
+}
+
+std::size_t address_space_limit() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &limit);
+  return limit.rlim_cur;
 }
 
 std::size_t available_memory() {

@@ -13,6 +13,9 @@ int available_cores();
 /// The smaller of RAM and the cgroup's memory limit, in bytes.
 std::size_t available_memory();
 
+/// The bytes of address space that `ulimit -v` allows.
+std::size_t address_space_limit();
+
 /// What Options::max_memory allows: that many bytes, or for 0 all that are available.
 inline std::size_t memory_limit(std::size_t max_memory) {
   return max_memory > 0 ? max_memory : available_memory();

@@ -69,7 +69,7 @@ Result BruteForce::run(std::span<const double> unaries, const Progress& progress
   std::vector<std::int32_t> states(count + 1, -1);
   // At each depth: the logarithm of the weight so far, and the total of the assignments below. Totals are
   // relative to `scale`, which is raised, seldom, when an assignment dwarfs it.
-  std::vector<double> logs(count + 1, constant_);
+  std::vector<double> logs(count + 1);
   std::vector<double> totals(count + 1);
   std::vector<double> marginals(factors_->state_count());
   double scale = kImpossible;
@@ -117,9 +117,9 @@ Result BruteForce::run(std::span<const double> unaries, const Progress& progress
     result.marginals = to_array(settings_.dtype, {std::ssize(marginals)}, marginals);
   } else if (settings_.task == Task::map) {
     result.assignment = to_array(DType::int64, {count}, best_states);
-    result.log10_score = best * std::numbers::log10e;
+    result.log10_score = (best + constant_) * std::numbers::log10e;
   } else {
-    result.log10_z = (scale + std::log(totals[0])) * std::numbers::log10e;
+    result.log10_z = (scale + std::log(totals[0]) + constant_) * std::numbers::log10e;
   }
   return result;
 }

@@ -192,18 +192,41 @@ class Try {
   double steps_ = 0;
 };
 
+/// Searches the subgraph of the first variables in a sweep. No order for the whole graph can cost less than
+/// the best one for that.
+Elimination search_sample(const Neighbors& neighbors, std::span<const std::int32_t> states,
+                          const std::vector<double>& turns, const Effort& effort) {
+  const auto place_of = [&](std::int32_t variable) { return static_cast<std::int32_t>(turns[variable]) - 1; };
+  Neighbors sample(effort.sample);
+  std::vector<std::int32_t> sample_states(effort.sample);
+  for (std::int32_t variable = 0; variable < std::ssize(neighbors); ++variable) {
+    const std::int32_t place = place_of(variable);
+    if (place >= effort.sample) continue;
+    sample_states[place] = states[variable];
+    for (const std::int32_t other : neighbors[variable]) {
+      if (place_of(other) < effort.sample) sample[place].push_back(place_of(other));
+    }
+    std::ranges::sort(sample[place]);
+  }
+  return find_elimination(sample, sample_states,
+                          {effort.most_entries, effort.steps, 0, effort.steps_per_variable});
+}
+
 }  // namespace
 
 Elimination find_elimination(const Neighbors& neighbors, std::span<const std::int32_t> states,
                              const Effort& effort) {
   const std::vector<double> turns = sweep_turns(neighbors);
+  if (effort.sample > 0 && std::ssize(neighbors) > 2 * std::int64_t{effort.sample}) {
+    if (Elimination part = search_sample(neighbors, states, turns, effort); !part.is_complete) return part;
+  }
   const double steps_for_one =
       effort.steps + effort.steps_per_variable * static_cast<double>(neighbors.size());
   Elimination best;
   double steps = 0;
   for (int number = 0; number < kMostTries; ++number) {
     if (best.is_complete && steps > best.entries) break;
-    if (number > 1 && steps > effort.steps) break;
+    if (number > 1 && steps > (best.is_complete ? effort.steps_to_improve : effort.steps)) break;
     Try attempt(neighbors, states,
                 {number == 1 ? &turns : nullptr, number % 2 == 0, number < 4 ? 0 : 0.25 * (number / 2 % 5),
                  static_cast<std::uint32_t>(number) * 7919});

@@ -24,9 +24,13 @@ struct Elimination {
 struct Effort {
   /// An order is dropped once it has more.
   double most_entries;
+  /// For finding an order, and then in all for finding a better one.
   double steps;
+  double steps_to_improve;
   /// Lets one try finish on a large graph that is narrow.
   double steps_per_variable;
+  /// If not zero, a large graph is given up when this many of its variables, close together, have no order.
+  std::int32_t sample = 0;
 };
 
 /// The best of a sweep across the graph and of greedy orders by least fill, which are tried again with noise

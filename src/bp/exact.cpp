@@ -1,6 +1,7 @@
 // Exact inference: its cost, and its graph program.
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
+#include "base/machine.hpp"
 #include "base/memory.hpp"
 #include "bp/factor_graph.hpp"
 #include "bp/junction_tree.hpp"
@@ -9,17 +10,43 @@
 namespace plait::bp {
 namespace {
 
-/// What `automatic` calls quick: a few seconds, of contracting or of setting up.
-constexpr double kQuickEntries = 1 << 28;
-constexpr std::int64_t kQuickEdges = 500'000;
-constexpr Effort kQuickSearch{64 * kQuickEntries, 5e7, 500};
-constexpr Effort kFullSearch{1e30, 4e8, 1500};
+/// Work is counted in table entries that are visited, each of which takes a core about 2 ns. `automatic`
+/// allows some seconds.
+constexpr double kQuickWork = 4e9;
+constexpr Effort kQuickSearch{8 * kQuickWork, 5e7, 4e8, 500, 8192};
+constexpr Effort kFullSearch{1e30, 4e8, 4e8, 1500};
+/// What the search and the contractions take on the host, for each variable and each edge.
+constexpr double kWorkPerEdge = 900;
+constexpr double kBytesPerEdge = 900;
+/// Up to this work a graph with no cycle gets a junction tree too, since every device has kernels for that.
+constexpr double kMostWorkOnForest = 7e7;
 
 /// Progress is reported after about this many entries.
 constexpr std::int64_t kEntriesPerOp = 1 << 26;
 
 std::string format_large_bytes(double bytes) {
   return bytes < 1e15 ? format_bytes(static_cast<std::size_t>(bytes)) : fmt::format("{:.1e} bytes", bytes);
+}
+
+double size_of_graph(const FactorList& factors) {
+  return static_cast<double>(factors.edge_count() + factors.variable_count());
+}
+
+/// Marginals take a pass up the tree, and one down that is twice as long.
+double work_of(const FactorList& factors, Task task, double entries) {
+  return kWorkPerEdge * size_of_graph(factors) + (task == Task::mar ? 3 : 1) * entries;
+}
+
+/// The entries of the tables and distances, which on a forest are the cliques.
+double entries_of(const FactorList& factors) {
+  double sum = 0;
+  factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
+    if (factor.kind != FactorKind::table && factor.kind != FactorKind::distance) return;
+    double entries = 1;
+    for (const std::int32_t variable : factor.scope) entries *= factors.states(variable);
+    sum += entries;
+  });
+  return sum;
 }
 
 class Exact final : public Inference {
@@ -50,9 +77,11 @@ class Exact final : public Inference {
     // positions.
     cost_.bytes = static_cast<double>(tree_->work_size + 2 * tree_->tables_size +
                                       6 * std::int64_t{factors_->state_count()}) *
-                  sizeof(double);
+                      sizeof(double) +
+                  kBytesPerEdge * size_of_graph(*factors_);
   }
 
+  double work() const { return work_of(*factors_, task_, cost_.entries); }
   const ExactCost& cost() const { return cost_; }
   bool fits(std::size_t bytes) const { return tree_ && cost_.bytes <= static_cast<double>(bytes); }
 
@@ -70,14 +99,7 @@ class Exact final : public Inference {
     const Tensor total = work.slice(1, tree_->total, tree_->total + 1);
     const Tensor is_possible = less(program, abs(program, total), -kImpossible);
     const Tensor log10_total = to_log10(program, where(program, is_possible, total, kImpossible)).flatten();
-    Tensor success = status_code(graph, Status::exact);
-    if (task_ == Task::mar) {
-      success = where(program, less_equal(program, abs(program, total), kLargestLogZ), success,
-                      status_code(graph, Status::imprecise));
-    }
-    NamedTensors results = {
-        {"status", where(program, is_possible, success, status_code(graph, Status::contradiction)).flatten()},
-        {"iterations", graph.constant(Array::zeros(DType::int64, {cases.count()}))}};
+    NamedTensors results;
     if (task_ == Task::pr) {
       results["log10_z"] = log10_total;
     } else if (task_ == Task::mar) {
@@ -92,6 +114,7 @@ class Exact final : public Inference {
           where(program, is_possible, states_at(graph, program, ranks.slice(1, 0, visible_)), 0);
       results["log10_score"] = log10_total;
     }
+    add_exact_status(graph, program, is_possible.flatten(), results);
     return results;
   }
 
@@ -112,13 +135,13 @@ class Exact final : public Inference {
 
   Tensor contract(Graph& graph, Program& program, std::vector<Tensor> operands,
                   const std::string& progress) const {
-    const ops::Semiring semiring = task_ == Task::map ? ops::Semiring::max : ops::Semiring::sum;
     for (ops::Contractions rest = tree_->contractions; !rest.empty();) {
       std::size_t count = 0;
       for (std::int64_t entries = 0; count < rest.size() && entries < kEntriesPerOp;)
         entries += rest[count++].size();
       const Tensor work = graph::apply(
-          program, std::make_shared<ops::Contract>(rest.first(count), tree_, semiring, tree_->work_size),
+          program,
+          std::make_shared<ops::Contract>(rest.first(count), tree_, semiring_of(task_), tree_->work_size),
           operands);
       operands = {operands[0], operands[1], work};
       rest = rest.subspan(count);
@@ -146,15 +169,37 @@ class Exact final : public Inference {
   std::shared_ptr<const JunctionTree> tree_;
 };
 
+std::unique_ptr<Inference> set_up_on_forest(const Factors& factors, Task task, std::size_t most_bytes) {
+  if (work_of(*factors, task, entries_of(*factors)) <= kMostWorkOnForest) {
+    auto exact = std::make_unique<Exact>(factors, task, kQuickSearch);
+    if (exact->fits(most_bytes)) return exact;
+  }
+  std::unique_ptr<Inference> tree = set_up_tree(factors, task);
+  if (const double bytes = tree->size() * sizeof(double); bytes > static_cast<double>(most_bytes)) {
+    fail("exact inference needs {} of memory, past the limit of {}; raise max memory",
+         format_large_bytes(bytes), format_bytes(most_bytes));
+  }
+  return tree;
+}
+
+std::unique_ptr<Inference> set_up_if_quick(const Factors& factors, Task task, std::size_t max_memory) {
+  // A user who has set no limit has not asked for all the memory there is, either.
+  const std::size_t most_bytes =
+      max_memory > 0 ? max_memory : std::min(available_memory(), address_space_limit()) / 2;
+  const double set_up_bytes = kBytesPerEdge * size_of_graph(*factors);
+  if (work_of(*factors, task, 0) > kQuickWork || set_up_bytes > static_cast<double>(most_bytes))
+    return nullptr;
+  auto exact = std::make_unique<Exact>(factors, task, kQuickSearch);
+  return exact->fits(most_bytes) && exact->work() <= kQuickWork ? std::move(exact) : nullptr;
+}
+
 }  // namespace
 
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
-                                        std::size_t most_bytes) {
-  if (settings.method == Method::automatic) {
-    if (factors->edge_count() + factors->variable_count() > kQuickEdges) return nullptr;
-    auto exact = std::make_unique<Exact>(factors, settings.task, kQuickSearch);
-    return exact->fits(most_bytes) && exact->cost().entries <= kQuickEntries ? std::move(exact) : nullptr;
-  }
+                                        std::size_t max_memory) {
+  const std::size_t most_bytes = memory_limit(max_memory);
+  if (is_forest(*factors)) return set_up_on_forest(factors, settings.task, most_bytes);
+  if (settings.method == Method::automatic) return set_up_if_quick(factors, settings.task, max_memory);
   auto exact = std::make_unique<Exact>(factors, settings.task, kFullSearch);
   if (exact->fits(most_bytes)) return exact;
   const auto [width, entries, bytes, is_complete] = exact->cost();

@@ -5,9 +5,9 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
-#include "base/machine.hpp"
 #include "base/shape.hpp"
 #include "bp/factor_graph.hpp"
+#include "bp/scales.hpp"
 #include "graph/front_end.hpp"
 
 namespace plait::bp {
@@ -77,11 +77,25 @@ void check_precision(double log_z) {
       log_z);
 }
 
-std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, std::size_t most_bytes) {
-  std::unique_ptr<Inference> exact;
-  if (settings.method == Method::exact || (settings.method == Method::automatic && !settings.iterations))
-    exact = set_up_exact(factors, settings, most_bytes > 0 ? most_bytes : available_memory());
-  return exact ? std::move(exact) : set_up_propagation(factors, settings);
+std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options) {
+  if (settings.method == Method::exact || (settings.method == Method::automatic && !settings.iterations)) {
+    if (auto exact = set_up_exact(factors, settings, options.max_memory)) return exact;
+    if (options.warn)
+      options.warn("exact inference would be slow or would not fit, so belief propagation approximates");
+  }
+  return set_up_propagation(factors, settings);
+}
+
+void add_exact_status(Graph& graph, Program& program, const Tensor& is_possible, NamedTensors& results) {
+  Tensor status = status_code(graph, Status::exact);
+  if (const auto log_z = results.find(kExactLogZ); log_z != results.end()) {
+    const Tensor size = abs(program, log_z->second);
+    const Tensor is_huge =
+        logical_and(program, less(program, kLargestLogZ, size), less(program, size, HUGE_VAL));
+    status = where(program, is_huge, status_code(graph, Status::imprecise), status);
+  }
+  results["status"] = where(program, is_possible, status, status_code(graph, Status::contradiction));
+  results["iterations"] = graph.constant(Array::zeros(DType::int64, is_possible.shape()));
 }
 
 Tensor status_code(Graph& graph, Status status) {
@@ -93,7 +107,8 @@ Tensor to_log10(Program& program, const Tensor& natural) {
 }
 
 NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, const Settings& settings,
-                    const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm) {
+                    const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm,
+                    const std::function<void(const std::string&)>& warn) {
   const FloatMode mode(false);
   check_settings(settings);
   if (settings.method == Method::brute) fail("brute force runs on the host, so it needs a Solver");
@@ -109,15 +124,23 @@ NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, 
   const Shape rows{is_batch ? batch[0] : 1, element_count(shape)};
   if (rows[0] == 0) fail("a batch needs at least one case");
 
-  const std::unique_ptr<Inference> inference = set_up(Access::factors(factors), settings, 0);
+  const Factors list = without_large_peaks(Access::factors(factors), settings.task);
+  const std::unique_ptr<Inference> inference = set_up(list, settings, {.warn = warn});
+  Tensor logs = unaries ? unaries->reshape(rows) : zeros(graph, settings.dtype, rows);
+  // Belief propagation normalises each variable's unaries, but a junction tree adds them all up.
+  std::optional<Tensor> peaks;
+  if (unaries && rows[1] > 0 && inference->method() == Method::exact) {
+    logs = graph::as_type(program, logs, DType::float64);
+    peaks = take_out_large_peaks(graph, program, *list, logs);
+  }
   const Cases cases{
-      unaries ? graph::as_type(program, *unaries, settings.dtype).reshape(rows)
-              : zeros(graph, settings.dtype, rows),
+      graph::as_type(program, logs, settings.dtype),
       (warm ? *warm : graph.constant(Array::zeros(DType::boolean, {}))).flatten().broadcast_to({rows[0]})};
   NamedTensors results = inference->append(graph, program, cases);
   results.erase(kExactLogZ);
   results.at("status") = graph::fail_unless_read(program, results.at("status"), failures_under(settings));
   for (auto& [name, tensor] : results) {
+    if (peaks && name.starts_with("log10_")) tensor = add(program, tensor, to_log10(program, *peaks));
     const Shape each = name == "marginals" ? shape : splice(tensor.shape(), 0, 1, {});
     tensor = tensor.reshape(splice(each, 0, 0, batch));
   }

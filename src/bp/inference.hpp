@@ -3,6 +3,8 @@
 #pragma once
 
 #include "base/factor_list.hpp"
+#include "graph/front_end.hpp"
+#include "ops/message_graph.hpp"
 #include "plait/bp.hpp"
 
 namespace plait::graph {
@@ -50,8 +52,8 @@ using Factors = std::shared_ptr<const FactorList>;
 
 void check_settings(const Settings& settings);
 
-/// For any Method but `brute`. `most_bytes` is as in Options.
-std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, std::size_t most_bytes);
+/// For any Method but `brute`. Of the `options`, it uses `max_memory` and `warn`.
+std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options);
 
 /// With a `border` it is collective, and so are the programs.
 std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings,
@@ -59,7 +61,25 @@ std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Sett
 
 /// Null if the Method is `automatic` and this would not be quick. Otherwise refuses what does not fit.
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
-                                        std::size_t most_bytes);
+                                        std::size_t max_memory);
+
+/// Whether the graph has no cycle.
+bool is_forest(const FactorList& factors);
+/// Exact inference on such a graph, in time and memory like those of one sweep of belief propagation.
+std::unique_ptr<Inference> set_up_tree(const Factors& factors, Task task);
+
+inline ops::Semiring semiring_of(Task task) {
+  return task == Task::map ? ops::Semiring::max : ops::Semiring::sum;
+}
+
+template <class Op, class... Attributes>
+std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands,
+                          const Attributes&... attributes) {
+  return graph::apply_all(program, std::make_shared<Op>(attributes...), operands);
+}
+
+/// Adds "status" and "iterations" to the answers of an exact method.
+void add_exact_status(Graph& graph, Program& program, const Tensor& is_possible, NamedTensors& results);
 
 /// An int32 constant.
 Tensor status_code(Graph& graph, Status status);

@@ -17,12 +17,6 @@ constexpr double kInfinity = -kImpossible;
 /// Messages that arrive together can cancel, and leave a belief as it was for one sweep, but not for two.
 constexpr int kQuietSweeps = 2;
 
-template <class Op, class... Attributes>
-std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands,
-                          const Attributes&... attributes) {
-  return graph::apply_all(program, std::make_shared<Op>(attributes...), operands);
-}
-
 bool can_be_odds(const MessageGraph& graph, const Settings& settings) {
   const auto is_binary = [](const MessageGraph::Block& block) { return block.states == 2; };
   const auto is_gentle_pair = [range =
@@ -189,10 +183,9 @@ class Propagation {
     update_active(program, chosen);
 
     Program body;
-    const ops::Semiring semiring = settings_.task == Task::map ? ops::Semiring::max : ops::Semiring::sum;
     copy(body,
-         apply<ops::SendMessages>(body, {messages_, beliefs_, active_}, structure_, semiring, domain,
-                                  settings_.damping)[0],
+         apply<ops::SendMessages>(body, {messages_, beliefs_, active_}, structure_,
+                                  semiring_of(settings_.task), domain, settings_.damping)[0],
          messages_);
     update_beliefs(body, unaries, domain, active_, !settings_.iterations);
     copy(body, where(body, active_, add(body, sweeps_, 1), sweeps_), sweeps_);
@@ -249,7 +242,7 @@ class Propagation {
     const Tensor is_possible =
         on_all_ranks(program, less(program, change_, structure_->constant > kImpossible ? kInfinity : 0));
     NamedTensors results = {{"iterations", cast(program, sweeps_, DType::int64)}};
-    Tensor converged = code(Status::converged);
+    Tensor stopped = code(settings_.iterations ? Status::done : Status::converged);
     if (settings_.task == Task::mar) {
       results["marginals"] = apply<ops::Marginals>(program, {beliefs_, is_possible}, structure_)[0];
     } else if (settings_.task == Task::pr) {
@@ -258,11 +251,10 @@ class Propagation {
       const std::vector<Tensor> decoded = decode(program, unaries, is_possible);
       results["assignment"] = decoded[0];
       results["log10_score"] = to_log10(program, decoded[1]);
-      converged = where(program, less(program, kImpossible, decoded[1]), converged, code(Status::infeasible));
+      stopped = where(program, less(program, kImpossible, decoded[1]), stopped, code(Status::infeasible));
     }
-    const Tensor stopped = settings_.iterations ? code(Status::done)
-                                                : where(program, less(program, quiet_, kQuietSweeps),
-                                                        code(Status::max_iter), converged);
+    if (!settings_.iterations)
+      stopped = where(program, less(program, quiet_, kQuietSweeps), code(Status::max_iter), stopped);
     results["status"] = where(program, is_possible, stopped, code(Status::contradiction));
     return results;
   }

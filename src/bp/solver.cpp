@@ -8,6 +8,7 @@
 #include "bp/border.hpp"
 #include "bp/brute_force.hpp"
 #include "bp/factor_graph.hpp"
+#include "bp/scales.hpp"
 #include "graph/front_end.hpp"
 #include "ops/message_graph.hpp"
 
@@ -21,9 +22,6 @@ constexpr double kMostSideBySide = 64;
 constexpr double kMostNumbersKept = 1 << 24;
 /// With the copies that a program makes of them, roughly.
 constexpr double kBytesPerNumber = 64;
-
-/// Unaries that peak further from zero are brought back to it, or they would drown what is added to them.
-constexpr double kLargestPeak = 100;
 
 constexpr const char* kProgress = "progress";
 
@@ -61,11 +59,12 @@ class Solver::Impl {
     const FloatMode mode(false);
     check_settings(settings);
     graph::check_options(options_);
+    const Factors factors = without_large_peaks(Access::factors(graph), settings.task);
     if (settings.method == Method::brute) {
-      brute_force_.emplace(Access::factors(graph), settings);
+      brute_force_.emplace(factors, settings);
     } else {
-      inference_ = border_ ? set_up_propagation(Access::factors(graph), settings, border_)
-                           : set_up(Access::factors(graph), settings, options_.max_memory);
+      inference_ =
+          border_ ? set_up_propagation(factors, settings, border_) : set_up(factors, settings, options_);
       engine(1, 0);
     }
   }
@@ -207,8 +206,8 @@ class Solver::Impl {
     double sum = 0;
     for (std::int32_t variable = 0; variable < factors->variable_count(); ++variable) {
       const std::span<double> own = logs.subspan(factors->first_state(variable), factors->states(variable));
-      const double peak = std::ranges::max(own);
-      if (std::abs(peak) <= kLargestPeak || peak == kImpossible) continue;
+      const double peak = large_peak_of(own);
+      if (peak == 0) continue;
       for (double& log : own) log -= peak;
       sum += peak;
     }

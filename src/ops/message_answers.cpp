@@ -89,8 +89,7 @@ class Case {
     for (std::int32_t state = 0; state < block.states; ++state)
       totals_[state] = unaries_[first + state] + (graph_->priors.empty() ? 0 : graph_->priors[first + state]);
     for (std::int32_t i = 0; i < block.degree; ++i) {
-      const std::int32_t edge =
-          graph_->edges[block.edges + i * MessageGraph::kBlock + place % MessageGraph::kBlock];
+      const std::int32_t edge = graph_->edge_of(place, i);
       if (edge < MessageGraph::kBlock) continue;
       const double* logs = message(edge, block.states);
       for (std::int32_t state = 0; logs != nullptr && state < block.states; ++state)

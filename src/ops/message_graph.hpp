@@ -76,6 +76,10 @@ struct MessageGraph {
   std::span<const Slot> slots_of(const Group& group) const {
     return std::span(slots).subspan(group.first_slot, group.arity);
   }
+  /// The `i`th of `edges` for the variable in `place`. Padding is less than kBlock.
+  std::int32_t edge_of(std::int32_t place, std::int32_t i) const {
+    return edges[blocks[place / kBlock].edges + i * kBlock + place % kBlock];
+  }
   /// For one of `edges` that is neither padding nor foreign.
   const Slot& slot_of(std::int32_t edge) const {
     return *std::prev(std::ranges::upper_bound(slots, edge, {}, &Slot::messages));
@@ -149,6 +153,11 @@ struct OddsRange {
 inline constexpr double kWeightOfRise = 0.01;
 /// A rise in a logarithm of fewer rounding errors than this is none.
 inline constexpr double kRoundingErrors = 16;
+/// Nor is a rise of less than this share of the logarithm's depth below kDepthOfCertainty. Round the loops of
+/// a decoded word beliefs grow for ever, and such ripples never end. It would take many at once to overturn a
+/// belief. Odds cannot grow for ever, and get no such allowance.
+inline constexpr double kShareOfDepth = 0.1;
+inline constexpr double kDepthOfCertainty = 40;
 
 /// The logarithms of all that one factor tells its variables, given their cavities, state after state.
 void factor_messages(const MessageGraph& graph, const MessageGraph::Group& group, std::int32_t factor,

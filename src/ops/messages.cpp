@@ -17,7 +17,7 @@ void put_row(const CaseRow& values, std::int32_t first, std::int32_t row, double
 
 /// By the rule at kWeightOfRise, from a logarithm for each state, the largest of which is zero.
 template <class Old, class New>
-double change_between(std::int32_t states, const Old& old, const New& fresh, double epsilon) {
+double change_between(std::int32_t states, const Old& old, const New& fresh, double epsilon, Domain domain) {
   double old_total = 0;
   double total = 0;
   for (std::int32_t state = 0; state < states; ++state) {
@@ -28,10 +28,39 @@ double change_between(std::int32_t states, const Old& old, const New& fresh, dou
   double rise = 0;
   for (std::int32_t state = 0; state < states; ++state) {
     distance += std::abs(std::exp(fresh(state)) / total - std::exp(old(state)) / old_total);
-    if (fresh(state) > kImpossible)
-      rise = std::max(rise, fresh(state) * (1 + kRoundingErrors * epsilon) - old(state));
+    if (fresh(state) == kImpossible) continue;
+    const double ripple = domain == Domain::logs ? kShareOfDepth * (-fresh(state) - kDepthOfCertainty) : 0;
+    rise = std::max(
+        rise, std::min(fresh(state) * (1 + kRoundingErrors * epsilon), fresh(state) - ripple) - old(state));
   }
   return std::max(distance, kWeightOfRise * std::min(rise, 1.0));
+}
+
+/// The rows of what the variable in `slot` tells `factor`.
+auto cavity_rows(const MessageGraph& graph, const CaseRow& messages, const CaseRow& beliefs,
+                 const MessageGraph::Slot& slot, std::int32_t factor, Domain domain) {
+  return [belief = rows_at(beliefs, graph.sources[slot.sources + factor], domain),
+          message = rows_at(messages, slot.message(factor), domain)](std::int32_t row) {
+    return cavity_of(belief(row), message(row));
+  };
+}
+
+/// Works out one factor's messages in `scratch`, and calls `put(slot, row, logarithm)` with each row.
+template <class Cavity, class Put>
+void for_each_message_row(const MessageGraph& graph, const MessageGraph::Group& group, std::int32_t factor,
+                          Semiring semiring, double* scratch, const Cavity& cavity, const Put& put) {
+  for (double* logs = scratch; const MessageGraph::Slot& slot : graph.slots_of(group)) {
+    unpack(slot.states, cavity(slot), logs);
+    logs += slot.states;
+  }
+  double* const fresh = scratch + graph.most_states;
+  factor_messages(graph, group, factor, semiring, scratch, fresh);
+  for (const double* logs = fresh; const MessageGraph::Slot& slot : graph.slots_of(group)) {
+    pack(
+        slot.states, [&](std::int32_t state) { return logs[state]; },
+        [&](std::int32_t row, double log) { put(slot, row, log); });
+    logs += slot.states;
+  }
 }
 
 }  // namespace
@@ -83,37 +112,25 @@ void SendMessages::evaluate(Views operands, Views results) const {
   const bool is_layered = graph.layer_ends.size() > 1;
   carry_over(operands[0], results[0]);
   if (is_layered) copy(operands[1], results[1]);
-  auto* const cavities = scratch_in<double>(results[2]);
-  double* const fresh = cavities + graph.most_states;
 
   const auto send = [&](const CaseRow& messages, const CaseRow& beliefs, const MessageGraph::Group& group,
                         std::int32_t factor, bool updates_beliefs) {
-    const auto cavity = [&](const MessageGraph::Slot& slot) {
-      return [belief = rows_at(beliefs, graph.sources[slot.sources + factor], domain_),
-              message = rows_at(messages, slot.message(factor), domain_)](std::int32_t row) {
-        return cavity_of(belief(row), message(row));
-      };
+    const auto is_out_of_range = [&](const MessageGraph::Slot& slot) {
+      return std::abs(rows_at(beliefs, graph.sources[slot.sources + factor], domain_)(0)) > range.belief;
     };
-    for (double* logs = cavities; const MessageGraph::Slot& slot : graph.slots_of(group)) {
-      const auto belief = rows_at(beliefs, graph.sources[slot.sources + factor], domain_);
-      if (domain_ == Domain::odds && std::abs(belief(0)) > range.belief) return;
-      unpack(slot.states, cavity(slot), logs);
-      logs += slot.states;
-    }
-    factor_messages(graph, group, factor, semiring_, cavities, fresh);
-    for (const double* logs = fresh; const MessageGraph::Slot& slot : graph.slots_of(group)) {
-      const auto old = rows_at(messages, slot.message(factor), domain_);
-      const auto put = [&](std::int32_t row, double value) {
-        value =
-            saturate(damping_ > 0 ? damping_ * old(row) + (1 - damping_) * value : value, results[0].dtype);
-        if (updates_beliefs)
-          put_row(beliefs, graph.sources[slot.sources + factor], row, cavity(slot)(row) + value, domain_);
-        put_row(messages, slot.message(factor), row, value, domain_);
-      };
-      pack(
-          slot.states, [&](std::int32_t state) { return logs[state]; }, put);
-      logs += slot.states;
-    }
+    if (domain_ == Domain::odds && std::ranges::any_of(graph.slots_of(group), is_out_of_range)) return;
+    const auto cavity = [&](const MessageGraph::Slot& slot) {
+      return cavity_rows(graph, messages, beliefs, slot, factor, domain_);
+    };
+    const auto put = [&](const MessageGraph::Slot& slot, std::int32_t row, double log) {
+      if (damping_ > 0)
+        log = damping_ * rows_at(messages, slot.message(factor), domain_)(row) + (1 - damping_) * log;
+      log = saturate(log, results[0].dtype);
+      if (updates_beliefs)
+        put_row(beliefs, graph.sources[slot.sources + factor], row, cavity(slot)(row) + log, domain_);
+      put_row(messages, slot.message(factor), row, log, domain_);
+    };
+    for_each_message_row(graph, group, factor, semiring_, scratch_in<double>(results[2]), cavity, put);
   };
 
   const std::int32_t last_layer = is_layered ? graph.layer_ends.end()[-2] : 0;
@@ -125,6 +142,40 @@ void SendMessages::evaluate(Views operands, Views results) const {
       for (std::int32_t factor = 0; factor < group.count; ++factor)
         send(messages, beliefs, group, factor, number < last_layer);
       ++number;
+    }
+  }
+}
+
+std::string SweepTree::attributes() const {
+  return fmt::format("{} {}", MessageOp::attributes(), semiring_ == Semiring::sum ? "sum" : "max");
+}
+
+std::vector<Type> SweepTree::infer(Types operands) const {
+  const Batch batch = batch_of(operands);
+  expect_types(name(), operands, {batch.beliefs});
+  return {batch.messages, batch.beliefs, batch.scratch};
+}
+
+void SweepTree::evaluate(Views operands, Views results) const {
+  const MessageGraph& graph = *this->graph();
+  copy(operands[0], results[1]);
+  for (std::int64_t index = 0; index < case_count(results[0]); ++index) {
+    const CaseRow messages(results[0], index);
+    const CaseRow beliefs(results[1], index);
+    for (std::int32_t i = 0; i < graph.message_size; ++i) messages.set(i, 0);
+    for (std::int64_t turn = 0; turn < turn_count(); ++turn) {
+      const std::int32_t factor = branch_at(turn).factor;
+      const auto cavity = [&](const MessageGraph::Slot& slot) {
+        return cavity_rows(graph, messages, beliefs, slot, factor, Domain::logs);
+      };
+      const auto put = [&](const MessageGraph::Slot& slot, std::int32_t row, double log) {
+        if (!sends_to(turn, slot)) return;
+        log = saturate(log, results[0].dtype);
+        put_row(beliefs, graph.sources[slot.sources + factor], row, cavity(slot)(row) + log, Domain::logs);
+        put_row(messages, slot.message(factor), row, log, Domain::logs);
+      };
+      for_each_message_row(graph, graph.groups[branch_at(turn).parent->group], factor, semiring_,
+                           scratch_in<double>(results[2]), cavity, put);
     }
   }
 }
@@ -173,7 +224,7 @@ void UpdateBeliefs::evaluate(Views operands, Views results) const {
     };
     const auto old = rows_at(beliefs, block.beliefs + lane, domain_);
     const double change =
-        measures_ ? change_between(block.states, by_state(old), by_state(fresh), epsilon) : 0;
+        measures_ ? change_between(block.states, by_state(old), by_state(fresh), epsilon, domain_) : 0;
     for (std::int32_t row = 0; row < MessageGraph::rows_of(block.states); ++row) {
       const double value = fresh(row);
       is_sound = is_sound && !std::isnan(value);

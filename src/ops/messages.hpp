@@ -91,6 +91,43 @@ class SendMessages final : public MessageOp {
   double damping_;
 };
 
+/// On a graph with no cycle, every factor sends to its parent, from the leaves up, and then to its children,
+/// from the roots down. The messages are then exact.
+/// (packed unaries) -> (messages, scratch for the beliefs, scratch)
+class SweepTree final : public MessageOp {
+ public:
+  /// A factor, and the Slot of its variable that is nearest the root.
+  struct Branch {
+    const MessageGraph::Slot* parent;
+    std::int32_t factor;
+  };
+
+  /// Each Branch comes after the one that it hangs from.
+  SweepTree(std::shared_ptr<const MessageGraph> graph, Semiring semiring, std::vector<Branch> branches)
+      : MessageOp(std::move(graph)), semiring_(semiring), branches_(std::move(branches)) {}
+
+  Semiring semiring() const { return semiring_; }
+
+  /// A Branch has one turn on the way up, and one on the way down.
+  std::int64_t turn_count() const { return 2 * std::ssize(branches_); }
+  const Branch& branch_at(std::int64_t turn) const {
+    const std::int64_t after_roots = turn - std::ssize(branches_);
+    return branches_[after_roots < 0 ? -1 - after_roots : after_roots];
+  }
+  bool sends_to(std::int64_t turn, const MessageGraph::Slot& slot) const {
+    return (&slot == branch_at(turn).parent) == (turn < std::ssize(branches_));
+  }
+
+  std::string name() const override { return "sweep-tree"; }
+  std::string attributes() const override;
+  std::vector<Type> infer(Types operands) const override;
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  Semiring semiring_;
+  std::vector<Branch> branches_;
+};
+
 /// Every variable multiplies its unary and its messages.
 /// (packed unaries, messages, beliefs, change, active) -> (beliefs, change)
 ///

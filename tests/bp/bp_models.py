@@ -134,3 +134,20 @@ def large_graph(kind, rng):
 
 def flat(marginals):
     return np.concatenate([np.empty(0), *marginals])
+
+
+def check_that_a_decoded_word_stops(device):
+    """A repeat-accumulate code, as in DVB-S2. Ripples run along its chain of parity bits for ever."""
+    rng = np.random.default_rng(0)
+    count = 4000
+    code = plait.bp.FactorGraph()
+    code.add_variables(2 * count, 2)
+    message = (rng.permutation(count)[:, None] + [0, 1, 7, 200]) % count
+    parity = np.arange(count, 2 * count)
+    code.add_parity_checks(np.c_[message[1:], parity[:-1], parity[1:]])
+    code.add_parity_checks([*message[0], count])
+    log_odds = -rng.normal(3, np.sqrt(6), 2 * count)
+    result = plait.bp.Solver(code, method="bp", device=device).run(unaries=np.c_[0 * log_odds, log_odds])
+    assert result.status == "converged"
+    assert result.iterations < 50
+    assert result.marginals[:, 1].max() < 1e-12

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from bp_models import (
+    check_that_a_decoded_word_stops,
     flat,
     grid_pairs,
     large_graph,
@@ -139,7 +140,7 @@ def test_hard_squares():
 
     assert empty_corner(4, method="bp") == pytest.approx(0.693768, abs=1e-6)
     assert empty_corner(4) == pytest.approx(852 / 1234)
-    assert empty_corner(512, schedule="parallel") == pytest.approx(0.688022, abs=1e-6)
+    assert empty_corner(512, method="bp", schedule="parallel") == pytest.approx(0.688022, abs=1e-6)
     # The independent sets of a grid: A006506 in the OEIS.
     for side, method, count in [
         (6, "exact", 5598861),
@@ -166,6 +167,11 @@ def test_a_message_in_transit_among_certain_beliefs_is_not_convergence(schedule,
     result = Solver(chain(200), method="bp", schedule=schedule).run(unaries=np.stack([0 * fields, fields], 1))
     assert result.status == "converged"
     np.testing.assert_allclose(result.marginals[:, 1], expit(5 * unit), rtol=1e-9)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_a_decoded_word_stops(device):
+    check_that_a_decoded_word_stops(device)
 
 
 def test_messages_that_cancel_for_a_sweep_are_not_convergence():
@@ -216,6 +222,25 @@ def test_unaries_far_from_zero_do_not_drown_the_factors(method, dtype, offset):
     assert list(best.assignment) == [1, 1]
     assert best.log10_score * LN10 == pytest.approx(offset + 1, rel=1e-14)
     assert pr.log10_z * LN10 == pytest.approx(offset + np.log((1 + np.e) * (1 + np.exp(-0.3))), rel=1e-14)
+
+
+@pytest.mark.parametrize("method", ["bp", "exact", "brute"])
+@pytest.mark.parametrize("offset", [-(2.0**50), 2.0**50])
+def test_the_scale_of_a_table_changes_no_answer(method, offset):
+    pair, single = np.array([[1, 0], [-2, 0.5]]), np.array([0, 1.5])
+    graph = FactorGraph()
+    graph.add_variables(3, 2)
+    graph.add_tables([[0, 1], [1, 2]], pair + offset, "logs")
+    graph.add_tables([1], single + offset, "logs")
+    unaries = np.array([[0, 0.1], [0.3, 0], [0, 0.7]])
+    joint = (unaries[0, :, None] + pair + single + unaries[1])[:, :, None] + pair + unaries[2]
+    mar, pr, best = (
+        Solver(graph, task=task, method=method).run(unaries=unaries) for task in ("mar", "pr", "map")
+    )
+    np.testing.assert_allclose(flat(mar.marginals), marginals_of(joint), atol=1e-12)
+    assert joint[tuple(best.assignment)] == joint.max()
+    assert best.log10_score * LN10 == pytest.approx(3 * offset, rel=1e-14)
+    assert pr.log10_z * LN10 == pytest.approx(3 * offset, rel=1e-14)
 
 
 @pytest.mark.parametrize("method", ["exact", "brute"])
@@ -282,6 +307,7 @@ def test_an_impossible_assignment_is_not_called_converged():
     graph.add_parity_checks([[0, 1], [1, 2], [2, 0]], odd=True)
     with pytest.warns(plait.ConvergenceWarning, match="weight of zero"):
         assert Solver(graph, task="map", method="bp").run().status == "infeasible"
+    assert Solver(graph, task="map", iterations=5).run().status == "infeasible"
     assert Solver(graph, task="map").run().status == "contradiction"
 
 
@@ -298,11 +324,28 @@ def test_graphs_with_next_to_nothing(method):
     assert Solver(graph, method=method).run().status == "contradiction"
 
 
+def test_auto_is_exact_on_a_long_ladder():
+    rails = np.arange(240_000).reshape(2, -1)
+    graph = FactorGraph()
+    graph.add_variables(rails.size, 2)
+    graph.add_nands(np.r_[rails.T, np.c_[rails[:, :-1].ravel(), rails[:, 1:].ravel()]])
+    result = Solver(graph, task="pr").run()
+    # A ladder of n rungs has (1 + sqrt 2)^(n + 1) / 2 independent sets, to the nearest whole number.
+    assert result.status == "exact"
+    assert result.log10_z == pytest.approx(120_001 * np.log10(1 + np.sqrt(2)) - np.log10(2), rel=1e-10)
+
+
 def test_auto_is_exact_only_where_that_is_quick_and_fits():
     assert Solver(nand_lattice(16)).method == "exact"
-    assert Solver(nand_lattice(16), max_memory=1 << 20).method == "bp"
     assert Solver(nand_lattice(16), iterations=5).method == "bp"
-    assert Solver(nand_lattice(40)).method == "bp"
+    for approximate in (
+        lambda: Solver(nand_lattice(16), max_memory=1 << 20),
+        lambda: Solver(nand_lattice(200)),
+        lambda: plait.bp.append(plait.Graph(), plait.Program(), nand_lattice(40)),
+    ):
+        with pytest.warns(RuntimeWarning, match="so belief propagation approximates"):
+            approximate()
+    assert Solver(nand_lattice(22), task="pr", max_memory=1 << 31).method == "exact"
     assert nand_lattice(16).exact_cost().width == 16
     with pytest.raises(plait.InputError, match=r"needs [\d.]+ MiB of memory.* past the limit of 1\.0 MiB"):
         Solver(nand_lattice(16), method="exact", max_memory=1 << 20)

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from bp_models import (
+    check_that_a_decoded_word_stops,
     flat,
     grid_pairs,
     large_graph,
@@ -156,6 +157,10 @@ def test_each_case_of_a_batch_gets_what_it_would_alone(gpu, method, task):
         )
         for name in batch.keys() - {"status", "iterations"}:
             np.testing.assert_allclose(batch[name][case], getattr(alone, name), rtol=1e-12, atol=1e-12)
+
+
+def test_a_decoded_word_stops(gpu):
+    check_that_a_decoded_word_stops(gpu)
 
 
 def test_a_warm_start_has_little_left_to_do(gpu):

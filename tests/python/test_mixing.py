@@ -220,12 +220,29 @@ def test_an_operator_may_reuse_its_result():
 
 def test_appended_exact_inference_says_when_rounding_has_swamped_it():
     graph, program, factors = plait.Graph(), plait.Program(), plait.bp.FactorGraph()
-    factors.add_variables(2, 3)
-    factors.add_potts([[0, 1]], 1)
-    unaries = graph.input("unaries", np.float64, (2, 3))
+    factors.add_variables(2, 2)
+    factors.add_potts([[0, 1]], 1e30)
+    unaries = graph.input("unaries", np.float64, (2, 2))
     graph.output("status", plait.bp.append(graph, program, factors, unaries, method="exact")["status"])
     engine = plait.Engine(graph, program)
-    for log, status in [(1, "exact"), (1e17, "imprecise"), (-np.inf, "contradiction")]:
-        assert (
-            plait.bp.STATUSES[engine.evaluate({"unaries": np.full((2, 3), float(log))})["status"]] == status
-        )
+    for logs, status in [([0, 0], "exact"), ([0, -np.inf], "imprecise"), ([-np.inf] * 2, "contradiction")]:
+        outputs = engine.evaluate({"unaries": np.array([logs, logs[::-1]], float)})
+        assert plait.bp.STATUSES[outputs["status"]] == status
+
+
+def test_the_scale_of_appended_unaries_changes_no_answer():
+    graph, program, factors = plait.Graph(), plait.Program(), plait.bp.FactorGraph()
+    factors.add_variables(1, 2)
+    factors.add_variables(1, 3)
+    table = np.array([[0.1, 0.2, 0.3], [0.7, 0.5, 0.4]])
+    factors.add_tables([0, 1], table)
+    unaries = graph.input("unaries", np.float64, 5)
+    for task, name in [("mar", "marginals"), ("pr", "log10_z")]:
+        graph.output(name, plait.bp.append(graph, program, factors, unaries, task=task)[name])
+    logs = np.array([0, 1, 2, 0, 1.0])
+    outputs = plait.Engine(graph, program).evaluate(
+        {"unaries": logs + 2.0**50 * np.array([2, 2, -1, -1, -1])}
+    )
+    joint = softmax(np.log(table) + logs[:2, None] + logs[2:])
+    np.testing.assert_allclose(outputs["marginals"], [*joint.sum(1), *joint.sum(0)])
+    assert outputs["log10_z"] * np.log(10) == pytest.approx(2.0**50, rel=1e-14)

@@ -127,7 +127,7 @@ class FactorGraph:
         )
 
     def read_evidence(self, path: _checks.Path) -> dict[int | str, int | str]:
-        """Reads a file of evidence in one of UAI's layouts, as positions, or as names where evidence needs those."""
+        """Reads evidence in one of UAI's layouts. It gives names where positions would be ambiguous."""
         evidence: dict[int, int] = {}
         for variable, state in self._core.read_evidence(_checks.path(path, "read_evidence")):
             if evidence.setdefault(variable, state) != state:

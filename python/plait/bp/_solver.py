@@ -161,7 +161,8 @@ class Solver(Inferring):
 
     Args:
         task: Each variable's marginals, the likeliest assignment, or the partition function.
-        method: "auto" is "exact" if that fits and is quick and no `iterations` are set, and otherwise "bp".
+        method: "auto" is "exact" on a tree, or where that fits and takes some seconds. Otherwise it is "bp",
+            with a RuntimeWarning. With `iterations` it is always "bp".
         schedule: In "colored", factors that share no variable go together and hear from those before.
         damping: The share of a message's old logarithm in its new one.
         tol: The run has converged when no marginal has moved further, in either of two sweeps.

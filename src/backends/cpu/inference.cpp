@@ -29,7 +29,8 @@ void carry_over(PlanBuilder& builder, const ir::Object& operand, const ir::Objec
 bool lower_inference(const ir::Instr& instr, PlanBuilder& builder) {
   return lower_as(instr, builder, lower_send_messages) || lower_as(instr, builder, lower_update_beliefs) ||
          lower_as(instr, builder, lower_change_domain) || lower_as(instr, builder, lower_marginals) ||
-         lower_as(instr, builder, lower_pack_unaries) || lower_as(instr, builder, lower_contract);
+         lower_as(instr, builder, lower_pack_unaries) || lower_as(instr, builder, lower_contract) ||
+         lower_as(instr, builder, lower_sweep_tree);
 }
 
 }  // namespace plait::cpu

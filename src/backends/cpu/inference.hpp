@@ -8,6 +8,7 @@ namespace plait::cpu {
 
 void lower_pack_unaries(const ir::Instr& instr, const ops::PackUnaries& op, PlanBuilder& builder);
 void lower_send_messages(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder& builder);
+void lower_sweep_tree(const ir::Instr& instr, const ops::SweepTree& op, PlanBuilder& builder);
 void lower_update_beliefs(const ir::Instr& instr, const ops::UpdateBeliefs& op, PlanBuilder& builder);
 void lower_change_domain(const ir::Instr& instr, const ops::ChangeDomain& op, PlanBuilder& builder);
 void lower_marginals(const ir::Instr& instr, const ops::Marginals& op, PlanBuilder& builder);

@@ -14,6 +14,12 @@ Blocks blocks_of(const MessageGraph& graph, std::int64_t parts, std::int64_t par
   return std::span(graph.blocks).subspan(range.begin, range.size());
 }
 
+/// Of `Sending::scratch`.
+template <class T>
+std::size_t sending_bytes(const MessageGraph& graph, std::int32_t lanes) {
+  return graph.most_states * (kSendingVectors * sizeof(T) * lanes + 2 * sizeof(double));
+}
+
 template <class T>
 void lower_pack(const ir::Instr& instr, const ops::PackUnaries& op, PlanBuilder& builder) {
   const std::shared_ptr<const MessageGraph>& graph = op.graph();
@@ -72,10 +78,79 @@ void lower_send(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder
     };
     add_batch_step(builder,
                    {.kernel = is_odds ? "send odds" : "send messages",
-                    .local_bytes = graph->most_states *
-                                   (kSendingVectors * sizeof(T) * kernels.lanes + 2 * sizeof(double)),
+                    .local_bytes = sending_bytes<T>(*graph, kernels.lanes),
                     .share = share},
                    instr.result(0).shape()[0], parts, cycles * share, work);
+  }
+}
+
+/// A kernel sends all the messages of a vector of factors, so those that a turn does not send are put back
+/// from `saved`.
+template <class T>
+void take_turn(const ops::SweepTree& op, std::int64_t turn, const SendKernels<T>& kernels, Sending<T> job,
+               T* saved) {
+  const std::int32_t factor = op.branch_at(turn).factor;
+  const std::int32_t lane = factor % kernels.lanes;
+  job.group = &job.graph->groups[op.branch_at(turn).parent->group];
+  const auto for_each_row = [&](const auto& visit) {
+    for (T* old = saved; const MessageGraph::Slot& slot : job.graph->slots_of(*job.group)) {
+      for (std::int32_t row = 0; row < slot.rows(); ++row, old += kernels.lanes)
+        visit(slot, row * kBlock, job.messages + slot.message(factor - lane) + row * kBlock, old);
+    }
+  };
+  for_each_row([&](const auto& /*slot*/, std::int32_t /*offset*/, const T* messages, T* old) {
+    std::copy_n(messages, kernels.lanes, old);
+  });
+  kernels.send(job, factor - lane, factor + 1);
+  for_each_row([&](const MessageGraph::Slot& slot, std::int32_t offset, T* messages, T* old) {
+    if (op.sends_to(turn, slot)) {
+      old[lane] = messages[lane];
+      job.beliefs[job.graph->sources[slot.sources + factor] + offset] += messages[lane];
+    }
+    std::copy_n(old, kernels.lanes, messages);
+  });
+}
+
+template <class T>
+void lower_tree(const ir::Instr& instr, const ops::SweepTree& op, PlanBuilder& builder) {
+  // A run can be interrupted only between steps.
+  constexpr std::int64_t kTurnsPerStep = 1 << 16;
+  const std::shared_ptr<const MessageGraph>& graph = op.graph();
+  const SendKernels<T> kernels = pick<T>(send_kernels(op.semiring(), ops::Domain::logs));
+  const DerivedRuns sources(builder, *graph, "sources", graph->sources, kernels.lanes);
+  const PackedValues packed = derive_values(builder, *graph, op.semiring(), dtype_of<T>(), kernels.lanes);
+  carry_over(builder, instr.operand(0), instr.result(1));
+  const Cases<T> messages(builder, instr.result(0));
+  const Cases<T> beliefs(builder, instr.result(1));
+  const std::int64_t saved_size = std::int64_t{graph->most_states} * kernels.lanes;
+
+  const std::int64_t steps = op.turn_count() / kTurnsPerStep + 1;
+  const double share = 1 / static_cast<double>(steps);
+  for (std::int64_t step = 0; step < steps; ++step) {
+    const auto work = [=, &op, owner = instr.as<ir::Eval>()->op(),
+                       turns = part_of(op.turn_count(), steps, step)](const Frame& frame, std::int64_t index,
+                                                                      std::int64_t /*part*/) {
+      if (step == 0) std::fill_n(messages.at(frame, index), graph->message_size, 0);
+      const Sending<T> job{graph.get(),
+                           nullptr,
+                           sources.in(frame),
+                           frame.at<std::int64_t>(packed.places),
+                           frame.at<T>(packed.values),
+                           messages.at(frame, index),
+                           beliefs.at(frame, index),
+                           false,
+                           0,
+                           0,
+                           frame.local<T>() + saved_size};
+      for (std::int64_t turn = turns.begin; turn < turns.end; ++turn)
+        take_turn(op, turn, kernels, job, frame.local<T>());
+    };
+    add_batch_step(builder,
+                   {.kernel = op.name(),
+                    .local_bytes = saved_size * sizeof(T) + sending_bytes<T>(*graph, kernels.lanes),
+                    .share = share},
+                   instr.result(0).shape()[0], 1,
+                   kCyclesPerMessage * kernels.lanes * graph->message_size * share, work);
   }
 }
 
@@ -170,6 +245,10 @@ void lower_pack_unaries(const ir::Instr& instr, const ops::PackUnaries& op, Plan
 
 void lower_send_messages(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder& builder) {
   ops::visit_wide_float(instr.result().dtype(), [&]<class T>() { lower_send<T>(instr, op, builder); });
+}
+
+void lower_sweep_tree(const ir::Instr& instr, const ops::SweepTree& op, PlanBuilder& builder) {
+  ops::visit_wide_float(instr.result(0).dtype(), [&]<class T>() { lower_tree<T>(instr, op, builder); });
 }
 
 void lower_update_beliefs(const ir::Instr& instr, const ops::UpdateBeliefs& op, PlanBuilder& builder) {

@@ -73,6 +73,8 @@ Kernel MessageTables::kernel(std::string_view file, std::string name, DType dtyp
   kernel.type("T", dtype)
       .define("LARGEST_MESSAGE", real(ops::largest_message(dtype)))
       .define("WEIGHT_OF_RISE", real(ops::kWeightOfRise))
+      .define("SHARE_OF_DEPTH", real(ops::kShareOfDepth))
+      .define("DEPTH_OF_CERTAINTY", real(ops::kDepthOfCertainty))
       .define("ROUNDING", real(ops::kRoundingErrors * epsilon));
   return kernel;
 }

@@ -26,8 +26,11 @@ struct Beliefs : Logs<T> {
 
   /// Of a logarithm, weighted. NaN, from a state that was and is impossible, counts as none.
   static HWY_INLINE V rise(V old, V fresh) {
-    const V gain =
-        hn::MulSub(fresh, splat(static_cast<T>(1 + ops::kRoundingErrors * L::Limits::epsilon())), old);
+    const V less_rounding =
+        hn::Mul(fresh, splat(static_cast<T>(1 + ops::kRoundingErrors * L::Limits::epsilon())));
+    const V less_ripple = hn::MulAdd(fresh, splat(static_cast<T>(1 + ops::kShareOfDepth)),
+                                     splat(static_cast<T>(ops::kShareOfDepth * ops::kDepthOfCertainty)));
+    const V gain = hn::Sub(hn::Min(less_rounding, less_ripple), old);
     return hn::IfThenElseZero(hn::Gt(gain, zero()), hn::Mul(hn::Min(gain, one()), splat(kWeightOfRise)));
   }
 

@@ -45,7 +45,7 @@ struct Sending {
 template <class T>
 struct SendKernels {
   std::int32_t lanes;
-  /// For the factors [begin, end), where `begin` starts a block.
+  /// For the factors [begin, end), where `begin` starts a vector, or for odds a block.
   void (*send)(const Sending<T>& job, std::int32_t begin, std::int32_t end);
 };
 PerType<SendKernels> send_kernels(ops::Semiring semiring, ops::Domain domain);

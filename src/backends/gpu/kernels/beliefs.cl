@@ -45,7 +45,7 @@ KERNEL void find_marginals(GLOBAL const T* beliefs, GLOBAL const u8* active, GLO
 
 // Of a logarithm. NaN, from a state that was and is impossible, counts as none.
 FUNCTION T rise_of(T old, T fresh) {
-  const T gain = fresh * (1 + ROUNDING) - old;
+  const T gain = fmin(fresh * (1 + ROUNDING), fresh + SHARE_OF_DEPTH * (fresh + DEPTH_OF_CERTAINTY)) - old;
   return gain > 0 ? fmin(gain, (T)1) * WEIGHT_OF_RISE : 0;
 }
 

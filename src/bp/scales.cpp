@@ -1,0 +1,56 @@
+#include "bp/scales.hpp"
+
+#include "graph/front_end.hpp"
+#include "ops/indexing.hpp"
+
+namespace plait::bp {
+
+double large_peak_of(std::span<const double> logs) {
+  const double peak = std::ranges::max(logs);
+  return std::abs(peak) > kLargestPeak && peak != kImpossible ? peak : 0;
+}
+
+Factors without_large_peaks(const Factors& factors, Task task) {
+  const auto is_large = [](double log) { return std::abs(log) > kLargestPeak && log != kImpossible; };
+  if (std::ranges::none_of(factors->values(), is_large)) return factors;
+
+  std::shared_ptr<FactorList> scaled;
+  std::span<const double> table;
+  double peak = 0;
+  double sum = 0;
+  factors->for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
+    if (factor.kind != FactorKind::table) return;
+    if (factor.values != table.data()) {  // a shared table is changed once
+      table = {factor.values, static_cast<std::size_t>(factors->check_scope(factor.kind, factor.scope))};
+      peak = large_peak_of(table);
+      if (peak == 0) return;
+      if (!scaled) scaled = std::make_shared<FactorList>(*factors);
+      for (double& log : scaled->values().subspan(table.data() - factors->values().data(), table.size()))
+        log -= peak;
+    }
+    sum += peak;
+  });
+  if (!scaled) return factors;
+  if (task != Task::mar) scaled->add_factor(FactorKind::table, {}, std::array{sum});
+  return scaled;
+}
+
+Tensor take_out_large_peaks(Graph& graph, Program& program, const FactorList& factors, Tensor& unaries) {
+  std::vector<std::int64_t> owners;
+  for (std::int32_t variable = 0; variable < factors.variable_count(); ++variable)
+    owners.resize(factors.first_state(variable + 1), variable);
+  const Tensor variables = graph.constant(Array::from({std::ssize(owners)}, owners));
+  const Tensor lowest = graph.constant(Array::from<double>({}, {kImpossible}));
+  const Tensor peaks = graph::apply(program, std::make_shared<ops::Scatter>(ops::Function::maximum),
+                                    {lowest.broadcast_to({factors.variable_count(), unaries.dim(0)}),
+                                     variables, unaries.transpose(0, 1)})
+                           .transpose(0, 1);
+  const Tensor size = abs(program, peaks);
+  const Tensor is_large =
+      logical_and(program, less(program, kLargestPeak, size), less(program, size, -kImpossible));
+  const Tensor large_peaks = where(program, is_large, peaks, 0);
+  unaries = sub(program, unaries, gather(program, large_peaks, variables, 1));
+  return reduce(program, Reduction::sum, large_peaks, {1});
+}
+
+}  // namespace plait::bp
