@@ -239,9 +239,7 @@ TEST_P(Winograd, TheTransformsDoNotOverflow) {
 }
 
 TEST_P(Winograd, AChannelInOtherUnitsHidesNothing) {
-  const Change map = [](const ops::Index& i, float x) {
-    return i[1] == 0 ? 1e6F + x : is_hole(i) ? 1e6F : x;
-  };
+  const Change map = [](const ops::Index& i, float x) { return i[1] == 0 || is_hole(i) ? 1e6F + x : x; };
   check(map, [](const ops::Index& i, float w) { return i[1] == 0 ? 1e-6F * w : w; });
   check(map, [](const ops::Index& i, float w) { return i[0] % kChannels == i[1] ? w : 0; });
 }
