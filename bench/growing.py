@@ -150,7 +150,7 @@ def bif_states(count: int) -> bytes:
     head = [
         f"variable parent {{ type discrete[{count}] {{ {states} }}; }}",
         "variable child { type discrete[2] { a, b }; }",
-        f"probability(parent) {{ table {'1 ' * count}; }}",
+        f"probability(parent) {{ table {f'{1 / count} ' * count}; }}",
         "probability(child | parent) {",
     ]
     return _text(head, (f"(s{i}) 0.5 0.5;" for i in range(count)), ["}"])

@@ -37,7 +37,7 @@ struct Options {
   std::vector<std::string> skip_passes{};
   std::function<void(const PassReport&)> after_pass{};
 
-  /// Told, while a program is compiled, of work that will not run where `device` suggests.
+  /// Told, while a program is compiled, of work that will run on the host, or will only approximate.
   std::function<void(const std::string& message)> warn{};
 };
 

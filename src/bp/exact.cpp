@@ -37,16 +37,23 @@ double work_of(const FactorList& factors, Task task, double entries) {
   return kWorkPerEdge * size_of_graph(factors) + (task == Task::mar ? 3 : 1) * entries;
 }
 
-/// The entries of the tables and distances, which on a forest are the cliques.
-double entries_of(const FactorList& factors) {
-  double sum = 0;
+/// The width and entries of a junction tree on a forest, whose cliques are its factors. Long clauses and
+/// parity checks become chains, which have 8 entries in each link.
+ExactCost cliques_of_forest(const FactorList& factors) {
+  ExactCost cost;
   factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
-    if (factor.kind != FactorKind::table && factor.kind != FactorKind::distance) return;
+    const std::int64_t arity = std::ssize(factor.scope);
+    const bool is_chain = factor.kind == FactorKind::clause || factor.kind == FactorKind::parity;
     double entries = 1;
     for (const std::int32_t variable : factor.scope) entries *= factors.states(variable);
-    sum += entries;
+    cost.entries += is_chain ? 8 * static_cast<double>(arity) : entries;
+    cost.width = std::max(cost.width, is_chain ? std::min<std::int64_t>(arity - 1, 2) : arity - 1);
   });
-  return sum;
+  return cost;
+}
+
+bool is_small_forest(const FactorList& forest, Task task) {
+  return work_of(forest, task, cliques_of_forest(forest).entries) <= kMostWorkOnForest;
 }
 
 class Exact final : public Inference {
@@ -170,7 +177,7 @@ class Exact final : public Inference {
 };
 
 std::unique_ptr<Inference> set_up_on_forest(const Factors& factors, Task task, std::size_t most_bytes) {
-  if (work_of(*factors, task, entries_of(*factors)) <= kMostWorkOnForest) {
+  if (is_small_forest(*factors, task)) {
     auto exact = std::make_unique<Exact>(factors, task, kQuickSearch);
     if (exact->fits(most_bytes)) return exact;
   }
@@ -223,7 +230,12 @@ std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& 
 
 ExactCost exact_cost(const FactorGraph& graph, Task task) {
   const FloatMode mode(false);
-  return Exact(Access::factors(graph), task, kFullSearch).cost();
+  const Factors factors = Access::factors(graph);
+  if (!is_forest(*factors) || is_small_forest(*factors, task))
+    return Exact(factors, task, kFullSearch).cost();
+  ExactCost cost = cliques_of_forest(*factors);
+  cost.bytes = set_up_tree(factors, task)->size() * sizeof(double);
+  return cost;
 }
 
 }  // namespace plait::bp

@@ -72,6 +72,7 @@ def test_a_distance_is_never_tabulated():
     weights = first * (second + np.exp(-12) * (1 - second))
     result = Solver(graph).run(unaries=unaries)
     assert result.status == "exact"
+    assert graph.exact_cost().bytes < 1e9
     np.testing.assert_allclose(result.marginals[0], weights / weights.sum(), rtol=1e-9)
 
 

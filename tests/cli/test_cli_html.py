@@ -96,10 +96,10 @@ def test_names_stay_text(plait, page):
     assert shown.texts("dd")[:2] == [f"{HOSTILE}: float32 [2]", r"\x1b\u202e: float32 [2]"]
 
     (plait.folder / "m.bif").write_bytes(
-        b"network n {}\nvariable <i>\xff { type discrete [2] { </td>, &lt }; }\n"
-        b"probability ( <i>\xff ) { table 0.25, 0.75; }\n"
+        b"network n {}\nvariable <i>\x7f { type discrete [2] { </td>, &lt }; }\n"
+        b"probability ( <i>\x7f ) { table 0.25, 0.75; }\n"
     )
-    assert page("infer", "m.bif").rows()[1:] == [[r"<i>\xff", "</td>", "0.250000"], [None, "&lt", "0.750000"]]
+    assert page("infer", "m.bif").rows()[1:] == [[r"<i>\x7f", "</td>", "0.250000"], [None, "&lt", "0.750000"]]
 
 
 def test_a_network_of_several_plans_gets_a_page_that_says_so(plait, page):

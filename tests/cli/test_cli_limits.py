@@ -124,7 +124,8 @@ def default_rows():
     names = [f"v{i}" for i in range(40)]
     variables = "".join(f"variable {name} {{ type discrete[2] {{a, b}}; }}\n" for name in names)
     tables = [
-        f"probability({name} | {' '.join(names[:22])}) {{ default 1 {name[1:]}; }}" for name in names[22:]
+        f"probability({name} | {' '.join(names[:22])}) {{ default 0.{name[1:]} 0.{100 - int(name[1:])}; }}"
+        for name in names[22:]
     ]
     return (variables + "\n".join(tables)).encode()
 

@@ -125,7 +125,7 @@ def test_hard_squares(gpu):
 
     assert empty_corner(4, method="bp") == pytest.approx(0.693768, abs=1e-6)
     assert empty_corner(4, method="exact") == pytest.approx(0.690438, abs=1e-6)
-    assert empty_corner(512, schedule="parallel") == pytest.approx(0.688022, abs=1e-6)
+    assert empty_corner(512, method="bp", schedule="parallel") == pytest.approx(0.688022, abs=1e-6)
     # The independent sets of a grid: A006506 in the OEIS.
     for side, count in [(6, 5598861), (10, 2030049051145980050)]:
         log10_z = Solver(nand_lattice(side), task="pr", method="exact", device=gpu).run().log10_z
