@@ -15,8 +15,8 @@ namespace plait {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
-/// Smaller buffers are not worth a system call.
-constexpr std::size_t kLeastMappedBuffer = 128 << 10;
+/// From this size a buffer is worth a system call.
+constexpr std::size_t kLargeBuffer = 128 << 10;
 
 void check_machine_holds(std::size_t bytes) {
   if (bytes > available_memory()) {
@@ -27,6 +27,17 @@ void check_machine_holds(std::size_t bytes) {
 
 [[noreturn]] void fail_to_allocate(std::size_t bytes) {
   throw MachineError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
+}
+
+std::size_t alignment_for(std::size_t bytes) { return bytes >= kHugePage ? kHugePage : kAlignment; }
+
+/// `padded` has `alignment_for(bytes)` bytes to spare.
+Buffer aligned_part(const Buffer& padded, std::size_t bytes) {
+  void* data = padded.get();
+  std::size_t space = bytes + alignment_for(bytes);
+  std::align(alignment_for(bytes), bytes, data, space);
+  prefer_huge_pages(data, bytes);
+  return {padded, static_cast<std::byte*>(data)};
 }
 
 }  // namespace
@@ -40,24 +51,22 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t
 
 Buffer allocate(std::size_t bytes) {
   check_machine_holds(bytes);
-  const bool huge = bytes >= kHugePage;
   void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : kAlignment, std::max<std::size_t>(bytes, 1)) != 0)
-    fail_to_allocate(bytes);
-  prefer_huge_pages(data, bytes);
-  return {static_cast<std::byte*>(data), std::free};
+  if (bytes < kLargeBuffer) {
+    if (posix_memalign(&data, kAlignment, std::max<std::size_t>(bytes, 1)) != 0) fail_to_allocate(bytes);
+    return {static_cast<std::byte*>(data), std::free};
+  }
+  // posix_memalign would give the padding to small objects, which then keep the freed buffer from merging
+  // with its neighbours. Results of ever new sizes would each leave a hole in the heap.
+  data = std::malloc(bytes + alignment_for(bytes));
+  if (data == nullptr) fail_to_allocate(bytes);
+  return aligned_part({static_cast<std::byte*>(data), std::free}, bytes);
 }
 
 Buffer allocate_pages(std::size_t bytes) {
-  if (bytes < kLeastMappedBuffer) return allocate(bytes);
+  if (bytes < kLargeBuffer) return allocate(bytes);
   check_machine_holds(bytes);
-  if (bytes < kHugePage) return reserve_pages(bytes);
-  std::size_t space = bytes + kHugePage;
-  const Buffer pages = reserve_pages(space);
-  void* data = pages.get();
-  std::align(kHugePage, bytes, data, space);
-  prefer_huge_pages(data, bytes);
-  return {pages, static_cast<std::byte*>(data)};
+  return aligned_part(reserve_pages(bytes + alignment_for(bytes)), bytes);
 }
 
 Buffer reserve_pages(std::size_t bytes) {

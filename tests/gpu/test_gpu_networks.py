@@ -48,6 +48,17 @@ def test_running_sums(gpu, shape, axis, tmp_path):
     check(single("CumSum", noise(*shape, dtype=np.int32), np.array(axis)), gpu, tmp_path)
 
 
+@small
+def test_a_plan_finds_its_arena_after_a_larger_one_has_moved_it(gpu, tmp_path):
+    """A stretch is recorded on its second run, with the addresses of that time."""
+    nodes = [node("CumSum", ["x", "axis"], ["sums"]), node("CumSum", ["sums", "axis"], ["y"])]
+    x = noise(3, 70, dtype=np.int32)
+    model = Net(nodes, {"x": x}, {"axis": np.array(1)}, shapes={"x": ["n", 70]}).load(tmp_path, device=gpu)
+    for turn, rows in enumerate([1, 1, 1, 3, 1, 1, 3]):
+        given = x[:rows] + turn
+        np.testing.assert_array_equal(model.run({"x": given})["y"], given.cumsum(1).cumsum(1))
+
+
 @pytest.mark.parametrize("shape", [pytest.param((9, 50), marks=small), (2, 1100)])
 def test_layer_norm(gpu, shape, tmp_path):
     check(
