@@ -2,11 +2,13 @@
 
 import warnings
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import plait
 from bench.harness import Array, Model, Work
-from bench.matrices import Csr
+
+if TYPE_CHECKING:  # it imports SciPy, which would count in the memory suite
+    from bench.matrices import Csr
 
 NAME = "Plait"
 
@@ -38,12 +40,12 @@ def constant_matmul(a: Array, b: Array, threads: int) -> Work:
     return lambda: engine.evaluate({"a": a})["product"]
 
 
-def sparse_product(matrix: Csr, x: Array, threads: int) -> Work:
+def sparse_product(matrix: "Csr", x: Array, threads: int) -> Work:
     compiled = plait.sparse.Matrix(matrix, threads=threads)
     return lambda: compiled @ x
 
 
-def cg(matrix: Csr, b: Array, iterations: int, threads: int) -> Work:
+def cg(matrix: "Csr", b: Array, iterations: int, threads: int) -> Work:
     warnings.simplefilter("ignore", plait.ConvergenceWarning)
     solver = plait.sparse.Solver(
         matrix, method="cg", precond="jacobi", rtol=0, max_iter=iterations, threads=threads
@@ -51,5 +53,5 @@ def cg(matrix: Csr, b: Array, iterations: int, threads: int) -> Work:
     return lambda: solver.solve(b).x
 
 
-def multigrid(matrix: Csr, b: Array, threads: int) -> Work:
+def multigrid(matrix: "Csr", b: Array, threads: int) -> Work:
     return lambda: plait.sparse.Solver(matrix, method="cg", precond="amg", threads=threads).solve(b).x
