@@ -1,6 +1,7 @@
 #include "graph/plan_cache.hpp"
 
 #include <algorithm>
+#include <span>
 #include <unordered_set>
 
 #include "base/machine.hpp"
@@ -16,10 +17,11 @@ namespace {
 /// longer to run than to compile.
 constexpr std::size_t kSpareBytes = 32 << 20;
 
-/// A few spare entries may instead take a multiple of what the latest ones do. The sizes in an image pyramid
-/// may each want the weights packed in another way, which is too slow to do again at each call.
-constexpr std::size_t kFewSpares = 8;
-constexpr std::size_t kSpareMultiple = 2;
+/// So many spare entries may instead take `kSlack` times what the current ones do. The sizes in an image
+/// pyramid may each want the weights packed in another way, which is too slow to do again at each call.
+constexpr std::size_t kFewSpares = 7;
+/// Also the factor by which an arena may exceed what those plans need.
+constexpr std::size_t kSlack = 2;
 
 // The heap that closures, layouts and names take, as measured on MiniLM and Piper.
 constexpr std::size_t kBytesPerEntry = 8 << 10;
@@ -66,7 +68,8 @@ std::shared_ptr<PlanCache::Entry> PlanCache::find_or_make(
 
   const std::scoped_lock lock(mutex_);
   insert(site, entry);
-  trim_spare_entries();
+  trim_spares(rank_entries());
+  trim_arenas(rank_entries());
   return entry;
 }
 
@@ -96,41 +99,44 @@ void PlanCache::evict(Entries::iterator position) {
   entries_.erase(position);
 }
 
-std::vector<PlanCache::Entries::iterator> PlanCache::spare_entries() {
-  std::vector<Entries::iterator> spares;
+PlanCache::Ranking PlanCache::rank_entries() {
+  Ranking ranking;
   std::unordered_set<Site> sites;
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    if (!sites.insert((*entry)->site_).second) spares.push_back(entry);
+    const bool is_current = sites.insert((*entry)->site_).second;
+    (is_current ? ranking.current : ranking.spare).push_back(entry);
   }
-  std::ranges::reverse(spares);
-  return spares;
+  std::ranges::reverse(ranking.current);
+  std::ranges::reverse(ranking.spare);
+  return ranking;
 }
 
-void PlanCache::trim_spare_entries() {
-  if (entry_bytes_ <= kSpareBytes) return;
-  std::size_t latest_bytes = 0;
-  std::unordered_set<const void*> counted;  // sites and constants
-  for (const auto& entry : entries_) {
-    if (!counted.insert(entry->site_).second) continue;
-    latest_bytes += entry->own_bytes_;
-    for (const auto& [buffer, bytes] : constants_of(*entry)) {
-      if (counted.insert(buffer.get()).second) latest_bytes += bytes;
+void PlanCache::trim_spares(const Ranking& ranking) {
+  std::size_t current_bytes = 0;
+  std::unordered_set<const std::byte*> counted;
+  for (const auto entry : ranking.current) {
+    current_bytes += (*entry)->own_bytes_;
+    for (const auto& [buffer, bytes] : constants_of(**entry)) {
+      if (counted.insert(buffer.get()).second) current_bytes += bytes;
     }
   }
-
-  const std::vector<Entries::iterator> spares = spare_entries();
-  for (std::size_t left = spares.size(); const auto spare : spares) {
-    const std::size_t budget = std::max(kSpareBytes, left-- < kFewSpares ? kSpareMultiple * latest_bytes : 0);
-    if (entry_bytes_ - latest_bytes <= budget) break;
-    evict(spare);
+  for (std::size_t left = ranking.spare.size(); const auto entry : ranking.spare) {
+    const std::size_t budget = std::max(kSpareBytes, left-- <= kFewSpares ? kSlack * current_bytes : 0);
+    if (entry_bytes_ - current_bytes <= budget) break;
+    evict(entry);
   }
+}
 
-  std::size_t largest_arena = 0;
-  for (const auto& entry : entries_) {
-    if (entry->plan) largest_arena = std::max(largest_arena, entry->plan->workspace_bytes());
-  }
+/// So one large input does not hold its memory for ever.
+void PlanCache::trim_arenas(const Ranking& ranking) {
+  std::size_t needed = 0;
+  const auto note = [&](Entries::iterator entry) {
+    if (const Plan& plan = (*entry)->plan) needed = std::max(needed, plan->workspace_bytes());
+  };
+  std::ranges::for_each(ranking.current, note);
+  std::ranges::for_each(std::span(ranking.spare).last(std::min(kFewSpares, ranking.spare.size())), note);
   for (Caller& caller : callers_) {
-    if (caller.arena_bytes > largest_arena) caller.release();
+    if (caller.arena_bytes > kSlack * needed) caller.release();
   }
 }
 
@@ -152,12 +158,10 @@ bool PlanCache::make_room(std::size_t bytes, const Caller* user) {
   for (Caller& caller : callers_) {
     if (&caller != user && !fits()) caller.release();
   }
-  std::ranges::for_each(spare_entries(), evict_if_unused);
-  // The rest will be wanted again at once, so it is better to wait for a caller, if there is one.
-  if (running_caller() != nullptr) return fits();
-  std::vector<Entries::iterator> rest;
-  for (auto entry = entries_.end(); entry != entries_.begin();) rest.push_back(--entry);
-  std::ranges::for_each(rest, evict_if_unused);
+  const Ranking ranking = rank_entries();
+  std::ranges::for_each(ranking.spare, evict_if_unused);
+  // The current ones will be wanted again at once, so it is better to wait for a caller, if there is one.
+  if (running_caller() == nullptr) std::ranges::for_each(ranking.current, evict_if_unused);
   return fits();
 }
 

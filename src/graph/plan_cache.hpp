@@ -87,6 +87,12 @@ class PlanCache {
  private:
   using Entries = std::list<std::shared_ptr<Entry>>;
 
+  /// Both lists have the least recently used first.
+  struct Ranking {
+    std::vector<Entries::iterator> current;  // the latest of each site
+    std::vector<Entries::iterator> spare;    // the rest
+  };
+
   template <class Key>
   struct Keyed : Entry {
     explicit Keyed(Key value) : key(std::move(value)) {}
@@ -126,9 +132,9 @@ class PlanCache {
   // All of these need `mutex_`.
   void insert(Site site, const std::shared_ptr<Entry>& entry);
   void evict(Entries::iterator position);
-  /// The entries that are not the latest of their sites, the least recently used first.
-  std::vector<Entries::iterator> spare_entries();
-  void trim_spare_entries();
+  Ranking rank_entries();
+  void trim_spares(const Ranking& ranking);
+  void trim_arenas(const Ranking& ranking);
   /// Frees what it can until `bytes` more fit, and returns whether they do. The arena of `user` stays.
   bool make_room(std::size_t bytes, const Caller* user = nullptr);
   /// Counts a run of `entry` by the caller in `place`, and returns its Engine. Null if it must wait.

@@ -50,6 +50,12 @@ def test_each_caller_has_one_arena_for_all_shapes(growth, max_memory, arenas):
     assert peak < 16 * (arenas + 1)
 
 
+def test_one_large_input_does_not_hold_its_arena_for_ever(growth):
+    net = Net(WIDE, {"x": ROWS}, WIDE_WEIGHTS, shapes={"x": ["n", 8]})
+    stays, peak = growth(net.proto(), [{"x": ROWS[:rows]} for rows in (len(ROWS), *range(1, 9))])
+    assert stays < 16 / 2 < peak
+
+
 def test_the_plans_after_a_data_dependent_shape_share_that_arena(growth):
     feeds = [{"all": ROWS, "keep": np.arange(len(ROWS)) > k} for k in range(12)]
     net = Net([node("Compress", ["all", "keep"], ["x"], axis=0), *WIDE], feeds[0], WIDE_WEIGHTS)
