@@ -9,7 +9,7 @@ namespace plait {
 
 /// It would otherwise be exported with Multiplier.
 struct [[gnu::visibility("hidden")]] Multiplier::Impl {
-  explicit Impl(const Options& given) : options(given), plans(given.max_memory) {}
+  explicit Impl(const Options& given) : options(given), plans({.max_memory = given.max_memory}) {}
 
   Options options;
   graph::PlanCache plans;

@@ -35,8 +35,9 @@ std::span<const runtime::Plan::Constant> constants_of(const PlanCache::Entry& en
 
 }  // namespace
 
-PlanCache::PlanCache(std::size_t max_memory, bool expects_more_plans) : limit_(memory_limit(max_memory)) {
-  constants_.expects_more_plans = expects_more_plans;
+PlanCache::PlanCache(const Policy& policy)
+    : limit_(memory_limit(policy.max_memory)), keeps_state_(policy.keeps_state) {
+  constants_.expects_more_plans = policy.expects_more_plans;
   constants_.make_room = [this](std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     make_room(bytes);
@@ -68,7 +69,7 @@ std::shared_ptr<PlanCache::Entry> PlanCache::find_or_make(
 
   const std::scoped_lock lock(mutex_);
   insert(site, entry);
-  trim_spares(rank_entries());
+  if (!keeps_state_) trim_spares(rank_entries());
   trim_arenas(rank_entries());
   return entry;
 }

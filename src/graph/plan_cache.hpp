@@ -47,8 +47,14 @@ class PlanCache {
     std::vector<std::shared_ptr<std::optional<Engine>>> engines_;  // by caller
   };
 
-  /// `max_memory` is as in Options, and `expects_more_plans` as in ConstantCache.
-  explicit PlanCache(std::size_t max_memory, bool expects_more_plans = false);
+  struct Policy {
+    std::size_t max_memory = 0;       ///< As in Options.
+    bool expects_more_plans = false;  ///< As in ConstantCache.
+    /// Whether variables carry over from run to run, so that only `max_memory` may drop a plan.
+    bool keeps_state = false;
+  };
+
+  explicit PlanCache(const Policy& policy);
 
   /// Like Engine's constructor, but shares constants with the other plans.
   Plan compile(const Graph& graph, const Program& program, const Options& options);
@@ -145,6 +151,7 @@ class PlanCache {
   Caller* running_caller();
 
   std::size_t limit_;
+  bool keeps_state_;
   runtime::ConstantCache constants_;
   Mutex compiling_;
   Mutex mutex_;

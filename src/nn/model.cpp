@@ -96,7 +96,8 @@ class Model::Impl {
   Impl(const std::filesystem::path& file, std::unique_ptr<Network> network, const Options& options)
       : file_(file.string()),
         network_(std::move(network)),
-        plans_(options.max_memory, std::ranges::any_of(network_->inputs(), is_open)),
+        plans_({.max_memory = options.max_memory,
+                .expects_more_plans = std::ranges::any_of(network_->inputs(), is_open)}),
         compiler_{with_defaults(options), &plans_} {}
 
   const Network& network() const { return *network_; }

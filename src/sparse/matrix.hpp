@@ -24,7 +24,8 @@ class Structure {
   /// Also whether the matrix is transposed, and the shape of the vector.
   using Key = std::tuple<Work, bool, Shape>;
 
-  explicit Structure(Options options) : options_(std::move(options)), plans_(options_.max_memory) {}
+  explicit Structure(Options options)
+      : options_(std::move(options)), plans_({.max_memory = options_.max_memory}) {}
 
   const Options& options() const { return options_; }
   graph::PlanCache& plans() { return plans_; }

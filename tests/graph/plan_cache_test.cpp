@@ -16,7 +16,7 @@ constexpr std::int64_t kMiB = 1 << 20;
 class TablePlans {
  public:
   explicit TablePlans(std::size_t max_memory = 0)
-      : options{.threads = 1, .max_memory = max_memory}, cache(max_memory) {}
+      : options{.threads = 1, .max_memory = max_memory}, cache({.max_memory = max_memory}) {}
 
   std::shared_ptr<PlanCache::Entry> get(int name, std::int64_t bytes) {
     return cache.get(name, [&] {
@@ -120,7 +120,7 @@ TEST(PlanCache, AllocatesNothingForShapesThatItHasMet) {
 
 TEST(PlanCache, SharesWeightsThatHadToBeFolded) {
   const Array halves = test::Sample().random({128, 128}, DType::float16);
-  PlanCache cache(0, true);
+  PlanCache cache({.expects_more_plans = true});
   const auto plan_for = [&](std::int64_t rows) {
     test::Sample s;
     s.output(matmul(s.program, s.random_input({rows, 128}),
