@@ -2,7 +2,7 @@
 // holds preprocessed text. The other holds a library, and is keyed on that text.
 #include "codelets/source.hpp"
 
-#include <algorithm>
+#include <functional>
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"

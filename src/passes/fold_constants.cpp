@@ -61,6 +61,7 @@ class Fold {
 
   Array operator()(const ir::Constant::Sources& sources) const {
     std::vector<ir::HostView> operands;
+    operands.reserve(sources.size());
     for (std::size_t i = 0; i < sources.size(); ++i)
       operands.push_back(ops::view_of(sources[i]->value(), operands_[i]));
     poll_interruption();

@@ -1,5 +1,7 @@
 #include "base/machine.hpp"
 
+#include <gtest/gtest.h>
+
 #include "support/temp_dir.hpp"
 
 namespace plait {

@@ -180,7 +180,7 @@ class Host::Run {
 
   std::shared_ptr<Stage> stage_for(std::span<const Step* const> steps, const std::vector<Slot>& wanted) {
     return compiler_->plans->get<Stage>(
-        steps.data(), [&](const Stage& stage) { return stage.fits(frame_); },
+        static_cast<const void*>(steps.data()), [&](const Stage& stage) { return stage.fits(frame_); },
         [&] { return std::make_shared<Stage>(steps, wanted, host_->schedule_->opset, frame_, *compiler_); });
   }
 
