@@ -39,6 +39,8 @@ ROOMS = {
     "tests/install": [],
 }
 NEVER_A_BACKEND = [*LIBRARIES, "src/cluster"]
+# Single headers that a room may include from one that is closed to it.
+EXCEPTIONS = {("python", Path("src/graph/multiplier.hpp"))}
 
 # A public header belongs to the room that implements it. Rooms outside src may include any of them.
 PUBLIC = Path("include/plait")
@@ -55,7 +57,6 @@ PUBLIC_HEADERS = {
         "plait.hpp",
         "program.hpp",
         "experimental/compile.hpp",
-        "experimental/multiplier.hpp",
     ],
     "src/nn": ["nn.hpp"],
     "src/sparse": ["sparse.hpp"],
@@ -83,7 +84,7 @@ def rooms_open_to(room: str) -> frozenset[str]:
 def may_include(room: str, header: Path) -> bool:
     if header.is_relative_to(PUBLIC) and not room.startswith("src/"):
         return True
-    return room_of(header) in rooms_open_to(room)
+    return room_of(header) in rooms_open_to(room) or (room, header) in EXCEPTIONS
 
 
 @functools.cache

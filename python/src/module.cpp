@@ -11,12 +11,14 @@
 #include "definitions.hpp"
 #include "formats/onnx_metadata.hpp"
 #include "gil.hpp"
-#include "plait/experimental/multiplier.hpp"
+#include "graph/multiplier.hpp"
 #include "plait/nn.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::python {
 namespace {
+
+using graph::Multiplier;
 
 nb::object describe_shape(const nn::Port& port) {
   if (!port.shape) return nb::none();

@@ -1,18 +1,17 @@
-#include "plait/experimental/multiplier.hpp"
+#include "graph/multiplier.hpp"
 
 #include <tuple>
 
 #include "graph/plan_cache.hpp"
 #include "plait/ops.hpp"
 
-namespace plait {
+namespace plait::graph {
 
-/// It would otherwise be exported with Multiplier.
-struct [[gnu::visibility("hidden")]] Multiplier::Impl {
+struct Multiplier::Impl {
   explicit Impl(const Options& given) : options(given), plans({.max_memory = given.max_memory}) {}
 
   Options options;
-  graph::PlanCache plans;
+  PlanCache plans;
 };
 
 Multiplier::Multiplier(const Options& options) : impl_(std::make_shared<Impl>(options)) {}
@@ -34,4 +33,4 @@ Array Multiplier::multiply(const Factor& a, const Factor& b) const {
   return impl_->plans.evaluate(*entry, {{"a", a.stored}, {"b", b.stored}}).at("product");
 }
 
-}  // namespace plait
+}  // namespace plait::graph

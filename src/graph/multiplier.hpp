@@ -1,17 +1,16 @@
-// EXPERIMENTAL: this header may change in any release.
+// What Python's `plait.matmul` runs on.
 #pragma once
 
 #include <memory>
 
 #include "plait/array.hpp"
-#include "plait/export.hpp"
 #include "plait/options.hpp"
 
-namespace plait {
+namespace plait::graph {
 
 /// Matrix products of arrays, each compiled when its shapes are first met. Copies share their plans, and any
 /// number of threads may use them at once.
-class PLAIT_API Multiplier {
+class Multiplier {
  public:
   struct Factor {
     Array stored;
@@ -28,4 +27,4 @@ class PLAIT_API Multiplier {
   std::shared_ptr<Impl> impl_;
 };
 
-}  // namespace plait
+}  // namespace plait::graph
