@@ -10,6 +10,7 @@
 #include "bp/factor_graph.hpp"
 #include "bp/scales.hpp"
 #include "graph/front_end.hpp"
+#include "graph/plan_cache.hpp"
 #include "ops/message_graph.hpp"
 
 namespace plait::bp {
@@ -55,7 +56,8 @@ class Solver::Impl {
         settings_(settings),
         options_(std::move(options)),
         border_(std::move(border)),
-        exchanges_(border_ ? std::make_unique<graph::Exchanges>(border_->ranks) : nullptr) {
+        exchanges_(border_ ? std::make_unique<graph::Exchanges>(border_->ranks) : nullptr),
+        plans_({.max_memory = options_.max_memory, .keeps_state = true}) {
     const FloatMode mode(false);
     check_settings(settings);
     graph::check_options(options_);
@@ -65,7 +67,7 @@ class Solver::Impl {
     } else {
       inference_ =
           border_ ? set_up_propagation(factors, settings, border_) : set_up(factors, settings, options_);
-      engine(1, 0);
+      plan_for(1, 0);
     }
   }
 
@@ -89,8 +91,10 @@ class Solver::Impl {
     const auto wide =
         static_cast<std::int64_t>(std::clamp(cases_within(kNumbersSideBySide), 1.0, kMostSideBySide));
     for (const std::int64_t width : {wide, std::int64_t{1}}) {
-      for (std::int64_t turn = 0; std::ssize(results) + width <= count; ++turn)
-        run_some(engine(width, turn), queries, width, progress, results);
+      for (std::int64_t turn = 0; std::ssize(results) + width <= count; ++turn) {
+        plans_.with_engine(*plan_for(width, turn),
+                           [&](Engine& engine) { run_some(engine, queries, width, progress, results); });
+      }
     }
     return results;
   }
@@ -105,22 +109,20 @@ class Solver::Impl {
     return numbers / std::max({inference_->size(), static_cast<double>(state_count()), 1.0});
   }
 
-  /// For the `turn`th lot of `width` cases in a batch.
-  Engine& engine(std::int64_t width, std::int64_t turn) {
-    std::vector<Engine>& engines = engines_[width];
-    if (engines.empty()) {
+  /// For the `turn`th lot of `width` cases in a batch. The lots share a plan, and each has its own messages.
+  std::shared_ptr<graph::PlanCache::Entry> plan_for(std::int64_t width, std::int64_t turn) {
+    const auto first = plans_.get(std::pair(width, std::int64_t{0}), [&] {
       Graph graph;
       Program program;
       const Cases cases{graph.input("unaries", settings_.dtype, {width, state_count()}),
                         graph.input("warm", DType::boolean, {width}), kProgress, exchanges_.get()};
       for (const auto& [name, tensor] : inference_->append(graph, program, cases)) graph.output(name, tensor);
-      engines.emplace_back(graph, program, options_);
-    }
+      return plans_.compile(graph, program, options_);
+    });
     const double kept =
         method() == Method::bp ? cases_within(kMostNumbersKept) / static_cast<double>(width) : 1;
     turn %= std::max<std::int64_t>(1, static_cast<std::int64_t>(kept));
-    if (turn == std::ssize(engines)) engines.push_back(engines[0].clone());
-    return engines[turn];
+    return plans_.get(std::pair(width, turn), [&] { return first->plan; });
   }
 
   /// Runs the next `width` of the queries that have no result yet.
@@ -223,7 +225,7 @@ class Solver::Impl {
   std::optional<BruteForce> brute_force_;
   std::unique_ptr<Inference> inference_;
   Mutex mutex_;
-  std::map<std::int64_t, std::vector<Engine>> engines_;  // by width
+  graph::PlanCache plans_;
 };
 
 Solver::Solver(const FactorGraph& graph, const Settings& settings, const Options& options)

@@ -24,13 +24,22 @@ constexpr std::size_t kFewSpares = 7;
 constexpr std::size_t kSlack = 2;
 
 // The heap that closures, layouts and names take, as measured on MiniLM and Piper.
-constexpr std::size_t kBytesPerEntry = 8 << 10;
+constexpr std::size_t kBytesPerEntry = 1 << 10;
+constexpr std::size_t kBytesPerPlan = 8 << 10;
 constexpr std::size_t kBytesPerStep = 2 << 10;
 constexpr std::size_t kBytesPerEngine = 2 << 10;
 
-std::span<const runtime::Plan::Constant> constants_of(const PlanCache::Entry& entry) {
+struct Part {
+  const void* address;
+  std::size_t bytes;
+};
+
+/// What `entry` may share with others: its plan, and each of its constants.
+std::vector<Part> parts_of(const PlanCache::Entry& entry) {
   if (entry.plan == nullptr) return {};
-  return entry.plan->constants;
+  std::vector<Part> parts = {{entry.plan.get(), kBytesPerPlan + kBytesPerStep * entry.plan->steps.size()}};
+  for (const auto& [buffer, bytes] : entry.plan->constants) parts.push_back({buffer.get(), bytes});
+  return parts;
 }
 
 }  // namespace
@@ -76,23 +85,24 @@ std::shared_ptr<PlanCache::Entry> PlanCache::find_or_make(
 
 void PlanCache::insert(Site site, const std::shared_ptr<Entry>& entry) {
   // What may run out of memory comes before anything is counted.
-  for (const auto& [buffer, bytes] : constants_of(*entry)) constant_users_.try_emplace(buffer.get(), 0);
+  const std::vector<Part> parts = parts_of(*entry);
+  for (const Part& part : parts) part_users_.try_emplace(part.address, 0);
   entries_.push_front(entry);
 
   entry->site_ = site;
   entry->is_cached_ = true;
-  entry->own_bytes_ = kBytesPerEntry + (entry->plan ? kBytesPerStep * entry->plan->steps.size() : 0);
+  entry->own_bytes_ = kBytesPerEntry;
   entry_bytes_ += entry->own_bytes_;
-  for (const auto& [buffer, bytes] : constants_of(*entry)) {
-    if (constant_users_[buffer.get()]++ == 0) entry_bytes_ += bytes;
+  for (const auto& [address, bytes] : parts) {
+    if (part_users_[address]++ == 0) entry_bytes_ += bytes;
   }
 }
 
 void PlanCache::evict(Entries::iterator position) {
   Entry& entry = **position;
-  for (const auto& [buffer, bytes] : constants_of(entry)) {
-    if (--constant_users_[buffer.get()] > 0) continue;
-    constant_users_.erase(buffer.get());
+  for (const auto& [address, bytes] : parts_of(entry)) {
+    if (--part_users_[address] > 0) continue;
+    part_users_.erase(address);
     entry_bytes_ -= bytes;
   }
   entry_bytes_ -= entry.own_bytes_;
@@ -114,11 +124,11 @@ PlanCache::Ranking PlanCache::rank_entries() {
 
 void PlanCache::trim_spares(const Ranking& ranking) {
   std::size_t current_bytes = 0;
-  std::unordered_set<const std::byte*> counted;
+  std::unordered_set<const void*> counted;
   for (const auto entry : ranking.current) {
     current_bytes += (*entry)->own_bytes_;
-    for (const auto& [buffer, bytes] : constants_of(**entry)) {
-      if (counted.insert(buffer.get()).second) current_bytes += bytes;
+    for (const auto& [address, bytes] : parts_of(**entry)) {
+      if (counted.insert(address).second) current_bytes += bytes;
     }
   }
   for (std::size_t left = ranking.spare.size(); const auto entry : ranking.spare) {

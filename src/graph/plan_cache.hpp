@@ -43,7 +43,7 @@ class PlanCache {
     friend PlanCache;
     Site site_ = nullptr;
     bool is_cached_ = false;
-    std::size_t own_bytes_ = 0;                                    // all but the constants
+    std::size_t own_bytes_ = 0;                                    // all but the plan and its constants
     std::vector<std::shared_ptr<std::optional<Engine>>> engines_;  // by caller
   };
 
@@ -156,9 +156,9 @@ class PlanCache {
   Mutex compiling_;
   Mutex mutex_;
   std::deque<Caller> callers_;
-  Entries entries_;                                           // the most recently used first
-  std::unordered_map<const std::byte*, int> constant_users_;  // how many entries hold each
-  std::size_t entry_bytes_ = 0;                               // with each constant counted once
+  Entries entries_;                                  // the most recently used first
+  std::unordered_map<const void*, int> part_users_;  // how many entries hold each plan and constant
+  std::size_t entry_bytes_ = 0;                      // with each of those counted once
 };
 
 }  // namespace plait::graph

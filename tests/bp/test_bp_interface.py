@@ -118,6 +118,13 @@ def test_a_batch_narrows_to_fit_in_max_memory(ising, method):
     np.testing.assert_array_equal(tight.run(unaries=unaries).marginals, free.run(unaries=unaries).marginals)
 
 
+def test_each_lot_of_a_narrowed_batch_keeps_its_messages(ising):
+    unaries = np.random.default_rng(4).standard_normal((70, 36, 2))
+    solver = Solver(ising, method="bp", threads=1, max_memory=4 << 20)
+    cold = solver.run(unaries=unaries).iterations
+    assert np.max(solver.run(unaries=unaries, warm=True).iterations) <= 2 < np.min(cold)
+
+
 def test_a_deep_copy_takes_scopes_from_an_array_of_names(lawn):
     other = deepcopy(lawn)
     other.add_tables(np.array([["rain"]]), [1, 4])
