@@ -48,7 +48,6 @@ def test_a_contradiction_raises_and_leaves_the_engine_usable(device, method):
     check_a_batch_in_a_loop_and_a_branch(device, method)
 
 
-@pytest.mark.small
 def test_a_gpu_raises_too(gpu):
     check_a_batch_in_a_loop_and_a_branch(gpu, "exact")
 

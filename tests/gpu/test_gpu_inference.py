@@ -159,6 +159,18 @@ def test_each_case_of_a_batch_gets_what_it_would_alone(gpu, method, task):
             np.testing.assert_allclose(batch[name][case], getattr(alone, name), rtol=1e-12, atol=1e-12)
 
 
+@pytest.mark.small
+def test_a_failure_that_nothing_reads_is_recorded_by_a_kernel(gpu):
+    graph, program = plait.Graph(), plait.Program()
+    plait.bp.append(graph, program, nand_lattice(2), graph.input("unaries", "float64", (3, 4, 2)))
+    engine = plait.Engine(graph, program, device=gpu)
+    assert "host " not in engine.describe()
+    unaries = np.zeros((3, 4, 2))
+    unaries[1:, :, 0] = -np.inf
+    with pytest.raises(plait.InputError, match="case 1: no assignment is possible"):
+        engine.evaluate({"unaries": unaries})
+
+
 def test_a_decoded_word_stops(gpu):
     check_that_a_decoded_word_stops(gpu)
 
