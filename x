@@ -93,7 +93,8 @@ x_test() {
   check "$build/bin/plait_poplar_tests" --gtest_brief=1
   check python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
   if [[ -d $shared ]]; then
-    check python "$shared/check_cases.py" "$PLAIT" "$shared"/cases/*/
+    check python "$shared/check_cases.py" "$PLAIT" "$shared"/cases/*/ "$shared"/reported/*/
+    check python "$shared/reported/check_defaults.py"
   else
     say "there is no $shared: skipped its command-line cases, and the tests that read its models"
   fi

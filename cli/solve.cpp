@@ -114,8 +114,8 @@ html::Page page_of(const Solve& command, const sparse::Matrix& matrix, const spa
       curves.back().points.push_back({static_cast<double>(curves.back().points.size()), residual});
   }
   page.table("<<<>><", {"method", "precond", "status", "iterations", "residual", "note"}, rows);
-  page.figures({draw_convergence(matrix.m() == matrix.n() ? "|b - Ax| / |b|" : "|A'(b - Ax)| / |A'b|", curves,
-                                 command.rtol.value_or(kDefaultRtol))});
+  page.figures({draw_convergence(matrix.m() == matrix.n() ? "relative residual" : "|A'(b - Ax)| / |A'b|",
+                                 curves, command.rtol.value_or(kDefaultRtol))});
   add_matrix(page, matrix);
   return page;
 }
@@ -133,10 +133,9 @@ std::string advice_for(const sparse::Solution& solution, const Solve& command) {
       return "the matrix is singular to working precision, and no x was found that meets --rtol";
     default:
       return fmt::format(
-          "the residual stopped falling at {:.1e}; the method may not suit the matrix, or rounding may allow "
-          "no "
+          "the residual stopped falling; the method may not suit the matrix, or rounding may allow no "
           "better: try a larger --rtol{}",
-          solution.residual, other);
+          other);
   }
 }
 

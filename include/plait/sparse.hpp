@@ -120,6 +120,8 @@ class PLAIT_API Matrix {
   /// Every entry, in CSR order. If the matrix was given its entries in another, that is refused as ambiguous,
   /// here and wherever else bare values are taken.
   void set_values(const Array& values);
+  /// False if they would be refused for that reason.
+  bool takes_bare_values() const;
   Matrix& operator*=(double factor);
   Matrix& operator/=(double divisor);
 
@@ -157,9 +159,9 @@ enum class Precond : std::uint8_t { automatic, none, jacobi, ic0, ilu0, amg };
 
 enum class Status : std::uint8_t {
   converged,  ///< The residual, recomputed from x, meets the tolerance.
-  max_iter,
+  max_iter,   ///< The iterations ran out.
   breakdown,  ///< The method can get no further.
-  singular,   ///< So is the matrix, to working precision, and no solution was found.
+  singular,   ///< The matrix is singular to working precision, and no solution was found.
 };
 
 /// The names that the command line uses, such as "auto".
@@ -172,8 +174,8 @@ PLAIT_API Precond precond_named(std::string_view name);
 struct SolverOptions {
   Method method = Method::automatic;
   Precond precond = Precond::automatic;
-  /// The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular. By default 1e-8,
-  /// and 1e-4 in float32.
+  /// The goal is |b - Ax| <= rtol |b|, also once the system is equilibrated; or |A'(b - Ax)| <= rtol |A'b| if
+  /// A is rectangular. By default 1e-8, and 1e-4 in float32.
   std::optional<double> rtol{};
   /// For each attempt. By default 10,000.
   std::optional<std::int64_t> max_iter{};
@@ -256,7 +258,9 @@ struct SolutionTensors {
   Tensor residual;    ///< A scalar.
 };
 
-/// Appends one iterative method for one right-hand side, with no fallback.
+/// Appends one iterative method for one right-hand side, with no fallback. Unless the program reads the
+/// status, a failure throws InputError from `Engine::run`. Reaching a `max_iter` that the caller has set is
+/// no failure.
 PLAIT_API SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,
                                        const SolverOptions& how = {}, const SolveInputs& inputs = {});
 PLAIT_API SolutionTensors append_solve(Graph& graph, Program& program, const Operator& matrix,

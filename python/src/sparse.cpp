@@ -96,6 +96,7 @@ void define_matrix(nb::module_& module) {
              return nb::make_tuple(matrix.m(), matrix.n(), matrix.n_nonzero_elements(),
                                    to_text(to_string(matrix.dtype())), matrix.is_complex());
            })
+      .def("takes_bare_values", &Matrix::takes_bare_values)
       .def("copy", [](const Matrix& matrix) { return matrix; })
       .def("to_csr",
            [](Matrix matrix) {

@@ -123,6 +123,10 @@ TextFile::TextFile(MappedFile file) : file_(std::move(file)), text_(file_.bytes(
                [&] {
                  if (is_gzip(text_)) text_ = *(inflated_ = std::make_shared<std::string>(gunzip(text_)));
                  if (is_tar(text_)) fail("the file is a tar archive; unpack it");
+                 if (text_.starts_with("PK\x03\x04") && extension_of(path()) == ".npz")
+                   fail(
+                       "this is a NumPy archive; load a sparse matrix with scipy.sparse.load_npz, and write "
+                       "it as Matrix Market with scipy.io.mmwrite");
                  if (text_.starts_with("PK\x03\x04")) fail("the file is a zip archive; unpack it");
                  if (text_.starts_with(protobuf::kGitLfsPointer))
                    fail("this is a Git LFS pointer; fetch the real file with `git lfs pull`");

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <cmath>
 #include <numeric>
-#include <random>
 #include <utility>
 
+#include "sparse/precision.hpp"
 #include "sparse/row_sums.hpp"
 
 namespace plait::sparse {
@@ -39,15 +39,13 @@ double largest_eigenvalue(std::span<const double> diagonal, std::span<const doub
 double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diagonal, double bound,
                        const Crew& crew) {
   const std::int64_t n = a.rows();
-  std::vector<double> v(n);
+  std::vector<double> v = noise(n);
   std::vector<double> old(n);
   std::vector<double> product(n);
-  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): set-up must repeat
   double square = 0;
   for (std::int64_t i = 0; i < n; ++i) {
-    const double noise = static_cast<double>(random()) / std::minstd_rand::max() - 0.5;
-    v[i] = noise * std::sqrt(std::abs(inverse_diagonal[i]));
-    square += noise * noise;
+    square += v[i] * v[i];
+    v[i] *= std::sqrt(std::abs(inverse_diagonal[i]));
   }
   const double sign = std::copysign(1, inverse_diagonal[0]);
   std::vector<double> alphas;

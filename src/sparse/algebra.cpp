@@ -35,6 +35,11 @@ Value Value::number(double value) const {
   return with(script_->graph().constant(to_array(tensor_.dtype(), {}, std::vector{value})));
 }
 
+Value noise_like(const Value& a) {
+  const Tensor& like = a.tensor();
+  return a.with(a.script().graph().constant(to_array(like.dtype(), like.shape(), noise(like.size()))));
+}
+
 Value total(const Value& own) { return own.with(over_ranks(own.script(), Combine::sum, {own.tensor()})[0]); }
 
 std::pair<Value, Value> totals(const Value& first, const Value& second) {
@@ -64,6 +69,11 @@ Value ratio(const Value& a, const Value& b) {
   const Value quotient = a / b;
   return where(is_finite(quotient), quotient, a.number(0));
 }
+
+Map::Map(Script& script, std::function<Value(const Value&)> apply)
+    : apply_([&script, apply = std::move(apply)](Program& /*the script's*/, const Tensor& x) {
+        return apply({script, x}).tensor();
+      }) {}
 
 Value Map::operator()(const Value& x) const {
   if (!border_) return own_product(x);

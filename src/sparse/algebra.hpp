@@ -9,6 +9,7 @@
 #include "graph/exchanges.hpp"
 #include "graph/placed_variable.hpp"
 #include "plait/sparse.hpp"
+#include "sparse/precision.hpp"
 
 namespace plait::sparse {
 
@@ -108,10 +109,17 @@ inline Value operator<=(const Value& a, const Value& b) {
 inline Value operator&(const Value& a, const Value& b) {
   return a.with(logical_and(a.program(), a.tensor(), b.tensor()));
 }
+inline Value operator|(const Value& a, const Value& b) {
+  return a.with(logical_or(a.program(), a.tensor(), b.tensor()));
+}
+inline Value operator!(const Value& a) { return a.with(logical_not(a.program(), a.tensor())); }
 inline Value abs(const Value& a) { return a.with(plait::abs(a.program(), a.tensor())); }
 inline Value sqrt(const Value& a) { return a.with(plait::sqrt(a.program(), a.tensor())); }
 inline Value min(const Value& a, const Value& b) {
   return a.with(minimum(a.program(), a.tensor(), b.tensor()));
+}
+inline Value max(const Value& a, const Value& b) {
+  return a.with(maximum(a.program(), a.tensor(), b.tensor()));
 }
 inline Value matmul(const Value& a, const Value& b) {
   return a.with(plait::matmul(a.program(), a.tensor(), b.tensor()));
@@ -119,9 +127,14 @@ inline Value matmul(const Value& a, const Value& b) {
 inline Value where(const Value& condition, const Value& a, const Value& b) {
   return a.with(plait::where(a.program(), condition.tensor(), a.tensor(), b.tensor()));
 }
-inline Value zeros_like(const Value& a) {
-  return a.with(a.number(0).tensor().broadcast_to(a.tensor().shape()));
+inline Value filled(const Value& like, double value) {
+  return like.with(like.number(value).tensor().broadcast_to(like.tensor().shape()));
 }
+inline Value zeros_like(const Value& a) { return filled(a, 0); }
+/// A constant of `noise`.
+Value noise_like(const Value& a);
+inline Value epsilon_for(const Value& a) { return a.number(epsilon_of(a.tensor().dtype())); }
+inline Value least_normal_for(const Value& a) { return a.number(least_normal_of(a.tensor().dtype())); }
 inline Value is_finite(const Value& a) { return abs(a) < a.number(HUGE_VAL); }
 inline Value is_nonzero(const Value& a) { return a.number(0) < abs(a); }
 
@@ -140,6 +153,18 @@ Value peak(const Value& a);
 /// a / b, or 0 if that is not finite. A method that breaks down then leaves its solution alone.
 Value ratio(const Value& a, const Value& b);
 
+/// A 2-norm whose square may be out of range, as two factors that are both in range.
+struct Norm {
+  explicit Norm(const Value& vector)
+      : largest(peak(vector)), rest(norm(vector / where(is_nonzero(largest), largest, vector.number(1)))) {}
+
+  Value value() const { return largest * rest; }
+  Value operator/(const Norm& other) const { return largest / other.largest * (rest / other.rest); }
+
+  Value largest;
+  Value rest;
+};
+
 /// An Operator that takes and gives Values. An empty one is the identity.
 class Map {
  public:
@@ -155,6 +180,10 @@ class Map {
   explicit Map(Operator apply) : apply_(std::move(apply)) {}
   Map(Operator own, Border border) : apply_(std::move(own)), border_(std::move(border)) {}
 
+  /// From a function of Values. `script` must outlive it.
+  Map(Script& script, std::function<Value(const Value&)> apply);
+
+  bool is_identity() const { return !apply_; }
   Value operator()(const Value& x) const;
   /// The result and its dot product with x, which then share a sweep whether or not there is a border.
   std::pair<Value, Value> with_dot(const Value& x) const;

@@ -58,12 +58,34 @@ Placed place(Graph& graph, Program& program, const Matrix& matrix, const std::op
           graph.constant(Array::zeros(DType::int32, operand.repeats.shape()))};
 }
 
-Map jacobi_from(Script& script, const Matrix& matrix, const Tensor& values, Method method) {
-  Value diagonal(script, pick(script.graph(), script.program(), values, diagonal_of(positions_in(matrix))));
-  if (needs_definite(method)) diagonal = abs(diagonal);
-  const Value one = diagonal.number(1);
-  return Map([inverse = where(is_nonzero(diagonal), one / diagonal, one).tensor()](
-                 Program& program, const Tensor& r) { return mul(program, inverse, r); });
+/// Where the diagonal is zero, the scale of its row stands in.
+Map jacobi_from(const Value& diagonal, const Scales& scales, Method method) {
+  const Value inverse = diagonal.number(1) / (needs_definite(method) ? abs(diagonal) : diagonal);
+  return {diagonal.script(), [factors = where(is_finite(inverse), inverse, scales.rows)](const Value& r) {
+            return factors * r;
+          }};
+}
+
+/// In place of no preconditioner. It changes nothing unless the rows are badly scaled.
+Map row_scaling(const Scales& scales) {
+  return {scales.rows.script(), [rows = scales.rows](const Value& r) { return rows * r; }};
+}
+
+/// What a run says of each failure, unless the program reads the status. A limit that the caller chose is
+/// none.
+std::map<std::int32_t, std::string> failures_of(Method method, const SolverOptions& how) {
+  std::map<std::int32_t, std::string> messages;
+  const auto add = [&](Status status, std::string_view cause) {
+    messages[static_cast<std::int32_t>(status)] = fmt::format(
+        "an appended {} solve ended with {}: {}; to go on regardless, read its status in the program or make "
+        "that an output",
+        to_string(method), to_string(status), cause);
+  };
+  add(Status::breakdown,
+      "the method does not suit the matrix, a number is not finite, or rounding allows no better");
+  add(Status::singular, "the matrix is singular to working precision");
+  if (!how.max_iter) add(Status::max_iter, fmt::format("{} iterations were not enough", max_iter_of(how)));
+  return messages;
 }
 
 /// The caller's operator, from `argument` to `shape`, as a map between vectors.
@@ -77,8 +99,9 @@ Map checked(std::string_view what, const Operator& apply, const Shape& shape, co
 }
 
 /// `shape` is that of x. The system works on vectors.
-SolutionTensors append_to(Script& script, Method method, System system, const Tensor& b, const Shape& shape,
-                          const SolverOptions& how, const SolveInputs& inputs) {
+SolutionTensors append_to(Script& script, Method method, System system, std::optional<Scales> scales,
+                          const Tensor& b, const Shape& shape, const SolverOptions& how,
+                          const SolveInputs& inputs) {
   if (inputs.x0 && (inputs.x0->dtype() != b.dtype() || inputs.x0->shape() != shape))
     fail("the first guess must be {} {}, not {} {}", b.dtype(), shape, inputs.x0->dtype(),
          inputs.x0->shape());
@@ -88,11 +111,13 @@ SolutionTensors append_to(Script& script, Method method, System system, const Te
   const Value rhs(script, b.flatten());
   const Tensor x0 = inputs.x0.value_or(rhs.number(0).tensor().broadcast_to(shape));
   const Goal goal{rhs.number(rtol_of(how, b.dtype())),
-                  rhs.with(script.graph().constant(Array::from({}, std::vector{max_iter_of(how)})))};
-  SolutionTensors solution =
+                  rhs.with(script.graph().constant(Array::from({}, std::vector{max_iter_of(how)}))),
+                  std::move(scales)};
+  const Outcome outcome =
       append_rounds(method, system, rhs, rhs.with(x0.flatten()), goal, inputs.history_stream);
-  solution.x = solution.x.reshape(shape);
-  return solution;
+  return {outcome.x.reshape(shape),
+          graph::fail_unless_read(script.program(), outcome.status, failures_of(method, how)),
+          outcome.iterations, outcome.residual};
 }
 
 void check_appendable(const SolverOptions& how, const SolveInputs& inputs) {
@@ -104,15 +129,15 @@ void check_appendable(const SolverOptions& how, const SolveInputs& inputs) {
 }
 
 /// Nothing is known of values that are yet to be computed, so the choice for them is the most general.
-Recipe recipe_for(const Packed& matrix, SolverOptions how, const SolveInputs& inputs) {
+Recipe recipe_for(const ScaledMatrix& a, SolverOptions how, const SolveInputs& inputs) {
   if (inputs.preconditioner) how.precond = Precond::none;
   if (inputs.values) {
     if (how.method == Method::automatic)
-      how.method = matrix.rows() == matrix.cols() ? Method::gmres : Method::lsqr;
+      how.method = a.matrix.m() == a.matrix.n() ? Method::gmres : Method::lsqr;
     if (how.precond == Precond::automatic)
       how.precond = how.method == Method::lsqr ? Precond::none : Precond::jacobi;
   }
-  const std::vector<Recipe> recipes = recipes_for(matrix, how);
+  const std::vector<Recipe> recipes = recipes_for(a, how);
   return *std::ranges::find_if(recipes, [](const Recipe& recipe) { return recipe.method != Method::direct; });
 }
 
@@ -134,25 +159,35 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   if (inputs.transposed) fail("a Matrix has its own transpose; give one only with an operator");
   if (check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m()) != 1)
     fail("an appended solve takes one right-hand side, not the shape {}", b.shape());
-  const Packed& packed = packed_of(matrix);
-  const Recipe recipe = recipe_for(packed, how, inputs);
+  const ScaledMatrix a(matrix);
+  const Recipe recipe = recipe_for(a, how, inputs);
 
   Program extended = program;  // a refusal leaves the caller's as it was
   Script script(graph, extended);
-  System system{
-      Map(place(graph, extended, matrix, inputs.values, false)), {}, {}, packed.rows() != packed.cols()};
+  const auto constant = [&](const Array& array) { return graph.constant(array); };
+  const Placed placed = place(graph, extended, matrix, inputs.values, false);
+  System system{Map(placed), {}, {}, matrix.m() != matrix.n()};
   if (recipe.method == Method::lsqr)
     system.transposed = Map(place(graph, extended, matrix, inputs.values, true));
-  if (inputs.values && recipe.precond == Precond::jacobi && recipe.method != Method::lsqr) {
-    system.preconditioner = jacobi_from(script, matrix, *inputs.values, recipe.method);
-  } else {
-    system.preconditioner = make_preconditioner(recipe, Access::impl(matrix).operand(),
-                                                Access::impl(matrix).structure->options().threads)
-                                .bind(script, [&](const Array& array) { return graph.constant(array); });
+
+  std::optional<Scales> scales;
+  std::optional<Map> from_values;  // a preconditioner that follows them
+  if (inputs.values && !system.is_rectangular) {
+    const Value diagonal(script, pick(graph, extended, *inputs.values, diagonal_of(positions_in(matrix))));
+    scales = scales_of_values(magnitudes_of(script, placed, nullptr), diagonal);
+    if (recipe.method != Method::lsqr && recipe.precond <= Precond::jacobi)
+      from_values = recipe.precond == Precond::none ? row_scaling(*scales)
+                                                    : jacobi_from(diagonal, *scales, recipe.method);
+  } else if (a.scaling) {
+    scales = scales_from(script, arrays_of(*a.scaling, matrix.dtype()), constant,
+                         magnitudes_of(script, placed, nullptr));
   }
+  const int threads = Access::impl(matrix).structure->options().threads;
+  system.preconditioner =
+      from_values ? *from_values : make_preconditioner(recipe, a, threads).bind(script, constant);
   Shape shape = b.shape();
   shape[0] = matrix.n();
-  SolutionTensors solution = append_to(script, recipe.method, system, b, shape, how, inputs);
+  SolutionTensors solution = append_to(script, recipe.method, system, scales, b, shape, how, inputs);
   program = std::move(extended);
   return solution;
 }
@@ -181,11 +216,14 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Operator& mat
 
   Program extended = program;
   Script script(graph, extended);
-  const System system{checked("the operator", matrix, b.shape(), shape),
-                      checked("the transposed operator", inputs.transposed, shape, b.shape()),
-                      {},
-                      is_rectangular};
-  SolutionTensors solution = append_to(script, method, system, b, shape, how, inputs);
+  System system{checked("the operator", matrix, b.shape(), shape),
+                checked("the transposed operator", inputs.transposed, shape, b.shape()),
+                {},
+                is_rectangular};
+  std::optional<Scales> scales;
+  if (!is_rectangular) scales = scales_of_operator(system.matrix, Value(script, b.flatten()));
+  if (scales && method != Method::lsqr) system.preconditioner = row_scaling(*scales);
+  SolutionTensors solution = append_to(script, method, system, scales, b, shape, how, inputs);
   program = std::move(extended);
   return solution;
 }

@@ -1,60 +1,62 @@
 #include "sparse/candidates.hpp"
 
 #include "base/fail.hpp"
-#include "sparse/matrix.hpp"
 #include "sparse/verdict.hpp"
 
 namespace plait::sparse {
 
-bool is_worse(const Attempt& a, const Attempt& b) {
-  const auto rank = [](const Attempt& each) {
-    return std::tuple(each.status != Status::converged, std::isnan(each.residual), each.residual);
-  };
-  return rank(a) > rank(b);
-}
-
-std::shared_ptr<Candidates> Candidates::make(const Matrix& matrix, const SolverOptions& how,
+std::shared_ptr<Candidates> Candidates::make(const ScaledMatrix& a, const SolverOptions& how,
                                              const Settings& settings) {
-  const auto made = std::make_shared<Candidates>(matrix, how, settings);
+  const auto made = std::make_shared<Candidates>(a, how, settings);
   for (std::size_t index = 0; !made->favourite_ || *made->favourite_->solver == nullptr; ++index)
     made->favourite_ = made->other(index);
   return made;
 }
 
-std::shared_ptr<Candidates> Candidates::updated(const Matrix& matrix, Solver::Refresh precond) {
+std::shared_ptr<Candidates> Candidates::updated(const ScaledMatrix& a, Solver::Refresh precond) {
   const auto [recipe, solver] = favourite();
   if (precond == Solver::Refresh::rebuild) {
     // The new values may call for another choice. A cheap factorisation stays cheap, since the pattern is the
     // same.
-    const std::vector<Recipe> recipes = recipes_for(packed_of(matrix), how_);
+    const std::vector<Recipe> recipes = recipes_for(a, how_);
     const auto iterative =
         std::ranges::find_if(recipes, [](const Recipe& each) { return each.method != Method::direct; });
-    if (recipe != recipes.front() && recipe != *iterative) return make(matrix, how_, settings_);
+    if (recipe != recipes.front() && recipe != *iterative) return make(a, how_, settings_);
   }
-  const auto next = std::make_shared<Candidates>(matrix, how_, settings_);
-  next->favourite_ = {recipe, (*solver)->updated(matrix, precond)};
+  const auto next = std::make_shared<Candidates>(a, how_, settings_);
+  next->favourite_ = {recipe, (*solver)->updated(a, precond)};
   return next;
 }
 
 Solution Candidates::solve(const Array& b, const Array& x0, const Solver::Progress& progress) {
   Solution best;
+  double least = 0;  // of the scaled residuals so far
   std::vector<Attempt> attempts;
   const auto any = [&](auto field, auto value) { return std::ranges::count(attempts, value, field) > 0; };
   // Returns whether there is no point in going on.
   const auto attempt_with = [&](const Candidate& candidate) {
     const Array x = Array::uninitialized(x0.dtype(), x0.shape());
     Attempt& attempt = attempts.emplace_back((*candidate.solver)->solve(b, x0, x, progress));
-    // A factorisation, refined in extended precision, may still gain a few times on an iterative method.
-    const bool is_out_of_reach =
-        attempt.status == Status::breakdown &&
-        (attempt.method == Method::direct || attempt.residual > 10 * settings_.rtol) &&
-        is_rounding_error(packed_of(matrix_), share_of(matrix_), b, x, attempt.residual);
-    if (is_out_of_reach) attempt.note = fmt::format("rounding x to {} allows no better", x.dtype());
-    if (attempts.size() == 1 || is_worse(best, attempt)) best = {attempt, x, {}};
-    if (attempt.status != Status::converged) return is_out_of_reach;
-    const std::scoped_lock lock(choosing_);
-    favourite_ = candidate;
-    return true;
+    if (attempt.status == Status::converged) {
+      best = {attempt, x, {}};
+      const std::scoped_lock lock(choosing_);
+      favourite_ = candidate;
+      return true;
+    }
+    const Residual residual = residual_of(a_, b, x);
+    const bool is_out_of_reach = attempt.status == Status::breakdown &&
+                                 is_rounding_error(a_, attempt.method, residual, settings_.rtol);
+    if (is_out_of_reach) {
+      attempt.note = fmt::format("rounding x to {} allows no better", x.dtype());
+    } else if (a_.scaling) {
+      attempt.note += fmt::format("{}once equilibrated, the residual is {:.1e}",
+                                  attempt.note.empty() ? "" : "; ", residual.scaled);
+    }
+    if (attempts.size() == 1 || residual.scaled < least || std::isnan(least)) {
+      best = {attempt, x, {}};
+      least = residual.scaled;
+    }
+    return is_out_of_reach;
   };
 
   const Candidate first = favourite();
@@ -79,14 +81,13 @@ Candidates::Candidate Candidates::favourite() {
 std::optional<Candidates::Candidate> Candidates::other(std::size_t index, bool skips_direct) {
   const std::scoped_lock lock(preparing_);
   if (others_.empty()) {
-    for (const Recipe& recipe : recipes_for(packed_of(matrix_), how_, share_of(matrix_)))
-      others_.push_back({recipe});
+    for (const Recipe& recipe : recipes_for(a_, how_)) others_.push_back({recipe});
   }
   if (index >= others_.size()) return std::nullopt;
   auto& [recipe, solver] = others_[index];
   const bool is_direct = recipe.method == Method::direct;
   if (is_direct && skips_direct) return Candidate{recipe};
-  if (!solver) solver = (is_direct ? prepare_direct : prepare_iterative)(matrix_, recipe, settings_);
+  if (!solver) solver = (is_direct ? prepare_direct : prepare_iterative)(a_, recipe, settings_);
   return others_[index];
 }
 

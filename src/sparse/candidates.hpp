@@ -9,22 +9,19 @@
 
 namespace plait::sparse {
 
-/// Failures rank below successes, and then large residuals below small ones.
-bool is_worse(const Attempt& a, const Attempt& b);
-
 /// The recipes for one set of values, each prepared when it is first needed. Any number of threads may use it
 /// at once.
 class Candidates {
  public:
   /// Does the set-up for the first attempt.
-  static std::shared_ptr<Candidates> make(const Matrix& matrix, const SolverOptions& how,
+  static std::shared_ptr<Candidates> make(const ScaledMatrix& a, const SolverOptions& how,
                                           const Settings& settings);
-  Candidates(Matrix matrix, const SolverOptions& how, Settings settings)
-      : matrix_(std::move(matrix)), how_(how), settings_(std::move(settings)) {}
+  Candidates(ScaledMatrix a, const SolverOptions& how, Settings settings)
+      : a_(std::move(a)), how_(how), settings_(std::move(settings)) {}
 
-  const Matrix& matrix() const { return matrix_; }
+  const Matrix& matrix() const { return a_.matrix; }
 
-  std::shared_ptr<Candidates> updated(const Matrix& matrix, Solver::Refresh precond);
+  std::shared_ptr<Candidates> updated(const ScaledMatrix& a, Solver::Refresh precond);
 
   /// Returns the best attempt, with its x. It begins with whatever worked last time.
   Solution solve(const Array& b, const Array& x0, const Solver::Progress& progress);
@@ -40,7 +37,7 @@ class Candidates {
   std::optional<Candidate> other(std::size_t index, bool skips_direct = false);
   Candidate favourite();
 
-  Matrix matrix_;
+  ScaledMatrix a_;
   SolverOptions how_;
   Settings settings_;
   Mutex choosing_;

@@ -8,6 +8,7 @@
 #include <new>
 
 #include "base/interruption.hpp"
+#include "sparse/precision.hpp"
 
 // When an array of SparseLU's factors cannot grow, Eigen 3.4 frees it twice. These stand in for that code.
 namespace Eigen::internal {
@@ -78,9 +79,9 @@ constexpr double kThreshold = 0.01;
 template <class Entries>
 void count_fill(Ordering& ordering, double most_flops, const Entries& for_each_entry) {
   const int n = static_cast<int>(ordering.positions.size());
-  std::vector<int> parent(n, -1);
+  std::vector<int>& parent = ordering.parents = std::vector<int>(n, -1);
+  std::vector<int>& counts = ordering.counts = std::vector<int>(n);
   std::vector<int> last_row(n, -1);
-  std::vector<int> counts(n);
   std::vector<int> unknowns(n);
   for (int unknown = 0; unknown < n; ++unknown) unknowns[ordering.positions[unknown]] = unknown;
   for (int row = 0; row < n && ordering.flops <= most_flops; ++row) {
@@ -172,7 +173,7 @@ Ordering order_unknowns(const HostMatrix& a, bool keeps_diagonal, double most_fl
   return keeps_diagonal ? order_symmetrically(a, most_flops) : order_columns(a, most_flops);
 }
 
-Inverse cholesky(const HostMatrix& a, const Ordering& ordering, double least_share) {
+Inverse cholesky(const HostMatrix& a, const Ordering& ordering) {
   const Permutation order(Eigen::Map<const Eigen::VectorXi>(ordering.positions.data(), a.rows()));
   Columns ordered(a.rows(), a.rows());
   ordered.selfadjointView<Eigen::Upper>() =
@@ -184,7 +185,7 @@ Inverse cholesky(const HostMatrix& a, const Ordering& ordering, double least_sha
   const Eigen::VectorXd pivots = factors->vectorD();
   const std::vector<double> diagonal = diagonal_of(a);
   for (std::int64_t row = 0; row < a.rows(); ++row) {
-    if (!(pivots[ordering.positions[row]] / diagonal[row] > least_share)) return {};
+    if (!(pivots[ordering.positions[row]] / diagonal[row] > 0)) return {};
   }
   return [factors, order](std::vector<double>& vector) {
     const Eigen::VectorXd solution = factors->solve(Eigen::VectorXd(order * view_of(vector)));
@@ -195,7 +196,7 @@ Inverse cholesky(const HostMatrix& a, const Ordering& ordering, double least_sha
 Inverse lu(const HostMatrix& a, const Ordering& ordering) {
   // Pivoting compares the entries of a column, which is fair only if the rows have one scale.
   std::vector<double> scales = row_scales(a);
-  for (double& scale : scales) scale = std::ldexp(1, -std::max(std::ilogb(scale), -1000));
+  for (double& scale : scales) scale = inverse_power_of_two(scale);
 
   const Permutation columns(Eigen::Map<const Eigen::VectorXi>(ordering.positions.data(), a.rows()));
   Permutation rows = columns;

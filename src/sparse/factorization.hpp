@@ -15,6 +15,9 @@ struct Ordering {
   bool keeps_diagonal = true;
   double entries = 0;
   double flops = 0;
+  /// By position: the elimination tree, with -1 at a root, and the entries below the factor's diagonal.
+  std::vector<int> parents{};
+  std::vector<int> counts{};
 };
 
 /// Whether the diagonal can supply nearly all the pivots, which brings far less fill.
@@ -23,12 +26,11 @@ bool has_strong_diagonal(const HostMatrix& a);
 /// Counting stops once the flops pass `most_flops`.
 Ordering order_unknowns(const HostMatrix& a, bool keeps_diagonal, double most_flops);
 
-/// Solves in place. Any number of threads may call it at once.
+/// Replaces a right-hand side by the solution. Any number of threads may call it at once.
 using Inverse = std::function<void(std::vector<double>& vector)>;
 
-/// Reads one triangle. Empty unless each pivot keeps its sign, and more than `least_share` of its diagonal
-/// entry.
-Inverse cholesky(const HostMatrix& a, const Ordering& ordering, double least_share);
+/// Reads one triangle. Empty unless each pivot keeps the sign of its diagonal entry.
+Inverse cholesky(const HostMatrix& a, const Ordering& ordering);
 
 /// With partial pivoting. Empty if a pivot is zero.
 Inverse lu(const HostMatrix& a, const Ordering& ordering);

@@ -57,6 +57,10 @@ HostMatrix transposed(const HostMatrix& a) {
   return t;
 }
 
+void scale_columns(HostMatrix& a, std::span<const double> factors) {
+  for (std::int64_t at = 0; at < a.entries(); ++at) a.values[at] *= factors[a.columns[at]];
+}
+
 HostMatrix multiply(const HostMatrix& a, const HostMatrix& b) {
   HostMatrix product{b.cols};
   product.reserve(a.rows(), std::max(a.entries(), b.entries()));

@@ -42,6 +42,9 @@ HostMatrix stacked(std::vector<HostMatrix> parts);
 
 HostMatrix transposed(const HostMatrix& a);
 
+/// Multiplies each column by its factor.
+void scale_columns(HostMatrix& a, std::span<const double> factors);
+
 HostMatrix multiply(const HostMatrix& a, const HostMatrix& b);
 
 /// y = Ax.

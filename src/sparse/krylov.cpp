@@ -3,8 +3,6 @@
 
 #include <map>
 
-#include "sparse/precision.hpp"
-
 namespace plait::sparse {
 
 // Hestenes and Stiefel.
@@ -17,7 +15,8 @@ Value cg(const System& system, const Value& b, Round& round) {
     const auto [q, curvature] = system.matrix.with_dot(p);
     const Value alpha = ratio(rho, curvature);
     r = r - alpha * q;
-    const Value own_squares = own_dot(r, r);
+    const Value weighted = system.weights ? *system.weights * r : Value(r);
+    const Value own_squares = own_dot(weighted, weighted);
     const Value z = system.preconditioner(r);
     const auto [squares, next_rho] = totals(own_squares, own_dot(r, z));
     const Value residual = sqrt(squares);
@@ -30,7 +29,8 @@ Value cg(const System& system, const Value& b, Round& round) {
   return x;
 }
 
-// Paige and Saunders, as in Elman, Silvester and Wathen. The estimate is in the preconditioner's norm.
+// Paige and Saunders, as in Elman, Silvester and Wathen. The estimate is in the preconditioner's norm, unless
+// there are weights: then the residual itself is updated too.
 Value minres(const System& system, const Value& b, Round& round) {
   const Value first = system.preconditioner(b);
   const Value square = dot(b, first);
@@ -48,6 +48,8 @@ Value minres(const System& system, const Value& b, Round& round) {
   Variable s(b.number(0));
   Variable c(b.number(1));
   Variable old_c(b.number(1));
+  std::optional<Variable> r;
+  if (system.weights) r.emplace(b);
   round.iterate([&] {
     const auto [q, delta] = system.matrix.with_dot(z);
     const Value next_v = q - delta * v - old_v;
@@ -74,7 +76,9 @@ Value minres(const System& system, const Value& b, Round& round) {
     z = next_z * signed_shrink;
     eta = -s * eta;
     gamma = next_gamma;
-    return Outlook{abs(eta), is_nonzero(shrink)};
+    if (!r) return Outlook{abs(eta), is_nonzero(shrink)};
+    *r = s * s * *r + scale * c * eta * v;
+    return Outlook{norm(*system.weights * *r), is_nonzero(shrink)};
   });
   return x;
 }
@@ -172,7 +176,7 @@ Value lsqr(const System& system, const Value& b, Round& round) {
   const auto forward = [&](const Value& x) { return system.matrix(system.preconditioner(x)); };
   const auto backward = [&](const Value& x) { return system.preconditioner(system.transposed(x)); };
   const Value one = b.number(1);
-  const Value epsilon = b.number(epsilon_of(b.tensor().dtype()));
+  const Value epsilon = epsilon_for(b);
   const Value gradient = backward(b);
   const Value first_alpha = norm(gradient);
   Variable u(b);
@@ -206,7 +210,10 @@ Value lsqr(const System& system, const Value& b, Round& round) {
     // This is |A'r| / |r|. Once it is lost in rounding, r lies outside the range of A.
     const Value slope = abs(rho_bar);
     const Value has_slope = epsilon * matrix_norm < slope;
-    if (system.is_rectangular) return Outlook{phi_bar * ratio(slope, first_alpha), has_slope};
+    if (system.is_rectangular) {
+      round.note_fit(phi_bar, ratio(slope, matrix_norm));
+      return Outlook{phi_bar * ratio(slope, first_alpha), has_slope};
+    }
     round.suspect_singular((slope <= epsilon * matrix_norm) & is_finite(matrix_norm) & was_far);
     return Outlook{phi_bar, has_slope};
   });

@@ -14,6 +14,8 @@ struct System {
   int restart = 0;
   /// On all ranks, if there are several.
   std::optional<std::int64_t> unknowns{};
+  /// For CG and MINRES: those of the norm in which b is 1, and in which they measure the residual.
+  std::optional<Value> weights{};
 };
 
 /// How an iteration has left things.
@@ -31,6 +33,8 @@ class Round {
   virtual void iterate(const std::function<Outlook()>& iteration) = 0;
   /// Notes that the matrix is singular if `condition` holds.
   virtual void suspect_singular(const Value& condition) = 0;
+  /// Notes how near a least-squares problem is to solved, by estimates of |r| and of |A'r| / (|A| |r|).
+  virtual void note_fit(const Value& residual, const Value& backward_error) = 0;
 };
 
 Value cg(const System& system, const Value& b, Round& round);

@@ -203,8 +203,10 @@ void Matrix::add(std::int64_t row, std::int64_t column, double value) {
   change_slot(edit().packed.slots, slot, [&](double old) { return old + value; });
 }
 
+bool Matrix::takes_bare_values() const { return !impl_->was_reordered; }
+
 void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
-  if (Access::impl(matrix).was_reordered) {
+  if (!matrix.takes_bare_values()) {
     fail(
         "the matrix's entries were not given in CSR order, so bare values are ambiguous; give them row by "
         "row with "

@@ -2,6 +2,17 @@
 
 namespace plait::sparse {
 
+std::vector<double> column_norms(const Packed& matrix) {
+  std::vector<long double> squares(matrix.cols());
+  matrix.for_each_entry([&](std::int64_t /*row*/, std::int64_t column, long double value) {
+    squares[column] += value * value;
+  });
+  std::vector<double> norms(matrix.cols());
+  std::ranges::transform(squares, norms.begin(),
+                         [](long double sum) { return static_cast<double>(std::sqrt(sum)); });
+  return norms;
+}
+
 Packed rounded(const Packed& matrix) {
   Array slots = Array::uninitialized(DType::float32, matrix.slots.shape());
   std::ranges::transform(matrix.slots.values<double>(), slots.mutable_values<float>().begin(),

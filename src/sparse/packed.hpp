@@ -35,6 +35,8 @@ Array borrowed(const std::vector<T>& values) {
   return Array::borrow(dtype_of<T>(), {std::ssize(values)}, values.data());
 }
 
+std::vector<double> column_norms(const Packed& matrix);
+
 /// A float64 matrix in float32.
 Packed rounded(const Packed& matrix);
 

@@ -1,5 +1,7 @@
 #include "sparse/precision.hpp"
 
+#include <random>
+
 namespace plait::sparse {
 namespace {
 
@@ -19,6 +21,13 @@ Sum sum_of_squares(const std::byte* data, std::int64_t count) {
 }
 
 }  // namespace
+
+std::vector<double> noise(std::int64_t length) {
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): results must repeat
+  std::vector<double> numbers(length);
+  for (double& number : numbers) number = static_cast<double>(random()) / std::minstd_rand::max() - 0.5;
+  return numbers;
+}
 
 long double norm_of(const Array& array) {
   // Extended precision is slow, so a run is summed in it only if its squares may have left the range of

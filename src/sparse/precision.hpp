@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "ops/reference.hpp"
 
@@ -12,11 +14,23 @@ constexpr double epsilon_of(DType dtype) {
                                  : std::numeric_limits<double>::epsilon();
 }
 
+constexpr double least_normal_of(DType dtype) {
+  return dtype == DType::float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
+}
+
 /// Assembly in another order leaves mirrored entries a few roundings apart.
 constexpr double symmetry_tolerance(DType dtype) { return 64 * epsilon_of(dtype); }
 
 /// A sum of float64 squares that is larger than this has lost nothing to underflow.
 inline constexpr double kLeastSafeSquares = 1e-280;
+
+/// A factor that brings `size` between 1 and 2, and rounds nothing.
+inline double inverse_power_of_two(double size) {
+  return std::ldexp(1, -std::clamp(std::ilogb(size), -1000, 1000));
+}
+
+/// Random numbers, uniform from -1/2 to 1/2. They are the same in each call, so that results repeat.
+std::vector<double> noise(std::int64_t length);
 
 /// The 2-norm of float32 or float64 elements, in a type with the range to square them.
 long double norm_of(const Array& array);

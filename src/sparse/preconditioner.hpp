@@ -36,12 +36,8 @@ struct Preconditioner {
   Map bind(Script& script, const std::function<Tensor(const Array&)>& place) const;
 };
 
-/// `threads` is as in Options.
-Preconditioner make_preconditioner(const Recipe& recipe, const Operand& matrix, int threads,
-                                   const Share* share = nullptr);
-
-/// Whether `method` needs its preconditioner to be definite.
-inline bool needs_definite(Method method) { return method == Method::cg || method == Method::minres; }
+/// `threads` is as in Options. If the matrix is badly scaled, even `none` makes up for that.
+Preconditioner make_preconditioner(const Recipe& recipe, const ScaledMatrix& a, int threads);
 
 /// IC(0) is made from the lower triangle, and is always definite.
 Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype);

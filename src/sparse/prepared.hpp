@@ -24,14 +24,14 @@ class Prepared {
                         const Solver::Progress& progress) const = 0;
 
   /// The same for a matrix with other values.
-  virtual std::shared_ptr<const Prepared> updated(const Matrix& matrix, Solver::Refresh precond) const = 0;
+  virtual std::shared_ptr<const Prepared> updated(const ScaledMatrix& a, Solver::Refresh precond) const = 0;
 };
 
-std::shared_ptr<const Prepared> prepare_iterative(const Matrix& matrix, const Recipe& recipe,
+std::shared_ptr<const Prepared> prepare_iterative(const ScaledMatrix& a, const Recipe& recipe,
                                                   const Settings& settings);
 
 /// Null if the recipe's budget is too small.
-std::shared_ptr<const Prepared> prepare_direct(const Matrix& matrix, const Recipe& recipe,
+std::shared_ptr<const Prepared> prepare_direct(const ScaledMatrix& a, const Recipe& recipe,
                                                const Settings& settings);
 
 }  // namespace plait::sparse

@@ -3,6 +3,21 @@
 #include <random>
 
 namespace plait::sparse {
+namespace {
+
+Map joined(Script& script, Operator own, const Placed& border, const Share& share) {
+  const Tensor rows = script.graph().constant(borrowed(share.border_rows).copy());
+  return {std::move(own),
+          [=, halo = &share.halo](const Value& x,
+                                  const std::function<void()>& meanwhile) -> std::optional<Map::Patch> {
+            const Tensor ghosts =
+                x.script().exchanges()->ghosts(x.script().graph(), x.program(), *halo, x.tensor(), meanwhile);
+            if (rows.size() == 0) return std::nullopt;
+            return Map::Patch{rows, border(x.program(), ghosts)};
+          }};
+}
+
+}  // namespace
 
 // The mirror of each entry is on another rank. Rather than fetch them, compare u'Bv with v'Bu.
 bool Share::has_symmetric_border(std::int64_t length) const {
@@ -31,6 +46,15 @@ long double whole_norm(const Share* share, long double own) {
   return std::sqrt(squares);
 }
 
+double whole_max(const Share* share, double own) { return share != nullptr ? share->ranks->max(own) : own; }
+
+std::vector<double> with_ghosts(const Share* share, std::vector<double> own) {
+  if (share == nullptr) return own;
+  const std::vector<double> ghosts = share->halo.fetch<double>(own);
+  own.insert(own.end(), ghosts.begin(), ghosts.end());
+  return own;
+}
+
 HostMatrix with_border(const HostMatrix& own, const Share& share) {
   const HostMatrix border = unpack(share.border);
   HostMatrix whole{own.cols + border.cols};
@@ -47,15 +71,16 @@ HostMatrix with_border(const HostMatrix& own, const Share& share) {
 
 Map with_border(Script& script, Operator own, const Share* share) {
   if (share == nullptr) return Map(std::move(own));
-  const Placed border = as_constant(script.graph(), share->border);
-  const Tensor rows = script.graph().constant(borrowed(share->border_rows).copy());
-  return {std::move(own),
-          [=](const Value& x, const std::function<void()>& meanwhile) -> std::optional<Map::Patch> {
-            const Tensor ghosts = x.script().exchanges()->ghosts(x.script().graph(), x.program(), share->halo,
-                                                                 x.tensor(), meanwhile);
-            if (rows.size() == 0) return std::nullopt;
-            return Map::Patch{rows, border(x.program(), ghosts)};
-          }};
+  return joined(script, std::move(own), as_constant(script.graph(), share->border), *share);
+}
+
+Map magnitudes_of(Script& script, const Placed& own, const Share* share) {
+  const auto absolute = [&](Placed matrix) {
+    matrix.slots = abs(script.program(), matrix.slots);
+    return matrix;
+  };
+  if (share == nullptr) return Map(absolute(own));
+  return joined(script, absolute(own), absolute(as_constant(script.graph(), share->border)), *share);
 }
 
 }  // namespace plait::sparse

@@ -37,10 +37,17 @@ struct Share {
 /// A 2-norm over all ranks, from that of each one's part.
 long double whole_norm(const Share* share, long double own);
 
+double whole_max(const Share* share, double own);
+
+/// `own` followed by its ghosts.
+std::vector<double> with_ghosts(const Share* share, std::vector<double> own);
+
 /// `own` with the border in further columns, one for each ghost.
 HostMatrix with_border(const HostMatrix& own, const Share& share);
 
 /// The product with the rank's whole rows, given that with its own columns. `share` must outlive the program.
 Map with_border(Script& script, Operator own, const Share* share);
+/// Likewise for the magnitudes of the entries.
+Map magnitudes_of(Script& script, const Placed& own, const Share* share);
 
 }  // namespace plait::sparse

@@ -20,6 +20,14 @@ void check_finite(const Matrix& matrix) {
   });
 }
 
+/// Failures rank below successes, and then large residuals below small ones.
+bool is_worse(const Attempt& a, const Attempt& b) {
+  const auto rank = [](const Attempt& each) {
+    return std::tuple(each.status != Status::converged, std::isnan(each.residual), each.residual);
+  };
+  return rank(a) > rank(b);
+}
+
 /// One of the vectors of a block, as real numbers.
 class Column {
  public:
@@ -77,7 +85,7 @@ Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::option
   check_finite(matrix);
   const Settings settings{rtol_of(how, matrix.dtype()), how.restart,
                           options.value_or(Access::impl(matrix).structure->options())};
-  impl_->set(Candidates::make(matrix, how, settings));
+  impl_->set(Candidates::make(ScaledMatrix(matrix), how, settings));
 }
 
 Solution Solver::solve(const Array& b, const std::optional<Array>& x0, const Progress& progress) const {
@@ -117,7 +125,7 @@ void Solver::update(const Matrix& matrix, Refresh precond) {
   const std::shared_ptr<Candidates> candidates = impl_->get();
   if (packed_of(matrix).pattern == packed_of(candidates->matrix()).pattern) {
     check_finite(matrix);
-    return impl_->set(candidates->updated(matrix, precond));
+    return impl_->set(candidates->updated(ScaledMatrix(matrix), precond));
   }
   const Csr old = candidates->matrix().to_csr();
   const Csr next = matrix.to_csr();

@@ -1,7 +1,7 @@
 #include "sparse/strategy.hpp"
 
 #include "base/fail.hpp"
-#include "sparse/share.hpp"
+#include "sparse/matrix.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -32,12 +32,11 @@ Enum find_name(std::string_view what, const std::array<std::string_view, kCount>
 
 /// What can be seen of a square matrix in one pass.
 struct Traits {
-  Traits(HostMatrix a, DType dtype, const Share* share)
-      : symmetric(is_symmetric(a, symmetry_tolerance(dtype))) {
-    if (share != nullptr) {
-      symmetric = !share->ranks->any(!symmetric) && share->has_symmetric_border(a.rows());
-      a = with_border(a, *share);
-    }
+  explicit Traits(const Reduced& reduced) {
+    const Share* share = reduced.share.get();
+    HostMatrix a = unpack(reduced.matrix);
+    symmetric = is_symmetric(a, reduced.matrix.dtype(), share);
+    if (share != nullptr) a = with_border(a, *share);
     const std::vector<double> diagonal = diagonal_of(a);
     std::array<double, 6> sums{};
     auto& [rows, positive, negative, dominant, opposed, all] = sums;
@@ -119,8 +118,10 @@ std::int64_t max_iter_of(const SolverOptions& how) {
   return std::min(how.max_iter.value_or(kMaxIter), limits::kElements);
 }
 
-std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how, const Share* share) {
+std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how) {
   check(how);
+  const Packed& matrix = packed_of(a.matrix);
+  const Share* share = share_of(a.matrix);
   if (share != nullptr && how.method >= Method::lsqr)
     fail("{} does not run across ranks; use cg, minres, bicgstab or gmres, or one process",
          to_string(how.method));
@@ -141,7 +142,7 @@ std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how, 
   if (may_factorize && matrix.pattern->entries <= kCheapEntries)
     recipes.push_back({Method::direct, Precond::none, max_iter, kCheapFlops});
   if (is_square) {
-    const Traits traits(unpack(matrix), matrix.dtype(), share);
+    const Traits traits(reduce_symmetrically(a));
     for (const Method method : is_open ? methods_for(traits, how.precond) : std::vector{how.method}) {
       recipes.push_back({method,
                          how.precond == Precond::automatic ? precond_for(method, traits) : how.precond,

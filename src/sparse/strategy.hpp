@@ -5,11 +5,9 @@
 #include <vector>
 
 #include "plait/sparse.hpp"
-#include "sparse/packed.hpp"
+#include "sparse/scaling.hpp"
 
 namespace plait::sparse {
-
-struct Share;
 
 /// One thing to try, with nothing left open.
 struct Recipe {
@@ -22,12 +20,15 @@ struct Recipe {
   bool operator==(const Recipe&) const = default;
 };
 
+/// Whether `method` needs its preconditioner to be definite.
+inline bool needs_definite(Method method) { return method == Method::cg || method == Method::minres; }
+
 /// Refuses options that make no sense, whatever the matrix.
 void check(const SolverOptions& how);
 double rtol_of(const SolverOptions& how, DType dtype);
 std::int64_t max_iter_of(const SolverOptions& how);
 
 /// Refuses options that do not suit the matrix.
-std::vector<Recipe> recipes_for(const Packed& matrix, const SolverOptions& how, const Share* share = nullptr);
+std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how);
 
 }  // namespace plait::sparse

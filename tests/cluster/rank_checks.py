@@ -119,6 +119,26 @@ def check_huge_numbers_and_singular_matrices():
         assert cluster.Solver(own, max_iter=20, restart=3).solve(np.ones(len(own.rows))).status != "converged"
 
 
+def check_units_and_penalties_hide_nothing():
+    grid, rng = poisson(16), np.random.default_rng(0)
+    x, nodes = 1 + rng.random(256), sp.eye_array(256, format="csr")
+    edge, ties = nodes[:16], nodes[32:48] - nodes[208:224]
+    rows, columns = (sp.diags_array(10.0 ** rng.integers(-15, 16, 256)) for _ in range(2))
+    held = sp.diags_array(1.0 * (np.arange(256) >= 16)) @ grid * 1e-12 + edge.T @ edge
+    for matrix, units, methods in [
+        (grid + 1e30 * edge.T @ edge + 1e8 * ties.T @ ties, nodes, ["auto", "minres"]),
+        (grid + 1e30 * edge.T @ edge, nodes, ["bicgstab"]),
+        (held, nodes, ["cg", "gmres"]),
+        (columns @ grid @ columns, columns, ["auto"]),
+        (rows @ convection(16) @ columns, columns, ["auto"]),
+    ]:
+        own, b = shared(sp.csr_array(matrix)), matrix @ (x / units.diagonal())
+        for method in methods:
+            solution = cluster.Solver(own, method=method).solve(b[own.rows])
+            assert solution.status == "converged", solution
+            assert np.allclose(units @ np.concatenate(COMM.allgather(solution.x)), x, rtol=1e-5, atol=0)
+
+
 def check_files_as_people_save_them():
     lower = sp.coo_array(sp.tril(shuffled(poisson(9))))
     entries = [

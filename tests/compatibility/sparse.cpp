@@ -21,7 +21,7 @@ void building() {
   sparse::Matrix a(pattern);
   CHECK(a.m() == 2 && a.n() == 3 && a.n_nonzero_elements() == 2);
   CHECK(a.dtype() == plait::DType::float64 && !a.is_complex() && a.size_bytes() > 0 && !a.describe().empty());
-  a.set_values(vector_of({1.0, 2.0}));
+  if (a.takes_bare_values()) a.set_values(vector_of({1.0, 2.0}));
   a.set(0, 0, 5);
   a.add(1, 2, 1);
   a *= 6;

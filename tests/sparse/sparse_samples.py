@@ -31,3 +31,13 @@ def vectors(*shape, dtype=np.float64, seed=1):
 
 def residual(matrix, x, b):
     return np.linalg.norm(b - matrix @ x) / np.linalg.norm(b)
+
+
+def stokes(side):
+    """On a staggered grid, with one pressure left out. Also returns the field of each unknown."""
+    slope, same = sp.diags_array([1.0, -1], offsets=[0, 1], shape=(side - 1, side)), sp.eye_array(side)
+    across, along = poisson(side, 1), poisson(side - 1, 1)
+    viscous = sp.block_diag([sp.kronsum(across, along), sp.kronsum(along, across)])
+    divergence = sp.csr_array(sp.hstack([sp.kron(slope.T, same), sp.kron(same, slope.T)]))[1:]
+    fields = np.repeat([0, 1, 2], [side * (side - 1), side * (side - 1), side * side - 1])
+    return sp.csr_array(sp.block_array([[viscous, divergence.T], [divergence, None]])), fields

@@ -65,6 +65,8 @@ def append_solve(
 ) -> SolutionTensors:
     """Appends one iterative method for one right-hand side, with no fallback. Options are as for a Solver.
 
+    A failure raises from `Engine.run`, unless the program reads `status`. Your own `max_iter` is no failure.
+
     Args:
         values: As in `as_operator`. Jacobi follows them; other preconditioners use the Matrix's own.
         transposed: For LSQR on an operator.

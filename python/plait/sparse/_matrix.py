@@ -201,9 +201,19 @@ class Matrix(_LinearOperator):
         return Matrix.__new__(Matrix)._adopt(self._core.copy(), self._options)
 
     def __reduce__(self) -> tuple[Callable[[], "Matrix"], tuple[()]]:
+        values, columns, starts = self.to_csr()
+        if self._core.takes_bare_values():
+            return functools.partial(
+                Matrix.from_csr, values, columns, starts, self._shape, **self._keywords()
+            ), ()
+        # Given backwards, its entries are not in CSR order either, so the copy too refuses bare values.
+        rows = np.repeat(np.arange(self.m(), dtype=np.int32), np.diff(starts))
+        backwards = rows[::-1], columns[::-1], values[::-1]
+        return functools.partial(Matrix.from_triplets, *backwards, self._shape, **self._keywords()), ()
+
+    def _keywords(self) -> dict[str, Any]:
         device, threads, _, max_memory = self._options
-        options: dict[str, Any] = {"device": device, "threads": threads, "max_memory": max_memory}
-        return functools.partial(Matrix.from_csr, *self.to_csr(), self._shape, **options), ()
+        return {"device": device, "threads": threads, "max_memory": max_memory}
 
     @property
     def T(self) -> "Transposed":

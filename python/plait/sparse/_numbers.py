@@ -56,6 +56,9 @@ def to_reals(array: Array, dtype: DType, name: str) -> Array:
     """`array` as the extension takes one of `dtype`, copied only if it must be."""
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise InputError(f"{name} is complex, but must be real")
+    is_narrowed = array.dtype.char in "dD" and dtype.char in "fF"
+    if is_narrowed and 0 < np.max(abs(array), initial=0) < np.finfo(dtype).tiny:
+        raise InputError(f"{name} has only numbers that are too small for {dtype}")
     try:
         with np.errstate(over="raise"):
             array = dense(array, dtype)

@@ -14,7 +14,8 @@ from plait._engine import Engine
 from plait._errors import ConvergenceWarning, InputError
 from plait._graph import Graph
 from plait._program import Program
-from plait.sparse._append import STATUSES, append_solve, as_operator
+from plait._tensor import Tensor
+from plait.sparse._append import STATUSES, Operator, append_solve, as_operator
 from plait.sparse._matrix import Matrix, Transposed
 from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, real, to_reals
 from plait.sparse._solver import Solver
@@ -23,6 +24,7 @@ _Method = Literal["cg", "gmres", "bicgstab"]
 _Callback = Callable[[Any], object] | None
 
 _BREAKDOWN = -10
+_RESTART = 20
 _MOST_BETWEEN_RESTARTS = 1000
 
 
@@ -43,15 +45,15 @@ def cg(
 ) -> tuple[Array, int]:
     """Conjugate gradients, for a symmetric or Hermitian definite A. Returns x and `info`.
 
-    `info` is 0 if |b - Ax| <= max(rtol |b|, atol), recomputed from x. Otherwise it is the count of
-    iterations, and comes with a ConvergenceWarning.
+    `info` is 0 if |b - Ax| <= max(rtol |b|, atol), recomputed from x, and the like holds once the
+    equations are scaled to one size. Otherwise it is the count of iterations, with a ConvergenceWarning.
 
     Args:
         A: A Matrix, a SciPy sparse matrix, an array or a LinearOperator.
         maxiter: By default ten times the number of rows.
         M: Approximates the inverse of A, in any of the same forms.
-        callback: Is given x after each iteration. With this or a LinearOperator, Python must run in each
-            iteration, and the loop is SciPy's own, round Plait's products.
+        callback: Is given x after each iteration. The loop is then SciPy's own, round Plait's products.
+            If that stops too soon for a badly scaled system, Plait finishes the solve with no more calls.
     """
     return _solve("cg", A, b, x0, M, rtol, atol, maxiter, callback=callback)
 
@@ -92,7 +94,7 @@ def gmres(
     """
     if callback_type not in (None, "x", "pr_norm", "legacy"):
         raise _BadValue(f"callback_type must be 'x', 'pr_norm' or 'legacy', not {callback_type!r}")
-    restart = 20 if restart is None else _checks.integer(restart, "restart")
+    restart = _RESTART if restart is None else _checks.integer(restart, "restart")
     if restart < 1:
         raise _BadValue(f"restart must be 1 or more, not {restart}")
     return _solve(
@@ -138,64 +140,80 @@ def _solve(
     cycles = 10 * size if maxiter is None else _checks.integer(maxiter, "maxiter")
     cycle = max(min(own.get("restart", 1), size), 1)
 
-    is_one_program = (
-        own["callback"] is None
-        and all(isinstance(form, Matrix) for form in (matrix, *inverse))
-        and cycle <= _MOST_BETWEEN_RESTARTS
-        # Plait iterates on a complex system's real equivalent, which is the same only for CG.
-        and (method == "cg" or dtype.kind != "c")
+    # Plait iterates on a complex system's real equivalent, which is the same only for CG.
+    needs_scipy = (
+        own["callback"] is not None
+        or cycle > _MOST_BETWEEN_RESTARTS
+        or (method != "cg" and dtype.kind == "c")
     )
-    if is_one_program:
+    info = 0
+    if needs_scipy and cycles > 0:
+        import scipy.sparse.linalg
+
+        how = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "M": inverse[0] if inverse else None, **own}
+        guess, info = getattr(scipy.sparse.linalg, method)(matrix, rhs, guess, **how)
+        cycle = min(cycle, _RESTART)
+    if info == 0 or guess is None:
+        # SciPy trusts a recurrence for the residual, and knows nothing of scales, so its x is only a guess.
         if atol > 0 and (length := _norm(rhs)) > 0:
             rtol = max(rtol, min(atol / length, np.finfo(float).max))
         how = {"method": method, "rtol": rtol, "max_iter": min(cycles * cycle, 2**62), "restart": cycle}
-        x, status, iterations = (
-            _with_inverse(matrix, inverse[0], rhs, guess, how) if inverse else _alone(matrix, rhs, guess, how)
-        )
-        failure = (
-            _BREAKDOWN if (method, status) == ("bicgstab", "breakdown") else math.ceil(iterations / cycle)
-        )
-        info = 0 if status == "converged" else failure or 1
-    else:
-        how = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "M": inverse[0] if inverse else None, **own}
-        x, info = _by_scipy(method, matrix, rhs, guess, how)
+        if isinstance(matrix, Matrix) and not inverse:
+            guess, status, iterations = _by_solver(matrix, rhs, guess, how)
+        else:
+            guess, status, iterations = _by_program(matrix, inverse[0] if inverse else None, rhs, guess, how)
+        if (method, status) == ("bicgstab", "breakdown"):
+            info = _BREAKDOWN
+        elif status != "converged":
+            info = max(math.ceil(iterations / cycle), 1)
     if info != 0:
         warnings.warn(f"{method} has not converged: info is {info}", ConvergenceWarning, stacklevel=3)
-    return x, info
+    return guess, info
 
 
-def _by_scipy(method: _Method, A: Any, b: Array, x0: Array | None, how: dict[str, Any]) -> tuple[Array, int]:  # noqa: ANN401
-    """SciPy's loops trust a recurrence for the residual, which drifts from the true one."""
-    import scipy.sparse.linalg
-
-    x, info = np.zeros_like(b) if x0 is None else x0.copy(), 0
-    if how["maxiter"] is None or how["maxiter"] > 0:
-        x, info = getattr(scipy.sparse.linalg, method)(A, b, x0, **how)
-    if info == 0 and not _norm(b - np.ravel(A.matvec(x))) <= max(how["rtol"] * _norm(b), how["atol"]):
-        info = max(how["maxiter"] or 10 * len(b), 1)
-    return x, info
-
-
-def _alone(matrix: Matrix, b: Array, x0: Array | None, how: dict[str, Any]) -> tuple[Array, str, int]:
+def _by_solver(matrix: Matrix, b: Array, x0: Array | None, how: dict[str, Any]) -> tuple[Array, str, int]:
     solution = Solver(matrix, precond="none", **how)._solve(b, x0, None)
     return solution.x, solution.status, solution.iterations
 
 
-def _with_inverse(
-    matrix: Matrix, inverse: Matrix, b: Array, x0: Array | None, how: dict[str, Any]
+def _by_program(
+    matrix: object, inverse: object, b: Array, x0: Array | None, how: dict[str, Any]
 ) -> tuple[Array, str, int]:
     graph, program = Graph(), Program()
+    streams: dict[str, Callable[[Array], object]] = {}
+
+    def operator(form: Any, name: str) -> Operator:  # noqa: ANN401
+        """A LinearOperator's argument and result go through a pair of streams."""
+        if isinstance(form, Matrix):
+            return as_operator(graph, program, form)
+        products: list[Array] = []
+        streams[f"to {name}"] = lambda x: products.append(np.ravel(form.matvec(from_reals(x, b.dtype))))
+        streams[f"from {name}"] = lambda y: np.copyto(
+            y, to_reals(products.pop(), b.dtype, f"a product with {name}")
+        )
+
+        def apply(into: Program, x: Tensor) -> Tensor:
+            y = graph.variable(x.dtype, x.shape)
+            into.send(x, f"to {name}")
+            into.receive(f"from {name}", y)
+            return y
+
+        return apply
+
     arrays = {"b": b, "x0": np.zeros_like(b) if x0 is None else x0}
-    arrays = {name: to_reals(array, matrix.dtype, name) for name, array in arrays.items()}
+    arrays = {name: to_reals(array, b.dtype, name) for name, array in arrays.items()}
     rhs, guess = (graph.input(name, array.dtype, array.shape) for name, array in arrays.items())
-    precond = as_operator(graph, program, inverse)
-    solution = append_solve(graph, program, matrix, rhs, x0=guess, precond=precond, **how)
+    system = matrix if isinstance(matrix, Matrix) else operator(matrix, "A")
+    precond = None if inverse is None else operator(inverse, "M")
+    solution = append_solve(graph, program, system, rhs, x0=guess, precond=precond, **how)
     for name, tensor in vars(solution).items():
         graph.output(name, tensor)
-    device, threads, _, max_memory = matrix._options
-    engine = Engine(graph, program, device=device, threads=threads, max_memory=max_memory)
+    options: dict[str, Any] = matrix._keywords() if isinstance(matrix, Matrix) else {}
+    engine = Engine(graph, program, **options)
+    for name, end in streams.items():
+        engine.connect(name, end)
     results = engine.evaluate(arrays)
-    return from_reals(results["x"], matrix.dtype), STATUSES[results["status"]], int(results["iterations"])
+    return from_reals(results["x"], b.dtype), STATUSES[results["status"]], int(results["iterations"])
 
 
 def _vector(array: Array, size: int, name: str) -> Array:
@@ -234,8 +252,7 @@ def _compiled(form: Any, dtype: DType) -> Any:  # noqa: ANN401
         return form if hasattr(form, "matvec") else Matrix(form, dtype=dtype)
     if form.dtype == dtype:
         return form
-    device, threads, _, max_memory = form._options
-    return Matrix(form, dtype=dtype, device=device, threads=threads, max_memory=max_memory)
+    return Matrix(form, dtype=dtype, **form._keywords())
 
 
 def _norm(vector: Array) -> float:

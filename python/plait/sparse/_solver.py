@@ -77,10 +77,11 @@ class Solving:
             raise InputError(f"progress must be a function, not {type(progress).__name__}")
         solution = self._solve(numbers(b, "b"), None if x0 is None else numbers(x0, "x0"), progress)
         if solution.status != "converged":
+            message = (
+                f"{solution.method} ended with {solution.status} and a residual of {solution.residual:.1e}"
+            )
             warnings.warn(
-                f"{solution.method} ended with {solution.status} and a residual of {solution.residual:.1e}",
-                ConvergenceWarning,
-                stacklevel=2,
+                f"{message}; {solution.note}" if solution.note else message, ConvergenceWarning, stacklevel=2
             )
         return solution
 
@@ -102,8 +103,8 @@ class Solver(Solving):
 
     Args:
         matrix: A Matrix, or whatever one is made from.
-        rtol: The goal is |b - Ax| <= rtol |b|, or |A'(b - Ax)| <= rtol |A'b| if A is rectangular.
-            By default 1e-8, and 1e-4 in single precision.
+        rtol: The goal is |b - Ax| <= rtol |b|, also once the system is equilibrated; or
+            |A'(b - Ax)| <= rtol |A'b| if A is rectangular. By default 1e-8, and 1e-4 in single precision.
         max_iter: For each attempt. By default 10,000.
         restart: Iterations between restarts of GMRES.
         device: This, `threads` and `max_memory` are by default the matrix's.
