@@ -131,7 +131,9 @@ class Iterative final : public Prepared {
     graph.output("iterations", outcome.iterations);
     graph.output("residual", outcome.residual);
     graph.output("is_in_doubt", outcome.is_in_doubt);
-    engines_ = std::make_shared<graph::EnginePool>(Engine(graph, program, settings_.options));
+    plans_ = std::make_shared<graph::PlanCache>(
+        graph::PlanCache::Policy{.max_memory = settings_.options.max_memory});
+    plan_ = plans_->get(recipe_.method, [&] { return plans_->compile(graph, program, settings_.options); });
   }
 
   /// Sets the attempt's status and residual, and adds to its iterations. Returns Outcome::is_in_doubt.
@@ -144,7 +146,7 @@ class Iterative final : public Prepared {
     std::int32_t status = 0;
     std::int64_t iterations = 0;
     bool is_in_doubt = false;
-    engines_->with_engine([&](Engine& engine) {
+    plans_->with_engine(*plan_, [&](Engine& engine) {
       lend(engine, "matrix", matrix_);
       if (transposed_) lend(engine, "transposed", *transposed_);
       std::size_t held = 0;
@@ -191,7 +193,8 @@ class Iterative final : public Prepared {
   std::optional<Operand> transposed_;
   std::shared_ptr<Magnitude> magnitude_;
   Preconditioner preconditioner_;
-  std::shared_ptr<graph::EnginePool> engines_;
+  std::shared_ptr<graph::PlanCache> plans_;
+  std::shared_ptr<graph::PlanCache::Entry> plan_;
 };
 
 }  // namespace

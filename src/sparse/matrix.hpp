@@ -8,7 +8,6 @@
 #include <tuple>
 
 #include "base/mutex.hpp"
-#include "graph/engine_pool.hpp"
 #include "graph/plan_cache.hpp"
 #include "plait/sparse.hpp"
 #include "sparse/import.hpp"
