@@ -127,12 +127,12 @@ def test_cnf_weights(read, layout, lines, weights):
 
 def test_evidence_from_a_file_suits_a_graph_whose_names_are_numbers(read, tmp_path):
     (tmp_path / "e").write_text("1 1 1")
-    for text, evidence in [(CNF, {"2": 1}), (two_nodes("1, 2", "12"), {1: "2"})]:
+    for text, evidence in [(CNF, {1: 1}), (two_nodes("1, 2", "12"), {1: "2"})]:
         graph = read(text)
         assert graph.read_evidence(tmp_path / "e") == evidence
         np.testing.assert_array_equal(plait.bp.Solver(graph).run(evidence).marginals[1], [0, 1])
     with pytest.raises(plait.InputError, match='the integer 1 is ambiguous: that position is named "2"'):
-        read(CNF).observe({1: 1})
+        graph.observe({1: 1})
 
 
 def test_a_number_never_stands_for_what_goes_by_another(read):

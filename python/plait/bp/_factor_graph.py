@@ -1,6 +1,5 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,39 +26,11 @@ class ExactCost:
     """False if the search gave up. The figures are then those that it had reached."""
 
 
-@dataclass
-class _Names:
-    """Of a graph's variables, or of one variable's states."""
-
-    kind: str
-    name_of: Callable[[int], str]
-    find: Callable[[str], int]
-
-    def key(self, position: int) -> int | str:
-        """The position, unless as a name that number would mean something else."""
-        name = self.name_of(position)
-        try:
-            return position if self.find(str(position)) == position else name
-        except InputError:  # what is there goes by another number
-            return name
-
-    def position(self, key: object) -> int:
-        if isinstance(key, str):
-            return self.find(_checks.text(key, f"a {self.kind}"))
-        position = _checks.integer(key, f"a {self.kind} that is not a name")
-        if (name := self.key(position)) != position:
-            raise InputError(
-                f"the {self.kind}s are named by numbers, so the integer {position} is ambiguous: "
-                f'that position is named "{name}"; give the name as a string'
-            )
-        return position
-
-
 class FactorGraph:
     """Discrete variables, and factors whose product weighs each assignment.
 
-    A variable or a state is given by its name, or by its position from 0. Where the names are other numbers,
-    such as "1" and "2", evidence must use the names, since an integer could mean either.
+    A variable or a state is given by its name, or by its position from 0. Where states are named by other
+    numbers, such as "1" and "2", evidence must use the names, since an integer could mean either.
 
     Each method that adds factors adds one for each row of `scopes`, [factors, arity], or for `scopes` itself
     if that is a vector. Its other arrays have a leading axis with an entry for each factor, or else lack it
@@ -126,16 +97,13 @@ class FactorGraph:
             [self._observation(*item) for item in _checks.mapping(evidence, "evidence").items()]
         )
 
-    def read_evidence(self, path: _checks.Path) -> dict[int | str, int | str]:
+    def read_evidence(self, path: _checks.Path) -> dict[int, int | str]:
         """Reads evidence in one of UAI's layouts. It gives names where positions would be ambiguous."""
         evidence: dict[int, int] = {}
         for variable, state in self._core.read_evidence(_checks.path(path, "read_evidence")):
             if evidence.setdefault(variable, state) != state:
                 raise InputError(f"{path!s}: variable {variable} is observed in two states")
-        return {
-            self._variables().key(variable): self._states(variable).key(state)
-            for variable, state in evidence.items()
-        }
+        return {variable: self._state_key(variable, state) for variable, state in evidence.items()}
 
     def exact_cost(self, task: Task = "mar") -> ExactCost:
         """Searches for an order of elimination, for a few seconds at most."""
@@ -175,20 +143,30 @@ class FactorGraph:
     def __repr__(self) -> str:
         return f"<plait.bp.FactorGraph of {self.variable_count} variables and {self.factor_count} factors>"
 
-    def _variables(self) -> "_Names":
-        return _Names("variable", self._core.variable_name, self._core.find_variable)
-
-    def _states(self, variable: int) -> "_Names":
-        return _Names(
-            "state", partial(self._core.state_name, variable), partial(self._core.find_state, variable)
-        )
-
     def _variable(self, variable: object) -> int:
-        return self._variables().position(variable)
+        if isinstance(variable, str):
+            return self._core.find_variable(_checks.text(variable, "a variable"))
+        return _checks.integer(variable, "a variable that is not a name")
+
+    def _state_key(self, variable: int, state: int) -> int | str:
+        """The position, unless as a name that number would mean something else."""
+        name = self._core.state_name(variable, state)
+        try:
+            return state if self._core.find_state(variable, str(state)) == state else name
+        except InputError:  # what is there goes by another number
+            return name
 
     def _observation(self, variable: object, state: object) -> tuple[int, int]:
         position = self._variable(variable)
-        return position, self._states(position).position(state)
+        if isinstance(state, str):
+            return position, self._core.find_state(position, _checks.text(state, "a state"))
+        index = _checks.integer(state, "a state that is not a name")
+        if (name := self._state_key(position, index)) != index:
+            raise InputError(
+                f"the states are named by numbers, so the integer {index} is ambiguous: "
+                f'that position is named "{name}"; give the name as a string'
+            )
+        return position, index
 
     def _scopes(self, scopes: object) -> Array:
         def positions(item: object) -> object:
