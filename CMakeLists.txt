@@ -13,6 +13,7 @@ option(PLAIT_BUILD_TESTS "Build the tests and examples" OFF)
 option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
 option(PLAIT_UNITY_BUILD "Compile files in batches: quicker at first, and slower after a small change" ON)
 option(PLAIT_WERROR "Treat warnings as errors" OFF)
+option(PLAIT_ONE_SIMD_TARGET "Build the kernels for AVX2 alone, or on Arm for NEON: quicker, but not portable" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "address (with UBSan, and the fuzzer among the tests), thread, or nothing")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -35,6 +36,14 @@ include(cmake/BuildTime.cmake)
 include(cmake/Exports.cmake)
 if(PLAIT_SANITIZE)
   include(cmake/Sanitizers.cmake)
+endif()
+# Without optimisation fmt turns on -Og for itself, after which GCC's intrinsics do not compile.
+add_compile_options("$<$<CONFIG:Dev,Debug>:-DFMT_GCC_PRAGMA(x)=>")
+if(PLAIT_ONE_SIMD_TARGET)
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    add_compile_options(-march=haswell -maes)  # what Highway calls AVX2
+  endif()
 endif()
 
 # Multiply-adds are fused only where a kernel asks, so that results do not depend on the optimiser.

@@ -1,5 +1,5 @@
-# PLAIT_SANITIZE, which the presets `asan`, `tsan` and `fuzz` set. Only the last optimises, and the kernels are built for
-# one instruction set, since the checks run for less time than they take to build.
+# PLAIT_SANITIZE, which the presets `asan`, `tsan` and `fuzz` set. Only the last optimises, since the checks run for less
+# time than they take to build.
 if(PLAIT_SANITIZE STREQUAL "address")
   if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
     message(FATAL_ERROR "PLAIT_SANITIZE=address needs Clang, for its fuzzer: set CXX")
@@ -12,7 +12,7 @@ else()
   message(FATAL_ERROR "PLAIT_SANITIZE may be address or thread, not ${PLAIT_SANITIZE}")
 endif()
 
-add_compile_options(${sanitizers} -g1 -DHWY_COMPILE_ONLY_STATIC)
+add_compile_options(${sanitizers} -g1)
 add_link_options(${sanitizers})
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   add_link_options(-fno-sanitize-link-c++-runtime)  # the tests have an operator new of their own
@@ -21,6 +21,3 @@ endif()
 # These two let ccache serve every checkout. Clang's precompiled headers hold their own full paths.
 add_compile_options(-fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.)
 set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  add_compile_options(-march=haswell -maes)  # what Highway calls AVX2
-endif()

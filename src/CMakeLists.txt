@@ -18,6 +18,11 @@ file(GLOB kernels backends/cpu/kernels/*.cpp)
 set_source_files_properties(backends/cpu/backend.cpp ${kernels} TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_BUILD_TYPE STREQUAL "Dev")
+  # The precompiled header is not optimised, and so would not suit them.
+  set_source_files_properties(${kernels} TARGET_DIRECTORY plait_objects
+    PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+endif()
 list(REMOVE_ITEM sources ${kernels})  # each includes itself
 plait_batch(plait_objects ${sources})
 
