@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "formats/chart.hpp"
-#include "formats/factor_graph_file.hpp"
+#include "formats/factor_graphs/factor_graph_file.hpp"
 #include "pages.hpp"
 
 namespace plait::cli {

@@ -1,7 +1,7 @@
 // `inspect` and `bench` take a file of any kind.
 #include "base/fail.hpp"
 #include "commands.hpp"
-#include "formats/factor_graph_file.hpp"
+#include "formats/factor_graphs/factor_graph_file.hpp"
 #include "formats/matrix_market.hpp"
 #include "pages.hpp"
 

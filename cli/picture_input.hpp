@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/picture.hpp"
+#include "formats/pictures/picture.hpp"
 #include "plait/nn.hpp"
 
 namespace plait::cli {

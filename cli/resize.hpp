@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "formats/picture.hpp"
+#include "formats/pictures/picture.hpp"
 
 namespace plait::cli {
 

@@ -9,7 +9,7 @@
 
 #include "convert.hpp"
 #include "definitions.hpp"
-#include "formats/onnx_metadata.hpp"
+#include "formats/onnx/onnx_metadata.hpp"
 #include "gil.hpp"
 #include "graph/multiplier.hpp"
 #include "plait/nn.hpp"

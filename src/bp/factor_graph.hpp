@@ -1,7 +1,7 @@
 // What lies behind a FactorGraph.
 #pragma once
 
-#include "formats/factor_graph_file.hpp"
+#include "formats/factor_graphs/factor_graph_file.hpp"
 #include "plait/bp.hpp"
 
 namespace plait::bp {

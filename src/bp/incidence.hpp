@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "base/factor_list.hpp"
+#include "factors/factor_list.hpp"
 
 namespace plait::bp {
 

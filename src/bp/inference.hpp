@@ -2,7 +2,7 @@
 // programs.
 #pragma once
 
-#include "base/factor_list.hpp"
+#include "factors/factor_list.hpp"
 #include "graph/front_end.hpp"
 #include "ops/message_graph.hpp"
 #include "plait/bp.hpp"

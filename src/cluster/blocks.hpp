@@ -4,7 +4,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "base/halo.hpp"
+#include "ranks/halo.hpp"
 
 namespace plait::cluster {
 

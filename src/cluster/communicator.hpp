@@ -4,8 +4,8 @@
 #include <optional>
 #include <type_traits>
 
-#include "base/ranks.hpp"
 #include "plait/cluster.hpp"
+#include "ranks/ranks.hpp"
 
 namespace plait::cluster {
 

@@ -3,7 +3,7 @@
 #include "base/digest.hpp"
 #include "base/element.hpp"
 #include "base/fail.hpp"
-#include "sparse/import.hpp"
+#include "sparse/matrix/import.hpp"
 
 namespace plait::cluster {
 namespace {

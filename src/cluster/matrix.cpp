@@ -5,7 +5,7 @@
 #include "base/shape.hpp"
 #include "cluster/entries.hpp"
 #include "cluster/partition.hpp"
-#include "sparse/matrix.hpp"
+#include "sparse/matrix/matrix.hpp"
 
 namespace plait::cluster {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/transport.hpp"
+#include "ranks/transport.hpp"
 
 namespace plait::cluster {
 

@@ -1,7 +1,7 @@
 // The sparse library's own Solver does the work, since a matrix with a Share makes its programs collective.
 #include "base/fail.hpp"
 #include "cluster/matrix.hpp"
-#include "sparse/strategy.hpp"
+#include "sparse/solvers/strategy.hpp"
 
 namespace plait::cluster {
 

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/write_file.hpp"
-#include "codelets/archive.hpp"
+#include "cache/archive.hpp"
 #include "codelets/embedded/plait/abi.hpp"
 #include "codelets/source.hpp"
 
@@ -21,7 +21,7 @@ std::string label() {
 }  // namespace
 
 std::vector<std::string> libraries_in(const MappedFile& file) {
-  std::optional<std::vector<std::string>> parts = unpack(file.bytes());
+  std::optional<std::vector<std::string>> parts = unpack_archive(file.bytes());
   if (!parts || parts->empty()) {
     fail("{}: the file is damaged; make it again with `plait codelets`", file.path().string());
   }
@@ -45,8 +45,7 @@ void plait::compile_codelets(const std::vector<std::filesystem::path>& sources,
       fail("{}: the output would replace this source", path.string());
     }
     const MappedFile file(path);
-    if (codelets::is_archive(file.bytes()))
-      fail("{}: this is compiled already; give its source", path.string());
+    if (is_archive(file.bytes())) fail("{}: this is compiled already; give its source", path.string());
     const codelets::Code code = codelets::code_in(file);
     const codelets::Source source(code, {options, codelets::Cpu::baseline}, std::nullopt);
     parts.push_back(source.build(source.outline().classes));
@@ -55,5 +54,5 @@ void plait::compile_codelets(const std::vector<std::filesystem::path>& sources,
            path.string());
     }
   }
-  write_file(output, {codelets::pack(parts)});
+  write_file(output, {pack_archive(parts)});
 }

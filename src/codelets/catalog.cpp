@@ -6,8 +6,8 @@
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
+#include "cache/archive.hpp"
 #include "codelets/ahead_of_time.hpp"
-#include "codelets/archive.hpp"
 #include "codelets/library.hpp"
 #include "codelets/source.hpp"
 #include "codelets/stub.hpp"
@@ -77,7 +77,7 @@ struct Catalog::Impl {
   }
 
   void add_code(const Code& code, const CodeletOptions& options) {
-    Source source(code, {options, Cpu::native}, Cache::open());
+    Source source(code, {options, Cpu::native}, DiskCache::open("codelets"));
     const std::string image = source.build(source.outline().classes);
     add(digest({source.identity(), image}), image, std::move(source));
   }

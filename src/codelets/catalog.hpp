@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "base/vertex_abi.hpp"
+#include "ir/vertex_abi.hpp"
 #include "plait/codelets.hpp"
 
 namespace plait::codelets {

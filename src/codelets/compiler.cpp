@@ -69,7 +69,7 @@ std::optional<std::string_view> between(std::string_view line, std::string_view 
 
 /// With --trace, a linker prints each file that it reads. With --verbose, GNU's also say where they found
 /// none.
-std::set<std::string> files_linked(const std::string& messages, const Scratch& scratch) {
+std::set<std::string> files_linked(const std::string& messages, const TemporaryFolder& scratch) {
   std::set<std::string> files;
   std::istringstream log(messages);
   for (std::string line; std::getline(log, line);) {
@@ -128,7 +128,7 @@ std::string Compiler::identity() const {
 }
 
 std::vector<fs::path> Compiler::search_path() const {
-  const Scratch scratch;
+  const TemporaryFolder scratch;
   std::istringstream log(run({"-E", "-v", "-x", "c++", "-"}, scratch.path() / "empty.ii", scratch).messages);
   std::vector<fs::path> folders;
   bool is_listing = false;
@@ -143,7 +143,7 @@ std::vector<fs::path> Compiler::search_path() const {
 }
 
 std::string Compiler::preprocess(const Code& code) const {
-  const Scratch scratch;
+  const TemporaryFolder scratch;
   const fs::path headers = scratch.path() / "include";
   for (const auto& [name, text] : embedded_headers()) {
     scratch.write(headers / name, fmt::format("#pragma GCC system_header\n#line 1\n{}", text));
@@ -174,7 +174,7 @@ std::string Compiler::preprocess(const Code& code) const {
 
 Compiler::Built Compiler::build(const std::string& preprocessed, const std::string& stub,
                                 const std::set<std::string>& stems) const {
-  const Scratch scratch;
+  const TemporaryFolder scratch;
   const fs::path object = scratch.path() / "codelets.o";
   const auto compile = [&](const std::string& text) {
     return run({"-c", scratch.write("codelets.ii", text)}, object, scratch);
@@ -204,7 +204,7 @@ Compiler::Built Compiler::build(const std::string& preprocessed, const std::stri
   }
 }
 
-Outcome Compiler::run(const Arguments& stage, const fs::path& output, const Scratch& scratch,
+Outcome Compiler::run(const Arguments& stage, const fs::path& output, const TemporaryFolder& scratch,
                       std::string_view input) const {
   const Arguments required = {"-fPIC", "-fexceptions", "-frtti", "-fdiagnostics-color=never", "-o", output};
   Arguments arguments = program_;

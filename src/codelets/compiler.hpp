@@ -48,7 +48,7 @@ class Compiler {
   using Arguments = std::vector<std::string>;
 
   /// One stage, whose result goes to `output`. It has failed unless that file exists afterwards.
-  Outcome run(const Arguments& stage, const std::filesystem::path& output, const Scratch& scratch,
+  Outcome run(const Arguments& stage, const std::filesystem::path& output, const TemporaryFolder& scratch,
               std::string_view input = "") const;
 
   Arguments program_;

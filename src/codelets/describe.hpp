@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "base/vertex_abi.hpp"
 #include "codelets/embedded/plait/abi.hpp"
+#include "ir/vertex_abi.hpp"
 
 namespace plait::codelets {
 

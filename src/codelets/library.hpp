@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/vertex_abi.hpp"
 #include "codelets/embedded/plait/abi.hpp"
+#include "ir/vertex_abi.hpp"
 
 namespace plait::codelets {
 

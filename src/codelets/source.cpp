@@ -35,7 +35,7 @@ struct Made {
   std::optional<Dependencies> dependencies;  ///< Without them, it cannot be cached.
 };
 
-std::string cached(const Cache& cache, const std::string& key, const std::function<Made()>& make) {
+std::string cached(const DiskCache& cache, const std::string& key, const std::function<Made()>& make) {
   if (auto entry = cache.get(key); entry && is_fresh(*entry)) return std::move(entry->front());
 
   const fs::file_time_type start = fs::file_time_type::clock::now();
@@ -53,7 +53,7 @@ std::string cached(const Cache& cache, const std::string& key, const std::functi
   return std::move(entry.front());
 }
 
-std::string preprocess(const Code& code, const Compiler& compiler, const Cache& cache) {
+std::string preprocess(const Code& code, const Compiler& compiler, const DiskCache& cache) {
   return cached(cache, digest({"text", compiler.identity(), code.file.native(), code.text}), [&] {
     const std::string text = compiler.preprocess(code);
     return Made{text, header_dependencies(code, compiler, text)};
@@ -72,7 +72,7 @@ Code code_in(const MappedFile& file) {
   return {is_regular ? fs::absolute(file.path()) : fs::path(), std::string(file.bytes())};
 }
 
-Source::Source(const Code& code, Compiler compiler, std::optional<Cache> cache)
+Source::Source(const Code& code, Compiler compiler, std::optional<DiskCache> cache)
     : compiler_(std::move(compiler)),
       cache_(std::move(cache)),
       preprocessed_(cache_ ? preprocess(code, compiler_, *cache_) : compiler_.preprocess(code)),

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "base/mapped_file.hpp"
-#include "base/vertex_abi.hpp"
-#include "codelets/cache.hpp"
+#include "cache/disk_cache.hpp"
 #include "codelets/compiler.hpp"
 #include "codelets/outline.hpp"
+#include "ir/vertex_abi.hpp"
 
 namespace plait::codelets {
 
@@ -18,7 +18,7 @@ Code code_in(const MappedFile& file);
 /// The user's code, preprocessed. Whatever is built from it later is untouched by edits to its files.
 class Source {
  public:
-  Source(const Code& code, Compiler compiler, std::optional<Cache> cache);
+  Source(const Code& code, Compiler compiler, std::optional<DiskCache> cache);
 
   /// Equal for sources that compile to the same code.
   const std::string& identity() const { return identity_; }
@@ -30,7 +30,7 @@ class Source {
 
  private:
   Compiler compiler_;
-  std::optional<Cache> cache_;
+  std::optional<DiskCache> cache_;
   std::string preprocessed_;
   std::string identity_;
   Outline outline_;

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/gpu/backend.hpp"
-#include "backends/gpu/device.hpp"
+#include "backends/gpu/runtime/device.hpp"
 #include "backends/model/backend.hpp"
 #include "backends/reference/backend.hpp"
 #include "base/fail.hpp"

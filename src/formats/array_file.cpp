@@ -9,7 +9,7 @@
 #include "formats/gzip.hpp"
 #include "formats/matrix_market.hpp"
 #include "formats/npy.hpp"
-#include "formats/onnx.hpp"
+#include "formats/onnx/onnx.hpp"
 #include "formats/protobuf.hpp"
 #include "formats/stored_array.hpp"
 #include "formats/text.hpp"

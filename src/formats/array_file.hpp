@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <variant>
 
-#include "formats/picture.hpp"
+#include "formats/pictures/picture.hpp"
 #include "formats/stored_array.hpp"
 
 namespace plait::formats {

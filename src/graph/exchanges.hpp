@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "base/halo.hpp"
 #include "plait/plait.hpp"
+#include "ranks/halo.hpp"
 
 namespace plait::graph {
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/vertex_abi.hpp"
+#include "ir/vertex_abi.hpp"
 
 namespace plait::ir {
 

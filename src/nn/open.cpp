@@ -1,5 +1,5 @@
 #include "base/fail.hpp"
-#include "formats/caffe.hpp"
+#include "formats/caffe/caffe.hpp"
 #include "nn/caffe/network.hpp"
 #include "nn/onnx/network.hpp"
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "base/factor_list.hpp"
+#include "factors/factor_list.hpp"
 #include "plait/dtype.hpp"
 
 namespace plait::ops {

@@ -9,7 +9,7 @@
 #include "graph/exchanges.hpp"
 #include "graph/placed_variable.hpp"
 #include "plait/sparse.hpp"
-#include "sparse/precision.hpp"
+#include "sparse/matrix/precision.hpp"
 
 namespace plait::sparse {
 

@@ -9,7 +9,7 @@ set(PLAIT_UNITY_BUILD ON)
 include(${PROJECT_SOURCE_DIR}/cmake/BuildTime.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 
-set(folders base ir ops passes runtime codelets graph backends/cpu backends/reference)
+set(folders base cache ranks factors ir ops passes runtime codelets graph backends/cpu backends/reference)
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${folders})
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/*.cpp)

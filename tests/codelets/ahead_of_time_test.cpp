@@ -1,4 +1,4 @@
-#include "codelets/archive.hpp"
+#include "cache/archive.hpp"
 #include "codelets/catalog.hpp"
 #include "codelets/process.hpp"
 #include "codelets/support.hpp"
@@ -45,7 +45,7 @@ TEST(AheadOfTime, LoadsWithNoCompiler) {
 
 TEST(AheadOfTime, RefusesAnotherVersion) {
   const test::Workspace workspace;
-  const fs::path file = workspace.write("old", pack({"codelet format 0 on vax", "code"}));
+  const fs::path file = workspace.write("old", pack_archive({"codelet format 0 on vax", "code"}));
   EXPECT_REFUSED(Catalog().add_file(file, {}), "is for \"codelet format 0 on vax\", but this is");
 }
 

@@ -1,4 +1,4 @@
-#include "codelets/cache.hpp"
+#include "cache/disk_cache.hpp"
 
 #include <fmt/format.h>
 
@@ -16,10 +16,10 @@ namespace {
 namespace fs = std::filesystem;
 using Parts = std::vector<std::string>;
 
-TEST(Cache, EvictsTheEntryThatWasUsedLongestAgoAndNothingElse) {
+TEST(DiskCache, EvictsTheEntryThatWasUsedLongestAgoAndNothingElse) {
   const test::TempDir folder;
   const fs::path stranger = folder.write("notes.txt", std::string(5000, 'x'));
-  const Cache cache(folder.path(), 2500);
+  const DiskCache cache(folder.path(), 2500);
   const Parts parts = {std::string(1000, 'x'), ""};
   cache.put("first", parts);
   cache.put("second", parts);
@@ -35,9 +35,9 @@ TEST(Cache, EvictsTheEntryThatWasUsedLongestAgoAndNothingElse) {
   EXPECT_TRUE(fs::exists(stranger));
 }
 
-TEST(Cache, MissesAnEntryThatIsDamagedInAnyByte) {
+TEST(DiskCache, MissesAnEntryThatIsDamagedInAnyByte) {
   const test::TempDir folder;
-  const Cache cache(folder.path(), 1000);
+  const DiskCache cache(folder.path(), 1000);
   cache.put("key", {"one", "two"});
   const std::string bytes = *read_file(folder.path() / "key.entry");
   for (std::size_t i = 0; i < bytes.size(); ++i) {
@@ -50,9 +50,9 @@ TEST(Cache, MissesAnEntryThatIsDamagedInAnyByte) {
   EXPECT_EQ(cache.get("other"), std::nullopt);
 }
 
-TEST(Cache, NeverShowsHalfOfAnEntry) {
+TEST(DiskCache, NeverShowsHalfOfAnEntry) {
   const test::TempDir folder;
-  const Cache cache(folder.path(), 1 << 20);
+  const DiskCache cache(folder.path(), 1 << 20);
   const Parts parts = {std::string(100'000, 'x')};
   const auto use = [&] {
     for (int i = 0; i < 10; ++i) {
@@ -64,28 +64,28 @@ TEST(Cache, NeverShowsHalfOfAnEntry) {
   use();
 }
 
-TEST(Cache, IsPrivateOrElseIsNotUsed) {
+TEST(DiskCache, IsPrivateOrElseIsNotUsed) {
   const test::Workspace workspace;
   const fs::path folder = workspace.path() / "codelets";
-  Cache::open().put("trusted", {"a"});
+  DiskCache::open("codelets").put("trusted", {"a"});
   EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
 
   fs::permissions(folder, fs::perms::all);
-  EXPECT_EQ(Cache::open().get("trusted"), std::nullopt);
-  Cache::open().put("fallback", {"b"});
+  EXPECT_EQ(DiskCache::open("codelets").get("trusted"), std::nullopt);
+  DiskCache::open("codelets").put("fallback", {"b"});
   EXPECT_FALSE(fs::exists(folder / "fallback.entry"));
 
   const test::Variable unusable("PLAIT_CACHE_DIR", workspace.write("a file", ""));
-  EXPECT_EQ(Cache::open().get("fallback"), Parts{"b"});
+  EXPECT_EQ(DiskCache::open("codelets").get("fallback"), Parts{"b"});
 }
 
-TEST(Cache, AndScratchFoldersSurviveTheFailureOfEachAllocation) {
+TEST(DiskCache, AndScratchFoldersSurviveTheFailureOfEachAllocation) {
   const test::TempDir folder;
   const test::TempDir temporary;
   const test::Variable moved("TMPDIR", temporary.path());
-  const Cache cache(folder.path(), 1000);
+  const DiskCache cache(folder.path(), 1000);
   const auto work = [&] {
-    const Scratch scratch;
+    const TemporaryFolder scratch;
     scratch.write("file", "text");
     cache.put("key", {"one", "two"});
   };
@@ -174,7 +174,7 @@ TEST_F(CachedCodelets, NoticeAHeaderThatAMacroNames) {
 
 TEST_F(CachedCodelets, NoticeAStaticLibraryThatIsRebuiltOrFoundEarlier) {
   const auto build = [&](const std::string& folder, int value) {
-    const Scratch scratch;
+    const TemporaryFolder scratch;
     const fs::path code = workspace_.write(folder + "/k.cpp", fmt::format("int k() {{ return {}; }}", value));
     const fs::path object = scratch.path() / "k.o";
     ASSERT_FALSE(run_program({script_, "-c", "-fPIC", code, "-o", object}, "", scratch).failed);

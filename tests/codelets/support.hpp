@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/vertex_abi.hpp"
+#include "ir/vertex_abi.hpp"
 #include "support/temp_dir.hpp"
 
 namespace plait::test {

@@ -1,4 +1,4 @@
-#include "formats/onnx.hpp"
+#include "formats/onnx/onnx.hpp"
 
 #include <sys/stat.h>
 #include <protozero/pbf_writer.hpp>

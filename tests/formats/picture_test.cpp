@@ -1,4 +1,4 @@
-#include "formats/picture.hpp"
+#include "formats/pictures/picture.hpp"
 
 #include <zlib.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/element.hpp"
 #include "formats/array_file.hpp"
-#include "formats/exif.hpp"
+#include "formats/pictures/exif.hpp"
 #include "formats/samples.hpp"
 #include "support/refusal.hpp"
 #include "support/temp_dir.hpp"

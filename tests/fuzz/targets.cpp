@@ -6,18 +6,18 @@
 #include "base/element.hpp"
 #include "base/interruption.hpp"
 #include "base/shape.hpp"
-#include "codelets/archive.hpp"
+#include "cache/archive.hpp"
 #include "codelets/diagnostics.hpp"
 #include "codelets/line_markers.hpp"
 #include "codelets/outline.hpp"
 #include "codelets/stub.hpp"
 #include "codelets/type_name.hpp"
 #include "formats/array_file.hpp"
-#include "formats/exif.hpp"
 #include "formats/gzip.hpp"
 #include "formats/labels.hpp"
 #include "formats/matrix_market.hpp"
-#include "formats/onnx_metadata.hpp"
+#include "formats/onnx/onnx_metadata.hpp"
+#include "formats/pictures/exif.hpp"
 #include "formats/printable.hpp"
 #include "plait/bp.hpp"
 #include "plait/nn.hpp"
@@ -158,12 +158,12 @@ void take_codelet(const Files& files) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it always throws
   }
 
-  expect(codelets::unpack(codelets::pack(files)) == files, "an archive holds its parts");
+  expect(unpack_archive(pack_archive(files)) == files, "an archive holds its parts");
   expect(formats::gunzip(formats::gzip(text)) == text, "gunzip undoes gzip");
   // The fuzzer could not guess the digest that lets a damaged archive past the first check.
-  const std::string empty = codelets::pack({});
+  const std::string empty = pack_archive({});
   const std::string digest = plait::digest({text});
-  codelets::unpack(empty.substr(0, empty.size() - digest.size()) + digest + text);
+  unpack_archive(empty.substr(0, empty.size() - digest.size()) + digest + text);
 }
 
 }  // namespace

@@ -69,7 +69,7 @@ def test_declarations_agree_with_the_vendors_headers():
     if not HAS_TOOLKIT:
         pytest.skip(f"OpenCL's agree, but there is no CUDA toolkit in {TOOLKIT}")
     exported = ctypes.CDLL(TOOLKIT / "lib64/stubs/libcuda.so") if plait.missing_devices() else None
-    names = re.findall(r"X\((cu[A-Z]\w+),", (ROOT / "src/backends/gpu/cuda_api.hpp").read_text())
+    names = re.findall(r"X\((cu[A-Z]\w+),", (ROOT / "src/backends/gpu/drivers/cuda_api.hpp").read_text())
     assert names
     assert exported is None or all(hasattr(exported, name) for name in names)
 

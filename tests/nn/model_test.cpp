@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "base/element.hpp"
-#include "nn/onnx/operators.hpp"
+#include "nn/onnx/operators/operators.hpp"
 #include "plait/bp.hpp"
 #include "plait/nn.hpp"
 #include "plait/sparse.hpp"

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/gpu/device.hpp"
-#include "backends/gpu/executor.hpp"
-#include "backends/gpu/host_work.hpp"
-#include "backends/gpu/lowering.hpp"
+#include "backends/gpu/lowering/lowering.hpp"
+#include "backends/gpu/runtime/device.hpp"
+#include "backends/gpu/runtime/executor.hpp"
+#include "backends/gpu/runtime/host_work.hpp"
 #include "base/fail.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "backends/gpu/work.hpp"
+#include "backends/gpu/runtime/work.hpp"
 #include "runtime/backend.hpp"
 
 namespace plait::gpu {

@@ -1,4 +1,4 @@
-#include "base/transport.hpp"
+#include "ranks/transport.hpp"
 
 #include <metis.h>
 #include <mpi.h>

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
-#include "formats/prototxt.hpp"
+#include "formats/caffe/prototxt.hpp"
 #include "nn/caffe/pixel_grid.hpp"
 #include "nn/layers.hpp"
 

@@ -1,5 +1,5 @@
 // To add a type of layer, add a row to its family's table, and its name to docs/caffe.md. For a caffemodel to
-// be read without its prototxt, add the fields to formats/caffe_schema.cpp too.
+// be read without its prototxt, add the fields to formats/caffe/caffe_schema.cpp too.
 #pragma once
 
 #include <functional>

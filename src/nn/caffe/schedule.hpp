@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/caffe.hpp"
+#include "formats/caffe/caffe.hpp"
 #include "nn/caffe/layer_types.hpp"
 #include "plait/nn.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/onnx.hpp"
+#include "formats/onnx/onnx.hpp"
 
 namespace plait::nn::onnx {
 

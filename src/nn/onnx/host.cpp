@@ -7,7 +7,7 @@
 #include "base/interruption.hpp"
 #include "base/shape.hpp"
 #include "nn/budget.hpp"
-#include "nn/onnx/operators.hpp"
+#include "nn/onnx/operators/operators.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): the reader limits the nesting of graphs
 namespace plait::nn::onnx {

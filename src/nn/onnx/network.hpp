@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "formats/onnx.hpp"
+#include "formats/onnx/onnx.hpp"
 #include "nn/network.hpp"
 #include "nn/onnx/host.hpp"
 

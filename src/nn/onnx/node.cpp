@@ -8,7 +8,7 @@
 #include "base/limits.hpp"
 #include "graph/front_end.hpp"
 #include "nn/budget.hpp"
-#include "nn/onnx/operators.hpp"
+#include "nn/onnx/operators/operators.hpp"
 
 namespace plait::nn::onnx {
 namespace {

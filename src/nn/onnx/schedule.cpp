@@ -6,7 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/name_map.hpp"
-#include "nn/onnx/operators.hpp"
+#include "nn/onnx/operators/operators.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): the reader limits the nesting of graphs
 namespace plait::nn::onnx {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/onnx.hpp"
+#include "formats/onnx/onnx.hpp"
 
 namespace plait::nn::onnx {
 

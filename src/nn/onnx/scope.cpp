@@ -3,7 +3,7 @@
 #include "base/fail.hpp"
 #include "graph/front_end.hpp"
 #include "nn/budget.hpp"
-#include "nn/onnx/operators.hpp"
+#include "nn/onnx/operators/operators.hpp"
 
 namespace plait::nn::onnx {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "backends/gpu/cuda_api.hpp"
-#include "backends/gpu/opencl_api.hpp"
+#include "backends/gpu/drivers/cuda_api.hpp"
+#include "backends/gpu/drivers/opencl_api.hpp"
 
 namespace {
 

@@ -10,7 +10,7 @@
 
 namespace plait {
 
-/// As in base/vertex_abi.hpp, which is too heavy to compile with each codelet.
+/// As in ir/vertex_abi.hpp, which is too heavy to compile with each codelet.
 struct VertexFailure {
   std::int64_t vertex;
   char reason[248];

@@ -1,0 +1,143 @@
+// Ops that work along one axis: reductions, scans, softmax and the norms.
+#include <algorithm>
+
+#include "backends/gpu/lowering/lowering.hpp"
+#include "ops/indexing.hpp"
+#include "ops/norm.hpp"
+
+namespace plait::gpu {
+namespace {
+
+using Reduction = ops::Reduce::Kind;
+
+/// How the lines of a tensor are dealt to teams of work-items. See kernels/lines.cl.
+class Lines {
+ public:
+  Lines(const Lowering& gpu, const Placed& x, int axis) : x_(x), axis_(axis), length_(x.layout.shape[axis]) {
+    constexpr int kWarp = 32;
+    const Layout starts = starts_of(x);
+    count_ = starts.size();
+    const auto is_nearer = [&](int other) {
+      return starts.shape[other] > 1 && std::abs(starts.strides[other]) < std::abs(x.layout.strides[axis]);
+    };
+    if (length_ < kWarp / 2) return;
+    if (count_ < kWarp || std::ranges::none_of(starts.order(), is_nearer)) {
+      team_ = length_ < 4 * kGroupSize ? kWarp : kGroupSize;
+    } else if (count_ < gpu.groups_to_fill() * kGroupSize) {
+      team_ = kGroupSize / kWarp;
+      spacing_ = kWarp;
+    }
+  }
+
+  std::int64_t length() const { return length_; }
+  std::int64_t team() const { return team_; }
+  std::int64_t groups() const { return divide_up(count_, kGroupSize / team_); }
+
+  /// The kernel, with all that concerns `x` and `y`.
+  Kernel kernel(std::string name, const Placed& y) const {
+    Kernel kernel("lines.cl", std::move(name));
+    kernel.type("T", x_.dtype).define("TEAM", team_).define("SPACING", spacing_);
+    kernel.pass("x", x_).pass("y", y).walk({{"x", starts_of(x_)}, {"y", starts_of(y)}});
+    kernel.pass("lines", count_).pass("length", length_);
+    kernel.pass("x_step", x_.layout.strides[axis_]).pass("y_step", y.layout.strides[axis_]);
+    return kernel;
+  }
+
+ private:
+  Layout starts_of(const Placed& tensor) const { return tensor.layout.slice(axis_, 0, 1); }
+
+  Placed x_;
+  int axis_;
+  std::int64_t length_;
+  std::int64_t count_ = 0;
+  int team_ = 1;
+  int spacing_ = 1;
+};
+
+bool is_arithmetic(Reduction kind) { return kind == Reduction::sum || kind == Reduction::product; }
+
+DType totals_type(Reduction kind, DType dtype) {
+  if (dtype == DType::float16) return DType::float32;
+  return is_arithmetic(kind) && !is_float(dtype) ? DType::uint64 : dtype;  // which wraps round
+}
+
+/// Defines COMBINE, IDENTITY, and A, the type of the totals.
+void define_totals(Kernel& kernel, Reduction kind, DType dtype) {
+  const bool takes_least = kind == Reduction::min || kind == Reduction::argmin;
+  if (is_arithmetic(kind)) {
+    kernel.define("COMBINE", kind == Reduction::sum ? "ADD" : "MULTIPLY")
+        .define("IDENTITY", kind == Reduction::sum ? 0 : 1);
+  } else {
+    kernel.define("COMBINE", takes_least ? "MINIMUM" : "MAXIMUM")
+        .define("IDENTITY", takes_least ? "T_HIGHEST" : "T_LOWEST");
+  }
+  kernel.type("A", totals_type(kind, dtype));
+}
+
+/// Reduces each line of `x` to as many pieces as `y` has along `axis`.
+void add_reduce(Lowering& gpu, const ops::Reduce& op, const Placed& x, const Placed& y, double share) {
+  const Lines lines(gpu, x, op.axis());
+  const std::int64_t pieces = y.layout.shape[op.axis()];
+  Kernel kernel = lines.kernel("reduce", y);
+  define_totals(kernel, op.kind(), x.dtype);
+  kernel.type("R", y.dtype).pass("pieces", pieces).pass("piece", divide_up(lines.length(), pieces));
+  gpu.add(op.name(), kernel.launch(lines.groups() * pieces), share);
+}
+
+void lower_reduce(const ops::Reduce& op, const Placed& x, const Placed& y, Lowering& gpu) {
+  const Lines lines(gpu, x, op.axis());
+  if (op.kind() == Reduction::argmin || op.kind() == Reduction::argmax) {
+    Kernel kernel = lines.kernel("find_best", y);
+    define_totals(kernel, op.kind(), x.dtype);
+    return gpu.add(op.name(), kernel.launch(lines.groups()));
+  }
+  // A few long lines are cut up to fill the device, if that leaves each work-item enough to be worth a
+  // launch.
+  constexpr std::int64_t kLeastTerms = 16;
+  const std::int64_t pieces =
+      std::min(gpu.groups_to_fill() / lines.groups(), lines.length() / (lines.team() * kLeastTerms));
+  if (pieces < 2) return add_reduce(gpu, op, x, y, 1);
+  Shape shape = y.layout.shape;
+  shape[op.axis()] = pieces;
+  const Placed parts = gpu.scratch(totals_type(op.kind(), x.dtype), Layout::row_major(shape));
+  add_reduce(gpu, op, x, parts, 1);
+  add_reduce(gpu, op, parts, y, 0);
+}
+
+void lower_norm(const ir::Instr& instr, const ops::Norm& op, Lowering& gpu) {
+  const ops::Norm::Form& form = op.form();
+  const auto vector = [&](bool is_present, std::size_t slot) {
+    return is_present ? Pointer(gpu.row_major(instr.operand(slot)).origin()) : Pointer();
+  };
+  const Lines lines(gpu, gpu.place(instr.operand(0)), form.axis);
+  Kernel kernel = lines.kernel("norm", gpu.place(instr.result()));
+  kernel.define("CENTERS", form.centers ? 1 : 0).pass_real("epsilon", form.epsilon, instr.result().dtype());
+  kernel.define("SCALES", form.scale ? 1 : 0).pass("scale", vector(form.scale, ops::Norm::Form::kScaleSlot));
+  kernel.define("SHIFTS", form.bias ? 1 : 0).pass("bias", vector(form.bias, form.bias_slot()));
+  gpu.add(op.name(), kernel.launch(lines.groups()));
+}
+
+}  // namespace
+
+bool lower_lines(const ir::Instr& instr, Lowering& gpu) {
+  const auto x = [&] { return gpu.place(instr.operand(0)); };
+  const auto y = [&] { return gpu.place(instr.result()); };
+  if (const auto* reduce = ops::op_of<ops::Reduce>(instr)) {
+    lower_reduce(*reduce, x(), y(), gpu);
+  } else if (const auto* norm = ops::op_of<ops::Norm>(instr)) {
+    lower_norm(instr, *norm, gpu);
+  } else if (const auto* softmax = ops::op_of<ops::Softmax>(instr)) {
+    const Lines lines(gpu, x(), softmax->axis());
+    gpu.add("softmax", lines.kernel("softmax", y()).launch(lines.groups()));
+  } else if (const auto* scan = ops::op_of<ops::Scan>(instr)) {
+    const Lines lines(gpu, x(), scan->axis());
+    Kernel kernel = lines.kernel("scan", y());
+    define_totals(kernel, scan->kind(), instr.result().dtype());
+    gpu.add(scan->name(), kernel.launch(lines.groups()));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace plait::gpu

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/gpu/codegen/kernel.hpp"
+#include "ops/reference.hpp"
+
+namespace plait::gpu {
+
+/// What instructions are lowered into: a PlanBuilder, and beside each of its steps the Work for the device.
+class Lowering {
+ public:
+  Lowering(const ir::Instr& instr, runtime::PlanBuilder& builder, DevicePlan& plan);
+
+  const Properties& device() const;
+  bool has_gemm() const;
+  /// So many groups keep the whole device busy. Splitting a sum by this gives the same bits in every run.
+  std::int64_t groups_to_fill() const;
+
+  runtime::PlanBuilder& builder() { return *builder_; }
+  Placed place(const ir::Object& object) { return builder_->place(object); }
+  runtime::Address address_of(const ir::Bag& bag) { return builder_->address_of(bag); }
+  /// `object`, dense with its axes in `order`, outermost first. A constant is rearranged now, and anything
+  /// else that is not so already by a step.
+  Placed arrange(const ir::Object& object, std::span<const int> order);
+  Placed row_major(const ir::Object& object);
+
+  /// Device memory that the steps of this instruction share.
+  runtime::Address scratch(std::size_t bytes) { return builder_->scratch(bytes); }
+  Placed scratch(DType dtype, Layout dense);
+
+  /// Uploads `values`, for this Plan alone.
+  template <class T>
+  Pointer table(const std::vector<T>& values) {
+    return upload(std::as_bytes(std::span(values)));
+  }
+  /// Uploads what `make` returns, a vector or a span, unless some Plan has the table called `name` of `owner`
+  /// on this device already. For the structures that ops hold, which never change.
+  template <class Make>
+  Pointer table(const std::shared_ptr<const void>& owner, const std::string& name, const Make& make) {
+    return shared_table(owner, name, [&] {
+      const auto& values = make();
+      return upload(std::as_bytes(std::span(values)));
+    });
+  }
+
+  /// Compiles users' code at once, since it may not build. `options` are for the device's compiler.
+  std::shared_ptr<const Function> compile(const std::string& source, const std::string& kernel,
+                                          const std::vector<std::string>& options);
+
+  /// Adds a step, with this share of the instruction's flops and bytes. One with no groups is dropped.
+  void add(std::string name, Launch launch, double share = 1);
+  void add(std::string name, Gemm gemm, double share = 1);
+  /// Has `launch` run in each new arena, before any program.
+  void initialize(Launch launch) { plan_->initializers.push_back(std::move(launch)); }
+
+  /// Why a family has left this instruction to the host, where the user could do something about it.
+  std::string excuse;
+
+ private:
+  std::shared_ptr<const Memory> upload(std::span<const std::byte> bytes);
+  Pointer shared_table(const std::shared_ptr<const void>& owner, const std::string& name,
+                       const std::function<std::shared_ptr<const Memory>()>& make);
+
+  runtime::PlanBuilder* builder_;
+  DevicePlan* plan_;
+  bool may_be_halted_;
+};
+
+/// Copies between tensors of one shape and size of element. Does nothing if they are the same.
+void add_copy(Lowering& gpu, const Placed& from, const Placed& into, double share = 0);
+
+// Each family returns false, having added nothing, if it has no kernel for `instr`, which then runs on the
+// host. Operands may have any layout, and may be empty.
+bool lower_elementwise(const ir::Instr& instr, Lowering& gpu);
+bool lower_movement(const ir::Instr& instr, Lowering& gpu);
+bool lower_ordering(const ir::Instr& instr, Lowering& gpu);
+bool lower_lines(const ir::Instr& instr, Lowering& gpu);
+bool lower_products(const ir::Instr& instr, Lowering& gpu);
+bool lower_windows(const ir::Instr& instr, Lowering& gpu);
+bool lower_attention(const ir::Instr& instr, Lowering& gpu);
+bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
+bool lower_inference(const ir::Instr& instr, Lowering& gpu);
+bool lower_vertices(const ir::Instr& instr, Lowering& gpu);
+
+/// Makes one step of a run of instructions on single elements, if `first` begins one. Returns its length, or
+/// 0.
+int lower_scalars(const ir::Instr& first, Lowering& gpu);
+
+bool has_attention_kernel(const ir::Instr& instr);
+
+}  // namespace plait::gpu

@@ -1,0 +1,204 @@
+// Factors send their messages. A layer takes a launch for each Group of binary pairs and each large Group of
+// tables or distances, one for all its constraints, and one for the rest.
+#include <fmt/format.h>
+
+#include "backends/cpu/message_values.hpp"
+#include "backends/gpu/lowering/inference.hpp"
+
+namespace plait::gpu {
+namespace {
+
+class MessageSender {
+ public:
+  MessageSender(const ops::SendMessages& op, Rows& rows, Lowering& gpu)
+      : op_(&op),
+        graph_(op.graph().get()),
+        rows_(&rows),
+        gpu_(&gpu),
+        tables_(op, gpu),
+        packed_(cpu::derive_values(gpu.builder(), *graph_, op.semiring(), rows.dtype(), kBlock)),
+        messages_(rows.update(0, 0)),
+        beliefs_(graph_->layer_ends.size() > 1 ? rows.update(1, 1) : rows.read(1)),
+        active_(rows.read(2)),
+        scratch_(rows.scratch(rows.dtype(), 3 * most_room())),
+        wide_scratch_(rows.scratch(DType::float64, most_room())) {}
+
+  void add_layers() {
+    for (std::int32_t number = 0; const std::int32_t end : graph_->layer_ends) {
+      updates_beliefs_ = end != graph_->layer_ends.back();
+      std::vector<std::int32_t> constraints;
+      std::vector<std::int32_t> others;
+      for (; number < end; ++number) {
+        switch (rule_for(graph_->groups[number])) {
+          case Rule::pair: add_pairs(graph_->groups[number]); break;
+          case Rule::fixed_shape: add_fixed_shape(number); break;
+          case Rule::constraint: constraints.push_back(number); break;
+          case Rule::any_shape: others.push_back(number); break;
+        }
+      }
+      if (!constraints.empty()) add_constraints(constraints);
+      if (!others.empty()) add_states(kernel("send_states.cl", "send_states"), others);
+    }
+  }
+
+ private:
+  using Group = ops::MessageGraph::Group;
+  static constexpr std::int32_t kBlock = ops::MessageGraph::kBlock;
+
+  enum class Rule : std::uint8_t { pair, constraint, fixed_shape, any_shape };
+
+  /// kernels/send.cl has its twin.
+  struct Chunk {
+    std::int32_t group;
+    std::int32_t first;
+    std::int64_t room;
+  };
+
+  Rule rule_for(const Group& group) const {
+    // The least weight of such a pair outweighs, to the last place, any that has underflowed.
+    const double widest_span = rows_->dtype() == DType::float32 ? 60 : 600;
+    // Enough factors to be worth a kernel of their own, and little enough to unroll.
+    constexpr std::int32_t kLeastFactors = 512;
+    constexpr std::int32_t kMostStates = 128;
+    constexpr std::int64_t kMostEntries = 1024;
+
+    if (ops::MessageGraph::is_binary_pair(group))
+      return op_->semiring() == ops::Semiring::max || group.span <= widest_span ? Rule::pair
+                                                                                : Rule::any_shape;
+    if (group.kind == FactorKind::clause || group.kind == FactorKind::parity) return Rule::constraint;
+    const bool is_small = group.states <= kMostStates &&
+                          (group.kind == FactorKind::distance || entries_of(group) <= kMostEntries);
+    return is_small && group.count >= kLeastFactors ? Rule::fixed_shape : Rule::any_shape;
+  }
+
+  std::int64_t entries_of(const Group& group) const {
+    std::int64_t entries = 1;
+    for (const ops::MessageGraph::Slot& slot : graph_->slots_of(group)) entries *= slot.states;
+    return entries;
+  }
+
+  static std::int64_t padded_count(const Group& group) { return divide_up(group.count, kBlock) * kBlock; }
+
+  /// Of one array of scratch, for one case.
+  std::int64_t most_room() const {
+    std::int64_t most = 0;
+    for (std::int32_t number = 0; const std::int32_t end : graph_->layer_ends) {
+      std::int64_t room = 0;
+      for (; number < end; ++number) {
+        const Group& group = graph_->groups[number];
+        if (rule_for(group) == Rule::any_shape) room += padded_count(group) * group.states;
+      }
+      most = std::max(most, room);
+    }
+    return most;
+  }
+
+  double share_of(const Group& group) const {
+    return static_cast<double>(padded_count(group) * group.arity) /
+           static_cast<double>(graph_->sources.size());
+  }
+
+  Kernel kernel(std::string_view file, std::string name) const {
+    Kernel kernel = MessageTables::kernel(file, std::move(name), rows_->dtype());
+    kernel.define("SUMS", op_->semiring() == ops::Semiring::sum ? 1 : 0)
+        .pass("messages", messages_)
+        .pass("beliefs", beliefs_)
+        .pass("active", active_)
+        .pass("packed", Pointer(packed_.values))
+        .pass("cases", rows_->cases())
+        .pass("message_size", graph_->message_size)
+        .pass("belief_size", graph_->belief_size)
+        .pass("updates_beliefs", updates_beliefs_ ? 1 : 0)
+        .pass_real("damping", op_->damping(), rows_->dtype());
+    return kernel;
+  }
+
+  void add_pairs(const Group& group) const {
+    const ops::MessageGraph::Slot& front = graph_->slots[group.first_slot];
+    const bool is_odds = op_->domain() == ops::Domain::odds;
+    gpu_->add(
+        is_odds ? "send odds" : "send pairs",
+        kernel("send_binary.cl", "send_pairs")
+            .define("AS_ODDS", is_odds ? 1 : 0)
+            .pass("sources", tables_.list("sources", graph_->sources) + front.sources * sizeof(std::int32_t))
+            .pass("source_runs",
+                  tables_.runs("sources", graph_->sources) + front.sources / kBlock * sizeof(std::int32_t))
+            .pass("packed_starts", Pointer(packed_.places) + group.values / kBlock * sizeof(std::int64_t))
+            .pass("first_message", front.messages)
+            .pass("count", group.count)
+            .pass("padded", padded_count(group))
+            .pass_real("most_odds", std::exp(ops::OddsRange(*graph_, rows_->dtype()).belief), rows_->dtype())
+            .launch_over(rows_->cases() * padded_count(group)),
+        share_of(group));
+  }
+
+  void add_chunks(std::string name, Kernel& kernel, const std::vector<std::int32_t>& numbers) const {
+    std::vector<Chunk> chunks;
+    double share = 0;
+    for (std::int64_t room = 0; const std::int32_t number : numbers) {
+      const Group& group = graph_->groups[number];
+      for (std::int32_t first = 0; first < group.count; first += kBlock, room += kBlock * group.states)
+        chunks.push_back({number, first, room});
+      share += share_of(group);
+    }
+    kernel.pass("chunks", gpu_->table(chunks))
+        .pass("chunk_count", std::ssize(chunks))
+        .pass("packed_starts", Pointer(packed_.places));
+    gpu_->add(std::move(name), kernel.launch_over(rows_->cases() * std::ssize(chunks) * kBlock), share);
+  }
+
+  void add_constraints(const std::vector<std::int32_t>& numbers) const {
+    add_chunks("send constraints",
+               kernel("send_binary.cl", "send_constraints")
+                   .pass("groups", tables_.list("groups", graph_->groups))
+                   .pass("slots", tables_.list("slots", graph_->slots))
+                   .pass("sources", tables_.list("sources", graph_->sources)),
+               numbers);
+  }
+
+  void add_states(Kernel kernel, const std::vector<std::int32_t>& numbers) const {
+    tables_.pass_factors(kernel);
+    kernel.pass("scratch", scratch_)
+        .pass("wide_scratch", wide_scratch_)
+        .pass("room", wide_scratch_.layout.shape[1]);
+    add_chunks("send messages", kernel, numbers);
+  }
+
+  void add_fixed_shape(std::int32_t number) const {
+    const Group& group = graph_->groups[number];
+    const std::span<const ops::MessageGraph::Slot> slots = graph_->slots_of(group);
+    std::string states_of;
+    for (int i = 0; const ops::MessageGraph::Slot& slot : slots)
+      states_of += fmt::format("(i) == {} ? {} : ", i++, slot.states);
+    add_states(
+        kernel("send_states.cl", "send_states")
+            .define("ARITY", group.arity)
+            .define("STATES", group.states)
+            .define("MOST_STATES", std::ranges::max(slots, {}, &ops::MessageGraph::Slot::states).states)
+            .define("LINES", entries_of(group) / slots.back().states)
+            .define("STATES_OF(i)", fmt::format("({}1)", states_of))
+            .define("IS_TABLE", group.kind == FactorKind::table ? 1 : 0),
+        {number});
+  }
+
+  const ops::SendMessages* op_;
+  const ops::MessageGraph* graph_;
+  Rows* rows_;
+  Lowering* gpu_;
+  MessageTables tables_;
+  cpu::PackedValues packed_;
+  Placed messages_;
+  Placed beliefs_;
+  Placed active_;
+  Placed scratch_;
+  Placed wide_scratch_;
+  bool updates_beliefs_ = false;
+};
+
+}  // namespace
+
+void add_inference(const ops::SendMessages& op, Rows& rows, Lowering& gpu) {
+  MessageSender(op, rows, gpu).add_layers();
+}
+
+}  // namespace plait::gpu

@@ -1,0 +1,175 @@
+#include "backends/gpu/lowering/product.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "backends/gpu/lowering/matrices.hpp"
+#include "base/fail.hpp"
+
+namespace plait::gpu {
+namespace {
+
+constexpr std::int64_t kSide = 16;
+
+/// The sums of one work-item.
+struct Tile {
+  std::int64_t rows;
+  std::int64_t columns;
+
+  std::int64_t groups(const Destination& into) const {
+    return into.batches() * divide_up(into.rows(), kSide * rows) * divide_up(into.columns(), kSide * columns);
+  }
+};
+
+/// A larger tile reads less for each multiplication, but needs work enough, and may hang over an edge.
+Tile choose_tile(const Lowering& gpu, const Destination& into) {
+  const auto fit = [](std::int64_t extent) -> std::int64_t {
+    if (extent <= kSide) return 1;
+    return extent <= 2 * kSide ? 2 : 4;
+  };
+  const Tile tall{8, 4};
+  const bool can_be_tall = size_of(into.result.dtype) <= 4 && into.rows() >= kSide * tall.rows &&
+                           fit(into.columns()) == tall.columns;
+  return can_be_tall && tall.groups(into) >= gpu.groups_to_fill()
+             ? tall
+             : Tile{fit(into.rows()), fit(into.columns())};
+}
+
+/// Whether neighbours in memory lie along `axis` rather than along `other`.
+bool runs_along(const Layout& layout, int axis, int other) {
+  return layout.shape[other] == 1 ||
+         (layout.shape[axis] > 1 && std::abs(layout.strides[axis]) <= std::abs(layout.strides[other]));
+}
+
+Placed scratch_for(Lowering& gpu, const Destination& into, std::int64_t pieces) {
+  return gpu.scratch(into.result.dtype,
+                     Layout::row_major({into.batches() * pieces, into.rows(), into.columns()}));
+}
+
+void add_finish(Lowering& gpu, const Placed& parts, const Destination& into) {
+  const std::int64_t count = into.result.layout.size();
+  Kernel kernel("product.cl", "finish_product");
+  into.pass_to(kernel);
+  kernel.pass("parts", parts).pass("count", count).pass("rows", into.rows()).pass("columns", into.columns());
+  gpu.add("finish product", kernel.pass("pieces", parts.layout.size() / count).launch_over(count), 0);
+}
+
+/// The transpose of each of `tensor`'s matrices, as BLAS would describe it, if it can.
+std::optional<GemmShape::Matrix> blas_transpose(const Placed& tensor) {
+  const Layout& layout = tensor.layout;
+  const int row = layout.rank() - 2;
+  const Layout batch_axes = axes_of(layout, 0, row);
+  const std::optional<Layout> batch = batch_axes.reshape({batch_axes.size()});
+  if (!batch || batch->strides[0] < 0) return std::nullopt;
+  for (const auto& [outer, inner] : {std::pair(row, row + 1), std::pair(row + 1, row)}) {
+    const std::int64_t leading = layout.shape[outer] == 1 ? layout.shape[inner] : layout.strides[outer];
+    if ((layout.strides[inner] == 1 || layout.shape[inner] == 1) && leading >= layout.shape[inner] &&
+        std::max({leading, layout.shape[outer], batch->size()}) <= std::numeric_limits<int>::max()) {
+      return GemmShape::Matrix{outer != row, leading, batch->strides[0]};
+    }
+  }
+  return std::nullopt;
+}
+
+/// Row-major c = a b is column-major c' = b' a'.
+bool add_library_product(Lowering& gpu, const Placed& a, const Placed& b, const Destination& into) {
+  // Below this our own kernel is as quick, needs no second launch for an epilogue, and can run in a blind
+  // loop.
+  constexpr double kLeastProducts = 1 << 22;
+  const std::int64_t depth = a.layout.shape.back();
+  if (!is_wide_float(a.dtype) ||
+      static_cast<double>(into.result.layout.size()) * static_cast<double>(depth) < kLeastProducts)
+    return false;
+  const auto left = blas_transpose(b);
+  const auto right = blas_transpose(a);
+  if (!left || !right || !gpu.has_gemm()) return false;
+
+  const auto direct = blas_transpose(into.result);
+  const bool is_direct = direct && !direct->is_transposed && !into.bias && !into.residual && !into.clamp;
+  const Placed c = is_direct ? into.result : scratch_for(gpu, into, 1);
+  const GemmShape shape = {a.dtype,        into.columns(), into.rows(), depth,
+                           into.batches(), *left,          *right,      blas_transpose(c).value()};
+  gpu.add("cuBLAS matmul", Gemm{shape, b.origin(), a.origin(), c.origin()});
+  if (!is_direct) add_finish(gpu, c, into);
+  return true;
+}
+
+}  // namespace
+
+Destination Destination::of(const ir::Instr& instr, const ops::Product& op, Lowering& gpu, int batch_rank,
+                            const std::function<Placed(const Placed&)>& view) {
+  const Shape& shape = instr.result().shape();
+  const auto per_feature = [&](std::size_t slot) {
+    const Placed vector = gpu.place(instr.operand(slot));
+    Layout layout{shape, Shape(shape.size()), vector.layout.offset};
+    layout.strides[op.feature_axis(layout.rank())] = vector.layout.strides[0];
+    return view(vector.with(layout));
+  };
+  const ops::Epilogue& epilogue = op.epilogue();
+  Destination into{view(gpu.place(instr.result())), batch_rank};
+  if (epilogue.scale) into.scale = per_feature(ops::Epilogue::kScaleSlot);
+  if (epilogue.bias) into.bias = per_feature(epilogue.bias_slot());
+  if (epilogue.residual) into.residual = view(gpu.place(instr.operand(epilogue.residual_slot())));
+  if (epilogue.clamps()) into.clamp = {std::min(epilogue.low, epilogue.high), epilogue.high};
+  return into;
+}
+
+std::int64_t Destination::batches() const { return axes_of(result.layout, 0, batch_rank).size(); }
+
+void Destination::pass_to(Kernel& kernel) const {
+  pass_matrices(kernel.type("T", result.dtype).declare("GLOBAL T* result"), "result", result, batch_rank);
+  for (const auto& [name, tensor] : {std::pair("scale", &scale), {"bias", &bias}, {"residual", &residual}}) {
+    if (*tensor)
+      pass_matrices(kernel.declare(fmt::format("GLOBAL const T* {}", name)), name, **tensor, batch_rank);
+  }
+  if (!clamp) return;
+  kernel.define("CLAMPS", 1).declare("T low").declare("T high");
+  kernel.pass_real("low", clamp->first, result.dtype).pass_real("high", clamp->second, result.dtype);
+}
+
+void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b,
+                 const Destination& into) {
+  const DType dtype = b.dtype;
+  const int depth_axis = b.layout.rank() - 2;
+  const std::int64_t depth = b.layout.shape[depth_axis];
+  const Tile tile = choose_tile(gpu, into);
+  // The late layers of one image have few tiles and a great depth, which is then cut up to fill the device.
+  constexpr std::int64_t kLeastPiece = 4 * kSide;
+  const std::int64_t wanted =
+      is_wide_float(dtype) ? std::min(gpu.groups_to_fill() / (2 * tile.groups(into)), depth / kLeastPiece)
+                           : 1;
+  const std::int64_t piece =
+      kSide * divide_up(std::max<std::int64_t>(depth, 1), kSide * std::max<std::int64_t>(wanted, 1));
+  const std::int64_t pieces = std::max<std::int64_t>(divide_up(depth, piece), 1);
+
+  const Destination first = pieces == 1 ? into : Destination{scratch_for(gpu, into, pieces), 1};
+  first.pass_to(kernel);
+  pass_matrices(kernel, "b", b, depth_axis);
+  const DType wrapping = size_of(dtype) == 8 ? DType::uint64 : DType::uint32;
+  const DType widened = dtype == DType::float16 ? DType::float32 : dtype;
+  kernel.type("A", is_float(dtype) ? widened : wrapping);
+  kernel.define("ROWS", tile.rows).define("COLUMNS", tile.columns);
+  kernel.define("B_ALONG_DEPTH", runs_along(b.layout, depth_axis, depth_axis + 1) ? 1 : 0);
+  kernel.pass("rows", into.rows()).pass("columns", into.columns()).pass("depth", depth);
+  kernel.pass("pieces", pieces).pass("piece", piece);
+  gpu.add(fmt::format("{} {}x{}", name, kSide * tile.rows, kSide * tile.columns),
+          kernel.launch(tile.groups(into) * pieces));
+  if (pieces > 1) add_finish(gpu, first.result, into);
+}
+
+bool lower_products(const ir::Instr& instr, Lowering& gpu) {
+  const auto* op = ops::op_of<ops::MatMul>(instr);
+  if (op == nullptr) return false;
+  const Placed a = gpu.place(instr.operand(0));
+  const Placed b = gpu.place(instr.operand(1));
+  const int row = a.layout.rank() - 2;
+  const Destination into = Destination::of(instr, *op, gpu, row, [](const Placed& tensor) { return tensor; });
+  if (add_library_product(gpu, a, b, into)) return true;
+  Kernel kernel("product.cl", "product");
+  pass_matrices(kernel.define("A_ALONG_DEPTH", runs_along(a.layout, row + 1, row) ? 1 : 0), "a", a, row);
+  add_product(gpu, "matmul", std::move(kernel), b, into);
+  return true;
+}
+
+}  // namespace plait::gpu

@@ -1,0 +1,37 @@
+// What matmul and convolution share: the tiled kernel, and the epilogue.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "backends/gpu/lowering/lowering.hpp"
+#include "ops/product.hpp"
+
+namespace plait::gpu {
+
+/// Where a batch of products goes. Every tensor has the result's shape: [batch..., rows..., columns].
+struct Destination {
+  /// `view` gives that shape to a tensor that is shaped like the instruction's result.
+  static Destination of(const ir::Instr& instr, const ops::Product& op, Lowering& gpu, int batch_rank,
+                        const std::function<Placed(const Placed&)>& view);
+
+  std::int64_t batches() const;
+  std::int64_t columns() const { return result.layout.shape.back(); }
+  std::int64_t rows() const { return result.layout.size() / (batches() * columns()); }
+
+  /// Gives `kernel` what FINISH, of kernels/epilogue.cl, needs.
+  void pass_to(Kernel& kernel) const;
+
+  Placed result;
+  int batch_rank;
+  std::optional<Placed> scale{}, bias{}, residual{};
+  std::optional<std::pair<double, double>> clamp{};
+};
+
+/// Completes and adds product.cl's `product`, which has its left operand already. `b` is [batch..., depth,
+/// columns].
+void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b,
+                 const Destination& into);
+
+}  // namespace plait::gpu

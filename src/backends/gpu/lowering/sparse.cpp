@@ -1,0 +1,197 @@
+// Sparse products and vector sweeps. A short row has a work-item, a longer one a team, and a very long one a
+// warp for each of its pieces.
+#include "backends/gpu/lowering/sparse.hpp"
+
+#include <fmt/format.h>
+
+#include "backends/gpu/codegen/expression.hpp"
+#include "backends/gpu/lowering/sliced_tables.hpp"
+
+namespace plait::gpu {
+namespace {
+
+using ops::SlicedPattern;
+
+/// So that the longest row takes no longer than a work-item's fair share of the whole matrix, or a few steps.
+std::int64_t team_for_rows(const SlicedPattern& pattern, const Lowering& gpu) {
+  constexpr std::int64_t kFewSteps = 16;
+  const std::int64_t steps =
+      std::max(kFewSteps, 2 * pattern.first_long_slot() / (gpu.groups_to_fill() * kGroupSize));
+  const std::int64_t longest = std::ranges::max(pattern.slices, {}, &SlicedPattern::Slice::steps).steps;
+  if (longest <= steps) return 1;
+  // Four members fill a warp, and 32 a group.
+  return longest <= 8 * steps ? 4 : 32;
+}
+
+/// The operands of a product, once the pieces of its long rows have been multiplied.
+class PreparedProduct {
+ public:
+  PreparedProduct(const ir::Instr& instr, const ops::SparseProduct& op, Lowering& gpu)
+      : gpu_(&gpu),
+        pattern_(op.pattern()),
+        slots_(gpu.row_major(instr.operand(0))),
+        x_(gpu.row_major(instr.operand(1))),
+        repeats_(gpu.row_major(instr.operand(2))) {
+    if (!pattern_->pieces.empty()) multiply_pieces();
+  }
+
+  std::int64_t width() const { return x_.layout.shape.size() > 1 ? x_.layout.shape[1] : 1; }
+  const SlicedPattern& pattern() const { return *pattern_; }
+  /// Of the instruction's work, what is left.
+  double share() const { return share_; }
+
+  Kernel kernel(const std::string& name) const {
+    Kernel kernel("sparse.cl", name);
+    pass_pattern(kernel, pattern_, *gpu_).type("T", slots_.dtype);
+    return kernel.pass("slots", slots_)
+        .pass("repeats", repeats_)
+        .pass("x", x_)
+        .pass("piece_sums", piece_sums_);
+  }
+
+ private:
+  void multiply_pieces() {
+    constexpr std::int64_t kPieceTeam = 32;
+    const std::int64_t count = std::ssize(pattern_->pieces) * width();
+    piece_sums_ = gpu_->scratch(count * size_of(slots_.dtype));
+    share_ = static_cast<double>(pattern_->first_long_slot()) / static_cast<double>(pattern_->slot_count());
+    Kernel pieces("sparse.cl", "long_rows");
+    pieces.type("T", slots_.dtype)
+        .define("PIECE_TEAM", kPieceTeam)
+        .pass("pieces", pieces_of(pattern_, *gpu_))
+        .pass("columns",
+              gpu_->table(pattern_, "long columns", [&] { return std::span(pattern_->long_columns); }))
+        .pass("slots", slots_)
+        .pass("first_slot", pattern_->first_long_slot())
+        .pass("x", x_)
+        .pass("sums", piece_sums_)
+        .pass("count", count);
+    width() == 1 ? pieces.fix("width", 1) : pieces.pass("width", width());
+    gpu_->add("sparse long rows", pieces.launch_over(count * kPieceTeam), 1 - share_);
+  }
+
+  Lowering* gpu_;
+  SharedPattern pattern_;
+  Placed slots_;
+  Placed x_;
+  Placed repeats_;
+  Pointer piece_sums_;
+  double share_ = 1;
+};
+
+/// A kernel that visits each index of some vectors, whose work is added piece by piece. With a product, that
+/// is `v0`.
+class SweepWriter {
+ public:
+  SweepWriter(DType dtype, std::int64_t length, Lowering& gpu)
+      : gpu_(&gpu),
+        kernel_("sparse.cl", "vector_sweep"),
+        dtype_(dtype),
+        groups_(divide_up(length, kGroupSize)) {
+    kernel_.type("T", dtype).pass("count", length);
+  }
+
+  SweepWriter(const PreparedProduct& product, DType dtype, Lowering& gpu)
+      : gpu_(&gpu), kernel_(product.kernel("product_sweep")), dtype_(dtype), share_(product.share()) {
+    const SlicedPattern& pattern = product.pattern();
+    const std::int64_t team = team_for_rows(pattern, gpu);
+    groups_ = divide_up(pattern.rows, kGroupSize / team);
+    kernel_.pass("count", pattern.rows).fix("team", team).fix("has_pieces", pattern.pieces.empty() ? 0 : 1);
+  }
+
+  void load(int value, const ir::Object& vector) {
+    const bool is_repeated = vector.layout().strides[0] == 0;
+    const std::string name = fmt::format("from{}", value);
+    kernel_.declare("GLOBAL const T* " + name)
+        .pass(name, is_repeated ? gpu_->place(vector) : gpu_->row_major(vector));
+    work_ += fmt::format("const T v{} = {}[{}];\n", value, name, is_repeated ? "0" : "i");
+  }
+
+  void compute(const ops::Elementwise& expression) {
+    work_ += statements_of(expression, std::vector(expression.operand_count(), dtype_));
+  }
+
+  void store(int value, const Placed& vector) {
+    const std::string name = fmt::format("into{}", value);
+    kernel_.declare("GLOBAL T* " + name).pass(name, vector);
+    work_ += fmt::format("{}[i] = v{};\n", name, value);
+  }
+
+  void sum(int value, const Placed& total) {
+    work_ += fmt::format("sums[{}] += v{};\n", totals_.size(), value);
+    totals_.push_back(total);
+  }
+
+  void finish(const std::string& name) {
+    const std::int64_t sums = std::ssize(totals_);
+    // Each group combines its sums once, so they are few; but enough for rows of uneven lengths to even out.
+    const std::int64_t groups = sums > 0 ? std::min(groups_, 4 * gpu_->groups_to_fill()) : groups_;
+    const Pointer parts = sums > 0 ? gpu_->scratch(sums * groups * size_of(dtype_)) : Pointer();
+    kernel_.define("ELEMENT(i)", work_).define("SUMS", sums).pass("parts", parts);
+    gpu_->add(name, kernel_.reach(2 * groups_ * kGroupSize).launch(groups), share_);
+    if (sums == 0) return;
+
+    Kernel kernel("sparse.cl", "totals");
+    std::string choice;
+    for (std::int64_t sum = 0; sum < sums; ++sum) {
+      const std::string total = fmt::format("total{}", sum);
+      kernel.declare("GLOBAL T* " + total).pass(total, totals_[sum]);
+      choice += sum + 1 < sums ? fmt::format("s == {} ? {} : ", sum, total) : total;
+    }
+    kernel.type("T", dtype_).define("TOTAL_OF(s)", choice).pass("parts", parts).pass("count", groups);
+    gpu_->add("sum", kernel.launch(sums), 0);
+  }
+
+ private:
+  Lowering* gpu_;
+  Kernel kernel_;
+  DType dtype_;
+  std::int64_t groups_ = 0;  // that would take one round each
+  double share_ = 1;
+  std::string work_;
+  std::vector<Placed> totals_;
+};
+
+void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, Lowering& gpu) {
+  const PreparedProduct product(instr, op, gpu);
+  write_densely(instr.result(), gpu, [&](const Placed& y) {
+    if (product.width() == 1) {
+      SweepWriter sweep(product, y.dtype, gpu);
+      sweep.store(0, y);
+      return sweep.finish(op.name());
+    }
+    Kernel kernel = product.kernel("block_product");
+    kernel.pass("y", y).pass("count", y.layout.size()).pass("width", product.width());
+    gpu.add(op.name(), kernel.launch_over(y.layout.size()), product.share());
+  });
+}
+
+void lower_vector_sweep(const ir::Instr& instr, const ops::VectorSweep& op, Lowering& gpu) {
+  const DType dtype = instr.operand(0).dtype();
+  SweepWriter sweep = op.product() != nullptr
+                          ? SweepWriter(PreparedProduct(instr, *op.product(), gpu), dtype, gpu)
+                          : SweepWriter(dtype, instr.operand(0).shape()[0], gpu);
+  // A result may overwrite an operand, so all are loaded before any is stored.
+  for (int value = op.first_loaded(); value < op.expression().operand_count(); ++value)
+    sweep.load(value, instr.operand(op.operand_of(value)));
+  sweep.compute(op.expression());
+  for (std::size_t index = 0; index < op.results().size(); ++index) {
+    const auto [value, is_sum] = op.results()[index];
+    const Placed result = gpu.place(instr.result(index));
+    is_sum ? sweep.sum(value, result) : sweep.store(value, result);
+  }
+  sweep.finish(op.name());
+}
+
+}  // namespace
+
+bool lower_sparse(const ir::Instr& instr, Lowering& gpu) {
+  const auto with = [&]<class Op>(void (*lower)(const ir::Instr&, const Op&, Lowering&)) {
+    const Op* op = ops::op_of<Op>(instr);
+    if (op != nullptr) lower(instr, *op, gpu);
+    return op != nullptr;
+  };
+  return with(lower_sparse_product) || with(lower_vector_sweep) || with(lower_triangular_solve);
+}
+
+}  // namespace plait::gpu

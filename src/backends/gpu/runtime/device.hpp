@@ -1,0 +1,65 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "backends/gpu/drivers/driver.hpp"
+#include "base/weak_cache.hpp"
+
+namespace plait::gpu {
+
+/// A Driver, with what its Plans share. It lasts as long as the process, since drivers unload in no known
+/// order.
+class Device {
+ public:
+  /// Null unless `name` is `cuda` or `opencl`, perhaps with `:N`. Throws MachineError if there is no such
+  /// device.
+  static Device* open(const std::string& name);
+
+  Device(std::string name, std::unique_ptr<Driver> driver);
+
+  /// Such as "cuda:0".
+  const std::string& name() const { return name_; }
+  /// Refuses in a forked child, where no driver works.
+  Driver& driver() const;
+  bool is_inherited() const;
+  /// True once.
+  bool take_first_use() { return !is_used_.exchange(true); }
+
+  /// From memory, the disk cache or the compiler.
+  std::shared_ptr<const Function> function(const std::string& source, const std::string& kernel,
+                                           const std::vector<std::string>& options = {});
+
+  using Upload = std::function<std::shared_ptr<const Memory>()>;
+  /// What `upload` gave for this table of `owner`, for as long as some Plan holds it.
+  std::shared_ptr<const Memory> table(const std::shared_ptr<const void>& owner, const std::string& name,
+                                      const Upload& upload);
+
+ private:
+  std::string name_;
+  std::unique_ptr<Driver> driver_;
+  pid_t process_;
+  std::atomic<bool> is_used_ = false;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<const Function>> functions_;
+  WeakCache<const Memory> tables_;
+};
+
+/// The devices of one kind, or why there are none.
+struct Platform {
+  std::string name;  ///< "cuda" or "opencl".
+  std::vector<Offer> offers;
+  std::string absence;
+  pid_t process;  ///< That looked for them.
+};
+
+/// Looks for both kinds.
+std::vector<const Platform*> platforms();
+
+}  // namespace plait::gpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/gpu/runtime/session.hpp"
+
+namespace plait::gpu {
+
+/// Drives a Plan on a device. The arena of its base is the host's copy, which only host steps touch.
+class Executor final : public runtime::Executor {
+ public:
+  Executor(std::shared_ptr<const runtime::Plan> plan, std::shared_ptr<runtime::Workspace> workspace,
+           std::shared_ptr<const DevicePlan> work);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor() override;
+
+  void run(std::size_t program, std::span<const runtime::PortMemory> ports,
+           std::span<runtime::Timing> timings) override;
+
+ private:
+  struct Resources {
+    Resources(const runtime::Plan& plan, const DevicePlan& work, Workspace& workspace)
+        : session(plan, work, workspace), scripts(2 * plan.programs.size()) {}
+
+    Session session;
+    std::vector<std::optional<Script>> scripts;  // for each program: to run, and to time
+  };
+
+  /// False if it ended at a Break.
+  bool play(Cues& cues, const Run& run);
+  void launch(Stretch& stretch, const Run& run);
+  void play_blind(BlindLoop& loop, const Run& run);
+  void play_on_host(std::size_t step, const Run& run);
+  std::int64_t fetch(const runtime::Selector& selector, const Run& run);
+
+  /// Waits for the device, throws if a kernel met a fault, and delivers the posts. True if it had halted.
+  bool wait(const Run& run);
+  void deliver_mail(const Run& run);
+  [[noreturn]] void refuse() const;
+  void recover() noexcept;
+
+  Session& session() { return resources_->session; }
+
+  std::shared_ptr<const DevicePlan> work_;
+  /// Made by the first run, so that an Engine that is only cloned takes none of the device's memory.
+  std::unique_ptr<Resources> resources_;
+  struct {
+    Control control;
+    std::array<std::byte, Control::kMailBytes> mail;
+  } inbox_{};
+  // Since the last wait.
+  std::size_t most_mail_ = 0;
+  std::size_t launches_ = 0;
+};
+
+}  // namespace plait::gpu

@@ -1,0 +1,34 @@
+// Factor graphs in UAI, BIF, libDAI's .fg, DIMACS CNF, alist, and lists of NAND factors.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/name_map.hpp"
+#include "factors/factor_list.hpp"
+
+namespace plait::formats {
+
+struct FactorGraphFile {
+  FactorList factors;
+  /// The names of the variables, and of each one's states. What these leave out or empty has a number
+  /// instead.
+  std::vector<std::string> variables{};
+  std::vector<std::vector<std::string>> states{};
+  NameMap<std::string, std::int32_t> named{};  ///< The variables that have names.
+  /// Of the first variable.
+  std::int64_t first_number = 0;
+};
+
+/// Tells by `beginning_of` the file, which is empty for a pipe, and then by its extension.
+bool is_factor_graph_file(const std::filesystem::path& path, std::string_view beginning);
+
+// Refusals name the file and the line.
+FactorGraphFile read_factor_graph(const std::filesystem::path& path);
+/// Variables of `factors`, and their states.
+std::vector<std::pair<std::int32_t, std::int32_t>> read_uai_evidence(const std::filesystem::path& path,
+                                                                     const FactorList& factors);
+
+}  // namespace plait::formats

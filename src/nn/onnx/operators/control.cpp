@@ -1,0 +1,194 @@
+// Branches and loops, as statements of the program. Those whose shapes or lengths depend on the data throw
+// NeedsValues, and are then run by the Host.
+#include <algorithm>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "graph/placed_variable.hpp"
+#include "nn/budget.hpp"
+#include "nn/layers.hpp"
+#include "nn/loop.hpp"
+#include "nn/onnx/operators/operators.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+bool have_one_type(const Value& a, const Value& b) {
+  return !a.sequence && !b.sequence && a.tensor.dtype() == b.tensor.dtype() &&
+         a.tensor.shape() == b.tensor.shape();
+}
+
+/// A graph that may never run need not make sense for these shapes. If it does run, the Host reports the
+/// fault.
+std::optional<std::vector<Value>> try_lowering(Node& node, const Block& block, Program& program,
+                                               const std::vector<Value>& arguments = {}) {
+  try {
+    return node.lower(block, program, arguments);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+/// Both branches in the one program, if their results agree in type and shape.
+std::optional<std::vector<Tensor>> both_branches(Node& node, Program& program, const Block& yes,
+                                                 const Block& no) {
+  Program if_true;
+  Program if_false;
+  std::optional<std::vector<Value>> first;
+  std::optional<std::vector<Value>> second;
+  try {
+    first = try_lowering(node, yes, if_true);
+    if (first) second = try_lowering(node, no, if_false);
+  } catch (const NeedsValues&) {
+    return std::nullopt;
+  }
+  if (!first || !second || !std::ranges::equal(*first, *second, have_one_type)) return std::nullopt;
+
+  std::vector<Tensor> results;
+  for (std::size_t i = 0; i < first->size(); ++i) {
+    const Tensor& result = (*first)[i].tensor;
+    results.push_back(graph::placed_variable(node.graph(), result.dtype(), result.shape()));
+    copy(if_true, result, results.back());
+    copy(if_false, (*second)[i].tensor, results.back());
+  }
+  if_else(program, node.input(0), if_true, if_false);
+  return results;
+}
+
+Results branch(Node& node, Program& program) {
+  const Block& yes = node.block("then_branch");
+  const Block& no = node.block("else_branch");
+  if (!node.number_if_known(0)) {
+    if (const auto results = both_branches(node, program, yes, no)) return *results;
+  }
+  return node.lower(node.number(0) != 0 ? yes : no, program, {});
+}
+
+/// Ends a body, and returns its carried values and then its stacked ones. `results` are in the same order.
+std::vector<Tensor> end_turn(Node& node, Loop& loop, std::span<const Value> carried,
+                             std::span<const Value> results, std::int64_t count) {
+  if (!std::ranges::equal(carried, results.first(carried.size()), have_one_type))
+    node.leave_to_host("the shapes of its values change from turn to turn");
+  std::vector<Tensor> outputs;
+  std::vector<Tensor> next;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i].sequence) fail("a scan output cannot be a sequence");
+    const Tensor& result = results[i].tensor;
+    outputs.push_back(i < carried.size() ? carried[i].tensor : loop.stack(result, count));
+    // A copy, since it may be a view of a carried value that is set before it.
+    if (i < carried.size()) next.push_back(cast(loop.body(), result, result.dtype()));
+  }
+  for (std::size_t i = 0; i < next.size(); ++i) loop.hand_on(next[i], carried[i].tensor);
+  return outputs;
+}
+
+bool is_surely_true(const Value& condition) {
+  const std::optional<Array> known = work_out_if_light(condition.tensor);
+  return known && to_vector<bool>(*known).front();
+}
+
+std::vector<Tensor> general_loop(Node& node, Program& program) {
+  const Block& body = node.block("body");
+  const std::size_t carries = std::max<std::size_t>(node.input_count(), 2) - 2;
+  body.check_arguments(2 + carries);
+  if (body.outputs.size() <= carries) fail("its body must return a condition and {} carried values", carries);
+
+  Loop loop(node.graph(), program);
+  const Tensor yes = filled(node.graph(), DType::boolean, {}, 1);
+  std::vector<Value> arguments = {{loop.counter().reshape(body.scalar_shape(0))},
+                                  {yes.reshape(body.scalar_shape(1))}};
+  for (std::size_t i = 2; i < node.input_count(); ++i) {
+    if (node.value(i).sequence) node.leave_to_host("it carries a sequence");
+    arguments.push_back({loop.carry(node.input(i))});
+  }
+  std::optional<std::vector<Value>> results = try_lowering(node, body, loop.body(), arguments);
+  if (!results) node.leave_to_host("its body cannot be compiled for these shapes");
+  Value& condition = results->front();
+  if (condition.sequence || condition.tensor.size() != 1) fail("its body's condition must be one element");
+
+  if (results->size() > 1 + carries) {
+    if (!node.has_input(0) || !is_surely_true(condition))
+      node.leave_to_host("the length of its scan outputs depends on the data");
+    const std::int64_t most = std::max<std::int64_t>(node.whole_number(0), 0);
+    const std::int64_t count = !node.has_input(1) || node.number(1) != 0 ? most : 0;
+    std::vector<Tensor> outputs =
+        end_turn(node, loop, std::span(arguments).subspan(2), std::span(*results).subspan(1), count);
+    loop.repeat(count);
+    return outputs;
+  }
+  // The condition is carried like the rest.
+  const auto as_flag = [](Program& into, const Tensor& x) {
+    return as_type(into, x, DType::boolean).reshape({});
+  };
+  arguments[1] = {loop.carry(as_flag(program, node.optional_input(1).value_or(yes)))};
+  condition = {as_flag(loop.body(), condition.tensor)};
+  const std::vector<Tensor> outputs = end_turn(node, loop, std::span(arguments).subspan(1), *results, 0);
+  loop.repeat_while(outputs[0], node.has_input(0) ? std::optional(node.input(0).reshape({})) : std::nullopt);
+  return {outputs.begin() + 1, outputs.end()};
+}
+
+/// How the scanned inputs, or the stacked outputs, of a Scan lie.
+struct Orientation {
+  Orientation(Node& node, std::string_view axes_name, std::string_view directions_name, std::size_t count)
+      : axes(node.find<Shape>(axes_name).value_or(Shape(count))),
+        reversed(node.find<Shape>(directions_name).value_or(Shape(count))) {
+    if (axes.size() != count || reversed.size() != count)
+      fail("{} and {} must have {} entries", axes_name, directions_name, count);
+  }
+
+  Shape axes;
+  Shape reversed;
+};
+
+std::vector<Tensor> scan_over(Node& node, Program& program, const std::vector<Tensor>& inputs) {
+  const Block& body = node.block("body");
+  const auto scanned = node.get<std::int64_t>("num_scan_inputs");
+  if (scanned < 1 || scanned > std::ssize(inputs))
+    fail("num_scan_inputs must be from 1 to {}", inputs.size());
+  const std::size_t carries = inputs.size() - scanned;
+  if (body.outputs.size() < carries) fail("its body must return {} carried values", carries);
+  const Orientation in(node, "scan_input_axes", node.opset() < 9 ? "directions" : "scan_input_directions",
+                       scanned);
+  const Orientation out(node, "scan_output_axes", "scan_output_directions", body.outputs.size() - carries);
+
+  Loop loop(node.graph(), program);
+  std::vector<Value> arguments;
+  arguments.reserve(carries);
+  for (std::size_t i = 0; i < carries; ++i) arguments.push_back({loop.carry(inputs[i])});
+  const std::int64_t count = move_axis(inputs[carries], in.axes[0], 0).dim(0);
+  for (std::int64_t i = 0; i < scanned; ++i) {
+    const Tensor items = move_axis(inputs[carries + i], in.axes[i], 0);
+    if (items.dim(0) != count) fail("its scan inputs have the lengths {} and {}", count, items.dim(0));
+    arguments.push_back({loop.item_of(in.reversed[i] != 0 ? items.flip(0) : items)});
+  }
+  const std::vector<Value> results = node.lower(body, loop.body(), arguments);
+  std::vector<Tensor> outputs = end_turn(node, loop, std::span(arguments).first(carries), results, count);
+  loop.repeat(count);
+  for (std::size_t i = 0; i < out.axes.size(); ++i) {
+    Tensor& stacked = outputs[carries + i];
+    stacked = move_axis(out.reversed[i] != 0 ? stacked.flip(0) : stacked, 0, out.axes[i]);
+  }
+  return outputs;
+}
+
+std::vector<Tensor> scan(Node& node, Program& program) {
+  if (node.opset() >= 9) return scan_over(node, program, node.all_inputs());
+  // Opset 8 had a batch axis in front of everything.
+  const std::vector<Tensor> inputs = node.all_inputs(1);
+  Loop batch(node.graph(), program);
+  std::vector<Tensor> items;
+  for (const Tensor& input : inputs) {
+    if (input.dim(0) != inputs[0].dim(0)) fail("its inputs must have one batch size");
+    items.push_back(batch.item_of(input));
+  }
+  std::vector<Tensor> outputs = scan_over(node, batch.body(), items);
+  for (Tensor& output : outputs) output = batch.stack(output, inputs[0].dim(0));
+  batch.repeat(inputs[0].dim(0));
+  return outputs;
+}
+
+}  // namespace
+
+Operators control_operators() { return {{"If", branch}, {"Loop", general_loop}, {"Scan", scan}}; }
+
+}  // namespace plait::nn::onnx

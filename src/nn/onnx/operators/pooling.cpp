@@ -1,0 +1,184 @@
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "nn/indexing.hpp"
+#include "nn/layers.hpp"
+#include "nn/neighbours.hpp"
+#include "nn/onnx/operators/operators.hpp"
+#include "nn/onnx/operators/window.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+/// With ceil_mode, a last window may hang over the end, unless it would start past the input. Padding takes
+/// no part in pooling, so more of it makes room.
+ops::Window with_overhang(Node& node, const Tensor& x, ops::Window slides) {
+  if (!node.flag("ceil_mode")) return slides;
+  for (int i = 0; i < std::ssize(slides); ++i) {
+    ops::Slide& slide = slides[i];
+    const std::int64_t end = slide.pad_before + x.dim(2 + i);
+    const std::int64_t room = end + slide.pad_after - span_of(slide);
+    if (room <= -slide.stride) continue;  // not even one window, which the op refuses
+    std::int64_t last_start = round_up(room, slide.stride);
+    if (last_start >= end) last_start -= slide.stride;
+    slide.pad_after = std::max<std::int64_t>(last_start + span_of(slide) - end, 0);
+  }
+  return slides;
+}
+
+/// The row-major position in an image of `extents` under each tap of each window, as [taps, windows]. A tap
+/// on the padding has the position just past the image.
+Array window_positions(const ops::Window& slides, const Shape& extents) {
+  const Shape counts = window_counts(slides, extents);
+  const std::size_t rank = slides.size();
+  Shape both;
+  for (const ops::Slide& slide : slides) both.push_back(slide.kernel);
+  const std::int64_t taps = element_count(both);
+  both.insert(both.end(), counts.begin(), counts.end());
+  check_table(element_count(both));
+
+  const Array table = Array::uninitialized(DType::int64, {taps, element_count(counts)});
+  auto next = table.mutable_values<std::int64_t>().begin();
+  const std::int64_t pixels = element_count(extents);
+  ops::for_each_index(both, [&](const ops::Index& index) {
+    std::int64_t position = 0;
+    bool is_inside = true;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      const std::int64_t at = slides[axis].source(index[rank + axis], index[axis]);
+      is_inside = is_inside && at >= 0 && at < extents[axis];
+      position = is_inside ? position * extents[axis] + at : pixels;
+    }
+    *next++ = position;
+  });
+  return table;
+}
+
+/// Where in the flattened `x` each of `peaks` first occurs in its window.
+Tensor peak_positions(Node& node, Program& program, const Tensor& x, const Tensor& peaks,
+                      const ops::Window& slides) {
+  const Shape extents = splice(x.shape(), 0, 2, {});
+  const Tensor images = as_rows(x, 2);
+  const Tensor table = node.constant(window_positions(slides, extents));
+  const Tensor taps = gather(program, images, minimum(program, table, images.dim(1) - 1), 1);
+  // A NaN is the peak of its window, though it equals nothing.
+  const Tensor is_peak =
+      logical_or(program, equal(program, taps, peaks.reshape({images.dim(0), 1, table.dim(1)})),
+                 logical_not(program, equal(program, taps, taps)));
+  Tensor positions = reduce(program, Reduction::min, where(program, is_peak, table, images.dim(1)), {1});
+  if (node.flag("storage_order")) {
+    const Axes axes = axis_range(0, static_cast<int>(extents.size()));
+    const Tensor by_columns = iota(node.graph(), images.dim(1)).reshape({extents.rbegin(), extents.rend()});
+    positions = gather(program, by_columns.permute({axes.rbegin(), axes.rend()}).flatten(), positions);
+  }
+  return add(program, positions, on_axis(iota(node.graph(), images.dim(0), images.dim(1)), 0, 2))
+      .reshape(peaks.shape());
+}
+
+std::vector<Tensor> pool_max(Node& node, Program& program) {
+  node.ignore("storage_order");
+  const Tensor x = node.input(0);
+  const auto kernel = node.get<Shape>("kernel_shape");
+  const ops::Window slides = with_overhang(node, x, read_window(node, x, kernel));
+  const bool is_bytes = x.dtype() == DType::int8 || x.dtype() == DType::uint8;
+  const Tensor wide = is_bytes ? as_type(program, x, DType::float32) : x;
+  const Tensor y = as_type(program, max_pool(program, wide, kernel, to_window(slides)), x.dtype());
+  if (!node.is_wanted(1)) return {y};
+  return {y, peak_positions(node, program, x, y, slides)};
+}
+
+Tensor unpool_max(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  if (node.input(1).shape() != x.shape())
+    fail("the indices {} do not suit the input {}", node.input(1).shape(), x.shape());
+  const ops::Window slides = read_explicit_window(node, x, node.get<Shape>("kernel_shape"));
+  Shape shape = x.shape();
+  for (std::size_t i = 0; i < slides.size(); ++i) {
+    const ops::Slide& slide = slides[i];
+    shape[2 + i] = element_count({shape[2 + i], slide.stride}) - slide.stride + slide.kernel -
+                   slide.pad_before - slide.pad_after;
+  }
+  if (node.has_input(2) && node.integers(2) != shape) {
+    fail(
+        "output_shape {} is ambiguous, as the window implies {}: the standard's tests count the indices in "
+        "the one, and ONNX Runtime in the other",
+        node.integers(2), shape);
+  }
+  return scatter_rows(program, filled(node.graph(), x.dtype(), shape, 0), x.rank(), node.input(1), x);
+}
+
+/// Adds columns [batch, channels * taps, windows] back into the images that they would be taken from.
+Tensor columns_to_image(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  expect_rank("the input", x, 3);
+  const Shape extents = node.integers(1);
+  const Tensor image = zero_like(node.graph(), x).broadcast_to(splice(extents, 0, 0, {1, 1}));
+  const Tensor table =
+      node.constant(window_positions(read_explicit_window(node, image, node.integers(2)), extents));
+  if (x.dim(1) % table.dim(0) != 0 || x.dim(2) != table.dim(1))
+    fail("the input {} does not suit {} windows of {} taps", x.shape(), table.dim(1), table.dim(0));
+  const std::int64_t channels = x.dim(1) / table.dim(0);
+  const Tensor columns = x.reshape({x.dim(0) * channels, table.size()}).transpose();
+  const Tensor zeros = filled(node.graph(), x.dtype(), {image.size() + 1, columns.dim(1)}, 0);
+  const Tensor sums = scatter_rows(program, zeros, 1, table, columns, ops::Function::add);
+  return sums.slice(0, 0, image.size()).transpose().reshape(splice(extents, 0, 0, {x.dim(0), channels}));
+}
+
+Tensor pool_average(Node& node, Program& program) {
+  const Tensor x = widen(program, node.input(0));
+  const auto kernel = node.get<Shape>("kernel_shape");
+  const ops::Window slides = read_window(node, x, kernel);
+  const Tensor y = average_pool(program, x, kernel, to_window(with_overhang(node, x, slides)));
+
+  const bool counts_padding = node.flag("count_include_pad");
+  return as_type(program, counts_padding ? counting_padding(node.graph(), program, y, x, slides) : y,
+                 node.input(0).dtype());
+}
+
+Tensor over_pixels(Program& program, Reduction reduction, const Tensor& x) {
+  expect_least_rank("the input", x, 2);
+  return reduce(program, reduction, x, axis_range(2, x.rank()), true);
+}
+
+Lowering global_pool(Reduction reduction) {
+  return [reduction](Node& node, Program& program) { return over_pixels(program, reduction, node.input(0)); };
+}
+
+/// The p-norm, where `total` sums.
+template <class Total>
+Tensor norm(Node& node, Program& program, const Total& total) {
+  const std::int64_t p = node.integer("p", 2);
+  if (p < 1) fail("p must be at least 1, not {}", p);
+  const Tensor powers = pow(program, abs(program, widen(program, node.input(0))), p);
+  return as_type(program, pow(program, total(powers), 1 / static_cast<double>(p)), node.input(0).dtype());
+}
+
+Tensor global_lp_pool(Node& node, Program& program) {
+  return norm(node, program, [&](const Tensor& x) { return over_pixels(program, Reduction::sum, x); });
+}
+
+Tensor lp_pool(Node& node, Program& program) {
+  return norm(node, program, [&](const Tensor& x) {
+    const auto kernel = node.get<Shape>("kernel_shape");
+    const Window window = to_window(with_overhang(node, x, read_window(node, x, kernel)));
+    const Tensor ones = filled(node.graph(), x.dtype(), splice(kernel, 0, 0, {x.dim(1), 1}), 1);
+    return conv(program, x, ones, window, x.dim(1));
+  });
+}
+
+}  // namespace
+
+Operators pooling_operators() {
+  return {
+      {"AveragePool", pool_average},
+      {"Col2Im", columns_to_image},
+      {"GlobalAveragePool", global_pool(Reduction::mean)},
+      {"GlobalLpPool", global_lp_pool},
+      {"GlobalMaxPool", global_pool(Reduction::max)},
+      {"LpPool", lp_pool},
+      {"MaxPool", pool_max},
+      {"MaxUnpool", unpool_max},
+  };
+}
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,171 @@
+// Sequences, and optionals that are not empty. Both exist only while a graph is built: a sequence is a list
+// of tensors, and an optional is its content.
+#include <algorithm>
+#include <utility>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "nn/budget.hpp"
+#include "nn/layers.hpp"
+#include "nn/onnx/operators/operators.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+/// The position that input `index` names in `items`, up to `last`, which is also the default.
+std::int64_t read_position(Node& node, std::size_t index, const std::vector<Tensor>& items,
+                           std::int64_t last) {
+  const std::int64_t given = node.has_input(index) ? node.whole_number(index) : last;
+  const std::int64_t position = given < 0 ? given + std::ssize(items) : given;
+  if (position < 0 || position > last)
+    fail("position {} is out of range for a sequence of {}", given, items.size());
+  return position;
+}
+
+Value empty(Node& node, Program& /*program*/) {
+  node.ignore("dtype");
+  return Value::list({});
+}
+
+Value construct(Node& node, Program& /*program*/) { return Value::list(node.all_inputs()); }
+
+Value insert(Node& node, Program& /*program*/) {
+  std::vector<Tensor> items = node.sequence(0);
+  items.insert(items.begin() + read_position(node, 2, items, std::ssize(items)), node.input(1));
+  return Value::list(std::move(items));
+}
+
+Value erase(Node& node, Program& /*program*/) {
+  std::vector<Tensor> items = node.sequence(0);
+  items.erase(items.begin() + read_position(node, 1, items, std::ssize(items) - 1));
+  return Value::list(std::move(items));
+}
+
+Tensor at(Node& node, Program& /*program*/) {
+  const std::vector<Tensor>& items = node.sequence(0);
+  node.input(1);
+  return items[read_position(node, 1, items, std::ssize(items) - 1)];
+}
+
+Tensor length(Node& node, Program& /*program*/) {
+  return filled(node.graph(), DType::int64, {}, static_cast<double>(node.sequence(0).size()));
+}
+
+Tensor concat_from_sequence(Node& node, Program& /*program*/) {
+  std::vector<Tensor> items = node.sequence(0);
+  if (items.empty()) fail("the sequence is empty");
+  const bool stacks = node.flag("new_axis");
+  const int axis = normalize_axis(node.get<std::int64_t>("axis"), items[0].rank() + (stacks ? 1 : 0));
+  for (Tensor& item : items) {
+    if (stacks)
+      item =
+          item.reshape(splice(item.shape(), std::min(axis, item.rank()), std::min(axis, item.rank()), {1}));
+  }
+  return concat(items, axis);
+}
+
+void check_parts(Node& node, std::int64_t count) {
+  if (count > limits::kSequence / node.copies()) {
+    fail("a sequence of {} is past the limit of {}{}", count, limits::kSequence,
+         node.copies() > 1 ? fmt::format(", which the {} items of a SequenceMap share", node.copies()) : "");
+  }
+}
+
+Value split_to_sequence(Node& node, Program& /*program*/) {
+  const Tensor x = node.input(0);
+  const int axis = normalize_axis(node.integer("axis", 0), x.rank());
+  const std::int64_t extent = x.dim(axis);
+  const bool drops_axis = !node.flag("keepdims", true) && !node.has_input(1);
+  Shape sizes = {1};
+  if (node.has_input(1)) {
+    check_parts(node, node.input(1).size());
+    sizes = to_vector<std::int64_t>(node.data(1));
+  }
+  if (!node.has_input(1) || node.input(1).rank() == 0) {
+    const std::int64_t size = sizes[0];
+    if (size < 1) fail("the parts must have a length of at least 1, not {}", size);
+    check_parts(node, extent / size);
+    sizes.assign(extent / size, size);
+    if (extent % size != 0) sizes.push_back(extent % size);
+  }
+  std::vector<Tensor> parts = cut(x, axis, sizes);
+  for (Tensor& part : parts) {
+    if (drops_axis) part = part.reshape(splice(x.shape(), axis, axis + 1, {}));
+  }
+  return Value::list(std::move(parts));
+}
+
+/// While it lives, steps count as being lowered `count` times as often.
+class Copies {
+ public:
+  Copies(Node& node, std::int64_t count)
+      : copies_(&node.copies()), outer_(std::exchange(*copies_, *copies_ * count)) {}
+  Copies(const Copies&) = delete;
+  Copies& operator=(const Copies&) = delete;
+  ~Copies() { *copies_ = outer_; }
+
+ private:
+  std::int64_t* copies_;
+  std::int64_t outer_;
+};
+
+/// The items may differ in shape, so each has a body of its own.
+std::vector<Value> map_items(Node& node, Program& program) {
+  const Block& body = node.block("body");
+  const std::size_t count = node.sequence(0).size();
+  std::vector<std::vector<Tensor>> columns(body.outputs.size());
+  for (std::size_t i = 0; i < node.input_count(); ++i) {
+    const Value& input = node.value(i);
+    if (input.sequence && input.sequence->size() != count) fail("its sequences must have one length");
+  }
+  check_parts(node, static_cast<std::int64_t>(count));
+  const Copies copies(node, static_cast<std::int64_t>(count));
+  for (std::size_t item = 0; item < count; ++item) {
+    std::vector<Value> arguments;
+    for (std::size_t i = 0; i < node.input_count(); ++i)
+      // NOLINTNEXTLINE(performance-inefficient-vector-operation): a node has few inputs
+      arguments.push_back({node.value(i).sequence ? node.sequence(i)[item] : node.input(i)});
+    const std::vector<Value> results = node.lower(body, program, arguments);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (results[i].sequence) fail("its body's output {} is a sequence, but must be a tensor", i);
+      columns[i].push_back(results[i].tensor);
+    }
+    Budget::check_size(node.graph());
+  }
+  std::vector<Value> outputs(columns.size());
+  std::ranges::transform(columns, outputs.begin(), Value::list);
+  return outputs;
+}
+
+Value content(Node& node, Program& /*program*/) {
+  node.ignore("type");
+  if (!node.has_input(0)) fail("an empty optional is not supported");
+  return node.value(0);
+}
+
+Tensor has_element(Node& node, Program& /*program*/) {
+  if (node.has_input(0)) node.value(0);
+  return filled(node.graph(), DType::boolean, {}, node.has_input(0) ? 1 : 0);
+}
+
+}  // namespace
+
+Operators sequence_operators() {
+  return {
+      {"ConcatFromSequence", concat_from_sequence},
+      {"Optional", content},
+      {"OptionalGetElement", content},
+      {"OptionalHasElement", has_element},
+      {"SequenceAt", at},
+      {"SequenceConstruct", construct},
+      {"SequenceEmpty", empty},
+      {"SequenceErase", erase},
+      {"SequenceInsert", insert},
+      {"SequenceLength", length},
+      {"SequenceMap", map_items},
+      {"SplitToSequence", split_to_sequence},
+  };
+}
+
+}  // namespace plait::nn::onnx

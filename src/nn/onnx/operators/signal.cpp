@@ -1,0 +1,156 @@
+// Fourier transforms, as products with a table in float64, and the windows and filters that go with them.
+#include <cmath>
+#include <numbers>
+
+#include "base/element.hpp"
+#include "base/fail.hpp"
+#include "nn/indexing.hpp"
+#include "nn/layers.hpp"
+#include "nn/onnx/operators/operators.hpp"
+
+namespace plait::nn::onnx {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+struct Transform {
+  std::int64_t length;
+  bool inverse;
+  /// Only half of the spectrum of a real signal is wanted or, as always for an inverse, given.
+  bool onesided;
+
+  std::int64_t bins() const { return onesided ? length / 2 + 1 : length; }
+  std::int64_t inputs() const { return inverse ? bins() : length; }
+  Shape result() const { return inverse ? Shape{length, 1} : Shape{bins(), 2}; }
+
+  /// From `count` numbers of `parts` parts each, real and perhaps imaginary, to the result.
+  Array table(std::int64_t count, std::int64_t parts) const {
+    const Shape to = result();
+    check_table(element_count({std::max<std::int64_t>(count, 1), to[0]}));
+    std::vector<std::array<double, 2>> roots(length);
+    for (std::int64_t i = 0; i < length; ++i) {
+      const double angle = (inverse ? kTurn : -kTurn) * static_cast<double>(i) / static_cast<double>(length);
+      roots[i] = {std::cos(angle), std::sin(angle)};
+    }
+    const Array table = Array::uninitialized(DType::float64, {count * parts, to[0] * to[1]});
+    auto next = table.mutable_values<double>().begin();
+    for (std::int64_t row = 0; row < count * parts; ++row) {
+      const std::int64_t j = row / parts;
+      const bool has_twin = j > 0 && 2 * j < length;
+      const double weight = inverse ? (has_twin ? 2 : 1) / static_cast<double>(length) : 1;
+      for (std::int64_t k = 0; k < to[0]; ++k) {
+        const auto [cos, sin] = roots[j * k % length];
+        const bool is_real = row % parts == 0;
+        *next++ = weight * (is_real ? cos : -sin);
+        if (to[1] == 2) *next++ = weight * (is_real ? sin : cos);
+      }
+    }
+    return table;
+  }
+
+  /// Along the last axis but one of x [..., count, 1 or 2], which is cut short or padded with zeros.
+  Tensor apply(Node& node, Program& program, const Tensor& x) const {
+    if (length < 1) fail("the length of a transform must be at least 1, not {}", length);
+    if (x.dim(-1) != 1 && x.dim(-1) != 2)
+      fail("the last axis of the input must have 1 or 2 parts, not {}", x.dim(-1));
+    const Tensor used = as_type(program, x.slice(-2, 0, std::min(x.dim(-2), inputs())), DType::float64);
+    const Tensor y =
+        matmul(program, as_rows(used, x.rank() - 2), node.constant(table(used.dim(-2), x.dim(-1))));
+    return as_type(program, y, node.input(0).dtype())
+        .reshape(splice(x.shape(), x.rank() - 2, x.rank(), result()));
+  }
+};
+
+Tensor fourier(Node& node, Program& program) {
+  const Tensor x = node.input(0);
+  expect_least_rank("the input", x, 2);
+  const std::int64_t given = node.has_input(2) ? node.whole_number(2) : -2;
+  const int axis = normalize_axis(node.opset() < 20 ? node.integer("axis", 1) : given, x.rank());
+  if (axis == x.rank() - 1)
+    fail("the last axis holds the real and imaginary parts, and cannot be transformed");
+  Transform transform{x.dim(axis), node.flag("inverse"), node.flag("onesided")};
+  if (transform.inverse && !transform.onesided) fail("an inverse is supported only with onesided = 1");
+  if (transform.inverse) transform.length = 2 * (x.dim(axis) - 1);
+  if (node.has_input(1)) transform.length = node.whole_number(1);
+  return move_axis(transform.apply(node, program, move_axis(x, axis, -2)), -2, axis);
+}
+
+Tensor short_time_fourier(Node& node, Program& program) {
+  Tensor signal = node.input(0);
+  if (signal.rank() == 2) signal = signal.reshape({signal.dim(0), signal.dim(1), 1});  // as PyTorch writes it
+  expect_rank("the signal", signal, 3);
+  const std::int64_t step = node.whole_number(1);
+  const std::optional<Tensor> window = node.optional_input(2);
+  std::int64_t length = window ? window->size() : signal.dim(1);
+  if (node.has_input(3)) length = node.whole_number(3);
+  if (step < 1 || length < 1 || length > signal.dim(1))
+    fail("frames of {} in steps of {} do not suit the signal {}", length, step, signal.shape());
+  const Tensor starts = iota(node.graph(), 1 + (signal.dim(1) - length) / step, step);
+  Tensor frames = gather(program, signal, add(program, on_axis(starts, 0, 2), iota(node.graph(), length)), 1);
+  if (window) frames = mul(program, frames, along(frames, 2, *window));
+  return Transform{length, false, node.flag("onesided", true)}.apply(node, program, frames);
+}
+
+Tensor table_of(Node& node, const Shape& shape, const std::vector<double>& values) {
+  return node.constant(to_array(node.element_type("output_datatype", DType::float32), shape, values));
+}
+
+/// a0 - a1 cos(x) + a2 cos(2x), as x makes one turn.
+Lowering cosine_window(double a0, double a1, double a2 = 0) {
+  return [=](Node& node, Program& /*program*/) {
+    const std::int64_t size = element_count({node.whole_number(0)});
+    check_table(size);
+    const auto period = static_cast<double>(node.flag("periodic", true) ? size : size - 1);
+    std::vector<double> values(size);
+    for (std::int64_t i = 0; i < size; ++i) {
+      const double x = kTurn * static_cast<double>(i) / period;
+      values[i] = a0 - a1 * std::cos(x) + a2 * std::cos(2 * x);
+    }
+    return table_of(node, {size}, values);
+  };
+}
+
+Results hamming_window(Node& node, Program& program) {
+  if (node.opset() < 29) return cosine_window(25.0 / 46, 21.0 / 46)(node, program);
+  return cosine_window(node.real("alpha", 0.54F), node.real("beta", 0.46F))(node, program);
+}
+
+Tensor mel_weights(Node& node, Program& /*program*/) {
+  const std::int64_t filters = node.whole_number(0);
+  const std::int64_t length = element_count({node.whole_number(1)});
+  const Shape shape = {length / 2 + 1, filters};
+  check_table(element_count(shape));
+  const auto mel = [&](std::size_t index) { return std::log1p(node.number(index) / 700); };
+  const auto edge = [&, low = mel(3), high = mel(4), rate = node.number(2)](std::int64_t i) {
+    const double hertz =
+        700 * std::expm1(low + (high - low) * static_cast<double>(i) / static_cast<double>(filters + 2));
+    return std::floor(static_cast<double>(length + 1) * hertz / rate);
+  };
+  std::vector<double> weights(element_count(shape));
+  for (std::int64_t filter = 0; filter < filters; ++filter) {
+    const double left = edge(filter);
+    const double peak = edge(filter + 1);
+    const double right = edge(filter + 2);
+    for (std::int64_t bin = 0; bin < shape[0]; ++bin) {
+      const double distance = static_cast<double>(bin) - peak;
+      const double slope = distance == 0 ? 0 : distance / ((distance < 0 ? left : right) - peak);
+      weights[bin * filters + filter] = std::max(1 - std::abs(slope), 0.0);
+    }
+  }
+  return table_of(node, shape, weights);
+}
+
+}  // namespace
+
+Operators signal_operators() {
+  return {
+      {"BlackmanWindow", cosine_window(0.42, 0.5, 0.08)},
+      {"DFT", fourier},
+      {"HammingWindow", hamming_window},
+      {"HannWindow", cosine_window(0.5, 0.5)},
+      {"MelWeightMatrix", mel_weights},
+      {"STFT", short_time_fourier},
+  };
+}
+
+}  // namespace plait::nn::onnx

@@ -1,0 +1,281 @@
+// Making a Matrix, and reading and changing its entries.
+#include "sparse/matrix/matrix.hpp"
+
+#include <numeric>
+
+#include "base/fail.hpp"
+#include "base/float_mode.hpp"
+#include "base/memory.hpp"
+#include "formats/matrix_market.hpp"
+#include "graph/front_end.hpp"
+
+namespace plait::sparse {
+namespace {
+
+std::shared_ptr<Structure> new_structure(const Options& options) {
+  graph::check_options(options);
+  return std::make_shared<Structure>(options);
+}
+
+/// For entries whose order the caller never saw.
+Imported in_csr_order(Imported imported) {
+  imported.was_reordered = false;
+  return imported;
+}
+
+Imported read_file(const std::filesystem::path& file, DType dtype, std::size_t max_memory) {
+  const formats::MatrixMarket read = formats::read_matrix_market(formats::TextFile(file));
+  return with_context([&] { return file.string(); }, [&] { return import(read, dtype, max_memory); });
+}
+
+void check_position(std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t cols) {
+  if (row < 0 || row >= rows || column < 0 || column >= cols)
+    fail("({}, {}) is outside a {}x{} matrix; indices count from 0", row, column, rows, cols);
+}
+
+std::optional<std::int64_t> find_slot(const Matrix& matrix, std::int64_t row, std::int64_t column) {
+  if (matrix.is_complex())
+    fail("single entries of a complex matrix cannot be read or set; use its values as a whole");
+  check_position(row, column, matrix.m(), matrix.n());
+  return packed_of(matrix).pattern->find_slot(row, column);
+}
+
+std::int64_t slot_of(const Matrix& matrix, std::int64_t row, std::int64_t column) {
+  const std::optional<std::int64_t> slot = find_slot(matrix, row, column);
+  if (!slot) fail("({}, {}) is not in the matrix's pattern; add it to the pattern first", row, column);
+  return *slot;
+}
+
+template <class Change>
+void change_slot(const Array& slots, std::int64_t slot, const Change& change) {
+  ops::visit_wide_float(slots.dtype(), [&]<class T>() {
+    T& value = slots.mutable_values<T>()[slot];
+    value = static_cast<T>(change(value));
+  });
+}
+
+/// `change` must leave zero as it is, for the padding.
+template <class Change>
+void change_all(const Array& slots, const Change& change) {
+  ops::visit_wide_float(slots.dtype(), [&]<class T>() {
+    for (T& value : slots.mutable_values<T>()) value = static_cast<T>(change(value));
+  });
+}
+
+/// Calls `visit(row, column, magnitude)` for each of the matrix's own entries.
+template <class Visit>
+void for_each_magnitude(const Matrix& matrix, const Visit& visit) {
+  double real = 0;
+  packed_of(matrix).for_each_entry(
+      [&, is_complex = matrix.is_complex()](std::int64_t row, std::int64_t column, double value) {
+        if (!is_complex) return visit(row, column, std::abs(value));
+        if (row % 2 == 0 && column % 2 == 1) visit(row / 2, column / 2, std::hypot(real, value));
+        real = value;
+      });
+}
+
+double largest_sum(const Matrix& matrix, bool of_rows) {
+  const FloatMode mode(false);
+  std::vector<double> sums(of_rows ? matrix.m() : matrix.n());
+  for_each_magnitude(matrix, [&](std::int64_t row, std::int64_t column, double size) {
+    sums[of_rows ? row : column] += size;
+  });
+  return std::accumulate(sums.begin(), sums.end(), 0.0,
+                         [](double a, double b) { return a > b || std::isnan(a) ? a : b; });
+}
+
+}  // namespace
+
+SparsityPattern::SparsityPattern(std::int64_t rows, std::int64_t cols) : rows_(rows), cols_(cols) {
+  check_extents(rows, cols);
+}
+
+void SparsityPattern::add(std::int64_t row, std::int64_t column) {
+  check_position(row, column, rows_, cols_);
+  entries_.emplace_back(row, column);
+}
+
+void SparsityPattern::compress() {
+  std::ranges::sort(entries_);
+  entries_.erase(std::ranges::unique(entries_).begin(), entries_.end());
+  entries_.shrink_to_fit();
+}
+
+Imported Access::import(const SparsityPattern& pattern, DType dtype, std::size_t max_memory) {
+  std::vector<std::int32_t> rows;
+  std::vector<std::int32_t> columns;
+  for (const auto& [row, column] : pattern.entries_) {
+    rows.push_back(row);
+    columns.push_back(column);
+  }
+  const Array zeros = Array::zeros(DType::float32, {std::ssize(rows)});
+  return sparse::import(Triplets{pattern.rows_, pattern.cols_, borrowed(rows), borrowed(columns), zeros},
+                        dtype, max_memory);
+}
+
+Matrix::Matrix(const Csr& csr, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(import(csr, options.max_memory), new_structure(options));
+}
+
+Matrix::Matrix(const Triplets& triplets, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(import(triplets, triplets.values.dtype(), options.max_memory),
+                                 new_structure(options));
+}
+
+Matrix::Matrix(const SparsityPattern& pattern, DType dtype, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(in_csr_order(Access::import(pattern, dtype, options.max_memory)),
+                                 new_structure(options));
+}
+
+Matrix::Matrix(const std::filesystem::path& file, DType dtype, const Options& options) {
+  const FloatMode mode(false);
+  impl_ = std::make_shared<Impl>(in_csr_order(read_file(file, dtype, options.max_memory)),
+                                 new_structure(options));
+}
+
+std::int64_t Matrix::m() const { return impl_->packed.rows() / impl_->parts(); }
+std::int64_t Matrix::n() const { return impl_->packed.cols() / impl_->parts(); }
+std::int64_t Matrix::n_nonzero_elements() const {
+  return impl_->packed.pattern->entries / impl_->parts() / impl_->parts();
+}
+DType Matrix::dtype() const { return impl_->packed.dtype(); }
+bool Matrix::is_complex() const { return impl_->is_complex; }
+
+Csr Matrix::to_csr() const {
+  const FloatMode mode(false);
+  const std::int64_t count = n_nonzero_elements();
+  const std::int64_t parts = impl_->parts();
+  const Csr csr{m(), n(), Array::zeros(DType::int64, {m() + 1}), Array::uninitialized(DType::int32, {count}),
+                Array::uninitialized(dtype(), is_complex() ? Shape{count, 2} : Shape{count})};
+  const std::span starts = csr.row_starts.mutable_values<std::int64_t>();
+  const std::span columns = csr.columns.mutable_values<std::int32_t>();
+  ops::visit_wide_float(dtype(), [&]<class T>() {
+    const std::span values = csr.values.mutable_values<T>();
+    const std::span slots = impl_->packed.slots.values<T>();
+    std::int64_t entry = -1;
+    // A complex entry is the top of its block, [x -y].
+    impl_->packed.pattern->for_each_entry(
+        [&, shift = parts - 1](std::int64_t row, std::int32_t column, std::int64_t slot) {
+          if ((row & shift) != 0) return;
+          if ((column & shift) != 0) return void(values[2 * entry + 1] = 0 - slots[slot]);
+          ++starts[(row >> shift) + 1];
+          columns[++entry] = column >> shift;
+          values[entry * parts] = slots[slot];
+        });
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  return csr;
+}
+
+void Matrix::write(const std::filesystem::path& file) const {
+  const FloatMode mode(false);
+  const Csr csr = to_csr();
+  formats::write_matrix_market(file, n(), csr.row_starts.values<std::int64_t>(),
+                               csr.columns.values<std::int32_t>(), {csr.values, is_complex()});
+}
+
+Matrix::Impl& Matrix::edit() {
+  if (impl_.use_count() > 1)
+    impl_ = std::make_shared<Impl>(static_cast<const Imported&>(*impl_), impl_->structure);
+  impl_->forget_operands();
+  if (Array& slots = impl_->packed.slots; slots.owner().use_count() > 1) slots = slots.copy();
+  return *impl_;
+}
+
+double Matrix::get(std::int64_t row, std::int64_t column) const {
+  const FloatMode mode(false);
+  const std::optional<std::int64_t> slot = find_slot(*this, row, column);
+  return slot ? load_as<double>(dtype(), impl_->packed.slots.data(), *slot) : 0;
+}
+
+void Matrix::set(std::int64_t row, std::int64_t column, double value) {
+  const FloatMode mode(false);
+  const std::int64_t slot = slot_of(*this, row, column);
+  change_slot(edit().packed.slots, slot, [&](double /*old*/) { return value; });
+}
+
+void Matrix::add(std::int64_t row, std::int64_t column, double value) {
+  const FloatMode mode(false);
+  const std::int64_t slot = slot_of(*this, row, column);
+  change_slot(edit().packed.slots, slot, [&](double old) { return old + value; });
+}
+
+bool Matrix::takes_bare_values() const { return !impl_->was_reordered; }
+
+void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
+  if (!matrix.takes_bare_values()) {
+    fail(
+        "the matrix's entries were not given in CSR order, so bare values are ambiguous; give them row by "
+        "row with "
+        "columns ascending, as to_csr does, or update a Solver with a whole matrix");
+  }
+  const std::int64_t count = matrix.n_nonzero_elements();
+  const Shape wanted = matrix.is_complex() ? Shape{count, 2} : Shape{count};
+  if (dtype != matrix.dtype() || shape != wanted)
+    fail("the values must be {} {}, one for each entry of the pattern, not {} {}", matrix.dtype(), wanted,
+         dtype, shape);
+}
+
+Matrix Access::with_values(Matrix matrix, const Array& values) {
+  const FloatMode mode(false);
+  HostMatrix real;
+  if (matrix.is_complex()) {
+    const Csr csr = matrix.to_csr();
+    real =
+        real_equivalent({csr.cols, csr.row_starts.values<std::int64_t>(), csr.columns.values<std::int32_t>()},
+                        to_vector<double>(values));
+  }
+  Imported changed = static_cast<const Imported&>(*matrix.impl_);
+  changed.packed =
+      pack(changed.packed.pattern, matrix.is_complex() ? borrowed(real.values) : values, matrix.dtype());
+  matrix.impl_ = std::make_shared<Matrix::Impl>(changed, matrix.impl_->structure);
+  return matrix;
+}
+
+Matrix Access::with_share(Imported own, std::shared_ptr<const Share> share, const Options& options) {
+  Matrix matrix(SparsityPattern(0, 0));
+  matrix.impl_ = std::make_shared<Matrix::Impl>(std::move(own), new_structure(options));
+  matrix.impl_->share = std::move(share);
+  return matrix;
+}
+
+void Matrix::set_values(const Array& values) {
+  check_values(*this, values.dtype(), values.shape());
+  *this = Access::with_values(*this, values);
+}
+
+Matrix& Matrix::operator*=(double factor) {
+  const FloatMode mode(false);
+  if (!std::isfinite(factor)) fail("a matrix cannot be multiplied by {}", factor);
+  change_all(edit().packed.slots, [&](double old) { return old * factor; });
+  return *this;
+}
+
+Matrix& Matrix::operator/=(double divisor) {
+  const FloatMode mode(false);
+  if (!std::isfinite(divisor) || divisor == 0) fail("a matrix cannot be divided by {}", divisor);
+  change_all(edit().packed.slots, [&](double old) { return old / divisor; });
+  return *this;
+}
+
+double Matrix::l1_norm() const { return largest_sum(*this, false); }
+double Matrix::linfty_norm() const { return largest_sum(*this, true); }
+
+double Matrix::frobenius_norm() const {
+  const FloatMode mode(false);
+  return static_cast<double>(norm_of(impl_->packed.slots) /
+                             std::sqrt(static_cast<long double>(impl_->parts())));
+}
+
+std::size_t Matrix::size_bytes() const {
+  return impl_->packed.pattern->size_bytes() + impl_->packed.slots.size_bytes();
+}
+
+std::string Matrix::describe() const {
+  return fmt::format("{}; {}", impl_->packed.pattern->describe(), format_bytes(size_bytes()));
+}
+
+}  // namespace plait::sparse

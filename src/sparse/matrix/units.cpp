@@ -1,0 +1,56 @@
+#include "sparse/matrix/units.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+namespace plait::sparse {
+namespace {
+
+/// Each change of units is measured to within the matrix's own asymmetry, and those errors add up along a
+/// path. With regions of fewer unknowns than this, they are more than balancing leaves.
+constexpr std::int64_t kLeastRegion = 16;
+
+double entry_at(const HostMatrix& a, std::int64_t row, std::int64_t column) {
+  const std::span<const std::int32_t> columns = a.pattern().row(row);
+  const auto found = std::ranges::lower_bound(columns, column);
+  return found != columns.end() && *found == column ? a.values[a.starts[row] + (found - columns.begin())] : 0;
+}
+
+}  // namespace
+
+std::vector<double> units_of_regions(const HostMatrix& a, double margin) {
+  const std::vector<double> diagonal = diagonal_of(a);
+  struct Visit {
+    std::int64_t unknown;
+    double scale;
+    bool is_change;
+  };
+  std::vector<double> scales(a.rows());
+  std::int64_t changes = 0;
+  std::deque<Visit> queue;  // changes wait at the back, so that each region is entered once
+  for (std::int64_t root = 0; root < a.rows(); ++root) {
+    for (queue.push_back({root, 1, false}); !queue.empty();) {
+      const auto [row, scale, is_change] = queue.front();
+      queue.pop_front();
+      if (scales[row] != 0) continue;
+      scales[row] = scale;
+      changes += is_change ? 1 : 0;
+      a.for_each_in(row, [&, row = row, scale = scale](std::int64_t column, double value) {
+        if (scales[column] != 0) return;
+        const double forth = std::abs(value / diagonal[row]);
+        const double back = std::abs(entry_at(a, column, row) / diagonal[column]);
+        if (!(forth * back > 0 && forth * back <= margin)) return;
+        if (std::max(forth, back) <= margin) {
+          queue.push_front({column, scale, false});
+        } else if (const double next = scale * std::sqrt(back / forth); std::isnormal(next)) {
+          queue.push_back({column, next, true});
+        }
+      });
+    }
+  }
+  if (changes * kLeastRegion > a.rows()) std::ranges::fill(scales, 1);
+  return scales;
+}
+
+}  // namespace plait::sparse

@@ -1,0 +1,122 @@
+#include "sparse/preconditioners/preconditioner.hpp"
+
+#include <fmt/format.h>
+
+#include "sparse/matrix/matrix.hpp"
+
+namespace plait::sparse {
+namespace {
+
+Preconditioner diagonal_from(const std::vector<double>& factors, DType dtype) {
+  return {{to_array(dtype, {std::ssize(factors)}, factors)},
+          [](std::span<const Value> arrays, const Value& r) { return arrays[0] * r; }};
+}
+
+/// Multiplies by the inverse of each of `sizes`, or by 1 where there is none.
+Preconditioner scaling(std::vector<double> sizes, DType dtype) {
+  const double most =
+      dtype == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+  for (double& size : sizes) size = std::abs(1 / size) <= most ? 1 / size : 1;
+  return diagonal_from(sizes, dtype);
+}
+
+Preconditioner jacobi(const Packed& a, bool definite) {
+  std::vector<double> diagonal(a.rows());
+  std::vector<double> largest(a.rows());
+  a.for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
+    if (row == column) diagonal[row] = definite ? std::abs(value) : value;
+    largest[row] = std::max(largest[row], std::abs(value));
+  });
+  const auto zeros = std::ranges::count(diagonal, 0);
+  for (std::int64_t row = 0; row < a.rows(); ++row)
+    diagonal[row] = diagonal[row] != 0 ? diagonal[row] : largest[row];
+  Preconditioner result = scaling(std::move(diagonal), a.dtype());
+  if (zeros > 0) result.note = fmt::format("{} zeros on the diagonal were replaced", zeros);
+  return result;
+}
+
+Preconditioner from_own_columns(const Recipe& recipe, const Operand& matrix, int threads) {
+  const Method method = recipe.method;
+  switch (recipe.precond) {
+    case Precond::jacobi:
+      // For LSQR it is Jacobi on the normal equations.
+      return method == Method::lsqr ? scaling(column_norms(matrix), matrix.dtype())
+                                    : jacobi(matrix, needs_definite(method));
+    case Precond::ic0: return incomplete_cholesky(unpack(matrix), matrix.dtype());
+    case Precond::ilu0: return incomplete_lu(unpack(matrix), matrix.dtype());
+    case Precond::amg: return multigrid(matrix, method, threads);
+    default: return {};
+  }
+}
+
+/// That of the first rank that has one.
+std::string first_note(Ranks& ranks, std::string own) {
+  const std::vector<std::size_t> lengths = ranks.all_gather(own.size());
+  const auto first = static_cast<int>(std::ranges::find_if(lengths, std::identity()) - lengths.begin());
+  if (first == ranks.size()) return "";
+  ranks.broadcast(own, first);
+  return fmt::format("on rank {}, {}", first, own);
+}
+
+Preconditioner from_all_columns(const Recipe& recipe, const Operand& matrix, int threads,
+                                const Share* share) {
+  Preconditioner own = from_own_columns(recipe, matrix, threads);
+  if (share == nullptr || share->ranks->size() == 1) return own;
+  own.note = first_note(*share->ranks, own.note);
+  // For MINRES the matrix, and so the correction, may be indefinite.
+  if (recipe.precond <= Precond::jacobi || recipe.method == Method::minres) return own;
+  return with_coarse_correction(std::move(own), matrix, *share, recipe.method, threads);
+}
+
+/// Builds it for the reduced matrix, and takes vectors to and from that matrix's units.
+Preconditioner from_reduced(const Recipe& recipe, const Reduced& reduced, bool is_scaled, int threads) {
+  Preconditioner made = from_all_columns(recipe, Operand(reduced.matrix), threads, reduced.share.get());
+  if (!is_scaled) return made;
+  made.apply = [inner = made.apply, first = made.arrays.size()](std::span<const Value> arrays,
+                                                                const Value& r) {
+    return arrays[first + 1] * inner(arrays, arrays[first] * r);
+  };
+  for (const std::vector<double>* scales : {&reduced.left, &reduced.right})
+    made.arrays.push_back(to_array(reduced.matrix.dtype(), {std::ssize(*scales)}, *scales));
+  return made;
+}
+
+}  // namespace
+
+Value Held::times(std::span<const Value> arrays, const Value& x) const {
+  return x.with(Placed{pattern, arrays[slots].tensor(), arrays[slots + 1].tensor()}(x.program(), x.tensor()));
+}
+
+Held Preconditioner::hold(const Operand& matrix) {
+  arrays.insert(arrays.end(), {matrix.slots, matrix.repeats});
+  return {matrix.pattern, arrays.size() - 2};
+}
+
+Map Preconditioner::bind(Script& script, const std::function<Tensor(const Array&)>& place) const {
+  if (!apply) return {};
+  std::vector<Value> values;
+  values.reserve(arrays.size());
+  for (const Array& array : arrays) values.emplace_back(script, place(array));
+  return {script, [values, apply = apply](const Value& r) { return apply(values, r); }};
+}
+
+Preconditioner make_preconditioner(const Recipe& recipe, const ScaledMatrix& a, int threads) {
+  if (!a.scaling)
+    return from_all_columns(recipe, Access::impl(a.matrix).operand(), threads, share_of(a.matrix));
+  const Scaling& scales = *a.scaling;
+  const DType dtype = a.matrix.dtype();
+  if (recipe.method == Method::lsqr) return diagonal_from(scales.columns, dtype);
+  if (recipe.precond == Precond::none) {
+    std::vector<double> factors(scales.rows.size());
+    std::ranges::transform(scales.rows, scales.columns, factors.begin(), std::multiplies());
+    return diagonal_from(factors, dtype);
+  }
+  // Rows that differ only by a contrast are in one unit, and multigrid does best to add them up as they are.
+  const Reduced alike = reduce_symmetrically(a);
+  if (needs_definite(recipe.method) || scales.spread <= kEvenRange ||
+      is_symmetric(unpack(alike.matrix), dtype, alike.share.get()))
+    return from_reduced(recipe, alike, scales.scales_columns, threads);
+  return from_reduced(recipe, Reduced(a, scales.rows, scales.columns), true, threads);
+}
+
+}  // namespace plait::sparse

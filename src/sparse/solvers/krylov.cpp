@@ -1,0 +1,223 @@
+// Scalars are worked out ahead of the vector updates that use them, so that the compiler can fuse those.
+#include "sparse/solvers/krylov.hpp"
+
+#include <map>
+
+namespace plait::sparse {
+
+// Hestenes and Stiefel.
+Value cg(const System& system, const Value& b, Round& round) {
+  Variable x(zeros_like(b));
+  Variable r(b);
+  Variable p(system.preconditioner(r));
+  Variable rho(dot(r, p));
+  round.iterate([&] {
+    const auto [q, curvature] = system.matrix.with_dot(p);
+    const Value alpha = ratio(rho, curvature);
+    r = r - alpha * q;
+    const Value weighted = system.weights ? *system.weights * r : Value(r);
+    const Value own_squares = own_dot(weighted, weighted);
+    const Value z = system.preconditioner(r);
+    const auto [squares, next_rho] = totals(own_squares, own_dot(r, z));
+    const Value residual = sqrt(squares);
+    const Value beta = ratio(next_rho, rho);
+    x = x + alpha * p;
+    p = z + beta * p;
+    rho = next_rho;
+    return Outlook{residual, is_nonzero(beta) & is_nonzero(alpha)};
+  });
+  return x;
+}
+
+// Paige and Saunders, as in Elman, Silvester and Wathen. The estimate is in the preconditioner's norm, unless
+// there are weights: then the residual itself is updated too.
+Value minres(const System& system, const Value& b, Round& round) {
+  const Value first = system.preconditioner(b);
+  const Value square = dot(b, first);
+  const Value sign = ratio(square, abs(square));  // a negative definite preconditioner serves as well
+  const Value scale = sqrt(abs(square));
+  Variable x(zeros_like(b));
+  Variable v(b / scale);
+  Variable z(first * (sign / scale));
+  Variable w(x);
+  // The last v and w but one, already scaled for their places in the recurrences.
+  Variable old_v(x);
+  Variable old_w(x);
+  Variable gamma(b.number(0));
+  Variable eta(b.number(1));
+  Variable s(b.number(0));
+  Variable c(b.number(1));
+  Variable old_c(b.number(1));
+  std::optional<Variable> r;
+  if (system.weights) r.emplace(b);
+  round.iterate([&] {
+    const auto [q, delta] = system.matrix.with_dot(z);
+    const Value next_v = q - delta * v - old_v;
+    const Value next_z = system.preconditioner(next_v);
+    const Value next_gamma = sqrt(abs(dot(next_v, next_z)));
+
+    const Value diagonal = c * delta - old_c * s * gamma;
+    const Value above = s * delta + old_c * c * gamma;
+    const Value two_above = s * next_gamma;
+    const Value inverse = ratio(b.number(1), hypot(diagonal, next_gamma));
+    old_c = c;
+    c = diagonal * inverse;
+    s = next_gamma * inverse;
+    const Value step = c * eta * scale;
+    const Value shrink = ratio(b.number(1), next_gamma);
+    const Value signed_shrink = sign * shrink;
+
+    const Value direction = z - old_w - above * w;
+    old_w = two_above * w;
+    w = direction * inverse;
+    x = x + step * w;
+    old_v = next_gamma * v;
+    v = next_v * shrink;
+    z = next_z * signed_shrink;
+    eta = -s * eta;
+    gamma = next_gamma;
+    if (!r) return Outlook{abs(eta), is_nonzero(shrink)};
+    *r = s * s * *r + scale * c * eta * v;
+    return Outlook{norm(*system.weights * *r), is_nonzero(shrink)};
+  });
+  return x;
+}
+
+// Van der Vorst, preconditioned on the right.
+Value bicgstab(const System& system, const Value& b, Round& round) {
+  Variable x(zeros_like(b));
+  Variable r(b);
+  Variable p(b);
+  Variable rho(b.number(1));
+  round.iterate([&] {
+    const Value y = system.preconditioner(p);
+    const Value v = system.matrix(y);
+    const Value alpha = ratio(rho, dot(b, v));
+    const Value s = r - alpha * v;
+    const Value z = system.preconditioner(s);
+    const Value t = system.matrix(z);
+    const auto [along, length] = totals(own_dot(t, s), own_dot(t, t));
+    const Value omega = ratio(along, length);
+    x = x + alpha * y + omega * z;
+    r = s - omega * t;
+    const auto [squares, next_rho] = totals(own_dot(r, r), own_dot(b, r));
+    const Value residual = sqrt(squares);
+    const Value beta = ratio(next_rho, rho) * ratio(alpha, omega);
+    p = r + beta * (p - omega * v);
+    rho = next_rho;
+    return Outlook{residual, is_nonzero(beta)};
+  });
+  return x;
+}
+
+// Saad and Schultz, preconditioned on the right. Gram-Schmidt is classical, done twice, which is as accurate
+// as the modified kind and is two matrix products. Views have fixed shapes, so each size of the basis has its
+// own case.
+Value gmres(const System& system, const Value& b, Round& round) {
+  Script& script = b.script();
+  const DType dtype = b.tensor().dtype();
+  const std::int64_t most =
+      std::clamp<std::int64_t>(system.unknowns.value_or(b.tensor().size()), 1, system.restart);
+  const Variable basis(script, dtype, {most, b.tensor().size()});
+  // The Hessenberg matrix is Q'R. Both Q and the inverse of R grow by a row and a column in each iteration.
+  const Variable q(script, dtype, {most + 1, most + 1});
+  const Variable r_inverse(script, dtype, {most, most});
+  Variable y(zeros_like(r_inverse[0]));
+  Variable v(b);
+  Variable estimate(b.number(1));
+  Variable size(script, DType::int64, {});
+  size = size.number(0);
+  q[0][0].assign(b.number(1));
+
+  const auto switch_on_size = [&](std::int64_t first, const auto& write_case) {
+    std::map<std::int64_t, Program> cases;
+    for (std::int64_t k = first; k < first + most; ++k) cases[k] = script.record([&] { write_case(k); });
+    switch_on(script.program(), size.tensor(), cases);
+  };
+
+  round.iterate([&] {
+    const Value product = system.matrix(system.preconditioner(v));
+    switch_on_size(0, [&](std::int64_t k) {
+      basis[k].assign(v);
+      const Value known = basis.head(k + 1);
+      const Value first = total(matmul(known, product));
+      const Value rest = product - matmul(first, known);
+      const Value second = total(matmul(known, rest));
+      const Value w = rest - matmul(second, known);
+      const Value length = norm(w);
+      v = w * ratio(b.number(1), length);
+
+      const Value column = matmul(q.corner(k + 1), first + second);
+      const Value inverse = ratio(b.number(1), hypot(column[k], length));
+      const Value c = column[k] * inverse;
+      const Value s = length * inverse;
+      q[k + 1].head(k + 1).assign(-s * q[k].head(k + 1));
+      q[k].head(k + 1).assign(c * q[k].head(k + 1));
+      q[k + 1][k + 1].assign(c);
+      q[k][k + 1].assign(s);
+
+      const Value new_column = r_inverse.transposed()[k];
+      if (k > 0) new_column.head(k).assign(-inverse * matmul(r_inverse.corner(k), column.head(k)));
+      new_column[k].assign(inverse);
+      y = y + q[k][0] * new_column;
+      // Unlike processors may round the products above differently, and yet all ranks must stop together.
+      estimate = greatest(abs(q[k + 1][0]));
+    });
+    size = size + size.number(1);
+    return Outlook{estimate, size < size.number(static_cast<double>(most))};
+  });
+
+  switch_on_size(1, [&](std::int64_t k) { v = matmul(y.head(k), basis.head(k)); });
+  return system.preconditioner(v);
+}
+
+// Paige and Saunders. For a rectangular system the estimate is that of the normal equations.
+Value lsqr(const System& system, const Value& b, Round& round) {
+  const auto forward = [&](const Value& x) { return system.matrix(system.preconditioner(x)); };
+  const auto backward = [&](const Value& x) { return system.preconditioner(system.transposed(x)); };
+  const Value one = b.number(1);
+  const Value epsilon = epsilon_for(b);
+  const Value gradient = backward(b);
+  const Value first_alpha = norm(gradient);
+  Variable u(b);
+  Variable v(gradient * ratio(one, first_alpha));
+  Variable w(v);
+  Variable x(zeros_like(v));
+  Variable alpha(first_alpha);
+  Variable rho_bar(first_alpha);
+  Variable phi_bar(one);
+  Variable matrix_norm(first_alpha);
+  round.iterate([&] {
+    const Value next_u = forward(v) - alpha * u;
+    const Value beta = norm(next_u);
+    u = next_u * ratio(one, beta);
+    const Value next_v = backward(u) - beta * v;
+    alpha = norm(next_v);
+
+    const Value rho = hypot(rho_bar, beta);
+    const Value c = ratio(rho_bar, rho);
+    const Value s = ratio(beta, rho);
+    const Value step = ratio(c * phi_bar, rho);
+    const Value turn = ratio(s * alpha, rho);
+    v = next_v * ratio(one, alpha);
+    x = x + step * w;
+    w = v - turn * w;
+    const Value was_far = sqrt(epsilon) < phi_bar;
+    rho_bar = -c * alpha;
+    phi_bar = s * phi_bar;
+    matrix_norm = hypot(matrix_norm, hypot(alpha, beta));
+
+    // This is |A'r| / |r|. Once it is lost in rounding, r lies outside the range of A.
+    const Value slope = abs(rho_bar);
+    const Value has_slope = epsilon * matrix_norm < slope;
+    if (system.is_rectangular) {
+      round.note_fit(phi_bar, ratio(slope, matrix_norm));
+      return Outlook{phi_bar * ratio(slope, first_alpha), has_slope};
+    }
+    round.suspect_singular((slope <= epsilon * matrix_norm) & is_finite(matrix_norm) & was_far);
+    return Outlook{phi_bar, has_slope};
+  });
+  return system.preconditioner(x);
+}
+
+}  // namespace plait::sparse

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "plait/sparse.hpp"
+#include "sparse/solvers/strategy.hpp"
+
+namespace plait::sparse {
+
+/// What the attempts of one Solver have in common.
+struct Settings {
+  double rtol;
+  int restart;
+  Options options;
+};
+
+/// A Recipe whose set-up has been done for one matrix. Any number of threads may use it at once.
+class Prepared {
+ public:
+  virtual ~Prepared() = default;
+
+  /// The vectors are real, finite and of the matrix's type, and do not overlap.
+  virtual Attempt solve(const Array& b, const Array& x0, const Array& x,
+                        const Solver::Progress& progress) const = 0;
+
+  /// The same for a matrix with other values.
+  virtual std::shared_ptr<const Prepared> updated(const ScaledMatrix& a, Solver::Refresh precond) const = 0;
+};
+
+std::shared_ptr<const Prepared> prepare_iterative(const ScaledMatrix& a, const Recipe& recipe,
+                                                  const Settings& settings);
+
+/// Null if the recipe's budget is too small.
+std::shared_ptr<const Prepared> prepare_direct(const ScaledMatrix& a, const Recipe& recipe,
+                                               const Settings& settings);
+
+}  // namespace plait::sparse

@@ -1,0 +1,34 @@
+// Which methods to try, and in what order.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "plait/sparse.hpp"
+#include "sparse/matrix/scaling.hpp"
+
+namespace plait::sparse {
+
+/// One thing to try, with nothing left open.
+struct Recipe {
+  Method method;
+  Precond precond;
+  std::int64_t max_iter;
+  /// For `direct`: if set, it is passed over when it would take more flops, or too much memory.
+  std::optional<double> budget{};
+
+  bool operator==(const Recipe&) const = default;
+};
+
+/// Whether `method` needs its preconditioner to be definite.
+inline bool needs_definite(Method method) { return method == Method::cg || method == Method::minres; }
+
+/// Refuses options that make no sense, whatever the matrix.
+void check(const SolverOptions& how);
+double rtol_of(const SolverOptions& how, DType dtype);
+std::int64_t max_iter_of(const SolverOptions& how);
+
+/// Refuses options that do not suit the matrix.
+std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how);
+
+}  // namespace plait::sparse
