@@ -73,7 +73,7 @@ sparse::Matrix own_matrix(const std::shared_ptr<Ranks>& ranks, Rows rows, DType 
   const auto share = std::make_shared<const sparse::Share>(sparse::Share{
       ranks, parts * blocks.total(),
       Blocks(*ranks, parts * entries.rows).halo(*ranks, in_real_terms<std::int32_t>(ghosts, parts)),
-      sparse::Operand(sparse::import(border, dtype, options.max_memory).packed),
+      sparse::DeviceMatrix(sparse::import(border, dtype, options.max_memory).packed),
       in_real_terms<std::int64_t>(border_rows, parts)});
   return sparse::Access::with_share(sparse::import(entries, dtype, options.max_memory), share, options);
 }

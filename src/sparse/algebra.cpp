@@ -90,7 +90,11 @@ std::pair<Value, Value> Map::with_dot(const Value& x) const {
     sum = own_dot(x, *y);
   };
   std::optional<Patch> patch;
-  border_ ? void(patch = border_(x, multiply)) : multiply();
+  if (border_) {
+    patch = border_(x, multiply);
+  } else {
+    multiply();
+  }
   if (patch) sum = *sum + own_dot(x.with(gather(x.program(), x.tensor(), patch->rows)), x.with(patch->terms));
   const Value whole = patched(*y, patch);
   return {whole, total(*sum)};

@@ -124,6 +124,7 @@ def check_units_and_penalties_hide_nothing():
     x, nodes = 1 + rng.random(256), sp.eye_array(256, format="csr")
     edge, ties = nodes[:16], nodes[32:48] - nodes[208:224]
     rows, columns = (sp.diags_array(10.0 ** rng.integers(-15, 16, 256)) for _ in range(2))
+    halves = sp.diags_array(np.repeat([1, 1e10], 128))
     held = sp.diags_array(1.0 * (np.arange(256) >= 16)) @ grid * 1e-12 + edge.T @ edge
     for matrix, units, methods in [
         (grid + 1e30 * edge.T @ edge + 1e8 * ties.T @ ties, nodes, ["auto", "minres"]),
@@ -131,6 +132,7 @@ def check_units_and_penalties_hide_nothing():
         (held, nodes, ["cg", "gmres"]),
         (columns @ grid @ columns, columns, ["auto"]),
         (rows @ convection(16) @ columns, columns, ["auto"]),
+        (sp.block_diag([poisson(128, 1) + 5 * sp.eye_array(128), poisson(128, 1)]), halves, ["cg"]),
     ]:
         own, b = shared(sp.csr_array(matrix)), matrix @ (x / units.diagonal())
         for method in methods:

@@ -250,3 +250,62 @@ def test_a_pickled_matrix_refuses_what_the_original_did():
 def test_a_right_hand_side_that_float32_would_lose_is_refused():
     with pytest.raises(plait.InputError, match="too small for float32"):
         plait.sparse.solve(np.eye(2, dtype=np.float32), [1e-60, 2e-60])
+
+
+@pytest.mark.parametrize(("unit", "back"), [(1e4, 0), (1e15, 0), (1e8, 1)])
+@pytest.mark.parametrize(("solve", "method"), [(by_solver, "bicgstab"), (appended("matrix"), "gmres")])
+def test_a_field_that_hardly_touches_the_others_has_its_own_tolerance(solve, method, unit, back):
+    """The change of units only shrinks the coupling, so all the rows look alike."""
+    a = sp.block_array([[GRID + 5 * NODES, back * NODES], [0.1 / unit * NODES, GRID]])
+    x = (1 + np.random.default_rng(0).random(2 * SIDE**2)) / np.repeat([1, unit], SIDE**2)
+    status, found = solve(a, a @ x, method=method)
+    assert status == "converged"
+    np.testing.assert_allclose(found, x, rtol=1e-5)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e9])
+@pytest.mark.parametrize(("solve", "method"), [(by_solver, "cg"), (appended("matrix"), "auto")])
+def test_penalties_that_tie_every_unknown(solve, method, penalty):
+    ties, gap = sp.hstack([NODES, -NODES]), np.ones(SIDE**2)
+    a = sp.block_diag([GRID, GRID]) + penalty * ties.T @ ties
+    status, x = solve(a, np.r_[LOAD, LOAD] + penalty * ties.T @ gap, method=method)
+    lower = spla.spsolve(2 * GRID, 2 * LOAD - GRID @ gap)
+    assert status == "converged"
+    np.testing.assert_allclose(x, np.r_[lower + gap, lower], atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, spla.aslinearoperator])
+def test_the_long_rows_of_pagerank_are_no_change_of_units(form):
+    pages, rng = 10_000, np.random.default_rng(0)
+    popularity = 1 / np.arange(1, pages + 1)
+    links = rng.choice(pages, 5 * pages, p=popularity / popularity.sum()), np.repeat(np.arange(pages), 5)
+    a = sp.csr_array(sp.eye_array(pages) - sp.coo_array((np.full(5 * pages, 0.17), links), (pages, pages)))
+    x, info = plait.sparse.gmres(form(a), np.ones(pages), maxiter=3)
+    assert info == 0
+    np.testing.assert_allclose(x, spla.gmres(a, np.ones(pages), rtol=1e-12)[0], rtol=1e-3)
+
+
+def test_atol_beside_a_penalty():
+    a, x = GRID + 1e12 * EDGE.T @ EDGE, 1 + np.random.default_rng(0).random(SIDE**2)
+    found, info = plait.sparse.cg(a, a @ x, rtol=0, atol=3e-3)
+    assert info == 0
+    np.testing.assert_allclose(found, x, rtol=1e-6)
+
+
+def test_fits_in_float32_and_of_low_rank_are_numpys():
+    years, data, b = np.arange(2018.0, 2024), vectors(40, 5), vectors(40, seed=2)
+    for a, rhs in [
+        (np.vander(years, 3).astype("f"), (100 + (years - 2020) ** 2).astype("f")),
+        (np.c_[np.ones(40), np.eye(4)[np.arange(40) % 4], data[:, 0]], b),
+        (np.r_[data.T, 1e5 * data.T[:1]], b[:6]),
+        (data, b - data @ np.linalg.lstsq(data, b)[0]),
+    ]:
+        solution = plait.sparse.solve(a, rhs)
+        assert solution.status == "converged"
+        np.testing.assert_allclose(solution.x, np.linalg.lstsq(a, rhs)[0], rtol=1e-6, atol=1e-9)
+
+
+def test_lsqr_does_not_vouch_for_a_fit_that_rounding_moves():
+    a, b = np.r_[1e13 * vectors(2, 6), vectors(40, 6, seed=2)], np.r_[1e13 * vectors(2), vectors(40)]
+    assert plait.sparse.solve(a, b, method="lsqr").status == "singular"
+    np.testing.assert_allclose(plait.sparse.solve(a, b).x, exact_fit(a, b), rtol=1e-8)

@@ -22,6 +22,8 @@ from plait.sparse._solver import Solver
 
 _Method = Literal["cg", "gmres", "bicgstab"]
 _Callback = Callable[[Any], object] | None
+_Outcome = tuple[Array, str, int, float]
+"""x, the status, the iterations and the residual."""
 
 _BREAKDOWN = -10
 _RESTART = 20
@@ -146,39 +148,47 @@ def _solve(
         or cycle > _MOST_BETWEEN_RESTARTS
         or (method != "cg" and dtype.kind == "c")
     )
-    info = 0
+    precond = inverse[0] if inverse else None
+    x, info = guess, 0
     if needs_scipy and cycles > 0:
         import scipy.sparse.linalg
 
-        how = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "M": inverse[0] if inverse else None, **own}
-        guess, info = getattr(scipy.sparse.linalg, method)(matrix, rhs, guess, **how)
+        how = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "M": precond, **own}
+        x, info = getattr(scipy.sparse.linalg, method)(matrix, rhs, guess, **how)
         cycle = min(cycle, _RESTART)
-    if info == 0 or guess is None:
-        # SciPy trusts a recurrence for the residual, and knows nothing of scales, so its x is only a guess.
-        if atol > 0 and (length := _norm(rhs)) > 0:
-            rtol = max(rtol, min(atol / length, np.finfo(float).max))
-        how = {"method": method, "rtol": rtol, "max_iter": min(cycles * cycle, 2**62), "restart": cycle}
-        if isinstance(matrix, Matrix) and not inverse:
-            guess, status, iterations = _by_solver(matrix, rhs, guess, how)
-        else:
-            guess, status, iterations = _by_program(matrix, inverse[0] if inverse else None, rhs, guess, how)
-        if (method, status) == ("bicgstab", "breakdown"):
-            info = _BREAKDOWN
-        elif status != "converged":
-            info = max(math.ceil(iterations / cycle), 1)
+    # SciPy knows nothing of scales. So its success is only a guess, and only the caller's limit is a failure.
+    if x is None or info == 0 or maxiter is None:
+        how = {"method": method, "max_iter": min(cycles * cycle, 2**62), "restart": cycle}
+        x, status, iterations = _by_plait(matrix, precond, rhs, guess if info else x, rtol, atol, how)
+        failure = (
+            _BREAKDOWN if (method, status) == ("bicgstab", "breakdown") else math.ceil(iterations / cycle)
+        )
+        info = 0 if status == "converged" else failure or 1
     if info != 0:
         warnings.warn(f"{method} has not converged: info is {info}", ConvergenceWarning, stacklevel=3)
-    return guess, info
+    return x, info
 
 
-def _by_solver(matrix: Matrix, b: Array, x0: Array | None, how: dict[str, Any]) -> tuple[Array, str, int]:
-    solution = Solver(matrix, precond="none", **how)._solve(b, x0, None)
-    return solution.x, solution.status, solution.iterations
-
-
-def _by_program(
-    matrix: object, inverse: object, b: Array, x0: Array | None, how: dict[str, Any]
+def _by_plait(
+    matrix: object, inverse: object, b: Array, x0: Array | None, rtol: float, atol: float, how: dict[str, Any]
 ) -> tuple[Array, str, int]:
+    def run(guess: Array | None, tolerance: float | None) -> _Outcome:
+        if isinstance(matrix, Matrix) and inverse is None:
+            solution = Solver(matrix, precond="none", rtol=tolerance, **how)._solve(b, guess, None)
+            return solution.x, solution.status, solution.iterations, solution.residual
+        return _by_program(matrix, inverse, b, guess, {"rtol": tolerance, **how})
+
+    length = _norm(b) if atol > 0 else 0
+    share = min(atol / length, np.finfo(float).max) if length > 0 else 0
+    x, status, iterations, residual = run(x0, max(rtol, share))
+    # Beside a penalty in b, atol is a share that the other rows cannot meet. They get the usual tolerance.
+    if status == "breakdown" and residual <= share and share > rtol:
+        x, status, _, residual = run(x, None)
+        status = status if residual <= share else "breakdown"
+    return x, status, iterations
+
+
+def _by_program(matrix: object, inverse: object, b: Array, x0: Array | None, how: dict[str, Any]) -> _Outcome:
     graph, program = Graph(), Program()
     streams: dict[str, Callable[[Array], object]] = {}
 
@@ -213,7 +223,8 @@ def _by_program(
     for name, end in streams.items():
         engine.connect(name, end)
     results = engine.evaluate(arrays)
-    return from_reals(results["x"], b.dtype), STATUSES[results["status"]], int(results["iterations"])
+    x, status = from_reals(results["x"], b.dtype), STATUSES[results["status"]]
+    return x, status, int(results["iterations"]), float(results["residual"])
 
 
 def _vector(array: Array, size: int, name: str) -> Array:

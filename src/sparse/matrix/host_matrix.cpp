@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/huge_pages.hpp"
-#include "sparse/matrix/crew.hpp"
 #include "sparse/matrix/row_sums.hpp"
+#include "sparse/matrix/workers.hpp"
 
 namespace plait::sparse {
 
@@ -72,8 +72,8 @@ HostMatrix multiply(const HostMatrix& a, const HostMatrix& b) {
   return product;
 }
 
-void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y, const Crew& crew) {
-  crew.share(a.rows(), [&](int /*part*/, std::int64_t first, std::int64_t end) {
+void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y, const Workers& workers) {
+  workers.share(a.rows(), [&](int /*part*/, std::int64_t first, std::int64_t end) {
     for (std::int64_t row = first; row < end; ++row) {
       double sum = 0;
       a.for_each_in(row, [&](std::int32_t column, double value) { sum += value * x[column]; });

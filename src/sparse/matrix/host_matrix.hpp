@@ -9,7 +9,7 @@
 
 namespace plait::sparse {
 
-class Crew;
+class Workers;
 
 /// The columns of each row ascend, with no repeats.
 struct HostMatrix {
@@ -48,7 +48,7 @@ void scale_columns(HostMatrix& a, std::span<const double> factors);
 HostMatrix multiply(const HostMatrix& a, const HostMatrix& b);
 
 /// y = Ax.
-void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y, const Crew& crew);
+void multiply(const HostMatrix& a, std::span<const double> x, std::span<double> y, const Workers& workers);
 
 /// Zero where the pattern has no entry.
 std::vector<double> diagonal_of(const HostMatrix& a);

@@ -160,7 +160,10 @@ Csr Matrix::to_csr() const {
     impl_->packed.pattern->for_each_entry(
         [&, shift = parts - 1](std::int64_t row, std::int32_t column, std::int64_t slot) {
           if ((row & shift) != 0) return;
-          if ((column & shift) != 0) return void(values[2 * entry + 1] = 0 - slots[slot]);
+          if ((column & shift) != 0) {
+            values[2 * entry + 1] = 0 - slots[slot];
+            return;
+          }
           ++starts[(row >> shift) + 1];
           columns[++entry] = column >> shift;
           values[entry * parts] = slots[slot];
@@ -208,9 +211,9 @@ bool Matrix::takes_bare_values() const { return !impl_->was_reordered; }
 void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
   if (!matrix.takes_bare_values()) {
     fail(
-        "the matrix's entries were not given in CSR order, so bare values are ambiguous; give them row by "
-        "row with "
-        "columns ascending, as to_csr does, or update a Solver with a whole matrix");
+        "the matrix's entries were not given in CSR order, so bare values are ambiguous; "
+        "give them row by row with columns ascending, as to_csr does, or update a Solver with a whole "
+        "matrix");
   }
   const std::int64_t count = matrix.n_nonzero_elements();
   const Shape wanted = matrix.is_complex() ? Shape{count, 2} : Shape{count};

@@ -53,7 +53,7 @@ class [[gnu::visibility("hidden")]] Matrix::Impl : public Imported {
   std::int64_t parts() const { return is_complex ? 2 : 1; }
 
   /// The real equivalent, or its transpose, which is thus conjugated. Each is made when it is first needed.
-  Operand operand(bool transposed = false);
+  DeviceMatrix operand(bool transposed = false);
   void forget_operands() { operands_ = {}; }
 
   std::shared_ptr<Structure> structure;
@@ -62,7 +62,7 @@ class [[gnu::visibility("hidden")]] Matrix::Impl : public Imported {
 
  private:
   Mutex mutex_;
-  std::array<std::optional<Operand>, 2> operands_;
+  std::array<std::optional<DeviceMatrix>, 2> operands_;
 };
 
 /// The way into the handles, which are opaque to users.
@@ -92,7 +92,7 @@ void check_values(const Matrix& matrix, DType dtype, const Shape& shape);
 
 /// `placed` is the matrix's real equivalent, or the transpose of that; `x` is checked, and has the caller's
 /// shape.
-Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed,
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const GraphMatrix& placed,
                    const Tensor& x);
 
 }  // namespace plait::sparse

@@ -47,25 +47,25 @@ std::string repeats_of(const std::string& name) { return name + " repeats"; }
 
 }  // namespace
 
-Operand::Operand(const Packed& matrix)
+DeviceMatrix::DeviceMatrix(const Packed& matrix)
     : Packed{matrix.pattern, runtime::mirrored(matrix.slots)},
       repeats(runtime::mirrored(find_repeats(matrix))) {}
 
-Tensor Placed::operator()(Program& program, const Tensor& x) const {
+Tensor GraphMatrix::operator()(Program& program, const Tensor& x) const {
   return graph::apply(program, std::make_shared<ops::SparseProduct>(pattern), {slots, x, repeats});
 }
 
-Placed as_constant(Graph& graph, const Operand& matrix) {
+GraphMatrix as_constant(Graph& graph, const DeviceMatrix& matrix) {
   return {matrix.pattern, graph.constant(matrix.slots), graph.constant(matrix.repeats)};
 }
 
-Placed as_input(Graph& graph, const std::string& name, const Operand& matrix) {
+GraphMatrix as_input(Graph& graph, const std::string& name, const DeviceMatrix& matrix) {
   return {matrix.pattern, graph.input(name, matrix.dtype(), matrix.slots.shape()),
           graph.input(repeats_of(name), DType::int32, matrix.repeats.shape())};
 }
 
-Placed from_values(Graph& graph, Program& program, const std::shared_ptr<const SlicedPattern>& pattern,
-                   const Tensor& values) {
+GraphMatrix from_values(Graph& graph, Program& program, const std::shared_ptr<const SlicedPattern>& pattern,
+                        const Tensor& values) {
   const bool is_long = !std::in_range<std::int32_t>(pattern->entries);
   const Tensor sources = graph.constant(is_long ? entries_by_slot<std::int64_t>(*pattern)
                                                 : entries_by_slot<std::int32_t>(*pattern));
@@ -78,7 +78,7 @@ void lend(Engine& engine, const std::string& name, const Array& array) {
   engine.bind_input(name, runtime::lent(array));
 }
 
-void lend(Engine& engine, const std::string& name, const Operand& matrix) {
+void lend(Engine& engine, const std::string& name, const DeviceMatrix& matrix) {
   lend(engine, name, matrix.slots);
   lend(engine, repeats_of(name), matrix.repeats);
 }

@@ -9,16 +9,16 @@
 namespace plait::sparse {
 
 /// A matrix as products take it. Its arrays stay on the device that last used them, and never change.
-struct Operand : Packed {
-  Operand() = default;
+struct DeviceMatrix : Packed {
+  DeviceMatrix() = default;
   /// Reads all the values.
-  explicit Operand(const Packed& matrix);
+  explicit DeviceMatrix(const Packed& matrix);
 
   Array repeats;  ///< As in ops::SparseProduct.
 };
 
-/// An Operand in a graph. Calling it appends a product.
-struct Placed {
+/// A DeviceMatrix in a graph. Calling it appends a product.
+struct GraphMatrix {
   std::shared_ptr<const ops::SlicedPattern> pattern;
   Tensor slots;
   Tensor repeats;
@@ -26,16 +26,16 @@ struct Placed {
   Tensor operator()(Program& program, const Tensor& x) const;
 };
 
-Placed as_constant(Graph& graph, const Operand& matrix);
+GraphMatrix as_constant(Graph& graph, const DeviceMatrix& matrix);
 /// Any matrix with the same pattern and type may be lent to it.
-Placed as_input(Graph& graph, const std::string& name, const Operand& matrix);
+GraphMatrix as_input(Graph& graph, const std::string& name, const DeviceMatrix& matrix);
 /// `values` are in CSR order.
-Placed from_values(Graph& graph, Program& program, const std::shared_ptr<const ops::SlicedPattern>& pattern,
-                   const Tensor& values);
+GraphMatrix from_values(Graph& graph, Program& program,
+                        const std::shared_ptr<const ops::SlicedPattern>& pattern, const Tensor& values);
 
 /// Binds an input without keeping it alive, so that an idle Engine holds nothing. It is bound again before
 /// each run.
 void lend(Engine& engine, const std::string& name, const Array& array);
-void lend(Engine& engine, const std::string& name, const Operand& matrix);
+void lend(Engine& engine, const std::string& name, const DeviceMatrix& matrix);
 
 }  // namespace plait::sparse

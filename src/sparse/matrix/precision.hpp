@@ -18,6 +18,10 @@ constexpr double least_normal_of(DType dtype) {
   return dtype == DType::float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
 }
 
+/// An x that rounding errors can move by more than this share has not converged, whatever its residual. It is
+/// 1e-4 in float64.
+inline double most_uncertainty(DType dtype) { return std::pow(epsilon_of(dtype), 0.25); }
+
 /// Assembly in another order leaves mirrored entries a few roundings apart.
 constexpr double symmetry_tolerance(DType dtype) { return 64 * epsilon_of(dtype); }
 

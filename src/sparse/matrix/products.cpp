@@ -13,11 +13,11 @@ using Work = Structure::Work;
 
 /// The other operand is the addend, b or u. Outputs are the vector "y" and the scalar "sum", as far as they
 /// apply.
-graph::PlanCache::Plan compile(const Matrix& matrix, const Operand& operand, const Structure::Key& key) {
+graph::PlanCache::Plan compile(const Matrix& matrix, const DeviceMatrix& operand, const Structure::Key& key) {
   const auto& [work, transposed, shape] = key;
   Graph graph;
   Program program;
-  const Placed placed = as_input(graph, "matrix", operand);
+  const GraphMatrix placed = as_input(graph, "matrix", operand);
   Tensor y = multiply_as(matrix, transposed, program, placed, graph.input("x", matrix.dtype(), shape));
   const Shape result = y.shape();
   y = y.flatten();
@@ -72,7 +72,7 @@ double run(const Matrix& matrix, Work work, bool transposed, const Named& dst, c
   }
 
   auto& impl = Access::impl(matrix);
-  const Operand operand = impl.operand(transposed);
+  const DeviceMatrix operand = impl.operand(transposed);
   const Structure::Key key{work, transposed, shape};
   graph::PlanCache& plans = impl.structure->plans();
   const auto entry = plans.get(key, [&] { return compile(matrix, operand, key); });
@@ -125,9 +125,9 @@ void Structure::keep_spare(Array spare) {
   spares_[0] = std::move(spare);
 }
 
-Operand Matrix::Impl::operand(bool transposed) {
+DeviceMatrix Matrix::Impl::operand(bool transposed) {
   const std::scoped_lock lock(mutex_);
-  std::optional<Operand>& made = operands_[transposed ? 1 : 0];
+  std::optional<DeviceMatrix>& made = operands_[transposed ? 1 : 0];
   if (made) return *made;
   if (!transposed) return made.emplace(packed);
   const HostMatrix host = sparse::transposed(unpack(packed));
@@ -145,7 +145,7 @@ std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dt
   return rank == 2 ? shape[1] : 1;
 }
 
-Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const Placed& placed,
+Tensor multiply_as(const Matrix& matrix, bool transposed, Program& program, const GraphMatrix& placed,
                    const Tensor& x) {
   if (!matrix.is_complex()) return placed(program, x);
   const std::int64_t rows = placed.pattern->rows / 2;

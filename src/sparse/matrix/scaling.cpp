@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/interruption.hpp"
+#include "sparse/matrix/clusters.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/matrix/units.hpp"
 
@@ -28,74 +29,85 @@ struct Range {
   double greatest = 0;
 };
 
-/// Finds the Scaling of one rank's rows. The unknowns of other ranks follow its own, as further columns.
+/// Finds the Scaling of one rank's rows.
 class Equilibration {
  public:
   Equilibration(const Packed& matrix, const Share* share)
-      : matrix_(&matrix), share_(share), sums_(matrix.rows()), diagonal_(matrix.rows()) {
-    for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
-      sums_[row] += std::abs(value);
-      if (row == column) diagonal_[row] = value;
-    });
-  }
+      : matrix_(&matrix), share_(share), rows_(measure({})) {}
 
   std::optional<Scaling> find() {
     Scaling scaling;
     // A column in large units would swamp the diagonals of its neighbours' rows.
-    if (any_row([&](std::int64_t i) { return sums_[i] > kEvenRange * std::abs(diagonal_[i]); }))
+    if (any_row([&](std::int64_t i) { return rows_.sums[i] > kEvenRange * std::abs(rows_.diagonal[i]); }))
       scaling.scales_columns = balance();
-    const bool is_even = !scaling.scales_columns && range_of(sums_, true).ratio() <= kEvenRange;
-    if (is_even && !fixes_a_neighbour()) return std::nullopt;
+    scaling.fixed = by_row([&](std::int64_t i) { return is_fixed(i) ? 1 / rows_.diagonal[i] : 0; });
+    const Clusters clusters(*matrix_, share_, rows_);
+    scaling.fields = clusters.fields(scaling.fixed);
+    const std::vector<double> stiffness = clusters.stiffness();
+    const double stiffest = whole_max(share_, stiffness.empty() ? 0 : std::ranges::max(stiffness));
+    const Range all = range_of(rows_.sums, true);
+    if (!scaling.scales_columns && !scaling.fields && std::max(all.ratio(), stiffest) <= kEvenRange &&
+        !fixes_a_neighbour(scaling.fixed))
+      return std::nullopt;
 
-    const Range all = range_of(sums_, true);
-    for (std::int64_t i = 0; i < matrix_->rows(); ++i) {
-      scaling.rows.push_back(1 / (sums_[i] > 0 ? sums_[i] : all.least));
-      scaling.columns.push_back(column(i));
-      scaling.fixed.push_back(is_fixed(i) ? 1 / diagonal_[i] : 0);
-    }
-    scaling.contrast = contrast_of(scaling);
-    scaling.spread = std::max(1.0, range_of(sums_, false).ratio() / scaling.contrast) *
+    scaling.rows =
+        by_row([&](std::int64_t i) { return 1 / (rows_.sums[i] > 0 ? rows_.sums[i] : all.least); });
+    scaling.columns = by_row([&](std::int64_t i) { return rows_.column(i); });
+    // A stiff cluster as a whole is a soft row.
+    const auto softness = [&](std::int64_t i) {
+      return scaling.rows[i] * (stiffness.empty() ? 1 : std::max(1.0, stiffness[i]));
+    };
+    scaling.softest = range_of(by_row(softness), false).greatest;
+    const double neighbours = contrast_between_rows(scaling);
+    scaling.contrast = std::max(neighbours, stiffest);
+    scaling.spread = std::max(1.0, range_of(rows_.sums, false).ratio() / neighbours) *
                      range_of(scaling.columns, false).ratio();
     return scaling;
   }
 
  private:
-  template <class Visit>
-  void for_each_entry(const Visit& visit) const {
-    matrix_->for_each_entry(visit);
-    if (share_ == nullptr) return;
-    share_->border.for_each_entry([&](std::int64_t row, std::int64_t ghost, double value) {
-      visit(share_->border_rows[row], matrix_->cols() + ghost, value);
-    });
-  }
+  auto all_rows() const { return std::views::iota(std::int64_t{0}, matrix_->rows()); }
 
   template <class Test>
   bool any_row(const Test& test) const {
-    const bool own = std::ranges::any_of(std::views::iota(std::int64_t{0}, matrix_->rows()), test);
-    return whole_max(share_, own ? 1 : 0) > 0;
+    return whole_max(share_, std::ranges::any_of(all_rows(), test) ? 1 : 0) > 0;
   }
 
-  double column(std::int64_t i) const { return columns_.empty() ? 1 : columns_[i]; }
+  template <class Element>
+  std::vector<double> by_row(const Element& element) const {
+    std::vector<double> result(matrix_->rows());
+    std::ranges::transform(all_rows(), result.begin(), element);
+    return result;
+  }
+
+  /// `columns` are as in RowSizes.
+  RowSizes measure(std::vector<double> columns) const {
+    const std::vector<double> zeros(matrix_->rows());
+    RowSizes sizes{std::move(columns), zeros, zeros, zeros};
+    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t column, double value) {
+      const double size = std::abs(value) * sizes.column(column);
+      sizes.sums[row] += size;
+      if (row == column) {
+        sizes.diagonal[row] = value;
+      } else {
+        sizes.largest[row] = std::max(sizes.largest[row], size);
+      }
+    });
+    return sizes;
+  }
 
   bool is_fixed(std::int64_t i) const {
-    const double own = std::abs(diagonal_[i]) * column(i);
-    return std::isfinite(1 / diagonal_[i]) && sums_[i] - own <= kFixedShare * own;
+    const double own = std::abs(rows_.diagonal[i]) * rows_.column(i);
+    return rows_.sums[i] - own <= kFixedShare * own && std::isfinite(1 / rows_.diagonal[i]);
   }
 
   /// Empty rows have no scale, and are left out.
   Range range_of(const std::vector<double>& values, bool has_fixed_rows) const {
     Range range;
-    for (std::int64_t i = 0; i < matrix_->rows(); ++i) {
-      if (sums_[i] > 0 && (has_fixed_rows || !is_fixed(i))) range.add(values[i]);
+    for (const std::int64_t i : all_rows()) {
+      if (rows_.sums[i] > 0 && (has_fixed_rows || !is_fixed(i))) range.add(values[i]);
     }
     return range.over(share_);
-  }
-
-  void sum_rows() {
-    const std::vector<double> columns = with_ghosts(share_, columns_);
-    std::ranges::fill(sums_, 0);
-    for_each_entry(
-        [&](std::int64_t row, std::int64_t j, double value) { sums_[row] += std::abs(value) * columns[j]; });
   }
 
   /// Sinkhorn and Knopp's iteration. Unlike scaling by the largest entries, it has one limit, whatever the
@@ -104,63 +116,58 @@ class Equilibration {
   bool balance() {
     // A structurally singular matrix has no limit. Its scales drift apart for ever, and are not used.
     const double widest = matrix_->dtype() == DType::float32 ? 1e18 : 1e100;
-    const std::vector<double> given = sums_;
     // Each rank would choose units of its own.
-    columns_ = share_ == nullptr ? units_of_regions(unpack(*matrix_), kEvenRange)
-                                 : std::vector<double>(matrix_->cols(), 1);
-    bool is_balanced = false;
-    for (int sweep = 0; sweep < kMostSweeps && !is_balanced; ++sweep) {
+    std::vector<double> columns = share_ == nullptr ? units_of_regions(unpack(*matrix_), kEvenRange)
+                                                    : std::vector<double>(matrix_->cols(), 1);
+    for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
       poll_interruption();
-      sum_rows();
-      const std::vector<double> totals = column_sums();
-      is_balanced = !any_row(
-          [&](std::int64_t j) { return totals[j] > 0 && std::max(totals[j], 1 / totals[j]) > kBalanced; });
-      for (std::size_t j = 0; j < totals.size() && !is_balanced; ++j) {
-        if (totals[j] > 0) columns_[j] = std::clamp(columns_[j] / totals[j], 1 / widest, widest);
+      RowSizes sizes = measure(with_ghosts(share_, columns));
+      const std::vector<double> totals = column_sums(sizes);
+      if (!any_row([&](std::int64_t j) {
+            return totals[j] > 0 && std::max(totals[j], 1 / totals[j]) > kBalanced;
+          })) {
+        if (range_of(columns, true).ratio() <= kEvenRange) return false;
+        rows_ = std::move(sizes);
+        return true;
+      }
+      for (const std::int64_t j : all_rows()) {
+        if (totals[j] > 0) columns[j] = std::clamp(columns[j] / totals[j], 1 / widest, widest);
       }
     }
-    if (is_balanced && range_of(columns_, true).ratio() > kEvenRange) return true;
-    columns_.clear();
-    sums_ = given;
     return false;
   }
 
-  std::vector<double> column_sums() const {
-    const std::vector<double> columns = with_ghosts(share_, columns_);
-    std::vector<double> totals(columns.size());
-    for_each_entry([&](std::int64_t row, std::int64_t j, double value) {
-      if (value != 0) totals[j] += std::abs(value) * columns[j] / sums_[row];
+  /// With each row scaled to a sum of 1.
+  std::vector<double> column_sums(const RowSizes& sizes) const {
+    std::vector<double> totals(sizes.columns.size());
+    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t j, double value) {
+      if (value != 0) totals[j] += std::abs(value) * sizes.columns[j] / sizes.sums[row];
     });
     const std::span all(totals);
-    if (share_ != nullptr) share_->halo.add_back<double>(all.subspan(columns_.size()), all);
-    totals.resize(columns_.size());
+    if (share_ != nullptr) share_->halo.add_back<double>(all.subspan(matrix_->cols()), all);
     return totals;
   }
 
   /// Whether a value that some row fixes enters another row.
-  bool fixes_a_neighbour() const {
-    if (!any_row([&](std::int64_t i) { return is_fixed(i); })) return false;
-    std::vector<double> flags(matrix_->rows());
-    for (std::int64_t i = 0; i < matrix_->rows(); ++i) flags[i] = is_fixed(i) ? 1 : 0;
-    flags = with_ghosts(share_, std::move(flags));
-    double found = 0;
-    for_each_entry([&](std::int64_t row, std::int64_t j, double value) {
-      if (row != j && value != 0) found = std::max(found, flags[j]);
+  bool fixes_a_neighbour(const std::vector<double>& own_fixed) const {
+    if (!any_row([&](std::int64_t i) { return own_fixed[i] != 0; })) return false;
+    const std::vector<double> fixed = with_ghosts(share_, own_fixed);
+    bool is_found = false;
+    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t j, double value) {
+      is_found = is_found || (row != j && value != 0 && fixed[j] != 0);
     });
-    return whole_max(share_, found) > 0;
+    return whole_max(share_, is_found ? 1 : 0) > 0;
   }
 
   /// An entry shows a contrast if it is small in its own row, and the row of its column is as much softer.
-  double contrast_of(const Scaling& scaling) const {
-    std::vector<double> softness(matrix_->rows());
-    for (std::int64_t i = 0; i < matrix_->rows(); ++i)
-      softness[i] = is_fixed(i) ? 0 : scaling.rows[i] / scaling.columns[i];
-    softness = with_ghosts(share_, std::move(softness));
-    const std::vector<double> columns = with_ghosts(share_, scaling.columns);
+  double contrast_between_rows(const Scaling& scaling) const {
+    const std::vector<double> softness = with_ghosts(
+        share_,
+        by_row([&](std::int64_t i) { return is_fixed(i) ? 0 : scaling.rows[i] / scaling.columns[i]; }));
     double contrast = 1;
-    for_each_entry([&](std::int64_t row, std::int64_t j, double value) {
+    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t j, double value) {
       if (value == 0 || softness[row] == 0) return;
-      const double smallness = sums_[row] / (std::abs(value) * columns[j]);
+      const double smallness = rows_.sums[row] / (std::abs(value) * rows_.column(j));
       contrast = std::max(contrast, std::min(smallness, softness[j] / softness[row]));
     });
     return whole_max(share_, contrast);
@@ -168,9 +175,7 @@ class Equilibration {
 
   const Packed* matrix_;
   const Share* share_;
-  std::vector<double> sums_;  // of each row's magnitudes, with the columns scaled
-  std::vector<double> diagonal_;
-  std::vector<double> columns_;  // empty for ones
+  RowSizes rows_;
 };
 
 /// A copy whose values are `change(row, column, value)`.
@@ -211,9 +216,10 @@ Reduced::Reduced(const ScaledMatrix& a, std::vector<double> left_scales, std::ve
   matrix = changed(matrix, entry);
   if (!share) return;
   Share reduced = *share;
-  reduced.border = Operand(changed(share->border, [&](std::int64_t row, std::int64_t ghost, double value) {
-    return entry(share->border_rows[row], matrix.cols() + ghost, value);
-  }));
+  reduced.border =
+      DeviceMatrix(changed(share->border, [&](std::int64_t row, std::int64_t ghost, double value) {
+        return entry(share->border_rows[row], matrix.cols() + ghost, value);
+      }));
   share = std::make_shared<const Share>(std::move(reduced));
 }
 

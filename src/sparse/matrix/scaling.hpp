@@ -15,11 +15,8 @@ inline constexpr double kEvenRange = 16;
 /// A row only fixes a value if its other entries add up to no more than this share of its diagonal.
 inline constexpr double kFixedShare = 1e-6;
 
-/// An x that rounding errors can move by more than this share has not converged, whatever its residual. It is
-/// 1e-4 in float64.
-inline double most_uncertainty(DType dtype) { return std::pow(epsilon_of(dtype), 0.25); }
-/// Past this contrast they might. Rounding in a stiff row is a load on the soft rows round it, and a mesh
-/// magnifies loads up to a thousand times.
+/// Past this contrast, rounding errors might move x by `most_uncertainty`. Rounding in a stiff row is a load
+/// on the soft rows round it, and a mesh magnifies loads up to a thousand times.
 inline double stiff_contrast(DType dtype) { return most_uncertainty(dtype) / (1e3 * epsilon_of(dtype)); }
 
 /// Each row of diag(rows) |A| diag(columns) sums to 1. Across ranks, these are the rank's own parts.
@@ -33,9 +30,13 @@ struct Scaling {
   /// By how much a row may be stiffer than its neighbour, as where a penalty ties two unknowns. The small
   /// terms of such a row decide x, so it must be met that much more closely.
   double contrast = 1;
+  /// The greatest of `rows`, or of those of stiff clusters taken as wholes, but for the fixed ones.
+  double softest = 1;
   /// By how much the units may still differ between distant or uncoupled unknowns. A matrix cannot show
   /// that, but x does.
   double spread = 1;
+  /// As in Clusters::fields.
+  std::optional<std::vector<std::int64_t>> fields{};
 };
 
 /// A matrix with its Scaling.

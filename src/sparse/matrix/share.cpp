@@ -5,7 +5,7 @@
 namespace plait::sparse {
 namespace {
 
-Map joined(Script& script, Operator own, const Placed& border, const Share& share) {
+Map joined(Script& script, Operator own, const GraphMatrix& border, const Share& share) {
   const Tensor rows = script.graph().constant(borrowed(share.border_rows).copy());
   return {std::move(own),
           [=, halo = &share.halo](const Value& x,
@@ -74,8 +74,8 @@ Map with_border(Script& script, Operator own, const Share* share) {
   return joined(script, std::move(own), as_constant(script.graph(), share->border), *share);
 }
 
-Map magnitudes_of(Script& script, const Placed& own, const Share* share) {
-  const auto absolute = [&](Placed matrix) {
+Map magnitudes_of(Script& script, const GraphMatrix& own, const Share* share) {
+  const auto absolute = [&](GraphMatrix matrix) {
     matrix.slots = abs(script.program(), matrix.slots);
     return matrix;
   };

@@ -18,7 +18,7 @@ struct Share {
   /// Its ghosts are the other ranks' unknowns that these rows refer to.
   Halo halo;
   /// The entries in their columns, with a row for each of `border_rows`, which ascend.
-  Operand border;
+  DeviceMatrix border;
   std::vector<std::int64_t> border_rows;
 
   /// Calls `visit(row, value, x[column])` for each entry of the border. Collective, as is all that follows.
@@ -34,6 +34,16 @@ struct Share {
   bool has_symmetric_border(std::int64_t length) const;
 };
 
+/// Calls `visit(row, column, value)` for each entry of the rank's rows. The ghosts follow its own columns.
+template <class Visit>
+void for_each_entry(const Packed& own, const Share* share, const Visit& visit) {
+  own.for_each_entry(visit);
+  if (share == nullptr) return;
+  share->border.for_each_entry([&](std::int64_t row, std::int64_t ghost, double value) {
+    visit(share->border_rows[row], own.cols() + ghost, value);
+  });
+}
+
 /// A 2-norm over all ranks, from that of each one's part.
 long double whole_norm(const Share* share, long double own);
 
@@ -48,6 +58,6 @@ HostMatrix with_border(const HostMatrix& own, const Share& share);
 /// The product with the rank's whole rows, given that with its own columns. `share` must outlive the program.
 Map with_border(Script& script, Operator own, const Share* share);
 /// Likewise for the magnitudes of the entries.
-Map magnitudes_of(Script& script, const Placed& own, const Share* share);
+Map magnitudes_of(Script& script, const GraphMatrix& own, const Share* share);
 
 }  // namespace plait::sparse

@@ -37,7 +37,7 @@ double largest_eigenvalue(std::span<const double> diagonal, std::span<const doub
 
 /// Lanczos's method, in the inner product that makes the scaled matrix symmetric.
 double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diagonal, double bound,
-                       const Crew& crew) {
+                       const Workers& workers) {
   const std::int64_t n = a.rows();
   std::vector<double> v = noise(n);
   std::vector<double> old(n);
@@ -53,7 +53,7 @@ double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diag
   double beta = std::sqrt(square);
   while (alphas.size() < kLanczosSteps && beta > 1e-8) {
     for (double& element : v) element /= beta;
-    multiply(a, v, product, crew);
+    multiply(a, v, product, workers);
     const double alpha =
         alphas.emplace_back(sign * std::inner_product(v.begin(), v.end(), product.begin(), 0.0));
     square = 0;
@@ -70,13 +70,14 @@ double estimate_radius(const HostMatrix& a, std::span<const double> inverse_diag
 /// For each entry, whether it couples two unknowns strongly.
 using Strengths = std::vector<std::uint8_t>;
 
-Strengths strong_couplings(const HostMatrix& a, std::span<const double> inverse_diagonal, const Crew& crew) {
+Strengths strong_couplings(const HostMatrix& a, std::span<const double> inverse_diagonal,
+                           const Workers& workers) {
   std::vector<double> scales(a.rows());
   std::ranges::transform(inverse_diagonal, scales.begin(),
                          [](double inverse) { return std::sqrt(std::abs(inverse)); });
   const std::int64_t longest = kHub * (a.entries() / a.rows() + 1);
   Strengths is_strong(a.entries());
-  crew.share(a.rows(), [&](int /*part*/, std::int64_t first, std::int64_t end) {
+  workers.share(a.rows(), [&](int /*part*/, std::int64_t first, std::int64_t end) {
     for (std::int64_t row = first; row < end; ++row) {
       if (std::ssize(a.pattern().row(row)) > longest) continue;
       const auto size = [&, scales = scales.data()](std::int32_t column, double value) {
@@ -129,9 +130,9 @@ Aggregates aggregate(const HostMatrix& a, const Strengths& is_strong) {
 // The tentative prolongator copies each aggregate's value to its members. One damped Jacobi step smooths it,
 // on the matrix whose weak couplings have been moved onto the diagonal.
 HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const Strengths& is_strong,
-                       const Aggregates& aggregates, double damping, const Crew& crew) {
-  std::vector<HostMatrix> parts(crew.parts_of(a.rows()));
-  crew.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
+                       const Aggregates& aggregates, double damping, const Workers& workers) {
+  std::vector<HostMatrix> parts(workers.parts_of(a.rows()));
+  workers.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
     // The first part has room for all, since it becomes the whole.
     HostMatrix p{aggregates.count};
     p.reserve(end - first, part == 0 ? a.entries() : a.starts[end] - a.starts[first]);
@@ -142,8 +143,13 @@ HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const 
     for (std::int64_t row = first; row < end; ++row) {
       const double scale = -damping * relaxation.inverse_diagonal[row];
       double own = 1;
-      for (std::int64_t at = a.starts[row]; damping > 0 && at < a.starts[row + 1]; ++at)
-        is_strong[at] != 0 ? add(a.columns[at], scale * a.values[at]) : void(own += scale * a.values[at]);
+      for (std::int64_t at = a.starts[row]; damping > 0 && at < a.starts[row + 1]; ++at) {
+        if (is_strong[at] != 0) {
+          add(a.columns[at], scale * a.values[at]);
+        } else {
+          own += scale * a.values[at];
+        }
+      }
       add(row, own);
       sums.append_to(p);
     }
@@ -154,14 +160,14 @@ HostMatrix prolongator(const HostMatrix& a, const Relaxation& relaxation, const 
 
 /// The Galerkin product, unless it would cost far more than the matrix itself, or be much larger. Each row of
 /// RA is multiplied by P while it is in the cache, and never stored.
-std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p, const Crew& crew) {
+std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p, const Workers& workers) {
   const std::int64_t most_work = 80 * a.entries();  // a 3-D mesh takes about 10 for each entry
   const std::int64_t most_entries = 2 * a.entries();
   HostMatrix r = transposed(p);
-  std::vector<HostMatrix> parts(crew.parts_of(r.rows()));
+  std::vector<HostMatrix> parts(workers.parts_of(r.rows()));
   std::atomic<std::int64_t> all_work = 0;
   std::atomic<std::int64_t> all_entries = 0;
-  crew.share(r.rows(), [&](int part, std::int64_t first, std::int64_t end) {
+  workers.share(r.rows(), [&](int part, std::int64_t first, std::int64_t end) {
     HostMatrix coarse{p.cols};
     coarse.reserve(end - first, part == 0 ? a.entries() : a.entries() / std::ssize(parts));
     RowSums half(a.cols);
@@ -183,11 +189,11 @@ std::optional<Coarsening> project(const HostMatrix& a, HostMatrix p, const Crew&
 
 }  // namespace
 
-Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Crew& crew) {
+Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Workers& workers) {
   std::vector<double> diagonal(a.rows());
   Relaxation result{diagonal, 1};
-  std::vector<double> bounds(crew.parts_of(a.rows()));
-  crew.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
+  std::vector<double> bounds(workers.parts_of(a.rows()));
+  workers.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
     double bound = 1;
     for (std::int64_t row = first; row < end; ++row) {
       double sum = 0;
@@ -207,23 +213,23 @@ Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Crew& cre
   const bool is_definite = is_symmetric && has_one_sign(diagonal);
   // Where the diagonal dominates, the bound is 2 at most and nearly attained.
   if (is_definite && result.radius > 2 * kLanczosMargin)
-    result.radius = estimate_radius(a, result.inverse_diagonal, result.radius, crew);
+    result.radius = estimate_radius(a, result.inverse_diagonal, result.radius, workers);
   return result;
 }
 
-Aggregates aggregates_of(const HostMatrix& a, const Crew& crew) {
+Aggregates aggregates_of(const HostMatrix& a, const Workers& workers) {
   if (a.rows() == 0) return {};
-  return aggregate(a, strong_couplings(a, relaxation_of(a, false, crew).inverse_diagonal, crew));
+  return aggregate(a, strong_couplings(a, relaxation_of(a, false, workers).inverse_diagonal, workers));
 }
 
-std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation, const Crew& crew) {
-  const Strengths is_strong = strong_couplings(a, relaxation.inverse_diagonal, crew);
+std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation, const Workers& workers) {
+  const Strengths is_strong = strong_couplings(a, relaxation.inverse_diagonal, workers);
   const Aggregates aggregates = aggregate(a, is_strong);
   if (aggregates.count == 0) return std::nullopt;
   // In a graph where everything is a few steps from everything, smoothing makes the next level dense. Without
   // it, no level can have more entries than the last.
   const auto damped = [&](double damping) {
-    return project(a, prolongator(a, relaxation, is_strong, aggregates, damping, crew), crew);
+    return project(a, prolongator(a, relaxation, is_strong, aggregates, damping, workers), workers);
   };
   std::optional<Coarsening> smoothed = damped(4 / (3 * relaxation.radius));
   return smoothed ? std::move(smoothed) : damped(0);

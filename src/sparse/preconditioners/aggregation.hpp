@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "sparse/matrix/crew.hpp"
 #include "sparse/matrix/host_matrix.hpp"
+#include "sparse/matrix/workers.hpp"
 
 namespace plait::sparse {
 
@@ -16,7 +16,7 @@ struct Relaxation {
   double radius;
 };
 
-Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Crew& crew);
+Relaxation relaxation_of(const HostMatrix& a, bool is_symmetric, const Workers& workers);
 
 struct Aggregates {
   /// Each unknown's; -1 if it has no strong coupling, and relaxation solves for it.
@@ -24,7 +24,7 @@ struct Aggregates {
   std::int32_t count = 0;
 };
 
-Aggregates aggregates_of(const HostMatrix& a, const Crew& crew);
+Aggregates aggregates_of(const HostMatrix& a, const Workers& workers);
 
 /// The next level, and the maps from and to it.
 struct Coarsening {
@@ -34,6 +34,6 @@ struct Coarsening {
 };
 
 /// Empty if no two unknowns are coupled.
-std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation, const Crew& crew);
+std::optional<Coarsening> coarsen(const HostMatrix& a, const Relaxation& relaxation, const Workers& workers);
 
 }  // namespace plait::sparse

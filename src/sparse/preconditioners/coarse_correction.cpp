@@ -27,14 +27,14 @@ HostMatrix indicators(std::span<const std::int32_t> groups, std::int64_t count) 
 }
 
 /// Aggregates of aggregates, until there are at most `most`.
-Aggregates group(const HostMatrix& a, std::int64_t most, const Crew& crew) {
-  Aggregates groups = aggregates_of(a, crew);
+Aggregates group(const HostMatrix& a, std::int64_t most, const Workers& workers) {
+  Aggregates groups = aggregates_of(a, workers);
   const auto contract = [](const HostMatrix& matrix, const Aggregates& by) {
     const HostMatrix z = indicators(by.of, by.count);
     return multiply(transposed(z), multiply(matrix, z));
   };
   for (HostMatrix coarse = contract(a, groups); groups.count > most;) {
-    Aggregates next = aggregates_of(coarse, crew);
+    Aggregates next = aggregates_of(coarse, workers);
     for (std::int32_t& each : next.of) each = each >= 0 ? each : next.count++;
     // What has too few couplings left to shrink is merged as it comes.
     if (2 * next.count > groups.count || next.count < most / 4) {
@@ -73,7 +73,7 @@ Preconditioner with_coarse_correction(Preconditioner own, const Packed& matrix, 
                                       Method method, int threads) {
   Ranks& ranks = *share.ranks;
   const HostMatrix a = unpack(matrix);
-  Aggregates groups = group(a, std::max<std::int64_t>(1, kCoarseUnknowns / ranks.size()), Crew(threads));
+  Aggregates groups = group(a, std::max<std::int64_t>(1, kCoarseUnknowns / ranks.size()), Workers(threads));
   const std::vector<std::int32_t> counts = ranks.all_gather(groups.count);
   const std::int32_t first = std::reduce(counts.begin(), counts.begin() + ranks.rank());
   const std::int64_t size = std::reduce(counts.begin(), counts.end());
@@ -88,7 +88,7 @@ Preconditioner with_coarse_correction(Preconditioner own, const Packed& matrix, 
   const DType dtype = matrix.dtype();
   const std::size_t inverse = own.arrays.size();
   own.arrays.push_back(to_array(dtype, {size, size}, inverse_of_total(multiply(zt, az), ranks, dtype)));
-  const auto hold = [&](const HostMatrix& host) { return own.hold(Operand(pack(host, dtype))); };
+  const auto hold = [&](const HostMatrix& host) { return own.hold(DeviceMatrix(pack(host, dtype))); };
   // Mandel's balancing, whose second half keeps it symmetric. Tang and others call the rest A-DEF1.
   const auto apply = [inner = own.apply, inverse, z = hold(z), zt = hold(zt), az = hold(az),
                       azt = needs_definite(method) ? std::optional(hold(transposed(az))) : std::nullopt](

@@ -25,11 +25,11 @@ constexpr double kWorstRoundedCondition = 1e9;
 constexpr double kWidestRoundedScale = 1e15;
 
 struct Level {
-  Held matrix;
+  HeldMatrix matrix;
   std::size_t scaling = 0;  // the inverse of the diagonal, over the radius
   // To and from the next level. The last has neither.
-  Held restriction{};
-  Held prolongation{};
+  HeldMatrix restriction{};
+  HeldMatrix prolongation{};
 };
 
 Value as_type(const Value& x, DType dtype) { return x.with(graph::as_type(x.program(), x.tensor(), dtype)); }
@@ -44,7 +44,7 @@ struct Hierarchy {
     if (depth == levels.size())
       return as_type(matmul(arrays[*inverse], as_type(b, arrays[*inverse].tensor().dtype())), dtype);
     const Level& level = levels[depth];
-    const auto times = [&](const Held& matrix, const Value& x) { return matrix.times(arrays, x); };
+    const auto times = [&](const HeldMatrix& matrix, const Value& x) { return matrix.times(arrays, x); };
     // Jacobi steps whose dampings are the inverses of the roots of a Chebyshev polynomial.
     const auto step = [&](int sweep, const Value& residual) {
       const double angle = std::numbers::pi * (sweep + 0.5) / kSweeps;
@@ -65,7 +65,7 @@ struct Hierarchy {
 
 /// The hierarchy as set-up leaves it.
 struct Setup {
-  Setup(const Packed& a, Method method, const Crew& crew) {
+  Setup(const Packed& a, Method method, const Workers& workers) {
     HostMatrix finest = unpack(a);
     const bool symmetric = needs_definite(method) || is_symmetric(finest, symmetry_tolerance(a.dtype()));
     for (const HostMatrix* matrix = &finest;; matrix = &coarsenings.back().matrix) {
@@ -74,9 +74,9 @@ struct Setup {
         coarsest_rows = matrix->rows();
         return;
       }
-      const Relaxation& relaxation = relaxations.emplace_back(relaxation_of(*matrix, symmetric, crew));
+      const Relaxation& relaxation = relaxations.emplace_back(relaxation_of(*matrix, symmetric, workers));
       std::optional<Coarsening> next =
-          coarsenings.size() < kMostLevels ? coarsen(*matrix, relaxation, crew) : std::nullopt;
+          coarsenings.size() < kMostLevels ? coarsen(*matrix, relaxation, workers) : std::nullopt;
       if (!next) return;
       coarsenings.push_back(std::move(*next));
     }
@@ -84,7 +84,7 @@ struct Setup {
 
   /// Whether float32 has the range and the precision for a cycle. The condition number is estimated from the
   /// smoothest vectors, those of the coarse unknowns: the diagonal that each covers, over its own energy.
-  bool can_be_rounded(const Crew& crew) const {
+  bool can_be_rounded(const Workers& workers) const {
     if (relaxations.empty()) return false;
     std::vector<double> covered = relaxations[0].inverse_diagonal;
     for (double& each : covered) each = 1 / std::abs(each);
@@ -98,7 +98,7 @@ struct Setup {
       }
       if (depth == coarsenings.size()) return true;
       std::vector<double> coarse(coarsenings[depth].matrix.rows());
-      multiply(coarsenings[depth].restriction, covered, coarse, crew);
+      multiply(coarsenings[depth].restriction, covered, coarse, workers);
       covered = std::move(coarse);
     }
     for (std::int64_t row = 0; row < coarsest_rows; ++row) {
@@ -111,20 +111,20 @@ struct Setup {
   }
 
   /// The finest matrix, and then the restriction, prolongation and matrix of each coarser level. Each gives
-  /// way to its Operand.
-  std::vector<Operand> take_operands(const Operand& a, DType dtype, const Crew& crew) {
-    std::vector<Operand> operands(1 + 3 * coarsenings.size());
-    crew.run(std::ssize(operands), [&](std::int64_t task) {
+  /// way to its DeviceMatrix.
+  std::vector<DeviceMatrix> take_operands(const DeviceMatrix& a, DType dtype, const Workers& workers) {
+    std::vector<DeviceMatrix> operands(1 + 3 * coarsenings.size());
+    workers.run(std::ssize(operands), [&](std::int64_t task) {
       // The even ones come first, so that each thread's share has some that are large.
       const std::int64_t half = (std::ssize(operands) + 1) / 2;
       const std::int64_t index = task < half ? 2 * task : 2 * (task - half) + 1;
       if (index == 0) {
-        operands[0] = dtype == a.dtype() ? a : Operand(rounded(a));
+        operands[0] = dtype == a.dtype() ? a : DeviceMatrix(rounded(a));
         return;
       }
       auto& [prolongation, restriction, matrix] = coarsenings[(index - 1) / 3];
       HostMatrix& host = *std::array{&restriction, &prolongation, &matrix}[(index - 1) % 3];
-      operands[index] = Operand(pack(std::exchange(host, {}), dtype));
+      operands[index] = DeviceMatrix(pack(std::exchange(host, {}), dtype));
     });
     return operands;
   }
@@ -138,13 +138,13 @@ struct Setup {
 
 }  // namespace
 
-Preconditioner multigrid(const Operand& a, Method method, int threads) {
-  const Crew crew(threads);
-  Setup setup(a, method, crew);
+Preconditioner multigrid(const DeviceMatrix& a, Method method, int threads) {
+  const Workers workers(threads);
+  Setup setup(a, method, workers);
   Hierarchy hierarchy;
   // A rounded cycle is not quite linear. CG makes up for that, and GMRES would not.
-  hierarchy.dtype = method == Method::cg && setup.can_be_rounded(crew) ? DType::float32 : a.dtype();
-  const std::vector<Operand> operands = setup.take_operands(a, hierarchy.dtype, crew);
+  hierarchy.dtype = method == Method::cg && setup.can_be_rounded(workers) ? DType::float32 : a.dtype();
+  const std::vector<DeviceMatrix> operands = setup.take_operands(a, hierarchy.dtype, workers);
 
   Preconditioner made;
   const auto keep = [&](Array array) {
@@ -152,7 +152,7 @@ Preconditioner multigrid(const Operand& a, Method method, int threads) {
     return made.arrays.size() - 1;
   };
   const auto hold = [&](std::size_t index) {
-    return index < operands.size() ? made.hold(operands[index]) : Held{};
+    return index < operands.size() ? made.hold(operands[index]) : HeldMatrix{};
   };
   for (auto& [scaling, radius] : setup.relaxations) {
     for (double& inverse : scaling) inverse /= radius;

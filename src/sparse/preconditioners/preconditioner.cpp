@@ -35,7 +35,7 @@ Preconditioner jacobi(const Packed& a, bool definite) {
   return result;
 }
 
-Preconditioner from_own_columns(const Recipe& recipe, const Operand& matrix, int threads) {
+Preconditioner from_own_columns(const Recipe& recipe, const DeviceMatrix& matrix, int threads) {
   const Method method = recipe.method;
   switch (recipe.precond) {
     case Precond::jacobi:
@@ -58,7 +58,7 @@ std::string first_note(Ranks& ranks, std::string own) {
   return fmt::format("on rank {}, {}", first, own);
 }
 
-Preconditioner from_all_columns(const Recipe& recipe, const Operand& matrix, int threads,
+Preconditioner from_all_columns(const Recipe& recipe, const DeviceMatrix& matrix, int threads,
                                 const Share* share) {
   Preconditioner own = from_own_columns(recipe, matrix, threads);
   if (share == nullptr || share->ranks->size() == 1) return own;
@@ -70,7 +70,7 @@ Preconditioner from_all_columns(const Recipe& recipe, const Operand& matrix, int
 
 /// Builds it for the reduced matrix, and takes vectors to and from that matrix's units.
 Preconditioner from_reduced(const Recipe& recipe, const Reduced& reduced, bool is_scaled, int threads) {
-  Preconditioner made = from_all_columns(recipe, Operand(reduced.matrix), threads, reduced.share.get());
+  Preconditioner made = from_all_columns(recipe, DeviceMatrix(reduced.matrix), threads, reduced.share.get());
   if (!is_scaled) return made;
   made.apply = [inner = made.apply, first = made.arrays.size()](std::span<const Value> arrays,
                                                                 const Value& r) {
@@ -83,11 +83,12 @@ Preconditioner from_reduced(const Recipe& recipe, const Reduced& reduced, bool i
 
 }  // namespace
 
-Value Held::times(std::span<const Value> arrays, const Value& x) const {
-  return x.with(Placed{pattern, arrays[slots].tensor(), arrays[slots + 1].tensor()}(x.program(), x.tensor()));
+Value HeldMatrix::times(std::span<const Value> arrays, const Value& x) const {
+  return x.with(
+      GraphMatrix{pattern, arrays[slots].tensor(), arrays[slots + 1].tensor()}(x.program(), x.tensor()));
 }
 
-Held Preconditioner::hold(const Operand& matrix) {
+HeldMatrix Preconditioner::hold(const DeviceMatrix& matrix) {
   arrays.insert(arrays.end(), {matrix.slots, matrix.repeats});
   return {matrix.pattern, arrays.size() - 2};
 }
@@ -107,9 +108,14 @@ Preconditioner make_preconditioner(const Recipe& recipe, const ScaledMatrix& a, 
   const DType dtype = a.matrix.dtype();
   if (recipe.method == Method::lsqr) return diagonal_from(scales.columns, dtype);
   if (recipe.precond == Precond::none) {
-    std::vector<double> factors(scales.rows.size());
-    std::ranges::transform(scales.rows, scales.columns, factors.begin(), std::multiplies());
-    return diagonal_from(factors, dtype);
+    // A row's largest entry stands for its diagonal, which may be missing. Its sum would overrate a long row.
+    std::vector<double> sizes(scales.rows.size());
+    const std::vector<double> columns = with_ghosts(share_of(a.matrix), scales.columns);
+    for_each_entry(packed_of(a.matrix), share_of(a.matrix),
+                   [&](std::int64_t row, std::int64_t column, double value) {
+                     sizes[row] = std::max(sizes[row], std::abs(value) * (columns[column] / columns[row]));
+                   });
+    return scaling(std::move(sizes), dtype);
   }
   // Rows that differ only by a contrast are in one unit, and multigrid does best to add them up as they are.
   const Reduced alike = reduce_symmetrically(a);

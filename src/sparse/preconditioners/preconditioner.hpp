@@ -13,7 +13,7 @@
 namespace plait::sparse {
 
 /// A matrix whose slots and repeats are two consecutive arrays of a preconditioner.
-struct Held {
+struct HeldMatrix {
   std::shared_ptr<const ops::SlicedPattern> pattern;
   std::size_t slots = 0;
 
@@ -30,7 +30,7 @@ struct Preconditioner {
   std::string note{};
 
   /// Adds a matrix to the arrays.
-  Held hold(const Operand& matrix);
+  HeldMatrix hold(const DeviceMatrix& matrix);
 
   /// `place` brings an array into the graph. `script` must outlive the result.
   Map bind(Script& script, const std::function<Tensor(const Array&)>& place) const;
@@ -44,7 +44,7 @@ Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype);
 Preconditioner incomplete_lu(const HostMatrix& a, DType dtype);
 
 /// One V-cycle of smoothed aggregation.
-Preconditioner multigrid(const Operand& a, Method method, int threads);
+Preconditioner multigrid(const DeviceMatrix& a, Method method, int threads);
 
 /// `own` is for `matrix`, the rank's own columns. Collective.
 Preconditioner with_coarse_correction(Preconditioner own, const Packed& matrix, const Share& share,

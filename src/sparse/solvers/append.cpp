@@ -41,9 +41,9 @@ Tensor pick(Graph& graph, Program& program, const Tensor& values, const std::vec
 }
 
 /// The real equivalent of a matrix, or its transpose.
-Placed place(Graph& graph, Program& program, const Matrix& matrix, const std::optional<Tensor>& values,
-             bool transpose) {
-  const Operand operand = Access::impl(matrix).operand(transpose);
+GraphMatrix place(Graph& graph, Program& program, const Matrix& matrix, const std::optional<Tensor>& values,
+                  bool transpose) {
+  const DeviceMatrix operand = Access::impl(matrix).operand(transpose);
   if (!values) return as_constant(graph, operand);
   check_values(matrix, values->dtype(), values->shape());
   if (!transpose && !matrix.is_complex()) return from_values(graph, program, operand.pattern, *values);
@@ -64,11 +64,6 @@ Map jacobi_from(const Value& diagonal, const Scales& scales, Method method) {
   return {diagonal.script(), [factors = where(is_finite(inverse), inverse, scales.rows)](const Value& r) {
             return factors * r;
           }};
-}
-
-/// In place of no preconditioner. It changes nothing unless the rows are badly scaled.
-Map row_scaling(const Scales& scales) {
-  return {scales.rows.script(), [rows = scales.rows](const Value& r) { return rows * r; }};
 }
 
 /// What a run says of each failure, unless the program reads the status. A limit that the caller chose is
@@ -165,7 +160,7 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   Program extended = program;  // a refusal leaves the caller's as it was
   Script script(graph, extended);
   const auto constant = [&](const Array& array) { return graph.constant(array); };
-  const Placed placed = place(graph, extended, matrix, inputs.values, false);
+  const GraphMatrix placed = place(graph, extended, matrix, inputs.values, false);
   System system{Map(placed), {}, {}, matrix.m() != matrix.n()};
   if (recipe.method == Method::lsqr)
     system.transposed = Map(place(graph, extended, matrix, inputs.values, true));

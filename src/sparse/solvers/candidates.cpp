@@ -43,18 +43,22 @@ Solution Candidates::solve(const Array& b, const Array& x0, const Solver::Progre
       favourite_ = candidate;
       return true;
     }
-    const Residual residual = residual_of(a_, b, x);
+    // The host's residual costs as much as several iterations.
+    const bool needs_residual = a_.scaling || attempt.status == Status::breakdown;
+    const std::optional<Residual> residual =
+        needs_residual ? std::optional(residual_of(a_, b, x)) : std::nullopt;
+    const double scaled = residual ? residual->scaled : attempt.residual;
     const bool is_out_of_reach = attempt.status == Status::breakdown &&
-                                 is_rounding_error(a_, attempt.method, residual, settings_.rtol);
+                                 is_rounding_error(a_, attempt.method, *residual, settings_.rtol);
     if (is_out_of_reach) {
       attempt.note = fmt::format("rounding x to {} allows no better", x.dtype());
     } else if (a_.scaling) {
       attempt.note += fmt::format("{}once equilibrated, the residual is {:.1e}",
-                                  attempt.note.empty() ? "" : "; ", residual.scaled);
+                                  attempt.note.empty() ? "" : "; ", scaled);
     }
-    if (attempts.size() == 1 || residual.scaled < least || std::isnan(least)) {
+    if (attempts.size() == 1 || scaled < least || std::isnan(least)) {
       best = {attempt, x, {}};
-      least = residual.scaled;
+      least = scaled;
     }
     return is_out_of_reach;
   };
@@ -78,7 +82,7 @@ Candidates::Candidate Candidates::favourite() {
   return *favourite_;
 }
 
-std::optional<Candidates::Candidate> Candidates::other(std::size_t index, bool skips_direct) {
+std::optional<Candidates::Candidate> Candidates::other(std::size_t index, bool has_tried_direct) {
   const std::scoped_lock lock(preparing_);
   if (others_.empty()) {
     for (const Recipe& recipe : recipes_for(a_, how_)) others_.push_back({recipe});
@@ -86,7 +90,10 @@ std::optional<Candidates::Candidate> Candidates::other(std::size_t index, bool s
   if (index >= others_.size()) return std::nullopt;
   auto& [recipe, solver] = others_[index];
   const bool is_direct = recipe.method == Method::direct;
-  if (is_direct && skips_direct) return Candidate{recipe};
+  if (is_direct && has_tried_direct) return Candidate{recipe};
+  // A fit comes to LSQR after `direct` only if its rank is low. Unscaled, it then finds the smallest x.
+  if (recipe.method == Method::lsqr && has_tried_direct && a_.matrix.m() != a_.matrix.n() && !solver)
+    recipe.precond = Precond::none;
   if (!solver) solver = (is_direct ? prepare_direct : prepare_iterative)(a_, recipe, settings_);
   return others_[index];
 }

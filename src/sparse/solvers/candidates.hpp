@@ -33,8 +33,8 @@ class Candidates {
     std::optional<std::shared_ptr<const Prepared>> solver{};
   };
 
-  /// One of `others_`, prepared unless it is skipped. Empty past the last.
-  std::optional<Candidate> other(std::size_t index, bool skips_direct = false);
+  /// One of `others_`, prepared unless it is a second direct method. Empty past the last.
+  std::optional<Candidate> other(std::size_t index, bool has_tried_direct = false);
   Candidate favourite();
 
   ScaledMatrix a_;

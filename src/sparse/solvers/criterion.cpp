@@ -1,5 +1,9 @@
 #include "sparse/solvers/criterion.hpp"
 
+#include "graph/front_end.hpp"
+#include "ops/indexing.hpp"
+#include "sparse/matrix/clusters.hpp"
+
 namespace plait::sparse {
 namespace {
 
@@ -7,6 +11,16 @@ namespace {
 constexpr double kRoundingUnits = 3;
 /// A row is allowed a little more, so that one which is not corrected is sure to pass.
 constexpr double kAllowedUnits = 4;
+
+/// For each row, the greatest of `sizes` in its field, over the greatest of all.
+Value shares_of_fields(const Value& sizes, const Value& fields) {
+  Program& program = sizes.program();
+  const Tensor zeros = sizes.number(0).tensor().broadcast_to({kMostFields + 1, 1});
+  const Tensor peaks = graph::apply(program, std::make_shared<ops::Scatter>(ops::Function::maximum),
+                                    {zeros, fields.tensor(), sizes.tensor().reshape({-1, 1})});
+  const Value shares = ratio(sizes.with(gather(program, peaks.flatten(), fields.tensor())), peak(sizes));
+  return max(shares, sizes.number(1 / kWidestSpread));
+}
 
 }  // namespace
 
@@ -17,9 +31,8 @@ Criterion::Criterion(Scales scales, const Value& b, const Value& rtol, std::int6
       root_n_(b.number(std::sqrt(static_cast<double>(unknowns)))),
       size_(Norm(of_free_rows(scales_.rows * load())).value()),
       loosest_(max(size_ / scales_.rows, abs(b))),
-      tightened_(loosest_ * of_free_rows(max(scales_.rows / peak(of_free_rows(scales_.rows)),
-                                             b.number(1) / scales_.contrast),
-                                         1)),
+      tightened_(loosest_ *
+                 of_free_rows(max(scales_.rows / scales_.softest, b.number(1) / scales_.contrast), 1)),
       b_norm_(Norm(b).value()),
       shares_(filled(b, 1)) {}
 
@@ -38,7 +51,9 @@ Criterion::Verdict Criterion::judge(const Value& x, const Value& residual) {
   const Value is_met = Norm(residual * weights_for(tightened_ * shares_, terms)).value() <= rtol_;
   const Value scaled_terms = of_free_rows(scales_.rows * terms);
   const Value all_terms = Norm(scaled_terms).value();
-  const Value shares = min(max(ratio(scaled_terms, all_terms) * root_n_, one / scales_.spread), shares_);
+  const Value least =
+      (scales_.fields ? shares_of_fields(scaled_terms, *scales_.fields) : one) / scales_.spread;
+  const Value shares = min(max(ratio(scaled_terms, all_terms) * root_n_, least), shares_);
   const Value is_reweighted = is_met & (x.number(2) < peak(shares_ / shares));
   shares_ = where(is_reweighted, shares, shares_);
 

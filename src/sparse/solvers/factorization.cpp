@@ -103,7 +103,11 @@ Permutation find_order(const std::shared_ptr<const Columns>& matrix, const Searc
   constexpr std::int64_t kFewEntries = 1 << 18;
   const auto order = std::make_shared<Permutation>();
   const auto work = [matrix, order, search] { search(*matrix, *order); };
-  matrix->nonZeros() < kFewEntries ? work() : run_abandonably(work);
+  if (matrix->nonZeros() < kFewEntries) {
+    work();
+  } else {
+    run_abandonably(work);
+  }
   return *order;
 }
 
@@ -154,7 +158,11 @@ void factorize(const std::shared_ptr<Factors>& factors, Columns& matrix, const O
   const auto owned = std::make_shared<Columns>();
   owned->swap(matrix);
   const auto work = [factors, owned] { factors->compute(*owned); };
-  ordering.flops < kBriefFlops ? work() : run_abandonably(work);
+  if (ordering.flops < kBriefFlops) {
+    work();
+  } else {
+    run_abandonably(work);
+  }
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ class Iterative final : public Prepared {
     const auto hold = [&](const Array& array) {
       return graph.input(std::to_string(held++), array.dtype(), array.shape());
     };
-    const Placed matrix = as_input(graph, "matrix", matrix_);
+    const GraphMatrix matrix = as_input(graph, "matrix", matrix_);
     const System system{with_border(script, matrix, share_.get()),
                         transposed_ ? Map(as_input(graph, "transposed", *transposed_)) : Map(),
                         preconditioner_.bind(script, hold),
@@ -165,7 +165,11 @@ class Iterative final : public Prepared {
       engine.connect("history", [&](const Array& entry) {
         progress(static_cast<std::int64_t>(entry.values<double>()[0]), entry.values<double>()[1]);
       });
-      exchanges_ ? exchanges_->serve(engine, [&] { engine.run(); }) : engine.run();
+      if (exchanges_) {
+        exchanges_->serve(engine, [&] { engine.run(); });
+      } else {
+        engine.run();
+      }
     });
     attempt.status = static_cast<Status>(status);
     attempt.iterations += iterations;
@@ -187,10 +191,10 @@ class Iterative final : public Prepared {
   Settings settings_;
   ScaledMatrix a_;
   std::vector<Array> scales_;
-  Operand matrix_;
+  DeviceMatrix matrix_;
   std::shared_ptr<const Share> share_;
   std::shared_ptr<graph::Exchanges> exchanges_;
-  std::optional<Operand> transposed_;
+  std::optional<DeviceMatrix> transposed_;
   std::shared_ptr<Magnitude> magnitude_;
   Preconditioner preconditioner_;
   std::shared_ptr<graph::PlanCache> plans_;

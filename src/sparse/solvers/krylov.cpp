@@ -187,6 +187,9 @@ Value lsqr(const System& system, const Value& b, Round& round) {
   Variable rho_bar(first_alpha);
   Variable phi_bar(one);
   Variable matrix_norm(first_alpha);
+  // Lower bounds on the 2-norms of the matrix and of its inverse come from |w|, which has a recurrence.
+  Variable largest_entry(first_alpha);
+  Variable w_norm(one);
   round.iterate([&] {
     const Value next_u = forward(v) - alpha * u;
     const Value beta = norm(next_u);
@@ -202,6 +205,9 @@ Value lsqr(const System& system, const Value& b, Round& round) {
     v = next_v * ratio(one, alpha);
     x = x + step * w;
     w = v - turn * w;
+    largest_entry = max(largest_entry, max(alpha, beta));
+    const Value condition = largest_entry * ratio(w_norm, rho);
+    w_norm = hypot(one, turn * w_norm);
     const Value was_far = sqrt(epsilon) < phi_bar;
     rho_bar = -c * alpha;
     phi_bar = s * phi_bar;
@@ -211,6 +217,7 @@ Value lsqr(const System& system, const Value& b, Round& round) {
     const Value slope = abs(rho_bar);
     const Value has_slope = epsilon * matrix_norm < slope;
     if (system.is_rectangular) {
+      round.suspect_singular(b.number(most_uncertainty(b.tensor().dtype())) < epsilon * condition);
       round.note_fit(phi_bar, ratio(slope, matrix_norm));
       return Outlook{phi_bar * ratio(slope, first_alpha), has_slope};
     }

@@ -26,7 +26,7 @@ std::vector<double> times(const HostMatrix& a, const std::vector<double>& x) {
 
 }  // namespace
 
-Tall::Tall(const Packed& a) : matrix(unpack(a)), is_transposed(a.rows() < a.cols()), dtype(a.dtype()) {
+Tall::Tall(const Packed& a) : matrix(unpack(a)), is_transposed(a.rows() < a.cols()) {
   if (is_transposed) matrix = transposed(matrix);
   std::vector<long double> squares(matrix.cols);
   for (std::int64_t at = 0; at < matrix.entries(); ++at)
@@ -60,8 +60,8 @@ Inverse by_qr(const Tall& tall, const Ordering& ordering) {
   const auto qr = std::make_shared<const Qr>(tall.matrix, ordering);
   // Each row's rounding errors are in proportion to its own entries, so a heavy row lowers no rank. The
   // threshold is NumPy's, but for the margin that factors without column pivots need.
-  const double threshold = std::max(64 * epsilon_of(tall.dtype),
-                                    static_cast<double>(tall.matrix.rows()) * epsilon_of(DType::float64));
+  const double threshold =
+      static_cast<double>(std::max<std::int64_t>(64, tall.matrix.rows())) * epsilon_of(DType::float64);
   const std::vector<double> probe = qr->solve(scaled(noise(tall.matrix.rows()), row_scales(tall.matrix)));
   if (!(norm_of(borrowed(probe)) * threshold < kNoiseShare)) return {};
   return [qr, scales = tall.scales, is_transposed = tall.is_transposed](std::vector<double>& vector) {

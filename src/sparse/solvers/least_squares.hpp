@@ -15,7 +15,6 @@ struct Tall {
   HostMatrix matrix;
   std::vector<double> scales;  ///< What each column was multiplied by.
   bool is_transposed;
-  DType dtype;
 };
 
 /// By Cholesky's method on `normal`, the tall matrix's A'A. That squares the condition number, so the result

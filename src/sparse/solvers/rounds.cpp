@@ -93,12 +93,11 @@ class Rounds final : Round {
   void prepare_fit(const Value& x0) {
     is_settled_ = needs_nothing();
     if (b_.tensor().size() < x0.tensor().size()) {
-      weights_ = row_scales_of(system_.matrix, x0);
+      weights_ = Variable(row_scales_of(system_.matrix, x0));
     } else if (system_.preconditioner.is_identity()) {
       system_.preconditioner = Map(
           *script_, [scales = row_scales_of(system_.transposed, b_)](const Value& x) { return scales * x; });
     }
-    b_weighted_norm_.emplace(weights_ ? *weights_ * b_ : b_);
   }
 
   /// If b is zero, or for least squares A'b is, then so is the answer.
@@ -125,12 +124,15 @@ class Rounds final : Round {
     } else if (normal_norm_) {
       error_ = where(needs_nothing(), zero, Norm(system_.transposed(r / b_norm_.largest)) / *normal_norm_);
       is_settled_ = is_settled_ | (residual_ <= zero);
+      // A wide system that has no exact solution is fitted as it was given.
+      if (weights_) weights_->assign(where(is_settled_ & (goal_.rtol < error_), r.number(1), *weights_));
+      weighted_residual_ = weights_ ? Norm(*weights_ * r) / Norm(*weights_ * b_) : Value(residual_);
     }
     if (weights_) r_norm_.emplace(*weights_ * r);
     report(error_);
 
     // A gain counts in the norm that the method reduces, since GMRES may lose in any other for many rounds.
-    const Value progress = weights_ ? r_norm_->value() : Value(error_);
+    const Value progress = criterion_ ? r_norm_->value() : Value(error_);
     const Value gains = progress < best_ * r.number(kLeastGain);
     stalls_ = where(gains, stalls_.number(0), stalls_ + stalls_.number(1));
     best_ = where(gains, progress, best_);
@@ -149,8 +151,9 @@ class Rounds final : Round {
 
   void correct(Variable& x, const Value& r) {
     const Value is_met = error_ <= goal_.rtol;
-    const Value is_exact = iterations_ < iterations_.number(method_ == Method::gmres ? HUGE_VAL : 1);
-    target_ = min(goal_.rtol / error_, where(is_exact & !is_met, r.number(1), r.number(kLeastReduction)));
+    // GMRES gains in every iteration, and so needs no least reduction.
+    const Value is_later = method_ == Method::gmres ? is_met : is_met | is_nonzero(iterations_);
+    target_ = min(goal_.rtol / error_, where(is_later, r.number(kLeastReduction), r.number(1)));
     if (!criterion_) {
       x = x + correction_for(r, *r_norm_);
       return;
@@ -161,7 +164,7 @@ class Rounds final : Round {
     const Value load = where(is_met, verdict_->rounding_errors, verdict_->excess);
     const Value correction = correction_for(load, Norm(*weights_ * load));
     is_settled_ = where(is_met, criterion_->is_stable(x, correction) & (estimate_ <= target_), is_settled_);
-    stalls_ = where(is_met, stalls_.number(kPatience), stalls_);
+    stalls_ = where(is_met, stalls_.number(kPatience), stalls_);  // which ends the solve
     x = x + where(is_met, r.number(0), correction);
   }
 
@@ -182,8 +185,8 @@ class Rounds final : Round {
   // The error of a fit grows with the square of the condition number, so a small A'r does not settle it.
   void note_fit(const Value& residual, const Value& backward_error) override {
     const Value rounding = residual.number(kFitRounding) * epsilon_for(residual);
-    is_settled_ = min(residual * (*r_norm_ / *b_weighted_norm_), backward_error) <=
-                  max(goal_.rtol * goal_.rtol, rounding);
+    is_settled_ =
+        min(residual * *weighted_residual_, backward_error) <= max(goal_.rtol * goal_.rtol, rounding);
   }
 
   void suspect_singular(const Value& condition) override {
@@ -207,7 +210,9 @@ class Rounds final : Round {
           script_->graph().constant(Array::from<std::int32_t>({}, {static_cast<std::int32_t>(status)})));
     };
     const Value failure = where(has_iterations_left(), code(Status::breakdown), code(Status::max_iter));
-    return where((error_ <= goal_.rtol) & is_settled_, code(Status::converged),
+    const Value is_met = (error_ <= goal_.rtol) & is_settled_;
+    // A small residual vouches for a square system's x, but not for a fit that rounding can move.
+    return where(system_.is_rectangular ? is_met & !is_singular_ : is_met, code(Status::converged),
                  where(is_singular_, code(Status::singular), failure));
   }
 
@@ -218,21 +223,22 @@ class Rounds final : Round {
   std::string stream_;
   Value b_;
   Norm b_norm_;
-  // For least squares: the norms of A'b, and of b under the weights.
-  std::optional<Norm> normal_norm_;
-  std::optional<Norm> b_weighted_norm_;
+  std::optional<Norm> normal_norm_;  // of A'b, for least squares
   std::optional<Criterion> criterion_;
   // What the last judgement left for the correction.
   std::optional<Criterion::Verdict> verdict_;
   std::optional<Value> weights_;
-  std::optional<Norm> r_norm_;  // under the weights
+  std::optional<Norm> r_norm_;              // under the weights
+  std::optional<Value> weighted_residual_;  // of a fit, over the same norm of b
   Variable iterations_;
   Variable stalls_;
   Variable is_singular_;
   Variable is_in_doubt_;
-  Variable is_settled_;  // false while x may be wrong although the error is small
-  Variable residual_;    // |b - Ax| / |b|
-  Variable error_;       // what is held against the tolerance
+  // False while a small error does not yet vouch for x: a fit's backward error is still large, or a stiff
+  // system's x has not been shown to be stable.
+  Variable is_settled_;
+  Variable residual_;  // |b - Ax| / |b|
+  Variable error_;     // what is held against the tolerance
   Variable best_;
   Variable target_;  // for the estimate, in this round
   Variable estimate_;

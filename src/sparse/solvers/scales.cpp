@@ -8,10 +8,10 @@ constexpr int kProbes = 8;
 constexpr double kProbeNoise = 16;
 /// Of a congruential generator on fractions, which makes each probe from the last.
 constexpr double kNoiseMultiplier = 61;
-/// For a spread that has no bound. It is within the range of float32.
-constexpr double kWidestSpread = 1e30;
 /// Scaling changes which solution LSQR finds if there are many, and within this range it needs none.
 constexpr double kWidestUnscaled = 1e4;
+/// The row of a graph's hub may be this many times the others, and scaling it would spoil the spectrum.
+constexpr double kWidestByLength = 1e5;
 
 /// The ratio of the greatest of some positive numbers to the least. Zeros are left out.
 Value ratio_of_extremes(const Value& sizes) {
@@ -47,14 +47,18 @@ std::vector<Array> arrays_of(const Scaling& scaling, DType dtype) {
     return to_array(dtype, {std::ssize(values)}, values);
   };
   const auto scalar = [&](double value) { return to_array(dtype, {}, std::vector{value}); };
-  return {vector(scaling.rows), vector(scaling.columns), vector(scaling.fixed), scalar(scaling.contrast),
-          scalar(scaling.spread)};
+  std::vector<Array> arrays = {vector(scaling.rows),     vector(scaling.columns), vector(scaling.fixed),
+                               scalar(scaling.contrast), scalar(scaling.softest), scalar(scaling.spread)};
+  if (scaling.fields) arrays.push_back(borrowed(*scaling.fields).copy());
+  return arrays;
 }
 
 Scales scales_from(Script& script, std::span<const Array> arrays,
                    const std::function<Tensor(const Array&)>& place, Map magnitudes) {
   const auto at = [&](std::size_t index) { return Value(script, place(arrays[index])); };
-  return {std::move(magnitudes), at(0), at(1), at(2), at(3), at(4)};
+  Scales scales{std::move(magnitudes), at(0), at(1), at(2), at(3), at(4), at(5)};
+  if (arrays.size() > 6) scales.fields = at(6);
+  return scales;
 }
 
 Scales scales_of_values(const Map& magnitudes, const Value& diagonal) {
@@ -68,11 +72,13 @@ Scales scales_of_values(const Map& magnitudes, const Value& diagonal) {
   const Value range = ratio_of_extremes(where(is_nonzero(fixed), zero, sums));
   // Either a contrast or a change of units can make rows differ, so both are allowed for.
   const Value spread = min(range * max(peak(swamping), one), one.number(kWidestSpread));
+  const Value rows = row_scales_from(sums, ratio_of_extremes(sums) <= even);
   return {magnitudes,
-          row_scales_from(sums, ratio_of_extremes(sums) <= even),
+          rows,
           ones,
           fixed,
           where(range <= even, one, range),
+          peak(where(is_nonzero(fixed), zero, rows)),
           where(spread <= even * even, one, spread)};
 }
 
@@ -91,12 +97,20 @@ Scales scales_of_operator(const Map& matrix, const Value& like) {
             script.record([&] { terms = probe(matrix, x, noise); }));
     return Value(terms);
   });
+  const Value rows = row_scales_from(sums, are_even);
   return {magnitudes,
-          row_scales_from(sums, are_even),
+          rows,
           ones,
           std::nullopt,
           where(are_even, one, range),
+          peak(rows),
           where(are_even, one, min(range * range, one.number(kWidestSpread)))};
+}
+
+Map row_scaling(const Scales& scales) {
+  const Value& rows = scales.rows;
+  const Value factors = where(ratio_of_extremes(rows) <= rows.number(kWidestByLength), rows.number(1), rows);
+  return {rows.script(), [factors](const Value& r) { return factors * r; }};
 }
 
 Value row_scales_of(const Map& matrix, const Value& like) {

@@ -10,6 +10,9 @@
 
 namespace plait::sparse {
 
+/// For a spread that has no bound. It is within the range of float32.
+inline constexpr double kWidestSpread = 1e30;
+
 /// A Scaling in a graph.
 struct Scales {
   /// Multiplies by |A|.
@@ -18,7 +21,9 @@ struct Scales {
   Value columns;
   std::optional<Value> fixed;
   Value contrast;
+  Value softest;
   Value spread;
+  std::optional<Value> fields{};
 };
 
 std::vector<Array> arrays_of(const Scaling& scaling, DType dtype);
@@ -31,6 +36,10 @@ Scales scales_of_values(const Map& magnitudes, const Value& diagonal);
 
 /// For an operator, whose rows are measured by its products with random vectors of the form of `like`.
 Scales scales_of_operator(const Map& matrix, const Value& like);
+
+/// In place of no preconditioner, for scales that are measured at run time. It changes nothing unless the
+/// rows differ by more than their lengths could explain.
+Map row_scaling(const Scales& scales);
 
 /// Factors that bring the rows of a rectangular operator to one size, or ones if they are near enough for
 /// LSQR. `like` has the form of its argument.

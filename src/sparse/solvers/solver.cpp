@@ -107,7 +107,11 @@ Solution Solver::solve(const Array& b, const std::optional<Array>& x0, const Pro
   Solution all{{}, width == 1 ? Array() : Array::uninitialized(b.dtype(), shape), {}};
   for (std::int64_t index = 0; index < width; ++index) {
     const Solution one = candidates->solve(column(b, index).read(), column(guess, index).read(), progress);
-    width == 1 ? void(all.x = one.x.reshape(shape)) : column(all.x, index).write(one.x);
+    if (width == 1) {
+      all.x = one.x.reshape(shape);
+    } else {
+      column(all.x, index).write(one.x);
+    }
     if (index == 0 || is_worse(one, all)) static_cast<Attempt&>(all) = static_cast<const Attempt&>(one);
     all.attempts.insert(all.attempts.end(), one.attempts.begin(), one.attempts.end());
   }
@@ -132,8 +136,8 @@ void Solver::update(const Matrix& matrix, Refresh precond) {
   if (old.cols != next.cols || !same_bits(old.row_starts, next.row_starts) ||
       !same_bits(old.columns, next.columns)) {
     fail(
-        "the new matrix ({}x{}, {} entries) has another pattern than the solver's ({}x{}, {} entries); make "
-        "a new solver",
+        "the new matrix ({}x{}, {} entries) has another pattern than the solver's ({}x{}, {} entries); "
+        "make a new solver",
         next.rows, next.cols, next.columns.size(), old.rows, old.cols, old.columns.size());
   }
   if (matrix.dtype() != candidates->matrix().dtype() ||

@@ -10,7 +10,8 @@ namespace {
 /// Extended precision, with the range to square any double.
 using Wide = long double;
 
-/// A residual of at most this many epsilons of its row's terms is their rounding error.
+/// A residual of at most this many epsilons of its row's terms is their rounding error. That is twice what a
+/// Criterion allows, so that a device's own errors in its residual do not overturn its verdict.
 constexpr double kRoundingMargin = 8;
 
 double quotient(Wide top, Wide bottom) { return top == 0 ? 0 : static_cast<double>(top / bottom); }
@@ -55,6 +56,7 @@ class Judge {
       : a_(&a), packed_(&packed_of(a.matrix)), is_direct_(method == Method::direct) {
     if (packed_->rows() == packed_->cols()) return;
     units_ = column_norms(*packed_);
+    b_norm_ = norm_of(b);
     gradient_ = norm_of_gradient(to_vector<double>(b));
   }
 
@@ -94,15 +96,17 @@ class Judge {
         return a_->scaling->fixed[j] != 0 ? 0 : Wide{vector[j]} / a_->scaling->columns[j];
       });
     };
-    return quotient(size(correction), size(to_vector<double>(x)));
+    // A fit is zero if b is orthogonal to the columns, and then b gives the scale.
+    return quotient(size(correction), std::max(size(to_vector<double>(x)), b_norm_));
   }
 
   const ScaledMatrix* a_;
   const Packed* packed_;
   bool is_direct_;
-  // For least squares: the norms of the columns, and that of A'b with each element over its column's.
+  // For least squares: the norms of the columns, of A'b with each element over its column's, and of b.
   std::vector<double> units_;
   Wide gradient_ = 0;
+  Wide b_norm_ = 0;
 };
 
 }  // namespace

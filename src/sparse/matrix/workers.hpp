@@ -9,10 +9,10 @@
 namespace plait::sparse {
 
 /// The threads that do a set-up. No result may depend on how many they are.
-class Crew {
+class Workers {
  public:
   /// `threads` is as in Options.
-  explicit Crew(int threads);
+  explicit Workers(int threads);
 
   /// Into how many parts `share` divides so many rows.
   int parts_of(std::int64_t rows) const;

@@ -1,0 +1,131 @@
+#include "sparse/matrix/clusters.hpp"
+
+#include <numeric>
+
+namespace plait::sparse {
+namespace {
+
+/// A row feels a coupling that has this share of it.
+constexpr double kShareOfRow = 1e-3;
+/// The coupling is strong if it also has this share of the row's largest.
+constexpr double kShareOfLargest = 0.1;
+
+}  // namespace
+
+Clusters::Clusters(const Packed& matrix, const Share* share, const RowSizes& sizes)
+    : matrix_(&matrix), share_(share), sizes_(&sizes), roots_(matrix.rows()) {
+  // Union-find with path halving, in which a row's parent comes before it.
+  std::iota(roots_.begin(), roots_.end(), 0);
+  const auto find = [&](std::int32_t row) {
+    while (roots_[row] != row) row = roots_[row] = roots_[roots_[row]];
+    return row;
+  };
+  // Two rows join if each feels the other, and one does strongly. The first leaves a note for the second.
+  struct Note {
+    std::int32_t column;
+    bool is_strong;
+  };
+  std::vector<Note> notes;
+  notes.reserve(matrix.pattern->entries / 2);
+  std::vector<std::int64_t> starts;  // of the notes of each row so far
+  matrix.for_each_entry([&](std::int64_t row, std::int32_t column, double value) {
+    while (std::ssize(starts) <= row) starts.push_back(std::ssize(notes));
+    const double size = std::abs(value) * sizes.column(column);
+    if (roots_[row] == roots_[column] || size <= kShareOfRow * sizes.sums[row]) return;
+    if (column > row) {
+      notes.push_back({column, is_strong(row, size)});
+      return;
+    }
+    const auto [first, second] = std::minmax({find(static_cast<std::int32_t>(row)), find(column)});
+    if (first == second) return;
+    const auto end = notes.begin() + starts[column + 1];
+    const auto note = std::ranges::lower_bound(notes.begin() + starts[column], end, row, {}, &Note::column);
+    if (note != end && note->column == row && (note->is_strong || is_strong(row, size)))
+      roots_[second] = first;
+  });
+  for (std::int32_t& root : roots_) root = roots_[root];
+}
+
+bool Clusters::is_strong(std::int64_t row, double size) const {
+  return size > std::max(kShareOfLargest * sizes_->largest[row], kShareOfRow * sizes_->sums[row]);
+}
+
+std::vector<double> Clusters::global_labels() const {
+  const int ranks = share_ != nullptr ? share_->ranks->size() : 1;
+  const int rank = share_ != nullptr ? share_->ranks->rank() : 0;
+  std::vector<double> labels(roots_.size());
+  std::ranges::transform(roots_, labels.begin(), [&](double root) { return root * ranks + rank; });
+  for (bool has_changed = share_ != nullptr; has_changed; has_changed = share_->ranks->any(has_changed)) {
+    for (std::size_t row = 0; row < labels.size(); ++row) labels[row] = labels[roots_[row]];
+    const std::vector<double> ghosts = share_->halo.fetch<double>(labels);
+    has_changed = false;
+    share_->border.for_each_entry([&](std::int64_t border_row, std::int64_t ghost, double value) {
+      const std::int64_t row = share_->border_rows[border_row];
+      double& label = labels[roots_[row]];
+      if (ghosts[ghost] >= label ||
+          !is_strong(row, std::abs(value) * sizes_->column(matrix_->cols() + ghost)))
+        return;
+      label = ghosts[ghost];
+      has_changed = true;
+    });
+  }
+  return labels;
+}
+
+std::optional<std::vector<std::int64_t>> Clusters::fields(const std::vector<double>& are_fixed) const {
+  const std::int64_t rows = matrix_->rows();
+  std::vector<std::int32_t> counts(rows);
+  for (std::int64_t row = 0; row < rows; ++row) counts[roots_[row]] += are_fixed[row] != 0 ? 0 : 1;
+  const auto is_field = [&](std::int64_t count) { return count > 0 && count * kMostFields >= rows; };
+
+  const std::vector<double> labels = global_labels();
+  std::vector<std::int64_t> large;  // the roots
+  std::int64_t rest = 0;
+  for (std::int64_t root = 0; root < rows; ++root) {
+    if (is_field(counts[root])) {
+      large.push_back(root);
+    } else {
+      rest += counts[root];
+    }
+  }
+  double least = HUGE_VAL;
+  double greatest = -HUGE_VAL;
+  const auto add = [&](double label) {
+    least = std::min(least, label);
+    greatest = std::max(greatest, label);
+  };
+  for (const std::int64_t root : large) add(labels[root]);
+  if (is_field(rest)) add(-1);
+  least = -whole_max(share_, -least);
+  if (least >= whole_max(share_, greatest)) return std::nullopt;
+
+  std::vector<std::int64_t> result(rows);
+  std::ranges::transform(roots_, result.begin(),
+                         [&](std::int64_t root) { return std::ranges::find(large, root) - large.begin(); });
+  return result;
+}
+
+std::vector<double> Clusters::stiffness() const {
+  const bool has_several = std::ranges::any_of(roots_, std::identity());
+  if (whole_max(share_, has_several ? 1 : 0) == 0) return {};
+  // By cluster, in shares of each row: what its own couplings leave of its diagonal, and its other couplings.
+  std::vector<double> surplus(roots_.size());
+  std::vector<double> outward(roots_.size());
+  for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t column, double value) {
+    if (value == 0) return;
+    const double size = std::abs(value) * sizes_->column(column);
+    const std::int32_t root = roots_[row];
+    if (column < matrix_->cols() ? roots_[column] == root : is_strong(row, size)) {
+      surplus[root] += (row == column ? size : -size) / sizes_->sums[row];
+    } else {
+      outward[root] += size / sizes_->sums[row];
+    }
+  });
+  std::vector<double> result(roots_.size());
+  std::ranges::transform(roots_, result.begin(), [&](std::int32_t root) {
+    return outward[root] > 0 ? 1 / std::max(std::abs(surplus[root]), outward[root]) : 0;
+  });
+  return result;
+}
+
+}  // namespace plait::sparse
