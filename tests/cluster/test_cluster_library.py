@@ -54,4 +54,4 @@ def test_an_interrupt_on_one_rank_ends_the_job(job):
 @pytest.mark.parametrize("ranks", [2, 5])
 def test_from_cpp(job, ranks):
     shutil.copytree(TESTS / "compatibility/data", job.folder, dirs_exist_ok=True)
-    job.run(ranks, job.plait.parent / "compatibility_cluster")
+    job.run(ranks, job.plait.parent / "plait_compatibility", "cluster")

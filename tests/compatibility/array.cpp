@@ -5,7 +5,7 @@
 using plait::Array;
 using plait::DType;
 
-int main() {
+PROGRAM(array) {
   CHECK(Array().shape() == plait::Shape{0} && Array().dtype() == DType::float32);
   CHECK(holds<int>(Array::zeros(DType::int32, {2}), {0, 0}));
   CHECK(Array::uninitialized(DType::int16, {2, 3}).size_bytes() == 12);

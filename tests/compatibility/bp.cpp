@@ -7,6 +7,8 @@
 namespace bp = plait::bp;
 using plait::Array;
 
+namespace {
+
 /// Of two binary variables, with the one factor that `add` adds.
 template <class Add>
 double partition_function(const Add& add) {
@@ -95,7 +97,9 @@ void appending(const bp::FactorGraph& factors) {
   CHECK(holds(values.at("marginals"), {0.8, 0.2, 0.76, 0.24}));
 }
 
-int main() {
+}  // namespace
+
+PROGRAM(bp) {
   kinds_of_factor();
   names();
   solving(bp::FactorGraph("rain.bif"));

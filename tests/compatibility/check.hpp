@@ -5,6 +5,19 @@
 #include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
+#include <map>
+#include <string_view>
+
+inline std::map<std::string_view, void (*)()>& programs() {
+  static std::map<std::string_view, void (*)()> all;
+  return all;
+}
+
+/// Defines what `plait_compatibility HEADER` runs. It stands for the main function of a user of that header.
+#define PROGRAM(header)                                                          \
+  static void run_program();                                                     \
+  static const bool kIsListed = programs().emplace(#header, run_program).second; \
+  static void run_program()
 
 inline void check(bool holds, const char* condition, int line) {
   if (holds) return;

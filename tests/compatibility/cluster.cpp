@@ -62,7 +62,7 @@ void infer(const cluster::Communicator& ranks) {
 
 }  // namespace
 
-int main() {
+PROGRAM(cluster) {
   const cluster::Communicator ranks = cluster::Communicator::world();
   solve(ranks);
   infer(ranks);

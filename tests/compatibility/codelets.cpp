@@ -4,7 +4,7 @@
 
 #include "check.hpp"
 
-int main() {
+PROGRAM(codelets) {
   plait::compile_codelets({"pick.cpp"}, "pick.codelets", {.flags = {"-DPOSITION=2"}, .checked = true});
   const auto pick_from = [](const std::vector<double>& values) {
     plait::Graph graph;

@@ -2,7 +2,7 @@
 
 #include "check.hpp"
 
-int main() {
+PROGRAM(devices) {
   for (const char* name : {"cpu", "reference", "model"})
     CHECK(std::ranges::count(plait::devices(), name, &plait::DeviceInfo::name) == 1);
   for (const plait::DeviceInfo& device : plait::missing_devices()) CHECK(!device.description.empty());

@@ -4,7 +4,7 @@
 
 #include "check.hpp"
 
-int main() {
+PROGRAM(dtype) {
   using enum plait::DType;
   std::string names;
   std::string sizes;

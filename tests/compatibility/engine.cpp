@@ -8,9 +8,13 @@
 using plait::Array;
 using plait::DType;
 
+namespace {
+
 Array scalar(double value) { return Array::from<double>({}, {value}); }
 
-int main() {
+}  // namespace
+
+PROGRAM(engine) {
   plait::Graph graph;
   const plait::Tensor total = graph.variable(DType::float64, {});
   graph.host_write("total", total);

@@ -7,6 +7,8 @@
 using plait::DType;
 using plait::Tensor;
 
+namespace {
+
 void views() {
   plait::Graph graph;
   const Tensor x = graph.constant(plait::Array::from<double>({2, 3}, {1, 2, 3, 4, 5, 6}), "x");
@@ -55,7 +57,9 @@ void vertices_on_tiles() {
   CHECK(holds(engine.read("x"), {1, 12, 3, 4}));
 }
 
-int main() {
+}  // namespace
+
+PROGRAM(graph) {
   views();
   vertices_on_tiles();
 }

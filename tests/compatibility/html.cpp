@@ -4,7 +4,7 @@
 
 #include "check.hpp"
 
-int main() {
+PROGRAM(html) {
   const plait::Engine engine(plait::Graph(), plait::Program(), {.device = "model"});
   CHECK(plait::to_html(engine.tile_profile()).find("<html") != std::string::npos);
 }

@@ -5,7 +5,7 @@
 using plait::nn::Model;
 
 // Both networks double their input.
-int main() {
+PROGRAM(nn) {
   const plait::NamedArrays inputs = {{"x", plait::Array::from<float>({1, 3}, {1, 2, 3})}};
   const Model model("double.onnx", {.threads = 1});
   const plait::nn::Port port = model.inputs().at(0);

@@ -6,7 +6,7 @@
 
 using plait::Reduction;
 
-int main() {
+PROGRAM(ops) {
   plait::Graph graph;
   plait::Program p;
   const auto is = [&](const plait::Tensor& result, std::initializer_list<double> expected) {

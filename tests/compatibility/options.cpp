@@ -4,7 +4,7 @@
 
 #include "check.hpp"
 
-int main() {
+PROGRAM(options) {
   const plait::Options defaults;
   CHECK(defaults.device == "cpu" && defaults.threads == 0 && !defaults.math && defaults.max_memory == 0);
 

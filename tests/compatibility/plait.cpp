@@ -3,7 +3,7 @@
 #include "check.hpp"
 
 // It alone is enough for a name from each of the headers of graph programs.
-int main() {
+PROGRAM(plait) {
   plait::Graph graph(plait::TileMachine::mk2());
   plait::Program program;
   const plait::Tensor x = graph.variable(plait::DType::float64, {});

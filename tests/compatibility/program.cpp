@@ -7,7 +7,7 @@
 
 using plait::Program;
 
-int main() {
+PROGRAM(program) {
   plait::Graph graph;
   const plait::Tensor x = graph.variable(plait::DType::int32, {1});
   const auto adding = [&](int amount) {

@@ -8,6 +8,8 @@ using sparse::Method;
 using sparse::Precond;
 using sparse::Status;
 
+namespace {
+
 template <class T = double>
 Array vector_of(const std::vector<T>& values) {
   return Array::from({std::ssize(values)}, values);
@@ -117,7 +119,9 @@ void appending(const sparse::Matrix& a, const Array& rhs) {
   CHECK(holds(results.at("residual"), {0}) && holds(history, {2, 0}));
 }
 
-int main() {
+}  // namespace
+
+PROGRAM(sparse) {
   building();
   products();
   names();

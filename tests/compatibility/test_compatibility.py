@@ -1,4 +1,7 @@
-"""Runs the programs, script and command lines beside this file, and checks that they leave nothing out."""
+"""Runs the programs, script and command lines beside this file, and checks that they leave nothing out.
+
+They pin what the docs show. Change what they expect only together with an entry in the changelog.
+"""
 
 import inspect
 import json
@@ -16,7 +19,7 @@ import plait
 
 HERE = Path(__file__).parent
 OVER_MPI = {"cluster", "--partition"}  # an optional part, which tests/cluster runs under mpirun
-HEADERS = sorted({file.stem for file in HERE.glob("*.cpp")} - OVER_MPI)
+HEADERS = sorted({file.stem for file in HERE.glob("*.cpp")} - {"main"} - OVER_MPI)
 COMMAND_LINES = re.findall(
     r"^plait (.*)\n((?:  .*\n)*)", (HERE / "command_lines.txt").read_text(), re.MULTILINE
 )
@@ -51,7 +54,7 @@ def contains(got, expected):
 
 @pytest.mark.parametrize("header", HEADERS)
 def test_a_program(run, header):
-    run(built(f"compatibility_{header}"))
+    run(built("plait_compatibility"), header)
 
 
 def test_the_script(run):
@@ -74,7 +77,7 @@ def test_the_programs_call_every_exported_function():
 
     headers = {file.stem for file in (HERE.parents[1] / "include/plait").glob("*.hpp")}
     assert headers - set(HEADERS) - OVER_MPI == {"export"}
-    called = set().union(*(functions(file, "U") for file in built("").glob("compatibility_*")))
+    called = functions(built("plait_compatibility"), "U")
     exported = functions(built("../lib/libplait.so"), "T")
     exempt = re.compile(r"plait::ir::|::Impl\b|::edit\(|::own_state\(")  # the last three are private
     assert exported

@@ -4,7 +4,7 @@
 
 #include "check.hpp"
 
-int main() {
+PROGRAM(tiles) {
   CHECK(plait::TileMachine::mk1().tiles == 1216 && plait::TileMachine::mk2().tiles == 1472);
   plait::Graph graph({.tiles = 2,
                       .bytes_per_tile = 100,

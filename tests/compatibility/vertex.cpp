@@ -6,7 +6,7 @@
 
 static_assert(plait::MultiVertex::num_workers() == 6 && plait::MultiVertex::numWorkers() == 6);
 
-int main() {
+PROGRAM(vertex) {
   plait::half number = 2049;  // a tie, between 2048 and 2050
   CHECK(sizeof number == 2 && number == 2048 && -number / number == -1);
   number += 4;
