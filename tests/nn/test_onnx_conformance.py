@@ -10,9 +10,10 @@ from onnx_models import DEVICES, assert_match
 import plait
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+SUITES = ["node", "pytorch-converted", "pytorch-operator", "simple"]
 
-# For onnx 1.21.0. Raise them as operators are added.
-LEAST_PASSING = {"node": 1400, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 15}
+# The cases of onnx 1.21.0 that pass, as SUITE/CASE. All others must be refused.
+LISTED = Path(__file__).with_name("onnx_conformance.txt").read_text().split()
 
 
 def read(folder, kind):
@@ -28,16 +29,18 @@ def check(case, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("suite", LEAST_PASSING)
+@pytest.mark.parametrize("suite", SUITES)
 def test_every_case_is_right_or_refused(suite, device):
-    passed, wrong = 0, {}
+    passed, wrong = set(), {}
     for case in sorted((DATA / suite).iterdir()):
         try:
             check(case, device)
-            passed += 1
+            passed.add(f"{suite}/{case.name}")
         except plait.InputError:
             pass
         except AssertionError as error:
             wrong[case.name] = str(error)
     assert not wrong
-    assert passed >= LEAST_PASSING[suite]
+    listed = {name for name in LISTED if name.startswith(f"{suite}/")}
+    assert not listed - passed, "these passed before"
+    assert not passed - listed, "these now pass: add them to onnx_conformance.txt"
