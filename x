@@ -7,6 +7,7 @@ usage() {
 usage: ./x COMMAND
   demo              run a network, a sparse solver and an inference
   build             build the library, and the program build/release/bin/plait
+  dev [TARGET...]   build quickly in build/dev, with little optimisation; by default everything
   test              build and run the tests
   package           make a wheel and a .deb in dist
   test-install      install Plait in each way into a temporary folder, and run the README there
@@ -20,7 +21,8 @@ EOF
 }
 
 cd "$(dirname "${BASH_SOURCE[0]}")"
-build=$PWD/build/release
+preset=release
+build=$PWD/build/$preset
 shared=${PLAIT_SHARED:-$(dirname "$PWD")/shared}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/plait
 source tools/prerequisites.sh
@@ -45,7 +47,7 @@ configure() {
 configure_all() {
   require "${build_packages[@]}" "${test_packages[@]}" "${python_packages[@]}" "${mpi_packages[@]}" "$@"
   enter_venv "$cache"
-  configure release -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(command -v python)"
+  configure "$preset" -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(command -v python)"
   export PYTHONPATH=$build/python
 }
 
@@ -61,12 +63,18 @@ list_cpp_files() {
 
 configure_plain() {
   require "${build_packages[@]}" "$@"
-  configure release -DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=OFF
+  configure "$preset" -DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=OFF
 }
 
 x_build() {
   configure_plain "${mpi_packages[@]}"
   cmake --build "$build"
+}
+
+x_dev() {
+  local preset=dev build=$PWD/build/dev
+  configure_all
+  cmake --build "$build" --target "${@:-all}"
 }
 
 show() {
@@ -184,7 +192,7 @@ check() { "$@" || failures+=("${*:1:3}"); }
 
 case ${1:-} in
   demo | build | test | package | test-install | sanitize | lint | format | gpu-bundle) (($# == 1)) || die "$1 takes no arguments" ;;
-  bench | fuzz) ;;
+  bench | dev | fuzz) ;;
   -h | --help | help) usage && exit ;;
   *) usage >&2 && exit 2 ;;
 esac
