@@ -13,10 +13,14 @@ inline std::map<std::string_view, void (*)()>& programs() {
   return all;
 }
 
+inline bool add_program(std::string_view header, void (*program)()) noexcept {
+  return programs().emplace(header, program).second;
+}
+
 /// Defines what `plait_compatibility HEADER` runs. It stands for the main function of a user of that header.
-#define PROGRAM(header)                                                          \
-  static void run_program();                                                     \
-  static const bool kIsListed = programs().emplace(#header, run_program).second; \
+#define PROGRAM(header)                                            \
+  static void run_program();                                       \
+  static const bool kIsListed = add_program(#header, run_program); \
   static void run_program()
 
 inline void check(bool holds, const char* condition, int line) {
