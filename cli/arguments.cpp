@@ -7,8 +7,8 @@
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
-#include "commands.hpp"
-#include "console.hpp"
+#include "cli/commands.hpp"
+#include "cli/common/console.hpp"
 #include "plait/devices.hpp"
 
 namespace plait::cli {
@@ -134,9 +134,8 @@ void add_html(CLI::App& app, const std::string& content, std::optional<std::file
   add(app, "--html", "FILE", "Write a self-contained page " + content, html, parse_path);
 }
 
-/// For the commands that can do without real inputs.
-template <class DryCommand>
-void add_shapes_and_passes(CLI::App& app, DryCommand& command) {
+/// The options of the commands that can do without real inputs.
+void add_shapes_and_passes(CLI::App& app, NetworkCommand& command) {
   add_list(app, "--shape", "[NAME=]1x3x224x224", "The shape of an input that the model leaves open",
            command.shapes);
   add_list(app, "--skip-pass", "PASS", "Leave out a compiler pass", command.options.skip_passes);
@@ -154,7 +153,7 @@ void declare(CLI::App& app, Run& run) {
       run.picture.scale, parse_number);
   add(app, "--mean", "A,B,C", "One number, or one for each channel (default: 0)", run.picture.mean,
       parse_per_channel);
-  add(app, "--std", "A,B,C", "One number, or one for each channel (default: 1)", run.picture.deviation,
+  add(app, "--std", "A,B,C", "One number, or one for each channel (default: 1)", run.picture.stddev,
       parse_per_channel);
   app.add_flag("--bgr", run.picture.bgr, "Order a picture's channels blue, green, red");
   add_profile(app, run.profile);
@@ -226,6 +225,7 @@ void declare(CLI::App& app, Bench& bench) {
   add_network(app, bench, "A network, a matrix or a factor graph");
   add_shapes_and_passes(app, bench);
   add_profile(app, bench.profile);
+  add_html(app, "with each step against the roofline", bench.html);
 }
 
 void declare(CLI::App& app, Codelets& codelets) {

@@ -5,8 +5,8 @@
 
 #include "base/fail.hpp"
 #include "base/interruption.hpp"
-#include "commands.hpp"
-#include "console.hpp"
+#include "cli/commands.hpp"
+#include "cli/common/console.hpp"
 
 namespace plait::cli {
 namespace {
@@ -53,7 +53,7 @@ void execute(const Codelets& command) {
     if (colon == std::string_view::npos || spans_lines(command.output) ||
         std::ranges::any_of(command.sources, spans_lines))
       throw;
-    relay(message.substr(colon + 2));
+    print_diagnostics(message.substr(colon + 2));
     fail("{}", message.substr(0, colon));
   }
 }

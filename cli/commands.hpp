@@ -1,57 +1,61 @@
-// What the program can be asked to do. Each command has a file of its own.
+// The program's commands and their arguments.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "infer.hpp"
-#include "picture_input.hpp"
 #include "plait/codelets.hpp"
-#include "plait/options.hpp"
-#include "profile.hpp"
+#include "plait/nn.hpp"
 
 namespace plait::cli {
 
-/// What `run` takes, and `inspect` and `bench` whatever kind of file they are given.
+using OptionalPath = std::optional<std::filesystem::path>;
+
+struct ProfileOptions {
+  bool table = false;
+  OptionalPath trace;
+
+  bool is_wanted() const { return table || trace; }
+};
+
+/// The arguments of `run`. `inspect` and `bench` take them too, for any kind of file.
 struct NetworkCommand {
   std::filesystem::path model;
-  std::optional<std::filesystem::path> weights;
+  OptionalPath weights;
   std::vector<std::string> inputs;  ///< Each is [NAME=]FILE.
+  std::vector<std::string> shapes;  ///< Each is [NAME=]1x3x224x224.
   Options options;
   bool json = false;
 };
 
 struct Run : NetworkCommand {
-  std::vector<std::string> shapes;  ///< Each is [NAME=]1x3x224x224.
-  PictureOptions picture;
-  std::optional<std::filesystem::path> output_folder;
+  nn::PictureOptions picture;
+  OptionalPath output_folder;
   std::optional<std::size_t> top;
-  std::optional<std::filesystem::path> labels;
+  OptionalPath labels;
   ProfileOptions profile;
 };
 
 struct Inspect : NetworkCommand {
-  std::vector<std::string> shapes;
   bool ir = false;
   std::optional<std::string> ir_after;
   bool plan = false;
-  std::optional<std::filesystem::path> html;
+  OptionalPath html;
 };
 
 struct Bench : NetworkCommand {
-  std::vector<std::string> shapes;
+  OptionalPath html;
   ProfileOptions profile;
 };
 
 struct Solve {
   std::filesystem::path matrix;
-  std::optional<std::filesystem::path> rhs;
-  std::optional<std::filesystem::path> x0;
-  std::optional<std::filesystem::path> output;
+  OptionalPath rhs;
+  OptionalPath x0;
+  OptionalPath output;
   std::string method = "auto";
   std::string precond = "auto";
   std::optional<double> rtol;
@@ -59,7 +63,28 @@ struct Solve {
   std::optional<int> restart;
   std::string partition = "auto";
   bool history = false;
-  std::optional<std::filesystem::path> html;
+  OptionalPath html;
+  Options options;
+  bool json = false;
+  ProfileOptions profile;
+};
+
+struct Infer {
+  std::filesystem::path model;
+  OptionalPath evidence;
+  std::vector<std::string> observations;  ///< Each is VAR=STATE.
+  std::vector<std::string> queries;
+  std::string task = "mar";
+  std::string method = "auto";
+  std::optional<std::string> schedule;
+  std::optional<double> damping;
+  std::optional<double> tol;
+  std::optional<std::int64_t> max_iter;
+  std::optional<std::int64_t> iterations;
+  std::string partition = "auto";
+  bool compare = false;
+  OptionalPath output;
+  OptionalPath html;
   Options options;
   bool json = false;
   ProfileOptions profile;
@@ -86,12 +111,18 @@ using Command = std::variant<Run, Solve, Infer, Inspect, Bench, Codelets, Device
 struct Argument {
   std::string name;
   std::string value;
+
+  /// Whether the value is the path of a file to read.
+  bool is_input() const {
+    return name == "MODEL" || name == "WEIGHTS" || name == "MATRIX" || name == "-i" || name == "--labels" ||
+           name == "--rhs" || name == "--x0" || name == "--evidence";
+  }
 };
 
 struct Invocation {
   Command command;
-  std::string name{};                 ///< Of the command.
-  std::vector<Argument> arguments{};  ///< In the order of its help.
+  std::string name{};                 ///< The command's name.
+  std::vector<Argument> arguments{};  ///< They are in the order of the command's help.
 };
 
 /// Throws InputError for bad usage.
@@ -105,14 +136,6 @@ void execute(const Bench& command);
 void execute(const Codelets& command);
 void execute(const Devices& command);
 void execute(const Show& command);
-
-// `inspect` and `bench`, for each kind of file.
-void inspect_network(const Inspect& command);
-void inspect_matrix(const Inspect& command);
-void inspect_factor_graph(const Inspect& command);
-void bench_network(const Bench& command);
-void bench_matrix(const Bench& command);
-void bench_factor_graph(const Bench& command);
 
 /// Thrown once a result has been printed whose status is no trustworthy answer. The exit code is then 3.
 struct Untrusted {

@@ -1,7 +1,7 @@
 #include "plait/devices.hpp"
 
-#include "commands.hpp"
-#include "console.hpp"
+#include "cli/commands.hpp"
+#include "cli/common/console.hpp"
 
 namespace plait::cli {
 

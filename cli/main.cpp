@@ -3,11 +3,8 @@
 #include <new>
 #include <variant>
 
-#include "commands.hpp"
-#include "console.hpp"
-#include "job.hpp"
-#include "overwrites.hpp"
-#include "plait/error.hpp"
+#include "cli/common/job.hpp"
+#include "cli/common/output.hpp"
 
 void plait::cli::execute(const Show& command) { print(command.text); }
 
@@ -23,7 +20,7 @@ int run(int argc, char** argv) {
   const auto command = [&] {
     const cli::Invocation parsed = cli::parse_arguments(argc, argv);
     cli::check_same_on_all_ranks(parsed);
-    cli::check_overwrites(parsed.command);
+    cli::check_overwrites(parsed);
     std::visit([](const auto& each) { cli::execute(each); }, parsed.command);
   };
   try {
@@ -35,18 +32,18 @@ int run(int argc, char** argv) {
     }
     return 0;
   } catch (const plait::InputError& error) {
-    cli::report("error", error.what());
+    cli::notify("error", error.what());
     return kBadInput;
   } catch (const cli::Untrusted& verdict) {
-    cli::report("warning", verdict.advice);
+    cli::notify("warning", verdict.advice);
     return kNoTrustworthyAnswer;
   } catch (const cli::ReaderLeft&) {
     return kMachineFailed;
   } catch (const std::bad_alloc&) {
-    cli::report("error", "out of memory");
+    cli::notify("error", "out of memory");
     return kMachineFailed;
   } catch (const std::exception& error) {
-    cli::report("error", error.what());
+    cli::notify("error", error.what());
     return kMachineFailed;
   }
 }
@@ -54,7 +51,7 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  // A failed write is then an error like any other, which leaves no draft behind.
+  // A failed write is then an error like any other, which leaves no temporary file behind.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   const int status = run(argc, argv);

@@ -62,16 +62,16 @@ endif()
 add_library(xxhash::headers INTERFACE IMPORTED)
 target_include_directories(xxhash::headers INTERFACE ${XXHASH_INCLUDE_DIR})
 
+find_package(nlohmann_json 3.11 QUIET)
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  plait_fetch(nlohmann_json nlohmann/json v3.11.3
+    0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
+endif()
+
 if(PLAIT_BUILD_CLI)
   find_package(CLI11 2.1 QUIET)
   if(NOT TARGET CLI11::CLI11)
     plait_fetch(cli11 CLIUtils/CLI11 v2.4.2 f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
-  endif()
-
-  find_package(nlohmann_json 3.11 QUIET)
-  if(NOT TARGET nlohmann_json::nlohmann_json)
-    plait_fetch(nlohmann_json nlohmann/json v3.11.3
-      0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
   endif()
 endif()
 

@@ -3,7 +3,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cluster/mpi/[^/]*$")
 target_sources(plait_objects PRIVATE ${sources})
 target_link_libraries(plait_objects PRIVATE
-  Eigen3::Eigen hwy::hwy JPEG::JPEG PNG::PNG protozero::protozero xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG protozero::protozero xxhash::headers
+  ZLIB::ZLIB ${CMAKE_DL_LIBS})
 plait_precompile(plait_objects)
 include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 add_subdirectory(backends/gpu)

@@ -33,6 +33,7 @@ ROOMS = {
     "src/graph": ["src/devices", "src/ranks"],
     **{library: ["src/graph", "src/formats"] for library in LIBRARIES},
     "src/cluster": ["src/sparse", "src/bp"],
+    "src/report": LIBRARIES,
     "cli": ["src/formats"],
     "python": ["src/formats"],
     "compat/poplar": [],
@@ -41,15 +42,17 @@ ROOMS = {
     "tests/compatibility": [],
     "tests/install": [],
 }
-NEVER_A_BACKEND = [*LIBRARIES, "src/cluster"]
+NEVER_A_BACKEND = [*LIBRARIES, "src/cluster", "src/report"]
 # Single headers that a room may include from one that is closed to it.
-EXCEPTIONS = {("python", Path("src/graph/multiplier.hpp"))}
+EXCEPTIONS = {
+    ("python", Path("src/graph/multiplier.hpp")),
+    *(("cli", Path("src/report", name)) for name in ["html.hpp", "measure.hpp", "text.hpp"]),
+}
 
 # A public header belongs to the room that implements it. Rooms outside src may include any of them.
 PUBLIC = Path("include/plait")
 PUBLIC_HEADERS = {
     "src/base": ["array.hpp", "dtype.hpp", "error.hpp", "export.hpp", "options.hpp", "tiles.hpp"],
-    "src/formats": ["html.hpp"],
     "src/codelets": ["codelets.hpp", "vertex.hpp"],
     "src/ir": ["experimental/ir.hpp", "experimental/layout.hpp"],
     "src/devices": ["devices.hpp"],
@@ -65,6 +68,7 @@ PUBLIC_HEADERS = {
     "src/sparse": ["sparse.hpp"],
     "src/bp": ["bp.hpp"],
     "src/cluster": ["cluster.hpp"],
+    "src/report": ["html.hpp", "profile.hpp"],
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')

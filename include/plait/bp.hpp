@@ -214,4 +214,8 @@ struct ExactCost {
 
 PLAIT_API ExactCost exact_cost(const FactorGraph& graph, Task task = Task::mar);
 
+/// Writes a result for `graph` in the format of the UAI competitions. A contradiction is refused, since it
+/// has no answer.
+PLAIT_API void write_uai(const std::filesystem::path& file, const FactorGraph& graph, const Result& result);
+
 }  // namespace plait::bp

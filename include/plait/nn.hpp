@@ -29,6 +29,31 @@ struct Port {
   bool resizable = false;
 };
 
+/// The type and declared shape, such as "float32 [batch, 3, ?, ?]".
+PLAIT_API std::string to_string(const Port& port);
+
+/// How a picture becomes an input. For a float input each sample is (pixel * scale - mean) / stddev, where
+/// white is a pixel of 255. An integer input gets the raw pixels.
+///
+/// If none of the first four members is set, a Caffe network gets BGR from 0 to 255.
+struct PictureOptions {
+  std::optional<double> scale{};  ///< The default is 1/255.
+  /// Each is one number, or three in the order of the network's channels. The defaults are 0 and 1.
+  std::vector<double> mean{};
+  std::vector<double> stddev{};
+  bool bgr = false;  ///< Orders the channels blue, green, red.
+  /// The shape of the input, in place of the declared one. By default an open extent is the picture's own.
+  std::optional<Shape> shape{};
+};
+
+/// A file's content as a network's input.
+struct InputFile {
+  Array array;
+  bool is_picture = false;
+  /// What was done to the content, for people to read. It is empty if an array was taken as it was.
+  std::string description{};
+};
+
 /// A network, compiled for each new set of input shapes that it meets. Copies share one model, and any
 /// number of threads may use it at once.
 class PLAIT_API Model {
@@ -44,16 +69,27 @@ class PLAIT_API Model {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
 
-  /// Whether it has only its structure, as from a .prototxt alone. It then refuses to run or be compiled.
+  /// The options that the model was loaded with, with `math` filled in.
+  const Options& options() const;
+
+  /// Whether the model has only its structure, as from a .prototxt alone. It then refuses to run or be
+  /// compiled.
   bool lacks_weights() const;
-  /// The same network with random values for the weights that it lacks. It is good only for timing.
+  /// The same network with random values for the weights that it lacks. The result is good only for timing.
   Model with_random_weights() const;
+
+  /// Reads a file as the input `name`. A picture (PNG, JPEG, PGM or PPM) is resized to the input and given
+  /// its layout. An array (.npy, ONNX .pb or Matrix Market) is converted to its type if no value changes, or
+  /// from float64 to float32.
+  InputFile read_input(const std::string& name, const std::filesystem::path& file,
+                       const PictureOptions& picture = {}) const;
 
   /// Runs the network and returns new arrays.
   NamedArrays run(const NamedArrays& inputs) const;
 
   /// An Engine for inputs shaped like `inputs`, for runs that allocate nothing. Their elements matter only
-  /// where the network computes a shape from them; such an input is built in, and the Engine lacks it.
+  /// where the network computes a shape from them; such an input becomes a constant, and is no input of the
+  /// Engine.
   Engine compile(const NamedArrays& inputs) const;
 
   /// Appends the network to the caller's program and returns its outputs.

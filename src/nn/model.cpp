@@ -25,16 +25,6 @@ std::unique_ptr<Network> open_within(const Options& options, const std::filesyst
   return open_network(file, weights);
 }
 
-std::string describe(const Port& port) {
-  if (!port.shape) return std::string(to_string(port.dtype));
-  std::vector<std::string> extents;
-  for (const auto& [size, symbol] : *port.shape) {
-    const std::string open = symbol.empty() ? "?" : symbol;
-    extents.push_back(size ? fmt::to_string(*size) : open);
-  }
-  return fmt::format("{} [{}]", port.dtype, fmt::join(extents, ", "));
-}
-
 bool is_open(const Port& port) {
   return !port.shape || std::ranges::any_of(*port.shape, [](const Dim& dim) { return !dim.size; });
 }
@@ -46,22 +36,17 @@ bool admits(const Port& port, DType dtype, const Shape& shape) {
   return dtype == port.dtype && (!port.shape || std::ranges::equal(*port.shape, shape, agrees));
 }
 
-/// `Value` is Array or Tensor.
-template <class Value>
-void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Value>& inputs) {
+template <class ArrayOrTensor>
+void check_inputs(const std::vector<Port>& ports, const std::map<std::string, ArrayOrTensor>& inputs) {
   const auto is_given = [&](const Port& port) { return inputs.contains(port.name); };
   if (std::ranges::count_if(ports, is_given) < std::ssize(inputs)) {
-    std::vector<std::string> names(ports.size());
-    std::ranges::transform(ports, names.begin(), &Port::name);
-    auto strays = inputs;
-    for (const std::string& name : names) strays.erase(name);
-    fail("there is no input named {:?}; the inputs are {}", strays.begin()->first, names);
+    for (const auto& [name, value] : inputs) find_input(ports, name);  // refuses the stray one
   }
   for (const Port& port : ports) {
-    if (!is_given(port)) fail("the input {:?}, {}, is missing", port.name, describe(port));
-    const Value& value = inputs.at(port.name);
+    if (!is_given(port)) fail("the input {:?}, {}, is missing", port.name, to_string(port));
+    const ArrayOrTensor& value = inputs.at(port.name);
     if (!admits(port, value.dtype(), value.shape())) {
-      fail("the input {:?} must be {}{}, not {} {}", port.name, describe(port),
+      fail("the input {:?} must be {}{}, not {} {}", port.name, to_string(port),
            port.resizable ? " or another shape of that rank" : "", value.dtype(), value.shape());
     }
   }
@@ -91,6 +76,23 @@ struct FirstPlan : graph::PlanCache::Entry {
 
 }  // namespace
 
+std::string to_string(const Port& port) {
+  if (!port.shape) return fmt::format("{} of any shape", port.dtype);
+  std::vector<std::string> extents;
+  for (const auto& [size, symbol] : *port.shape) {
+    const std::string open = symbol.empty() ? "?" : symbol;
+    extents.push_back(size ? fmt::to_string(*size) : open);
+  }
+  return fmt::format("{} [{}]", port.dtype, fmt::join(extents, ", "));
+}
+
+const Port& find_input(const std::vector<Port>& inputs, const std::string& name) {
+  if (const auto port = std::ranges::find(inputs, name, &Port::name); port != inputs.end()) return *port;
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &Port::name);
+  fail("there is no input named {:?}; the inputs are {}", name, names);
+}
+
 class Model::Impl {
  public:
   Impl(const std::filesystem::path& file, std::unique_ptr<Network> network, const Options& options)
@@ -101,7 +103,7 @@ class Model::Impl {
         compiler_{with_defaults(options), &plans_} {}
 
   const Network& network() const { return *network_; }
-  std::size_t max_memory() const { return compiler_.options.max_memory; }
+  const Options& options() const { return compiler_.options; }
 
   std::shared_ptr<Impl> with_network(std::unique_ptr<Network> network) const {
     return std::make_shared<Impl>(file_, std::move(network), compiler_.options);
@@ -149,7 +151,7 @@ class Model::Impl {
   }
 
   std::shared_ptr<FirstPlan> compile(const NamedArrays& inputs, Extent extent, const NamedArrays& built_in) {
-    const Budget budget(max_memory());
+    const Budget budget(options().max_memory);
     Graph graph;
     Program program;
     NamedTensors tensors;
@@ -184,6 +186,8 @@ Model::Model(const std::filesystem::path& file, const std::filesystem::path& wei
 const std::vector<Port>& Model::inputs() const { return impl_->network().inputs(); }
 const std::vector<Port>& Model::outputs() const { return impl_->network().outputs(); }
 
+const Options& Model::options() const { return impl_->options(); }
+
 bool Model::lacks_weights() const { return impl_->network().lacks_weights(); }
 
 Model Model::with_random_weights() const {
@@ -206,7 +210,7 @@ NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& i
   return impl_->naming_file([&] {
     check_inputs(this->inputs(), inputs);
     try {
-      const Budget budget(impl_->max_memory());
+      const Budget budget(options().max_memory);
       Program extended = program;  // a refusal leaves the caller's as it was
       NamedTensors outputs = impl_->network().lower(graph, extended, inputs);
       // An output may be a mere view of an input, which the caller may then overwrite.

@@ -77,6 +77,9 @@ class Network {
   virtual std::unique_ptr<Network> with_random_weights() const { return nullptr; }
 };
 
+/// Refuses a name that none of `inputs` has.
+const Port& find_input(const std::vector<Port>& inputs, const std::string& name);
+
 /// Picks the importer by the content of `file`, and then by its extension.
 std::unique_ptr<Network> open_network(const std::filesystem::path& file,
                                       const std::optional<std::filesystem::path>& weights);

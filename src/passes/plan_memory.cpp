@@ -1,3 +1,5 @@
+#include "passes/plan_memory.hpp"
+
 #include <algorithm>
 #include <map>
 #include <ranges>
@@ -94,15 +96,7 @@ class Planner {
     for (ir::Bag* bag : bags) {
       if (bag->kind() == Kind::state) bag->set_arena_offset(arena_.take(align(bag->size_bytes())));
     }
-    // A Bag that is used inside a loop lives until the loop ends, unless it was born there.
-    ir::Table<const ir::Instr*> last_user;
-    for (const ir::Instr* instr : module.instructions()) {
-      for (ir::Bag* bag : transients_of(*instr)) {
-        const ir::Instr*& last = last_user[*bag];
-        const ir::Block* home = (last != nullptr ? last : instr)->parent();
-        for (last = instr; last->parent() != home;) last = last->parent()->owner();
-      }
-    }
+    ir::Table<const ir::Instr*> last_user = last_users(module);
     for (const ir::Bag* bag : std::views::reverse(bags)) {
       if (const ir::Instr* last = last_user[*bag])
         next_to_die_[*bag] = std::exchange(first_to_die_[*last], bag);
@@ -136,6 +130,18 @@ class Planner {
 };
 
 }  // namespace
+
+ir::Table<const ir::Instr*> last_users(const ir::Module& module) {
+  ir::Table<const ir::Instr*> last_user;
+  for (const ir::Instr* instr : module.instructions()) {
+    for (ir::Bag* bag : transients_of(*instr)) {
+      const ir::Instr*& last = last_user[*bag];
+      const ir::Block* home = (last != nullptr ? last : instr)->parent();
+      for (last = instr; last->parent() != home;) last = last->parent()->owner();
+    }
+  }
+  return last_user;
+}
 
 void plan_memory(ir::Module& module, const Target& target) {
   Planner planner(module, target.optimize);

@@ -76,6 +76,9 @@ void solving(bp::FactorGraph graph) {
   CHECK(holds(batch.at(0).marginals.value(), {0.8, 0.2, 0.76, 0.24}));
   CHECK(holds(batch.at(1).marginals.value(), {1.0 / 3, 2.0 / 3, 0, 1}));
 
+  bp::write_uai("rain.MAR", graph, batch.at(0));
+  CHECK(std::filesystem::file_size("rain.MAR") > 0);
+
   const bp::ExactCost cost = bp::exact_cost(graph, bp::Task::mar);
   CHECK(cost.width == 1 && cost.entries >= 4 && cost.bytes > 0 && cost.is_complete);
   graph.observe({bp::Observation{.variable = 1, .state = 1}});

@@ -26,4 +26,11 @@ PROGRAM(nn) {
   CHECK(!Model("double.prototxt", "double.caffemodel", {.device = "reference"}).lacks_weights());
   const Model bare("double.prototxt");
   CHECK(bare.lacks_weights() && bare.with_random_weights().run(inputs).at("y").size() == 3);
+
+  CHECK(to_string(port) == "float32 [batch, 3]" && model.options().threads == 1);
+  CHECK(holds<float>(model.read_input("x", "x.mtx").array, {1, 3, 2}));
+  const plait::nn::PictureOptions options{
+      .scale = 2, .mean = {0, 1, 2}, .stddev = {4}, .bgr = true, .shape = {{1, 3, 1, 1}}};
+  const plait::nn::InputFile pixel = Model("flat.prototxt").read_input("picture", "pixel.ppm", options);
+  CHECK(holds<float>(pixel.array, {15, 9.75, 4.5}) && pixel.is_picture && !pixel.description.empty());
 }

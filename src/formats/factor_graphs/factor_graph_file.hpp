@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,5 +31,11 @@ FactorGraphFile read_factor_graph(const std::filesystem::path& path);
 /// Variables of `factors`, and their states.
 std::vector<std::pair<std::int32_t, std::int32_t>> read_uai_evidence(const std::filesystem::path& path,
                                                                      const FactorList& factors);
+
+// These write the UAI competitions' results: MAR, MAP and PR.
+void write_uai_marginals(const std::filesystem::path& path,
+                         const std::vector<std::span<const double>>& marginals);
+void write_uai_assignment(const std::filesystem::path& path, std::span<const std::int64_t> states);
+void write_uai_log10_z(const std::filesystem::path& path, double log10_z);
 
 }  // namespace plait::formats

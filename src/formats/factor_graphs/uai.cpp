@@ -1,6 +1,7 @@
-// The formats of the UAI inference competitions: models, whose tables run the last variable fastest, and
-// evidence.
+// The formats of the UAI inference competitions: models, whose tables run the last variable fastest,
+// evidence and results.
 #include "base/limits.hpp"
+#include "base/write_file.hpp"
 #include "formats/factor_graphs/factor_graph_readers.hpp"
 
 namespace plait::formats {
@@ -15,9 +16,9 @@ void check_bayes_rows(const Scanner& scanner, std::size_t table, std::span<const
     for (const double log : logs.subspan(row * states, states)) sum += std::exp(log);
     if (sum <= 1 + kRowSumTolerance) continue;
     scanner.fail(
-        "row {} of table {} sums to {:.6g}, which is more than 1; in a BAYES file the child is the last "
-        "variable "
-        "of a scope and changes fastest. For other weights, write MARKOV",
+        "row {} of table {} sums to {:.6g}, which is more than 1; "
+        "in a BAYES file the child is the last variable of a scope and changes fastest. "
+        "For other weights, write MARKOV",
         row, table, sum);
   }
 }
@@ -95,6 +96,24 @@ std::vector<std::pair<std::int32_t, std::int32_t>> read_uai_evidence(const std::
         scanner.integer(fmt::format("a state of variable {}", variable), 0, factors.states(variable) - 1));
   }
   return evidence;
+}
+
+void write_uai_marginals(const std::filesystem::path& path,
+                         const std::vector<std::span<const double>>& marginals) {
+  std::string text = fmt::format("MAR\n{}", marginals.size());
+  for (const std::span<const double> marginal : marginals)
+    text += fmt::format(" {} {}", marginal.size(), fmt::join(marginal, " "));
+  write_file(path, {text, "\n"});
+}
+
+void write_uai_assignment(const std::filesystem::path& path, std::span<const std::int64_t> states) {
+  std::string text = fmt::format("MAP\n{}", states.size());
+  for (const std::int64_t state : states) text += fmt::format(" {}", state);
+  write_file(path, {text, "\n"});
+}
+
+void write_uai_log10_z(const std::filesystem::path& path, double log10_z) {
+  write_file(path, {fmt::format("PR\n{}\n", log10_z)});
 }
 
 }  // namespace plait::formats
