@@ -54,7 +54,7 @@ PUBLIC = Path("include/plait")
 PUBLIC_HEADERS = {
     "src/base": ["array.hpp", "dtype.hpp", "error.hpp", "export.hpp", "options.hpp", "tiles.hpp"],
     "src/codelets": ["codelets.hpp", "vertex.hpp"],
-    "src/ir": ["experimental/ir.hpp", "experimental/layout.hpp"],
+    "src/ir": ["experimental/fields.hpp", "experimental/ir.hpp", "experimental/layout.hpp"],
     "src/devices": ["devices.hpp"],
     "src/graph": [
         "engine.hpp",

@@ -20,7 +20,7 @@ std::shared_ptr<const MessageGraph> some_blocks(const MessageGraph& graph, std::
   some->most_states = graph.most_states;
   some->variables.assign(graph.variables.begin() + first * MessageGraph::kBlock,
                          graph.variables.begin() + end * MessageGraph::kBlock);
-  for (MessageGraph::Block block : std::span(graph.blocks).subspan(first, end - first)) {
+  for (MessageGraph::VariableBlock block : std::span(graph.blocks).subspan(first, end - first)) {
     const auto edges = graph.edges.begin() + std::exchange(block.edges, some->edges.size());
     some->edges.insert(some->edges.end(), edges, edges + std::int64_t{block.degree} * MessageGraph::kBlock);
     some->blocks.push_back(block);
@@ -61,7 +61,7 @@ Relay::Relay(const MessageGraph& graph, std::shared_ptr<const Border> border)
     const auto links = std::ranges::equal_range(linked, variable);
     if (links.empty()) continue;
     interior_blocks = std::min<std::int64_t>(interior_blocks, place / kBlock);
-    const MessageGraph::Block& block = graph.blocks[place / kBlock];
+    const MessageGraph::VariableBlock& block = graph.blocks[place / kBlock];
     const std::int32_t rows = MessageGraph::rows_of(block.states);
     first_rows[variable] = static_cast<std::int32_t>(rows_.beliefs.size());
     for (std::int32_t row = 0; row < rows; ++row) {

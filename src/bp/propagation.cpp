@@ -18,7 +18,7 @@ constexpr double kInfinity = -kImpossible;
 constexpr int kQuietSweeps = 2;
 
 bool can_be_odds(const MessageGraph& graph, const Settings& settings) {
-  const auto is_binary = [](const MessageGraph::Block& block) { return block.states == 2; };
+  const auto is_binary = [](const MessageGraph::VariableBlock& block) { return block.states == 2; };
   const auto is_gentle_pair = [range =
                                    ops::OddsRange(graph, settings.dtype)](const MessageGraph::Group& group) {
     return MessageGraph::is_binary_pair(group) && group.span <= range.span;

@@ -17,14 +17,15 @@ std::vector<ops::SweepTree::Branch> branches_of(const MessageGraph& graph) {
   std::vector<ops::SweepTree::Branch> branches;
   std::vector<bool> is_reached(graph.values.size());
   for (const std::int32_t place : graph.order) {
-    const MessageGraph::Block& block = graph.blocks[place / MessageGraph::kBlock];
+    const MessageGraph::VariableBlock& block = graph.blocks[place / MessageGraph::kBlock];
     for (std::int32_t i = 0; i < block.degree; ++i) {
       const std::int32_t edge = graph.edge_of(place, i);
       if (edge < MessageGraph::kBlock) continue;
       const MessageGraph::Slot& slot = graph.slot_of(edge);
       const std::int32_t factor = slot.factor_of(edge);
       const std::int32_t number = graph.groups[slot.group].values + factor;
-      if (!is_reached[number]) branches.push_back({&slot, factor});
+      if (!is_reached[number])
+        branches.push_back({static_cast<std::int32_t>(&slot - graph.slots.data()), factor});
       is_reached[number] = true;
     }
   }

@@ -3,6 +3,7 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "graph/front_end.hpp"
 #include "graph/statements.hpp"
 #include "graph/vertices.hpp"
 #include "ops/check.hpp"
@@ -316,6 +317,12 @@ class Lowering {
 }  // namespace plait::graph
 
 namespace plait::ir {
+
+std::vector<Tensor> append_op(Program& program, const std::shared_ptr<const Op>& op,
+                              const std::vector<Tensor>& operands) {
+  if (op == nullptr || operands.empty()) fail("append_op needs an op and at least one operand");
+  return graph::apply_all(program, op, operands);
+}
 
 std::unique_ptr<Module> lower(const Graph& graph, const std::vector<Program>& programs) {
   using graph::Access;

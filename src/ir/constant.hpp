@@ -32,12 +32,12 @@ class Constant {
   /// The length of the longest chain of computations that `value` has yet to make.
   int depth() const { return depth_; }
 
+  /// Identifies the elements without computing them.
+  const CacheKey& key();
   /// Identifies what the method that `recipe` describes derives from `sources`, without computing them.
   static CacheKey key_of(std::string_view recipe, const Sources& sources);
 
  private:
-  const CacheKey& key();
-
   Array value_;
   std::optional<CacheKey> key_;
   Sources sources_;

@@ -139,7 +139,11 @@ Transfer& Module::create_transfer(std::size_t stream, Object& tensor) {
   const bool incoming = streams.at(stream).is_incoming();
   auto& transfer = create<Transfer>(instrs_);
   transfer.stream = stream;
-  incoming ? attach(transfer, {}, {&tensor}) : attach(transfer, {&tensor}, {});
+  if (incoming) {
+    attach(transfer, {}, {&tensor});
+  } else {
+    attach(transfer, {&tensor}, {});
+  }
   return transfer;
 }
 

@@ -45,11 +45,7 @@ std::string list(std::span<Bag* const> bags) {
 }
 
 std::string operation(const Instr& instr) {
-  if (const auto* eval = instr.as<Eval>()) {
-    if (eval->op() == nullptr) return "<no op>";
-    const std::string attributes = eval->op()->attributes();
-    return eval->op()->name() + (attributes.empty() ? "" : "<" + attributes + ">");
-  }
+  if (const auto* eval = instr.as<Eval>()) return eval->op() != nullptr ? to_string(*eval->op()) : "<no op>";
   if (const auto* shuffle = instr.as<Shuffle>())
     return fmt::format("shuffle<{} moves>", shuffle->moves.size());
   if (const auto* execute = instr.as<Execute>())

@@ -6,19 +6,19 @@
 
 namespace plait::ir {
 
-/// A Value for each entity of a Module, at first the default. Entities that were made together are
+/// Holds a T for each entity of a Module, at first the default. Entities that were made together are
 /// neighbours here too, so a pass over a large program stays in the cache, as it would not in a hash table.
-template <class Value>
+template <class T>
 class Table {
  public:
   /// The reference lasts until the next call.
-  Value& operator[](const Entity& entity) {
+  T& operator[](const Entity& entity) {
     if (entity.id() >= values_.size()) values_.resize(entity.id() + 1);
     return values_[entity.id()];
   }
 
  private:
-  std::vector<Value> values_;
+  std::vector<T> values_;
 };
 
 }  // namespace plait::ir

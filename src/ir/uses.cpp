@@ -10,7 +10,11 @@ namespace {
 template <class Target, class User>
 void relink(Target*& slot, Use<User>& use, Target* target, UseList<User> Target::*list) {
   if (slot == target) return;
-  target != nullptr ? (target->*list).append(use) : (slot->*list).remove(use);
+  if (target != nullptr) {
+    (target->*list).append(use);
+  } else {
+    (slot->*list).remove(use);
+  }
   slot = target;
 }
 

@@ -40,7 +40,7 @@ struct VertexField {
 
 /// Why a vertex stopped its compute set.
 struct VertexFailure {
-  std::int64_t vertex;  ///< Among those that were passed.
+  std::int64_t vertex;  ///< Its position among those passed to `run`.
   char reason[248];     ///< Such as "compute() returned false". Ends in a zero.
 };
 
@@ -68,7 +68,7 @@ struct VertexClass {
   bool (*run)(void* vertices, std::int64_t count, int first_worker, int end_worker, VertexFailure* failure);
   /// Keeps the code loaded.
   std::shared_ptr<const void> library;
-  /// Null if it was compiled ahead of time.
+  /// The source is null if the class was compiled ahead of time.
   std::shared_ptr<const VertexSource> source{};
   /// The name of a global or static variable that its library has, if any.
   std::string variable{};

@@ -29,7 +29,7 @@ struct VertexSet {
     std::size_t number;  ///< In the order in which the user added them.
     int tile;
     std::int64_t cycles;    ///< The user's estimate; negative if there is none.
-    std::size_t own_bytes;  ///< Of its object, tables and plain vectors.
+    std::size_t own_bytes;  ///< The size of its object, tables and plain vectors.
   };
 
   /// The FieldSpan at byte `span` of slot 0 points to `size` elements of a slot, from element `offset`.
@@ -60,7 +60,7 @@ struct VertexSet {
   std::vector<Batch> batches;
   std::vector<Vertex> vertices;
   std::vector<Binding> bindings;
-  std::vector<Move> moves;  ///< By vertex.
+  std::vector<Move> moves;  ///< Sorted by vertex.
   /// The start of slot 0, before its spans are filled in.
   std::vector<std::byte> image;
 };

@@ -8,10 +8,10 @@ namespace plait::ops {
 namespace {
 
 /// The arguments of `adjustment`: `scores`, and as many others as it needs from `next`.
-template <class Value, class Next>
-std::array<Value, 3> arguments_of(const Attention::Adjustment& adjustment, const Value& scores,
-                                  const Next& next) {
-  std::array<Value, 3> arguments{};
+template <class Argument, class Next>
+std::array<Argument, 3> arguments_of(const Attention::Adjustment& adjustment, const Argument& scores,
+                                     const Next& next) {
+  std::array<Argument, 3> arguments{};
   for (int i = 0; i < arity(adjustment.function); ++i) arguments[i] = i == adjustment.slot ? scores : next();
   return arguments;
 }
@@ -23,14 +23,14 @@ Index with(Index index, int axis, std::int64_t position) {
 
 }  // namespace
 
-std::string Attention::attributes() const {
-  std::vector<std::string> parts;
-  if (form_.query_scale != 1) parts.push_back(fmt::format("queries*{}", form_.query_scale));
-  if (form_.key_scale != 1) parts.push_back(fmt::format("keys*{}", form_.key_scale));
-  for (const auto& [function, slot] : form_.adjustments)
-    parts.push_back(fmt::format("{}@{}", to_string(function), slot));
-  if (form_.clears_nan) parts.emplace_back("clears-nan");
-  return fmt::format("{}", fmt::join(parts, " "));
+Fields Attention::fields() const {
+  std::vector<std::pair<Function, int>> adjustments;
+  adjustments.reserve(form_.adjustments.size());
+  for (const auto& [function, slot] : form_.adjustments) adjustments.emplace_back(function, slot);
+  return {{"query_scale", form_.query_scale, 1},
+          {"key_scale", form_.key_scale, 1},
+          {"adjustments", adjustments, {}},
+          {"clears_nan", form_.clears_nan}};
 }
 
 std::vector<Type> Attention::infer(Types operands) const {

@@ -13,7 +13,7 @@ class Attention final : public Fused {
   /// A function of the scores and other operands: a scale, a mask, a bias by position, a soft cap.
   struct Adjustment {
     Function function;
-    int slot;  ///< Of the scores among its arguments.
+    int slot;  ///< Which of the function's arguments the scores are.
 
     int other_operands() const { return arity(function) - 1; }
   };
@@ -37,9 +37,10 @@ class Attention final : public Fused {
   const Form& form() const { return form_; }
 
   std::string name() const override { return "attention"; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
   void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;
 

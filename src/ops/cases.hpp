@@ -19,8 +19,11 @@ class CaseRow {
     return is_single_ ? load<float>(data_, first_ + i * stride_) : load<double>(data_, first_ + i * stride_);
   }
   void set(std::int64_t i, double value) const {
-    is_single_ ? store(data_, first_ + i * stride_, static_cast<float>(value))
-               : store(data_, first_ + i * stride_, value);
+    if (is_single_) {
+      store(data_, first_ + i * stride_, static_cast<float>(value));
+    } else {
+      store(data_, first_ + i * stride_, value);
+    }
   }
 
  private:

@@ -16,8 +16,6 @@ void CheckStatus::refuse(std::int32_t status, std::int64_t position, std::int64_
        count > 1 ? fmt::format("case {}: ", position) : "", failures_.at(status));
 }
 
-std::string CheckStatus::attributes() const { return fmt::format("failures={}", failing_statuses()); }
-
 std::vector<Type> CheckStatus::infer(Types operands) const {
   expect_operands(name(), operands, 1);
   if (operands[0].dtype != DType::int32 || operands[0].shape.size() != 1)

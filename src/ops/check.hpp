@@ -21,7 +21,7 @@ class CheckStatus final : public ir::Op {
   [[noreturn]] void refuse(std::int32_t status, std::int64_t position, std::int64_t count) const;
 
   std::string name() const override { return "check_status"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"failures", failures_}}; }
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 

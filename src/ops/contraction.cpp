@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/fail.hpp"
+#include "ops/tables.hpp"
 
 namespace plait::ops {
 namespace {
@@ -46,6 +47,25 @@ std::int64_t Contraction::result_size() const {
   return std::accumulate(extents.begin() + summed, extents.end(), std::int64_t{1}, std::multiplies());
 }
 
+Fields ContractionList::fields() const {
+  const auto row_of = [](const Contraction& contraction) {
+    const auto& [extents, summed, terms, result, variables] = contraction;
+    std::vector<std::int64_t> row = {static_cast<std::int64_t>(summed), result, std::ssize(terms)};
+    const auto add_list = [&](const auto& list) {
+      row.push_back(std::ssize(list));
+      row.insert(row.end(), list.begin(), list.end());
+    };
+    add_list(extents);
+    add_list(variables);
+    for (const auto& [space, offset, strides, divides] : terms) {
+      row.insert(row.end(), {static_cast<std::int64_t>(space), offset, divides ? 1 : 0});
+      add_list(strides);
+    }
+    return row;
+  };
+  return {{"contractions", integer_table(items, row_of)}};
+}
+
 void contract(const Contraction& contraction, Semiring semiring, const Spaces& spaces) {
   Position position{};
   std::int64_t result = contraction.result;
@@ -58,11 +78,6 @@ void contract(const Contraction& contraction, Semiring semiring, const Spaces& s
   } while (advance(position, contraction.extents, contraction.summed, contraction.extents.size()));
 }
 
-std::string Contract::attributes() const {
-  return fmt::format("{} contractions={} at={}", semiring_ == Semiring::sum ? "sum" : "max",
-                     contractions_.size(), fmt::ptr(contractions_.data()));
-}
-
 std::vector<Type> Contract::infer(Types operands) const {
   expect_operands(name(), operands, operands.size() < 3 ? 2 : 3);
   check_spaces(name(), operands);
@@ -73,7 +88,7 @@ std::vector<Type> Contract::infer(Types operands) const {
 
 double Contract::flops(Types operands) const {
   double additions = 0;
-  for (const Contraction& contraction : contractions_)
+  for (const Contraction& contraction : contractions_.items)
     additions += static_cast<double>(contraction.size()) * static_cast<double>(contraction.terms.size());
   return additions * static_cast<double>(operands[1].shape[0]);
 }
@@ -82,37 +97,35 @@ void Contract::evaluate(Views operands, Views results) const {
   if (operands.size() == 3) carry_over(operands[2], results[0]);
   for (std::int64_t index = 0; index < case_count(results[0]); ++index) {
     const Spaces spaces{{{operands[0], 0}, {operands[1], index}, {results[0], index}}};
-    for (const Contraction& contraction : contractions_) contract(contraction, semiring_, spaces);
+    for (const Contraction& contraction : contractions_.items) contract(contraction, semiring_, spaces);
   }
-}
-
-std::string TraceBack::attributes() const {
-  return fmt::format("contractions={} at={}", contractions_.size(), fmt::ptr(contractions_.data()));
 }
 
 std::vector<Type> TraceBack::infer(Types operands) const {
   expect_operands(name(), operands, 3);
   check_spaces(name(), operands);
-  return {{DType::int64, {operands[2].shape[0], std::ranges::count(contractions_, 1, &Contraction::summed)}}};
+  return {{DType::int64,
+           {operands[2].shape[0], std::ranges::count(contractions_.items, 1, &Contraction::summed)}}};
 }
 
 void TraceBack::evaluate(Views operands, Views results) const {
   for (std::int64_t index = 0; index < case_count(results[0]); ++index) {
     const Spaces spaces{{{operands[0], 0}, {operands[1], index}, {operands[2], index}}};
-    std::for_each(contractions_.rbegin(), contractions_.rend(), [&](const Contraction& contraction) {
-      if (contraction.summed == 0) return;
-      Position position{};
-      for (std::size_t axis = 1; axis < contraction.extents.size(); ++axis)
-        position[axis] = get<std::int64_t>(results[0], {index, contraction.variables[axis]});
-      std::int64_t best = 0;
-      for (double peak = kImpossible; position[0] < contraction.extents[0]; ++position[0]) {
-        if (const double product = product_at(contraction, spaces, position); product > peak) {
-          peak = product;
-          best = position[0];
-        }
-      }
-      put<std::int64_t>(results[0], {index, contraction.variables[0]}, best);
-    });
+    std::for_each(contractions_.items.rbegin(), contractions_.items.rend(),
+                  [&](const Contraction& contraction) {
+                    if (contraction.summed == 0) return;
+                    Position position{};
+                    for (std::size_t axis = 1; axis < contraction.extents.size(); ++axis)
+                      position[axis] = get<std::int64_t>(results[0], {index, contraction.variables[axis]});
+                    std::int64_t best = 0;
+                    for (double peak = kImpossible; position[0] < contraction.extents[0]; ++position[0]) {
+                      if (const double product = product_at(contraction, spaces, position); product > peak) {
+                        peak = product;
+                        best = position[0];
+                      }
+                    }
+                    put<std::int64_t>(results[0], {index, contraction.variables[0]}, best);
+                  });
   }
 }
 

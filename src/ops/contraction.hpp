@@ -20,7 +20,7 @@ struct Contraction {
   struct Term {
     Space space;
     std::int64_t offset;
-    Shape strides;  ///< For each axis.
+    Shape strides;  ///< A stride for each axis of the contraction.
     /// Whether it is a divisor, with zero over zero taken as zero.
     bool divides = false;
   };
@@ -28,7 +28,7 @@ struct Contraction {
   std::int64_t size() const;
   std::int64_t result_size() const;
 
-  /// Those that are summed come first. The rest are the result's, which is row-major.
+  /// The extents of the axes. The summed axes come first. The rest are the result's, which is row-major.
   Shape extents;
   std::size_t summed = 0;
   std::vector<Term> terms;
@@ -40,6 +40,16 @@ struct Contraction {
 
 using Contractions = std::span<const Contraction>;
 
+/// Contractions that an op views, and the object that keeps them alive.
+struct ContractionList final : ir::Structure {
+  ContractionList(Contractions list, std::shared_ptr<const void> list_owner)
+      : items(list), owner(std::move(list_owner)) {}
+  Fields fields() const override;
+
+  Contractions items;
+  std::shared_ptr<const void> owner;
+};
+
 /// The plain loop. `spaces` are one case's, in the order of Contraction::Space.
 void contract(const Contraction& contraction, Semiring semiring, const std::array<CaseRow, 3>& spaces);
 
@@ -50,22 +60,23 @@ class Contract final : public ir::Op {
   /// `owner` keeps the contractions alive.
   Contract(Contractions contractions, std::shared_ptr<const void> owner, Semiring semiring,
            std::int64_t work_size)
-      : contractions_(contractions), owner_(std::move(owner)), semiring_(semiring), work_size_(work_size) {}
+      : contractions_(contractions, std::move(owner)), semiring_(semiring), work_size_(work_size) {}
 
-  Contractions contractions() const { return contractions_; }
-  const std::shared_ptr<const void>& owner() const { return owner_; }
+  Contractions contractions() const { return contractions_.items; }
+  const std::shared_ptr<const void>& owner() const { return contractions_.owner; }
   Semiring semiring() const { return semiring_; }
 
   std::string name() const override { return "contract"; }
-  std::string attributes() const override;
+  Fields fields() const override {
+    return {{"contractions", contractions_}, {"semiring", semiring_}, {"work_size", work_size_}};
+  }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 2; }
   void evaluate(Views operands, Views results) const override;
 
  private:
-  Contractions contractions_;
-  std::shared_ptr<const void> owner_;
+  ContractionList contractions_;
   Semiring semiring_;
   std::int64_t work_size_;
 };
@@ -75,18 +86,17 @@ class Contract final : public ir::Op {
 class TraceBack final : public ir::Op {
  public:
   TraceBack(Contractions contractions, std::shared_ptr<const void> owner)
-      : contractions_(contractions), owner_(std::move(owner)) {}
+      : contractions_(contractions, std::move(owner)) {}
 
-  Contractions contractions() const { return contractions_; }
+  Contractions contractions() const { return contractions_.items; }
 
   std::string name() const override { return "trace-back"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"contractions", contractions_}}; }
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 
  private:
-  Contractions contractions_;
-  std::shared_ptr<const void> owner_;
+  ContractionList contractions_;
 };
 
 }  // namespace plait::ops

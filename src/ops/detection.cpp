@@ -95,10 +95,13 @@ struct Image {
 
 }  // namespace
 
-std::string SelectDetections::attributes() const {
-  return fmt::format("background={} least_score={} candidates={} most_overlap={} decay={} picks={}",
-                     rules_.background, rules_.least_score, rules_.candidates_per_class, rules_.most_overlap,
-                     rules_.decay, rules_.picks_per_image);
+Fields SelectDetections::fields() const {
+  return {{"background", rules_.background},
+          {"least_score", rules_.least_score},
+          {"candidates_per_class", rules_.candidates_per_class},
+          {"most_overlap", rules_.most_overlap},
+          {"decay", rules_.decay},
+          {"picks_per_image", rules_.picks_per_image}};
 }
 
 std::vector<Type> SelectDetections::infer(Types operands) const {

@@ -17,7 +17,7 @@ class SelectDetections final : public ir::Op {
     std::int64_t background;  ///< A class to leave out.
     float least_score;        ///< Only higher scores are candidates.
     std::int64_t candidates_per_class;
-    float most_overlap;  ///< With a better box of the class, as intersection over union.
+    float most_overlap;  ///< The most intersection over union with a better box of the class.
     float decay;         ///< While it is above 0.5, `most_overlap` shrinks by this factor with each pick.
     std::int64_t picks_per_image;
   };
@@ -25,7 +25,7 @@ class SelectDetections final : public ir::Op {
   explicit SelectDetections(const Rules& rules) : rules_(rules) {}
 
   std::string name() const override { return "select_detections"; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 

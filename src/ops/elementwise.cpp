@@ -56,15 +56,18 @@ std::string Elementwise::name() const {
   return std::string(sole_function() ? to_string(nodes_[0].function) : "elementwise");
 }
 
-std::string Elementwise::attributes() const {
+// Only a cast chooses its type. The others follow from the operands.
+Fields Elementwise::fields() const {
+  if (sole_function() == Function::cast) return {{"dtype", nodes_[0].dtype}};
   if (sole_function()) return {};
-  std::vector<std::string> steps;
-  steps.reserve(nodes_.size());
-  for (const Node& node : nodes_) {
-    steps.push_back(fmt::format("${}={}(${})", operand_count_ + steps.size(), to_string(node.function),
-                                fmt::join(std::span(node.arguments).first(arity(node.function)), ",$")));
+  Fields nodes;
+  for (const auto& [function, dtype, arguments] : nodes_) {
+    Fields node = {{"", function}};
+    for (const int argument : std::span(arguments).first(arity(function))) node.emplace_back("", argument);
+    if (function == Function::cast) node.emplace_back("", dtype);
+    nodes.emplace_back("", node);
   }
-  return fmt::format("{}", fmt::join(steps, " "));
+  return {{"operands", operand_count_}, {"nodes", nodes}};
 }
 
 std::vector<Type> Elementwise::infer(Types operands) const {
@@ -90,6 +93,14 @@ std::vector<Type> Elementwise::infer(Types operands) const {
 
 double Elementwise::flops(Types operands) const {
   return static_cast<double>(element_count(operands[0].shape)) * static_cast<double>(nodes_.size());
+}
+
+bool Elementwise::can_fail() const {
+  return std::ranges::any_of(nodes_, [](const Node& node) {
+    using enum Function;
+    return !is_float(node.dtype) &&
+           (node.function == div || node.function == rem || node.function == position);
+  });
 }
 
 void Elementwise::evaluate(Views operands, Views results) const {

@@ -16,7 +16,7 @@ class Elementwise final : public ir::Op {
  public:
   struct Node {
     Function function;
-    DType dtype;  ///< Of its value.
+    DType dtype;  ///< The type of the node's value.
     std::array<int, 3> arguments{};
   };
 
@@ -40,9 +40,10 @@ class Elementwise final : public ir::Op {
   Elementwise drop_duplicate(int slot, int twin) const;
 
   std::string name() const override;
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override;
   bool can_overwrite(std::size_t /*operand*/, std::size_t /*result*/) const override { return true; }
   void evaluate(Views operands, Views results) const override;
 

@@ -30,8 +30,6 @@ void select(std::int64_t length, std::int64_t count, std::int64_t* order, std::i
 
 }  // namespace
 
-std::string Scan::attributes() const { return fmt::format("axis={}", axis_); }
-
 std::vector<Type> Scan::infer(Types operands) const {
   expect_operands(name(), operands, 1);
   if (kind_ != Reduce::Kind::sum && kind_ != Reduce::Kind::product) fail("a scan must add or multiply");
@@ -54,10 +52,6 @@ void Scan::evaluate(Views operands, Views results) const {
       }
     });
   });
-}
-
-std::string Sort::attributes() const {
-  return fmt::format("axis={} count={}{}", axis_, count_, descending_ ? " descending" : "");
 }
 
 std::vector<Type> Sort::infer(Types operands) const {
@@ -88,7 +82,10 @@ void Sort::evaluate(Views operands, Views results) const {
   });
 }
 
-std::string Scatter::attributes() const { return std::string(combine_ ? to_string(*combine_) : ""); }
+Fields Scatter::fields() const {
+  if (!combine_) return {};
+  return {{"combine", *combine_}};
+}
 
 std::vector<Type> Scatter::infer(Types operands) const {
   expect_operands(name(), operands, 3);

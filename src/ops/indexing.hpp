@@ -16,9 +16,10 @@ class Scan final : public ir::Op {
   int axis() const { return axis_; }
 
   std::string name() const override { return kind_ == Reduce::Kind::sum ? "running_sum" : "running_product"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -35,8 +36,9 @@ class Sort final : public ir::Op {
   bool is_descending() const { return descending_; }
 
   std::string name() const override { return "sort"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"axis", axis_}, {"count", count_}, {"descending", descending_}}; }
   std::vector<Type> infer(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -57,7 +59,7 @@ class Scatter final : public ir::Op {
 
   std::string name() const override { return "scatter"; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 0; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 
@@ -71,7 +73,9 @@ class Reinterpret final : public ir::Op {
   explicit Reinterpret(DType dtype) : dtype_(dtype) {}
 
   std::string name() const override { return "reinterpret"; }
+  Fields fields() const override { return {{"dtype", dtype_}}; }
   std::vector<Type> infer(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override { copy(operands[0], results[0]); }
 
  private:

@@ -4,8 +4,6 @@
 
 namespace plait::ops {
 
-std::string CheckLengths::attributes() const { return fmt::format("most={}", most_); }
-
 std::vector<Type> CheckLengths::infer(Types operands) const {
   expect_operands(name(), operands, 1);
   if (operands[0].dtype != DType::int64) fail("{} needs int64, not {}", name(), operands[0].dtype);

@@ -10,7 +10,7 @@ class CheckLengths final : public ir::Op {
   explicit CheckLengths(std::int64_t most) : most_(most) {}
 
   std::string name() const override { return "check_lengths"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"most", most_}}; }
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 

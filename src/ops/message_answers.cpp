@@ -4,7 +4,7 @@
 namespace plait::ops {
 namespace {
 
-using Block = MessageGraph::Block;
+using VariableBlock = MessageGraph::VariableBlock;
 using Group = MessageGraph::Group;
 using Slot = MessageGraph::Slot;
 
@@ -26,7 +26,8 @@ class Case {
         fresh_(cavities_ + graph.most_states),
         totals_(fresh_ + graph.most_states) {}
 
-  /// The form that holds for messages of any scale, and is stationary where they have converged.
+  /// Bethe's estimate, in the form that holds for messages of any scale, and is stationary where they have
+  /// converged.
   double bethe_log_z() const {
     double log_z = graph_->constant;
     for (std::int32_t place = 0; place < std::ssize(graph_->variables); ++place) {
@@ -49,7 +50,7 @@ class Case {
     add_up(place, [&](std::int32_t edge, std::int32_t states) {
       return is_foreign(edge) ? stored_message(edge, states) : message_given(edge, decided);
     });
-    const Block& block = graph_->blocks[place / MessageGraph::kBlock];
+    const VariableBlock& block = graph_->blocks[place / MessageGraph::kBlock];
     const double* best = std::max_element(totals_, totals_ + block.states);
     if (*best > kImpossible) return static_cast<std::int32_t>(best - totals_);
     // Earlier choices have left it no state, so it keeps to its own belief.
@@ -84,7 +85,7 @@ class Case {
   /// each edge.
   template <class Message>
   void add_up(std::int32_t place, const Message& message) const {
-    const Block& block = graph_->blocks[place / MessageGraph::kBlock];
+    const VariableBlock& block = graph_->blocks[place / MessageGraph::kBlock];
     const std::int32_t first = graph_->factors->first_state(graph_->variables[place]);
     for (std::int32_t state = 0; state < block.states; ++state)
       totals_[state] = unaries_[first + state] + (graph_->priors.empty() ? 0 : graph_->priors[first + state]);
@@ -102,7 +103,7 @@ class Case {
     return fresh_;
   }
 
-  /// From beliefs that add up to one.
+  /// Computes a factor's cavities from normalised beliefs.
   void load_cavities(const Group& group, std::int32_t factor) const {
     for (double* logs = cavities_; const Slot& slot : graph_->slots_of(group)) {
       unpack(slot.states, rows_at(beliefs_, graph_->sources[slot.sources + factor]), logs);
@@ -174,7 +175,7 @@ void Marginals::evaluate(Views operands, Views results) const {
     const CaseRow marginals(results[0], index);
     for (std::int32_t place = 0; place < std::ssize(graph.variables); ++place) {
       if (graph.variables[place] < 0) continue;
-      const Block& block = graph.blocks[place / MessageGraph::kBlock];
+      const VariableBlock& block = graph.blocks[place / MessageGraph::kBlock];
       const auto rows = rows_at(CaseRow(operands[0], index), block.beliefs + place % MessageGraph::kBlock);
       const auto weight = [&](std::int32_t state) {
         return std::exp(block.states == 2 ? std::min(state == 1 ? rows(0) : -rows(0), 0.0) : rows(state));

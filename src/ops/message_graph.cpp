@@ -1,6 +1,9 @@
 #include "ops/message_graph.hpp"
 
 #include <atomic>
+#include <bit>
+
+#include "ops/tables.hpp"
 
 namespace plait::ops {
 namespace {
@@ -75,7 +78,52 @@ void distance_message(std::int32_t states, const double* values, Semiring semiri
   }
 }
 
+ir::Fields fields_of_factors(const FactorList& list) {
+  std::vector<std::int32_t> states(list.variable_count());
+  for (std::int32_t variable = 0; variable < list.variable_count(); ++variable)
+    states[variable] = list.states(variable);
+  std::vector<std::int64_t> factors;
+  list.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
+    factors.insert(factors.end(), {static_cast<std::int64_t>(factor.kind),
+                                   factor.values - list.values().data(), std::ssize(factor.scope)});
+    factors.insert(factors.end(), factor.scope.begin(), factor.scope.end());
+  });
+  return {{"states", Array::from({std::ssize(states)}, states)},
+          {"factors", Array::from({std::ssize(factors)}, factors)},
+          {"values", bytes_table(list.values())}};
+}
+
 }  // namespace
+
+ir::Fields MessageGraph::fields() const {
+  const auto group_row = [](const Group& group) {
+    return std::array<std::int64_t, 8>{static_cast<std::int64_t>(group.kind),
+                                       group.first_slot,
+                                       group.arity,
+                                       group.count,
+                                       group.values,
+                                       group.states,
+                                       group.reach,
+                                       std::bit_cast<std::int64_t>(group.span)};
+  };
+  return {{"factors", fields_of_factors(*factors)},
+          {"groups", integer_table(groups, group_row)},
+          {"blocks", bytes_table(blocks)},
+          {"variables", bytes_table(variables)},
+          {"edges", bytes_table(edges)},
+          {"priors", bytes_table(priors)},
+          {"slots", bytes_table(slots)},
+          {"layer_ends", bytes_table(layer_ends)},
+          {"sources", bytes_table(sources)},
+          {"values", bytes_table(values)},
+          {"order", bytes_table(order)},
+          {"constant", constant},
+          {"belief_size", belief_size},
+          {"message_size", message_size},
+          {"first_foreign", first_foreign},
+          {"most_degree", most_degree},
+          {"most_states", most_states}};
+}
 
 std::uint64_t MessageGraph::next_id() {
   static std::atomic<std::uint64_t> count;

@@ -8,11 +8,14 @@
 
 #include "factors/factor_list.hpp"
 #include "plait/dtype.hpp"
+#include "plait/experimental/fields.hpp"
 
 namespace plait::ops {
 
 /// How the weights of alternatives combine: sum-product or max-product.
 enum class Semiring : std::uint8_t { sum, max };
+
+inline std::string_view to_string(Semiring semiring) { return semiring == Semiring::sum ? "sum" : "max"; }
 
 /// Combines two logarithms of weights. NaN spreads.
 inline double combine(Semiring semiring, double a, double b) {
@@ -30,16 +33,16 @@ inline double combine(Semiring semiring, double a, double b) {
 ///
 /// A message or belief is a logarithm for each state, or for two states only their difference. Those numbers
 /// are its rows, and lie kBlock apart, since kBlock messages or beliefs are interleaved.
-struct MessageGraph {
+struct MessageGraph final : ir::Structure {
   static constexpr std::int32_t kBlock = 16;
 
   static constexpr std::int32_t rows_of(std::int32_t states) { return states == 2 ? 1 : states; }
 
   /// kBlock variables with equally many states. Block `b` has the places from `b * kBlock`.
-  struct Block {
+  struct VariableBlock {
     std::int32_t states;
     std::int32_t beliefs;  ///< Where its first variable's belief begins.
-    std::int32_t degree;   ///< The most that any has.
+    std::int32_t degree;   ///< The most edges that any of its variables has.
     std::int32_t edges;    ///< Where its [degree][kBlock] begin in `edges`.
   };
 
@@ -66,10 +69,10 @@ struct MessageGraph {
     std::int32_t arity;
     std::int32_t count;
     std::int32_t values;  ///< Where its entries, one for each factor, begin in `values`.
-    std::int32_t states;  ///< Of all its slots.
-    /// Of `distance`: the least distance that costs the cap, or else the number of states.
+    std::int32_t states;  ///< The total over its slots.
+    /// For a factor of kind `distance`: the least distance that costs the cap, or else the number of states.
     std::int32_t reach;
-    /// Of tables and of binary pairs: the widest gap between the finite logarithms of one factor.
+    /// For tables and binary pairs: the widest gap between the finite logarithms of one factor.
     double span;
   };
 
@@ -80,7 +83,7 @@ struct MessageGraph {
   std::int32_t edge_of(std::int32_t place, std::int32_t i) const {
     return edges[blocks[place / kBlock].edges + i * kBlock + place % kBlock];
   }
-  /// For one of `edges` that is neither padding nor foreign.
+  /// The Slot that sends along `edge`, which must be neither padding nor foreign.
   const Slot& slot_of(std::int32_t edge) const {
     return *std::prev(std::ranges::upper_bound(slots, edge, {}, &Slot::messages));
   }
@@ -89,9 +92,11 @@ struct MessageGraph {
   }
   static bool is_binary_pair(const Group& group) { return group.arity == 2 && group.states == 4; }
 
+  ir::Fields fields() const override;
+
   std::shared_ptr<const FactorList> factors;
 
-  std::vector<Block> blocks;
+  std::vector<VariableBlock> blocks;
   /// The variable in each place, or -1.
   std::vector<std::int32_t> variables;
   /// Where each of a variable's messages begins. Padding points at the first messages, which are neutral.
@@ -101,7 +106,7 @@ struct MessageGraph {
   /// The sum of the factors over no variable.
   double constant = 0;
 
-  /// In the order of their messages.
+  /// The slots of all groups, in the order of their messages.
   std::vector<Slot> slots;
   std::vector<Group> groups;
   /// Where each layer of groups ends. The factors of any layer but the last have no variable in common, and
@@ -120,9 +125,10 @@ struct MessageGraph {
   /// Where the messages begin that come from other ranks, and not from a Slot. They are the last.
   std::int32_t first_foreign = 0;
   std::int32_t most_degree = 0;
-  /// Of the states of any group or variable.
+  /// The most states that any group or variable has.
   std::int32_t most_states = 0;
-  /// Tells it from every other MessageGraph of this process.
+  /// Names this object in the cache of packed tables, which so need not read the whole graph for its digest.
+  /// It is not a field, and takes no part in comparing ops.
   std::uint64_t id = next_id();
 
  private:
@@ -151,11 +157,11 @@ struct OddsRange {
 /// and this much of the largest relative rise in one of them. A rise that is too small to see in a nearly
 /// certain belief is a message in transit, which may yet overturn another.
 inline constexpr double kWeightOfRise = 0.01;
-/// A rise in a logarithm of fewer rounding errors than this is none.
+/// A rise in a logarithm is ignored if it is smaller than this many rounding errors.
 inline constexpr double kRoundingErrors = 16;
-/// Nor is a rise of less than this share of the logarithm's depth below kDepthOfCertainty. Round the loops of
-/// a decoded word beliefs grow for ever, and such ripples never end. It would take many at once to overturn a
-/// belief. Odds cannot grow for ever, and get no such allowance.
+/// A rise is also ignored below this share of the logarithm's depth under kDepthOfCertainty. Round the loops
+/// of a decoded word beliefs grow for ever, and such ripples never end. It would take many at once to
+/// overturn a belief. Odds cannot grow for ever, and get no such allowance.
 inline constexpr double kShareOfDepth = 0.1;
 inline constexpr double kDepthOfCertainty = 40;
 
@@ -166,7 +172,7 @@ void factor_messages(const MessageGraph& graph, const MessageGraph::Group& group
 /// The logarithms of a factor of any kind over two binary variables, as a table.
 std::array<double, 4> binary_pair_table(FactorKind kind, const double* values);
 
-/// From rows to a logarithm for each state.
+/// Converts rows to a logarithm for each state.
 template <class Row>
 void unpack(std::int32_t states, const Row& row, double* logs) {
   if (states == 2) {
@@ -177,7 +183,7 @@ void unpack(std::int32_t states, const Row& row, double* logs) {
   }
 }
 
-/// From a logarithm for each state to rows, of which the largest is zero. They are NaN if no state is
+/// Converts a logarithm for each state to rows, of which the largest is zero. They are NaN if no state is
 /// possible.
 template <class Log, class Put>
 void pack(std::int32_t states, const Log& log, const Put& put) {

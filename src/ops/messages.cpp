@@ -9,13 +9,12 @@ namespace {
 constexpr std::int32_t kBlock = MessageGraph::kBlock;
 constexpr double kInfinity = -kImpossible;
 
-std::string_view to_string(Domain domain) { return domain == Domain::odds ? "odds" : "logs"; }
-
 void put_row(const CaseRow& values, std::int32_t first, std::int32_t row, double log, Domain domain) {
   values.set(first + row * kBlock, domain == Domain::odds ? std::exp(log) : log);
 }
 
-/// By the rule at kWeightOfRise, from a logarithm for each state, the largest of which is zero.
+/// A belief's change, as kWeightOfRise defines it. It takes a logarithm for each state, the largest of which
+/// is zero.
 template <class Old, class New>
 double change_between(std::int32_t states, const Old& old, const New& fresh, double epsilon, Domain domain) {
   double old_total = 0;
@@ -65,11 +64,6 @@ void for_each_message_row(const MessageGraph& graph, const MessageGraph::Group& 
 
 }  // namespace
 
-std::string MessageOp::attributes() const {
-  return fmt::format("graph={} groups={} layers={}", graph_->id, graph_->groups.size(),
-                     graph_->layer_ends.size());
-}
-
 MessageOp::Batch MessageOp::batch_of(Types operands) const {
   const auto& [dtype, shape] = leading_batch(name(), operands);
   return {.states = {dtype, {shape[0], graph_->factors->state_count()}},
@@ -92,11 +86,6 @@ void PackUnaries::evaluate(Views operands, Views results) const {
     pack_unaries(*graph(), graph()->blocks, CaseRow(operands[0], index), results[0].dtype,
                  [&](std::int32_t at, double log) { packed.set(at, log); });
   }
-}
-
-std::string SendMessages::attributes() const {
-  return fmt::format("{} {} {} damping={}", MessageOp::attributes(),
-                     semiring_ == Semiring::sum ? "sum" : "max", to_string(domain_), damping_);
 }
 
 std::vector<Type> SendMessages::infer(Types operands) const {
@@ -146,10 +135,6 @@ void SendMessages::evaluate(Views operands, Views results) const {
   }
 }
 
-std::string SweepTree::attributes() const {
-  return fmt::format("{} {}", MessageOp::attributes(), semiring_ == Semiring::sum ? "sum" : "max");
-}
-
 std::vector<Type> SweepTree::infer(Types operands) const {
   const Batch batch = batch_of(operands);
   expect_types(name(), operands, {batch.beliefs});
@@ -174,14 +159,10 @@ void SweepTree::evaluate(Views operands, Views results) const {
         put_row(beliefs, graph.sources[slot.sources + factor], row, cavity(slot)(row) + log, Domain::logs);
         put_row(messages, slot.message(factor), row, log, Domain::logs);
       };
-      for_each_message_row(graph, graph.groups[branch_at(turn).parent->group], factor, semiring_,
+      for_each_message_row(graph, graph.groups[parent_at(turn).group], factor, semiring_,
                            scratch_in<double>(results[2]), cavity, put);
     }
   }
-}
-
-std::string UpdateBeliefs::attributes() const {
-  return fmt::format("{} {} measures={}", MessageOp::attributes(), to_string(domain_), measures_);
 }
 
 std::vector<Type> UpdateBeliefs::infer(Types operands) const {
@@ -198,7 +179,7 @@ void UpdateBeliefs::evaluate(Views operands, Views results) const {
   carry_over(operands[2], results[0]);
   carry_over(operands[3], results[1]);
 
-  const auto update = [&](std::int64_t index, const MessageGraph::Block& block, std::int32_t lane) {
+  const auto update = [&](std::int64_t index, const MessageGraph::VariableBlock& block, std::int32_t lane) {
     const CaseRow messages(operands[1], index);
     const CaseRow beliefs(results[0], index);
     bool is_sound = true;
@@ -236,7 +217,7 @@ void UpdateBeliefs::evaluate(Views operands, Views results) const {
   for (std::int64_t index = 0; index < case_count(results[0]); ++index) {
     if (!get<bool>(operands[4], {index})) continue;
     double change = 0;
-    for (const MessageGraph::Block& block : graph.blocks) {
+    for (const MessageGraph::VariableBlock& block : graph.blocks) {
       for (std::int32_t lane = 0; lane < kBlock; ++lane)
         change = std::max(change, update(index, block, lane));
     }

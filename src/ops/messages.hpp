@@ -4,11 +4,14 @@
 
 #include "ops/cases.hpp"
 #include "ops/message_graph.hpp"
+#include "ops/tables.hpp"
 
 namespace plait::ops {
 
 /// How messages and beliefs are held. Odds serve only sum-product, with no damping, on binary pairs.
 enum class Domain : std::uint8_t { logs, odds };
+
+inline std::string_view to_string(Domain domain) { return domain == Domain::odds ? "odds" : "logs"; }
 
 class MessageOp : public ir::Op {
  public:
@@ -16,7 +19,7 @@ class MessageOp : public ir::Op {
 
   const std::shared_ptr<const MessageGraph>& graph() const { return graph_; }
 
-  std::string attributes() const override;
+  Fields fields() const override { return {{"graph", *graph_}}; }
 
  protected:
   /// The types of a batch's tensors.
@@ -44,14 +47,14 @@ class PackUnaries final : public MessageOp {
   void evaluate(Views operands, Views results) const override;
 };
 
-/// That op, for some `blocks` of one case. It calls `put(position, logarithm)`.
+/// Does the work of PackUnaries for some `blocks` of one case. It calls `put(position, logarithm)`.
 template <class Unaries, class Put>
-void pack_unaries(const MessageGraph& graph, std::span<const MessageGraph::Block> blocks,
+void pack_unaries(const MessageGraph& graph, std::span<const MessageGraph::VariableBlock> blocks,
                   const Unaries& unaries, DType dtype, const Put& put) {
   constexpr std::int32_t kBlock = MessageGraph::kBlock;
   const std::int32_t* variable = graph.variables.data() + (blocks.data() - graph.blocks.data()) * kBlock;
   const double* priors = graph.priors.empty() ? nullptr : graph.priors.data();
-  for (const MessageGraph::Block block : blocks) {
+  for (const MessageGraph::VariableBlock block : blocks) {
     for (std::int32_t lane = 0; lane < kBlock; ++lane, ++variable) {
       const std::int32_t first = *variable < 0 ? -1 : graph.factors->first_state(*variable);
       const auto log = [&](std::int32_t state) {
@@ -78,7 +81,9 @@ class SendMessages final : public MessageOp {
   double damping() const { return damping_; }
 
   std::string name() const override { return "send-messages"; }
-  std::string attributes() const override;
+  Fields fields() const override {
+    return {{"graph", *graph()}, {"semiring", semiring_}, {"domain", domain_}, {"damping", damping_, 0}};
+  }
   std::vector<Type> infer(Types operands) const override;
   bool can_overwrite(std::size_t operand, std::size_t result) const override {
     return operand == 0 && result == 0;
@@ -98,34 +103,45 @@ class SweepTree final : public MessageOp {
  public:
   /// A factor, and the Slot of its variable that is nearest the root.
   struct Branch {
-    const MessageGraph::Slot* parent;
+    std::int32_t parent;  ///< In the graph's `slots`.
     std::int32_t factor;
   };
 
   /// Each Branch comes after the one that it hangs from.
   SweepTree(std::shared_ptr<const MessageGraph> graph, Semiring semiring, std::vector<Branch> branches)
-      : MessageOp(std::move(graph)), semiring_(semiring), branches_(std::move(branches)) {}
+      : MessageOp(std::move(graph)), semiring_(semiring) {
+    tree_.branches = std::move(branches);
+  }
 
   Semiring semiring() const { return semiring_; }
 
   /// A Branch has one turn on the way up, and one on the way down.
-  std::int64_t turn_count() const { return 2 * std::ssize(branches_); }
+  std::int64_t turn_count() const { return 2 * std::ssize(tree_.branches); }
   const Branch& branch_at(std::int64_t turn) const {
-    const std::int64_t after_roots = turn - std::ssize(branches_);
-    return branches_[after_roots < 0 ? -1 - after_roots : after_roots];
+    const std::int64_t after_roots = turn - std::ssize(tree_.branches);
+    return tree_.branches[after_roots < 0 ? -1 - after_roots : after_roots];
+  }
+  const MessageGraph::Slot& parent_at(std::int64_t turn) const {
+    return graph()->slots[branch_at(turn).parent];
   }
   bool sends_to(std::int64_t turn, const MessageGraph::Slot& slot) const {
-    return (&slot == branch_at(turn).parent) == (turn < std::ssize(branches_));
+    return (&slot == &parent_at(turn)) == (turn < std::ssize(tree_.branches));
   }
 
   std::string name() const override { return "sweep-tree"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"graph", *graph()}, {"semiring", semiring_}, {"tree", tree_}}; }
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 
  private:
+  struct Tree final : ir::Structure {
+    Fields fields() const override { return {{"branches", bytes_table(branches)}}; }
+
+    std::vector<Branch> branches;
+  };
+
   Semiring semiring_;
-  std::vector<Branch> branches_;
+  Tree tree_;
 };
 
 /// Every variable multiplies its unary and its messages.
@@ -142,7 +158,9 @@ class UpdateBeliefs final : public MessageOp {
   bool measures() const { return measures_; }
 
   std::string name() const override { return "update-beliefs"; }
-  std::string attributes() const override;
+  Fields fields() const override {
+    return {{"graph", *graph()}, {"domain", domain_}, {"measures", measures_}};
+  }
   std::vector<Type> infer(Types operands) const override;
   bool can_overwrite(std::size_t operand, std::size_t result) const override { return operand == result + 2; }
   void evaluate(Views operands, Views results) const override;

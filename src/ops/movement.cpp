@@ -16,8 +16,6 @@ std::vector<ir::Layout> Concat::places(const ir::Instr& instr) const {
   return places;
 }
 
-std::string Concat::attributes() const { return fmt::format("axis={}", axis_); }
-
 std::vector<Type> Concat::infer(Types operands) const {
   if (operands.empty()) fail("concat needs at least one tensor");
   expect_same_dtype(name(), operands);
@@ -43,8 +41,6 @@ void Concat::evaluate(Views operands, Views results) const {
     begin += part.layout->shape[axis_];
   }
 }
-
-std::string Gather::attributes() const { return fmt::format("axis={}", axis_); }
 
 std::vector<Type> Gather::infer(Types operands) const {
   expect_operands(name(), operands, 2);

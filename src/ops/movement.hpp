@@ -15,8 +15,9 @@ class Concat final : public ir::Op {
   std::vector<ir::Layout> places(const ir::Instr& instr) const;
 
   std::string name() const override { return "concat"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -31,7 +32,7 @@ class Gather final : public ir::Op {
   int axis() const { return axis_; }
 
   std::string name() const override { return "gather"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 

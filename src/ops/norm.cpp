@@ -5,9 +5,8 @@
 
 namespace plait::ops {
 
-std::string Norm::attributes() const {
-  return fmt::format("axis={} epsilon={}{}{}", form_.axis, form_.epsilon, form_.scale ? " scale" : "",
-                     form_.bias ? " bias" : "");
+Fields Norm::fields() const {
+  return {{"axis", form_.axis}, {"epsilon", form_.epsilon}, {"scale", form_.scale}, {"bias", form_.bias}};
 }
 
 std::vector<Type> Norm::infer(Types operands) const {

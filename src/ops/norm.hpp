@@ -26,9 +26,10 @@ class Norm final : public Fused {
   const Form& form() const { return form_; }
 
   std::string name() const override { return form_.centers ? "layer norm" : "rms norm"; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 0; }
   void evaluate(Views operands, Views results) const override;
   void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;

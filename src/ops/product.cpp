@@ -6,13 +6,11 @@
 
 namespace plait::ops {
 
-std::string Product::attributes() const {
-  std::vector<std::string> parts;
-  if (epilogue_.scale) parts.emplace_back("scale");
-  if (epilogue_.bias) parts.emplace_back("bias");
-  if (epilogue_.residual) parts.emplace_back("residual");
-  if (epilogue_.clamps()) parts.push_back(fmt::format("clamp=[{:g},{:g}]", epilogue_.low, epilogue_.high));
-  return fmt::format("{}", fmt::join(parts, " "));
+Fields Product::fields() const {
+  return {{"scale", epilogue_.scale},
+          {"bias", epilogue_.bias},
+          {"residual", epilogue_.residual},
+          {"clamp", std::pair(epilogue_.low, epilogue_.high), {-HUGE_VAL, HUGE_VAL}}};
 }
 
 void Product::check_operands(Types operands) const {

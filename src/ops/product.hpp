@@ -38,7 +38,8 @@ class Product : public ir::Op {
   /// Applies the epilogue to the element of the result at `index`.
   double finish(double product, Views operands, int rank, const Index& index) const;
 
-  std::string attributes() const override;
+  Fields fields() const override;
+  bool can_fail() const override { return false; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override {
     return operand == epilogue_.residual_slot();
   }

@@ -20,9 +20,9 @@ struct Line {
 
   T operator[](std::int64_t i) const { return load<T>(data, start + i * stride); }
 
-  template <class Value, class Combine>
-  Value fold(Value value, Combine combine) const {
-    for (std::int64_t i = 0; i < length; ++i) value = combine(value, convert<Value>((*this)[i]));
+  template <class Number, class Combine>
+  Number fold(Number value, Combine combine) const {
+    for (std::int64_t i = 0; i < length; ++i) value = combine(value, convert<Number>((*this)[i]));
     return value;
   }
 
@@ -62,8 +62,6 @@ std::string Reduce::name() const {
   return kNames.at(static_cast<std::size_t>(kind_));
 }
 
-std::string Reduce::attributes() const { return fmt::format("axis={}", axis_); }
-
 std::vector<Type> Reduce::infer(Types operands) const {
   expect_operands(name(), operands, 1);
   Type result = operands[0];
@@ -84,8 +82,6 @@ void Reduce::evaluate(Views operands, Views results) const {
     });
   });
 }
-
-std::string Softmax::attributes() const { return fmt::format("axis={}", axis_); }
 
 std::vector<Type> Softmax::infer(Types operands) const {
   expect_operands(name(), operands, 1);

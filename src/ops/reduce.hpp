@@ -16,9 +16,10 @@ class Reduce final : public ir::Op {
   int axis() const { return axis_; }
 
   std::string name() const override;
-  std::string attributes() const override;
+  Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -35,9 +36,10 @@ class Softmax final : public ir::Op {
   int axis() const { return axis_; }
 
   std::string name() const override { return "softmax"; }
-  std::string attributes() const override;
+  Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
 
  private:

@@ -12,6 +12,7 @@
 
 namespace plait::ops {
 
+using ir::Fields;
 using ir::HostView;
 using ir::Type;
 using Types = std::span<const Type>;
@@ -58,8 +59,8 @@ T get(const HostView& view, const Index& index) {
   return load<T>(view.data, view.layout->at(index));
 }
 
-template <class T, class Value>
-void put(const HostView& view, const Index& index, Value value) {
+template <class T, class Number>
+void put(const HostView& view, const Index& index, Number value) {
   store(view.data, view.layout->at(index), convert<T>(value));
 }
 

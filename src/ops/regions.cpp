@@ -65,9 +65,12 @@ void pool_bin(const HostView& maps, std::int64_t first, const Side<T>& down, con
 
 }  // namespace
 
-std::string RegionAlign::attributes() const {
-  return fmt::format("bins={}x{} samples={} least={}{}", grid_.height, grid_.width, grid_.samples,
-                     grid_.least_extent, grid_.takes_max ? " max" : "");
+Fields RegionAlign::fields() const {
+  return {{"height", grid_.height},
+          {"width", grid_.width},
+          {"samples", grid_.samples},
+          {"takes_max", grid_.takes_max},
+          {"least_extent", grid_.least_extent}};
 }
 
 std::vector<Type> RegionAlign::infer(Types operands) const {
@@ -79,12 +82,12 @@ std::vector<Type> RegionAlign::infer(Types operands) const {
   if (maps.size() != 4 || maps[2] == 0 || maps[3] == 0 || images.size() != 1 ||
       operands[2].dtype != DType::int64 || operands[1].shape != Shape{images[0], 4}) {
     fail(
-        "{} needs maps [batch, channels, height, width], regions [count, 4] and int64 images [count], not "
-        "{}, {} and {}",
+        "{} needs maps [batch, channels, height, width], regions [count, 4] and int64 images [count], "
+        "not {}, {} and {}",
         name(), maps, operands[1].shape, images);
   }
   if (std::min(grid_.height, grid_.width) < 1 || grid_.samples < 0)
-    fail("{} cannot have {}", name(), attributes());
+    fail("{} cannot have {}", name(), to_string(fields()));
   return {{operands[0].dtype, {images[0], maps[1], grid_.height, grid_.width}}};
 }
 

@@ -11,7 +11,7 @@ class RegionAlign final : public ir::Op {
   struct Grid {
     std::int64_t height;
     std::int64_t width;
-    /// Along each side of a bin, or 0 for one to each pixel.
+    /// The number of samples along each side of a bin, or 0 for one sample to each pixel.
     std::int64_t samples;
     /// Takes the largest weighted pixel of a bin, rather than the mean of its samples.
     bool takes_max;
@@ -22,7 +22,7 @@ class RegionAlign final : public ir::Op {
   explicit RegionAlign(const Grid& grid) : grid_(grid) {}
 
   std::string name() const override { return "region_align"; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
 

@@ -10,10 +10,6 @@ bool Separable::can_join(const Conv& first, std::int64_t channels, std::int64_t 
          second.is_pointwise() && second.groups() == 1;
 }
 
-std::string Separable::attributes() const {
-  return fmt::format("{}, then {}", depthwise_.attributes(), pointwise_.attributes());
-}
-
 std::vector<Type> Separable::pointwise_operands(Types operands) const {
   std::vector<Type> types = depthwise_.infer(operands.first(slot_shift() + 1));
   std::ranges::copy(operands.subspan(slot_shift() + 1), std::back_inserter(types));
@@ -25,7 +21,7 @@ std::vector<Type> Separable::infer(Types operands) const {
   const std::vector<Type> second = pointwise_operands(operands);
   if (!can_join(depthwise_, operands[0].shape[1], second[0].shape[1], pointwise_))
     fail("separable needs a depthwise convolution with no residual, and a pointwise one; got {}",
-         attributes());
+         to_string(fields()));
   return pointwise_.infer(second);
 }
 

@@ -21,9 +21,12 @@ class Separable final : public ir::Op {
   std::size_t slot_shift() const { return depthwise_.epilogue().operand_count() - 1; }
 
   std::string name() const override { return "separable"; }
-  std::string attributes() const override;
+  Fields fields() const override {
+    return {{"depthwise", depthwise_.fields()}, {"pointwise", pointwise_.fields()}};
+  }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override {
     return operand == slot_shift() + pointwise_.epilogue().residual_slot();
   }

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/shape.hpp"
+#include "ops/tables.hpp"
 
 namespace plait::ops {
 namespace {
@@ -17,7 +18,7 @@ constexpr int kLanes = SlicedPattern::kLanes;
 constexpr int kBlockRows = SlicedPattern::kBlockRows;
 using Lanes = std::span<const Row, kLanes>;
 
-// With float64 values.
+// These are the bytes that one step takes, with float64 values.
 constexpr std::int64_t kDiagonalStepBytes = kLanes * 8 + 4;  // at most
 constexpr std::int64_t kGatherStepBytes = kLanes * (8 + 2);
 constexpr std::int64_t kLongEntryBytes = 8 + 4;
@@ -65,7 +66,7 @@ bool merge_diagonals(Lanes lanes, std::int64_t cols, const Visit& visit) {
   }
 }
 
-/// The rows of a block, dealt into lanes.
+/// An assignment of a block's rows to lanes.
 struct Arrangement {
   std::array<Row, kBlockRows> lanes{};
   std::array<std::uint8_t, kBlockRows> lane_of{};
@@ -76,7 +77,7 @@ struct Arrangement {
   Lanes slice(int index) const { return Lanes(&lanes[index * kLanes], kLanes); }
 };
 
-/// Longest first, but for those that would stand out in their slice.
+/// Sorts the rows longest first, and leaves out those that are far longer than the rest of their slice.
 Arrangement by_length(std::span<const Row> rows) {
   const int count = static_cast<int>(rows.size());
   std::array<std::uint64_t, kBlockRows + kLanes> keys{};  // the length, then the row, counted backwards
@@ -181,7 +182,11 @@ void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
   }
   const bool is_near = most - least <= std::numeric_limits<std::uint16_t>::max();
   const auto steps = static_cast<std::uint16_t>(longest(lanes));
-  is_near ? add_columns(pattern.near, lanes, least, least) : add_columns(pattern.far, lanes, least, 0);
+  if (is_near) {
+    add_columns(pattern.near, lanes, least, least);
+  } else {
+    add_columns(pattern.far, lanes, least, 0);
+  }
   for (std::size_t step = 0; step < steps; ++step) {
     unsigned mask = 0;
     for (int lane = 0; lane < kLanes; ++lane)
@@ -272,6 +277,28 @@ std::optional<std::int64_t> SlicedPattern::find_slot(std::int64_t row, std::int6
     if (other == column) found = slot;
   });
   return found;
+}
+
+ir::Fields SlicedPattern::fields() const {
+  const auto block_row = [](const RowBlock& block) {
+    const auto& [slot, row, near_at, far_at] = block.start;
+    return std::array{slot, row, near_at, far_at, block.first_piece, block.first_lane.value_or(-1)};
+  };
+  const auto slice_row = [](const Slice& slice) {
+    return std::array<std::int64_t, 3>{slice.base, slice.steps, static_cast<std::int64_t>(slice.index)};
+  };
+  return {{"rows", rows},
+          {"cols", cols},
+          {"entries", entries},
+          {"blocks", integer_table(blocks, block_row)},
+          {"slices", integer_table(slices, slice_row)},
+          {"lanes", bytes_table(lanes)},
+          {"masks", bytes_table(masks)},
+          {"diagonals", bytes_table(diagonals)},
+          {"near", bytes_table(near)},
+          {"far", bytes_table(far)},
+          {"pieces", bytes_table(pieces)},
+          {"long_columns", bytes_table(long_columns)}};
 }
 
 std::size_t SlicedPattern::size_bytes() const {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "plait/experimental/fields.hpp"
+
 namespace plait::ops {
 
 /// Compressed sparse rows. The columns of each row ascend.
@@ -23,18 +25,18 @@ struct CsrPattern {
   }
 };
 
-/// Where the entries of a sparse matrix lie, arranged for products. The values are kept apart, one in each
-/// *slot*.
+/// Where the entries of a sparse matrix lie, in the SELL-C-sigma format (sliced ELLPACK, with C = 8 and sigma
+/// = 256). The values are kept apart, one in each *slot*.
 ///
 /// Eight rows make a slice, which is a series of *steps*: an entry of each row, side by side, with zeros for
 /// the rows that have none there. Where lengths differ, a block of 32 slices sorts its rows first. A row that
 /// would still bring too many zeros is left out of the slices, and cut into pieces that threads can share.
-class SlicedPattern {
+class SlicedPattern final : public ir::Structure {
  public:
   static constexpr int kLanes = 8;
   static constexpr int kBlockSlices = 32;
   static constexpr int kBlockRows = kLanes * kBlockSlices;
-  /// Of a slice, and likewise the most entries in a piece.
+  /// The most steps in a slice, and the most entries in a piece.
   static constexpr int kMostSteps = 2048;
 
   /// How a step says which columns it has.
@@ -66,7 +68,7 @@ class SlicedPattern {
     }
   };
 
-  struct Block {
+  struct RowBlock {
     Cursor start;
     std::int64_t first_piece;
     /// Where its part of `lanes` begins, if its rows are sorted.
@@ -77,7 +79,7 @@ class SlicedPattern {
   struct Piece {
     std::int32_t row;
     std::int32_t count;
-    std::int64_t first;  ///< In `long_columns`.
+    std::int64_t first;  ///< Its first position in `long_columns`.
   };
 
   explicit SlicedPattern(const CsrPattern& csr);
@@ -154,6 +156,7 @@ class SlicedPattern {
 
   std::optional<std::int64_t> find_slot(std::int64_t row, std::int64_t column) const;
 
+  ir::Fields fields() const override;
   std::size_t size_bytes() const;
   /// The share of the slots that each kind of index has, for people.
   std::string describe() const;
@@ -161,7 +164,7 @@ class SlicedPattern {
   std::int64_t rows;
   std::int64_t cols;
   std::int64_t entries;
-  std::vector<Block> blocks;  ///< And one more, which marks the end.
+  std::vector<RowBlock> blocks;  ///< An extra one marks the end.
   std::vector<Slice> slices;
   /// For each row of a sorted block: its slice in the block times eight, plus its lane.
   std::vector<std::uint8_t> lanes;

@@ -1,8 +1,7 @@
 #include "ops/sparse.hpp"
 
-#include <atomic>
-
 #include "base/fail.hpp"
+#include "ops/tables.hpp"
 
 namespace plait::ops {
 namespace {
@@ -30,17 +29,6 @@ void expect_vector(std::string_view op, std::string_view what, const Type& opera
 }
 
 }  // namespace
-
-Structured::Structured() {
-  static std::atomic<std::uint64_t> count;
-  serial_ = ++count;
-}
-
-std::string Structured::attributes() const { return fmt::format("#{} {}", serial_, describe()); }
-
-std::string SparseProduct::describe() const {
-  return fmt::format("{}x{}, {} entries", pattern_->rows, pattern_->cols, pattern_->entries);
-}
 
 std::vector<Type> SparseProduct::infer(Types operands) const {
   expect_operands(name(), operands, kOperands);
@@ -90,10 +78,14 @@ void SparseProduct::evaluate(Views operands, Views results) const {
   });
 }
 
+Fields TriangularSolve::Pattern::fields() const {
+  return {{"starts", bytes_table(starts)}, {"columns", bytes_table(columns)}};
+}
+
 std::vector<Type> TriangularSolve::infer(Types operands) const {
   expect_operands(name(), operands, 2);
-  expect_vector(name(), "values", operands[0], std::ssize(columns_));
-  expect_vector(name(), "a right-hand side", operands[1], std::ssize(starts_) - 1);
+  expect_vector(name(), "values", operands[0], std::ssize(pattern_.columns));
+  expect_vector(name(), "a right-hand side", operands[1], std::ssize(pattern_.starts) - 1);
   expect_same_dtype(name(), operands);
   return {operands[1]};
 }
@@ -103,9 +95,9 @@ void TriangularSolve::evaluate(Views operands, Views results) const {
     const Elements<T> values(operands[0]);
     const Elements<T> b(operands[1]);
     const Elements<T> x(results[0]);
-    const std::int64_t* starts = starts_.data();
-    const std::int32_t* columns = columns_.data();
-    const std::int64_t rows = std::ssize(starts_) - 1;
+    const std::int64_t* starts = pattern_.starts.data();
+    const std::int32_t* columns = pattern_.columns.data();
+    const std::int64_t rows = std::ssize(pattern_.starts) - 1;
     // Each sum ends with the newest unknown, so that the other terms need not wait for it.
     for (std::int64_t i = 0; side_ == Side::lower && i < rows; ++i) {
       T sum = b[i];

@@ -9,25 +9,11 @@
 
 namespace plait::ops {
 
-/// An op with an immutable structure, which its attributes can only describe.
-class Structured : public ir::Op {
- public:
-  std::string attributes() const final;
-
- protected:
-  Structured();
-  virtual std::string describe() const = 0;
-
- private:
-  // Folded constants are shared between ops whose attributes are equal.
-  std::uint64_t serial_;
-};
-
 /// The matrix whose slots hold the first operand, times the second: a vector, or a block [cols, k].
 ///
 /// The third operand, the *repeats*, has an int32 for each slice: how many steps earlier the same values lie,
 /// or 0. It changes no result. A back end may read the values there, where a cache is likely to have them.
-class SparseProduct final : public Structured {
+class SparseProduct final : public ir::Op {
  public:
   static constexpr int kOperands = 3;
 
@@ -40,39 +26,50 @@ class SparseProduct final : public Structured {
                         std::int64_t k = 0);
 
   std::string name() const override { return "sparse product"; }
+  Fields fields() const override { return {{"pattern", *pattern_}}; }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
 
  private:
-  std::string describe() const override;
-
   std::shared_ptr<const SlicedPattern> pattern_;
 };
 
 /// Solves (I + T) x = b, where T is strictly triangular. The operands are T's values, in CSR order, and b.
-class TriangularSolve final : public Structured {
+class TriangularSolve final : public ir::Op {
  public:
   enum class Side : std::uint8_t { lower, upper };
 
   TriangularSolve(Side side, std::vector<std::int64_t> starts, std::vector<std::int32_t> columns)
-      : side_(side), starts_(std::move(starts)), columns_(std::move(columns)) {}
+      : side_(side) {
+    pattern_.starts = std::move(starts);
+    pattern_.columns = std::move(columns);
+  }
 
   Side side() const { return side_; }
-  CsrPattern pattern() const { return {std::ssize(starts_) - 1, starts_, columns_}; }
+  CsrPattern pattern() const { return {std::ssize(pattern_.starts) - 1, pattern_.starts, pattern_.columns}; }
 
   std::string name() const override { return "triangular solve"; }
+  Fields fields() const override {
+    return {{"side", side_ == Side::lower ? "lower" : "upper"}, {"pattern", pattern_}};
+  }
   std::vector<Type> infer(Types operands) const override;
-  double flops(Types /*operands*/) const override { return 2 * static_cast<double>(columns_.size()); }
+  double flops(Types /*operands*/) const override { return 2 * static_cast<double>(pattern_.columns.size()); }
+  bool can_fail() const override { return false; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 1; }
   void evaluate(Views operands, Views results) const override;
 
  private:
-  std::string describe() const override { return side_ == Side::lower ? "lower" : "upper"; }
+  struct Pattern final : ir::Structure {
+    Fields fields() const override;
+
+    std::vector<std::int64_t> starts;
+    std::vector<std::int32_t> columns;
+  };
 
   Side side_;
-  std::vector<std::int64_t> starts_;
-  std::vector<std::int32_t> columns_;
+  Pattern pattern_;
 };
 
 }  // namespace plait::ops

@@ -6,12 +6,16 @@
 
 namespace plait::ops {
 
-std::string VectorSweep::attributes() const {
-  std::string text = product_ != nullptr ? fmt::format("$0=product({}) ", product_->attributes()) : "";
-  text += expression_.sole_function() ? expression_.name() : expression_.attributes();
-  text += " ->";
-  for (const auto [value, is_sum] : results_) text += fmt::format(" {}${}", is_sum ? "sum " : "", value);
-  return text;
+Fields VectorSweep::fields() const {
+  Fields fields = product_ != nullptr ? product_->fields() : Fields();
+  if (const std::optional<Function> function = expression_.sole_function())
+    fields.emplace_back("function", *function);
+  std::ranges::move(expression_.fields(), std::back_inserter(fields));
+  Fields results;
+  for (const auto [value, is_sum] : results_)
+    results.emplace_back("", std::pair(is_sum ? "sum" : "store", value));
+  fields.emplace_back("results", results);
+  return fields;
 }
 
 Type VectorSweep::vector_type(Types operands) const {
@@ -70,8 +74,11 @@ void VectorSweep::evaluate(Views operands, Views results) const {
         element_loop(node.function, dtype, dtype)(&values[value++], arguments.data(), 1);
       }
       for (std::size_t r = 0; r < results_.size(); ++r) {
-        results_[r].is_sum ? void(sums[r] += values[results_[r].value])
-                           : put<T>(results[r], {i}, values[results_[r].value]);
+        if (results_[r].is_sum) {
+          sums[r] += values[results_[r].value];
+        } else {
+          put<T>(results[r], {i}, values[results_[r].value]);
+        }
       }
     }
     for (std::size_t r = 0; r < results_.size(); ++r) {

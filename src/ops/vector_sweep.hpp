@@ -24,7 +24,7 @@ class VectorSweep final : public ir::Op {
               std::vector<Result> results)
       : product_(std::move(product)), expression_(std::move(expression)), results_(std::move(results)) {}
 
-  /// Null if there is none.
+  /// The sparse product that the pass begins with, or null.
   const SparseProduct* product() const { return product_.get(); }
   const Elementwise& expression() const { return expression_; }
   const std::vector<Result>& results() const { return results_; }
@@ -36,7 +36,7 @@ class VectorSweep final : public ir::Op {
   }
 
   std::string name() const override { return product_ != nullptr ? "sparse product sweep" : "vector sweep"; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   /// A back end must store or sum each value before it computes the next.

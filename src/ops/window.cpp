@@ -13,26 +13,24 @@ Shape column(const Window& window, std::int64_t Slide::*field) {
   return values;
 }
 
-std::string describe(const Window& window) {
-  std::string text = fmt::format("kernel={}", fmt::join(column(window, &Slide::kernel), "x"));
-  for (const auto& [name, field] : {std::pair{"stride", &Slide::stride},
-                                    {"dilation", &Slide::dilation},
-                                    {"pad_before", &Slide::pad_before},
-                                    {"pad_after", &Slide::pad_after}}) {
-    const Shape values = column(window, field);
-    if (values != Shape(window.size(), Slide().*field))
-      text += fmt::format(" {}={}", name, fmt::join(values, ","));
-  }
-  return text;
+Fields fields_of(const Window& window) {
+  const Shape ones(window.size(), 1);
+  const Shape zeros(window.size(), 0);
+  return {{"kernel", column(window, &Slide::kernel)},
+          {"stride", column(window, &Slide::stride), ones},
+          {"dilation", column(window, &Slide::dilation), ones},
+          {"pad_before", column(window, &Slide::pad_before), zeros},
+          {"pad_after", column(window, &Slide::pad_after), zeros}};
 }
+
+std::string describe(const Window& window) { return to_string(fields_of(window)); }
 
 /// The shape of `input` after the window has slid over it.
 Shape slide_over(std::string_view op, const Window& window, const Shape& input) {
   if (window.empty() || window.size() > 3 || input.size() != window.size() + 2) {
     fail(
-        "{} needs [batch, channels] and a spatial axis for each of the kernel's one to three, but got {} and "
-        "a "
-        "kernel of {}",
+        "{} needs [batch, channels] and a spatial axis for each of the kernel's one to three, "
+        "but got {} and a kernel of {}",
         op, input, column(window, &Slide::kernel));
   }
   Shape result = input;
@@ -41,8 +39,8 @@ Shape slide_over(std::string_view op, const Window& window, const Shape& input) 
     if (std::min({kernel, stride, dilation}) < 1 || std::min(before, after) < 0 ||
         std::max({kernel, stride, dilation, before, after}) > limits::kWindow) {
       fail(
-          "{}: kernel, stride and dilation must be at least 1, padding at least 0, and all at most {}; got "
-          "{}",
+          "{}: kernel, stride and dilation must be at least 1, padding at least 0, and all at most {}; "
+          "got {}",
           op, limits::kWindow, describe(window));
     }
     const std::int64_t room = input[axis + 2] + before + after - (kernel - 1) * dilation - 1;
@@ -92,11 +90,11 @@ std::shared_ptr<const Product> Conv::with(const Epilogue& epilogue) const {
   return std::make_shared<Conv>(window_, groups_, epilogue);
 }
 
-std::string Conv::attributes() const {
-  std::string text = describe(window_);
-  if (groups_ != 1) text += fmt::format(" groups={}", groups_);
-  const std::string epilogue = Product::attributes();
-  return epilogue.empty() ? text : text + " " + epilogue;
+Fields Conv::fields() const {
+  Fields fields = fields_of(window_);
+  fields.emplace_back("groups", groups_, 1);
+  std::ranges::move(Product::fields(), std::back_inserter(fields));
+  return fields;
 }
 
 std::vector<Type> Conv::infer(Types operands) const {
@@ -112,9 +110,9 @@ std::vector<Type> Conv::infer(Types operands) const {
   if (groups_ < 1 || input[1] % groups_ != 0 || input[1] / groups_ != weights[1] ||
       weights[0] % groups_ != 0) {
     fail(
-        "conv in {} group(s) needs weights [features, channels / groups, kernel...] with features divisible "
-        "by "
-        "groups, but the input is {} and the weights are {}",
+        "conv in {} group(s) needs weights [features, channels / groups, kernel...] "
+        "with features divisible by groups, "
+        "but the input is {} and the weights are {}",
         groups_, input, weights);
   }
   result[1] = weights[0];
@@ -161,7 +159,7 @@ void Conv::evaluate(Views operands, Views results) const {
   });
 }
 
-std::string Pool::attributes() const { return describe(window_); }
+Fields Pool::fields() const { return fields_of(window_); }
 
 std::vector<Type> Pool::infer(Types operands) const {
   expect_operands(name(), operands, 1);

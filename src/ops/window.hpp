@@ -72,7 +72,7 @@ class Conv final : public Product {
   int feature_axis(int /*rank*/) const override { return 1; }
 
   std::string name() const override { return "conv"; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
@@ -93,9 +93,10 @@ class Pool final : public ir::Op {
   const Window& window() const { return window_; }
 
   std::string name() const override { return kind_ == Kind::max ? "max_pool" : "average_pool"; }
-  std::string attributes() const override;
+  Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override;
 
  private:

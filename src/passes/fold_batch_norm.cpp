@@ -97,7 +97,8 @@ bool feeds_windows(const ir::Object& map) {
   return !readers.empty() && std::ranges::all_of(readers, slides_over_it);
 }
 
-/// As a depthwise convolution of one tap, which can take the shift and a clamp, and join the next.
+/// Applies the scale as a depthwise convolution of one tap, which can take the shift and a clamp, and join
+/// the next.
 void scale_by_convolution(ir::Module& module, ir::Instr& position, ir::Object& map, ir::Object& scale,
                           ir::Object& result) {
   const int rank = map.layout().rank();

@@ -5,8 +5,6 @@
 #include "base/mapped_file.hpp"
 #include "base/memory.hpp"
 #include "ir/constant.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -20,7 +18,7 @@ constexpr std::int64_t kMostGrowth = 1 << 22;
 /// began with. Unpacking weights of two bits takes about 30.
 constexpr std::int64_t kMostFolds = 64;
 
-/// Likewise, past this much work a device's kernels are better than the reference loops.
+/// Past this much work, a device's kernels are better than the reference loops.
 constexpr double kMostFlops = 1 << 30;
 
 /// Lazy constants are computed by recursion, so a longer chain of them is computed now.
@@ -36,18 +34,6 @@ bool is_foldable(const ir::Instr& instr) {
     growth -= operand->bag().size();
   }
   return growth <= kMostGrowth && (eval == nullptr || eval->op()->flops(eval->operand_types()) <= kMostFlops);
-}
-
-/// Whether some values of its operands are refused, as an index out of range is.
-bool may_fail(const ir::Instr& instr) {
-  const auto* expression = ops::op_of<ops::Elementwise>(instr);
-  if (expression == nullptr)
-    return instr.as<ir::Copy>() == nullptr && ops::op_of<ops::Concat>(instr) == nullptr;
-  return std::ranges::any_of(expression->nodes(), [](const ops::Elementwise::Node& node) {
-    using enum ops::Function;
-    return !is_float(node.dtype) &&
-           (node.function == div || node.function == rem || node.function == position);
-  });
 }
 
 /// The work of an instruction, in a form that outlives it.
@@ -87,7 +73,7 @@ class Fold {
 /// All that decides the result, but for the operands' elements.
 std::string recipe_of(const ir::Instr& instr) {
   const auto* eval = instr.as<ir::Eval>();
-  std::string recipe = eval != nullptr ? eval->op()->name() + eval->op()->attributes() : "gathered";
+  std::string recipe = eval != nullptr ? eval->op()->digest() : "copy";
   for (const std::span<ir::Object* const> objects : {instr.operands(), instr.results()}) {
     for (const ir::Object* object : objects) {
       recipe += fmt::format(" {} {} {} {}", object->dtype(), object->shape(), object->layout().strides,
@@ -112,7 +98,7 @@ std::shared_ptr<ir::Constant> result_of(const ir::Instr& instr) {
   auto lazy = std::make_shared<ir::Constant>(recipe_of(instr), std::move(sources), Fold(instr));
   // Inside a branch or a loop, a fault must be found while the instruction can still be left in place.
   const bool is_nested = instr.parent()->owner() != nullptr;
-  if (lazy->depth() > kMostLazyDepth || (is_nested && may_fail(instr))) lazy->value();
+  if (lazy->depth() > kMostLazyDepth || (is_nested && can_fail(instr))) lazy->value();
   return lazy;
 }
 

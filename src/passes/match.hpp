@@ -24,10 +24,10 @@ struct WithNumber {
   double number;
 };
 
-/// If `instr`, which may be null, is `function(value, number)`, or a sum or product the other way round.
+/// Matches `function(value, number)`, or a sum or product the other way round. `instr` may be null.
 std::optional<WithNumber> with_number(const ir::Instr* instr, ops::Function function);
 
-/// If it multiplies or divides by a number that float32 can invert. The result holds the factor.
+/// Matches a product or quotient with a number that float32 can invert. The result holds the factor.
 std::optional<WithNumber> as_scaling(const ir::Instr* instr);
 
 /// Whether a model's constant is `exact`, as nearly as float32 and a few roundings allow.
@@ -43,9 +43,9 @@ class Match {
 
   /// The instruction that writes the Bag of `value` in order, however `value` views it; or null.
   const ir::Instr* writer(const ir::Object& value);
-  /// Likewise, if `value` is in order too.
+  /// The `writer`, if `value` is read in order too.
   const ir::Instr* source(const ir::Object& value);
-  /// Likewise, if that applies `function`.
+  /// The `source`, if it applies `function`.
   const ir::Instr* source(const ir::Object& value, ops::Function function);
 
   /// The only use of the result of `instr`, if that is written and read in order.

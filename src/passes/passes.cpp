@@ -21,6 +21,8 @@ constexpr std::array kOptimizations = {
     Pass{"fuse-norms", fuse_norms},  // these three need each function still in an instruction of its own
     Pass{"fuse-gelu", fuse_gelu},
     Pass{"fuse-attention", fuse_attention},
+    Pass{"eliminate-common-subexpressions", eliminate_common_subexpressions},
+    Pass{"hoist-loop-invariants", hoist_loop_invariants},
     Pass{"decompose-fused", decompose_fused},
     Pass{"fold-batch-norm", fold_batch_norm},
     Pass{"fuse-epilogues", fuse_epilogues},

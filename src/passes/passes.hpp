@@ -8,7 +8,7 @@ namespace plait::passes {
 
 /// What the passes need to know about a device.
 struct Target {
-  /// Otherwise the program runs as it was written.
+  /// Whether the optional passes run. Without them the program runs as it was written.
   bool optimize = true;
   /// Whether convolution and pooling want the channels of a pixel side by side.
   bool channels_last = true;
@@ -41,6 +41,12 @@ void fuse_norms(ir::Module& module, const Target& target);
 void fuse_gelu(ir::Module& module, const Target& target);
 /// Finds a softmax between two products, with its scales and masks.
 void fuse_attention(ir::Module& module, const Target& target);
+/// Erases instructions that compute what an earlier one has, where that saves work.
+void eliminate_common_subexpressions(ir::Module& module, const Target& target);
+
+/// Moves work that is the same in every turn of a loop in front of the loop.
+void hoist_loop_invariants(ir::Module& module, const Target& target);
+
 /// Writes out, as primitives, the fused ops for which the back end has no kernel.
 void decompose_fused(ir::Module& module, const Target& target);
 /// Collapses runs of per-channel constant arithmetic, and moves their scale into a convolution before them.

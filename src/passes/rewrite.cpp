@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/movement.hpp"
+#include "ops/reduce.hpp"
 #include "ops/window.hpp"
 
 namespace plait::passes {
@@ -26,6 +27,23 @@ bool may_be_denormal_scalar(const ir::Object& object) {
 ir::Object* reshaped(ir::Module& module, const ir::Object& value, const Shape& shape) {
   const std::optional<ir::Layout> layout = value.layout().reshape(shape);
   return layout ? &module.create_object(value.bag(), *layout) : nullptr;
+}
+
+bool is_cheap(const ir::Instr& instr) {
+  return instr.as<ir::Copy>() != nullptr || ops::op_of<ops::Elementwise>(instr) != nullptr ||
+         ops::op_of<ops::Concat>(instr) != nullptr;
+}
+
+const ir::Instr* fusing_reader(const ir::Instr& instr) {
+  if (ops::op_of<ops::Elementwise>(instr) == nullptr) return nullptr;
+  const std::optional<Use> use = sole_use(instr.result().bag());
+  if (!use) return nullptr;
+  const ir::Instr& reader = *use->instr;
+  const ir::Object& view = reader.operand(use->slot);
+  if (view.layout().size() > view.bag().size()) return nullptr;  // a broadcast value is computed apart
+  const bool sums_vector = ops::op_of<ops::Reduce>(reader) != nullptr && view.layout().rank() == 1;
+  const bool sets_state = reader.as<ir::Copy>() != nullptr && reader.result().bag().kind() == Kind::state;
+  return ops::op_of<ops::Elementwise>(reader) != nullptr || sums_vector || sets_state ? &reader : nullptr;
 }
 
 bool slides_window(const ir::Instr& instr) {

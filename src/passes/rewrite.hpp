@@ -1,6 +1,7 @@
 // Questions and edits that several passes share.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <vector>
@@ -14,6 +15,8 @@ namespace plait::passes {
 using Kind = ir::Bag::Kind;
 
 inline bool is_constant(const ir::Object& object) { return object.bag().kind() == Kind::constant; }
+
+inline bool is_temporary(const ir::Object* object) { return object->bag().kind() == Kind::temporary; }
 
 /// Whether it is a temporary that is used only through Objects, so that a pass may rearrange or drop it.
 inline bool is_malleable(const ir::Bag& bag) {
@@ -56,6 +59,24 @@ inline bool is_pure(const ir::Instr& instr) {
          instr.as<ir::Shuffle>() != nullptr;
 }
 
+/// Whether it is a pure Eval or a Copy that writes only temporaries, so that it may run more or less often.
+inline bool only_makes_temporaries(const ir::Instr& instr) {
+  return is_pure(instr) && instr.as<ir::Shuffle>() == nullptr &&
+         std::ranges::all_of(instr.results(), is_temporary);
+}
+
+/// Whether some values of a pure instruction's operands are refused, as an index out of range is.
+inline bool can_fail(const ir::Instr& instr) {
+  const auto* eval = instr.as<ir::Eval>();
+  return eval != nullptr && eval->op()->can_fail();
+}
+
+/// Whether it is element-wise or only moves elements, so that redoing it costs about as much as storing it.
+bool is_cheap(const ir::Instr& instr);
+
+/// The instruction that later passes are likely to fuse `instr` into, if `instr` is element-wise; or null.
+const ir::Instr* fusing_reader(const ir::Instr& instr);
+
 /// Whether it is a convolution or a pooling.
 bool slides_window(const ir::Instr& instr);
 
@@ -65,7 +86,7 @@ bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later);
 struct Use {
   ir::Instr* instr;
   std::size_t slot;
-  /// Of an instruction with two operands.
+  /// The operand that is not in `slot`. The instruction must have two.
   ir::Object& other_operand() const { return instr->operand(1 - slot); }
 };
 

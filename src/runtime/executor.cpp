@@ -103,7 +103,11 @@ void Executor::run_tasks(const Step& step, bool alone, const Run& run) {
     if (!alone) return run.team.run(step.tasks, task);
     for (std::int64_t index = 0; index < step.tasks; ++index) task(index, 0);
   };
-  step.context.empty() ? all_tasks() : with_context([&] { return step.context; }, all_tasks);
+  if (step.context.empty()) {
+    all_tasks();
+  } else {
+    with_context([&] { return step.context; }, all_tasks);
+  }
 }
 
 std::int64_t Executor::read(const Selector& selector) {

@@ -14,7 +14,7 @@ namespace plait::runtime {
 
 /// What one step did in a timed run.
 struct Timing {
-  double start = 0;  ///< Of its first time, in seconds since the run began.
+  double start = 0;  ///< When it first ran, in seconds since the run began.
   double seconds = 0;
   std::int64_t runs = 0;
 };
@@ -28,7 +28,7 @@ struct PortMemory {
 /// Runs a Plan on the host, and holds its state. A device with memory of its own derives from it.
 class Executor {
  public:
-  /// Of the kind that `plan` needs.
+  /// Makes the kind of Executor that `plan` needs.
   static std::unique_ptr<Executor> create(std::shared_ptr<const Plan> plan,
                                           std::shared_ptr<Workspace> workspace);
 
@@ -71,7 +71,7 @@ class Executor {
 
  private:
   void enter_workspace();
-  /// False if it ended at a Break.
+  /// Returns false if the sequence ended at a Break.
   bool run_sequence(const Sequence& nodes, const Run& run);
   std::int64_t read(const Selector& selector);
 

@@ -14,7 +14,7 @@ namespace plait::runtime {
 class DeviceMemory {
  public:
   virtual ~DeviceMemory() = default;
-  // Both copy all of it, and wait.
+  // Both of these copy the whole allocation, and wait for the copy.
   virtual void read(void* host) const = 0;
   virtual void write(const void* host) = 0;
 };
@@ -35,7 +35,7 @@ class Mirror {
   explicit Mirror(Array host) : host_(std::move(host)) {}
 
   void use_on_host(Use use);
-  /// The twin. A write must fill it.
+  /// Returns the copy on the device. A caller that writes must fill it.
   std::shared_ptr<DeviceMemory> use_on(DeviceHeap& heap, Use use);
 
  private:
@@ -54,7 +54,7 @@ class Mirror {
 /// before it looks, unless nothing ever writes the array.
 Array mirrored(const Array& array);
 
-/// Null for an ordinary Array.
+/// The Mirror of `array`, or null for an ordinary Array.
 Mirror* mirror_of(const Array& array);
 
 /// `array`, with elements that are current on the host: for reading, and for writing.

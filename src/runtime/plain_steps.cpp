@@ -38,7 +38,11 @@ void lower_transfer(const ir::Transfer& transfer, PlanBuilder& builder) {
     ir::HostView host = ops::view_of(*end.buffer, dense);
     host.data += end.position;
     if (incoming && end.callback) end.callback(*end.buffer);
-    incoming ? ops::copy(host, on_host(tensor, frame)) : ops::copy(on_host(tensor, frame), host);
+    if (incoming) {
+      ops::copy(host, on_host(tensor, frame));
+    } else {
+      ops::copy(on_host(tensor, frame), host);
+    }
     if (!incoming && end.callback) end.callback(*end.buffer);
     end.position = end.position + bytes < end.buffer->size_bytes() ? end.position + bytes : 0;
   };

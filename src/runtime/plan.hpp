@@ -46,7 +46,7 @@ class Frame {
   Frame(std::byte* const* regions, std::byte* local, Endpoint* endpoints)
       : regions_(regions), local_(local), endpoints_(endpoints) {}
 
-  /// Null for a default Address.
+  /// The memory at an Address, or null for a default Address.
   template <class T = std::byte>
   T* at(const Address& address) const {
     return reinterpret_cast<T*>(regions_[address.region] + address.offset);
@@ -74,7 +74,7 @@ struct Step {
   std::int64_t tasks = 1;
   Task run{};
   std::size_t local_bytes = 0;
-  /// Of its instruction's flops and bytes.
+  /// The step's share of its instruction's flops and bytes.
   double share = 1;
   /// Whether the tasks are users' code, which only a clock can show to be worth more than one thread.
   bool is_opaque = false;
@@ -129,7 +129,7 @@ struct Plan {
 
   struct Program {
     Sequence body;
-    std::vector<std::size_t> streams;  ///< That it may use.
+    std::vector<std::size_t> streams;  ///< The streams that the program may use.
   };
   std::vector<Program> programs;
   std::vector<Step> steps;
@@ -156,7 +156,7 @@ struct Plan {
   std::size_t port_bytes = 0;
   std::size_t constant_bytes = 0;
 
-  /// From how often each step has run. Empty unless the device models a tile machine.
+  /// Builds a profile from how often each step has run. It is empty unless the device models a tile machine.
   std::function<TileProfile(std::span<const std::int64_t> runs)> tile_profile;
   /// Empty unless the device has memory of its own, and so its own kind of Executor.
   std::function<std::unique_ptr<Executor>(std::shared_ptr<const Plan>, std::shared_ptr<Workspace>)>

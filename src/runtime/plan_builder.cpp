@@ -185,8 +185,8 @@ void PlanBuilder::check_memory(std::size_t more) const {
   const std::size_t needed = plan_->port_bytes + plan_->arena_bytes() + plan_->constant_bytes + more;
   if (needed > max_memory_) {
     fail(
-        "the program needs at least {} of memory, past the limit of {}; use smaller inputs or raise max "
-        "memory",
+        "the program needs at least {} of memory, past the limit of {}; "
+        "use smaller inputs or raise max memory",
         format_bytes(needed), format_bytes(max_memory_));
   }
 }

@@ -70,7 +70,7 @@ class PlanBuilder {
   /// Has `initialize` set up `state` in each new arena, unless an earlier instruction has seen to that.
   void initialize_once(const ir::Bag& state, std::function<void(const Frame&)> initialize);
 
-  /// So far.
+  /// The number of steps that have been added so far.
   std::size_t step_count() const { return plan_->steps.size(); }
 
   std::shared_ptr<Plan> finish() { return std::move(plan_); }

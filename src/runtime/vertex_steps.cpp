@@ -48,7 +48,8 @@ std::vector<Share> deal(const VertexSet& set, int threads) {
   return shares;
 }
 
-/// A compute set, with the places of its Bags.
+/// A compute set, with the places of its Bags. A view that is not contiguous is copied by the task that runs
+/// its vertex, while it is in that task's cache, rather than in a step of its own.
 class BoundSet {
  public:
   BoundSet(const ir::Execute& execute, PlanBuilder& builder, int threads)

@@ -65,7 +65,7 @@ constant %3: 9 x float32
 output %5: 1 x float32
 in "data" = %1[1,1,3,3]
 block {
-  %5[1,1,1,1] = conv<kernel=3x3>(%1[1,1,3,3], %3[1,1,3,3])
+  %5[1,1,1,1] = conv<kernel=[3,3]>(%1[1,1,3,3], %3[1,1,3,3])
 }
 out "conv" = %5[1,1,1,1]
 )");

@@ -56,8 +56,8 @@ TEST_F(Passes, ConstantsFold) {
 
 TEST_F(Passes, BatchNormFoldsIntoAConvolution) {
   output(batch_norm(pointwise(map())));
-  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("conv<kernel=1x1 scale>", "add", "copy"));
-  EXPECT_THAT(ops_after("fuse-epilogues"), ElementsAre("conv<kernel=1x1 scale bias>", "copy"));
+  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("conv<kernel=[1,1] scale>", "add", "copy"));
+  EXPECT_THAT(ops_after("fuse-epilogues"), ElementsAre("conv<kernel=[1,1] scale bias>", "copy"));
 }
 
 TEST_F(Passes, BatchNormAloneIsRegroupedOnlyUnderFastMathAndAfterItsMeanIsOff) {
@@ -79,24 +79,25 @@ TEST_F(Passes, ABatchNormBeforeAConvolutionJoinsIt) {
   options_.math = Math::fast;
   const Tensor x = map();
   output(add(program, pointwise(relu(program, batch_norm(x))), x));
-  EXPECT_THAT(
-      ops_after("fuse-separable"),
-      ElementsAre("sub", "separable<kernel=1x1 groups=4 bias clamp=[0,inf], then kernel=1x1 residual>",
-                  "copy"));
+  EXPECT_THAT(ops_after("fuse-separable"),
+              ElementsAre("sub",
+                          "separable<depthwise={kernel=[1,1] groups=4 bias clamp=[0,inf]} "
+                          "pointwise={kernel=[1,1] residual}>",
+                          "copy"));
 }
 
 TEST_F(Passes, ASeparablePairIsNotJoinedIfItsMiddleIsWanted) {
   const Tensor middle = conv(program, map(), random_constant({4, 1, 3, 3}), {}, 4);
   output(add(program, pointwise(middle), middle));
   EXPECT_THAT(ops_after("fuse-separable"),
-              ElementsAre("conv<kernel=3x3 groups=4>", "conv<kernel=1x1 residual>", "copy"));
+              ElementsAre("conv<kernel=[3,3] groups=4>", "conv<kernel=[1,1] residual>", "copy"));
 }
 
 TEST_F(Passes, OnlyAnUnpaddedAverageGoesBeforeAnAffineMapAndOnlyUnderFastMath) {
   const auto biased = [&] { return add(program, pointwise(map(6)), random_constant({4, 1, 1})); };
   output(average_pool(program, biased(), {2, 2}, {.strides = {2, 2}}));
-  const std::string first = "conv<kernel=1x1 bias>";
-  const std::string second = "average_pool<kernel=2x2 stride=2,2>";
+  const std::string first = "conv<kernel=[1,1] bias>";
+  const std::string second = "average_pool<kernel=[2,2] stride=[2,2]>";
   EXPECT_THAT(ops_after("hoist-pooling"), ElementsAre(first, second, "copy"));
   options_.math = Math::fast;
   EXPECT_THAT(ops_after("hoist-pooling"), ElementsAre(second, first, "copy"));
@@ -128,12 +129,12 @@ TEST_F(Passes, Float16ArithmeticFusesAsFloat32Does) {
   const Tensor power = reduce(program, Reduction::mean, mul(program, x, x), {1}, true);
   output(cast(program, div(program, x, sqrt(program, add(program, power, 0.25))), DType::float32));
   EXPECT_THAT(ops_after("fuse-epilogues"),
-              ElementsAre("cast", "matmul<bias>", "rms norm<axis=1 epsilon=0.25>", "copy"));
+              ElementsAre("cast<dtype=float32>", "matmul<bias>", "rms norm<axis=1 epsilon=0.25>", "copy"));
 }
 
 TEST_F(Passes, ADivisionByZeroIsNotFolded) {
   output(div(program, pointwise(map()), constant({4, 1, 1}, {1, 0, 2, 3})));
-  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("conv<kernel=1x1>", "div", "copy"));
+  EXPECT_THAT(ops_after("fold-batch-norm"), ElementsAre("conv<kernel=[1,1]>", "div", "copy"));
 }
 
 TEST_F(Passes, BiasResidualAndClampFuseIntoAProduct) {
@@ -148,15 +149,16 @@ TEST_F(Passes, NothingFusesPastAClampOrIntoASharedResult) {
   output(add(program, relu(program, pointwise(map())), 1));
   const Tensor shared = pointwise(map());
   output(mul(program, relu(program, shared), shared));
-  EXPECT_THAT(ops_after("fuse-epilogues"), ElementsAre("conv<kernel=1x1 clamp=[0,inf]>", "add",
-                                                       "conv<kernel=1x1>", "maximum", "mul", "copy", "copy"));
+  EXPECT_THAT(ops_after("fuse-epilogues"),
+              ElementsAre("conv<kernel=[1,1] clamp=[0,inf]>", "add", "conv<kernel=[1,1]>", "maximum", "mul",
+                          "copy", "copy"));
 }
 
 TEST_F(Passes, ElementwiseTreesFuseThroughViewsAndDiamonds) {
   const Tensor x = neg(program, map()).transpose();
   output(mul(program, x, sigmoid(program, x)));
   EXPECT_THAT(ops_after("fuse-elementwise"),
-              ElementsAre("elementwise<$1=neg($0) $2=sigmoid($1) $3=mul($1,$2)>", "copy"));
+              ElementsAre("elementwise<operands=1 nodes=[[neg,0],[sigmoid,1],[mul,1,2]]>", "copy"));
 }
 
 TEST_F(Passes, ABroadcastValueIsComputedOnce) {
@@ -184,9 +186,11 @@ TEST_F(Passes, FusedOpsWithoutAKernelAreDecomposedOrElseRunTheirOwnLoops) {
       softmax(program, where(program, hides_a_row, -HUGE_VAL, sub(program, doubles({4}), scores)));
   output(matmul(program, where(program, equal(program, weights, weights), weights, 0), x));
 
-  EXPECT_THAT(ops_after("fuse-attention"),
-              ElementsAre("layer norm<axis=2 epsilon=0.25 scale bias>",
-                          "attention<queries*0.5 keys*0.25 sub@1 where@2 clears-nan>", "copy"));
+  EXPECT_THAT(
+      ops_after("fuse-attention"),
+      ElementsAre("layer norm<axis=2 epsilon=0.25 scale bias>",
+                  "attention<query_scale=0.5 key_scale=0.25 adjustments=[[sub,1],[where,2]] clears_nan>",
+                  "copy"));
   EXPECT_THAT(compile().describe(), Not(HasSubstr("reference")));
   expect_cpu_agrees(*this, 1e-13);
   options_.skip_passes = {"decompose-fused"};
@@ -216,8 +220,8 @@ TEST_F(Passes, ANetworkIsTransposedOnlyAtItsEnds) {
 
 TEST_F(Passes, AReshapeThatTheLayoutMakesFreeIsNotCopied) {
   output(pointwise(map()).permute({0, 2, 3, 1}).reshape({50, 2}));
-  EXPECT_THAT(ops_after("choose-layouts"), ElementsAre("conv<kernel=1x1>", "copy", "copy"));
-  EXPECT_THAT(ops_after("remove-copies"), ElementsAre("conv<kernel=1x1>"));
+  EXPECT_THAT(ops_after("choose-layouts"), ElementsAre("conv<kernel=[1,1]>", "copy", "copy"));
+  EXPECT_THAT(ops_after("remove-copies"), ElementsAre("conv<kernel=[1,1]>"));
 }
 
 TEST_F(Passes, NestedConcatsAreWrittenInPlace) {

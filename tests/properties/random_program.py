@@ -65,7 +65,7 @@ class RandomProgram:
         self._has_specials = self._is_float and self._one_in(3)
         self.graph, self.inputs, self._memory = plait.Graph(), {}, Memory()
         self._codelets = codelets
-        self._sent = []
+        self._sent, self._repeatable = [], []
         self._views = [self._variable(self._shape()) for _ in range(2)]
 
         block = Block(self._memory)
@@ -167,7 +167,7 @@ class RandomProgram:
                 name, function = self._pick(
                     [("neg", np.negative), ("abs", abs), ("relu", lambda a: a.clip(0))]
                 )
-                return block.op(getattr(program, name)(x.tensor), function, x)
+                return self._repeatably(block, name, function, x)
             case 1:
                 result = program.where(program.less(x.tensor, y.tensor), y.tensor, program.neg(x.tensor))
                 return block.op(result, lambda a, b: np.where(a < b, b, -a), x, y)
@@ -179,7 +179,7 @@ class RandomProgram:
         functions = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
         name, function = self._pick({**functions, "minimum": np.minimum, "maximum": np.maximum}.items())
         x, y = self._random.sample([x, y], 2)
-        return block.op(getattr(program, name)(x.tensor, y.tensor), function, x, y)
+        return self._repeatably(block, name, function, x, y)
 
     def _along_axis(self, block, x):
         program, axis = block.program, self._random.randrange(x.rank)
@@ -200,7 +200,7 @@ class RandomProgram:
     def _product(self, block, x):
         shape = (x.shape[-1], self._pick([0, 1, 2, 5, x.shape[-1], x.shape[-1]]))
         y = self._fresh(shape, is_weights=True) if self._one_in(2) else self._like(shape)
-        return block.op(block.program.matmul(x.tensor, y.tensor), shadowed.matmul, x, y)
+        return self._repeatably(block, "matmul", shadowed.matmul, x, y)
 
     def _window(self, block, x):
         kernel, stride, channels = self._pick([1, 3, 3]), self._pick([1, 1, 2]), x.shape[1]
@@ -229,6 +229,7 @@ class RandomProgram:
 
     def _fill(self, block, count, depth):
         statements = [self._compute] * 6 + [self._copy] * 2 + [self._update] * 2 + [self._execute, self._send]
+        statements += [self._recompute] * 2
         for _ in range(count):
             if depth < 2 and self._one_in(6):
                 self._pick([self._repeat, self._while, self._branch, self._twice])(block, depth + 1)
@@ -241,9 +242,24 @@ class RandomProgram:
         return body
 
     def _compute(self, block):
-        result = self._op(block, self._fresh(self._shape()) if self._one_in(8) else self._any())
+        self._keep(self._op(block, self._fresh(self._shape()) if self._one_in(8) else self._any()))
+
+    def _recompute(self, block):
+        """An earlier op again, whose operands may have been written since, and a reader of its result."""
+        if self._repeatable:
+            result = self._pick(self._repeatable[-3:])(block)
+            self._keep(self._op(block, result) if self._one_in(2) else result)
+
+    def _keep(self, result):
         if result.size <= LARGEST_SIZE:
             self._views.append(result)
+
+    def _repeatably(self, block, name, function, *operands):
+        def append(block):
+            return block.op(getattr(block.program, name)(*(x.tensor for x in operands)), function, *operands)
+
+        self._repeatable.append(append)
+        return append(block)
 
     def _copy(self, block):
         into = self._target()
@@ -296,7 +312,10 @@ class RandomProgram:
         """Until an element is zero, or for three turns."""
         turns, x = self._variable(()), self._like(())
         block.copy(self._given(np.zeros((), self.dtype), is_input=False), turns)
-        condition, body = self._body(depth + 1), self._body(depth)
+        condition = self._body(depth + 1) if self._one_in(2) else Block(self._memory)
+        body = self._body(depth)
+        if self._one_in(2):
+            self._keep(self._product(body, self._like((3, 4))))  # it often leaves the loop, behind a guard
         test = condition.program
         go = test.logical_and(test.less(turns.tensor, 3), test.logical_not(test.equal(x.tensor, 0)))
         body.copy(body.op(body.program.add(turns.tensor, 1), lambda a: a + 1, turns), turns)

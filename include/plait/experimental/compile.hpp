@@ -1,6 +1,7 @@
 // EXPERIMENTAL: this header may change in any release.
 //
-// The two halves of Engine's constructor, for those who build or rewrite the IR in between.
+// Appending an op of one's own to a Program, and the two halves of Engine's constructor, for those who build
+// or rewrite the IR in between.
 #pragma once
 
 #include <memory>
@@ -10,6 +11,10 @@
 #include "plait/experimental/ir.hpp"
 
 namespace plait::ir {
+
+/// Appends `op` to `program`, and returns its results. Every device can run it, by its reference loop.
+PLAIT_API std::vector<Tensor> append_op(Program& program, const std::shared_ptr<const Op>& op,
+                                        const std::vector<Tensor>& operands);
 
 /// The program as it was written, before any pass.
 PLAIT_API std::unique_ptr<Module> lower(const Graph& graph, const Program& program);

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "plait/array.hpp"
+#include "plait/experimental/fields.hpp"
 #include "plait/experimental/layout.hpp"
 #include "plait/export.hpp"
 #include "plait/tiles.hpp"
@@ -51,14 +52,25 @@ class PLAIT_API Op {
   virtual ~Op() = default;
 
   virtual std::string name() const = 0;
-  virtual std::string attributes() const { return {}; }
+  /// Every attribute that the name does not give. Ops with the same name and fields must compute the same
+  /// function, since the passes merge them, and share the constants that they fold.
+  virtual Fields fields() const { return {}; }
   /// The types of the results. Throws InputError, naming the broken rule, for bad operands.
   virtual std::vector<Type> infer(std::span<const Type> operands) const = 0;
   virtual double flops(std::span<const Type> /*operands*/) const { return 0; }
+  /// Whether `evaluate` refuses some values, such as an index out of range. Such an op stays in its loop.
+  virtual bool can_fail() const { return true; }
   /// Whether a result may take the place of an operand that has the same layout, on every device.
   virtual bool can_overwrite(std::size_t /*operand*/, std::size_t /*result*/) const { return false; }
   /// The plain loop that defines the op. It allocates nothing.
   virtual void evaluate(std::span<const HostView> operands, std::span<const HostView> results) const = 0;
+
+  // These follow from the name and the fields. None depends on an address.
+  bool operator==(const Op& other) const;
+  /// Leaves out the content of Structures, so it is quick.
+  std::size_t hash() const;
+  /// 128 bits in hexadecimal, for use as a cache key.
+  std::string digest() const;
 };
 
 /// Whatever a Module owns. Entities are ordered by id, never by address, so that compilation repeats.
@@ -171,7 +183,7 @@ class UseList : public List<Use<User>, UseList<User>> {
 
   const_iterator begin() const { return {this->head()}; }
   const_iterator end() const { return {}; }
-  /// For a caller that will change the list.
+  /// A copy of the users, for a caller that will change the list.
   std::vector<User*> snapshot() const { return {begin(), end()}; }
 };
 
@@ -196,12 +208,12 @@ class PLAIT_API Bag final : public Entity {
   std::int64_t size() const { return size_; }
   std::size_t size_bytes() const { return static_cast<std::size_t>(size_) * size_of(dtype_); }
 
-  /// Of a constant. If it has been folded, the first call computes it.
+  /// The elements of a constant. If it has been folded, the first call computes them.
   const Array& value() const;
   const std::shared_ptr<Constant>& constant() const { return constant_; }
   void set_constant(std::shared_ptr<Constant> constant) { constant_ = std::move(constant); }
 
-  /// In bytes; set by the memory planner.
+  /// The Bag's place in the arena, in bytes. The memory planner sets it.
   std::optional<std::size_t> arena_offset() const { return arena_offset_; }
   void set_arena_offset(std::size_t offset) { arena_offset_ = offset; }
 
@@ -227,7 +239,7 @@ class PLAIT_API Bag final : public Entity {
   // What the user has said about it, for messages and for tile machines.
   std::string name;
   bool is_variable = false;
-  std::vector<Placement> placements;  ///< In order, and perhaps with gaps.
+  std::vector<Placement> placements;  ///< Sorted by `begin`. There may be gaps.
 
  private:
   friend class Object;
@@ -275,7 +287,7 @@ class PLAIT_API Object final : public Entity {
 
 class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
  public:
-  /// Null where nothing is attached yet, which the verifier refuses.
+  /// An entry is null while nothing is attached to it, which the verifier refuses.
   std::span<Object* const> operands() const { return operands_.targets; }
   std::span<Object* const> results() const { return results_.targets; }
   Object& operand(std::size_t index) const { return *operands_.at(index); }
@@ -299,7 +311,7 @@ class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
   /// Takes it out of its Block and drops its uses.
   void erase();
 
-  /// Null unless it is a Derived.
+  /// This instruction as a Derived, or null if it is of another class.
   template <class Derived>
   Derived* as() {
     return typeid(*this) == typeid(Derived) ? static_cast<Derived*>(this) : nullptr;
@@ -339,7 +351,7 @@ class PLAIT_API Eval final : public Instr {
  public:
   explicit Eval(std::shared_ptr<const Op> op);
   const std::shared_ptr<const Op>& op() const { return op_; }
-  /// Null unless the op is a Kind.
+  /// The op as a Kind, or null if it is of another class.
   template <class Kind>
   const Kind* op_as() const {
     if constexpr (std::is_final_v<Kind>) {
@@ -417,7 +429,8 @@ class PLAIT_API Block final : public Entity, public Link<Block, Module>, public 
  public:
   /// The instruction that holds it, if any.
   Instr* owner() const { return owner_; }
-  /// In program order, each followed by those in its Blocks. A snapshot, so the caller may insert and erase.
+  /// The instructions in program order, each followed by those in its Blocks. The list is a copy, so the
+  /// caller may insert and erase.
   std::vector<Instr*> instructions() const;
 
  private:
@@ -469,7 +482,7 @@ class PLAIT_API Module final : public List<Block, Module> {
   Execute& create_execute(std::shared_ptr<const VertexSet> vertices, const std::vector<Bag*>& reads,
                           const std::vector<Bag*>& writes);
   Transfer& create_transfer(std::size_t stream, Object& tensor);
-  // These come with empty Blocks.
+  // A new Loop or Switch has empty Blocks.
   Loop& create_loop(std::optional<std::int64_t> count);
   Switch& create_switch(Object& selector, std::vector<std::int64_t> cases);
   Break& create_break(Object& predicate, bool when);
@@ -479,9 +492,9 @@ class PLAIT_API Module final : public List<Block, Module> {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
 
-  /// By id.
+  /// Every Bag, in order of id.
   std::vector<Bag*> bags() const;
-  /// Those of each program in turn.
+  /// The instructions of each program in turn, as Block::instructions lists them.
   std::vector<Instr*> instructions() const;
 
   /// Destroys the instructions outside the program, and the Objects and Bags that nothing uses.
@@ -521,5 +534,6 @@ PLAIT_API void verify(const Module& module);
 /// Text for people. A diagnostic: the form may change, and nothing reads it back.
 PLAIT_API std::string to_string(const Module& module);
 PLAIT_API std::string to_string(const Instr& instr);
+PLAIT_API std::string to_string(const Op& op);
 
 }  // namespace plait::ir

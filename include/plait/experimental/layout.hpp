@@ -21,7 +21,7 @@ struct PLAIT_API Layout {
   Shape strides;
   std::int64_t offset = 0;
 
-  /// Dense, with the axes in memory in `order`, outermost first.
+  /// A dense layout whose axes lie in memory in `order`, outermost first.
   static Layout ordered(const Shape& shape, std::span<const int> order);
   /// NCHW for features, OIHW for kernels.
   static Layout row_major(const Shape& shape);
@@ -43,7 +43,7 @@ struct PLAIT_API Layout {
   Layout permute(std::span<const int> order) const;
   Layout slice(int axis, std::int64_t begin, std::int64_t count, std::int64_t step = 1) const;
   Layout broadcast_to(const Shape& target) const;
-  /// Empty if strides cannot express it.
+  /// The result is empty if strides cannot express the new shape.
   std::optional<Layout> reshape(const Shape& target) const;
 
   /// Follows data that moves: `from` is dense and covers this view, and its elements go to where `to`, of

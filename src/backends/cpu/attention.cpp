@@ -27,7 +27,8 @@ Matrices place_rows(PlanBuilder& builder, const ir::Object& operand) {
   const DType dtype = operand.dtype();
   if (has_contiguous_rows(layout)) return Matrices(builder.place(operand));
 
-  // So a constant, such as a scalar or a transposed bias by position, is copied once for all runs and layers.
+  // As a Derivation, a constant such as a scalar or a transposed bias by position is copied once for all runs
+  // and layers.
   const auto spread = [=](std::byte* result, auto bags, std::int64_t /*task*/) {
     ops::copy({dtype, const_cast<std::byte*>(bags[0]), &once}, {dtype, result, &dense});
   };
@@ -207,7 +208,7 @@ void lower_attention(const ir::Instr& instr, const Attention& op, PlanBuilder& b
   stage_result(builder, result, has_contiguous_rows(result.layout), Layout::row_major(result.layout.shape),
                [&](const Placed& into) {
                  const Heads heads(instr, op.form(), into, builder);
-                 // A head is cut only for want of tasks, since each part packs it again.
+                 // A head is split only when there are too few tasks, since each part packs it again.
                  const std::int64_t wanted =
                      task_count(builder, heads.cycles(), heads.count() * ceil_div(heads.rows(), kQueryRows));
                  const std::int64_t parts = ceil_div(wanted, heads.count());

@@ -13,7 +13,7 @@ class Backend final : public runtime::Backend {
   void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override;
 };
 
-/// Such as "AVX2".
+/// The name of the instruction set in use, such as "AVX2".
 std::string instruction_set();
 
 }  // namespace plait::cpu

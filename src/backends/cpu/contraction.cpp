@@ -6,13 +6,13 @@ namespace {
 
 using ops::Contraction;
 
-/// Below this the plain loop is quicker than setting up rows.
+/// Below this many entries, the reference loop is quicker than setting up rows.
 constexpr std::int64_t kLeastTiled = 32;
-/// Rows are made as long as keeps the scratch of the kernel within the first cache, and longer if they would
+/// Rows are as long as the kernel's scratch allows within the first-level cache, and longer if they would
 /// otherwise be too short to pay for finding their terms.
 constexpr std::int64_t kLongestRow = 512;
 constexpr std::int64_t kShortestRow = 32;
-/// For each entry of a product, roughly.
+/// The rough cost of one entry of a product.
 constexpr double kCyclesPerEntry = 10;
 
 /// Which axes a row spans, innermost first.
@@ -70,7 +70,7 @@ TiledContraction tile(const Contraction& contraction) {
 }
 
 /// Contractions that run in order, each with its rows if it is large enough.
-struct Stretch {
+struct ContractionGroup {
   ops::Contractions contractions;
   std::vector<std::optional<TiledContraction>> tiled{};
   double entries = 0;
@@ -89,15 +89,15 @@ void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder
   for (const Contraction& contraction : op.contractions())
     all_entries += static_cast<double>(contraction.size());
 
-  const auto add = [&](Stretch own, std::int64_t parts) {
-    const auto stretch = std::make_shared<const Stretch>(std::move(own));
+  const auto add = [&](ContractionGroup own, std::int64_t parts) {
+    const auto group = std::make_shared<const ContractionGroup>(std::move(own));
     const auto work = [=, owner = op.owner(), semiring = op.semiring()](
                           const Frame& frame, std::int64_t index, std::int64_t part) {
       const std::array spaces = {tensors[0].at(frame, 0), tensors[1].at(frame, index),
                                  tensors[2].at(frame, index)};
-      for (std::size_t i = 0; i < stretch->tiled.size(); ++i) {
-        const Contraction& contraction = stretch->contractions[i];
-        if (const std::optional<TiledContraction>& tiled = stretch->tiled[i]) {
+      for (std::size_t i = 0; i < group->tiled.size(); ++i) {
+        const Contraction& contraction = group->contractions[i];
+        if (const std::optional<TiledContraction>& tiled = group->tiled[i]) {
           const Range rows = part_of(contraction.result_size() / tiled->results, parts, part);
           kernel(*tiled, spaces, rows.begin, rows.end, frame.local<double>());
         } else {
@@ -106,14 +106,13 @@ void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder
         }
       }
     };
-    add_batch_step(builder,
-                   {.kernel = "contract",
-                    .local_bytes = stretch->scratch_bytes,
-                    .share = stretch->entries / all_entries},
-                   instr.result().shape()[0], parts, kCyclesPerEntry * stretch->entries, work);
+    add_batch_step(
+        builder,
+        {.kernel = "contract", .local_bytes = group->scratch_bytes, .share = group->entries / all_entries},
+        instr.result().shape()[0], parts, kCyclesPerEntry * group->entries, work);
   };
 
-  Stretch stretch;
+  ContractionGroup group;
   for (const Contraction& contraction : op.contractions()) {
     const auto entries = static_cast<double>(contraction.size());
     std::optional<TiledContraction> tiled;
@@ -121,14 +120,14 @@ void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder
     const std::int64_t parts =
         tiled ? task_count(builder, kCyclesPerEntry * entries, contraction.result_size() / tiled->results)
               : 1;
-    if (parts > 1 && !stretch.tiled.empty()) add(std::exchange(stretch, {}), 1);
-    stretch.contractions = {&contraction - stretch.tiled.size(), &contraction + 1};
-    stretch.entries += entries;
-    stretch.scratch_bytes = std::max(stretch.scratch_bytes, tiled ? tiled->scratch_bytes() : 0);
-    stretch.tiled.push_back(std::move(tiled));
-    if (parts > 1) add(std::exchange(stretch, {}), parts);
+    if (parts > 1 && !group.tiled.empty()) add(std::exchange(group, {}), 1);
+    group.contractions = {&contraction - group.tiled.size(), &contraction + 1};
+    group.entries += entries;
+    group.scratch_bytes = std::max(group.scratch_bytes, tiled ? tiled->scratch_bytes() : 0);
+    group.tiled.push_back(std::move(tiled));
+    if (parts > 1) add(std::exchange(group, {}), parts);
   }
-  if (!stretch.tiled.empty()) add(std::move(stretch), 1);
+  if (!group.tiled.empty()) add(std::move(group), 1);
 }
 
 }  // namespace plait::cpu

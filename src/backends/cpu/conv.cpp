@@ -46,7 +46,7 @@ void with_output(const ir::Instr& instr, const ops::Window& window, const Placed
 template <class T>
 class Sweeper {
  public:
-  using Kernel = void (*)(const Sweep<T>&);
+  using Kernel = void (*)(const WindowJob<T>&);
 
   Sweeper(Kernel kernel, const Geometry& geometry, Address input)
       : kernel_(kernel), geometry_(geometry), input_(input) {
@@ -70,8 +70,8 @@ class Sweeper {
     finish_ = conv.finish;
   }
 
-  /// Of the thread's scratch, from its start.
-  std::size_t local_bytes() const { return align(Sweep<T>::scratch_bytes(geometry_)); }
+  /// The bytes that this uses at the start of the thread's scratch.
+  std::size_t local_bytes() const { return align(WindowJob<T>::scratch_bytes(geometry_)); }
 
   /// `into` starts at the first of the pixels and channels.
   void run(const Frame& frame, Range pixels, Range channels, Rows<T> into) const {
@@ -177,7 +177,7 @@ class Direct {
         weights_(pack_weights(conv, merged, gemm_, builder)) {}
 
   const Gemm<T>& gemm() const { return gemm_; }
-  /// Of a group.
+  /// The input channels of one group.
   std::int64_t channels() const { return conv_.geometry.input.channels / groups_; }
 
   /// `patches(frame, group, pixels, slab)` gives a block of the left-hand side.
@@ -213,7 +213,9 @@ class Direct {
   Address weights_;
 };
 
-/// A task gathers its own patches, a slab at a time, into its cache.
+/// A task gathers its own patches (im2col), a slab at a time, into its cache. The copy costs about as much as
+/// two more output features. In return, and unlike with a table of pointers, one matrix kernel serves every
+/// convolution, plans hold no tables, and a row of a three-channel window is one contiguous run.
 template <class T>
 runtime::Step direct_step(const Convolution& conv, std::int64_t merged, bool is_pointwise,
                           std::optional<std::int64_t> input_pitch, PlanBuilder& builder) {

@@ -75,7 +75,8 @@ class Expression {
     CopyKernel copy;
   };
 
-  /// Where each lies. Clearing this would take as long as a small tensor does.
+  /// Where each value lies. It is left uninitialised, since clearing it would take as long as a small tensor
+  /// does.
   struct Values {
     std::array<const std::byte*, Elementwise::kMaxValues> data;
     std::array<std::int64_t, Elementwise::kMaxValues> pitch;
@@ -85,7 +86,7 @@ class Expression {
     std::array<int, 3> arguments;
     int arity;
     MapKernel kernel;
-    ops::ElementLoop loop;  // for want of a kernel
+    ops::ElementLoop loop;  // used where there is no kernel
   };
 
   void apply(const Node& node, const Values& values, std::size_t value, Rows<std::byte> into,

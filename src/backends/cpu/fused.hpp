@@ -8,13 +8,13 @@
 
 namespace plait::cpu {
 
-// As for softmax, the scores or lines are float32 and no operand is empty.
+// These require float32 scores or lines, and no empty operand.
 bool has_kernel(const ir::Instr& instr, const ops::Attention& op);
 bool has_kernel(const ir::Instr& instr, const ops::Norm& op);
 
 void lower_attention(const ir::Instr& instr, const ops::Attention& op, PlanBuilder& builder);
 void lower_norm(const ir::Instr& instr, const ops::Norm& op, PlanBuilder& builder);
-/// As for a convolution.
+/// The operands must meet the conditions of `lower_conv`.
 void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuilder& builder);
 
 }  // namespace plait::cpu

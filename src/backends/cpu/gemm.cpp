@@ -12,7 +12,7 @@ constexpr std::int64_t kSlabBytes = 128 << 10;
 /// With several slabs, a task's block of the result is crossed for each, and should stay near too.
 constexpr std::int64_t kMostColumns = 1024;
 
-/// With this many rows, a task is not held up by reading weights of so many bytes: from a cache, or from
+/// The rows that a task needs to hide the time of loading `bytes` of weights, from a cache or from
 /// memory.
 std::int64_t rows_to_hide(std::int64_t bytes) { return bytes <= 2 << 20 ? 24 : 96; }
 
@@ -39,7 +39,11 @@ template <class T>
 Gemm<T>::Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows, std::int64_t columns,
               std::int64_t depth, Packing packing)
     : kernels_(pick<T>(gemm_kernels())), batch_(batch), rows_(rows), columns_(columns), depth_(depth) {
-  packing == Packing::ahead ? cut_for_packing_ahead(builder) : cut_for_packing_by_task(builder);
+  if (packing == Packing::ahead) {
+    cut_for_packing_ahead(builder);
+  } else {
+    cut_for_packing_by_task(builder);
+  }
 }
 
 template <class T>

@@ -61,12 +61,12 @@ class Gemm {
 
   const GemmKernels<T>& kernels() const { return kernels_; }
   std::int64_t panels() const { return ceil_div(columns_, kernels_.panel_width); }
-  /// In elements.
+  /// The number of elements in one packed panel.
   std::int64_t panel_size() const { return depth_ * kernels_.panel_width; }
   std::int64_t packed_size() const { return panels() * panel_size(); }
 
   struct Task {
-    std::int64_t item;  ///< Of the batch.
+    std::int64_t item;  ///< Which product of the batch it is.
     Range rows;
     Range columns;
   };
@@ -74,7 +74,7 @@ class Gemm {
   Task task(std::int64_t index) const;
   /// Whether several tasks read the same rows of the left-hand side.
   bool shares_rows() const { return column_parts_ > 1; }
-  /// Of any task.
+  /// The most rows that any task has.
   std::int64_t most_rows() const;
   std::int64_t most_columns() const;
   std::int64_t most_slab_depth() const { return round_up(ceil_div(depth_, slabs_), kLineElements); }
@@ -106,7 +106,7 @@ class Gemm {
     const T* next = nullptr;
   };
 
-  /// Likewise, where `panels_of(slab)` gives the right-hand side.
+  /// Computes `task`'s block, where `panels_of(slab)` gives the right-hand side.
   template <class RowsOf, class PanelsOf>
   void run_slabs(const Task& task, const RowsOf& rows_of, const PanelsOf& panels_of, Rows<T> into,
                  const Finish<T>& finish) const {

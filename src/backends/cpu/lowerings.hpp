@@ -87,7 +87,7 @@ struct Range {
   std::int64_t size() const { return end - begin; }
 };
 
-/// Part `index` of `count` things dealt into `parts` even parts, each a multiple of `unit` but the last.
+/// Part `index` of `count` things split into `parts` even parts, each a multiple of `unit` but the last.
 inline Range part_of(std::int64_t count, std::int64_t parts, std::int64_t index, std::int64_t unit = 1) {
   const std::int64_t units = ceil_div(count, unit);
   const auto start = [&](std::int64_t i) {

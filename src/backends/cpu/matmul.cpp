@@ -144,7 +144,7 @@ void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, c
   add_product_step(builder, {"matmul", gemm.tasks(), run, left.local_bytes()});
 }
 
-/// Up to this many rows, sending a packed copy of `b` through memory costs much beside using it.
+/// Up to this many rows, writing a packed copy of `b` to memory costs much compared with the product.
 constexpr std::int64_t kFewRows = 256;
 
 /// Each task takes all the rows, and packs its own blocks of `b` in its cache.

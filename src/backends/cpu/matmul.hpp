@@ -16,7 +16,7 @@ struct Matrices {
 
   std::int64_t count() const { return tensor.layout.size() / (rows * columns); }
 
-  /// Of the matrix at a row-major position in the batch, from the origin.
+  /// The distance from the origin to the matrix at a row-major position in the batch.
   std::int64_t offset(std::int64_t item) const {
     std::int64_t offset = 0;
     for (int axis = tensor.layout.rank() - 3; axis >= 0; item /= tensor.layout.shape[axis--]) {

@@ -65,30 +65,30 @@ std::int64_t place_vectors(const MessageGraph& graph, std::int32_t lanes, const 
 
 DerivedRuns::DerivedRuns(PlanBuilder& builder, const MessageGraph& graph, std::string_view name,
                          std::span<const std::int32_t> positions, std::int32_t length)
-    : stretches_(std::ssize(positions) / length) {
-  const auto is_run = [&](std::int64_t stretch) {
-    const std::span<const std::int32_t> own = positions.subspan(stretch * length, length);
+    : chunks_(std::ssize(positions) / length) {
+  const auto is_run = [&](std::int64_t chunk) {
+    const std::span<const std::int32_t> own = positions.subspan(chunk * length, length);
     return std::ranges::adjacent_find(own, [](std::int32_t a, std::int32_t b) { return b != a + 1; }) ==
            own.end();
   };
   std::int64_t scattered = 0;
-  for (std::int64_t stretch = 0; stretch < stretches_; ++stretch) scattered += is_run(stretch) ? 0 : length;
+  for (std::int64_t chunk = 0; chunk < chunks_; ++chunk) scattered += is_run(chunk) ? 0 : length;
   if (4 * scattered > std::ssize(positions)) whole_list_ = positions.data();
 
   const auto find = [&](std::byte* result, auto /*sources*/, std::int64_t /*task*/) {
     auto* const starts = reinterpret_cast<std::int32_t*>(result);
-    for (std::int32_t stretch = 0, copied = 0; stretch < stretches_; ++stretch) {
-      if (is_run(stretch)) {
-        starts[stretch] = positions[stretch * length];
+    for (std::int32_t chunk = 0, copied = 0; chunk < chunks_; ++chunk) {
+      if (is_run(chunk)) {
+        starts[chunk] = positions[chunk * length];
       } else if (whole_list_) {
-        starts[stretch] = ~(stretch * length);
+        starts[chunk] = ~(chunk * length);
       } else {
-        std::copy_n(positions.begin() + stretch * length, length, starts + stretches_ + copied);
-        starts[stretch] = ~std::exchange(copied, copied + length);
+        std::copy_n(positions.begin() + chunk * length, length, starts + chunks_ + copied);
+        starts[chunk] = ~std::exchange(copied, copied + length);
       }
     }
   };
-  const std::size_t count = stretches_ + (whole_list_ ? 0 : scattered);
+  const std::size_t count = chunks_ + (whole_list_ ? 0 : scattered);
   starts_ = builder.derive(
       {fmt::format("runs of {} {} {}", name, graph.id, length), {}, count * sizeof(std::int32_t), 1, find});
 }
@@ -99,8 +99,11 @@ PackedValues derive_values(PlanBuilder& builder, const MessageGraph& graph, ops:
   const std::int64_t size = place_vectors(graph, lanes, [](auto&&...) {});
   const auto pack = [&](std::byte* result, auto /*sources*/, std::int64_t /*task*/) {
     const auto put = [&](std::int64_t index, double value) {
-      dtype == DType::float32 ? store(result + places_bytes, index, static_cast<float>(value))
-                              : store(result + places_bytes, index, value);
+      if (dtype == DType::float32) {
+        store(result + places_bytes, index, static_cast<float>(value));
+      } else {
+        store(result + places_bytes, index, value);
+      }
     };
     place_vectors(graph, lanes, [&](const Group& group, std::int32_t first, std::int64_t place, bool is_new) {
       store(result, (group.values + first) / lanes, place);

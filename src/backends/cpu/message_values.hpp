@@ -9,19 +9,19 @@ namespace plait::cpu {
 /// The Runs of one of the graph's lists of positions.
 class DerivedRuns {
  public:
-  /// `name` tells the list from the graph's others, and `length` is that of a stretch.
+  /// `name` tells the list from the graph's others, and `length` is that of a chunk.
   DerivedRuns(PlanBuilder& builder, const MessageGraph& graph, std::string_view name,
               std::span<const std::int32_t> positions, std::int32_t length);
 
   Runs in(const Frame& frame) const {
     const auto* starts = frame.at<std::int32_t>(starts_);
-    return {starts, whole_list_ ? whole_list_ : starts + stretches_};
+    return {starts, whole_list_ ? whole_list_ : starts + chunks_};
   }
 
  private:
   Address starts_;
-  std::int64_t stretches_;
-  /// Where the scattered stretches are few, they are copied together instead, so that they stay in the cache.
+  std::int64_t chunks_;
+  /// Where the scattered chunks are few, they are copied together instead, so that they stay in the cache.
   const std::int32_t* whole_list_ = nullptr;
 };
 

@@ -6,7 +6,7 @@ namespace plait::cpu {
 namespace {
 
 constexpr std::int32_t kBlock = MessageGraph::kBlock;
-/// For each number in a message or belief, roughly.
+/// The rough cost of one number in a message or belief.
 constexpr double kCyclesPerMessage = 3;
 
 Blocks blocks_of(const MessageGraph& graph, std::int64_t parts, std::int64_t part) {
@@ -14,7 +14,7 @@ Blocks blocks_of(const MessageGraph& graph, std::int64_t parts, std::int64_t par
   return std::span(graph.blocks).subspan(range.begin, range.size());
 }
 
-/// Of `Sending::scratch`.
+/// The size of `Sending::scratch`.
 template <class T>
 std::size_t sending_bytes(const MessageGraph& graph, std::int32_t lanes) {
   return graph.most_states * (kSendingVectors * sizeof(T) * lanes + 2 * sizeof(double));
@@ -91,7 +91,7 @@ void take_turn(const ops::SweepTree& op, std::int64_t turn, const SendKernels<T>
                T* saved) {
   const std::int32_t factor = op.branch_at(turn).factor;
   const std::int32_t lane = factor % kernels.lanes;
-  job.group = &job.graph->groups[op.branch_at(turn).parent->group];
+  job.group = &job.graph->groups[op.parent_at(turn).group];
   const auto for_each_row = [&](const auto& visit) {
     for (T* old = saved; const MessageGraph::Slot& slot : job.graph->slots_of(*job.group)) {
       for (std::int32_t row = 0; row < slot.rows(); ++row, old += kernels.lanes)

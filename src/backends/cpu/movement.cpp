@@ -52,7 +52,11 @@ void pick_words(const std::byte* from, std::int64_t from_stride, std::int64_t ex
   };
   constexpr std::integral_constant<std::int64_t, 1> kOne;
   const bool is_dense = from_stride == 1 && index_stride == 1 && into_stride == 1;
-  is_dense ? pick_all(kOne, kOne, kOne) : pick_all(from_stride, index_stride, into_stride);
+  if (is_dense) {
+    pick_all(kOne, kOne, kOne);
+  } else {
+    pick_all(from_stride, index_stride, into_stride);
+  }
 }
 
 auto pick_kernel(std::size_t bytes) {

@@ -7,7 +7,7 @@ namespace {
 
 using Pattern = ops::SlicedPattern;
 
-/// Deals `count` things into tasks of equal work, where the first i things take `cycles_before(i)`.
+/// Splits `count` things into tasks of equal work, where the first i things take `cycles_before(i)`.
 template <class Cycles>
 std::vector<std::int64_t> balance(const PlanBuilder& builder, std::int64_t count,
                                   const Cycles& cycles_before) {
@@ -22,7 +22,7 @@ std::vector<std::int64_t> balance(const PlanBuilder& builder, std::int64_t count
 }
 
 /// The number of `columns` if reading x at them would often miss a second-level cache, and otherwise 0.
-/// Asking ahead doubles the loads, which is a loss where the processor has them at hand. A sample from the
+/// Prefetching doubles the loads, which is a loss where the processor has them at hand. A sample from the
 /// middle decides.
 template <class T>
 std::int64_t count_if_scattered(std::span<const std::int32_t> columns) {

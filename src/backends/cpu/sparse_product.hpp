@@ -6,17 +6,18 @@
 
 namespace plait::cpu {
 
-/// Adds whatever steps must come before the blocks of a sparse product, which the caller then deals out.
+/// Adds whatever steps must come before the blocks of a sparse product, which the caller then splits into
+/// tasks.
 template <class T>
 class BlockedProduct {
  public:
   /// The product's operands are the first of `instr`.
   BlockedProduct(const ir::Instr& instr, const ops::SparseProduct& op, PlanBuilder& builder);
 
-  /// Of the instruction's work, what is left for the blocks.
+  /// The share of the instruction's work that is left for the blocks.
   double share() const { return share_; }
 
-  /// Blocks are dealt into tasks of equal work: task i has [bounds[i], bounds[i + 1]).
+  /// Blocks are split into tasks of equal work: task i has [bounds[i], bounds[i + 1]).
   std::vector<std::int64_t> task_bounds(const PlanBuilder& builder, double more_cycles_per_row) const;
 
   /// `y` is the block's first row.

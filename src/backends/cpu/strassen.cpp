@@ -4,7 +4,8 @@
 // block.
 //
 // Those sums give each result rounding errors from rows and columns other than its own. So a first step
-// measures the operands, and unless their magnitudes are even, the classical product runs instead.
+// measures the operands, and unless their magnitudes are even, the classical product runs instead. A constant
+// right-hand side is also left to the classical kernel, which packs it only once.
 #include <limits>
 #include <map>
 

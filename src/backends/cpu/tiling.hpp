@@ -24,7 +24,7 @@ class Tiling {
   struct Tile {
     std::int64_t rows;
     std::int64_t columns;
-    /// Of its first element in each tensor, from that tensor's element at index zero.
+    /// For each tensor, the distance from its element at index zero to the tile's first.
     std::array<std::int64_t, ops::Elementwise::kMaxValues> offsets;
   };
 

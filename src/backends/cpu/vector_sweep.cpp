@@ -1,5 +1,5 @@
 // A sweep's expression becomes moves of an accumulator. Each block's part of a sum is kept, so that how the
-// blocks are dealt out changes no bit.
+// blocks are split into tasks changes no bit.
 #include "ops/vector_sweep.hpp"
 
 #include <bitset>
@@ -91,8 +91,11 @@ class BlockedSweep {
     for (std::size_t index = 0; index < op.results().size(); ++index) {
       const auto [value, is_sum] = op.results()[index];
       const Address result = builder.place(instr.result(index)).origin();
-      is_sum ? sums_.push_back({value, builder.scratch(blocks_ * sizeof(T)), result})
-             : void(values_[value].home = result);
+      if (is_sum) {
+        sums_.push_back({value, builder.scratch(blocks_ * sizeof(T)), result});
+      } else {
+        values_[value].home = result;
+      }
     }
     for (int index = op.first_loaded(); length_ > kCachedLength && index < std::ssize(values_); ++index) {
       if (values_[index].home && !values_[index].is_repeated)
@@ -124,8 +127,8 @@ class BlockedSweep {
   /// A few vectors of this length stay in the second-level cache.
   static constexpr std::int64_t kCachedLength = 16384;
 
-  struct Value {
-    /// Where it comes from or goes to. Otherwise it lives in the thread's scratch.
+  struct Storage {
+    /// The tensor that the value is read from or stored to. With none, it lives in the thread's scratch.
     std::optional<Address> home;
     bool is_repeated = false;  ///< `home` holds one element.
   };
@@ -163,7 +166,7 @@ class BlockedSweep {
   std::int64_t length_;
   std::int64_t blocks_;
   std::optional<BlockedProduct<T>> product_;
-  std::vector<Value> values_;
+  std::vector<Storage> values_;
   std::vector<Move> moves_;
   std::vector<Sum> sums_;
   CopyKernel copy_ = copy_kernel(sizeof(T));

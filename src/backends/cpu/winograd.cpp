@@ -35,7 +35,7 @@ struct Sizes {
   std::int64_t features;
 };
 
-/// In multiply-adds of the matrix kernel.
+/// The cost is counted in multiply-adds of the matrix kernel.
 double estimated_cost(const Sizes& sizes) {
   // Per element of the points, on either side; and per weight, which comes from memory while the kernel
   // works.
@@ -59,7 +59,8 @@ struct Points {
   std::int64_t start = 0;
 };
 
-/// Direct convolution of the tiles that are not even.
+/// Direct convolution of the tiles that are not even, which is to say that their inputs differ much in
+/// magnitude.
 class Fallback {
  public:
   Fallback(const Convolution& conv, std::int64_t tile, const PlanBuilder& builder)
@@ -69,7 +70,7 @@ class Fallback {
         gather_(pick<float>(window_kernels()).gather_patches) {}
 
   const Gemm<float>& gemm() const { return gemm_; }
-  /// Of the thread's scratch, from its start.
+  /// The bytes that this uses at the start of the thread's scratch.
   std::size_t local_bytes() const {
     return kMostPixels * (gemm_.slab_pitch() + sums_pitch()) * sizeof(float);
   }
@@ -145,7 +146,7 @@ class Stages {
   }
 
   std::size_t memory_bytes() const { return points_size() * sizeof(float) + capacity_ * sizeof(bool); }
-  /// Of the thread's scratch, from its start.
+  /// The bytes that this uses at the start of the thread's scratch.
   std::size_t local_bytes() const {
     return align(std::max(2 * round_up(range_size(), kLine) * sizeof(float), fallback_.local_bytes()));
   }

@@ -9,7 +9,7 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-using Block = MessageGraph::Block;
+using VariableBlock = MessageGraph::VariableBlock;
 
 template <class T>
 struct Beliefs : Logs<T> {
@@ -24,7 +24,7 @@ struct Beliefs : Logs<T> {
     return hn::AllFalse(Tag<T>(), broken) ? hn::GetLane(hn::MaxOfLanes(Tag<T>(), change)) : L::kInfinity;
   }
 
-  /// Of a logarithm, weighted. NaN, from a state that was and is impossible, counts as none.
+  /// The weighted rise of a logarithm. NaN, from a state that was and is impossible, counts as none.
   static HWY_INLINE V rise(V old, V fresh) {
     const V less_rounding =
         hn::Mul(fresh, splat(static_cast<T>(1 + ops::kRoundingErrors * L::Limits::epsilon())));
@@ -76,7 +76,7 @@ struct Beliefs : Logs<T> {
 
     V change = zero();
     Mask<T> broken = hn::FirstN(Tag<T>(), 0);
-    for (const Block block : blocks) {
+    for (const VariableBlock block : blocks) {
       if (block.states == 2) {
         V sums[kVectors];
         PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
@@ -128,7 +128,7 @@ struct Beliefs : Logs<T> {
     const auto is_within = [](V low, V high, T limit) PLAIT_INLINE {
       return hn::And(hn::Ge(low, splat(1 / limit)), hn::Le(high, splat(limit)));
     };
-    for (const Block block : blocks) {
+    for (const VariableBlock block : blocks) {
       V product[kVectors];
       PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) product[v] =
           load(job.unaries + block.beliefs + v * kLanes<T>);
@@ -155,7 +155,7 @@ struct Beliefs : Logs<T> {
                         T* scratch) {
     const Vectors<T> weights{scratch};
     const std::int32_t* variable = graph.variables.data() + (blocks.data() - graph.blocks.data()) * kBlock;
-    for (const Block block : blocks) {
+    for (const VariableBlock block : blocks) {
       for (std::int32_t first = 0; first < kBlock; first += kLanes<T>) {
         const T* belief = beliefs + block.beliefs + first;
         if (block.states == 2) {

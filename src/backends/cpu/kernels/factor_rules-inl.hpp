@@ -22,7 +22,7 @@ struct Factors {
   const MessageGraph::Group* group;
   std::span<const MessageGraph::Slot> slots;
   const T* values;
-  std::int64_t pitch;  ///< Of the values.
+  std::int64_t pitch;  ///< The distance between one factor's values.
   Vectors<T> cavities;
   Vectors<T> messages;
   /// Two vectors for each of the Group's states.
@@ -39,7 +39,8 @@ struct Rules : Logs<T> {
   using L::impossible, L::one, L::zero;
 
   static constexpr bool kSums = kSemiring == ops::Semiring::sum;
-  /// Whatever has underflowed is lost in the rounding of a sum this large. Then its logarithm.
+  /// Whatever has underflowed is lost in the rounding of a sum this large. The next constant is its
+  /// logarithm.
   static constexpr T kSafeWeight = L::kIsSingle ? 1e-28 : 1e-280;
   static constexpr T kSafeDepth = L::kIsSingle ? 64 : 644;
 
@@ -57,7 +58,7 @@ struct Rules : Logs<T> {
   }
   static HWY_INLINE V nothing() { return kSums ? zero() : impossible(); }
 
-  /// From the row of a binary cavity, and back to that of a message.
+  /// These convert the row of a binary cavity to weights, and weights back to the row of a message.
   static HWY_INLINE L::Pair expand(V x) {
     if constexpr (kSums) return L::weights_of(x);
     return {hn::Min(hn::Neg(x), zero()), hn::Min(x, zero())};
@@ -66,7 +67,7 @@ struct Rules : Logs<T> {
     return kSums ? L::log(hn::Div(second, first)) : hn::Sub(second, first);
   }
 
-  /// Likewise for more states. They return the depth, and the least weight.
+  /// These do the same for more than two states. They return the depth, and the least weight.
   static HWY_INLINE V expand(Vectors<T> rows, Vectors<T> weights, std::int32_t states) {
     const V peak = kSums ? rows.peak(states) : zero();
     V depth = zero();

@@ -100,7 +100,7 @@ HWY_INLINE void finish_tile(Vec<T> (&sums)[kRows][kVectors], const Finish<T>& fi
   for_each_sum(c.data, c.pitch, [](Vec<T>& sum, T* into) PLAIT_INLINE { store(sum, into); });
 }
 
-/// Likewise for a tile of fewer `columns` than a vector has.
+/// Finishes and stores a tile of fewer `columns` than a vector has.
 template <class T>
 HWY_NOINLINE void finish_narrow(const Vec<T>* sums, const Finish<T>& finish, const T* addend, Rows<T> c,
                                 int rows, std::int64_t columns) {
@@ -114,7 +114,7 @@ HWY_NOINLINE void finish_narrow(const Vec<T>* sums, const Finish<T>& finish, con
   }
 }
 
-/// The part of a Block that is one tile wide. Its rows are used up from the top.
+/// The part of a GemmBlock that is one tile wide. Its rows are used up from the top.
 template <class T>
 struct Strip {
   std::int64_t columns;
@@ -189,9 +189,9 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
   return std::array{&multiply_tiles<T, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
 }(std::make_integer_sequence<int, kTileRows * kTileVectors + kWideRows>());
 
-/// Rows are dealt out evenly, since a last tile of one or two would wait on the latency of its sums.
-struct Deal {
-  Deal(std::int64_t rows, std::int64_t most_rows)
+/// Rows are split evenly among tiles, since a last tile of one or two would wait on the latency of its sums.
+struct RowSplit {
+  RowSplit(std::int64_t rows, std::int64_t most_rows)
       : tiles((rows + most_rows - 1) / most_rows), least_rows(rows / tiles), taller_tiles(rows % tiles) {}
 
   std::int64_t tiles;
@@ -204,7 +204,7 @@ constexpr int kRowPanels = 4;
 
 /// The sums of a block of one row, in the same order as a tile's, for `kRowPanels` panels from `first`.
 template <class T>
-void multiply_row(const Block<T>& block, std::int64_t first) {
+void multiply_row(const GemmBlock<T>& block, std::int64_t first) {
   Vec<T> sums[kRowPanels * kTileVectors];
   PLAIT_UNROLL for (Vec<T>& sum : sums) sum = splat(T{0});
   const Rows<const T> b = block.b.from(first);
@@ -224,7 +224,7 @@ void multiply_row(const Block<T>& block, std::int64_t first) {
 
 /// A panel at a time, which stays in cache while the tiles that use it fetch the next between them.
 template <class T>
-void multiply_band(const Block<T>& block, std::int64_t first_row, std::int64_t rows, bool prefetches) {
+void multiply_band(const GemmBlock<T>& block, std::int64_t first_row, std::int64_t rows, bool prefetches) {
   constexpr std::int64_t kRowBytes = kPanelWidth<T> * sizeof(T);
   const std::int64_t panels = (block.columns + kPanelWidth<T> - 1) / kPanelWidth<T>;
   std::int64_t panel = 0;
@@ -232,13 +232,13 @@ void multiply_band(const Block<T>& block, std::int64_t first_row, std::int64_t r
 
   // A shallow tile is over before its lines could come from memory.
   const std::int64_t lead = block.depth < 64 ? 2 * kTileRows : 0;
-  Deal deal(rows, kTileRows);
-  const std::int64_t step = prefetches ? (2 * kRowBytes + deal.tiles - 1) / deal.tiles : 0;
+  RowSplit split(rows, kTileRows);
+  const std::int64_t step = prefetches ? (2 * kRowBytes + split.tiles - 1) / split.tiles : 0;
   for (std::int64_t column = panel * kPanelWidth<T>; column < block.columns; ++panel) {
     const std::int64_t left = block.columns - column;
     const bool is_last = left <= kWideVectors * kLanes<T>;
     const std::int64_t columns = is_last ? left : kPanelWidth<T>;
-    if (columns > kPanelWidth<T>) deal = Deal(rows, kWideRows);
+    if (columns > kPanelWidth<T>) split = RowSplit(rows, kWideRows);
     const T* next = is_last ? block.next_b : block.b.at(panel + 1);
     Strip<T> strip{columns,
                    block.depth,
@@ -248,15 +248,15 @@ void multiply_band(const Block<T>& block, std::int64_t first_row, std::int64_t r
                    block.finish.from(first_row, column),
                    {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0},
                    lead};
-    const auto* tiles = &kTiles<T>[(columns - 1) / kLanes<T> * kTileRows + deal.least_rows - 1];
-    if (deal.taller_tiles > 0) tiles[1](strip, deal.taller_tiles);
-    tiles[0](strip, deal.tiles - deal.taller_tiles);
+    const auto* tiles = &kTiles<T>[(columns - 1) / kLanes<T> * kTileRows + split.least_rows - 1];
+    if (split.taller_tiles > 0) tiles[1](strip, split.taller_tiles);
+    tiles[0](strip, split.tiles - split.taller_tiles);
     column += columns;
   }
 }
 
 template <class T>
-void multiply(const Block<T>& block) {
+void multiply(const GemmBlock<T>& block) {
   // If all of b stays near, a and c can stream through once, a few rows at a time.
   constexpr std::int64_t kNearBytes = 16 << 10;
   constexpr std::int64_t kBandRows = 4 * kTileRows;

@@ -11,7 +11,7 @@ inline constexpr std::int64_t kTileRows = 6;
 
 /// c = finish(a * b), where b is packed in panels of `GemmKernels::panel_width` columns, each row after row.
 template <class T>
-struct Block {
+struct GemmBlock {
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t depth;
@@ -33,21 +33,21 @@ struct Term {
 template <class T>
 struct Spread {
   T largest;     ///< Infinite if an element is NaN.
-  T least_mean;  ///< Of any row or column.
+  T least_mean;  ///< The least mean magnitude of any row or column.
 };
 
 template <class T>
 struct GemmKernels {
   std::int64_t lanes;
   std::int64_t panel_width;
-  void (*multiply)(const Block<T>& block);
+  void (*multiply)(const GemmBlock<T>& block);
   /// into = finish(sign * from)
   void (*finish)(Rows<const T> from, T sign, const Finish<T>& finish, Rows<T> into, std::int64_t rows,
                  std::int64_t columns);
   /// into = the sum of terms that share one pitch.
   void (*sum_rows)(std::span<const Term<T>> terms, std::int64_t pitch, Rows<T> into, std::int64_t rows,
                    std::int64_t columns);
-  /// Likewise, into panels. The last is filled up with zeros.
+  /// Packs the same sum into panels. The last is filled up with zeros.
   void (*sum_panels)(std::span<const Term<T>> terms, std::int64_t pitch, Rows<T> panels, std::int64_t rows,
                      std::int64_t columns);
   /// y[i] = the dot product of x and row i.

@@ -31,7 +31,7 @@ struct Logs {
   static constexpr T kInfinity = Limits::infinity();
   static constexpr int kMantissa = Limits::digits - 1;
   static constexpr int kBias = Limits::max_exponent - 1;
-  /// The least whose exponential is a normal number.
+  /// The least argument whose exponential is a normal number.
   static constexpr T kLeast = kIsSingle ? -87 : -708;
 
   static HWY_INLINE V zero() { return hn::Zero(Tag<T>()); }
@@ -40,7 +40,7 @@ struct Logs {
   static HWY_INLINE Mask<T> is_finite(V x) { return hn::Lt(hn::Abs(x), splat(kInfinity)); }
   static HWY_INLINE Mask<T> is_infinite(V x) { return hn::Eq(hn::Abs(x), splat(kInfinity)); }
 
-  /// For `x` up to -kLeast. Zero below kLeast.
+  /// `x` must be at most -kLeast. The result is zero below kLeast.
   static HWY_INLINE V exp(V x) {
     // x = n log(2) + r. Adding 1.5 times a power of two rounds n, and leaves it in the low bits.
     // NOLINTNEXTLINE(modernize-use-std-numbers): few digits of log(2), so that n times it is exact
@@ -59,7 +59,7 @@ struct Logs {
     return hn::IfThenZeroElse(hn::Lt(x, splat(kLeast)), hn::Mul(series(r, kTaylor), power));
   }
 
-  /// For normal numbers, zero, infinity and NaN.
+  /// `x` must not be denormal.
   static HWY_INLINE V log(V x) {
     // x = m 2^n, with m between the square roots of a half and of two.
     constexpr auto kRootHalf = std::bit_cast<Bits>(std::numbers::sqrt2_v<T> / 2);
@@ -123,7 +123,7 @@ struct Logs {
   }
 };
 
-/// Lane by lane, which is up to three times as quick as the instruction that does it.
+/// Gathers lane by lane, which is up to three times as quick as the gather instruction.
 template <class T>
 HWY_INLINE Vec<T> gather(const T* base, const std::int32_t* positions) {
   T lanes[kLanes<T>];

@@ -13,10 +13,10 @@ using ops::MessageGraph;
 
 // ---- Messages
 
-/// A list of positions, in stretches of one vector or, for odds, of one block. On lattices and in
-/// quasi-cyclic codes, most stretches are runs of consecutive positions.
+/// A list of positions, in chunks of one vector or, for odds, of one block. On lattices and in
+/// quasi-cyclic codes, most chunks are runs of consecutive positions.
 struct Runs {
-  /// For each stretch: its first position if it is a run, and otherwise the complement of its place in
+  /// For each chunk: its first position if it is a run, and otherwise the complement of its place in
   /// `scattered`.
   const std::int32_t* starts;
   const std::int32_t* scattered;
@@ -37,7 +37,7 @@ struct Sending {
   T* beliefs;
   bool updates_beliefs;
   T damping;
-  T most_belief;  ///< As odds.
+  T most_belief;  ///< The bound, as odds.
   /// kSendingVectors vectors and two doubles for each of the Group's states.
   T* scratch;
 };
@@ -57,13 +57,13 @@ struct Believing {
   const T* messages;
   T* beliefs;
   bool measures;
-  T most_message;  ///< As odds.
+  T most_message;  ///< The bound, as odds.
   T most_belief;
   /// Three vectors for each state of a variable.
   T* scratch;
 };
 
-using Blocks = std::span<const MessageGraph::Block>;
+using Blocks = std::span<const MessageGraph::VariableBlock>;
 
 template <class T>
 struct BeliefKernels {

@@ -75,9 +75,9 @@ CopyKernel copy_kernel(std::size_t element_bytes);
 /// Pitches count elements. The result may be one of the arguments.
 using MapKernel = void (*)(Rows<std::byte> result, const Rows<const std::byte>* arguments, std::int64_t rows,
                            std::int64_t columns);
-/// Null where there is only the reference loop. `dtype` is that of the last argument.
+/// Returns null where there is only the reference loop. `dtype` is that of the last argument.
 MapKernel map_kernel(ops::Function function, DType dtype);
-/// Likewise for `cast`.
+/// The kernel of a `cast`, or null where there is only the reference loop.
 MapKernel cast_kernel(DType from, DType into);
 
 template <class T>
@@ -88,7 +88,7 @@ struct ReduceKernels {
   /// Reduces the rows to one.
   void (*across_rows)(Rows<const T> from, T* into, std::int64_t rows, std::int64_t columns);
 };
-/// For sum, product, min and max.
+/// `kind` is sum, product, min or max.
 PerType<ReduceKernels> reduce_kernels(ops::Reduce::Kind kind);
 
 /// The most lines that a PositionKernel takes at once.
@@ -98,7 +98,7 @@ inline constexpr std::int64_t kPositionLines = 512;
 /// The lines, or else the elements of each, are contiguous.
 using PositionKernel = void (*)(Strided<const float> lines, std::int64_t count, std::int64_t length,
                                 Rows<std::int64_t> into);
-/// For argmin and argmax.
+/// `kind` is argmin or argmax.
 PositionKernel position_kernel(ops::Reduce::Kind kind);
 
 }  // namespace plait::cpu

@@ -30,7 +30,7 @@ HWY_INLINE Floats polynomial(Floats x, const std::array<float, kCount>& coeffici
   return sum;
 }
 
-/// Half the length of Highway's, which matters since activations are made of it.
+/// This takes half the instructions of Highway's exp, which matters since activations are made of it.
 HWY_INLINE Floats exp(Floats x) {
   // exp(100) has overflowed. At -176 both halves of 2^n are zero, so the masked scores of a softmax come to
   // zero without an underflow, which is slow on some processors.
@@ -103,7 +103,7 @@ HWY_INLINE Floats erf(Floats x) {
   return keep_nan(x, hn::CopySign(hn::IfThenElse(hn::Lt(magnitude, one), near, far), x));
 }
 
-/// Within 2e-7 |x|, like the form with erf in float32, but with one polynomial in place of two.
+/// The error is within 2e-7 |x|, like the form with erf in float32, but with one polynomial in place of two.
 HWY_INLINE Floats gelu(Floats x) {
   // A fit of log2 of the normal distribution's tail beyond |x|, weighted by that tail. It falls for ever.
   static constexpr std::array kTail = {-1.0F,           -1.15110769F,     -0.459178543F,    -0.0526094097F,

@@ -20,7 +20,7 @@ HWY_INLINE Vec<T> cavity_of(Vec<T> belief, Vec<T> message) {
   return hn::IfThenElse(Logs<T>::is_infinite(belief), belief, hn::Sub(belief, message));
 }
 
-/// Damped and saturated.
+/// Applies damping and saturation to a new message.
 template <class T>
 HWY_INLINE Vec<T> settle(Vec<T> fresh, const T* old, T damping) {
   if (damping > 0) fresh = hn::MulAdd(splat(damping), load(old), hn::Mul(splat(1 - damping), fresh));
@@ -208,7 +208,7 @@ void send_binary_pairs(const Sending<T> job, std::int32_t begin, std::int32_t en
   }
 }
 
-/// A block at a time, since a vector is so little work that finding it would cost as much.
+/// This takes a block at a time, since a vector is so little work that finding it would cost as much.
 template <class T, bool kIsLayered>
 void send_blocks_of_odds(const Sending<T> job, std::int32_t begin, std::int32_t end) {
   using V = Vec<T>;
@@ -263,8 +263,11 @@ void send_logs(const Sending<T>& job, std::int32_t begin, std::int32_t end) {
 
 template <class T>
 void send_odds(const Sending<T>& job, std::int32_t begin, std::int32_t end) {
-  job.graph->layer_ends.size() > 1 ? send_blocks_of_odds<T, true>(job, begin, end)
-                                   : send_blocks_of_odds<T, false>(job, begin, end);
+  if (job.graph->layer_ends.size() > 1) {
+    send_blocks_of_odds<T, true>(job, begin, end);
+  } else {
+    send_blocks_of_odds<T, false>(job, begin, end);
+  }
 }
 
 template <class T>

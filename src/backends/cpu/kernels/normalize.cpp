@@ -32,14 +32,14 @@ HWY_INLINE Floats fold(std::int64_t count, float neutral, const Term& term, cons
                  hn::IfThenElse(hn::FirstN(Tag<float>(), count - i), term(i, count - i), splat(neutral)));
 }
 
-/// In every lane.
+/// Returns the sum in every lane.
 template <class Term>
 HWY_INLINE Floats sum_of(std::int64_t count, const Term& term) {
   const auto add = [](Floats a, Floats b) PLAIT_INLINE { return hn::Add(a, b); };
   return hn::SumOfLanes(Tag<float>(), fold(count, 0, term, add));
 }
 
-/// In every lane. It may pass over a NaN.
+/// Returns the maximum in every lane. It may pass over a NaN.
 template <class Term>
 HWY_INLINE Floats peak_of(std::int64_t count, const Term& term) {
   const auto max = [](Floats a, Floats b) PLAIT_INLINE { return hn::Max(a, b); };

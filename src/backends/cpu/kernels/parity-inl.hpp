@@ -20,7 +20,7 @@ class Parities : Logs<T> {
   using L::one, L::zero;
 
  public:
-  /// Of scratch, for each slot.
+  /// The vectors of scratch that each slot needs.
   static constexpr std::int64_t kVectors = 4;
 
   Parities() = default;

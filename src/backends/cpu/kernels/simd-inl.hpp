@@ -37,8 +37,8 @@ HWY_INLINE Vec<T> splat(T value) {
 }
 
 /// Hides a value from the optimiser, which would otherwise derive more from it than the registers can hold.
-template <class Value>
-HWY_INLINE void make_opaque(Value& value) {
+template <class T>
+HWY_INLINE void make_opaque(T& value) {
   asm("" : "+r"(value));
 }
 
@@ -146,7 +146,7 @@ HWY_INLINE V at_most(V bound, V value) {
   return kSecondWinsOnNan ? hn::Min(bound, value) : hn::IfThenElse(hn::Lt(bound, value), bound, value);
 }
 
-/// NaN if either is.
+/// The result is NaN if either argument is.
 template <class V>
 HWY_INLINE V maximum(V a, V b) {
   return hn::Or(at_least(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(a)));

@@ -43,9 +43,9 @@ inline bool is_small(const Geometry& geometry) {
 struct SmallRun {
   std::array<const float*, 3> rows;     ///< From the first window's corner, which may lie in the padding.
   std::array<std::int64_t, 3> strides;  ///< 0 for a row of padding.
-  std::array<const float*, 3> weights;  ///< Null for one.
+  std::array<const float*, 3> weights;  ///< Null for a weight of one.
   float real_rows;
-  std::int64_t column;  ///< Of that corner.
+  std::int64_t column;  ///< The column of the first window's corner.
   std::int64_t pixels;
   Rows<float> output;
   Finish<float> finish;
@@ -138,33 +138,33 @@ HWY_NOINLINE void slide_along(const SmallRun run, std::int64_t channels, std::in
 
 /// There is at least a vector of channels.
 template <Combine kCombine>
-void sweep_small(const Sweep<float>& sweep) {
+void slide_small(const WindowJob<float>& job) {
   // A run's lines of input and output stay in the first-level cache from one vector of channels to the next.
   constexpr std::int64_t kMostPixels = 32;
-  const auto& [slides, input, output] = *sweep.geometry;
-  auto* const filler = reinterpret_cast<float*>(sweep.scratch);
-  fill_elements(kNeutral<float, kCombine>, filler, sweep.channels);
+  const auto& [slides, input, output] = *job.geometry;
+  auto* const filler = reinterpret_cast<float*>(job.scratch);
+  fill_elements(kNeutral<float, kCombine>, filler, job.channels);
   const auto slide = slides[2].stride == 1 ? slide_along<kCombine, 1> : slide_along<kCombine, 2>;
 
-  for (std::int64_t done = 0; done < sweep.pixels;) {
-    const Geometry::Line line = sweep.geometry->line((sweep.first_pixel + done) / output[2]);
-    const std::int64_t x = (sweep.first_pixel + done) % output[2];
+  for (std::int64_t done = 0; done < job.pixels;) {
+    const Geometry::Line line = job.geometry->line((job.first_pixel + done) / output[2]);
+    const std::int64_t x = (job.first_pixel + done) % output[2];
     SmallRun run{{filler, filler, filler},
                  {},
                  {},
                  0,
                  slides[2].source(x),
-                 std::min({kMostPixels, output[2] - x, sweep.pixels - done}),
-                 sweep.output.from(done),
-                 sweep.finish.from(done)};
+                 std::min({kMostPixels, output[2] - x, job.pixels - done}),
+                 job.output.from(done),
+                 job.finish.from(done)};
     if (run.finish.bias == nullptr) run.finish.bias = filler;
     for (auto [y, end] = slides[1].taps(line.y, input.extents[1]); y < end; ++y, ++run.real_rows) {
-      run.rows[y] = sweep.input +
-                    input.at(line.image, slides[0].source(line.z), slides[1].source(line.y, y), run.column);
+      run.rows[y] =
+          job.input + input.at(line.image, slides[0].source(line.z), slides[1].source(line.y, y), run.column);
       run.strides[y] = input.strides[2];
-      run.weights[y] = sweep.weights.from(3 * y).data;
+      run.weights[y] = job.weights.from(3 * y).data;
     }
-    slide(run, sweep.channels, input.extents[2], sweep.weights.pitch);
+    slide(run, job.channels, input.extents[2], job.weights.pitch);
     done += run.pixels;
   }
 }

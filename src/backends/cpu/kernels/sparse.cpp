@@ -61,9 +61,11 @@ void pieces_times_vector(const SparseMatrix<T>& matrix, std::int64_t first, std:
     const T* slots = matrix.slots + pattern.first_long_slot() + piece.first;
     const std::int32_t* columns = &pattern.long_columns[piece.first];
     T lanes[kSliceRows];
-    piece.first + piece.count + kEntriesAhead <= matrix.scattered_long
-        ? multiply_gathered<true>(slots, columns, piece.count / kSliceRows, x, lanes)
-        : multiply_gathered(slots, columns, piece.count / kSliceRows, x, lanes);
+    if (piece.first + piece.count + kEntriesAhead <= matrix.scattered_long) {
+      multiply_gathered<true>(slots, columns, piece.count / kSliceRows, x, lanes);
+    } else {
+      multiply_gathered(slots, columns, piece.count / kSliceRows, x, lanes);
+    }
     T sum = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
     for (int at = piece.count / kSliceRows * kSliceRows; at < piece.count; ++at)
       sum += slots[at] * x[columns[at]];

@@ -5,7 +5,8 @@
 
 namespace plait::cpu {
 
-/// Where columns are scattered, the elements of x are asked for so many entries ahead: a trip to memory.
+/// Where columns are scattered, the elements of x are prefetched this many entries ahead, which covers the
+/// latency of memory.
 inline constexpr std::int64_t kEntriesAhead = 128;
 
 template <class T>
@@ -28,7 +29,7 @@ struct SparseKernels {
   void (*block_times_vector)(const SparseMatrix<T>& matrix, std::int64_t block, const T* x,
                              const T* piece_sums, T* y);
 
-  // Likewise, with `width` columns.
+  // These multiply a block of `width` columns instead of a vector.
   void (*pieces_times_rows)(const SparseMatrix<T>& matrix, std::int64_t first, std::int64_t end,
                             Rows<const T> x, std::int64_t width, Rows<T> sums);
   void (*block_times_rows)(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x,

@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Of the accumulator: enough to outweigh choosing the move, and half of the fewest registers.
+/// The vectors in the accumulator: enough to outweigh choosing the move, and half of the fewest registers.
 constexpr int kHeldVectors = 8;
 constexpr std::size_t kBytesAhead = 1024;
 

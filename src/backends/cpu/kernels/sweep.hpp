@@ -16,7 +16,7 @@ struct Place {
 /// An instruction for a machine with one accumulator. Values are the positions of Places.
 struct Move {
   enum class Kind : std::uint8_t {
-    fetch,  ///< Asks memory for later elements.
+    fetch,  ///< Prefetches later elements.
     load,
     store,
     add,
@@ -29,11 +29,11 @@ struct Move {
 
   Kind kind;
   int value;
-  // Of a call.
+  // The rest describe a call.
   int left = 0;
   int right = 0;
   MapKernel kernel = nullptr;
-  ops::ElementLoop loop = nullptr;  ///< For want of a kernel.
+  ops::ElementLoop loop = nullptr;  ///< Used where there is no kernel.
 };
 
 /// No move takes more at once, so a value that repeats needs no longer a ring.

@@ -22,26 +22,26 @@ constexpr int kGroupVectors = std::max(kLineVectors, 2);
 ///
 /// Where the window's width and stride are known (not 0), neighbouring windows share their loads.
 template <class T, Combine kCombine, int kWidth, int kStride>
-class LineSweeper {
+class LineSlider {
  public:
-  explicit LineSweeper(const Sweep<T>& sweep)
-      : sweep_(sweep),
-        slide_(sweep.geometry->slides[2]),
-        input_rows_(reinterpret_cast<const T**>(sweep.scratch)),
-        weight_rows_(input_rows_ + sweep.geometry->taps()),
-        table_(weight_rows_ + sweep.geometry->taps()),
-        filler_(reinterpret_cast<T*>(table_ + sweep.geometry->taps() * kWindowPixels)),
-        bias_(sweep.finish.bias ? sweep.finish.bias : filler_) {
-    fill_elements(kNeutral<T, kCombine>, filler_, sweep.channels);
+  explicit LineSlider(const WindowJob<T>& job)
+      : job_(job),
+        slide_(job.geometry->slides[2]),
+        input_rows_(reinterpret_cast<const T**>(job.scratch)),
+        weight_rows_(input_rows_ + job.geometry->taps()),
+        table_(weight_rows_ + job.geometry->taps()),
+        filler_(reinterpret_cast<T*>(table_ + job.geometry->taps() * kWindowPixels)),
+        bias_(job.finish.bias ? job.finish.bias : filler_) {
+    fill_elements(kNeutral<T, kCombine>, filler_, job.channels);
   }
 
   HWY_INLINE void run() {
-    const std::int64_t length = sweep_.geometry->line_length();
-    std::int64_t line = sweep_.first_pixel / length;
-    std::int64_t x = sweep_.first_pixel % length;
-    for (std::int64_t done = 0; done < sweep_.pixels; ++line, x = 0) {
-      find_rows(sweep_.geometry->line(line));
-      for (const std::int64_t end = std::min(length, x + sweep_.pixels - done); x < end;) {
+    const std::int64_t length = job_.geometry->line_length();
+    std::int64_t line = job_.first_pixel / length;
+    std::int64_t x = job_.first_pixel % length;
+    for (std::int64_t done = 0; done < job_.pixels; ++line, x = 0) {
+      find_rows(job_.geometry->line(line));
+      for (const std::int64_t end = std::min(length, x + job_.pixels - done); x < end;) {
         const std::int64_t pixels = std::min(kWindowPixels, end - x);
         compute_pixels(x, done, pixels);
         x += pixels;
@@ -57,20 +57,20 @@ class LineSweeper {
 
   /// Lists the rows of the input that the line's windows cover.
   void find_rows(const Geometry::Line& line) {
-    const auto& [slides, input, output] = *sweep_.geometry;
+    const auto& [slides, input, output] = *job_.geometry;
     rows_ = 0;
     for (auto [z, z_end] = slides[0].taps(line.z, input.extents[0]); z < z_end; ++z) {
       for (auto [y, y_end] = slides[1].taps(line.y, input.extents[1]); y < y_end; ++y, ++rows_) {
         input_rows_[rows_] =
-            sweep_.input + input.at(line.image, slides[0].source(line.z, z), slides[1].source(line.y, y), 0);
-        weight_rows_[rows_] = sweep_.weights.from((z * slides[1].kernel + y) * slide_.kernel).data;
+            job_.input + input.at(line.image, slides[0].source(line.z, z), slides[1].source(line.y, y), 0);
+        weight_rows_[rows_] = job_.weights.from((z * slides[1].kernel + y) * slide_.kernel).data;
       }
     }
   }
 
   HWY_INLINE void fill_table(std::int64_t x) {
-    const std::int64_t width = sweep_.geometry->input.extents[2];
-    const std::int64_t stride = sweep_.geometry->input.strides[2];
+    const std::int64_t width = job_.geometry->input.extents[2];
+    const std::int64_t stride = job_.geometry->input.strides[2];
     const std::int64_t entries = entries_per_row();
     const std::int64_t first = slide_.source(x);
     const bool is_inside = kWidth != 0 && first >= 0 && first + kSpan <= width;
@@ -102,14 +102,14 @@ class LineSweeper {
     Places places;
     PLAIT_UNROLL for (std::int64_t p = 0; p < kWindowPixels; ++p) {
       const std::int64_t pixel = first + std::min(p, pixels - 1);
-      places.outputs[p] = sweep_.output.at(pixel);
+      places.outputs[p] = job_.output.at(pixel);
       if constexpr (kCombine == Combine::weighted_sum)
-        places.addends[p] = sweep_.finish.addend.from(pixel).data;
+        places.addends[p] = job_.finish.addend.from(pixel).data;
       if constexpr (kCombine == Combine::average)
         places.counts[p] =
-            std::max<T>(1, rows_ * slide_.taps(x + p, sweep_.geometry->input.extents[2]).count());
+            std::max<T>(1, rows_ * slide_.taps(x + p, job_.geometry->input.extents[2]).count());
     }
-    const std::int64_t channels = sweep_.channels;
+    const std::int64_t channels = job_.channels;
     if constexpr (kWidth == 0) {
       for_each_vector<T>(channels, [&](std::int64_t channel, auto lanes)
                                        PLAIT_INLINE { compute<1>(places, channel, lanes); });
@@ -134,7 +134,7 @@ class LineSweeper {
         visit(totals[i % kVectors][p], p, channel + i % kVectors * kLanes<T>);
       });
     };
-    const Finish<T>& finish = sweep_.finish;
+    const Finish<T>& finish = job_.finish;
     for_each_total([&](Vec<T>& total, int /*p*/, std::int64_t at) PLAIT_INLINE {
       total = kCombine == Combine::weighted_sum ? load(bias_ + at, lanes) : splat(kNeutral<T, kCombine>);
     });
@@ -167,7 +167,7 @@ class LineSweeper {
   HWY_INLINE void combine_row(const T* const* entries, const T* weights, std::int64_t channel, Lanes lanes,
                               Vec<T> (&totals)[kWindowPixels]) {
     const auto weight_of = [&](std::int64_t tap) PLAIT_INLINE {
-      return kCombine == Combine::weighted_sum ? load(weights + tap * sweep_.weights.pitch + channel, lanes)
+      return kCombine == Combine::weighted_sum ? load(weights + tap * job_.weights.pitch + channel, lanes)
                                                : splat(T{1});
     };
     const auto combine = [](Vec<T>& total, Vec<T> value, [[maybe_unused]] Vec<T> weight) PLAIT_INLINE {
@@ -195,7 +195,7 @@ class LineSweeper {
     }
   }
 
-  const Sweep<T> sweep_;
+  const WindowJob<T> job_;
   const ops::Slide slide_;
   const T** const input_rows_;
   const T** const weight_rows_;
@@ -206,34 +206,33 @@ class LineSweeper {
 };
 
 template <class T, Combine kCombine, int kWidth, int kStride>
-HWY_NOINLINE void sweep_lines(const Sweep<T>& sweep) {
-  LineSweeper<T, kCombine, kWidth, kStride>(sweep).run();
+HWY_NOINLINE void slide_lines(const WindowJob<T>& job) {
+  LineSlider<T, kCombine, kWidth, kStride>(job).run();
 }
 
 template <class T, Combine kCombine>
-void sweep_any(const Sweep<T>& sweep) {
+void slide_any(const WindowJob<T>& job) {
   if constexpr (std::is_same_v<T, float> && kLanes<T> > 1) {
     // These kernels let a ragged last vector overlap, which would add twice an addend that is also the
     // output.
-    if (sweep.channels >= kLanes<T> &&
-        (sweep.finish.addend.data == nullptr || sweep.channels % kLanes<T> == 0)) {
-      if (is_small(*sweep.geometry)) return sweep_small<kCombine>(sweep);
-      const ops::Slide& slide = sweep.geometry->slides[2];
+    if (job.channels >= kLanes<T> && (job.finish.addend.data == nullptr || job.channels % kLanes<T> == 0)) {
+      if (is_small(*job.geometry)) return slide_small<kCombine>(job);
+      const ops::Slide& slide = job.geometry->slides[2];
       const auto is = [&](int width, int stride) {
         return slide.kernel == width && slide.stride == stride && slide.dilation == 1;
       };
       if constexpr (kCombine == Combine::weighted_sum) {
-        if (is(1, 1)) return sweep_lines<T, kCombine, 1, 1>(sweep);
-        if (is(3, 1)) return sweep_lines<T, kCombine, 3, 1>(sweep);
-        if (is(5, 1)) return sweep_lines<T, kCombine, 5, 1>(sweep);
-        if (is(5, 2)) return sweep_lines<T, kCombine, 5, 2>(sweep);
-        if (is(7, 1)) return sweep_lines<T, kCombine, 7, 1>(sweep);
+        if (is(1, 1)) return slide_lines<T, kCombine, 1, 1>(job);
+        if (is(3, 1)) return slide_lines<T, kCombine, 3, 1>(job);
+        if (is(5, 1)) return slide_lines<T, kCombine, 5, 1>(job);
+        if (is(5, 2)) return slide_lines<T, kCombine, 5, 2>(job);
+        if (is(7, 1)) return slide_lines<T, kCombine, 7, 1>(job);
       } else {
-        if (is(2, 2)) return sweep_lines<T, kCombine, 2, 2>(sweep);
+        if (is(2, 2)) return slide_lines<T, kCombine, 2, 2>(job);
       }
     }
   }
-  sweep_lines<T, kCombine, 0, 0>(sweep);
+  slide_lines<T, kCombine, 0, 0>(job);
 }
 
 /// Copies `length` elements for each of `count` pixels. The i-th starts at `start + i * step` in a row of the
@@ -284,7 +283,7 @@ void gather_patches(const Geometry& geometry, const T* input, std::int64_t first
 
 template <class T>
 WindowKernels<T> table() {
-  return {sweep_any<T, Combine::weighted_sum>, sweep_any<T, Combine::max>, sweep_any<T, Combine::average>,
+  return {slide_any<T, Combine::weighted_sum>, slide_any<T, Combine::max>, slide_any<T, Combine::average>,
           gather_patches<T>};
 }
 

@@ -33,14 +33,14 @@ inline constexpr std::int64_t kWindowPixels = 4;
 
 /// Some pixels of a pooling or a depthwise convolution.
 template <class T>
-struct Sweep {
+struct WindowJob {
   const Geometry* geometry;
   const T* input;
   Rows<T> output;  ///< A row for each of the pixels, as has the addend.
   std::int64_t first_pixel;
   std::int64_t pixels;
   std::int64_t channels;    ///< Those that `input`, `output`, `weights` and `finish` start with.
-  std::byte* scratch;       ///< Of `scratch_bytes`.
+  std::byte* scratch;       ///< It holds `scratch_bytes`.
   Rows<const T> weights{};  ///< A row for each tap.
   Finish<T> finish{};
 
@@ -52,9 +52,9 @@ struct Sweep {
 
 template <class T>
 struct WindowKernels {
-  void (*depthwise)(const Sweep<T>& sweep);
-  void (*max_pool)(const Sweep<T>& sweep);
-  void (*average_pool)(const Sweep<T>& sweep);
+  void (*depthwise)(const WindowJob<T>& job);
+  void (*max_pool)(const WindowJob<T>& job);
+  void (*average_pool)(const WindowJob<T>& job);
   /// Copies a block of the matrix that has a row for each output pixel and a column for each (tap, channel).
   void (*gather_patches)(const Geometry& geometry, const T* input, std::int64_t first_row, std::int64_t rows,
                          std::int64_t first_column, std::int64_t columns, Rows<T> into);
@@ -85,7 +85,7 @@ struct WinogradTiles {
   const Geometry* geometry;
   std::int64_t first;
   std::int64_t count;
-  /// Of the transformed tiles: a matrix for each point, `point_stride` apart, with a row for each tile.
+  /// The transformed tiles: a matrix for each point, `point_stride` apart, with a row for each tile.
   Rows<float> points;
   std::int64_t point_stride;
   /// For each tile, whether the magnitudes of its inputs are close enough for Winograd's method.

@@ -49,7 +49,7 @@ std::vector<std::int32_t> decoding_levels(const ops::MessageGraph& graph) {
   std::vector<std::int32_t> free_from(graph.values.size());  // for each factor
   std::vector<std::int32_t> factors;
   for (const std::int32_t place : graph.order) {
-    const ops::MessageGraph::Block& block = graph.blocks[place / kBlock];
+    const ops::MessageGraph::VariableBlock& block = graph.blocks[place / kBlock];
     factors.clear();
     for (std::int32_t i = 0; i < block.degree; ++i) {
       const std::int32_t edge = graph.edges[block.edges + i * kBlock + place % kBlock];

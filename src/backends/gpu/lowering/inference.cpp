@@ -10,7 +10,7 @@ namespace {
 using ops::MessageGraph;
 
 // kernels/message_graph.cl reads these as they are.
-static_assert(MessageGraph::kBlock == 16 && sizeof(MessageGraph::Block) == 16 &&
+static_assert(MessageGraph::kBlock == 16 && sizeof(MessageGraph::VariableBlock) == 16 &&
               sizeof(MessageGraph::Slot) == 16 && sizeof(MessageGraph::Group) == 40);
 
 template <class Op>
