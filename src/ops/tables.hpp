@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -14,7 +15,7 @@ namespace plait::ops {
 /// The bytes of `items`, with no copy.
 template <class Items>
 Array bytes_table(const Items& items) {
-  using Item = typename Items::value_type;
+  using Item = std::ranges::range_value_t<Items>;
   static_assert(std::has_unique_object_representations_v<Item> || std::is_floating_point_v<Item>,
                 "padding bytes hold anything, so use integer_table");
   const std::span bytes = std::as_bytes(std::span(items));
