@@ -21,7 +21,7 @@ struct Residual {
   double rounding;  ///< What rounding x to its type may add to `scaled`.
 };
 
-Residual residual_of(const ScaledMatrix& a, const Array& b, const Array& x);
+Residual residual_of(const ScaledMatrix& a, const Array& rhs, const Array& x);
 
 /// Solves for a residual, well enough to reduce the error by `reduction`. Returns the correction, having
 /// added to the attempt's iterations.
