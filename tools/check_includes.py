@@ -47,6 +47,11 @@ NEVER_A_BACKEND = [*LIBRARIES, "src/cluster", "src/report"]
 EXCEPTIONS = {
     ("python", Path("src/graph/multiplier.hpp")),
     *(("cli", Path("src/report", name)) for name in ["html.hpp", "measure.hpp", "text.hpp"]),
+    *(
+        (door, Path("src", library, "options.hpp"))
+        for door in ["cli", "python"]
+        for library in ["sparse", "bp", "cluster"]
+    ),
 }
 
 # A public header belongs to the room that implements it. Rooms outside src may include any of them.

@@ -24,7 +24,7 @@ bp::Settings settings_of(const Infer& command) {
   if (command.schedule) settings.schedule = choose<bp::Schedule>(*command.schedule, {"colored", "parallel"});
   settings.damping = command.damping.value_or(settings.damping);
   settings.tol = command.tol.value_or(settings.tol);
-  settings.max_iter = command.max_iter.value_or(settings.max_iter);
+  settings.max_iter = command.max_iter;
   settings.iterations = command.iterations;
   return settings;
 }

@@ -22,12 +22,19 @@ enum class Scale : std::uint8_t {
   costs,       ///< The negatives of those.
 };
 
-/// Variables and states are known by their positions, from 0.
+/// A variable is known to be in one state. Variables and states are given by their positions, from 0.
 struct Observation {
   std::int64_t variable = 0;
   std::int64_t state = 0;
 };
 using Evidence = std::vector<Observation>;
+
+/// Soft evidence: the likelihood of an observation under each state of a variable.
+struct Likelihood {
+  std::int64_t variable = 0;
+  /// There is one for each state. They must be finite and zero or more, and need not add up to 1.
+  std::vector<double> weights{};
+};
 
 /// Discrete variables, and factors whose product weighs each assignment. A copy is cheap and independent.
 class PLAIT_API FactorGraph {
@@ -66,13 +73,13 @@ class PLAIT_API FactorGraph {
   std::int64_t edge_count() const;
   std::int64_t state_count(std::int64_t variable) const;
 
-  /// Of an array with a number for every state of every variable, such as unaries or marginals:
-  /// [variables, states] if all have equally many, and otherwise a vector.
+  /// The shape of an array with a number for every state of every variable, such as unaries or marginals. It
+  /// is [variables, states] if all variables have equally many states, and otherwise one axis.
   Shape shape() const;
   /// Where a variable's states begin in such an array.
   std::int64_t first_state(std::int64_t variable) const;
 
-  /// What has no name is called by its number.
+  /// A variable or state that has no name is called by its number.
   std::string variable_name(std::int64_t variable) const;
   std::string state_name(std::int64_t variable, std::int64_t state) const;
   std::int64_t find_variable(std::string_view name) const;
@@ -95,33 +102,37 @@ enum class Task : std::uint8_t {
 };
 
 enum class Method : std::uint8_t {
-  /// `exact` on a tree, or where that fits and takes some seconds. Otherwise it is `bp`, and says so through
-  /// `Options::warn`. With `iterations` it is always `bp`.
+  /// Chooses `exact` on a tree, or where that fits and takes some seconds. Otherwise it chooses `bp`, and
+  /// says so through `Options::warn`. With `iterations` it always chooses `bp`.
   automatic,
-  bp,     ///< Belief propagation: approximate, but for trees.
+  bp,     ///< Belief propagation: approximate, except on trees.
   exact,  ///< A junction tree, or on a large tree two sweeps of messages.
-  brute,  ///< Every assignment in turn, on the host.
+  brute,  ///< Enumerates every assignment, on the host.
 };
 
 enum class Schedule : std::uint8_t {
-  colored,   ///< Factors that share no variable go together, and each such layer hears from those before.
-  parallel,  ///< All factors hear from the last sweep.
+  colored,   ///< Factors that share no variable form a layer, which uses the messages of earlier layers.
+  parallel,  ///< Flooding: every factor uses the messages of the last sweep.
 };
+
+inline constexpr std::int64_t kDefaultMaxIter = 500;
 
 struct Settings {
   Task task = Task::mar;
   Method method = Method::automatic;
-  /// Of unaries, marginals and messages: float64 or float32. The exact methods compute in float64.
+  /// The type of unaries, marginals and messages: float64 or float32. The exact methods compute in float64.
   DType dtype = DType::float64;
 
-  // For belief propagation.
+  // The rest apply to belief propagation.
   Schedule schedule = Schedule::colored;
   /// The share of a message's old logarithm in its new one, from 0 to less than 1.
   double damping = 0;
-  /// It has converged when no marginal has moved further than this, in the 1-norm, in either of two sweeps.
+  /// A run has converged when no marginal has moved further than this, in the 1-norm, in either of two
+  /// sweeps.
   double tol = 1e-6;
-  std::int64_t max_iter = 500;
-  /// Runs just this many sweeps.
+  /// The most sweeps. If it is not set, the limit is kDefaultMaxIter.
+  std::optional<std::int64_t> max_iter{};
+  /// If this is set, exactly so many sweeps are run.
   std::optional<std::int64_t> iterations{};
 };
 
@@ -129,16 +140,17 @@ enum class Status : std::uint8_t {
   exact,
   converged,  ///< Belief propagation has settled on an approximation.
   done,       ///< The sweeps that were asked for have been run.
-  // The rest are no trustworthy answer.
-  max_iter,
+  // With the rest, the answer cannot be trusted.
+  max_iter,       ///< The sweeps ran out.
   contradiction,  ///< No assignment is possible.
   infeasible,     ///< The assignment that max-product gives has a weight of zero.
-  imprecise,  ///< Huge costs have left no digits for exact marginals. Only from `append`: a Solver throws.
+  /// Huge costs have left no digits for exact marginals. Only `append` gives this; a Solver throws instead.
+  imprecise,
 };
 
 PLAIT_API std::string_view to_string(Status status);
 PLAIT_API std::string_view to_string(Method method);
-/// Why a status is no trustworthy answer, and what to try. It is empty for the others.
+/// Says why an answer with this status cannot be trusted, and what to try. It is empty for a good status.
 PLAIT_API std::string_view describe_failure(Status status);
 
 /// One case to solve.
@@ -148,13 +160,15 @@ struct Query {
   std::optional<Array> unaries{};
   /// Starts from the messages that the Solver's last run ended with.
   bool warm = false;
+  /// Soft evidence, which multiplies the graph's own factors.
+  std::vector<Likelihood> likelihoods{};
 };
 
-/// It has the answer to its Task alone. After a contradiction, arrays are zero and logarithms minus infinity.
+/// Only the fields for the Task are set. After a contradiction, arrays are zero and logarithms are -inf.
 struct Result {
   Status status = Status::exact;
   std::int64_t iterations = 0;
-  /// In the graph's `shape()`.
+  /// They have the graph's `shape()`.
   std::optional<Array> marginals{};
   /// An int64 state for each variable, and the product of the factors and unaries there.
   std::optional<Array> assignment{};
@@ -163,17 +177,17 @@ struct Result {
   std::optional<double> log10_z{};
 };
 
-/// Called now and then during a run, which it may end by throwing. Belief propagation calls it after each
-/// sweep, with the count so far and the change in the marginals; the other methods pass zeros.
+/// A callback during a run, which it may end by throwing. Belief propagation calls it after each sweep, with
+/// the count so far and the change in the marginals. The other methods call it now and then, with zeros.
 using Progress = std::function<void(std::int64_t iterations, double change)>;
 
-/// A Task on a FactorGraph as it was then, compiled once for any evidence. Copies share one Solver, and
-/// threads that use it take turns.
+/// A Task, compiled once for any evidence. Later changes to the FactorGraph do not affect it. Copies share
+/// one Solver, which runs one thread's call at a time.
 class PLAIT_API Solver {
  public:
   explicit Solver(const FactorGraph& graph, const Settings& settings = {}, const Options& options = {});
 
-  /// Never `automatic`.
+  /// The method in use, which is never `automatic`.
   Method method() const;
 
   Result run(const Query& query = {}, const Progress& progress = {}) const;
@@ -194,8 +208,8 @@ class PLAIT_API Solver {
 /// Returns "status", an int32 Status, and "iterations", and by the Task "marginals", "assignment" and
 /// "log10_score", or "log10_z". With a batch, each has its axis in front.
 ///
-/// If nothing reads "status", a run throws InputError for an untrustworthy answer. To reach a `max_iter`
-/// other than the default is no such failure.
+/// If nothing reads "status", a run throws InputError for an untrustworthy answer. Reaching a `max_iter`
+/// that the caller has set is no failure.
 PLAIT_API NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors,
                               const Settings& settings = {}, const std::optional<Tensor>& unaries = {},
                               const std::optional<Tensor>& warm = {},
@@ -205,10 +219,10 @@ PLAIT_API NamedTensors append(Graph& graph, Program& program, const FactorGraph&
 struct ExactCost {
   /// One less than the most variables in one table.
   std::int64_t width = 0;
-  /// In all the tables that are summed over.
+  /// The number of entries in all the tables that are summed over.
   double entries = 0;
   double bytes = 0;
-  /// False if the search gave up, as the figures were past any use. They are then those that it had reached.
+  /// False if the search gave up because the cost was hopeless. The figures are then those it had reached.
   bool is_complete = true;
 };
 

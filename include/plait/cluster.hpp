@@ -18,10 +18,10 @@ namespace plait::cluster {
 
 struct Access;
 
-/// What one rank's solves and propagations have done, leaving out their set-up.
+/// The communication of one rank's solves and propagations, leaving out their set-up.
 struct Traffic {
   std::int64_t reductions = 0;
-  /// Sent to its neighbours.
+  /// The messages that it has sent to its neighbours, and their bytes.
   std::int64_t messages = 0;
   std::int64_t bytes = 0;
 };
@@ -39,7 +39,7 @@ class PLAIT_API Communicator {
   int size() const;
   Traffic traffic() const;
 
-  /// On rank 0, all ranks' arrays joined along the first axis. The others get no rows.
+  /// Gives rank 0 all ranks' arrays, joined along the first axis. The others get no rows.
   Array gather(const Array& own) const;
 
   /// Throws InputError on all ranks unless `text` is the same on all. The message calls it `what`.
@@ -48,8 +48,8 @@ class PLAIT_API Communicator {
   /// Calls `work`, and throws on all ranks if that throws on any. It may make Plait's collective calls if it
   /// lets their exceptions pass, but none of MPI's own.
   void together(const std::function<void()>& work) const;
-  /// False after a failure that the other ranks could not be told of, such as a device's in the middle of an
-  /// iteration. They are waiting, so the job must be ended.
+  /// Returns false after a failure that the other ranks could not be told of, such as a device's in the
+  /// middle of an iteration. They are waiting, so the job must be ended.
   bool is_in_step() const;
 
  private:
@@ -62,8 +62,8 @@ class PLAIT_API Communicator {
 /// Which rank works on which rows or variables.
 enum class Partition : std::uint8_t {
   automatic,  ///< `metis` if blocks would cut many edges and the graph's structure fits on rank 0.
-  blocks,     ///< Consecutive ones.
-  metis,
+  blocks,     ///< Each rank takes consecutive rows or variables.
+  metis,      ///< METIS partitions the graph, on rank 0.
 };
 
 /// A square matrix of which each rank holds a share. Each rank has some consecutive rows of every vector, in
@@ -78,19 +78,19 @@ class PLAIT_API Matrix {
   Matrix(const Communicator& ranks, const std::filesystem::path& file, DType dtype = DType::float64,
          Partition partition = Partition::automatic, const Options& options = {});
 
-  // Of the whole matrix.
+  // These describe the whole matrix.
   std::int64_t m() const;
   std::int64_t n_nonzero_elements() const;
   DType dtype() const;
   bool is_complex() const;
-  /// Never `automatic`.
+  /// The partition in use, which is never `automatic`.
   Partition partition() const;
 
-  // This rank's rows.
+  // These give the range of this rank's rows.
   std::int64_t first_row() const;
   std::int64_t row_count() const;
 
-  /// Ax, for one vector.
+  /// Returns this rank's rows of Ax, from its rows of one vector x.
   Array multiply(const Array& x) const;
 
  private:
@@ -99,7 +99,7 @@ class PLAIT_API Matrix {
   std::shared_ptr<const State> state_;
 };
 
-/// A sparse::Solver, but for the methods `lsqr` and `direct`.
+/// A sparse::Solver across ranks. It has every method except `lsqr` and `direct`.
 class PLAIT_API Solver {
  public:
   explicit Solver(const Matrix& matrix, const sparse::SolverOptions& how = {});
@@ -116,11 +116,11 @@ class PLAIT_API Solver {
 /// One rank's factors. The whole graph is the product of all ranks'.
 struct Part {
   bp::FactorGraph factors;
-  /// Integers: the number that each of its variables has in the whole graph.
+  /// An integer for each variable of `factors`: its number in the whole graph.
   Array variables;
 };
 
-/// Shares out rank 0's graph, without its names. The other ranks' are ignored.
+/// Shares out rank 0's graph, without its names. The other ranks' graphs are ignored.
 PLAIT_API Part deal(const Communicator& ranks, const bp::FactorGraph& whole,
                     Partition partition = Partition::automatic);
 
@@ -133,6 +133,10 @@ class PLAIT_API Propagation {
   /// The query and the result's arrays are about the Part's variables. The evidence and unaries of all ranks
   /// count, and all else in the result is of the whole graph.
   bp::Result run(const bp::Query& query = {}, const bp::Progress& progress = {}) const;
+
+  /// Takes each rank's result of a run, and gives rank 0 the result for the whole graph. Its arrays list
+  /// every variable once, in the order of their numbers. The other ranks get empty arrays.
+  bp::Result gather(const bp::Result& own) const;
 
  private:
   struct State;

@@ -14,7 +14,7 @@ enum class Math : std::uint8_t {
   fast,    ///< Also Winograd, Strassen and flushed denormals; docs/networks.md gives the error bounds.
 };
 
-/// The state of a program after one compiler pass. A diagnostic: names and text may change.
+/// The state of a program after one compiler pass. It is a diagnostic, so its names and text may change.
 struct PassReport {
   std::string name;  ///< "lower" for the program as it was built, before any pass.
   double seconds = 0;
@@ -27,7 +27,7 @@ struct Options {
   std::string device = "cpu";
   /// 0 takes every core that the affinity mask and the cgroup's quota allow.
   int threads = 0;
-  /// By default `fast` for imported networks and `strict` for everything else.
+  /// The default is `fast` for imported networks and `strict` for everything else.
   std::optional<Math> math{};
   /// The most bytes for a compiled program, or for all the plans and callers of a model, matrix or solver.
   /// 0 takes the smaller of RAM and the cgroup's limit.
@@ -37,7 +37,7 @@ struct Options {
   std::vector<std::string> skip_passes{};
   std::function<void(const PassReport&)> after_pass{};
 
-  /// Told, while a program is compiled, of work that will run on the host, or will only approximate.
+  /// A callback for the compiler's warnings: that some work will run on the host, or will only approximate.
   std::function<void(const std::string& message)> warn{};
 };
 

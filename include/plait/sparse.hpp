@@ -24,7 +24,7 @@ struct Access;
 struct Csr {
   std::int64_t rows = 0;
   std::int64_t cols = 0;
-  Array row_starts;  ///< One for each row, and the end of the last.
+  Array row_starts;  ///< Where each row starts, and then where the last one ends.
   Array columns;
   Array values;  ///< float32 or float64.
 };
@@ -38,7 +38,7 @@ struct Triplets {
   Array values;
 };
 
-/// Where a matrix will have entries.
+/// The positions at which a matrix will have entries.
 class PLAIT_API SparsityPattern {
  public:
   SparsityPattern(std::int64_t rows, std::int64_t cols);
@@ -57,14 +57,14 @@ class PLAIT_API SparsityPattern {
 /// A vector, or a block of them, that stays on a device between products. Copies share the elements.
 class PLAIT_API Vector {
  public:
-  /// Zeros.
+  /// Makes a vector of zeros.
   Vector(DType dtype, const Shape& shape, const std::string& device = "cpu");
   explicit Vector(const Array& values, const std::string& device = "cpu");
 
   DType dtype() const { return elements_.dtype(); }
   const Shape& shape() const { return elements_.shape(); }
 
-  /// Copies from the device, or to it.
+  /// These copy the elements from the device, and to it.
   Array read() const;
   void write(const Array& values);
 
@@ -96,7 +96,7 @@ class PLAIT_API Matrix {
   // afterwards.
   explicit Matrix(const Csr& csr, const Options& options = {});
   explicit Matrix(const Triplets& triplets, const Options& options = {});
-  /// Zeros, for `set` and `add` to fill.
+  /// Makes a matrix of zeros, for `set` and `add` to fill.
   explicit Matrix(const SparsityPattern& pattern, DType dtype = DType::float64, const Options& options = {});
   /// Reads Matrix Market.
   explicit Matrix(const std::filesystem::path& file, DType dtype = DType::float64,
@@ -108,19 +108,19 @@ class PLAIT_API Matrix {
   DType dtype() const;
   bool is_complex() const;
 
-  /// With int64 starts, and int32 columns that ascend in each row. This is *CSR order*.
+  /// The result has int64 starts, and int32 columns that ascend in each row. This is *CSR order*.
   Csr to_csr() const;
   /// Writes Matrix Market, gzipped if the name ends in ".gz".
   void write(const std::filesystem::path& file) const;
 
-  /// One entry of a real matrix. Outside the pattern it reads as zero, and cannot be changed.
+  /// These access one entry of a real matrix. An entry outside the pattern reads as zero, and cannot be set.
   double get(std::int64_t row, std::int64_t column) const;
   void set(std::int64_t row, std::int64_t column, double value);
   void add(std::int64_t row, std::int64_t column, double value);
-  /// Every entry, in CSR order. If the matrix was given its entries in another, that is refused as ambiguous,
-  /// here and wherever else bare values are taken.
+  /// Replaces every entry. The values are in CSR order. If the matrix was built from entries in another
+  /// order, an array of values alone is ambiguous, and every function that takes one refuses it.
   void set_values(const Array& values);
-  /// False if they would be refused for that reason.
+  /// Returns false if an array of values alone would be refused for that reason.
   bool takes_bare_values() const;
   Matrix& operator*=(double factor);
   Matrix& operator/=(double divisor);
@@ -134,17 +134,17 @@ class PLAIT_API Matrix {
   // NOLINTEND(readability-identifier-naming)
   /// dst = b - Ax. Returns its 2-norm.
   double residual(const VectorRef& dst, const VectorRef& x, const VectorRef& b) const;
-  // Of a real matrix.
+  // These two need a real matrix.
   double matrix_norm_square(const VectorRef& v) const;                         ///< v'Av
   double matrix_scalar_product(const VectorRef& u, const VectorRef& v) const;  ///< u'Av
 
   double l1_norm() const;      ///< The largest sum of magnitudes in a column.
-  double linfty_norm() const;  ///< The largest in a row.
+  double linfty_norm() const;  ///< The largest sum of magnitudes in a row.
   double frobenius_norm() const;
 
-  /// The memory that it holds, but for the transpose, which is made when it is first needed.
+  /// The memory that the matrix holds. It excludes the transpose, which is made when it is first needed.
   std::size_t size_bytes() const;
-  /// The format that was chosen, as text. A diagnostic: the form may change.
+  /// Describes the storage format that was chosen. The text is a diagnostic, and may change.
   std::string describe() const;
 
  private:
@@ -171,42 +171,46 @@ PLAIT_API std::string_view to_string(Status status);
 PLAIT_API Method method_named(std::string_view name);
 PLAIT_API Precond precond_named(std::string_view name);
 
+inline constexpr double kDefaultRtol = 1e-8;
+inline constexpr double kDefaultRtolInFloat32 = 1e-4;
+inline constexpr std::int64_t kDefaultMaxIter = 10'000;
+
 struct SolverOptions {
   Method method = Method::automatic;
   Precond precond = Precond::automatic;
   /// The goal is |b - Ax| <= rtol |b|, also once the system is equilibrated; or |A'(b - Ax)| <= rtol |A'b| if
-  /// A is rectangular. By default 1e-8, and 1e-4 in float32.
+  /// A is rectangular.
   std::optional<double> rtol{};
-  /// For each attempt. By default 10,000.
+  /// The most iterations for each attempt.
   std::optional<std::int64_t> max_iter{};
   /// Iterations between restarts of GMRES.
   int restart = 30;
 };
 
-/// What one method made of a right-hand side.
+/// The outcome of one method on one right-hand side.
 struct Attempt {
   Method method = Method::automatic;
   Precond precond = Precond::none;
   Status status = Status::converged;
   std::int64_t iterations = 0;
   double residual = 0;  ///< |b - Ax| / |b|, recomputed from x; 0 if b is 0.
-  /// What is held against the tolerance, before the first iteration and after each: the method's own
-  /// estimate, or the true figure wherever that was computed.
+  /// The residual that is compared with the tolerance, before the first iteration and after each. It is the
+  /// method's own estimate, or the true residual wherever that was computed.
   std::vector<double> history{};
-  std::string note{};  ///< For people, such as that the preconditioner was shifted.
+  std::string note{};  ///< A remark for the user, such as that the preconditioner was shifted.
 };
 
-/// The attempt that gave x. With several right-hand sides, that of the one that fared worst.
+/// The attempt that gave x. With several right-hand sides, it is the worst of their final attempts.
 struct Solution : Attempt {
   Array x;
-  std::vector<Attempt> attempts;  ///< All of them, in order.
+  std::vector<Attempt> attempts;  ///< Every attempt, in order.
 };
 
 /// Solves systems with one matrix, as it was when the Solver was made. Set-up and compilation happen once.
 /// Copies share one solver, and any number of threads may use it at once.
 class PLAIT_API Solver {
  public:
-  /// Is told each entry of the history as it comes. An exception from it ends the solve.
+  /// A callback that receives each entry of the history as it comes. An exception from it ends the solve.
   using Progress = std::function<void(std::int64_t iteration, double residual)>;
 
   /// `options` are by default the matrix's.
@@ -236,18 +240,18 @@ using Operator = std::function<Tensor(Program& program, const Tensor& x)>;
 PLAIT_API Operator as_operator(Graph& graph, Program& program, const Matrix& matrix,
                                const std::optional<Tensor>& values = {}, bool transposed = false);
 
-/// What an appended solve may take beyond A and b.
+/// The optional inputs of an appended solve.
 struct SolveInputs {
   std::optional<Tensor> x0{};
-  /// For a Matrix, as in `as_operator`. Jacobi follows them; other preconditioners are built from the
-  /// Matrix's own.
+  /// These replace a Matrix's values, as in `as_operator`. Jacobi follows them; other preconditioners are
+  /// built from the Matrix's own.
   std::optional<Tensor> values{};
   /// Approximates the inverse of A, in place of `SolverOptions::precond`.
   Operator preconditioner{};
-  /// For LSQR on an Operator.
+  /// The transpose, which LSQR needs when A is an Operator.
   Operator transposed{};
-  /// If named, a stream that is sent two float64 for each entry of the history: the iteration and the
-  /// residual.
+  /// If this is not empty, the stream of that name is sent two float64 for each entry of the history: the
+  /// iteration and the residual.
   std::string history_stream{};
 };
 

@@ -1,5 +1,6 @@
 """Arguments as the extension takes them, or an InputError that names the one at fault."""
 
+import enum
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -37,6 +38,22 @@ def integers(values: Integers, name: str, bounds: range = INT64) -> tuple[int, .
 
 def axis(value: object) -> int:
     return integer(value, "axis", INT)
+
+
+def real(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, (int, float, np.integer, np.floating)):
+        raise InputError(f"{name} must be a real number, not {value!r}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise InputError(f"{name}={value} is out of range") from None
+
+
+def choice(kind: type[enum.Enum], value: object, name: str) -> enum.Enum:
+    """The member of one of the extension's enumerations that has the name `value`."""
+    if not isinstance(value, str) or value not in kind.__members__:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, kind.__members__))}, not {value!r}")
+    return kind[value]
 
 
 def flag(value: object, name: str) -> bool:

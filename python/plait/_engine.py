@@ -10,7 +10,8 @@ from plait._arrays import Array, ArrayLike, as_dense, in_place
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
-from plait._options import Math, check_options
+from plait._keyword_types import CompileKeywords
+from plait._options import COMPILE, Unpack, compile_options
 from plait._program import Program
 from plait._tiles import Overflow, TileMachine, TileProfile, TileStep
 
@@ -41,15 +42,12 @@ class StepProfile:
     runs: int
 
 
+@COMPILE
 class Engine:
     """Compiled programs with the memory to run them. Threads take turns at it; a `clone` runs beside it.
 
     Args:
         programs: One, or several that share the Graph's variables and are run by their positions.
-        device: A name from `devices()`.
-        threads: By default, as many as the process has cores.
-        math: "fast" allows Winograd's and Strassen's algorithms, and flushing denormals in products.
-        max_memory: The most bytes that the compiled programs may need. By default, what the machine has.
         skip_passes: Compiler passes to leave out. A diagnostic: their names may change.
     """
 
@@ -60,15 +58,12 @@ class Engine:
         graph: Graph,
         programs: Program | Sequence[Program],
         *,
-        device: str = "cpu",
-        threads: int | None = None,
-        math: Math = "strict",
-        max_memory: int | None = None,
         skip_passes: Sequence[str] = (),
+        **keywords: Unpack[CompileKeywords],
     ) -> None:
         listed = [programs] if isinstance(programs, Program) else _checks.items(programs, "programs")
         listed = [Program._check(program, f"programs[{i}]") for i, program in enumerate(listed)]
-        options = check_options(device, threads, math, max_memory)
+        options = compile_options(keywords)
         skipped = [
             _checks.text(name, "the name of a pass") for name in _checks.items(skip_passes, "skip_passes")
         ]

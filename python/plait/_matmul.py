@@ -6,29 +6,33 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array, ArrayLike, as_numpy, dense
-from plait._options import Math, check_options
+from plait._keyword_types import CompileKeywords
+from plait._options import COMPILE, Unpack, compile_options
+
 
 # Each set of options has its own plans and arenas, so only the last few are kept.
-_multiplier = functools.lru_cache(4)(_core.Multiplier)
+@functools.lru_cache(4, typed=True)
+def _multiplier(**keywords: object) -> _core.Multiplier:
+    return _core.Multiplier(compile_options(keywords))
+
+
 # Another thread may have been compiling, and the child would inherit its lock.
 os.register_at_fork(after_in_child=_multiplier.cache_clear)
 
 
-def matmul(
-    a: ArrayLike, b: ArrayLike, *, math: Math = "strict", threads: int | None = None, device: str = "cpu"
-) -> Array:
+@COMPILE
+def matmul(a: ArrayLike, b: ArrayLike, **keywords: Unpack[CompileKeywords]) -> Array:
     """The matrix product, with the rules of `numpy.matmul` for shapes and types.
 
     A transposed operand, such as `a.T`, is not copied. The product of two vectors has the shape ().
-
-    Args:
-        math: "fast" allows Strassen's algorithm, which is quicker on large matrices and less accurate.
-        threads: By default, as many as the process has cores.
-        device: A name from `devices()`.
     """
     a, b = as_numpy(a, "a"), as_numpy(b, "b")
     dtype = np.promote_types(a.dtype, b.dtype)
-    multiplier = _multiplier(check_options(device, threads, math))
+    try:
+        multiplier = _multiplier(**keywords)
+    except TypeError:
+        compile_options(keywords)  # names the option whose value cannot be hashed
+        raise
     return multiplier.multiply(*_as_stored(a, dtype), *_as_stored(b, dtype))
 
 

@@ -9,7 +9,8 @@ from plait._arrays import Array, ArrayLike, as_numpy, dense, native_dtype
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
-from plait._options import Math, check_options
+from plait._keyword_types import CompileKeywords
+from plait._options import COMPILE, Unpack, compile_options
 from plait._program import Program
 from plait._tensor import Tensor
 
@@ -87,26 +88,17 @@ class Model:
         return key, dense(array, dtype)
 
 
+@COMPILE
 def load(
-    path: _checks.Path,
-    weights: _checks.Path | None = None,
-    *,
-    device: str = "cpu",
-    threads: int | None = None,
-    math: Math = "fast",
-    max_memory: int | None = None,
+    path: _checks.Path, weights: _checks.Path | None = None, **keywords: Unpack[CompileKeywords]
 ) -> Model:
     """Reads an ONNX or a Caffe network. Nothing that is done to its files afterwards affects it.
 
     Args:
         weights: The .caffemodel file that goes with a .prototxt.
-        device: A name from `devices()`.
-        threads: By default, as many as the process has cores.
-        math: "strict" forbids Winograd's and Strassen's algorithms, and flushing denormals in products.
-        max_memory: The most bytes for all its plans and callers. By default, what the machine has.
     """
     files = _checks.path(path, "load"), None if weights is None else _checks.path(weights, "load")
-    return Model(_core.load(*files, check_options(device, threads, math, max_memory)))
+    return Model(_core.load(*files, compile_options(keywords)))
 
 
 # A name in a file need not be valid UTF-8. As in file names, stray bytes survive as lone surrogates.

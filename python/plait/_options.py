@@ -1,29 +1,130 @@
-"""The keyword arguments of whatever compiles."""
+"""Keyword arguments that follow from the C++ libraries' tables of options.
 
-from typing import Literal
+A function takes them as `**keywords`. A `Keywords` object checks them, and completes the function's signature
+and docstring. Type checkers read `_keyword_types.py`, which `tools/keyword_types.py` writes from the tables.
+"""
+
+import enum
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Literal, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from plait._errors import InputError
+from plait import _checks, _core
+from plait._arrays import dtype_name
+from plait._core import Options
+from plait._core.bp import Settings
+from plait._core.cluster import Sharing
+from plait._core.sparse import SolverOptions
 
-Math = Literal["strict", "fast"]
-Options = tuple[str, int, bool, int]
+if sys.version_info >= (3, 11):
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Unpack as Unpack
+
+_Documented = TypeVar("_Documented", bound=Callable[..., Any])
+
+_CHECKS: dict[type, Callable[[Any, str], object]] = {
+    int: _checks.integer,
+    float: _checks.real,
+    str: _checks.text,
+    np.dtype: lambda value, _: dtype_name(value),
+}
 
 
-def check_options(device: object, threads: object, math: object, max_memory: object = None) -> Options:
-    """The options in the form that the extension takes, which is also fit to be a key."""
-    if not isinstance(device, str) or not device.isprintable():
-        raise InputError(f"device must be a name from plait.devices(), not {device!r}")
-    if not isinstance(math, str) or math not in ("strict", "fast"):
-        raise InputError(f"math must be 'strict' or 'fast', not {math!r}")
-    return device, _count("threads", threads, 2**31), math == "fast", _count("max_memory", max_memory, 2**64)
+class Option:
+    """One row of the table of `struct`."""
+
+    def __init__(self, struct: "type[_core._Struct]", row: _core.OptionRow) -> None:
+        self.struct, self.name, self.type = struct, row.name, row.type
+        self.default = None if row.when_unset else self.value_in(struct())
+        self.help = f"{row.help}. By default, {row.when_unset}." if row.when_unset else f"{row.help}."
+        self.choices = tuple(row.type.__members__) if issubclass(row.type, enum.Enum) else ()
+        self.check = functools.partial(_checks.choice, row.type) if self.choices else _CHECKS[row.type]
+
+    def value_in(self, values: "_core._Struct") -> Any:  # noqa: ANN401
+        """The value as a user would give it."""
+        value = getattr(values, self.name)
+        return value.name if isinstance(value, enum.Enum) else value
+
+    @property
+    def annotation(self) -> object:
+        given: Any = Literal[self.choices] if self.choices else self.type
+        return (DTypeLike if given is np.dtype else given) | None
 
 
-def _count(name: str, value: object, limit: int) -> int:
-    if value is None:
-        return 0
-    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
-        raise InputError(f"{name} must be an integer or None, not {value!r}")
-    if not 0 <= value < limit:
-        raise InputError(f"{name}={value} is out of range")
-    return int(value)
+class Keywords:
+    """The options of some structs, as keyword arguments. It decorates a function or class that takes them.
+
+    Args:
+        without: Options that are not offered.
+        defaults: What the signature shows in place of a table's default.
+    """
+
+    def __init__(
+        self, *structs: "type[_core._Struct]", without: Collection[str] = (), **defaults: object
+    ) -> None:
+        self.options = {
+            row.name: Option(struct, row)
+            for struct in structs
+            for row in struct.rows
+            if row.name not in without
+        }
+        self.defaults: dict[str, Any] = {
+            name: defaults.get(name, option.default) for name, option in self.options.items()
+        }
+
+    def assign(self, keywords: Mapping[str, object], *targets: "_core._Struct") -> None:
+        """Checks each keyword, and sets it in the target that has it.
+
+        None stands for the choice "none" where there is one, and otherwise leaves the target's value alone.
+        """
+        for name, value in keywords.items():
+            if (option := self.options.get(name)) is None:
+                raise TypeError(
+                    f"unexpected keyword argument {name!r}; the options are {', '.join(self.options)}"
+                )
+            if value is None and "none" not in option.choices:
+                continue
+            for target in targets:
+                if type(target) is option.struct:
+                    setattr(target, name, option.check("none" if value is None else value, name))
+
+    def __call__(self, documented: _Documented) -> _Documented:
+        """Shows the options in place of `**keywords`, to `inspect.signature` and `help`."""
+        function: Any = vars(documented).get("__init__", documented)
+        signature = inspect.signature(function)
+        *parameters, keywords = signature.parameters.values()
+        del function.__annotations__[keywords.name]
+        lines = [inspect.cleandoc(documented.__doc__ or ""), "", "Keyword Args:"]
+        for name, option in self.options.items():
+            function.__annotations__[name] = annotation = option.annotation
+            parameters.append(
+                inspect.Parameter(
+                    name, inspect.Parameter.KEYWORD_ONLY, default=self.defaults[name], annotation=annotation
+                )
+            )
+            lines.append(f"    {name}: {option.help}")
+        function.__signature__ = signature.replace(parameters=parameters)
+        documented.__doc__ = "\n".join(lines)
+        return documented
+
+
+COMPILE = Keywords(Options)
+SOLVE = Keywords(SolverOptions)
+SPARSE_SOLVER = Keywords(SolverOptions, Options, device=None)
+APPEND_SOLVE = Keywords(SolverOptions, without=["precond"])
+INFER = Keywords(Settings)
+BP_SOLVER = Keywords(Settings, Options)
+CLUSTER_MATRIX = Keywords(Sharing, Options)
+PROPAGATION = Keywords(Settings, Options, without=["method", "schedule"])
+
+
+def compile_options(keywords: Mapping[str, object]) -> Options:
+    options = Options()
+    COMPILE.assign(keywords, options)
+    return options

@@ -9,8 +9,9 @@ import numpy as np
 from plait import _checks, _core
 from plait._arrays import Array
 from plait._errors import InputError
+from plait._keyword_types import CompileKeywords
 from plait._model import Model, Port, load
-from plait._options import Math
+from plait._options import COMPILE, Unpack
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -43,27 +44,24 @@ class InferenceSession:
 
     __module__ = "plait"
 
+    @COMPILE
     def __init__(
         self,
         path_or_bytes: _checks.Path,
         sess_options: object = None,
         providers: object = None,
         provider_options: object = None,
-        *,
-        device: str = "cpu",
-        threads: int | None = None,
-        math: Math = "fast",
-        max_memory: int | None = None,
+        **keywords: Unpack[CompileKeywords],
     ) -> None:
-        """Reads a file, or a serialised model without external data. The keywords are those of `load`.
+        """Reads a file, or a serialised model without external data.
 
         Of `sess_options`, only `intra_op_num_threads` counts. The providers are ignored: `device` decides.
         """
-        if threads is None:
-            threads = getattr(sess_options, "intra_op_num_threads", None)
+        if keywords.get("threads") is None:
+            keywords["threads"] = getattr(sess_options, "intra_op_num_threads", None)
 
         def read(path: _checks.Path) -> tuple[Model, ModelMetadata]:
-            model = load(path, device=device, threads=threads, math=math, max_memory=max_memory)
+            model = load(path, **keywords)
             return model, ModelMetadata(*_core.read_onnx_metadata(_checks.path(path, "InferenceSession")))
 
         if isinstance(path_or_bytes, (bytes, bytearray, memoryview)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from plait._arrays import Array
 from plait._errors import InputError
+from plait._options import COMPILE
 from plait._session import InferenceSession
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 __all__ = ["Prepared", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 _Inputs = Mapping[str, Any] | Sequence[Any] | Array
-_OPTIONS = ("threads", "math", "max_memory")
 
 
 class Prepared:
@@ -53,11 +53,13 @@ def is_compatible(model: "onnx.ModelProto", device: str = "CPU", **options: Any)
 
 
 def prepare(model: "onnx.ModelProto | str | bytes", device: str = "CPU", **options: Any) -> Prepared:  # noqa: ANN401
-    """Loads a model, its bytes or its file. Of the options, `threads`, `math` and `max_memory` count."""
+    """Loads a model, its bytes or its file. Options that `plait.load` does not take are ignored."""
     if not supports_device(device):
         raise InputError(f"the device must be 'CPU', not {device!r}")
     source = model.SerializeToString() if hasattr(model, "SerializeToString") else model
-    return Prepared(InferenceSession(source, **{key: options[key] for key in _OPTIONS if key in options}))
+    return Prepared(
+        InferenceSession(source, **{key: options[key] for key in COMPILE.options if key in options})
+    )
 
 
 def run_model(model: "onnx.ModelProto", inputs: _Inputs, device: str = "CPU", **options: Any) -> list[Array]:  # noqa: ANN401

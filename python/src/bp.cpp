@@ -7,8 +7,10 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "bp/options.hpp"
 #include "convert.hpp"
 #include "definitions.hpp"
+#include "options.hpp"
 #include "solvers.hpp"
 
 namespace plait::python {
@@ -22,16 +24,17 @@ bp::Evidence to_evidence(const Pairs& pairs) {
   return evidence;
 }
 
-nb::list run(const bp::Solver& solver, const std::vector<Pairs>& evidence, nb::handle unaries, bool warm) {
+nb::list run(const bp::Solver& solver, const std::vector<CaseEvidence>& evidence, nb::handle unaries,
+             bool warm) {
   return call_run([&](const auto&... arguments) { return solver.run_batch(arguments...); }, evidence, unaries,
                   warm);
 }
 
-nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, const SettingValues& settings,
+nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, const bp::Settings& settings,
                 const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm) {
   nb::dict results;
   const auto work = [&, own = factors] {
-    return bp::append(graph, program, own, to_settings(settings), unaries, warm, warn);
+    return bp::append(graph, program, own, settings, unaries, warm, warn);
   };
   for (const auto& [name, tensor] : interruptibly(work))
     results[name.c_str()] = nb::cast(tensor, nb::rv_policy::copy);
@@ -47,8 +50,8 @@ void define_factor_graph(nb::module_& module) {
       .def("add_variable",
            nb::overload_cast<const std::string&, const std::vector<std::string>&>(&FactorGraph::add_variable))
       .def("add_tables",
-           [](FactorGraph& graph, nb::handle scopes, nb::handle tables, int scale) {
-             graph.add_tables(borrow_array(scopes), borrow_array(tables), static_cast<bp::Scale>(scale));
+           [](FactorGraph& graph, nb::handle scopes, nb::handle tables, bp::Scale scale) {
+             graph.add_tables(borrow_array(scopes), borrow_array(tables), scale);
            })
       .def("add_clauses",
            [](FactorGraph& graph, nb::handle scopes, nb::handle negated) {
@@ -87,66 +90,56 @@ void define_factor_graph(nb::module_& module) {
                pairs.emplace_back(variable, state);
              return pairs;
            })
-      .def("exact_cost", [](const FactorGraph& graph, int task) {
-        const bp::ExactCost cost =
-            interruptibly([own = graph, task] { return bp::exact_cost(own, static_cast<bp::Task>(task)); });
+      .def("exact_cost", [](const FactorGraph& graph, bp::Task task) {
+        const bp::ExactCost cost = interruptibly([own = graph, task] { return bp::exact_cost(own, task); });
         return std::tuple(cost.width, cost.entries, cost.bytes, cost.is_complete);
       });
 }
 
 }  // namespace
 
-bp::Settings to_settings(const SettingValues& values) {
-  const auto& [task, method, dtype, schedule, damping, tol, max_iter, iterations] = values;
-  return {static_cast<bp::Task>(task),
-          static_cast<bp::Method>(method),
-          to_dtype(dtype),
-          static_cast<bp::Schedule>(schedule),
-          damping,
-          tol,
-          max_iter,
-          iterations};
-}
-
-nb::list call_run(const RunFunction& function, const std::vector<Pairs>& evidence, nb::handle unaries,
+nb::list call_run(const RunFunction& function, const std::vector<CaseEvidence>& evidence, nb::handle unaries,
                   bool warm) {
-  const std::optional<Array> all = unaries.is_none() ? std::nullopt : std::optional(borrow_array(unaries));
+  const std::optional<Array> all = borrow_optional(unaries);
   std::vector<bp::Query> queries;
-  for (const Pairs& pairs : evidence) {
+  for (const auto& [observations, likelihoods] : evidence) {
     const std::size_t index = queries.size();
-    queries.push_back({.evidence = to_evidence(pairs), .warm = warm});
+    queries.push_back({.evidence = to_evidence(observations), .warm = warm});
+    for (const auto& [variable, weights] : likelihoods)
+      queries.back().likelihoods.push_back({variable, weights});
     if (!all) continue;
     const std::byte* own =
         static_cast<const std::byte*>(all->data()) + all->size_bytes() / evidence.size() * index;
     queries.back().unaries = Array::borrow(all->dtype(), {all->shape().begin() + 1, all->shape().end()}, own);
   }
-  const auto as_numpy = [](const std::optional<Array>& array) {
-    return array ? to_numpy_array(*array) : nb::none();
-  };
   nb::list results;
   for (const bp::Result& result :
        interruptibly([&] { return function(queries, [](std::int64_t, double) { poll_interruption(); }); })) {
     results.append(nb::make_tuple(to_text(to_string(result.status)), result.iterations,
-                                  as_numpy(result.marginals), as_numpy(result.assignment), result.log10_score,
-                                  result.log10_z));
+                                  to_numpy_or_none(result.marginals), to_numpy_or_none(result.assignment),
+                                  result.log10_score, result.log10_z));
   }
   return results;
 }
 
 void define_bp(nb::module_ bp) {
+  bind_enum<bp::Scale>(bp, "Scale");
+  bind_enum<bp::Task>(bp, "Task");
+  bind_enum<bp::Method>(bp, "Method");
+  bind_enum<bp::Schedule>(bp, "Schedule");
+  bind_enum<bp::Status>(bp, "Status");
+  bind_options<bp::Settings>(bp, "Settings");
   define_factor_graph(bp);
   nb::class_<bp::Solver>(bp, "Solver")
       .def("method", [](const bp::Solver& solver) { return to_text(to_string(solver.method())); })
       .def("run", run, nb::arg(), nb::arg().none(), nb::arg());
 
-  bp.def("describe_failure",
-         [](int status) { return to_text(describe_failure(static_cast<bp::Status>(status))); });
+  bp.def("describe_failure", [](bp::Status status) { return to_text(describe_failure(status)); });
   bp.def("read", [](const nb::bytes& path) {
     return without_gil([file = to_path(path)] { return FactorGraph(file); });
   });
-  bp.def("compile", [](const FactorGraph& graph, const SettingValues& settings, const OptionValues& options) {
-    return interruptibly(
-        [&, own = graph] { return bp::Solver(own, to_settings(settings), to_options(options)); });
+  bp.def("compile", [](const FactorGraph& graph, const bp::Settings& settings, const Options& options) {
+    return interruptibly([&, own = graph] { return bp::Solver(own, settings, options); });
   });
   bp.def("append", append, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
 }

@@ -6,7 +6,9 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "cluster/options.hpp"
 #include "definitions.hpp"
+#include "options.hpp"
 #include "plait/error.hpp"
 #include "solvers.hpp"
 
@@ -14,7 +16,7 @@ namespace plait::python {
 namespace {
 
 using cluster::Communicator;
-using cluster::Partition;
+using cluster::Sharing;
 
 /// `work` returns None, or the message of the InputError that it met.
 void together(const Communicator& ranks, nb::handle work) {
@@ -48,29 +50,26 @@ void define_communicator(nb::module_& module) {
 
 void define_shared_matrix(nb::module_& module) {
   nb::class_<cluster::Matrix>(module, "Matrix")
-      .def_static("from_csr",
-                  [](const Communicator& ranks, std::int64_t rows, std::int64_t cols, nb::handle starts,
-                     nb::handle columns, nb::handle values, int partition, const OptionValues& options) {
-                    const sparse::Csr csr{rows, cols, borrow_array(starts), borrow_array(columns),
-                                          borrow_array(values)};
-                    return without_gil([&] {
-                      return cluster::Matrix(ranks, csr, static_cast<Partition>(partition),
-                                             to_options(options));
-                    });
-                  })
+      .def_static(
+          "from_csr",
+          [](const Communicator& ranks, std::int64_t rows, std::int64_t cols, nb::handle starts,
+             nb::handle columns, nb::handle values, const Sharing& sharing, const Options& options) {
+            const sparse::Csr csr{rows, cols, borrow_array(starts), borrow_array(columns),
+                                  borrow_array(values)};
+            return without_gil([&] { return cluster::Matrix(ranks, csr, sharing.partition, options); });
+          })
       .def_static("read",
                   [](const Communicator& ranks, const nb::bytes& path, const std::string& dtype,
-                     int partition, const OptionValues& options) {
+                     const Sharing& sharing, const Options& options) {
                     return without_gil([&, file = to_path(path)] {
-                      return cluster::Matrix(ranks, file, to_dtype(dtype), static_cast<Partition>(partition),
-                                             to_options(options));
+                      return cluster::Matrix(ranks, file, to_dtype(dtype), sharing.partition, options);
                     });
                   })
       .def("facts",
            [](const cluster::Matrix& matrix) {
              return nb::make_tuple(matrix.m(), matrix.n_nonzero_elements(),
                                    to_text(to_string(matrix.dtype())), matrix.is_complex(),
-                                   static_cast<int>(matrix.partition()), matrix.first_row(),
+                                   to_text(enum_name(matrix.partition())), matrix.first_row(),
                                    matrix.row_count());
            })
       .def("multiply", [](const cluster::Matrix& matrix, nb::handle x) {
@@ -78,7 +77,7 @@ void define_shared_matrix(nb::module_& module) {
       });
 }
 
-nb::list propagate(const cluster::Propagation& propagation, const std::vector<Pairs>& evidence,
+nb::list propagate(const cluster::Propagation& propagation, const std::vector<CaseEvidence>& evidence,
                    nb::handle unaries, bool warm) {
   if (evidence.size() != 1) throw InputError("ranks take one case at a time, and not a batch");
   const auto one_case = [&](const std::vector<bp::Query>& queries, const bp::Progress& progress) {
@@ -87,34 +86,43 @@ nb::list propagate(const cluster::Propagation& propagation, const std::vector<Pa
   return call_run(one_case, evidence, unaries, warm);
 }
 
+nb::tuple gather_answer(const cluster::Propagation& propagation, nb::handle marginals,
+                        nb::handle assignment) {
+  const bp::Result own{.marginals = borrow_optional(marginals), .assignment = borrow_optional(assignment)};
+  const bp::Result whole = without_gil([&] { return propagation.gather(own); });
+  return nb::make_tuple(to_numpy_or_none(whole.marginals), to_numpy_or_none(whole.assignment));
+}
+
 }  // namespace
 
 void define_cluster(nb::module_ module) {
+  bind_enum<cluster::Partition>(module, "Partition");
+  bind_options<Sharing>(module, "Sharing");
   define_communicator(module);
   define_shared_matrix(module);
 
   nb::class_<cluster::Solver>(module, "Solver")
       .def_static("of",
-                  [](const cluster::Matrix& matrix, const SolverValues& how) {
-                    return interruptibly([&] { return cluster::Solver(matrix, to_solver_options(how)); });
+                  [](const cluster::Matrix& matrix, const sparse::SolverOptions& how) {
+                    return interruptibly([&] { return cluster::Solver(matrix, how); });
                   })
       .def("solve", solve<cluster::Solver>, nb::arg(), nb::arg().none(), nb::arg().none());
 
-  module.def("deal", [](const Communicator& ranks, const bp::FactorGraph& whole, int partition) {
-    const cluster::Part part = without_gil(
-        [&, own = whole] { return cluster::deal(ranks, own, static_cast<Partition>(partition)); });
+  module.def("deal", [](const Communicator& ranks, const bp::FactorGraph& whole, const Sharing& sharing) {
+    const cluster::Part part =
+        without_gil([&, own = whole] { return cluster::deal(ranks, own, sharing.partition); });
     return std::pair(part.factors, to_numpy_array(part.variables));
   });
   nb::class_<cluster::Propagation>(module, "Propagation")
-      .def_static("of",
-                  [](const Communicator& ranks, const bp::FactorGraph& factors, nb::handle variables,
-                     const SettingValues& settings, const OptionValues& options) {
-                    const cluster::Part part{factors, borrow_array(variables)};
-                    return interruptibly([&] {
-                      return cluster::Propagation(ranks, part, to_settings(settings), to_options(options));
-                    });
-                  })
-      .def("run", propagate, nb::arg(), nb::arg().none(), nb::arg());
+      .def_static(
+          "of",
+          [](const Communicator& ranks, const bp::FactorGraph& factors, nb::handle variables,
+             const bp::Settings& settings, const Options& options) {
+            const cluster::Part part{factors, borrow_array(variables)};
+            return interruptibly([&] { return cluster::Propagation(ranks, part, settings, options); });
+          })
+      .def("run", propagate, nb::arg(), nb::arg().none(), nb::arg())
+      .def("gather", gather_answer, nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace plait::python

@@ -83,15 +83,6 @@ void warn(const std::string& message) {
     throw nb::python_error();
 }
 
-Options to_options(const OptionValues& values) {
-  const auto& [device, threads, fast, max_memory] = values;
-  return {.device = device,
-          .threads = threads,
-          .math = fast ? Math::fast : Math::strict,
-          .max_memory = max_memory,
-          .warn = warn};
-}
-
 MachineValues to_values(const TileMachine& machine) {
   const auto& [tiles, bytes_per_tile, clock_hz, workers, exchange_bytes_per_cycle, sync_cycles] = machine;
   return {tiles, bytes_per_tile, clock_hz, workers, exchange_bytes_per_cycle, sync_cycles};
@@ -100,6 +91,10 @@ MachineValues to_values(const TileMachine& machine) {
 Array borrow_array(nb::handle array) {
   const auto dense = nb::cast<DenseArray>(array, /*convert=*/false);
   return Array::borrow(dtype_of(dense), shape_of(dense), dense.data());
+}
+
+std::optional<Array> borrow_optional(nb::handle array) {
+  return array.is_none() ? std::nullopt : std::optional(borrow_array(array));
 }
 
 Array share_array(nb::handle array) {
@@ -118,6 +113,10 @@ nb::object to_numpy_array(const Array& array) {
   const ElementType& element = find_type([&](ElementType type) { return type.dtype == array.dtype(); });
   void* data = share.release()->mutable_data();
   return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, element.dlpack()).cast();
+}
+
+nb::object to_numpy_or_none(const std::optional<Array>& array) {
+  return array ? to_numpy_array(*array) : nb::none();
 }
 
 NamedArrays borrow(const nb::dict& arrays) {

@@ -5,6 +5,7 @@
 
 #include <exception>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -29,10 +30,6 @@ std::filesystem::path to_path(const nb::bytes& path);
 /// Issues a RuntimeWarning. It takes the GIL itself.
 void warn(const std::string& message);
 
-/// Device, threads, whether math is fast, and the memory limit.
-using OptionValues = std::tuple<std::string, int, bool, std::size_t>;
-Options to_options(const OptionValues& values);
-
 /// The members of a TileMachine, in order.
 using MachineValues = std::tuple<int, std::size_t, double, int, int, int>;
 MachineValues to_values(const TileMachine& machine);
@@ -40,11 +37,17 @@ MachineValues to_values(const TileMachine& machine);
 /// A dense NumPy array, without a copy. The result is read-only, and good for as long as `array` lives.
 Array borrow_array(nb::handle array);
 
+/// Like `borrow_array`, but None gives no array.
+std::optional<Array> borrow_optional(nb::handle array);
+
 /// A dense NumPy array, without a copy. The result keeps it alive, and is writable if it is.
 Array share_array(nb::handle array);
 
 /// A NumPy array that shares and keeps alive the elements of `array`.
 nb::object to_numpy_array(const Array& array);
+
+/// Like `to_numpy_array`, but no array gives None.
+nb::object to_numpy_or_none(const std::optional<Array>& array);
 
 /// Dense NumPy arrays keyed by bytes, without a copy. The result is good for as long as they live.
 NamedArrays borrow(const nb::dict& arrays);

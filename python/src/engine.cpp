@@ -113,9 +113,8 @@ nb::tuple tile_profile(const Engine& engine) {
                         to_text(profile.summary), profile.tile_cycles, to_html(profile));
 }
 
-Engine compile(const Graph& graph, const std::vector<Program>& programs, const OptionValues& values,
+Engine compile(const Graph& graph, const std::vector<Program>& programs, Options options,
                const std::vector<std::string>& skip_passes) {
-  Options options = to_options(values);
   options.skip_passes = skip_passes;
   return interruptibly([&] { return Engine(graph, programs, options); });
 }

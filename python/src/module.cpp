@@ -44,12 +44,11 @@ nb::list describe(const std::vector<nn::Port>& ports) {
   return described;
 }
 
-nn::Model load(const nb::bytes& path, const std::optional<nb::bytes>& weights, const OptionValues& options) {
+nn::Model load(const nb::bytes& path, const std::optional<nb::bytes>& weights, const Options& options) {
   const std::filesystem::path file = to_path(path);
   const auto weights_file = weights ? std::optional(to_path(*weights)) : std::nullopt;
   const WithoutGil released;
-  return weights_file ? nn::Model(file, *weights_file, to_options(options))
-                      : nn::Model(file, to_options(options));
+  return weights_file ? nn::Model(file, *weights_file, options) : nn::Model(file, options);
 }
 
 /// In the order of the fields of Python's ModelMetadata.
@@ -94,6 +93,7 @@ void define(nb::module_& core) {
   nb::set_leak_warnings(false);  // caches and daemon threads rightly hold objects until exit
 
   define_lock(core);
+  define_options(core);
   define_graph(core);
   define_program(core);
   define_engine(core);
@@ -109,10 +109,7 @@ void define(nb::module_& core) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
       });
 
-  nb::class_<Multiplier>(core, "Multiplier")
-      .def("__init__",
-           [](Multiplier* self, const OptionValues& options) { new (self) Multiplier(to_options(options)); })
-      .def("multiply", multiply);
+  nb::class_<Multiplier>(core, "Multiplier").def(nb::init<const Options&>()).def("multiply", multiply);
 
   core.def("load", load, nb::arg(), nb::arg().none(), nb::arg());
   core.def("read_onnx_metadata", read_onnx_metadata);

@@ -9,7 +9,9 @@
 
 #include "convert.hpp"
 #include "definitions.hpp"
+#include "options.hpp"
 #include "solvers.hpp"
+#include "sparse/options.hpp"
 
 namespace plait::python {
 namespace {
@@ -27,9 +29,9 @@ VectorRef to_vector_ref(nb::handle vector) {
 /// Csr or Triplets.
 template <class Entries>
 Matrix from_arrays(std::int64_t rows, std::int64_t cols, nb::handle first, nb::handle columns,
-                   nb::handle values, const OptionValues& options) {
+                   nb::handle values, const Options& options) {
   const Entries entries{rows, cols, borrow_array(first), borrow_array(columns), borrow_array(values)};
-  return without_gil([&] { return Matrix(entries, to_options(options)); });
+  return without_gil([&] { return Matrix(entries, options); });
 }
 
 template <class Result, class... Vectors>
@@ -61,7 +63,7 @@ sparse::Operator to_operator(nb::handle function) {
 }
 
 std::tuple<Tensor, Tensor, Tensor, Tensor> append_solve(Graph& graph, Program& program, nb::handle matrix,
-                                                        const Tensor& b, const SolverValues& how,
+                                                        const Tensor& b, const sparse::SolverOptions& how,
                                                         const std::optional<Tensor>& x0,
                                                         const std::optional<Tensor>& values,
                                                         nb::handle preconditioner, nb::handle transposed,
@@ -69,8 +71,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> append_solve(Graph& graph, Program& p
   const sparse::SolveInputs inputs{x0, values, to_operator(preconditioner), to_operator(transposed),
                                    history_stream};
   const auto append_for = [&](const auto& product) {
-    return interruptibly(
-        [&] { return sparse::append_solve(graph, program, product, b, to_solver_options(how), inputs); });
+    return interruptibly([&] { return sparse::append_solve(graph, program, product, b, how, inputs); });
   };
   const auto [x, status, iterations, residual] =
       nb::isinstance<Matrix>(matrix) ? append_for(nb::cast<Matrix>(matrix)) : append_for(to_operator(matrix));
@@ -87,9 +88,9 @@ void define_matrix(nb::module_& module) {
       .def_static("from_csr", from_arrays<sparse::Csr>)
       .def_static("from_triplets", from_arrays<sparse::Triplets>)
       .def_static("read",
-                  [](const nb::bytes& path, const std::string& dtype, const OptionValues& options) {
+                  [](const nb::bytes& path, const std::string& dtype, const Options& options) {
                     const std::filesystem::path file = to_path(path);
-                    return without_gil([&] { return Matrix(file, to_dtype(dtype), to_options(options)); });
+                    return without_gil([&] { return Matrix(file, to_dtype(dtype), options); });
                   })
       .def("facts",
            [](const Matrix& matrix) {
@@ -130,14 +131,9 @@ void define_matrix(nb::module_& module) {
 
 }  // namespace
 
-sparse::SolverOptions to_solver_options(const SolverValues& values) {
-  const auto& [method, precond, rtol, max_iter, restart] = values;
-  return {sparse::method_named(method), sparse::precond_named(precond), rtol, max_iter, restart};
-}
-
 nb::tuple call_solve(const SolveFunction& function, nb::handle b, nb::handle x0, nb::handle progress) {
   const Array rhs = borrow_array(b);
-  const std::optional<Array> guess = x0.is_none() ? std::nullopt : std::optional(borrow_array(x0));
+  const std::optional<Array> guess = borrow_optional(x0);
   const sparse::Solution solution = interruptibly([&] {
     return function(rhs, guess, [&](std::int64_t iteration, double residual) {
       if (progress.is_none()) return poll_interruption();
@@ -151,6 +147,10 @@ nb::tuple call_solve(const SolveFunction& function, nb::handle b, nb::handle x0,
 }
 
 void define_sparse(nb::module_ sparse) {
+  bind_enum<sparse::Method>(sparse, "Method");
+  bind_enum<sparse::Precond>(sparse, "Precond");
+  bind_enum<sparse::Status>(sparse, "Status");
+  bind_options<sparse::SolverOptions>(sparse, "SolverOptions");
   define_matrix(sparse);
 
   nb::class_<Vector>(sparse, "Vector")
@@ -160,18 +160,21 @@ void define_sparse(nb::module_ sparse) {
       .def("write", [](Vector& vector, nb::handle values) { vector.write(borrow_array(values)); });
 
   nb::class_<Solver>(sparse, "Solver")
-      .def_static(
-          "of",
-          [](Matrix matrix, const SolverValues& how, const OptionValues& options) {
-            return interruptibly([&] { return Solver(matrix, to_solver_options(how), to_options(options)); });
-          })
+      .def_static("of",
+                  [](Matrix matrix, const sparse::SolverOptions& how, const Options& options) {
+                    return interruptibly([&] { return Solver(matrix, how, options); });
+                  })
       .def("solve", solve<Solver>, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("update", [](Solver& solver, nb::handle values, bool rebuild) {
         const auto precond = rebuild ? Solver::Refresh::rebuild : Solver::Refresh::keep;
         const auto update = [&](const auto& source) {
           interruptibly([&] { solver.update(source, precond); });
         };
-        nb::isinstance<Matrix>(values) ? update(nb::cast<Matrix>(values)) : update(borrow_array(values));
+        if (nb::isinstance<Matrix>(values)) {
+          update(nb::cast<Matrix>(values));
+        } else {
+          update(borrow_array(values));
+        }
       });
 
   nb::class_<Operator>(sparse, "Operator")

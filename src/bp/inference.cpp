@@ -7,26 +7,27 @@
 #include "base/float_mode.hpp"
 #include "base/shape.hpp"
 #include "bp/factor_graph.hpp"
+#include "bp/options.hpp"
 #include "bp/scales.hpp"
 #include "graph/front_end.hpp"
 
 namespace plait::bp {
 namespace {
 
-/// A variable, since what depends only on constants would be worked out by the compiler rather than the
-/// device.
+/// The zeros are a variable. If they were a constant, the compiler would fold the whole inference, and the
+/// device would do none of it.
 Tensor zeros(Graph& graph, DType dtype, const Shape& shape) {
   Tensor variable = graph.variable(dtype, shape, "no unaries");
   graph.map_linearly(variable);
   return variable;
 }
 
-/// To reach a limit that the user has chosen is no failure.
+/// Reaching a limit that the user has set is no failure.
 std::map<std::int32_t, std::string> failures_under(const Settings& settings) {
   std::map<std::int32_t, std::string> failures;
   for (const Status status :
        {Status::max_iter, Status::contradiction, Status::infeasible, Status::imprecise}) {
-    if (status != Status::max_iter || settings.max_iter == Settings().max_iter)
+    if (status != Status::max_iter || !settings.max_iter)
       failures.emplace(static_cast<std::int32_t>(status), describe_failure(status));
   }
   return failures;
@@ -34,16 +35,8 @@ std::map<std::int32_t, std::string> failures_under(const Settings& settings) {
 
 }  // namespace
 
-std::string_view to_string(Status status) {
-  constexpr std::array kNames = {"exact",         "converged",  "done",     "max_iter",
-                                 "contradiction", "infeasible", "imprecise"};
-  return kNames.at(static_cast<std::size_t>(status));
-}
-
-std::string_view to_string(Method method) {
-  constexpr std::array kNames = {"auto", "bp", "exact", "brute"};
-  return kNames.at(static_cast<std::size_t>(method));
-}
+std::string_view to_string(Status status) { return enum_name(status); }
+std::string_view to_string(Method method) { return enum_name(method); }
 
 std::string_view describe_failure(Status status) {
   switch (status) {
@@ -65,15 +58,14 @@ void check_settings(const Settings& settings) {
     fail("damping must be from 0 to less than 1, not {}", settings.damping);
   if (!(settings.tol >= 0 && std::isfinite(settings.tol)))
     fail("tol must be a finite number, zero or more, not {}", settings.tol);
-  if (settings.max_iter < 0) fail("max_iter cannot be {}", settings.max_iter);
-  if (settings.iterations.value_or(0) < 0) fail("iterations cannot be {}", *settings.iterations);
+  check_ranges(settings);
 }
 
 void check_precision(double log_z) {
   if (log_z == kImpossible || std::abs(log_z) <= kLargestLogZ) return;
   fail(
-      "the logarithms of the weights add up to {:.1e}, which leaves no digits for exact marginals; give what "
-      "is impossible a cost of inf rather than a huge one, or use the method bp",
+      "the logarithms of the weights add up to {:.1e}, which leaves no digits for exact marginals; "
+      "give what is impossible a cost of inf rather than a huge one, or use the method bp",
       log_z);
 }
 

@@ -151,7 +151,8 @@ class Propagation {
 
   /// Leaves active those of `candidates` that have more to do.
   void update_active(Program& program, const Tensor& candidates) const {
-    const auto most = static_cast<double>(settings_.iterations.value_or(settings_.max_iter));
+    const auto most =
+        static_cast<double>(settings_.iterations.value_or(settings_.max_iter.value_or(kDefaultMaxIter)));
     Tensor goes_on = logical_and(program, less(program, change_, kInfinity), less(program, sweeps_, most));
     if (!settings_.iterations) goes_on = logical_and(program, goes_on, less(program, quiet_, kQuietSweeps));
     copy(program, logical_and(program, candidates, goes_on), active_);

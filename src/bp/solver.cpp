@@ -16,12 +16,12 @@
 namespace plait::bp {
 namespace {
 
-/// The cases of a batch run side by side, as many as stay in the second cache between them.
+/// The cases of a batch run side by side, as many as fit in the L2 cache together.
 constexpr double kNumbersSideBySide = 1 << 17;
 constexpr double kMostSideBySide = 64;
 /// For warm starts, each case of a batch keeps its messages, up to this many numbers. Later cases share.
 constexpr double kMostNumbersKept = 1 << 24;
-/// With the copies that a program makes of them, roughly.
+/// This is a rough figure, which includes the copies that a program makes of each number.
 constexpr double kBytesPerNumber = 64;
 
 constexpr const char* kProgress = "progress";
@@ -32,10 +32,10 @@ Array row_of(const Array& rows, std::int64_t index, const Shape& shape) {
   return Array::borrow(rows.dtype(), shape, first, rows.owner());
 }
 
-/// Of some cases, with their evidence.
+/// The unaries of some cases, with their evidence added.
 struct Unaries {
   Array rows;
-  /// What has been taken out of each case's logarithms.
+  /// The constant that has been subtracted from each case's logarithms.
   std::vector<double> offsets;
 
   void restore_offset(std::int64_t index, Result& result) const {
@@ -91,8 +91,8 @@ class Solver::Impl {
     const auto wide =
         static_cast<std::int64_t>(std::clamp(cases_within(kNumbersSideBySide), 1.0, kMostSideBySide));
     for (const std::int64_t width : {wide, std::int64_t{1}}) {
-      for (std::int64_t turn = 0; std::ssize(results) + width <= count; ++turn) {
-        plans_.with_engine(*plan_for(width, turn),
+      for (std::int64_t chunk = 0; std::ssize(results) + width <= count; ++chunk) {
+        plans_.with_engine(*plan_for(width, chunk),
                            [&](Engine& engine) { run_some(engine, queries, width, progress, results); });
       }
     }
@@ -109,8 +109,8 @@ class Solver::Impl {
     return numbers / std::max({inference_->size(), static_cast<double>(state_count()), 1.0});
   }
 
-  /// For the `turn`th lot of `width` cases in a batch. The lots share a plan, and each has its own messages.
-  std::shared_ptr<graph::PlanCache::Entry> plan_for(std::int64_t width, std::int64_t turn) {
+  /// A batch runs in chunks of `width` cases. The chunks share a plan, and each keeps its own messages.
+  std::shared_ptr<graph::PlanCache::Entry> plan_for(std::int64_t width, std::int64_t chunk) {
     const auto first = plans_.get(std::pair(width, std::int64_t{0}), [&] {
       Graph graph;
       Program program;
@@ -121,8 +121,8 @@ class Solver::Impl {
     });
     const double kept =
         method() == Method::bp ? cases_within(kMostNumbersKept) / static_cast<double>(width) : 1;
-    turn %= std::max<std::int64_t>(1, static_cast<std::int64_t>(kept));
-    return plans_.get(std::pair(width, turn), [&] { return first->plan; });
+    chunk %= std::max<std::int64_t>(1, static_cast<std::int64_t>(kept));
+    return plans_.get(std::pair(width, chunk), [&] { return first->plan; });
   }
 
   /// Runs the next `width` of the queries that have no result yet.
@@ -139,7 +139,11 @@ class Solver::Impl {
     if (border_) border_->ranks->all_reduce(unaries.offsets, Combine::sum);
     NamedArrays outputs;
     const auto evaluate = [&] { outputs = engine.evaluate({{"unaries", unaries.rows}, {"warm", warm}}); };
-    exchanges_ ? exchanges_->serve(engine, evaluate) : evaluate();
+    if (exchanges_) {
+      exchanges_->serve(engine, evaluate);
+    } else {
+      evaluate();
+    }
     for (std::int64_t index = 0; index < width; ++index) {
       Result& result = results.emplace_back();
       result.status = static_cast<Status>(outputs.at("status").values<std::int32_t>()[index]);
@@ -164,22 +168,27 @@ class Solver::Impl {
     std::vector<double> logs;
     for (std::int64_t index = 0; index < count; ++index) {
       const Query& query = queries[first + index];
-      if (!query.unaries && query.evidence.empty()) continue;
-      const auto read = [&] { read_logs(query, logs); };
-      queries.size() == 1 ? read()
-                          : with_context([&] { return fmt::format("case {}", first + index); }, read);
+      if (!query.unaries && query.evidence.empty() && query.likelihoods.empty()) continue;
+      if (queries.size() == 1) {
+        read_logs(query, logs);
+      } else {
+        with_context([&] { return fmt::format("case {}", first + index); }, [&] { read_logs(query, logs); });
+      }
       unaries.offsets[index] = take_out_peaks(logs);
       const auto fill = [&]<class T>(std::span<T> rows) {
         std::ranges::transform(logs, rows.begin() + index * size,
                                [](double log) { return static_cast<T>(ops::saturate(log, dtype_of<T>())); });
       };
-      dtype == DType::float32 ? fill(unaries.rows.mutable_values<float>())
-                              : fill(unaries.rows.mutable_values<double>());
+      if (dtype == DType::float32) {
+        fill(unaries.rows.mutable_values<float>());
+      } else {
+        fill(unaries.rows.mutable_values<double>());
+      }
     }
     return unaries;
   }
 
-  /// The unaries, with the evidence.
+  /// Fills `logs` with the query's unaries, and adds its evidence to them.
   void read_logs(const Query& query, std::vector<double>& logs) const {
     logs.assign(state_count(), 0);
     if (const std::optional<Array>& given = query.unaries) {
@@ -192,6 +201,7 @@ class Solver::Impl {
         }
       });
     }
+    for (const Likelihood& likelihood : query.likelihoods) add_likelihood(likelihood, logs);
     for (const Observation& observation : query.evidence) {
       check_observation(graph_, observation);
       const std::span<double> own = std::span(logs).subspan(graph_.first_state(observation.variable),
@@ -202,7 +212,19 @@ class Solver::Impl {
     }
   }
 
-  /// Returns their sum.
+  void add_likelihood(const Likelihood& likelihood, std::span<double> logs) const {
+    const auto& [variable, weights] = likelihood;
+    const std::int64_t states = graph_.state_count(variable);
+    const auto is_valid = [](double weight) { return weight >= 0 && std::isfinite(weight); };
+    if (std::ssize(weights) != states || !std::ranges::all_of(weights, is_valid)) {
+      fail("the evidence on variable {} must be {} likelihoods that are finite and zero or more, not {}",
+           graph_.variable_name(variable), states, weights);
+    }
+    const std::span<double> own = logs.subspan(graph_.first_state(variable), states);
+    for (std::int64_t state = 0; state < states; ++state) own[state] += std::log(weights[state]);
+  }
+
+  /// Subtracts each variable's largest logarithm, where that is large. Returns the sum of what it subtracted.
   double take_out_peaks(std::span<double> logs) const {
     const Factors factors = Access::factors(graph_);
     double sum = 0;

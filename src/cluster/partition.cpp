@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "base/machine.hpp"
 #include "base/memory.hpp"
+#include "cluster/options.hpp"
 
 namespace plait::cluster {
 namespace {
@@ -56,8 +57,7 @@ std::optional<std::vector<std::int32_t>> repartition(Ranks& ranks, const Blocks&
                                                      std::span<const std::int32_t> tails,
                                                      std::span<const std::int32_t> heads, Partition partition,
                                                      std::size_t max_memory) {
-  constexpr std::array kNames = {"auto", "blocks", "metis"};
-  ranks.expect_same("partition", kNames.at(static_cast<std::size_t>(partition)));
+  ranks.expect_same("partition", enum_name(partition));
   if (partition == Partition::blocks || blocks.total() < kFewestVertices * ranks.size() || ranks.size() == 1)
     return std::nullopt;
 
@@ -75,8 +75,8 @@ std::optional<std::vector<std::int32_t>> repartition(Ranks& ranks, const Blocks&
     return std::nullopt;
   if (!fits) {
     fail(
-        "METIS would need about {} on rank 0 for {} edges, past the limits of {} and {}; use the partition "
-        "blocks",
+        "METIS would need about {} on rank 0 for {} edges, past the limits of {} and {}; "
+        "use the partition blocks",
         format_bytes(static_cast<std::size_t>(bytes)), edges, format_bytes(room), kMostEdges);
   }
 

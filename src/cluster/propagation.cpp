@@ -1,8 +1,10 @@
 // The bp library's own Solver does the work, once it has been told which variables the ranks share.
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/shape.hpp"
 #include "bp/border.hpp"
 #include "bp/factor_graph.hpp"
+#include "bp/options.hpp"
 #include "cluster/communicator.hpp"
 
 namespace plait::cluster {
@@ -78,20 +80,69 @@ std::shared_ptr<const bp::Border> border_of(const std::shared_ptr<Ranks>& ranks,
       bp::Border{ranks, std::move(variables), {*ranks, std::move(owners), positions}});
 }
 
-std::string describe(const bp::Settings& settings) {
-  constexpr std::array kTasks = {"mar", "map", "pr"};
-  return fmt::format("({}, {}, damping {}, tol {}, {} {})",
-                     kTasks.at(static_cast<std::size_t>(settings.task)), settings.dtype, settings.damping,
-                     settings.tol, settings.iterations ? "iterations" : "max_iter",
-                     settings.iterations.value_or(settings.max_iter));
-}
+/// The variables of the whole graph, which only rank 0 learns. `ranks.gather` lists the copies of variables
+/// rank by rank, and this picks one copy of each from such a list.
+class WholeGraph {
+ public:
+  WholeGraph(const Communicator& ranks, const Part& part) {
+    const std::int64_t count = part.factors.variable_count();
+    std::vector<std::int64_t> own_states(count);
+    for (std::int64_t variable = 0; variable < count; ++variable)
+      own_states[variable] = part.factors.state_count(variable);
+    const Array states = ranks.gather(Array::from({count}, own_states));
+    const Array numbers = ranks.gather(part.variables);
+    for (std::int64_t copy = 0, first_state = 0; copy < numbers.size(); ++copy) {
+      const std::int64_t width = states.values<std::int64_t>()[copy];
+      variables_.push_back({numbers.values<std::int64_t>()[copy], copy, first_state, width});
+      first_state += width;
+    }
+    std::ranges::stable_sort(variables_, {}, &Variable::number);
+    const auto repeats = std::ranges::unique(variables_, {}, &Variable::number);
+    variables_.erase(repeats.begin(), repeats.end());
+  }
+
+  Array assignment(const Array& gathered) const {
+    std::vector<std::int64_t> states;
+    states.reserve(variables_.size());
+    for (const Variable& variable : variables_)
+      states.push_back(gathered.values<std::int64_t>()[variable.copy]);
+    return Array::from({std::ssize(states)}, states);
+  }
+
+  /// The result has the shape that FactorGraph::shape gives.
+  Array marginals(const Array& gathered) const {
+    const std::vector<double> all = to_vector<double>(gathered);
+    std::vector<double> picked;
+    for (const Variable& variable : variables_) {
+      const auto first = all.begin() + variable.first_state;
+      picked.insert(picked.end(), first, first + variable.states);
+    }
+    const std::int64_t states = variables_.empty() ? 0 : variables_[0].states;
+    const bool is_matrix =
+        std::ranges::count(variables_, states, &Variable::states) == std::ssize(variables_);
+    const Shape shape = is_matrix ? Shape{std::ssize(variables_), states} : Shape{std::ssize(picked)};
+    return to_array(gathered.dtype(), shape, picked);
+  }
+
+ private:
+  struct Variable {
+    std::int64_t number;
+    /// Its position among all ranks' variables, and that of its first state among all their states.
+    std::int64_t copy;
+    std::int64_t first_state;
+    std::int64_t states;
+  };
+  std::vector<Variable> variables_;
+};
 
 }  // namespace
 
 struct Propagation::State {
-  std::shared_ptr<Ranks> ranks;
+  Communicator communicator;
+  /// Its numbers are a private copy, in int64.
+  Part part;
   bp::Solver own;
-  std::string name = ranks->name_new("Propagation");
+  std::string name = Access::ranks(communicator)->name_new("Propagation");
 };
 
 Propagation::Propagation(const Communicator& ranks, const Part& part, const bp::Settings& settings,
@@ -100,22 +151,45 @@ Propagation::Propagation(const Communicator& ranks, const Part& part, const bp::
   all->together([&] {
     if (settings.method > bp::Method::bp)
       fail("the method {} does not run across ranks; use bp, or one process", to_string(settings.method));
-    all->expect_same("settings", describe(settings));
     bp::Settings parallel = settings;
+    parallel.method = bp::Method::bp;
     parallel.schedule = bp::Schedule::parallel;
-    state_ = std::make_shared<State>(State{
-        all, bp::Access::solver(part.factors, border_of(all, part), parallel, for_one_of(*all, options))});
+    all->expect_same("settings", describe_options(parallel));
+    const bp::Solver own =
+        bp::Access::solver(part.factors, border_of(all, part), parallel, for_one_of(*all, options));
+    const Array numbers = Array::from(part.variables.shape(), to_vector<std::int64_t>(part.variables));
+    state_ = std::make_shared<State>(State{ranks, {part.factors, numbers}, own});
   });
 }
 
 bp::Result Propagation::run(const bp::Query& query, const bp::Progress& progress) const {
-  Ranks& ranks = *state_->ranks;
+  Ranks& ranks = *Access::ranks(state_->communicator);
   return together(ranks, [&] {
     ranks.expect_same("call", fmt::format("a {} run of {}", query.warm ? "warm" : "cold", state_->name));
     return state_->own.run(query, [&](std::int64_t iterations, double change) {
       if (progress) ranks.aside([&] { progress(iterations, change); });
     });
   });
+}
+
+bp::Result Propagation::gather(const bp::Result& own) const {
+  const Communicator& ranks = state_->communicator;
+  const bp::FactorGraph& factors = state_->part.factors;
+  bp::Result result = own;
+  ranks.together([&] {
+    ranks.expect_same(
+        "call", fmt::format("gathering {} marginals and {} assignment from {}", own.marginals ? "the" : "no",
+                            own.assignment ? "the" : "no", state_->name));
+    if ((own.marginals && own.marginals->size() != element_count(factors.shape())) ||
+        (own.assignment && own.assignment->size() != factors.variable_count()))
+      fail("the result to gather is not about the {} variables of this rank", factors.variable_count());
+    if (!own.marginals && !own.assignment) return;
+    const WholeGraph whole(ranks, state_->part);
+    const auto gather_flat = [&](const Array& array) { return ranks.gather(array.reshape({array.size()})); };
+    if (own.marginals) result.marginals = whole.marginals(gather_flat(*own.marginals));
+    if (own.assignment) result.assignment = whole.assignment(gather_flat(*own.assignment));
+  });
+  return result;
 }
 
 }  // namespace plait::cluster

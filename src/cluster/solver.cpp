@@ -1,7 +1,7 @@
 // The sparse library's own Solver does the work, since a matrix with a Share makes its programs collective.
 #include "base/fail.hpp"
 #include "cluster/matrix.hpp"
-#include "sparse/solvers/strategy.hpp"
+#include "sparse/options.hpp"
 
 namespace plait::cluster {
 
@@ -15,10 +15,7 @@ Solver::Solver(const Matrix& matrix, const sparse::SolverOptions& how) {
   const std::shared_ptr<const SharedMatrix> shared = Access::state(matrix);
   shared->ranks->together([&] {
     shared->ranks->expect_same("call", "a new Solver for " + shared->name);
-    shared->ranks->expect_same(
-        "settings", fmt::format("({}, {}, rtol {}, max_iter {}, restart {})", to_string(how.method),
-                                to_string(how.precond), sparse::rtol_of(how, matrix.dtype()),
-                                sparse::max_iter_of(how), how.restart));
+    shared->ranks->expect_same("settings", describe_options(how));
     state_ = std::make_shared<State>(State{shared, sparse::Solver(shared->own, how)});
   });
 }

@@ -74,7 +74,7 @@ def test_only_the_default_iteration_limit_is_a_failure():
     settings = {"method": "bp", "schedule": "parallel"}
     with pytest.raises(plait.InputError, match="has not converged"):
         Appended(chain, chain.shape, **settings).run(unaries)
-    for limit in ("max_iter", "iterations"):
-        appended = Appended(chain, chain.shape, **settings, **{limit: 7})
+    for limit, sweeps in [("max_iter", 7), ("iterations", 7), ("max_iter", 500)]:
+        appended = Appended(chain, chain.shape, **settings, **{limit: sweeps})
         appended.graph.output("sweeps", appended.results["iterations"])
-        assert appended.run(unaries)["sweeps"] == 7
+        assert appended.run(unaries)["sweeps"] == sweeps

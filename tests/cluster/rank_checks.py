@@ -1,5 +1,6 @@
 """What each rank of a job checks of `plait.cluster`. They share one job, since starting it takes longest."""
 
+import dataclasses
 import sys
 import warnings
 from pathlib import Path
@@ -331,6 +332,34 @@ def check_trees_against_brute_force():
             abs(best.log10_score * np.log(10) - joint[tuple(assignment_of(best, part[1], joint.ndim))]) < 1e-9
         )
         assert seed < 2 or abs(best.log10_score * np.log(10) - joint.max()) < 1e-9
+
+
+def check_gathering_the_answer():
+    rng = np.random.default_rng(1)
+    for states in ([2, 3, 1, 4, 2], [3] * 5):
+        model = Model()
+        for variable, count in enumerate(states):
+            model.variable(count)
+            if variable > 0:
+                model.tables.append(
+                    ([variable - 1, variable], rng.normal(size=(states[variable - 1], count)))
+                )
+        joint = model.joint()
+        factors, variables = scattered_part(model)
+        mar, best = (
+            cluster.Propagation(RANKS, factors, 10 * variables + 3, task=task, tol=1e-13)
+            for task in ("mar", "map")
+        )
+        marginals, assignment = mar.gather(mar.run()).marginals, best.gather(best.run()).assignment
+        if RANK == 0:
+            assert [len(row) for row in marginals] == states
+            assert isinstance(marginals, np.ndarray) == (len(set(states)) == 1)
+            assert abs(np.concatenate(marginals) - marginals_of(joint)).max() < 1e-9
+            assert tuple(assignment) == np.unravel_index(joint.argmax(), joint.shape)
+        else:
+            assert len(marginals) == len(assignment) == 0
+    with pytest.raises(plait.InputError, match="not about the"):
+        best.gather(dataclasses.replace(best.run(), assignment=np.zeros(6, np.int64)))
 
 
 def check_loopy_graphs_against_one_process():

@@ -75,6 +75,9 @@ void solving(bp::FactorGraph graph) {
   const std::vector<bp::Result> batch = solver.run_batch({{}, {.unaries = unaries}});
   CHECK(holds(batch.at(0).marginals.value(), {0.8, 0.2, 0.76, 0.24}));
   CHECK(holds(batch.at(1).marginals.value(), {1.0 / 3, 2.0 / 3, 0, 1}));
+  // Rain weighs 0.2 * (0.2 + 0.8 * 3), and no rain 0.8 * (0.9 + 0.1 * 3).
+  const bp::Result soft = solver.run({.likelihoods = {bp::Likelihood{.variable = 1, .weights = {1, 3}}}});
+  CHECK(holds(soft.marginals.value(), {0.96 / 1.48, 0.52 / 1.48, 0.76 / 1.48, 0.72 / 1.48}));
 
   bp::write_uai("rain.MAR", graph, batch.at(0));
   CHECK(std::filesystem::file_size("rain.MAR") > 0);

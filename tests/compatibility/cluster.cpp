@@ -46,7 +46,11 @@ void infer(const cluster::Communicator& ranks) {
   const cluster::Part part =
       cluster::deal(ranks, plait::bp::FactorGraph("rain.bif"), cluster::Partition::metis);
   const Array variables = ranks.gather(part.variables);
-  const Array marginals = *cluster::Propagation(ranks, part, {.tol = 1e-9}, {.threads = 1}).run().marginals;
+  const cluster::Propagation propagation(ranks, part, {.tol = 1e-9}, {.threads = 1});
+  const plait::bp::Result result = propagation.run();
+  const Array whole = *propagation.gather(result).marginals;
+  CHECK(ranks.rank() == 0 ? holds(whole, {0.8, 0.2, 0.76, 0.24}) : whole.size() == 0);
+  const Array marginals = *result.marginals;
   const Array all = ranks.gather(marginals.reshape({marginals.size()}));
   for (std::int64_t i = 0; i < variables.size(); ++i)
     CHECK(near(all.values<double>()[2 * i], variables.values<std::int64_t>()[i] == 0 ? 0.8 : 0.76));

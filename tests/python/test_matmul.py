@@ -148,13 +148,13 @@ def test_other_threads_run_meanwhile():
         ({"b": None}, "b must be a NumPy or DLPack array, not NoneType"),
         ({"b": np.ones((2, 2), np.complex64)}, "b holds complex64"),
         ({"b": np.array([["a"]])}, "b holds <U1"),
-        ({"math": "quick"}, "math must be 'strict' or 'fast', not 'quick'"),
+        ({"math": "quick"}, "math must be one of 'strict', 'fast', not 'quick'"),
         ({"threads": -1}, "threads=-1 is out of range"),
         ({"threads": 2**40}, "out of range"),
         ({"threads": 2.0}, "threads must be an integer"),
         ({"threads": []}, "threads must be an integer"),
         ({"device": "abacus"}, "abacus"),
-        ({"device": 0}, "device must be a name"),
+        ({"device": 0}, "device must be a string"),
     ],
 )
 def test_refusals_name_the_cause(arguments, message):

@@ -343,7 +343,7 @@ def test_ctrl_c_ends_a_solve():
 @pytest.mark.parametrize(
     ("work", "message"),
     [
-        (lambda: Solver(np.eye(2), method="sor"), 'no method "sor"; the choices are auto, cg'),
+        (lambda: Solver(np.eye(2), method="sor"), "method must be one of 'auto', 'cg', .* not 'sor'"),
         (lambda: Solver(np.ones((3, 2)), method="cg"), "cg needs a square matrix"),
         (lambda: Solver(np.eye(2), method="lsqr", precond="amg"), "lsqr takes"),
         (lambda: Solver(np.eye(2), rtol=float("nan")), "rtol"),

@@ -1,13 +1,12 @@
 import enum
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
 _Arrays: TypeAlias = dict[bytes, _Array]
 _Ints: TypeAlias = tuple[int, ...]
-_Options: TypeAlias = tuple[str, int, bool, int]
 _Port: TypeAlias = tuple[bytes, tuple[int | str | None, ...] | None, str]
 _Machine: TypeAlias = tuple[int, int, float, int, int, int]
 _CodeletOptions: TypeAlias = tuple[tuple[str, ...], bool]
@@ -17,10 +16,25 @@ _TileProfile: TypeAlias = tuple[
     _Machine, list[_TileStep], list[int], list[tuple[int, str, int]], int, str, list[int], str
 ]
 
+# options.cpp
+
+class OptionRow:
+    name: str
+    type: type
+    help: str
+    when_unset: str | None
+
+# A struct has a property for each of its rows.
+class _Struct:
+    rows: ClassVar[list[OptionRow]]
+    def copy(self) -> Self: ...
+
+class Options(_Struct): ...
+
 # module.cpp
 
 class Multiplier:
-    def __init__(self, options: _Options, /) -> None: ...
+    def __init__(self, options: Options, /) -> None: ...
     def multiply(self, a: _Array, a_is_transposed: bool, b: _Array, b_is_transposed: bool, /) -> _Array: ...
 
 class Model:
@@ -31,7 +45,7 @@ class Model:
     ) -> dict[bytes, Tensor]: ...
     def run(self, inputs: _Arrays, /) -> _Arrays: ...
 
-def load(path: bytes, weights: bytes | None, options: _Options, /) -> Model: ...
+def load(path: bytes, weights: bytes | None, options: Options, /) -> Model: ...
 def read_onnx_metadata(path: bytes, /) -> tuple[str, str, str, str, str, int, dict[str, str]]: ...
 def devices() -> list[tuple[str, str]]: ...
 def missing_devices() -> list[tuple[str, str]]: ...
@@ -174,6 +188,4 @@ class Printer:
     def __init__(self, write: Callable[[bytes], None], /) -> None: ...
     def recover(self) -> None: ...
 
-def compile(
-    graph: Graph, programs: list[Program], options: _Options, skip_passes: list[str], /
-) -> Engine: ...
+def compile(graph: Graph, programs: list[Program], options: Options, skip_passes: list[str], /) -> Engine: ...

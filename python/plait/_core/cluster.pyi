@@ -1,9 +1,13 @@
 from collections.abc import Callable
+from typing import Any
 
 from plait._arrays import Array
-from plait._core.bp import FactorGraph, _Pairs, _Result, _Settings
-from plait._core.sparse import _Attempt, _How
-from plait._options import Options
+from plait._core import Options, _Struct
+from plait._core.bp import FactorGraph, Settings, _Evidence, _Result
+from plait._core.sparse import SolverOptions, _Attempt
+from plait._keyword_types import ClusterPartition
+
+class Sharing(_Struct): ...
 
 class Communicator:
     @staticmethod
@@ -22,18 +26,20 @@ class Matrix:
         starts: Array,
         columns: Array,
         values: Array,
-        partition: int,
+        sharing: Sharing,
         options: Options,
         /,
     ) -> Matrix: ...
     @staticmethod
-    def read(ranks: Communicator, path: bytes, dtype: str, partition: int, options: Options, /) -> Matrix: ...
-    def facts(self) -> tuple[int, int, str, bool, int, int, int]: ...
+    def read(
+        ranks: Communicator, path: bytes, dtype: str, sharing: Sharing, options: Options, /
+    ) -> Matrix: ...
+    def facts(self) -> tuple[int, int, str, bool, ClusterPartition, int, int]: ...
     def multiply(self, x: Array, /) -> Array: ...
 
 class Solver:
     @staticmethod
-    def of(matrix: Matrix, how: _How, /) -> Solver: ...
+    def of(matrix: Matrix, how: SolverOptions, /) -> Solver: ...
     def solve(
         self, b: Array, x0: Array | None, progress: Callable[[int, float], object] | None, /
     ) -> tuple[_Attempt, Array, list[_Attempt]]: ...
@@ -41,8 +47,9 @@ class Solver:
 class Propagation:
     @staticmethod
     def of(
-        ranks: Communicator, factors: FactorGraph, variables: Array, settings: _Settings, options: Options, /
+        ranks: Communicator, factors: FactorGraph, variables: Array, settings: Settings, options: Options, /
     ) -> Propagation: ...
-    def run(self, evidence: list[_Pairs], unaries: Array | None, warm: bool, /) -> list[_Result]: ...
+    def run(self, evidence: list[_Evidence], unaries: Array | None, warm: bool, /) -> list[_Result]: ...
+    def gather(self, marginals: Array | None, assignment: Array | None, /) -> tuple[Any, Any]: ...
 
-def deal(ranks: Communicator, whole: FactorGraph, partition: int, /) -> tuple[FactorGraph, Array]: ...
+def deal(ranks: Communicator, whole: FactorGraph, sharing: Sharing, /) -> tuple[FactorGraph, Array]: ...

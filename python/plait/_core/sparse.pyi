@@ -1,14 +1,17 @@
+import enum
 from collections.abc import Callable
 from typing import TypeAlias
 
 from plait._arrays import Array
-from plait._core import Graph, Program, Tensor
-from plait._options import Options
+from plait._core import Graph, Options, Program, Tensor, _Struct
 
-_How: TypeAlias = tuple[str, str, float | None, int | None, int]
 _Attempt: TypeAlias = tuple[str, str, str, int, float, Array, str]
 _Operand: TypeAlias = Array | Vector
 _Function: TypeAlias = Callable[[Tensor], tuple[Program, Tensor]]
+
+Status: type[enum.Enum]
+
+class SolverOptions(_Struct): ...
 
 class Vector:
     @staticmethod
@@ -52,7 +55,7 @@ class Matrix:
 
 class Solver:
     @staticmethod
-    def of(matrix: Matrix, how: _How, options: Options, /) -> Solver: ...
+    def of(matrix: Matrix, how: SolverOptions, options: Options, /) -> Solver: ...
     def solve(
         self, b: Array, x0: Array | None, progress: Callable[[int, float], object] | None, /
     ) -> tuple[_Attempt, Array, list[_Attempt]]: ...
@@ -69,7 +72,7 @@ def append_solve(
     program: Program,
     matrix: Matrix | _Function,
     b: Tensor,
-    how: _How,
+    how: SolverOptions,
     x0: Tensor | None,
     values: Tensor | None,
     preconditioner: _Function | None,

@@ -8,7 +8,9 @@ from plait import _checks
 from plait._arrays import Array
 from plait._core import bp as _bp
 from plait._errors import InputError
-from plait.bp._arguments import Numbers, Scale, Task, choice, numbers
+from plait._keyword_types import BpScale, BpTask
+from plait._options import INFER
+from plait.bp._arguments import Numbers, numbers
 
 Scopes = Numbers | Sequence[int | str] | Sequence[Sequence[int | str]]
 
@@ -20,7 +22,7 @@ class ExactCost:
     width: int
     """One less than the most variables in one table."""
     entries: float
-    """In all the tables that are summed over."""
+    """The number of entries in all the tables that are summed over."""
     bytes: float
     is_complete: bool
     """False if the search gave up. The figures are then those that it had reached."""
@@ -65,9 +67,11 @@ class FactorGraph:
             name, [_checks.text(s, "a state") for s in _checks.items(states, "states")]
         )
 
-    def add_tables(self, scopes: Scopes, tables: Numbers, scale: Scale = "potentials") -> None:
+    def add_tables(self, scopes: Scopes, tables: Numbers, scale: BpScale = "potentials") -> None:
         """A table has an axis for each variable. It holds weights, their "logs", or "costs": -logs."""
-        self._core.add_tables(self._scopes(scopes), numbers(tables, "tables"), choice(scale, "scale", Scale))
+        self._core.add_tables(
+            self._scopes(scopes), numbers(tables, "tables"), _checks.choice(_bp.Scale, scale, "scale")
+        )
 
     def add_clauses(self, scopes: Scopes, negated: Numbers | None = None) -> None:
         """Some variable must be in state 1, or in state 0 where `negated`, which has an entry for each."""
@@ -105,13 +109,13 @@ class FactorGraph:
                 raise InputError(f"{path!s}: variable {variable} is observed in two states")
         return {variable: self._state_key(variable, state) for variable, state in evidence.items()}
 
-    def exact_cost(self, task: Task = "mar") -> ExactCost:
+    def exact_cost(self, task: BpTask = INFER.defaults["task"]) -> ExactCost:
         """Searches for an order of elimination, for a few seconds at most."""
-        return ExactCost(*self._core.exact_cost(choice(task, "task", Task)))
+        return ExactCost(*self._core.exact_cost(_checks.choice(_bp.Task, task, "task")))
 
     @property
     def variables(self) -> list[str]:
-        """Their names. What has no name is called by its number."""
+        """The variables' names. A variable that has no name is called by its number."""
         return [self._core.variable_name(variable) for variable in range(self.variable_count)]
 
     @property
@@ -137,7 +141,7 @@ class FactorGraph:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of unaries: (variables, states) if all have equally many, or else all states in one vector."""
+        """The shape of unaries: (variables, states) if all have equally many states, or else one axis."""
         return tuple(self._core.shape())
 
     def __repr__(self) -> str:

@@ -5,27 +5,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from plait import _checks
 from plait._arrays import Array
+from plait._core import Options, cluster
 from plait._core import bp as _bp
-from plait._core import cluster
 from plait._errors import ConvergenceWarning, InputError
 from plait._graph import Graph
 from plait._handle import call
-from plait._options import check_options
+from plait._keyword_types import BpSolverKeywords, InferKeywords
+from plait._options import BP_SOLVER, INFER, Unpack
 from plait._program import Program
 from plait._tensor import Tensor
-from plait.bp._arguments import Method, Numbers, Schedule, Task, numbers, settings
+from plait.bp._arguments import Numbers, numbers
 from plait.bp._factor_graph import FactorGraph, check
 
 Evidence = Mapping[Any, int | str | Numbers]
 
-STATUSES = ("exact", "converged", "done", "max_iter", "contradiction", "infeasible", "imprecise")
-"""By the codes that `append` gives."""
+STATUSES = tuple(status.name for status in _bp.Status)
+"""The names of the statuses, indexed by the codes that `append` gives."""
 
-_FAILURES = {name: text for code, name in enumerate(STATUSES) if (text := _bp.describe_failure(code))}
+_FAILURES = {status.name: text for status in _bp.Status if (text := _bp.describe_failure(status))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +90,7 @@ class Inferring:
         if not cases:
             raise InputError("a batch needs at least one case")
 
-        hard, logs = self._split_evidence(cases, logs)
-        answers = self._solver.run(hard, logs, _checks.flag(warm, "warm"))
+        answers = self._solver.run([self._split(case) for case in cases], logs, _checks.flag(warm, "warm"))
         for status, count in Counter(answer[0] for answer in answers if answer[0] in _FAILURES).items():
             where = f"in {count} of {len(answers)} cases, " if len(answers) > 1 else ""
             warnings.warn(where + _FAILURES[status], ConvergenceWarning, stacklevel=2)
@@ -102,7 +101,7 @@ class Inferring:
         return slice(first, first + self._graph._core.state_count(variable))
 
     def _unaries(self, unaries: object) -> Array:
-        """In the graph's shape, with or without an axis in front."""
+        """Converts unaries to the graph's shape, with or without an axis in front."""
         counts = [part.stop - part.start for part in self._parts]
         if counts and isinstance(unaries, (list, tuple)):
             if _is_ragged(unaries, counts):
@@ -118,32 +117,20 @@ class Inferring:
             )
         return logs
 
-    def _split_evidence(
-        self, cases: list[Evidence], logs: Array | None
-    ) -> tuple[list[list[tuple[int, int]]], Array | None]:
-        """The observations, and the unaries with the likelihoods added."""
-        hard: list[list[tuple[int, int]]] = []
-        soft = None
-        for index, case in enumerate(cases):
-            hard.append([])
-            for variable, value in _checks.mapping(case, "evidence").items():
-                if isinstance(value, str) or np.isscalar(value):
-                    hard[-1].append(self._graph._observation(variable, value))
-                    continue
-                part = self._states_of(self._graph._variable(variable))
-                weights = numbers(value, f"the evidence on {variable!r}")
-                if weights.shape != (part.stop - part.start,) or not np.all(
-                    (weights >= 0) & (weights < np.inf)
-                ):
-                    raise InputError(
-                        f"the evidence on {variable!r} must be a state, or {part.stop - part.start} "
-                        f"likelihoods that are finite and zero or more, not {value!r}"
-                    )
-                if soft is None:
-                    soft = np.zeros((len(cases), *self._shape)) if logs is None else logs.astype(np.float64)
-                with np.errstate(divide="ignore"):
-                    soft[index].reshape(-1)[part] += np.log(weights, dtype=np.float64)
-        return hard, logs if soft is None else soft
+    def _split(self, evidence: Evidence) -> "_bp._Evidence":
+        """Separates the observed states from the likelihoods."""
+        observations, likelihoods = [], []
+        for variable, value in _checks.mapping(evidence, "evidence").items():
+            if isinstance(value, str) or np.isscalar(value):
+                observations.append(self._graph._observation(variable, value))
+                continue
+            weights = numbers(value, f"the evidence on {variable!r}")
+            if weights.ndim != 1:
+                raise InputError(
+                    f"the evidence on {variable!r} must be a state or a vector of likelihoods, not {value!r}"
+                )
+            likelihoods.append((self._graph._variable(variable), weights.tolist()))
+        return observations, likelihoods
 
     def _result(self, answers: list[Any], is_batch: bool) -> Result:
         fields = [
@@ -156,51 +143,26 @@ class Inferring:
         return Result(*fields)
 
 
+@BP_SOLVER
 class Solver(Inferring):
-    """A task on a factor graph as it is now, compiled once for any evidence. Threads that use it take turns.
+    """A task on a factor graph, compiled once for any evidence. Later changes to the graph do not affect it.
 
-    Args:
-        task: Each variable's marginals, the likeliest assignment, or the partition function.
-        method: "auto" is "exact" on a tree, or where that fits and takes some seconds. Otherwise it is "bp",
-            with a RuntimeWarning. With `iterations` it is always "bp".
-        schedule: In "colored", factors that share no variable go together and hear from those before.
-        damping: The share of a message's old logarithm in its new one.
-        tol: The run has converged when no marginal has moved further, in either of two sweeps.
-        iterations: Runs just this many sweeps.
-        dtype: Of marginals and messages. The exact methods compute in float64.
-        max_memory: The most bytes that the compiled program may need. By default, what the machine has.
+    A Solver runs one thread's call at a time.
     """
 
     __module__ = "plait.bp"
 
     _solver: _bp.Solver
 
-    def __init__(
-        self,
-        graph: FactorGraph,
-        *,
-        task: Task = "mar",
-        method: Method = "auto",
-        schedule: Schedule = "colored",
-        damping: float = 0,
-        tol: float = 1e-6,
-        max_iter: int = 500,
-        iterations: int | None = None,
-        dtype: DTypeLike = "float64",
-        device: str = "cpu",
-        threads: int | None = None,
-        max_memory: int | None = None,
-    ) -> None:
+    def __init__(self, graph: FactorGraph, **keywords: Unpack[BpSolverKeywords]) -> None:
         self._take(check(graph, "graph"))
-        self._solver = _bp.compile(
-            self._graph._core,
-            settings(task, method, dtype, schedule, damping, tol, max_iter, iterations),
-            check_options(device, threads, "strict", max_memory),
-        )
+        settings, options = _bp.Settings(), Options()
+        BP_SOLVER.assign(keywords, settings, options)
+        self._solver = _bp.compile(self._graph._core, settings, options)
 
     @property
     def method(self) -> str:
-        """The one that is used: "bp", "exact" or "brute"."""
+        """The method in use: "bp", "exact" or "brute"."""
         return self._solver.method()
 
 
@@ -218,33 +180,28 @@ def _joined(rows: Sequence[object]) -> Array:
     return np.concatenate(parts)
 
 
+@INFER
 def append(
     graph: Graph,
     program: Program,
     factors: FactorGraph,
     unaries: Tensor | None = None,
     warm: Tensor | None = None,
-    *,
-    task: Task = "mar",
-    method: Method = "auto",
-    schedule: Schedule = "colored",
-    damping: float = 0,
-    tol: float = 1e-6,
-    max_iter: int = 500,
-    iterations: int | None = None,
-    dtype: DTypeLike = "float64",
+    **keywords: Unpack[InferKeywords],
 ) -> dict[str, Tensor]:
-    """Appends inference to `program`, with the settings of a Solver, and returns its results by name.
+    """Appends inference to `program`, and returns its results by name.
 
     They are "status", an int32 position in `STATUSES`, and "iterations", and by the task "marginals" in the
     shape of `factors`, "assignment" and "log10_score", or "log10_z". If nothing reads "status", a run raises
-    InputError for an untrustworthy answer. To reach a `max_iter` other than the default is no such failure.
+    InputError for an untrustworthy answer. Reaching a `max_iter` that you have set is no failure.
 
     Args:
         unaries: Natural logarithms in the shape of `factors`. One more axis in front makes a batch.
         warm: A bool, or one for each case. Where true, the messages start as they ended the last time.
     """
     Program._check(program, "program")
+    settings = _bp.Settings()
+    INFER.assign(keywords, settings)
     # The extension works without the GIL, so on a Program that no other thread can see.
     inference = Program()
     results, inference._lock = call(
@@ -252,7 +209,7 @@ def append(
         Graph._check(graph, "graph"),
         inference,
         check(factors, "factors")._core,
-        settings(task, method, dtype, schedule, damping, tol, max_iter, iterations),
+        settings,
         None if unaries is None else Tensor._check(unaries, "unaries"),
         None if warm is None else Tensor._check(warm, "warm"),
     )

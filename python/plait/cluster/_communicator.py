@@ -1,26 +1,24 @@
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from plait._core import cluster as extension
 from plait._errors import InputError
-
-Partition = Literal["auto", "blocks", "metis"]
 
 _Result = TypeVar("_Result")
 
 
 class MpiCommunicator(Protocol):
-    """One of mpi4py's."""
+    """A communicator of mpi4py."""
 
     def py2f(self) -> int: ...
 
 
 class Traffic(NamedTuple):
-    """What one rank's solves and propagations have done, leaving out their set-up."""
+    """The communication of one rank's solves and propagations, leaving out their set-up."""
 
     reductions: int
     messages: int
-    """Sent to its neighbours."""
+    """The messages that it has sent to its neighbours."""
     bytes: int
 
 

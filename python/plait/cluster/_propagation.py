@@ -1,28 +1,40 @@
+import dataclasses
 from collections.abc import Sequence
 
-from numpy.typing import DTypeLike
+import numpy as np
 
 from plait._arrays import Array
+from plait._core import Options
 from plait._core import cluster as extension
-from plait._options import check_options
-from plait.bp._arguments import Numbers, Task, choice, numbers, settings
+from plait._core.bp import Settings
+from plait._errors import InputError
+from plait._keyword_types import ClusterPartition, PropagationKeywords
+from plait._options import CLUSTER_MATRIX, PROPAGATION, Unpack
+from plait.bp._arguments import Numbers, numbers
 from plait.bp._factor_graph import FactorGraph, _wrap, check
 from plait.bp._solver import Evidence, Inferring, Result
-from plait.cluster._communicator import Partition, Ranks, communicator
+from plait.cluster._communicator import Ranks, communicator
 
 
-def deal(ranks: Ranks, graph: FactorGraph | None, partition: Partition = "auto") -> tuple[FactorGraph, Array]:
+def deal(
+    ranks: Ranks,
+    graph: FactorGraph | None,
+    partition: ClusterPartition = CLUSTER_MATRIX.defaults["partition"],
+) -> tuple[FactorGraph, Array]:
     """Shares out rank 0's graph, without its names. Returns a Propagation's `factors` and `variables`."""
     own = communicator(ranks)
 
     def work() -> tuple[FactorGraph, Array]:
         whole = check(graph, "graph") if own.rank == 0 else FactorGraph()
-        factors, variables = extension.deal(own._core, whole._core, choice(partition, "partition", Partition))
+        sharing = extension.Sharing()
+        CLUSTER_MATRIX.assign({"partition": partition}, sharing)
+        factors, variables = extension.deal(own._core, whole._core, sharing)
         return _wrap(factors), variables
 
     return own._together(work)
 
 
+@PROPAGATION
 class Propagation(Inferring):
     """Like `plait.bp.Solver`, for belief propagation with the parallel schedule, one case at a time.
 
@@ -30,36 +42,27 @@ class Propagation(Inferring):
     unaries of all ranks count, and all else in a result is of the whole graph.
 
     Args:
-        factors: This rank's.
+        factors: This rank's factors.
         variables: The number that each of their variables has in the whole graph.
     """
 
     __module__ = "plait.cluster"
+
+    _solver: extension.Propagation
 
     def __init__(
         self,
         ranks: Ranks,
         factors: FactorGraph,
         variables: Numbers,
-        *,
-        task: Task = "mar",
-        damping: float = 0,
-        tol: float = 1e-6,
-        max_iter: int = 500,
-        iterations: int | None = None,
-        dtype: DTypeLike = "float64",
-        device: str = "cpu",
-        threads: int | None = None,
-        max_memory: int | None = None,
+        **keywords: Unpack[PropagationKeywords],
     ) -> None:
         def set_up() -> None:
             self._take(check(factors, "factors"))
+            settings, options = Settings(), Options()
+            PROPAGATION.assign(keywords, settings, options)
             self._solver = extension.Propagation.of(
-                self._ranks._core,
-                self._graph._core,
-                numbers(variables, "variables"),
-                settings(task, "bp", dtype, "parallel", damping, tol, max_iter, iterations),
-                check_options(device, threads, "strict", max_memory),
+                self._ranks._core, self._graph._core, numbers(variables, "variables"), settings, options
             )
 
         self._ranks = communicator(ranks)
@@ -72,3 +75,25 @@ class Propagation(Inferring):
         warm: bool = False,
     ) -> Result:
         return self._ranks._together(lambda: Inferring.run(self, evidence, unaries, warm))
+
+    def gather(self, result: Result) -> Result:
+        """Takes each rank's result of a run, and gives rank 0 the result for the whole graph.
+
+        Its arrays list every variable once, in the order of their numbers. The other ranks get empty arrays.
+        """
+        return self._ranks._together(lambda: self._gather(result))
+
+    def _gather(self, result: Result) -> Result:
+        if not isinstance(result, Result) or not isinstance(result.status, str):
+            raise InputError("gather takes the Result of a run of one case")
+        if result.marginals is None:
+            states = None if result.assignment is None else numbers(result.assignment, "the assignment")
+            return dataclasses.replace(result, assignment=self._solver.gather(None, states)[1])
+        own = np.concatenate(result.marginals) if self._parts else numbers(result.marginals, "the marginals")
+        # Rank 0 needs each variable's number of states to split the marginals, so those go as an assignment.
+        counts = np.array(
+            [self._graph._core.state_count(v) for v in range(self._graph.variable_count)], np.int64
+        )
+        whole, counts = self._solver.gather(own, counts)
+        marginals = whole if whole.ndim == 2 else np.split(whole, np.cumsum(counts[:-1]))
+        return dataclasses.replace(result, marginals=marginals)

@@ -1,17 +1,19 @@
 import os
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from plait import _checks
 from plait._arrays import Array
+from plait._core import Options
 from plait._core import cluster as extension
+from plait._core.sparse import SolverOptions
 from plait._errors import InputError
-from plait._options import Options, check_options
-from plait.bp._arguments import choice
-from plait.cluster._communicator import Partition, Ranks, communicator
+from plait._keyword_types import ClusterMatrixKeywords, ClusterPartition, SolveKeywords
+from plait._options import CLUSTER_MATRIX, SOLVE, Unpack
+from plait.cluster._communicator import Ranks, communicator
 from plait.sparse._numbers import (
     check_dtype,
     complex_dtype,
@@ -21,77 +23,66 @@ from plait.sparse._numbers import (
     storage_dtype,
     to_reals,
 )
-from plait.sparse._solver import Method, Precond, Solution, Solving, check_how
+from plait.sparse._solver import Solution, Solving
 from plait.sparse._sources import indices
 
 
+@CLUSTER_MATRIX
 class Matrix:
     """A square matrix of which each rank holds a share.
+
+    By default, the ranks on a machine share out its cores.
 
     Args:
         source: This rank's consecutive rows, as a SciPy sparse matrix with all the columns. Or the path of a
             Matrix Market file, of which each rank reads a part.
-        partition: Which rank works on which rows. "auto" is "metis" if "blocks" would cut many edges and the
-            structure fits on rank 0.
-        threads: By default, the ranks on a machine share out its cores.
     """
 
     __module__ = "plait.cluster"
 
     shape: tuple[int, int]
     nnz: int
-    partition: Partition
+    partition: ClusterPartition
     rows: range
-    """Those of every vector that this rank has, wherever the partition has put the work."""
+    """The rows of every vector that this rank has, wherever the partition has put the work."""
 
     def __init__(
         self,
         ranks: Ranks,
         source: object,
         *,
-        partition: Partition = "auto",
         dtype: DTypeLike | None = None,
-        device: str = "cpu",
-        threads: int | None = None,
-        max_memory: int | None = None,
+        **keywords: Unpack[ClusterMatrixKeywords],
     ) -> None:
         self._ranks = communicator(ranks)
-        self._core = self._ranks._together(
-            lambda: self._load(
-                source,
-                dtype,
-                choice(partition, "partition", Partition),
-                check_options(device, threads, "strict", max_memory),
-            )
-        )
-        size, self.nnz, precision, is_complex, chosen, first, count = self._core.facts()
+        self._core = self._ranks._together(lambda: self._load(source, dtype, keywords))
+        size, self.nnz, precision, is_complex, self.partition, first, count = self._core.facts()
         self.shape = (size, size)
         self.dtype = complex_dtype(np.dtype(precision)) if is_complex else np.dtype(precision)
-        self.partition = get_args(Partition)[chosen]
         self.rows = range(first, first + count)
 
     def _load(
         self,
         source: Any,  # noqa: ANN401
         dtype: DTypeLike | None,
-        partition: int,
-        options: Options,
+        keywords: ClusterMatrixKeywords,
     ) -> extension.Matrix:
-        ranks = self._ranks._core
+        ranks, sharing, options = self._ranks._core, extension.Sharing(), Options()
+        CLUSTER_MATRIX.assign(keywords, sharing, options)
         if isinstance(source, (str, bytes, os.PathLike)):
             precision = real_dtype(check_dtype("float64" if dtype is None else dtype)).name
-            return extension.Matrix.read(ranks, _checks.path(source, "Matrix"), precision, partition, options)
+            return extension.Matrix.read(ranks, _checks.path(source, "Matrix"), precision, sharing, options)
         if not hasattr(source, "tocsr") or len(source.shape) != 2:
             raise InputError(
-                "a Matrix is made from a rank's rows as a SciPy sparse matrix, or the path of a Matrix "
-                f"Market file, not {type(source).__name__}"
+                "a Matrix is made from a rank's rows as a SciPy sparse matrix, "
+                f"or the path of a Matrix Market file, not {type(source).__name__}"
             )
         csr = source.tocsr()
         rows, cols = csr.shape
         values = numbers(csr.data[: csr.indptr[-1]], "values")
         starts, columns = indices(csr.indptr, "rows"), indices(csr.indices[: len(values)], "columns")
         reals = to_reals(values, storage_dtype(values, dtype), "values")
-        return extension.Matrix.from_csr(ranks, rows, cols, starts, columns, reals, partition, options)
+        return extension.Matrix.from_csr(ranks, rows, cols, starts, columns, reals, sharing, options)
 
     def __matmul__(self, x: ArrayLike) -> Array:
         """This rank's rows of the product, from its rows of one vector."""
@@ -101,28 +92,24 @@ class Matrix:
         return from_reals(product, self.dtype)
 
 
+@SOLVE
 class Solver(Solving):
-    """Like `plait.sparse.Solver`, but for the methods "lsqr" and "direct". Vectors are this rank's rows."""
+    """Like `plait.sparse.Solver`, without the methods "lsqr" and "direct". Vectors are this rank's rows."""
 
     __module__ = "plait.cluster"
 
-    def __init__(
-        self,
-        matrix: Matrix,
-        *,
-        method: Method = "auto",
-        precond: Precond | None = "auto",
-        rtol: float | None = None,
-        max_iter: int | None = None,
-        restart: int = 30,
-    ) -> None:
+    def __init__(self, matrix: Matrix, **keywords: Unpack[SolveKeywords]) -> None:
         if not isinstance(matrix, Matrix):
             raise InputError(f"matrix must be a plait.cluster.Matrix, not {type(matrix).__name__}")
+
+        def set_up() -> extension.Solver:
+            how = SolverOptions()
+            SOLVE.assign(keywords, how)
+            return extension.Solver.of(matrix._core, how)
+
         self._ranks = matrix._ranks
         self._dtype = matrix.dtype
-        self._core = self._ranks._together(
-            lambda: extension.Solver.of(matrix._core, check_how(method, precond, rtol, max_iter, restart))
-        )
+        self._core = self._ranks._together(set_up)
 
     def solve(
         self,

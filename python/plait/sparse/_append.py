@@ -8,16 +8,17 @@ from plait._core import sparse as extension
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
+from plait._keyword_types import AppendSolveKeywords, SparsePrecond
+from plait._options import APPEND_SOLVE, SOLVE, Unpack
 from plait._program import Program
 from plait._tensor import Tensor
 from plait.sparse._matrix import Matrix
-from plait.sparse._solver import Method, Precond, check_how
 
 Operator = Callable[[Program, Tensor], Tensor]
 """Appends the product of some linear map and a tensor to a Program, and returns it."""
 
-STATUSES = ("converged", "max_iter", "breakdown", "singular")
-"""By the number that `SolutionTensors.status` holds."""
+STATUSES = tuple(status.name for status in extension.Status)
+"""The names of the statuses, indexed by the number that `SolutionTensors.status` holds."""
 
 
 @dataclass(frozen=True)
@@ -47,33 +48,34 @@ def as_operator(
     return lambda into, x: Program._check(into, "program")._op(core.apply, Tensor._check(x, "x"))
 
 
+@APPEND_SOLVE
 def append_solve(
     graph: Graph,
     program: Program,
     matrix: Matrix | Operator,
     b: Tensor,
     *,
-    method: Method = "auto",
-    precond: Precond | Operator | None = "auto",
-    rtol: float | None = None,
-    max_iter: int | None = None,
-    restart: int = 30,
+    precond: SparsePrecond | Operator | None = SOLVE.defaults["precond"],
     x0: Tensor | None = None,
     values: Tensor | None = None,
     transposed: Operator | None = None,
     history_stream: str = "",
+    **keywords: Unpack[AppendSolveKeywords],
 ) -> SolutionTensors:
-    """Appends one iterative method for one right-hand side, with no fallback. Options are as for a Solver.
+    """Appends one iterative method for one right-hand side, with no fallback.
 
     A failure raises from `Engine.run`, unless the program reads `status`. Your own `max_iter` is no failure.
 
     Args:
+        precond: The name of a preconditioner, or an operator that approximates the inverse of the matrix.
         values: As in `as_operator`. Jacobi follows them; other preconditioners use the Matrix's own.
         transposed: For LSQR on an operator.
         history_stream: If named, a stream that is sent each iteration's number and residual, as two float64.
     """
     Graph._check(graph, "graph")
     Program._check(program, "program")
+    how = extension.SolverOptions()
+    SOLVE.assign(keywords if callable(precond) else {**keywords, "precond": precond}, how)
 
     def adapted(operator: object, name: str) -> Callable[[_core.Tensor], tuple[_core.Program, _core.Tensor]]:
         if not callable(operator):
@@ -95,7 +97,7 @@ def append_solve(
         work,
         matrix._core if isinstance(matrix, Matrix) else adapted(matrix, "matrix, unless it is a Matrix,"),
         Tensor._check(b, "b"),
-        check_how(method, "auto" if callable(precond) else precond, rtol, max_iter, restart),
+        how,
         _tensor(x0, "x0"),
         _tensor(values, "values"),
         adapted(precond, "precond") if callable(precond) else None,

@@ -8,15 +8,16 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from plait import _checks
 from plait._arrays import Array
+from plait._core import Options
 from plait._core.sparse import Matrix as Core
 from plait._errors import InputError
-from plait._options import Options, check_options
+from plait._keyword_types import CompileKeywords
+from plait._options import COMPILE, Unpack, compile_options
 from plait.sparse._numbers import (
     DType,
     complex_dtype,
     from_reals,
     numbers,
-    real,
     to_columns,
     to_reals,
     work_dtype,
@@ -57,6 +58,7 @@ class _LinearOperator(abc.ABC):
     rmatmat = rmatvec
 
 
+@COMPILE
 class Matrix(_LinearOperator):
     """A sparse matrix, compiled for a device. Its pattern is fixed and its values may change.
 
@@ -75,15 +77,14 @@ class Matrix(_LinearOperator):
         source: object,
         *,
         dtype: DTypeLike | None = None,
-        device: str = "cpu",
-        threads: int | None = None,
-        max_memory: int | None = None,
+        **keywords: Unpack[CompileKeywords],
     ) -> None:
-        options = check_options(device, threads, "strict", max_memory)
+        options = compile_options(keywords)
         core = from_source(source._core if isinstance(source, Matrix) else source, dtype, options)
         self._adopt(core, options)
 
     @classmethod
+    @COMPILE
     def from_triplets(
         cls,
         rows: ArrayLike,
@@ -92,17 +93,16 @@ class Matrix(_LinearOperator):
         shape: tuple[int, int],
         *,
         dtype: DTypeLike | None = None,
-        device: str = "cpu",
-        threads: int | None = None,
-        max_memory: int | None = None,
+        **keywords: Unpack[CompileKeywords],
     ) -> "Matrix":
         """From a row, a column and a value for each entry, in any order."""
-        options = check_options(device, threads, "strict", max_memory)
+        options = compile_options(keywords)
         return cls.__new__(cls)._adopt(
             from_arrays(False, shape, rows, columns, values, dtype, options), options
         )
 
     @classmethod
+    @COMPILE
     def from_csr(
         cls,
         values: ArrayLike,
@@ -111,12 +111,10 @@ class Matrix(_LinearOperator):
         shape: tuple[int, int],
         *,
         dtype: DTypeLike | None = None,
-        device: str = "cpu",
-        threads: int | None = None,
-        max_memory: int | None = None,
+        **keywords: Unpack[CompileKeywords],
     ) -> "Matrix":
         """From SciPy's `data`, `indices` and `indptr`."""
-        options = check_options(device, threads, "strict", max_memory)
+        options = compile_options(keywords)
         return cls.__new__(cls)._adopt(
             from_arrays(True, shape, row_starts, columns, values, dtype, options), options
         )
@@ -179,22 +177,22 @@ class Matrix(_LinearOperator):
 
     def set(self, row: int, column: int, value: float) -> None:
         """Changes an entry that is in the pattern."""
-        self._core.set(*_position(row, column), real(value, "value"))
+        self._core.set(*_position(row, column), _checks.real(value, "value"))
 
     def add(self, row: int, column: int, value: float) -> None:
         """Adds to an entry that is in the pattern."""
-        self._core.add(*_position(row, column), real(value, "value"))
+        self._core.add(*_position(row, column), _checks.real(value, "value"))
 
     def set_values(self, values: ArrayLike) -> None:
         """Changes every entry. The values are in CSR order."""
         self._core.set_values(to_reals(numbers(values, "values"), self._dtype, "values"))
 
     def __imul__(self, factor: float) -> "Matrix":
-        self._core.multiply(real(factor, "the factor"))
+        self._core.multiply(_checks.real(factor, "the factor"))
         return self
 
     def __itruediv__(self, divisor: float) -> "Matrix":
-        self._core.divide(real(divisor, "the divisor"))
+        self._core.divide(_checks.real(divisor, "the divisor"))
         return self
 
     def __copy__(self) -> "Matrix":
@@ -212,8 +210,7 @@ class Matrix(_LinearOperator):
         return functools.partial(Matrix.from_triplets, *backwards, self._shape, **self._keywords()), ()
 
     def _keywords(self) -> dict[str, Any]:
-        device, threads, _, max_memory = self._options
-        return {"device": device, "threads": threads, "max_memory": max_memory}
+        return {name: option.value_in(self._options) for name, option in COMPILE.options.items()}
 
     @property
     def T(self) -> "Transposed":

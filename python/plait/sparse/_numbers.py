@@ -83,9 +83,3 @@ def work_dtype(matrix: DType, *vectors: Array | None) -> DType:
     """The matrix's type, or the complex one of its precision if any vector is complex."""
     is_complex = any(vector is not None and vector.dtype.kind == "c" for vector in vectors)
     return complex_dtype(matrix) if is_complex else matrix
-
-
-def real(value: object, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, (int, float, np.integer, np.floating)):
-        raise InputError(f"{name} must be a real number, not {value!r}")
-    return float(value)

@@ -17,7 +17,7 @@ from plait._program import Program
 from plait._tensor import Tensor
 from plait.sparse._append import STATUSES, Operator, append_solve, as_operator
 from plait.sparse._matrix import Matrix, Transposed
-from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, real, to_reals
+from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, to_reals
 from plait.sparse._solver import Solver
 
 _Method = Literal["cg", "gmres", "bicgstab"]
@@ -137,7 +137,7 @@ def _solve(
     if isinstance(x0, str) and x0 == "Mb":
         x0 = inverse[0].matvec(rhs) if inverse else rhs
     guess = None if x0 is None else _vector(numbers(x0, "x0"), size, "x0")
-    if not (real(rtol, "rtol") >= 0 and real(atol, "atol") >= 0):
+    if not (_checks.real(rtol, "rtol") >= 0 and _checks.real(atol, "atol") >= 0):
         raise _BadValue(f"rtol and atol must be zero or more, not {rtol} and {atol}")
     cycles = 10 * size if maxiter is None else _checks.integer(maxiter, "maxiter")
     cycle = max(min(own.get("restart", 1), size), 1)

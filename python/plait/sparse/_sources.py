@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 
 from plait import _checks
 from plait._arrays import Array, dense, native_dtype
+from plait._core import Options
 from plait._core.sparse import Matrix as Core
 from plait._errors import InputError
-from plait._options import Options
 from plait.sparse._numbers import check_dtype, from_reals, numbers, real_dtype, storage_dtype, to_reals
 from plait.sparse._pattern import SparsityPattern
 

@@ -2,35 +2,21 @@
 
 #include "base/fail.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/options.hpp"
 
 namespace plait::sparse {
 namespace {
 
-constexpr std::array<std::string_view, 7> kMethods = {"auto",  "cg",   "minres", "bicgstab",
-                                                      "gmres", "lsqr", "direct"};
-constexpr std::array<std::string_view, 6> kPreconds = {"auto", "none", "jacobi", "ic0", "ilu0", "amg"};
-constexpr std::array<std::string_view, 4> kStatuses = {"converged", "max_iter", "breakdown", "singular"};
-
-constexpr std::int64_t kMaxIter = 10'000;
-/// For an attempt that `auto` can follow with a better one.
+/// The iteration limit for an attempt that `auto` can follow with a better one.
 constexpr std::int64_t kTrialIter = 2'000;
-/// A factorisation is cheap if it takes some tenths of a second. Past so many entries, finding that out is
-/// not.
+/// A factorisation is cheap if it takes some tenths of a second. With more than kCheapEntries entries, even
+/// the analysis that counts its flops costs too much.
 constexpr double kCheapFlops = 3e8;
 constexpr std::int64_t kCheapEntries = 1'000'000;
-/// As a last resort it may take some minutes.
+/// As a last resort, a factorisation may take some minutes.
 constexpr double kLastResortFlops = 3e11;
 
-template <class Enum, std::size_t kCount>
-Enum find_name(std::string_view what, const std::array<std::string_view, kCount>& names,
-               std::string_view name) {
-  const auto* found = std::ranges::find(names, name);
-  if (found == names.end())
-    fail("there is no {} {:?}; the choices are {}", what, name, fmt::join(names, ", "));
-  return static_cast<Enum>(found - names.begin());
-}
-
-/// What can be seen of a square matrix in one pass.
+/// The properties of a square matrix that one pass over its entries reveals.
 struct Traits {
   explicit Traits(const Reduced& reduced) {
     const Share* share = reduced.share.get();
@@ -92,18 +78,16 @@ Precond precond_for_lsqr(const Packed& matrix, Precond asked) {
 
 }  // namespace
 
-std::string_view to_string(Method method) { return kMethods.at(static_cast<std::size_t>(method)); }
-std::string_view to_string(Precond precond) { return kPreconds.at(static_cast<std::size_t>(precond)); }
-std::string_view to_string(Status status) { return kStatuses.at(static_cast<std::size_t>(status)); }
-Method method_named(std::string_view name) { return find_name<Method>("method", kMethods, name); }
-Precond precond_named(std::string_view name) { return find_name<Precond>("preconditioner", kPreconds, name); }
+std::string_view to_string(Method method) { return enum_name(method); }
+std::string_view to_string(Precond precond) { return enum_name(precond); }
+std::string_view to_string(Status status) { return enum_name(status); }
+Method method_named(std::string_view name) { return enum_named<Method>("method", name); }
+Precond precond_named(std::string_view name) { return enum_named<Precond>("preconditioner", name); }
 
 void check(const SolverOptions& how) {
   if (how.rtol && !(*how.rtol >= 0 && std::isfinite(*how.rtol)))
     fail("rtol must be zero or more, not {}", *how.rtol);
-  if (max_iter_of(how) < 0) fail("max_iter must be zero or more, not {}", max_iter_of(how));
-  if (how.restart < 1 || how.restart > limits::kRestart)
-    fail("restart must be from 1 to {}, not {}", limits::kRestart, how.restart);
+  check_ranges(how);
   if (how.method == Method::direct && how.precond > Precond::none)
     fail("the direct method takes no preconditioner");
   if (how.method == Method::lsqr && how.precond > Precond::jacobi)
@@ -111,11 +95,11 @@ void check(const SolverOptions& how) {
 }
 
 double rtol_of(const SolverOptions& how, DType dtype) {
-  return how.rtol.value_or(dtype == DType::float32 ? 1e-4 : 1e-8);
+  return how.rtol.value_or(dtype == DType::float32 ? kDefaultRtolInFloat32 : kDefaultRtol);
 }
 
 std::int64_t max_iter_of(const SolverOptions& how) {
-  return std::min(how.max_iter.value_or(kMaxIter), limits::kElements);
+  return std::min(how.max_iter.value_or(kDefaultMaxIter), limits::kElements);
 }
 
 std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how) {
@@ -127,23 +111,23 @@ std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how)
          to_string(how.method));
   const std::int64_t max_iter = max_iter_of(how);
   const bool is_square = matrix.rows() == matrix.cols();
-  const bool is_open = how.method == Method::automatic;
+  const bool is_automatic = how.method == Method::automatic;
   const Recipe lsqr{Method::lsqr, precond_for_lsqr(matrix, how.precond), max_iter};
   if (how.method == Method::direct) return {{Method::direct, Precond::none, max_iter}};
   if (how.method == Method::lsqr) return {lsqr};
-  if (!is_square && (!is_open || how.precond > Precond::jacobi)) {
+  if (!is_square && (!is_automatic || how.precond > Precond::jacobi)) {
     fail("{} needs a square matrix; a rectangular one is solved by least squares, with lsqr or direct",
-         is_open ? to_string(how.precond) : to_string(how.method));
+         is_automatic ? to_string(how.precond) : to_string(how.method));
   }
-  if (!is_open && how.precond != Precond::automatic) return {{how.method, how.precond, max_iter}};
+  if (!is_automatic && how.precond != Precond::automatic) return {{how.method, how.precond, max_iter}};
 
   std::vector<Recipe> recipes;
-  const bool may_factorize = is_open && how.precond == Precond::automatic && share == nullptr;
+  const bool may_factorize = is_automatic && how.precond == Precond::automatic && share == nullptr;
   if (may_factorize && matrix.pattern->entries <= kCheapEntries)
     recipes.push_back({Method::direct, Precond::none, max_iter, kCheapFlops});
   if (is_square) {
     const Traits traits(reduce_symmetrically(a));
-    for (const Method method : is_open ? methods_for(traits, how.precond) : std::vector{how.method}) {
+    for (const Method method : is_automatic ? methods_for(traits, how.precond) : std::vector{how.method}) {
       recipes.push_back({method,
                          how.precond == Precond::automatic ? precond_for(method, traits) : how.precond,
                          may_factorize ? how.max_iter.value_or(kTrialIter) : max_iter});

@@ -9,12 +9,12 @@
 
 namespace plait::sparse {
 
-/// One thing to try, with nothing left open.
+/// One attempt to make. Neither its method nor its preconditioner is `automatic`.
 struct Recipe {
   Method method;
   Precond precond;
   std::int64_t max_iter;
-  /// For `direct`: if set, it is passed over when it would take more flops, or too much memory.
+  /// If this is set, `direct` is skipped when it would take more flops than this, or too much memory.
   std::optional<double> budget{};
 
   bool operator==(const Recipe&) const = default;
@@ -28,7 +28,7 @@ void check(const SolverOptions& how);
 double rtol_of(const SolverOptions& how, DType dtype);
 std::int64_t max_iter_of(const SolverOptions& how);
 
-/// Refuses options that do not suit the matrix.
+/// Lists the attempts to make, in order. It refuses options that do not suit the matrix.
 std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how);
 
 }  // namespace plait::sparse

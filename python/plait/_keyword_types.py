@@ -1,0 +1,95 @@
+"""The options' types, for type checkers. Do not edit: tools/keyword_types.py writes this."""
+
+from typing import Literal, TypedDict
+
+from numpy.typing import DTypeLike
+
+Math = Literal["strict", "fast"]
+SparseMethod = Literal["auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"]
+SparsePrecond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg"]
+BpTask = Literal["mar", "map", "pr"]
+BpMethod = Literal["auto", "bp", "exact", "brute"]
+BpSchedule = Literal["colored", "parallel"]
+ClusterPartition = Literal["auto", "blocks", "metis"]
+BpScale = Literal["potentials", "logs", "costs"]
+
+
+class CompileKeywords(TypedDict, total=False):
+    device: str | None
+    threads: int | None
+    math: Math | None
+    max_memory: int | None
+
+
+class SolveKeywords(TypedDict, total=False):
+    method: SparseMethod | None
+    precond: SparsePrecond | None
+    rtol: float | None
+    max_iter: int | None
+    restart: int | None
+
+
+class SparseSolverKeywords(TypedDict, total=False):
+    method: SparseMethod | None
+    precond: SparsePrecond | None
+    rtol: float | None
+    max_iter: int | None
+    restart: int | None
+    device: str | None
+    threads: int | None
+    math: Math | None
+    max_memory: int | None
+
+
+class AppendSolveKeywords(TypedDict, total=False):
+    method: SparseMethod | None
+    rtol: float | None
+    max_iter: int | None
+    restart: int | None
+
+
+class InferKeywords(TypedDict, total=False):
+    task: BpTask | None
+    method: BpMethod | None
+    dtype: DTypeLike | None
+    schedule: BpSchedule | None
+    damping: float | None
+    tol: float | None
+    max_iter: int | None
+    iterations: int | None
+
+
+class BpSolverKeywords(TypedDict, total=False):
+    task: BpTask | None
+    method: BpMethod | None
+    dtype: DTypeLike | None
+    schedule: BpSchedule | None
+    damping: float | None
+    tol: float | None
+    max_iter: int | None
+    iterations: int | None
+    device: str | None
+    threads: int | None
+    math: Math | None
+    max_memory: int | None
+
+
+class ClusterMatrixKeywords(TypedDict, total=False):
+    partition: ClusterPartition | None
+    device: str | None
+    threads: int | None
+    math: Math | None
+    max_memory: int | None
+
+
+class PropagationKeywords(TypedDict, total=False):
+    task: BpTask | None
+    dtype: DTypeLike | None
+    damping: float | None
+    tol: float | None
+    max_iter: int | None
+    iterations: int | None
+    device: str | None
+    threads: int | None
+    math: Math | None
+    max_memory: int | None
