@@ -23,8 +23,8 @@ class Scopes {
     arity_ = shape.back();
     if ((kind == FactorKind::clause || kind == FactorKind::parity) && shape == Shape{0})
       fail(
-          "an empty list of scopes is ambiguous: give [[]] for a factor on no variables, or the shape [0, "
-          "arity] for no factors");
+          "an empty list of scopes is ambiguous: give [[]] for a factor on no variables, "
+          "or the shape [0, arity] for no factors");
     if (kind == FactorKind::distance && arity_ != 2) fail("these factors join 2 variables, not {}", arity_);
     factors.check_room(std::max(array.size(), count_), 0);
     std::vector<std::int32_t> scope(count_ > 0 ? arity_ : 0);
@@ -52,11 +52,11 @@ class Scopes {
   }
 
   std::int64_t arity() const { return arity_; }
-  /// Of a table over any of them.
+  /// The shape of a table over any one of the scopes.
   const Shape& extents() const { return extents_; }
 
-  /// Whether `values` have the shape `each` and so are shared. Refuses them unless they have that or one for
-  /// each factor, and `is_valid` accepts every number.
+  /// Whether `values` have the shape `each` and so are shared. It refuses them unless they have that shape,
+  /// or that shape for each factor, and `is_valid` accepts every number.
   template <class Valid>
   bool check(std::string_view name, const Array& values, const Shape& each, std::string_view rule,
              const Valid& is_valid) const {

@@ -9,7 +9,7 @@ namespace {
 
 using ops::MessageGraph;
 
-/// All that UpdateBeliefs needs for the blocks from `first` to `end`.
+/// Copies the part of `graph` that UpdateBeliefs needs for the blocks from `first` to `end`.
 std::shared_ptr<const MessageGraph> some_blocks(const MessageGraph& graph, std::int64_t first,
                                                 std::int64_t end) {
   const auto some = std::make_shared<MessageGraph>();
@@ -37,7 +37,7 @@ Tensor pick(Graph& graph, Program& program, const Tensor& values, const std::vec
                          : gather(program, values.flatten(), table_of(graph, indices));
 }
 
-/// `vector`, with each of `terms` put at its index, or combined with what is there.
+/// Returns `vector`, with each of `terms` put at its index, or combined with what is there.
 Tensor scattered(Graph& graph, Program& program, const Tensor& vector,
                  const std::vector<std::int64_t>& indices, const Tensor& terms,
                  std::optional<ops::Function> combine = {}) {
@@ -49,7 +49,7 @@ Tensor scattered(Graph& graph, Program& program, const Tensor& vector,
 
 }  // namespace
 
-Relay::Relay(const MessageGraph& graph, std::shared_ptr<const Border> border)
+BorderExchange::BorderExchange(const MessageGraph& graph, std::shared_ptr<const Border> border)
     : border_(std::move(border)), first_foreign_(graph.first_foreign) {
   constexpr std::int32_t kBlock = MessageGraph::kBlock;
   const std::vector<std::int32_t>& linked = border_->variables;
@@ -81,7 +81,7 @@ Relay::Relay(const MessageGraph& graph, std::shared_ptr<const Border> border)
     }
   }
   interior_ = some_blocks(graph, 0, interior_blocks);
-  rim_ = some_blocks(graph, interior_blocks, std::ssize(graph.blocks));
+  shared_ = some_blocks(graph, interior_blocks, std::ssize(graph.blocks));
 
   const std::vector<std::int32_t> far_rows = border_->links.fetch<std::int32_t>(first_rows);
   std::vector<std::int32_t> owners;
@@ -97,39 +97,42 @@ Relay::Relay(const MessageGraph& graph, std::shared_ptr<const Border> border)
   halo_ = Halo(ranks(), std::move(owners), positions);
 }
 
-Tensor Relay::report_messages(Graph& graph, Program& program, const Tensor& unaries, const Tensor& messages,
-                              ops::Domain domain) const {
+Tensor BorderExchange::outgoing_messages(Graph& graph, Program& program, const Tensor& unaries,
+                                         const Tensor& messages, ops::Domain domain) const {
   const Tensor own = pick(graph, program, unaries, rows_.beliefs);
   return scattered(graph, program, own, own_.rows, pick(graph, program, messages, own_.messages),
                    domain == ops::Domain::odds ? ops::Function::mul : ops::Function::add);
 }
 
-Tensor Relay::report_states(Graph& graph, Program& program, const Tensor& assignment, DType dtype) const {
+Tensor BorderExchange::outgoing_states(Graph& graph, Program& program, const Tensor& assignment,
+                                       DType dtype) const {
   const Tensor is_chosen =
       equal(program, pick(graph, program, assignment, rows_.variables), table_of(graph, rows_.states));
   return where(program, is_chosen, graph.constant(to_array(dtype, is_chosen.shape(), rows_.certainties)),
                kImpossible);
 }
 
-Tensor Relay::by_row(Graph& graph, const std::vector<std::int64_t>& numbers) const {
+Tensor BorderExchange::by_row(Graph& graph, const std::vector<std::int64_t>& numbers) const {
   Indices rows = rows_.variables;
   for (std::int64_t& row : rows) row = numbers[row];
   return table_of(graph, rows);
 }
 
-void Relay::exchange(graph::Exchanges& exchanges, Graph& graph, Program& program, const Tensor& report,
-                     const Tensor& messages, const std::function<void()>& meanwhile) const {
-  const Tensor arrived = exchanges.ghosts(graph, program, halo_, report, meanwhile);
+void BorderExchange::exchange(graph::Exchanges& exchanges, Graph& graph, Program& program,
+                              const Tensor& outgoing, const Tensor& messages,
+                              const std::function<void()>& meanwhile) const {
+  const Tensor arrived = exchanges.ghosts(graph, program, halo_, outgoing, meanwhile);
   const Tensor foreign = messages.flatten().slice(0, first_foreign_, messages.size());
   if (arrived.size() > 0)
     copy(program, scattered(graph, program, foreign, foreign_.messages, arrived), foreign);
 }
 
-Tensor Relay::agrees(Graph& graph, Program& program, const Tensor& report, const Tensor& messages) const {
+Tensor BorderExchange::agrees(Graph& graph, Program& program, const Tensor& outgoing,
+                              const Tensor& messages) const {
   const Tensor theirs =
       pick(graph, program, messages.flatten().slice(0, first_foreign_, messages.size()), foreign_.messages);
   const Tensor differs =
-      logical_not(program, equal(program, theirs, pick(graph, program, report, foreign_.rows)));
+      logical_not(program, equal(program, theirs, pick(graph, program, outgoing, foreign_.rows)));
   return equal(program, reduce(program, Reduction::sum, cast(program, differs, DType::float64), {0}, true),
                0);
 }

@@ -1,5 +1,6 @@
-// Belief propagation across ranks. Each has some of the factors, and a copy of each variable that they are
-// over. To a variable that is shared, all that another rank knows of it is one more message, a *foreign* one.
+// Belief propagation across ranks. Each rank has some of the factors, and a copy of each of their variables.
+// A shared variable receives all that another rank knows of it as one more message, called a *foreign*
+// message.
 #pragma once
 
 #include "graph/exchanges.hpp"
@@ -12,56 +13,56 @@ struct Border {
   std::shared_ptr<Ranks> ranks;
   /// This rank's end of each link, ascending.
   std::vector<std::int32_t> variables;
-  /// Its ghosts are the other ends.
+  /// The ghosts of this halo are the links' other ends.
   Halo links;
 };
 
-/// The statements that carry foreign messages, for one case. A *report* is a vector of the messages that this
-/// rank sends: the rows of each shared variable in turn.
-class Relay {
+/// Appends the statements that exchange foreign messages, for one case. What this rank sends is one
+/// *outgoing* vector, which holds the message rows of each shared variable in order.
+class BorderExchange {
  public:
-  /// Collective.
-  Relay(const ops::MessageGraph& graph, std::shared_ptr<const Border> border);
+  /// All ranks must construct theirs together.
+  BorderExchange(const ops::MessageGraph& graph, std::shared_ptr<const Border> border);
 
   Ranks& ranks() const { return *border_->ranks; }
 
-  // The variables that are not shared, and those that are. Each serves UpdateBeliefs alone.
+  // These hold the variables that are not shared, and those that are. They suit only UpdateBeliefs.
   const std::shared_ptr<const ops::MessageGraph>& interior() const { return interior_; }
-  const std::shared_ptr<const ops::MessageGraph>& rim() const { return rim_; }
+  const std::shared_ptr<const ops::MessageGraph>& shared() const { return shared_; }
 
-  /// The product of the packed unaries and this rank's own messages.
-  Tensor report_messages(Graph& graph, Program& program, const Tensor& unaries, const Tensor& messages,
-                         ops::Domain domain) const;
-  /// Logarithms that rule out all other states.
-  Tensor report_states(Graph& graph, Program& program, const Tensor& assignment, DType dtype) const;
-  /// For each row of a report, the number that its variable has in `numbers`.
+  /// Returns the outgoing vector: the product of the packed unaries and this rank's own messages.
+  Tensor outgoing_messages(Graph& graph, Program& program, const Tensor& unaries, const Tensor& messages,
+                           ops::Domain domain) const;
+  /// Returns an outgoing vector of logarithms that rule out every state but the assigned one.
+  Tensor outgoing_states(Graph& graph, Program& program, const Tensor& assignment, DType dtype) const;
+  /// Gives each outgoing row the entry that its variable has in `numbers`.
   Tensor by_row(Graph& graph, const std::vector<std::int64_t>& numbers) const;
 
-  /// Makes the other ranks' reports the foreign messages. What `meanwhile` appends runs while they travel.
-  void exchange(graph::Exchanges& exchanges, Graph& graph, Program& program, const Tensor& report,
+  /// Sends `outgoing`, and receives the foreign messages. What `meanwhile` appends runs while they travel.
+  void exchange(graph::Exchanges& exchanges, Graph& graph, Program& program, const Tensor& outgoing,
                 const Tensor& messages, const std::function<void()>& meanwhile = {}) const;
   /// Whether each foreign message is the same as this rank's.
-  Tensor agrees(Graph& graph, Program& program, const Tensor& report, const Tensor& messages) const;
+  Tensor agrees(Graph& graph, Program& program, const Tensor& outgoing, const Tensor& messages) const;
 
  private:
   using Indices = std::vector<std::int64_t>;
 
   std::shared_ptr<const Border> border_;
   std::shared_ptr<const ops::MessageGraph> interior_;
-  std::shared_ptr<const ops::MessageGraph> rim_;
+  std::shared_ptr<const ops::MessageGraph> shared_;
   std::int32_t first_foreign_;
 
-  /// For each row of a report.
+  /// These lists have an entry for each outgoing row.
   struct {
     Indices beliefs, variables, states;
-    std::vector<double> certainties;  ///< What it holds if its state is the only one possible.
+    std::vector<double> certainties;  ///< The row's value if its state is the only one possible.
   } rows_;
-  /// For each row of an own message to a shared variable, and of a foreign one: where it lies, and the row of
-  /// the report that it goes with. Foreign ones count from the first.
+  /// These list the rows of this rank's messages to shared variables, and of the foreign messages: where each
+  /// lies, and its outgoing row. Foreign positions count from the first foreign message.
   struct {
     Indices messages, rows;
   } own_, foreign_;
-  /// Of reports, with a ghost for each foreign row.
+  /// The halo of the outgoing vectors has a ghost for each foreign row.
   Halo halo_;
 };
 

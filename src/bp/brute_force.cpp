@@ -17,8 +17,8 @@ constexpr std::int64_t kVisitsPerReport = 1 << 20;
   for (std::int32_t variable = 0; variable < factors.variable_count(); ++variable)
     digits += std::log10(factors.states(variable));
   fail(
-      "the graph has 10^{:.0f} assignments, and too many are possible for brute force, whose limit is "
-      "{:.1e}; use the method exact or bp",
+      "the graph has 10^{:.0f} assignments, and too many are possible for brute force, "
+      "whose limit is {:.1e}; use the method exact or bp",
       digits, limits::kVisits);
 }
 

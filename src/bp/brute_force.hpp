@@ -14,7 +14,7 @@ class BruteForce {
   Result run(std::span<const double> unaries, const Progress& progress) const;
 
  private:
-  /// Of the factors that `variable` is the last of.
+  /// Sums the log weights of the factors whose last variable is `variable`.
   double log_weight_at(std::int32_t variable, const std::vector<std::int32_t>& states) const;
   /// Knuth's estimate of the partial assignments that a search visits, from random descents.
   double estimate_visits() const;

@@ -17,9 +17,9 @@ constexpr std::int32_t kMostNeighbors = 64;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr int kMostTries = 1000;
 
-/// Each variable's turn in a breadth-first walk that starts from one end of its component.
-std::vector<double> sweep_turns(const Neighbors& neighbors) {
-  std::vector<double> turns(neighbors.size());
+/// Numbers the variables from 1, in a breadth-first walk that starts from one end of its component.
+std::vector<double> breadth_first_positions(const Neighbors& neighbors) {
+  std::vector<double> positions(neighbors.size());
   std::vector<int> visits(neighbors.size());
   std::vector<std::int32_t> walk;
   const auto walk_from = [&](std::int32_t start) {
@@ -31,20 +31,20 @@ std::vector<double> sweep_turns(const Neighbors& neighbors) {
       }
     }
   };
-  double turn = 0;
+  double position = 0;
   for (std::int32_t root = 0; root < std::ssize(neighbors); ++root) {
     if (visits[root] > 0) continue;
     walk_from(root);
     walk_from(walk.back());
-    for (const std::int32_t variable : walk) turns[variable] = ++turn;
+    for (const std::int32_t variable : walk) positions[variable] = ++position;
   }
-  return turns;
+  return positions;
 }
 
-/// How a try chooses the next variable.
+/// How a GreedySearch chooses the next variable.
 struct Rule {
-  /// If set, the variables go in turn, but for those that cost nothing.
-  const std::vector<double>* turns = nullptr;
+  /// If this is set, variables are eliminated in this order, except that leaves go first.
+  const std::vector<double>* positions = nullptr;
   /// Whether a new edge counts as the product of its ends' states, rather than as one.
   bool weighs_fill = false;
   /// The most by which a variable's fill is scaled up at random.
@@ -52,14 +52,14 @@ struct Rule {
   std::uint32_t seed = 0;
 };
 
-class Try {
+class GreedySearch {
  public:
-  Try(Neighbors neighbors, std::span<const std::int32_t> states, const Rule& rule)
+  GreedySearch(Neighbors neighbors, std::span<const std::int32_t> states, const Rule& rule)
       : neighbors_(std::move(neighbors)), states_(states), rule_(rule), variables_(neighbors_.size()) {
     std::minstd_rand random(rule.seed + 1);
     for (std::int32_t variable = 0; variable < std::ssize(variables_); ++variable) {
       variables_[variable].degree = static_cast<std::int32_t>(neighbors_[variable].size());
-      variables_[variable].luck = static_cast<double>(random()) / std::minstd_rand::modulus;
+      variables_[variable].jitter = static_cast<double>(random()) / std::minstd_rand::modulus;
     }
     for (std::int32_t variable = 0; variable < std::ssize(variables_); ++variable) assess(variable);
   }
@@ -72,9 +72,9 @@ class Try {
       poll_interruption();
       const auto [score, variable] = queue_.top();
       queue_.pop();
-      if (variables_[variable].is_gone || score != variables_[variable].score) continue;
+      if (variables_[variable].is_eliminated || score != variables_[variable].score) continue;
       double kept = 1;
-      for (const std::int32_t other : living_neighbors(variable)) kept *= states_[other];
+      for (const std::int32_t other : remaining_neighbors(variable)) kept *= states_[other];
       kept = std::min(kept, 1e100);
       result.kept_entries += kept;
       result.entries += kept * states_[variable];
@@ -93,15 +93,16 @@ class Try {
     std::int32_t degree = 0;
     std::int64_t mark = 0;
     double fill = 0;
-    double luck = 0;
+    double jitter = 0;
     double score = 0;
-    bool is_gone = false;
+    bool is_eliminated = false;
   };
 
-  /// Those that are gone stay in the lists until now, so that leaving a hub costs nothing.
-  const std::vector<std::int32_t>& living_neighbors(std::int32_t variable) {
+  /// Eliminated variables are removed from the lists lazily, so that eliminating a hub's neighbour is cheap.
+  const std::vector<std::int32_t>& remaining_neighbors(std::int32_t variable) {
     if (std::ssize(neighbors_[variable]) > variables_[variable].degree)
-      std::erase_if(neighbors_[variable], [&](std::int32_t other) { return variables_[other].is_gone; });
+      std::erase_if(neighbors_[variable],
+                    [&](std::int32_t other) { return variables_[other].is_eliminated; });
     return neighbors_[variable];
   }
 
@@ -113,15 +114,15 @@ class Try {
     return rule_.weighs_fill ? static_cast<double>(states_[a]) * states_[b] : 1;
   }
 
-  /// Calls `visit(a, b)` for each two of `group` that are not neighbours.
+  /// Calls `visit(a, b)` for each pair in `group` that are not neighbours.
   template <class Visit>
-  void for_each_gap(const std::vector<std::int32_t>& group, const Visit& visit) {
+  void for_each_fill_edge(const std::vector<std::int32_t>& group, const Visit& visit) {
     for (std::size_t i = 1; i < group.size(); ++i) {
       const std::int32_t a = group[i];
       const bool is_hub = variables_[a].degree > 4 * std::ssize(group);
       if (!is_hub) {
         ++mark_;
-        for (const std::int32_t other : living_neighbors(a)) variables_[other].mark = mark_;
+        for (const std::int32_t other : remaining_neighbors(a)) variables_[other].mark = mark_;
       }
       steps_ += static_cast<double>(is_hub ? 8 * i : i + variables_[a].degree);
       for (std::size_t j = 0; j < i; ++j) {
@@ -133,9 +134,9 @@ class Try {
   void assess(std::int32_t variable) {
     Variable& own = variables_[variable];
     own.fill = 0;
-    if (!rule_.turns && own.degree <= kMostNeighbors)
-      for_each_gap(living_neighbors(variable),
-                   [&](std::int32_t a, std::int32_t b) { own.fill += weight_of(a, b); });
+    if (!rule_.positions && own.degree <= kMostNeighbors)
+      for_each_fill_edge(remaining_neighbors(variable),
+                         [&](std::int32_t a, std::int32_t b) { own.fill += weight_of(a, b); });
     enqueue(variable);
   }
 
@@ -144,10 +145,11 @@ class Try {
     Variable& own = variables_[variable];
     if (own.degree > kMostNeighbors) {
       own.score = kNever;
-    } else if (rule_.turns) {
-      own.score = own.degree <= 1 ? 0 : (*rule_.turns)[variable];
+    } else if (rule_.positions) {
+      own.score = own.degree <= 1 ? 0 : (*rule_.positions)[variable];
     } else {
-      own.score = own.fill * (1 + rule_.noise * own.luck) + (own.degree + own.luck) / (2 * kMostNeighbors);
+      own.score =
+          own.fill * (1 + rule_.noise * own.jitter) + (own.degree + own.jitter) / (2 * kMostNeighbors);
     }
     queue_.emplace(own.score, variable);
     steps_ += kStepsToQueue;
@@ -155,17 +157,17 @@ class Try {
 
   void eliminate(std::int32_t variable) {
     const std::vector<std::int32_t> clique = std::move(neighbors_[variable]);
-    variables_[variable].is_gone = true;
+    variables_[variable].is_eliminated = true;
     for (const std::int32_t other : clique) --variables_[other].degree;
-    std::vector<std::pair<std::int32_t, std::int32_t>> gaps;
-    for_each_gap(clique, [&](std::int32_t a, std::int32_t b) { gaps.emplace_back(a, b); });
+    std::vector<std::pair<std::int32_t, std::int32_t>> fill_edges;
+    for_each_fill_edge(clique, [&](std::int32_t a, std::int32_t b) { fill_edges.emplace_back(a, b); });
 
-    // Outside the clique, a new edge only saves fill, for those that neighbour both its ends.
+    // Outside the clique, a new edge only saves fill, for the variables that neighbour both its ends.
     std::vector<std::int32_t> helped;
-    for (auto [a, b] : gaps) {
+    for (auto [a, b] : fill_edges) {
       if (variables_[a].degree > variables_[b].degree) std::swap(a, b);
-      for (const std::int32_t other : living_neighbors(a)) {
-        if (rule_.turns || std::ranges::binary_search(clique, other) || !are_joined(b, other)) continue;
+      for (const std::int32_t other : remaining_neighbors(a)) {
+        if (rule_.positions || std::ranges::binary_search(clique, other) || !are_joined(b, other)) continue;
         variables_[other].fill -= weight_of(a, b);
         helped.push_back(other);
       }
@@ -192,11 +194,13 @@ class Try {
   double steps_ = 0;
 };
 
-/// Searches the subgraph of the first variables in a sweep. No order for the whole graph can cost less than
-/// the best one for that.
+/// Searches the subgraph of the first variables in breadth-first order. No order for the whole graph can cost
+/// less than the best one for that.
 Elimination search_sample(const Neighbors& neighbors, std::span<const std::int32_t> states,
-                          const std::vector<double>& turns, const Effort& effort) {
-  const auto place_of = [&](std::int32_t variable) { return static_cast<std::int32_t>(turns[variable]) - 1; };
+                          const std::vector<double>& positions, const Effort& effort) {
+  const auto place_of = [&](std::int32_t variable) {
+    return static_cast<std::int32_t>(positions[variable]) - 1;
+  };
   Neighbors sample(effort.sample);
   std::vector<std::int32_t> sample_states(effort.sample);
   for (std::int32_t variable = 0; variable < std::ssize(neighbors); ++variable) {
@@ -216,9 +220,10 @@ Elimination search_sample(const Neighbors& neighbors, std::span<const std::int32
 
 Elimination find_elimination(const Neighbors& neighbors, std::span<const std::int32_t> states,
                              const Effort& effort) {
-  const std::vector<double> turns = sweep_turns(neighbors);
+  const std::vector<double> positions = breadth_first_positions(neighbors);
   if (effort.sample > 0 && std::ssize(neighbors) > 2 * std::int64_t{effort.sample}) {
-    if (Elimination part = search_sample(neighbors, states, turns, effort); !part.is_complete) return part;
+    if (Elimination part = search_sample(neighbors, states, positions, effort); !part.is_complete)
+      return part;
   }
   const double steps_for_one =
       effort.steps + effort.steps_per_variable * static_cast<double>(neighbors.size());
@@ -227,9 +232,10 @@ Elimination find_elimination(const Neighbors& neighbors, std::span<const std::in
   for (int number = 0; number < kMostTries; ++number) {
     if (best.is_complete && steps > best.entries) break;
     if (number > 1 && steps > (best.is_complete ? effort.steps_to_improve : effort.steps)) break;
-    Try attempt(neighbors, states,
-                {number == 1 ? &turns : nullptr, number % 2 == 0, number < 4 ? 0 : 0.25 * (number / 2 % 5),
-                 static_cast<std::uint32_t>(number) * 7919});
+    GreedySearch attempt(
+        neighbors, states,
+        {number == 1 ? &positions : nullptr, number % 2 == 0, number < 4 ? 0 : 0.25 * (number / 2 % 5),
+         static_cast<std::uint32_t>(number) * 7919});
     Elimination found = attempt.run(best.is_complete ? best.entries : effort.most_entries, steps_for_one);
     steps += attempt.steps();
     const bool is_better = found.is_complete ? !best.is_complete || found.entries < best.entries

@@ -15,7 +15,7 @@ namespace {
 constexpr double kQuickWork = 4e9;
 constexpr Effort kQuickSearch{8 * kQuickWork, 5e7, 4e8, 500, 8192};
 constexpr Effort kFullSearch{1e30, 4e8, 4e8, 1500};
-/// What the search and the contractions take on the host, for each variable and each edge.
+/// The cost of the search and of planning the contractions on the host, for each variable and each edge.
 constexpr double kWorkPerEdge = 900;
 constexpr double kBytesPerEdge = 900;
 /// Up to this work a graph with no cycle gets a junction tree too, since every device has kernels for that.
@@ -80,8 +80,8 @@ class Exact final : public Inference {
              elimination.is_complete};
     if (!elimination.is_complete || elimination.largest_kept > ops::Contraction::kLargestTerm) return;
     tree_ = std::make_shared<JunctionTree>(*factors_, domains_, elimination.order, visible_, task);
-    // Beside the tree's own: the tables on the host, and for each state a unary, an answer and their
-    // positions.
+    // Beside the tree's own memory, this counts the tables on the host, and for each state a unary, an answer
+    // and their positions.
     cost_.bytes = static_cast<double>(tree_->work_size + 2 * tree_->tables_size +
                                       6 * std::int64_t{factors_->state_count()}) *
                       sizeof(double) +
@@ -157,7 +157,7 @@ class Exact final : public Inference {
     return operands[2];
   }
 
-  /// From positions in the variables' domains.
+  /// Converts positions in the variables' domains to states.
   Tensor states_at(Graph& graph, Program& program, const Tensor& ranks) const {
     std::vector<std::int64_t> firsts;
     std::vector<std::int64_t> states;
@@ -212,19 +212,19 @@ std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& 
   const auto [width, entries, bytes, is_complete] = exact->cost();
   if (is_complete && bytes <= static_cast<double>(most_bytes)) {
     fail(
-        "exact inference needs {} of memory, and a table that is past the limit of {} entries; use the "
-        "method bp",
+        "exact inference needs {} of memory, and a table that is past the limit of {} entries; "
+        "use the method bp",
         format_large_bytes(bytes), ops::Contraction::kLargestTerm);
   }
   if (!is_complete) {
     fail(
-        "exact inference is out of reach: no order of elimination was found, and tables of {} variables and "
-        "{} of memory were not enough; use the method bp",
+        "exact inference is out of reach: no order of elimination was found, "
+        "and tables of {} variables and {} of memory were not enough; use the method bp",
         width + 1, format_large_bytes(bytes));
   }
   fail(
-      "exact inference needs {} of memory, for tables of up to {} variables, past the limit of {}; use the "
-      "method bp, or raise max memory",
+      "exact inference needs {} of memory, for tables of up to {} variables, past the limit of {}; "
+      "use the method bp, or raise max memory",
       format_large_bytes(bytes), width + 1, format_bytes(most_bytes));
 }
 

@@ -9,7 +9,7 @@
 namespace plait::bp {
 namespace {
 
-/// A number stands for a position, unless what is there goes by another number.
+/// A number stands for a position, unless the item at that position is named by another number.
 template <class NameOf>
 std::optional<std::int64_t> position_called(std::string_view name, std::int64_t first_number,
                                             std::int64_t count, const NameOf& name_of) {

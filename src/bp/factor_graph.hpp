@@ -1,4 +1,4 @@
-// What lies behind a FactorGraph.
+// The private state of a FactorGraph.
 #pragma once
 
 #include "formats/factor_graphs/factor_graph_file.hpp"
@@ -16,10 +16,10 @@ struct Access {
     graph.state_->factors = std::move(factors);
     return graph;
   }
-  /// For one rank's factors. It runs belief propagation, and its calls are collective.
+  /// Makes a Solver for one rank's factors. It runs belief propagation, and its calls are collective.
   static Solver solver(const FactorGraph& graph, std::shared_ptr<const Border> border,
                        const Settings& settings, const Options& options);
-  /// They do not change when the graph does.
+  /// The returned factors do not change when the graph does.
   static std::shared_ptr<const FactorList> factors(const FactorGraph& graph) {
     return {graph.state_, &graph.state_->factors};
   }

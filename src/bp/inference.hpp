@@ -15,13 +15,13 @@ namespace plait::bp {
 
 struct Border;
 
-/// A row for each case.
+/// The inputs of a batch. Each tensor has a row for each case.
 struct Cases {
   Tensor unaries;  ///< A logarithm for every state.
   Tensor warm;
   /// If not empty, a stream that is sent two float64 now and then: the arguments of a Progress.
   std::string progress{};
-  /// For belief propagation across ranks, which takes one case.
+  /// This is set for belief propagation across ranks, which takes one case.
   graph::Exchanges* exchanges = nullptr;
 
   std::int64_t count() const { return unaries.dim(0); }
@@ -33,7 +33,7 @@ inline constexpr const char* kExactLogZ = "exact log Z";
 /// Up to this, rounding moves an exact marginal by at most about a millionth of itself.
 inline constexpr double kLargestLogZ = 1e10;
 
-/// Refuses exact marginals that were told apart by the last digits of a huge logarithm.
+/// Refuses exact marginals when log Z is so large that rounding would swamp them.
 void check_precision(double log_z);
 
 class Inference {
@@ -52,14 +52,15 @@ using Factors = std::shared_ptr<const FactorList>;
 
 void check_settings(const Settings& settings);
 
-/// For any Method but `brute`. Of the `options`, it uses `max_memory` and `warn`.
+/// Prepares any Method but `brute`. Of the `options`, it uses `max_memory` and `warn`.
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options);
 
 /// With a `border` it is collective, and so are the programs.
 std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings,
                                               const std::shared_ptr<const Border>& border = nullptr);
 
-/// Null if the Method is `automatic` and this would not be quick. Otherwise refuses what does not fit.
+/// Returns null if the Method is `automatic` and this would not be quick. Otherwise it refuses what does not
+/// fit.
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
                                         std::size_t max_memory);
 
@@ -81,7 +82,7 @@ std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands,
 /// Adds "status" and "iterations" to the answers of an exact method.
 void add_exact_status(Graph& graph, Program& program, const Tensor& is_possible, NamedTensors& results);
 
-/// An int32 constant.
+/// Returns the status as an int32 constant.
 Tensor status_code(Graph& graph, Status status);
 
 Tensor to_log10(Program& program, const Tensor& natural);

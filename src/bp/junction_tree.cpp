@@ -10,7 +10,7 @@ using ops::Contraction;
 using Space = Contraction::Space;
 using Scope = std::vector<std::int32_t>;
 
-/// Row-major.
+/// A row-major table, with an axis for each variable of its scope.
 struct Table {
   Space space;
   std::int64_t offset;
@@ -33,9 +33,9 @@ class Builder {
         factors_(&factors),
         domains_(&domains),
         order_(order),
-        turns_(order.size()),
+        positions_(order.size()),
         buckets_(order.size()) {
-    for (std::int32_t turn = 0; turn < std::ssize(order); ++turn) turns_[order[turn]] = turn;
+    for (std::int32_t i = 0; i < std::ssize(order); ++i) positions_[order[i]] = i;
   }
 
   void fill_buckets(std::int32_t visible) {
@@ -112,19 +112,20 @@ class Builder {
                                  [&](std::int32_t variable) { return extent(variable); });
   }
 
-  /// The scopes of messages go by turns, so that the innermost axes of a message are those of the next.
-  auto by_turn() const {
-    return [this](std::int32_t variable) { return turns_[variable]; };
+  /// A message's scope is sorted by the order of elimination, so that the innermost axes of a message are
+  /// those of the next.
+  auto by_position() const {
+    return [this](std::int32_t variable) { return positions_[variable]; };
   }
 
   void hand_on(const Table& table) {
-    (table.scope.empty() ? roots_ : buckets_[std::ranges::min(table.scope, {}, by_turn())].inputs)
+    (table.scope.empty() ? roots_ : buckets_[std::ranges::min(table.scope, {}, by_position())].inputs)
         .push_back(table);
   }
 
   Scope joined(Scope scope, const Scope& more) const {
     scope.insert(scope.end(), more.begin(), more.end());
-    std::ranges::sort(scope, {}, by_turn());
+    std::ranges::sort(scope, {}, by_position());
     scope.erase(std::unique(scope.begin(), scope.end()), scope.end());
     return scope;
   }
@@ -171,7 +172,7 @@ class Builder {
     const auto posterior_over = [&](const Scope& scope) {
       const auto end = known.rbegin() + std::min(kSiblingsToTry, std::ssize(known));
       const auto sibling = std::find_if(known.rbegin(), end, [&](const Table* table) {
-        return std::ranges::includes(table->scope, scope, {}, by_turn(), by_turn());
+        return std::ranges::includes(table->scope, scope, {}, by_position(), by_position());
       });
       if (sibling != end) return contract({**sibling}, (*sibling)->scope, scope);
       if (!product && !known.empty() && bucket.inputs.size() > kMostInputsToReread &&
@@ -191,7 +192,7 @@ class Builder {
   Table contract(const std::vector<Table>& inputs, const Scope& clique, const Scope& kept) {
     Contraction& contraction = tree_->contractions.emplace_back();
     Scope& axes = contraction.variables;
-    std::ranges::set_difference(clique, kept, std::back_inserter(axes), {}, by_turn(), by_turn());
+    std::ranges::set_difference(clique, kept, std::back_inserter(axes), {}, by_position(), by_position());
     contraction.summed = axes.size();
     axes.insert(axes.end(), kept.begin(), kept.end());
     for (const std::int32_t variable : axes) contraction.extents.push_back(extent(variable));
@@ -226,7 +227,7 @@ class Builder {
   const FactorList* factors_;
   const Domains* domains_;
   std::span<const std::int32_t> order_;
-  std::vector<std::int32_t> turns_;
+  std::vector<std::int32_t> positions_;
   std::vector<Bucket> buckets_;
   std::vector<Table> roots_;
   std::multimap<std::int64_t, std::int64_t> holes_;  // from size to offset

@@ -1,4 +1,4 @@
-// From an order of elimination to the contractions that do exact inference.
+// Turns an order of elimination into the contractions that do exact inference.
 #pragma once
 
 #include "bp/elimination.hpp"
@@ -15,23 +15,23 @@ struct JunctionTree {
   JunctionTree(const FactorList& factors, const Domains& domains, std::span<const std::int32_t> order,
                std::int32_t visible, Task task);
 
-  /// Going up, each sums over one variable or over none.
+  /// In the upward pass, each contraction sums over one variable or over none.
   std::vector<ops::Contraction> contractions;
 
-  /// The factors whose entries, as far as the domains allow, make up the tables, after one for a weight of
-  /// zero.
+  /// The tables hold one entry for a weight of zero, and then the entries of these factors that the domains
+  /// allow.
   std::vector<std::int32_t> tabulated;
   std::int64_t tables_size = 1;
   /// For each of the unaries that the contractions read, its position among every state of every variable.
   std::vector<std::int64_t> unaries;
 
   std::int64_t work_size = 0;
-  // Positions in the work.
-  std::int64_t total = 0;               ///< Of all assignments, or the best one's.
-  std::vector<std::int64_t> marginals;  ///< For every state of every visible variable.
+  // These are positions in the workspace.
+  std::int64_t total = 0;               ///< The weight of all assignments, or of the best one.
+  std::vector<std::int64_t> marginals;  ///< One for each state of every visible variable.
 };
 
-/// The variables of a factor that have a choice of states.
+/// The variables of a factor whose domains hold more than one state.
 std::vector<std::int32_t> open_scope(const Factor& factor, const Domains& domains);
 
 }  // namespace plait::bp

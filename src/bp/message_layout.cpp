@@ -65,7 +65,8 @@ class Layouter {
     connect_variables();
   }
 
-  /// Breadth first, so that on a tree each variable meets only one factor that earlier choices bear on.
+  /// Orders the variables breadth first, so that on a tree each variable meets only one factor that earlier
+  /// choices bear on.
   void order_for_decoding(std::span<const std::int32_t> settled) {
     const Incidence incidence(*factors_);
     std::vector<bool> is_queued(factors_->variable_count());
@@ -96,7 +97,7 @@ class Layouter {
     auto operator<=>(const Key&) const = default;
   };
 
-  /// Without the variables of one state, which make no difference to the layout of a table.
+  /// The scope leaves out variables of one state, which make no difference to the layout of a table.
   std::span<const std::int32_t> scope_of(const Factor& factor) {
     if (all_have_choices_) return factor.scope;
     scope_.clear();
@@ -140,8 +141,8 @@ class Layouter {
     return free;
   }
 
-  /// Variables keep their order, and so their neighbourhoods, but for being parted by their states and by
-  /// their degrees to within a factor of two, which bounds the padding.
+  /// Variables are grouped by their number of states, and by their degree to within a factor of two, which
+  /// bounds the padding. Within a group they keep their order, and so their locality.
   void place_variables() {
     std::map<std::tuple<bool, std::int32_t, int>, std::vector<std::int32_t>> classes;
     for (std::int32_t variable = 0; variable < factors_->variable_count(); ++variable) {
@@ -247,7 +248,8 @@ class Layouter {
     graph_->groups.push_back(group);
   }
 
-  /// Slot by slot, so that neighbouring variables have neighbouring messages at the same depth.
+  /// Edges are placed slot by slot, so that neighbouring variables have neighbouring messages at the same
+  /// depth.
   void connect_variables() {
     std::vector<std::int32_t> owners(graph_->belief_size / kBlock);  // by the row that a block begins with
     for (std::int32_t block = 0; block < std::ssize(graph_->blocks); ++block)
@@ -277,13 +279,13 @@ class Layouter {
   const FactorList* factors_;
   std::span<const std::int32_t> linked_;
   std::vector<std::int32_t> degrees_;
-  std::vector<std::uint64_t> colors_;  // a bit for each that a variable's factors have
+  std::vector<std::uint64_t> colors_;  // for each variable, a bit for each colour of its factors
   std::vector<std::int32_t> places_;
   std::map<Key, std::vector<std::int32_t>> groups_;
   std::int32_t source_count_ = 0;
   bool all_have_choices_ = true;
 
-  // Kept to save allocations.
+  // These buffers are kept to save allocations.
   Key key_{};
   std::vector<std::int32_t> scope_;
   std::vector<std::uint8_t> gap_counts_;

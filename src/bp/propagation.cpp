@@ -1,8 +1,8 @@
 // Belief propagation as a graph program. Each case of a batch stops on its own.
 #include "base/element.hpp"
+#include "bp/decoding_order.hpp"
 #include "bp/inference.hpp"
 #include "bp/message_layout.hpp"
-#include "bp/turns.hpp"
 #include "graph/front_end.hpp"
 #include "ops/messages.hpp"
 
@@ -19,38 +19,39 @@ constexpr int kQuietSweeps = 2;
 
 bool can_be_odds(const MessageGraph& graph, const Settings& settings) {
   const auto is_binary = [](const MessageGraph::VariableBlock& block) { return block.states == 2; };
-  const auto is_gentle_pair = [range =
-                                   ops::OddsRange(graph, settings.dtype)](const MessageGraph::Group& group) {
-    return MessageGraph::is_binary_pair(group) && group.span <= range.span;
-  };
+  const auto is_pair_in_range =
+      [range = ops::OddsRange(graph, settings.dtype)](const MessageGraph::Group& group) {
+        return MessageGraph::is_binary_pair(group) && group.span <= range.span;
+      };
   return settings.task != Task::map && settings.damping == 0 &&
-         std::ranges::all_of(graph.blocks, is_binary) && std::ranges::all_of(graph.groups, is_gentle_pair);
+         std::ranges::all_of(graph.blocks, is_binary) && std::ranges::all_of(graph.groups, is_pair_in_range);
 }
 
-/// What set-up makes of a graph, or of one rank's part.
-struct Wiring {
-  Wiring(const Factors& factors, const Settings& settings, const std::shared_ptr<const Border>& border)
-      : turns(border && settings.task == Task::map ? take_turns(*factors, *border) : Turns()),
-        structure(lay_out_messages(factors, settings, border.get(), turns.settled)),
-        relay(border ? std::optional(Relay(*structure, border)) : std::nullopt),
+/// The host's preparation of a graph, or of one rank's part, which every appended propagation shares.
+struct Setup {
+  Setup(const Factors& factors, const Settings& settings, const std::shared_ptr<const Border>& border)
+      : decoding_order(border && settings.task == Task::map ? find_decoding_order(*factors, *border)
+                                                            : DecodingOrder()),
+        structure(lay_out_messages(factors, settings, border.get(), decoding_order.settled)),
+        border_exchange(border ? std::optional(BorderExchange(*structure, border)) : std::nullopt),
         suits_odds(border ? !border->ranks->any(!can_be_odds(*structure, settings))
                           : !structure->groups.empty() && can_be_odds(*structure, settings)) {}
 
-  Turns turns;
+  DecodingOrder decoding_order;
   std::shared_ptr<const MessageGraph> structure;
-  std::optional<Relay> relay;
+  std::optional<BorderExchange> border_exchange;
   bool suits_odds;
 };
 
 /// The variables of one propagation, and the statements that work on them.
 class Propagation {
  public:
-  Propagation(Graph& graph, const Wiring& wiring, const Settings& settings, Cases cases)
+  Propagation(Graph& graph, const Setup& setup, const Settings& settings, Cases cases)
       : graph_(&graph),
-        structure_(wiring.structure),
-        relay_(wiring.relay ? &*wiring.relay : nullptr),
-        turns_(&wiring.turns),
-        suits_odds_(wiring.suits_odds),
+        structure_(setup.structure),
+        border_(setup.border_exchange ? &*setup.border_exchange : nullptr),
+        decoding_order_(&setup.decoding_order),
+        suits_odds_(setup.suits_odds),
         settings_(settings),
         cases_(std::move(cases)),
         messages_(graph.variable(settings.dtype, {cases_.count(), structure_->message_size}, "messages")),
@@ -83,16 +84,16 @@ class Propagation {
   }
 
   Tensor over_ranks(Program& program, Combine combine, const Tensor& own) const {
-    return relay_ != nullptr ? cases_.exchanges->all_reduce(*graph_, program, combine, {own})[0] : own;
+    return border_ != nullptr ? cases_.exchanges->all_reduce(*graph_, program, combine, {own})[0] : own;
   }
 
   Tensor on_all_ranks(Program& program, const Tensor& holds) const {
-    if (relay_ == nullptr) return holds;
+    if (border_ == nullptr) return holds;
     return logical_not(program, over_ranks(program, Combine::max, logical_not(program, holds)));
   }
 
-  /// What ruled a state out may have been other evidence, so a warm start keeps only finite messages. Leaves
-  /// active the cases whose messages could be odds.
+  /// A warm start keeps only finite messages, since the evidence that ruled a state out may have changed.
+  /// Afterwards `active_` marks the cases whose messages are within the range of odds.
   void start(Program& program) const {
     Program warm;
     const Tensor is_kept =
@@ -136,20 +137,20 @@ class Propagation {
       copy(program, updated[0], beliefs_);
       return updated[1];
     };
-    if (relay_ == nullptr) return copy(program, update(structure_), change_);
+    if (border_ == nullptr) return copy(program, update(structure_), change_);
 
     Tensor change = filled(DType::float64, 0);
     const auto update_some = [&](const std::shared_ptr<const MessageGraph>& variables) {
       if (!variables->blocks.empty()) change = maximum(program, change, update(variables));
     };
-    relay_->exchange(*cases_.exchanges, *graph_, program,
-                     relay_->report_messages(*graph_, program, unaries, messages_, domain), messages_,
-                     [&] { update_some(relay_->interior()); });
-    update_some(relay_->rim());
+    border_->exchange(*cases_.exchanges, *graph_, program,
+                      border_->outgoing_messages(*graph_, program, unaries, messages_, domain), messages_,
+                      [&] { update_some(border_->interior()); });
+    update_some(border_->shared());
     copy(program, over_ranks(program, Combine::max, change), change_);
   }
 
-  /// Leaves active those of `candidates` that have more to do.
+  /// Sets `active_` to those of the `candidates` that need another sweep.
   void update_active(Program& program, const Tensor& candidates) const {
     const auto most =
         static_cast<double>(settings_.iterations.value_or(settings_.max_iter.value_or(kDefaultMaxIter)));
@@ -164,14 +165,14 @@ class Propagation {
         apply<ops::BetheLogZ>(program, {cases_.unaries, messages_, beliefs_, wanted}, structure_)[0]);
   }
 
-  /// Whether the last sweep has changed next to nothing.
+  /// Whether the change in the last sweep is within the tolerance.
   Tensor is_quiet(Program& program) const {
     // A damped sweep goes only this share of the way.
     const double tol = settings_.tol * (1 - settings_.damping);
     Tensor beliefs_rest = less_equal(program, change_, tol);
     if (settings_.task != Task::pr || settings_.damping == 0) return beliefs_rest;
 
-    // Behind beliefs that are certain, damped messages may have far to go, and Bethe's estimate with them.
+    // Beliefs near 0 or 1 can look settled while the damped messages, and so Bethe's estimate, still move.
     const Tensor wanted = logical_and(program, beliefs_rest, active_);
     const Tensor log_z = bethe_log_z(program, wanted);
     const Tensor moved = abs(program, sub(program, log_z, log_z_));
@@ -203,38 +204,39 @@ class Propagation {
     repeat_while(program, condition, any_is_active, body);
   }
 
-  /// The assignment and its score. Once its turn has come, a piece tells its choices in place of its
-  /// messages, so that later ones break ties to suit. Decoding it again then gives the same choices.
+  /// Returns the assignment and its score. Across ranks, a component that has been decoded sends its chosen
+  /// states in place of its messages, so that later components break ties consistently with it. Decoding it
+  /// again in a later round gives the same states.
   std::vector<Tensor> decode(Program& program, const Tensor& unaries, const Tensor& wanted) const {
     const auto decode_own = [&](Program& into) {
       return apply<ops::DecodeAssignment>(into, {cases_.unaries, messages_, beliefs_, wanted}, structure_);
     };
-    if (relay_ == nullptr) return decode_own(program);
+    if (border_ == nullptr) return decode_own(program);
 
     const auto choices_of = [&](Program& into, const Tensor& assignment) {
-      return relay_->report_states(*graph_, into, assignment, settings_.dtype);
+      return border_->outgoing_states(*graph_, into, assignment, settings_.dtype);
     };
-    const auto tell = [&](Program& into, const Tensor& report) {
-      relay_->exchange(*cases_.exchanges, *graph_, into, report, messages_);
+    const auto send_across = [&](Program& into, const Tensor& outgoing) {
+      border_->exchange(*cases_.exchanges, *graph_, into, outgoing, messages_);
     };
-    const Tensor undecided = relay_->report_messages(*graph_, program, unaries, messages_, Domain::logs);
-    tell(program, undecided);
+    const Tensor undecided = border_->outgoing_messages(*graph_, program, unaries, messages_, Domain::logs);
+    send_across(program, undecided);
 
-    const Tensor now = graph_->variable(DType::int64, {}, "turn");
+    const Tensor now = graph_->variable(DType::int64, {}, "round");
     graph_->map_linearly(now);
     copy(program, graph_->constant(Array::zeros(DType::int64, {})), now);
-    Program turn;
-    const Tensor is_decided = less_equal(turn, relay_->by_row(*graph_, turns_->of_variables), now);
-    tell(turn, where(turn, is_decided, choices_of(turn, decode_own(turn)[0]), undecided));
-    copy(turn, add(turn, now, 1), now);
-    repeat(program, turns_->count - 1, turn);
+    Program round;
+    const Tensor is_decided = less_equal(round, border_->by_row(*graph_, decoding_order_->rounds), now);
+    send_across(round, where(round, is_decided, choices_of(round, decode_own(round)[0]), undecided));
+    copy(round, add(round, now, 1), now);
+    repeat(program, decoding_order_->round_count - 1, round);
 
     const std::vector<Tensor> decoded = decode_own(program);
     const Tensor choices = choices_of(program, decoded[0]);
-    tell(program, choices);
+    send_across(program, choices);
     // A rank departs from an earlier choice only if that has left it no possible state.
     const Tensor score =
-        where(program, relay_->agrees(*graph_, program, choices, messages_), decoded[1], kImpossible);
+        where(program, border_->agrees(*graph_, program, choices, messages_), decoded[1], kImpossible);
     return {decoded[0], over_ranks(program, Combine::sum, score)};
   }
 
@@ -262,8 +264,8 @@ class Propagation {
 
   Graph* graph_;
   std::shared_ptr<const MessageGraph> structure_;
-  const Relay* relay_;
-  const Turns* turns_;
+  const BorderExchange* border_;
+  const DecodingOrder* decoding_order_;
   bool suits_odds_;
   Settings settings_;
   Cases cases_;
@@ -280,20 +282,20 @@ class BeliefPropagation final : public Inference {
  public:
   BeliefPropagation(const Factors& factors, const Settings& settings,
                     const std::shared_ptr<const Border>& border)
-      : wiring_(factors, settings, border), settings_(settings) {}
+      : setup_(factors, settings, border), settings_(settings) {}
 
   Method method() const override { return Method::bp; }
   double size() const override {
-    return wiring_.structure->message_size + 3.0 * wiring_.structure->belief_size;
+    return setup_.structure->message_size + 3.0 * setup_.structure->belief_size;
   }
 
   NamedTensors append(Graph& graph, Program& program, const Cases& cases) const override {
     const graph::Label label(graph, "belief propagation");
-    return Propagation(graph, wiring_, settings_, cases).append_to(program);
+    return Propagation(graph, setup_, settings_, cases).append_to(program);
   }
 
  private:
-  Wiring wiring_;
+  Setup setup_;
   Settings settings_;
 };
 

@@ -1,5 +1,5 @@
-// Logarithms far from zero would drown what is added to them, so their peaks are taken out first. An answer
-// then does not depend on the scale of a factor.
+// Logarithms far from zero would swamp what is added to them, so their largest value, the *peak*, is
+// subtracted first. An answer then does not depend on the scale of a factor.
 #pragma once
 
 #include "bp/inference.hpp"

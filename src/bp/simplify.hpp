@@ -1,4 +1,4 @@
-// What makes exact inference cheaper before any table is formed.
+// Transformations that make exact inference cheaper before any table is formed.
 #pragma once
 
 #include "bp/inference.hpp"
@@ -6,13 +6,13 @@
 namespace plait::bp {
 
 /// Turns long clauses and parity checks, whose tables would be huge, into chains of short factors. The new
-/// variables come last. The old ones decide them, so every answer is as it was.
+/// variables come last. The old variables determine them, so no answer changes.
 Factors shorten_factors(const Factors& factors);
 
 /// For each variable, in order, the states that the zeros in the factors leave it.
 struct Domains {
   std::vector<std::vector<std::int32_t>> states;
-  /// False if some variable has none. Each is then given just one.
+  /// This is false if some variable has no state left. Every domain then holds just one state.
   bool are_possible = true;
 };
 Domains find_domains(const FactorList& factors);

@@ -12,7 +12,7 @@ namespace {
 
 using ops::MessageGraph;
 
-/// Each factor, by the edge from its variable that is nearest the root. Parents come before their children.
+/// Lists each factor with the edge to its parent variable. Parents come before their children.
 std::vector<ops::SweepTree::Branch> branches_of(const MessageGraph& graph) {
   std::vector<ops::SweepTree::Branch> branches;
   std::vector<bool> is_reached(graph.values.size());

@@ -11,11 +11,11 @@ namespace plait::cluster {
 /// The numbers from 0, cut into a consecutive block for each rank.
 class Blocks {
  public:
-  /// Equal ones.
+  /// Makes blocks of equal size.
   Blocks(std::int64_t total, int ranks) : starts_(ranks + 1) {
     for (int rank = 0; rank <= ranks; ++rank) starts_[rank] = total * rank / ranks;
   }
-  /// Collective.
+  /// Makes blocks of the sizes that the ranks give. It is collective.
   Blocks(Ranks& ranks, std::int64_t own_count) : starts_(ranks.size() + 1) {
     const std::vector<std::int64_t> counts = ranks.all_gather(own_count);
     std::partial_sum(counts.begin(), counts.end(), starts_.begin() + 1);
@@ -34,7 +34,8 @@ class Blocks {
     return result;
   }
 
-  /// Whose ghosts are these elements of a vector that is cut so. Collective.
+  /// Returns the halo whose ghosts are these elements of a vector that is cut into these blocks. It is
+  /// collective.
   Halo halo(Ranks& ranks, std::vector<std::int32_t> numbers) const {
     std::vector<std::int32_t> holders = owners(numbers);
     for (std::size_t i = 0; i < numbers.size(); ++i)
@@ -52,7 +53,7 @@ inline std::vector<std::int32_t> consecutive(std::int64_t first, std::int64_t co
   return numbers;
 }
 
-/// Replaces each number with its position among the different ones, and returns those, ascending.
+/// Replaces each number with its position among the distinct numbers, and returns those, ascending.
 inline std::vector<std::int32_t> compact(std::span<std::int32_t> numbers) {
   std::vector<std::int32_t> different(numbers.begin(), numbers.end());
   std::ranges::sort(different);

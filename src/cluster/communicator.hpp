@@ -1,4 +1,4 @@
-// What lies behind a Communicator.
+// The private state of a Communicator.
 #pragma once
 
 #include <optional>

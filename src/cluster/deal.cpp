@@ -6,7 +6,7 @@
 namespace plait::cluster {
 namespace {
 
-/// A rank for each variable, on rank 0.
+/// Returns, on rank 0, the rank that owns each variable.
 std::vector<std::int32_t> owners_of_variables(Ranks& ranks, const FactorList& factors, Partition partition) {
   std::vector<std::int32_t> tails;
   std::vector<std::int32_t> heads;
@@ -21,16 +21,16 @@ std::vector<std::int32_t> owners_of_variables(Ranks& ranks, const FactorList& fa
   return owners ? std::move(*owners) : blocks.owners(consecutive(0, factors.variable_count()));
 }
 
-/// The factors that one rank is dealt, by the variables of the whole graph.
-struct Hand {
+/// The factors that one rank receives. Their scopes hold the variables' numbers in the whole graph.
+struct ReceivedFactors {
   struct Form {
     FactorKind kind;
     std::int32_t arity;
     std::int32_t size;
-    bool repeats;  ///< It has the values of the one before, which are not listed again.
+    bool repeats;  ///< The factor shares the values of the one before, which are not listed again.
   };
 
-  Hand(Ranks& ranks, const FactorList& factors, std::span<const std::int32_t> owners) {
+  ReceivedFactors(Ranks& ranks, const FactorList& factors, std::span<const std::int32_t> owners) {
     std::vector<std::vector<Form>> all_forms(ranks.size());
     std::vector<std::vector<std::int32_t>> all_scopes(ranks.size());
     std::vector<std::vector<double>> all_values(ranks.size());
@@ -67,12 +67,12 @@ struct Hand {
 
 Part part_of(Ranks& ranks, const FactorList& whole, Partition partition) {
   const std::vector<std::int32_t> owners = owners_of_variables(ranks, whole, partition);
-  Hand hand(ranks, whole, owners);
+  ReceivedFactors received(ranks, whole, owners);
   // A variable that is in no factor still needs a rank.
   const std::vector<std::int32_t> owned =
       scatter<std::int32_t>(ranks, owners, consecutive(0, std::ssize(owners)));
-  hand.scopes.insert(hand.scopes.end(), owned.begin(), owned.end());
-  const std::vector<std::int32_t> variables = compact(hand.scopes);
+  received.scopes.insert(received.scopes.end(), owned.begin(), owned.end());
+  const std::vector<std::int32_t> variables = compact(received.scopes);
 
   std::vector<std::int32_t> states(whole.variable_count());
   for (std::int32_t variable = 0; variable < whole.variable_count(); ++variable)
@@ -81,7 +81,7 @@ Part part_of(Ranks& ranks, const FactorList& whole, Partition partition) {
   for (const std::int32_t count :
        Halo(ranks, std::vector<std::int32_t>(variables.size(), 0), variables).fetch<std::int32_t>(states))
     factors.add_variables(1, count);
-  hand.add_to(factors);
+  received.add_to(factors);
   return {
       bp::Access::graph_of(std::move(factors)),
       Array::from({std::ssize(variables)}, std::vector<std::int64_t>(variables.begin(), variables.end()))};

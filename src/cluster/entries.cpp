@@ -13,7 +13,7 @@ void check_square(std::int64_t rows, std::int64_t cols) {
     fail("only a square matrix can be solved across ranks, and this is {}x{}; use one process", rows, cols);
 }
 
-/// To the owners of their rows, a list at a time, to save memory.
+/// Sends the entries to the owners of their rows. It sends one list at a time, to save memory.
 void send_home(Ranks& ranks, const Blocks& blocks, Entries& entries) {
   const std::vector<std::int32_t> owners = blocks.owners(entries.row_indices);
   entries.values = scatter<double>(ranks, owners, entries.values, entries.is_complex ? 2 : 1);

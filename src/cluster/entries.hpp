@@ -11,7 +11,7 @@ namespace plait::cluster {
 
 using Entries = formats::MatrixMarket;
 
-/// Those of this rank's block of rows.
+/// The entries in this rank's block of rows.
 struct Rows {
   Blocks blocks;
   Entries entries;

@@ -10,7 +10,7 @@
 namespace plait::cluster {
 namespace {
 
-/// Before they move, so that the message has the caller's numbers.
+/// The values are checked before they move, so that a refusal has the caller's row and column numbers.
 void check_values(const Entries& entries, DType dtype) {
   const double most =
       dtype == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();

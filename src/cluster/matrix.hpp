@@ -1,4 +1,4 @@
-// What lies behind a Matrix.
+// The private state of a Matrix.
 #pragma once
 
 #include "cluster/blocks.hpp"
@@ -11,7 +11,7 @@ namespace plait::cluster {
 struct SharedMatrix {
   std::shared_ptr<Ranks> ranks;
   Blocks homes;
-  /// Its ghosts are the rows that this rank works on.
+  /// The ghosts of this halo are the rows that this rank works on.
   std::optional<Halo> moves;
   /// The entries in those rows and the same columns, with the Share that joins them to the rest.
   sparse::Matrix own;

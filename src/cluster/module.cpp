@@ -29,8 +29,8 @@ std::string find_module() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): Plait never changes the environment
   if (const char* chosen = std::getenv("PLAIT_MPI_MODULE"); chosen != nullptr && *chosen != '\0')
     return chosen;
-  // From the library; the program, as built, installed or in a repaired wheel; the extension, installed or
-  // built.
+  // The module's folder is relative to the library; to the program, as built, installed or in a repaired
+  // wheel; or to the Python extension, as installed or as built.
   const std::filesystem::path here = own_folder();
   for (const char* folder : {".", "../lib", PLAIT_PROGRAM_TO_LIBRARY, "../plait/lib", "lib", "../../lib"}) {
     if (std::error_code ignored; exists(here / folder / kFile, ignored)) return here / folder / kFile;

@@ -13,9 +13,9 @@ namespace {
 constexpr double kTolerableCut = 0.05;
 /// With fewer vertices for each rank METIS leaves some with none, and says so on standard output.
 constexpr std::int64_t kFewestVertices = 16;
-/// The lists here, and all of METIS's coarser graphs.
+/// This covers the lists here, and all of METIS's coarser graphs.
 constexpr double kBytesPerEdge = 100;
-/// Both their directions are counted in 32 bits.
+/// Both directions of every edge are counted in 32 bits.
 constexpr double kMostEdges = (1 << 30) - 1;
 
 struct Edge {
@@ -23,7 +23,7 @@ struct Edge {
   std::int32_t head;
 };
 
-/// In either direction, once each.
+/// The graph in CSR form, with each edge once in each direction.
 struct Adjacency {
   Adjacency(std::int64_t vertices, std::span<const Edge> edges)
       : starts(vertices + 1), neighbours(2 * edges.size()) {

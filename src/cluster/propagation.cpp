@@ -26,8 +26,8 @@ struct Link {
   auto operator<=>(const Link&) const = default;
 };
 
-/// All the copies of some variables, in order. They meet on the rank that the variable's number picks.
-std::vector<Copy> meet(Ranks& ranks, const Part& part) {
+/// Sends each copy to the rank that its variable's number picks. Returns the copies that arrive here, sorted.
+std::vector<Copy> collect_copies(Ranks& ranks, const Part& part) {
   const auto& [factors, variables] = part;
   if (variables.shape() != Shape{factors.variable_count()} ||
       (variables.size() > 0 && !is_integer(variables.dtype()))) {
@@ -45,7 +45,7 @@ std::vector<Copy> meet(Ranks& ranks, const Part& part) {
   return copies;
 }
 
-/// Between each two copies of a variable. Returns those that begin on this rank, in order.
+/// Links each pair of copies of a variable. Returns the links that begin on this rank, sorted.
 std::vector<Link> link(Ranks& ranks, std::span<const Copy> copies) {
   std::vector<std::vector<Link>> lists(ranks.size());
   for (auto first = copies.begin(), copy = first; copy != copies.end(); ++copy) {
@@ -71,7 +71,7 @@ std::shared_ptr<const bp::Border> border_of(const std::shared_ptr<Ranks>& ranks,
   std::vector<std::int32_t> variables;
   std::vector<std::int32_t> owners;
   std::vector<std::int32_t> positions;
-  for (const auto [variable, far_rank, far_variable] : link(*ranks, meet(*ranks, part))) {
+  for (const auto [variable, far_rank, far_variable] : link(*ranks, collect_copies(*ranks, part))) {
     variables.push_back(variable);
     owners.push_back(far_rank);
     positions.push_back(far_variable);
@@ -139,7 +139,7 @@ class WholeGraph {
 
 struct Propagation::State {
   Communicator communicator;
-  /// Its numbers are a private copy, in int64.
+  /// The variables' numbers are a private copy, in int64.
   Part part;
   bp::Solver own;
   std::string name = Access::ranks(communicator)->name_new("Propagation");

@@ -13,7 +13,7 @@ namespace plait {
 /// The logarithm of a weight of zero.
 inline constexpr double kImpossible = -std::numeric_limits<double>::infinity();
 
-/// Each says what a factor's values are.
+/// The comment on each kind says what the values of such a factor are.
 enum class FactorKind : std::uint8_t {
   /// The logarithm of the weight of each joint state, with the last variable changing fastest.
   table,
@@ -68,18 +68,18 @@ class FactorList {
   std::int32_t states(std::int32_t variable) const {
     return first_state(variable + 1) - first_state(variable);
   }
-  /// In the list of every state of every variable.
+  /// Where a variable's states begin, in the list of every state of every variable.
   std::int32_t first_state(std::int32_t variable) const { return first_states_[variable]; }
   std::int32_t state_count() const { return first_states_.back(); }
 
   std::int32_t factor_count() const { return runs_.empty() ? 0 : runs_.back().first + runs_.back().count; }
   std::int64_t edge_count() const { return std::ssize(scopes_); }
   Factor factor(std::int32_t number) const;
-  /// Those of every factor.
+  /// The values of all factors.
   std::span<const double> values() const { return values_; }
   std::span<double> values() { return values_; }
 
-  /// Calls `visit(number, factor)` on each in turn.
+  /// Calls `visit(number, factor)` on each factor in order.
   template <class Visit>
   void for_each_factor(const Visit& visit) const {
     for (const Run& run : runs_) {
@@ -105,7 +105,7 @@ class FactorList {
   /// Refuses counts that are past the limits.
   void add_variables(std::int64_t count, std::int64_t states);
 
-  /// Adds one factor, after both checks.
+  /// Adds one factor, after `check_scope` and `check_room`.
   void add_factor(FactorKind kind, std::span<const std::int32_t> scope, std::span<const double> values);
 
   /// Room for the caller to fill with scopes that it has checked, and with their values.
@@ -113,7 +113,7 @@ class FactorList {
     std::span<std::int32_t> scopes;
     std::span<double> values;
   };
-  /// Adds `count` factors with `size` values each, or between them if they are `shared`.
+  /// Adds `count` factors with `size` values each, or `size` values in all if they are `shared`.
   Room add_factors(FactorKind kind, std::int64_t count, std::int64_t arity, std::int64_t size, bool shared);
 
  private:

@@ -1,16 +1,16 @@
-#include "bp/turns.hpp"
+#include "bp/decoding_order.hpp"
 
 #include <numeric>
 
 namespace plait::bp {
 namespace {
 
-/// Each step of the search is an exchange, and each turn decodes all of a rank's variables.
+/// Each step of the search is an exchange, and each round decodes all of a rank's variables.
 constexpr int kMostSearchSteps = 1000;
 
-class Pieces {
+class Components {
  public:
-  Pieces(const FactorList& factors, const Border& border)
+  Components(const FactorList& factors, const Border& border)
       : border_(&border), roots_(factors.variable_count()) {
     std::iota(roots_.begin(), roots_.end(), 0);
     factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
@@ -25,10 +25,10 @@ class Pieces {
       roots_[variable] = find(variable);
   }
 
-  /// A piece goes by one of its variables.
+  /// A component is identified by one of its variables.
   std::int32_t of_link(std::size_t link) const { return roots_[border_->variables[link]]; }
 
-  /// From a value for each piece, to one for each variable.
+  /// Expands a value for each component into one for each variable.
   template <class T>
   std::vector<T> spread(const std::vector<T>& values) const {
     std::vector<T> result(roots_.size());
@@ -36,13 +36,14 @@ class Pieces {
     return result;
   }
 
-  /// For each link, the value of the piece at its other end.
+  /// Fetches, for each link, the value of the component at its other end.
   template <class T>
   std::vector<T> across(const std::vector<T>& values) const {
     return border_->links.fetch<T>(spread(values));
   }
 
-  /// Sets each piece's value to `better(link, own, theirs)`, for each link. Returns whether any has changed.
+  /// Sets each component's value to `better(link, own, theirs)`, for each link. Returns whether any has
+  /// changed.
   template <class T, class Better>
   bool relax(std::vector<T>& values, const Better& better) const {
     const std::vector<T> theirs = across(values);
@@ -65,10 +66,10 @@ class Pieces {
   std::vector<std::int32_t> roots_;
 };
 
-/// The way to a piece from the first one that it is connected with.
+/// The distance of a component from the root of the search, which is the first one that it is connected with.
 struct Route {
   std::int32_t rank;
-  std::int32_t piece;
+  std::int32_t component;
   std::int32_t steps;
 
   auto operator<=>(const Route&) const = default;
@@ -76,35 +77,36 @@ struct Route {
 
 }  // namespace
 
-Turns take_turns(const FactorList& factors, const Border& border) {
-  const Pieces pieces(factors, border);
+DecodingOrder find_decoding_order(const FactorList& factors, const Border& border) {
+  const Components components(factors, border);
   const int rank = border.ranks->rank();
   std::vector<Route> routes(factors.variable_count());
-  for (std::int32_t piece = 0; piece < std::ssize(routes); ++piece) routes[piece] = {rank, piece, 0};
+  for (std::int32_t component = 0; component < std::ssize(routes); ++component)
+    routes[component] = {rank, component, 0};
   const auto shorter = [](std::size_t /*link*/, Route own, Route theirs) {
-    return std::min(own, Route{theirs.rank, theirs.piece, theirs.steps + 1});
+    return std::min(own, Route{theirs.rank, theirs.component, theirs.steps + 1});
   };
-  for (int step = 0; pieces.relax(routes, shorter); ++step) {
+  for (int step = 0; components.relax(routes, shorter); ++step) {
     if (step < kMostSearchSteps) continue;
-    std::ranges::fill(routes, Route{});  // which leaves the order of the ranks
+    std::ranges::fill(routes, Route{});  // the ranks then decode in their own order
     break;
   }
 
-  const std::vector<Route> their_routes = pieces.across(routes);
+  const std::vector<Route> their_routes = components.across(routes);
   const auto follows = [&](std::size_t link) {
     return std::pair(their_routes[link].steps, border.links.owners()[link]) <
-           std::pair(routes[pieces.of_link(link)].steps, rank);
+           std::pair(routes[components.of_link(link)].steps, rank);
   };
-  std::vector<std::int64_t> turns(routes.size());
+  std::vector<std::int64_t> rounds(routes.size());
   const auto later = [&](std::size_t link, std::int64_t own, std::int64_t theirs) {
     return follows(link) ? std::max(own, theirs + 1) : own;
   };
-  while (pieces.relax(turns, later)) {
+  while (components.relax(rounds, later)) {
   }
 
-  const std::int64_t last = turns.empty() ? 0 : std::ranges::max(turns);
-  Turns result{static_cast<std::int64_t>(border.ranks->max(static_cast<double>(last))) + 1,
-               pieces.spread(turns)};
+  const std::int64_t last = rounds.empty() ? 0 : std::ranges::max(rounds);
+  DecodingOrder result{static_cast<std::int64_t>(border.ranks->max(static_cast<double>(last))) + 1,
+                       components.spread(rounds)};
   for (std::size_t link = 0; link < border.variables.size(); ++link) {
     if (follows(link)) result.settled.push_back(border.variables[link]);
   }
