@@ -5,11 +5,13 @@
 #include <charconv>
 #include <cmath>
 
-#include "base/fail.hpp"
-#include "base/limits.hpp"
+#include "base/engine_options.hpp"
+#include "bp/options.hpp"
 #include "cli/commands.hpp"
 #include "cli/common/console.hpp"
+#include "cli/common/job.hpp"
 #include "plait/devices.hpp"
+#include "sparse/options.hpp"
 
 namespace plait::cli {
 namespace {
@@ -65,11 +67,6 @@ std::size_t parse_size(std::string_view text) {
   return static_cast<std::size_t>(bytes);
 }
 
-Math parse_math(std::string_view text) {
-  if (text != "fast" && text != "strict") fail("'{}' is neither fast nor strict", text);
-  return text == "fast" ? Math::fast : Math::strict;
-}
-
 std::filesystem::path parse_path(std::string_view text) {
   if (text.empty()) fail("the path is empty");
   return text;
@@ -93,28 +90,43 @@ void add_list(CLI::App& app, const std::string& name, const std::string& value, 
 
 void add_json(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
 
-/// An option whose value is one of `choices`.
-template <class Target>
-void add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& choices,
-                const std::string& help, Target& target) {
-  add(app, name, fmt::format("{}", fmt::join(choices, "|")), help, target,
-      [choices](const std::string& text) {
-        if (std::ranges::count(choices, text) == 0)
-          fail("'{}' is not one of {}", text, fmt::join(choices, ", "));
-        return text;
-      });
+/// Adds the flag for one row of a library's table. Its present value in `values` is the default.
+template <class Struct, class Row>
+CLI::Option* add_row(CLI::App& app, Struct& values, const Row& row) {
+  using Type = Row::Type;
+  std::string help = row.help;
+  if (row.when_unset || row.value_in(values))
+    help += fmt::format(" (default: {})", row.when_unset ? row.when_unset() : row.text_in(values));
+  const auto add_as = [&](const std::string& value, auto parse) {
+    return add(app, row.flag(), value, help, values.*row.field, parse);
+  };
+  if constexpr (NamedEnum<Type>) {
+    return add_as(fmt::format("{}", fmt::join(choices_of<Type>(), "|")),
+                  [row](std::string_view text) { return enum_named<Type>(row.name, text); });
+  } else if constexpr (std::is_same_v<Type, std::size_t>) {
+    return add_as("SIZE", parse_size);
+  } else if constexpr (std::is_integral_v<Type>) {
+    return add_as("N", [row](std::string_view text) { return parse_count(text, row.least, row.most); });
+  } else if constexpr (std::is_floating_point_v<Type>) {
+    return add_as("X", parse_number);
+  } else {
+    return add_as("NAME", std::identity());
+  }
+}
+
+/// The program computes in float64, so it offers no option that chooses an element type.
+template <class Struct>
+std::vector<CLI::Option*> add_table(CLI::App& app, Struct& values) {
+  std::vector<CLI::Option*> added;
+  for_each_option<Struct>([&]<class Row>(const Row& row) {
+    if constexpr (!std::is_same_v<typename Row::Type, DType>) added.push_back(add_row(app, values, row));
+  });
+  return added;
 }
 
 void add_options(CLI::App& app, Options& options) {
   options.warn = warn_once;
-  app.add_option("--device", options.device, "One that `plait devices` lists (default: cpu)")
-      ->type_name("NAME");
-  add(app, "--threads", "N", "How many threads to use (default: every core)", options.threads,
-      [](std::string_view text) { return parse_count(text, 0, limits::kThreads); });
-  add(app, "--math", "fast|strict", "strict allows only classical algorithms (default: fast for networks)",
-      options.math, parse_math);
-  add(app, "--max-memory", "SIZE", "Refuse work that needs more, such as 512M", options.max_memory,
-      parse_size);
+  add_table(app, options);
 }
 
 void add_network(CLI::App& app, NetworkCommand& command, const std::string& help) {
@@ -160,30 +172,16 @@ void declare(CLI::App& app, Run& run) {
   app.footer("With none of --scale, --mean, --std and --bgr, a Caffe network gets BGR from 0 to 255.");
 }
 
-std::int64_t parse_iterations(std::string_view text) { return parse_count(text, 0, limits::kElements); }
-
-void add_partition(CLI::App& app, std::string& partition) {
-  add_choice(app, "--partition", {"auto", "blocks", "metis"}, "How mpirun's ranks share the work", partition);
-}
-
 void declare(CLI::App& app, Solve& solve) {
   add(app, "MATRIX", "FILE", "A Matrix Market file", solve.matrix, parse_path)->required();
   add(app, "--rhs", "FILE", "b, or a column for each b (default: A times all ones)", solve.rhs, parse_path);
   add(app, "--x0", "FILE", "A first guess (default: zeros)", solve.x0, parse_path);
-  add_choice(app, "--method", {"auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"},
-             "(default: auto)", solve.method);
-  add_choice(app, "--precond", {"auto", "none", "jacobi", "ic0", "ilu0", "amg"},
-             "The preconditioner (default: auto)", solve.precond);
-  add(app, "--rtol", "R", "Stop when |b - Ax| <= R |b| (default: 1e-8)", solve.rtol, parse_number);
-  add(app, "--max-iter", "N", "The most iterations for each attempt (default: 10000)", solve.max_iter,
-      parse_iterations);
-  add(app, "--restart", "N", "Iterations between restarts of gmres (default: 30)", solve.restart,
-      [](std::string_view text) { return parse_count(text, 1, limits::kRestart); });
+  add_table(app, solve.how);
   app.add_flag("--history", solve.history, "Print the residual after each iteration");
   add(app, "-o", "FILE", "Write x as Matrix Market, or as NumPy if FILE ends in .npy", solve.output,
       parse_path);
   add_html(app, "with the convergence curve", solve.html);
-  add_partition(app, solve.partition);
+  add_table(app, solve.sharing);
   add_options(app, solve.options);
   add_json(app, solve.json);
   add_profile(app, solve.profile);
@@ -194,19 +192,16 @@ void declare(CLI::App& app, Infer& infer) {
   add(app, "--evidence", "FILE", "Observations, in a UAI evidence file", infer.evidence, parse_path);
   add_list(app, "--observe", "VAR=STATE", "One observation", infer.observations);
   add_list(app, "--query", "VAR", "A variable to show (default: all)", infer.queries);
-  add_choice(app, "--task", {"mar", "map", "pr"},
-             "Marginals, the likeliest assignment, or log10 Z (default: mar)", infer.task);
-  add_choice(app, "--method", {"auto", "bp", "exact", "brute"}, "(default: auto)", infer.method);
-  add_choice(app, "--schedule", {"colored", "parallel"}, "The order of the messages", infer.schedule);
-  add(app, "--damping", "D", "The share of each old message that is kept", infer.damping, parse_number);
-  add(app, "--tol", "T", "Stop when no marginal changes by more (default: 1e-6)", infer.tol, parse_number);
-  CLI::Option* most =
-      add(app, "--max-iter", "N", "The most iterations (default: 500)", infer.max_iter, parse_iterations);
-  add(app, "--iterations", "N", "Run just this many", infer.iterations, parse_iterations)->excludes(most);
+  if (is_launched()) infer.settings.schedule = bp::Schedule::parallel;
+  for (CLI::Option* option : add_table(app, infer.settings)) {
+    if (option->get_name() != "--task" && option->get_name() != "--method")
+      option->each([&infer](const std::string& /*value*/) { infer.tunes_propagation = true; });
+  }
+  app.get_option("--iterations")->excludes("--max-iter");
   app.add_flag("--compare", infer.compare, "Show the chosen device beside the CPU and brute force");
   add(app, "-o", "FILE", "Write the result in the UAI format", infer.output, parse_path);
   add_html(app, "with the answer and the convergence curve", infer.html);
-  add_partition(app, infer.partition);
+  add_table(app, infer.sharing);
   add_options(app, infer.options);
   add_json(app, infer.json);
   add_profile(app, infer.profile);

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "cluster/options.hpp"
 #include "plait/codelets.hpp"
 #include "plait/nn.hpp"
 
@@ -56,12 +57,8 @@ struct Solve {
   OptionalPath rhs;
   OptionalPath x0;
   OptionalPath output;
-  std::string method = "auto";
-  std::string precond = "auto";
-  std::optional<double> rtol;
-  std::optional<std::int64_t> max_iter;
-  std::optional<int> restart;
-  std::string partition = "auto";
+  sparse::SolverOptions how;
+  cluster::Sharing sharing;
   bool history = false;
   OptionalPath html;
   Options options;
@@ -74,14 +71,9 @@ struct Infer {
   OptionalPath evidence;
   std::vector<std::string> observations;  ///< Each is VAR=STATE.
   std::vector<std::string> queries;
-  std::string task = "mar";
-  std::string method = "auto";
-  std::optional<std::string> schedule;
-  std::optional<double> damping;
-  std::optional<double> tol;
-  std::optional<std::int64_t> max_iter;
-  std::optional<std::int64_t> iterations;
-  std::string partition = "auto";
+  bp::Settings settings;
+  bool tunes_propagation = false;  ///< A setting was given that only belief propagation uses.
+  cluster::Sharing sharing;
   bool compare = false;
   OptionalPath output;
   OptionalPath html;

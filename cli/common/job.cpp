@@ -1,18 +1,16 @@
 #include "cli/common/job.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 
 #include "base/digest.hpp"
+#include "base/engine_options.hpp"
 #include "base/fail.hpp"
 #include "formats/text.hpp"
 
 namespace plait::cli {
 namespace {
-
-/// These suit a rank's machine, and may differ from one to another.
-constexpr auto kMachineOptions = std::to_array<std::string_view>({"--device", "--threads", "--max-memory"});
 
 std::optional<cluster::Communicator> joined_world;
 
@@ -63,9 +61,13 @@ void check_same_on_all_ranks(const Invocation& invocation) {
   if (!joined_world) return;
   std::string line = invocation.name;
   std::vector<std::string> files;
+  std::set<std::string> per_machine;
+  for_each_option<Options>([&](const OptionInfo& row) {
+    if (row.is_per_machine) per_machine.insert(row.flag());
+  });
   for (const Argument& argument : invocation.arguments) {
     const auto& [name, value] = argument;
-    if (std::ranges::count(kMachineOptions, name) > 0) continue;
+    if (per_machine.contains(name)) continue;
     const bool is_file = argument.is_input();  // compared by its bytes, since its path may differ
     line += is_file ? fmt::format(" {}", name) : fmt::format(" {}={}", name, value);
     if (is_file && name != "MATRIX") files.push_back(value);  // cluster::Matrix compares its own file
@@ -80,11 +82,6 @@ bool is_first_rank() { return !joined_world || joined_world->rank() == 0; }
 
 void meet_ranks() {
   if (joined_world && joined_world->is_in_step()) joined_world->together([] {});
-}
-
-cluster::Partition partition_named(std::string_view name) {
-  if (name == "auto") return cluster::Partition::automatic;
-  return name == "metis" ? cluster::Partition::metis : cluster::Partition::blocks;
 }
 
 void check_alone(std::initializer_list<std::pair<std::string_view, bool>> options) {

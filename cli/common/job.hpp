@@ -27,8 +27,6 @@ bool is_first_rank();
 /// Waits for the other ranks, if there are any that can come.
 void meet_ranks();
 
-cluster::Partition partition_named(std::string_view name);
-
 /// On several ranks, refuses each of these options that is given.
 void check_alone(std::initializer_list<std::pair<std::string_view, bool>> options);
 

@@ -8,27 +8,6 @@
 namespace plait::cli {
 namespace {
 
-/// The names are in the order of the enumeration.
-template <class Choice>
-Choice choose(std::string_view name, std::initializer_list<std::string_view> names) {
-  return static_cast<Choice>(std::ranges::find(names, name) - names.begin());
-}
-
-bp::Settings settings_of(const Infer& command) {
-  bp::Settings settings;
-  settings.task = choose<bp::Task>(command.task, {"mar", "map", "pr"});
-  settings.method = choose<bp::Method>(command.method, {"auto", "bp", "exact", "brute"});
-  // It is the approximation that is worth comparing with brute force.
-  if (command.compare && settings.method == bp::Method::automatic) settings.method = bp::Method::bp;
-  if (is_launched()) settings.schedule = bp::Schedule::parallel;
-  if (command.schedule) settings.schedule = choose<bp::Schedule>(*command.schedule, {"colored", "parallel"});
-  settings.damping = command.damping.value_or(settings.damping);
-  settings.tol = command.tol.value_or(settings.tol);
-  settings.max_iter = command.max_iter;
-  settings.iterations = command.iterations;
-  return settings;
-}
-
 bp::Evidence evidence_of(const Infer& command, const bp::FactorGraph& graph) {
   bp::Evidence evidence = command.evidence ? graph.read_evidence(*command.evidence) : bp::Evidence();
   for (const std::string& text : command.observations) {
@@ -77,34 +56,13 @@ Answer solve(const Infer& command, const bp::FactorGraph& graph, const bp::Setti
       });
 }
 
-/// Puts the ranks' arrays together on rank 0, which alone has the `graph`. `own` has a number for each
-/// variable of the Part, or for each of their states.
-template <class T>
-Array assemble(const cluster::Communicator& ranks, const bp::FactorGraph& graph, const cluster::Part& part,
-               const Array& own, bool by_state) {
-  const Array variables = ranks.gather(part.variables);
-  const Array pieces = ranks.gather(own.reshape({own.size()}));
-  Array whole = Array::zeros(own.dtype(), by_state ? graph.shape() : Shape{graph.variable_count()});
-  for (auto piece = pieces.values<T>().begin();
-       const std::int64_t variable : variables.values<std::int64_t>()) {
-    const std::int64_t count = by_state ? graph.state_count(variable) : 1;
-    std::copy_n(piece, count,
-                whole.mutable_values<T>().begin() + (by_state ? graph.first_state(variable) : variable));
-    piece += count;
-  }
-  return whole;
-}
-
 Answer solve_on(const cluster::Communicator& ranks, const Infer& command, const bp::FactorGraph& graph,
                 const bp::Settings& settings) {
-  const cluster::Part part = cluster::deal(ranks, graph, partition_named(command.partition));
+  const cluster::Part part = cluster::deal(ranks, graph, command.sharing.partition);
   const cluster::Propagation propagation(ranks, part, settings, command.options);
   const Clock::time_point start = Clock::now();
   Answer answer{bp::Method::bp, propagation.run(), seconds_since(start)};
-  if (auto& marginals = answer.result.marginals)
-    marginals = assemble<double>(ranks, graph, part, *marginals, true);
-  if (auto& states = answer.result.assignment)
-    states = assemble<std::int64_t>(ranks, graph, part, *states, false);
+  answer.result = propagation.gather(answer.result);
   return answer;
 }
 
@@ -139,10 +97,12 @@ std::string page_of(const Infer& command, const bp::FactorGraph& graph, const bp
 }  // namespace
 
 void execute(const Infer& command) {
-  bp::Settings settings = settings_of(command);
+  bp::Settings settings = command.settings;
+  // It is the approximation that is worth comparing with brute force.
+  if (command.compare && settings.method == bp::Method::automatic) settings.method = bp::Method::bp;
   if (command.profile.is_wanted() && settings.method == bp::Method::brute)
     fail("brute force runs no compiled steps, so it has no profile or trace");
-  check_alone({{"--method " + command.method, settings.method > bp::Method::bp},
+  check_alone({{fmt::format("--method {}", to_string(settings.method)), settings.method > bp::Method::bp},
                {"--schedule colored", settings.schedule == bp::Schedule::colored},
                {"--compare", command.compare},
                {"--html", command.html.has_value()},
@@ -158,8 +118,7 @@ void execute(const Infer& command) {
 
   const Answer answer = world() != nullptr ? solve_on(*world(), command, graph, settings)
                                            : solve(command, graph, settings, command.options);
-  if (answer.method != bp::Method::bp &&
-      (command.schedule || command.damping || command.tol || command.max_iter || command.iterations))
+  if (answer.method != bp::Method::bp && command.tunes_propagation)
     notify("warning",
            "the answer is exact, so the settings of belief propagation did nothing; --method bp uses them");
   if (settings.method == bp::Method::automatic && world() != nullptr && !settings.iterations)

@@ -10,18 +10,11 @@
 namespace plait::cli {
 namespace {
 
+using sparse::Method;
 using sparse::Status;
 
 /// A solution with no more elements than this is printed.
 constexpr std::int64_t kShortSolution = 10;
-constexpr double kDefaultRtol = 1e-8;
-
-sparse::SolverOptions options_of(const Solve& command) {
-  sparse::SolverOptions how{sparse::method_named(command.method), sparse::precond_named(command.precond),
-                            command.rtol.value_or(kDefaultRtol), command.max_iter};
-  how.restart = command.restart.value_or(how.restart);
-  return how;
-}
 
 Json to_json(const sparse::Attempt& attempt) {
   return Json::object({{"status", to_string(attempt.status)},
@@ -72,7 +65,7 @@ void report_solution(const Solve& command, const formats::Numbers& x, Status sta
 /// Runs the deciding attempt again, as a program that can be timed, on the first right-hand side.
 std::vector<StepProfile> profile(const Solve& command, const sparse::Matrix& matrix, const Vectors& system,
                                  const sparse::Attempt& attempt) {
-  if (attempt.method == sparse::Method::direct || attempt.method == sparse::Method::automatic) {
+  if (attempt.method == Method::direct || attempt.method == Method::automatic) {
     notify("note",
            "the direct method works on the host, and has no steps to time; choose another with --method");
     return {};
@@ -83,7 +76,7 @@ std::vector<StepProfile> profile(const Solve& command, const sparse::Matrix& mat
     const Tensor all = graph.constant(vectors);
     return all.rank() > (matrix.is_complex() ? 2 : 1) ? all.slice(1, 0, 1) : all;
   };
-  sparse::SolverOptions how = options_of(command);
+  sparse::SolverOptions how = command.how;
   how.method = attempt.method;
   how.precond = attempt.precond;
   const sparse::SolveInputs inputs{system.x0 ? std::optional(first(*system.x0)) : std::nullopt};
@@ -92,11 +85,11 @@ std::vector<StepProfile> profile(const Solve& command, const sparse::Matrix& mat
 }
 
 std::string advice_for(const sparse::Solution& solution, const Solve& command) {
-  std::string other = command.method == "auto" ? "" : ", or --method auto";
+  const Method method = command.how.method;
+  std::string other = method == Method::automatic ? "" : ", or --method auto";
   if (world() != nullptr && other.empty()) other = ", or one process, which has the direct method too";
-  if (command.method == "cg" || command.method == "minres")
-    other += fmt::format(" ({} needs a symmetric{} matrix)", command.method,
-                         command.method == "cg" ? " definite" : "");
+  if (method == Method::cg) other += " (cg needs a symmetric definite matrix)";
+  if (method == Method::minres) other += " (minres needs a symmetric matrix)";
   switch (solution.status) {
     case Status::max_iter:
       return fmt::format("the iterations ran out; try a larger --max-iter, a stronger --precond{}", other);
@@ -121,7 +114,7 @@ std::pair<sparse::Solution, double> solve_with(const Solve& command, const Matri
   };
   sparse::Solution solution =
       with_context([&] { return command.matrix.string(); },
-                   [&] { return Solver(matrix, options_of(command)).solve(vectors.b, vectors.x0, show); });
+                   [&] { return Solver(matrix, command.how).solve(vectors.b, vectors.x0, show); });
   return {std::move(solution), seconds_since(start)};
 }
 
@@ -150,8 +143,10 @@ sparse::Solution solve_alone(const Solve& command) {
   report_solution(command, vectors.present(solution.x), solution.status, result);
   if (command.html) {
     const std::string rhs = command.rhs ? command.rhs->filename().string() : "A times all ones";
-    const PageOptions page{
-        command.matrix.filename(), {{"right-hand side", rhs}}, seconds, command.rtol.value_or(kDefaultRtol)};
+    const PageOptions page{command.matrix.filename(),
+                           {{"right-hand side", rhs}},
+                           seconds,
+                           command.how.rtol.value_or(sparse::kDefaultRtol)};
     write_page(to_html(matrix, solution, page), *command.html, result);
   }
   if (command.history) report_history(solution.history, result);
@@ -165,7 +160,7 @@ sparse::Solution solve_on(const cluster::Communicator& ranks, const Solve& comma
   check_alone({{"--html", command.html.has_value()},
                {"--profile", command.profile.table},
                {"--trace", command.profile.trace.has_value()}});
-  const cluster::Matrix matrix(ranks, command.matrix, DType::float64, partition_named(command.partition),
+  const cluster::Matrix matrix(ranks, command.matrix, DType::float64, command.sharing.partition,
                                command.options);
   const Vectors vectors(command, matrix);
   const auto [solution, seconds] = solve_with<cluster::Solver>(command, matrix, vectors);
@@ -176,7 +171,7 @@ sparse::Solution solve_on(const cluster::Communicator& ranks, const Solve& comma
       report::describe_size(matrix.m(), matrix.m(), matrix.is_complex(), matrix.n_nonzero_elements()),
       ranks.size(), is_by_metis ? "by METIS" : "in blocks");
   Result result = report_outcome(command, summary, solution, seconds);
-  result.json.set("partition", is_by_metis ? "metis" : "blocks");
+  result.json.set("partition", enum_name(matrix.partition()));
   if (command.output || matrix.m() <= kShortSolution) {
     const Array x = ranks.gather(solution.x);
     if (is_first_rank()) report_solution(command, vectors.present(x), solution.status, result);

@@ -13,8 +13,9 @@ constexpr auto enum_names(Math /*tag*/) {
 
 constexpr auto option_table(const Options& /*tag*/) {
   return std::tuple{
-      Option(&Options::device,
-             {.name = "device", .help = "One of the devices that Plait lists", .is_per_machine = true}),
+      Option(&Options::device, {.name = "device",
+                                .help = "The device to run on, from those that `plait devices` lists",
+                                .is_per_machine = true}),
       Option(&Options::threads, {.name = "threads",
                                  .help = "How many threads to use",
                                  .when_unset = [] { return std::string("every core"); },

@@ -5,6 +5,7 @@
 // returns a tuple of Option rows, and `enum_names(Enum)` returns an array of EnumName.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -55,7 +56,7 @@ Enum enum_named(std::string_view what, std::string_view name) {
 struct OptionInfo {
   static constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 
-  /// The Python keyword. The command line's flag has hyphens for its underscores.
+  /// This is also the Python keyword.
   const char* name = nullptr;
   /// One or more sentences, without the last full stop.
   const char* help = nullptr;
@@ -66,6 +67,13 @@ struct OptionInfo {
   std::int64_t most = kNoLimit;
   /// The option suits one machine, so the ranks of a job need not agree on it.
   bool is_per_machine = false;
+
+  /// The name on the command line, such as "--max-iter".
+  std::string flag() const {
+    std::string text = std::string("--") + name;
+    std::ranges::replace(text, '_', '-');
+    return text;
+  }
 
   void check_range(std::int64_t value) const {
     if (value >= least && value <= most) return;

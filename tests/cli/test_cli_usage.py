@@ -14,6 +14,13 @@ def test_version_and_help(plait):
     assert "--labels" in plait("run", "--help").stdout
 
 
+def test_help_gives_the_choices_and_defaults_of_the_libraries(plait):
+    solve, infer = (" ".join(plait(command, "--help").stdout.split()) for command in ("solve", "infer"))
+    assert "--restart N Iterations between restarts of GMRES (default: 30)" in solve
+    assert "--partition auto|blocks|metis" in solve
+    assert "--max-iter N The most sweeps (default: 500)" in infer
+
+
 def test_every_listed_device_runs(plait):
     names = [device["name"] for device in plait.json("devices")["devices"]]
     assert {"cpu", "reference"} <= set(names)
@@ -34,7 +41,10 @@ def test_every_listed_device_runs(plait):
         ("run m.onnx --colour", "--colour"),
         ("run m.onnx --threads -1", "--threads: '-1' is not a whole number from 0"),
         ("run m.onnx --top 0", "--top: '0'"),
-        ("run m.onnx --math loose", "neither fast nor strict"),
+        ("run m.onnx --math loose", '--math: there is no math "loose"; the choices are strict, fast'),
+        ("solve a.mtx --restart 0", "--restart: '0' is not a whole number from 1 to 1000"),
+        ("infer g.uai --task best", "the choices are mar, map, pr"),
+        ("infer g.uai --max-iter 3 --iterations 3", "excludes"),
         ("run m.onnx --max-memory 2X", "'2X' is not a size"),
         ("run m.onnx --scale nan", "'nan' is not a number"),
         ("run m.onnx --scale 1/255", "'1/255' is not a number"),
