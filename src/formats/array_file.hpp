@@ -12,7 +12,7 @@ namespace plait::formats {
 /// extension. An array is aligned, so an Engine can take it. Refusals name the file.
 std::variant<Array, Picture> read_array_file(const std::filesystem::path& path);
 
-/// Likewise, but takes complex numbers and no pictures.
+/// Like `read_array_file`, but takes complex numbers and no pictures.
 Numbers read_numbers(const std::filesystem::path& path);
 
 }  // namespace plait::formats

@@ -36,8 +36,8 @@ int pump(z_stream& stream, std::string_view& input, std::string& output, const C
   return status;
 }
 
-/// Adds to `output` while `goes_on(bytes taken so far)`, up to the end or a fault. Returns zlib's last
-/// status.
+/// Adds to `output` while `goes_on(bytes taken so far)`, until the data ends or is found damaged. Returns
+/// zlib's last status.
 template <class Condition>
 int inflate_into(std::string& output, std::string_view input, const Condition& goes_on) {
   z_stream stream{};
@@ -62,7 +62,7 @@ void check_inflated(std::size_t inflated, std::size_t taken) {
   }
 }
 
-/// Checks the whole against the limits, and keeps none of it.
+/// Inflates everything to check its size against the limits, and discards the output.
 void measure_inflated(std::string_view bytes) {
   std::string piece;
   std::size_t inflated = 0;

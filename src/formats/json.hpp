@@ -16,7 +16,7 @@ namespace plait::formats {
 /// A JSON value to be written. It keeps nlohmann-json, which compiles slowly, out of every other file.
 class Json {
  public:
-  /// null.
+  /// Makes null.
   Json();
   Json(const Json& other);
   Json& operator=(const Json& other);
@@ -40,7 +40,7 @@ class Json {
   /// Adds a member to an object.
   void set(const std::string& key, const Json& value);
 
-  /// One line of ASCII. Bytes that are not UTF-8 become U+FFFD.
+  /// Serialises the value as one line of ASCII. Bytes that are not UTF-8 become U+FFFD.
   std::string line() const;
 
  private:

@@ -11,8 +11,8 @@ namespace {
 enum class Field : std::uint8_t { real, complex, pattern };
 enum class Symmetry : std::uint8_t { general, symmetric, skew, hermitian };
 
-template <class Value, std::size_t kCount>
-using Choices = std::array<std::pair<std::string_view, Value>, kCount>;
+template <class Choice, std::size_t kCount>
+using Choices = std::array<std::pair<std::string_view, Choice>, kCount>;
 
 constexpr Choices<bool, 2> kIsVector = {{{"matrix", false}, {"vector", true}}};
 constexpr Choices<bool, 2> kIsDense = {{{"coordinate", false}, {"array", true}}};
@@ -45,7 +45,11 @@ class MatrixReader {
     read_banner();
     read_size();
     make_room(scanner_.rest().size());
-    is_dense_ ? read_array() : read_coordinates();
+    if (is_dense_) {
+      read_array();
+    } else {
+      read_coordinates();
+    }
     if (!scanner_.at_end())
       scanner_.fail("there are more entries than the {} that the size line declares", count_);
     if (symmetry_ != Symmetry::general) mirror();
@@ -72,8 +76,8 @@ class MatrixReader {
   }
 
  private:
-  template <class Value, std::size_t kCount>
-  Value choose(std::string_view what, const Choices<Value, kCount>& choices) {
+  template <class Choice, std::size_t kCount>
+  Choice choose(std::string_view what, const Choices<Choice, kCount>& choices) {
     const std::string_view word = scanner_.at_line_end() ? "" : scanner_.word(what);
     std::array<std::string_view, kCount> names;
     for (std::size_t i = 0; i < kCount; ++i) {
@@ -166,8 +170,8 @@ class MatrixReader {
                 : !ends_line && row + 1 == matrix_.rows && entries_left() > 0;
         if (is_like_a_row)
           scanner_.fail(
-              "this looks like a row of the matrix, but an array lists its columns in turn; put one entry on "
-              "each line");
+              "this looks like a row of the matrix, but an array lists its columns in turn; "
+              "put one entry on each line");
         if (ends_line) on_line = 0;
       }
     }
@@ -249,9 +253,8 @@ void check_one_triangle(const std::filesystem::path& path, std::span<const std::
   for (std::size_t i = 0; i < rows.size() && !above.empty(); ++i) {
     if (rows[i] > columns[i] && std::ranges::binary_search(above, std::pair(rows[i], columns[i]))) {
       fail(
-          "{0}: line 1: the banner declares a symmetry, but both ({1}, {2}) and ({2}, {1}) are listed; list "
-          "one "
-          "triangle, or declare the matrix general",
+          "{0}: line 1: the banner declares a symmetry, but both ({1}, {2}) and ({2}, {1}) are listed; "
+          "list one triangle, or declare the matrix general",
           path.string(), rows[i] + 1, columns[i] + 1);
     }
   }

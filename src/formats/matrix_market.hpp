@@ -12,7 +12,7 @@
 
 namespace plait::formats {
 
-/// Tells by `beginning_of` the file, and then by its extension.
+/// Decides by the file's `beginning_of`, and then by its extension.
 bool is_matrix_market(const std::filesystem::path& path, std::string_view beginning);
 
 /// Any kind of file as a list of entries, with the other triangle filled in. Repeats are left as they are.
@@ -20,27 +20,28 @@ struct MatrixMarket {
   std::int64_t rows = 0;
   std::int64_t cols = 0;
   bool is_complex = false;
-  // From 0.
+  // Indices count from 0.
   std::vector<std::int32_t> row_indices;
   std::vector<std::int32_t> columns;
-  std::vector<double> values;  ///< Two for each entry if they are complex.
+  std::vector<double> values;  ///< A complex entry has two values.
 };
 
 MatrixMarket read_matrix_market(const TextFile& file);
 
-/// The entries on some of a file's lines, and their mirrors after them.
+/// The entries on some of a file's lines, followed by their transposes if the matrix has a symmetry.
 struct MatrixMarketPart {
   MatrixMarket matrix;
   bool has_symmetry = false;
-  std::int64_t listed = 0;    ///< On those lines.
-  std::int64_t declared = 0;  ///< For the whole file. The caller must check the parts' sum against it.
+  std::int64_t listed = 0;    ///< The number of entries on those lines.
+  std::int64_t declared = 0;  ///< The whole file's count. The caller must check the parts' sum against it.
 };
 
-/// Reads the lines that begin in one of `parts` equal stretches of the file. An array is all in the first.
+/// Reads the lines that begin in one of `parts` equal byte ranges of the file. Part 0 gets all of a dense
+/// array.
 MatrixMarketPart read_matrix_market_part(const TextFile& file, int part, int parts);
 
-/// A file with a symmetry may list either triangle, or a mixture. Refuses an entry together with its mirror,
-/// which would silently be doubled.
+/// A file with a symmetry may list either triangle, or a mixture. Refuses an entry together with its
+/// transpose, which would silently be doubled.
 void check_one_triangle(const std::filesystem::path& path, std::span<const std::int32_t> rows,
                         std::span<const std::int32_t> columns);
 

@@ -13,7 +13,7 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 /// The array is aligned and row-major. It lies in the file, read-only, if the file stores it that way.
 Array read_npy(const MappedFile& file);
-/// Likewise, but takes complex numbers too.
+/// Like `read_npy`, but also takes complex numbers.
 Numbers read_npy_numbers(const MappedFile& file);
 
 void write_npy(const std::filesystem::path& path, const Numbers& numbers);

@@ -13,7 +13,7 @@ namespace plait::formats::protobuf {
 
 using Message = protozero::pbf_reader;
 
-/// How the text begins that Git leaves in place of a large file.
+/// The beginning of a Git LFS pointer file.
 inline constexpr std::string_view kGitLfsPointer = "version https://git-lfs";
 
 // Cases for a switch over `Message::tag_and_type`. Matching the wire type too means that a field which
@@ -33,7 +33,7 @@ constexpr std::uint32_t delimited(std::uint32_t field) {
   return protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited);
 }
 
-/// The current field's bytes, which are not touched.
+/// The current field's bytes, without reading them.
 inline std::string_view get_bytes(Message& message) {
   const protozero::data_view view = message.get_view();
   return {view.data(), view.size()};

@@ -10,7 +10,7 @@ struct Numbers {
   Array array;
   bool is_complex = false;
 
-  /// Without that axis.
+  /// The shape without the axis of real and imaginary parts.
   Shape shape() const { return {array.shape().begin(), array.shape().end() - (is_complex ? 1 : 0)}; }
 };
 

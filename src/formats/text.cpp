@@ -16,7 +16,7 @@ using namespace std::string_view_literals;
 constexpr bool ends_line(char c) { return c == '\n' || c == '\r'; }
 constexpr bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
-/// The beginnings that hide any format, and what to do about each.
+/// The signatures of unsupported compressions and encodings, each with advice for the user.
 constexpr auto kDisguises = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"BZh", "the file is compressed with bzip2; unpack it"},
     {"\xfd"
@@ -125,8 +125,8 @@ TextFile::TextFile(MappedFile file) : file_(std::move(file)), text_(file_.bytes(
                  if (is_tar(text_)) fail("the file is a tar archive; unpack it");
                  if (text_.starts_with("PK\x03\x04") && extension_of(path()) == ".npz")
                    fail(
-                       "this is a NumPy archive; load a sparse matrix with scipy.sparse.load_npz, and write "
-                       "it as Matrix Market with scipy.io.mmwrite");
+                       "this is a NumPy archive; load a sparse matrix with scipy.sparse.load_npz, "
+                       "and write it as Matrix Market with scipy.io.mmwrite");
                  if (text_.starts_with("PK\x03\x04")) fail("the file is a zip archive; unpack it");
                  if (text_.starts_with(protobuf::kGitLfsPointer))
                    fail("this is a Git LFS pointer; fetch the real file with `git lfs pull`");

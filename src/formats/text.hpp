@@ -1,4 +1,4 @@
-// What readers of text share: files as people save them, and words and numbers with their line numbers.
+// The common parts of the text readers: decoding a file, and scanning words and numbers with line numbers.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@
 
 namespace plait::formats {
 
-/// `text` without the mark that Windows editors put in front of UTF-8.
+/// Strips the byte-order mark that Windows editors put in front of UTF-8.
 constexpr std::string_view without_bom(std::string_view text) {
   constexpr std::string_view kBom = "\xef\xbb\xbf";
   return text.starts_with(kBom) ? text.substr(kBom.size()) : text;
@@ -21,18 +21,18 @@ constexpr std::string_view without_bom(std::string_view text) {
 
 bool is_utf8(std::string_view text);
 
-/// ASCII letters only, whatever the locale.
+/// Changes only ASCII letters, whatever the locale.
 std::string to_lower(std::string_view text);
 
-/// In lower case, and without any ".gz": ".mtx" for "A.MTX.gz".
+/// The extension in lower case, ignoring any ".gz": ".mtx" for "A.MTX.gz".
 std::string extension_of(const std::filesystem::path& path);
 
 /// The first 64 KiB of a file, gunzipped and without a byte-order mark, for telling its
-/// format. Refuses, by name, other compressions and encodings.
+/// format. Other compressions and encodings are refused by name.
 std::string beginning_of(const MappedFile& file);
 
-/// A number in any usual spelling, such as "+.5", "1.", "1D-3" or "inf", whatever the locale. Empty if `word`
-/// is not one, or is too large for a double.
+/// Parses a number in any usual spelling, such as "+.5", "1.", "1D-3" or "inf", whatever the locale. Empty if
+/// `word` is not one, or is too large for a double.
 std::optional<double> parse_real(std::string_view word);
 std::optional<std::int64_t> parse_integer(std::string_view word);
 
@@ -42,13 +42,13 @@ std::string quote(std::string_view word);
 /// A file's characters, gunzipped and without a byte-order mark. Copies share them.
 class TextFile {
  public:
-  /// Refuses, by name, other compressions and encodings.
+  /// Other compressions and encodings are refused by name.
   explicit TextFile(MappedFile file);
   explicit TextFile(const std::filesystem::path& path) : TextFile(MappedFile(path)) {}
 
   const std::filesystem::path& path() const { return file_.path(); }
   std::string_view text() const { return text_; }
-  /// As it is stored, which may be gzipped.
+  /// The size as stored, before any gunzipping.
   std::int64_t size_on_disk() const { return std::ssize(file_.bytes()); }
 
  private:
@@ -64,24 +64,24 @@ class Scanner {
   explicit Scanner(const TextFile& file, std::string_view comment_marks = "")
       : file_(&file), text_(file.text()), comment_marks_(comment_marks) {}
 
-  /// Skips white space and comments, and says whether that was all.
+  /// Skips white space and comments, and returns whether the text has ended.
   bool at_end();
-  /// Likewise, within the line.
+  /// Does the same within the current line.
   bool at_line_end();
 
-  // `what`, such as "a row index", is for messages. These go on to later lines if they must.
+  // `what`, such as "a row index", is for messages. These may cross line ends.
   std::string_view word(std::string_view what);
   std::int64_t integer(std::string_view what, std::int64_t least, std::int64_t most);
   double real(std::string_view what);
 
-  /// Takes what is left of the line, but for its end.
+  /// Takes what is left of the line, without the line ending.
   std::string_view rest_of_line();
 
-  /// For readers with tokens of their own: all that is left, and a way past some of it.
+  /// A reader with its own tokens can look at the remaining text, and skip part of it.
   std::string_view rest() const { return text_.substr(position_); }
   void skip(std::size_t count) { position_ += count; }
 
-  /// Of the next character, or of the last word once the text has run out. From 1.
+  /// The line of the next character, or of the last word once the text has run out. Lines count from 1.
   std::int64_t line() const;
 
   template <class... Args>
@@ -96,7 +96,7 @@ class Scanner {
   std::string_view text_;
   std::string_view comment_marks_;
   std::size_t position_ = 0;
-  // Lines are counted only when someone asks.
+  // Lines are counted only when `line` is called.
   mutable std::size_t counted_to_ = 0;
   mutable std::int64_t line_ = 1;
 };

@@ -19,7 +19,7 @@ constexpr double kTop = 28;
 constexpr double kBottom = 42;
 constexpr double kMostTicks = 8;
 
-/// With room between its ends. A logarithmic axis then holds exponents.
+/// Gives the axis a range that is not empty. The ends of a logarithmic axis become exponents.
 Axis settled(Axis axis) {
   if (axis.scale == Scale::log) {
     const auto exponent = [](double value) { return value > 0 ? std::log10(std::min(value, 1e300)) : 0; };

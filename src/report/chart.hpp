@@ -10,9 +10,9 @@ namespace plait::html {
 
 struct Axis {
   enum class Scale : std::uint8_t {
-    count,  ///< Marked at whole numbers.
+    count,  ///< Ticks are at whole numbers.
     bytes,
-    log,  ///< Widened to whole powers of ten.
+    log,  ///< The ends are widened to whole powers of ten.
   };
 
   std::string title;
@@ -24,7 +24,7 @@ struct Axis {
 /// A Drawing with two axes and a grid.
 class Chart : public Drawing {
  public:
-  /// Two fit side by side.
+  /// Two charts of this width fit side by side.
   static constexpr double kWidth = 570;
 
   Chart(const Axis& x, const Axis& y, double width = kWidth);
@@ -32,7 +32,8 @@ class Chart : public Drawing {
   /// The place of a pair of values. What lies beyond an axis goes to its end.
   Point at(double x, double y) const;
 
-  /// One for each position of the x axis, from `first`. Where several share a pixel, it shows the tallest.
+  /// Draws a bar for each position of the x axis, from `first`. Where several share a pixel, it shows the
+  /// tallest.
   void bars(const std::vector<double>& heights, const Style& style, double first = 0);
 
  private:

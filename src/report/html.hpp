@@ -9,7 +9,7 @@
 
 namespace plait::html {
 
-/// In pixels, from the top left.
+/// A position in pixels, from the top left.
 struct Point {
   double x = 0;
   double y = 0;
@@ -24,7 +24,7 @@ enum class Anchor : std::uint8_t { start, middle, end };
 struct Style {
   Ink ink = Ink::blue;
   double opacity = 1;
-  std::string tip{};  ///< Shown under the pointer.
+  std::string tip{};  ///< The tooltip.
 };
 
 class Drawing {
@@ -45,7 +45,7 @@ class Drawing {
 };
 
 struct Figure {
-  // NOLINTNEXTLINE(modernize-pass-by-value): a Plot is passed for the Drawing that it is
+  // NOLINTNEXTLINE(modernize-pass-by-value): a Chart is passed for the Drawing that it is
   Figure(std::string title, const Drawing& content) : caption(std::move(title)), drawing(content) {}
 
   std::string caption;
@@ -69,10 +69,10 @@ class Page {
   void heading(std::string_view text);
   void paragraph(std::string_view text);
   void facts(const Facts& facts);
-  /// `alignments` has a '<' or '>' for each column. It says so if there are more than kMostRows.
+  /// `alignments` has a '<' or '>' for each column. A note stands for any rows past kMostRows.
   void table(std::string_view alignments, const std::vector<std::string>& names,
              const std::vector<Row>& rows);
-  /// Side by side, where there is room.
+  /// Puts the figures side by side, where there is room.
   void figures(const std::vector<Figure>& figures);
 
   std::string text() const { return text_ + "</main></body></html>\n"; }

@@ -70,8 +70,8 @@ void add_steps(html::Page& page, const std::vector<StepProfile>& steps, const Pe
                            steps.size() == 1 ? "" : "s"));
   page.figures({draw_roofline(steps, peaks)});
   page.paragraph(
-      "Each dot is a step that does arithmetic, and its size shows its time. The roof was measured on the "
-      "device. "
+      "Each dot is a step that does arithmetic, and its size shows its time. "
+      "The roof was measured on the device. "
       "A step passes it if its data is in cache, "
       "or if Winograd's method saves some of the FLOP that are counted.");
   page.table("><<>>>>", {"step", "kernel", "label", "time", "GFLOP/s", "GB/s", "of the roof"}, rows);

@@ -13,13 +13,13 @@ namespace plait::formats::caffe {
 struct Layer {
   std::string name;
   std::string type;  ///< As new files spell it: "InnerProduct", not INNER_PRODUCT.
-  /// Of float32. They may lie in the mapped file, read-only and unaligned.
+  /// The blobs are float32. They may lie in the mapped file, read-only and unaligned.
   std::vector<Array> blobs;
-  /// All its fields but the blobs. One that a binary file has and Caffe lacks is named by its number.
+  /// All the layer's fields but the blobs. An unknown field of a binary file is named by its number.
   prototxt::Field block;
 };
 
-/// For messages: layer "conv1" (Convolution, line 7).
+/// Names a layer in a message, as in: layer "conv1" (Convolution, line 7).
 std::string describe(const Layer& layer);
 
 struct Net {
@@ -33,7 +33,7 @@ bool is_net(const MappedFile& file);
 /// Reads a prototxt or a caffemodel, without touching the latter's weights.
 Net read_net(const MappedFile& file);
 
-/// The layers of a caffemodel that have blobs, with only their names and those.
+/// The layers of a caffemodel that have blobs, with only their names and blobs filled in.
 std::vector<Layer> read_weights(const MappedFile& file);
 
 }  // namespace plait::formats::caffe

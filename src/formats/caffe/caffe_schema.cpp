@@ -144,7 +144,7 @@ void decode(protobuf::Message& message, const Schema& schema, prototxt::Field& b
   }
 }
 
-/// The old enum, by number.
+/// The old enum of layer types, indexed by number.
 constexpr auto kOldTypes = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"NONE", ""},
     {"ACCURACY", "Accuracy"},

@@ -41,7 +41,7 @@ class Reader {
   template <class T>
   std::optional<T> find(std::string_view name) const;
 
-  /// Refuses one that is not given, too.
+  /// Also refuses a field that is not given.
   template <class T>
   T get(std::string_view name) const;
 

@@ -34,7 +34,7 @@ class Tokens {
     return true;
   }
 
-  /// In lower case.
+  /// Reads a word in lower case.
   std::string keyword(std::string_view what) { return to_lower(word(what)); }
 
   bool take(char mark) {
@@ -47,7 +47,7 @@ class Tokens {
     if (!take(mark)) refuse(fmt::format("\"{}\"", mark));
   }
 
-  /// It ends at white space, at a comma or at one of `stops`, or else is in quotes.
+  /// A word ends at white space, at a comma or at one of `stops`, or else is in quotes.
   std::string_view word(std::string_view what, std::string_view stops = kMarks) {
     at_end();
     const std::string_view rest = scanner_.rest();
@@ -68,7 +68,7 @@ class Tokens {
     return text;
   }
 
-  /// In the label of a row: one of `states`, or else the next word.
+  /// Reads from a row's label one of `states`, or else the next word.
   std::string_view state_among(const StateNames& states) {
     at_end();
     const std::string_view known = states.at_start_of(scanner_.rest());
@@ -170,7 +170,7 @@ class BifReader {
  private:
   const Scanner& scanner() const { return tokens_.scanner(); }
 
-  /// Variables with no children are taken away until none is left.
+  /// Removes variables with no children until none is left, as in Kahn's topological sort.
   void check_acyclic() const {
     std::vector<std::span<const std::int32_t>> parents(has_table_.size());
     std::vector<std::int32_t> children(has_table_.size());
@@ -307,7 +307,7 @@ class BifReader {
       } else if (const std::string keyword = tokens_.keyword("a row or a table"); keyword == "default") {
         normalize(table, std::nullopt, table.default_row.emplace(read_numbers(table.states)));
       } else if (keyword == "table") {
-        // It lists the variables as the heading does, so the child changes slowest.
+        // The table lists the variables as the heading does, so the child changes slowest.
         const std::vector<double> numbers = read_numbers(size);
         if (!table.rows.empty()) scanner().fail("a table cannot follow rows or another table");
         for (std::int64_t i = 0; i < size; ++i) table.rows[i % table.row_count].push_back(numbers[i]);

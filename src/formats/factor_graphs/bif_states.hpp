@@ -19,9 +19,9 @@ std::vector<std::string_view> join_state_names(const std::vector<std::string_vie
 /// The states of one variable.
 class StateNames {
  public:
-  /// Returns false if there is one of that name already.
+  /// Returns false if a state has that name already.
   bool add(std::string_view name);
-  /// Null if there is none.
+  /// Returns null if no state has that name.
   const std::int32_t* find(std::string_view name) const { return numbers_.find(name); }
   /// The longest name that `label`, the rest of a row's list of parents' states, begins with. Empty if none.
   std::string_view at_start_of(std::string_view label) const;

@@ -25,9 +25,8 @@ class WeightReader {
     }
     if (projection_ && std::ssize(shown_) < variables_) {
       projection_->fail(
-          "the file asks for a projection onto {} of its {} variables, which is not supported; remove its "
-          "lines "
-          "\"c p show\" and \"c ind\" to count over all of them",
+          "the file asks for a projection onto {} of its {} variables, which is not supported; "
+          "remove its lines \"c p show\" and \"c ind\" to count over all of them",
           shown_.size(), variables_);
     }
   }
@@ -45,7 +44,7 @@ class WeightReader {
     Scanner place;  // for messages
   };
 
-  /// In lower case, and empty at the end of the line.
+  /// The word is in lower case, and is empty at the end of the line.
   std::string next_word() { return scanner_.at_line_end() ? "" : to_lower(scanner_.word("a word")); }
 
   bool has_number_next() const {

@@ -28,7 +28,7 @@ void add_clause(FactorList& factors, std::vector<std::pair<std::int32_t, double>
   factors.add_factor(FactorKind::clause, scope, states);
 }
 
-/// Each has as many entries as its degree says, from 1 to `most`. Zeros are padding.
+/// Each list has as many entries as its degree says, from 1 to `most`. Zeros are padding.
 std::vector<std::vector<std::int32_t>> read_lists(Scanner& scanner, const std::vector<std::int64_t>& degrees,
                                                   std::string_view what, std::int64_t most) {
   std::vector<std::vector<std::int32_t>> lists(degrees.size());

@@ -14,21 +14,21 @@ namespace plait::formats {
 
 struct FactorGraphFile {
   FactorList factors;
-  /// The names of the variables, and of each one's states. What these leave out or empty has a number
-  /// instead.
+  /// The names of the variables, and of each one's states. One whose name is missing or empty is called by
+  /// its number.
   std::vector<std::string> variables{};
   std::vector<std::vector<std::string>> states{};
   NameMap<std::string, std::int32_t> named{};  ///< The variables that have names.
-  /// Of the first variable.
+  /// The number that the file gives its first variable.
   std::int64_t first_number = 0;
 };
 
-/// Tells by `beginning_of` the file, which is empty for a pipe, and then by its extension.
+/// Decides by the file's `beginning_of`, which is empty for a pipe, and then by its extension.
 bool is_factor_graph_file(const std::filesystem::path& path, std::string_view beginning);
 
 // Refusals name the file and the line.
 FactorGraphFile read_factor_graph(const std::filesystem::path& path);
-/// Variables of `factors`, and their states.
+/// Returns pairs of a variable of `factors` and its observed state.
 std::vector<std::pair<std::int32_t, std::int32_t>> read_uai_evidence(const std::filesystem::path& path,
                                                                      const FactorList& factors);
 

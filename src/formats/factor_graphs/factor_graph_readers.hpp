@@ -16,7 +16,7 @@ FactorGraphFile read_nand_list(const TextFile& file);
 /// Adds a factor for each variable of a DIMACS file whose literals have weights. Refuses a projection.
 void add_cnf_weights(const TextFile& file, FactorList& factors);
 
-/// How far from 1 the rounded probabilities of a row may add up to: 0.33 three times passes.
+/// The most by which a row's rounded probabilities may miss a sum of 1. Three times 0.33 passes.
 inline constexpr double kRowSumTolerance = 0.01 + 1e-9;
 
 /// Calls `work`, which does not use the scanner, and names the scanner's line in any refusal.
@@ -29,7 +29,7 @@ decltype(auto) at_line(const Scanner& scanner, const Work& work) {
   }
 }
 
-/// A count of things that each take two characters or more. Refuses more than the file could hold.
+/// Reads a count of things that each take two characters or more. Refuses more than the file could hold.
 std::int64_t read_count(Scanner& scanner, std::string_view what);
 
 /// Refuses a graph with far more states, or more entries in its tables, than its file could list. A few bytes

@@ -13,9 +13,9 @@ struct SparseFactor {
   std::vector<std::pair<std::int64_t, double>> entries;
 };
 
-/// By the factors so far.
+/// What the factors read so far have declared.
 struct Declared {
-  std::map<std::int64_t, std::int64_t> states;  ///< By label.
+  std::map<std::int64_t, std::int64_t> states;  ///< Each label's number of states.
   std::int64_t state_count = 0;
   std::int64_t entry_count = 0;
 };

@@ -85,8 +85,8 @@ std::vector<std::pair<std::int32_t, std::int32_t>> read_uai_evidence(const std::
   const std::int64_t count = counts_cases ? read_number("the number of observations") : first;
   if (words != 2 * count + (counts_cases ? 2 : 1)) {
     scanner.fail(
-        "expected {} observations, each a variable and a state, but {} numbers follow; a file may hold only "
-        "one case",
+        "expected {} observations, each a variable and a state, but {} numbers follow; "
+        "a file may hold only one case",
         count, words - (counts_cases ? 2 : 1));
   }
   std::vector<std::pair<std::int32_t, std::int32_t>> evidence(count);

@@ -92,7 +92,7 @@ void check_distinct(const std::vector<Attribute>& attributes) {
 
 /// The value of an attribute of this AttributeType whose field is absent: an empty list, or a zero that a
 /// proto3 writer has left out.
-Attribute::Value absent_value(std::int64_t type) {
+Attribute::Variant absent_value(std::int64_t type) {
   switch (type) {
     case 1: return 0.0F;
     case 2: return std::int64_t{0};
@@ -107,7 +107,7 @@ Attribute::Value absent_value(std::int64_t type) {
 }
 
 template <class T>
-std::vector<T>& list_of(Attribute::Value& value) {
+std::vector<T>& list_of(Attribute::Variant& value) {
   auto* list = std::get_if<std::vector<T>>(&value);
   return list != nullptr ? *list : value.emplace<std::vector<T>>();
 }
@@ -202,7 +202,7 @@ class GraphParser {
   Attribute parse_attribute(Message message) {
     std::string name;
     std::string reference;
-    Attribute::Value value;
+    Attribute::Variant value;
     std::int64_t type = 0;
     while (message.next()) {
       switch (message.tag_and_type()) {

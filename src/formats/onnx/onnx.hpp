@@ -44,11 +44,11 @@ using Subgraph = std::shared_ptr<const Graph>;
 
 struct Attribute {
   /// `monostate` stands for a kind that is not read, such as a type.
-  using Value = std::variant<std::monostate, float, std::int64_t, std::string, Array, Subgraph,
-                             std::vector<float>, std::vector<std::int64_t>, std::vector<std::string>,
-                             std::vector<Array>, std::vector<Subgraph>>;
+  using Variant = std::variant<std::monostate, float, std::int64_t, std::string, Array, Subgraph,
+                               std::vector<float>, std::vector<std::int64_t>, std::vector<std::string>,
+                               std::vector<Array>, std::vector<Subgraph>>;
   std::string name;
-  Value value;
+  Variant value;
   /// Within a function: the caller's attribute that gives the value.
   std::string reference{};
 };
@@ -63,9 +63,9 @@ struct Node {
   std::string overload{};             ///< Tells functions of one name apart.
 };
 
-/// Its name, or else its first output's.
+/// The node's name, or else its first output's.
 const std::string& label_of(const Node& node);
-/// For messages: node "conv1" (Conv).
+/// Names a node in a message, as in: node "conv1" (Conv).
 std::string describe(const Node& node);
 
 /// Everything is in file order. Names are not checked, so nodes may be unsorted or form a cycle.
@@ -90,7 +90,7 @@ struct Function {
 
 struct Model {
   std::int64_t ir_version = 0;
-  std::map<std::string, std::int64_t> opsets;  ///< By domain, spelt as in Node.
+  std::map<std::string, std::int64_t> opsets;  ///< The key is the domain, spelt as in Node.
   Graph graph;
   std::vector<Function> functions;
 };

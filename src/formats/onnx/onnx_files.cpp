@@ -15,7 +15,7 @@ bool is_within(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
-/// Empty if `path` leads nowhere.
+/// Returns an empty path if `path` does not exist.
 fs::path canonical_or_empty(const fs::path& path) {
   std::error_code ignored;
   return fs::canonical(path, ignored);

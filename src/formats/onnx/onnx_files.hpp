@@ -19,7 +19,7 @@ class Files {
   /// location that leads anywhere else is refused.
   const MappedFile& external(const std::string& location);
 
-  /// Refuses to have so many more bytes copied, if the files hold far fewer than that makes in all.
+  /// Counts `bytes` as copied. Refuses a total that is far more than the files hold.
   void count_copy(std::size_t bytes);
 
  private:

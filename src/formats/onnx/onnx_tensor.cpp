@@ -28,7 +28,7 @@ struct ElementType {
   int packed_bits = 0;  // of an integer that is narrower than a byte
 };
 
-/// By TensorProto.DataType code.
+/// The index is the TensorProto.DataType code.
 constexpr auto kElementTypes = std::to_array<ElementType>({
     {"undefined"},
     {"float32", DType::float32},
@@ -154,7 +154,7 @@ Array narrow(DType dtype, const Shape& shape, const std::vector<std::int64_t>& i
   return Array::borrow(dtype, shape, bits.data(), bits.owner());
 }
 
-/// 0 if the entry is absent.
+/// Returns 0 if the entry is absent.
 std::size_t byte_count(const Fields& fields, const std::string& key) {
   const auto entry = fields.external_data.find(key);
   if (entry == fields.external_data.end()) return 0;

@@ -7,7 +7,7 @@
 namespace plait::formats {
 namespace {
 
-/// 1 for upright, 2 to 8 for the other symmetries of a square, and anything else if it is not given.
+/// Returns 1 for upright, 2 to 8 for the other symmetries of a square, and anything else if it is not given.
 std::uint64_t find_orientation(std::string_view exif) {
   const bool big_endian = exif.starts_with("MM");
   const auto number = [&](std::uint64_t offset, std::uint64_t size) {

@@ -6,8 +6,8 @@
 
 namespace plait::formats {
 
-/// Turns `picture` as its EXIF data, from the TIFF header on, says that it is to be shown. Damaged data
-/// leaves it as it is, which is also how viewers show it.
+/// Applies the orientation in `exif`, which starts at the TIFF header. Damaged data leaves the picture as it
+/// is, which is also how viewers show it.
 void turn_upright(Picture& picture, std::string_view exif);
 
 }  // namespace plait::formats

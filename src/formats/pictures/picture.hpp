@@ -9,7 +9,7 @@
 namespace plait::formats {
 
 struct Picture {
-  /// Room for the pixels. Refuses a size that is empty or past the limit.
+  /// Allocates the pixels. Refuses a size that is empty or past the limit.
   static Picture uninitialized(std::int64_t height, std::int64_t width, std::int64_t channels,
                                int white = 255);
 

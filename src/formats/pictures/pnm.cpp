@@ -64,7 +64,7 @@ class PnmDecoder {
     if (rest_.starts_with('#')) take_until([](char c) { return c == '\n' || c == '\r'; });
   }
 
-  /// Empty at the end of the file.
+  /// The word is empty at the end of the file.
   std::string_view word() {
     for (skip_comment(); !rest_.empty() && is_space(rest_.front()); skip_comment()) rest_.remove_prefix(1);
     return take_until([](char c) { return is_space(c) || c == '#'; });

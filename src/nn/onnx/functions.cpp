@@ -18,7 +18,7 @@ struct Call {
   std::string prefix;
   std::string label;
   std::map<std::string, std::string> arguments;
-  std::map<std::string, file::Attribute::Value> attributes;
+  std::map<std::string, file::Attribute::Variant> attributes;
 
   void rename(std::string& name) const {
     if (const auto argument = arguments.find(name); argument != arguments.end()) {

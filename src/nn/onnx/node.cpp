@@ -15,12 +15,12 @@ namespace {
 
 using formats::onnx::Attribute;
 
-std::string_view kind_of(const Attribute::Value& value) {
+std::string_view kind_of(const Attribute::Variant& value) {
   static constexpr std::array kKinds = {
       "of an unknown kind", "a float",           "an integer",       "a string",
       "a tensor",           "a graph",           "a list of floats", "a list of integers",
       "a list of strings",  "a list of tensors", "a list of graphs"};
-  static_assert(kKinds.size() == std::variant_size_v<Attribute::Value>);
+  static_assert(kKinds.size() == std::variant_size_v<Attribute::Variant>);
   return kKinds.at(value.index());
 }
 
@@ -122,7 +122,7 @@ std::optional<double> Node::number_if_known(std::size_t index) {
   return known ? std::optional(to_vector<double>(*known).front()) : std::nullopt;
 }
 
-const Attribute::Value* Node::lookup(std::string_view name) {
+const Attribute::Variant* Node::lookup(std::string_view name) {
   const std::vector<Attribute>& attributes = step_->node->attributes;
   const auto found = std::ranges::find(attributes, name, &Attribute::name);
   if (found == attributes.end()) return nullptr;
@@ -132,7 +132,7 @@ const Attribute::Value* Node::lookup(std::string_view name) {
 
 template <class T>
 std::optional<T> Node::find(std::string_view name) {
-  const Attribute::Value* value = lookup(name);
+  const Attribute::Variant* value = lookup(name);
   if (value == nullptr) return std::nullopt;
   if (const T* typed = std::get_if<T>(value)) return *typed;
   fail("the attribute {:?} must be {}, but is {}", name, kind_of(T()), kind_of(*value));

@@ -99,7 +99,7 @@ class Node {
   }
   [[noreturn]] static void refuse_missing(std::string_view name);
 
-  const formats::onnx::Attribute::Value* lookup(std::string_view name);
+  const formats::onnx::Attribute::Variant* lookup(std::string_view name);
   std::size_t position_in(std::string_view name, std::initializer_list<std::string_view> options);
   Array elements(std::size_t index);
   std::string describe_input(std::size_t index) const;
