@@ -1,4 +1,4 @@
-// The kinds of file that the commands work on, and programs for those that are no networks.
+// The kinds of file that the commands work on, and programs for matrices and factor graphs.
 #pragma once
 
 #include "cli/commands.hpp"

@@ -4,7 +4,7 @@ Arrays come in as NumPy or DLPack, without a copy if they are dense, aligned and
 order. Results are new NumPy arrays. Calls release the GIL, and objects may be shared between threads.
 """
 
-from plait import _core, bp, cluster, onnx_backend, sparse
+from plait import _core, bp, cluster, onnx_backend, report, sparse
 from plait._codelets import compile_codelets
 from plait._compute_set import ComputeSet, VertexRef
 from plait._devices import devices, missing_devices
@@ -41,6 +41,7 @@ __all__ = [
     "matmul",
     "missing_devices",
     "onnx_backend",
+    "report",
     "sparse",
 ]
 __version__: str = _core.version()

@@ -72,9 +72,7 @@ class Engine:
 
     def clone(self) -> "Engine":
         """Shares the plan and weights. Its variables start afresh, and nothing is bound or connected."""
-        clone = object.__new__(Engine)
-        clone._adopt(self._core.clone())
-        return clone
+        return Engine._of(self._core.clone())
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -174,6 +172,12 @@ class Engine:
 
     def __copy__(self) -> "Engine":
         raise InputError("an Engine cannot be copied; `clone` makes another with fresh variables")
+
+    @staticmethod
+    def _of(core: _core.Engine) -> "Engine":
+        engine = object.__new__(Engine)
+        engine._adopt(core)
+        return engine
 
     def _adopt(self, engine: _core.Engine) -> None:
         self._core = engine

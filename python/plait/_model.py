@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from plait import _checks, _core
 from plait._arrays import Array, ArrayLike, as_numpy, dense, native_dtype
+from plait._engine import Engine
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
@@ -49,13 +50,54 @@ class Model:
         """The name, shape and dtype of each output."""
         return list(self._outputs.values())
 
+    def read_input(
+        self,
+        name: str,
+        path: _checks.Path,
+        *,
+        scale: float | None = None,
+        mean: float | Sequence[float] | Array = (),
+        std: float | Sequence[float] | Array = (),
+        bgr: bool = False,
+        shape: Sequence[int] | None = None,
+    ) -> Array:
+        """Reads a file as the input `name`. The keywords are for pictures.
+
+        A picture (PNG, JPEG, PGM or PPM) is resized to the input and given its layout. For a float input each
+        sample is (pixel * scale - mean) / std. An array (.npy, ONNX .pb or Matrix Market) is converted to the
+        input's type if no value changes, or from float64 to float32.
+
+        Args:
+            scale: By default 1/255.
+            mean: This and `std` are one number, or three in the order of the network's channels.
+            bgr: Orders the channels blue, green, red. With none of these four, a Caffe network gets BGR from
+                0 to 255.
+            shape: Replaces the declared shape. By default an open extent is the picture's own.
+        """
+        return self._model.read_input(
+            _encode(name),
+            _checks.path(path, "read_input"),
+            None if scale is None else _checks.real(scale, "scale"),
+            _per_channel(mean, "mean"),
+            _per_channel(std, "std"),
+            _checks.flag(bgr, "bgr"),
+            None if shape is None else _checks.integers(shape, "shape"),
+        )
+
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """Runs the network and returns new arrays, in the order of `outputs`."""
-        if not isinstance(inputs, Mapping):
-            names = [port.name for port in self.inputs]
-            raise InputError(f"run takes a dict of arrays with the keys {names}, not {type(inputs).__name__}")
-        results = self._model.run(dict(self._prepare(name, value) for name, value in inputs.items()))
+        results = self._model.run(self._check_inputs(inputs, "run"))
         return {port.name: results[key] for key, port in self._outputs.items()}
+
+    def compile(self, inputs: Mapping[str, ArrayLike]) -> Engine:
+        """An Engine for inputs shaped like `inputs`, to bind arrays to or to profile.
+
+        Their elements matter only where the network computes a shape from them. Such an input becomes a
+        constant, and is no input of the Engine.
+        """
+        for port in self.inputs + self.outputs:
+            _checks.text(port.name, f"for an Engine, the name {port.name!r}")
+        return Engine._of(self._model.compile(self._check_inputs(inputs, "compile")))
 
     def append(self, graph: Graph, program: Program, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Appends the network to `program` and returns its results, in the order of `outputs`.
@@ -76,6 +118,14 @@ class Model:
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<plait.Model from {inputs} to {outputs}>"
+
+    def _check_inputs(self, inputs: Mapping[str, ArrayLike], caller: str) -> dict[bytes, Array]:
+        if not isinstance(inputs, Mapping):
+            names = [port.name for port in self.inputs]
+            raise InputError(
+                f"{caller} takes a dict of arrays with the keys {names}, not {type(inputs).__name__}"
+            )
+        return dict(self._prepare(name, value) for name, value in inputs.items())
 
     def _prepare(self, name: str, value: ArrayLike) -> tuple[bytes, Array]:
         key = _encode(name)
@@ -99,6 +149,13 @@ def load(
     """
     files = _checks.path(path, "load"), None if weights is None else _checks.path(weights, "load")
     return Model(_core.load(*files, compile_options(keywords)))
+
+
+def _per_channel(values: Any, name: str) -> list[float]:  # noqa: ANN401
+    return [
+        _checks.real(value, name)
+        for value in ([values] if np.isscalar(values) else _checks.items(values, name))
+    ]
 
 
 # A name in a file need not be valid UTF-8. As in file names, stray bytes survive as lone surrogates.

@@ -135,6 +135,21 @@ void define_bp(nb::module_ bp) {
       .def("run", run, nb::arg(), nb::arg().none(), nb::arg());
 
   bp.def("describe_failure", [](bp::Status status) { return to_text(describe_failure(status)); });
+  nb::class_<bp::Result>(bp, "Result")
+      .def(
+          "__init__",
+          [](bp::Result* self, bp::Status status, std::int64_t iterations, nb::handle marginals,
+             nb::handle assignment, std::optional<double> log10_score, std::optional<double> log10_z) {
+            const auto shared = [](nb::handle array) {
+              return array.is_none() ? std::nullopt : std::optional(share_array(array));
+            };
+            new (self)
+                bp::Result{status, iterations, shared(marginals), shared(assignment), log10_score, log10_z};
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
+  bp.def("write_uai", [](const nb::bytes& path, const FactorGraph& graph, const bp::Result& result) {
+    without_gil([&, file = to_path(path), own = graph] { bp::write_uai(file, own, result); });
+  });
   bp.def("read", [](const nb::bytes& path) {
     return without_gil([file = to_path(path)] { return FactorGraph(file); });
   });

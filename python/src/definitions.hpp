@@ -13,5 +13,6 @@ void define_engine(nanobind::module_& core);
 void define_sparse(nanobind::module_ sparse);
 void define_bp(nanobind::module_ bp);
 void define_cluster(nanobind::module_ module);
+void define_report(nanobind::module_ report);
 
 }  // namespace plait::python

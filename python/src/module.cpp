@@ -74,6 +74,17 @@ nb::dict append_network(const nn::Model& model, Graph& graph, Program& program, 
   return outputs;
 }
 
+nb::object read_input(const nn::Model& model, const nb::bytes& name, const nb::bytes& path,
+                      std::optional<double> scale, const std::vector<double>& mean,
+                      const std::vector<double>& stddev, bool bgr, const std::optional<Shape>& shape) {
+  const std::string input(name.c_str(), name.size());
+  const std::filesystem::path file = to_path(path);
+  // An array may lie read-only in its file, and Python gets only new arrays.
+  return to_numpy_array(without_gil([&] {
+    return model.read_input(input, file, {scale, mean, stddev, bgr, shape}).array.copy();
+  }));
+}
+
 nb::object multiply(const Multiplier& multiplier, nb::handle a, bool a_is_transposed, nb::handle b,
                     bool b_is_transposed) {
   const Multiplier::Factor left{borrow_array(a), a_is_transposed};
@@ -100,11 +111,19 @@ void define(nb::module_& core) {
   define_sparse(core.def_submodule("sparse"));
   define_bp(core.def_submodule("bp"));
   define_cluster(core.def_submodule("cluster"));
+  define_report(core.def_submodule("report"));
 
   nb::class_<nn::Model>(core, "Model")
       .def("inputs", [](const nn::Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const nn::Model& model) { return describe(model.outputs()); })
       .def("append", append_network)
+      .def("read_input", read_input, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none())
+      .def("compile",
+           [](const nn::Model& model, const nb::dict& inputs) {
+             const NamedArrays borrowed = borrow(inputs);
+             return interruptibly([&] { return model.compile(borrowed); });
+           })
       .def("run", [](const nn::Model& model, const nb::dict& inputs) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
       });

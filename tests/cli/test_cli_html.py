@@ -80,6 +80,14 @@ def test_a_network_shows_fusion_time_and_memory(plait, page, digits):
     assert len(list(shown.figure("Roofline").iter("circle"))) == sum(step["flops"] > 0 for step in steps)
 
 
+def test_bench_shows_its_profile(plait):
+    model = plait.model([("MatMul", ["x", "x"], "y")], {"x": [4, 4]}, {"y": [4, 4]})
+    steps = plait.json("bench", model, "--device", "reference", "--profile", "--html", "page.html")["profile"]
+    assert [row[1] for row in Page(plait.folder / "page.html").rows()[1:]] == [
+        step["kernel"] for step in steps
+    ]
+
+
 def test_the_arena_shows_memory_being_used_again(plait, page):
     nodes = [("MatMul", [source, "w"], result) for source, result in zip("xabc", "abcy", strict=True)]
     model = plait.model(nodes, {"x": [16, 16]}, {"y": [16, 16]}, {"w": np.ones((16, 16), np.float32)})

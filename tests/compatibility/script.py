@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 import plait
-from plait import bp, sparse
+from plait import bp, report, sparse
 
 HOST = {"device": "cpu", "threads": 1, "max_memory": 1 << 30}
 X = np.float32([[1, 2, 3]])
@@ -323,6 +323,27 @@ def factor_graphs():
     same(results["marginals"], [[0.8, 0.2], [0.76, 0.24]])
 
 
+def reports():
+    model = plait.load("double.onnx", device="reference")
+    engine = model.compile({"x": X})
+    engine.bind_input("x", model.read_input("x", "x.mtx"))
+    engine.bind_output("y", y := np.empty_like(X))
+    steps = engine.profile()
+    same(y, [[2, 6, 4]])
+    pixel = plait.load("flat.prototxt").read_input(
+        "picture", "pixel.ppm", scale=2, mean=[0, 1, 2], std=4, bgr=True, shape=(1, 3, 1, 1)
+    )
+    same(pixel.ravel(), [15, 9.75, 4.5])
+
+    peaks: report.Peaks = report.measure_peaks(device="reference", threads=1)
+    assert min(peaks.flops_per_second, peaks.bytes_per_second) > 0
+    assert "GFLOP/s" in report.to_table(steps, peaks)
+    assert "traceEvents" in report.to_chrome_trace(steps)
+    assert "<h1>Mine</h1>" in report.to_html(steps, peaks, title="Mine")
+    rain = bp.read("rain.bif")
+    bp.write_uai("rain.MAR", rain, bp.Solver(rain).run())
+
+
 package()
 networks()
 views_and_ops()
@@ -331,3 +352,4 @@ vertices_on_tiles()
 matrices()
 solvers()
 factor_graphs()
+reports()

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
+from PIL import Image
 
 import plait
 
@@ -41,6 +42,55 @@ def assert_is_right(outputs, x):
     for got, want in zip(outputs.values(), [sums, np.maximum(sums, 0)], strict=True):
         assert (got.dtype, got.shape) == (np.float32, want.shape)
         np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+def test_compile_gives_an_engine_that_outlives_the_model(path):
+    engine = plait.load(path).compile({"x": np.zeros((5, 4), np.float32)})
+    assert [(port.name, port.shape) for port in engine.inputs] == [("x", (5, 4))]
+    assert_is_right(engine.evaluate({"x": batch(5)}), batch(5))
+    outputs = {port.name: np.empty(port.shape, port.dtype) for port in engine.outputs}
+    engine.bind_input("x", -batch(5))
+    for name, array in outputs.items():
+        engine.bind_output(name, array)
+    assert sum(step.flops for step in engine.profile()) >= 2 * 5 * 4 * 3
+    assert_is_right(outputs, -batch(5))
+
+
+def test_an_array_is_read_as_the_inputs_type(path, tmp_path):
+    for dtype in (np.float32, np.float64):
+        np.save(tmp_path / "x.npy", batch(2).astype(dtype))
+        x = plait.load(path).read_input("x", tmp_path / "x.npy")
+        np.testing.assert_array_equal(x, batch(2), strict=True)
+        assert x.flags.writeable
+
+
+def test_a_picture_is_prepared_as_pillow_and_numpy_would(tmp_path):
+    ports = [[value(name, ["n", 3, "h", "w"])] for name in "xy"]
+    (tmp_path / "m.onnx").write_bytes(serialize([helper.make_node("Identity", ["x"], ["y"])], *ports))
+    model, photo = plait.load(tmp_path / "m.onnx"), tmp_path / "photo.png"
+    rgb = np.random.default_rng(0).integers(0, 256, (3, 30, 40), np.uint8)
+    Image.fromarray(rgb.transpose(1, 2, 0)).save(photo)
+    np.testing.assert_allclose(model.read_input("x", photo), [rgb / 255], 1e-6)
+
+    mean = np.array([1, 2, 3])
+    got = model.read_input("x", photo, scale=0.5, mean=mean, std=4, bgr=True, shape=(1, 3, 7, 9))
+    planes = [
+        Image.fromarray(plane).resize((9, 7), Image.Resampling.BILINEAR) for plane in np.float32(rgb[::-1])
+    ]
+    np.testing.assert_allclose(got[0], (np.array(planes) * 0.5 - mean[:, None, None]) / 4, atol=1e-3)
+
+    for keywords, message in [
+        ({"mean": [1, 2]}, "one finite number or three"),
+        ({"std": np.nan}, "one finite number or three"),
+        ({"std": [1, 0, 1]}, "cannot be 0"),
+        ({"scale": np.inf}, "must be finite"),
+        ({"shape": (1, 2, 7, 9)}, "not one picture of 1 or 3 channels"),
+        ({"shape": (1, 3, -7, 9)}, "-7"),
+    ]:
+        with pytest.raises(plait.InputError, match=message):
+            model.read_input("x", photo, **keywords)
+    with pytest.raises(plait.InputError, match='no input named "z"'):
+        model.read_input("z", photo)
 
 
 def test_ports_are_as_declared(path):

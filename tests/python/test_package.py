@@ -10,7 +10,7 @@ def test_only_the_promised_names_are_public():
     assert public == {
         *("Error", "InputError", "MachineError", "devices", "missing_devices", "matmul", "Model", "load"),
         *("Graph", "Tensor", "concat", "Program", "Engine"),
-        *("ConvergenceWarning", "bp", "sparse", "cluster"),
+        *("ConvergenceWarning", "bp", "sparse", "cluster", "report"),
         *("InferenceSession", "onnx_backend"),
         *("ComputeSet", "VertexRef", "compile_codelets", "TileMachine"),
     }

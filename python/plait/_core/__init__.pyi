@@ -43,6 +43,18 @@ class Model:
     def append(
         self, graph: Graph, program: Program, inputs: dict[bytes, Tensor], /
     ) -> dict[bytes, Tensor]: ...
+    def read_input(
+        self,
+        name: bytes,
+        path: bytes,
+        scale: float | None,
+        mean: list[float],
+        std: list[float],
+        bgr: bool,
+        shape: _Ints | None,
+        /,
+    ) -> _Array: ...
+    def compile(self, inputs: _Arrays, /) -> Engine: ...
     def run(self, inputs: _Arrays, /) -> _Arrays: ...
 
 def load(path: bytes, weights: bytes | None, options: Options, /) -> Model: ...

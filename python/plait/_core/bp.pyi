@@ -42,6 +42,20 @@ class Solver:
     def run(self, evidence: list[_Evidence], unaries: _Array | None, warm: bool, /) -> list[_Result]: ...
 
 def describe_failure(status: enum.Enum, /) -> str: ...
+
+class Result:
+    def __init__(
+        self,
+        status: Status,
+        iterations: int,
+        marginals: _Array | None,
+        assignment: _Array | None,
+        log10_score: float | None,
+        log10_z: float | None,
+        /,
+    ) -> None: ...
+
+def write_uai(path: bytes, graph: FactorGraph, result: Result, /) -> None: ...
 def read(path: bytes, /) -> FactorGraph: ...
 def compile(graph: FactorGraph, settings: Settings, options: Options, /) -> Solver: ...
 def append(

@@ -1,6 +1,7 @@
 """Factor graphs: belief propagation and exact inference."""
 
 from plait.bp._factor_graph import ExactCost, FactorGraph, read
+from plait.bp._result_file import write_uai
 from plait.bp._solver import STATUSES, Result, Solver, append
 
-__all__ = ["STATUSES", "ExactCost", "FactorGraph", "Result", "Solver", "append", "read"]
+__all__ = ["STATUSES", "ExactCost", "FactorGraph", "Result", "Solver", "append", "read", "write_uai"]

@@ -1,0 +1,117 @@
+"""Tables, traces, pages and result files from Python. tests/cli/test_cli_html.py checks the figures."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import plait
+from plait import bp, report, sparse
+
+DIGITS = Path(__file__).parents[2] / "examples/digits/digits.onnx"
+PEAKS = report.Peaks(1e9, 1e9)
+
+
+def cells(page):
+    return [re.findall(r"<td[^>]*>(.*?)</td>", row) for row in page.split("<tr")[2:]]
+
+
+@pytest.fixture(scope="module")
+def steps():
+    graph, program = plait.Graph(), plait.Program()
+    x = graph.constant(np.ones((4, 4), np.float32))
+    graph.output("y", program.exp(program.matmul(graph.input("x", "float32", (4, 4)), x)))
+    engine = plait.Engine(graph, program)
+    engine.bind_input("x", np.zeros((4, 4), np.float32))
+    engine.bind_output("y", np.zeros((4, 4), np.float32))
+    return engine.profile()
+
+
+@pytest.fixture
+def graph():
+    """Its variables have different numbers of states."""
+    graph = bp.FactorGraph()
+    graph.add_variable("a", ["no", "<yes>"])
+    graph.add_variable("b", 3)
+    graph.add_tables(["a", "b"], [[1, 0, 1], [1, 4, 1]])
+    return graph
+
+
+def test_a_trace_has_each_step_in_microseconds(steps):
+    events = json.loads(report.to_chrome_trace(steps))["traceEvents"]
+    assert len(events) >= 2
+    assert [(event["args"]["kernel"], event["ts"], event["dur"]) for event in events] == [
+        (step.kernel, step.start * 1e6, step.seconds * 1e6) for step in steps
+    ]
+
+
+def test_a_profile_lists_each_step(steps):
+    kernels = [step.kernel for step in steps]
+    assert [row[1] for row in cells(report.to_html(steps, PEAKS))] == kernels
+    lines = report.to_table(steps, PEAKS).splitlines()[1:-2]
+    assert all(kernel in line for kernel, line in zip(kernels, lines, strict=True))
+
+
+def test_the_page_of_a_network_is_for_its_inputs_and_device():
+    model = plait.load(DIGITS, device="reference")
+    page = report.to_html(model, {"image": np.zeros((3, 1, 8, 8), np.float32)}, title="<Digits>")
+    for text in ["<h1>&lt;Digits&gt;</h1>", "float32 [3, 10]", "<dd>reference</dd>", "After fusion", "Arena"]:
+        assert text in page
+
+
+def test_the_page_of_a_solve_has_its_history():
+    matrix = sparse.Matrix.from_triplets(range(5), range(5), [1.0, 2, 3, 4, 5], (5, 5))
+    assert "5 x 5, 5 entries" in report.to_html(matrix)
+    solution = sparse.solve(matrix, np.ones(5), method="cg", precond="none")
+    page = report.to_html(matrix, solution)
+    assert cells(page)[0][:4] == ["cg", "none", "converged", str(solution.iterations)]
+    assert page.count("<circle") == len(solution.history)
+
+
+def test_the_page_of_a_graph_that_has_no_file(graph):
+    assert report.to_html(graph).count("<circle") == 2
+    rows = cells(report.to_html(graph, bp.Solver(graph, dtype="float32").run()))
+    assert rows[1][1] == "&lt;yes&gt;"
+    np.testing.assert_allclose([float(row[2]) for row in rows], [0.25, 0.75, 0.25, 0.5, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("task", "numbers"),
+    [("mar", [2, 2, 0.25, 0.75, 3, 0.25, 0.5, 0.25]), ("map", [2, 1, 1]), ("pr", [np.log10(8)])],
+)
+def test_a_result_is_written_in_uai_format(graph, tmp_path, task, numbers):
+    bp.write_uai(tmp_path / "result", graph, bp.Solver(graph, task=task).run())
+    heading, line = (tmp_path / "result").read_text().splitlines()
+    assert heading == task.upper()
+    np.testing.assert_allclose([float(word) for word in line.split()], numbers)
+
+
+def test_a_result_that_cannot_be_written_leaves_the_file_alone(graph, tmp_path):
+    path = tmp_path / "result"
+    path.write_text("precious")
+    other = bp.FactorGraph()
+    other.add_variables(2, 1)
+    with pytest.warns(plait.ConvergenceWarning):
+        contradiction = bp.Solver(graph).run({"a": 0, "b": 1})
+    for subject, result, message in [
+        (graph, contradiction, "a contradiction has no answer"),
+        (graph, bp.Solver(graph).run([{}, {}]), "not of a batch"),
+        (other, bp.Solver(graph).run(), "marginals of the shape"),
+        (other, bp.Solver(graph, task="map").run(), "state 1"),
+    ]:
+        with pytest.raises(plait.InputError, match=message):
+            bp.write_uai(path, subject, result)
+    assert path.read_text() == "precious"
+
+
+def test_wrong_arguments_are_named(graph, steps):
+    for arguments, message in [
+        ((graph, PEAKS), r"not \(FactorGraph, Peaks\)"),
+        ((steps,), r"\(steps, peaks\), not \(list, NoneType\)"),
+        (([1], PEAKS), "must come from Engine.profile"),
+        ((steps, report.Peaks(0, 1)), "must be positive"),
+    ]:
+        with pytest.raises(plait.InputError, match=message):
+            report.to_html(*arguments)
