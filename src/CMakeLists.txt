@@ -13,12 +13,13 @@ if(PLAIT_BUILD_MPI)
   add_subdirectory(cluster/mpi)
 endif()
 
-# The kernels are built for AVX-512, AVX2, NEON and a portable fallback. They keep vectors in arrays, which
-# rules out SVE's, whose size is not known.
+# The kernels are built for AVX-512, AVX2, NEON and a portable fallback (EMU128, or SCALAR where the compiler is too
+# old for it). All other targets are off, so a newer Highway adds none. The kernels keep vectors in arrays, which rules
+# out SVE, whose vectors have no fixed size.
 file(GLOB kernels backends/cpu/kernels/*.cpp)
 set_source_files_properties(backends/cpu/backend.cpp ${kernels} TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
 if(CMAKE_BUILD_TYPE STREQUAL "Dev")
   # The precompiled header is not optimised, and so would not suit them.
   set_source_files_properties(${kernels} TARGET_DIRECTORY plait_objects
