@@ -8,10 +8,10 @@
 
 namespace plait {
 
-/// 32 hexadecimal digits.
+/// Returns a hash of `parts`, as 32 hexadecimal digits.
 std::string digest(const std::vector<std::string_view>& parts);
 
-/// A file's size and digest in words, for telling whether two processes see the same bytes.
+/// A file's size and digest as text, for telling whether two processes see the same bytes.
 std::string fingerprint(const MappedFile& file);
 
 }  // namespace plait

@@ -17,7 +17,7 @@ template <class... Args>
   throw InputError(fmt::format(message, std::forward<Args>(args)...));
 }
 
-/// Calls `work`, and puts `where()` in front of the message of any refusal.
+/// Calls `work`, and puts `where()` in front of the message of any InputError.
 template <class Where, class Work>
 decltype(auto) with_context(const Where& where, const Work& work) {
   try {
@@ -27,7 +27,7 @@ decltype(auto) with_context(const Where& where, const Work& work) {
   }
 }
 
-/// Calls `work`, and names the node that it is for, if that has a name, in any refusal.
+/// Calls `work`, and puts the node's `label`, unless it is empty, in the message of any InputError.
 template <class Work>
 decltype(auto) with_label(std::string_view label, const Work& work) {
   if (label.empty()) return work();

@@ -23,10 +23,10 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-/// Empty if it is not set.
+/// Returns an empty string if the variable is not set.
 std::string environment_variable(const char* name);
 
-/// Nothing if the file cannot be read. It is not mapped, since others may be rewriting it.
+/// Returns nothing if the file cannot be read. It is not mapped, since others may be rewriting it.
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
 /// Throws MachineError, with the text of the `errno` value `cause`.

@@ -30,7 +30,7 @@ class FloatMode {
   static std::uint64_t get() { return std::uint64_t{x87_mode()} << 32 | _mm_getcsr(); }
   static void set(std::uint64_t mode) {
     _mm_setcsr(static_cast<unsigned>(mode));
-    // A flag that was still raised would spring the trap that is being restored.
+    // A flag that was still raised would fire the trap that is being restored.
     if (const auto word = static_cast<std::uint16_t>(mode >> 32); word != x87_mode())
       asm volatile("fnclex; fldcw %0" : : "m"(word));
   }

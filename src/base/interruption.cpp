@@ -15,7 +15,7 @@ namespace {
 
 thread_local Interruption* innermost_interruption = nullptr;
 
-/// Right to a few milliseconds, and several times as quick to read as the steady clock.
+/// This clock is right to a few milliseconds, and several times as quick to read as the steady clock.
 std::chrono::nanoseconds coarse_time() {
   timespec now{};
 #ifdef CLOCK_MONOTONIC_COARSE

@@ -17,10 +17,10 @@ class Interruption {
   Interruption& operator=(const Interruption&) = delete;
   ~Interruption();
 
-  /// This thread's innermost, or null.
+  /// Returns this thread's innermost Interruption, or null.
   static Interruption* current();
 
-  /// Takes a few nanoseconds unless a check is due.
+  /// Calls the check if one is due, and otherwise takes a few nanoseconds.
   void poll();
   void check_now();
 
@@ -34,8 +34,9 @@ inline void poll_interruption() {
   if (Interruption* interruption = Interruption::current()) interruption->poll();
 }
 
-/// For long work that cannot poll, such as another library's. Under an Interruption it gets a thread of its
-/// own, which is left to finish unheard if the caller stops waiting. So it must own all that it uses.
+/// Runs long work that cannot poll, such as another library's. Under an Interruption it gets a thread of its
+/// own, which is left to finish in the background if the caller stops waiting. So it must own all that it
+/// uses.
 void run_abandonably(std::function<void()> work);
 
 }  // namespace plait

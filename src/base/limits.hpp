@@ -31,7 +31,8 @@ inline constexpr int kNesting = 32;
 /// Bytes of a node's name that profiles and messages keep. Each of its operations has a copy.
 inline constexpr int kLabel = 512;
 
-/// Nodes that a model's functions come to. Functions that each call the next twice would fill the memory.
+/// Nodes in a model once its functions are inlined. Functions that each call the next twice would fill the
+/// memory.
 inline constexpr int kInlinedNodes = 1 << 20;
 
 /// Entries in a table that an importer makes on the host: a Range, or the positions of a Resize or Pad.
@@ -40,10 +41,10 @@ inline constexpr std::int64_t kTable = std::int64_t{1} << 24;
 /// Terms in a sum that an importer writes out: an LRN's size, or the width of an antialiasing filter.
 inline constexpr int kTerms = 1024;
 
-/// Operations and elements behind a shape that an importer works out itself. More is left to a plan.
+/// Operations and elements that an importer evaluates itself to find a shape. Larger work is compiled.
 inline constexpr double kKnownWork = 1 << 24;
 
-/// Tensors that a sequence is cut into, and bodies that SequenceMaps within each other come to.
+/// Tensors that a sequence is cut into, and bodies in all once nested SequenceMaps are unrolled.
 inline constexpr std::int64_t kSequence = 1 << 16;
 
 /// Steps of one recurrent layer in Caffe. Each becomes instructions of its own.
@@ -91,23 +92,24 @@ inline constexpr int kJpegScans = 256;
 /// Bytes of text that a gzipped file may hold, if they also fit in half of the memory.
 inline constexpr std::int64_t kInflatedBytes = std::int64_t{1} << 36;
 
-/// No beginning of a gzipped file may hold more than `kFreelyInflated` plus `kInflation` times its own bytes.
-/// Only text that repeats one short line packs so well. Any more would take a second to refuse.
+/// No prefix of a gzipped file may inflate to more than `kFreelyInflated` plus `kInflation` times its own
+/// bytes. Only text that repeats one short line packs so well. Any more would take a second to refuse.
 inline constexpr std::int64_t kFreelyInflated = 1 << 27;
 inline constexpr std::int64_t kInflation = 256;
 
-/// What a file declares but need not list costs it nothing, so there may be only this many more than the file
-/// has bytes.
+/// A tiny file can declare any number of things that it need not list. Their number may therefore exceed the
+/// file's size in bytes by only this much.
 inline constexpr std::int64_t kUnlistedVariables = 1 << 22;
 inline constexpr std::int64_t kUnlistedStates = 1 << 23;
-inline constexpr std::int64_t kUnlistedNumbers = 1 << 26;  ///< Of an array: a point source lists only one.
+inline constexpr std::int64_t kUnlistedNumbers = 1 << 26;  ///< An array may list few of its numbers.
 
-/// Sparse tables leave most entries out, so a factor graph may have these, and this many for each byte.
+/// Sparse tables leave most entries out, so a factor graph may have kUnlistedEntries, and kEntriesInByte more
+/// for each byte of its file.
 inline constexpr std::int64_t kUnlistedEntries = 1 << 23;
 inline constexpr std::int64_t kEntriesInByte = 16;
 
-/// A prototxt's fields take a hundred bytes each, so a gzipped one may have only these, and this many for
-/// each of its bytes.
+/// A prototxt's fields take a hundred bytes each, so a gzipped one may have only kUnlistedFields, and
+/// kFieldsInByte more for each of its bytes.
 inline constexpr std::int64_t kUnlistedFields = 1 << 17;
 inline constexpr std::int64_t kFieldsInByte = 4;
 
@@ -115,7 +117,8 @@ inline constexpr std::int64_t kFieldsInByte = 4;
 /// Huffman's code.
 inline constexpr std::int64_t kUnlistedBlocks = 1 << 16;
 
-/// Tensors may name the same external data. Those that must be copied may come to this many times the files.
+/// Tensors may name the same external data. Those that must be copied may total this many times the size of
+/// the files.
 inline constexpr int kCopiesOfWeights = 4;
 
 }  // namespace plait::limits

@@ -25,7 +25,7 @@
 namespace plait {
 namespace {
 
-/// A smaller file costs less in memory than a temporary one does in time.
+/// A smaller file is read into memory, which costs less than making a temporary file to map.
 constexpr std::size_t kLeastMappedFile = 256 << 10;
 
 /// Writes of this size put huge pages in the page cache, which cost almost nothing to map.
@@ -55,7 +55,7 @@ class OpenFile {
     if (descriptor_ >= 0) close(descriptor_);
   }
 
-  /// Negative if the file could not be opened.
+  /// The descriptor is negative if the file could not be opened.
   int descriptor() const { return descriptor_; }
 
  private:
@@ -78,12 +78,13 @@ class SnapshotReader {
     opened_ = status();
   }
 
-  /// 0 if it is not known, as for a pipe.
+  /// Returns 0 if the size is not known, as for a pipe.
   std::size_t size() const {
     return S_ISREG(opened_.st_mode) ? std::min(static_cast<std::size_t>(opened_.st_size), most_) : 0;
   }
 
-  /// Null if there is no room for a temporary file, or if the size has changed.
+  /// Maps a temporary copy. Returns null if there is no room for a temporary file, or if the size has
+  /// changed.
   std::shared_ptr<const void> map_copy() const {
     // Unlike /tmp, /var/tmp is on a disk, so the system can page the copy out.
     const char* folder = std::getenv("TMPDIR");

@@ -15,7 +15,7 @@ namespace plait {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
-/// From this size a buffer is worth a system call.
+/// From this size upwards a buffer is worth a system call.
 constexpr std::size_t kLargeBuffer = 128 << 10;
 
 void check_machine_holds(std::size_t bytes) {

@@ -15,7 +15,7 @@ constexpr std::size_t align(std::size_t bytes) { return (bytes + kAlignment - 1)
 
 using Buffer = std::shared_ptr<std::byte>;
 
-/// Uninitialised, aligned memory. Throws InputError if the machine could never hold so much, and
+/// Allocates uninitialised, aligned memory. Throws InputError if the machine could never hold so much, and
 /// MachineError if it cannot now.
 Buffer allocate(std::size_t bytes);
 
@@ -23,10 +23,11 @@ Buffer allocate(std::size_t bytes);
 /// the next request, which suits the results of a run but not plans, which come and go in all sizes.
 Buffer allocate_pages(std::size_t bytes);
 
-/// Zeroed addresses, which take memory only where they are touched, and so may exceed the machine's.
+/// Reserves zeroed address space. It takes memory only where it is touched, and so may exceed the machine's
+/// memory.
 Buffer reserve_pages(std::size_t bytes);
 
-/// Whether any byte belongs to both.
+/// Whether the two arrays share any byte.
 bool overlap(const Array& a, const Array& b);
 
 /// Whether they have one type and shape, and the same bytes.

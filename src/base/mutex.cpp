@@ -62,7 +62,8 @@ void Mutex::leave() {
 void Mutex::wait() {
   if (holder_.load(std::memory_order_relaxed) == std::this_thread::get_id())
     throw InputError("a callback cannot use the object that is calling it");
-  // By the system's clock, since ThreadSanitizer does not see a lock that is taken by the steady one.
+  // The timeout uses the system clock, since ThreadSanitizer does not see a lock that is taken with the
+  // steady clock.
   while (!mutex_.try_lock_until(std::chrono::system_clock::now() + Interruption::kTimeBetweenChecks))
     poll_interruption();
 }

@@ -21,7 +21,7 @@ class Mutex {
   void unlock();
 
  private:
-  /// Those that hold it or wait for it.
+  /// The threads that hold the mutex or wait for it.
   struct alignas(std::uint64_t) Users {
     pid_t process = 0;
     std::int32_t count = 0;

@@ -9,25 +9,25 @@
 
 namespace plait {
 
-/// A map from the names in a file, which only grows. It is two arrays, so it stays in the cache, where the
-/// nodes of a standard map would lie scattered among all else that the reader makes.
+/// An insert-only hash map, keyed on the names in a file. It is two arrays, so it stays in the cache, where
+/// the nodes of a standard map would lie scattered among all else that the reader makes.
 ///
-/// `Name` is std::string or std::string_view. A pointer to a Value lasts until the next `insert`.
-template <class Name, class Value>
+/// `Name` is std::string or std::string_view. A pointer to a value lasts until the next `insert`.
+template <class Name, class T>
 class NameMap {
  public:
-  /// In the order of insertion.
-  const std::vector<std::pair<Name, Value>>& entries() const { return entries_; }
+  /// The entries are in the order of insertion.
+  const std::vector<std::pair<Name, T>>& entries() const { return entries_; }
 
-  /// Null if there is none.
-  const Value* find(std::string_view name) const {
+  /// Returns null if the name is absent.
+  const T* find(std::string_view name) const {
     const std::uint32_t number = slots_[slot_for(name, hash_of(name))].number;
     return number != 0 ? &entries_[number - 1].second : nullptr;
   }
-  Value* find(std::string_view name) { return const_cast<Value*>(std::as_const(*this).find(name)); }
+  T* find(std::string_view name) { return const_cast<T*>(std::as_const(*this).find(name)); }
 
-  /// Returns the name's Value, and whether it is new. An old one is left as it is.
-  std::pair<Value*, bool> insert(std::string_view name, Value value) {
+  /// Returns the name's value, and whether it is new. An old one is left as it is.
+  std::pair<T*, bool> insert(std::string_view name, T value) {
     if (2 * entries_.size() >= slots_.size()) grow();
     const std::uint32_t hash = hash_of(name);
     Slot& slot = slots_[slot_for(name, hash)];
@@ -42,12 +42,12 @@ class NameMap {
  private:
   struct Slot {
     std::uint32_t hash = 0;
-    std::uint32_t number = 0;  ///< Of its entry, from 1; 0 if it is free.
+    std::uint32_t number = 0;  ///< The index of its entry plus 1, or 0 if the slot is free.
   };
 
   static std::uint32_t hash_of(std::string_view name) { return std::hash<std::string_view>()(name); }
 
-  /// The one that has `name`, or else where that would go.
+  /// Returns the slot that holds `name`, or else the free slot where it would go.
   std::size_t slot_for(std::string_view name, std::uint32_t hash) const {
     for (std::size_t at = hash;; ++at) {
       at &= slots_.size() - 1;
@@ -62,7 +62,7 @@ class NameMap {
     }
   }
 
-  std::vector<std::pair<Name, Value>> entries_;
+  std::vector<std::pair<Name, T>> entries_;
   std::vector<Slot> slots_ = std::vector<Slot>(8);  // a power of two, and at most half taken
 };
 

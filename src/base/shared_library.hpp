@@ -8,11 +8,12 @@ namespace plait {
 /// A vendor's library, loaded at run time and never unloaded, since its threads may outlive any caller.
 class SharedLibrary {
  public:
-  /// All that the process has loaded for everyone to use.
+  /// Stands for the process's global symbols.
   SharedLibrary();
   static bool process_has(const char* name);
 
-  /// The first of `files` that loads. Otherwise throws a MachineError that starts with `absence`.
+  /// Opens the first of `files` that loads. If none does, it throws a MachineError that starts with
+  /// `absence`.
   SharedLibrary(std::span<const std::string> files, const std::string& absence);
 
   /// Loads `file` from this library's folder, if it is there.

@@ -18,7 +18,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Long enough to bridge a serial step, or a caller's work between runs; waking costs about 50 microseconds.
+/// A helper spins for long enough to bridge a serial step, or a caller's work between runs; waking costs
+/// about 50 microseconds.
 constexpr auto kSpinTime = std::chrono::milliseconds(1);
 
 /// Polls for a few microseconds, and then offers the core to any thread that lacks one.
@@ -149,7 +150,7 @@ void Team::work(int thread) {
 std::shared_ptr<TeamPool> TeamPool::of_size(int size) {
   static std::mutex mutex;
   static std::map<int, std::weak_ptr<TeamPool>> pools;
-  // A child that inherited it locked could never compile.
+  // A forked child that inherited this mutex locked could never compile.
   const auto unlock = [] { mutex.unlock(); };
   [[maybe_unused]] static const int registered = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
   const std::scoped_lock lock(mutex);
@@ -165,7 +166,7 @@ TeamPool::TeamPool(int size) {
 }
 
 TeamPool::Claim TeamPool::claim() {
-  thread_local std::size_t last = 0;  // whose threads have this caller's data in their caches
+  thread_local std::size_t last = 0;  // that team's threads have this caller's data in their caches
   for (std::size_t tries = 0; tries < teams_.size(); ++tries, ++last) {
     if (last >= teams_.size()) last = 0;
     if (teams_[last]->claim()) return Claim(teams_[last].get());

@@ -26,9 +26,9 @@ class Team {
   Team& operator=(const Team&) = delete;
   ~Team();
 
-  /// Calls `task(index, thread)` for each index below `count`, where `thread` is below the team's size and
-  /// 0 for the caller. Allocates nothing. Rethrows a task's exception,
-  /// after which no more tasks are begun.
+  /// Calls `task(index, thread)` for each index below `count`, where `thread` is below the team's size and 0
+  /// for the caller. It allocates nothing. It rethrows a task's exception, after which no more tasks are
+  /// begun.
   template <class Task>
   void run(std::int64_t count, const Task& task) {
     const auto call = [](const void* closure, std::int64_t index, int thread) {
@@ -52,14 +52,14 @@ class Team {
     void assign(std::uint64_t begin, std::uint64_t end) {
       range_.store(begin | end << 32, std::memory_order_release);
     }
-    /// A task, or -1.
+    /// Returns a task's index, or -1 if none is left.
     std::int64_t take(bool from_front);
 
    private:
     std::atomic<std::uint64_t> range_{0};
   };
 
-  /// Whether this caller has the team to itself, until `release`.
+  /// Tries to reserve the team for this caller until `release`, and returns whether it did.
   bool claim();
   void release() { claimed_in_.store(0, std::memory_order_release); }
 
@@ -90,8 +90,9 @@ class TeamPool {
 
   explicit TeamPool(int size);
 
-  /// The use of the teams for a scope. One is claimed only while it has tasks, so a holder that waits in a
-  /// callback keeps none from others. If all are busy, so are the cores, and the holder works alone.
+  /// The right to use the teams for a scope. A team is claimed only while it has tasks, so a holder that
+  /// waits in a callback keeps none from others. If all are busy, so are the cores, and the holder works
+  /// alone.
   class Lease {
    public:
     explicit Lease(TeamPool& pool) : pool_(&pool) {}
@@ -113,7 +114,7 @@ class TeamPool {
   };
   using Claim = std::unique_ptr<Team, Release>;
 
-  /// Null if all are busy.
+  /// Returns null if all the teams are busy.
   Claim claim();
 
   std::vector<std::unique_ptr<Team>> teams_;

@@ -15,7 +15,7 @@ std::string pack_archive(const std::vector<std::string>& parts);
 /// Whether `bytes` start as the result of `pack_archive` does.
 bool is_archive(std::string_view bytes);
 
-/// Nothing if the bytes are cut short or otherwise damaged.
+/// Returns nothing if the bytes are cut short or otherwise damaged.
 std::optional<std::vector<std::string>> unpack_archive(std::string_view bytes);
 
 }  // namespace plait

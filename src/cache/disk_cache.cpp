@@ -43,7 +43,7 @@ bool prepare(const fs::path& folder) {
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 && access(folder.c_str(), R_OK | W_OK | X_OK) == 0;
 }
 
-/// An entry, or the draft of one whose writer was killed.
+/// Whether the file is an entry, or the draft of one whose writer was killed.
 bool is_ours(const fs::path& file) {
   return file.extension() == ".entry" || file.filename().string().starts_with(".plait-");
 }

@@ -13,16 +13,16 @@ namespace plait {
 /// is an error.
 class DiskCache {
  public:
-  /// The user's cache of that name; or, if that cannot be written or trusted, one that lasts as long as this
-  /// process.
+  /// Opens the user's cache of that name; or, if that cannot be written or trusted, one that lasts as long as
+  /// this process.
   static DiskCache open(std::string_view name);
 
   DiskCache(std::filesystem::path folder, std::uintmax_t capacity)
       : folder_(std::move(folder)), capacity_(capacity) {}
 
-  /// Nothing if the entry is absent or damaged.
+  /// Returns nothing if the entry is absent or damaged.
   std::optional<std::vector<std::string>> get(const std::string& key) const;
-  /// Then removes the entries that were used longest ago, until the rest fit.
+  /// Stores an entry. It then removes the least recently used entries until the rest fit.
   void put(const std::string& key, const std::vector<std::string>& parts) const;
 
  private:

@@ -30,7 +30,7 @@ class Unit {
   const std::string& identity() const { return identity_; }
   bool is_precompiled() const { return !source_; }
 
-  /// Null if the name is not this unit's.
+  /// Returns null if the name is not this unit's.
   std::shared_ptr<const VertexClass> find(const std::string& name) {
     for (Library& library : libraries_) {
       if (auto found = library.find(name)) return found;

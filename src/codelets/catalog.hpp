@@ -19,8 +19,8 @@ class Catalog {
   void add_file(const std::filesystem::path& file, const CodeletOptions& options);
   void add_source(const std::string& source, const CodeletOptions& options);
 
-  /// The class called `name`, which may have namespaces and template arguments. Quick after the first time,
-  /// and the same pointer for the same name. Refuses an unknown name, and lists the known ones.
+  /// Returns the class called `name`, which may have namespaces and template arguments. Later calls are
+  /// quick, and return the same pointer. It refuses an unknown name, and lists the known ones.
   std::shared_ptr<const VertexClass> find(const std::string& name);
 
  private:

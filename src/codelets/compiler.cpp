@@ -31,13 +31,13 @@ std::vector<std::string> find_compiler() {
     return words;
   }
   throw MachineError(
-      fmt::format("codelets need a C++ compiler, and {:?} was not found: install g++ or clang++, name one in "
-                  "PLAIT_CXX, or "
-                  "compile the codelets on another machine with `plait codelets`",
+      fmt::format("codelets need a C++ compiler, and {:?} was not found: "
+                  "install g++ or clang++, name one in PLAIT_CXX, "
+                  "or compile the codelets on another machine with `plait codelets`",
                   command));
 }
 
-/// What decides the meaning of -march=native.
+/// Describes this CPU, which decides the meaning of -march=native.
 std::string describe_cpu() {
   std::ifstream info("/proc/cpuinfo");
   std::string description;
@@ -114,7 +114,7 @@ std::string Compiler::identity() const {
   for (const std::string& word : program_)
     facts.push_back(word + quick_stamp(find_program(word).value_or("")));
   facts.insert(facts.end(), our_flags_.begin(), our_flags_.end());
-  // A flag may name a file, such as an object to link; and by a relative path.
+  // A flag may name a file, such as an object to link, and its path may be relative.
   for (const std::string& flag : options_.flags) {
     facts.push_back(flag);
     facts.push_back(content_stamp(flag.substr(flag.starts_with('@') ? 1 : 0)));
@@ -148,8 +148,8 @@ std::string Compiler::preprocess(const Code& code) const {
   for (const auto& [name, text] : embedded_headers()) {
     scratch.write(headers / name, fmt::format("#pragma GCC system_header\n#line 1\n{}", text));
   }
-  // Ours come before the user's code, out of reach of its macros. A string comes by standard input, so that
-  // its own includes are looked for in the working folder.
+  // Plait's headers come before the user's code, out of reach of its macros. A string comes by standard
+  // input, so that its own includes are looked for in the working folder.
   const Arguments stage = {"-E",
                            "-isystem",
                            headers,

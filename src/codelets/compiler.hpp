@@ -22,12 +22,13 @@ enum class Cpu : std::uint8_t { native, baseline };
 /// The system's C++ compiler, with the flags for codelets. Its errors are InputErrors.
 class Compiler {
  public:
-  /// Starts no process. Throws MachineError if there is no compiler.
+  /// This starts no process. It throws MachineError if there is no compiler.
   Compiler(const CodeletOptions& options, Cpu cpu);
 
-  /// A digest of all that decides the results, but for the code and the files that it includes.
+  /// Returns a digest of all that decides the results, except the code and the files that it includes.
   std::string identity() const;
-  /// The folders in which it looks for headers, with those that do not exist yet. Empty if it will not say.
+  /// Returns the folders in which the compiler looks for headers, including those that do not exist yet. The
+  /// list is empty if the compiler does not report them.
   std::vector<std::filesystem::path> search_path() const;
 
   const CodeletOptions& options() const { return options_; }
@@ -47,7 +48,7 @@ class Compiler {
  private:
   using Arguments = std::vector<std::string>;
 
-  /// One stage, whose result goes to `output`. It has failed unless that file exists afterwards.
+  /// Runs one stage, whose result goes to `output`. It has failed unless that file exists afterwards.
   Outcome run(const Arguments& stage, const std::filesystem::path& output, const TemporaryFolder& scratch,
               std::string_view input = "") const;
 

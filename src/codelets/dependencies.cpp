@@ -24,8 +24,8 @@ bool skip_past(std::string_view& text, std::string_view prefix) {
 /// The places where headers may be looked for. Directives count whether or not `#if` leaves them in.
 class HeaderSearch {
  public:
-  /// Notes each `#include` and `__has_include` in a file of `folder`. False if one does not spell out its
-  /// header.
+  /// Notes each `#include` and `__has_include` in a file of `folder`. Returns false if one of them names its
+  /// header through a macro.
   bool scan(std::string_view text, const fs::path& folder) {
     constexpr std::string_view kWord = "include";
     skip_past(text, "\xef\xbb\xbf");

@@ -14,11 +14,11 @@ namespace plait::codelets {
 
 enum class Stamp : std::uint8_t { quick, content };
 
-/// By path.
+/// A stamp for each file, by path.
 using Dependencies = std::map<std::string, Stamp>;
 
-/// Of `preprocessed`, which `compiler` has made of `code`. Nothing if they cannot be known without running
-/// the preprocessor, as when a macro names a header.
+/// Returns the dependencies of `preprocessed`, which `compiler` has made of `code`. Returns nothing if they
+/// cannot be known without running the preprocessor, as when a macro names a header.
 std::optional<Dependencies> header_dependencies(const Code& code, const Compiler& compiler,
                                                 std::string_view preprocessed);
 

@@ -67,15 +67,16 @@ std::vector<VertexField> fields_of(const abi::Class& compiled) {
   for (const abi::Member& member : std::span(compiled.members, compiled.member_count)) {
     if (offset < member.offset || offset >= member.offset + member.size) continue;
     fail(
-        "member {:?} cannot be connected: a field holds numbers, in at most two levels of Vector with one "
-        "Input, Output or InOut, and lies in no array or struct",
+        "member {:?} cannot be connected: a field holds numbers, "
+        "in at most two levels of Vector with one Input, Output or InOut, and lies in no array or struct",
         member.name);
   }
   fail("the field at byte {} cannot be connected: make it public, and give it a name of its own", offset);
 }
 
-/// Copying a field clears the top bit of its size, so a copy of all ones shows every one, named or not. A
-/// field that the class's own copy constructor leaves out shows by pointing nowhere.
+/// Copying a field clears the top bit of its size, so copying an object whose bits are all ones reveals every
+/// field, named or not. A field that the class's own copy constructor leaves out is revealed by pointing
+/// nowhere.
 void check_all_fields_are_listed(const abi::Class& compiled, const std::vector<VertexField>& fields) {
   const Storage ones(compiled, std::byte{0xff});
   const Storage copy(compiled, std::byte{0});

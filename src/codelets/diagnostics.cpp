@@ -24,7 +24,7 @@ std::vector<std::string_view> lines_of(std::string_view text) {
   return lines;
 }
 
-/// Lines that quote code are indented, and share the fate of the message above them.
+/// Lines that quote code are indented, and are kept or dropped with the message above them.
 std::vector<std::string_view> lines_for_the_user(std::string_view messages) {
   std::vector<std::string_view> lines;
   bool keep = true;

@@ -16,7 +16,7 @@ class Library {
   /// `image` is the bytes of a shared library. One that was compiled ahead of time has no `source`.
   Library(std::string_view image, std::shared_ptr<const VertexSource> source);
 
-  /// Null if no class has this canonical name. Refuses a class that cannot be a vertex.
+  /// Returns null if no class has this canonical name. Refuses a class that cannot be a vertex.
   std::shared_ptr<const VertexClass> find(const std::string& name);
   std::vector<std::string> names() const;
 

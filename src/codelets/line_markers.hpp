@@ -15,11 +15,11 @@ inline constexpr std::string_view kStubFile = "<plait>/stub";
 struct Origins {
   /// The lines that come from the user's own files, less markers and pragmas.
   std::string users_code;
-  /// Likewise, but with its pragmas, and with `#line` for markers.
+  /// The same lines, but with their pragmas, and with `#line` for markers.
   std::string marked_code;
   /// Each included file, and whether it is a system header.
   std::map<std::string, bool> includes;
-  /// The embedded headers that it includes, which are no files.
+  /// The embedded headers that it includes, which are not files on disk.
   std::vector<std::string> embedded;
 };
 

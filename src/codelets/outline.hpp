@@ -15,14 +15,14 @@ struct ClassName {
   std::string spelling;                 ///< As written there, with any template arguments.
 
   std::string qualified() const;
-  /// Without namespaces or arguments.
+  /// Returns the name without namespaces or template arguments.
   std::string stem() const;
 };
 
 struct Outline {
   /// Classes with a base, and explicit instantiations, that are declared in a namespace.
   std::vector<ClassName> classes;
-  /// Likewise, class templates with a base.
+  /// Class templates with a base that are declared in a namespace.
   std::vector<ClassName> templates;
   /// The words in each class that look like the names of data members, by the class's stem.
   std::map<std::string, std::set<std::string>> members;

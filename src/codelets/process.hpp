@@ -15,7 +15,7 @@ namespace plait::codelets {
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
 struct Outcome {
-  bool failed;  ///< False too where the host program ignores SIGCHLD, which discards the status.
+  bool failed;  ///< It is also false if the host ignores SIGCHLD, which discards the status.
   std::string messages;
 };
 

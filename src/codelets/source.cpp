@@ -46,7 +46,7 @@ std::string cached(const DiskCache& cache, const std::string& key, const std::fu
     const bool is_quick = stamp == Stamp::quick;
     entry.insert(entry.end(),
                  {file, is_quick ? "quick" : "content", (is_quick ? quick_stamp : content_stamp)(file)});
-    // The stamp may not be of what the compiler read.
+    // A file written since the start may differ from what the compiler read, so the result is not cached.
     if (written_since(file, start)) return std::move(entry.front());
   }
   cache.put(key, entry);

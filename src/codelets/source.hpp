@@ -20,7 +20,7 @@ class Source {
  public:
   Source(const Code& code, Compiler compiler, std::optional<DiskCache> cache);
 
-  /// Equal for sources that compile to the same code.
+  /// The identity is equal for sources that compile to the same code.
   const std::string& identity() const { return identity_; }
   const Outline& outline() const { return outline_; }
   const std::shared_ptr<const VertexSource>& portable() const { return portable_; }

@@ -6,7 +6,7 @@
 
 namespace plait::codelets {
 
-/// Goes by the size and the time of the last change, which, unlike that of modification, cannot be restored.
+/// This uses the size and the ctime, which, unlike the mtime, cannot be set back.
 std::string quick_stamp(const std::filesystem::path& file);
 
 std::string content_stamp(const std::filesystem::path& file);

@@ -15,7 +15,7 @@ inline constexpr std::string_view kEmptyConstructor = "plait_empty_constructor";
 /// `classes` that are vertex classes.
 std::string write_stub(const std::vector<ClassName>& classes, const Outline& outline);
 
-/// A canonical name, to be read in the global namespace, but where `half` is known.
+/// Turns a canonical name into one that is looked up in the global namespace, with `half` in scope.
 ClassName instance_name(const std::string& name);
 
 }  // namespace plait::codelets

@@ -5,8 +5,9 @@
 
 namespace plait::codelets {
 
-/// The mangled name of one of the user's global or static variables in a shared library that has been loaded
-/// with success, or nothing. Constants do not count. "?" if the library has been stripped.
+/// Returns the mangled name of one of the user's global or static variables, or an empty string if there is
+/// none. Constants do not count. It returns "?" if the library has been stripped. `image` must be a shared
+/// library that has loaded successfully.
 std::string find_variable(std::string_view image);
 
 }  // namespace plait::codelets

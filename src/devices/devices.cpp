@@ -19,8 +19,8 @@ std::vector<DeviceInfo> devices() {
       {"model", "runs on the cpu, and estimates the cycles and memory of a tile machine"},
   };
   for (const gpu::Platform* platform : gpu::platforms()) {
-    for (std::size_t ordinal = 0; ordinal < platform->offers.size(); ++ordinal) {
-      const gpu::Properties& device = platform->offers[ordinal].properties;
+    for (std::size_t ordinal = 0; ordinal < platform->devices.size(); ++ordinal) {
+      const gpu::Properties& device = platform->devices[ordinal].properties;
       list.push_back({fmt::format("{}:{}", platform->name, ordinal),
                       fmt::format("{}{}; compute units: {}; memory: {}{}", device.name,
                                   device.is_cpu ? ", a CPU" : "", device.compute_units,
@@ -33,7 +33,7 @@ std::vector<DeviceInfo> devices() {
 std::vector<DeviceInfo> missing_devices() {
   std::vector<DeviceInfo> list;
   for (const gpu::Platform* platform : gpu::platforms()) {
-    if (platform->offers.empty()) list.push_back({platform->name, platform->absence});
+    if (platform->devices.empty()) list.push_back({platform->name, platform->absence});
   }
   return list;
 }

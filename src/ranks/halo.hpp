@@ -27,7 +27,7 @@ std::vector<T> scatter(Ranks& ranks, std::span<const std::int32_t> destinations,
   return ranks.deliver(lists);
 }
 
-/// The elements that each rank wants of the others'. Its copies of them are its *ghosts*.
+/// A halo exchange: the elements that each rank needs from the others. Its copies of them are its *ghosts*.
 class Halo {
  public:
   Halo() = default;
@@ -43,7 +43,7 @@ class Halo {
   /// Where each rank's elements begin when they arrive, and then their end.
   std::vector<std::int64_t> arrival_starts() const;
 
-  /// The ghosts of `own`.
+  /// Returns this rank's ghosts, given the elements that it owns.
   template <class T>
   std::vector<T> fetch(std::span<const T> own, std::int64_t width = 1) const {
     std::vector<std::vector<T>> lists(ranks_->size());
@@ -61,7 +61,7 @@ class Halo {
     return ghosts;
   }
 
-  /// The other way: adds each ghost to the element that it stands for.
+  /// The reverse of `fetch`: adds each ghost to the element that it stands for.
   template <class T>
   void add_back(std::span<const T> ghosts, std::span<T> own, std::int64_t width = 1) const {
     const std::vector<T> arrived = scatter(*ranks_, owners_, ghosts, width);

@@ -8,8 +8,8 @@
 namespace plait {
 namespace {
 
-/// Takes a rank to its `together` once some rank has failed. It is no Error, so nothing on the way adds to
-/// it.
+/// This is thrown to unwind a rank to its `together` once some rank has failed. It is not an Error, so no
+/// handler on the way adds context to it.
 struct Abandoned {};
 
 struct Failure {

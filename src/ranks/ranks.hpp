@@ -1,7 +1,7 @@
 // The processes of a job, and how they fail together.
 //
 // A rank that throws cannot know what the others are waiting for. So each collective call begins with the
-// same question, whether any rank has failed, and that is the one call that a failed rank makes.
+// same check of whether any rank has failed, and that check is the only call that a failed rank makes.
 #pragma once
 
 #include <exception>
@@ -17,7 +17,7 @@
 
 namespace plait {
 
-/// `together` and all that follow it are collective, and those belong inside it.
+/// `together` is collective. So are the functions after it, which must be called inside it.
 class Ranks {
  public:
   explicit Ranks(std::unique_ptr<Transport> transport) : transport_(std::move(transport)) {}
@@ -27,8 +27,8 @@ class Ranks {
   Transport& transport() const { return *transport_; }
   bool is_in_step() const { return state_ != State::broken; }
 
-  /// Calls `work`. If that throws on any rank, this throws on all, for the lowest one's reason. Calls may be
-  /// nested, and threads take turns.
+  /// Calls `work`. If that throws on any rank, this throws on all, with the error of the lowest rank that
+  /// failed. Calls may be nested, and threads take turns.
   void together(const std::function<void()>& work);
 
   void all_reduce(std::span<double> values, Combine combine);
@@ -37,7 +37,7 @@ class Ranks {
   std::int64_t count(std::int64_t own) { return static_cast<std::int64_t>(sum(static_cast<double>(own))); }
   bool any(bool own) { return max(own ? 1 : 0) > 0; }
 
-  /// Each rank's, in order.
+  /// Returns every rank's value, in the order of the ranks.
   template <class T>
   std::vector<T> all_gather(const T& own) {
     std::vector<T> all(size());
@@ -72,16 +72,16 @@ class Ranks {
 
   /// Refuses to go on unless `text` is the same on all ranks. `what` names it.
   void expect_same(std::string_view what, std::string_view text);
-  /// A name for an object that the ranks make together, such as "Solver 3". A call that finds it the same on
-  /// all ranks knows that each holds a share of that one object.
+  /// Returns a name for an object that the ranks make together, such as "Solver 3". A call that finds it the
+  /// same on all ranks knows that each holds a share of that one object.
   std::string name_new(std::string_view kind);
 
-  // ---- For compiled programs, which cannot afford the question, and so add it to their reductions.
+  // ---- For compiled programs, which cannot afford a separate check, and so add it to their reductions.
 
-  /// Calls `program`, which may use the Transport. If it throws of its own accord, the ranks are out of step
+  /// Calls `program`, which may use the Transport. If it throws on this rank alone, the ranks are out of step
   /// for good.
   void run(const std::function<void()>& program);
-  /// Allocates nothing once `values` have room for one more.
+  /// This allocates nothing if `values` has capacity for one more element.
   void all_reduce_in_run(std::vector<double>& values, Combine combine);
   /// Calls `work` on this rank alone. What it throws ends the run on all, at their next reduction.
   template <class Work>

@@ -20,10 +20,10 @@ class Transport {
   /// How many ranks may run on this one's cores, itself included.
   virtual int tenants() const = 0;
 
-  // Collective.
+  // These calls are collective.
   virtual void all_reduce(std::span<double> values, Combine combine) = 0;
   virtual void all_gather(std::span<const std::byte> own, std::byte* all) = 0;
-  /// One number from each rank to each.
+  /// Sends one number from each rank to each rank.
   virtual void all_to_all(const std::int64_t* outgoing, std::int64_t* incoming) = 0;
   virtual void broadcast(std::span<std::byte> bytes, int from) = 0;
 

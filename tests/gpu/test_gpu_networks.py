@@ -50,7 +50,7 @@ def test_running_sums(gpu, shape, axis, tmp_path):
 
 @small
 def test_a_plan_finds_its_arena_after_a_larger_one_has_moved_it(gpu, tmp_path):
-    """A stretch is recorded on its second run, with the addresses of that time."""
+    """A batch of steps is recorded on its second run, with the addresses of that time."""
     nodes = [node("CumSum", ["x", "axis"], ["sums"]), node("CumSum", ["sums", "axis"], ["y"])]
     x = noise(3, 70, dtype=np.int32)
     model = Net(nodes, {"x": x}, {"axis": np.array(1)}, shapes={"x": ["n", 70]}).load(tmp_path, device=gpu)

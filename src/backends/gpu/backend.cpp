@@ -58,8 +58,11 @@ passes::Target Backend::target(Math math) const { return {.math = math, .has_fus
 
 void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   Lowering gpu(instr, builder, *work_);
-  if (merged_ == 0) merged_ = lower_scalars(instr, gpu);
-  if (merged_ > 0) return void(--merged_);
+  if (scalars_to_skip_ == 0) scalars_to_skip_ = lower_scalars(instr, gpu);
+  if (scalars_to_skip_ > 0) {  // the kernel for its run of scalars includes this instruction
+    --scalars_to_skip_;
+    return;
+  }
   const bool is_possible = gpu.device().has_float64 || !needs_float64(instr);
   if (is_possible && std::ranges::any_of(kFamilies, [&](auto takes) { return takes(instr, gpu); })) return;
 
@@ -67,7 +70,7 @@ void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   lower_on_host(instr, builder, *work_);
   if (instr.as<ir::Transfer>() != nullptr) return;
   for (std::size_t step = first; step < builder.step_count(); ++step) host_steps_.push_back(step);
-  const std::string reason = is_possible ? gpu.excuse : "the device has no float64";
+  const std::string reason = is_possible ? gpu.fallback_reason : "the device has no float64";
   ++host_work_[kind_of(instr) + (reason.empty() ? "" : fmt::format(" ({})", reason))];
 }
 
@@ -89,7 +92,7 @@ void Backend::compile_kernels(const runtime::Plan& plan) {
   };
   for (Work& work : work_->steps) {
     if (auto* launch = std::get_if<Launch>(&work)) note(*launch);
-    if (auto* post = std::get_if<Post>(&work)) note(post->launch);
+    if (auto* send = std::get_if<BufferedSend>(&work)) note(send->launch);
   }
   std::ranges::for_each(work_->initializers, note);
   if (std::ranges::any_of(plan.programs, has_loop, &runtime::Plan::Program::body)) {

@@ -10,7 +10,8 @@
 
 namespace plait::gpu {
 
-/// Kernels for CUDA and OpenCL. What has none runs on the cpu back end, between transfers.
+/// Lowers instructions to kernels for CUDA and OpenCL. An instruction that has no kernel runs on the cpu back
+/// end, between transfers.
 class Backend final : public runtime::Backend {
  public:
   using Warn = std::function<void(const std::string&)>;
@@ -29,9 +30,9 @@ class Backend final : public runtime::Backend {
 
   std::shared_ptr<DevicePlan> work_ = std::make_shared<DevicePlan>();
   Warn warn_;
-  int merged_ = 0;  // instructions yet to come that the last step has done
+  int scalars_to_skip_ = 0;  // counts the coming instructions that the last scalar kernel includes
   std::vector<std::size_t> host_steps_;
-  std::map<std::string, int> host_work_;  // instructions, by what they are
+  std::map<std::string, int> host_work_;  // counts the instructions left to the host, by kind
 };
 
 }  // namespace plait::gpu

@@ -35,9 +35,9 @@ class Backend final : public runtime::Backend {
   Census census_;
   std::vector<Work> work_;
   std::vector<ir::Stream> streams_;
-  std::vector<std::size_t> first_steps_;                      // in the Plan, of each of the profile's
-  std::vector<std::map<std::string, std::size_t>> holdings_;  // of each tile, in bytes by name
-  std::vector<std::size_t> buffer_bytes_;                     // of each tile, in its most demanding step
+  std::vector<std::size_t> first_steps_;                      // for each profiled step, its first in the Plan
+  std::vector<std::map<std::string, std::size_t>> holdings_;  // each tile's bytes, by variable
+  std::vector<std::size_t> buffer_bytes_;                     // each tile's need in its most demanding step
   std::set<std::size_t> placed_;                              // Bags, by id
 };
 

@@ -197,7 +197,7 @@ class CopyCost {
 
 /// Calls `visit(index, length)` on the lines that are contiguous in both layouts, or else on each element.
 template <class Visit>
-void for_each_stretch(const ir::Layout& a, const ir::Layout& b, const Visit& visit) {
+void for_each_contiguous_run(const ir::Layout& a, const ir::Layout& b, const Visit& visit) {
   if (a.size() == 0) return;
   if (a.rank() > 0 && a.strides.back() == 1 && b.strides.back() == 1) {
     return ops::for_each_line(a.shape, a.rank() - 1,
@@ -213,11 +213,11 @@ bool is_broadcast(const ir::Layout& layout) {
   return false;
 }
 
-/// The bytes of a view that each tile holds.
+/// Returns the bytes of a view that each tile holds.
 std::vector<std::int64_t> spread_of(const TileMachine& machine, const ir::Object& object) {
   std::vector<std::int64_t> bytes(machine.tiles);
   const ir::Layout layout = object.layout().permute(object.layout().order());
-  for_each_stretch(layout, layout, [&](const ops::Index& index, std::int64_t length) {
+  for_each_contiguous_run(layout, layout, [&](const ops::Index& index, std::int64_t length) {
     for_each_placement(
         machine, object.bag(), layout.at(index), layout.at(index) + length,
         [&](const Placement& part) { bytes[part.tile] += bytes_of(object.bag(), part.end - part.begin); });
@@ -225,7 +225,7 @@ std::vector<std::int64_t> spread_of(const TileMachine& machine, const ir::Object
   return bytes;
 }
 
-/// Whether it only gathers a view into a temporary. On a tile machine that moves nothing.
+/// Whether the instruction only gathers a view into a temporary. On a tile machine that moves nothing.
 bool gathers_view(const ir::Instr& instr) {
   if (instr.as<ir::Copy>() == nullptr && ops::op_of<ops::Concat>(instr) == nullptr) return false;
   const ir::Bag::Kind kind = instr.result().bag().kind();
@@ -240,7 +240,7 @@ void inherit_placements(const TileMachine& machine, const ir::Instr& instr) {
   std::vector<Placement>& placements = instr.result().bag().placements;
   for (std::size_t i = 0; i < places.size(); ++i) {
     const ir::Object& from = instr.operand(i);
-    for_each_stretch(from.layout(), places[i], [&](const ops::Index& index, std::int64_t length) {
+    for_each_contiguous_run(from.layout(), places[i], [&](const ops::Index& index, std::int64_t length) {
       const std::int64_t begin = from.layout().at(index);
       const std::int64_t shift = places[i].at(index) - begin;
       for_each_placement(machine, from.bag(), begin, begin + length, [&](const Placement& part) {
@@ -309,7 +309,7 @@ Cost cost_of(const TileMachine& machine, const ir::Instr& instr) {
   } else {
     const ir::Layout& from = instr.operand(0).layout();
     const ir::Layout& into = instr.result().layout();
-    for_each_stretch(from, into, [&](const ops::Index& index, std::int64_t length) {
+    for_each_contiguous_run(from, into, [&](const ops::Index& index, std::int64_t length) {
       copy.add(from.at(index), into.at(index), length);
     });
   }

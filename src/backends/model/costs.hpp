@@ -30,9 +30,9 @@ struct Cost {
   std::int64_t compute = 0;
   std::int64_t exchange = 0;
   std::int64_t sync = 0;
-  /// What each tile holds, for the length of the step, of other tiles' data. Empty if none holds any.
+  /// What each tile holds, during the step, of other tiles' data. It is empty if no tile holds any.
   std::vector<std::size_t> buffer_bytes{};
-  /// How long each tile computes. Empty if none does.
+  /// How long each tile computes. It is empty if no tile computes.
   std::vector<std::int64_t> tile_cycles{};
 };
 

@@ -9,7 +9,7 @@
 namespace plait::model {
 namespace {
 
-/// Of any list that can be as long as the graph.
+/// A list that can be as long as the graph is cut to this many lines.
 constexpr std::size_t kMostLines = 20;
 
 class Page {
@@ -21,8 +21,8 @@ class Page {
     text_ += "  " + fmt::format(format, std::forward<Args>(args)...) + "\n";
   }
 
-  template <class Value>
-  void field(std::string_view name, const Value& value) {
+  template <class T>
+  void field(std::string_view name, const T& value) {
     line("{:<32} {}", name, value);
   }
 

@@ -14,13 +14,13 @@ struct Term {
   DType dtype;
 };
 
-/// `function` of `arguments`, which are names, since they may be repeated.
+/// Returns the text of `function` applied to `arguments`. They must be names, since they may be repeated.
 Term apply(ops::Function function, std::span<const Term> arguments, DType result);
 
-/// Statements that define `v<n>` for each node of `expression`, given those of its operands.
+/// Returns statements that define `v<n>` for each node of `expression`, given those of its operands.
 std::string statements_of(const ops::Elementwise& expression, std::span<const DType> operands);
 
-// Between an element in memory and its value.
+// These convert between an element as it is stored and the value that is computed with.
 std::string loaded(const std::string& element, DType dtype);
 std::string stored(const std::string& value, DType dtype);
 

@@ -14,10 +14,11 @@
 namespace plait::gpu {
 namespace {
 
-/// Leaves room to add two positions, or to step a little past the last.
+/// The largest position for a 32-bit `idx`. It leaves room to add two positions, or to step a little past the
+/// last.
 constexpr std::int64_t kNarrowReach = std::int64_t{1} << 30;
 constexpr std::int64_t kMostGroups = (std::int64_t{1} << 31) - 1;
-/// OpenCL promises 1024 bytes of them.
+/// OpenCL guarantees only 1024 bytes of kernel parameters.
 constexpr std::size_t kMostParameters = 128;
 
 /// An axis that some layouts share.
@@ -26,7 +27,8 @@ struct SharedAxis {
   Shape strides;
 };
 
-/// Innermost first, without those of extent 1, and merged wherever every layout allows.
+/// Returns the axes, innermost first. Those of extent 1 are dropped, and neighbours are merged wherever every
+/// layout allows.
 std::vector<SharedAxis> merged_axes(const std::vector<std::pair<std::string, Layout>>& layouts,
                                     std::vector<int> order) {
   std::vector<SharedAxis> axes;
@@ -105,7 +107,10 @@ Kernel& Kernel::define(const std::string& macro, std::int64_t value) {
 
 Kernel& Kernel::define(const std::string& macro, std::string_view text) {
   definitions_ += "#define " + macro + " ";
-  for (const char character : text) character == '\n' ? definitions_ += " \\\n" : definitions_ += character;
+  for (const char character : text) {
+    if (character == '\n') definitions_ += " \\";
+    definitions_ += character;
+  }
   definitions_ += "\n\n";
   return *this;
 }
@@ -160,7 +165,7 @@ Launch Kernel::launch(std::int64_t groups, int group_size) const {
     return found->second;
   };
 
-  // The file's parameters become variables, made from the real ones.
+  // The file's parameters become variables, initialised from the kernel's actual parameters.
   Launch launch{.kernel = "plait_" + name_, .source = {}, .groups = groups, .group_size = group_size};
   std::string pointers = "GLOBAL Control* control";
   std::string offsets = ", i64 step_number";

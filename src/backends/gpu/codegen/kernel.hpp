@@ -25,12 +25,12 @@ class Kernel {
  public:
   Kernel(std::string_view file, std::string name);
 
-  /// Points at the element of `tensor` whose index is zero.
+  /// Passes a pointer to the element of `tensor` whose index is zero.
   Kernel& pass(const std::string& name, const Placed& tensor);
   Kernel& pass(const std::string& name, Pointer pointer);
-  /// An integer that is given at each launch, so that other values need no other kernel.
+  /// Passes an integer at each launch, so that other values need no other kernel.
   Kernel& pass(const std::string& name, std::int64_t value);
-  /// An integer that is compiled in: for what is divided by in an inner loop, or decides a branch.
+  /// Compiles an integer in. Use it for a divisor in an inner loop, or a value that decides a branch.
   Kernel& fix(const std::string& name, std::int64_t value);
   /// `dtype` is float32 or float64.
   Kernel& pass_real(const std::string& name, double value, DType dtype);
@@ -49,13 +49,13 @@ class Kernel {
   /// Elements are counted in the first layout's order in memory, or in row-major order if `keep_order`.
   Kernel& walk(const std::vector<std::pair<std::string, Layout>>& layouts, bool keep_order = false);
 
-  /// `idx` has 32 bits if no tensor, integer or count of work-items is large. This adds to those a position
-  /// that the kernel works out for itself.
+  /// `idx` has 32 bits if no tensor, integer or count of work-items is large. This makes that choice allow
+  /// for a `position` that the kernel computes itself.
   Kernel& reach(std::int64_t position);
 
   /// Throws std::logic_error unless each parameter has been given, and nothing else.
   Launch launch(std::int64_t groups, int group_size = kGroupSize) const;
-  /// With a work-item for each of `items`, and the few more that fill the last group.
+  /// Launches a work-item for each of `items`, and the few more that fill the last group.
   Launch launch_over(std::int64_t items) const;
 
  private:
@@ -65,7 +65,7 @@ class Kernel {
     Kind kind;
   };
 
-  /// The name of a new parameter, or for 0 and 1 the number itself.
+  /// Returns the name of a new parameter that holds `value`, or for 0 and 1 the number itself.
   std::string spell(std::int64_t value);
 
   std::string_view file_;
@@ -80,7 +80,7 @@ class Kernel {
 
 /// The prelude's name for what holds a `dtype` in memory, such as "f32".
 std::string_view storage_type(DType dtype);
-/// Likewise, for what it is computed in.
+/// The prelude's name for the type that a `dtype` is computed in.
 std::string_view value_type(DType dtype);
 
 constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }

@@ -17,14 +17,14 @@ std::string_view trimmed(std::string_view text) {
   return first == kNowhere ? "" : text.substr(first, text.find_last_not_of(" \n") - first + 1);
 }
 
-/// Takes from `text` all up to `mark`, and the mark, and returns what came before it.
+/// Returns what precedes `mark` in `text`, and removes it and the mark from `text`.
 std::string_view take_until(std::string_view& text, std::string_view mark) {
   const std::string_view before = text.substr(0, text.find(mark));
   text.remove_prefix(std::min(text.size(), before.size() + mark.size()));
   return before;
 }
 
-/// Leaves out comments, which need not make another kernel of the same code.
+/// Comments are left out, so that editing one does not invalidate cached kernels.
 void append_file(std::string_view file, std::set<std::string_view>& included, std::string& into) {
   if (!included.insert(file).second) return;
   const auto found = std::ranges::find(kernel_files(), file, &EmbeddedFile::name);

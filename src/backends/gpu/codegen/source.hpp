@@ -8,7 +8,7 @@
 namespace plait::gpu {
 
 struct Parameter {
-  /// From such as `GLOBAL const T* x`.
+  /// Parses a declaration such as `GLOBAL const T* x`.
   explicit Parameter(std::string_view declaration);
 
   bool is_pointer() const { return type.ends_with('*'); }
@@ -21,9 +21,9 @@ struct KernelSource {
   /// Finds `kernel` in the `file` of kernels/.
   KernelSource(std::string_view file, std::string_view kernel);
 
-  std::string helpers;  ///< All that comes before it, but other kernels.
+  std::string helpers;  ///< All the code that precedes it, except other kernels.
   std::vector<Parameter> parameters;
-  std::string body;  ///< Between the braces.
+  std::string body;  ///< The code between its braces.
 };
 
 /// A file of kernels/, with those that it includes.

@@ -19,7 +19,8 @@
 namespace plait::gpu {
 namespace {
 
-/// Of the host compiler's flags, those that NVRTC needs. Any other must be known to change no meaning.
+/// Returns those of the host compiler's flags that NVRTC needs. Any other flag must be known not to change
+/// what the code means.
 std::vector<std::string> nvrtc_options(const std::vector<std::string>& flags) {
   std::string standard = "20";
   bool fuses = false;
@@ -58,7 +59,7 @@ bool includes(const VertexSource& source, std::string_view folder, std::string_v
   });
 }
 
-/// One of the headers that Plait carries, less the lines that would bring in others.
+/// Returns one of Plait's embedded headers, without the lines that include others.
 std::string carried_header(std::string_view name) {
   const auto headers = codelets::embedded_headers();
   std::istringstream lines(std::string(std::ranges::find(headers, name, &EmbeddedFile::name)->text));
@@ -83,8 +84,7 @@ std::string standard_library(const VertexSource& source) {
   add("", "isnan isinf isfinite");
   add("PLAIT_UNARY",
       "acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log "
-      "log10 "
-      "log1p log2 nearbyint rint round sin sinh sqrt tan tanh tgamma trunc");
+      "log10 log1p log2 nearbyint rint round sin sinh sqrt tan tanh tgamma trunc");
   add("PLAIT_BINARY", "atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder");
   add("PLAIT_TERNARY", "fma");
   if (math_is_global || includes(source, "/c++/", "/stdlib.h")) text += "using std::abs;\n";

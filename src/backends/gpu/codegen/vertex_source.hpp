@@ -11,7 +11,7 @@ namespace plait::gpu {
 /// A vertex class as a program for NVRTC. Its kernel takes a pointer to the objects, and a word: their count.
 struct CudaCodelet {
   static constexpr const char* kKernel = "plait_vertices";
-  /// Few, since there may be few vertices, and they should spread over the whole device.
+  /// Groups are small, since there may be few vertices, and they should spread over the whole device.
   static constexpr int kGroupSize = 64;
 
   /// Throws InputError, saying why, if the class would not mean the same on a GPU.
@@ -19,7 +19,8 @@ struct CudaCodelet {
 
   std::string source;
   std::vector<std::string> options;
-  /// What each fault means, from Control::kFirstOwn. The fault's first number is the thread that met it.
+  /// The meaning of each fault code, starting at Control::kFirstOwn. The fault's first number is the thread
+  /// that met it.
   std::vector<std::string> reasons{"compute() returned false"};
 };
 

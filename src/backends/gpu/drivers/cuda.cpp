@@ -86,14 +86,17 @@ class Blas {
     Handle handle = nullptr;
     check_blas(cublas().cublasCreate_v2(&handle));
     handle_ = own(context, handle, cublas().cublasDestroy_v2);
-    check_blas(cublas().cublasSetStream_v2(handle, stream));  // first, since it forgets the workspace
+    check_blas(cublas().cublasSetStream_v2(handle, stream));  // first, as it resets the workspace
     check_blas(cublas().cublasSetWorkspace_v2(handle, pointer<void>({&workspace_}), kWorkspaceBytes));
     check_blas(cublas().cublasSetMathMode(handle, kWithoutTf32));
   }
 
   void multiply(const GemmCall& call) const {
-    call.shape.dtype == DType::float32 ? multiply<float>(cublas().cublasSgemmStridedBatched, call)
-                                       : multiply<double>(cublas().cublasDgemmStridedBatched, call);
+    if (call.shape.dtype == DType::float32) {
+      multiply<float>(cublas().cublasSgemmStridedBatched, call);
+    } else {
+      multiply<double>(cublas().cublasDgemmStridedBatched, call);
+    }
   }
 
  private:
@@ -145,15 +148,16 @@ class CudaQueue final : public Queue {
     check(driver().cuMemsetD8Async(CudaMemory::at(where), 0, bytes, stream_.get()), "clear memory");
   }
 
-  /// The first run is plain, which also lets cuBLAS and the modules set themselves up outside any capture.
+  /// The first run is not captured as a graph, which lets cuBLAS and the modules set themselves up outside
+  /// any capture.
   void run(Batch& batch) override {
     const InContext scope(context_);
     if (batch.runs++ == 0 || batch.calls.size() < 2) return issue(batch);
     try {
       if (batch.recording == nullptr) batch.recording = record(batch);
     } catch (const MachineError&) {
-      // Any thread that waits for the whole device spoils a capture. Nothing has run, and a real fault
-      // recurs.
+      // Any thread that waits for the whole device spoils a capture. Nothing has run yet, so the calls are
+      // issued directly; a real error will occur again.
       return issue(batch);
     }
     check(driver().cuGraphLaunch(batch.recording.get(), stream_.get()), "launch a graph");
@@ -291,10 +295,10 @@ class CudaDriver final : public Driver {
 
   Properties properties_;
   Handle context_ = nullptr;
-  std::shared_ptr<void> stream_;  // for what waits
+  std::shared_ptr<void> stream_;  // for blocking calls
 };
 
-Offer offer_of(int ordinal) {
+AvailableDevice describe_device(int ordinal) {
   const auto describe = [](Status status) { check(status, "describe a device"); };
   int device = 0;
   describe(driver().cuDeviceGet(&device, ordinal));
@@ -318,13 +322,13 @@ Offer offer_of(int ordinal) {
 }  // namespace
 }  // namespace plait::gpu::cuda
 
-std::vector<plait::gpu::Offer> plait::gpu::find_cuda_devices() {
+std::vector<plait::gpu::AvailableDevice> plait::gpu::find_cuda_devices() {
   cuda::check(cuda::driver().cuInit(0), "start");
   int count = 0;
   cuda::check(cuda::driver().cuDeviceGetCount(&count), "count its devices");
   if (count == 0) throw MachineError("the NVIDIA driver sees no GPU");
-  std::vector<Offer> offers;
-  offers.reserve(count);
-  for (int ordinal = 0; ordinal < count; ++ordinal) offers.push_back(cuda::offer_of(ordinal));
-  return offers;
+  std::vector<AvailableDevice> devices;
+  devices.reserve(count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(cuda::describe_device(ordinal));
+  return devices;
 }

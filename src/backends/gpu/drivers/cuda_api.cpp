@@ -24,7 +24,7 @@ int newest_usable_major() {
 }
 
 SharedLibrary toolkit_library(std::string_view stem, std::string_view name) {
-  std::vector<std::string> folders = {""};  // the loader's own
+  std::vector<std::string> folders = {""};  // the empty one means the loader's search path
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (const std::string home = environment_variable(variable); home.starts_with('/'))
       folders.push_back(home + "/lib64/");
@@ -53,7 +53,7 @@ const NvrtcApi& nvrtc() {
   static const NvrtcApi functions = [] {
     const SharedLibrary library = toolkit_library("libnvrtc", "NVRTC");
     const NvrtcApi api(library);
-    // NVRTC asks for this by its bare name, which finds it off the loader's path only if it is loaded
+    // NVRTC opens this library by its bare name. Outside the loader's path, that works only if it is loaded
     // already.
     if (int major = 0, minor = 0; api.nvrtcVersion(&major, &minor) == kSuccess)
       library.load_neighbour(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));

@@ -1,5 +1,5 @@
 // The parts of CUDA's driver, NVRTC and cuBLAS that Plait calls, so that the build needs no toolkit. A test
-// holds them to the real headers.
+// checks them against the real headers.
 #pragma once
 
 #include <cstddef>
@@ -123,10 +123,10 @@ const DriverApi& driver();
 const NvrtcApi& nvrtc();
 const CublasApi& cublas();
 
-/// For a status of the driver.
+/// Throws a MachineError unless the driver's `status` is success.
 void check(Status status, std::string_view action);
 
-/// Makes a context this thread's for a scope, and then gives back whichever the host program had.
+/// Makes a context current on this thread for a scope, and then restores the one that the host program had.
 class InContext {
  public:
   explicit InContext(Handle context) { check(driver().cuCtxPushCurrent_v2(context), "enter its context"); }

@@ -21,11 +21,11 @@ inline constexpr int kGroupSize = 256;
 
 struct Properties {
   std::string name;
-  /// Differs between any two devices or drivers that could not share a compiled kernel.
+  /// This differs between any two devices or drivers that could not share a compiled kernel.
   std::string identity;
   std::size_t memory = 0;
   int compute_units = 1;
-  int architecture = 0;  ///< CUDA's, such as 80 for sm_80.
+  int architecture = 0;  ///< CUDA's compute capability, such as 80 for sm_80.
   bool is_cuda = false;
   bool is_cpu = false;
   bool has_float64 = true;
@@ -37,7 +37,7 @@ class Function {
   virtual ~Function() = default;
 };
 
-/// A byte of device memory.
+/// An address in device memory.
 struct Location {
   const Memory* memory = nullptr;
   std::int64_t offset = 0;
@@ -71,10 +71,11 @@ struct GemmCall {
 
 using Call = std::variant<KernelCall, GemmCall>;
 
-/// A fixed run of calls.
+/// A fixed sequence of calls.
 struct Batch {
   std::vector<Call> calls;
-  /// For the Queue, which may record a run that comes again and again. Whoever changes `calls` resets both.
+  /// These are for the Queue, which may capture a repeated Batch as a CUDA graph. Whoever changes `calls`
+  /// resets both.
   std::int64_t runs = 0;
   std::shared_ptr<void> recording{};
 };
@@ -106,23 +107,24 @@ class Driver : public runtime::DeviceHeap {
 
   struct Compiled {
     std::shared_ptr<const Function> function;
-    std::string binary;  ///< For `load`. Empty if it is not worth keeping.
+    std::string binary;  ///< What `load` takes. It is empty if it is not worth caching.
   };
-  /// Compiles a source that has one kernel. Only CUDA takes `options`, which replace its own for arithmetic.
+  /// Compiles a source that has one kernel. Only CUDA takes `options`, which replace its default options for
+  /// floating-point arithmetic.
   virtual Compiled compile(const std::string& source, const std::string& kernel,
                            const std::vector<std::string>& options) = 0;
-  /// Null if the driver no longer takes `binary`.
+  /// Returns null if the driver no longer takes `binary`.
   virtual std::shared_ptr<const Function> load(const std::string& binary, const std::string& kernel) = 0;
 };
 
-/// A device that is there to be opened.
-struct Offer {
+/// A device that has been found, and can be opened.
+struct AvailableDevice {
   Properties properties;
   std::function<std::unique_ptr<Driver>()> open;
 };
 
 // GPUs come first. Where there is no device, these throw a MachineError that says what is missing.
-std::vector<Offer> find_cuda_devices();
-std::vector<Offer> find_opencl_devices();
+std::vector<AvailableDevice> find_cuda_devices();
+std::vector<AvailableDevice> find_opencl_devices();
 
 }  // namespace plait::gpu

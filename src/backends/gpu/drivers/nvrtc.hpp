@@ -8,7 +8,7 @@
 namespace plait::gpu {
 
 struct CudaHeader {
-  std::string name;  ///< As it is included.
+  std::string name;  ///< The name in an #include.
   std::string text;
 };
 
@@ -18,12 +18,12 @@ class SourceRejected : public MachineError {
   using MachineError::MachineError;
 };
 
-/// Machine code for `architecture`, such as 80 for sm_80; or PTX, if the GPU is newer than NVRTC. Needs no
-/// GPU. Throws a MachineError that holds the compiler's log.
+/// Returns machine code for `architecture`, such as 80 for sm_80; or PTX, if the GPU is newer than NVRTC. It
+/// needs no GPU. A failure throws a MachineError that holds the compiler's log.
 std::string compile_cuda(const std::string& source, int architecture, std::vector<std::string> options,
                          const std::vector<CudaHeader>& headers = {});
 
-/// Such as "13.0".
+/// Returns a version such as "13.0".
 std::string nvrtc_version();
 
 }  // namespace plait::gpu

@@ -256,7 +256,7 @@ class ClDriver final : public Driver {
   Handle device_;
   Properties properties_;
   Handle context_;
-  Handle queue_;  // for what waits
+  Handle queue_;  // for blocking calls
   size_t largest_allocation_;
   std::string options_ = "-cl-std=CL1.2 -w";
 };
@@ -273,7 +273,7 @@ std::vector<Handle> list_of(Status none, List list, Arguments... arguments) {
   return handles;
 }
 
-Offer offer_of(Handle platform, Handle device) {
+AvailableDevice describe_device(Handle platform, Handle device) {
   const auto text = [&](Name name) { return text_of(api().clGetDeviceInfo, device, name); };
   const std::string name =
       fmt::format("{} ({})", text(kDeviceName), text_of(api().clGetPlatformInfo, platform, kPlatformName));
@@ -290,15 +290,15 @@ Offer offer_of(Handle platform, Handle device) {
 }  // namespace
 }  // namespace plait::gpu::cl
 
-std::vector<plait::gpu::Offer> plait::gpu::find_opencl_devices() {
+std::vector<plait::gpu::AvailableDevice> plait::gpu::find_opencl_devices() {
   using namespace cl;  // NOLINT(google-build-using-namespace): this file's own
-  std::vector<Offer> offers;
+  std::vector<AvailableDevice> devices;
   for (Handle platform : list_of(kPlatformNotFound, api().clGetPlatformIDs)) {
     for (Handle device :
          list_of(kDeviceNotFound, api().clGetDeviceIDs, platform, kTypeGpu | kTypeAccelerator | kTypeCpu))
-      offers.push_back(offer_of(platform, device));
+      devices.push_back(describe_device(platform, device));
   }
-  if (offers.empty()) throw MachineError("no OpenCL driver offers a device; install your GPU's, or PoCL");
-  std::ranges::stable_partition(offers, [](const Offer& offer) { return !offer.properties.is_cpu; });
-  return offers;
+  if (devices.empty()) throw MachineError("no OpenCL driver offers a device; install your GPU's, or PoCL");
+  std::ranges::stable_partition(devices, [](const AvailableDevice& each) { return !each.properties.is_cpu; });
+  return devices;
 }

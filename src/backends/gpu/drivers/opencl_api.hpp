@@ -1,5 +1,5 @@
-// The part of OpenCL 1.2 that Plait calls, so that the build needs no headers. A test holds it to the real
-// ones.
+// The part of OpenCL 1.2 that Plait calls, so that the build needs no headers. A test checks it against the
+// real ones.
 #pragma once
 
 #include <cstddef>

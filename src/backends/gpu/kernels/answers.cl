@@ -1,4 +1,5 @@
-// Bethe's estimate where SUMS is set, and otherwise the decoding of an assignment and its score.
+// With SUMS, these kernels compute the Bethe estimate of log Z. Without it, they decode an assignment and
+// score it.
 #include "factors.cl"
 #include "teams.cl"
 
@@ -6,7 +7,7 @@
 
 #if SUMS
 
-// Not yet scaled so that the belief adds up to one.
+// The cavity is not normalised: term_of_factor subtracts the logarithm of the belief's sum.
 FUNCTION f64 cavity_at(const Case* one, Slot slot, i32 factor, i32 state) {
   const f64 belief = log_at(one->beliefs + one->sources[slot.sources + factor], slot.states, state);
   return CAVITY_OF(belief, log_at(one->messages + message_of(slot, factor), slot.states, state));
@@ -49,10 +50,10 @@ FUNCTION f64 term_of_factor(const Case* one, Group group, i32 factor) {
     if (list[middle].field <= (value)) found = middle; else end = middle; \
   }
 
-// A term for each variable, and one for each of the `padded_factors` that is real.
+// Sums a term for each variable, and one for each of the `padded_factors` that is not padding.
 KERNEL void add_terms(GLOBAL const T* unaries, GLOBAL const T* messages, GLOBAL const T* beliefs,
                       GLOBAL const i32* decided, GLOBAL const u8* active, GLOBAL f64* partials,
-                      GLOBAL const Block* blocks, GLOBAL const i32* edges, GLOBAL const i32* first_states,
+                      GLOBAL const VariableBlock* blocks, GLOBAL const i32* edges, GLOBAL const i32* first_states,
                       GLOBAL const f64* priors, idx has_priors, idx cases, idx parts, idx team_size, idx places,
                       idx padded_factors, idx group_count, idx state_count, idx message_size, idx belief_size) {
   SHARED f64 sums[GROUP_SIZE];
@@ -62,7 +63,7 @@ KERNEL void add_terms(GLOBAL const T* unaries, GLOBAL const T* messages, GLOBAL 
                            SUMS ? decided : decided + number * belief_size);
   f64 sum = 0;
   FOR_OWN(place, places) {
-    const Block block = blocks[place / BLOCK];
+    const VariableBlock block = blocks[place / BLOCK];
     const i32 first = first_states[place];
     if (first < 0) continue;
 #if SUMS
@@ -109,7 +110,7 @@ FUNCTION void add_message_given(const Case* one, Group group, i32 factor, i32 ow
 KERNEL void decode_levels(GLOBAL const T* unaries, GLOBAL const T* messages, GLOBAL const T* beliefs,
                           GLOBAL const u8* active, GLOBAL i64* assignment, GLOBAL i32* decided, GLOBAL f64* scratch,
                           GLOBAL const i32* order, GLOBAL const i32* level_starts, GLOBAL const i32* variables,
-                          GLOBAL const Block* blocks, GLOBAL const i32* edges, GLOBAL const i32* first_states,
+                          GLOBAL const VariableBlock* blocks, GLOBAL const i32* edges, GLOBAL const i32* first_states,
                           GLOBAL const f64* priors, idx has_priors, idx parts, idx first_level, idx end_level,
                           idx slot_count, idx variable_count, idx state_count, idx message_size, idx belief_size) {
   const i64 number = GROUP / parts;
@@ -120,7 +121,7 @@ KERNEL void decode_levels(GLOBAL const T* unaries, GLOBAL const T* messages, GLO
     for (idx turn = level_starts[level] + GROUP % parts * GROUP_SIZE + LANE; turn < level_starts[level + 1];
          turn += parts * GROUP_SIZE) {
       const i32 place = order[turn];
-      const Block block = blocks[place / BLOCK];
+      const VariableBlock block = blocks[place / BLOCK];
       const i32 own = block.beliefs + place % BLOCK;
       i32 best = 0;
       if (active[number]) {
@@ -142,7 +143,8 @@ KERNEL void decode_levels(GLOBAL const T* unaries, GLOBAL const T* messages, GLO
             likeliest = state;
           }
         }
-        // Earlier choices have left it no state, so it keeps to its own belief.
+        // Earlier choices have left this variable no possible state, so it takes the likeliest under its own
+        // belief.
         if (!(totals[best * BLOCK] > -INF)) best = likeliest;
       }
       decided[own] = best;

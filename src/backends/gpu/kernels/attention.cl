@@ -1,5 +1,6 @@
-// A group takes SIDE x ROWS queries past all the keys, KEYS at a time. It keeps each row's largest score so far,
-// and scales its sums down when a larger one comes, so the scores never leave the group.
+// Attention with an online softmax. A group takes SIDE x ROWS queries past all the keys, KEYS at a time. It
+// keeps each row's largest score so far, and scales its sums down when a larger one comes, so the scores
+// never leave the group.
 #include "functions.cl"
 
 #define SIDE 16
@@ -12,7 +13,8 @@
 KERNEL void attention(GLOBAL const f32* queries, GLOBAL const f32* keys, GLOBAL const f32* values,
                       GLOBAL f32* result, idx rows, idx key_count, idx depth, idx width, f32 query_scale,
                       f32 key_scale) {
-  // In turn: slabs of queries and keys; a number from each work-item of each row; a slab of values.
+  // This memory holds, in turn: tiles of queries and keys; a number from each work-item of each row; a tile
+  // of values.
   SHARED f32 slab[2 * SIDE * PITCH] ALIGNED;
   SHARED f32 weights[QUERIES][PITCH] ALIGNED;
   const idx tiles = (rows + QUERIES - 1) / QUERIES;
@@ -76,7 +78,7 @@ KERNEL void attention(GLOBAL const f32* queries, GLOBAL const f32* keys, GLOBAL 
     UNROLL for (i32 i = 0; i < ROWS; ++i) {
       f32 largest = -INF;
       for (i32 j = 0; j < SIDE; ++j) largest = MAXIMUM(largest, slab[(down * ROWS + i) * SIDE + j]);
-      const f32 base = largest == -INF ? 0 : largest;  // a row may be masked so far, and not to the end
+      const f32 base = largest == -INF ? 0 : largest;  // all of a row's keys so far may be masked
       const f32 shrink = exp(peak[i] - base);
       peak[i] = largest;
       total[i] *= shrink;

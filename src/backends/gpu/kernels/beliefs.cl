@@ -1,13 +1,13 @@
-// From unaries to beliefs, and from beliefs to marginals. A work-item takes one variable of one case.
-// `first_states` has, for each place, where its variable's states begin in the list of all, or -1.
+// These kernels turn unaries into beliefs, and beliefs into marginals. A work-item takes one variable of one
+// case. `first_states` has, for each place, where its variable's states begin in the list of all, or -1.
 #include "message_graph.cl"
 #include "teams.cl"
 
-KERNEL void pack_unaries(GLOBAL const T* unaries, GLOBAL T* packed, GLOBAL const Block* blocks,
+KERNEL void pack_unaries(GLOBAL const T* unaries, GLOBAL T* packed, GLOBAL const VariableBlock* blocks,
                          GLOBAL const i32* first_states, GLOBAL const f64* priors, idx has_priors, idx cases,
                          idx places, idx state_count, idx belief_size) {
   LOCATE_IN_CASE(places);
-  const Block block = blocks[item / BLOCK];
+  const VariableBlock block = blocks[item / BLOCK];
   const i32 first = first_states[item];
   unaries += number * state_count;
   packed += number * belief_size + block.beliefs + item % BLOCK;
@@ -27,10 +27,10 @@ KERNEL void change_domain(GLOBAL T* values, GLOBAL const u8* active, idx cases, 
 }
 
 KERNEL void find_marginals(GLOBAL const T* beliefs, GLOBAL const u8* active, GLOBAL T* marginals,
-                           GLOBAL const Block* blocks, GLOBAL const i32* first_states, idx cases, idx places,
+                           GLOBAL const VariableBlock* blocks, GLOBAL const i32* first_states, idx cases, idx places,
                            idx state_count, idx belief_size) {
   LOCATE_IN_CASE(places);
-  const Block block = blocks[item / BLOCK];
+  const VariableBlock block = blocks[item / BLOCK];
   if (first_states[item] < 0) return;
   beliefs += number * belief_size + block.beliefs + item % BLOCK;
   marginals += number * state_count + first_states[item];
@@ -41,15 +41,16 @@ KERNEL void find_marginals(GLOBAL const T* beliefs, GLOBAL const u8* active, GLO
   }
 }
 
-// The changes follow the rule at ops::kWeightOfRise.
+// The change of a belief is measured by the rule that is stated at ops::kWeightOfRise.
 
-// Of a logarithm. NaN, from a state that was and is impossible, counts as none.
+// Measures the rise of a log-probability. NaN, from a state that was and is impossible, counts as none.
 FUNCTION T rise_of(T old, T fresh) {
   const T gain = fmin(fresh * (1 + ROUNDING), fresh + SHARE_OF_DEPTH * (fresh + DEPTH_OF_CERTAINTY)) - old;
   return gain > 0 ? fmin(gain, (T)1) * WEIGHT_OF_RISE : 0;
 }
 
-// Each measure is |fresh - old| / (1 + old) over something, so the larger takes one division.
+// Both measures of change are |fresh - old| / (1 + old) over some divisor, so finding the larger takes one
+// division.
 FUNCTION T change_of_odds(T old, T fresh) {
   return fabs(fresh - old) / ((1 + old) * fmin((1 + fresh) / 2, (fresh > old ? fresh : 1) * (1 / WEIGHT_OF_RISE)));
 }
@@ -76,9 +77,10 @@ FUNCTION T change_of_rows(GLOBAL const T* old, GLOBAL const T* totals, T peak, i
 #define FOR_EDGES(edge) \
   _Pragma("unroll 4") for (i32 i = 0, edge = block.edges + lane; i < block.degree; ++i, edge += BLOCK)
 
-// `totals` is scratch like the beliefs, for variables that are not binary. It may be they, unless this `measures`.
+// `totals` is scratch like the beliefs, for variables that are not binary. It may alias `beliefs` unless
+// `measures` is set.
 KERNEL void update_beliefs(GLOBAL const T* unaries, GLOBAL const T* messages, GLOBAL T* beliefs, GLOBAL T* totals,
-                           GLOBAL const u8* active, GLOBAL f64* partials, GLOBAL const Block* blocks,
+                           GLOBAL const u8* active, GLOBAL f64* partials, GLOBAL const VariableBlock* blocks,
                            GLOBAL const i32* edges, GLOBAL const i32* edge_runs, idx cases, idx parts, idx team_size,
                            idx places, idx message_size, idx belief_size, idx measures, T most_message_odds,
                            T most_odds) {
@@ -87,7 +89,7 @@ KERNEL void update_beliefs(GLOBAL const T* unaries, GLOBAL const T* messages, GL
   messages += number * message_size;
   T change = 0;
   FOR_OWN(place, places) {
-    const Block block = blocks[(u32)place / BLOCK];
+    const VariableBlock block = blocks[(u32)place / BLOCK];
     const i32 lane = (u32)place % BLOCK;
     const i64 at = number * belief_size + block.beliefs + lane;
     bool is_sound = true;
@@ -129,8 +131,8 @@ KERNEL void update_beliefs(GLOBAL const T* unaries, GLOBAL const T* messages, GL
   if (is_wanted && member == 0) partials[team] = change;
 }
 
-// A group finishes one case: the largest of its parts' values, or `start` plus their sum. A case that is not
-// active keeps its largest, and has a sum of minus infinity.
+// A group combines the parts of one case, into the largest of its parts' values, or `start` plus their sum. A
+// case that is not active keeps its old maximum, or gets a sum of minus infinity.
 KERNEL void combine_parts(GLOBAL const f64* partials, GLOBAL f64* results, GLOBAL const u8* active, idx parts,
                           idx adds, f64 start) {
   SHARED f64 values[GROUP_SIZE];

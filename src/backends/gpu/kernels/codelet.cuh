@@ -4,11 +4,11 @@ namespace plait::stub {
 
 // See Control, in work.hpp.
 struct Control {
-  int halted, fault, fault_step, mail;
+  int halted, fault, fault_step, send_bytes;
   long long fault_a, fault_b;
 };
 
-// An assertion may fail at any depth of calls, and finds these here. All threads write the same.
+// An assertion may fail at any depth of calls, and finds these here. All threads write the same values.
 __shared__ Control* control;
 __shared__ int step_number;
 

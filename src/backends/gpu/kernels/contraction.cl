@@ -1,5 +1,5 @@
 // Table contraction. The shapes are data, so that one kernel serves the thousands that a junction tree has.
-// contraction.cpp has the twins of these structs, and says what they hold.
+// contraction.cpp declares the same structs, and says what they hold.
 
 typedef struct {
   i64 divisor;
@@ -16,10 +16,10 @@ typedef struct {
   i32 space, first_term, end_term, variable;
 } Task;
 
-// For one case.
+// Selects a memory space of the current case.
 #define SPACE(space) ((space) == 0 ? tables : (space) == 1 ? unaries : (space) == 2 ? work : partials)
 
-// A work-item keeps so many products in registers, which share the search for their place in each term.
+// A work-item keeps this many products in registers, which share the search for their place in each term.
 #define AT_ONCE 4
 
 FUNCTION idx offset_of(GLOBAL const Digit* digits, i32 first, i32 end, idx position) {
@@ -45,7 +45,7 @@ KERNEL void contract(GLOBAL const f64* tables, GLOBAL const f64* unaries, GLOBAL
     const Task task = tasks[turn];
     const idx results = task.results, summed = task.summed, parts = task.parts;
     for (idx item = GROUP % groups * GROUP_SIZE + LANE; item < results * parts; item += groups * GROUP_SIZE) {
-      // A sum is kept as a peak, and a total relative to it.
+      // This is a streaming log-sum-exp: the largest term so far, and a total relative to it.
       f64 peak = -INF, total = 0;
       for (idx first = item / results; first < summed; first += AT_ONCE * parts) {
         f64 products[AT_ONCE];

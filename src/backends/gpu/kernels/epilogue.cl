@@ -1,4 +1,4 @@
-// Stores an element of a product. The result, and whichever of the others there are, are further parameters.
+// Stores an element of a product. The result, and any scale, bias and residual, are further parameters.
 
 #ifdef scale_element
 #define SCALE(value, b, r, c) value *= scale_element(b, r, c)

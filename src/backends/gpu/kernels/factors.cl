@@ -1,4 +1,5 @@
-// What each kind of factor means, in f64 logarithms of its own values: slow, but right at any strength.
+// The definition of each kind of factor, in f64 logarithms. It is slow, but right for weights of any
+// magnitude.
 #include "message_graph.cl"
 
 // The graph's factors, and one case's rows.
@@ -26,7 +27,7 @@ FUNCTION f64 plain_cavity_at(const Case* one, Slot slot, i32 factor, i32 state) 
   return odds > 0 ? 0 : odds;
 }
 
-// NaN spreads.
+// A NaN in either argument gives NaN.
 FUNCTION f64 combine_logs(f64 a, f64 b) {
   const f64 high = MAXIMUM(a, b);
   const f64 gap = -fabs(a - b);

@@ -1,5 +1,6 @@
-// Work along one axis. A team of TEAM work-items has a line. Where lines are contiguous a team's members are
-// neighbours; otherwise neighbours have neighbouring lines, and the members are SPACING apart.
+// Kernels that work along one axis. A team of TEAM work-items takes each line. Where lines are contiguous a
+// team's members are neighbours; otherwise neighbours have neighbouring lines, and the members are SPACING
+// apart.
 #include "teams.cl"
 
 #define MEMBER (LANE / SPACING % TEAM)
@@ -31,7 +32,7 @@ KERNEL void reduce(GLOBAL const T* x, GLOBAL R* y, idx lines, idx length, idx x_
   if (MEMBER == 0 && line < lines) Y(part) = R_STORE(total);
 }
 
-// The first position of the value that COMBINE picks, which is NaN if there is one.
+// Finds the first position of the value that COMBINE picks, which is NaN if there is one.
 KERNEL void find_best(GLOBAL const T* x, GLOBAL i64* y, idx lines, idx length, idx x_step, idx y_step) {
   SHARED T_value values[GROUP_SIZE];
   SHARED idx positions[GROUP_SIZE];
@@ -52,7 +53,7 @@ KERNEL void find_best(GLOBAL const T* x, GLOBAL i64* y, idx lines, idx length, i
   if (MEMBER == 0 && line < lines) Y(0) = position;
 }
 
-// A team's worth at a time, by doubling.
+// Scans TEAM elements at a time, by recursive doubling.
 KERNEL void scan(GLOBAL const T* x, GLOBAL T* y, idx lines, idx length, idx x_step, idx y_step) {
   SHARED A shared[GROUP_SIZE];
   TAKE_LINE(GROUP);

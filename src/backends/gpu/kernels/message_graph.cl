@@ -1,10 +1,10 @@
-// The twins of ops::MessageGraph's parts, and how to find one's way in them.
+// The structs of ops::MessageGraph as kernels see them, and functions that index them.
 
 #define BLOCK 16
 
 typedef struct {
   i32 states, beliefs, degree, edges;
-} Block;
+} VariableBlock;
 
 typedef struct {
   i32 states, messages, sources, group;
@@ -27,8 +27,8 @@ FUNCTION i32 message_of(Slot slot, i32 factor) {
   return slot.messages + factor / BLOCK * rows_of(slot.states) * BLOCK + factor % BLOCK;
 }
 
-// Entry `i` of a list of positions. `runs` has the first of each block of them if the rest follow it, and else
-// -1. So on a lattice, the list itself is hardly read.
+// Entry `i` of a list of positions. For each block of the list, `runs` has the first position if the rest are
+// consecutive, and otherwise -1. So on a lattice, the list itself is hardly read.
 FUNCTION i32 position_in(GLOBAL const i32* list, GLOBAL const i32* runs, u32 i) {
   const i32 first = runs[i / BLOCK];
   return first >= 0 ? first + (i32)(i % BLOCK) : list[i];
@@ -48,13 +48,14 @@ FUNCTION T log_at(GLOBAL const T* rows, i32 states, i32 state) {
 // A variable's unary for one state, with the factors over it alone.
 #define UNARY_AT(state) ((f64)unaries[state] + (has_priors ? priors[state] : 0))
 
-// For a work-item for each of `count` things in each case: defines the case's `number`, and `item`.
+// For kernels with `count` work-items in each case. It defines the case's `number`, and the `item` within the
+// case.
 #define LOCATE_IN_CASE(count)              \
   if (ITEM >= cases * (count)) return;     \
   const i64 number = ITEM / (count);       \
   const i32 item = (i32)(ITEM % (count))
 
-// For kernels that combine a value over each case. It has `parts`, and a team of `team_size` takes each.
+// For kernels that combine a value over each case. A case has `parts`, and a team of `team_size` takes each.
 #define LOCATE_TEAM()                      \
   const idx team = ITEM / team_size;       \
   const i32 member = LANE % team_size;     \

@@ -40,7 +40,8 @@ KERNEL void find_rows(GLOBAL const T* indices, GLOBAL T* rows, idx count, idx ex
   rows[ITEM] = POSITION(index, extent, -1);
 }
 
-// `order` sorts the updates by their `rows`. The first of those for one row does them all, in their order.
+// `order` sorts the updates by their `rows`. The work-item of a row's first update applies all of that row's
+// updates, in their order.
 KERNEL void scatter(GLOBAL const T* updates, GLOBAL const i64* rows, GLOBAL const i64* order, GLOBAL T* into,
                     idx count, idx columns) {
   const idx column = ITEM % columns;

@@ -94,7 +94,7 @@ typedef INDEX_TYPE idx;
 
 // Every kernel has `control` and `step_number`. See Control, in work.hpp.
 typedef struct {
-  i32 halted, fault, fault_step, mail;
+  i32 halted, fault, fault_step, send_bytes;
   i64 fault_a, fault_b;
 } Control;
 

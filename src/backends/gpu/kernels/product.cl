@@ -1,4 +1,4 @@
-// Matmul, and convolution as a matmul whose left operand is found as it is read.
+// Matmul, and convolution as a matmul whose left operand is gathered as it is read (implicit GEMM).
 //
 // A group is SIDE x SIDE work-items, each with ROWS x COLUMNS sums in registers. Both operands pass through the
 // group's memory SIDE of the depth at a time, and the next slab is read while this one is multiplied.
@@ -14,7 +14,8 @@
 #define MULTIPLY_ADD(a, b, sum) ((a) * (b) + (sum))
 #endif
 
-// Of a slab, a work-item reads one depth of every SIDE-th row or column. Neighbours go the way that memory does.
+// Of a slab, a work-item reads one depth of every SIDE-th row or column. Neighbouring work-items read
+// neighbouring addresses.
 #define DEPTH_LANE(along_depth) (along_depth ? LANE % SIDE : LANE / SIDE)
 #define OTHER_LANE(along_depth) (along_depth ? LANE / SIDE : LANE % SIDE)
 
@@ -62,7 +63,7 @@ KERNEL void product(GLOBAL const T* a, GLOBAL const T* b, idx rows, idx columns,
     UNROLL for (i32 j = 0; j < COLUMNS; ++j) sums[i][j] = 0;
   }
 
-  // Each turn reads one slab, and multiplies the one before.
+  // Each iteration reads one slab, and multiplies the one before.
   for (idx first = begin; first < end + SIDE; first += SIDE) {
     A a_next[ROWS], b_next[COLUMNS];
     const idx a_depth = first + DEPTH_LANE(A_ALONG_DEPTH);

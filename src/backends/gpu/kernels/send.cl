@@ -38,9 +38,10 @@ FUNCTION f64 cavity_at(const Case* one, Slot slot, i32 factor, i32 state) {
 }
 
 // Damps and stores a row of a message, and may bring the belief up to date for the layers that follow.
-FUNCTION void settle(GLOBAL T* message, GLOBAL T* belief, T old, T cavity, T fresh, T damping, bool updates_belief) {
+FUNCTION void store_message(GLOBAL T* message, GLOBAL T* belief, T old, T cavity, T fresh, T damping, bool updates_belief) {
   if (damping > 0) fresh = damping * old + (1 - damping) * fresh;
-  // An earlier layer has met a contradiction, which must last until the beliefs are next checked.
+  // A NaN cavity means that an earlier layer has met a contradiction. It must persist until the beliefs are
+  // next checked.
   fresh = isnan(cavity) ? cavity : SATURATE(fresh);
   *message = fresh;
   if (updates_belief) *belief = cavity + fresh;

@@ -25,11 +25,13 @@
 #define IS_TABLE (group.kind == TABLE || group.states == 4)
 #endif
 
-// Whatever has underflowed is lost in the rounding of a sum this large. Then its logarithm.
+// A term that has underflowed is lost in the rounding of a sum of at least SAFE_WEIGHT. SAFE_DEPTH is
+// -log(SAFE_WEIGHT).
 #define SAFE_WEIGHT (sizeof(T) == 4 ? (T)1e-28 : (T)1e-280)
 #define SAFE_DEPTH (sizeof(T) == 4 ? 64 : 644)
 
-// From the rows of a cavity to a weight for each state. Returns how far below zero a finite logarithm lies.
+// Turns the rows of a cavity into a weight for each state. Returns the depth: how far the least finite
+// logarithm lies below the largest.
 FUNCTION T expand(GLOBAL const T* belief, GLOBAL const T* message, i32 states, ROOM T* weights) {
   T peak = -INF;
   FOR_EACH(state, states) {
@@ -49,7 +51,7 @@ FUNCTION T expand(GLOBAL const T* belief, GLOBAL const T* message, i32 states, R
   return depth;
 }
 
-// From a weight for each state to the rows of a message, in place. Returns the least weight.
+// Turns a weight for each state into the rows of a message, in place. Returns the least weight.
 FUNCTION T compress(i32 states, ROOM T* sums) {
   T least = sums[0], peak = sums[0];
   FOR_EACH(state, states) {
@@ -65,7 +67,8 @@ FUNCTION T compress(i32 states, ROOM T* sums) {
   return least;
 }
 
-// A line of a table has a state for every slot but the last. This is their weight, less that of `skipped`.
+// A line of a table has a state for every slot but the last. Returns the product of those states' weights,
+// leaving out the slot `skipped`.
 FUNCTION T weight_of_line(Group group, GLOBAL const Slot* slots, ROOM const T* weights, i32 line, i32 skipped) {
   T product = ONE;
   i32 first = STATES - STATES_OF(ARITY - 1);
@@ -106,8 +109,8 @@ FUNCTION void walk_table(Group group, GLOBAL const Slot* slots, GLOBAL const T* 
   }
 }
 
-// One message of a distance, in a pass up the states and a pass down. `beyond` is what the cap adds to the
-// decay, a reach further on.
+// Computes one message of a distance factor, in a pass up the states and a pass down. `beyond` is what the
+// cap adds to the decay, `group.reach` states further on.
 FUNCTION void spread(Group group, GLOBAL const T* packed, i32 pitch, ROOM const T* weights, ROOM T* sums,
                      ROOM T* beyond) {
   const i32 states = STATES / 2;
@@ -131,7 +134,8 @@ FUNCTION void spread(Group group, GLOBAL const T* packed, i32 pitch, ROOM const 
   }
 }
 
-// Leaves the rows of each slot's message where its states begin.
+// Recomputes a factor's messages in f64 logarithms. Each slot's message is left in `rows`, where the slot's
+// states begin.
 FUNCTION void redo_in_logs(const Case* one, Group group, i32 factor, ROOM f64* rows) {
   for (i32 i = 0; i < group.arity; ++i) {
     const i32 states = one->slots[group.first_slot + i].states;
@@ -164,7 +168,7 @@ KERNEL void send_states(GLOBAL T* messages, GLOBAL T* beliefs, GLOBAL const u8* 
   GLOBAL f64* const redone = wide_scratch + number * room + chunk.room + item % BLOCK;
 #endif
 
-  // While this bound on the depth of a term is small, a sum of zero is a true one.
+  // While this bound on the depth of a term is small, a sum of zero is exact, and not an underflow.
   T depth = IS_TABLE && group.span < SAFE_DEPTH ? (T)group.span : INF;
   FOR (i32 i = 0, first = 0; i < ARITY; first += STATES_OF(i), ++i) {
     const Slot slot = slots[group.first_slot + i];
@@ -199,7 +203,7 @@ KERNEL void send_states(GLOBAL T* messages, GLOBAL T* beliefs, GLOBAL const u8* 
     FOR_EACH(row, rows_of(STATES_OF(i))) {
       const T old = message[row * BLOCK];
       const T cavity = needs_cavity ? CAVITY_OF(belief[row * BLOCK], old) : 0;
-      settle(message + row * BLOCK, belief + row * BLOCK, old, cavity, sums[AT(first + row)], damping, updates_beliefs);
+      store_message(message + row * BLOCK, belief + row * BLOCK, old, cavity, sums[AT(first + row)], damping, updates_beliefs);
     }
   }
 }

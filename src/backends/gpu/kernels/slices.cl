@@ -1,18 +1,18 @@
-// Reading an ops::SlicedPattern. A *place* is a row's slice times eight, plus its lane. Work-items with
-// neighbouring places read neighbouring slots.
+// Functions that read an ops::SlicedPattern, which is in SELL-C-sigma format. A *place* is a row's slice
+// times eight, plus its lane. Work-items with neighbouring places read neighbouring slots.
 
 #define SLICE_ROWS 8
 #define BLOCK_ROWS 256
 #define DIAGONAL 0
 #define NEAR 1
 
-// These have twins in sliced_tables.cpp.
+// sliced_tables.cpp declares the same structs.
 typedef struct {
   i64 slot, near, far, first_piece, first_lane;  // the last is negative if the rows are in order
-} Block;
+} RowBlock;
 
 typedef struct ALIGNED {
-  i32 slot, columns;  // from those of its block
+  i32 slot, columns;  // relative to those of its block
   i32 base;
   u16 steps, index;
 } Slice;
@@ -23,7 +23,7 @@ typedef struct ALIGNED {
 } Piece;
 
 typedef struct {
-  GLOBAL const Block* blocks;
+  GLOBAL const RowBlock* blocks;
   GLOBAL const Slice* slices;
   GLOBAL const u8* rows_by_lane;
   GLOBAL const u8* masks;
@@ -33,7 +33,7 @@ typedef struct {
   GLOBAL const Piece* pieces;
 } Pattern;
 
-// From the parameters that `pass_pattern` adds.
+// Builds a Pattern from the parameters that `pass_pattern` adds.
 #define PATTERN {blocks, slices, rows_by_lane, masks, diagonals, near, far, pieces}
 
 FUNCTION idx row_at(const Pattern* a, idx place) {

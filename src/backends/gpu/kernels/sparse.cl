@@ -1,4 +1,4 @@
-// Sparse products, and the sweeps over vectors that may follow them.
+// Sparse products, and the fused loops over vectors that may follow them.
 #include "functions.cl"
 #include "slices.cl"
 #include "teams.cl"
@@ -9,11 +9,11 @@ typedef struct {
   idx width;
 } Column;
 
-// Steps `member`, `member + team` and so on of the row at `place`, times x.
+// Multiplies x by the entries `member`, `member + team` and so on of the row at `place`, and returns the sum.
 FUNCTION T sum_steps(const Pattern* a, GLOBAL const T* slots, GLOBAL const i32* repeats, Column x, idx place,
                      i32 member, i32 team) {
   const Slice slice = a->slices[place / SLICE_ROWS];
-  GLOBAL const Block* block = a->blocks + place / BLOCK_ROWS;
+  GLOBAL const RowBlock* block = a->blocks + place / BLOCK_ROWS;
   const idx slot = (idx)block->slot + slice.slot + place % SLICE_ROWS;
   GLOBAL const T* values = slots + (slot - (idx)repeats[place / SLICE_ROWS] * SLICE_ROWS);
   GLOBAL const i32* diagonals = a->diagonals + (slice.index == DIAGONAL ? slice.base : 0);
@@ -38,14 +38,14 @@ FUNCTION T sum_steps(const Pattern* a, GLOBAL const T* slots, GLOBAL const i32* 
   }
   if (sum == sum) return sum;
 
-  // Padding times an infinity or NaN of x is NaN, in a row that should never have seen it.
+  // Zero padding times an infinity or NaN of x gives NaN, so the row is summed again without its padding.
   sum = 0;
   SUM_STEPS(slice.index == DIAGONAL ? DIAGONAL_COLUMN : slice.index == NEAR ? NEAR_COLUMN : FAR_COLUMN,
             holds_entry(a, slot + at))
   return sum;
 }
 
-// Of a long row, from the sums that `long_rows` has left.
+// Returns the sum of a long row, from the partial sums that `long_rows` has left.
 FUNCTION T sum_pieces(const Pattern* a, Column sums, idx row) {
   const idx end = (idx)a->blocks[row / BLOCK_ROWS + 1].first_piece;
   idx piece = (idx)a->blocks[row / BLOCK_ROWS].first_piece;
@@ -62,7 +62,7 @@ FUNCTION T sum_pieces(const Pattern* a, Column sums, idx row) {
   return sum;
 }
 
-// A team for each piece and column of x.
+// One team takes each piece of a long row, for each column of x.
 KERNEL void long_rows(GLOBAL const Piece* pieces, GLOBAL const i32* columns, GLOBAL const T* slots,
                       GLOBAL const T* x, GLOBAL T* sums, idx first_slot, idx count, idx width) {
   SHARED T shared[GROUP_SIZE];
@@ -78,7 +78,7 @@ KERNEL void long_rows(GLOBAL const Piece* pieces, GLOBAL const i32* columns, GLO
   if (index < count && member == 0) sums[index] = sum;
 }
 
-// Neighbours take neighbouring columns of x, and so share the matrix's entries.
+// Neighbouring work-items take neighbouring columns of x, and so share the matrix's entries.
 KERNEL void block_product(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOBAL const T* x,
                           GLOBAL const T* piece_sums, GLOBAL T* y, idx count, idx width) {
   if (ITEM >= count) return;
@@ -88,8 +88,8 @@ KERNEL void block_product(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOB
   y[row * width + k] = sum_steps(&a, slots, repeats, column, place, 0, 1) + sum_pieces(&a, sums, row);
 }
 
-// In a sweep, ELEMENT(i) does all that there is to do at one index, and adds to the SUMS `sums`. Each group
-// leaves its part of those for `totals`.
+// In a fused loop, ELEMENT(i) does all the work of one index, and adds to the SUMS `sums`. Each group leaves
+// its part of those for `totals`.
 #define BEGIN_SUMS()             \
   SHARED T shared[GROUP_SIZE];   \
   T sums[SUMS + 1];              \
@@ -130,7 +130,7 @@ KERNEL void product_sweep(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOB
   END_SUMS()
 }
 
-// A group for each sum, whose place is TOTAL_OF(s).
+// One group finishes each sum, and stores it at TOTAL_OF(s).
 KERNEL void totals(GLOBAL const T* parts, idx count) {
   SHARED T shared[GROUP_SIZE];
   T sum = 0;

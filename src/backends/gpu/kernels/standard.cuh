@@ -163,8 +163,8 @@ PLAIT_TEST(isfinite, abs(x) < __builtin_inff())
 
 }  // namespace std
 
-// CUDA's overloads are not the standard's: its pow(float, int) is a float. So each function is defined anew, and
-// a macro leads its name here. As with <cmath>, the global one takes only doubles.
+// CUDA's overloads are not the standard's: its pow(float, int) is a float. So each function is defined anew,
+// and a macro redirects its name here. As with <cmath>, the global one takes only doubles.
 #define PLAIT_UNARY(name)                                                           \
   inline double plait_##name(double x) { return ::name(x); }                        \
   namespace std {                                                                   \

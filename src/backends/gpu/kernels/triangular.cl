@@ -2,8 +2,8 @@
 #include "slices.cl"
 #include "teams.cl"
 
-// Each Piece is a whole row.
-// Any number of groups may share one level, and one group may take any number. `b` may be `x`.
+// Each Piece is a whole row. Any number of groups may share one level, and a single group may take any number
+// of levels. `b` may be `x`.
 KERNEL void solve_levels(GLOBAL const Piece* equations, GLOBAL const i32* level_starts,
                          GLOBAL const i32* columns, GLOBAL const T* values, GLOBAL const T* b, GLOBAL T* x,
                          idx first_level, idx end_level, idx team) {

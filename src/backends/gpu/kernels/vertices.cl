@@ -1,5 +1,5 @@
-// What a compute set needs beside its codelets. `own` is the start of its own state, and `bag` that of another
-// slot. vertices.cpp has the twins of these structs.
+// What a compute set needs beside its codelets. `own` is the start of its own state, and `bag` that of
+// another slot. vertices.cpp declares the same structs.
 
 typedef struct {
   i64 span, offset, size;

@@ -13,7 +13,7 @@ namespace {
 using ops::Attention;
 
 constexpr std::int64_t kAttentionSide = 16;
-/// A slab of values must fit where the queries' and keys' were.
+/// A tile of values must fit in the shared memory that held the tiles of queries and keys.
 constexpr std::int64_t kWidestValues = 128;
 
 /// Passes the other operands of the adjustments, and returns the statements that apply them to `score`.
@@ -55,7 +55,8 @@ bool lower_attention(const ir::Instr& instr, Lowering& gpu) {
   const auto groups = [&](std::int64_t each) {
     return result.layout.size() / (rows * width) * divide_up(rows, kAttentionSide * each);
   };
-  // Four queries for each work-item read a quarter as many keys, where that leaves enough groups.
+  // With four queries for each work-item, a quarter as many keys are read. That is used if it leaves enough
+  // groups.
   const std::int64_t each = rows > kAttentionSide && 4 * groups(4) >= gpu.groups_to_fill() ? 4 : 1;
 
   Kernel kernel("attention.cl", "attention");

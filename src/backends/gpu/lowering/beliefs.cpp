@@ -1,4 +1,4 @@
-// From unaries to beliefs, and from beliefs to the answers.
+// Lowers the ops that turn unaries into beliefs, and beliefs into marginals, log Z and assignments.
 #include <numeric>
 
 #include "backends/gpu/lowering/inference.hpp"
@@ -6,7 +6,7 @@
 namespace plait::gpu {
 namespace {
 
-/// With what both kernels of kernels/answers.cl take.
+/// Returns a kernel of kernels/answers.cl, with the arguments that `add_terms` and `decode_levels` share.
 Kernel answer_kernel(const ops::MessageOp& op, std::string name, ops::Semiring semiring, Rows& rows,
                      Lowering& gpu) {
   const MessageTables tables(op, gpu);
@@ -24,7 +24,7 @@ Kernel answer_kernel(const ops::MessageOp& op, std::string name, ops::Semiring s
   return kernel;
 }
 
-/// Bethe's estimate, or the score of what has been `decided`.
+/// Adds the steps that compute the Bethe estimate of log Z, or the score of the `decided` assignment.
 void add_sum_of_terms(const ops::MessageOp& op, const std::optional<Placed>& decided, const Placed& sums,
                       Rows& rows, Lowering& gpu) {
   const ops::MessageGraph& graph = *op.graph();
@@ -41,8 +41,8 @@ void add_sum_of_terms(const ops::MessageOp& op, const std::optional<Placed>& dec
   gpu.add("add parts", teams.combine(partials, rows.read(3), sums, graph.constant), 0);
 }
 
-/// For each place, the first level at which all that come before it in the order, and share a factor with it,
-/// have been decided.
+/// Returns a level for each variable's place: the first at which all earlier variables that share a factor
+/// with it have been decided.
 std::vector<std::int32_t> decoding_levels(const ops::MessageGraph& graph) {
   constexpr std::int32_t kBlock = ops::MessageGraph::kBlock;
   std::vector<std::int32_t> levels(graph.variables.size());

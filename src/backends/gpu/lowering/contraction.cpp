@@ -9,7 +9,7 @@ class ContractionTables {
  public:
   /// Cuts a long sum with few results into parts, which further tasks add up.
   void add_contraction(const ops::Contraction& contraction) {
-    // A sum this short is quicker than one more task. So many work-items fill any device.
+    // A sum of kShortSum terms is quicker than one more task, and kEnoughItems work-items fill any device.
     constexpr std::int64_t kShortSum = 32;
     constexpr std::int64_t kEnoughItems = 1 << 18;
 
@@ -87,7 +87,7 @@ class ContractionTables {
   }
 
  private:
-  /// The spaces are those of a Contraction, and then the parts of sums.
+  /// The memory spaces are a Contraction's, and then one for partial sums.
   static constexpr auto kWork = static_cast<std::int32_t>(ops::Contraction::Space::work);
   static constexpr std::int32_t kPartials = kWork + 1;
 
@@ -96,12 +96,13 @@ class ContractionTables {
     std::int64_t divisor;
     std::int32_t extent, stride;
   };
-  /// It has digits of the position in the result, and then of the position in the sum.
+  /// A Term lists the Digits of the position in the result, and then those of the position in the sum.
   struct Term {
     std::int64_t offset;
     std::int32_t space, divides, first_digit, first_summed_digit, end_digit, unused;
   };
-  /// Writes [parts, results] at `result` in `space`. The parts take turns at the `summed` products.
+  /// A Task writes [parts, results] at `result` in `space`. Its `summed` products are interleaved among the
+  /// parts.
   struct Task {
     std::int64_t results, summed, parts, result;
     std::int32_t space, first_term, end_term, variable;
@@ -114,7 +115,7 @@ class ContractionTables {
     terms_.push_back({offset, space, divides ? 1 : 0, digit_count(), 0, 0, 0});
   }
 
-  /// For the axes [first, end). Those that follow each other in the term make one Digit.
+  /// Adds the Digits of the axes [first, end). Axes that are contiguous in the term make one Digit.
   void add_digits(const Shape& extents, const Shape& strides, std::size_t first, std::size_t end) {
     std::int64_t divisor = 1;
     for (std::int64_t next_stride = 0; end-- > first; divisor *= extents[end]) {

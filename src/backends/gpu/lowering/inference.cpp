@@ -18,7 +18,7 @@ bool lower_inference_op(const ir::Instr& instr, Lowering& gpu) {
   const Op* op = ops::op_of<Op>(instr);
   if (op == nullptr) return false;
   if constexpr (std::is_same_v<Op, ops::BetheLogZ> || std::is_same_v<Op, ops::DecodeAssignment>) {
-    if (op->graph()->first_foreign < op->graph()->message_size) return false;  // only the host knows of those
+    if (op->graph()->first_foreign < op->graph()->message_size) return false;  // other ranks need the host
   }
   Rows rows(instr, gpu);
   add_inference(*op, rows, gpu);
@@ -111,7 +111,8 @@ void MessageTables::pass_factors(Kernel& kernel) const {
 CaseTeams::CaseTeams(std::int64_t case_count, std::int64_t items)
     : cases(case_count),
       team_size(std::min<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(items)), kGroupSize)) {
-  // Several times the groups that the largest device holds, and few enough for one group to finish quickly.
+  // This is several times the groups that the largest device holds, and few enough for one group to combine
+  // quickly.
   constexpr std::int64_t kMostParts = 4096;
   parts = std::clamp<std::int64_t>(divide_up(items, team_size), 1, kMostParts);
 }
@@ -134,7 +135,7 @@ Launch CaseTeams::combine(const Placed& partials, const Placed& active, const Pl
 }
 
 std::vector<Stages> launches_of(std::span<const std::int64_t> items) {
-  // Going round again costs a group about as much as a launch does.
+  // One more pass over the items costs a group about as much as a launch does.
   constexpr std::int64_t kMostForOneGroup = 2 * kGroupSize;
   constexpr std::int64_t kMostGroups = 1 << 16;
   std::vector<Stages> launches;

@@ -18,14 +18,14 @@ class Rows {
 
   Placed read(std::size_t operand) { return gpu_->row_major(instr_->operand(operand)); }
   Placed write(std::size_t result);
-  /// A result that begins as this operand.
+  /// Returns a result that starts as a copy of this operand.
   Placed update(std::size_t operand, std::size_t result);
-  /// With `size` elements for each case.
+  /// Returns scratch with `size` elements for each case.
   Placed scratch(DType dtype, std::int64_t size) {
     return gpu_->scratch(dtype, Layout::row_major({cases(), size}));
   }
 
-  /// Brings the results that had to be written elsewhere to their places.
+  /// Copies the results that had to be written elsewhere to their places.
   void finish();
 
  private:
@@ -43,10 +43,11 @@ class MessageTables {
   Pointer list(const std::string& name, const std::vector<T>& values) const {
     return gpu_->table(graph_, name, [&] { return std::span(values); });
   }
-  /// For each block of `positions`: the first if the rest follow it, and otherwise -1.
+  /// Returns a table with an entry for each block of `positions`: its first position if the rest are
+  /// consecutive, and otherwise -1.
   Pointer runs(const std::string& name, const std::vector<std::int32_t>& positions) const;
 
-  /// With the type and the constants that kernels/message_graph.cl needs.
+  /// Returns a Kernel with the type and the constants that kernels/message_graph.cl needs.
   static Kernel kernel(std::string_view file, std::string name, DType dtype);
   /// Passes `blocks`, `first_states`, `state_count` and `belief_size`.
   void pass_variables(Kernel& kernel) const;
@@ -76,13 +77,14 @@ struct CaseTeams {
   std::int64_t parts;
 };
 
-/// Consecutive stages of work that take one launch, with so many groups for each case.
+/// Consecutive stages of work that take one launch, with `groups` work-groups for each case.
 struct Stages {
   std::int64_t first;
   std::int64_t end;
   std::int64_t groups;
 };
-/// A stage with many work-items is launched by itself. Those between go to one group, with barriers.
+/// A stage with many work-items is launched by itself. The small stages between those run in one group, with
+/// barriers.
 std::vector<Stages> launches_of(std::span<const std::int64_t> items);
 
 void add_inference(const ops::SendMessages& op, Rows& rows, Lowering& gpu);

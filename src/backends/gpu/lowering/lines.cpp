@@ -10,7 +10,7 @@ namespace {
 
 using Reduction = ops::Reduce::Kind;
 
-/// How the lines of a tensor are dealt to teams of work-items. See kernels/lines.cl.
+/// How the lines of a tensor are divided among teams of work-items. See kernels/lines.cl.
 class Lines {
  public:
   Lines(const Lowering& gpu, const Placed& x, int axis) : x_(x), axis_(axis), length_(x.layout.shape[axis]) {
@@ -33,7 +33,7 @@ class Lines {
   std::int64_t team() const { return team_; }
   std::int64_t groups() const { return divide_up(count_, kGroupSize / team_); }
 
-  /// The kernel, with all that concerns `x` and `y`.
+  /// Returns the kernel, with all the arguments that describe `x` and `y`.
   Kernel kernel(std::string name, const Placed& y) const {
     Kernel kernel("lines.cl", std::move(name));
     kernel.type("T", x_.dtype).define("TEAM", team_).define("SPACING", spacing_);
@@ -58,7 +58,7 @@ bool is_arithmetic(Reduction kind) { return kind == Reduction::sum || kind == Re
 
 DType totals_type(Reduction kind, DType dtype) {
   if (dtype == DType::float16) return DType::float32;
-  return is_arithmetic(kind) && !is_float(dtype) ? DType::uint64 : dtype;  // which wraps round
+  return is_arithmetic(kind) && !is_float(dtype) ? DType::uint64 : dtype;  // which wraps on overflow
 }
 
 /// Defines COMBINE, IDENTITY, and A, the type of the totals.
@@ -91,8 +91,8 @@ void lower_reduce(const ops::Reduce& op, const Placed& x, const Placed& y, Lower
     define_totals(kernel, op.kind(), x.dtype);
     return gpu.add(op.name(), kernel.launch(lines.groups()));
   }
-  // A few long lines are cut up to fill the device, if that leaves each work-item enough to be worth a
-  // launch.
+  // A few long lines are cut up to fill the device, if that leaves each work-item enough terms to be worth a
+  // second launch.
   constexpr std::int64_t kLeastTerms = 16;
   const std::int64_t pieces =
       std::min(gpu.groups_to_fill() / lines.groups(), lines.length() / (lines.team() * kLeastTerms));

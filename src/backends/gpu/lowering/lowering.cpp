@@ -19,7 +19,8 @@ const Properties& Lowering::device() const { return plan_->device->driver().prop
 bool Lowering::has_gemm() const { return plan_->device->driver().has_gemm(); }
 
 std::int64_t Lowering::groups_to_fill() const {
-  // A few groups on each unit hide each other's waits for memory. The floor keeps long sums in short pieces.
+  // A few groups on each compute unit hide each other's memory latency. The lower bound keeps the pieces of a
+  // long sum short.
   return std::max(4 * device().compute_units, 32);
 }
 

@@ -17,14 +17,15 @@ class Lowering {
 
   const Properties& device() const;
   bool has_gemm() const;
-  /// So many groups keep the whole device busy. Splitting a sum by this gives the same bits in every run.
+  /// Returns how many work-groups keep the whole device busy. Splitting a sum by this gives the same bits in
+  /// every run.
   std::int64_t groups_to_fill() const;
 
   runtime::PlanBuilder& builder() { return *builder_; }
   Placed place(const ir::Object& object) { return builder_->place(object); }
   runtime::Address address_of(const ir::Bag& bag) { return builder_->address_of(bag); }
-  /// `object`, dense with its axes in `order`, outermost first. A constant is rearranged now, and anything
-  /// else that is not so already by a step.
+  /// Returns `object` as a dense tensor with its axes in `order`, outermost first. If it is not laid out so
+  /// already, a constant is rearranged now, and anything else by an added step.
   Placed arrange(const ir::Object& object, std::span<const int> order);
   Placed row_major(const ir::Object& object);
 
@@ -38,7 +39,7 @@ class Lowering {
     return upload(std::as_bytes(std::span(values)));
   }
   /// Uploads what `make` returns, a vector or a span, unless some Plan has the table called `name` of `owner`
-  /// on this device already. For the structures that ops hold, which never change.
+  /// on this device already. Use it for the structures that ops hold, which never change.
   template <class Make>
   Pointer table(const std::shared_ptr<const void>& owner, const std::string& name, const Make& make) {
     return shared_table(owner, name, [&] {
@@ -51,14 +52,15 @@ class Lowering {
   std::shared_ptr<const Function> compile(const std::string& source, const std::string& kernel,
                                           const std::vector<std::string>& options);
 
-  /// Adds a step, with this share of the instruction's flops and bytes. One with no groups is dropped.
+  /// Adds a step, with this share of the instruction's flops and bytes. A launch with no groups is dropped.
   void add(std::string name, Launch launch, double share = 1);
   void add(std::string name, Gemm gemm, double share = 1);
   /// Has `launch` run in each new arena, before any program.
   void initialize(Launch launch) { plan_->initializers.push_back(std::move(launch)); }
 
-  /// Why a family has left this instruction to the host, where the user could do something about it.
-  std::string excuse;
+  /// A lowering that leaves the instruction to the host says why here, if the user could do something about
+  /// it.
+  std::string fallback_reason;
 
  private:
   std::shared_ptr<const Memory> upload(std::span<const std::byte> bytes);
@@ -73,8 +75,8 @@ class Lowering {
 /// Copies between tensors of one shape and size of element. Does nothing if they are the same.
 void add_copy(Lowering& gpu, const Placed& from, const Placed& into, double share = 0);
 
-// Each family returns false, having added nothing, if it has no kernel for `instr`, which then runs on the
-// host. Operands may have any layout, and may be empty.
+// Each of these handles one family of ops. It returns false, having added nothing, if it has no kernel for
+// `instr`, which then runs on the host. Operands may have any layout, and may be empty.
 bool lower_elementwise(const ir::Instr& instr, Lowering& gpu);
 bool lower_movement(const ir::Instr& instr, Lowering& gpu);
 bool lower_ordering(const ir::Instr& instr, Lowering& gpu);
@@ -86,8 +88,8 @@ bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
 bool lower_inference(const ir::Instr& instr, Lowering& gpu);
 bool lower_vertices(const ir::Instr& instr, Lowering& gpu);
 
-/// Makes one step of a run of instructions on single elements, if `first` begins one. Returns its length, or
-/// 0.
+/// If `first` begins a run of instructions on single elements, lowers the whole run to one kernel. Returns
+/// the number of instructions in the run, or 0.
 int lower_scalars(const ir::Instr& first, Lowering& gpu);
 
 bool has_attention_kernel(const ir::Instr& instr);

@@ -1,5 +1,5 @@
-// Factors send their messages. A layer takes a launch for each Group of binary pairs and each large Group of
-// tables or distances, one for all its constraints, and one for the rest.
+// Lowers the sending of messages from factors. A layer takes a launch for each Group of binary pairs and each
+// large Group of tables or distances, one for all its constraints, and one for the rest.
 #include <fmt/format.h>
 
 #include "backends/cpu/message_values.hpp"
@@ -47,7 +47,7 @@ class MessageSender {
 
   enum class Rule : std::uint8_t { pair, constraint, fixed_shape, any_shape };
 
-  /// kernels/send.cl has its twin.
+  /// kernels/send.cl declares the same struct.
   struct Chunk {
     std::int32_t group;
     std::int32_t first;
@@ -55,9 +55,11 @@ class MessageSender {
   };
 
   Rule rule_for(const Group& group) const {
-    // The least weight of such a pair outweighs, to the last place, any that has underflowed.
+    // Within this span of logarithms, any weight that underflows is below the rounding error of the pair's
+    // least weight.
     const double widest_span = rows_->dtype() == DType::float32 ? 60 : 600;
-    // Enough factors to be worth a kernel of their own, and little enough to unroll.
+    // A Group gets a kernel of its own if it has enough factors to be worth it, and they are small enough to
+    // unroll.
     constexpr std::int32_t kLeastFactors = 512;
     constexpr std::int32_t kMostStates = 128;
     constexpr std::int64_t kMostEntries = 1024;
@@ -79,7 +81,7 @@ class MessageSender {
 
   static std::int64_t padded_count(const Group& group) { return divide_up(group.count, kBlock) * kBlock; }
 
-  /// Of one array of scratch, for one case.
+  /// Returns the elements that one scratch array needs for one case.
   std::int64_t most_room() const {
     std::int64_t most = 0;
     for (std::int32_t number = 0; const std::int32_t end : graph_->layer_ends) {

@@ -22,7 +22,7 @@ Kernel movement_kernel(std::string name, DType dtype) {
   return kernel;
 }
 
-/// A contiguous axis that fills at least half a tile, or -1.
+/// Returns a contiguous axis that fills at least half a tile, or -1.
 int long_contiguous_axis(const Layout& layout) {
   for (int axis = 0; axis < layout.rank(); ++axis) {
     if (layout.strides[axis] == 1 && layout.shape[axis] >= kTransposeTile / 2) return axis;

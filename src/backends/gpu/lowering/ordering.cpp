@@ -9,7 +9,7 @@
 namespace plait::gpu {
 namespace {
 
-/// The positions that sort `keys` along their last axis.
+/// Returns the permutation that sorts `keys` along their last axis.
 Placed add_sort(Lowering& gpu, const Placed& keys, bool descending) {
   const Layout dense = Layout::row_major(keys.layout.shape);
   Placed from = gpu.scratch(DType::int64, dense);

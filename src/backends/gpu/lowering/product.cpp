@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::int64_t kSide = 16;
 
-/// The sums of one work-item.
+/// The block of sums that one work-item keeps in registers.
 struct Tile {
   std::int64_t rows;
   std::int64_t columns;
@@ -22,7 +22,8 @@ struct Tile {
   }
 };
 
-/// A larger tile reads less for each multiplication, but needs work enough, and may hang over an edge.
+/// A larger tile reads less for each multiplication, but needs enough work to fill the device, and wastes
+/// more at the edges.
 Tile choose_tile(const Lowering& gpu, const Destination& into) {
   const auto fit = [](std::int64_t extent) -> std::int64_t {
     if (extent <= kSide) return 1;
@@ -74,8 +75,8 @@ std::optional<GemmShape::Matrix> blas_transpose(const Placed& tensor) {
 
 /// Row-major c = a b is column-major c' = b' a'.
 bool add_library_product(Lowering& gpu, const Placed& a, const Placed& b, const Destination& into) {
-  // Below this our own kernel is as quick, needs no second launch for an epilogue, and can run in a blind
-  // loop.
+  // Below this many products, Plait's own kernel is as quick, needs no second launch for an epilogue, and can
+  // run in a SpeculativeLoop.
   constexpr double kLeastProducts = 1 << 22;
   const std::int64_t depth = a.layout.shape.back();
   if (!is_wide_float(a.dtype) ||
@@ -134,7 +135,8 @@ void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Pl
   const int depth_axis = b.layout.rank() - 2;
   const std::int64_t depth = b.layout.shape[depth_axis];
   const Tile tile = choose_tile(gpu, into);
-  // The late layers of one image have few tiles and a great depth, which is then cut up to fill the device.
+  // With one image, a network's late layers have few tiles and a great depth. The depth is then split
+  // (split-K) to fill the device.
   constexpr std::int64_t kLeastPiece = 4 * kSide;
   const std::int64_t wanted =
       is_wide_float(dtype) ? std::min(gpu.groups_to_fill() / (2 * tile.groups(into)), depth / kLeastPiece)

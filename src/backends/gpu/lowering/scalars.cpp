@@ -10,10 +10,10 @@
 namespace plait::gpu {
 namespace {
 
-/// Of a kernel's 128 parameters, each takes two.
+/// A kernel has at most 128 parameters, and each scalar takes two.
 constexpr std::size_t kMostScalars = 60;
 
-/// A fault must name its own instruction, so one that may have any is left alone.
+/// A fault must name its own instruction, so an instruction that may fault is not merged.
 bool is_plain_scalar(const ir::Instr& instr) {
   const auto* op = ops::op_of<ops::Elementwise>(instr);
   if (op == nullptr && instr.as<ir::Copy>() == nullptr) return false;
@@ -28,7 +28,7 @@ bool is_plain_scalar(const ir::Instr& instr) {
 }
 
 /// Loads all that comes from outside, computes in registers, and then stores each result in turn. Scalars of
-/// any types may share a place in the arena, so only `volatile` keeps those in order.
+/// any types may share a place in the arena, so only `volatile` keeps the loads and stores in order.
 class ScalarWriter {
  public:
   explicit ScalarWriter(Lowering& gpu) : gpu_(&gpu) {}

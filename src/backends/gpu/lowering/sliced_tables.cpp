@@ -8,7 +8,7 @@ namespace {
 using ops::SlicedPattern;
 
 // A work-item cannot walk through the slices before its own, so these say where each begins.
-struct DeviceBlock {
+struct DeviceRowBlock {
   std::int64_t slot, near, far, first_piece, first_lane;
 };
 
@@ -21,8 +21,8 @@ static_assert(SlicedPattern::kLanes == 8 && SlicedPattern::kBlockRows == 256 &&
               sizeof(SlicedPattern::Piece) == 16 && static_cast<int>(SlicedPattern::Index::diagonal) == 0 &&
               static_cast<int>(SlicedPattern::Index::near) == 1);
 
-std::vector<DeviceBlock> device_blocks(const SlicedPattern& pattern) {
-  std::vector<DeviceBlock> blocks;
+std::vector<DeviceRowBlock> device_blocks(const SlicedPattern& pattern) {
+  std::vector<DeviceRowBlock> blocks;
   blocks.reserve(pattern.blocks.size());
   for (const auto& [start, first_piece, first_lane] : pattern.blocks)
     blocks.push_back({start.slot, start.near, start.far, first_piece, first_lane.value_or(-1)});
@@ -42,8 +42,8 @@ std::vector<DeviceSlice> device_slices(const SlicedPattern& pattern) {
   return slices;
 }
 
-/// The inverse of `SlicedPattern::lanes`. Only the last block is short, so each has a part of the same
-/// length.
+/// The inverse of `SlicedPattern::lanes`. Only the last block is short, so every block's entries start at a
+/// multiple of kBlockRows.
 std::vector<std::uint8_t> rows_by_lane(const SlicedPattern& pattern) {
   std::vector<std::uint8_t> rows(pattern.lanes.size());
   for (std::size_t at = 0; at < rows.size(); ++at) {
@@ -59,7 +59,7 @@ Kernel& pass_pattern(Kernel& kernel, const SharedPattern& pattern, Lowering& gpu
   const auto add = [&](std::string_view type, const std::string& name, const auto& make) {
     kernel.declare(fmt::format("GLOBAL const {}* {}", type, name)).pass(name, gpu.table(pattern, name, make));
   };
-  add("Block", "blocks", [&] { return device_blocks(*pattern); });
+  add("RowBlock", "blocks", [&] { return device_blocks(*pattern); });
   add("Slice", "slices", [&] { return device_slices(*pattern); });
   add("u8", "rows_by_lane", [&] { return rows_by_lane(*pattern); });
   add("u8", "masks", [&] { return std::span(pattern->masks); });

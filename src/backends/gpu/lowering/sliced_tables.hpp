@@ -1,4 +1,5 @@
-// An ops::SlicedPattern on a device, as kernels/slices.cl reads it. Every Plan shares one copy.
+// An ops::SlicedPattern (SELL-C-sigma) on a device, as kernels/slices.cl reads it. Every Plan shares one
+// copy.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,5 @@
-// Sparse products and vector sweeps. A short row has a work-item, a longer one a team, and a very long one a
-// warp for each of its pieces.
+// Sparse products and fused loops over vectors. A short row has a work-item, a longer one a team, and a very
+// long one a warp for each of its pieces.
 #include "backends/gpu/lowering/sparse.hpp"
 
 #include <fmt/format.h>
@@ -12,14 +12,15 @@ namespace {
 
 using ops::SlicedPattern;
 
-/// So that the longest row takes no longer than a work-item's fair share of the whole matrix, or a few steps.
+/// Returns how many work-items share a row. The longest row should take no longer than a work-item's fair
+/// share of the whole matrix, or a few steps.
 std::int64_t team_for_rows(const SlicedPattern& pattern, const Lowering& gpu) {
   constexpr std::int64_t kFewSteps = 16;
   const std::int64_t steps =
       std::max(kFewSteps, 2 * pattern.first_long_slot() / (gpu.groups_to_fill() * kGroupSize));
   const std::int64_t longest = std::ranges::max(pattern.slices, {}, &SlicedPattern::Slice::steps).steps;
   if (longest <= steps) return 1;
-  // Four members fill a warp, and 32 a group.
+  // A slice has 8 rows, so teams of 4 fill a warp, and teams of 32 fill a group.
   return longest <= 8 * steps ? 4 : 32;
 }
 
@@ -37,7 +38,7 @@ class PreparedProduct {
 
   std::int64_t width() const { return x_.layout.shape.size() > 1 ? x_.layout.shape[1] : 1; }
   const SlicedPattern& pattern() const { return *pattern_; }
-  /// Of the instruction's work, what is left.
+  /// Returns the share of the instruction's work that is left after the long rows.
   double share() const { return share_; }
 
   Kernel kernel(const std::string& name) const {
@@ -66,7 +67,11 @@ class PreparedProduct {
         .pass("x", x_)
         .pass("sums", piece_sums_)
         .pass("count", count);
-    width() == 1 ? pieces.fix("width", 1) : pieces.pass("width", width());
+    if (width() == 1) {
+      pieces.fix("width", 1);
+    } else {
+      pieces.pass("width", width());
+    }
     gpu_->add("sparse long rows", pieces.launch_over(count * kPieceTeam), 1 - share_);
   }
 
@@ -79,11 +84,11 @@ class PreparedProduct {
   double share_ = 1;
 };
 
-/// A kernel that visits each index of some vectors, whose work is added piece by piece. With a product, that
-/// is `v0`.
-class SweepWriter {
+/// Builds a kernel that loops over the indices of some vectors, one statement at a time. If the loop starts
+/// with a sparse product, `v0` is the product's element.
+class VectorLoopWriter {
  public:
-  SweepWriter(DType dtype, std::int64_t length, Lowering& gpu)
+  VectorLoopWriter(DType dtype, std::int64_t length, Lowering& gpu)
       : gpu_(&gpu),
         kernel_("sparse.cl", "vector_sweep"),
         dtype_(dtype),
@@ -91,7 +96,7 @@ class SweepWriter {
     kernel_.type("T", dtype).pass("count", length);
   }
 
-  SweepWriter(const PreparedProduct& product, DType dtype, Lowering& gpu)
+  VectorLoopWriter(const PreparedProduct& product, DType dtype, Lowering& gpu)
       : gpu_(&gpu), kernel_(product.kernel("product_sweep")), dtype_(dtype), share_(product.share()) {
     const SlicedPattern& pattern = product.pattern();
     const std::int64_t team = team_for_rows(pattern, gpu);
@@ -124,7 +129,8 @@ class SweepWriter {
 
   void finish(const std::string& name) {
     const std::int64_t sums = std::ssize(totals_);
-    // Each group combines its sums once, so they are few; but enough for rows of uneven lengths to even out.
+    // Each group pays for combining its sums, so there are few groups, but enough to balance rows of uneven
+    // lengths.
     const std::int64_t groups = sums > 0 ? std::min(groups_, 4 * gpu_->groups_to_fill()) : groups_;
     const Pointer parts = sums > 0 ? gpu_->scratch(sums * groups * size_of(dtype_)) : Pointer();
     kernel_.define("ELEMENT(i)", work_).define("SUMS", sums).pass("parts", parts);
@@ -146,7 +152,7 @@ class SweepWriter {
   Lowering* gpu_;
   Kernel kernel_;
   DType dtype_;
-  std::int64_t groups_ = 0;  // that would take one round each
+  std::int64_t groups_ = 0;  // so many would each make one pass of the loop
   double share_ = 1;
   std::string work_;
   std::vector<Placed> totals_;
@@ -156,9 +162,9 @@ void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, 
   const PreparedProduct product(instr, op, gpu);
   write_densely(instr.result(), gpu, [&](const Placed& y) {
     if (product.width() == 1) {
-      SweepWriter sweep(product, y.dtype, gpu);
-      sweep.store(0, y);
-      return sweep.finish(op.name());
+      VectorLoopWriter loop(product, y.dtype, gpu);
+      loop.store(0, y);
+      return loop.finish(op.name());
     }
     Kernel kernel = product.kernel("block_product");
     kernel.pass("y", y).pass("count", y.layout.size()).pass("width", product.width());
@@ -168,19 +174,23 @@ void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, 
 
 void lower_vector_sweep(const ir::Instr& instr, const ops::VectorSweep& op, Lowering& gpu) {
   const DType dtype = instr.operand(0).dtype();
-  SweepWriter sweep = op.product() != nullptr
-                          ? SweepWriter(PreparedProduct(instr, *op.product(), gpu), dtype, gpu)
-                          : SweepWriter(dtype, instr.operand(0).shape()[0], gpu);
+  VectorLoopWriter loop = op.product() != nullptr
+                              ? VectorLoopWriter(PreparedProduct(instr, *op.product(), gpu), dtype, gpu)
+                              : VectorLoopWriter(dtype, instr.operand(0).shape()[0], gpu);
   // A result may overwrite an operand, so all are loaded before any is stored.
   for (int value = op.first_loaded(); value < op.expression().operand_count(); ++value)
-    sweep.load(value, instr.operand(op.operand_of(value)));
-  sweep.compute(op.expression());
+    loop.load(value, instr.operand(op.operand_of(value)));
+  loop.compute(op.expression());
   for (std::size_t index = 0; index < op.results().size(); ++index) {
     const auto [value, is_sum] = op.results()[index];
     const Placed result = gpu.place(instr.result(index));
-    is_sum ? sweep.sum(value, result) : sweep.store(value, result);
+    if (is_sum) {
+      loop.sum(value, result);
+    } else {
+      loop.store(value, result);
+    }
   }
-  sweep.finish(op.name());
+  loop.finish(op.name());
 }
 
 }  // namespace

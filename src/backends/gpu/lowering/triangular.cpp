@@ -1,5 +1,6 @@
-// A row's level is one more than the highest of those whose unknowns it needs. A wide level is a launch of
-// its own. A run of narrow ones is left to one group, whose barrier costs far less than a launch.
+// Level scheduling: a row's level is one more than the highest level of the rows whose unknowns it needs. A
+// wide level is a launch of its own. A run of narrow ones is left to one group, whose barrier costs far less
+// than a launch.
 #include <numeric>
 
 #include "backends/gpu/lowering/sparse.hpp"
@@ -7,7 +8,7 @@
 namespace plait::gpu {
 namespace {
 
-/// One group takes so many rows in about the time of a launch.
+/// One group solves this many rows in about the time of a launch.
 constexpr std::int64_t kWidestNarrowLevel = 2 * kGroupSize;
 /// A row is solved by one work-item, or by a warp.
 constexpr std::int64_t kRowTeam = 32;
@@ -41,7 +42,7 @@ struct Levels {
            width(level) * longest[level] <= kWidestNarrowLevel * kRowTeam;
   }
 
-  /// In trips to memory, each of which must wait for the last, with `items` work-items.
+  /// Estimates the time of these levels on `items` work-items, in dependent memory accesses.
   std::int64_t cost(std::int64_t first, std::int64_t end, std::int64_t team, std::int64_t items) const {
     constexpr std::int64_t kTripsToCombine = 8;
     std::int64_t trips = 0;
@@ -51,9 +52,9 @@ struct Levels {
     return trips;
   }
 
-  std::vector<ops::SlicedPattern::Piece> equations;  ///< Level by level.
+  std::vector<ops::SlicedPattern::Piece> equations;  ///< The rows, by level.
   std::vector<std::int32_t> starts;
-  std::vector<std::int32_t> longest;  ///< Of each level's rows.
+  std::vector<std::int32_t> longest;  ///< The length of each level's longest row.
 };
 
 }  // namespace

@@ -11,7 +11,7 @@
 namespace plait::gpu {
 namespace {
 
-/// Of NVRTC's log, the line of the first error. Of any other message, the first line.
+/// Returns the line of the first error in an NVRTC log, or the first line of any other message.
 std::string_view first_error_in(std::string_view message) {
   constexpr std::string_view kBeforeLog = "): ";
   if (message.starts_with("NVRTC could not"))
@@ -32,7 +32,7 @@ class ComputeSetLowering {
     std::vector<Launch> launches;
     for (const ir::VertexSet::Batch& batch : set_->batches) {
       const auto decline = [&](const Error& error) {
-        gpu_->excuse = fmt::format("{}: {}", batch.type->name, first_error_in(error.what()));
+        gpu_->fallback_reason = fmt::format("{}: {}", batch.type->name, first_error_in(error.what()));
         return false;
       };
       try {
@@ -153,7 +153,7 @@ bool lower_vertices(const ir::Instr& instr, Lowering& gpu) {
   const auto* execute = instr.as<ir::Execute>();
   if (execute == nullptr) return false;
   if (gpu.device().is_cuda) return ComputeSetLowering(*execute, gpu).run();
-  gpu.excuse = "only CUDA compiles codelets";
+  gpu.fallback_reason = "only CUDA compiles codelets";
   return false;
 }
 

@@ -15,7 +15,11 @@ namespace {
 void pass_window(Kernel& kernel, const ops::Window& window, const Layout& input, const Layout& result) {
   const auto give = [&](const std::string& name, std::int64_t value, bool is_fixed) {
     kernel.declare("idx " + name);
-    is_fixed ? kernel.fix(name, value) : kernel.pass(name, value);
+    if (is_fixed) {
+      kernel.fix(name, value);
+    } else {
+      kernel.pass(name, value);
+    }
   };
   const ops::Map3 in(input);
   const ops::Map3 out(result);
@@ -36,7 +40,7 @@ void pass_window(Kernel& kernel, const ops::Window& window, const Layout& input,
   }
 }
 
-/// [images, features, spatial...] as [groups, images, spatial..., features of a group].
+/// Views [images, features, spatial...] as [groups, images, spatial..., features of a group].
 Placed by_group(const Placed& map, std::int64_t groups) {
   Placed grouped = with_last(map, 1);
   auto& [shape, strides, offset] = grouped.layout;
@@ -47,7 +51,7 @@ Placed by_group(const Placed& map, std::int64_t groups) {
   return grouped;
 }
 
-/// The axes of weights, with the taps' in the middle.
+/// Returns an order for the weights' axes: `before`, then the axes of the taps, then `after`.
 std::vector<int> order_round_taps(int rank, const std::vector<int>& before, const std::vector<int>& after) {
   std::vector<int> order = before;
   for (int axis = 2; axis < rank; ++axis) order.push_back(axis);

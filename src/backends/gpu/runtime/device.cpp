@@ -11,10 +11,10 @@
 namespace plait::gpu {
 namespace {
 
-/// Far more than one model needs. Past it, those that no Plan holds are dropped.
+/// This is far more kernels than one model needs. Past it, those that no Plan holds are dropped.
 constexpr std::size_t kMostFunctions = 2048;
 
-const Platform* search(std::string name, std::vector<Offer> (*find)()) {
+const Platform* search(std::string name, std::vector<AvailableDevice> (*find)()) {
   try {
     return new Platform{name, find(), {}, this_process()};
   } catch (const MachineError& error) {
@@ -48,8 +48,8 @@ std::size_t ordinal_of(std::string_view name) {
 /// Listing the devices is enough to start a driver's threads, which a child lacks.
 [[noreturn]] void refuse_after_fork(std::string_view device) {
   throw MachineError(
-      fmt::format("{} was listed or opened before a fork, and cannot be used in the child; start processes "
-                  "with spawn or exec",
+      fmt::format("{} was listed or opened before a fork, and cannot be used in the child; "
+                  "start processes with spawn or exec",
                   device));
 }
 
@@ -61,19 +61,19 @@ Device* Device::open(const std::string& name) {
   const Platform* platform = platform_called(name.substr(0, name.find(':')));
   if (platform == nullptr) return nullptr;
   const std::size_t ordinal = ordinal_of(name);
-  if (ordinal >= platform->offers.size()) {
-    const std::string cause = platform->offers.empty() ? platform->absence
-                                                       : fmt::format("the last is {}:{}", platform->name,
-                                                                     platform->offers.size() - 1);
+  if (ordinal >= platform->devices.size()) {
+    const std::string cause = platform->devices.empty() ? platform->absence
+                                                        : fmt::format("the last is {}:{}", platform->name,
+                                                                      platform->devices.size() - 1);
     throw MachineError(fmt::format("the device {} is not available: {}", name, cause));
   }
   if (platform->process != this_process()) refuse_after_fork(name);
   static std::mutex mutex;
-  static auto* const opened = new std::map<const Offer*, Device>;
+  static auto* const opened = new std::map<const AvailableDevice*, Device>;
   const std::scoped_lock lock(mutex);
-  const Offer& offer = platform->offers[ordinal];
-  if (const auto known = opened->find(&offer); known != opened->end()) return &known->second;
-  return &opened->try_emplace(&offer, fmt::format("{}:{}", platform->name, ordinal), offer.open())
+  const AvailableDevice& available = platform->devices[ordinal];
+  if (const auto known = opened->find(&available); known != opened->end()) return &known->second;
+  return &opened->try_emplace(&available, fmt::format("{}:{}", platform->name, ordinal), available.open())
               .first->second;
 }
 

@@ -18,26 +18,26 @@ namespace plait::gpu {
 /// order.
 class Device {
  public:
-  /// Null unless `name` is `cuda` or `opencl`, perhaps with `:N`. Throws MachineError if there is no such
-  /// device.
+  /// Returns null unless `name` is `cuda` or `opencl`, perhaps with `:N`. Throws MachineError if there is no
+  /// such device.
   static Device* open(const std::string& name);
 
   Device(std::string name, std::unique_ptr<Driver> driver);
 
-  /// Such as "cuda:0".
+  /// The name is such as "cuda:0".
   const std::string& name() const { return name_; }
-  /// Refuses in a forked child, where no driver works.
+  /// This throws in a forked child, where no driver works.
   Driver& driver() const;
   bool is_inherited() const;
-  /// True once.
+  /// Returns true at the first call only.
   bool take_first_use() { return !is_used_.exchange(true); }
 
-  /// From memory, the disk cache or the compiler.
+  /// Returns the compiled kernel, from memory, the disk cache or the compiler.
   std::shared_ptr<const Function> function(const std::string& source, const std::string& kernel,
                                            const std::vector<std::string>& options = {});
 
   using Upload = std::function<std::shared_ptr<const Memory>()>;
-  /// What `upload` gave for this table of `owner`, for as long as some Plan holds it.
+  /// Returns the table `name` of `owner`. It calls `upload` unless some Plan still holds that table.
   std::shared_ptr<const Memory> table(const std::shared_ptr<const void>& owner, const std::string& name,
                                       const Upload& upload);
 
@@ -54,12 +54,12 @@ class Device {
 /// The devices of one kind, or why there are none.
 struct Platform {
   std::string name;  ///< "cuda" or "opencl".
-  std::vector<Offer> offers;
+  std::vector<AvailableDevice> devices;
   std::string absence;
-  pid_t process;  ///< That looked for them.
+  pid_t process;  ///< The process that looked for them.
 };
 
-/// Looks for both kinds.
+/// Looks for CUDA and OpenCL devices.
 std::vector<const Platform*> platforms();
 
 }  // namespace plait::gpu

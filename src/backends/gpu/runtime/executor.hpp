@@ -9,7 +9,7 @@
 
 namespace plait::gpu {
 
-/// Drives a Plan on a device. The arena of its base is the host's copy, which only host steps touch.
+/// Runs a Plan on a device. The base class's arena is the host's copy, which only host steps touch.
 class Executor final : public runtime::Executor {
  public:
   Executor(std::shared_ptr<const runtime::Plan> plan, std::shared_ptr<runtime::Workspace> workspace,
@@ -24,36 +24,37 @@ class Executor final : public runtime::Executor {
  private:
   struct Resources {
     Resources(const runtime::Plan& plan, const DevicePlan& work, Workspace& workspace)
-        : session(plan, work, workspace), scripts(2 * plan.programs.size()) {}
+        : session(plan, work, workspace), lists(2 * plan.programs.size()) {}
 
     Session session;
-    std::vector<std::optional<Script>> scripts;  // for each program: to run, and to time
+    std::vector<std::optional<CommandList>> lists;  // two for each program: one to run, one to time
   };
 
-  /// False if it ended at a Break.
-  bool play(Cues& cues, const Run& run);
-  void launch(Stretch& stretch, const Run& run);
-  void play_blind(BlindLoop& loop, const Run& run);
-  void play_on_host(std::size_t step, const Run& run);
+  /// Returns false if the commands ended at a Break.
+  bool execute(Commands& commands, const Run& run);
+  void launch(DeviceSteps& steps, const Run& run);
+  void execute_speculatively(SpeculativeLoop& loop, const Run& run);
+  void execute_on_host(std::size_t step, const Run& run);
   std::int64_t fetch(const runtime::Selector& selector, const Run& run);
 
-  /// Waits for the device, throws if a kernel met a fault, and delivers the posts. True if it had halted.
+  /// Waits for the device, throws if a kernel met a fault, and delivers the buffered sends. Returns whether
+  /// the device had halted.
   bool wait(const Run& run);
-  void deliver_mail(const Run& run);
+  void deliver_sends(const Run& run);
   [[noreturn]] void refuse() const;
   void recover() noexcept;
 
   Session& session() { return resources_->session; }
 
   std::shared_ptr<const DevicePlan> work_;
-  /// Made by the first run, so that an Engine that is only cloned takes none of the device's memory.
+  /// The first run makes these, so that an Engine that is only cloned takes none of the device's memory.
   std::unique_ptr<Resources> resources_;
   struct {
     Control control;
-    std::array<std::byte, Control::kMailBytes> mail;
-  } inbox_{};
-  // Since the last wait.
-  std::size_t most_mail_ = 0;
+    std::array<std::byte, Control::kSendBufferBytes> sends;
+  } readback_{};
+  // These count what has been launched since the last wait.
+  std::size_t most_send_bytes_ = 0;
   std::size_t launches_ = 0;
 };
 

@@ -15,7 +15,7 @@ Range range_of(const ir::Object& object, runtime::PlanBuilder& builder) {
 }
 
 HostWork crossings_of(const ir::Instr& instr, runtime::PlanBuilder& builder) {
-  // Vertices hold the host's pointers, so they stay there.
+  // Vertices hold the host's pointers, so they stay on the host.
   const ir::Bag* own =
       instr.as<ir::Execute>() != nullptr ? instr.direct_reads()[ir::VertexSet::kOwnSlot] : nullptr;
   const auto crosses = [&](const ir::Bag& bag) {
@@ -29,7 +29,7 @@ HostWork crossings_of(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   }
   for (const ir::Object* result : instr.results()) {
     work.after.push_back(range_of(*result, builder));
-    if (!result->layout().is_dense()) work.before.push_back(work.after.back());  // for what lies in its gaps
+    if (!result->layout().is_dense()) work.before.push_back(work.after.back());  // to preserve its gaps
   }
   for (const ir::Bag* bag : instr.direct_reads()) {
     if (crosses(*bag)) work.before.push_back(whole(*bag));
@@ -43,10 +43,10 @@ HostWork crossings_of(const ir::Instr& instr, runtime::PlanBuilder& builder) {
 }
 
 /// Whether `instr` sends a few bytes that only the device has.
-bool can_post(const ir::Instr& instr, const HostWork& work) {
+bool can_buffer(const ir::Instr& instr, const HostWork& work) {
   return instr.as<ir::Transfer>() != nullptr && !instr.operands().empty() && work.before.size() == 1 &&
          work.before[0].address.region < runtime::Address::kFirstPort &&
-         work.before[0].bytes <= Control::kLargestPost;
+         work.before[0].bytes <= Control::kLargestBufferedSend;
 }
 
 }  // namespace
@@ -56,11 +56,11 @@ void lower_on_host(const ir::Instr& instr, runtime::PlanBuilder& builder, Device
   cpu::Backend().lower(instr, builder);
   if (builder.step_count() == first) return;
   HostWork work = crossings_of(instr, builder);
-  if (can_post(instr, work)) {
+  if (can_buffer(instr, work)) {
     const Range range = work.before[0];
-    Kernel kernel("control.cl", "post");
+    Kernel kernel("control.cl", "buffer_send");
     kernel.pass("data", range.address).pass("bytes", static_cast<std::int64_t>(range.bytes));
-    plan.steps.emplace_back(Post{range, kernel.launch(1, 1)});
+    plan.steps.emplace_back(BufferedSend{range, kernel.launch(1, 1)});
     return;
   }
   plan.steps.resize(builder.step_count(), HostWork());

@@ -14,7 +14,7 @@ std::size_t bytes_of(const runtime::Plan::Port& port) {
   return element_count(port.type.shape) * size_of(port.type.dtype);
 }
 
-/// Enough for a run to need one wait, but pinned memory is scarce.
+/// Returns enough bytes for a run to wait only once, up to a cap, since pinned memory is scarce.
 std::size_t staging_bytes(const runtime::Plan& plan, const DevicePlan& work) {
   constexpr std::size_t kMost = 16 << 20;
   std::size_t bytes = align(Workspace::kControlBytes) + kAlignment;
@@ -64,15 +64,15 @@ Location Session::locate(const Pointer& pointer) const {
   return location;
 }
 
-void Session::take_ports(const Script& script, std::span<const runtime::PortMemory> ports) {
+void Session::take_ports(const CommandList& list, std::span<const runtime::PortMemory> ports) {
   using Use = runtime::Mirror::Use;
   Driver& driver = work_->device->driver();
   for (std::size_t port = 0; port < ports.size(); ++port) {
     const auto [host, mirror] = ports[port];
     const std::uint32_t number = Address::kFirstPort + port;
     const bool is_input = port < plan_->inputs.size();
-    if (mirror != nullptr && is_input && script.host_regions.contains(number)) mirror->use_on_host(Use::read);
-    if (!script.device_regions.contains(number)) continue;
+    if (mirror != nullptr && is_input && list.host_regions.contains(number)) mirror->use_on_host(Use::read);
+    if (!list.device_regions.contains(number)) continue;
 
     const std::size_t bytes =
         bytes_of(is_input ? plan_->inputs[port] : plan_->outputs[port - plan_->inputs.size()]);
@@ -80,33 +80,30 @@ void Session::take_ports(const Script& script, std::span<const runtime::PortMemo
                                                ? mirror->use_on(driver, is_input ? Use::read : Use::write)
                                                : workspace_->memory_for(number, bytes);
     place(number, memory);
-    if (mirror != nullptr) twins_.push_back(memory);
+    if (mirror != nullptr) held_ports_.push_back(memory);
     if (mirror == nullptr && is_input) staging().upload(host, regions_[number].start, bytes);
   }
 }
 
-void Session::return_ports(const Script& script, std::span<const runtime::PortMemory> ports) {
+void Session::return_ports(const CommandList& list, std::span<const runtime::PortMemory> ports) {
   for (std::size_t port = plan_->inputs.size(); port < ports.size(); ++port) {
     const std::uint32_t number = Address::kFirstPort + port;
-    if (ports[port].mirror != nullptr || !script.device_regions.contains(number)) continue;
+    if (ports[port].mirror != nullptr || !list.device_regions.contains(number)) continue;
     staging().download(regions_[number].start, ports[port].host,
                        bytes_of(plan_->outputs[port - plan_->inputs.size()]));
   }
 }
 
-Batch& Session::batch_of(Stretch& stretch) const {
-  const auto has_changed = [&](std::uint32_t region) {
-    return regions_[region].changed_at > stretch.bound_at;
-  };
-  Batch& batch = stretch.batch;
-  if (stretch.bound_at != changes_ &&
-      (stretch.bound_at < 0 || std::ranges::any_of(stretch.regions, has_changed))) {
-    batch.calls.resize(stretch.members.size());
-    for (std::size_t i = 0; i < batch.calls.size(); ++i) bind(stretch.members[i], batch.calls[i]);
+Batch& Session::batch_of(DeviceSteps& steps) const {
+  const auto has_changed = [&](std::uint32_t region) { return regions_[region].changed_at > steps.bound_at; };
+  Batch& batch = steps.batch;
+  if (steps.bound_at != changes_ && (steps.bound_at < 0 || std::ranges::any_of(steps.regions, has_changed))) {
+    batch.calls.resize(steps.members.size());
+    for (std::size_t i = 0; i < batch.calls.size(); ++i) bind(steps.members[i], batch.calls[i]);
     batch.runs = 0;
     batch.recording = nullptr;
   }
-  stretch.bound_at = changes_;
+  steps.bound_at = changes_;
   return batch;
 }
 
@@ -125,7 +122,7 @@ void Session::bind(const Launch& launch, std::size_t step, Call& call) const {
   words.insert(words.end(), launch.words.begin(), launch.words.end());
 }
 
-void Session::bind(const Stretch::Member& member, Call& call) const {
+void Session::bind(const DeviceSteps::Member& member, Call& call) const {
   if (const auto* exit = std::get_if<runtime::Break>(&member)) {
     Launch halt = work_->halt_if;
     halt.pointers = {exit->predicate.address};
@@ -137,8 +134,8 @@ void Session::bind(const Stretch::Member& member, Call& call) const {
   if (const auto* gemm = std::get_if<Gemm>(&work)) {
     call = GemmCall{gemm->shape, locate(gemm->a), locate(gemm->b), locate(gemm->c)};
   } else {
-    const auto* post = std::get_if<Post>(&work);
-    bind(post != nullptr ? post->launch : std::get<Launch>(work), step, call);
+    const auto* send = std::get_if<BufferedSend>(&work);
+    bind(send != nullptr ? send->launch : std::get<Launch>(work), step, call);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/gpu/runtime/script.hpp"
+#include "backends/gpu/runtime/command_list.hpp"
 #include "backends/gpu/runtime/workspace.hpp"
 #include "runtime/executor.hpp"
 
@@ -22,27 +22,27 @@ class Session {
 
   /// Finds device memory for the arena, which another Plan may have moved since the last run.
   void enter_workspace();
-  /// Finds device memory for the ports that `script` uses, and starts the inputs on their way.
-  void take_ports(const Script& script, std::span<const runtime::PortMemory> ports);
-  /// Starts the outputs on their way back.
-  void return_ports(const Script& script, std::span<const runtime::PortMemory> ports);
+  /// Finds device memory for the ports that `list` uses, and starts to upload the inputs.
+  void take_ports(const CommandList& list, std::span<const runtime::PortMemory> ports);
+  /// Starts to download the outputs.
+  void return_ports(const CommandList& list, std::span<const runtime::PortMemory> ports);
 
-  /// Lets go of the callers' memory, once the device is idle.
-  void release_ports() { twins_.clear(); }
+  /// Releases the callers' memory. The device must be idle.
+  void release_ports() { held_ports_.clear(); }
 
-  /// The calls of `stretch`, on the memory that the ports have now.
-  Batch& batch_of(Stretch& stretch) const;
+  /// Returns the calls of `steps`, bound to the memory that the ports have now.
+  Batch& batch_of(DeviceSteps& steps) const;
 
  private:
   struct Region {
     Location start{};
-    std::weak_ptr<const Memory> bound{};  ///< Whose address alone would not show that it has been replaced.
+    std::weak_ptr<const Memory> bound{};  ///< Its address alone would not show that it was replaced.
     std::int64_t changed_at = 0;
   };
 
   void place(std::uint32_t region, const std::shared_ptr<Memory>& memory, std::size_t offset = 0);
   void bind(const Launch& launch, std::size_t step, Call& call) const;
-  void bind(const Stretch::Member& member, Call& call) const;
+  void bind(const DeviceSteps::Member& member, Call& call) const;
 
   const runtime::Plan* plan_;
   const DevicePlan* work_;
@@ -50,7 +50,7 @@ class Session {
   std::size_t staging_bytes_;
   std::shared_ptr<Memory> state_;
   std::vector<Region> regions_;
-  std::vector<std::shared_ptr<Memory>> twins_;  // of mirrored arrays, which another thread may move
+  std::vector<std::shared_ptr<Memory>> held_ports_;  // another thread may move a mirrored array
   std::int64_t changes_ = 0;
 };
 

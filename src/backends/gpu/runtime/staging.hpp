@@ -9,7 +9,7 @@ namespace plait::gpu {
 /// Transfers between any host memory and a Queue, through a pinned buffer.
 class Staging {
  public:
-  /// Up to `capacity` bytes cross without a wait.
+  /// Up to `capacity` bytes are transferred without a wait.
   Staging(Driver& driver, Queue& queue, std::size_t capacity);
 
   std::size_t capacity() const { return capacity_; }

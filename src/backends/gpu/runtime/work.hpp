@@ -1,4 +1,4 @@
-// What each step of a Plan is, on a GPU.
+// The forms that a step of a Plan takes on a GPU.
 #pragma once
 
 #include <functional>
@@ -15,8 +15,8 @@ namespace plait::gpu {
 
 class Device;
 
-/// Device memory that a kernel takes: a place in the Plan, or a table that is on the device already. By
-/// default, null.
+/// Device memory that a kernel takes: a place in the Plan, or a table that is on the device already. It is
+/// null by default.
 struct Pointer {
   Pointer() = default;
   // NOLINTBEGIN(google-explicit-constructor): kernels take either
@@ -24,7 +24,7 @@ struct Pointer {
   Pointer(std::shared_ptr<const Memory> memory) : table(std::move(memory)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  /// So many bytes further on.
+  /// Returns a pointer that is `bytes` further on.
   Pointer operator+(std::size_t bytes) const {
     Pointer further = *this;
     further.address.offset += bytes;
@@ -39,13 +39,14 @@ struct Pointer {
 /// in bytes, and the `words`.
 struct Launch {
   std::string kernel;
-  std::string source;  ///< Gives way to `function` when the Plan is finished.
+  std::string source;  ///< It is compiled to `function`, and cleared, when the Plan is finished.
   std::shared_ptr<const Function> function{};
   std::int64_t groups = 1;
   int group_size = 1;
   std::vector<Pointer> pointers{};
   std::vector<std::int64_t> words{};
-  /// Throws the error for a fault that this kernel has recorded. If empty, it records only the prelude's.
+  /// Throws the error for a fault that this kernel has recorded. It is empty if the kernel records only the
+  /// faults that kernels/prelude.cl defines.
   std::function<void(std::int32_t code, std::int64_t a, std::int64_t b)> refuse{};
 };
 
@@ -61,54 +62,55 @@ struct Range {
 
 /// A step whose tasks run on the host, in a copy of the arena.
 struct HostWork {
-  std::vector<Range> before{};  ///< To bring from the device.
-  std::vector<Range> after{};   ///< To send back.
+  std::vector<Range> before{};  ///< What is downloaded before the step.
+  std::vector<Range> after{};   ///< What is uploaded after it.
 };
 
-/// A send of a few bytes. A kernel leaves them in the Control block, and the step's task runs when the host
-/// next looks there, so that a loop can report its progress without waiting.
-struct Post {
+/// A send of a few bytes. A kernel appends them to the send buffer, and the step's task runs when the host
+/// next waits for the device. A loop can thus report its progress without synchronising.
+struct BufferedSend {
   Range range;
   Launch launch;
 };
 
-using Work = std::variant<Launch, Gemm, HostWork, Post>;
+using Work = std::variant<Launch, Gemm, HostWork, BufferedSend>;
 
 /// What all the Executors of a Plan share.
 struct DevicePlan {
   Device* device = nullptr;
   std::vector<Work> steps;
-  /// Run once in each new arena.
+  /// These run once in each new arena.
   std::vector<Launch> initializers;
-  /// In the order of the Plan's.
+  /// The Plan's constants, in its order.
   std::vector<std::shared_ptr<const Memory>> constants;
-  /// Raises `Control::halted` if its pointer's byte says so. Only a Plan that has a loop has this.
+  /// The kernel that sets `Control::halted` when a Break's predicate holds. Only a Plan with a loop has it.
   Launch halt_if;
-  /// Why each of the users' sources that did not build failed, so that none is tried twice.
+  /// The compiler's error for each user source that failed to build, so that none is tried twice.
   std::map<std::string, std::string> refusals;
 };
 
-/// The start of the memory through which kernels and the host talk. kernels/prelude.cl has its twin.
+/// The header of the device memory through which kernels report to the host. The send buffer follows it.
+/// kernels/prelude.cl and kernels/codelet.cuh declare the same struct.
 struct Control {
-  // Values of `fault`. A Launch may give its own meanings to those from the last.
+  // Values of `fault`. A Launch may define codes of its own, from kFirstOwn upwards.
   static constexpr std::int32_t kBadIndex = 1;
   static constexpr std::int32_t kDivisionByZero = 2;
   static constexpr std::int32_t kFirstOwn = 16;
 
-  static constexpr std::size_t kMailBytes = 16 << 10;
-  static constexpr std::size_t kLargestPost = 256;
+  static constexpr std::size_t kSendBufferBytes = 16 << 10;
+  static constexpr std::size_t kLargestBufferedSend = 256;
 
-  /// Makes every kernel return at once, so that a loop may be launched past its end.
+  /// While this is set every kernel returns at once, so a loop may be launched past its last iteration.
   std::int32_t halted;
   /// The first fault: its code or 0, the step, and two numbers for the message.
   std::int32_t fault;
   std::int32_t fault_step;
-  /// Bytes of the posts that follow: each a 64-bit step number, and its data padded to 8 bytes.
-  std::int32_t mail;
+  /// The bytes in use in the send buffer. Each record is a 64-bit step number, then data padded to 8 bytes.
+  std::int32_t send_bytes;
   std::int64_t fault_a;
   std::int64_t fault_b;
 
-  static constexpr std::size_t room_for(std::size_t post) { return 8 + (post + 7) / 8 * 8; }
+  static constexpr std::size_t room_for(std::size_t send) { return 8 + (send + 7) / 8 * 8; }
 };
 
 }  // namespace plait::gpu

@@ -5,7 +5,7 @@
 namespace plait::gpu {
 
 Workspace& Workspace::of(runtime::Workspace& whole, Device& device) {
-  // In a forked child the driver's threads are gone, and letting go of anything would wait for them.
+  // In a forked child the driver's threads are gone, and releasing anything would wait for them.
   const auto destroy = [](const Workspace* part) {
     if (!part->device_->is_inherited()) delete part;
   };
@@ -27,7 +27,7 @@ void Workspace::reserve_staging(std::size_t bytes) {
 const std::shared_ptr<Memory>& Workspace::memory_for(std::uint32_t region, std::size_t bytes) {
   Allocation& held = regions_[region];
   if (held.memory == nullptr || held.bytes < bytes) {
-    held = {};  // first, so that the old and the new never coexist
+    held = {};  // freed first, so that the old and new memory never coexist
     held = {device_->driver().allocate(bytes), bytes};
   }
   return held.memory;

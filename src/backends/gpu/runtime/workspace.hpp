@@ -14,9 +14,9 @@ namespace plait::gpu {
 /// that grows to the largest need.
 class Workspace final : public runtime::Workspace::DevicePart {
  public:
-  static constexpr std::size_t kControlBytes = sizeof(Control) + Control::kMailBytes;
+  static constexpr std::size_t kControlBytes = sizeof(Control) + Control::kSendBufferBytes;
 
-  /// The device's part of `whole`, which is made when it is first asked for.
+  /// Returns the device's part of `whole`, which is made when it is first asked for.
   static Workspace& of(runtime::Workspace& whole, Device& device);
 
   explicit Workspace(Device& device);
@@ -27,7 +27,7 @@ class Workspace final : public runtime::Workspace::DevicePart {
 
   // These may replace the memory, so the device must not be using it.
   void reserve_staging(std::size_t bytes);
-  /// At least `bytes`, for the region with that number.
+  /// Returns at least `bytes` of memory for the region with that number.
   const std::shared_ptr<Memory>& memory_for(std::uint32_t region, std::size_t bytes);
   void release() override;
 

@@ -160,8 +160,8 @@ constexpr const char* defect_of() {
   if (has_virtual_parts<V>())
     return "it has a virtual function or base, but vertices are copied byte by byte";
   if (!std::is_trivially_destructible_v<V> || !std::is_copy_constructible_v<V>) {
-    return "vertices are copied byte by byte, so it may have no destructor, and no member such as a "
-           "std::vector; use a Vector or an array";
+    return "vertices are copied byte by byte, so it may have no destructor, "
+           "and no member such as a std::vector; use a Vector or an array";
   }
   if (!kConstructs<V>) return "it has no public default constructor";
   if (kComputes<V>) return nullptr;
