@@ -57,8 +57,16 @@ EXCEPTIONS = {
 # A public header belongs to the room that implements it. Rooms outside src may include any of them.
 PUBLIC = Path("include/plait")
 PUBLIC_HEADERS = {
-    "src/base": ["array.hpp", "dtype.hpp", "error.hpp", "export.hpp", "options.hpp", "tiles.hpp"],
-    "src/codelets": ["codelets.hpp", "vertex.hpp"],
+    "src/base": [
+        "array.hpp",
+        "dtype.hpp",
+        "error.hpp",
+        "export.hpp",
+        "options.hpp",
+        "tiles.hpp",
+        "vertex.hpp",
+    ],
+    "src/codelets": ["codelets.hpp"],
     "src/ir": ["experimental/fields.hpp", "experimental/ir.hpp", "experimental/layout.hpp"],
     "src/devices": ["devices.hpp"],
     "src/graph": [

@@ -14,7 +14,7 @@ struct DeviceInfo {
 
 /// The devices that can be used on this machine.
 PLAIT_API std::vector<DeviceInfo> devices();
-/// The kinds of device that cannot, each described by what it lacks.
+/// The kinds of device that cannot be used here. Each description says what is missing.
 PLAIT_API std::vector<DeviceInfo> missing_devices();
 
 /// Plait's version, such as "0.1.0".

@@ -25,16 +25,16 @@ struct TensorInfo {
 
 /// One step of a profiled run. Time and work are totals over the times that it ran.
 struct StepProfile {
-  std::string kernel;  ///< A diagnostic, such as "winograd 4x4".
+  std::string kernel;  ///< The kernel's name, such as "winograd 4x4". Names may change.
   std::string label;   ///< The model's name for the work, if it has one.
-  double start = 0;    ///< Seconds from the start of the run to the first time.
+  double start = 0;    ///< Seconds from the start of the run until the step first began.
   double seconds = 0;
-  double flops = 0;  ///< As the classical algorithm would count them.
-  double bytes = 0;  ///< Of operands and results.
+  double flops = 0;  ///< Operations, counted as for the classical algorithm.
+  double bytes = 0;  ///< The size of the operands and results.
   std::int64_t runs = 1;
 };
 
-/// Compiled programs with the memory to run them. One caller at a time: others take a `clone`.
+/// Compiled programs with the memory to run them. One thread may use it at a time; give others a `clone`.
 class PLAIT_API Engine {
  public:
   Engine(const Graph& graph, const Program& program, const Options& options = {});
@@ -44,11 +44,11 @@ class PLAIT_API Engine {
   Engine& operator=(Engine&&) noexcept;
   ~Engine();
 
-  /// An Engine that shares this one's plan and weights, with its own variables as they were at first, and
-  /// nothing bound or connected.
+  /// An Engine that shares this one's plan and weights, with its own variables at their initial values,
+  /// and nothing bound or connected.
   Engine clone() const;
 
-  /// In the order in which the Graph declared them.
+  /// The inputs and outputs, in the order in which the Graph declared them.
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
 
@@ -58,16 +58,16 @@ class PLAIT_API Engine {
   void bind_output(const std::string& name, const Array& array);
 
   /// Makes `buffer` the other end of a stream. It holds the elements of one or more transfers; each transfer
-  /// takes the next part, from run to run, and the first follows the last.
+  /// takes the next part, from run to run, and wraps round at the end.
   void connect(const std::string& stream, const Array& buffer);
-  /// Calls `callback` at each transfer, on the thread that runs, with an array to fill or to read during the
-  /// call.
+  /// Calls `callback` at each transfer, on the thread that called `run`, with an array to fill or to read
+  /// during the call.
   void connect(const std::string& stream, std::function<void(const Array&)> callback);
-  /// Where `print` writes. It must outlive the runs.
+  /// Sets where `print` writes. `out` must outlive the runs.
   void print_to(std::ostream& out);
 
-  /// The tensors named by `Graph::host_read` and `Graph::host_write`. `values` may have any shape of the
-  /// right size.
+  /// Read and write the tensors named by `Graph::host_read` and `Graph::host_write`. `values` may have any
+  /// shape of the right size.
   Array read(const std::string& name);
   void write(const std::string& name, const Array& values);
 
@@ -84,7 +84,7 @@ class PLAIT_API Engine {
   /// The cycles and memory on the Graph's tile machine. Only the `model` device has them.
   TileProfile tile_profile() const;
 
-  /// The steps and the memory that they use, as text. A diagnostic: the form may change.
+  /// The steps and the memory that they use, as text. It is for diagnosis, and its form may change.
   std::string describe() const;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace plait {
 
-/// The base of everything that Plait throws, but for std::bad_alloc and what a callback throws through it.
+/// The base of everything that Plait throws, except std::bad_alloc and what a callback throws through it.
 class PLAIT_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

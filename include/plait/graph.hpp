@@ -76,7 +76,8 @@ class PLAIT_API VertexRef {
   void connect(const std::string& field, const Tensor& tensor) const;
   void connect(const std::string& field, const std::vector<Tensor>& tensors) const;
 
-  /// The initial value of a plain field, or the initial elements of a plain Vector, converted to its type.
+  /// Sets the initial value of a plain field, or the initial elements of a plain Vector, converted to its
+  /// type.
   void set(const std::string& field, const Array& value) const;
   template <class T>
     requires std::is_arithmetic_v<T>
@@ -85,7 +86,7 @@ class PLAIT_API VertexRef {
   }
 
   void set_tile(int tile) const;
-  /// For the `model` device: the cycles that one worker spends on it.
+  /// Tells the `model` device how many cycles one worker spends on the vertex.
   void set_cycles(std::int64_t cycles) const;
 
  private:
@@ -122,13 +123,17 @@ class PLAIT_API Graph {
 
   const TileMachine& machine() const;
 
-  /// Zero at first, and kept from run to run. So is the result of an op. The name is for messages and
-  /// reports.
+  /// A tensor that is zero at first and keeps its value from run to run, as the result of an op also does.
+  /// The name is for messages and reports.
   Tensor variable(DType dtype, const Shape& shape, const std::string& name = {});
   /// A tensor whose elements the caller binds to an Engine under `name`.
   Tensor input(const std::string& name, DType dtype, const Shape& shape);
-  /// The elements are not copied until an Engine is compiled: leave them unchanged until then.
+  /// A tensor with the elements of `value`. They are copied only when an Engine is compiled, so leave them
+  /// unchanged until then.
   Tensor constant(const Array& value, const std::string& name = {});
+  /// An int64 constant with the integers from `start` up to but not including `stop`, as in NumPy.
+  Tensor arange(std::int64_t stop);
+  Tensor arange(std::int64_t start, std::int64_t stop, std::int64_t step = 1);
   /// Hands `value` to the caller under `name` at the end of each run.
   void output(const std::string& name, const Tensor& value);
 
@@ -146,7 +151,7 @@ class PLAIT_API Graph {
   /// Spreads the elements evenly over the first tiles, in order, in whole multiples of `grain` and with at
   /// least `least_per_tile` on each tile but the last.
   void map_linearly(const Tensor& tensor, std::int64_t least_per_tile = 1, std::int64_t grain = 1);
-  /// Elements that have no tile are left out.
+  /// Where the elements of `tensor` lie. Those that have no tile are left out.
   TileMapping tile_mapping(const Tensor& tensor) const;
 
  private:

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "plait/export.hpp"
@@ -40,7 +41,7 @@ PLAIT_API Tensor sigmoid(Program& program, const Tensor& x);
 PLAIT_API Tensor relu(Program& program, const Tensor& x);
 PLAIT_API Tensor floor(Program& program, const Tensor& x);
 PLAIT_API Tensor ceil(Program& program, const Tensor& x);
-/// Halves go to the even neighbour.
+/// Rounds to the nearest integer, and ties to the even one.
 PLAIT_API Tensor round(Program& program, const Tensor& x);
 
 PLAIT_API Tensor add(Program& program, const Operand& a, const Operand& b);
@@ -78,24 +79,81 @@ PLAIT_API Tensor argmin(Program& program, const Tensor& x, int axis, bool keep_d
 
 PLAIT_API Tensor softmax(Program& program, const Tensor& x, int axis = -1);
 
-/// NumPy's `take`. Negative indices count from the end; one out of range is an error at run time.
+/// The running sum or product along `axis`, in the type of `x`.
+PLAIT_API Tensor cumsum(Program& program, const Tensor& x, int axis);
+PLAIT_API Tensor cumprod(Program& program, const Tensor& x, int axis);
+
+// Sorting. Equal elements keep their order, also when descending, and NaN is larger than any number.
+
+PLAIT_API Tensor sort(Program& program, const Tensor& x, int axis = -1, bool descending = false);
+/// The int64 positions along `axis` that would sort `x`.
+PLAIT_API Tensor argsort(Program& program, const Tensor& x, int axis = -1, bool descending = false);
+
+struct TopK {
+  Tensor values;
+  Tensor indices;  ///< The int64 positions of the values along the axis.
+};
+
+/// The `k` largest or smallest elements along `axis`, the most extreme first.
+PLAIT_API TopK top_k(Program& program, const Tensor& x, std::int64_t k, int axis = -1, bool largest = true);
+
+// Indexing. Negative indices count from the end; one out of range is an error at run time.
+
+/// NumPy's `take`: the slices of `x` at `indices` along `axis`.
 PLAIT_API Tensor gather(Program& program, const Tensor& x, const Tensor& indices, int axis = 0);
+
+/// A copy of `x` with `updates` put where `gather` would read; they broadcast to the shape that it would
+/// return. Where an index repeats, the last update wins. With a `reduction`, each element is instead reduced
+/// together with all its updates, in order. The mean of integers is rounded down.
+PLAIT_API Tensor scatter(Program& program, const Tensor& x, const Tensor& indices, const Operand& updates,
+                         int axis = 0, std::optional<Reduction> reduction = {});
+
+/// NumPy's `take_along_axis`: an element of `x` for each of `indices`, which give its position along `axis`
+/// and broadcast with `x` along the other axes.
+PLAIT_API Tensor take_along_axis(Program& program, const Tensor& x, const Tensor& indices, int axis);
+
+/// Like `scatter`, but puts `updates` where `take_along_axis` would read.
+PLAIT_API Tensor put_along_axis(Program& program, const Tensor& x, const Tensor& indices,
+                                const Operand& updates, int axis, std::optional<Reduction> reduction = {});
+
+/// NumPy's modes. The comments show two elements added at each end of `a b c`.
+enum class PadMode : std::uint8_t {
+  constant,   ///< v v a b c v v, where v is the given value
+  edge,       ///< a a a b c c c
+  reflect,    ///< c b a b c b a
+  wrap,       ///< b c a b c a b
+  symmetric,  ///< b a a b c c b
+};
+
+/// Adds `before[i]` and `after[i]` elements at the ends of each axis i. `value` is a number or a scalar.
+PLAIT_API Tensor pad(Program& program, const Tensor& x, const Shape& before, const Shape& after,
+                     PadMode mode = PadMode::constant, const Operand& value = 0);
+
+// Products and windows.
 
 /// NumPy's `matmul`: vectors, matrices and broadcast batches of them.
 PLAIT_API Tensor matmul(Program& program, const Tensor& a, const Tensor& b);
 
 /// How a window slides. Each list has an entry per spatial axis, or is empty for the default.
 struct Window {
-  Shape strides{};     ///< Default 1.
-  Shape dilations{};   ///< Default 1.
-  Shape pad_before{};  ///< Default 0.
-  Shape pad_after{};   ///< Default 0.
+  Shape strides{};     ///< The default is 1.
+  Shape dilations{};   ///< The default is 1.
+  Shape pad_before{};  ///< The default is 0.
+  Shape pad_after{};   ///< The default is 0.
 };
 
 /// Cross-correlates x [batch, channels, spatial...] with weights [features, channels / groups, kernel...],
 /// over one to three spatial axes. An `add` of a bias that follows is fused into it.
 PLAIT_API Tensor conv(Program& program, const Tensor& x, const Tensor& weights, const Window& window = {},
                       std::int64_t groups = 1);
+
+/// The transpose of `conv` with the same weights, which are here [channels, features / groups, kernel...].
+/// The window's padding is cropped from the result, and `output_padding` lengthens each spatial axis at its
+/// end: n positions become (n - 1) * stride + (kernel - 1) * dilation + 1 - pad_before - pad_after +
+/// output_padding.
+PLAIT_API Tensor conv_transpose(Program& program, const Tensor& x, const Tensor& weights,
+                                const Window& window = {}, std::int64_t groups = 1,
+                                const Shape& output_padding = {});
 
 /// Pooling over x [batch, channels, spatial...]. Padding takes no part in the maximum or the average.
 PLAIT_API Tensor max_pool(Program& program, const Tensor& x, const Shape& kernel, const Window& window = {});

@@ -26,12 +26,12 @@ PLAIT_API void repeat(Program& program, std::int64_t count, const Program& body)
 /// Runs `condition`, and then, while `predicate` is true, `body` and `condition` again.
 PLAIT_API void repeat_while(Program& program, const Program& condition, const Tensor& predicate,
                             const Program& body);
-/// Likewise, while `predicate` is false.
+/// Like `repeat_while`, but goes on while `predicate` is false.
 PLAIT_API void repeat_until(Program& program, const Program& condition, const Tensor& predicate,
                             const Program& body);
 PLAIT_API void if_else(Program& program, const Tensor& predicate, const Program& if_true,
                        const Program& if_false = {});
-/// Runs the case that equals `selector`, one integer, or else `otherwise`.
+/// Runs the case whose key equals `selector`, which is one integer, or else `otherwise`.
 PLAIT_API void switch_on(Program& program, const Tensor& selector,
                          const std::map<std::int64_t, Program>& cases, const Program& otherwise = {});
 

@@ -16,7 +16,7 @@ struct TileMachine {
   double clock_hz = 1330e6;
   /// Hardware threads on each tile, which take turns cycle by cycle.
   int workers = 6;
-  /// That a tile can send, and also receive.
+  /// The bytes that a tile can send in a cycle. It can receive as many in the same cycle.
   int exchange_bytes_per_cycle = 4;
   /// The least that a barrier of all tiles costs.
   int sync_cycles = 150;
@@ -42,10 +42,10 @@ using TileMapping = std::vector<std::vector<Interval>>;
 /// What the `model` device reports.
 struct TileProfile {
   struct Step {
-    std::string kernel;  ///< A diagnostic, as in StepProfile.
+    std::string kernel;  ///< The kernel's name, as in StepProfile.
     std::string label;
-    std::int64_t runs = 0;  ///< Since the Engine was made.
-    // For one run.
+    std::int64_t runs = 0;  ///< How often it has run since the Engine was made.
+    // These are the cycles of one run of the step.
     std::int64_t compute_cycles = 0;
     std::int64_t exchange_cycles = 0;
     std::int64_t sync_cycles = 0;
@@ -61,10 +61,10 @@ struct TileProfile {
   TileMachine machine;
   std::vector<Step> steps;
   std::vector<std::size_t> tile_bytes;
-  std::vector<Overflow> overflows;  ///< By tile, and the largest first.
-  /// Of all runs so far.
+  std::vector<Overflow> overflows;  ///< Sorted by tile, and within a tile from the largest.
+  /// The total cycles of all runs so far.
   std::int64_t cycles = 0;
-  /// All of it for people to read, in the sections Target, Graph, Memory Usage and Execution.
+  /// The whole profile as text, in the sections Target, Graph, Memory Usage and Execution.
   std::string summary;
   /// For each tile, the cycles that it has spent computing in all runs so far.
   std::vector<std::int64_t> tile_cycles{};

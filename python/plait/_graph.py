@@ -29,7 +29,7 @@ class Graph(Handle[_core.Graph]):
         return TileMachine(*self._core.machine())
 
     def variable(self, dtype: DTypeLike, shape: _checks.Integers, name: str = "") -> Tensor:
-        """Zero at first, and kept from run to run. So is the result of an op. The name is for messages."""
+        """A tensor that is zero at first, and keeps its value from run to run. The name is for messages."""
         shape = _checks.integers(shape, "shape")
         return self._tensor(_core.Graph.variable, dtype_name(dtype), shape, _checks.text(name, "name"))
 
@@ -41,6 +41,13 @@ class Graph(Handle[_core.Graph]):
     def constant(self, value: ArrayLike, name: str = "") -> Tensor:
         """A copy of `value` as it is now."""
         return self._tensor(_core.Graph.constant, as_dense(value, "value"), _checks.text(name, "name"))
+
+    def arange(self, start: int, stop: int | None = None, step: int = 1) -> Tensor:
+        """An int64 constant with the integers of `range(start, stop, step)`, or of `range(start)`."""
+        if stop is None:
+            start, stop = 0, start
+        bounds = _checks.integer(start, "start"), _checks.integer(stop, "stop")
+        return self._tensor(_core.Graph.arange, *bounds, _checks.integer(step, "step"))
 
     def output(self, name: str, value: Tensor) -> None:
         """Hands `value` to the caller under `name` at the end of each run."""

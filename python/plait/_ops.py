@@ -1,7 +1,8 @@
 """The ops of a Program."""
 
+import enum
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeVar, get_args
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,8 +16,10 @@ from plait._tensor import Tensor
 Operand = Tensor | float | np.integer | np.floating | np.bool_
 """A tensor, or a number that takes the type of the tensor beside it."""
 Reduction = Literal["sum", "mean", "product", "min", "max"]
+PadMode = Literal["constant", "edge", "reflect", "wrap", "symmetric"]
 
 _Result = TypeVar("_Result")
+_Enum = TypeVar("_Enum", bound=enum.Enum)
 
 
 class Ops(Handle[_core.Program]):
@@ -168,13 +171,10 @@ class Ops(Handle[_core.Program]):
         keep_dims: bool = False,
     ) -> Tensor:
         """Reduces over `axes`, by default all. They are dropped, or with `keep_dims` left with extent 1."""
-        if not isinstance(reduction, str) or reduction not in get_args(Reduction):
-            raise InputError(f"reduction must be one of {get_args(Reduction)}, not {reduction!r}")
+        kind = _member(_core.Reduction, reduction, "reduction")
         Tensor._check(x, "x")
         axes = _checks.integers(range(x.rank) if axes is None else axes, "axes", _checks.INT)
-        return self._op(
-            _core.reduce, _core.Reduction[reduction], x, axes, _checks.flag(keep_dims, "keep_dims")
-        )
+        return self._op(_core.reduce, kind, x, axes, _checks.flag(keep_dims, "keep_dims"))
 
     def argmax(self, x: Tensor, axis: int, *, keep_dims: bool = False) -> Tensor:
         """The first position of the largest value along `axis`, as int64. NaN counts as the largest."""
@@ -190,10 +190,94 @@ class Ops(Handle[_core.Program]):
         """exp(x), scaled to sum to 1 along `axis`."""
         return self._op(_core.softmax, Tensor._check(x, "x"), _checks.axis(axis))
 
+    def cumsum(self, x: Tensor, axis: int) -> Tensor:
+        """The running sum along `axis`, in the type of `x`."""
+        return self._op(_core.cumsum, Tensor._check(x, "x"), _checks.axis(axis))
+
+    def cumprod(self, x: Tensor, axis: int) -> Tensor:
+        """The running product along `axis`, in the type of `x`."""
+        return self._op(_core.cumprod, Tensor._check(x, "x"), _checks.axis(axis))
+
+    def sort(self, x: Tensor, axis: int = -1, *, descending: bool = False) -> Tensor:
+        """Sorts along `axis`. NaN is larger than any number."""
+        descending = _checks.flag(descending, "descending")
+        return self._op(_core.sort, Tensor._check(x, "x"), _checks.axis(axis), descending)
+
+    def argsort(self, x: Tensor, axis: int = -1, *, descending: bool = False) -> Tensor:
+        """The int64 positions along `axis` that would sort `x`. Equal elements keep their order."""
+        descending = _checks.flag(descending, "descending")
+        return self._op(_core.argsort, Tensor._check(x, "x"), _checks.axis(axis), descending)
+
+    def top_k(self, x: Tensor, k: int, axis: int = -1, *, largest: bool = True) -> tuple[Tensor, Tensor]:
+        """The `k` largest or smallest values along `axis`, the most extreme first, and their positions."""
+        arguments = _checks.integer(k, "k"), _checks.axis(axis), _checks.flag(largest, "largest")
+        values, indices = self._append(_core.top_k, Tensor._check(x, "x"), *arguments)
+        return Tensor._of(values, self._lock), Tensor._of(indices, self._lock)
+
+    # Indexing.
+
     def gather(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
         """NumPy's `take`. Negative indices count from the end; one out of range is an error at run time."""
         Tensor._check(indices, "indices")
         return self._op(_core.gather, Tensor._check(x, "x"), indices, _checks.axis(axis))
+
+    def scatter(
+        self,
+        x: Tensor,
+        indices: Tensor,
+        updates: Operand,
+        axis: int = 0,
+        *,
+        reduction: Reduction | None = None,
+    ) -> Tensor:
+        """A copy of `x` with `updates` put where `gather` would read, as by NumPy's `x[indices] = updates`.
+
+        Where an index repeats, the last update wins. With a `reduction`, each element is instead reduced
+        together with all its updates, as by `np.add.at`. The mean of integers is rounded down.
+        """
+        return self._put(_core.scatter, x, indices, updates, axis, reduction)
+
+    def take_along_axis(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        """NumPy's `take_along_axis`, and PyTorch's `gather`: an element of `x` for each of `indices`."""
+        Tensor._check(indices, "indices")
+        return self._op(_core.take_along_axis, Tensor._check(x, "x"), indices, _checks.axis(axis))
+
+    def put_along_axis(
+        self, x: Tensor, indices: Tensor, updates: Operand, axis: int, *, reduction: Reduction | None = None
+    ) -> Tensor:
+        """Like `scatter`, but puts `updates` where `take_along_axis` would read. It returns a copy of `x`."""
+        return self._put(_core.put_along_axis, x, indices, updates, axis, reduction)
+
+    def _put(
+        self,
+        op: Callable[..., _core.Tensor],
+        x: Tensor,
+        indices: Tensor,
+        updates: Operand,
+        axis: int,
+        reduction: Reduction | None,
+    ) -> Tensor:
+        operands = Tensor._check(x, "x"), Tensor._check(indices, "indices"), _operand(updates, "updates")
+        kind = None if reduction is None else _member(_core.Reduction, reduction, "reduction")
+        return self._op(op, *operands, _checks.axis(axis), kind)
+
+    def pad(
+        self,
+        x: Tensor,
+        pad_width: _checks.Integers | Sequence[Sequence[int]],
+        mode: PadMode = "constant",
+        *,
+        constant_values: Operand = 0,
+    ) -> Tensor:
+        """NumPy's `pad`.
+
+        Args:
+            pad_width: One width, one pair (before, after), or such a pair for each axis.
+            constant_values: The one number or scalar tensor that the mode "constant" fills with.
+        """
+        before, after = _pad_widths(pad_width, Tensor._check(x, "x").rank)
+        fill = _operand(constant_values, "constant_values")
+        return self._op(_core.pad, x, before, after, _member(_core.PadMode, mode, "mode"), fill)
 
     # Products and windows.
 
@@ -220,6 +304,27 @@ class Ops(Handle[_core.Program]):
         window = _window(strides=strides, dilations=dilations, pad_before=pad_before, pad_after=pad_after)
         Tensor._check(weights, "weights")
         return self._op(_core.conv, Tensor._check(x, "x"), weights, window, _checks.integer(groups, "groups"))
+
+    def conv_transpose(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        *,
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        pad_before: Sequence[int] = (),
+        pad_after: Sequence[int] = (),
+        output_padding: Sequence[int] = (),
+        groups: int = 1,
+    ) -> Tensor:
+        """The transpose of `conv` with the same weights, here [channels, features / groups, kernel...].
+
+        The padding is cropped from the result, and `output_padding` lengthens each spatial axis at its end.
+        """
+        window = _window(strides=strides, dilations=dilations, pad_before=pad_before, pad_after=pad_after)
+        operands = Tensor._check(x, "x"), Tensor._check(weights, "weights")
+        extra = _checks.integers(output_padding, "output_padding")
+        return self._op(_core.conv_transpose, *operands, window, _checks.integer(groups, "groups"), extra)
 
     def max_pool(
         self,
@@ -259,6 +364,24 @@ def _operand(value: object, name: str) -> Tensor | int | float:
         return _checks.integer(int(value), name)
     kind = type(value).__name__
     raise InputError(f"{name} must be a Tensor or a number, not {kind}; Graph.constant makes one of an array")
+
+
+def _member(members: type[_Enum], value: object, name: str) -> _Enum:
+    if not isinstance(value, str) or value not in members.__members__:
+        raise InputError(f"{name} must be one of {tuple(members.__members__)}, not {value!r}")
+    return members[value]
+
+
+def _pad_widths(pad_width: object, rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The widths before and after each axis."""
+    try:
+        pairs = np.broadcast_to(np.array(pad_width, object), (rank, 2))
+    except ValueError:
+        raise InputError(
+            f"pad_width must be a number, a pair, or a pair for each of the {rank} axes, not {pad_width!r}"
+        ) from None
+    widths = tuple(_checks.integer(width, "each of pad_width") for width in pairs.flat)
+    return widths[::2], widths[1::2]
 
 
 def _window(**lists: Sequence[int]) -> _core.Window:

@@ -90,6 +90,7 @@ void define_graph(nb::module_& core) {
            [](Graph& graph, nb::handle value, const std::string& name) {
              return graph.constant(borrow_array(value).copy(), name);
            })
+      .def("arange", nb::overload_cast<std::int64_t, std::int64_t, std::int64_t>(&Graph::arange))
       .def("output", &Graph::output)
       .def("host_read", &Graph::host_read)
       .def("host_write", &Graph::host_write)

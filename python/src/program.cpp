@@ -1,5 +1,7 @@
 // Statements and ops.
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -72,15 +74,36 @@ void define_tensor_ops(nb::module_& core) {
       .value("product", Reduction::product)
       .value("min", Reduction::min)
       .value("max", Reduction::max);
+  nb::enum_<PadMode>(core, "PadMode")
+      .value("constant", PadMode::constant)
+      .value("edge", PadMode::edge)
+      .value("reflect", PadMode::reflect)
+      .value("wrap", PadMode::wrap)
+      .value("symmetric", PadMode::symmetric);
   nb::class_<Window>(core, "Window").def(nb::init<Shape, Shape, Shape, Shape>());
 
   core.def("reduce", plait::reduce);
   core.def("argmax", plait::argmax);
   core.def("argmin", plait::argmin);
   core.def("softmax", plait::softmax);
+  core.def("cumsum", plait::cumsum);
+  core.def("cumprod", plait::cumprod);
+  core.def("sort", plait::sort);
+  core.def("argsort", plait::argsort);
+  core.def("top_k", [](Program& program, const Tensor& x, std::int64_t k, int axis, bool largest) {
+    const TopK top = top_k(program, x, k, axis, largest);
+    return std::pair(top.values, top.indices);
+  });
   core.def("gather", plait::gather);
+  core.def("scatter", plait::scatter, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none());
+  core.def("take_along_axis", plait::take_along_axis);
+  core.def("put_along_axis", plait::put_along_axis, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none());
+  core.def("pad", plait::pad);
   core.def("matmul", plait::matmul);
   core.def("conv", plait::conv);
+  core.def("conv_transpose", plait::conv_transpose);
   core.def("max_pool", plait::max_pool);
   core.def("average_pool", plait::average_pool);
 }

@@ -9,9 +9,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "base/half.hpp"
 #include "plait/array.hpp"
 #include "plait/error.hpp"
+#include "plait/vertex.hpp"
 
 namespace plait {
 
@@ -21,7 +21,7 @@ constexpr bool is_float(DType dtype) { return dtype == DType::float16 || is_wide
 constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_float(dtype); }
 
 template <class T>
-concept FloatElement = std::is_floating_point_v<T> || std::is_same_v<T, Half>;
+concept FloatElement = std::is_floating_point_v<T> || std::is_same_v<T, half>;
 
 /// Calls `visitor.template operator()<T>()` with the C++ type of `dtype`.
 template <class Visitor>
@@ -36,7 +36,7 @@ decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
     case DType::uint16: return visitor.template operator()<std::uint16_t>();
     case DType::uint32: return visitor.template operator()<std::uint32_t>();
     case DType::uint64: return visitor.template operator()<std::uint64_t>();
-    case DType::float16: return visitor.template operator()<Half>();
+    case DType::float16: return visitor.template operator()<half>();
     case DType::float32: return visitor.template operator()<float>();
     case DType::float64: return visitor.template operator()<double>();
   }
@@ -65,12 +65,10 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
-  } else if constexpr (std::is_same_v<From, Half>) {
+  } else if constexpr (std::is_same_v<From, half>) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return Half(static_cast<double>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
     if (std::isnan(value)) return 0;

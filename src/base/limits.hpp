@@ -47,9 +47,6 @@ inline constexpr double kKnownWork = 1 << 24;
 /// Tensors that a sequence is cut into, and bodies in all once nested SequenceMaps are unrolled.
 inline constexpr std::int64_t kSequence = 1 << 16;
 
-/// Steps of one recurrent layer in Caffe. Each becomes instructions of its own.
-inline constexpr std::int64_t kRecurrentSteps = 4096;
-
 /// Samples along one side of a RoiAlign's bin.
 inline constexpr std::int64_t kBinSamples = 4096;
 

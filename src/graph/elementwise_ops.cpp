@@ -4,7 +4,6 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
-#include "graph/private_ops.hpp"
 #include "graph/state.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/narrow.hpp"
@@ -14,23 +13,10 @@ namespace {
 
 using graph::Access;
 using graph::map;
+using graph::to_tensor;
 using ops::Function;
 
 const Tensor* as_tensor(const Operand& operand) { return std::get_if<Tensor>(&Access::value(operand)); }
-
-/// A number becomes a constant of `model`'s type, in its graph.
-Tensor to_tensor(const Operand& operand, const Tensor& model) {
-  const auto as_constant = [&]<class Value>(const Value& value) {
-    if constexpr (std::is_same_v<Value, Tensor>) {
-      return value;
-    } else {
-      const Array scalar = converted(Array::borrow(dtype_of<Value>(), {}, &value), model.dtype());
-      return graph::add_source(Access::state(model),
-                               {graph::Source::Kind::constant, {model.dtype(), {}}, {}, scalar});
-    }
-  };
-  return std::visit(as_constant, Access::value(operand));
-}
 
 std::vector<Tensor> to_tensors(Function function, const Operand& a, const Operand& b) {
   const Tensor* model = as_tensor(a) != nullptr ? as_tensor(a) : as_tensor(b);
@@ -39,6 +25,17 @@ std::vector<Tensor> to_tensors(Function function, const Operand& a, const Operan
 }
 
 }  // namespace
+
+Tensor graph::to_tensor(const Operand& operand, const Tensor& other) {
+  const auto visitor = [&]<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return value;
+    } else {
+      return constant_beside(other, converted(Array::borrow(dtype_of<T>(), {}, &value), other.dtype()));
+    }
+  };
+  return std::visit(visitor, Access::value(operand));
+}
 
 Tensor graph::map(Program& program, Function function, std::vector<Tensor> operands) {
   Shape shape;

@@ -28,7 +28,7 @@ class Ports {
 
   const std::vector<TensorInfo>& infos() const { return infos_; }
 
-  /// The position of the port called `name`, for which `array` must be fit.
+  /// The position of the port called `name`, which `array` must match.
   std::size_t match(const std::string& name, const Array& array) const {
     const auto found = positions_.find(name);
     if (found == positions_.end()) {
@@ -86,7 +86,8 @@ struct Engine::Impl {
     are_bindings_checked = false;
   }
 
-  /// Not when they are made, since a caller who swaps two arrays passes through a state that overlaps.
+  /// Bindings are checked at a run, and not when they are made, since a caller who swaps two arrays
+  /// passes through a state in which they overlap.
   void check_bindings() {
     for (std::size_t port = 0; port < bound.size(); ++port) {
       if (!bound[port])
@@ -128,7 +129,7 @@ struct Engine::Impl {
     executor->run(program, memory, timings);
   }
 
-  /// A stream's callback could otherwise change what the run is using.
+  /// Without this guard, a stream's callback could change what the run is using.
   Impl& idle() {
     if (running) fail("the Engine is running; a callback cannot use it");
     return *this;
@@ -150,7 +151,7 @@ struct Engine::Impl {
   graph::Ports inputs;
   graph::Ports outputs;
   std::vector<std::optional<Array>> bound;  // inputs, then outputs
-  std::vector<runtime::PortMemory> memory;  // likewise, for one run
+  std::vector<runtime::PortMemory> memory;  // in the same order, for one run
   std::vector<std::size_t> by_address;      // positions in `bound`; kept, since a run allocates nothing
   bool are_bindings_checked = false;
   bool running = false;

@@ -55,7 +55,7 @@ class Courier {
   std::vector<Message> incoming_;
   std::vector<Message> outgoing_;
   std::vector<std::byte> arrived_;
-  std::vector<std::int64_t> places_;  // of the ghosts in `arrived_`, unless they come in order
+  std::vector<std::int64_t> places_;  // where each ghost is in `arrived_`; empty if they come in order
 };
 
 }  // namespace

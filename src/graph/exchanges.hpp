@@ -1,4 +1,4 @@
-// What the programs of several ranks say to each other. In the IR these are Transfers, which no pass moves or
+// Communication between the programs of several ranks. In the IR these are Transfers, which no pass moves or
 // drops, so every rank makes them in the same order whatever its share of the data.
 #pragma once
 
@@ -13,7 +13,7 @@
 
 namespace plait::graph {
 
-/// The far ends of those Transfers, for the programs of one Graph.
+/// The host's ends of those Transfers, for the programs of one Graph.
 class Exchanges {
  public:
   explicit Exchanges(std::shared_ptr<Ranks> ranks) : ranks_(std::move(ranks)) {}
@@ -30,14 +30,14 @@ class Exchanges {
   Tensor ghosts(Graph& graph, Program& program, const Halo& halo, const Tensor& own,
                 const std::function<void()>& meanwhile = {});
 
-  /// Connects `engine`, and calls `run` to run it. Collective.
+  /// Connects `engine`, and calls `run` to run it. All ranks must call this together.
   void serve(Engine& engine, const std::function<void()>& run);
 
  private:
   std::shared_ptr<Ranks> ranks_;
   std::map<std::string, std::function<void(const Array&)>> streams_;
   std::vector<const Halo*> halos_;
-  std::vector<double> operands_;  // of the next reduction
+  std::vector<double> operands_;  // the inputs of the next reduction
 };
 
 }  // namespace plait::graph

@@ -12,7 +12,7 @@
 namespace plait::graph {
 namespace {
 
-/// Over the Sources that must be computed for `tensor`, until it passes `most`.
+/// Sums `cost` over the Sources that must be computed for `tensor`, and stops once the sum passes `most`.
 template <class Cost>
 double sum_behind(const Tensor& tensor, double most, const Cost& cost) {
   double sum = 0;
@@ -43,6 +43,11 @@ std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::
   Access::append(program, Access::state(results[0]),
                  make_statement(Compute{Access::view(results[0]).source}));
   return results;
+}
+
+Tensor constant_beside(const Tensor& other, const Array& value) {
+  return add_source(Access::state(other),
+                    {Source::Kind::constant, {value.dtype(), value.shape()}, {}, value});
 }
 
 Tensor snapshot(Program& program, const Tensor& x) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/function.hpp"
 #include "plait/experimental/ir.hpp"
 #include "plait/plait.hpp"
 
@@ -16,9 +17,19 @@ namespace plait::graph {
 
 /// Appends `op` to `program`, and returns its result.
 Tensor apply(Program& program, const std::shared_ptr<const ir::Op>& op, const std::vector<Tensor>& operands);
-/// Likewise, for an op with any number of results.
+/// Like `apply`, for an op with any number of results.
 std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::Op>& op,
                               const std::vector<Tensor>& operands);
+
+/// Any element-wise function but `cast`, including those that have no public op. The operands broadcast.
+Tensor map(Program& program, ops::Function function, std::vector<Tensor> operands);
+Tensor map(Program& program, ops::Function function, const Operand& a, const Operand& b);
+
+/// Adds a constant to the Graph that `other` belongs to.
+Tensor constant_beside(const Tensor& other, const Array& value);
+
+/// The tensor in `operand`, or its number as a constant of the type of `other`.
+Tensor to_tensor(const Operand& operand, const Tensor& other);
 
 /// Like `cast`, but `x` itself if that has the type already. From float32 to float16 it need not round.
 Tensor as_type(Program& program, const Tensor& x, DType dtype);
@@ -31,7 +42,7 @@ Tensor snapshot(Program& program, const Tensor& x);
 /// element is a key of `failures`, with that key's message.
 Tensor fail_unless_read(Program& program, const Tensor& status, std::map<std::int32_t, std::string> failures);
 
-/// Names the work that is added while it lives, in profiles and messages.
+/// While a Label exists, the work that is added gets its name in profiles and messages.
 class Label {
  public:
   Label(Graph& graph, const std::string& label);
@@ -44,14 +55,14 @@ class Label {
   std::string outer_;
 };
 
-/// Leaving out views.
+/// The number of tensors in `graph`, not counting views.
 std::size_t tensor_count(const Graph& graph);
 
 /// The names of the inputs that `tensor` depends on, and descriptions of the variables.
 std::set<std::string> inputs_behind(const Tensor& tensor);
 
-/// The flops and elements that computing `tensor` from inputs and constants takes. Infinite if a variable is
-/// behind it. Counting stops once they pass `most`.
+/// The flops and elements that computing `tensor` from inputs and constants takes. They are infinite if it
+/// depends on a variable. Counting stops once they pass `most`.
 double work_behind(const Tensor& tensor, double most = HUGE_VAL);
 
 /// The memory that `known_value` would take.
@@ -63,7 +74,7 @@ bool is_known(const Tensor& tensor);
 /// The elements of `tensor`, if it `is_known`. They are computed now, once, and must not be changed.
 std::optional<Array> known_value(const Tensor& tensor);
 
-/// Refuses options that no program could be compiled with. For objects that compile only later.
+/// Refuses options that no program could be compiled with. Objects that compile lazily call it to fail early.
 void check_options(Options options);
 
 }  // namespace plait::graph

@@ -99,8 +99,8 @@ Graph::Graph(const TileMachine& machine) : Graph() {
       machine.workers > limits::kThreads || machine.exchange_bytes_per_cycle < 1 || machine.sync_cycles < 0 ||
       !(machine.clock_hz > 0)) {
     fail(
-        "a tile machine needs 1 to {} tiles, 1 to {} workers, a positive clock and exchange rate, and no "
-        "negative sync time",
+        "a tile machine needs 1 to {} tiles, 1 to {} workers, a positive clock and exchange rate, "
+        "and no negative sync time",
         limits::kTiles, limits::kThreads);
   }
   state_->machine = machine;

@@ -32,7 +32,7 @@ void for_each_run(const Vertices& vertices, const Visit& visit) {
   }
 }
 
-/// Sweeps over the uses of one Source, keeping those that reach furthest.
+/// Finds overlaps among the uses of one Source, by a sweep line that keeps the uses that end last.
 void check_uses(const Vertices& vertices, Source& source, std::vector<Use>& uses) {
   const auto check = [&](const Use& earlier, const Use& use) {
     const bool both_write = earlier.writes && use.writes;

@@ -64,7 +64,7 @@ class Lowering {
     }
   }
 
-  /// Whoever reads a status deals with its failures, so its check becomes a plain copy.
+  /// A program that reads a status handles the failures itself, so the check becomes a plain copy.
   void drop_checks_of_read_statuses() {
     for (ir::Instr* check : module_->instructions()) {
       if (ops::op_of<ops::CheckStatus>(*check) == nullptr || check->result().bag().readers().empty())
@@ -135,8 +135,11 @@ class Lowering {
     const auto create = [&](Object& tensor) -> ir::Instr& {
       return module_->create_transfer(stream, tensor);
     };
-    module_->streams[stream].is_incoming() ? write(transfer.view, false, create)
-                                           : emit(create(read(transfer.view)));
+    if (module_->streams[stream].is_incoming()) {
+      write(transfer.view, false, create);
+    } else {
+      emit(create(read(transfer.view)));
+    }
   }
 
   void add(const Repeat& repeat) {
@@ -202,8 +205,11 @@ class Lowering {
     visit_operands_first(*view.source, is_ready, [&](const Source& source) {
       const std::vector<Object*> operands = read_operands(source);
       Object& result = module_->create_temporary(source.type.dtype, Layout::row_major(source.type.shape));
-      source.op != nullptr ? emit(module_->create_eval(source.op, operands, {&result}), source.name)
-                           : emit(module_->create_copy(*operands[0], result), source.name);
+      if (source.op != nullptr) {
+        emit(module_->create_eval(source.op, operands, {&result}), source.name);
+      } else {
+        emit(module_->create_copy(*operands[0], result), source.name);
+      }
       lowered_[source.number] = {.bag = &result.bag(), .epoch = epoch_};
     });
     return module_->create_object(bag_of(*view.source), view.layout);
@@ -256,7 +262,7 @@ class Lowering {
     if (view.source->kind != Source::Kind::deferred && view.layout.size() > 0) {
       return emit(module_->create_copy(dense, module_->create_object(bag_of(*view.source), view.layout)));
     }
-    // A long run is worth a copy of its own. Short ones go by a table for each Bag.
+    // A long run is worth a copy of its own. Short runs are moved by one table of positions for each Bag.
     constexpr std::int64_t kLongRun = 64;
     std::unordered_map<const Source*, ir::Shuffle*> shuffles;
     std::int64_t position = 0;
@@ -301,13 +307,13 @@ class Lowering {
   struct Lowered {
     Bag* bag = nullptr;
     bool is_computed = false;
-    std::size_t epoch = 0;  ///< In which a deferred view was last computed.
+    std::size_t epoch = 0;  ///< The epoch in which a deferred view was last computed.
   };
 
   State* state_;
   ir::Module* module_;
   ir::Block* block_ = nullptr;
-  std::vector<Lowered> lowered_;  // by the numbers of the Sources
+  std::vector<Lowered> lowered_;  // indexed by Source::number
   std::size_t epoch_ = 0;
   std::unordered_map<const Vertices*, LoweredVertices> sets_;
   std::unordered_map<std::string, std::size_t> fifos_;

@@ -45,7 +45,7 @@ class SetLowering {
       }
     }
 
-    // The staging follows the image, whose size is known only now.
+    // The staging area lies after the image of the vertex objects, whose size is known only now.
     const std::size_t staging = align(set_->image.size());
     for (VertexSet::Move& move : set_->moves) move.staged += staging;
     for (const std::size_t binding : staged_bindings_)

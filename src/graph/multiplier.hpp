@@ -19,7 +19,7 @@ class Multiplier {
 
   explicit Multiplier(const Options& options = {});
 
-  /// With the rules of `matmul`.
+  /// Multiplies by the rules of `matmul`.
   Array multiply(const Factor& a, const Factor& b) const;
 
  private:

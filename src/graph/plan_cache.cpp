@@ -13,14 +13,14 @@
 namespace plait::graph {
 namespace {
 
-/// For the spare entries. It holds the plans for about two hundred lengths of a sentence, which take no
-/// longer to run than to compile.
+/// The byte budget of the spare entries. It holds the plans for about two hundred lengths of a sentence,
+/// which take no longer to run than to compile.
 constexpr std::size_t kSpareBytes = 32 << 20;
 
-/// So many spare entries may instead take `kSlack` times what the current ones do. The sizes in an image
-/// pyramid may each want the weights packed in another way, which is too slow to do again at each call.
+/// Up to this many spare entries may instead take `kSlack` times what the current ones do. The sizes in an
+/// image pyramid may each want the weights packed in another way, which is too slow to do again at each call.
 constexpr std::size_t kFewSpares = 7;
-/// Also the factor by which an arena may exceed what those plans need.
+/// This is also the factor by which an arena may exceed what those plans need.
 constexpr std::size_t kSlack = 2;
 
 // The heap that closures, layouts and names take, as measured on MiniLM and Piper.
@@ -71,7 +71,7 @@ std::shared_ptr<PlanCache::Entry> PlanCache::find_or_make(
     return *found;
   };
   if (auto entry = find()) return entry;
-  // One at a time, so that threads that meet a new shape together compile it once.
+  // Plans are compiled one at a time, so that threads that meet a new shape together compile it once.
   const std::scoped_lock turn(compiling_);
   if (auto entry = find()) return entry;
   std::shared_ptr<Entry> entry = make();
@@ -84,7 +84,7 @@ std::shared_ptr<PlanCache::Entry> PlanCache::find_or_make(
 }
 
 void PlanCache::insert(Site site, const std::shared_ptr<Entry>& entry) {
-  // What may run out of memory comes before anything is counted.
+  // Everything that may run out of memory is done before any count changes.
   const std::vector<Part> parts = parts_of(*entry);
   for (const Part& part : parts) part_users_.try_emplace(part.address, 0);
   entries_.push_front(entry);
@@ -138,7 +138,7 @@ void PlanCache::trim_spares(const Ranking& ranking) {
   }
 }
 
-/// So one large input does not hold its memory for ever.
+/// Without this, one large input would hold its memory for ever.
 void PlanCache::trim_arenas(const Ranking& ranking) {
   std::size_t needed = 0;
   const auto note = [&](Entries::iterator entry) {
@@ -171,7 +171,7 @@ bool PlanCache::make_room(std::size_t bytes, const Caller* user) {
   }
   const Ranking ranking = rank_entries();
   std::ranges::for_each(ranking.spare, evict_if_unused);
-  // The current ones will be wanted again at once, so it is better to wait for a caller, if there is one.
+  // The current plans will be wanted again at once, so it is better to wait for a caller, if there is one.
   if (running_caller() == nullptr) std::ranges::for_each(ranking.current, evict_if_unused);
   return fits();
 }
@@ -208,7 +208,7 @@ std::shared_ptr<std::optional<Engine>> PlanCache::admit(Entry& entry, std::size_
            caller.arena_bytes;
   };
   if (caller.arena_bytes > plan.workspace_bytes() && total_bytes() + more_bytes() > limit_) caller.release();
-  // A caller that is alone goes ahead, since its plan was held to the limit when it was compiled.
+  // The only caller may go ahead, since its plan was checked against the limit when it was compiled.
   const bool is_alone = running_caller() == nullptr;
   if (!make_room(more_bytes(), &caller) && !is_alone) return nullptr;
 

@@ -44,7 +44,7 @@ class PlanCache {
     Site site_ = nullptr;
     bool is_cached_ = false;
     std::size_t own_bytes_ = 0;                                    // all but the plan and its constants
-    std::vector<std::shared_ptr<std::optional<Engine>>> engines_;  // by caller
+    std::vector<std::shared_ptr<std::optional<Engine>>> engines_;  // one for each caller
   };
 
   struct Policy {
@@ -60,14 +60,14 @@ class PlanCache {
   Plan compile(const Graph& graph, const Program& program, const Options& options);
 
   /// The entry of `site` that `fits`, or else a new one from `make`. All of a site's entries have the type T.
-  /// Callers that find theirs never wait for another's compilation.
+  /// Callers that find their entry never wait for another's compilation.
   template <class T, class Fits, class Make>
   std::shared_ptr<T> get(Site site, const Fits& fits, const Make& make) {
     const auto entry_fits = [&](const Entry& entry) { return fits(static_cast<const T&>(entry)); };
     return std::static_pointer_cast<T>(find_or_make(site, std::cref(entry_fits), std::cref(make)));
   }
 
-  /// Likewise, for plans that are chosen by comparing a `key`. `make` returns the Plan.
+  /// The same, for plans that are chosen by comparing a `key`. `make` returns the Plan.
   template <class Key, class Make>
   std::shared_ptr<Entry> get(const Key& key, const Make& make) {
     const auto make_entry = [&] {
@@ -105,13 +105,13 @@ class PlanCache {
     Key key;
   };
 
-  /// The place of one of the threads that run at once.
+  /// The slot of one of the threads that run concurrently.
   struct Caller {
     std::shared_ptr<runtime::Workspace> workspace = std::make_shared<runtime::Workspace>();
     std::size_t arena_bytes = 0;
     std::size_t port_bytes = 0;  // of its latest run
     std::atomic<bool> is_running = false;
-    Mutex running;  // for others to wait on
+    Mutex running;  // held during a run, so that other callers can wait on it
 
     /// Frees the arena, unless it is in use.
     void release();

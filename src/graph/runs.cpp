@@ -36,7 +36,7 @@ Run take_run(Range& range) {
   return run;
 }
 
-/// Takes from the front of a run of a deferred Source as much as lies in a row in one of its operands.
+/// Takes the longest prefix of a deferred Source's run that lies consecutively in one of its operands.
 Range take_range(Run& run) {
   const Source& source = *run.source;
   Range range{source.operands.data(), run.offset, run.offset + (run.stride == 1 ? run.count : 1)};
@@ -72,7 +72,8 @@ void append_joining(std::vector<Run>& runs, const Run& run) {
 }
 
 std::optional<std::vector<Run>> find_runs(const Range& all, std::size_t most_runs, std::size_t most_steps) {
-  // What is left of each view on the way down, and of the run that was taken from it. Concats nest deeply.
+  // This stack holds what is left of each view, and of the run taken from it. Concats nest too deeply for
+  // recursion.
   std::vector<std::pair<Range, Run>> stack = {{all, {}}};
   std::vector<Run> runs;
   for (std::size_t step = 0; !stack.empty(); ++step) {

@@ -44,14 +44,14 @@ struct Source {
   std::string name;
   /// A constant's elements, or those of anything else once `known_value` has worked them out.
   std::optional<Array> value{};
-  /// Null for a plain copy of the operand.
+  /// The op that computes it, or null for a plain copy of the operand.
   std::shared_ptr<const ir::Op> op{};
   std::vector<View> operands{};
   /// If `op` has several results: all of them, in order.
   std::vector<Source*> siblings{};
-  /// Of a concat: where each operand starts along the axis, and where the last ends.
+  /// For a concat: where each operand starts along the axis, and where the last ends.
   Shape starts{};
-  /// By their first elements. They do not overlap.
+  /// The ranges that have tiles, keyed by their first elements. They do not overlap.
   std::map<std::int64_t, ir::Bag::Placement> placements{};
   /// Whether some statement, vertex or host write may change it.
   bool is_overwritten = false;
@@ -60,7 +60,7 @@ struct Source {
   /// Whether it is an input or a variable, or is computed from one.
   bool varies = false;
 
-  /// Such as `the variable "x"`, for messages.
+  /// A description such as `the variable "x"`, for messages.
   std::string describe() const;
 };
 
@@ -75,7 +75,7 @@ struct State {
   std::vector<std::shared_ptr<Vertices>> compute_sets;
   std::set<std::string> input_names;
   std::set<std::string> output_names;
-  /// Given to all work that is added from now on.
+  /// The label of all work that is added from now on.
   std::string label;
 };
 
@@ -93,7 +93,7 @@ struct Access {
   static const std::shared_ptr<State>& state(const ComputeSet& set);
   static const Vertices& vertices(const ComputeSet& set) { return *set.set_; }
 
-  /// Never null. They do not change when more are appended to `program`.
+  /// The statements are never null, and do not change when more are appended to `program`.
   static std::shared_ptr<const Statements> statements(const Program& program);
   /// `state` is the graph of the statement's tensors, or null if it has none.
   static void append(Program& program, const std::shared_ptr<State>& state,
@@ -114,7 +114,7 @@ Tensor add_source(const std::shared_ptr<State>& state, Source source);
 /// take.
 Tensor add_computed(Source::Kind kind, const std::shared_ptr<const ir::Op>& op,
                     const std::vector<Tensor>& operands);
-/// Likewise, for an op with any number of results.
+/// Like `add_computed`, for an op with any number of results.
 std::vector<Tensor> add_all_computed(Source::Kind kind, const std::shared_ptr<const ir::Op>& op,
                                      const std::vector<Tensor>& operands);
 

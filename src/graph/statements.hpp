@@ -9,7 +9,7 @@ namespace plait::graph {
 
 struct Statements {
   std::vector<std::shared_ptr<const Statement>> list;
-  /// Of the loops and branches within.
+  /// How deeply loops and branches are nested within them.
   int depth = 0;
 };
 

@@ -34,12 +34,13 @@ class Streams {
 
   runtime::Executor* executor_;
   std::ostream* out_;
-  Index fifos_;   // to streams
-  Index reads_;   // to programs
-  Index writes_;  // likewise
+  Index fifos_;   // from names to streams
+  Index reads_;   // from names to programs
+  Index writes_;  // from names to programs
 };
 
-/// Such as `[1.0000000 1.5000000]`, with a line for each innermost row of a tensor of higher rank.
+/// The text of a tensor, such as `[1.0000000 1.5000000]`, with a line for each innermost row of a tensor of
+/// higher rank.
 std::string format_tensor(const Array& array);
 
 }  // namespace plait::graph

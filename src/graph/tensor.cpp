@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <numeric>
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/state.hpp"
+#include "graph/views.hpp"
 #include "ops/movement.hpp"
 
 namespace plait {
@@ -16,12 +16,6 @@ const ir::Layout& layout_of(const Tensor& tensor) { return Access::view(tensor).
 
 Tensor with_layout(const Tensor& tensor, ir::Layout layout) {
   return Access::tensor(Access::state(tensor), {Access::view(tensor).source, std::move(layout)});
-}
-
-Axes all_axes(int rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 }  // namespace
@@ -63,14 +57,14 @@ Tensor Tensor::reshape(Shape shape) const {
 Tensor Tensor::permute(const Axes& order) const {
   Axes axes = order;
   for (int& axis : axes) axis = normalize_axis(axis, rank());
-  if (!std::ranges::is_permutation(axes, all_axes(rank()))) {
+  if (!std::ranges::is_permutation(axes, graph::axis_range(0, rank()))) {
     fail("{} is not an order of the axes of {}", order, shape());
   }
   return with_layout(*this, layout_of(*this).permute(axes));
 }
 
 Tensor Tensor::transpose(int first, int second) const {
-  Axes order = all_axes(rank());
+  Axes order = graph::axis_range(0, rank());
   std::swap(order[normalize_axis(first, rank())], order[normalize_axis(second, rank())]);
   return permute(order);
 }

@@ -4,25 +4,24 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
-#include "graph/private_ops.hpp"
+#include "graph/window.hpp"
 #include "ops/indexing.hpp"
-#include "ops/movement.hpp"
 #include "ops/reduce.hpp"
-#include "ops/window.hpp"
 
 namespace plait {
 namespace {
 
 using graph::as_type;
+using graph::to_slides;
 
 /// Appends an op that sums, for which float16 is too narrow: it is widened on the way in and out.
 template <class Op>
 Tensor apply_wide(Program& program, Op op, std::vector<Tensor> operands) {
-  const bool half =
+  const bool is_half =
       std::ranges::all_of(operands, [](const Tensor& x) { return x.dtype() == DType::float16; });
-  for (Tensor& operand : operands) operand = half ? as_type(program, operand, DType::float32) : operand;
+  for (Tensor& operand : operands) operand = is_half ? as_type(program, operand, DType::float32) : operand;
   const Tensor result = graph::apply(program, std::make_shared<Op>(std::move(op)), operands);
-  return half && is_float(result.dtype()) ? as_type(program, result, DType::float16) : result;
+  return is_half && is_float(result.dtype()) ? as_type(program, result, DType::float16) : result;
 }
 
 Tensor find_extreme(Program& program, ops::Reduce::Kind kind, const Tensor& x, int axis, bool keep_dims) {
@@ -40,7 +39,15 @@ ops::Reduce::Kind primitive_for(Reduction reduction) {
   }
 }
 
-ops::Window to_slides(const Shape& kernel, const Window& window) {
+/// The positions of the first `count` elements along `axis`, once that is sorted.
+Tensor first_in_order(Program& program, const Tensor& x, std::int64_t count, int axis, bool descending) {
+  return graph::apply(program, std::make_shared<ops::Sort>(normalize_axis(axis, x.rank()), count, descending),
+                      {x});
+}
+
+}  // namespace
+
+ops::Window graph::to_slides(const Shape& kernel, const Window& window) {
   ops::Window slides(kernel.size());
   const auto fill = [&](std::string_view name, const Shape& values, std::int64_t ops::Slide::*field) {
     if (!values.empty() && values.size() != kernel.size()) {
@@ -55,8 +62,6 @@ ops::Window to_slides(const Shape& kernel, const Window& window) {
   fill("pads after", window.pad_after, &ops::Slide::pad_after);
   return slides;
 }
-
-}  // namespace
 
 Tensor reduce(Program& program, Reduction reduction, const Tensor& x, const Axes& axes, bool keep_dims) {
   if (axes.empty()) return cast(program, x, x.dtype());  // a result is never the operand itself
@@ -96,12 +101,25 @@ Tensor softmax(Program& program, const Tensor& x, int axis) {
   return apply_wide(program, ops::Softmax(normalize_axis(axis, x.rank())), {x});
 }
 
-Tensor gather(Program& program, const Tensor& x, const Tensor& indices, int axis) {
-  if (!is_integer(indices.dtype())) fail("gather needs integer indices, not {}", indices.dtype());
-  axis = normalize_axis(axis, x.rank());
-  const Tensor list = as_type(program, indices, DType::int64).reshape({indices.size()});
-  return graph::apply(program, std::make_shared<ops::Gather>(axis), {x, list})
-      .reshape(splice(x.shape(), axis, axis + 1, indices.shape()));
+Tensor cumsum(Program& program, const Tensor& x, int axis) {
+  return apply_wide(program, ops::Scan(ops::Reduce::Kind::sum, normalize_axis(axis, x.rank())), {x});
+}
+
+Tensor cumprod(Program& program, const Tensor& x, int axis) {
+  return apply_wide(program, ops::Scan(ops::Reduce::Kind::product, normalize_axis(axis, x.rank())), {x});
+}
+
+Tensor sort(Program& program, const Tensor& x, int axis, bool descending) {
+  return top_k(program, x, x.dim(axis), axis, descending).values;
+}
+
+Tensor argsort(Program& program, const Tensor& x, int axis, bool descending) {
+  return first_in_order(program, x, x.dim(axis), axis, descending);
+}
+
+TopK top_k(Program& program, const Tensor& x, std::int64_t k, int axis, bool largest) {
+  const Tensor indices = first_in_order(program, x, k, axis, largest);
+  return {take_along_axis(program, x, indices, axis), indices};
 }
 
 Tensor matmul(Program& program, const Tensor& a, const Tensor& b) {
@@ -137,15 +155,6 @@ Tensor max_pool(Program& program, const Tensor& x, const Shape& kernel, const Wi
 
 Tensor average_pool(Program& program, const Tensor& x, const Shape& kernel, const Window& window) {
   return apply_wide(program, ops::Pool(ops::Pool::Kind::average, to_slides(kernel, window)), {x});
-}
-
-Tensor graph::accumulate(Program& program, Reduction reduction, const Tensor& x, int axis) {
-  return apply_wide(program, ops::Scan(primitive_for(reduction), normalize_axis(axis, x.rank())), {x});
-}
-
-Tensor graph::top_positions(Program& program, const Tensor& x, int axis, std::int64_t count, bool largest) {
-  return graph::apply(program, std::make_shared<ops::Sort>(normalize_axis(axis, x.rank()), count, largest),
-                      {x});
 }
 
 }  // namespace plait

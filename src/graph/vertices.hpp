@@ -20,8 +20,8 @@ class Vertices {
 
   struct Vertex {
     std::size_t batch;
-    std::size_t position;     ///< In its batch.
-    std::size_t first_field;  ///< There is a Field for each of its class's.
+    std::size_t position;     ///< Its position in its batch.
+    std::size_t first_field;  ///< There is a Field for each field of its class.
     int tile = ir::VertexSet::kNoTile;
     std::int64_t cycles = -1;
   };
@@ -56,7 +56,7 @@ class Vertices {
   /// The initial elements of a plain Vector, by its Field's `first_span`.
   const Array& own_values(std::size_t index) const { return own_values_[index]; }
 
-  /// Such as `vertex 3 (Dot)`, and `the field "a" of vertex 3 (Dot)`, for messages.
+  /// Descriptions such as `vertex 3 (Dot)`, and `the field "a" of vertex 3 (Dot)`, for messages.
   std::string describe(std::size_t vertex) const;
   std::string describe(std::size_t vertex, std::size_t field) const;
 

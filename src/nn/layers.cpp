@@ -1,21 +1,13 @@
 #include "nn/layers.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/shape.hpp"
-#include "nn/budget.hpp"
 
 namespace plait::nn {
-
-Axes axis_range(int first, int last) {
-  Axes axes(std::max(last - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 Axes to_axes(const Shape& list, std::size_t rank) {
   if (rank > limits::kRank) fail("a rank of {} is past the limit of {}", rank, limits::kRank);
@@ -36,38 +28,12 @@ void expect_least_rank(std::string_view what, const Tensor& x, int rank) {
   if (x.rank() < rank) fail("{} must have at least {} axes, but its shape is {}", what, rank, x.shape());
 }
 
-void check_table(std::int64_t length) {
-  if (length > limits::kTable) fail("a table of {} entries is past the limit of {}", length, limits::kTable);
-  Budget::spend(static_cast<double>(length) * sizeof(std::int64_t));
-}
-
 Tensor along(const Tensor& x, int axis, const Tensor& vector) {
   if (vector.shape() != Shape{x.dim(axis)}) {
     fail("axis {} of {} needs a vector of {} values, not the shape {}", axis, x.shape(), x.dim(axis),
          vector.shape());
   }
-  Shape shape(x.rank() - axis, 1);
-  shape[0] = x.dim(axis);
-  return vector.reshape(shape);
-}
-
-Tensor pad_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t after, const Tensor& fill) {
-  const auto margin = [&](std::int64_t extent) {
-    return fill.broadcast_to(splice(x.shape(), axis, axis + 1, {extent}));
-  };
-  std::vector<Tensor> parts;
-  if (before > 0) parts.push_back(margin(before));
-  parts.push_back(x);
-  if (after > 0) parts.push_back(margin(after));
-  return concat(parts, axis);
-}
-
-Tensor move_axis(const Tensor& x, std::int64_t from, std::int64_t to) {
-  Axes order = axis_range(0, x.rank());
-  const int axis = normalize_axis(from, x.rank());
-  order.erase(order.begin() + axis);
-  order.insert(order.begin() + normalize_axis(to, x.rank()), axis);
-  return x.permute(order);
+  return on_axis(vector, axis, x.rank());
 }
 
 std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes) {

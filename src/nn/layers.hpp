@@ -5,16 +5,23 @@
 #include <string_view>
 
 #include "base/shape.hpp"
+#include "graph/budget.hpp"
 #include "graph/front_end.hpp"
+#include "graph/views.hpp"
 #include "ops/window.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::nn {
 
-using graph::as_type;  // NOLINT(misc-unused-using-decls): the importers use it throughout
-
-/// The axes in [first, last).
-Axes axis_range(int first, int last);
+// NOLINTBEGIN(misc-unused-using-decls): the importers use these throughout
+using graph::as_rows;
+using graph::as_type;
+using graph::axis_range;
+using graph::check_table;
+using graph::move_axis;
+using graph::on_axis;
+using graph::pad_axis;
+// NOLINTEND(misc-unused-using-decls)
 
 /// `list` with negative axes counted from the end. Refuses one that is out of range or repeated.
 Axes to_axes(const Shape& list, std::size_t rank);
@@ -22,17 +29,8 @@ Axes to_axes(const Shape& list, std::size_t rank);
 void expect_rank(std::string_view what, const Tensor& x, int rank);
 void expect_least_rank(std::string_view what, const Tensor& x, int rank);
 
-/// Refuses a table of `length` entries, which the host is about to make, if it is past the limit.
-void check_table(std::int64_t length);
-
 /// Views a vector so that it broadcasts along `axis` of `x`. Refuses one of another length.
 Tensor along(const Tensor& x, int axis, const Tensor& vector);
-
-/// `x` with `before` and `after` copies of the scalar `fill` along `axis`, as a view.
-Tensor pad_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t after, const Tensor& fill);
-
-/// `x` with axis `from` moved to the place `to`, and the others in their order.
-Tensor move_axis(const Tensor& x, std::int64_t from, std::int64_t to);
 
 /// `x` in parts of `sizes` along `axis`. Refuses sizes that do not add up to its extent.
 std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes);
@@ -42,7 +40,7 @@ Tensor zero_like(Graph& graph, const Tensor& x);
 /// One constant element, broadcast to `shape`.
 Tensor filled(Graph& graph, DType dtype, const Shape& shape, double value);
 
-/// Floats of at least 32 bits, for formulas of several steps. Refuses what is not floating point.
+/// `x` as floats of at least 32 bits, for formulas of several steps. Refuses what is not floating point.
 Tensor widen(Program& program, const Tensor& x);
 
 /// log(1 + x) for any x below infinity, accurate where x is tiny too.

@@ -1,7 +1,6 @@
 #include "nn/loop.hpp"
 
 #include "graph/placed_variable.hpp"
-#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 
 namespace plait::nn {
@@ -18,22 +17,40 @@ Tensor Loop::carry(const Tensor& initial) {
 Tensor Loop::item_of(const Tensor& x) { return gather(body_, x, counter_); }
 
 Tensor Loop::stack(const Tensor& item, std::int64_t count) {
-  // The passes have the scatter write into the variable itself, so a turn moves only its own row.
+  // The passes have the scatter write into the variable itself, so an iteration moves only its own row.
   const Tensor rows = graph::placed_variable(*graph_, item.dtype(), {count, item.size()});
-  copy(body_, scatter_rows(body_, rows, 1, counter_, item), rows);
+  copy(body_, scatter(body_, rows, counter_, item.flatten()), rows);
   return rows.reshape(splice(item.shape(), 0, 0, {count}));
 }
 
 void Loop::repeat(std::int64_t count) {
-  count_turn();
+  increment_counter();
   plait::repeat(*program_, count, body_);
 }
 
 void Loop::repeat_while(const Tensor& go, const std::optional<Tensor>& most) {
-  count_turn();
+  increment_counter();
   Program test;
   const Tensor predicate = most ? logical_and(test, go, less(test, counter_, *most)) : go;
   plait::repeat_while(*program_, test, predicate, body_);
+}
+
+Scanned scan(Graph& graph, Program& program, std::vector<Tensor> sequences, std::vector<Tensor> states,
+             const ScanBody& body) {
+  const std::int64_t count = sequences[0].dim(0);
+  if (count == 1) {  // A stream that is fed a step at a time needs no loop.
+    for (Tensor& sequence : sequences) sequence = sequence[0];
+    const Scanned next = body(program, sequences, states);
+    return {next.output.reshape(splice(next.output.shape(), 0, 0, {1})), next.states};
+  }
+  Loop loop(graph, program);
+  for (Tensor& state : states) state = loop.carry(state);
+  for (Tensor& sequence : sequences) sequence = loop.item_of(sequence);
+  const Scanned next = body(loop.body(), sequences, states);
+  const Tensor outputs = loop.stack(next.output, count);
+  for (std::size_t i = 0; i < states.size(); ++i) loop.set_next(next.states[i], states[i]);
+  loop.repeat(count);
+  return {outputs, states};
 }
 
 }  // namespace plait::nn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "plait/plait.hpp"
@@ -13,29 +14,44 @@ class Loop {
   Loop(Graph& graph, Program& program);
 
   Program& body() { return body_; }
-  /// The int64 scalar that counts the turns from 0.
+  /// The int64 scalar that counts the iterations from 0.
   const Tensor& counter() const { return counter_; }
 
-  /// A value that the turns hand on. After the loop it holds the last.
+  /// A loop-carried value. After the loop it holds that of the last iteration.
   Tensor carry(const Tensor& initial);
-  /// This turn's position of the first axis of `x`.
+  /// The slice of `x` at this iteration's position of the first axis.
   Tensor item_of(const Tensor& x);
-  /// Keeps `item` from each of `count` turns, along a new first axis.
+  /// Keeps `item` from each of `count` iterations, along a new first axis.
   Tensor stack(const Tensor& item, std::int64_t count);
-  /// Sets a carried value for the next turn, once all of the body that reads it has been added.
-  void hand_on(const Tensor& next, const Tensor& carried) { copy(body_, next, carried); }
+  /// Sets a carried value for the next iteration, once all of the body that reads it has been added.
+  void set_next(const Tensor& next, const Tensor& carried) { copy(body_, next, carried); }
 
   void repeat(std::int64_t count);
-  /// Runs while `go`, which is carried, holds, but for at most `most` turns.
+  /// Runs while the carried value `go` is true, but for at most `most` iterations.
   void repeat_while(const Tensor& go, const std::optional<Tensor>& most);
 
  private:
-  void count_turn() { hand_on(add(body_, counter_, 1), counter_); }
+  void increment_counter() { set_next(add(body_, counter_, 1), counter_); }
 
   Graph* graph_;
   Program* program_;
   Program body_;
   Tensor counter_;
 };
+
+struct Scanned {
+  Tensor output;
+  std::vector<Tensor> states;
+};
+
+/// Appends one time step, given an item of each sequence and the states. The new states must be results of
+/// ops, and not views of the old ones.
+using ScanBody =
+    std::function<Scanned(Program&, const std::vector<Tensor>& items, const std::vector<Tensor>& states)>;
+
+/// The loop of a recurrent layer, along the first axis of `sequences`. Returns the outputs of all the time
+/// steps, along a new first axis, and the last states.
+Scanned scan(Graph& graph, Program& program, std::vector<Tensor> sequences, std::vector<Tensor> states,
+             const ScanBody& body);
 
 }  // namespace plait::nn

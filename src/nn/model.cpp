@@ -3,9 +3,9 @@
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "base/memory.hpp"
+#include "graph/budget.hpp"
 #include "graph/front_end.hpp"
 #include "graph/state.hpp"
-#include "nn/budget.hpp"
 #include "nn/network.hpp"
 #include "plait/nn.hpp"
 
@@ -21,7 +21,7 @@ Options with_defaults(Options options) {
 std::unique_ptr<Network> open_within(const Options& options, const std::filesystem::path& file,
                                      const std::optional<std::filesystem::path>& weights) {
   const FloatMode mode(false);
-  const Budget budget(options.max_memory);
+  const graph::Budget budget(options.max_memory);
   return open_network(file, weights);
 }
 
@@ -66,8 +66,8 @@ struct FirstPlan : graph::PlanCache::Entry {
     return inputs;
   }
 
-  NamedArrays built_in;  ///< The inputs that decide a shape, which the plan has as constants.
-  Sequel sequel;         ///< Null if the plan is the whole network.
+  NamedArrays built_in;       ///< The inputs that decide a shape, which the plan has as constants.
+  Continuation continuation;  ///< Null if the plan is the whole network.
 };
 
 [[noreturn]] void refuse_as_one_plan(const NeedsValues& needed) {
@@ -118,12 +118,12 @@ class Model::Impl {
     const FloatMode mode(false);
     const std::shared_ptr<FirstPlan> first = plan_for(inputs);
     NamedArrays results = plans_.evaluate(*first, first->without_built_in(inputs));
-    return first->sequel ? first->sequel(inputs, results, compiler_) : results;
+    return first->continuation ? first->continuation(inputs, results, compiler_) : results;
   }
 
   Engine engine_for(const NamedArrays& inputs) {
     const std::shared_ptr<FirstPlan> first = plan_for(inputs);
-    return graph::Access::engine((first->sequel ? compile(inputs, Extent::whole) : first)->plan);
+    return graph::Access::engine((first->continuation ? compile(inputs, Extent::whole) : first)->plan);
   }
 
  private:
@@ -151,7 +151,7 @@ class Model::Impl {
   }
 
   std::shared_ptr<FirstPlan> compile(const NamedArrays& inputs, Extent extent, const NamedArrays& built_in) {
-    const Budget budget(options().max_memory);
+    const graph::Budget budget(options().max_memory);
     Graph graph;
     Program program;
     NamedTensors tensors;
@@ -165,7 +165,7 @@ class Model::Impl {
     if (extent == Extent::whole) {
       network_->declare_outputs(graph, network_->lower(graph, program, tensors));
     } else {
-      first->sequel = network_->lower_first_plan(graph, program, tensors);
+      first->continuation = network_->lower_first_plan(graph, program, tensors);
     }
     first->plan = compiler_(graph, program);
     return first;
@@ -210,7 +210,7 @@ NamedTensors Model::append(Graph& graph, Program& program, const NamedTensors& i
   return impl_->naming_file([&] {
     check_inputs(this->inputs(), inputs);
     try {
-      const Budget budget(options().max_memory);
+      const graph::Budget budget(options().max_memory);
       Program extended = program;  // a refusal leaves the caller's as it was
       NamedTensors outputs = impl_->network().lower(graph, extended, inputs);
       // An output may be a mere view of an input, which the caller may then overwrite.

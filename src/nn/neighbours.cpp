@@ -52,10 +52,10 @@ Tensor damp(Program& program, const Tensor& x, const Tensor& mean_square, double
              positive ? exp(program, mul(program, log(program, base), -beta)) : pow(program, base, -beta));
 }
 
-Tensor local_response_norm(Graph& graph, Program& program, const Tensor& x, std::int64_t size, double alpha,
-                           double beta, double bias) {
+Tensor local_response_norm(Program& program, const Tensor& x, std::int64_t size, double alpha, double beta,
+                           double bias) {
   if (size < 1 || size > limits::kTerms) fail("size must be from 1 to {}, not {}", limits::kTerms, size);
-  const Tensor squares = pad_axis(mul(program, x, x), 1, (size - 1) / 2, size / 2, zero_like(graph, x));
+  const Tensor squares = pad_axis(mul(program, x, x), 1, (size - 1) / 2, size / 2);
   Tensor sum = squares.slice(1, 0, x.dim(1));
   for (std::int64_t shift = 1; shift < size; ++shift) {
     sum = add(program, sum, squares.slice(1, shift, shift + x.dim(1)));

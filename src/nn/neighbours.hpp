@@ -16,7 +16,7 @@ Tensor damp(Program& program, const Tensor& x, const Tensor& mean_square, double
             double bias);
 
 /// `x` damped by its squares in the `size` nearest channels, of which those past the ends are zero.
-Tensor local_response_norm(Graph& graph, Program& program, const Tensor& x, std::int64_t size, double alpha,
-                           double beta, double bias);
+Tensor local_response_norm(Program& program, const Tensor& x, std::int64_t size, double alpha, double beta,
+                           double bias);
 
 }  // namespace plait::nn

@@ -21,9 +21,10 @@ class NeedsValues : public Error {
   explicit NeedsValues(const std::string& message, std::set<std::string> inputs = {}, double work = HUGE_VAL)
       : Error(message), inputs_(std::move(inputs)), work_(work) {}
 
-  /// The inputs of the Graph which, as constants, would settle it. Empty if it must run between plans.
+  /// The inputs of the Graph that would make the tensor known if they were constants. It is empty if the
+  /// node must run between plans.
   const std::set<std::string>& inputs() const { return inputs_; }
-  /// What it takes to compute the tensor from them.
+  /// The flops and elements that it takes to compute the tensor from them.
   double work() const { return work_; }
 
  private:
@@ -43,7 +44,7 @@ struct Compiler {
 
 /// What is left of a run after its first plan. It takes the network's inputs and that plan's outputs, and
 /// returns the network's outputs.
-using Sequel =
+using Continuation =
     std::function<NamedArrays(const NamedArrays& inputs, const NamedArrays& results, const Compiler&)>;
 
 /// A model's files, checked as far as they can be without the shapes of its inputs.
@@ -62,7 +63,7 @@ class Network {
 
   /// Like `lower`, but takes only as much of the network as one plan can hold, and declares the outputs of
   /// `graph`. Returns what runs the rest, or null.
-  virtual Sequel lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
+  virtual Continuation lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
     declare_outputs(graph, lower(graph, program, inputs));
     return nullptr;
   }
@@ -73,7 +74,7 @@ class Network {
 
   /// Whether `lower` refuses for want of weights.
   virtual bool lacks_weights() const { return false; }
-  /// A network that makes them up, or null if none are lacking.
+  /// The network with random values for the missing weights, or null if none are missing.
   virtual std::unique_ptr<Network> with_random_weights() const { return nullptr; }
 };
 

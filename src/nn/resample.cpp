@@ -6,17 +6,10 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "graph/indexing.hpp"
 #include "nn/layers.hpp"
 
 namespace plait::nn {
-
-Tensor pick(Graph& graph, Program& program, const Tensor& x, int axis, std::int64_t count,
-            const std::function<std::int64_t(std::int64_t)>& index) {
-  check_table(count);
-  const Array table = Array::uninitialized(DType::int64, {count});
-  std::ranges::generate(table.mutable_values<std::int64_t>(), [&, i = 0]() mutable { return index(i++); });
-  return gather(program, x, graph.constant(table), axis);
-}
 
 Filter Filter::linear() {
   return {[](double d) { return std::max(1 - d, 0.0); }, 1};
@@ -61,7 +54,7 @@ Tensor interpolate(Graph& graph, Program& program, const Tensor& x, int axis,
   const auto term = [&](std::int64_t tap) {
     std::vector<double> weights(count);
     for (std::int64_t i = 0; i < count; ++i) weights[i] = weight(i, tap) / totals[i];
-    const Tensor samples = pick(graph, program, x, axis, count, [&](std::int64_t i) {
+    const Tensor samples = graph::pick(program, x, axis, count, [&](std::int64_t i) {
       return std::clamp<std::int64_t>(source(i, tap), 0, last);
     });
     return mul(program, samples, along(samples, axis, graph.constant(to_array(x.dtype(), {count}, weights))));

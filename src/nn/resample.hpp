@@ -1,4 +1,4 @@
-// Sampling one axis of a tensor at positions that are known when it is compiled.
+// Interpolating one axis of a tensor at positions that are known when it is compiled.
 #pragma once
 
 #include <functional>
@@ -7,10 +7,6 @@
 #include "plait/plait.hpp"
 
 namespace plait::nn {
-
-/// The elements of `axis` at `index(0)` to `index(count - 1)`.
-Tensor pick(Graph& graph, Program& program, const Tensor& x, int axis, std::int64_t count,
-            const std::function<std::int64_t(std::int64_t)>& index);
 
 struct Filter {
   /// The weight of a sample at a distance, which is not negative. Weights are then scaled to sum to 1.
@@ -23,7 +19,7 @@ struct Filter {
   static Filter linear();
   /// Keys' cubic convolution, with slope `a` at distance 1.
   static Filter cubic(double a);
-  /// Wider by `factor`, which stops aliasing when an axis shrinks by it.
+  /// The filter widened by `factor`, which stops aliasing when an axis shrinks by it.
   Filter stretched(double factor) const;
 };
 

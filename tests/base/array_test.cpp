@@ -40,27 +40,5 @@ TEST(Convert, SaturatesFloats) {
   EXPECT_EQ(convert<std::int16_t>(std::nan("")), 0);
 }
 
-TEST(Half, EveryValueSurvivesARoundTrip) {
-  for (unsigned bits = 0; bits <= 0xffff; ++bits) {
-    const auto stored = static_cast<std::uint16_t>(bits);
-    const float value = load<Half>(&stored);
-    const Half again(value);
-    if (std::isnan(value)) {
-      EXPECT_GT(bits & 0x7fff, 0x7c00);
-    } else {
-      EXPECT_EQ(load<std::uint16_t>(&again), bits);
-    }
-  }
-}
-
-TEST(Half, RoundsToNearestEven) {
-  EXPECT_EQ(Half(2049), 2048.0F);
-  EXPECT_EQ(Half(2051), 2052.0F);
-  EXPECT_EQ(Half(65519), 65504.0F);
-  EXPECT_EQ(Half(65520), INFINITY);
-  EXPECT_EQ(Half(0x1p-25), 0.0F);
-  EXPECT_EQ(Half(0x1.8p-24), 0x1p-23F);
-}
-
 }  // namespace
 }  // namespace plait

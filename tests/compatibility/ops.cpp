@@ -64,9 +64,29 @@ PROGRAM(ops) {
   CHECK(is(gather(p, m, graph.constant(plait::Array::from<int>({1}, {-1})), 1), {4, 2}));
   CHECK(is(matmul(p, m, x), {8.5, 0.5}));
 
+  CHECK(is(cumsum(p, m, 0), {1, 4, 4, 6}));
+  CHECK(is(cumprod(p, m, 1), {1, 4, 3, 6}));
+  CHECK(is(sort(p, m), {1, 4, 2, 3}));
+  CHECK(is(argsort(p, m, 0, true), {1, 0, 0, 1}));
+  const plait::TopK top = top_k(p, m.flatten(), 2);
+  CHECK(is(plait::concat({top.values, cast(p, top.indices, m.dtype())}, 0), {4, 3, 1, 2}));
+
+  CHECK(is(scatter(p, m, graph.arange(1), x), {-1.5, 2.5, 3, 2}));
+  const plait::Tensor columns = graph.arange(1, -1, -1).reshape({2, 1});
+  CHECK(is(take_along_axis(p, m, columns, 1), {4, 3}));
+  CHECK(is(put_along_axis(p, m, columns, 10, 1, Reduction::sum), {1, 14, 13, 2}));
+
+  const plait::Tensor three = graph.arange(3);
+  CHECK(is(pad(p, three, {2}, {1}, plait::PadMode::constant, 7), {7, 7, 0, 1, 2, 7}));
+  CHECK(is(pad(p, three, {2}, {1}, plait::PadMode::edge), {0, 0, 0, 1, 2, 2}));
+  CHECK(is(pad(p, three, {2}, {1}, plait::PadMode::reflect), {2, 1, 0, 1, 2, 1}));
+  CHECK(is(pad(p, three, {2}, {1}, plait::PadMode::wrap), {1, 2, 0, 1, 2, 0}));
+  CHECK(is(pad(p, three, {2}, {1}, plait::PadMode::symmetric), {1, 0, 0, 1, 2, 2}));
+
   const plait::Tensor line = m.reshape({1, 1, 4});
   const plait::Window window{.strides = {2}, .dilations = {1}, .pad_before = {1}, .pad_after = {1}};
   CHECK(is(conv(p, line, x.reshape({1, 1, 2}), window, 1), {2.5, 1.5, -3}));
+  CHECK(is(conv_transpose(p, m[0].reshape({1, 1, 2}), x.reshape({1, 1, 2}), window, 1, {1}), {2.5, -6, 10}));
   CHECK(is(max_pool(p, line, {2}), {4, 4, 3}));
   CHECK(is(average_pool(p, line, {2}, window), {1, 3.5, 2}));
 }

@@ -51,6 +51,18 @@ def test_recurrent_layers(kind, has_fixed, exposes, device, tmp_path):
     check(net, [y, h[None], c[None]][: len(tops)], tmp_path, device=device)
 
 
+def test_a_long_sequence_is_a_loop(tmp_path):
+    steps = 5000
+    x, markers = noise(steps, 1, 2), np.ones((steps, 1), np.float32)
+    weights, bias, feedback = noise(4, 2), noise(4), noise(4, 1)
+    h, c, history = np.zeros(1), np.zeros(1), []
+    for term in x @ weights.T + bias:
+        h, c = lstm_step(c, term + h @ feedback.T, 1)
+        history.append(h)
+    net = one("LSTM", "recurrent", "num_output: 1", weights, bias, feedback, x=x, cont=markers)
+    check(net, [np.array(history)], tmp_path)
+
+
 def test_lstm_unit(tmp_path):
     cell, gates, markers = noise(1, 2, 3), noise(1, 2, 12), floats([1, 0])
     h, c = lstm_step(cell, gates, markers[..., None])

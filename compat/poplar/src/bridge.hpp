@@ -29,7 +29,7 @@ decltype(auto) refusing_as(const Work& work) {
 
 struct Statements {
   plait::Program program;
-  /// Those that `program` uses. Poplar lets the others be connected too.
+  /// The streams that `program` uses. Poplar lets the others be connected too.
   std::set<std::string> streams;
 };
 

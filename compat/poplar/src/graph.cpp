@@ -1,4 +1,4 @@
-// A Graph's tensors, their tiles, and the host's ways to them.
+// A Graph's tensors, their tiles, and the host's access to them.
 #include <iomanip>
 
 #include "poputil/TileMapping.hpp"

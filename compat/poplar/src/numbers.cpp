@@ -2,39 +2,15 @@
 #include <bit>
 
 #include "bridge.hpp"
+#include "plait/vertex.hpp"
 
 namespace poplar::detail {
 namespace {
 
 using plait::DType;
 
-// So that any number can pass through a long double unchanged.
+// Any number must pass through a long double unchanged.
 static_assert(std::numeric_limits<long double>::digits >= 64);
-
-struct Half {
-  std::uint16_t bits;
-};
-
-/// Rounds to nearest, ties to even.
-Half to_half(double value) {
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  const double size = std::abs(value);
-  if (std::isnan(value)) return {0x7e00};
-  if (size >= 65520) return {static_cast<std::uint16_t>(sign | 0x7c00)};
-  // The significand's leading 1 adds itself to the exponent's field, as does any carry from rounding.
-  const int exponent = std::max(std::ilogb(size), -14);
-  const int significand = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
-  return {static_cast<std::uint16_t>(sign | (((exponent + 14) << 10) + significand))};
-}
-
-float to_float(Half half) {
-  const int exponent = (half.bits >> 10) & 31;
-  const int fraction = half.bits & 1023;
-  float size =
-      std::ldexp(static_cast<float>(exponent == 0 ? fraction : fraction + 1024), std::max(exponent, 1) - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return half.bits >= 0x8000 ? -size : size;
-}
 
 DType integer_dtype(std::size_t width, bool is_signed) {
   constexpr std::array kSigned = {DType::int8, DType::int16, DType::int32, DType::int64};
@@ -47,7 +23,7 @@ DType dtype_of(const Numbers& numbers) {
   return integer_dtype(numbers.width, numbers.is_signed);
 }
 
-/// Calls `visit` with a value of the C++ type that stores `dtype`, which is not float16.
+/// Calls `visit` with a value of the C++ type that stores `dtype`.
 template <class Visit>
 auto visit_dtype(DType dtype, const Visit& visit) {
   switch (dtype) {
@@ -60,6 +36,7 @@ auto visit_dtype(DType dtype, const Visit& visit) {
     case DType::uint16: return visit(std::uint16_t{});
     case DType::uint32: return visit(std::uint32_t{});
     case DType::uint64: return visit(std::uint64_t{});
+    case DType::float16: return visit(plait::half{});
     case DType::float32: return visit(float{});
     default: return visit(double{});
   }
@@ -72,13 +49,11 @@ long double load(const void* elements, std::size_t index) {
   return element;
 }
 
-/// As C++ converts, so that -1 may stand for the largest unsigned; but refuses to lose an integer's high
+/// Converts as C++ does, so that -1 may stand for the largest unsigned; but refuses to lose an integer's high
 /// bits.
 template <class T>
 T convert(long double number) {
-  if constexpr (std::is_same_v<T, Half>) {
-    return to_half(static_cast<double>(number));
-  } else if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, bool>) {
+  if constexpr (!std::is_integral_v<T> || std::is_same_v<T, bool>) {
     return static_cast<T>(number);
   } else {
     const bool fits = number >= std::numeric_limits<std::make_signed_t<T>>::min() &&
@@ -119,7 +94,7 @@ plait::Array to_array(const Numbers& numbers, std::size_t count, DType dtype) {
     auto* elements = static_cast<To*>(array.mutable_data());
     for (std::size_t i = 0; i < count; ++i) elements[i] = convert<To>(read(numbers.data, i * step));
   };
-  dtype == DType::float16 ? fill(Half{}) : visit_dtype(dtype, fill);
+  visit_dtype(dtype, fill);
   return array;
 }
 
@@ -130,7 +105,7 @@ plait::Array to_array(const Numbers& numbers, std::size_t count, DType dtype) {
 void poplar::copyFloatToDeviceHalf(const Target& /*target*/, const float* from, void* into,
                                    std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
-    const detail::Half half = detail::to_half(from[i]);
+    const plait::half half = from[i];
     std::memcpy(static_cast<char*>(into) + i * sizeof half, &half, sizeof half);
   }
 }
@@ -138,6 +113,6 @@ void poplar::copyFloatToDeviceHalf(const Target& /*target*/, const float* from, 
 void poplar::copyDeviceHalfToFloat(const Target& /*target*/, const void* from, float* into,
                                    std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
-    into[i] = detail::to_float({static_cast<std::uint16_t>(detail::load<std::uint16_t>(from, i))});
+    into[i] = static_cast<float>(detail::load<plait::half>(from, i));
   }
 }

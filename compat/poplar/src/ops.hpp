@@ -20,7 +20,7 @@ inline Tensor mapped_result(Graph& graph, const plait::Tensor& result, const Typ
   return tensor;
 }
 
-inline plait::Operand to_operand(const Operand& operand) {
+inline plait::Operand to_operand(const TensorOrNumber& operand) {
   if (operand.tensor != nullptr) return view(*operand.tensor);
   // Zero goes as a double, to keep its sign; so does anything that no int64 holds.
   const long double number = operand.number;
@@ -36,7 +36,7 @@ inline plait::Tensor widen(plait::Program& program, const plait::Tensor& x) {
 }
 
 /// `x` times a number or a tensor of one element, with HALF widened.
-inline plait::Tensor scaled(plait::Program& program, const plait::Tensor& x, const Operand& scale) {
+inline plait::Tensor scaled(plait::Program& program, const plait::Tensor& x, const TensorOrNumber& scale) {
   const plait::Tensor wide = widen(program, x);
   if (scale.tensor == nullptr) return mul(program, wide, to_operand(scale));
   return mul(program, wide, widen(program, view(*scale.tensor).reshape({})));

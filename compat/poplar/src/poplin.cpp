@@ -47,7 +47,7 @@ Tensor matMulGrouped(Graph& graph, const Tensor& a, const Tensor& b, Sequence& p
   return multiply(graph, a, b, 3, prog, outputType);
 }
 
-void matMulAcc(Graph& graph, const Tensor& c, const poplar::detail::Operand& scale, const Tensor& a,
+void matMulAcc(Graph& graph, const Tensor& c, const poplar::detail::TensorOrNumber& scale, const Tensor& a,
                const Tensor& b, Sequence& prog, const DebugContext&, const OptionFlags&, PlanningCache*) {
   const Type type = c.elementType().isFloatingPoint() ? poplar::FLOAT : c.elementType();
   popops::scaledAddTo(graph, c, multiply(graph, a, b, 2, prog, type), scale, prog);

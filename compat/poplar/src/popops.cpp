@@ -21,8 +21,8 @@ using poplar::detail::Access;
 using poplar::detail::append_ops;
 using poplar::detail::fail;
 using poplar::detail::mapped_result;
-using poplar::detail::Operand;
 using poplar::detail::scaled;
+using poplar::detail::TensorOrNumber;
 using poplar::detail::view;
 using poplar::detail::widen;
 using poplar::program::Sequence;
@@ -65,12 +65,13 @@ plait::Tensor apply(plait::Program& program, UnaryOpType op, const plait::Tensor
   fail<poplibs_error>("there is no unary op ", static_cast<int>(op));
 }
 
-const plait::Tensor& logical_operand(const Operand& operand) {
+const plait::Tensor& logical_operand(const TensorOrNumber& operand) {
   if (operand.tensor == nullptr) fail<poplibs_error>("a logical op takes tensors, not numbers");
   return view(*operand.tensor);
 }
 
-plait::Tensor apply(plait::Program& program, BinaryOpType op, const Operand& left, const Operand& right) {
+plait::Tensor apply(plait::Program& program, BinaryOpType op, const TensorOrNumber& left,
+                    const TensorOrNumber& right) {
   const plait::Operand a = to_operand(left);
   const plait::Operand b = to_operand(right);
   switch (op) {
@@ -143,7 +144,7 @@ Tensor map(Graph& graph, UnaryOpType op, const Tensor& a, Sequence& prog, const 
   return append_ops(prog, [&](auto& program) { return result_like(graph, apply(program, op, view(a)), a); });
 }
 
-Tensor map(Graph& graph, BinaryOpType op, const Operand& a, const Operand& b, Sequence& prog,
+Tensor map(Graph& graph, BinaryOpType op, const TensorOrNumber& a, const TensorOrNumber& b, Sequence& prog,
            const DebugContext&, const OptionFlags&) {
   const plait::Tensor result = append_ops(prog, [&](auto& program) { return apply(program, op, a, b); });
   return result_like(graph, result, a.tensor != nullptr ? *a.tensor : *b.tensor);
@@ -154,8 +155,8 @@ void mapWithOutput(Graph&, UnaryOpType op, const Tensor& a, const Tensor& out, S
   append_ops(prog, [&](auto& program) { plait::copy(program, apply(program, op, view(a)), view(out)); });
 }
 
-void mapWithOutput(Graph&, BinaryOpType op, const Operand& a, const Operand& b, const Tensor& out,
-                   Sequence& prog, const DebugContext&, const OptionFlags&) {
+void mapWithOutput(Graph&, BinaryOpType op, const TensorOrNumber& a, const TensorOrNumber& b,
+                   const Tensor& out, Sequence& prog, const DebugContext&, const OptionFlags&) {
   append_ops(prog, [&](auto& program) { plait::copy(program, apply(program, op, a, b), view(out)); });
 }
 
@@ -195,7 +196,7 @@ poplar::program::Program cast(Graph&, const Tensor& from, const Tensor& into, co
   return prog;
 }
 
-void scaledAddTo(Graph&, const Tensor& a, const Tensor& b, const Operand& scaleB, Sequence& prog,
+void scaledAddTo(Graph&, const Tensor& a, const Tensor& b, const TensorOrNumber& scaleB, Sequence& prog,
                  const DebugContext&, const OptionFlags&) {
   append_ops(prog, [&](auto& program) {
     const plait::Tensor term = scaled(program, view(b), scaleB);
@@ -203,16 +204,16 @@ void scaledAddTo(Graph&, const Tensor& a, const Tensor& b, const Operand& scaleB
   });
 }
 
-void scaledAddTo(Graph&, const Tensor& a, const Operand& scaleA, const Tensor& b, const Operand& scaleB,
-                 Sequence& prog, const DebugContext&, const OptionFlags&) {
+void scaledAddTo(Graph&, const Tensor& a, const TensorOrNumber& scaleA, const Tensor& b,
+                 const TensorOrNumber& scaleB, Sequence& prog, const DebugContext&, const OptionFlags&) {
   append_ops(prog, [&](auto& program) {
     const plait::Tensor term = scaled(program, view(b), scaleB);
     store(program, plait::add(program, scaled(program, view(a), scaleA), term), a);
   });
 }
 
-void scaledSubtractFrom(Graph&, const Tensor& a, const Tensor& b, const Operand& scaleB, Sequence& prog,
-                        const DebugContext&, const OptionFlags&) {
+void scaledSubtractFrom(Graph&, const Tensor& a, const Tensor& b, const TensorOrNumber& scaleB,
+                        Sequence& prog, const DebugContext&, const OptionFlags&) {
   append_ops(prog, [&](auto& program) {
     const plait::Tensor term = scaled(program, view(b), scaleB);
     store(program, plait::sub(program, widen(program, view(a)), term), a);

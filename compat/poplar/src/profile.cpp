@@ -31,8 +31,8 @@ std::string cpu_summary(const Compiled& compiled) {
        << "Graph:\n";
   std::istringstream plan(compiled.engine.describe());
   for (std::string line; std::getline(plan, line);) text << "  " << line << '\n';
-  text << "\nMemory Usage:\n  All tiles share this computer's memory; use an IPUModel for the bytes on "
-          "each\n\n"
+  text << "\nMemory Usage:\n  All tiles share this computer's memory; "
+          "use an IPUModel for the bytes on each\n\n"
        << "Execution:\n  Runs: " << compiled.runs << "\n  Seconds: " << compiled.run_time.count()
        << "\n  Use an IPUModel for cycles\n";
   return text.str();

@@ -52,10 +52,10 @@ struct Compiled {
   std::set<std::string> used_streams;
 
   bool loaded = false;
-  /// By stream; kept because loading again starts from a fresh Engine.
+  /// The connections, by stream. They are kept because loading again starts from a fresh Engine.
   std::map<std::string, std::function<void(plait::Engine&)>> connections{};
   std::ostream* print_stream = &std::cout;
-  /// Since it was loaded.
+  /// The runs since the Engine was loaded.
   std::int64_t runs = 0;
   std::chrono::duration<double> run_time{};
 

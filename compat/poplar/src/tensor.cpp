@@ -130,7 +130,7 @@ Tensor Tensor::flatten(unsigned begin, unsigned end) const {
 
 Tensor Tensor::expand(ArrayRef<std::size_t> dimensions) const {
   std::vector<std::size_t> result = shape();
-  // From the last, so that each insertion leaves the earlier positions as they were.
+  // It starts from the last, so that each insertion leaves the earlier positions as they were.
   for (const std::size_t position :
        std::multiset<std::size_t, std::greater<>>(dimensions.begin(), dimensions.end())) {
     if (position > rank()) fail<index_error>("cannot expand the shape ", shapeToString(), " at ", position);

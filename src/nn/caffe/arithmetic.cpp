@@ -2,9 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/private_ops.hpp"
 #include "nn/caffe/layer_types.hpp"
-#include "nn/indexing.hpp"
 
 namespace plait::nn::caffe {
 namespace {
@@ -91,7 +89,7 @@ Tensor inner_product(Layer& layer, Program& program) {
 
 /// The rows of `table` that the floats in `indices` name.
 Tensor look_up(Program& program, const Tensor& table, const Tensor& indices) {
-  // To gather, -1 is the last row. Here it is as much a fault as one past the end, so it is made that.
+  // `gather` takes -1 for the last row. Here a negative index is an error, so it is moved past the end.
   const Tensor checked = where(program, less_equal(program, 0, indices), indices, table.dim(0));
   return gather(program, table, cast(program, checked, DType::int64));
 }
@@ -121,13 +119,17 @@ Tensor reduction(Layer& layer, Program& program) {
 }
 
 /// The `k` largest values along `axis`, and their positions as floats. Of equal values, the last comes first.
-std::pair<Tensor, Tensor> largest(Graph& graph, Program& program, const Tensor& x, int axis, std::int64_t k) {
+std::pair<Tensor, Tensor> largest(Program& program, const Tensor& x, int axis, std::int64_t k) {
   if (k > x.dim(axis)) fail("top_k, {}, is more than the {} values that there are", k, x.dim(axis));
   const Tensor reversed = x.flip(axis);
-  const Tensor places =
-      k == 1 ? argmax(program, reversed, axis, true) : graph::top_positions(program, reversed, axis, k);
-  const Tensor values = gather_elements(graph, program, reversed, places, axis);
-  return {values, cast(program, sub(program, x.dim(axis) - 1, places), DType::float32)};
+  TopK top;
+  if (k == 1) {  // argmax has a faster kernel than sorting
+    top.indices = argmax(program, reversed, axis, true);
+    top.values = take_along_axis(program, reversed, top.indices, axis);
+  } else {
+    top = top_k(program, reversed, k, axis);
+  }
+  return {top.values, cast(program, sub(program, x.dim(axis) - 1, top.indices), DType::float32)};
 }
 
 Tensor arg_max(Layer& layer, Program& program) {
@@ -135,12 +137,11 @@ Tensor arg_max(Layer& layer, Program& program) {
   const std::int64_t k = read_count(layer.params(), "top_k", 1);
   const bool gives_values = layer.params().flag("out_max_val");
   if (layer.params().has("axis")) {
-    const auto [values, places] = largest(layer.graph(), program, x, layer.axis(0), k);
+    const auto [values, places] = largest(program, x, layer.axis(0), k);
     return gives_values ? values : places;
   }
   expect_least_rank("the bottom", x, 1);
-  const auto [values, places] =
-      largest(layer.graph(), program, x.reshape({x.dim(0), 1, count(x, 1, x.rank())}), 2, k);
+  const auto [values, places] = largest(program, x.reshape({x.dim(0), 1, count(x, 1, x.rank())}), 2, k);
   const Tensor y = gives_values ? concat({places, values}, 1) : places;
   return y.reshape(splice(y.shape(), 3, 3, Shape(std::max(x.rank() - 3, 0), 1)));
 }

@@ -1,13 +1,12 @@
 // The layers that take a `convolution_param`. A bias is a plain add, which the passes fuse.
 #include "nn/caffe/layer_types.hpp"
 #include "nn/caffe/window.hpp"
-#include "nn/transposed_conv.hpp"
 
 namespace plait::nn::caffe {
 namespace {
 
 struct Geometry {
-  int axis;  ///< Of the channels. All before it are the batch, and all after it are spatial.
+  int axis;  ///< The channel axis. Earlier axes are the batch, and later ones are spatial.
   std::int64_t channels;
   ops::Window slides;
 
@@ -76,14 +75,8 @@ std::vector<Tensor> deconvolution(Layer& layer, Program& program) {
   const Filters filters = read_filters(layer, geometry, 1, true);
   layer.grid().spread(geometry.slides);
   return geometry.map(layer, [&](const Tensor& x) {
-    Shape extents;
-    for (int axis = 2; const auto& [kernel, stride, dilation, before, after] : geometry.slides) {
-      extents.push_back(element_count({x.dim(axis++), stride}) - stride + (kernel - 1) * dilation + 1 -
-                        before - after);
-      if (extents.back() < 1) fail("a pad of {} leaves nothing of the top", before);
-    }
-    return filters.add_bias(program, transposed_conv(layer.graph(), program, x, filters.weights,
-                                                     geometry.slides, extents, filters.groups));
+    return filters.add_bias(
+        program, conv_transpose(program, x, filters.weights, to_window(geometry.slides), filters.groups));
   });
 }
 

@@ -1,4 +1,5 @@
 // Layers that several forks have, with one meaning.
+#include "graph/indexing.hpp"
 #include "nn/caffe/layer_types.hpp"
 #include "nn/resample.hpp"
 
@@ -41,8 +42,8 @@ Tensor upsample(Layer& layer, Program& program) {
   Tensor x = layer.picture();
   const std::int64_t scale = read_count(layer.params(), "scale");
   for (const int axis : {2, 3}) {
-    x = pick(layer.graph(), program, x, axis, element_count({x.dim(axis), scale}),
-             [&](std::int64_t i) { return i / scale; });
+    x = graph::pick(program, x, axis, element_count({x.dim(axis), scale}),
+                    [&](std::int64_t i) { return i / scale; });
   }
   return x;
 }

@@ -20,14 +20,14 @@ std::vector<Port> to_ports(const std::vector<std::string>& names, const std::vec
 }
 
 /// Its second top is the labels, which are an input only if a layer reads them.
-std::vector<Port> memory_data(const Fields& params, const Schedule::Step& step,
-                              const std::vector<Schedule::Step>& steps) {
+std::vector<Port> memory_data(const Fields& params, const ScheduledLayer& step,
+                              const std::vector<ScheduledLayer>& steps) {
   if (step.tops.empty() || step.tops.size() > 2) fail("it takes 1 or 2 tops, not {}", step.tops.size());
   Shape shape;
   for (const char* name : {"batch_size", "channels", "height", "width"})
     shape.push_back(read_count(params, name));
   std::vector<Port> ports = {resizable_port(step.tops[0], shape)};
-  const auto reads_labels = [&](const Schedule::Step& other) {
+  const auto reads_labels = [&](const ScheduledLayer& other) {
     return std::ranges::count(other.bottoms, step.tops[1]) > 0;
   };
   if (step.tops.size() == 2 && std::ranges::any_of(steps, reads_labels)) {
@@ -59,7 +59,7 @@ std::vector<Port> read_net_inputs(const Fields& net) {
   return to_ports(names, shapes);
 }
 
-std::vector<Port> read_layer_inputs(const Schedule::Step& step, const std::vector<Schedule::Step>& steps) {
+std::vector<Port> read_layer_inputs(const ScheduledLayer& step, const std::vector<ScheduledLayer>& steps) {
   if (!step.bottoms.empty()) fail("it takes no bottoms");
   const Fields fields = open_fields(step);
   if (step.type->name == "MemoryData" && fields.has("transform_param")) {

@@ -53,21 +53,21 @@ class Layer {
   std::size_t top_count() const { return top_count_; }
 
   const Tensor& bottom(std::size_t index = 0);
-  /// All of them, and at least one.
+  /// All the bottoms, of which there must be at least one.
   const std::vector<Tensor>& bottoms();
   /// The first bottom, which must be [batch, channels, height, width].
   const Tensor& picture();
 
-  /// That of a bottom. The tops get the first one's, as the layer leaves it.
+  /// The pixel grid of a bottom. The tops get the first bottom's grid, as the layer leaves it.
   PixelGrid& grid(std::size_t index = 0) { return grids_.at(index); }
 
   /// The axis of the first bottom that the field `axis` names.
   int axis(std::int64_t otherwise);
 
-  /// The next of its blobs, which must have `shape`. The field `filler` says what training began it with.
+  /// The next of its blobs, which must have `shape`. The field `filler` says how training initialised it.
   Tensor next_blob(const Shape& shape, std::string_view filler = {});
 
-  /// Those that the files hold for it, which may be none.
+  /// The blobs that the files hold for the layer, which may be none.
   const std::vector<Array>& stored_blobs() const { return *blobs_; }
 
   /// Refuses bottoms and blobs that have not been read.

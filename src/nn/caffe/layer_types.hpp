@@ -37,7 +37,7 @@ struct LayerType {
 
 using LayerTypes = std::vector<LayerType>;
 
-// BVLC Caffe's.
+// These layers are BVLC Caffe's.
 LayerTypes activation_layers();
 LayerTypes arithmetic_layers();
 LayerTypes convolution_layers();
@@ -47,7 +47,7 @@ LayerTypes recurrent_layers();
 LayerTypes reshaping_layers();
 LayerTypes source_layers();
 
-// Its forks'.
+// These come from its forks.
 LayerTypes fork_layers();
 LayerTypes ssd_layers();
 

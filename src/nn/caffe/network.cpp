@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/name_map.hpp"
-#include "nn/budget.hpp"
+#include "graph/budget.hpp"
 #include "nn/caffe/fillers.hpp"
 #include "nn/caffe/inputs.hpp"
 #include "nn/caffe/phase.hpp"
@@ -47,13 +47,14 @@ class Definition {
       if (stand_in == StandIn::zeros) {
         return graph.constant(Array::zeros(DType::float32, {})).broadcast_to(shape);
       }
-      Budget::spend(2 * static_cast<double>(element_count(shape) * sizeof(float)));  // a plan packs a copy
+      graph::Budget::spend(2 *
+                           static_cast<double>(element_count(shape) * sizeof(float)));  // a plan packs a copy
       return graph.constant(random_blob(shape));
     };
     Blobs blobs;
     for (const auto& [name, tensor] : inputs) blobs.insert(name, {tensor});
     for (std::size_t i = 0; i < weights_.size(); ++i) {
-      const Schedule::Step& step = schedule_.steps[i];
+      const ScheduledLayer& step = schedule_.steps[i];
       const Layer::Invent& invent = weights_[i].missing ? by_stand_in : by_filler;
       with_context([&] { return describe(*step.layer); },
                    [&] { lower(step, weights_[i].blobs, invent, graph, program, blobs); });
@@ -72,7 +73,7 @@ class Definition {
   using Blobs = NameMap<std::string_view, Blob>;
 
   /// A layer that works in place only gives the name a new meaning, so earlier readers keep the old one.
-  static void lower(const Schedule::Step& step, const std::vector<Array>& weights,
+  static void lower(const ScheduledLayer& step, const std::vector<Array>& weights,
                     const Layer::Invent& invent, Graph& graph, Program& program, Blobs& blobs) {
     std::vector<Tensor> bottoms;
     std::vector<PixelGrid> grids;
@@ -93,7 +94,7 @@ class Definition {
     if (tops.size() != step.tops.size()) fail("it makes {} top(s), not {}", tops.size(), step.tops.size());
     const PixelGrid grid = step.bottoms.empty() ? PixelGrid() : layer.grid();
     for (std::size_t i = 0; i < tops.size(); ++i) *blobs.insert(step.tops[i], {}).first = {tops[i], grid};
-    Budget::check_size(graph);
+    graph::Budget::check_size(graph);
   }
 
   formats::caffe::Net net_;
@@ -112,7 +113,8 @@ std::optional<Shape> declared_shape(const Port& port) {
   return shape;
 }
 
-/// The outputs at the declared sizes, or none if those do not settle them. This also finds faults early.
+/// The outputs at the declared sizes, or none if those sizes do not determine them. This also finds faults
+/// early.
 NamedTensors rehearse(const Definition& definition) {
   Graph graph;
   Program program;

@@ -92,7 +92,7 @@ Tensor local_response(Layer& layer, Program& program) {
   const float beta = params.real("beta", 0.75F);
   const float k = params.real("k", 1);
   if (!params.choice("norm_region", {"ACROSS_CHANNELS", "WITHIN_CHANNEL"}, false)) {
-    return local_response_norm(layer.graph(), program, x, size, alpha, beta, k);
+    return local_response_norm(program, x, size, alpha, beta, k);
   }
   const ops::Window slides(2, {size, 1, 1, size / 2, size / 2});
   const Tensor means = average_pool(program, mul(program, x, x), {size, size}, to_window(slides));

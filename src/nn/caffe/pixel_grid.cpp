@@ -11,7 +11,7 @@ namespace {
 /// HED pads a kernel of 3 by 35, and FCN one of up to 11 by 100. Other nets pad by about half a kernel.
 constexpr std::int64_t kKernelsInMargin = 4;
 
-/// Of the first window.
+/// The centre of the first window.
 double centre_of(const ops::Slide& slide) {
   return static_cast<double>(slide.source(0) + slide.source(0, slide.kernel - 1)) / 2;
 }

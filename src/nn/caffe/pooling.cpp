@@ -21,7 +21,7 @@ Method read_method(const Layer& layer) {
 
 struct Windows {
   ops::Window declared;
-  /// With the padding at the far end that gives Caffe's number of windows.
+  /// The window, with the padding at the far end that gives Caffe's number of windows.
   ops::Window overhanging;
   /// Whether a last window starts past the bottom, which only a stride above the kernel brings about.
   bool has_empty = false;

@@ -1,7 +1,7 @@
-// Layers over sequences [steps, streams, ...], which are unrolled. The second bottom, [steps, streams], is 0
+// Layers over sequences [steps, streams, ...]. The second bottom, [steps, streams], is 0
 // where a sequence begins and 1 where it goes on.
-#include "base/limits.hpp"
 #include "nn/caffe/layer_types.hpp"
+#include "nn/loop.hpp"
 
 namespace plait::nn::caffe {
 namespace {
@@ -28,8 +28,7 @@ struct Recurrence {
     expect_least_rank("the first bottom", x, 3);
     const std::int64_t steps = x.dim(0);
     const std::int64_t streams = x.dim(1);
-    if (steps < 1 || steps > limits::kRecurrentSteps)
-      fail("there must be from 1 to {} steps, not {}", limits::kRecurrentSteps, steps);
+    if (steps < 1 || streams < 1) fail("the first bottom {} has no steps or no streams", x.shape());
     expect_shape("the second bottom", layer.bottom(1), {steps, streams});
     markers = layer.bottom(1).reshape({steps, streams, 1});
 
@@ -58,16 +57,20 @@ struct Recurrence {
     }
   }
 
-  /// `update(gates, marker)` sets the states at each step. Returns the first state after every step, as rows.
+  /// `update(body, states, gates, marker)` gives the next states. Returns the first state after every step,
+  /// as rows, and leaves the last states in `states`.
   template <class Update>
-  Tensor unroll(Program& program, const Update& update) {
-    std::vector<Tensor> history;
-    for (std::int64_t step = 0; step < drive.dim(0); ++step) {
-      const Tensor kept = mul(program, states[0], markers[step]);
-      update(add(program, matmul(program, kept, feedback), drive[step]), markers[step]);
-      history.push_back(states[0]);
-    }
-    return concat(history, 0);
+  Tensor run(Graph& graph, Program& program, const Update& update) {
+    const auto time_step = [&](Program& body, const std::vector<Tensor>& items,
+                               const std::vector<Tensor>& now) {
+      const Tensor& marker = items[1];
+      const Tensor gates = add(body, matmul(body, mul(body, now[0], marker), feedback), items[0]);
+      const std::vector<Tensor> next = update(body, now, gates, marker);
+      return Scanned{next[0], next};
+    };
+    const Scanned all = scan(graph, program, {drive, markers}, states, time_step);
+    states = all.states;
+    return as_rows(all.output, 2);
   }
 
   std::vector<Tensor> tops(const Tensor& rows) const {
@@ -90,9 +93,9 @@ std::vector<Tensor> lstm_step(Program& program, const Tensor& cell, const Tensor
 
 std::vector<Tensor> lstm(Layer& layer, Program& program) {
   Recurrence net(layer, program, 4, 2);
-  return net.tops(net.unroll(program, [&](const Tensor& gates, const Tensor& marker) {
-    net.states = lstm_step(program, net.states[1], gates, marker);
-  }));
+  const auto update = [](Program& body, const std::vector<Tensor>& states, const Tensor& gates,
+                         const Tensor& marker) { return lstm_step(body, states[1], gates, marker); };
+  return net.tops(net.run(layer.graph(), program, update));
 }
 
 std::vector<Tensor> lstm_unit(Layer& layer, Program& program) {
@@ -107,8 +110,9 @@ std::vector<Tensor> lstm_unit(Layer& layer, Program& program) {
 
 std::vector<Tensor> rnn(Layer& layer, Program& program) {
   Recurrence net(layer, program, 1, 1);
-  const Tensor hidden = net.unroll(
-      program, [&](const Tensor& gates, const Tensor& /*marker*/) { net.states[0] = tanh(program, gates); });
+  const auto update = [](Program& body, const std::vector<Tensor>& /*states*/, const Tensor& gates,
+                         const Tensor& /*marker*/) { return std::vector{tanh(body, gates)}; };
+  const Tensor hidden = net.run(layer.graph(), program, update);
   const Tensor y =
       matmul(program, hidden, layer.next_blob({net.width, net.width}, "weight_filler").transpose());
   return net.tops(tanh(program, add(program, y, layer.next_blob({net.width}, "bias_filler"))));

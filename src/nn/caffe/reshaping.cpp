@@ -1,7 +1,7 @@
 // Layers that only rearrange their bottoms.
 #include <utility>
 
-#include "nn/budget.hpp"
+#include "graph/budget.hpp"
 #include "nn/caffe/layer_types.hpp"
 #include "nn/network.hpp"
 
@@ -75,7 +75,7 @@ Tensor flatten(Layer& layer, Program& /*program*/) {
 }
 
 /// The new extents replace `num_axes` axes from `axis`, for which -1 is after the last.
-/// An extent of 0 keeps the old one.
+/// An extent of 0 keeps the extent that the bottom has.
 Tensor reshape(Layer& layer, Program& /*program*/) {
   const Tensor& x = layer.bottom();
   const int first = normalize_axis(layer.params().integer("axis", 0), x.rank() + 1);
@@ -110,7 +110,7 @@ std::vector<Tensor> filter(Layer& layer, Program& program) {
       fail("the last bottom, {}, must hold one number for each image of {}", selector.shape(), x.shape());
     }
   }
-  const std::optional<Array> choices = work_out(selector);
+  const std::optional<Array> choices = graph::work_out(selector);
   if (!choices) {
     throw NeedsValues("the selector of a Filter must be known when the graph is built",
                       graph::inputs_behind(selector));

@@ -11,16 +11,14 @@ namespace plait::nn::caffe {
 namespace {
 
 namespace file = formats::caffe;
-using Step = Schedule::Step;
-
 bool is_for_training(std::string_view type) {
   return type.ends_with("Data") || type.ends_with("Loss") || type == "Accuracy" || type == "HDF5Output" ||
          type == "DetectionEvaluate";
 }
 
-void check_types(const std::vector<Step>& steps) {
+void check_types(const std::vector<ScheduledLayer>& steps) {
   std::map<std::string_view, const file::Layer*> first_uses;
-  for (const Step& step : steps) {
+  for (const ScheduledLayer& step : steps) {
     if (step.type == nullptr) first_uses.emplace(step.layer->type, step.layer);
   }
   if (first_uses.empty()) return;
@@ -35,7 +33,7 @@ void check_types(const std::vector<Step>& steps) {
               : "docs/caffe.md lists the supported ones");
 }
 
-[[noreturn]] void refuse_bottom(const file::Net& net, const Step& step, const std::string& bottom) {
+[[noreturn]] void refuse_bottom(const file::Net& net, const ScheduledLayer& step, const std::string& bottom) {
   const auto makes_it = [&](const file::Layer& layer) {
     return &layer != step.layer &&
            std::ranges::count(Fields(layer.block).list<std::string>("top"), bottom) > 0;
@@ -67,7 +65,7 @@ class Wiring {
     *position = writes_++;
   }
 
-  /// In the order in which they were written.
+  /// The blobs that no layer has read, in the order in which they were written.
   std::vector<std::string> unread() const {
     std::map<std::size_t, std::string> ordered;
     for (const auto& [blob, position] : unread_at_.entries()) {
@@ -85,8 +83,8 @@ class Wiring {
   std::size_t writes_ = 0;
 };
 
-std::vector<Step> steps_in(const Phase& phase, const file::Net& net) {
-  std::vector<Step> steps;
+std::vector<ScheduledLayer> steps_in(const Phase& phase, const file::Net& net) {
+  std::vector<ScheduledLayer> steps;
   for (const file::Layer& layer : net.layers) {
     const auto add = [&] {
       const Fields fields(layer.block);
@@ -104,7 +102,7 @@ std::vector<Step> steps_in(const Phase& phase, const file::Net& net) {
 Schedule::Schedule(const file::Net& net) {
   if (net.layers.empty()) fail("there are no layers: the file is cut off, or is not a Caffe net");
   const Fields fields(net.block);
-  const std::vector<Step> included = steps_in(Phase(fields.block("state")), net);
+  const std::vector<ScheduledLayer> included = steps_in(Phase(fields.block("state")), net);
   check_types(included);
   inputs = read_net_inputs(fields);
   fields.ignore({"name", "force_backward", "debug_info", "engine", "mem_param"});
@@ -112,7 +110,7 @@ Schedule::Schedule(const file::Net& net) {
 
   Wiring wiring;
   for (const Port& input : inputs) wiring.write(input.name, false);
-  for (const Step& step : included) {
+  for (const ScheduledLayer& step : included) {
     const auto connect = [&] {
       for (const std::string& bottom : step.bottoms) {
         if (!wiring.read(bottom)) refuse_bottom(net, step, bottom);
@@ -136,7 +134,7 @@ Schedule::Schedule(const file::Net& net) {
        describe(*steps.back().layer));
 }
 
-Fields open_fields(const Step& step) {
+Fields open_fields(const ScheduledLayer& step) {
   Fields fields(step.layer->block);
   fields.ignore({"name", "type", "bottom", "top", "include", "exclude", "param"});
   // These matter only to training. Caffe stamps the phase on every layer that it saves.

@@ -44,7 +44,7 @@ std::vector<float> read_positive(const Fields& params, std::string_view name) {
   return values;
 }
 
-/// From `both`, or from `stem`_w and `stem`_h.
+/// Reads a size from `both`, or from `stem`_w and `stem`_h.
 std::optional<Size> read_size(const Fields& params, std::string_view both, std::string_view stem) {
   const std::vector<float> same = read_positive(params, both);
   const std::vector<float> width = read_positive(params, fmt::format("{}_w", stem));
@@ -167,8 +167,8 @@ Tensor detection_output(Layer& layer, Program& program) {
       moves.size() != element_count({images, boxes, located, 4}) ||
       scores.size() != element_count({images, boxes, classes})) {
     fail(
-        "its bottoms must be [images, {} * priors], [images, {} * priors] and [1, 2, 4 * priors], not {}, {} "
-        "and {}",
+        "its bottoms must be [images, {} * priors], [images, {} * priors] and [1, 2, 4 * priors], "
+        "not {}, {} and {}",
         4 * located, classes, moves.shape(), scores.shape(), table.shape());
   }
 

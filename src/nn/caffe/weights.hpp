@@ -16,7 +16,7 @@ struct Weights {
 
 /// The Weights of each step: from the layer of its name in `trained`, else from the net's own file, else from
 /// a layer that it shares them with.
-std::vector<Weights> match_weights(const std::vector<Schedule::Step>& steps,
+std::vector<Weights> match_weights(const std::vector<ScheduledLayer>& steps,
                                    const std::optional<std::vector<formats::caffe::Layer>>& trained);
 
 }  // namespace plait::nn::caffe

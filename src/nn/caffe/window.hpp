@@ -8,7 +8,7 @@ namespace plait::nn::caffe {
 /// The kernel, stride and padding over `rank` spatial axes. A `kernel` that is given is not read.
 ops::Window read_window(const Fields& params, int rank, const std::optional<Shape>& kernel = {});
 
-/// Likewise, with the dilation.
+/// Like `read_window`, and also reads the dilation.
 ops::Window read_dilated_window(const Fields& params, int rank);
 
 Shape kernel_of(const ops::Window& slides);

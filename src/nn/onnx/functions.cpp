@@ -6,7 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
-#include "nn/budget.hpp"
+#include "graph/budget.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -36,7 +36,7 @@ class Functions {
       by_name_[{function.domain, function.name, function.overload}] = &function;
   }
 
-  /// Null for an operator.
+  /// The function that `node` calls, or null if it is an operator.
   const file::Function* called_by(const file::Node& node) const {
     const auto found = by_name_.find({node.domain, node.op_type, node.overload});
     return found != by_name_.end() ? found->second : nullptr;
@@ -46,7 +46,7 @@ class Functions {
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const file::Function*> by_name_;
 };
 
-/// What a copy takes, roughly. Arrays are shared.
+/// Roughly the bytes that a copy takes. Arrays are shared.
 struct BytesOf {
   std::size_t operator()(const std::string& text) const { return sizeof(std::string) + text.size(); }
   std::size_t operator()(const file::Attribute& attribute) const {
@@ -107,7 +107,7 @@ class Census {
   }
 
  private:
-  static void spend(std::size_t bytes) { Budget::spend(static_cast<double>(bytes)); }
+  static void spend(std::size_t bytes) { graph::Budget::spend(static_cast<double>(bytes)); }
   static std::size_t prefix_at(const Site* site) { return site != nullptr ? site->prefix : 0; }
 
   /// A graph that is passed to a function counts wherever the function uses it.
@@ -172,8 +172,11 @@ class Inliner {
         *graph = std::make_shared<file::Graph>(expand(**graph, call));
       }
     }
-    const file::Function* function = functions_->called_by(node);
-    function != nullptr ? add_call(node, *function, nodes) : nodes.push_back(std::move(node));
+    if (const file::Function* function = functions_->called_by(node)) {
+      add_call(node, *function, nodes);
+    } else {
+      nodes.push_back(std::move(node));
+    }
   }
 
   void add_call(const file::Node& caller, const file::Function& function, std::vector<file::Node>& nodes) {

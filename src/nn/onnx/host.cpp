@@ -6,7 +6,7 @@
 #include "base/fail.hpp"
 #include "base/interruption.hpp"
 #include "base/shape.hpp"
-#include "nn/budget.hpp"
+#include "graph/budget.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): the reader limits the nesting of graphs
@@ -14,17 +14,17 @@ namespace plait::nn::onnx {
 namespace {
 
 /// Work, in flops and elements, that the reference loops do in about the time that a small plan takes to
-/// compile. So much is done on the spot between two plans.
+/// compile. Up to this much is interpreted between two plans.
 constexpr double kWorkOnTheSpot = 1 << 18;
-/// Likewise within a branch or a loop, whose shapes come up again and again, so that a plan soon pays.
+/// The same limit within a branch or a loop, whose shapes come up again and again, so that a plan soon pays.
 constexpr double kWorkInBodies = 1 << 13;
-/// Likewise for what is worked out only once, where a plan would hold a second copy of the weights.
+/// The same limit for what is computed only once, where a plan would hold a second copy of the weights.
 constexpr double kWorkOnConstants = 1 << 30;
 
-/// Less than the cost of calling a plan.
+/// Work that costs less than calling a plan.
 constexpr double kTrivialWork = 1 << 10;
 
-/// Work that may be done on the spot.
+/// The work that may be interpreted rather than compiled.
 struct Allowance {
   double most;
   double left;
@@ -45,7 +45,7 @@ Held marked(const Held& held, bool is_fixed) {
   return std::make_shared<Computed>(Computed{held->arrays, held->is_sequence, is_fixed});
 }
 
-/// With no items, only the declaration says what they would have been.
+/// Stacks `items` along a new first axis. If there are none, the declaration gives their type and shape.
 Array stack(const std::vector<Held>& items, const formats::onnx::ValueInfo& declared) {
   if (items.empty()) {
     Shape shape = {0};
@@ -65,9 +65,9 @@ Array stack(const std::vector<Held>& items, const formats::onnx::ValueInfo& decl
 /// One step, lowered with the arrays that it reads as constants.
 class Trial {
  public:
-  Trial(const Step& step, int opset, const Frame& frame)
+  Trial(const ScheduledNode& step, int opset, const SlotValues& slots)
       : step_(&step), scope_(Graph(), opset, Scope::Purpose::one_run) {
-    for (const Slot slot : step.reads) scope_[slot] = as_constant(scope_.graph(), *frame[slot]);
+    for (const Slot slot : step.reads) scope_[slot] = as_constant(scope_.graph(), *slots[slot]);
     try {
       Program unused;
       scope_.lower(step, unused);
@@ -78,30 +78,30 @@ class Trial {
       for (const Tensor& tensor : scope_[slot].tensors()) {
         const double work = graph::work_behind(tensor);
         // Only within a plan does float16 go from node to node unrounded, so a plan is worth any cost.
-        work_ += work > 0 && tensor.dtype() == DType::float16 && !reads_only_fixed(frame) ? HUGE_VAL : work;
+        work_ += work > 0 && tensor.dtype() == DType::float16 && !reads_only_fixed(slots) ? HUGE_VAL : work;
       }
     }
   }
 
   double work() const { return work_; }
 
-  void finish(Frame& frame) {
+  void finish(SlotValues& slots) {
     const bool is_fixed =
-        step_->node->op_type == "Shape" || step_->node->op_type == "Size" || reads_only_fixed(frame);
+        step_->node->op_type == "Shape" || step_->node->op_type == "Size" || reads_only_fixed(slots);
     for (const Slot slot : step_->writes) {
       std::optional<Computed> computed = compute_now(scope_[slot]);
       if (!computed) fail("shapes that depend on the data are not supported within it");
       computed->is_fixed = is_fixed && is_short(scope_[slot]);
-      frame[slot] = std::make_shared<Computed>(std::move(*computed));
+      slots[slot] = std::make_shared<Computed>(std::move(*computed));
     }
   }
 
  private:
-  bool reads_only_fixed(const Frame& frame) const {
-    return std::ranges::all_of(step_->reads, [&](Slot slot) { return frame[slot]->is_fixed; });
+  bool reads_only_fixed(const SlotValues& slots) const {
+    return std::ranges::all_of(step_->reads, [&](Slot slot) { return slots[slot]->is_fixed; });
   }
 
-  const Step* step_;
+  const ScheduledNode* step_;
   Scope scope_;
   double work_ = 0;
 };
@@ -110,49 +110,49 @@ class Trial {
 
 class Host::Run {
  public:
-  Run(Host& host, Frame& frame, const Compiler& compiler)
-      : host_(&host), frame_(frame), compiler_(&compiler) {}
+  Run(Host& host, SlotValues& slots, const Compiler& compiler)
+      : host_(&host), slots_(slots), compiler_(&compiler) {}
 
-  void run(const Block& block, Route& route) {
-    prepare(block, route);
-    for (const auto& [slot, held] : route.constants) frame_[slot] = held;
-    std::span<const Step* const> steps = route.steps;
-    const double most = &block == &host_->schedule_->main ? kWorkOnTheSpot : kWorkInBodies;
+  void run(const ScheduledGraph& subgraph, Route& route) {
+    prepare(subgraph, route);
+    for (const auto& [slot, held] : route.constants) slots_[slot] = held;
+    std::span<const ScheduledNode* const> steps = route.steps;
+    const double most = &subgraph == &host_->schedule_->main ? kWorkOnTheSpot : kWorkInBodies;
     for (Allowance allowance{most, most}; !steps.empty();)
       steps = steps.subspan(advance(steps, route.outputs, allowance));
   }
 
  private:
-  void prepare(const Block& block, Route& route) {
+  void prepare(const ScheduledGraph& subgraph, Route& route) {
     const std::scoped_lock lock(route.preparing);
     if (route.is_prepared) return;
     route.constants.clear();
     std::map<Slot, int> readers;
     for (const Slot slot : route.outputs) ++readers[slot];
-    for (const Steps* steps : {&route.constant_steps, &route.steps}) {
-      for (const Step* step : *steps) {
+    for (const NodeList* steps : {&route.constant_steps, &route.steps}) {
+      for (const ScheduledNode* step : *steps) {
         for (const Slot slot : step->reads) ++readers[slot];
       }
     }
     const auto keep = [&](Slot slot, const Held& held) {
-      frame_[slot] = route.constants[slot] = marked(held, true);
+      slots_[slot] = route.constants[slot] = marked(held, true);
     };
-    for (const auto& [tensor, slot] : block.constants) keep(slot, hold(tensor->value));
-    for (const Step* const& step : route.constant_steps) {
+    for (const auto& [tensor, slot] : subgraph.constants) keep(slot, hold(tensor->value));
+    for (const ScheduledNode* const& step : route.constant_steps) {
       Allowance allowance{kWorkOnConstants, kWorkOnConstants};
       advance({&step, 1}, step->writes, allowance);
-      for (const Slot slot : step->writes) keep(slot, frame_[slot]);
+      for (const Slot slot : step->writes) keep(slot, slots_[slot]);
       for (const Slot slot : step->reads) {
-        if (--readers[slot] == 0 && route.constants.erase(slot) > 0) frame_[slot] = nullptr;
+        if (--readers[slot] == 0 && route.constants.erase(slot) > 0) slots_[slot] = nullptr;
       }
     }
     route.is_prepared = true;
   }
 
   /// Does the first of `steps`, and perhaps more. Returns how many.
-  std::size_t advance(std::span<const Step* const> steps, const std::vector<Slot>& wanted,
+  std::size_t advance(std::span<const ScheduledNode* const> steps, const std::vector<Slot>& wanted,
                       Allowance& allowance) {
-    const Step& step = *steps.front();
+    const ScheduledNode& step = *steps.front();
     const std::string& op = step.node->op_type;
     const auto naming_node = [&](const auto& work) {
       with_context([&] { return describe(*step.node); }, work);
@@ -161,61 +161,66 @@ class Host::Run {
       naming_node([&] { branch(step); });
       return 1;
     }
-    const Budget budget(compiler_->options.max_memory);
+    const graph::Budget budget(compiler_->options.max_memory);
     std::optional<Trial> trial;
-    if (op != "Loop") trial.emplace(step, host_->schedule_->opset, frame_);
+    if (op != "Loop") trial.emplace(step, host_->schedule_->opset, slots_);
     const double work = trial ? trial->work() : HUGE_VAL;
     if (work > kTrivialWork && work > allowance.left) {
       allowance.left = allowance.most;
       if (const auto stage = stage_for(steps, wanted); stage->length() > 0) {
-        stage->run(frame_, *compiler_->plans);
+        stage->run(slots_, *compiler_->plans);
         return stage->length();
       }
     } else {
       allowance.left = step.op->reads_data ? allowance.most : allowance.left - work;
     }
-    naming_node([&] { trial ? trial->finish(frame_) : loop(step); });
+    if (trial) {
+      naming_node([&] { trial->finish(slots_); });
+    } else {
+      naming_node([&] { loop(step); });
+    }
     return 1;
   }
 
-  std::shared_ptr<Stage> stage_for(std::span<const Step* const> steps, const std::vector<Slot>& wanted) {
+  std::shared_ptr<Stage> stage_for(std::span<const ScheduledNode* const> steps,
+                                   const std::vector<Slot>& wanted) {
     return compiler_->plans->get<Stage>(
-        static_cast<const void*>(steps.data()), [&](const Stage& stage) { return stage.fits(frame_); },
-        [&] { return std::make_shared<Stage>(steps, wanted, host_->schedule_->opset, frame_, *compiler_); });
+        static_cast<const void*>(steps.data()), [&](const Stage& stage) { return stage.fits(slots_); },
+        [&] { return std::make_shared<Stage>(steps, wanted, host_->schedule_->opset, slots_, *compiler_); });
   }
 
-  const Held& input(const Step& step, std::size_t index) const {
+  const Held& input(const ScheduledNode& step, std::size_t index) const {
     if (index >= step.inputs.size() || !step.inputs[index]) fail("its input {} is missing", index);
-    return frame_[step.inputs[index].value()];
+    return slots_[step.inputs[index].value()];
   }
 
-  void set_outputs(const Step& step, const std::vector<Held>& results) {
+  void set_outputs(const ScheduledNode& step, const std::vector<Held>& results) {
     step.check_results(results.size());
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-      if (const std::optional<Slot> slot = step.outputs[i]) frame_[*slot] = results[i];
+      if (const std::optional<Slot> slot = step.outputs[i]) slots_[*slot] = results[i];
     }
   }
 
-  std::vector<Held> call(const Block& block, const std::vector<Held>& arguments) {
-    block.check_arguments(arguments.size());
-    for (std::size_t i = 0; i < arguments.size(); ++i) frame_[block.inputs[i].slot] = arguments[i];
-    Steps steps;
-    for (const Step& step : block.steps) steps.push_back(&step);
-    run(block, host_->route_for(block, steps));
+  std::vector<Held> call(const ScheduledGraph& subgraph, const std::vector<Held>& arguments) {
+    subgraph.check_arguments(arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) slots_[subgraph.inputs[i].slot] = arguments[i];
+    NodeList steps;
+    for (const ScheduledNode& step : subgraph.steps) steps.push_back(&step);
+    run(subgraph, host_->route_for(subgraph, steps));
     std::vector<Held> results;
-    results.reserve(block.outputs.size());
-    for (const auto& [info, slot] : block.outputs) results.push_back(frame_[slot]);
+    results.reserve(subgraph.outputs.size());
+    for (const auto& [info, slot] : subgraph.outputs) results.push_back(slots_[slot]);
     return results;
   }
 
-  void branch(const Step& step) {
+  void branch(const ScheduledNode& step) {
     const bool holds = scalar_of<bool>(*input(step, 0), "its condition");
-    set_outputs(step, call(step.block(holds ? "then_branch" : "else_branch"), {}));
+    set_outputs(step, call(step.subgraph(holds ? "then_branch" : "else_branch"), {}));
   }
 
-  /// The attempt to compile it has checked the numbers of its inputs and outputs.
-  void loop(const Step& step) {
-    const Block& body = step.block("body");
+  /// Runs a Loop node. The attempt to compile it has checked the numbers of its inputs and outputs.
+  void loop(const ScheduledNode& step) {
+    const ScheduledGraph& body = step.subgraph("body");
     const auto has = [&](std::size_t index) { return index < step.inputs.size() && step.inputs[index]; };
     const std::int64_t most = has(0) ? scalar_of<std::int64_t>(*input(step, 0), "its trip count") : INT64_MAX;
     bool go = !has(1) || scalar_of<bool>(*input(step, 1), "its condition");
@@ -227,7 +232,7 @@ class Host::Run {
     for (std::int64_t turn = 0; turn < most && go; ++turn) {
       poll_interruption();
       arguments[0] = hold(Array::from<std::int64_t>(body.scalar_shape(0), {turn}));
-      // Were they fixed, each turn would have plans of its own.
+      // If the arguments counted as constants, each iteration would have plans of its own.
       for (Held& argument : arguments) argument = marked(argument, false);
       const std::vector<Held> results = call(body, arguments);
       go = scalar_of<bool>(*results[0], "its body's condition");
@@ -241,24 +246,25 @@ class Host::Run {
   }
 
   Host* host_;
-  Frame& frame_;
+  SlotValues& slots_;
   const Compiler* compiler_;
 };
 // NOLINTEND(misc-no-recursion)
 
-void Host::run(const Block& block, const Steps& steps, Frame& frame, const Compiler& compiler) {
-  Run(*this, frame, compiler).run(block, route_for(block, steps));
+void Host::run(const ScheduledGraph& subgraph, const NodeList& steps, SlotValues& slots,
+               const Compiler& compiler) {
+  Run(*this, slots, compiler).run(subgraph, route_for(subgraph, steps));
 }
 
-Host::Route& Host::route_for(const Block& block, const Steps& steps) {
+Host::Route& Host::route_for(const ScheduledGraph& subgraph, const NodeList& steps) {
   const std::scoped_lock lock(mutex_);
-  std::map<Steps, Route>& routes = routes_[&block];
+  std::map<NodeList, Route>& routes = routes_[&subgraph];
   if (const auto known = routes.find(steps); known != routes.end()) return known->second;
-  // It is made apart, so that running out of memory leaves no half of one.
-  std::map<Steps, Route> apart;
+  // The Route is built in a separate map, so that running out of memory leaves no partial one.
+  std::map<NodeList, Route> apart;
   Route& route = apart[steps];
-  for (const auto& [info, slot] : block.outputs) route.outputs.push_back(slot);
-  for (const Step* step : steps)
+  for (const auto& [info, slot] : subgraph.outputs) route.outputs.push_back(slot);
+  for (const ScheduledNode* step : steps)
     (schedule_->has_constant_results(*step) ? route.constant_steps : route.steps).push_back(step);
   routes.merge(apart);
   return route;

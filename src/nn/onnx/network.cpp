@@ -19,42 +19,42 @@ auto naming(const std::filesystem::path& file, const Work& work) {
   return with_context([&] { return file.string(); }, work);
 }
 
-/// Each after the one that holds it.
-std::vector<const Block*> blocks_of(const Schedule& schedule) {
-  std::vector<const Block*> blocks = {&schedule.main};
-  for (std::size_t next = 0; next < blocks.size(); ++next) {
-    for (const Step& step : blocks[next]->steps) {
-      for (const Block& inner : step.blocks) blocks.push_back(&inner);
+/// All the graphs of a model, each after the one that holds it.
+std::vector<const ScheduledGraph*> subgraphs_of(const Schedule& schedule) {
+  std::vector<const ScheduledGraph*> subgraphs = {&schedule.main};
+  for (std::size_t next = 0; next < subgraphs.size(); ++next) {
+    for (const ScheduledNode& step : subgraphs[next]->steps) {
+      for (const ScheduledGraph& inner : step.subgraphs) subgraphs.push_back(&inner);
     }
   }
-  return blocks;
+  return subgraphs;
 }
 
-/// Any other operator would take the bytes for the tensor's own type, and saturate or wrap at the wrong
-/// place.
+/// Only DequantizeLinear may read weights of 2 or 4 bits. Any other operator would take the bytes for the
+/// tensor's own type, and saturate or wrap at the wrong place.
 void check_narrow_weights(const Schedule& schedule) {
   std::map<Slot, std::string_view> narrow;
   const auto refuse_any = [&](Slot slot) {
     if (!narrow.contains(slot)) return;
     fail("the element type of {:?}, of 2 or 4 bits, is supported only in DequantizeLinear", narrow.at(slot));
   };
-  for (const Block* block : blocks_of(schedule)) {
-    for (const auto& [tensor, slot] : block->constants) {
+  for (const ScheduledGraph* subgraph : subgraphs_of(schedule)) {
+    for (const auto& [tensor, slot] : subgraph->constants) {
       if (tensor->is_widened) narrow.emplace(slot, tensor->name);
     }
-    for (const Step& step : block->steps) {
+    for (const ScheduledNode& step : subgraph->steps) {
       for (const std::optional<Slot>& slot : step.inputs) {
         if (slot && step.node->op_type != "DequantizeLinear") refuse_any(*slot);
       }
     }
-    for (const auto& [info, slot] : block->outputs) refuse_any(slot);
+    for (const auto& [info, slot] : subgraph->outputs) refuse_any(slot);
   }
 }
 
 void check_operators(const Schedule& schedule) {
   std::map<std::string, const formats::onnx::Node*> first_uses;
-  for (const Block* block : blocks_of(schedule)) {
-    for (const Step& step : block->steps) {
+  for (const ScheduledGraph* subgraph : subgraphs_of(schedule)) {
+    for (const ScheduledNode& step : subgraph->steps) {
       if (step.op == nullptr) first_uses.emplace(operator_of(*step.node), step.node);
     }
   }
@@ -62,8 +62,8 @@ void check_operators(const Schedule& schedule) {
   if (std::ranges::any_of(first_uses,
                           [](const auto& use) { return use.first.starts_with("com.microsoft.nchwc."); })) {
     fail(
-        "the com.microsoft.nchwc operators suit only the CPU they were saved on; save at "
-        "ORT_ENABLE_EXTENDED");
+        "the com.microsoft.nchwc operators suit only the CPU they were saved on; "
+        "save at ORT_ENABLE_EXTENDED");
   }
   std::vector<std::string> entries;
   entries.reserve(first_uses.size());
@@ -105,7 +105,7 @@ void check_output(const formats::onnx::ValueInfo& info, bool is_sequence,
 /// Whether inputs that decide a shape should become part of the plan's key: if they spell it out, or are
 /// flags and counts from which it follows simply. Other data would have a new plan at every call. So would
 /// the bounds of a Slice, which tend to move while its shape stays.
-bool suits_key(const NeedsValues& needed, const Step& step, const NamedTensors& inputs) {
+bool suits_key(const NeedsValues& needed, const ScheduledNode& step, const NamedTensors& inputs) {
   const auto is_count = [&](const std::string& name) {
     return inputs.at(name).size() == 1 && !is_float(inputs.at(name).dtype());
   };
@@ -139,7 +139,7 @@ Network::Network(const MappedFile& file)
 }
 
 Scope Network::begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose purpose) const {
-  std::vector<Value> arguments;
+  std::vector<GraphValue> arguments;
   arguments.reserve(inputs_.size());
   for (const Port& port : inputs_) arguments.push_back({inputs.at(port.name)});
   Scope scope(graph, schedule_.opset, purpose);
@@ -150,7 +150,7 @@ Scope Network::begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose pu
 NamedTensors Network::outputs_in(Scope& scope) const {
   NamedTensors outputs;
   for (const auto& [info, slot] : schedule_.main.outputs) {
-    const Value& value = scope[slot];
+    const GraphValue& value = scope[slot];
     check_output(*info, value.sequence.has_value(), [&] { return value.tensor.dtype(); });
     outputs[info->name] = value.tensor;
   }
@@ -159,14 +159,14 @@ NamedTensors Network::outputs_in(Scope& scope) const {
 
 NamedTensors Network::lower(Graph& graph, Program& program, const NamedTensors& inputs) const {
   Scope scope = begin(graph, inputs, Scope::Purpose::whole);
-  for (const Step& step : schedule_.main.steps) scope.lower(step, program);
+  for (const ScheduledNode& step : schedule_.main.steps) scope.lower(step, program);
   return outputs_in(scope);
 }
 
-Sequel Network::lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
+Continuation Network::lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
   Scope scope = begin(graph, inputs, Scope::Purpose::part);
   bool is_whole = true;
-  for (const Step& step : schedule_.main.steps) {
+  for (const ScheduledNode& step : schedule_.main.steps) {
     if (!is_whole && !std::ranges::all_of(step.reads, [&](Slot slot) { return scope.has(slot); })) continue;
     try {
       scope.lower(step, program);
@@ -175,21 +175,21 @@ Sequel Network::lower_first_plan(Graph& graph, Program& program, const NamedTens
       is_whole = false;
     }
   }
-  if (!is_whole) return sequel_for(scope);
+  if (!is_whole) return continuation_for(scope);
   declare_outputs(graph, outputs_in(scope));
   return nullptr;
 }
 
-Sequel Network::sequel_for(Scope& scope) const {
-  // What the plan lacks is left to the host, and so are the constants which that reads: it keeps them.
-  const Block& main = schedule_.main;
+Continuation Network::continuation_for(Scope& scope) const {
+  // The Host runs what the plan lacks. It also computes the constants that those nodes read, and keeps them.
+  const ScheduledGraph& main = schedule_.main;
   std::set<Slot> wanted;
   for (const auto& [info, slot] : main.outputs) wanted.insert(slot);
   const auto is_for_host = [&](Slot slot) {
     return wanted.contains(slot) && (schedule_.is_constant[slot] || !scope.has(slot));
   };
-  Host::Steps steps;
-  for (const Step& step : std::views::reverse(main.steps)) {
+  Host::NodeList steps;
+  for (const ScheduledNode& step : std::views::reverse(main.steps)) {
     if (std::ranges::none_of(step.writes, is_for_host)) continue;
     steps.push_back(&step);
     wanted.insert(step.reads.begin(), step.reads.end());
@@ -203,21 +203,21 @@ Sequel Network::sequel_for(Scope& scope) const {
   }
   return [this, steps, exports](const NamedArrays& inputs, const NamedArrays& results,
                                 const Compiler& compiler) {
-    Frame frame(schedule_.is_constant.size());
-    exports.store(results, frame);
-    return finish(steps, inputs, std::move(frame), compiler);
+    SlotValues slots(schedule_.is_constant.size());
+    exports.store(results, slots);
+    return finish(steps, inputs, std::move(slots), compiler);
   };
 }
 
-NamedArrays Network::finish(const Host::Steps& steps, const NamedArrays& inputs, Frame frame,
+NamedArrays Network::finish(const Host::NodeList& steps, const NamedArrays& inputs, SlotValues slots,
                             const Compiler& compiler) const {
   for (const auto& [info, slot] : schedule_.main.inputs)
-    frame[slot] = std::make_shared<Computed>(Computed{{inputs.at(info->name)}});
-  host_.run(schedule_.main, steps, frame, compiler);
+    slots[slot] = std::make_shared<Computed>(Computed{{inputs.at(info->name)}});
+  host_.run(schedule_.main, steps, slots, compiler);
 
   NamedArrays outputs;
   for (const auto& [info, slot] : schedule_.main.outputs) {
-    const Computed& computed = *frame[slot];
+    const Computed& computed = *slots[slot];
     check_output(*info, computed.is_sequence, [&] { return computed.arrays[0].dtype(); });
     outputs[info->name] = computed.arrays[0].copy();  // it may share its elements with an input or a constant
   }

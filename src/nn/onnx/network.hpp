@@ -19,14 +19,14 @@ class Network final : public nn::Network {
 
   /// Throws NeedsValues if a shape depends on the elements of an input of `graph`.
   NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const override;
-  Sequel lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const override;
+  Continuation lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const override;
 
  private:
   Scope begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose purpose) const;
   NamedTensors outputs_in(Scope& scope) const;
   /// Runs the steps whose results `scope` lacks.
-  Sequel sequel_for(Scope& scope) const;
-  NamedArrays finish(const Host::Steps& steps, const NamedArrays& inputs, Frame frame,
+  Continuation continuation_for(Scope& scope) const;
+  NamedArrays finish(const Host::NodeList& steps, const NamedArrays& inputs, SlotValues slots,
                      const Compiler& compiler) const;
 
   formats::onnx::Model model_;

@@ -6,8 +6,8 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "graph/budget.hpp"
 #include "graph/front_end.hpp"
-#include "nn/budget.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
 namespace plait::nn::onnx {
@@ -26,7 +26,7 @@ std::string_view kind_of(const Attribute::Variant& value) {
 
 }  // namespace
 
-Node::Node(const Step& step, Scope& scope)
+Node::Node(const ScheduledNode& step, Scope& scope)
     : step_(&step),
       scope_(&scope),
       input_was_read_(step.inputs.size()),
@@ -35,7 +35,7 @@ Node::Node(const Step& step, Scope& scope)
   for (const std::optional<Slot>& slot : step.inputs) inputs_.push_back(slot ? &scope[*slot] : nullptr);
 }
 
-const Value& Node::value(std::size_t index) {
+const GraphValue& Node::value(std::size_t index) {
   if (!has_input(index)) fail("its input {} is missing", index);
   input_was_read_[index] = true;
   return *inputs_[index];
@@ -73,7 +73,7 @@ Array Node::elements(std::size_t index) {
   if (tensor.size() != 1 && (tensor.rank() > 1 || tensor.size() > longest)) {
     fail("{} must be a short list, but its shape is {}", describe_input(index), tensor.shape());
   }
-  if (std::optional<Array> known = work_out_if_light(tensor)) return *known;
+  if (std::optional<Array> known = graph::work_out_if_light(tensor)) return *known;
   if (graph::is_known(tensor)) leave_to_host(describe_input(index) + " decides a shape, and takes much work");
   // The searches below would take quadratic time, if many shapes came from one long computation.
   if (scope_->purpose() == Scope::Purpose::part && graph::work_behind(tensor, kSimpleWork) > kSimpleWork)
@@ -88,7 +88,7 @@ Array Node::elements(std::size_t index) {
 }
 
 Array Node::data(std::size_t index) {
-  if (std::optional<Array> known = work_out_if_light(input(index))) return *known;
+  if (std::optional<Array> known = graph::work_out_if_light(input(index))) return *known;
   leave_to_host("the size of its result depends on the data");
 }
 
@@ -118,7 +118,7 @@ std::int64_t Node::whole_number(std::size_t index) {
 
 std::optional<double> Node::number_if_known(std::size_t index) {
   const Tensor& tensor = input(index);
-  const std::optional<Array> known = tensor.size() == 1 ? work_out_if_light(tensor) : std::nullopt;
+  const std::optional<Array> known = tensor.size() == 1 ? graph::work_out_if_light(tensor) : std::nullopt;
   return known ? std::optional(to_vector<double>(*known).front()) : std::nullopt;
 }
 
@@ -177,13 +177,13 @@ std::optional<Shape> Node::find_list(std::string_view name, int moved, std::size
   return has_input(index) ? std::optional(integers(index)) : std::nullopt;
 }
 
-const Block& Node::block(std::string_view name) {
+const ScheduledGraph& Node::subgraph(std::string_view name) {
   lookup(name);
-  return step_->block(name);
+  return step_->subgraph(name);
 }
 
 std::vector<Tensor> Node::lower_as(std::string_view op, Program& program, const Inputs& inputs) {
-  std::vector<Value> values(inputs.size());
+  std::vector<GraphValue> values(inputs.size());
   Node stand_in = *this;
   stand_in.inputs_.assign(inputs.size(), nullptr);
   stand_in.input_was_read_.resize(inputs.size());
@@ -194,7 +194,7 @@ std::vector<Tensor> Node::lower_as(std::string_view op, Program& program, const 
   }
   std::vector<Tensor> results;
   std::ranges::transform(find_operator(op)->lower(stand_in, program).values, std::back_inserter(results),
-                         &Value::tensor);
+                         &GraphValue::tensor);
   attribute_was_read_ = stand_in.attribute_was_read_;
   return results;
 }

@@ -15,7 +15,7 @@ namespace plait::nn::onnx {
 /// has been read, so that an attribute or input that the operator does not know cannot be ignored.
 class Node {
  public:
-  Node(const Step& step, Scope& scope);
+  Node(const ScheduledNode& step, Scope& scope);
 
   int opset() const { return scope_->opset(); }
   Graph& graph() const { return scope_->graph(); }
@@ -30,22 +30,23 @@ class Node {
 
   std::size_t input_count() const { return inputs_.size(); }
   bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }
-  const Value& value(std::size_t index);
+  const GraphValue& value(std::size_t index);
   const Tensor& input(std::size_t index);
   const std::vector<Tensor>& sequence(std::size_t index);
   std::optional<Tensor> optional_input(std::size_t index);
-  /// At least one.
+  /// The inputs from `first` on, of which there must be at least one.
   std::vector<Tensor> all_inputs(std::size_t first = 0);
 
-  // The elements of inputs, now. If they depend on the network's inputs, these throw NeedsValues.
+  // These give the elements of an input at import time. If they depend on the network's inputs, these throw
+  // NeedsValues.
 
-  /// Of any size. It will not become part of a plan's key.
+  /// An input of any size. It will not become part of a plan's key.
   Array data(std::size_t index);
   Shape integers(std::size_t index);
   std::vector<double> numbers(std::size_t index);
   double number(std::size_t index);
   std::int64_t whole_number(std::size_t index);
-  /// Empty unless the input is one element that depends on no input. Never throws NeedsValues.
+  /// The result is empty unless the input is one element that depends on no input. Never throws NeedsValues.
   std::optional<double> number_if_known(std::size_t index);
 
   // Attributes. T is std::int64_t, float, std::string, Array, or a vector of any but the last.
@@ -78,9 +79,10 @@ class Node {
   // Other nodes.
 
   /// The graph in the attribute `name`.
-  const Block& block(std::string_view name);
-  std::vector<Value> lower(const Block& block, Program& program, const std::vector<Value>& arguments) {
-    return scope_->lower(block, program, arguments);
+  const ScheduledGraph& subgraph(std::string_view name);
+  std::vector<GraphValue> lower(const ScheduledGraph& subgraph, Program& program,
+                                const std::vector<GraphValue>& arguments) {
+    return scope_->lower(subgraph, program, arguments);
   }
   using Inputs = std::vector<std::optional<Tensor>>;
   /// The results of the operator `op` on `inputs`, with this node's attributes.
@@ -104,9 +106,9 @@ class Node {
   Array elements(std::size_t index);
   std::string describe_input(std::size_t index) const;
 
-  const Step* step_;
+  const ScheduledNode* step_;
   Scope* scope_;
-  std::vector<const Value*> inputs_;  // null for one that is left out
+  std::vector<const GraphValue*> inputs_;  // null for one that is left out
   std::vector<bool> input_was_read_;
   std::vector<bool> attribute_was_read_;
 };

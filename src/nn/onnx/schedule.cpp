@@ -45,7 +45,7 @@ NameList names_read_by(const file::Node& node) {
 /// The names of one graph, within those of the graphs round it.
 class Names {
  public:
-  struct Value {
+  struct Definition {
     Slot slot;
     std::optional<std::size_t> producer;  // a position in this graph's nodes
     bool is_read = false;
@@ -60,23 +60,23 @@ class Names {
     return slot;
   }
 
-  Value* find_here(std::string_view name) { return values_.find(name); }
+  Definition* find_here(std::string_view name) { return values_.find(name); }
 
-  Value* find(std::string_view name) {
-    if (Value* value = find_here(name); value != nullptr || outer_ == nullptr) return value;
-    const Value* captured = outer_->find(name);
+  Definition* find(std::string_view name) {
+    if (Definition* value = find_here(name); value != nullptr || outer_ == nullptr) return value;
+    const Definition* captured = outer_->find(name);
     return captured != nullptr ? values_.insert(name, {captured->slot, {}}).first : nullptr;
   }
 
   std::optional<Slot> slot_if_read(std::string_view name) {
-    const Value* value = name.empty() ? nullptr : find(name);
+    const Definition* value = name.empty() ? nullptr : find(name);
     return value != nullptr && value->is_read ? std::optional(value->slot) : std::nullopt;
   }
 
  private:
   Schedule* schedule_;
   Names* outer_;
-  NameMap<std::string_view, Value> values_;
+  NameMap<std::string_view, Definition> values_;
 };
 
 /// `roots` and the nodes that they depend on, each after those that it reads. Marks what they read.
@@ -105,7 +105,7 @@ std::vector<std::size_t> operands_first(const std::vector<file::Node>& nodes,
         continue;
       }
       const std::string_view name = reads[index][next++];
-      Names::Value* value = names.find(name);
+      Names::Definition* value = names.find(name);
       if (value == nullptr) fail("{}: it reads {:?}, which nothing defines", describe(nodes[index]), name);
       value->is_read = true;
       if (!value->producer) continue;
@@ -119,10 +119,10 @@ std::vector<std::size_t> operands_first(const std::vector<file::Node>& nodes,
   return order;
 }
 
-Block make_block(const file::Graph& graph, Schedule& schedule, Names* outer);
+ScheduledGraph make_subgraph(const file::Graph& graph, Schedule& schedule, Names* outer);
 
-Step make_step(const file::Node& node, const NameList& reads, Schedule& schedule, Names& names) {
-  Step step;
+ScheduledNode make_step(const file::Node& node, const NameList& reads, Schedule& schedule, Names& names) {
+  ScheduledNode step;
   step.node = &node;
   step.op = find_operator(operator_of(node));
   step.is_random = node.op_type.starts_with("Random");
@@ -132,10 +132,10 @@ Step make_step(const file::Node& node, const NameList& reads, Schedule& schedule
   for (const file::Attribute& attribute : node.attributes) {
     const auto* graph = std::get_if<file::Subgraph>(&attribute.value);
     if (graph == nullptr) continue;
-    step.blocks.push_back(
-        with_context([&] { return describe(node); }, [&] { return make_block(**graph, schedule, &names); }));
-    step.blocks.back().attribute = attribute.name;
-    step.is_random |= std::ranges::any_of(step.blocks.back().steps, &Step::is_random);
+    step.subgraphs.push_back(with_context([&] { return describe(node); },
+                                          [&] { return make_subgraph(**graph, schedule, &names); }));
+    step.subgraphs.back().attribute = attribute.name;
+    step.is_random |= std::ranges::any_of(step.subgraphs.back().steps, &ScheduledNode::is_random);
   }
   const bool is_constant = schedule.has_constant_results(step);
   for (const std::optional<Slot>& slot : step.outputs) {
@@ -144,17 +144,17 @@ Step make_step(const file::Node& node, const NameList& reads, Schedule& schedule
   return step;
 }
 
-Block make_block(const file::Graph& graph, Schedule& schedule, Names* outer) {
-  Block block;
+ScheduledGraph make_subgraph(const file::Graph& graph, Schedule& schedule, Names* outer) {
+  ScheduledGraph subgraph;
   Names names(schedule, outer);
   for (const file::Tensor& tensor : graph.initializers) {
-    block.constants.push_back({&tensor, names.define(tensor.name)});
+    subgraph.constants.push_back({&tensor, names.define(tensor.name)});
     schedule.is_constant.back() = true;
   }
   for (const file::ValueInfo& input : graph.inputs) {
-    const Names::Value* earlier = names.find_here(input.name);
+    const Names::Definition* earlier = names.find_here(input.name);
     const bool has_initializer = earlier != nullptr && schedule.is_constant[earlier->slot];
-    if (!has_initializer) block.inputs.push_back({&input, names.define(input.name)});
+    if (!has_initializer) subgraph.inputs.push_back({&input, names.define(input.name)});
   }
   std::vector<NameList> reads;
   for (const file::Node& node : graph.nodes) {
@@ -166,11 +166,11 @@ Block make_block(const file::Graph& graph, Schedule& schedule, Names* outer) {
 
   std::vector<std::size_t> roots;
   for (const file::ValueInfo& output : graph.outputs) {
-    Names::Value* value = names.find(output.name);
+    Names::Definition* value = names.find(output.name);
     if (value == nullptr) fail("nothing defines the output {:?}", output.name);
     // A model's outputs go by name, so one that is listed twice counts once.
     if (std::exchange(value->is_read, true) && outer == nullptr) continue;
-    block.outputs.push_back({&output, value->slot});
+    subgraph.outputs.push_back({&output, value->slot});
     if (value->producer) roots.push_back(*value->producer);
   }
 
@@ -178,38 +178,38 @@ Block make_block(const file::Graph& graph, Schedule& schedule, Names* outer) {
   std::vector<std::size_t> needed = operands_first(graph.nodes, reads, names, roots);
   std::ranges::sort(needed);
   for (const std::size_t index : operands_first(graph.nodes, reads, names, needed))
-    block.steps.push_back(make_step(graph.nodes[index], reads[index], schedule, names));
-  return block;
+    subgraph.steps.push_back(make_step(graph.nodes[index], reads[index], schedule, names));
+  return subgraph;
 }
 
 }  // namespace
 // NOLINTEND(misc-no-recursion)
 
-const Block& Step::block(std::string_view attribute) const {
-  const auto found = std::ranges::find(blocks, attribute, &Block::attribute);
-  if (found == blocks.end()) fail("the graph {:?} is required, but missing", attribute);
+const ScheduledGraph& ScheduledNode::subgraph(std::string_view attribute) const {
+  const auto found = std::ranges::find(subgraphs, attribute, &ScheduledGraph::attribute);
+  if (found == subgraphs.end()) fail("the graph {:?} is required, but missing", attribute);
   return *found;
 }
 
-void Step::check_results(std::size_t count) const {
+void ScheduledNode::check_results(std::size_t count) const {
   for (std::size_t i = count; i < outputs.size(); ++i) {
     if (outputs[i]) fail("its output {} ({:?}) is not supported", i, node->outputs[i]);
   }
 }
 
-void Block::check_arguments(std::size_t count) const {
+void ScheduledGraph::check_arguments(std::size_t count) const {
   if (inputs.size() != count)
     fail("its graph {:?} must have {} inputs, not {}", attribute, count, inputs.size());
 }
 
-Shape Block::scalar_shape(std::size_t index) const {
+Shape ScheduledGraph::scalar_shape(std::size_t index) const {
   const auto& declared = inputs.at(index).definition->shape;
   return declared && declared->size() == 1 ? Shape{1} : Shape{};
 }
 
-Schedule::Schedule(const file::Graph& graph) : main(make_block(graph, *this, nullptr)) {}
+Schedule::Schedule(const file::Graph& graph) : main(make_subgraph(graph, *this, nullptr)) {}
 
-bool Schedule::has_constant_results(const Step& step) const {
+bool Schedule::has_constant_results(const ScheduledNode& step) const {
   return !step.is_random && std::ranges::all_of(step.reads, [&](Slot slot) { return is_constant[slot]; });
 }
 

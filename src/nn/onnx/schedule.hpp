@@ -9,16 +9,17 @@
 
 namespace plait::nn::onnx {
 
-struct Block;
+struct ScheduledGraph;
 struct Operator;
 
 /// The number of a named value. No two in a model share one, whichever graphs they are in.
 using Slot = std::size_t;
 
-struct Step {
+/// A node with its operator found and its names resolved to Slots: one step of a schedule.
+struct ScheduledNode {
   const formats::onnx::Node* node = nullptr;
   const Operator* op = nullptr;  ///< Null if it is not supported.
-  // Empty for one that is left out, and for an output that nothing reads.
+  // A Slot is empty for an input or output that is left out, and for an output that nothing reads.
   std::vector<std::optional<Slot>> inputs;
   std::vector<std::optional<Slot>> outputs;
   /// The inputs, and what its graphs take from outside themselves.
@@ -26,29 +27,29 @@ struct Step {
   /// The outputs that are read.
   std::vector<Slot> writes;
   /// The graphs among its attributes.
-  std::vector<Block> blocks;
+  std::vector<ScheduledGraph> subgraphs;
   /// Whether it, or a step within it, draws random numbers.
   bool is_random = false;
 
-  /// Refuses a name that is not that of a graph.
-  const Block& block(std::string_view attribute) const;
+  /// The graph in `attribute`. Refuses a name that is not that of a graph.
+  const ScheduledGraph& subgraph(std::string_view attribute) const;
   /// Refuses `count` results if a later output is read.
   void check_results(std::size_t count) const;
 };
 
 /// The nodes that a graph's outputs need, each after those that it reads, and otherwise in file order.
-struct Block {
+struct ScheduledGraph {
   template <class Definition>
   struct Named {
     const Definition* definition;
     Slot slot;
   };
 
-  std::string_view attribute;  ///< Of the node that holds it.
+  std::string_view attribute;  ///< The attribute that holds it, in the enclosing node.
   std::vector<Named<formats::onnx::Tensor>> constants;
-  /// Without those that have an initializer, as old files list their weights.
+  /// Inputs that have an initializer are left out, since old files list their weights as inputs.
   std::vector<Named<formats::onnx::ValueInfo>> inputs;
-  std::vector<Step> steps;
+  std::vector<ScheduledNode> steps;
   std::vector<Named<formats::onnx::ValueInfo>> outputs;
 
   void check_arguments(std::size_t count) const;
@@ -61,12 +62,12 @@ struct Schedule {
   /// Refuses cycles, and names that are undefined or defined twice.
   explicit Schedule(const formats::onnx::Graph& graph);
 
-  int opset = 0;  ///< Of the standard operators.
+  int opset = 0;  ///< The version of the standard operators.
   /// For each Slot, whether it depends only on initializers.
   std::vector<bool> is_constant;
-  Block main;
+  ScheduledGraph main;
 
-  bool has_constant_results(const Step& step) const;
+  bool has_constant_results(const ScheduledNode& step) const;
 };
 
 /// The operator's name, after its domain unless that is the standard one.

@@ -9,11 +9,11 @@
 
 namespace plait::nn::onnx {
 
-/// The most work by which a shape may follow from inputs that are then built into a plan.
+/// Inputs that decide a shape become part of a plan's key only if the shape takes at most this much work.
 inline constexpr double kSimpleWork = 1 << 10;
 
 /// What a name in the graph stands for.
-struct Value {
+struct GraphValue {
   /// Margins round each axis of `inner`.
   struct Padding {
     Tensor inner;
@@ -22,12 +22,13 @@ struct Value {
   };
 
   Tensor tensor;
-  /// Set if the tensor is another with zeros round its spatial axes, which a convolution can supply itself.
+  /// This is set if the tensor is another with zeros round its spatial axes, which a convolution can supply
+  /// itself.
   std::optional<Padding> zero_padding{};
-  /// Set, instead of the tensor, for a sequence.
+  /// A sequence has this set instead of the tensor.
   std::optional<std::vector<Tensor>> sequence{};
 
-  static Value list(std::vector<Tensor> items) { return {{}, {}, std::move(items)}; }
+  static GraphValue list(std::vector<Tensor> items) { return {{}, {}, std::move(items)}; }
   std::vector<Tensor> tensors() const { return sequence.value_or(std::vector{tensor}); }
 };
 
@@ -51,24 +52,25 @@ class Scope {
   std::int64_t& copies() { return copies_; }
 
   bool has(Slot slot) const { return values_.contains(slot); }
-  Value& operator[](Slot slot) { return values_[slot]; }
+  GraphValue& operator[](Slot slot) { return values_[slot]; }
 
-  /// Gives values to the constants and inputs of `block`.
-  void enter(const Block& block, const std::vector<Value>& arguments);
+  /// Gives values to the constants and inputs of `subgraph`.
+  void enter(const ScheduledGraph& subgraph, const std::vector<GraphValue>& arguments);
 
   // These throw NeedsValues for a node that cannot be lowered until some tensor has been computed.
 
   /// Appends `step`, whose reads must have values, and gives its outputs theirs.
-  void lower(const Step& step, Program& program);
-  /// Appends all of `block`, and returns its outputs.
-  std::vector<Value> lower(const Block& block, Program& program, const std::vector<Value>& arguments);
+  void lower(const ScheduledNode& step, Program& program);
+  /// Appends all of `subgraph`, and returns its outputs.
+  std::vector<GraphValue> lower(const ScheduledGraph& subgraph, Program& program,
+                                const std::vector<GraphValue>& arguments);
 
  private:
   Graph graph_;
   int opset_;
   Purpose purpose_;
   std::int64_t copies_ = 1;
-  std::unordered_map<Slot, Value> values_;
+  std::unordered_map<Slot, GraphValue> values_;
 };
 
 }  // namespace plait::nn::onnx

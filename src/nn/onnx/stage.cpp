@@ -7,8 +7,8 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "formats/stored_array.hpp"
+#include "graph/budget.hpp"
 #include "graph/front_end.hpp"
-#include "nn/budget.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -17,8 +17,8 @@ std::string port_name(std::string_view kind, Slot slot, std::size_t item) {
   return fmt::format("{}{}.{}", kind, slot, item);
 }
 
-Value as_value(std::vector<Tensor> tensors, bool is_sequence) {
-  return is_sequence ? Value::list(std::move(tensors)) : Value{tensors[0]};
+GraphValue as_value(std::vector<Tensor> tensors, bool is_sequence) {
+  return is_sequence ? GraphValue::list(std::move(tensors)) : GraphValue{tensors[0]};
 }
 
 bool same_array(const Array& a, const Array& b) {
@@ -28,39 +28,40 @@ bool same_array(const Array& a, const Array& b) {
 
 /// Whether `step` may add to something from outside the plan, as a decoder adds to its tokens at each turn.
 /// Taking it in would tie the whole plan to one length.
-bool may_append(const Step& step, const Scope& scope, const Frame& frame) {
+bool may_append(const ScheduledNode& step, const Scope& scope, const SlotValues& slots) {
   return std::ranges::any_of(step.reads, [&](Slot slot) {
     if (scope.has(slot)) return false;
-    return frame[slot]->is_sequence || (step.node->op_type == "Concat" && !frame[slot]->is_fixed);
+    return slots[slot]->is_sequence || (step.node->op_type == "Concat" && !slots[slot]->is_fixed);
   });
 }
 
 }  // namespace
 
-Value as_constant(Graph& graph, const Computed& computed) {
+GraphValue as_constant(Graph& graph, const Computed& computed) {
   std::vector<Tensor> tensors;
   tensors.reserve(computed.arrays.size());
   for (const Array& array : computed.arrays) tensors.push_back(graph.constant(array));
   return as_value(std::move(tensors), computed.is_sequence);
 }
 
-std::optional<Computed> compute_now(const Value& value) {
+std::optional<Computed> compute_now(const GraphValue& value) {
   Computed computed{{}, value.sequence.has_value()};
   for (const Tensor& tensor : value.tensors()) {
-    std::optional<Array> known = work_out(tensor);
+    std::optional<Array> known = graph::work_out(tensor);
     if (!known) return std::nullopt;
     computed.arrays.push_back(std::move(*known));
   }
   return computed;
 }
 
-bool is_short(const Value& value) {
+bool is_short(const GraphValue& value) {
   return !value.sequence && value.tensor.size() <= 2 * std::int64_t{limits::kRank};
 }
 
 void Exports::add(Scope& scope, Slot slot) {
-  const Value& value = scope[slot];
-  if (const std::optional<Array> known = is_short(value) ? work_out_if_light(value.tensor) : std::nullopt) {
+  const GraphValue& value = scope[slot];
+  if (const std::optional<Array> known =
+          is_short(value) ? graph::work_out_if_light(value.tensor) : std::nullopt) {
     known_.emplace_back(slot, std::make_shared<Computed>(Computed{.arrays = {*known}, .is_fixed = true}));
     return;
   }
@@ -70,25 +71,25 @@ void Exports::add(Scope& scope, Slot slot) {
   outputs_.push_back({slot, tensors.size(), value.sequence.has_value()});
 }
 
-void Exports::store(const NamedArrays& outputs, Frame& frame) const {
-  for (const auto& [slot, known] : known_) frame[slot] = known;
+void Exports::store(const NamedArrays& outputs, SlotValues& slots) const {
+  for (const auto& [slot, known] : known_) slots[slot] = known;
   for (const auto& [slot, count, is_sequence] : outputs_) {
     Computed computed{{}, is_sequence};
     for (std::size_t i = 0; i < count; ++i) computed.arrays.push_back(outputs.at(port_name("out", slot, i)));
-    frame[slot] = std::make_shared<Computed>(std::move(computed));
+    slots[slot] = std::make_shared<Computed>(std::move(computed));
   }
 }
 
-Stage::Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted, int opset,
-             const Frame& frame, const Compiler& compiler) {
+Stage::Stage(std::span<const ScheduledNode* const> steps, const std::vector<Slot>& wanted, int opset,
+             const SlotValues& slots, const Compiler& compiler) {
   Scope scope(Graph(), opset, Scope::Purpose::part);
   Program program;
   std::set<Slot> made;
   try {
-    for (const Step* step : steps) {
-      if (length_ > 0 && may_append(*step, scope, frame)) break;
+    for (const ScheduledNode* step : steps) {
+      if (length_ > 0 && may_append(*step, scope, slots)) break;
       for (const Slot slot : step->reads) {
-        if (!scope.has(slot)) import(scope, slot, frame);
+        if (!scope.has(slot)) import(scope, slot, slots);
       }
       scope.lower(*step, program);
       made.insert(step->writes.begin(), step->writes.end());
@@ -101,16 +102,16 @@ Stage::Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted
   const auto hand_on = [&](Slot slot) {
     if (made.erase(slot) > 0) exports_.add(scope, slot);
   };
-  for (const Step* later : steps.subspan(length_)) std::ranges::for_each(later->reads, hand_on);
+  for (const ScheduledNode* later : steps.subspan(length_)) std::ranges::for_each(later->reads, hand_on);
   std::ranges::for_each(wanted, hand_on);
   plan = compiler(scope.graph(), program);
 }
 
-void Stage::import(Scope& scope, Slot slot, const Frame& frame) {
-  const Computed& computed = *frame[slot];
+void Stage::import(Scope& scope, Slot slot, const SlotValues& slots) {
+  const Computed& computed = *slots[slot];
   Import& added = imports_.emplace_back(Import{slot, computed.is_sequence, {}, nullptr});
   if (computed.is_fixed) {
-    added.fixed = frame[slot];
+    added.fixed = slots[slot];
     scope[slot] = as_constant(scope.graph(), computed);
     return;
   }
@@ -130,17 +131,17 @@ bool Stage::Import::fits(const Computed& computed) const {
   });
 }
 
-bool Stage::fits(const Frame& frame) const {
-  return std::ranges::all_of(imports_, [&](const Import& each) { return each.fits(*frame[each.slot]); });
+bool Stage::fits(const SlotValues& slots) const {
+  return std::ranges::all_of(imports_, [&](const Import& each) { return each.fits(*slots[each.slot]); });
 }
 
-void Stage::run(Frame& frame, graph::PlanCache& plans) {
+void Stage::run(SlotValues& slots, graph::PlanCache& plans) {
   NamedArrays inputs;
   for (const Import& each : imports_) {
     for (std::size_t i = 0; i < each.inputs.size(); ++i)
-      inputs[each.inputs[i].name] = formats::aligned(frame[each.slot]->arrays[i]);
+      inputs[each.inputs[i].name] = formats::aligned(slots[each.slot]->arrays[i]);
   }
-  exports_.store(plans.evaluate(*this, inputs), frame);
+  exports_.store(plans.evaluate(*this, inputs), slots);
 }
 
 }  // namespace plait::nn::onnx

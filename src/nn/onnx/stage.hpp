@@ -1,4 +1,5 @@
-// A network whose shapes depend on its data is several plans. This is one of them, and what passes between.
+// A network whose shapes depend on its data runs as several plans. A Stage is one of them, and Exports
+// carries values from one to the next.
 #pragma once
 
 #include <memory>
@@ -11,33 +12,33 @@
 
 namespace plait::nn::onnx {
 
-/// A Value that has been computed.
+/// A GraphValue that has been computed.
 struct Computed {
-  std::vector<Array> arrays;  ///< One, unless it is a sequence.
+  std::vector<Array> arrays;  ///< There is one, unless it is a sequence.
   bool is_sequence = false;
   /// Whether it follows from constants and shapes alone. Plans then have it as a constant.
   bool is_fixed = false;
 };
 
 /// What each Slot holds in one run. Null until it is computed.
-using Frame = std::vector<std::shared_ptr<const Computed>>;
+using SlotValues = std::vector<std::shared_ptr<const Computed>>;
 
 /// `computed` as constants of `graph`.
-Value as_constant(Graph& graph, const Computed& computed);
+GraphValue as_constant(Graph& graph, const Computed& computed);
 
 /// The elements of `value`, worked out now, if it depends on no input or variable.
-std::optional<Computed> compute_now(const Value& value);
+std::optional<Computed> compute_now(const GraphValue& value);
 
 /// Whether `value` is no larger than a list of extents or pads, so that a plan's key can hold it.
-bool is_short(const Value& value);
+bool is_short(const GraphValue& value);
 
-/// Values that a plan hands on.
+/// The values that a plan passes to later steps.
 class Exports {
  public:
   /// Makes the value that `slot` has in `scope` an output of the graph, unless it is short and known already.
   void add(Scope& scope, Slot slot);
-  /// Puts them all in `frame`, given the outputs of a run of the plan.
-  void store(const NamedArrays& outputs, Frame& frame) const;
+  /// Puts them all in `slots`, given the outputs of a run of the plan.
+  void store(const NamedArrays& outputs, SlotValues& slots) const;
 
  private:
   struct Output {
@@ -49,17 +50,17 @@ class Exports {
   std::vector<std::pair<Slot, std::shared_ptr<const Computed>>> known_;
 };
 
-/// Steps that follow each other, compiled for the shapes of what they read.
+/// Consecutive steps, compiled for the shapes of what they read.
 class Stage : public graph::PlanCache::Entry {
  public:
   /// Takes as many of `steps` as one plan can do, which may be none. `wanted` are read after the last of
   /// them.
-  Stage(std::span<const Step* const> steps, const std::vector<Slot>& wanted, int opset, const Frame& frame,
-        const Compiler& compiler);
+  Stage(std::span<const ScheduledNode* const> steps, const std::vector<Slot>& wanted, int opset,
+        const SlotValues& slots, const Compiler& compiler);
 
   std::size_t length() const { return length_; }
-  bool fits(const Frame& frame) const;
-  void run(Frame& frame, graph::PlanCache& plans);
+  bool fits(const SlotValues& slots) const;
+  void run(SlotValues& slots, graph::PlanCache& plans);
 
  private:
   /// What the plan assumes of a value that it reads.
@@ -72,7 +73,7 @@ class Stage : public graph::PlanCache::Entry {
     bool fits(const Computed& computed) const;
   };
 
-  void import(Scope& scope, Slot slot, const Frame& frame);
+  void import(Scope& scope, Slot slot, const SlotValues& slots);
 
   std::size_t length_ = 0;
   std::vector<Import> imports_;

@@ -11,7 +11,7 @@ class DataStream {
   const std::string& handle() const { return handle_; }
   DataStreamType type() const { return direction_; }
   Type elementType() const { return element_type_; }
-  /// In one transfer.
+  /// The number of elements in one transfer.
   std::size_t numElements() const { return size_; }
 
  private:

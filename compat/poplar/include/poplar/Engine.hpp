@@ -7,14 +7,14 @@
 
 namespace poplar {
 
-/// Hears how much of a compilation is done, and out of how much.
+/// A callback that is told how much of a compilation is done, and out of how much.
 using ProgressFunc = std::function<void(int, int)>;
 
 PLAIT_API Executable compileGraph(const Graph& graph, ArrayRef<program::Program> programs,
                                   const OptionFlags& options = {}, const ProgressFunc& progress = {},
                                   const DebugContext& debugContext = {});
 
-/// Compiled programs with the memory to run them. It needs neither its Graph nor its Device to last.
+/// Compiled programs with the memory to run them. It may outlive its Graph and its Device.
 class PLAIT_API Engine {
  public:
   using ProgressFunc = poplar::ProgressFunc;
@@ -34,7 +34,7 @@ class PLAIT_API Engine {
 
   /// Every transfer uses the same buffer.
   void connectStream(StringRef handle, void* buffer);
-  /// Each transfer takes the next part of [begin, end), and the first follows the last.
+  /// Each transfer takes the next part of [begin, end), and wraps round at the end.
   void connectStream(StringRef handle, void* begin, void* end);
   void connectStreamToCallback(StringRef handle, StreamCallbackHandle callback);
   void connectStream(const DataStream& stream, void* buffer) { connectStream(stream.handle(), buffer); }

@@ -23,9 +23,9 @@ struct PLAIT_API IPUModel {
   unsigned dataPathWidth = 64;
   /// The cycles that a barrier costs.
   unsigned minIPUSyncDelay;
-  /// Either way, a barrier reaches all tiles at once.
+  /// This has no effect: a barrier reaches all tiles at once.
   RelativeSyncDelayType relativeSyncDelay = RelativeSyncDelayType::AUTO;
-  /// Either way, code takes none of a tile's memory.
+  /// This has no effect: code takes none of a tile's memory.
   bool compileIPUCode = true;
 
  private:

@@ -34,7 +34,7 @@ class PLAIT_API Target {
   unsigned getExchangeBytesPerCycle() const { return exchange_bytes_per_cycle_; }
   unsigned getMinIPUSyncDelay() const { return sync_cycles_; }
 
-  /// In bits.
+  /// The width is in bits.
   unsigned getDataPathWidth() const { return data_path_bits_; }
   std::size_t getTypeSize(const Type& type) const;
   unsigned getVectorWidth(const Type& type) const;

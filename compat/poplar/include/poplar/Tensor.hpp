@@ -50,7 +50,7 @@ class PLAIT_API Tensor {
   /// Moves dimension `source[i]` to `destination[i]`; the others keep their order.
   Tensor dimShufflePartial(ArrayRef<unsigned> source, ArrayRef<unsigned> destination) const;
   Tensor dimRoll(unsigned source, unsigned destination = 0) const;
-  /// Of a matrix.
+  /// Swaps the two dimensions of a matrix.
   Tensor transpose() const;
 
   /// The whole tensor `count` times over, along `dimension`.

@@ -13,7 +13,7 @@ namespace matmul {
 using poplin::PlanningCache;
 }  // namespace matmul
 
-/// Of two matrices. HALF is summed in FLOAT.
+/// The product of two matrices. HALF is summed in FLOAT.
 PLAIT_API poplar::Tensor matMul(poplar::Graph& graph, const poplar::Tensor& a, const poplar::Tensor& b,
                                 poplar::program::Sequence& prog,
                                 const poplar::DebugContext& debugContext = {},
@@ -22,15 +22,16 @@ PLAIT_API poplar::Tensor matMul(poplar::Graph& graph, const poplar::Tensor& a, c
                                 poplar::program::Sequence& prog, const poplar::Type& outputType,
                                 const poplar::DebugContext& debugContext = {},
                                 const poplar::OptionFlags& options = {}, PlanningCache* cache = nullptr);
-/// Of each pair in two tensors of rank 3.
+/// The product of each pair of matrices in two tensors of rank 3.
 PLAIT_API poplar::Tensor matMulGrouped(poplar::Graph& graph, const poplar::Tensor& a, const poplar::Tensor& b,
                                        poplar::program::Sequence& prog, const poplar::Type& outputType,
                                        const poplar::DebugContext& debugContext = {},
                                        const poplar::OptionFlags& options = {},
                                        PlanningCache* cache = nullptr);
 /// c += scale * a * b
-PLAIT_API void matMulAcc(poplar::Graph& graph, const poplar::Tensor& c, const poplar::detail::Operand& scale,
-                         const poplar::Tensor& a, const poplar::Tensor& b, poplar::program::Sequence& prog,
+PLAIT_API void matMulAcc(poplar::Graph& graph, const poplar::Tensor& c,
+                         const poplar::detail::TensorOrNumber& scale, const poplar::Tensor& a,
+                         const poplar::Tensor& b, poplar::program::Sequence& prog,
                          const poplar::DebugContext& debugContext = {},
                          const poplar::OptionFlags& options = {}, PlanningCache* cache = nullptr);
 

@@ -51,18 +51,19 @@ enum class BinaryOpType {
 PLAIT_API poplar::Tensor map(poplar::Graph& graph, expr::UnaryOpType op, const poplar::Tensor& a,
                              poplar::program::Sequence& prog, const poplar::DebugContext& debugContext = {},
                              const poplar::OptionFlags& options = {});
-PLAIT_API poplar::Tensor map(poplar::Graph& graph, expr::BinaryOpType op, const poplar::detail::Operand& a,
-                             const poplar::detail::Operand& b, poplar::program::Sequence& prog,
-                             const poplar::DebugContext& debugContext = {},
+PLAIT_API poplar::Tensor map(poplar::Graph& graph, expr::BinaryOpType op,
+                             const poplar::detail::TensorOrNumber& a, const poplar::detail::TensorOrNumber& b,
+                             poplar::program::Sequence& prog, const poplar::DebugContext& debugContext = {},
                              const poplar::OptionFlags& options = {});
 
 PLAIT_API void mapWithOutput(poplar::Graph& graph, expr::UnaryOpType op, const poplar::Tensor& a,
                              const poplar::Tensor& out, poplar::program::Sequence& prog,
                              const poplar::DebugContext& debugContext = {},
                              const poplar::OptionFlags& options = {});
-PLAIT_API void mapWithOutput(poplar::Graph& graph, expr::BinaryOpType op, const poplar::detail::Operand& a,
-                             const poplar::detail::Operand& b, const poplar::Tensor& out,
-                             poplar::program::Sequence& prog, const poplar::DebugContext& debugContext = {},
+PLAIT_API void mapWithOutput(poplar::Graph& graph, expr::BinaryOpType op,
+                             const poplar::detail::TensorOrNumber& a, const poplar::detail::TensorOrNumber& b,
+                             const poplar::Tensor& out, poplar::program::Sequence& prog,
+                             const poplar::DebugContext& debugContext = {},
                              const poplar::OptionFlags& options = {});
 
 inline void mapInPlace(poplar::Graph& graph, expr::UnaryOpType op, const poplar::Tensor& a,
@@ -71,7 +72,7 @@ inline void mapInPlace(poplar::Graph& graph, expr::UnaryOpType op, const poplar:
   mapWithOutput(graph, op, a, a, prog, debugContext, options);
 }
 inline void mapInPlace(poplar::Graph& graph, expr::BinaryOpType op, const poplar::Tensor& a,
-                       const poplar::detail::Operand& b, poplar::program::Sequence& prog,
+                       const poplar::detail::TensorOrNumber& b, poplar::program::Sequence& prog,
                        const poplar::DebugContext& debugContext = {},
                        const poplar::OptionFlags& options = {}) {
   mapWithOutput(graph, op, a, b, a, prog, debugContext, options);
@@ -116,23 +117,24 @@ PLAIT_API void clampInPlace(poplar::Graph& graph, const poplar::Tensor& a, const
     mapWithOutput(graph, expr::UnaryOpType::op, a, out, prog, debugContext, options);                        \
   }
 
-#define POPOPS_BINARY(name, op)                                                                              \
-  inline poplar::Tensor name(poplar::Graph& graph, const poplar::detail::Operand& a,                         \
-                             const poplar::detail::Operand& b, poplar::program::Sequence& prog,              \
-                             const poplar::DebugContext& debugContext = {},                                  \
-                             const poplar::OptionFlags& options = {}) {                                      \
-    return map(graph, expr::BinaryOpType::op, a, b, prog, debugContext, options);                            \
-  }                                                                                                          \
-  inline void name##InPlace(poplar::Graph& graph, const poplar::Tensor& a, const poplar::detail::Operand& b, \
-                            poplar::program::Sequence& prog, const poplar::DebugContext& debugContext = {},  \
-                            const poplar::OptionFlags& options = {}) {                                       \
-    mapInPlace(graph, expr::BinaryOpType::op, a, b, prog, debugContext, options);                            \
-  }                                                                                                          \
-  inline void name##WithOutput(                                                                              \
-      poplar::Graph& graph, const poplar::detail::Operand& a, const poplar::detail::Operand& b,              \
-      const poplar::Tensor& out, poplar::program::Sequence& prog,                                            \
-      const poplar::DebugContext& debugContext = {}, const poplar::OptionFlags& options = {}) {              \
-    mapWithOutput(graph, expr::BinaryOpType::op, a, b, out, prog, debugContext, options);                    \
+#define POPOPS_BINARY(name, op)                                                                            \
+  inline poplar::Tensor name(poplar::Graph& graph, const poplar::detail::TensorOrNumber& a,                \
+                             const poplar::detail::TensorOrNumber& b, poplar::program::Sequence& prog,     \
+                             const poplar::DebugContext& debugContext = {},                                \
+                             const poplar::OptionFlags& options = {}) {                                    \
+    return map(graph, expr::BinaryOpType::op, a, b, prog, debugContext, options);                          \
+  }                                                                                                        \
+  inline void name##InPlace(poplar::Graph& graph, const poplar::Tensor& a,                                 \
+                            const poplar::detail::TensorOrNumber& b, poplar::program::Sequence& prog,      \
+                            const poplar::DebugContext& debugContext = {},                                 \
+                            const poplar::OptionFlags& options = {}) {                                     \
+    mapInPlace(graph, expr::BinaryOpType::op, a, b, prog, debugContext, options);                          \
+  }                                                                                                        \
+  inline void name##WithOutput(                                                                            \
+      poplar::Graph& graph, const poplar::detail::TensorOrNumber& a,                                       \
+      const poplar::detail::TensorOrNumber& b, const poplar::Tensor& out, poplar::program::Sequence& prog, \
+      const poplar::DebugContext& debugContext = {}, const poplar::OptionFlags& options = {}) {            \
+    mapWithOutput(graph, expr::BinaryOpType::op, a, b, out, prog, debugContext, options);                  \
   }
 
 POPOPS_UNARY(abs, ABSOLUTE)

@@ -10,18 +10,19 @@ namespace popops {
 
 /// a += scaleB * b
 PLAIT_API void scaledAddTo(poplar::Graph& graph, const poplar::Tensor& a, const poplar::Tensor& b,
-                           const poplar::detail::Operand& scaleB, poplar::program::Sequence& prog,
+                           const poplar::detail::TensorOrNumber& scaleB, poplar::program::Sequence& prog,
                            const poplar::DebugContext& debugContext = {},
                            const poplar::OptionFlags& options = {});
 /// a = scaleA * a + scaleB * b
 PLAIT_API void scaledAddTo(poplar::Graph& graph, const poplar::Tensor& a,
-                           const poplar::detail::Operand& scaleA, const poplar::Tensor& b,
-                           const poplar::detail::Operand& scaleB, poplar::program::Sequence& prog,
+                           const poplar::detail::TensorOrNumber& scaleA, const poplar::Tensor& b,
+                           const poplar::detail::TensorOrNumber& scaleB, poplar::program::Sequence& prog,
                            const poplar::DebugContext& debugContext = {},
                            const poplar::OptionFlags& options = {});
 /// a -= scaleB * b
 PLAIT_API void scaledSubtractFrom(poplar::Graph& graph, const poplar::Tensor& a, const poplar::Tensor& b,
-                                  const poplar::detail::Operand& scaleB, poplar::program::Sequence& prog,
+                                  const poplar::detail::TensorOrNumber& scaleB,
+                                  poplar::program::Sequence& prog,
                                   const poplar::DebugContext& debugContext = {},
                                   const poplar::OptionFlags& options = {});
 

@@ -18,7 +18,7 @@ MapKernel find_cast(DType /*from*/, DType /*into*/) { return nullptr; }
 
 /// Highway's name for a type.
 template <class T>
-using LaneOf = std::conditional_t<std::is_same_v<T, Half>, hwy::float16_t, T>;
+using LaneOf = std::conditional_t<std::is_same_v<T, half>, hwy::float16_t, T>;
 
 template <class Real, class From>
 HWY_INLINE Vec<Real> load_as_real(const From* from) {
@@ -90,7 +90,7 @@ MapKernel find_narrowing(DType into) {
     case DType::uint8: return cast<float, std::uint8_t>;
     case DType::int16: return cast<float, std::int16_t>;
     case DType::uint16: return cast<float, std::uint16_t>;
-    case DType::float16: return cast<float, Half>;
+    case DType::float16: return cast<float, half>;
     case DType::float64: return cast<float, double>;
     default: return nullptr;
   }
@@ -101,7 +101,7 @@ MapKernel find_cast(DType from, DType into) {
   if (into == DType::float64) return find_widening<double>(from);
   if (into != DType::float32) return nullptr;
   if (from == DType::float64) return cast<double, float>;
-  return from == DType::float16 ? cast<Half, float> : find_widening<float>(from);
+  return from == DType::float16 ? cast<half, float> : find_widening<float>(from);
 }
 #endif
 

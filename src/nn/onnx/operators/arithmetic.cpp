@@ -4,7 +4,6 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/shape.hpp"
-#include "graph/private_ops.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "ops/indexing.hpp"
@@ -27,7 +26,7 @@ Lowering primitive(Function function) {
   };
 }
 
-/// Before opset 7, an attribute could line it up with inner axes of the first operand.
+/// Before opset 7, an attribute could line the second operand up with inner axes of the first operand.
 Tensor second_operand(Node& node) {
   const Tensor& b = node.input(1);
   if (node.opset() >= 7) return b;
@@ -143,7 +142,7 @@ Tensor log_1p(Program& program, const Tensor& input) {
                  input.dtype());
 }
 
-/// The exponents that norms and GELU use, without the slow general function.
+/// Powers with the exponents that norms and GELU use are computed without the slow general function.
 std::optional<Tensor> simple_power(Program& program, const Tensor& x, double exponent) {
   if (exponent == 2) return mul(program, x, x);
   if (exponent == 3) return mul(program, mul(program, x, x), x);

@@ -45,10 +45,10 @@ class Attention {
     values = concat({past_values, values}, 2);
   }
 
-  Tensor key_positions() const { return iota(node_.graph(), keys.dim(2)); }
-  /// As a column, counted from `first`.
+  Tensor key_positions() const { return node_.graph().arange(keys.dim(2)); }
+  /// The positions of the queries as a column, counted from `first`.
   Tensor query_positions(const Operand& first) const {
-    return add(program_, on_axis(iota(node_.graph(), queries_.dim(2)), 0, 2), first);
+    return add(program_, on_axis(node_.graph().arange(queries_.dim(2)), 0, 2), first);
   }
   /// How far each key lies before each query.
   Tensor distances_back(const Operand& first_query) const {
@@ -98,7 +98,7 @@ class Attention {
                     scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(queries_.dim(3))));
     if (caps_last) {
       scores[1] = masked(biased(scores[0]));
-      if (bias_ && cap > 0) keep_only(less(program_, kHidingBias, *bias_));  // or the cap would bring it back
+      if (bias_ && cap > 0) keep_only(less(program_, kHidingBias, *bias_));  // the cap would unmask it
       scores[2] = masked(capped(scores[1]));
     } else {
       scores[1] = capped(scores[0]);
@@ -215,7 +215,7 @@ Tensor standard_rotary(Node& node, Program& program) {
                       node.optional_input(3));
 }
 
-// ---- ONNX Runtime's own, which its optimiser and its exporters of language models write.
+// ---- ONNX Runtime's own operators, which its optimiser and its exporters of language models write.
 
 Tensor microsoft_rotary(Node& node, Program& program) {
   if (node.real("scale", 1) != 1 || node.flag("is_packed_batching"))
@@ -225,7 +225,7 @@ Tensor microsoft_rotary(Node& node, Program& program) {
   const Tensor x = split_heads(node.input(0), heads > 0 ? heads : node.input(0).dim(-1) / depth);
   Tensor positions = node.input(1);
   if (positions.size() == 1)
-    positions = add(program, positions.reshape({1, 1}), iota(node.graph(), x.dim(2)));
+    positions = add(program, positions.reshape({1, 1}), node.graph().arange(x.dim(2)));
   return embed_rotary(node, program, x, 2, positions);
 }
 
@@ -300,14 +300,14 @@ std::vector<Tensor> group_query_attention(Node& node, Program& program) {
 
   const bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
-    const Tensor positions = add(program, on_axis(pasts, 0, 2), iota(node.graph(), length));
+    const Tensor positions = add(program, on_axis(pasts, 0, 2), node.graph().arange(length));
     const Tensor cosines = gather(program, node.input(7), positions);
     const Tensor sines = gather(program, node.input(8), positions);
     for (Tensor& part : std::span(parts).first(2)) part = rotate(program, part, cosines, sines, interleaved);
   }
   const auto cached = [&](std::size_t index, const Tensor& fresh) {
     const Tensor past = node.optional_input(index).value_or(fresh.slice(2, 0, 0));
-    const Tensor cache = pad_axis(past, 2, 0, total - past.dim(2), zero_like(node.graph(), past));
+    const Tensor cache = pad_axis(past, 2, 0, total - past.dim(2));
     return scatter_runs(node.graph(), program, cache, fresh, 2, pasts);
   };
   Attention attention(node, program, parts[0], cached(3, parts[1]), cached(4, parts[2]));

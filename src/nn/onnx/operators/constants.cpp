@@ -6,8 +6,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
-#include "nn/budget.hpp"
-#include "nn/indexing.hpp"
+#include "graph/budget.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
@@ -66,7 +65,7 @@ Tensor range(Node& node, Program& program) {
     fail("the range from {} to {} in steps of {} is past the limit of {} elements", node.number(0),
          node.number(1), node.number(2), limits::kTable);
   }
-  const Tensor counts = iota(node.graph(), static_cast<std::int64_t>(std::max(steps, 0.0L)));
+  const Tensor counts = node.graph().arange(static_cast<std::int64_t>(std::max(steps, 0.0L)));
   const DType dtype = node.input(0).dtype();
   const DType stash = node.element_type("stash_type", DType::float32);
   const auto operand = [&](const Tensor& x) {
@@ -82,7 +81,7 @@ Tensor normal_noise(Node& node, DType dtype, const Shape& shape) {
   const double mean = node.real("mean", 0);
   const double scale = node.real("scale", 1);
   dtype = node.element_type("dtype", dtype);
-  Budget::spend(static_cast<double>(element_count(shape) * size_of(dtype)));
+  graph::Budget::spend(static_cast<double>(element_count(shape) * size_of(dtype)));
   const Array noise = Array::uninitialized(dtype, shape);
   std::normal_distribution normal;
   visit_dtype(noise.dtype(), [&]<class T>() {

@@ -4,8 +4,8 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "graph/budget.hpp"
 #include "graph/placed_variable.hpp"
-#include "nn/budget.hpp"
 #include "nn/layers.hpp"
 #include "nn/loop.hpp"
 #include "nn/onnx/operators/operators.hpp"
@@ -13,29 +13,30 @@
 namespace plait::nn::onnx {
 namespace {
 
-bool have_one_type(const Value& a, const Value& b) {
+bool have_one_type(const GraphValue& a, const GraphValue& b) {
   return !a.sequence && !b.sequence && a.tensor.dtype() == b.tensor.dtype() &&
          a.tensor.shape() == b.tensor.shape();
 }
 
 /// A graph that may never run need not make sense for these shapes. If it does run, the Host reports the
 /// fault.
-std::optional<std::vector<Value>> try_lowering(Node& node, const Block& block, Program& program,
-                                               const std::vector<Value>& arguments = {}) {
+std::optional<std::vector<GraphValue>> try_lowering(Node& node, const ScheduledGraph& subgraph,
+                                                    Program& program,
+                                                    const std::vector<GraphValue>& arguments = {}) {
   try {
-    return node.lower(block, program, arguments);
+    return node.lower(subgraph, program, arguments);
   } catch (const InputError&) {
     return std::nullopt;
   }
 }
 
-/// Both branches in the one program, if their results agree in type and shape.
-std::optional<std::vector<Tensor>> both_branches(Node& node, Program& program, const Block& yes,
-                                                 const Block& no) {
+/// Lowers both branches into one program, if their results agree in type and shape.
+std::optional<std::vector<Tensor>> both_branches(Node& node, Program& program, const ScheduledGraph& yes,
+                                                 const ScheduledGraph& no) {
   Program if_true;
   Program if_false;
-  std::optional<std::vector<Value>> first;
-  std::optional<std::vector<Value>> second;
+  std::optional<std::vector<GraphValue>> first;
+  std::optional<std::vector<GraphValue>> second;
   try {
     first = try_lowering(node, yes, if_true);
     if (first) second = try_lowering(node, no, if_false);
@@ -56,8 +57,8 @@ std::optional<std::vector<Tensor>> both_branches(Node& node, Program& program, c
 }
 
 Results branch(Node& node, Program& program) {
-  const Block& yes = node.block("then_branch");
-  const Block& no = node.block("else_branch");
+  const ScheduledGraph& yes = node.subgraph("then_branch");
+  const ScheduledGraph& no = node.subgraph("else_branch");
   if (!node.number_if_known(0)) {
     if (const auto results = both_branches(node, program, yes, no)) return *results;
   }
@@ -65,8 +66,8 @@ Results branch(Node& node, Program& program) {
 }
 
 /// Ends a body, and returns its carried values and then its stacked ones. `results` are in the same order.
-std::vector<Tensor> end_turn(Node& node, Loop& loop, std::span<const Value> carried,
-                             std::span<const Value> results, std::int64_t count) {
+std::vector<Tensor> end_turn(Node& node, Loop& loop, std::span<const GraphValue> carried,
+                             std::span<const GraphValue> results, std::int64_t count) {
   if (!std::ranges::equal(carried, results.first(carried.size()), have_one_type))
     node.leave_to_host("the shapes of its values change from turn to turn");
   std::vector<Tensor> outputs;
@@ -75,35 +76,35 @@ std::vector<Tensor> end_turn(Node& node, Loop& loop, std::span<const Value> carr
     if (results[i].sequence) fail("a scan output cannot be a sequence");
     const Tensor& result = results[i].tensor;
     outputs.push_back(i < carried.size() ? carried[i].tensor : loop.stack(result, count));
-    // A copy, since it may be a view of a carried value that is set before it.
+    // The result is copied, since it may view a carried value that is set before it.
     if (i < carried.size()) next.push_back(cast(loop.body(), result, result.dtype()));
   }
-  for (std::size_t i = 0; i < next.size(); ++i) loop.hand_on(next[i], carried[i].tensor);
+  for (std::size_t i = 0; i < next.size(); ++i) loop.set_next(next[i], carried[i].tensor);
   return outputs;
 }
 
-bool is_surely_true(const Value& condition) {
-  const std::optional<Array> known = work_out_if_light(condition.tensor);
+bool is_surely_true(const GraphValue& condition) {
+  const std::optional<Array> known = graph::work_out_if_light(condition.tensor);
   return known && to_vector<bool>(*known).front();
 }
 
 std::vector<Tensor> general_loop(Node& node, Program& program) {
-  const Block& body = node.block("body");
+  const ScheduledGraph& body = node.subgraph("body");
   const std::size_t carries = std::max<std::size_t>(node.input_count(), 2) - 2;
   body.check_arguments(2 + carries);
   if (body.outputs.size() <= carries) fail("its body must return a condition and {} carried values", carries);
 
   Loop loop(node.graph(), program);
   const Tensor yes = filled(node.graph(), DType::boolean, {}, 1);
-  std::vector<Value> arguments = {{loop.counter().reshape(body.scalar_shape(0))},
-                                  {yes.reshape(body.scalar_shape(1))}};
+  std::vector<GraphValue> arguments = {{loop.counter().reshape(body.scalar_shape(0))},
+                                       {yes.reshape(body.scalar_shape(1))}};
   for (std::size_t i = 2; i < node.input_count(); ++i) {
     if (node.value(i).sequence) node.leave_to_host("it carries a sequence");
     arguments.push_back({loop.carry(node.input(i))});
   }
-  std::optional<std::vector<Value>> results = try_lowering(node, body, loop.body(), arguments);
+  std::optional<std::vector<GraphValue>> results = try_lowering(node, body, loop.body(), arguments);
   if (!results) node.leave_to_host("its body cannot be compiled for these shapes");
-  Value& condition = results->front();
+  GraphValue& condition = results->front();
   if (condition.sequence || condition.tensor.size() != 1) fail("its body's condition must be one element");
 
   if (results->size() > 1 + carries) {
@@ -141,7 +142,7 @@ struct Orientation {
 };
 
 std::vector<Tensor> scan_over(Node& node, Program& program, const std::vector<Tensor>& inputs) {
-  const Block& body = node.block("body");
+  const ScheduledGraph& body = node.subgraph("body");
   const auto scanned = node.get<std::int64_t>("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(inputs))
     fail("num_scan_inputs must be from 1 to {}", inputs.size());
@@ -152,7 +153,7 @@ std::vector<Tensor> scan_over(Node& node, Program& program, const std::vector<Te
   const Orientation out(node, "scan_output_axes", "scan_output_directions", body.outputs.size() - carries);
 
   Loop loop(node.graph(), program);
-  std::vector<Value> arguments;
+  std::vector<GraphValue> arguments;
   arguments.reserve(carries);
   for (std::size_t i = 0; i < carries; ++i) arguments.push_back({loop.carry(inputs[i])});
   const std::int64_t count = move_axis(inputs[carries], in.axes[0], 0).dim(0);
@@ -161,7 +162,7 @@ std::vector<Tensor> scan_over(Node& node, Program& program, const std::vector<Te
     if (items.dim(0) != count) fail("its scan inputs have the lengths {} and {}", count, items.dim(0));
     arguments.push_back({loop.item_of(in.reversed[i] != 0 ? items.flip(0) : items)});
   }
-  const std::vector<Value> results = node.lower(body, loop.body(), arguments);
+  const std::vector<GraphValue> results = node.lower(body, loop.body(), arguments);
   std::vector<Tensor> outputs = end_turn(node, loop, std::span(arguments).first(carries), results, count);
   loop.repeat(count);
   for (std::size_t i = 0; i < out.axes.size(); ++i) {

@@ -81,7 +81,7 @@ struct Term {
   }
 };
 
-/// Each once, in order.
+/// The distinct labels, in order.
 Labels distinct(Labels labels) {
   std::ranges::sort(labels);
   labels.erase(std::ranges::unique(labels).begin(), labels.end());

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/fail.hpp"
-#include "graph/private_ops.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "ops/lengths.hpp"
@@ -16,36 +15,14 @@ int read_axis(Node& node, std::int64_t fallback) {
   return normalize_axis(node.integer("axis", fallback), node.input(0).rank());
 }
 
-using Scatter = std::function<Tensor(const Tensor& data, const Tensor& updates, Combine combine)>;
-
-/// The mean of each element and its updates. That of integers is rounded down.
-Tensor scatter_mean(Node& node, Program& program, const Scatter& scatter) {
-  const DType dtype = node.input(0).dtype();
-  if (dtype == DType::boolean) fail("the mean of booleans is not defined");
-  DType wide = is_float(dtype) ? DType::float64 : DType::int64;
-  if (dtype == DType::uint64) wide = dtype;
-  const Tensor data = as_type(program, node.input(0), wide);
-  const Tensor updates = as_type(program, node.input(2), wide);
-  const auto ones = [&](const Tensor& x) { return filled(node.graph(), wide, x.shape(), 1); };
-  const Tensor sums = scatter(data, updates, ops::Function::add);
-  const Tensor counts = scatter(ones(data), ones(updates), ops::Function::add);
-  Tensor mean = div(program, sums, counts);
-  if (is_integer(dtype))
-    mean = sub(program, mean, cast(program, less(program, rem(program, sums, counts), 0), wide));
-  return as_type(program, mean, dtype);
-}
-
-Tensor scatter_with_reduction(Node& node, Program& program, const Scatter& scatter) {
-  using ops::Function;
-  constexpr std::array<Combine, 5> kCombines = {std::nullopt, Function::add, Function::mul, Function::maximum,
-                                                Function::minimum};
-  const auto choice = node.choice<std::size_t>("reduction", {"none", "add", "mul", "max", "min", "mean"});
-  if (choice == kCombines.size()) return scatter_mean(node, program, scatter);
-  return scatter(node.input(0), node.input(2), kCombines.at(choice));
+std::optional<Reduction> read_scatter_reduction(Node& node) {
+  constexpr std::array<std::optional<Reduction>, 6> kReductions = {
+      std::nullopt, Reduction::sum, Reduction::product, Reduction::max, Reduction::min, Reduction::mean};
+  return kReductions.at(node.choice<std::size_t>("reduction", {"none", "add", "mul", "max", "min", "mean"}));
 }
 
 Tensor take_elements(Node& node, Program& program) {
-  return gather_elements(node.graph(), program, node.input(0), node.input(1), read_axis(node, 0));
+  return gather_elements(program, node.input(0), node.input(1), read_axis(node, 0));
 }
 
 Tensor take_parts(Node& node, Program& program) {
@@ -54,18 +31,13 @@ Tensor take_parts(Node& node, Program& program) {
 }
 
 Tensor put_elements(Node& node, Program& program) {
-  return scatter_with_reduction(node, program,
-                                [&](const Tensor& data, const Tensor& updates, Combine combine) {
-                                  return scatter_elements(node.graph(), program, data, node.input(1), updates,
-                                                          read_axis(node, 0), combine);
-                                });
+  return scatter_elements(program, node.input(0), node.input(1), node.input(2), read_axis(node, 0),
+                          read_scatter_reduction(node));
 }
 
 Tensor put_parts(Node& node, Program& program) {
-  return scatter_with_reduction(
-      node, program, [&](const Tensor& data, const Tensor& updates, Combine combine) {
-        return scatter_parts(node.graph(), program, data, node.input(1), updates, combine);
-      });
+  return scatter_parts(node.graph(), program, node.input(0), node.input(1), node.input(2),
+                       read_scatter_reduction(node));
 }
 
 Tensor tensor_scatter(Node& node, Program& program) {
@@ -76,13 +48,13 @@ Tensor tensor_scatter(Node& node, Program& program) {
                       node.choice<int>("mode", {"linear", "circular"}) == 1);
 }
 
-std::vector<Tensor> top_k(Node& node, Program& program) {
+std::vector<Tensor> take_top_k(Node& node, Program& program) {
   const Tensor x = node.input(0);
   const int axis = read_axis(node, -1);
   const std::int64_t count = node.opset() < 10 ? node.get<std::int64_t>("k") : node.whole_number(1);
   node.ignore("sorted");
-  const Tensor positions = graph::top_positions(program, x, axis, count, node.flag("largest", true));
-  return {gather_elements(node.graph(), program, x, positions, axis), positions};
+  const auto [values, indices] = top_k(program, x, count, axis, node.flag("largest", true));
+  return {values, indices};
 }
 
 Lowering cumulative(Reduction reduction) {
@@ -91,22 +63,19 @@ Lowering cumulative(Reduction reduction) {
     const int axis = normalize_axis(node.whole_number(1), x.rank());
     const bool reverse = node.flag("reverse");
     if (reverse) x = x.flip(axis);
-    if (node.flag("exclusive")) {
-      const Tensor start = filled(node.graph(), x.dtype(), {}, reduction == Reduction::sum ? 0 : 1);
-      x = pad_axis(x, axis, 1, 0, start).slice(axis, 0, x.dim(axis));
-    }
-    const Tensor y = graph::accumulate(program, reduction, x, axis);
+    const bool adds = reduction == Reduction::sum;
+    if (node.flag("exclusive")) x = pad_axis(x, axis, 1, 0, adds ? 0 : 1).slice(axis, 0, x.dim(axis));
+    const Tensor y = adds ? cumsum(program, x, axis) : cumprod(program, x, axis);
     return reverse ? y.flip(axis) : y;
   };
 }
 
-/// Each round doubles the stretch that an element sums up. No one shift could keep all prefixes in range.
+/// Each round doubles the number of elements in each sum. No single shift could keep all prefixes in range.
 Tensor cumulative_log_sum_exp(Node& node, Program& program) {
   const int axis = read_axis(node, 0);
   Tensor y = widen(program, node.input(0));
-  for (std::int64_t stretch = 1; stretch < y.dim(axis); stretch *= 2) {
-    const Tensor nothing = filled(node.graph(), y.dtype(), {}, -HUGE_VAL);
-    const Tensor earlier = pad_axis(y.slice(axis, 0, y.dim(axis) - stretch), axis, stretch, 0, nothing);
+  for (std::int64_t shift = 1; shift < y.dim(axis); shift *= 2) {
+    const Tensor earlier = pad_axis(y.slice(axis, 0, y.dim(axis) - shift), axis, shift, 0, -HUGE_VAL);
     const Tensor high = maximum(program, y, earlier);
     const Tensor low = minimum(program, y, earlier);
     const Tensor gap =
@@ -121,10 +90,10 @@ Tensor reverse_sequence(Node& node, Program& program) {
   const Axes axes = to_axes({node.integer("batch_axis", 1), node.integer("time_axis", 0)}, x.rank());
   const Tensor lengths = graph::apply(program, std::make_shared<ops::CheckLengths>(x.dim(axes[1])),
                                       {along(x, axes[0], node.input(1))});
-  const Tensor times = on_axis(iota(node.graph(), x.dim(axes[1])), axes[1], x.rank());
+  const Tensor times = on_axis(node.graph().arange(x.dim(axes[1])), axes[1], x.rank());
   const Tensor mirrored = sub(program, sub(program, lengths, 1), times);
   const Tensor sources = where(program, less(program, times, lengths), mirrored, times);
-  return gather_elements(node.graph(), program, x, sources.broadcast_to(x.shape()), axes[1]);
+  return take_along_axis(program, x, sources.broadcast_to(x.shape()), axes[1]);
 }
 
 Tensor one_hot(Node& node, Program& program) {
@@ -136,14 +105,14 @@ Tensor one_hot(Node& node, Program& program) {
   const int axis = normalize_axis(node.integer("axis", -1), given.rank() + 1);
   const Tensor indices = where(program, less(program, given, 0), add(program, given, depth), given);
   const Tensor is_hot = equal(program, indices.reshape(splice(given.shape(), axis, axis, {1})),
-                              on_axis(iota(node.graph(), depth), axis, given.rank() + 1));
+                              on_axis(node.graph().arange(depth), axis, given.rank() + 1));
   return where(program, is_hot, values.flatten()[1], values.flatten()[0]);
 }
 
 /// For each element of the matrices in `x`, how far it lies above the main diagonal.
 Tensor diagonals(Node& node, Program& program, const Tensor& x) {
   expect_least_rank("the input", x, 2);
-  return sub(program, iota(node.graph(), x.dim(-1)), on_axis(iota(node.graph(), x.dim(-2)), 0, 2));
+  return sub(program, node.graph().arange(x.dim(-1)), on_axis(node.graph().arange(x.dim(-2)), 0, 2));
 }
 
 Tensor triangle(Node& node, Program& program) {
@@ -177,7 +146,7 @@ Operators indexing_operators() {
       {"ScatterElements", put_elements},
       {"ScatterND", put_parts},
       {"TensorScatter", tensor_scatter},
-      {"TopK", top_k},
+      {"TopK", take_top_k},
       {"Trilu", triangle},
   };
 }

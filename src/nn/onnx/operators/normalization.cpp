@@ -2,7 +2,6 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
-#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/neighbours.hpp"
 #include "nn/onnx/operators/operators.hpp"
@@ -161,7 +160,7 @@ std::vector<Tensor> embed_and_normalize(Node& node, Program& program) {
   node.ignore("mask_index_type");
   const Tensor words = node.input(0);
   expect_rank("the words", words, 2);
-  const Tensor positions = node.optional_input(8).value_or(iota(node.graph(), words.dim(1)));
+  const Tensor positions = node.optional_input(8).value_or(node.graph().arange(words.dim(1)));
   Tensor sum = add(program, gather(program, node.input(2), words), gather(program, node.input(3), positions));
   if (node.has_input(1)) sum = add(program, sum, gather(program, node.input(4), node.input(1)));
   const Tensor mask = node.optional_input(7).value_or(filled(node.graph(), DType::int32, words.shape(), 0));
@@ -182,10 +181,9 @@ Tensor lp_normalization(Node& node, Program& program) {
 
 Tensor local_response_normalization(Node& node, Program& program) {
   const Tensor x = feature_map(node, program);
-  return narrow(
-      node, program,
-      local_response_norm(node.graph(), program, x, node.get<std::int64_t>("size"), node.real("alpha", 1e-4F),
-                          node.real("beta", 0.75F), node.real("bias", 1)));
+  return narrow(node, program,
+                local_response_norm(program, x, node.get<std::int64_t>("size"), node.real("alpha", 1e-4F),
+                                    node.real("beta", 0.75F), node.real("bias", 1)));
 }
 
 }  // namespace

@@ -13,20 +13,20 @@ namespace plait::nn::onnx {
 struct Results {
   // NOLINTBEGIN(google-explicit-constructor): an operator returns whichever suits it
   Results(Tensor tensor) : values{{std::move(tensor)}} {}
-  Results(Value value) : values{std::move(value)} {}
-  Results(std::vector<Value> all) : values(std::move(all)) {}
+  Results(GraphValue value) : values{std::move(value)} {}
+  Results(std::vector<GraphValue> all) : values(std::move(all)) {}
   Results(const std::vector<Tensor>& tensors) {
     for (const Tensor& tensor : tensors) values.push_back({tensor});
   }
   // NOLINTEND(google-explicit-constructor)
 
-  std::vector<Value> values;
+  std::vector<GraphValue> values;
 };
 
 using Lowering = std::function<Results(Node& node, Program& program)>;
 
 struct Operator {
-  std::string_view name;  ///< After its domain, unless that is the standard one.
+  std::string_view name;  ///< It starts with the domain, unless that is the standard one.
   Lowering lower;
   /// Whether the size of its results depends on the data, so that it always runs between plans.
   bool reads_data = false;

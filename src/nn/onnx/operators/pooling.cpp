@@ -2,7 +2,6 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
-#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/neighbours.hpp"
 #include "nn/onnx/operators/operators.hpp"
@@ -68,10 +67,11 @@ Tensor peak_positions(Node& node, Program& program, const Tensor& x, const Tenso
   Tensor positions = reduce(program, Reduction::min, where(program, is_peak, table, images.dim(1)), {1});
   if (node.flag("storage_order")) {
     const Axes axes = axis_range(0, static_cast<int>(extents.size()));
-    const Tensor by_columns = iota(node.graph(), images.dim(1)).reshape({extents.rbegin(), extents.rend()});
+    const Tensor by_columns = node.graph().arange(images.dim(1)).reshape({extents.rbegin(), extents.rend()});
     positions = gather(program, by_columns.permute({axes.rbegin(), axes.rend()}).flatten(), positions);
   }
-  return add(program, positions, on_axis(iota(node.graph(), images.dim(0), images.dim(1)), 0, 2))
+  return add(program, positions,
+             on_axis(mul(program, node.graph().arange(images.dim(0)), images.dim(1)), 0, 2))
       .reshape(peaks.shape());
 }
 
@@ -100,11 +100,12 @@ Tensor unpool_max(Node& node, Program& program) {
   }
   if (node.has_input(2) && node.integers(2) != shape) {
     fail(
-        "output_shape {} is ambiguous, as the window implies {}: the standard's tests count the indices in "
-        "the one, and ONNX Runtime in the other",
+        "output_shape {} is ambiguous, as the window implies {}: "
+        "the standard's tests count the indices in the one, and ONNX Runtime in the other",
         node.integers(2), shape);
   }
-  return scatter_rows(program, filled(node.graph(), x.dtype(), shape, 0), x.rank(), node.input(1), x);
+  return scatter(program, filled(node.graph(), x.dtype(), shape, 0).flatten(), node.input(1), x)
+      .reshape(shape);
 }
 
 /// Adds columns [batch, channels * taps, windows] back into the images that they would be taken from.
@@ -120,7 +121,7 @@ Tensor columns_to_image(Node& node, Program& program) {
   const std::int64_t channels = x.dim(1) / table.dim(0);
   const Tensor columns = x.reshape({x.dim(0) * channels, table.size()}).transpose();
   const Tensor zeros = filled(node.graph(), x.dtype(), {image.size() + 1, columns.dim(1)}, 0);
-  const Tensor sums = scatter_rows(program, zeros, 1, table, columns, ops::Function::add);
+  const Tensor sums = scatter(program, zeros, table.flatten(), columns, 0, Reduction::sum);
   return sums.slice(0, 0, image.size()).transpose().reshape(splice(extents, 0, 0, {x.dim(0), channels}));
 }
 

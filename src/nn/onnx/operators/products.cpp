@@ -9,7 +9,6 @@
 #include "nn/onnx/operators/einsum.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "nn/onnx/operators/window.hpp"
-#include "nn/transposed_conv.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -20,7 +19,7 @@ Tensor add_bias(Node& node, Program& program, const Tensor& y) {
 
 Tensor convolution(Node& node, Program& program) {
   const Tensor x = node.input(0);
-  const std::optional<Value::Padding>& padding = node.value(0).zero_padding;
+  const std::optional<GraphValue::Padding>& padding = node.value(0).zero_padding;
   const Tensor weights = node.input(1);
   ops::Window slides = read_window(node, x, read_kernel(node, weights));
   for (std::size_t i = 0; padding && i < slides.size(); ++i) {
@@ -70,23 +69,21 @@ Tensor transposed_convolution(Node& node, Program& program) {
   const Tensor x = node.input(0);
   const Tensor weights = node.input(1);
   ops::Window slides = read_explicit_window(node, x, read_kernel(node, weights));
-  const Shape extra = read_window_list(node, "output_padding", slides.size(), 0);
+  Shape extra = read_window_list(node, "output_padding", slides.size(), 0);
   const AutoPad mode = read_auto_pad(node);
   const std::optional<Shape> requested = requested_extents(node, x, slides, mode);
 
-  Shape extents;
   for (int i = 0; i < std::ssize(slides); ++i) {
     ops::Slide& slide = slides[i];
-    const std::int64_t pads = slide.pad_before + slide.pad_after;
-    if (mode != AutoPad::not_set && pads > 0) fail("pads and auto_pad contradict each other");
-    const std::int64_t spread =
-        element_count({x.dim(2 + i), slide.stride}) - slide.stride + span_of(slide) + extra[i];
-    extents.push_back(requested ? (*requested)[i] : spread - pads);
-    if (requested) share_padding(slide, spread - extents[i], mode);
-    if (extents[i] < 1) fail("spatial axis {} of the output would have an extent of {}", i, extents[i]);
+    if (mode != AutoPad::not_set && slide.pad_before + slide.pad_after > 0)
+      fail("pads and auto_pad contradict each other");
+    if (!requested) continue;
+    const std::int64_t excess = element_count({x.dim(2 + i), slide.stride}) - slide.stride + span_of(slide) +
+                                extra[i] - (*requested)[i];
+    share_padding(slide, excess, mode);
+    if (excess < 0) extra[i] -= excess;
   }
-  const Tensor y =
-      transposed_conv(node.graph(), program, x, weights, slides, extents, node.integer("group", 1));
+  const Tensor y = conv_transpose(program, x, weights, to_window(slides), node.integer("group", 1), extra);
   return add_bias(node, program, y);
 }
 

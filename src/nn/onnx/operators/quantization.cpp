@@ -2,8 +2,6 @@
 // them exactly.
 #include "base/element.hpp"
 #include "base/fail.hpp"
-#include "graph/private_ops.hpp"
-#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
@@ -150,7 +148,7 @@ Tensor quantized_convolution(Node& node, Program& program) {
   return requantize(node, program, sums, 1, 6);
 }
 
-// ---- ONNX Runtime's own, which its quantiser writes.
+// ---- ONNX Runtime's own operators, which its quantiser writes.
 
 Tensor quantized_gemm(Node& node, Program& program) {
   const auto matrix = [&](std::size_t index, std::string_view transposed) {

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/loop.hpp"
 #include "nn/onnx/operators/activations.hpp"
@@ -53,7 +52,7 @@ struct Cell {
   }
 };
 
-// Each takes the input's share of the gates, and the states.
+// Each kind of cell takes the input's share of the gates, and the states.
 
 States rnn_step(Program& program, const Cell& cell, const Tensor& x, const States& states) {
   return {cell.activate(program, 0, add(program, cell.recur(program, states[0], 0, 0), x))};
@@ -95,29 +94,15 @@ struct Kind {
   std::string_view variant;
 };
 
-/// Runs `cell` along the first axis of `x`, and returns every hidden state, and then the last states. Where
-/// `active` is false the states stand still and the output is zero.
-States sweep(Graph& graph, Program& program, const Kind& kind, const Cell& cell, const Tensor& x,
-             States states, const std::optional<Tensor>& active) {
-  if (x.dim(0) == 1 && !active) {  // a stream that is fed a step at a time
-    states = kind.step(program, cell, x[0], states);
-    states.insert(states.begin(), states[0].reshape(splice(states[0].shape(), 0, 0, {1})));
-    return states;
-  }
-  Loop loop(graph, program);
-  for (Tensor& state : states) state = loop.carry(state);
-  States next = kind.step(loop.body(), cell, loop.item_of(x), states);
-  Tensor output = next[0];
-  if (active) {
-    const Tensor now = loop.item_of(*active);
-    output = where(loop.body(), now, output, 0);
-    for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(loop.body(), now, next[i], states[i]);
-  }
-  const Tensor outputs = loop.stack(output, x.dim(0));
-  for (std::size_t i = 0; i < next.size(); ++i) loop.hand_on(next[i], states[i]);
-  loop.repeat(x.dim(0));
-  states.insert(states.begin(), outputs);
-  return states;
+/// One time step, whose `items` are the input's share of the gates and, optionally, which sequences of the
+/// batch are still active. The others keep their states, and their output is zero.
+Scanned time_step(Program& program, const Kind& kind, const Cell& cell, const std::vector<Tensor>& items,
+                  const States& states) {
+  States next = kind.step(program, cell, items[0], states);
+  if (items.size() == 1) return {next[0], next};
+  const Tensor output = where(program, items[1], next[0], 0);
+  for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(program, items[1], next[i], states[i]);
+  return {output, next};
 }
 
 std::vector<Activation> read_activations(Node& node, const Kind& kind, std::int64_t directions) {
@@ -170,7 +155,7 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
     const Tensor lengths = graph::apply(program, std::make_shared<ops::CheckLengths>(x.dim(0)),
                                         {as_type(program, along(x, 1, node.input(4)), DType::int64)});
     is_empty = equal(program, lengths, 0);
-    active = less(program, on_axis(iota(node.graph(), x.dim(0)), 0, 3), lengths);
+    active = less(program, on_axis(node.graph().arange(x.dim(0)), 0, 3), lengths);
   }
 
   std::vector<std::vector<Tensor>> results(1 + kind.states);
@@ -192,12 +177,16 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
     States states;
     for (std::size_t i = 0; i < kind.states; ++i)
       states.push_back(swap(read(5 + i, "an initial state", state_shape))[d]);
-    states = sweep(node.graph(), program, kind, cell, in_order(shares), states,
-                   active ? std::optional(in_order(*active)) : std::nullopt);
-    results[0].push_back(in_order(states[0]).reshape({x.dim(0), 1, x.dim(1), size}));
-    for (std::size_t i = 1; i < states.size(); ++i) {
-      const Tensor last = is_empty ? where(program, *is_empty, 0, states[i]) : states[i];
-      results[i].push_back(last.reshape({1, x.dim(1), size}));
+    std::vector<Tensor> sequences = {in_order(shares)};
+    if (active) sequences.push_back(in_order(*active));
+    const Scanned all = scan(node.graph(), program, sequences, states,
+                             [&](Program& body, const std::vector<Tensor>& items, const States& now) {
+                               return time_step(body, kind, cell, items, now);
+                             });
+    results[0].push_back(in_order(all.output).reshape({x.dim(0), 1, x.dim(1), size}));
+    for (std::size_t i = 0; i < kind.states; ++i) {
+      const Tensor last = is_empty ? where(program, *is_empty, 0, all.states[i]) : all.states[i];
+      results[1 + i].push_back(last.reshape({1, x.dim(1), size}));
     }
   }
 

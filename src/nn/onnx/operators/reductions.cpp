@@ -104,11 +104,12 @@ Lowering normalizing(Tensor (*function)(Program&, const Tensor&, int)) {
 Tensor hardmax(Node& node, Program& program) {
   const auto [x, axis] = read_lines(node);
   const Tensor is_best =
-      equal(program, argmax(program, x, axis, true), along(x, axis, iota(node.graph(), x.dim(axis))));
+      equal(program, argmax(program, x, axis, true), along(x, axis, node.graph().arange(x.dim(axis))));
   return cast(program, is_best, x.dtype()).reshape(node.input(0).shape());
 }
 
-/// Of logarithms [batch, classes, ...], with the labels and the classes' weights in inputs 1 and 2.
+/// The loss for log-probabilities [batch, classes, ...], with the labels and the classes' weights in inputs 1
+/// and 2.
 Tensor log_likelihood_loss(Node& node, Program& program, const Tensor& logs) {
   expect_least_rank("the input", logs, 2);
   const Tensor given = node.input(1);
@@ -118,8 +119,7 @@ Tensor log_likelihood_loss(Node& node, Program& program, const Tensor& logs) {
   const Tensor is_ignored =
       ignored ? equal(program, given, *ignored) : filled(node.graph(), DType::boolean, given.shape(), 0);
   const Tensor labels = where(program, is_ignored, 0, given);
-  const Tensor picked =
-      gather_elements(node.graph(), program, logs, labels.reshape(splice(logs.shape(), 1, 2, {1})), 1);
+  const Tensor picked = gather_elements(program, logs, labels.reshape(splice(logs.shape(), 1, 2, {1})), 1);
   const Tensor weights =
       node.has_input(2) ? gather(program, node.input(2), labels) : filled(node.graph(), logs.dtype(), {}, 1);
   Tensor losses =

@@ -4,14 +4,13 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/shape.hpp"
-#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
 namespace plait::nn::onnx {
 namespace {
 
-Value identity(Node& node, Program& /*program*/) { return node.value(0); }
+GraphValue identity(Node& node, Program& /*program*/) { return node.value(0); }
 
 Tensor reshape(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
@@ -94,7 +93,7 @@ struct Blocks {
 
   Tensor x;
   std::int64_t side;
-  bool is_depth_last;  ///< Among the channels of the deep image, which run through row, column and depth.
+  bool is_depth_last;  ///< Whether the deep image's channels run through row, column and then depth.
 };
 
 Tensor depth_to_space(Node& node, Program& /*program*/) {

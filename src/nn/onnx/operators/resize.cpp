@@ -4,6 +4,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "graph/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "nn/resample.hpp"
@@ -100,7 +101,7 @@ Tensor sample(Graph& graph, Program& program, const Tensor& x, const Method& met
     const double width = method.antialias && change.to > 0 ? std::max(1 / change.scale.value(), 1.0) : 1;
     return interpolate(graph, program, x, change.axis, positions, method.filter->stretched(width));
   }
-  return pick(graph, program, x, change.axis, std::ssize(positions), [&](std::int64_t i) {
+  return graph::pick(program, x, change.axis, std::ssize(positions), [&](std::int64_t i) {
     const double nearest = round_by(method.rounding, positions[i], change.scale);
     return static_cast<std::int64_t>(std::clamp(nearest, 0.0, change.from - 1));
   });
@@ -118,7 +119,7 @@ Tensor fill_outside(Graph& graph, Program& program, const Tensor& y, float fill,
 
 Tensor resize(Node& node, Program& program, const Method& method, std::vector<Change> changes) {
   std::erase_if(changes, std::mem_fn(&Change::is_identity));
-  // Inner axes first: their gathers move the smallest pieces, and most resizing enlarges.
+  // Inner axes go first: their gathers move the smallest pieces, and most resizing enlarges.
   std::ranges::sort(changes, std::greater(), &Change::axis);
   Tensor y = node.input(0);
   const DType dtype = y.dtype();

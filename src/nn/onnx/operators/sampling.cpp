@@ -3,7 +3,6 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
-#include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "nn/onnx/operators/window.hpp"
@@ -22,8 +21,8 @@ class Sampler {
           bool align_corners = false)
       : program_(program),
         extents_(splice(maps.shape(), 0, 2, {})),
-        pixels_(pad_axis(as_rows(move_axis(maps, 1, -1), maps.rank() - 1), 0, 0, 1, zero_like(graph, maps))),
-        images_(iota(graph, maps.dim(0), element_count(extents_))),
+        pixels_(pad_axis(as_rows(move_axis(maps, 1, -1), maps.rank() - 1), 0, 0, 1)),
+        images_(mul(program, graph.arange(maps.dim(0)), element_count(extents_))),
         mode_(mode),
         outside_(outside),
         align_corners_(align_corners) {
@@ -106,8 +105,8 @@ class Sampler {
 
   Program& program_;
   Shape extents_;
-  Tensor pixels_;  // a row for each, and a last one of zeros
-  Tensor images_;  // the first row of each
+  Tensor pixels_;  // a row for each pixel, and a last one of zeros
+  Tensor images_;  // the first row of each image
   Sampling mode_;
   Outside outside_;
   bool align_corners_;
@@ -119,8 +118,8 @@ Tensor grid_sample(Node& node, Program& program) {
   const int axes = x.rank() - 2;
   if (axes < 1 || axes > 3 || grid.rank() != x.rank() || grid.dim(0) != x.dim(0) || grid.dim(-1) != axes) {
     fail(
-        "it needs an input [batch, channels] with one to three spatial axes, and a grid [batch, points..., "
-        "axes], not {} and {}",
+        "it needs an input [batch, channels] with one to three spatial axes, "
+        "and a grid [batch, points..., axes], not {} and {}",
         x.shape(), grid.shape());
   }
   const auto mode = node.opset() < 20 ? node.choice<Sampling>("mode", {"bilinear", "nearest", "bicubic"})

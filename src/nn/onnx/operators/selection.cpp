@@ -4,8 +4,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
-#include "nn/budget.hpp"
-#include "nn/indexing.hpp"
+#include "graph/budget.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "ops/reference.hpp"
@@ -17,7 +16,7 @@ Tensor list(Node& node, const Shape& values) {
   return node.constant(Array::from({std::ssize(values)}, values));
 }
 
-/// Of the elements that are not zero, in row-major order.
+/// The positions of the elements that are not zero, in row-major order.
 Shape positions_in(const Array& array) {
   Shape positions;
   visit_dtype(array.dtype(), [&]<class T>() {
@@ -32,7 +31,7 @@ Tensor non_zero(Node& node, Program& /*program*/) {
   const Array x = node.data(0);
   Shape rests = positions_in(x);
   const std::int64_t count = std::ssize(rests);
-  Budget::spend(static_cast<double>(count * x.shape().size() * sizeof(std::int64_t)));
+  graph::Budget::spend(static_cast<double>(count * x.shape().size() * sizeof(std::int64_t)));
   const Array coordinates = Array::uninitialized(DType::int64, {std::ssize(x.shape()), count});
   const std::span values = coordinates.mutable_values<std::int64_t>();
   for (auto axis = std::ssize(x.shape()) - 1; axis >= 0; --axis) {
@@ -85,7 +84,7 @@ std::vector<Tensor> unique(Node& node, Program& program) {
   const Tensor whole = node.constant(node.data(0));
   const Tensor x = given ? whole : whole.flatten();
   const int axis = normalize_axis(given.value_or(0), x.rank());
-  Budget::spend(static_cast<double>(x.dim(axis)) * 3 * sizeof(std::int64_t));  // the rows may be empty
+  graph::Budget::spend(static_cast<double>(x.dim(axis)) * 3 * sizeof(std::int64_t));  // the rows may be empty
   std::vector<Shape> groups = equal_rows(graph::known_value(as_rows(move_axis(x, axis, 0), 1)).value());
   if (!node.flag("sorted", true)) std::ranges::sort(groups);
 
@@ -114,7 +113,7 @@ struct Box {
 
   float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
 
-  /// The area in both over the area in either.
+  /// The intersection over union of two boxes.
   float overlap(const Box& other) const {
     float common = 1;
     for (int axis = 0; axis < 2; ++axis)

@@ -6,7 +6,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
-#include "nn/budget.hpp"
+#include "graph/budget.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
@@ -23,23 +23,23 @@ std::int64_t read_position(Node& node, std::size_t index, const std::vector<Tens
   return position;
 }
 
-Value empty(Node& node, Program& /*program*/) {
+GraphValue empty(Node& node, Program& /*program*/) {
   node.ignore("dtype");
-  return Value::list({});
+  return GraphValue::list({});
 }
 
-Value construct(Node& node, Program& /*program*/) { return Value::list(node.all_inputs()); }
+GraphValue construct(Node& node, Program& /*program*/) { return GraphValue::list(node.all_inputs()); }
 
-Value insert(Node& node, Program& /*program*/) {
+GraphValue insert(Node& node, Program& /*program*/) {
   std::vector<Tensor> items = node.sequence(0);
   items.insert(items.begin() + read_position(node, 2, items, std::ssize(items)), node.input(1));
-  return Value::list(std::move(items));
+  return GraphValue::list(std::move(items));
 }
 
-Value erase(Node& node, Program& /*program*/) {
+GraphValue erase(Node& node, Program& /*program*/) {
   std::vector<Tensor> items = node.sequence(0);
   items.erase(items.begin() + read_position(node, 1, items, std::ssize(items) - 1));
-  return Value::list(std::move(items));
+  return GraphValue::list(std::move(items));
 }
 
 Tensor at(Node& node, Program& /*program*/) {
@@ -72,7 +72,7 @@ void check_parts(Node& node, std::int64_t count) {
   }
 }
 
-Value split_to_sequence(Node& node, Program& /*program*/) {
+GraphValue split_to_sequence(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const std::int64_t extent = x.dim(axis);
@@ -93,10 +93,10 @@ Value split_to_sequence(Node& node, Program& /*program*/) {
   for (Tensor& part : parts) {
     if (drops_axis) part = part.reshape(splice(x.shape(), axis, axis + 1, {}));
   }
-  return Value::list(std::move(parts));
+  return GraphValue::list(std::move(parts));
 }
 
-/// While it lives, steps count as being lowered `count` times as often.
+/// While this object exists, steps count as being lowered `count` times as often.
 class Copies {
  public:
   Copies(Node& node, std::int64_t count)
@@ -111,34 +111,34 @@ class Copies {
 };
 
 /// The items may differ in shape, so each has a body of its own.
-std::vector<Value> map_items(Node& node, Program& program) {
-  const Block& body = node.block("body");
+std::vector<GraphValue> map_items(Node& node, Program& program) {
+  const ScheduledGraph& body = node.subgraph("body");
   const std::size_t count = node.sequence(0).size();
   std::vector<std::vector<Tensor>> columns(body.outputs.size());
   for (std::size_t i = 0; i < node.input_count(); ++i) {
-    const Value& input = node.value(i);
+    const GraphValue& input = node.value(i);
     if (input.sequence && input.sequence->size() != count) fail("its sequences must have one length");
   }
   check_parts(node, static_cast<std::int64_t>(count));
   const Copies copies(node, static_cast<std::int64_t>(count));
   for (std::size_t item = 0; item < count; ++item) {
-    std::vector<Value> arguments;
+    std::vector<GraphValue> arguments;
     for (std::size_t i = 0; i < node.input_count(); ++i)
       // NOLINTNEXTLINE(performance-inefficient-vector-operation): a node has few inputs
       arguments.push_back({node.value(i).sequence ? node.sequence(i)[item] : node.input(i)});
-    const std::vector<Value> results = node.lower(body, program, arguments);
+    const std::vector<GraphValue> results = node.lower(body, program, arguments);
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (results[i].sequence) fail("its body's output {} is a sequence, but must be a tensor", i);
       columns[i].push_back(results[i].tensor);
     }
-    Budget::check_size(node.graph());
+    graph::Budget::check_size(node.graph());
   }
-  std::vector<Value> outputs(columns.size());
-  std::ranges::transform(columns, outputs.begin(), Value::list);
+  std::vector<GraphValue> outputs(columns.size());
+  std::ranges::transform(columns, outputs.begin(), GraphValue::list);
   return outputs;
 }
 
-Value content(Node& node, Program& /*program*/) {
+GraphValue content(Node& node, Program& /*program*/) {
   node.ignore("type");
   if (!node.has_input(0)) fail("an empty optional is not supported");
   return node.value(0);

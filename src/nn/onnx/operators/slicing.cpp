@@ -7,7 +7,6 @@
 #include "base/shape.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
-#include "nn/resample.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -81,18 +80,8 @@ Tensor take(Node& node, Program& program) {
   return x.slice(axis, position, position + 1).reshape(splice(x.shape(), axis, axis + 1, indices.shape()));
 }
 
-enum class PadMode : std::uint8_t { constant, edge, reflect, wrap };
-
-/// The position inside an axis whose element goes to `position`, which may lie outside it.
-std::int64_t pad_source(PadMode mode, std::int64_t position, std::int64_t extent) {
-  if (mode == PadMode::edge || extent == 1) return std::clamp<std::int64_t>(position, 0, extent - 1);
-  const std::int64_t period = mode == PadMode::wrap ? extent : 2 * (extent - 1);
-  const std::int64_t phase = (position % period + period) % period;
-  return phase < extent ? phase : period - phase;
-}
-
 /// The input, cropped where the pads are negative, and what is left to add round each axis.
-Value::Padding read_margins(Node& node) {
+GraphValue::Padding read_margins(Node& node) {
   Tensor x = node.input(0);
   const Shape pads = node.get_list("pads", 11, 1);
   const Axes axes = node.has_input(3) ? to_axes(node.integers(3), x.rank()) : axis_range(0, x.rank());
@@ -119,28 +108,18 @@ std::pair<Tensor, bool> read_fill(Node& node) {
   return {node.constant(to_array(node.input(0).dtype(), {}, std::vector{value})), value == 0};
 }
 
-Value pad(Node& node, Program& program) {
+GraphValue padding(Node& node, Program& program) {
   const auto mode = node.choice<PadMode>("mode", {"constant", "edge", "reflect", "wrap"});
-  const Value::Padding margins = read_margins(node);
+  const GraphValue::Padding margins = read_margins(node);
   const auto [fill, is_zero] = read_fill(node);
 
-  Tensor x = margins.inner;
-  bool is_spatial = true;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const std::int64_t extent = x.dim(axis);
-    const std::int64_t before = margins.before[axis];
-    const std::int64_t after = margins.after[axis];
-    if (before + after == 0) continue;
-    is_spatial = is_spatial && axis >= 2;
-    if (mode == PadMode::constant) {
-      x = pad_axis(x, axis, before, after, fill);
-      continue;
-    }
-    if (extent == 0) fail("axis {} of {} has no elements to pad with", axis, x.shape());
-    x = pick(node.graph(), program, x, axis, before + extent + after,
-             [&](std::int64_t i) { return pad_source(mode, i - before, extent); });
-  }
-  return {x, mode == PadMode::constant && is_zero && is_spatial ? std::optional(margins) : std::nullopt};
+  const auto is_padded = [&](int axis) { return margins.before[axis] + margins.after[axis] > 0; };
+  const Axes axes = axis_range(0, margins.inner.rank());
+  const auto first_padded = std::ranges::find_if(axes, is_padded);
+  if (first_padded == axes.end()) return {margins.inner, margins};
+  const bool suits_convolution = mode == PadMode::constant && is_zero && *first_padded >= 2;
+  return {pad(program, margins.inner, margins.before, margins.after, mode, fill),
+          suits_convolution ? std::optional(margins) : std::nullopt};
 }
 
 Tensor center_crop_pad(Node& node, Program& /*program*/) {
@@ -152,7 +131,7 @@ Tensor center_crop_pad(Node& node, Program& /*program*/) {
   element_count(extents);
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const std::int64_t lack = extents[i] - x.dim(axes[i]);
-    x = lack > 0 ? pad_axis(x, axes[i], lack / 2, lack - lack / 2, zero_like(node.graph(), x))
+    x = lack > 0 ? pad_axis(x, axes[i], lack / 2, lack - lack / 2)
                  : x.slice(axes[i], -lack / 2, -lack / 2 + extents[i]);
   }
   return x;
@@ -165,7 +144,7 @@ Operators slicing_operators() {
       {"CenterCropPad", center_crop_pad},
       {"Concat", concatenate},
       {"Gather", take},
-      {"Pad", pad},
+      {"Pad", padding},
       {"Slice", slice},
       {"Split", split},
   };

@@ -93,7 +93,7 @@ std::vector<Tensor> linear_attention(Node& node, Program& program) {
   const Tensor reads = loop.stack(matmul(body, token(0, {heads, 1, queries, key_depth}), next), length);
   const std::optional<Tensor> trail =
       node.is_wanted(2) ? std::optional(loop.stack(next.reshape(past.shape()), length)) : std::nullopt;
-  loop.hand_on(next, state);
+  loop.set_next(next, state);
   loop.repeat(length);
 
   const float scale = node.real("scale", 0);

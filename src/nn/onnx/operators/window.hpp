@@ -22,7 +22,7 @@ ops::Window read_explicit_window(Node& node, const Tensor& x, const Shape& kerne
 /// The window over `x`, with automatic padding worked out.
 ops::Window read_window(Node& node, const Tensor& x, const Shape& kernel);
 
-/// From the first tap to the last.
+/// The number of positions from the first tap to the last.
 inline std::int64_t span_of(const ops::Slide& slide) { return (slide.kernel - 1) * slide.dilation + 1; }
 
 /// How many windows fit along each axis of an image of `extents`.

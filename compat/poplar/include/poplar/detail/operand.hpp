@@ -7,10 +7,10 @@ namespace poplar {
 namespace detail {
 
 /// A tensor, or a number that takes the type of the tensor beside it. It lasts for one call.
-struct Operand {
-  Operand(const Tensor& value) : tensor(&value) {}
+struct TensorOrNumber {
+  TensorOrNumber(const Tensor& value) : tensor(&value) {}
   template <class T, class = IfNumber<T>>
-  Operand(T value) : number(value) {}
+  TensorOrNumber(T value) : number(value) {}
 
   const Tensor* tensor = nullptr;
   long double number = 0;  // holds every 64-bit integer

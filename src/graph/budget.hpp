@@ -3,13 +3,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "plait/plait.hpp"
 
-namespace plait::nn {
+namespace plait::graph {
 
-/// While one lives, what importers on its thread make is counted against `Options::max_memory`.
+/// While a Budget exists, the tables and constants that its thread makes are counted against
+/// `Options::max_memory`.
 class Budget {
  public:
   explicit Budget(std::size_t max_memory);
@@ -19,8 +21,8 @@ class Budget {
 
   /// Refuses `bytes` more, before they are allocated, if they would pass the limit.
   static void spend(double bytes);
-  /// Refuses a Graph that could not be compiled within the limit. Unrolling makes a large one of a small
-  /// file.
+  /// Refuses a Graph that could not be compiled within the limit. Unrolling can make a large Graph from a
+  /// small file.
   static void check_size(const Graph& graph);
 
  private:
@@ -31,10 +33,14 @@ class Budget {
   Budget* outer_;
 };
 
-/// `graph::known_value`, within the Budget.
+/// Refuses a table of `length` entries, which the host is about to make, if it is past the limit for tables
+/// or the Budget.
+void check_table(std::int64_t length);
+
+/// `known_value`, within the Budget.
 std::optional<Array> work_out(const Tensor& tensor);
 
-/// Likewise, but empty too if it takes so much work that a plan should do it.
+/// Like `work_out`, but also empty if the value takes so much work that a plan should compute it.
 std::optional<Array> work_out_if_light(const Tensor& tensor);
 
-}  // namespace plait::nn
+}  // namespace plait::graph

@@ -1,4 +1,4 @@
-#include "nn/budget.hpp"
+#include "graph/budget.hpp"
 
 #include <utility>
 
@@ -9,7 +9,7 @@
 #include "base/memory.hpp"
 #include "graph/front_end.hpp"
 
-namespace plait::nn {
+namespace plait::graph {
 namespace {
 
 thread_local Budget* innermost_budget = nullptr;
@@ -32,29 +32,33 @@ void Budget::check_size(const Graph& graph) {
   // small network's data need leave no room for them.
   constexpr double kBytesForTensor = 4096;
   constexpr double kFreeTensors = 1 << 13;
-  const double counted = static_cast<double>(graph::tensor_count(graph)) - kFreeTensors;
+  const double counted = static_cast<double>(tensor_count(graph)) - kFreeTensors;
   if (innermost_budget != nullptr && counted > 0) innermost_budget->check(counted * kBytesForTensor);
 }
 
 void Budget::check(double more) const {
   if (const double needed = spent_ + more; needed > static_cast<double>(limit_)) {
     fail(
-        "the network needs at least {} of memory, past the limit of {}; use smaller inputs or raise max "
-        "memory",
+        "the network needs at least {} of memory, past the limit of {}; "
+        "use smaller inputs or raise max memory",
         format_bytes(convert<std::size_t>(needed)), format_bytes(limit_));
   }
 }
 
+void check_table(std::int64_t length) {
+  if (length > limits::kTable) fail("a table of {} entries is past the limit of {}", length, limits::kTable);
+  Budget::spend(static_cast<double>(length) * sizeof(std::int64_t));
+}
+
 std::optional<Array> work_out(const Tensor& tensor) {
-  if (!graph::is_known(tensor)) return std::nullopt;
-  Budget::spend(graph::bytes_behind(tensor));
-  return graph::known_value(tensor);
+  if (!is_known(tensor)) return std::nullopt;
+  Budget::spend(bytes_behind(tensor));
+  return known_value(tensor);
 }
 
 std::optional<Array> work_out_if_light(const Tensor& tensor) {
-  if (!graph::is_known(tensor) || graph::work_behind(tensor, limits::kKnownWork) > limits::kKnownWork)
-    return std::nullopt;
+  if (!is_known(tensor) || work_behind(tensor, limits::kKnownWork) > limits::kKnownWork) return std::nullopt;
   return work_out(tensor);
 }
 
-}  // namespace plait::nn
+}  // namespace plait::graph

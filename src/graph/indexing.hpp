@@ -1,0 +1,24 @@
+// Index arithmetic, which brings any way of indexing down to a `gather` or `scatter` along one axis.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "plait/graph.hpp"
+
+namespace plait::graph {
+
+/// The elements of `axis` at `index(0)` to `index(count - 1)`, which are tabulated now.
+Tensor pick(Program& program, const Tensor& x, int axis, std::int64_t count,
+            const std::function<std::int64_t(std::int64_t)>& index);
+
+/// `indices` into an axis of `extent`, counted from its start, times `stride`. One that is out of range is an
+/// error at run time, which the gather could not tell: as an offset, it may only reach the next row.
+Tensor checked_offsets(Program& program, const Tensor& indices, std::int64_t extent, std::int64_t stride);
+
+/// The row-major offsets in a tensor of `shape` of the elements at `indices` along `axis`, and at the first
+/// `extents[i]` positions of each other axis i. Those extents must broadcast with the indices.
+Tensor element_offsets(Program& program, const Shape& shape, const Tensor& indices, int axis,
+                       const Shape& extents);
+
+}  // namespace plait::graph

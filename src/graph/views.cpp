@@ -1,0 +1,35 @@
+#include "graph/views.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/shape.hpp"
+
+namespace plait::graph {
+
+Axes axis_range(int first, int last) {
+  Axes axes(std::max(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Tensor move_axis(const Tensor& x, std::int64_t from, std::int64_t to) {
+  Axes order = axis_range(0, x.rank());
+  const int axis = normalize_axis(from, x.rank());
+  order.erase(order.begin() + axis);
+  order.insert(order.begin() + normalize_axis(to, x.rank()), axis);
+  return x.permute(order);
+}
+
+Tensor on_axis(const Tensor& vector, int axis, int rank) {
+  Shape shape(rank - axis, 1);
+  shape[0] = vector.size();
+  return vector.reshape(shape);
+}
+
+Tensor as_rows(const Tensor& x, int axes) {
+  const auto cut = x.shape().begin() + axes;
+  return x.reshape({element_count({x.shape().begin(), cut}), element_count({cut, x.shape().end()})});
+}
+
+}  // namespace plait::graph
