@@ -16,7 +16,7 @@ endif()
 # The kernels are built for AVX-512, AVX2, NEON and a portable fallback (EMU128, or SCALAR where the compiler is too
 # old for it). All other targets are off, so a newer Highway adds none. The kernels keep vectors in arrays, which rules
 # out SVE, whose vectors have no fixed size.
-file(GLOB kernels backends/cpu/kernels/*.cpp)
+file(GLOB kernels kernels/*.cpp)
 set_source_files_properties(backends/cpu/backend.cpp ${kernels} TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")

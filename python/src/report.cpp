@@ -55,15 +55,17 @@ void define_report(nb::module_ report) {
   report.def("network_page", [](Title title, const nn::Model& model, const nb::dict& inputs) {
     return page_of(title, model, borrow(inputs));
   });
-  report.def("matrix_page", page_of<sparse::Matrix>);
+  report.def("matrix_page", [](Title title, const sparse::Matrix& matrix) { return page_of(title, matrix); });
   report.def("solve_page", [](Title title, const sparse::Matrix& matrix, const AttemptFields& best,
                               const std::vector<AttemptFields>& attempts) {
     return page_of(
         title, matrix,
         sparse::Solution{from_fields<sparse::Attempt>(best), {}, from_rows<sparse::Attempt>(attempts)});
   });
-  report.def("graph_page", page_of<bp::FactorGraph>);
-  report.def("inference_page", page_of<bp::FactorGraph, bp::Result>);
+  report.def("graph_page", [](Title title, const bp::FactorGraph& graph) { return page_of(title, graph); });
+  report.def("inference_page", [](Title title, const bp::FactorGraph& graph, const bp::Result& result) {
+    return page_of(title, graph, result);
+  });
 }
 
 }  // namespace plait::python

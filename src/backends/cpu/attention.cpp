@@ -2,10 +2,10 @@
 // products and the softmax between them. The block's scores stay in the cache, and whole rows of them are
 // there at once, so the arithmetic is that of the decomposition.
 #include "backends/cpu/fused.hpp"
-#include "backends/cpu/kernels/normalize.hpp"
 #include "backends/cpu/matmul.hpp"
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
+#include "kernels/normalize.hpp"
 #include "passes/rewrite.hpp"
 
 namespace plait::cpu {

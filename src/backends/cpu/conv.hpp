@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "backends/cpu/gemm.hpp"
-#include "backends/cpu/kernels/window.hpp"
+#include "kernels/window.hpp"
 
 namespace plait::cpu {
 

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "backends/cpu/kernels/gemm.hpp"
 #include "backends/cpu/lowerings.hpp"
+#include "kernels/gemm.hpp"
 
 namespace plait::cpu {
 

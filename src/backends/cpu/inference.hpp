@@ -1,8 +1,8 @@
 // The lowerings of message passing and of table contraction. Every operand and result of these is row-major.
 #pragma once
 
-#include "backends/cpu/kernels/inference.hpp"
 #include "backends/cpu/lowerings.hpp"
+#include "kernels/inference.hpp"
 
 namespace plait::cpu {
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "backends/cpu/kernels/kernels.hpp"
 #include "base/shape.hpp"
+#include "kernels/kernels.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 #include "ops/window.hpp"

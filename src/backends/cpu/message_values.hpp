@@ -1,8 +1,8 @@
 // What the message kernels read beside the MessageGraph itself.
 #pragma once
 
-#include "backends/cpu/kernels/inference.hpp"
 #include "backends/cpu/lowerings.hpp"
+#include "kernels/inference.hpp"
 
 namespace plait::cpu {
 

@@ -1,5 +1,5 @@
 // Softmax and the norms, which take a line at a time.
-#include "backends/cpu/kernels/normalize.hpp"
+#include "kernels/normalize.hpp"
 
 #include "backends/cpu/fused.hpp"
 #include "backends/cpu/tiling.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backends/cpu/kernels/sparse.hpp"
 #include "backends/cpu/lowerings.hpp"
+#include "kernels/sparse.hpp"
 #include "ops/sparse.hpp"
 
 namespace plait::cpu {

@@ -4,8 +4,8 @@
 
 #include <bitset>
 
-#include "backends/cpu/kernels/sweep.hpp"
 #include "backends/cpu/sparse_product.hpp"
+#include "kernels/sweep.hpp"
 
 namespace plait::cpu {
 namespace {

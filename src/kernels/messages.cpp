@@ -2,11 +2,11 @@
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/messages.cpp"
+#define HWY_TARGET_INCLUDE "kernels/messages.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/factor_rules-inl.hpp"
-#include "backends/cpu/kernels/parity-inl.hpp"
+#include "kernels/factor_rules-inl.hpp"
+#include "kernels/parity-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

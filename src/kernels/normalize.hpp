@@ -1,7 +1,7 @@
 // Kernels that normalise each row by its own statistics. The order of each sum depends only on its length.
 #pragma once
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "kernels/kernels.hpp"
 
 namespace plait::cpu {
 

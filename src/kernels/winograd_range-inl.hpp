@@ -15,8 +15,8 @@
 #include <bit>
 #include <cmath>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
-#include "backends/cpu/kernels/window.hpp"
+#include "kernels/simd-inl.hpp"
+#include "kernels/window.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "kernels/kernels.hpp"
 #include "ops/sliced_pattern.hpp"
 
 namespace plait::cpu {

@@ -2,10 +2,10 @@
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/cast.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cast.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

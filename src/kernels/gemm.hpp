@@ -1,7 +1,7 @@
 // The kernels of matrix products.
 #pragma once
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "kernels/kernels.hpp"
 
 namespace plait::cpu {
 

@@ -1,9 +1,9 @@
 // Table contraction, a few rows at a time. Sums are kept as a running peak and a total relative to it.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/contraction.cpp"
+#define HWY_TARGET_INCLUDE "kernels/contraction.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/inference-inl.hpp"
+#include "kernels/inference-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

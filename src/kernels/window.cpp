@@ -1,14 +1,14 @@
 // Windows over channels-last maps, a vector of channels at a time.
-#include "backends/cpu/kernels/window.hpp"
+#include "kernels/window.hpp"
 
 #include <algorithm>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/window.cpp"
+#define HWY_TARGET_INCLUDE "kernels/window.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/small_window-inl.hpp"
+#include "kernels/small_window-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

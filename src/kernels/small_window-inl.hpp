@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
-#include "backends/cpu/kernels/window.hpp"
+#include "kernels/simd-inl.hpp"
+#include "kernels/window.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

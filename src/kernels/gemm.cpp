@@ -1,15 +1,15 @@
 // Matrix products: the one register-tiled kernel behind matmul and every dense convolution, and its helpers.
-#include "backends/cpu/kernels/gemm.hpp"
+#include "kernels/gemm.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm.cpp"
+#define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

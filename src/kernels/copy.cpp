@@ -3,10 +3,10 @@
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/copy.cpp"
+#define HWY_TARGET_INCLUDE "kernels/copy.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

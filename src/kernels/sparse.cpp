@@ -1,14 +1,14 @@
 // Sparse products. The order of each sum depends only on the pattern.
-#include "backends/cpu/kernels/sparse.hpp"
+#include "kernels/sparse.hpp"
 
-#include "backends/cpu/kernels/fetch.hpp"
 #include "base/memory.hpp"
+#include "kernels/fetch.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/sparse.cpp"
+#define HWY_TARGET_INCLUDE "kernels/sparse.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -6,7 +6,7 @@
 #define PLAIT_KERNELS_PARITY_INL_HPP_
 #endif
 
-#include "backends/cpu/kernels/inference-inl.hpp"
+#include "kernels/inference-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "kernels/kernels.hpp"
 #include "ops/contraction.hpp"
 #include "ops/messages.hpp"
 

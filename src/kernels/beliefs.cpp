@@ -1,9 +1,9 @@
 // Variables gather their messages into beliefs, and beliefs become marginals.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/beliefs.cpp"
+#define HWY_TARGET_INCLUDE "kernels/beliefs.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/inference-inl.hpp"
+#include "kernels/inference-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -10,7 +10,7 @@
 
 #include <type_traits>
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "kernels/kernels.hpp"
 
 // Arrays of vectors live in registers only if every loop over them is unrolled and every lambda inlined.
 #define PLAIT_UNROLL _Pragma("GCC unroll 16")

@@ -11,7 +11,7 @@
 
 #include <hwy/cache_control.h>
 
-#include "backends/cpu/kernels/inference-inl.hpp"
+#include "kernels/inference-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

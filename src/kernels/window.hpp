@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "kernels/kernels.hpp"
 #include "ops/window.hpp"
 
 namespace plait::cpu {

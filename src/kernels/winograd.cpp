@@ -6,13 +6,13 @@
 // evaluated at the points. Since M(x) = x Q(x^2), each pair of points shares an even and an odd sum.
 #include <algorithm>
 
-#include "backends/cpu/kernels/window.hpp"
+#include "kernels/window.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/winograd.cpp"
+#define HWY_TARGET_INCLUDE "kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/winograd_range-inl.hpp"
+#include "kernels/winograd_range-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

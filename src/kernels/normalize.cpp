@@ -1,12 +1,12 @@
-#include "backends/cpu/kernels/normalize.hpp"
+#include "kernels/normalize.hpp"
 
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/normalize.cpp"
+#define HWY_TARGET_INCLUDE "kernels/normalize.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/math-inl.hpp"
+#include "kernels/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -10,8 +10,8 @@
 #include <limits>
 #include <numbers>
 
-#include "backends/cpu/kernels/inference.hpp"
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "kernels/inference.hpp"
+#include "kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -1,16 +1,16 @@
 // Vector updates and sums. Memory is quickest when many streams are read at once, so all the moves are made
 // for a few cache lines before any for the next.
-#include "backends/cpu/kernels/sweep.hpp"
+#include "kernels/sweep.hpp"
 
-#include "backends/cpu/kernels/fetch.hpp"
 #include "base/memory.hpp"
+#include "kernels/fetch.hpp"
 #include "ops/elementwise.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/sweep.cpp"
+#define HWY_TARGET_INCLUDE "kernels/sweep.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
