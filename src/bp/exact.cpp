@@ -189,10 +189,12 @@ std::unique_ptr<Inference> set_up_on_forest(const Factors& factors, Task task, s
   return tree;
 }
 
-std::unique_ptr<Inference> set_up_if_quick(const Factors& factors, Task task, std::size_t max_memory) {
-  // A user who has set no limit has not asked for all the memory there is, either.
-  const std::size_t most_bytes =
-      max_memory > 0 ? max_memory : std::min(available_memory(), address_space_limit()) / 2;
+/// A user who has set no limit has not asked for all the memory there is, either.
+std::size_t modest_limit(std::size_t max_memory) {
+  return max_memory > 0 ? max_memory : std::min(available_memory(), address_space_limit()) / 2;
+}
+
+std::unique_ptr<Inference> set_up_if_quick(const Factors& factors, Task task, std::size_t most_bytes) {
   const double set_up_bytes = kBytesPerEdge * size_of_graph(*factors);
   if (work_of(*factors, task, 0) > kQuickWork || set_up_bytes > static_cast<double>(most_bytes))
     return nullptr;
@@ -205,8 +207,10 @@ std::unique_ptr<Inference> set_up_if_quick(const Factors& factors, Task task, st
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
                                         std::size_t max_memory) {
   const std::size_t most_bytes = memory_limit(max_memory);
-  if (is_forest(*factors)) return set_up_on_forest(factors, settings.task, most_bytes);
-  if (settings.method == Method::automatic) return set_up_if_quick(factors, settings.task, max_memory);
+  if (const Factors forest = as_forest(factors, modest_limit(max_memory)))
+    return set_up_on_forest(forest, settings.task, most_bytes);
+  if (settings.method == Method::automatic)
+    return set_up_if_quick(factors, settings.task, modest_limit(max_memory));
   auto exact = std::make_unique<Exact>(factors, settings.task, kFullSearch);
   if (exact->fits(most_bytes)) return exact;
   const auto [width, entries, bytes, is_complete] = exact->cost();
@@ -231,10 +235,11 @@ std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& 
 ExactCost exact_cost(const FactorGraph& graph, Task task) {
   const FloatMode mode(false);
   const Factors factors = Access::factors(graph);
-  if (!is_forest(*factors) || is_small_forest(*factors, task))
-    return Exact(factors, task, kFullSearch).cost();
-  ExactCost cost = cliques_of_forest(*factors);
-  cost.bytes = set_up_tree(factors, task)->size() * sizeof(double);
+  const Factors forest = as_forest(factors, modest_limit(0));
+  if (!forest || is_small_forest(*forest, task))
+    return Exact(forest ? forest : factors, task, kFullSearch).cost();
+  ExactCost cost = cliques_of_forest(*forest);
+  cost.bytes = set_up_tree(forest, task)->size() * sizeof(double);
   return cost;
 }
 

@@ -64,9 +64,8 @@ std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Sett
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
                                         std::size_t max_memory);
 
-/// Whether the graph has no cycle.
-bool is_forest(const FactorList& factors);
-/// Exact inference on such a graph, in time and memory like those of one sweep of belief propagation.
+/// Exact inference on a graph with no cycle, in time and memory like those of one sweep of belief
+/// propagation.
 std::unique_ptr<Inference> set_up_tree(const Factors& factors, Task task);
 
 inline ops::Semiring semiring_of(Task task) {

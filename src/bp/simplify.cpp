@@ -1,7 +1,9 @@
 #include "bp/simplify.hpp"
 
 #include <deque>
+#include <map>
 
+#include "base/limits.hpp"
 #include "bp/incidence.hpp"
 
 namespace plait::bp {
@@ -44,6 +46,90 @@ bool may_rule_out(const FactorList& factors, const Factor& factor) {
   return std::ranges::find(table, kImpossible) != table.end();
 }
 
+/// A variable with one state joins nothing, so it is left out.
+std::vector<std::int32_t> sorted_scope(const FactorList& factors, const Factor& factor) {
+  std::vector<std::int32_t> scope;
+  std::ranges::copy_if(factor.scope, std::back_inserter(scope),
+                       [&](std::int32_t variable) { return factors.states(variable) > 1; });
+  std::ranges::sort(scope);
+  return scope;
+}
+
+/// The first factor that has the scope of the factor `number`, which may be that factor itself.
+std::int32_t first_with_scope_of(const FactorList& factors, const Incidence& incidence, std::int32_t number) {
+  const std::vector<std::int32_t> scope = sorted_scope(factors, factors.factor(number));
+  const std::int32_t rarest =
+      std::ranges::min(scope, {}, [&](std::int32_t variable) { return incidence.of(variable).size(); });
+  return *std::ranges::find_if(incidence.of(rarest), [&](std::int32_t other) {
+    return sorted_scope(factors, factors.factor(other)) == scope;
+  });
+}
+
+/// From the first factor of a scope to the later ones.
+using Repeats = std::multimap<std::int32_t, std::int32_t>;
+
+/// Returns nothing if the graph has a cycle besides those that repeated scopes make.
+std::optional<Repeats> find_repeats(const FactorList& factors) {
+  // Union-find: a factor closes a cycle if two of its variables are connected already.
+  std::vector<std::int32_t> parents(factors.variable_count());
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto root_of = [&](std::int32_t variable) {
+    while (parents[variable] != variable) variable = parents[variable] = parents[parents[variable]];
+    return variable;
+  };
+  const auto try_to_join = [&](const Factor& factor) {
+    for (std::int32_t joined = -1; const std::int32_t variable : factor.scope) {
+      if (factors.states(variable) == 1) continue;
+      const std::int32_t root = root_of(variable);
+      if (root == joined) return false;
+      if (joined < 0) joined = root;
+      parents[root] = joined;
+    }
+    return true;
+  };
+
+  std::optional<Repeats> repeats = Repeats();
+  std::optional<Incidence> incidence;
+  factors.for_each_factor([&](std::int32_t number, const Factor& factor) {
+    if (!repeats || try_to_join(factor)) return;
+    if (!incidence) incidence.emplace(factors);
+    if (const std::int32_t first = first_with_scope_of(factors, *incidence, number); first != number) {
+      repeats->emplace(first, number);
+    } else {
+      repeats.reset();
+    }
+  });
+  return repeats;
+}
+
+double table_size(const FactorList& factors, std::span<const std::int32_t> scope) {
+  double size = 1;
+  for (const std::int32_t variable : scope) size *= factors.states(variable);
+  return size;
+}
+
+/// Adds the logarithms of `factor` to a table over `scope`. `states` is all zeros, before and after.
+void add_to_table(const FactorList& factors, const Factor& factor, std::span<const std::int32_t> scope,
+                  std::vector<std::int32_t>& states, std::span<double> table) {
+  for (double& log : table) {
+    log += factors.log_weight(factor, [&](std::int32_t variable) { return states[variable]; });
+    for (auto last = scope.rbegin(); last != scope.rend() && ++states[*last] == factors.states(*last); ++last)
+      states[*last] = 0;
+  }
+}
+
+std::shared_ptr<FactorList> with_variables_of(const FactorList& factors) {
+  auto copy = std::make_shared<FactorList>();
+  for (std::int32_t variable = 0; variable < factors.variable_count(); ++variable)
+    copy->add_variables(1, factors.states(variable));
+  return copy;
+}
+
+void add_copy(FactorList& factors, const Factor& factor) {
+  factors.add_factor(factor.kind, factor.scope,
+                     {factor.values, factor.values + factors.check_scope(factor.kind, factor.scope)});
+}
+
 }  // namespace
 
 Factors shorten_factors(const Factors& factors) {
@@ -51,15 +137,50 @@ Factors shorten_factors(const Factors& factors) {
   factors->for_each_factor(
       [&](std::int32_t /*number*/, const Factor& factor) { any_is_long |= is_long(factor); });
   if (!any_is_long) return factors;
-  const auto shortened = std::make_shared<FactorList>();
-  for (std::int32_t variable = 0; variable < factors->variable_count(); ++variable)
-    shortened->add_variables(1, factors->states(variable));
+  const std::shared_ptr<FactorList> shortened = with_variables_of(*factors);
   factors->for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
     if (is_long(factor)) return add_chain(*shortened, factor);
-    shortened->add_factor(factor.kind, factor.scope,
-                          {factor.values, factor.values + factors->check_scope(factor.kind, factor.scope)});
+    add_copy(*shortened, factor);
   });
   return shortened;
+}
+
+Factors as_forest(const Factors& factors, std::size_t most_bytes) {
+  const std::optional<Repeats> repeats = find_repeats(*factors);
+  if (!repeats) return nullptr;
+  if (repeats->empty()) return factors;
+
+  std::vector<bool> is_repeat(factors->factor_count());
+  double entries = 0;
+  for (std::int32_t previous = -1; const auto& [first, later] : *repeats) {
+    is_repeat[later] = true;
+    if (std::exchange(previous, first) != first)
+      entries += table_size(*factors, factors->factor(first).scope);
+  }
+  if (entries * sizeof(double) > static_cast<double>(most_bytes) ||
+      entries > static_cast<double>(limits::kEntries - std::ssize(factors->values())))
+    return nullptr;
+
+  const std::shared_ptr<FactorList> merged = with_variables_of(*factors);
+  std::vector<std::int32_t> states(factors->variable_count());
+  std::vector<double> table;
+  for (std::int32_t number = 0; number < factors->factor_count(); ++number) {
+    const Factor factor = factors->factor(number);
+    const auto [begin, end] = repeats->equal_range(number);
+    if (begin == end) {
+      if (!is_repeat[number]) add_copy(*merged, factor);
+      continue;
+    }
+    table.assign(static_cast<std::size_t>(table_size(*factors, factor.scope)), 0);
+    add_to_table(*factors, factor, factor.scope, states, table);
+    for (auto repeat = begin; repeat != end; ++repeat)
+      add_to_table(*factors, factors->factor(repeat->second), factor.scope, states, table);
+    // Huge costs that oppose each other have swamped the rest, which normalised messages would not show.
+    if (const double peak = std::ranges::max(table); peak != kImpossible && std::abs(peak) > kLargestLogZ)
+      return nullptr;
+    merged->add_factor(FactorKind::table, factor.scope, table);
+  }
+  return merged;
 }
 
 Domains find_domains(const FactorList& factors) {

@@ -9,6 +9,10 @@ namespace plait::bp {
 /// variables come last. The old variables determine them, so no answer changes.
 Factors shorten_factors(const Factors& factors);
 
+/// The graph with its factors of one scope merged into a table, if that leaves no cycle. Returns null
+/// otherwise, and if those tables would take more than `most_bytes` or lose their digits.
+Factors as_forest(const Factors& factors, std::size_t most_bytes);
+
 /// For each variable, in order, the states that the zeros in the factors leave it.
 struct Domains {
   std::vector<std::vector<std::int32_t>> states;

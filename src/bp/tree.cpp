@@ -1,7 +1,5 @@
 // Exact inference on a graph with no cycle, by one sweep of messages to the roots and one back. It needs a
 // few numbers for each edge, where a junction tree needs kilobytes and tabulates every factor.
-#include <numeric>
-
 #include "bp/message_layout.hpp"
 #include "bp/simplify.hpp"
 #include "graph/front_end.hpp"
@@ -100,27 +98,6 @@ class Tree final : public Inference {
 };
 
 }  // namespace
-
-bool is_forest(const FactorList& factors) {
-  // Union-find: a factor closes a cycle if two of its variables are connected already.
-  std::vector<std::int32_t> parents(factors.variable_count());
-  std::iota(parents.begin(), parents.end(), 0);
-  const auto root_of = [&](std::int32_t variable) {
-    while (parents[variable] != variable) variable = parents[variable] = parents[parents[variable]];
-    return variable;
-  };
-  bool has_cycle = false;
-  factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
-    for (std::int32_t joined = -1; const std::int32_t variable : factor.scope) {
-      if (has_cycle || factors.states(variable) == 1) continue;
-      const std::int32_t root = root_of(variable);
-      has_cycle = root == joined;
-      if (joined < 0) joined = root;
-      parents[root] = joined;
-    }
-  });
-  return !has_cycle;
-}
 
 std::unique_ptr<Inference> set_up_tree(const Factors& factors, Task task) {
   return std::make_unique<Tree>(factors, task);

@@ -63,6 +63,47 @@ def test_a_weak_field_adds_up_along_a_long_chain(dtype):
     np.testing.assert_array_equal(best.assignment, np.repeat([[0], [1]], length, 1))
 
 
+def test_factors_of_one_scope_leave_a_long_chain_a_tree():
+    length, table = 300_000, np.array([[1.0, 2], [0.5, 3]])
+    graph = FactorGraph()
+    cells = graph.add_variables(length, 2)
+    graph.add_potts(np.c_[cells[:-1], cells[1:]], 0.7)
+    graph.add_tables(np.c_[cells[1:], cells[:-1]], table)
+    values, vectors = np.linalg.eig(np.exp(-0.7 * (1 - np.eye(2))) * table.T)
+    left, right = np.linalg.inv(vectors)[values.argmax()], vectors[:, values.argmax()]
+    # A junction tree would not fit in this.
+    mar, pr, best = (Solver(graph, task=task, max_memory=400 << 20).run() for task in TASKS)
+    assert {mar.status, pr.status, best.status} == {"exact"}
+    np.testing.assert_allclose(mar.marginals[[0, length // 2]], [right / right.sum(), left * right])
+    assert pr.log10_z == pytest.approx(
+        (length - 1) * np.log10(values.max()) + np.log10(left.sum() * right.sum())
+    )
+    assert best.assignment.all()
+
+
+def test_merged_factors_may_differ_in_kind_order_and_variables_of_one_state():
+    first, second = np.random.default_rng(3).random((2, 2, 2, 2))
+    graph = FactorGraph()
+    graph.add_variables(3, 2)
+    graph.add_variables(1, 1)
+    graph.add_tables([0, 3, 1, 2], first[:, None])
+    graph.add_tables([2, 0, 1], second)
+    graph.add_clauses([1, 2, 0])
+    joint = first * second.transpose(1, 2, 0)
+    joint[0, 0, 0] = 0
+    solver = Solver(enlarged(graph), max_memory=40 << 20)
+    np.testing.assert_allclose(solver.run().marginals[2], joint.sum((0, 1)) / joint.sum())
+    assert solver.run().status == "exact"
+
+
+def test_huge_costs_that_oppose_each_other_on_one_edge_are_refused():
+    graph = FactorGraph()
+    graph.add_variables(2, 2)
+    graph.add_tables([[0, 1], [0, 1]], [[[0, 1e30], [1e30, 1]], [[1e30, 2], [3, 1e30]]], scale="costs")
+    with pytest.raises(plait.InputError, match="leaves no digits"):
+        Solver(enlarged(graph)).run()
+
+
 def test_a_distance_is_never_tabulated():
     states = 100_000
     graph = FactorGraph()
