@@ -125,6 +125,17 @@ def test_cnf_weights(read, layout, lines, weights):
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("p wcnf 2 1\nw 1 0.3 0\nw -1 0.6 0\nw -2 4 0\n1 2 0\n", 0.3 * 4 + 0.3 + 0.6),
+        ("p pcnf 2 1 2\nvp 1 2 0\n1 2 0\n", 3),
+    ],
+)
+def test_the_headers_of_the_competition_of_2020(read, text, count):
+    assert 10 ** plait.bp.Solver(read(text), task="pr").run().log10_z == pytest.approx(count)
+
+
 def test_evidence_from_a_file_suits_a_graph_whose_names_are_numbers(read, tmp_path):
     (tmp_path / "e").write_text("1 1 1")
     for text, evidence in [(CNF, {1: 1}), (two_nodes("1, 2", "12"), {1: "2"})]:
@@ -215,6 +226,10 @@ def test_bad_evidence(read, tmp_path, text, message):
         ("p cnf 3 9\n1 0\n2 0\n", "declares 9 clauses, but the file has only 2"),
         ("c p show 1 2 0\n" + CNF, "line 1: .* a projection onto 2 of its 3 variables"),
         ("c ind 1 0\n" + CNF, "line 1: .* a projection onto 1 of"),
+        ("p pcnf 3 1 2\nvp 1 2 0\n1 3 0\n", "line 2: .* a projection onto 2 of its 3 variables"),
+        ("p wcnf 2 2\n2 1 0\n70 -1 2 0\n", "line 1: this is MaxSAT"),
+        ("p wcnf 2 1 2\nw 1 0.5 0\n2 1 0\n", "line 1: this is MaxSAT"),
+        ("p cnf 2 1\n1 2 0\nv 1 0\n", 'line 3: expected a clause or a weight, but found "v"'),
         ("c p weight 1 -0.5 0\n" + CNF, "line 1: a weight must be finite and zero or more"),
         ("c p weight 1 0,5 0\n" + CNF, "line 1: expected a weight"),
         ("c p weight 1 0.5 + 2i 0\n" + CNF, "line 1: .* must be real"),

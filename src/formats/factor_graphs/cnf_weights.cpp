@@ -16,26 +16,31 @@ class WeightReader {
       const std::string first = next_word();
       if (first == "c") {
         read_comment();
+      } else if (first == "p") {
+        read_header();
       } else if (first == "w") {
         read_w_line();
-      } else if (first.starts_with('w')) {
+      } else if (first == "vp") {
+        read_projection();
+      } else if (first.starts_with('w') || first.starts_with('v')) {
         scanner_.fail("expected a clause or a weight, but found {}", quote(first));
       }
       scanner_.rest_of_line();
     }
+    if (wcnf_header_ && weights_.empty()) refuse_maxsat(*wcnf_header_);
     if (projection_ && std::ssize(shown_) < variables_) {
       projection_->fail(
           "the file asks for a projection onto {} of its {} variables, which is not supported; "
-          "remove its lines \"c p show\" and \"c ind\" to count over all of them",
+          "remove its lines \"c p show\", \"c ind\" and \"vp\" to count over all of them",
           shown_.size(), variables_);
     }
   }
 
-  void add_to(FactorList& factors) const {
-    for (std::int32_t variable = 0; variable < variables_ && !weights_.empty(); ++variable) {
-      const std::array logs = {std::log(weight_of(-variable - 1)), std::log(weight_of(variable + 1))};
-      if (logs != std::array{0.0, 0.0}) factors.add_factor(FactorKind::table, std::array{variable}, logs);
-    }
+  std::vector<std::array<double, 2>> logs() const {
+    std::vector<std::array<double, 2>> logs;
+    for (std::int64_t variable = 1; variable <= variables_ && !weights_.empty(); ++variable)
+      logs.push_back({std::log(weight_of(-variable)), std::log(weight_of(variable))});
+    return logs;
   }
 
  private:
@@ -52,6 +57,21 @@ class WeightReader {
     return !ahead.at_line_end() && parse_real(ahead.word("a number"));
   }
 
+  [[noreturn]] static void refuse_maxsat(const Scanner& header) {
+    header.fail(
+        "this is MaxSAT, whose weights are on clauses, which is not supported; "
+        "for model counting, \"p wcnf\" takes two numbers, and lines \"w LITERAL WEIGHT 0\"");
+  }
+
+  /// MaxSAT and the model counting competition of 2020 both write "p wcnf". Only MaxSAT has a third number.
+  void read_header() {
+    if (next_word() != "wcnf") return;
+    wcnf_header_ = scanner_;
+    next_word();
+    next_word();
+    if (has_number_next()) refuse_maxsat(scanner_);
+  }
+
   void read_comment() {
     std::string keyword = next_word();
     if (keyword == "p") keyword += " " + next_word();
@@ -63,10 +83,14 @@ class WeightReader {
         for (const std::int64_t literal : {variable, -variable}) set_weight(literal, read_weight());
       }
     } else if (keyword == "p show" || (keyword == "ind" && has_number_next())) {
-      if (!projection_) projection_ = scanner_;
-      while (!scanner_.at_line_end()) shown_.insert(scanner_.integer("a variable", 0, variables_));
-      shown_.erase(0);
+      read_projection();
     }
+  }
+
+  void read_projection() {
+    if (!projection_) projection_ = scanner_;
+    while (!scanner_.at_line_end()) shown_.insert(scanner_.integer("a variable", 0, variables_));
+    shown_.erase(0);
   }
 
   /// The competition of 2020 ends the line with a 0, and Cachet does not.
@@ -74,7 +98,7 @@ class WeightReader {
     const std::int64_t literal = read_literal();
     const double weight = read_weight();
     const bool is_cachet = scanner_.at_line_end();
-    if (is_cachet) unlisted_weight_ = 0.5;
+    is_cachet_ = is_cachet_ || is_cachet;
     if (is_cachet && weight == -1) {
       for (const std::int64_t either : {literal, -literal}) set_weight(either, 1);
     } else {
@@ -109,11 +133,12 @@ class WeightReader {
       scanner_.fail("the literal {} has another weight already", literal);
   }
 
-  /// A weight that is given for only one literal of a variable is a probability.
+  /// A weight that is given for only one literal of a variable is a probability, except by the rules of 2020.
   double weight_of(std::int64_t literal) const {
     if (const auto own = weights_.find(literal); own != weights_.end()) return own->second.value;
+    if (wcnf_header_ && !is_cachet_) return 1;
     const auto opposite = weights_.find(-literal);
-    if (opposite == weights_.end()) return unlisted_weight_;
+    if (opposite == weights_.end()) return is_cachet_ ? 0.5 : 1;
     const auto& [value, place] = opposite->second;
     if (value > 1)
       place.fail("the weight {} is no probability, so the literal {} needs one too", value, literal);
@@ -123,17 +148,18 @@ class WeightReader {
   Scanner scanner_;
   std::int32_t variables_;
   std::map<std::int64_t, Weight> weights_;
-  double unlisted_weight_ = 1;
+  bool is_cachet_ = false;
+  std::optional<Scanner> wcnf_header_;
   std::optional<Scanner> projection_;  // at its first line
   std::set<std::int64_t> shown_;
 };
 
 }  // namespace
 
-void add_cnf_weights(const TextFile& file, FactorList& factors) {
-  WeightReader reader(file, factors.variable_count());
+std::vector<std::array<double, 2>> read_cnf_weights(const TextFile& file, std::int32_t variables) {
+  WeightReader reader(file, variables);
   reader.read();
-  reader.add_to(factors);
+  return reader.logs();
 }
 
 }  // namespace plait::formats

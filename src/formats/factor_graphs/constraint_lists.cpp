@@ -46,18 +46,27 @@ std::vector<std::vector<std::int32_t>> read_lists(Scanner& scanner, const std::v
 
 }  // namespace
 
+bool is_cnf_dialect(std::string_view word) {
+  const std::string dialect = to_lower(word);
+  return dialect == "cnf" || dialect == "wcnf" || dialect == "pcnf";
+}
+
 FactorGraphFile read_cnf(const TextFile& file) {
-  Scanner scanner(file, "cC#w");  // add_cnf_weights reads what this skips
+  Scanner scanner(file, "cC#wv");  // read_cnf_weights reads what this skips
   const std::string_view mark = scanner.word("the line \"p cnf\"");
-  // To the scanner, "cnf" would begin a comment.
+  // To the scanner, the dialect would begin a comment.
   scanner.skip(std::min(scanner.rest().find_first_not_of(" \t"), scanner.rest().size()));
-  if (to_lower(mark) != "p" || to_lower(scanner.rest().substr(0, 3)) != "cnf")
+  const std::string_view dialect = scanner.rest().substr(0, scanner.rest().find_first_of(" \t\r\n"));
+  if (to_lower(mark) != "p" || !is_cnf_dialect(dialect))
     scanner.fail("expected \"p cnf\", and the numbers of variables and of clauses");
-  scanner.skip(3);
+  scanner.skip(dialect.size());
   FactorGraphFile graph{.factors = read_binary_variables(scanner), .first_number = 1};
   const std::int64_t variables = graph.factors.variable_count();
   const std::int64_t clauses =
       scanner.integer("the number of clauses", 0, std::numeric_limits<std::int64_t>::max());
+  if (to_lower(dialect) == "pcnf") scanner.rest_of_line();  // the size of the projection
+  // These come first, since the clauses of MaxSAT would be refused for the wrong reason.
+  const std::vector<std::array<double, 2>> weights = read_cnf_weights(file, graph.factors.variable_count());
 
   std::vector<std::pair<std::int32_t, double>> literals;
   for (std::int64_t clause = 0; clause < clauses; ++clause) {
@@ -71,7 +80,10 @@ FactorGraphFile read_cnf(const TextFile& file) {
   }
   // SATLIB's files go on with "%" and "0".
   if (!scanner.at_end() && !scanner.rest().starts_with('%')) expect_end(scanner, "the last clause");
-  add_cnf_weights(file, graph.factors);
+  for (std::int32_t variable = 0; variable < std::ssize(weights); ++variable) {
+    if (weights[variable] != std::array{0.0, 0.0})
+      graph.factors.add_factor(FactorKind::table, std::array{variable}, weights[variable]);
+  }
   return graph;
 }
 

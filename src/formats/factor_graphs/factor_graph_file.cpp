@@ -37,7 +37,7 @@ Reader reader_by_keyword(const std::vector<Words>& lines) {
   const std::string first = lines.empty() ? "" : to_lower(lines[0][0]);
   if (first == "markov" || first == "bayes") return read_uai;
   if (first == "network" || first == "variable") return read_bif;
-  return first == "p" && lines[0].size() > 1 && to_lower(lines[0][1]) == "cnf" ? read_cnf : nullptr;
+  return first == "p" && lines[0].size() > 1 && is_cnf_dialect(lines[0][1]) ? read_cnf : nullptr;
 }
 
 Reader reader_by_extension(const std::filesystem::path& path) {

@@ -1,6 +1,8 @@
 // A reader for each format of factor graphs, and what they share.
 #pragma once
 
+#include <array>
+
 #include "formats/factor_graphs/factor_graph_file.hpp"
 #include "formats/text.hpp"
 
@@ -13,8 +15,12 @@ FactorGraphFile read_cnf(const TextFile& file);
 FactorGraphFile read_alist(const TextFile& file);
 FactorGraphFile read_nand_list(const TextFile& file);
 
-/// Adds a factor for each variable of a DIMACS file whose literals have weights. Refuses a projection.
-void add_cnf_weights(const TextFile& file, FactorList& factors);
+/// Whether a word, in any case, may follow the "p" of a DIMACS header.
+bool is_cnf_dialect(std::string_view word);
+
+/// For each variable of a DIMACS file, the logarithms of its weights when false and when true. Empty if the
+/// file has no weights. Refuses a projection, and MaxSAT.
+std::vector<std::array<double, 2>> read_cnf_weights(const TextFile& file, std::int32_t variables);
 
 /// The most by which a row's rounded probabilities may miss a sum of 1. Three times 0.33 passes.
 inline constexpr double kRowSumTolerance = 0.01 + 1e-9;
