@@ -10,28 +10,19 @@
 namespace plait::formats {
 namespace {
 
+constexpr std::string_view kQuotingAdvice =
+    "put quotes round any name that holds a comma, a semicolon, a brace or a #";
+
 /// Words and punctuation. Commas, like spaces, only separate.
 class Tokens {
  public:
-  explicit Tokens(const TextFile& file) : scanner_(file, "#") {}
+  explicit Tokens(const TextFile& file) : scanner_(file) {}
 
   const Scanner& scanner() const { return scanner_; }
 
   bool at_end() {
-    while (!scanner_.at_end()) {
-      const std::string_view rest = scanner_.rest();
-      if (rest.starts_with(',')) {
-        scanner_.skip(1);
-      } else if (rest.starts_with("//")) {
-        scanner_.rest_of_line();
-      } else if (rest.starts_with("/*")) {
-        if (rest.find("*/", 2) == std::string_view::npos) scanner_.fail("this comment never ends");
-        scanner_.skip(rest.find("*/", 2) + 2);
-      } else {
-        return false;
-      }
-    }
-    return true;
+    while (skip_separators().starts_with('#')) scanner_.rest_of_line();
+    return scanner_.at_end();
   }
 
   /// Reads a word in lower case.
@@ -50,30 +41,39 @@ class Tokens {
   /// A word ends at white space, at a comma or at one of `stops`, or else is in quotes.
   std::string_view word(std::string_view what, std::string_view stops = kMarks) {
     at_end();
-    const std::string_view rest = scanner_.rest();
-    if (rest.starts_with('"')) return quoted();
-    const auto* end = std::ranges::find_if(rest, [&](char c) {
-      return static_cast<unsigned char>(c) <= ' ' || c == ',' || stops.find(c) != std::string_view::npos;
-    });
-    if (end == rest.begin()) refuse(what);
-    scanner_.skip(end - rest.begin());
-    return {rest.begin(), end};
+    return word_here(what, stops);
   }
 
   /// A word that will be shown to the user.
-  std::string_view name(std::string_view what, std::string_view stops = kMarks) {
-    const std::string_view text = word(what, stops);
-    if (!is_utf8(text))
-      scanner_.fail("the name {} is not UTF-8; save the file in that encoding", quote(text));
-    return text;
+  std::string_view name(std::string_view what) { return in_utf8(word(what)); }
+
+  /// Reads the words of a list of states, and the brace that closes it. Names may hold braces in pairs.
+  std::vector<std::string_view> state_words() {
+    std::vector<std::string_view> words;
+    for (std::int64_t depth = 0;;) {
+      const std::string_view rest = skip_to_state('}');
+      if (rest.starts_with('"')) {
+        words.push_back(in_utf8(quoted()));
+        continue;
+      }
+      std::size_t size = 0;
+      for (; size < rest.size() && !ends_word(rest[size], depth == 0 ? "};" : ";"); ++size) {
+        if (rest[size] == '{') ++depth;
+        if (rest[size] == '}') --depth;
+      }
+      if (size == 0) break;
+      scanner_.skip(size);
+      words.push_back(in_utf8(rest.substr(0, size)));
+    }
+    if (!take('}')) scanner_.fail("this list of states is not closed by a brace; {}", kQuotingAdvice);
+    return words;
   }
 
   /// Reads from a row's label one of `states`, or else the next word.
   std::string_view state_among(const StateNames& states) {
-    at_end();
-    const std::string_view known = states.at_start_of(scanner_.rest());
+    const std::string_view known = states.at_start_of(skip_to_state(')'));
     scanner_.skip(known.size());
-    return known.empty() ? word("a parent's state", ");") : known;
+    return known.empty() ? word_here("a parent's state", ");") : known;
   }
 
   /// Free text, up to a semicolon or the end of the line. Quotes may hide either.
@@ -88,6 +88,56 @@ class Tokens {
 
  private:
   static constexpr std::string_view kMarks = "(){}[];|";
+
+  static bool ends_word(char c, std::string_view stops) {
+    return static_cast<unsigned char>(c) <= ' ' || c == ',' || stops.find(c) != std::string_view::npos;
+  }
+
+  /// Skips white space, commas and the comments of C++, and returns the text that is left.
+  std::string_view skip_separators() {
+    while (!scanner_.at_end()) {
+      const std::string_view rest = scanner_.rest();
+      if (rest.starts_with(',')) {
+        scanner_.skip(1);
+      } else if (rest.starts_with("//")) {
+        scanner_.rest_of_line();
+      } else if (rest.starts_with("/*")) {
+        if (rest.find("*/", 2) == std::string_view::npos) scanner_.fail("this comment never ends");
+        scanner_.skip(rest.find("*/", 2) + 2);
+      } else {
+        break;
+      }
+    }
+    return scanner_.rest();
+  }
+
+  /// Among states, a # begins a comment unless a digit follows, or it would hide the `closer` of the list.
+  std::string_view skip_to_state(char closer) {
+    for (;; scanner_.rest_of_line()) {
+      const std::string_view rest = skip_separators();
+      if (!rest.starts_with('#') || rest.substr(1, 1).find_first_of("0123456789") == 0) return rest;
+      if (rest.size() > left_at_closer_) return rest;
+      const std::size_t end = rest.find_first_of(std::string{closer, '\r', '\n'});
+      if (end == std::string_view::npos || rest[end] != closer) continue;
+      left_at_closer_ = rest.size() - end;
+      return rest;
+    }
+  }
+
+  std::string_view word_here(std::string_view what, std::string_view stops) {
+    const std::string_view rest = scanner_.rest();
+    if (rest.starts_with('"')) return quoted();
+    const auto* end = std::ranges::find_if(rest, [&](char c) { return ends_word(c, stops); });
+    if (end == rest.begin()) refuse(what);
+    scanner_.skip(end - rest.begin());
+    return {rest.begin(), end};
+  }
+
+  std::string_view in_utf8(std::string_view name) const {
+    if (!is_utf8(name))
+      scanner_.fail("the name {} is not UTF-8; save the file in that encoding", quote(name));
+    return name;
+  }
 
   /// Whether a semicolon has nothing after it on its line but braces and comments.
   static bool ends_statement(std::string_view text) {
@@ -116,6 +166,8 @@ class Tokens {
   }
 
   Scanner scanner_;
+  /// How much text is left at the last closer that was looked for, so that a long line is searched once.
+  std::size_t left_at_closer_ = std::string_view::npos;
 };
 
 /// A conditional table as it is read: a row for each joint state of the parents, the last changing fastest.
@@ -216,15 +268,16 @@ class BifReader {
       const std::string_view declared = tokens_.word("a number of states");
       tokens_.expect(']');
       tokens_.expect('{');
-      std::vector<std::string_view> words;
-      while (!tokens_.take('}')) words.push_back(tokens_.name("a state's name", "{};"));
-      for (const std::string_view state : join_state_names(words, parse_integer(declared).value_or(0))) {
+      const std::vector<std::string_view> names =
+          join_state_names(tokens_.state_words(), parse_integer(declared).value_or(0));
+      if (parse_integer(declared) != std::ssize(names)) {
+        scanner().fail("{} is declared with {} states, but {} are named; correct the count, or {}",
+                       quote(name), quote(declared), names.size(), kQuotingAdvice);
+      }
+      for (const std::string_view state : names) {
         if (!positions.add(state)) scanner().fail("the state {} is declared twice", quote(state));
         states.emplace_back(state);
       }
-      if (parse_integer(declared) != std::ssize(states))
-        scanner().fail("{} is declared with {} states, but {} are named", quote(name), quote(declared),
-                       states.size());
       tokens_.take(';');
     }
     at_line(scanner(), [&] { graph_.factors.add_variables(1, std::ssize(states)); });

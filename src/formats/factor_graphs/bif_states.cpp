@@ -14,11 +14,11 @@ struct Gap {
 
 std::vector<Gap> gaps_between(const std::vector<std::string_view>& words) {
   std::vector<Gap> gaps;
-  // Intervals mix the two kinds of bracket, so one count serves both.
+  // Intervals mix the kinds of bracket, so one count serves all.
   for (std::size_t i = 1, depth = 0; i < words.size(); ++i) {
     for (const char c : words[i - 1]) {
-      if (c == '(' || c == '[') ++depth;
-      if ((c == ')' || c == ']') && depth > 0) --depth;
+      if (c == '(' || c == '[' || c == '{') ++depth;
+      if ((c == ')' || c == ']' || c == '}') && depth > 0) --depth;
     }
     const std::string_view text(words[i - 1].end(), words[i].begin());
     const auto has = [&](std::string_view marks) {
@@ -45,16 +45,16 @@ std::vector<std::string_view> join_state_names(const std::vector<std::string_vie
                                                std::int64_t count) {
   if (std::ssize(words) <= count || words.empty()) return words;
   const std::vector<Gap> gaps = gaps_between(words);
-  for (const auto separates : kSeparators) {
-    if (std::ranges::count_if(gaps, separates) + 1 != count) continue;
-    std::vector names{words[0]};
-    for (std::size_t i = 1; i < words.size(); ++i) {
-      if (separates(gaps[i - 1])) names.push_back(words[i]);
-      names.back() = {names.back().begin(), words[i].end()};
-    }
-    return names;
+  const auto* fitting = std::ranges::find_if(
+      kSeparators, [&](const auto separates) { return std::ranges::count_if(gaps, separates) + 1 == count; });
+  const auto separates = fitting != kSeparators.end() ? *fitting : kSeparators.front();
+  if (fitting == kSeparators.end() && std::ranges::none_of(gaps, separates)) return words;
+  std::vector names{words[0]};
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    if (separates(gaps[i - 1])) names.push_back(words[i]);
+    names.back() = {names.back().begin(), words[i].end()};
   }
-  return words;
+  return names;
 }
 
 bool StateNames::add(std::string_view name) {

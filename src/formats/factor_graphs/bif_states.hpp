@@ -11,8 +11,8 @@
 
 namespace plait::formats {
 
-/// Joins `words`, which lie in order in one text, into `count` names. Returns them as they are if no way of
-/// separating names gives that many.
+/// Joins `words`, which lie in order in one text, into `count` names. If no way of
+/// separating names gives that many, it returns the likeliest names.
 std::vector<std::string_view> join_state_names(const std::vector<std::string_view>& words,
                                                std::int64_t count);
 
