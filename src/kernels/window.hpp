@@ -94,7 +94,9 @@ struct WinogradTiles {
 
 /// What the check of a tile's range needs to know of the weights.
 struct WeightRange {
-  const float* gains;  ///< For each channel. Finite numbers follow, up to a whole vector.
+  // These have a number for each channel. Finite numbers follow, up to a whole vector.
+  const float* gains;
+  const float* shared_gains;  ///< As `gains`, but small for a channel that some feature hardly reads.
   bool has_weak_taps;
 };
 
@@ -108,8 +110,11 @@ struct WinogradKernels {
   /// From a row of `count` weights for each tap to one for each point. `count` is a whole number of vectors.
   void (*transform_weights)(Rows<const float> taps, Rows<float> points, std::int64_t count);
   /// Finds the gain of each channel: the most that it counts in a feature, beside that feature's other
-  /// channels. `panel` has a row for each (tap, channel), and its pitch is a whole number of vectors.
-  void (*find_gains)(Rows<const float> panel, std::int64_t taps, std::int64_t channels, float* gains);
+  /// channels. Its shared gain follows the least that it counts, and is negated so that both combine across
+  /// panels by their maximum. `panel` has a row for each (tap, channel), and its pitch is a whole number of
+  /// vectors.
+  void (*find_gains)(Rows<const float> panel, std::int64_t taps, std::int64_t channels, float* gains,
+                     float* negated_shared_gains);
   /// Whether a feature of such a panel has a tap that is far smaller than another in all its channels.
   bool (*has_weak_taps)(Rows<const float> panel, std::int64_t taps, std::int64_t channels);
 };

@@ -3,7 +3,9 @@
 //
 // A pixel's magnitude is the largest of its channels, each multiplied by a gain that follows its weights, so
 // that the units of a channel do not matter. Channels cannot be judged apart, since after a ReLU any one of
-// them looks like a few outliers among zeros.
+// them looks like a few outliers among zeros. But a channel that some feature ignores makes no pixel large
+// for that feature. So a channel has its full gain in the tile's largest magnitude, and a *shared* gain,
+// which follows the feature that reads it least, in showing that a pixel is near that.
 #if defined(PLAIT_KERNELS_WINOGRAD_RANGE_INL_HPP_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_KERNELS_WINOGRAD_RANGE_INL_HPP_
 #undef PLAIT_KERNELS_WINOGRAD_RANGE_INL_HPP_
@@ -28,6 +30,10 @@ inline constexpr float kMostPixelRatio = 32;
 /// reach 25.
 inline constexpr float kMostTapRatio = 128;
 
+/// A channel's shared gain is its full one until its share in one feature is this many times that in another.
+/// Trained ResNets reach about 70 in nine tenths of a layer's live channels.
+inline constexpr float kMostShareRatio = 256;
+
 /// Gains are so large that a magnitude overflows before the transforms, which multiply by up to 225, or their
 /// products can.
 inline constexpr float kLeastGain = 0x1p8F;
@@ -46,27 +52,28 @@ HWY_INLINE Vec<float> largest_of(const float* first, std::int64_t stride, std::i
   return hn::BitCast(Tag<float>(), largest);
 }
 
-inline void find_gains(Rows<const float> panel, std::int64_t taps, std::int64_t channels, float* gains) {
+inline void find_gains(Rows<const float> panel, std::int64_t taps, std::int64_t channels, float* gains,
+                       float* negated_shared_gains) {
   const Tag<float> floats;
   fill_elements(kLeastGain, gains, channels);
-  std::size_t filters = 0;
-  std::size_t used_filters = 0;
+  fill_elements(-kMostGain, negated_shared_gains, channels);
   bool is_finite = true;
   for (std::int64_t feature = 0; feature < panel.pitch; feature += kLanes<float>) {
     const Vec<float> largest = largest_of(panel.at(0, feature), panel.pitch, taps * channels);
+    const auto is_live = hn::Gt(largest, splat(0.0F));
     is_finite = is_finite && hn::AllTrue(floats, hn::IsFinite(largest));
-    filters += channels * hn::CountTrue(floats, hn::Gt(largest, splat(0.0F)));
-    for (std::int64_t channel = 0; channel < channels; ++channel) {
+    for (std::int64_t channel = 0; channel < channels && is_finite; ++channel) {
       const Vec<float> filter = largest_of(panel.at(channel, feature), channels * panel.pitch, taps);
-      const auto is_used = hn::Gt(filter, splat(0.0F));
-      used_filters += hn::CountTrue(floats, is_used);
-      const Vec<float> shares = hn::IfThenElseZero(is_used, hn::Div(filter, largest));
-      gains[channel] = std::max(gains[channel], kMostGain * hn::GetLane(hn::MaxOfLanes(floats, shares)));
+      const Vec<float> shares = hn::Div(filter, largest);
+      const float most = hn::GetLane(hn::MaxOfLanes(floats, hn::IfThenElseZero(is_live, shares)));
+      const float least = hn::GetLane(hn::MinOfLanes(floats, hn::IfThenElse(is_live, shares, splat(1.0F))));
+      gains[channel] = std::max(gains[channel], kMostGain * most);
+      negated_shared_gains[channel] =
+          std::max(negated_shared_gains[channel], -kMostShareRatio * kMostGain * least);
     }
   }
-  // Where features keep to channels of their own, a pixel's magnitude says nothing of a feature's inputs.
   // With these gains no tile is even.
-  if (!is_finite || (filters > 0 && 2 * used_filters <= filters)) fill_elements(INFINITY, gains, channels);
+  if (!is_finite) fill_elements(INFINITY, gains, channels);
 }
 
 inline bool has_weak_taps(Rows<const float> panel, std::int64_t taps, std::int64_t channels) {
@@ -110,9 +117,9 @@ class TileRange {
     for (int x = 0; x < kSize; ++x) {
       for (int y = 0; y < kSize; ++y) {
         if (pixels[x][y] == padding) continue;
-        if (exceeds(pixels[x][y], largest / kMostPixelRatio)) {
+        if (exceeds(pixels[x][y], weights_.shared_gains, largest / kMostPixelRatio)) {
           nonzero |= std::uint64_t{1} << (x * kSize + y);
-        } else if (exceeds(pixels[x][y], 0)) {
+        } else if (exceeds(pixels[x][y], weights_.gains, 0)) {
           return false;
         }
       }
@@ -132,9 +139,9 @@ class TileRange {
 
  private:
   /// The first vector of channels nearly always settles it.
-  HWY_INLINE bool exceeds(const float* pixel, float bound) const {
+  HWY_INLINE bool exceeds(const float* pixel, const float* gains, float bound) const {
     const auto any_exceeds = [&](std::int64_t first, Vec<float> values) PLAIT_INLINE {
-      const Vec<float> weighted = hn::Mul(hn::Abs(values), load(weights_.gains + first));
+      const Vec<float> weighted = hn::Mul(hn::Abs(values), load(gains + first));
       return !hn::AllFalse(Tag<float>(), hn::Gt(weighted, splat(bound)));
     };
     std::int64_t first = 0;

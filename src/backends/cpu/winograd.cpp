@@ -157,10 +157,13 @@ class Stages {
     auto* range = frame.local<float>();
     largest_in_columns_({frame.at<const float>(weights_) + ranges_start(), range_size()}, range,
                         gemm_.panels(), range_size());
+    float* shared_gains = range + sizes_.channels;
+    for (std::int64_t i = 0; i < sizes_.channels; ++i) shared_gains[i] = std::min(range[i], -shared_gains[i]);
     float* zeros = range + range_size();
     std::fill_n(zeros, round_up(sizes_.channels, kLine), 0.0F);
-    kernels_.transform_input(view(inputs_, memory, base, tiles), frame.at<const float>(conv_.input), zeros,
-                             {.gains = range, .has_weak_taps = range[sizes_.channels] != 0});
+    kernels_.transform_input(
+        view(inputs_, memory, base, tiles), frame.at<const float>(conv_.input), zeros,
+        {.gains = range, .shared_gains = shared_gains, .has_weak_taps = range[range_size() - 1] != 0});
   }
 
   void multiply(const Frame& frame, float* memory, std::int64_t tiles, Range points) const {
@@ -194,11 +197,11 @@ class Stages {
   }
 
   // The weights are a matrix of channels by features for each point, in panels; then the taps themselves, in
-  // the fallback's panels; and then the range of each panel: the gains of the channels, and 1 if it has weak
-  // taps.
+  // the fallback's panels; and then the range of each panel: the gains of the channels, their negated shared
+  // gains, and 1 if it has weak taps.
   std::int64_t taps_start() const { return sizes_.points * gemm_.packed_size(); }
   std::int64_t ranges_start() const { return taps_start() + fallback_.gemm().packed_size(); }
-  std::int64_t range_size() const { return sizes_.channels + 1; }
+  std::int64_t range_size() const { return 2 * sizes_.channels + 1; }
 
   runtime::Derivation packed_weights(std::int64_t tile) const {
     const std::int64_t width = gemm_.kernels().panel_width;
@@ -225,8 +228,8 @@ class Stages {
                                   channels.size() * width);
       }
       float* range = weights + ranges_start + panel * range_size;
-      kernels.find_gains({taps.data, width}, tap_count, sizes.channels, range);
-      range[sizes.channels] = kernels.has_weak_taps({taps.data, width}, tap_count, sizes.channels) ? 1 : 0;
+      kernels.find_gains({taps.data, width}, tap_count, sizes.channels, range, range + sizes.channels);
+      range[range_size - 1] = kernels.has_weak_taps({taps.data, width}, tap_count, sizes.channels) ? 1 : 0;
     };
     return derivation;
   }

@@ -242,6 +242,11 @@ TEST_P(Winograd, AChannelInOtherUnitsHidesNothing) {
   const Change map = [](const ops::Index& i, float x) { return i[1] == 0 || is_hole(i) ? 1e6F + x : x; };
   check(map, [](const ops::Index& i, float w) { return i[1] == 0 ? 1e-6F * w : w; });
   check(map, [](const ops::Index& i, float w) { return i[0] % kChannels == i[1] ? w : 0; });
+  // Only some features read the large channel. The first and the last feature lie in different panels.
+  check(map, [](const ops::Index& i, float w) { return i[1] == 0 && i[0] > 0 ? 0 : w; });
+  for (const float factor : {0.0F, 1e-6F})
+    check(map,
+          [=](const ops::Index& i, float w) { return i[1] == 0 && i[0] == kFeatures - 1 ? factor * w : w; });
 }
 
 TEST_P(Winograd, ATapOfZeroHidesAPixel) {
@@ -258,8 +263,12 @@ TEST_P(Winograd, ALargeTapThatMeetsAZeroLeavesNoError) {
 TEST_P(Winograd, IsKeptForRectifiedMapsWithABorderOfZeros) {
   const auto [kernel, side, tile] = GetParam();
   const auto rectified = [](const ops::Index& i, float x) { return i[2] == 0 ? 0 : std::max(x, 0.0F); };
+  // Training leaves some features and channels dead, and a few filters of zeros.
+  const auto trained = [](const ops::Index& i, float w) {
+    return i[0] == 3 || i[1] == 4 || i[0] + i[1] < 2 ? 0 : w;
+  };
   output(conv(program, input(changed(random({1, kChannels, side, side}), rectified)),
-              random_constant({kFeatures, kChannels, kernel, kernel}),
+              graph.constant(changed(random({kFeatures, kChannels, kernel, kernel}), trained)),
               {.pad_before = {1, 1}, .pad_after = {1, 1}}));
   // The fallback would give the bits of strict math.
   const std::vector<float> fast = to_vector<float>(run({.math = Math::fast})[0]);
