@@ -80,8 +80,8 @@ std::variant<Numbers, Picture> read_any(const std::filesystem::path& path) {
     case Format::unknown: break;
   }
   fail(
-      "{}: the format is not known; give a .npy file, an ONNX .pb tensor, Matrix Market, or a PNG, JPEG, PGM "
-      "or PPM picture",
+      "{}: the format is not known; "
+      "give a .npy file, an ONNX .pb tensor, Matrix Market, or a PNG, JPEG, PGM or PPM picture",
       path.string());
 }
 

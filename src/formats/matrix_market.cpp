@@ -92,8 +92,8 @@ class MatrixReader {
     const std::size_t length = signature_length(scanner_.rest());
     if (length == 0) {
       scanner_.fail(
-          "{}; a Matrix Market file begins with a banner such as \"%%MatrixMarket matrix coordinate real "
-          "general\"",
+          "{}; a Matrix Market file begins with a banner, "
+          "such as \"%%MatrixMarket matrix coordinate real general\"",
           scanner_.rest().empty() ? "the file is empty" : "the banner is missing or misspelt");
     }
     scanner_.skip(length);

@@ -110,9 +110,8 @@ std::vector<Type> Conv::infer(Types operands) const {
   if (groups_ < 1 || input[1] % groups_ != 0 || input[1] / groups_ != weights[1] ||
       weights[0] % groups_ != 0) {
     fail(
-        "conv in {} group(s) needs weights [features, channels / groups, kernel...] "
-        "with features divisible by groups, "
-        "but the input is {} and the weights are {}",
+        "conv in {} group(s) needs weights [features, channels / groups, kernel...], "
+        "with features divisible by groups, but the input is {} and the weights are {}",
         groups_, input, weights);
   }
   result[1] = weights[0];

@@ -122,8 +122,8 @@ FactorGraphFile read_factor_graph(const std::filesystem::path& path) {
   const Reader reader = reader_for(path, file.text());
   if (reader == nullptr) {
     fail(
-        "{}: this is not a factor graph in UAI, BIF, libDAI's .fg, DIMACS CNF, alist or a list of NAND "
-        "factors",
+        "{}: this is not a factor graph; "
+        "give UAI, BIF, libDAI's .fg, DIMACS CNF, alist or a list of NAND factors",
         path.string());
   }
   return reader(file);
