@@ -46,7 +46,7 @@ std::string integer_pattern(ops::Function function, bool is_signed) {
   const std::string divisor = "{1} == 0 ? FAULT(DIVISION_BY_ZERO, 0, 0) : ";
   switch (function) {
     case neg: return "0 - ({U}){0}";
-    case abs: return is_signed ? "{0} < 0 ? 0 - ({U}){0} : ({U}){0}" : "{0}";
+    case abs: return is_signed ? "MAGNITUDE({0})" : "{0}";
     case add: return "({U}){0} + ({U}){1}";
     case sub: return "({U}){0} - ({U}){1}";
     case mul: return "({U}){0} * ({U}){1}";

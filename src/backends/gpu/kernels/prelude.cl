@@ -36,6 +36,7 @@ typedef unsigned long u64;
 #define ATOMIC_CAS(word, old, fresh) atomic_cmpxchg(word, old, fresh)
 #define F32_OF_BITS(bits) as_float((u32)(bits))
 #define F64_OF_BITS(bits) as_double((u64)(bits))
+#define MAGNITUDE(x) abs((i64)(x))  // LLVM turns a comparison into an intrinsic that Oclgrind lacks
 
 FUNCTION f32 f32_of_half(u16 bits) { return vload_half(0, (const half*)&bits); }
 FUNCTION u16 half_of_f32(f32 x) {
@@ -64,6 +65,7 @@ typedef unsigned long long u64;
 #define ATOMIC_CAS(word, old, fresh) atomicCAS(word, old, fresh)
 #define F32_OF_BITS(bits) __uint_as_float((u32)(bits))
 #define F64_OF_BITS(bits) __longlong_as_double((i64)(bits))
+#define MAGNITUDE(x) ((x) < 0 ? 0 - (u64)(x) : (u64)(x))
 
 FUNCTION f32 f32_of_half(u16 bits) {
   f32 x;
