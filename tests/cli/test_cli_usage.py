@@ -18,7 +18,7 @@ def test_help_gives_the_choices_and_defaults_of_the_libraries(plait):
     solve, infer = (" ".join(plait(command, "--help").stdout.split()) for command in ("solve", "infer"))
     assert "--restart N Iterations between restarts of GMRES (default: 30)" in solve
     assert "--partition auto|blocks|metis" in solve
-    assert "--max-iter N The most sweeps (default: 500)" in infer
+    assert "--max-iter N Excludes: --iterations The most sweeps (default: 500)" in infer
 
 
 def test_every_listed_device_runs(plait):

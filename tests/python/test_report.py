@@ -1,5 +1,6 @@
 """Tables, traces, pages and result files from Python. tests/cli/test_cli_html.py checks the figures."""
 
+import html
 import json
 import re
 from pathlib import Path
@@ -57,8 +58,9 @@ def test_a_profile_lists_each_step(steps):
 def test_the_page_of_a_network_is_for_its_inputs_and_device():
     model = plait.load(DIGITS, device="reference")
     page = report.to_html(model, {"image": np.zeros((3, 1, 8, 8), np.float32)}, title="<Digits>")
-    for text in ["<h1>&lt;Digits&gt;</h1>", "float32 [3, 10]", "<dd>reference</dd>", "After fusion", "Arena"]:
-        assert text in page
+    for text in ["<h1><Digits></h1>", "float32 [3, 10]", "<dd>reference</dd>", "After fusion", "Arena"]:
+        assert text in html.unescape(page)
+    assert "<Digits>" not in page
 
 
 def test_the_page_of_a_solve_has_its_history():
@@ -73,7 +75,7 @@ def test_the_page_of_a_solve_has_its_history():
 def test_the_page_of_a_graph_that_has_no_file(graph):
     assert report.to_html(graph).count("<circle") == 2
     rows = cells(report.to_html(graph, bp.Solver(graph, dtype="float32").run()))
-    assert rows[1][1] == "&lt;yes&gt;"
+    assert html.unescape(rows[1][1]) == "<yes>" != rows[1][1]
     np.testing.assert_allclose([float(row[2]) for row in rows], [0.25, 0.75, 0.25, 0.5, 0.25])
 
 
