@@ -46,7 +46,7 @@ def describe_failure(status: enum.Enum, /) -> str: ...
 class Result:
     def __init__(
         self,
-        status: Status,
+        status: enum.Enum,
         iterations: int,
         marginals: _Array | None,
         assignment: _Array | None,

@@ -9,6 +9,8 @@ _Attempt: TypeAlias = tuple[str, str, str, int, float, Array, str]
 _Operand: TypeAlias = Array | Vector
 _Function: TypeAlias = Callable[[Tensor], tuple[Program, Tensor]]
 
+Method: type[enum.Enum]
+Precond: type[enum.Enum]
 Status: type[enum.Enum]
 
 class SolverOptions(_Struct): ...
