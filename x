@@ -173,7 +173,8 @@ x_format() {
 }
 
 x_bench() {
-  configure_all petsc-dev
+  # PETSc brings SuiteSparse. Without OpenBLAS, both would run on the reference BLAS.
+  configure_all petsc-dev libopenblas0-pthread
   pip install --quiet --requirement bench/requirements.txt >&2
   pip install --quiet --no-deps --requirement bench/requirements-bare.txt >&2
   cmake --build "$build" --target plait_cli plait_python eigen_bench graph_bench petsc_bench >&2

@@ -7,15 +7,14 @@ import ctypes
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 
 import plait
 from bench import matrices
 from bench.harness import Array, Work
+from bench.peers.petsc import LIBRARY as PETSC_LIBRARY
 
-PETSC = Path(__file__).parents[1] / "build" / "release" / "lib" / "libpetsc_bench.so"
 SIDE = 128
 ITERATIONS = 50
 SOLVES = 3
@@ -33,7 +32,7 @@ def with_plait(rows: matrices.Csr, b: Array) -> Work:
 
 
 def with_petsc(rows: matrices.Csr, b: Array) -> Work:
-    petsc = ctypes.CDLL(str(PETSC))
+    petsc = ctypes.CDLL(str(PETSC_LIBRARY))
     arrays = [rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data]
     if petsc.set_up(len(b), *(array.ctypes for array in arrays), ITERATIONS) != 0:
         raise RuntimeError("PETSc's set-up failed")

@@ -98,7 +98,12 @@ class Table:
     def add(
         self, label: str, costs: Sequence[float], answers: Sequence[Array], tolerance: float, note: str = ""
     ) -> None:
-        error = difference(answers)
+        self.record(label, costs, difference(answers), tolerance, note)
+
+    def record(
+        self, label: str, costs: Sequence[float], error: float, tolerance: float, note: str = ""
+    ) -> None:
+        """As `add`, for an answer that the suite has judged itself."""
         if not error <= tolerance:
             self.agreed = False
             note = f"MISMATCH: the tolerance is {tolerance:.0e}"

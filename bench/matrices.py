@@ -33,7 +33,7 @@ def _cached(make: Callable[[int], Csr]) -> Callable[[int], Csr]:
     return load
 
 
-def _csr(matrix: Csr) -> Csr:
+def canonical(matrix: Csr) -> Csr:
     """In SciPy's quickest form: sorted, with 32-bit indices."""
     csr = scipy.sparse.csr_array(matrix)
     csr.sum_duplicates()
@@ -43,7 +43,7 @@ def _csr(matrix: Csr) -> Csr:
 
 
 def _with_distinct_values(matrix: Csr) -> Csr:
-    csr = _csr(matrix)
+    csr = canonical(matrix)
     csr.data = np.random.default_rng(0).uniform(-1, 1, csr.nnz)
     return csr
 
@@ -57,7 +57,7 @@ def _from_edges(first: Array, second: Array, size: int) -> Csr:
 def poisson(side: int) -> Csr:
     """The 7-point Laplacian on a cube."""
     line = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
-    return _csr(scipy.sparse.kronsum(scipy.sparse.kronsum(line, line), line))
+    return canonical(scipy.sparse.kronsum(scipy.sparse.kronsum(line, line), line))
 
 
 @_cached
@@ -66,7 +66,7 @@ def diffusion(side: int) -> Csr:
     upper = scipy.sparse.triu(poisson(side), 1, "csr")
     upper.data = np.random.default_rng(0).uniform(0.5, 1.5, upper.nnz)
     both = upper + upper.T
-    return _csr(scipy.sparse.diags_array(both.sum(axis=1) + 1e-3) - both)
+    return canonical(scipy.sparse.diags_array(both.sum(axis=1) + 1e-3) - both)
 
 
 def grid_7(side: int) -> Csr:
@@ -84,7 +84,7 @@ def mesh(points: int) -> Csr:
     """The Delaunay triangles of random points in a square, numbered by reverse Cuthill-McKee."""
     corners = Delaunay(np.random.default_rng(0).random((points, 2))).simplices.T
     first, second = (np.concatenate(ends) for ends in zip(*itertools.combinations(corners, 2), strict=True))
-    graph = _csr(_from_edges(first, second, points))
+    graph = canonical(_from_edges(first, second, points))
     order = reverse_cuthill_mckee(graph, symmetric_mode=True)
     return _with_distinct_values(graph[order][:, order])
 

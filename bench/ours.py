@@ -9,6 +9,7 @@ from bench.harness import Array, Model, Work
 
 if TYPE_CHECKING:  # it imports SciPy, which would count in the memory suite
     from bench.matrices import Csr
+    from bench.simulations.system import Kind, System
 
 NAME = "Plait"
 
@@ -55,3 +56,30 @@ def cg(matrix: "Csr", b: Array, iterations: int, threads: int) -> Work:
 
 def multigrid(matrix: "Csr", b: Array, threads: int) -> Work:
     return lambda: plait.sparse.Solver(matrix, method="cg", precond="amg", threads=threads).solve(b).x
+
+
+class SparseSolver:
+    """With the method `auto`, each solve starts from the last answer, as a time step does."""
+
+    def __init__(self, matrix: "Csr", method: Literal["auto", "direct"], threads: int) -> None:
+        self._solver = plait.sparse.Solver(matrix, method=method, threads=threads)
+        self._keeps_guess = method == "auto"
+        self._guess: Array | None = None
+
+    def update(self, values: Array) -> None:
+        self._solver.update(values)
+
+    def solve(self, b: Array) -> Array:
+        x = self._solver.solve(b, self._guess).x
+        if self._keeps_guess:
+            self._guess = x
+        return x
+
+
+def sparse_solver(system: "System", threads: int) -> SparseSolver:
+    """It is told nothing but the matrix."""
+    return SparseSolver(system.matrix, "auto", threads)
+
+
+def factorize(matrix: "Csr", kind: "Kind", threads: int) -> SparseSolver:
+    return SparseSolver(matrix, "direct", threads)

@@ -13,7 +13,8 @@ lint_packages=(git clang-format-16 clang-tidy-22)
 # Other systems can do without these: CMake fetches the libraries, ccache only saves time, dpkg makes the .deb, and
 # tests are skipped without OpenCL, MPI or locales.
 optional_packages=(ccache libeigen3-dev libhwy-dev libfmt-dev libprotozero-dev libxxhash-dev libcli11-dev
-  nlohmann-json3-dev libgmock-dev dpkg-dev locales "${opencl_packages[@]}" "${mpi_packages[@]}" petsc-dev)
+  nlohmann-json3-dev libgmock-dev dpkg-dev locales "${opencl_packages[@]}" "${mpi_packages[@]}" petsc-dev
+  libopenblas0-pthread)
 
 say() { echo "x: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -46,6 +47,7 @@ is_present() {
     libhwy-dev) has_header hwy/highway.h ;;
     libjpeg-dev) has_header jpeglib.h ;;
     libmetis-dev) has_header metis.h ;;
+    libopenblas0-pthread) [[ $(/sbin/ldconfig -p) == *libopenblas.so.0* ]] ;;
     libopenmpi-dev) [[ $(mpicc -show) =~ -I([^ ]+) && -f ${BASH_REMATCH[1]}/mpi.h ]] ;;
     libpng-dev) has_header png.h ;;
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;

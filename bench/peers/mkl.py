@@ -25,11 +25,11 @@ _GENERAL = _Description(20)
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def library() -> ctypes.CDLL:
     files = importlib.metadata.files("mkl") or []
-    library = ctypes.CDLL(str(next(file for file in files if file.name.startswith("libmkl_rt.so")).locate()))
-    library.cblas_ddot.restype = ctypes.c_double
-    return library
+    loaded = ctypes.CDLL(str(next(file for file in files if file.name.startswith("libmkl_rt.so")).locate()))
+    loaded.cblas_ddot.restype = ctypes.c_double
+    return loaded
 
 
 def version() -> str:
@@ -37,19 +37,19 @@ def version() -> str:
 
 
 def _call(function: str, *arguments: object) -> None:
-    if status := getattr(_library(), function)(*arguments):
+    if status := getattr(library(), function)(*arguments):
         raise RuntimeError(f"{function} returned {status}")
 
 
 class _Matrix:
     def __init__(self, matrix: Csr, threads: int) -> None:
-        _library().MKL_Set_Num_Threads(threads)
+        library().MKL_Set_Num_Threads(threads)
         starts = matrix.indptr.astype(np.int32)
         self._arrays = [starts, starts[1:], matrix.indices.astype(np.int32), matrix.data]
         self._handle = ctypes.c_void_p()
         arrays = (array.ctypes for array in self._arrays)
         _call("mkl_sparse_d_create_csr", ctypes.byref(self._handle), 0, *matrix.shape, *arrays)
-        weakref.finalize(self, _library().mkl_sparse_destroy, self._handle)
+        weakref.finalize(self, library().mkl_sparse_destroy, self._handle)
         _call("mkl_sparse_set_mv_hint", self._handle, _NOT_TRANSPOSED, _GENERAL, _EXPECTED_CALLS)
         _call("mkl_sparse_optimize", self._handle)
 
@@ -66,7 +66,7 @@ def sparse_product(matrix: Csr, x: Array, threads: int) -> Work:
 
 def cg(matrix: Csr, b: Array, iterations: int, threads: int) -> Work:
     """With Jacobi, and with the norm that a test for convergence needs."""
-    blas, optimized = _library(), _Matrix(matrix, threads)
+    blas, optimized = library(), _Matrix(matrix, threads)
     n, scaling = len(b), 1 / matrix.diagonal()
     r, z, p, q = (np.empty(n) for _ in range(4))
 

@@ -7,7 +7,9 @@ from bench.harness import Array, Work
 
 NAME = "OpenBLAS"
 
-_OPENBLAS = ThreadpoolController().select(internal_api="openblas")
+_OPENBLAS = ThreadpoolController().select(
+    prefix="libscipy_openblas"
+)  # not the system's, which other peers load
 
 
 def version() -> str:

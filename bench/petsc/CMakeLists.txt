@@ -1,4 +1,4 @@
-# PETSc, behind bench/cluster_rank.py. Only ./x bench builds it, where PETSc is installed.
+# PETSc, behind bench/cluster_rank.py and bench/peers/petsc.py. Only ./x bench builds it, where PETSc is installed.
 find_package(PkgConfig QUIET)
 find_package(MPI QUIET COMPONENTS C)
 if(PKG_CONFIG_FOUND)
@@ -9,6 +9,6 @@ if(NOT (PETSC_FOUND AND MPI_FOUND))
   return()
 endif()
 
-add_library(petsc_bench MODULE EXCLUDE_FROM_ALL petsc.c)
+add_library(petsc_bench MODULE EXCLUDE_FROM_ALL krylov.c petsc.c)
 target_link_libraries(petsc_bench PRIVATE PkgConfig::PETSC MPI::MPI_C)
 set_target_properties(petsc_bench PROPERTIES C_VISIBILITY_PRESET default)

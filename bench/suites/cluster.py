@@ -13,6 +13,7 @@ import scipy.io
 
 from bench import cluster_rank, matrices, mpi, ours
 from bench.harness import Array, Table, race
+from bench.peers import petsc
 
 CG = "ranks-cg-128"
 MEMORY = "ranks-memory-100"
@@ -50,7 +51,7 @@ def cg(folder: Path) -> bool:
         return seconds, answer
 
     contenders = {ours.NAME: lambda: on_two_ranks("plait", folder), "its 2 threads": on_two_threads}
-    if cluster_rank.PETSC.exists():
+    if petsc.LIBRARY.exists():
         contenders["PETSc"] = lambda: on_two_ranks("petsc", folder)
     else:
         print("\nskipped the peer PETSc: it was not found when the benchmark was built")
