@@ -12,9 +12,10 @@ plait_batch(plait_tests ${sources})
 
 # Those that CI has time to build again with sanitizers.
 if(PLAIT_SANITIZE STREQUAL "address")
-  file(GLOB few faults/*_test.cpp support/allocations.cpp support/jobs.cpp formats/samples.cpp)
+  file(GLOB few faults/*_test.cpp sparse/direct_test.cpp support/allocations.cpp support/guard_pages.cpp support/jobs.cpp
+    support/programs.cpp formats/samples.cpp)
   add_executable(plait_sanitized_tests ${few})
-  target_link_libraries(plait_sanitized_tests PRIVATE plait_objects)
+  target_link_libraries(plait_sanitized_tests PRIVATE plait_objects hwy::hwy)
 elseif(PLAIT_SANITIZE STREQUAL "thread")
   file(GLOB few ../src/base/*.cpp base/mutex_test.cpp base/team_test.cpp)
   add_executable(plait_sanitized_tests ${few})

@@ -206,7 +206,8 @@ struct Solution : Attempt {
   std::vector<Attempt> attempts;  ///< Every attempt, in order.
 };
 
-/// Solves systems with one matrix, as it was when the Solver was made. Set-up and compilation happen once.
+/// Solves systems with one matrix, as it was when the Solver was made. Set-up and compilation happen once,
+/// which under `Method::automatic` is in the first solve.
 /// Copies share one solver, and any number of threads may use it at once.
 class PLAIT_API Solver {
  public:
@@ -219,6 +220,12 @@ class PLAIT_API Solver {
 
   /// `b` is [m], or [m, k] for k systems, of the matrix's type. The first guess is by default zero.
   Solution solve(const Array& b, const std::optional<Array>& x0 = {}, const Progress& progress = {}) const;
+  /// The same for the transpose, which is not conjugated. The direct method uses the same factors.
+  Solution solve_transposed(const Array& b, const std::optional<Array>& x0 = {},
+                            const Progress& progress = {}) const;
+
+  /// Whether the direct method finds a square matrix exactly singular. It factorises the matrix if need be.
+  bool has_zero_pivot() const;
 
   enum class Refresh : std::uint8_t { keep, rebuild };
   /// Takes new values on the same pattern: in CSR order, or from another matrix.
@@ -253,6 +260,8 @@ struct SolveInputs {
   /// If this is not empty, the stream of that name is sent two float64 for each entry of the history: the
   /// iteration and the residual.
   std::string history_stream{};
+  /// Whether the Operators are complex, which lets BiCGSTAB and GMRES work in complex numbers.
+  bool is_complex = false;
 };
 
 struct SolutionTensors {
@@ -262,7 +271,7 @@ struct SolutionTensors {
   Tensor residual;    ///< A scalar.
 };
 
-/// Appends one iterative method for one right-hand side, with no fallback. Unless the program reads the
+/// Appends one method for one right-hand side, with no fallback. Unless the program reads the
 /// status, a failure throws InputError from `Engine::run`. Reaching a `max_iter` that the caller has set is
 /// no failure.
 PLAIT_API SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matrix, const Tensor& b,

@@ -67,9 +67,9 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> append_solve(Graph& graph, Program& p
                                                         const std::optional<Tensor>& x0,
                                                         const std::optional<Tensor>& values,
                                                         nb::handle preconditioner, nb::handle transposed,
-                                                        const std::string& history_stream) {
-  const sparse::SolveInputs inputs{x0, values, to_operator(preconditioner), to_operator(transposed),
-                                   history_stream};
+                                                        const std::string& history_stream, bool is_complex) {
+  const sparse::SolveInputs inputs{
+      x0, values, to_operator(preconditioner), to_operator(transposed), history_stream, is_complex};
   const auto append_for = [&](const auto& product) {
     return interruptibly([&] { return sparse::append_solve(graph, program, product, b, how, inputs); });
   };
@@ -165,6 +165,15 @@ void define_sparse(nb::module_ sparse) {
                     return interruptibly([&] { return Solver(matrix, how, options); });
                   })
       .def("solve", solve<Solver>, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def(
+          "solve_transposed",
+          [](const Solver& solver, nb::handle b, nb::handle x0, nb::handle progress) {
+            return call_solve([&](const auto&... arguments) { return solver.solve_transposed(arguments...); },
+                              b, x0, progress);
+          },
+          nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("has_zero_pivot",
+           [](const Solver& solver) { return interruptibly([&] { return solver.has_zero_pivot(); }); })
       .def("update", [](Solver& solver, nb::handle values, bool rebuild) {
         const auto precond = rebuild ? Solver::Refresh::rebuild : Solver::Refresh::keep;
         const auto update = [&](const auto& source) {
@@ -190,7 +199,7 @@ void define_sparse(nb::module_ sparse) {
       },
       any, any, any, optional, any);
   sparse.def("append_solve", append_solve, any, any, any, any, any, optional, optional, optional, optional,
-             any);
+             any, any);
 }
 
 }  // namespace plait::python

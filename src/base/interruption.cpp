@@ -1,14 +1,9 @@
 #include "base/interruption.hpp"
 
 #include <ctime>
-#include <future>
-#include <string>
-#include <system_error>
-#include <thread>
 #include <utility>
 
 #include "base/float_mode.hpp"
-#include "plait/error.hpp"
 
 namespace plait {
 namespace {
@@ -45,19 +40,6 @@ void Interruption::check_now() {
   const FloatMode mode(/*flush_denormals=*/false);  // the check is the host's code
   check_();
   due_ = coarse_time() + kTimeBetweenChecks;
-}
-
-void run_abandonably(std::function<void()> work) {
-  if (Interruption::current() == nullptr) return work();
-  std::packaged_task<void()> task(std::move(work));
-  std::future<void> result = task.get_future();
-  try {
-    std::thread(std::move(task)).detach();  // it inherits this thread's floating-point mode
-  } catch (const std::system_error& error) {
-    throw MachineError(std::string("cannot start a thread: ") + error.what());
-  }
-  while (result.wait_for(Interruption::kTimeBetweenChecks) != std::future_status::ready) poll_interruption();
-  result.get();
 }
 
 }  // namespace plait

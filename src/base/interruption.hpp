@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 
 namespace plait {
 
@@ -33,10 +32,5 @@ class Interruption {
 inline void poll_interruption() {
   if (Interruption* interruption = Interruption::current()) interruption->poll();
 }
-
-/// Runs long work that cannot poll, such as another library's. Under an Interruption it gets a thread of its
-/// own, which is left to finish in the background if the caller stops waiting. So it must own all that it
-/// uses.
-void run_abandonably(std::function<void()> work);
 
 }  // namespace plait

@@ -55,8 +55,8 @@ inline constexpr std::int64_t kBinSamples = 4096;
 /// Rows or columns of a sparse matrix, so that a column takes 32 bits. Entries are counted in 64.
 inline constexpr std::int64_t kMatrixExtent = (std::int64_t{1} << 31) - 1;
 
-/// Entries in a direct solver's factors. Eigen counts in int.
-inline constexpr double kDirectEntries = 1 << 30;
+/// Entries in a matrix that is factorised, so that they and their mirror images can be counted in 32 bits.
+inline constexpr std::int64_t kDirectEntries = (1 << 30) - 1;
 
 /// Basis vectors between restarts of GMRES.
 inline constexpr int kRestart = 1000;

@@ -15,10 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileVectors = kRegisters / 8;
-template <class T>
-constexpr std::int64_t kPanelWidth = kTileVectors * kLanes<T>;
-
 /// A last panel of one vector would wait on its few sums, so a wider and lower tile takes it along with the
 /// panel before: 4 x 3 in 16 registers, and 5 x 5 in 32.
 constexpr int kWideVectors = kTileVectors + 1;

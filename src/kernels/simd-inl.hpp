@@ -30,6 +30,11 @@ inline constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(Tag<T>()))
 /// Vectors in a cache line.
 inline constexpr int kLineVectors = 64 / HWY_MAX(hn::MaxLanes(Tag<std::uint8_t>()), 16);
 inline constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
+/// The width of the matrix product's register tile, and so of the panels that its right-hand side is packed
+/// in.
+inline constexpr int kTileVectors = kRegisters / 8;
+template <class T>
+inline constexpr std::int64_t kPanelWidth = kTileVectors * kLanes<T>;
 
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {

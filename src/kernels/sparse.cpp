@@ -186,8 +186,7 @@ void block_times_rows(const SparseMatrix<T>& matrix, std::int64_t block, Rows<co
   const Pattern& pattern = *matrix.pattern;
   const auto& [start, first_piece, first_lane] = pattern.blocks[block];
   const int rows = pattern.rows_in(block);
-  std::uint8_t row_in[Pattern::kBlockRows];
-  for (int row = 0; row < rows; ++row) row_in[first_lane ? pattern.lanes[*first_lane + row] : row] = row;
+  const std::array row_in = pattern.rows_by_lane(block);
 
   Pattern::Cursor at = start;
   int place = 0;

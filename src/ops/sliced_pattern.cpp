@@ -38,6 +38,19 @@ bool are_shifted(Lanes lanes) {
              lanes, [&](Row a, Row b) { return !std::ranges::equal(a, b, is_next); }) == lanes.end();
 }
 
+/// A quick test that most slices of an unstructured mesh fail: some rows begin, or end, on the diagonal of
+/// the row before. Nearly all do where diagonals would take fewer bytes.
+bool have_common_diagonals(Lanes lanes) {
+  int common = 0;
+  for (int lane = 1; lane < kLanes; ++lane) {
+    const Row row = lanes[lane];
+    const Row before = lanes[lane - 1];
+    if (row.empty() || before.empty()) return true;
+    common += (row.front() - before.front() == 1 ? 1 : 0) + (row.back() - before.back() == 1 ? 1 : 0);
+  }
+  return common >= kLanes / 2;
+}
+
 /// Calls `visit(first_column, mask)` for each diagonal that the rows have entries on. Returns false as soon
 /// as they are too many, or one leaves the matrix.
 template <class Visit>
@@ -46,6 +59,7 @@ bool merge_diagonals(Lanes lanes, std::int64_t cols, const Visit& visit) {
     for (const std::int32_t first : lanes[0]) visit(first, std::uint8_t{0xff});
     return true;
   }
+  if (!have_common_diagonals(lanes)) return false;
   constexpr std::int64_t kDone = std::numeric_limits<std::int64_t>::max();
   std::array<std::size_t, kLanes> next{};
   std::int64_t steps_left = std::min<std::int64_t>(longest(lanes) * kGatherStepBytes / kDiagonalStepBytes,
@@ -81,8 +95,15 @@ struct Arrangement {
 Arrangement by_length(std::span<const Row> rows) {
   const int count = static_cast<int>(rows.size());
   std::array<std::uint64_t, kBlockRows + kLanes> keys{};  // the length, then the row, counted backwards
-  for (int row = 0; row < count; ++row) keys[row] = (rows[row].size() + 1) * kBlockRows - 1 - row;
-  std::sort(keys.begin(), keys.begin() + count, std::greater());
+  // A counting sort, in which the long rows share the first class.
+  constexpr std::size_t kClasses = 128;
+  const auto class_of = [&](int row) { return kClasses - 1 - std::min(rows[row].size(), kClasses - 1); };
+  std::array<int, kClasses + 1> next{};
+  for (int row = 0; row < count; ++row) ++next[class_of(row) + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (int row = 0; row < count; ++row)
+    keys[next[class_of(row)]++] = (rows[row].size() + 1) * kBlockRows - 1 - row;
+  std::sort(keys.begin(), keys.begin() + next[0], std::greater());
   const auto length = [&](int rank) { return static_cast<std::int64_t>(keys[rank] / kBlockRows); };
 
   Arrangement sorted{.is_sorted = true, .bytes = kBlockRows};
@@ -187,11 +208,10 @@ void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
   } else {
     add_columns(pattern.far, lanes, least, 0);
   }
-  for (std::size_t step = 0; step < steps; ++step) {
-    unsigned mask = 0;
-    for (int lane = 0; lane < kLanes; ++lane)
-      mask |= static_cast<unsigned>(step < lanes[lane].size()) << lane;
-    pattern.masks.push_back(static_cast<std::uint8_t>(mask));
+  pattern.masks.resize(pattern.masks.size() + steps, 0xff);
+  const std::span masks = std::span(pattern.masks).last(steps);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (std::size_t step = lanes[lane].size(); step < steps; ++step) masks[step] &= ~(1U << lane);
   }
   pattern.slices.push_back(
       {is_near ? least : 0, steps, is_near ? SlicedPattern::Index::near : SlicedPattern::Index::far});
@@ -246,10 +266,41 @@ SlicedPattern::SlicedPattern(const CsrPattern& csr)
   Stencils stencils{};
   for (std::int64_t block = 0; block * kBlockRows < rows; ++block) {
     for (int row = 0; row < rows_in(block); ++row) block_rows[row] = csr.row(block * kBlockRows + row);
+    block_entries_.push_back(csr.starts[block * kBlockRows]);
     add_block(*this, block * kBlockRows, std::span(block_rows).first(rows_in(block)), stencils);
   }
   begin_block(*this);
   for_each_list(*this, [](auto& list) { list.shrink_to_fit(); });
+}
+
+std::array<std::uint8_t, kBlockRows> SlicedPattern::rows_by_lane(std::int64_t block) const {
+  std::array<std::uint8_t, kBlockRows> row_in;
+  std::iota(row_in.begin(), row_in.end(), 0);
+  if (!blocks[block].first_lane) return row_in;
+  for (std::uint8_t row = 0;
+       const std::uint8_t lane : std::span(lanes).subspan(*blocks[block].first_lane, rows_in(block)))
+    row_in[lane] = row++;
+  return row_in;
+}
+
+std::array<std::int64_t, kBlockRows> SlicedPattern::row_starts(std::int64_t block) const {
+  const std::array<std::uint8_t, kBlockRows> row_in = rows_by_lane(block);
+  std::array<std::int64_t, kBlockRows> starts{};
+  const std::uint8_t* mask = masks.data() + blocks[block].start.slot / kLanes;
+  for (int first = 0; const Slice& slice : slices_of(block)) {
+    std::int64_t full_steps = 0;
+    for (const std::uint8_t* end = mask + slice.steps; mask < end; ++mask) {
+      full_steps += *mask == 0xff ? 1 : 0;
+      for (int lane = 0; *mask != 0xff && lane < kLanes; ++lane)
+        starts[row_in[first + lane]] += *mask >> lane & 1;
+    }
+    for (int lane = 0; lane < kLanes; ++lane) starts[row_in[first + lane]] += full_steps;
+    first += kLanes;
+  }
+  for (std::int64_t index = blocks[block].first_piece; index < blocks[block + 1].first_piece; ++index)
+    starts[pieces[index].row % kBlockRows] += pieces[index].count;
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), block_entries_[block]);
+  return starts;
 }
 
 SlicedPattern::Rows::Rows(const SlicedPattern& pattern, std::int64_t block)

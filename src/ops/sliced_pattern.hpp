@@ -109,6 +109,53 @@ class SlicedPattern final : public ir::Structure {
     }
   }
 
+  /// For each lane of a block's slices, the row that it has, counted in the block.
+  std::array<std::uint8_t, kBlockRows> rows_by_lane(std::int64_t block) const;
+  /// Where each row of a block begins in CSR order.
+  std::array<std::int64_t, kBlockRows> row_starts(std::int64_t block) const;
+
+  /// Calls `visit(row, column, slot)` for each entry of a block, in the order of the slots. Each row's
+  /// entries come in order, but among those of others. It mispredicts far fewer branches than CSR order does.
+  template <class Visit>
+  [[gnu::flatten]] void for_each_slot(std::int64_t block, const Visit& visit) const {
+    const std::array<std::uint8_t, kBlockRows> row_in = rows_by_lane(block);
+    Cursor start = blocks[block].start;
+    for (const Slice& slice : slices_of(block)) {
+      std::array<std::int64_t, kLanes> own_rows;
+#pragma GCC unroll 8
+      for (int lane = 0; lane < kLanes; ++lane)
+        own_rows[lane] = block * kBlockRows + row_in[start.row % kBlockRows + lane];
+      const std::uint8_t* const own_masks = masks.data() + start.slot / kLanes;
+      with_columns(slice, start, [&, slot = start.slot, steps = slice.steps](const auto& column_at) {
+        for (std::int64_t step = 0; step < steps; ++step) {
+          const unsigned mask = own_masks[step];
+#pragma GCC unroll 8
+          for (int lane = 0; lane < kLanes; ++lane) {
+            if ((mask >> lane & 1) != 0)
+              visit(own_rows[lane], column_at(step, lane), slot + step * kLanes + lane);
+          }
+        }
+      });
+      start.pass(slice);
+    }
+    for (std::int64_t index = blocks[block].first_piece; index < blocks[block + 1].first_piece; ++index) {
+      const auto [row, count, first] = pieces[index];
+      for (std::int64_t at = first; at < first + count; ++at)
+        visit(std::int64_t{row}, long_columns[at], first_long_slot() + at);
+    }
+  }
+
+  /// The same for the whole matrix. `visit` also gets each entry's position in CSR order.
+  template <class Visit>
+  void for_each_position(const Visit& visit) const {
+    for (std::int64_t block = 0; block < block_count(); ++block) {
+      std::array<std::int64_t, kBlockRows> next = row_starts(block);
+      for_each_slot(block, [&](std::int64_t row, std::int32_t column, std::int64_t slot) {
+        visit(row, column, slot, next[static_cast<std::uint64_t>(row) % kBlockRows]++);
+      });
+    }
+  }
+
   /// The rows of one block.
   class Rows {
    public:
@@ -175,6 +222,27 @@ class SlicedPattern final : public ir::Structure {
   std::vector<std::int32_t> far;
   std::vector<Piece> pieces;  ///< In CSR order.
   std::vector<std::int32_t> long_columns;
+
+ private:
+  /// Calls `body` with a function from a step and a lane of the slice to their column.
+  template <class Body>
+  void with_columns(const Slice& slice, const Cursor& start, const Body& body) const {
+    if (slice.index == Index::diagonal) {
+      body([list = diagonals.data() + slice.base, row = start.row](std::int64_t step, int lane) {
+        return static_cast<std::int32_t>(row + list[step] + lane);
+      });
+    } else if (slice.index == Index::near) {
+      body([list = near.data() + start.near, base = slice.base](std::int64_t step, int lane) {
+        return base + list[step * kLanes + lane];
+      });
+    } else {
+      body([list = far.data() + start.far](std::int64_t step, int lane) {
+        return list[step * kLanes + lane];
+      });
+    }
+  }
+
+  std::vector<std::int64_t> block_entries_;  // where those of each block begin in CSR order
 };
 
 }  // namespace plait::ops

@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "ops/tables.hpp"
+#include "ops/triangular.hpp"
 
 namespace plait::ops {
 namespace {
@@ -78,14 +79,19 @@ void SparseProduct::evaluate(Views operands, Views results) const {
   });
 }
 
-Fields TriangularSolve::Pattern::fields() const {
-  return {{"starts", bytes_table(starts)}, {"columns", bytes_table(columns)}};
+Fields TriangularSolve::Tables::fields() const {
+  return {{"unknowns", pattern->unknowns},
+          {"supernodes", bytes_table(pattern->supernodes)},
+          {"indices", bytes_table(pattern->indices)},
+          {"tasks", bytes_table(pattern->tasks)},
+          {"levels", bytes_table(pattern->levels)},
+          {"imports", bytes_table(pattern->imports)}};
 }
 
 std::vector<Type> TriangularSolve::infer(Types operands) const {
   expect_operands(name(), operands, 2);
-  expect_vector(name(), "values", operands[0], std::ssize(pattern_.columns));
-  expect_vector(name(), "a right-hand side", operands[1], std::ssize(pattern_.starts) - 1);
+  expect_vector(name(), "values", operands[0], pattern()->value_count);
+  expect_vector(name(), "a right-hand side", operands[1], pattern()->unknowns);
   expect_same_dtype(name(), operands);
   return {operands[1]};
 }
@@ -95,20 +101,11 @@ void TriangularSolve::evaluate(Views operands, Views results) const {
     const Elements<T> values(operands[0]);
     const Elements<T> b(operands[1]);
     const Elements<T> x(results[0]);
-    const std::int64_t* starts = pattern_.starts.data();
-    const std::int32_t* columns = pattern_.columns.data();
-    const std::int64_t rows = std::ssize(pattern_.starts) - 1;
-    // Each sum ends with the newest unknown, so that the other terms need not wait for it.
-    for (std::int64_t i = 0; side_ == Side::lower && i < rows; ++i) {
-      T sum = b[i];
-      for (std::int64_t at = starts[i]; at < starts[i + 1]; ++at) sum -= values[at] * x[columns[at]];
-      x.set(i, sum);
-    }
-    for (std::int64_t i = rows - 1; side_ == Side::upper && i >= 0; --i) {
-      T sum = b[i];
-      for (std::int64_t at = starts[i + 1] - 1; at >= starts[i]; --at) sum -= values[at] * x[columns[at]];
-      x.set(i, sum);
-    }
+    for (std::int64_t i = 0; i < pattern()->unknowns; ++i) x.set(i, b[i]);
+    pattern()->for_each_entry(is_transposed_, [&](std::int64_t row, std::int64_t column, std::int64_t at) {
+      if (is_transposed_) std::swap(row, column);
+      x.set(row, x[row] - values[at] * x[column]);
+    });
   });
 }
 

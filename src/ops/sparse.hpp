@@ -36,40 +36,4 @@ class SparseProduct final : public ir::Op {
   std::shared_ptr<const SlicedPattern> pattern_;
 };
 
-/// Solves (I + T) x = b, where T is strictly triangular. The operands are T's values, in CSR order, and b.
-class TriangularSolve final : public ir::Op {
- public:
-  enum class Side : std::uint8_t { lower, upper };
-
-  TriangularSolve(Side side, std::vector<std::int64_t> starts, std::vector<std::int32_t> columns)
-      : side_(side) {
-    pattern_.starts = std::move(starts);
-    pattern_.columns = std::move(columns);
-  }
-
-  Side side() const { return side_; }
-  CsrPattern pattern() const { return {std::ssize(pattern_.starts) - 1, pattern_.starts, pattern_.columns}; }
-
-  std::string name() const override { return "triangular solve"; }
-  Fields fields() const override {
-    return {{"side", side_ == Side::lower ? "lower" : "upper"}, {"pattern", pattern_}};
-  }
-  std::vector<Type> infer(Types operands) const override;
-  double flops(Types /*operands*/) const override { return 2 * static_cast<double>(pattern_.columns.size()); }
-  bool can_fail() const override { return false; }
-  bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 1; }
-  void evaluate(Views operands, Views results) const override;
-
- private:
-  struct Pattern final : ir::Structure {
-    Fields fields() const override;
-
-    std::vector<std::int64_t> starts;
-    std::vector<std::int32_t> columns;
-  };
-
-  Side side_;
-  Pattern pattern_;
-};
-
 }  // namespace plait::ops

@@ -267,6 +267,7 @@ def solvers():
     attempt: sparse.Attempt = solution.attempts[0]
     assert (attempt.method, attempt.precond, attempt.status) == ("cg", "jacobi", "converged")
     assert (attempt.iterations, len(attempt.history), attempt.note) == (2, 3, "")
+    same(solver.solve(b, transpose=True).x, [1, 2])
     solver.update([8, 2, 2, 6], precond="rebuild")
     same(solver.solve(b).x, [0.5, 1])
     same(sparse.solve(a, b, x0=b, **how, **HOST).x, [1, 2])
@@ -279,13 +280,19 @@ def solvers():
     for x, info in (sparse.cg(a, b, **like_scipy), sparse.bicgstab(a, b, **like_scipy), gmres):
         same([*x, info], [1, 2, 0])
 
+    factors: sparse.Factors = sparse.splu(
+        a, permc_spec=None, diag_pivot_thresh=None, relax=None, panel_size=None, options=None
+    )
+    same([*factors.solve(b, trans="T"), *factors.shape], [1, 2, 2, 2])
+    same([*sparse.spsolve(a, b, permc_spec=None, use_umfpack=True), *sparse.factorized(a)(b)], [1, 2, 1, 2])
+
     graph, program = plait.Graph(), plait.Program()
     rhs, values = graph.constant(b), graph.constant(np.array([8.0, 2, 2, 6]))
     tensors: sparse.SolutionTensors = sparse.append_solve(
         graph, program, a, rhs, x0=rhs, values=values, history_stream="history", **how
     )
     times, turned = (sparse.as_operator(graph, program, a, transposed=flag) for flag in (False, True))
-    lsqr = sparse.append_solve(graph, program, times, rhs, method="lsqr", transposed=turned)
+    lsqr = sparse.append_solve(graph, program, times, rhs, method="lsqr", transposed=turned, is_complex=False)
     for number, tensor in enumerate(
         [tensors.status, tensors.iterations, tensors.residual, tensors.x, lsqr.x]
     ):

@@ -84,6 +84,8 @@ void solving(const sparse::Matrix& a, const Array& b) {
   CHECK(attempt.method == Method::cg && attempt.precond == Precond::jacobi && attempt.iterations == 2);
   CHECK(attempt.history.size() == 3 && reports >= 3 && attempt.note.empty());
 
+  CHECK(holds(solver.solve_transposed(b).x, {1, 2}) && !solver.has_zero_pivot());
+
   solver.update(vector_of({8.0, 2.0, 2.0, 6.0}), sparse::Solver::Refresh::keep);
   CHECK(holds(solver.solve(b).x, {0.5, 1}));
   solver.update(a, sparse::Solver::Refresh::rebuild);

@@ -54,7 +54,7 @@ def folder(tmp_path_factory):
         ["run", EXAMPLES / "digits/digits.onnx", "-i", "picture.png"],
         ["run", EXAMPLES / "digits/digits.onnx", "-i", "picture.jpg"],
     ],
-    ids=["eigen", "libpng", "libjpeg"],
+    ids=["direct", "libpng", "libjpeg"],
 )
 def test_too_little_memory_is_the_machines_failure(least_limit, folder, arguments):
     for limit in itertools.count(least_limit, STEP):

@@ -121,29 +121,18 @@ def test_an_iterative_solve():
     assert solver.solve(np.zeros(size)).status == "converged"
 
 
-def test_a_factorisation_is_left_behind_and_does_not_delay_the_exit():
-    script = """
-import os, signal, threading, time, numpy as np, scipy.sparse as sp, plait
-def threads():
-    return len(os.listdir("/proc/self/task"))
-def interrupt_the_factorisation():
-    while threads() <= idle + 1:
-        time.sleep(0.01)
-    os.kill(os.getpid(), signal.SIGINT)
-# So small that ordering needs no thread.
-line = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(33, 33))
-matrix = plait.sparse.Matrix(sp.kronsum(sp.kronsum(line, line), line), threads=1)
-idle = threads()
-(watcher := threading.Thread(target=interrupt_the_factorisation, daemon=True)).start()
-try:
-    plait.sparse.Solver(matrix, method="direct")
-except KeyboardInterrupt:
-    watcher.join()
-    time.sleep(0.05)
-    print(threads() - idle)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "1\n", "")
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_factorisation_stops_and_leaves_no_thread_behind(threads):
+    """The graph has no small separator, so its factors would take many times the delay."""
+    size, rng = 60_000, np.random.default_rng(0)
+    edges = sp.csr_array((np.ones(3 * size), rng.integers(0, size, (2, 3 * size))), (size, size))
+    matrix = plait.sparse.Matrix(edges + edges.T + 50 * sp.eye_array(size), threads=1)
+    before = len(os.listdir("/proc/self/task"))
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        (timer := threading.Timer(0.8, os.kill, [os.getpid(), signal.SIGINT])).start()
+        plait.sparse.Solver(matrix, method="direct", threads=threads)
+    timer.join()
+    assert len(os.listdir("/proc/self/task")) <= before
 
 
 def test_a_signal_handler_that_uses_the_running_solver_is_refused():

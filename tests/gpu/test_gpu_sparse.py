@@ -101,6 +101,24 @@ def test_triangular_solves_of_wide_levels_and_long_rows(gpu):
         assert triangular_solves(gpu, sp.csr_array(source)).count("triangular solve") > 4
 
 
+@pytest.mark.parametrize("shift", [0, -3.1])
+@pytest.mark.parametrize("drift", [0, 0.4])
+def test_appended_factors(gpu, drift, shift):
+    source = sp.csr_array(grid(70) + drift * sp.eye_array(4900, k=1) + shift * sp.eye_array(4900))
+    graph, program, x = plait.Graph(), plait.Program(), noise(4900, dtype=float)
+    b = graph.input("b", "float64", 4900)
+    graph.output("x", append_solve(graph, program, Matrix(source), b, method="direct").x)
+    np.testing.assert_allclose(
+        plait.Engine(graph, program, device=gpu).evaluate({"b": source @ x})["x"], x, atol=1e-7
+    )
+
+
+def test_auto_avoids_triangular_solves(gpu):
+    source = sp.csr_array(grid(24, 3) + 0.9 * (sp.triu(grid(24, 3), 1) - sp.tril(grid(24, 3), -1)))
+    solution = Solver(source, method="bicgstab", device=gpu).solve(noise(24**3, dtype=float))
+    assert (solution.precond, solution.status) == ("jacobi", "converged")
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_nan_and_infinity_reach_only_the_rows_that_have_their_columns(gpu, dtype):
     source, x = mixed().astype(dtype), noise(70_000, dtype=dtype)

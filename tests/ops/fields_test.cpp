@@ -6,6 +6,7 @@
 #include "ops/indexing.hpp"
 #include "ops/messages.hpp"
 #include "ops/sparse.hpp"
+#include "ops/triangular.hpp"
 #include "ops/window.hpp"
 #include "plait/experimental/compile.hpp"
 #include "support/programs.hpp"
@@ -38,11 +39,13 @@ SharedOp contraction(std::int64_t stride, std::int64_t work_size) {
 
 /// No two are equal, and each call makes them anew.
 std::vector<SharedOp> distinct_ops() {
-  using enum ops::TriangularSolve::Side;
   const auto product = [](double low) { return std::make_shared<ops::MatMul>(ops::Epilogue{.low = low}); };
-  const auto triangle = [](ops::TriangularSolve::Side side, std::int32_t column) {
-    return std::make_shared<ops::TriangularSolve>(side, std::vector<std::int64_t>{0, 0, 0, 1},
-                                                  std::vector{column});
+  const auto triangle = [](bool is_transposed, std::int32_t column) {
+    ops::TriangularPattern pattern{3, 1, {{0, 1, 2}}, {0, column}};
+    pattern.end_task();
+    pattern.end_level();
+    return std::make_shared<ops::TriangularSolve>(std::make_shared<ops::TriangularPattern>(pattern),
+                                                  is_transposed);
   };
   const auto round_trip = [](DType through) {
     return std::make_shared<ops::Elementwise>(
@@ -66,9 +69,9 @@ std::vector<SharedOp> distinct_ops() {
           std::make_shared<ops::Conv>(ops::Window{{.pad_after = 1}}, 1),
           sparse_product({0, 1}),
           sparse_product({1, 0}),
-          triangle(lower, 0),
-          triangle(lower, 1),
-          triangle(upper, 1),
+          triangle(false, 2),
+          triangle(false, 1),
+          triangle(true, 1),
           marginals(1),
           marginals(2),
           contraction(1, 1),

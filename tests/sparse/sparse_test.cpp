@@ -122,6 +122,17 @@ TEST(SparseSolver, AllocatesNothingInAProgram) {
   }
 }
 
+TEST(SparseSolver, AllocatesNothingWithFactorsInAProgram) {
+  Graph graph;
+  Program program;
+  const Tensor x = graph.constant(counting());
+  const Tensor b = as_operator(graph, program, five_point())(program, x);
+  graph.host_read("x", append_solve(graph, program, five_point(), b, {.method = Method::direct}).x);
+  Engine engine(graph, program);
+  EXPECT_EQ(test::count_allocations([&] { engine.run(); }), 0);
+  EXPECT_NEAR(engine.read("x").values<double>()[40], 40, 1e-12);
+}
+
 TEST(SparseSolver, CompilesNothingForNewValues) {
   int passes = 0;
   Matrix a = five_point({.after_pass = [&](const PassReport&) { ++passes; }});

@@ -112,7 +112,9 @@ def test_a_cg_iteration_is_three_passes_over_its_vectors():
 @pytest.mark.parametrize(
     ("matrix", "options", "message"),
     [
-        (Matrix(np.eye(3)), {"method": "direct"}, "works on the host"),
+        (lambda into, x: x, {"method": "direct"}, "direct method needs the entries"),
+        (Matrix(np.eye(3, 2)), {"method": "direct"}, "needs a square matrix"),
+        (lambda into, x: x, {"is_complex": True}, "last axis of 2"),
         (lambda into, x: x, {"precond": "amg"}, "needs the entries"),
         (lambda into, x: x, {"method": "lsqr"}, "transposed"),
         (lambda into, x: x[:2], {}, r"the operator must give float64 \[3\], not float64 \[2\]"),

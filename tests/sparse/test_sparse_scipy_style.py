@@ -153,18 +153,31 @@ def test_scipy_takes_a_matrix_and_its_transpose_for_linear_operators():
 @pytest.mark.parametrize("maxiter", [None, 0])
 @pytest.mark.parametrize("method", METHODS)
 def test_scipys_own_loop_is_not_taken_at_its_word(method, maxiter):
-    """In float32, this system's residual cannot fall to 1e-6."""
-    matrix = sp.diags_array([-1, 2, -1], offsets=[-1, 0, 1], shape=(150, 150), dtype=np.float32)
-    b = np.random.default_rng(0).random(150, np.float32)
+    """This system's residual cannot fall to 1e-15, though the methods' own estimates do."""
+    matrix = sp.diags_array([-1, 2, -1], offsets=[-1, 0, 1], shape=(150, 150), dtype=float)
+    b = np.random.default_rng(0).random(150)
     own = (
         {"callback_type": "x", "restart": 150, "maxiter": 2 if maxiter is None else 0}
         if method == "gmres"
         else {"maxiter": maxiter}
     )
     with pytest.warns(plait.ConvergenceWarning):
-        x, info = getattr(plait.sparse, method)(matrix, b, rtol=1e-6, callback=lambda x: None, **own)
+        x, info = getattr(plait.sparse, method)(matrix, b, rtol=1e-15, callback=lambda x: None, **own)
     assert info != 0
-    assert residual(matrix, x, b) > 1e-6
+    assert residual(matrix, x, b) > 1e-15
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sla.aslinearoperator])
+@pytest.mark.parametrize("method", ["gmres", "bicgstab"])
+@pytest.mark.usefixtures("without_scipys_loops")
+def test_complex_systems_are_plaits_own(method, form):
+    matrix, x = sp.csr_array(1j * convection(12)), vectors(144, dtype=complex)
+    inverse = sp.diags_array(1 / matrix.diagonal())
+    found, info = getattr(plait.sparse, method)(
+        form(matrix), matrix @ x, rtol=1e-10, maxiter=60, M=form(inverse)
+    )
+    assert info == 0
+    np.testing.assert_allclose(found, x, atol=1e-7)
 
 
 def test_a_transpose_takes_the_precision_of_the_right_hand_side():

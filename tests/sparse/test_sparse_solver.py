@@ -62,6 +62,27 @@ def test_iterates_are_scipys(method, peer):
     np.testing.assert_allclose(solution.x, peer(source, b), atol=1e-9)
 
 
+@pytest.mark.parametrize("method", ["bicgstab", "gmres"])
+def test_complex_iterates_are_scipys(method):
+    """The real equivalent's spectrum would surround the origin."""
+    source, b = sp.csr_array(1j * convection(30) + 0.1 * sp.eye_array(900)), vectors(900, dtype=complex)
+    limit = {"restart": 4, "maxiter": 3} if method == "gmres" else {"maxiter": 12}
+    solution = failed(Solver(source, method=method, precond="none", max_iter=12, restart=4), b)
+    np.testing.assert_allclose(solution.x, getattr(spla, method)(source, b, rtol=0, **limit)[0], atol=1e-9)
+
+
+@pytest.mark.parametrize("precond", ["none", "jacobi", "ilu0"])
+@pytest.mark.parametrize("method", ["bicgstab", "gmres"])
+def test_a_complex_system_whose_rows_are_in_other_units_and_phases(method, precond):
+    factors = 10.0 ** (6 * (np.arange(144) // 48)) * (
+        1j if precond == "none" else np.exp(1j * np.arange(144))
+    )
+    source, x = sp.csr_array(sp.diags_array(factors) @ convection(12)), vectors(144, dtype=complex)
+    np.testing.assert_allclose(
+        Solver(source, method=method, precond=precond).solve(source @ x).x, x, atol=1e-5
+    )
+
+
 @pytest.mark.parametrize("precond", ["ic0", "ilu0"])
 def test_incomplete_factors_are_exact_where_there_is_no_fill(precond):
     assert Solver(poisson(500, 1), method="cg", precond=precond).solve(vectors(500)).iterations == 1
@@ -217,16 +238,6 @@ def test_new_values_compile_nothing_and_rebuild_only_when_asked(precond):
     np.testing.assert_array_equal(rebuilt.x, Solver(second, method="cg", precond=precond).solve(b).x)
 
 
-@pytest.mark.parametrize("precond", ["keep", "rebuild"])
-def test_auto_chooses_again_for_values_that_need_it(precond):
-    first = poisson(24, 3)
-    second = sp.csr_array(first + 0.9 * (sp.triu(first, 1) - sp.tril(first, -1)))
-    solver = Solver(first, max_iter=40)
-    solver.update(second, precond)
-    methods = [each.method for each in solver.solve(vectors(24**3)).attempts]
-    assert methods == (["cg", "bicgstab"] if precond == "keep" else ["bicgstab"])
-
-
 def test_auto_stops_at_the_rounding_floor():
     (attempt,) = failed(Solver(poisson(2000, 1), rtol=1e-15), vectors(2000)).attempts
     assert attempt.note == "rounding x to float64 allows no better"
@@ -267,32 +278,6 @@ def test_direct_follows_new_values():
     solver = Solver([[2, 1], [1, 2]])
     solver.update([0, 1, 3, 0])
     np.testing.assert_allclose(solver.solve([1, 6]).x, [2, 1])
-
-
-def test_auto_chooses_by_cost_symmetry_and_diagonal():
-    cube = poisson(26, 3)
-    size = cube.shape[0]
-    for source, choice in [
-        (poisson(40), ("direct", "none")),
-        (cube, ("cg", "amg")),
-        (cube + 3 * sp.eye_array(size), ("cg", "jacobi")),
-        (abs(cube), ("cg", "ic0")),
-        (cube - 0.3 * sp.eye_array(size, k=1), ("bicgstab", "ilu0")),
-        (
-            sp.block_array([[cube + sp.eye_array(size), cube], [cube, -cube - sp.eye_array(size)]]),
-            ("minres", "jacobi"),
-        ),
-    ]:
-        solution = Solver(source).solve(vectors(source.shape[0]))
-        assert [(each.method, each.precond) for each in solution.attempts] == [choice]
-
-
-def test_auto_falls_back_and_remembers_what_worked():
-    source = poisson(23, 3)
-    solver, b = Solver(source, max_iter=2), vectors(source.shape[0])
-    attempts = [(each.method, each.status) for each in solver.solve(b).attempts]
-    assert attempts == [("cg", "max_iter"), ("minres", "max_iter"), ("direct", "converged")]
-    assert len(solver.solve(b).attempts) == 1
 
 
 @pytest.mark.parametrize("method", ["auto", *SQUARE, "lsqr", "direct"])

@@ -61,6 +61,10 @@ class Solver:
     def solve(
         self, b: Array, x0: Array | None, progress: Callable[[int, float], object] | None, /
     ) -> tuple[_Attempt, Array, list[_Attempt]]: ...
+    def solve_transposed(
+        self, b: Array, x0: Array | None, progress: Callable[[int, float], object] | None, /
+    ) -> tuple[_Attempt, Array, list[_Attempt]]: ...
+    def has_zero_pivot(self) -> bool: ...
     def update(self, values: Array | Matrix, rebuild: bool, /) -> None: ...
 
 class Operator:
@@ -80,5 +84,6 @@ def append_solve(
     preconditioner: _Function | None,
     transposed: _Function | None,
     history_stream: str,
+    is_complex: bool,
     /,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]: ...

@@ -3,6 +3,7 @@
 from plait.sparse._append import STATUSES, SolutionTensors, append_solve, as_operator
 from plait.sparse._matrix import Matrix
 from plait.sparse._pattern import SparsityPattern
+from plait.sparse._scipy_direct import Factors, factorized, splu, spsolve
 from plait.sparse._scipy_style import bicgstab, cg, gmres
 from plait.sparse._solver import Attempt, Solution, Solver, solve
 from plait.sparse._vector import Vector
@@ -10,6 +11,7 @@ from plait.sparse._vector import Vector
 __all__ = [
     "STATUSES",
     "Attempt",
+    "Factors",
     "Matrix",
     "Solution",
     "SolutionTensors",
@@ -20,6 +22,9 @@ __all__ = [
     "as_operator",
     "bicgstab",
     "cg",
+    "factorized",
     "gmres",
     "solve",
+    "splu",
+    "spsolve",
 ]

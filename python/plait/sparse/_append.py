@@ -60,9 +60,10 @@ def append_solve(
     values: Tensor | None = None,
     transposed: Operator | None = None,
     history_stream: str = "",
+    is_complex: bool = False,
     **keywords: Unpack[AppendSolveKeywords],
 ) -> SolutionTensors:
-    """Appends one iterative method for one right-hand side, with no fallback.
+    """Appends one method for one right-hand side, with no fallback.
 
     A failure raises from `Engine.run`, unless the program reads `status`. Your own `max_iter` is no failure.
 
@@ -71,6 +72,7 @@ def append_solve(
         values: As in `as_operator`. Jacobi follows them; other preconditioners use the Matrix's own.
         transposed: For LSQR on an operator.
         history_stream: If named, a stream that is sent each iteration's number and residual, as two float64.
+        is_complex: Whether the operators are complex, which lets BiCGSTAB and GMRES work in complex numbers.
     """
     Graph._check(graph, "graph")
     Program._check(program, "program")
@@ -103,6 +105,7 @@ def append_solve(
         adapted(precond, "precond") if callable(precond) else None,
         None if transposed is None else adapted(transposed, "transposed"),
         _checks.text(history_stream, "history_stream"),
+        _checks.flag(is_complex, "is_complex"),
     )
     program.append(work)
     return SolutionTensors(*(Tensor._of(tensor, graph._lock) for tensor in tensors))

@@ -30,7 +30,7 @@ _RESTART = 20
 _MOST_BETWEEN_RESTARTS = 1000
 
 
-class _BadValue(InputError, ValueError):
+class BadValue(InputError, ValueError):
     """SciPy's callers catch a ValueError."""
 
 
@@ -95,10 +95,10 @@ def gmres(
         callback_type: As in SciPy: "x" after each cycle, or "pr_norm" after each iteration.
     """
     if callback_type not in (None, "x", "pr_norm", "legacy"):
-        raise _BadValue(f"callback_type must be 'x', 'pr_norm' or 'legacy', not {callback_type!r}")
+        raise BadValue(f"callback_type must be 'x', 'pr_norm' or 'legacy', not {callback_type!r}")
     restart = _RESTART if restart is None else _checks.integer(restart, "restart")
     if restart < 1:
-        raise _BadValue(f"restart must be 1 or more, not {restart}")
+        raise BadValue(f"restart must be 1 or more, not {restart}")
     return _solve(
         "gmres",
         A,
@@ -138,16 +138,11 @@ def _solve(
         x0 = inverse[0].matvec(rhs) if inverse else rhs
     guess = None if x0 is None else _vector(numbers(x0, "x0"), size, "x0")
     if not (_checks.real(rtol, "rtol") >= 0 and _checks.real(atol, "atol") >= 0):
-        raise _BadValue(f"rtol and atol must be zero or more, not {rtol} and {atol}")
+        raise BadValue(f"rtol and atol must be zero or more, not {rtol} and {atol}")
     cycles = 10 * size if maxiter is None else _checks.integer(maxiter, "maxiter")
     cycle = max(min(own.get("restart", 1), size), 1)
 
-    # Plait iterates on a complex system's real equivalent, which is the same only for CG.
-    needs_scipy = (
-        own["callback"] is not None
-        or cycle > _MOST_BETWEEN_RESTARTS
-        or (method != "cg" and dtype.kind == "c")
-    )
+    needs_scipy = own["callback"] is not None or cycle > _MOST_BETWEEN_RESTARTS
     precond = inverse[0] if inverse else None
     x, info = guess, 0
     if needs_scipy and cycles > 0:
@@ -174,7 +169,7 @@ def _by_plait(
 ) -> tuple[Array, str, int]:
     def run(guess: Array | None, tolerance: float | None) -> _Outcome:
         if isinstance(matrix, Matrix) and inverse is None:
-            solution = Solver(matrix, precond="none", rtol=tolerance, **how)._solve(b, guess, None)
+            solution = Solver(matrix, precond="none", rtol=tolerance, **how)._solve_quietly(b, guess)
             return solution.x, solution.status, solution.iterations, solution.residual
         return _by_program(matrix, inverse, b, guess, {"rtol": tolerance, **how})
 
@@ -215,7 +210,9 @@ def _by_program(matrix: object, inverse: object, b: Array, x0: Array | None, how
     rhs, guess = (graph.input(name, array.dtype, array.shape) for name, array in arrays.items())
     system = matrix if isinstance(matrix, Matrix) else operator(matrix, "A")
     precond = None if inverse is None else operator(inverse, "M")
-    solution = append_solve(graph, program, system, rhs, x0=guess, precond=precond, **how)
+    solution = append_solve(
+        graph, program, system, rhs, x0=guess, precond=precond, is_complex=b.dtype.kind == "c", **how
+    )
     for name, tensor in vars(solution).items():
         graph.output(name, tensor)
     options: dict[str, Any] = matrix._keywords() if isinstance(matrix, Matrix) else {}
@@ -229,9 +226,9 @@ def _by_program(matrix: object, inverse: object, b: Array, x0: Array | None, how
 
 def _vector(array: Array, size: int, name: str) -> Array:
     if array.shape not in ((size,), (size, 1)):
-        raise _BadValue(f"{name} must have the shape ({size},) or ({size}, 1), not {array.shape}")
+        raise BadValue(f"{name} must have the shape ({size},) or ({size}, 1), not {array.shape}")
     if not np.isfinite(array).all():
-        raise _BadValue(f"{name} has numbers that are not finite")
+        raise BadValue(f"{name} has numbers that are not finite")
     return array.reshape(-1)
 
 
@@ -244,7 +241,7 @@ def _square(form: Any, size: int, name: str) -> Any:  # noqa: ANN401
     if not hasattr(form, "matvec") and not hasattr(form, "tocsr"):
         form = numbers(form, name)
     if tuple(form.shape) != (size, size):
-        raise _BadValue(f"b has {size} rows, so {name} must have the shape {(size, size)}, not {form.shape}")
+        raise BadValue(f"b has {size} rows, so {name} must have the shape {(size, size)}, not {form.shape}")
     return form
 
 

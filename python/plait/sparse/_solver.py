@@ -1,10 +1,11 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from plait import _checks
 from plait._arrays import Array
 from plait._core import Options, cluster
 from plait._core import sparse as extension
@@ -13,6 +14,8 @@ from plait._keyword_types import SparseSolverKeywords
 from plait._options import SPARSE_SOLVER, Unpack
 from plait.sparse._matrix import Matrix
 from plait.sparse._numbers import DType, numbers, to_columns, to_reals, work_dtype
+
+_Progress = Callable[[int, float], object] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,17 @@ class Solution(Attempt):
     attempts: list[Attempt] = field(repr=False)
 
 
+def describe_failure(solution: Solution) -> str:
+    message = f"{solution.method} ended with {solution.status} and a residual of {solution.residual:.1e}"
+    return f"{message}; {solution.note}" if solution.note else message
+
+
+def _with_warning(solution: Solution) -> Solution:
+    if solution.status != "converged":
+        warnings.warn(describe_failure(solution), ConvergenceWarning, stacklevel=3)
+    return solution
+
+
 class Solving:
     """What a solver in one process shares with one across ranks."""
 
@@ -50,7 +64,7 @@ class Solving:
         b: ArrayLike,
         x0: ArrayLike | None = None,
         *,
-        progress: Callable[[int, float], object] | None = None,
+        progress: _Progress = None,
     ) -> Solution:
         """Solves for `b`, of shape (m,), or (m, k) for k systems. Warns unless the status is "converged".
 
@@ -58,23 +72,16 @@ class Solving:
             x0: A first guess; by default zero.
             progress: Receives each iteration's number and residual. An exception from it ends the solve.
         """
-        if progress is not None and not callable(progress):
-            raise InputError(f"progress must be a function, not {type(progress).__name__}")
-        solution = self._solve(numbers(b, "b"), None if x0 is None else numbers(x0, "x0"), progress)
-        if solution.status != "converged":
-            message = (
-                f"{solution.method} ended with {solution.status} and a residual of {solution.residual:.1e}"
-            )
-            warnings.warn(
-                f"{message}; {solution.note}" if solution.note else message, ConvergenceWarning, stacklevel=2
-            )
-        return solution
+        return _with_warning(self._solve(b, x0, progress, self._core.solve))
 
     def _solve(
-        self, rhs: Array, guess: Array | None, progress: Callable[[int, float], object] | None
+        self, b: ArrayLike, x0: ArrayLike | None, progress: _Progress, function: Callable[..., Any]
     ) -> Solution:
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress must be a function, not {type(progress).__name__}")
+        rhs, guess = numbers(b, "b"), None if x0 is None else numbers(x0, "x0")
         work = work_dtype(self._dtype, rhs, guess)
-        best, x, attempts = self._core.solve(
+        best, x, attempts = function(
             to_columns(rhs, work, self._dtype, "b"),
             None if guess is None else to_columns(guess, work, self._dtype, "x0"),
             progress,
@@ -106,6 +113,28 @@ class Solver(Solving):
             matrix = Matrix(matrix, threads=keywords.get("threads"), max_memory=keywords.get("max_memory"))
         self._dtype = matrix.dtype
         self._core = extension.Solver.of(matrix._core, how, options)
+
+    def solve(
+        self,
+        b: ArrayLike,
+        x0: ArrayLike | None = None,
+        *,
+        progress: _Progress = None,
+        transpose: bool = False,
+    ) -> Solution:
+        """Solves for `b`, of shape (m,), or (m, k) for k systems. Warns unless the status is "converged".
+
+        Args:
+            x0: A first guess; by default zero.
+            progress: Receives each iteration's number and residual. An exception from it ends the solve.
+            transpose: Solves with the transpose, which is not conjugated. `direct` uses the same factors.
+        """
+        return _with_warning(self._solve_quietly(b, x0, progress, _checks.flag(transpose, "transpose")))
+
+    def _solve_quietly(
+        self, b: ArrayLike, x0: ArrayLike | None = None, progress: _Progress = None, transpose: bool = False
+    ) -> Solution:
+        return self._solve(b, x0, progress, self._core.solve_transposed if transpose else self._core.solve)
 
     def update(self, values: object, precond: Literal["keep", "rebuild"] = "keep") -> None:
         """Takes new values on the same pattern: a vector of them in CSR order, a Matrix or a SciPy matrix."""

@@ -61,8 +61,8 @@ def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:
         rows_of, columns = np.nonzero(array)
         return from_arrays(False, array.shape, rows_of, columns, array[rows_of, columns], dtype, options)
     raise InputError(
-        "a Matrix is made from a SciPy sparse matrix, the path of a Matrix Market file, a SparsityPattern "
-        f"or a two-dimensional array, not {type(source).__name__}"
+        "a Matrix is made from a SciPy sparse matrix, the path of a Matrix Market file, "
+        f"a SparsityPattern or a two-dimensional array, not {type(source).__name__}"
     )
 
 

@@ -3,6 +3,7 @@
 #include "backends/cpu/lowerings.hpp"
 #include "kernels/sparse.hpp"
 #include "ops/sparse.hpp"
+#include "ops/triangular.hpp"
 
 namespace plait::cpu {
 
@@ -52,5 +53,6 @@ class BlockedProduct {
 Placed place_densely(PlanBuilder& builder, const ir::Object& object);
 
 void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, PlanBuilder& builder);
+void lower_triangular_solve(const ir::Instr& instr, const ops::TriangularSolve& op, PlanBuilder& builder);
 
 }  // namespace plait::cpu

@@ -181,6 +181,10 @@ bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder) {
     lower_sparse_product(instr, *product, builder);
     return true;
   }
+  if (const auto* solve = ops::op_of<ops::TriangularSolve>(instr)) {
+    lower_triangular_solve(instr, *solve, builder);
+    return true;
+  }
   const auto* sweep = ops::op_of<VectorSweep>(instr);
   if (sweep == nullptr) return false;
   ops::visit_wide_float(instr.operand(0).dtype(), [&]<class T>() {

@@ -112,15 +112,18 @@ std::vector<double> Clusters::stiffness() const {
   std::vector<double> surplus(roots_.size());
   std::vector<double> outward(roots_.size());
   for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t column, double value) {
-    if (value == 0) return;
     const double size = std::abs(value) * sizes_->column(column);
-    const std::int32_t root = roots_[row];
-    if (column < matrix_->cols() ? roots_[column] == root : is_strong(row, size)) {
-      surplus[root] += (row == column ? size : -size) / sizes_->sums[row];
-    } else {
-      outward[root] += size / sizes_->sums[row];
-    }
+    if (column < matrix_->cols() ? roots_[column] != roots_[row] : !is_strong(row, size))
+      outward[row] += size;
   });
+  // A root comes before the rest of its cluster.
+  for (std::size_t row = 0; row < roots_.size(); ++row) {
+    const double sum = sizes_->sums[row];
+    if (sum == 0) continue;
+    const double out = std::exchange(outward[row], 0);
+    surplus[roots_[row]] += (2 * std::abs(sizes_->diagonal[row]) * sizes_->column(row) - sum + out) / sum;
+    outward[roots_[row]] += out / sum;
+  }
   std::vector<double> result(roots_.size());
   std::ranges::transform(roots_, result.begin(), [&](std::int32_t root) {
     return outward[root] > 0 ? 1 / std::max(std::abs(surplus[root]), outward[root]) : 0;

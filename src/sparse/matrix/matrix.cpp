@@ -155,21 +155,24 @@ Csr Matrix::to_csr() const {
   ops::visit_wide_float(dtype(), [&]<class T>() {
     const std::span values = csr.values.mutable_values<T>();
     const std::span slots = impl_->packed.slots.values<T>();
-    std::int64_t entry = -1;
-    // A complex entry is the top of its block, [x -y].
-    impl_->packed.pattern->for_each_entry(
-        [&, shift = parts - 1](std::int64_t row, std::int32_t column, std::int64_t slot) {
-          if ((row & shift) != 0) return;
-          if ((column & shift) != 0) {
-            values[2 * entry + 1] = 0 - slots[slot];
-            return;
-          }
-          ++starts[(row >> shift) + 1];
-          columns[++entry] = column >> shift;
-          values[entry * parts] = slots[slot];
-        });
+    // A complex entry is the top of its block, [x -y]. The two rows of a block have the same length.
+    const std::int64_t odd = parts - 1;
+    const ops::SlicedPattern& pattern = *impl_->packed.pattern;
+    for (std::int64_t block = 0; block < pattern.block_count(); ++block) {
+      auto next = pattern.row_starts(block);
+      for (int row = 0; row < pattern.rows_in(block); row += parts) {
+        next[row] >>= odd;
+        starts[(block * ops::SlicedPattern::kBlockRows + row) >> odd] = next[row] >> odd;
+      }
+      pattern.for_each_slot(block, [&](std::int64_t row, std::int32_t column, std::int64_t slot) {
+        if ((row & odd) != 0) return;
+        const std::int64_t at = next[static_cast<std::uint64_t>(row) % next.size()]++;
+        columns[at >> odd] = column >> odd;
+        values[at] = (column & odd) != 0 ? 0 - slots[slot] : slots[slot];
+      });
+    }
   });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  starts.back() = count;
   return csr;
 }
 
@@ -212,8 +215,8 @@ void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
   if (!matrix.takes_bare_values()) {
     fail(
         "the matrix's entries were not given in CSR order, so bare values are ambiguous; "
-        "give them row by row with columns ascending, as to_csr does, or update a Solver with a whole "
-        "matrix");
+        "give them row by row with columns ascending, as to_csr does, "
+        "or update a Solver with a whole matrix");
   }
   const std::int64_t count = matrix.n_nonzero_elements();
   const Shape wanted = matrix.is_complex() ? Shape{count, 2} : Shape{count};

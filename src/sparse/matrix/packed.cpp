@@ -26,9 +26,8 @@ Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& valu
     ops::visit_wide_float(dtype, [&]<class To>() {
       To* const into = slots.mutable_values<To>().data();
       const void* const from = values.data();
-      std::int64_t entry = 0;
-      pattern->for_each_entry([&](auto /*row*/, auto /*column*/, std::int64_t slot) {
-        into[slot] = static_cast<To>(load<From>(from, entry++));
+      pattern->for_each_position([&](auto /*row*/, auto /*column*/, std::int64_t slot, std::int64_t entry) {
+        into[slot] = static_cast<To>(load<From>(from, entry));
       });
     });
   });
@@ -45,11 +44,14 @@ HostMatrix unpack(const Packed& matrix) {
   host.starts.resize(matrix.rows() + 1);
   host.columns.resize(matrix.pattern->entries);
   host.values.resize(matrix.pattern->entries);
-  std::int64_t entry = 0;
-  matrix.for_each_entry([&](std::int64_t row, std::int32_t column, double value) {
-    host.columns[entry] = column;
-    host.values[entry] = value;
-    host.starts[row + 1] = ++entry;
+  ops::visit_wide_float(matrix.dtype(), [&]<class T>() {
+    matrix.pattern->for_each_position(
+        [&, slots = matrix.slots.values<T>()](std::int64_t row, std::int32_t column, std::int64_t slot,
+                                              std::int64_t entry) {
+          host.columns[entry] = column;
+          host.values[entry] = slots[slot];
+          host.starts[row + 1] = entry + 1;
+        });
   });
   for (std::int64_t row = 0; row < matrix.rows(); ++row)
     host.starts[row + 1] =

@@ -27,6 +27,19 @@ struct Packed {
       });
     });
   }
+
+  /// The same in the order of the slots, which is quicker. Each row's entries still come in order.
+  template <class Visit>
+  void for_each_slot(const Visit& visit) const {
+    ops::visit_wide_float(dtype(), [&]<class T>() {
+      const T* values = slots.values<T>().data();
+      for (std::int64_t block = 0; block < pattern->block_count(); ++block) {
+        pattern->for_each_slot(block, [&](std::int64_t row, std::int32_t column, std::int64_t slot) {
+          visit(row, column, static_cast<double>(values[slot]));
+        });
+      }
+    });
+  }
 };
 
 /// A view of the elements, which must outlive it.

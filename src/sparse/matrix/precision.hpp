@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -28,10 +29,15 @@ constexpr double symmetry_tolerance(DType dtype) { return 64 * epsilon_of(dtype)
 /// A sum of float64 squares that is larger than this has lost nothing to underflow.
 inline constexpr double kLeastSafeSquares = 1e-280;
 
-/// A factor that brings `size` between 1 and 2, and rounds nothing.
-inline double inverse_power_of_two(double size) {
-  return std::ldexp(1, -std::clamp(std::ilogb(size), -1000, 1000));
+/// The greatest power of two that a positive, normal number is no less than.
+inline double power_of_two_below(double size) {
+  constexpr std::uint64_t kExponent = std::uint64_t{0x7ff} << 52;
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(std::clamp(size, 0x1p-1000, 0x1p1000)) &
+                               kExponent);
 }
+
+/// A factor that brings `size` between 1 and 2, and rounds nothing.
+inline double inverse_power_of_two(double size) { return 1 / power_of_two_below(size); }
 
 /// Random numbers, uniform from -1/2 to 1/2. They are the same in each call, so that results repeat.
 std::vector<double> noise(std::int64_t length);

@@ -10,7 +10,7 @@ namespace plait::sparse {
 /// One row of a sparse matrix while its terms are added up, in any order (Gustavson).
 class RowSums {
  public:
-  explicit RowSums(std::int64_t cols) : sums_(cols), is_found_(cols), found_(cols) {}
+  explicit RowSums(std::int64_t cols) : sums_(cols), is_found_(cols), found_(cols + 1) {}
 
   void add(std::int32_t column, double value) { add_terms(1, std::span(&column, 1), &value); }
 
@@ -43,10 +43,8 @@ class RowSums {
     std::uint16_t* const is_found = is_found_.data();
     std::int32_t* next = found_.data() + count_;
     for (const std::int32_t column : columns) {
-      if (is_found[column] == 0) {
-        is_found[column] = 1;
-        *next++ = column;
-      }
+      *next = column;  // with no branch, which would often be mispredicted
+      next += 1 - std::exchange(is_found[column], 1);
       sums[column] += factor * *values++;
     }
     count_ = next - found_.data();

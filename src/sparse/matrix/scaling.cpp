@@ -35,11 +35,11 @@ class Equilibration {
   Equilibration(const Packed& matrix, const Share* share)
       : matrix_(&matrix), share_(share), rows_(measure({})) {}
 
-  std::optional<Scaling> find() {
+  std::optional<Scaling> find(const Scaling* earlier) {
     Scaling scaling;
     // A column in large units would swamp the diagonals of its neighbours' rows.
     if (any_row([&](std::int64_t i) { return rows_.sums[i] > kEvenRange * std::abs(rows_.diagonal[i]); }))
-      scaling.scales_columns = balance();
+      scaling.scales_columns = keeps_balance(earlier) || balance();
     scaling.fixed = by_row([&](std::int64_t i) { return is_fixed(i) ? 1 / rows_.diagonal[i] : 0; });
     const Clusters clusters(*matrix_, share_, rows_);
     scaling.fields = clusters.fields(scaling.fixed);
@@ -87,11 +87,10 @@ class Equilibration {
     for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t column, double value) {
       const double size = std::abs(value) * sizes.column(column);
       sizes.sums[row] += size;
-      if (row == column) {
-        sizes.diagonal[row] = value;
-      } else {
-        sizes.largest[row] = std::max(sizes.largest[row], size);
-      }
+      // Choosing by branches would cost a misprediction in each row.
+      const double is_diagonal = row == column ? 1 : 0;
+      sizes.diagonal[row] += is_diagonal * value;
+      sizes.largest[row] = std::max(sizes.largest[row], (1 - is_diagonal) * size);
     });
     return sizes;
   }
@@ -117,17 +116,15 @@ class Equilibration {
     // A structurally singular matrix has no limit. Its scales drift apart for ever, and are not used.
     const double widest = matrix_->dtype() == DType::float32 ? 1e18 : 1e100;
     // Each rank would choose units of its own.
-    std::vector<double> columns = share_ == nullptr ? units_of_regions(unpack(*matrix_), kEvenRange)
+    std::vector<double> columns = share_ == nullptr ? units_of_regions(*matrix_, rows_.diagonal, kEvenRange)
                                                     : std::vector<double>(matrix_->cols(), 1);
     for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
       poll_interruption();
-      RowSizes sizes = measure(with_ghosts(share_, columns));
-      const std::vector<double> totals = column_sums(sizes);
-      if (!any_row([&](std::int64_t j) {
-            return totals[j] > 0 && std::max(totals[j], 1 / totals[j]) > kBalanced;
-          })) {
+      std::vector<double> scales = with_ghosts(share_, columns);
+      const std::vector<double> totals = column_sums(scales);
+      if (are_within(totals, kBalanced)) {
         if (range_of(columns, true).ratio() <= kEvenRange) return false;
-        rows_ = std::move(sizes);
+        rows_ = measure(std::move(scales));
         return true;
       }
       for (const std::int64_t j : all_rows()) {
@@ -137,12 +134,33 @@ class Equilibration {
     return false;
   }
 
+  bool are_within(const std::vector<double>& totals, double factor) const {
+    return !any_row(
+        [&](std::int64_t j) { return totals[j] > 0 && std::max(totals[j], 1 / totals[j]) > factor; });
+  }
+
+  /// Small changes of the values keep the earlier scales. Any change of units would upset some column's sum.
+  bool keeps_balance(const Scaling* earlier) {
+    if (earlier == nullptr || !earlier->scales_columns) return false;
+    std::vector<double> scales = with_ghosts(share_, earlier->columns);
+    if (!are_within(column_sums(scales), kBalanced * kBalanced)) return false;
+    rows_ = measure(std::move(scales));
+    return true;
+  }
+
   /// With each row scaled to a sum of 1.
-  std::vector<double> column_sums(const RowSizes& sizes) const {
-    std::vector<double> totals(sizes.columns.size());
-    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t j, double value) {
-      if (value != 0) totals[j] += std::abs(value) * sizes.columns[j] / sizes.sums[row];
-    });
+  std::vector<double> column_sums(const std::vector<double>& columns) const {
+    std::vector<double> sums(matrix_->rows());
+    for_each_entry(*matrix_, share_,
+                   [by_row = sums.data(), scales = columns.data()](auto row, auto j, double value) {
+                     by_row[row] += std::abs(value) * scales[j];
+                   });
+    for (double& sum : sums) sum = 1 / std::max(sum, std::numeric_limits<double>::min());
+    std::vector<double> totals(columns.size());
+    for_each_entry(
+        *matrix_, share_,
+        [by_column = totals.data(), inverses = sums.data(), scales = columns.data()](
+            auto row, auto j, double value) { by_column[j] += std::abs(value) * scales[j] * inverses[row]; });
     const std::span all(totals);
     if (share_ != nullptr) share_->halo.add_back<double>(all.subspan(matrix_->cols()), all);
     return totals;
@@ -166,7 +184,7 @@ class Equilibration {
         by_row([&](std::int64_t i) { return is_fixed(i) ? 0 : scaling.rows[i] / scaling.columns[i]; }));
     double contrast = 1;
     for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t j, double value) {
-      if (value == 0 || softness[row] == 0) return;
+      if (softness[j] <= contrast * softness[row] || value == 0 || softness[row] == 0) return;
       const double smallness = rows_.sums[row] / (std::abs(value) * rows_.column(j));
       contrast = std::max(contrast, std::min(smallness, softness[j] / softness[row]));
     });
@@ -181,19 +199,24 @@ class Equilibration {
 /// A copy whose values are `change(row, column, value)`.
 template <class Change>
 Packed changed(const Packed& matrix, const Change& change) {
-  std::vector<double> values;
-  values.reserve(matrix.pattern->entries);
-  matrix.for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
-    values.push_back(change(row, column, value));
+  const Packed copy{matrix.pattern, Array::zeros(matrix.dtype(), matrix.slots.shape())};
+  ops::visit_wide_float(matrix.dtype(), [&]<class T>() {
+    const T* const from = matrix.slots.values<T>().data();
+    T* const into = copy.slots.mutable_values<T>().data();
+    for (std::int64_t block = 0; block < matrix.pattern->block_count(); ++block) {
+      matrix.pattern->for_each_slot(block, [&](std::int64_t row, std::int64_t column, std::int64_t slot) {
+        into[slot] = static_cast<T>(change(row, column, from[slot]));
+      });
+    }
   });
-  return pack(matrix.pattern, borrowed(values), matrix.dtype());
+  return copy;
 }
 
 }  // namespace
 
-ScaledMatrix::ScaledMatrix(Matrix given) : matrix(std::move(given)) {
+ScaledMatrix::ScaledMatrix(Matrix given, const Scaling* earlier) : matrix(std::move(given)) {
   if (matrix.m() != matrix.n()) return;
-  if (std::optional<Scaling> found = Equilibration(packed_of(matrix), share_of(matrix)).find())
+  if (std::optional<Scaling> found = Equilibration(packed_of(matrix), share_of(matrix)).find(earlier))
     scaling = std::make_shared<const Scaling>(std::move(*found));
 }
 
@@ -202,7 +225,9 @@ Reduced::Reduced(const ScaledMatrix& a, std::vector<double> left_scales, std::ve
       share(Access::impl(a.matrix).share),
       left(std::move(left_scales)),
       right(std::move(right_scales)) {
-  if (!a.scaling) return;
+  if (!a.scaling || (!share && left.empty() &&
+                     !std::ranges::any_of(a.scaling->fixed, [](double each) { return each != 0; })))
+    return;
   const auto or_ones = [&](const std::vector<double>& scales) {
     return scales.empty() ? std::vector<double>(matrix.rows(), 1) : scales;
   };

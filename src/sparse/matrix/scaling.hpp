@@ -41,8 +41,8 @@ struct Scaling {
 
 /// A matrix with its Scaling.
 struct ScaledMatrix {
-  /// Collective.
-  explicit ScaledMatrix(Matrix given);
+  /// `earlier` is that of other values on the same pattern, whose columns' scales may still do. Collective.
+  explicit ScaledMatrix(Matrix given, const Scaling* earlier = nullptr);
 
   Matrix matrix;
   /// Null if the matrix is well scaled as it is, or rectangular.

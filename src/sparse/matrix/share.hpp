@@ -34,10 +34,11 @@ struct Share {
   bool has_symmetric_border(std::int64_t length) const;
 };
 
-/// Calls `visit(row, column, value)` for each entry of the rank's rows. The ghosts follow its own columns.
+/// Calls `visit(row, column, value)` for each entry of the rank's rows, in any order. The ghosts follow its
+/// own columns.
 template <class Visit>
 void for_each_entry(const Packed& own, const Share* share, const Visit& visit) {
-  own.for_each_entry(visit);
+  own.for_each_slot(visit);
   if (share == nullptr) return;
   share->border.for_each_entry([&](std::int64_t row, std::int64_t ghost, double value) {
     visit(share->border_rows[row], own.cols() + ghost, value);

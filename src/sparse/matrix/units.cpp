@@ -19,16 +19,24 @@ double entry_at(const HostMatrix& a, std::int64_t row, std::int64_t column) {
 
 }  // namespace
 
-std::vector<double> units_of_regions(const HostMatrix& a, double margin) {
-  const std::vector<double> diagonal = diagonal_of(a);
+std::vector<double> units_of_regions(const Packed& matrix, std::span<const double> diagonal, double margin) {
+  bool may_change = false;
+  matrix.for_each_slot([&](std::int64_t row, std::int64_t column, double value) {
+    if (std::abs(value) > margin * std::abs(diagonal[row]) && diagonal[row] != 0 && diagonal[column] != 0)
+      may_change = true;
+  });
+  std::vector<double> scales(matrix.rows(), may_change ? 0 : 1);
+  if (!may_change) return scales;
+
+  const HostMatrix a = unpack(matrix);
   struct Visit {
     std::int64_t unknown;
     double scale;
     bool is_change;
   };
-  std::vector<double> scales(a.rows());
   std::int64_t changes = 0;
-  std::deque<Visit> queue;  // changes wait at the back, so that each region is entered once
+  std::vector<bool> is_queued(a.rows());  // at the front, so that no other way to it matters
+  std::deque<Visit> queue;                // changes wait at the back, so that each region is entered once
   for (std::int64_t root = 0; root < a.rows(); ++root) {
     for (queue.push_back({root, 1, false}); !queue.empty();) {
       const auto [row, scale, is_change] = queue.front();
@@ -37,12 +45,13 @@ std::vector<double> units_of_regions(const HostMatrix& a, double margin) {
       scales[row] = scale;
       changes += is_change ? 1 : 0;
       a.for_each_in(row, [&, row = row, scale = scale](std::int64_t column, double value) {
-        if (scales[column] != 0) return;
+        if (scales[column] != 0 || is_queued[column]) return;
         const double forth = std::abs(value / diagonal[row]);
         const double back = std::abs(entry_at(a, column, row) / diagonal[column]);
         if (!(forth * back > 0 && forth * back <= margin)) return;
         if (std::max(forth, back) <= margin) {
           queue.push_front({column, scale, false});
+          is_queued[column] = true;
         } else if (const double next = scale * std::sqrt(back / forth); std::isnormal(next)) {
           queue.push_back({column, next, true});
         }

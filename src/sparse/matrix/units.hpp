@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sparse/matrix/host_matrix.hpp"
+#include "sparse/matrix/packed.hpp"
 
 namespace plait::sparse {
 
@@ -11,6 +11,6 @@ namespace plait::sparse {
 ///
 /// Units change at an entry that is over `margin` times its diagonal, and whose mirror is as much too small.
 /// All the scales are 1 if that happens so often that there are no regions to speak of.
-std::vector<double> units_of_regions(const HostMatrix& a, double margin);
+std::vector<double> units_of_regions(const Packed& matrix, std::span<const double> diagonal, double margin);
 
 }  // namespace plait::sparse

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/interruption.hpp"
 #include "base/machine.hpp"
 
 namespace plait::sparse {
@@ -23,11 +22,6 @@ void Workers::share(std::int64_t rows,
   run(parts, [&](std::int64_t part) {
     work(static_cast<int>(part), rows * part / parts, rows * (part + 1) / parts);
   });
-}
-
-void Workers::run(std::int64_t tasks, const std::function<void(std::int64_t)>& task) const {
-  poll_interruption();
-  TeamPool::Lease(*teams_).run(tasks, [&](std::int64_t index, int /*thread*/) { task(index); });
 }
 
 }  // namespace plait::sparse

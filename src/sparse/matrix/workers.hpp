@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/interruption.hpp"
 #include "base/team.hpp"
 
 namespace plait::sparse {
@@ -14,11 +15,17 @@ class Workers {
   /// `threads` is as in Options.
   explicit Workers(int threads);
 
+  int size() const { return size_; }
   /// Into how many parts `share` divides so many rows.
   int parts_of(std::int64_t rows) const;
   /// Calls `work(part, first, end)` for consecutive ranges of rows.
   void share(std::int64_t rows, const std::function<void(int, std::int64_t, std::int64_t)>& work) const;
-  void run(std::int64_t tasks, const std::function<void(std::int64_t)>& task) const;
+  /// Calls `task(index)` for each index below `tasks`. It allocates nothing.
+  template <class Task>
+  void run(std::int64_t tasks, const Task& task) const {
+    poll_interruption();
+    TeamPool::Lease(*teams_).run(tasks, [&](std::int64_t index, int /*thread*/) { task(index); });
+  }
 
  private:
   int size_;

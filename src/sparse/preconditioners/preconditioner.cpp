@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <complex>
+
 #include "sparse/matrix/matrix.hpp"
 
 namespace plait::sparse {
@@ -20,10 +22,14 @@ Preconditioner scaling(std::vector<double> sizes, DType dtype) {
   return diagonal_from(sizes, dtype);
 }
 
+std::string note_on_zeros(std::int64_t zeros) {
+  return zeros > 0 ? fmt::format("{} zeros on the diagonal were replaced", zeros) : "";
+}
+
 Preconditioner jacobi(const Packed& a, bool definite) {
   std::vector<double> diagonal(a.rows());
   std::vector<double> largest(a.rows());
-  a.for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
+  a.for_each_slot([&](std::int64_t row, std::int64_t column, double value) {
     if (row == column) diagonal[row] = definite ? std::abs(value) : value;
     largest[row] = std::max(largest[row], std::abs(value));
   });
@@ -31,7 +37,32 @@ Preconditioner jacobi(const Packed& a, bool definite) {
   for (std::int64_t row = 0; row < a.rows(); ++row)
     diagonal[row] = diagonal[row] != 0 ? diagonal[row] : largest[row];
   Preconditioner result = scaling(std::move(diagonal), a.dtype());
-  if (zeros > 0) result.note = fmt::format("{} zeros on the diagonal were replaced", zeros);
+  result.note = note_on_zeros(zeros);
+  return result;
+}
+
+/// The diagonal of the real equivalent has only the real parts.
+Preconditioner complex_jacobi(const ScaledMatrix& a) {
+  const Packed& matrix = packed_of(a.matrix);
+  std::vector<std::complex<double>> diagonal(a.matrix.n());
+  std::vector<double> largest(a.matrix.n());  // in the units of the diagonal
+  matrix.for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
+    if (column == row - row % 2) diagonal[row / 2] += row % 2 == 0 ? value : std::complex(0.0, value);
+    const double units = a.scaling ? a.scaling->columns[column] / a.scaling->columns[row] : 1;
+    largest[row / 2] = std::max(largest[row / 2], std::abs(value) * units);
+  });
+  std::vector<double> real;
+  std::vector<double> imaginary;
+  for (std::int64_t i = 0; i < a.matrix.n(); ++i) {
+    const std::complex<double> size = diagonal[i] != 0.0 ? diagonal[i] : largest[i];
+    const std::complex<double> inverse = std::abs(size) >= least_normal_of(matrix.dtype()) ? 1.0 / size : 1;
+    real.insert(real.end(), 2, inverse.real());
+    imaginary.insert(imaginary.end(), 2, inverse.imag());
+  }
+  Preconditioner result{
+      {to_array(matrix.dtype(), {matrix.rows()}, real), to_array(matrix.dtype(), {matrix.rows()}, imaginary)},
+      [](std::span<const Value> arrays, const Value& r) { return arrays[0] * r + arrays[1] * times_i(r); }};
+  result.note = note_on_zeros(std::ranges::count(diagonal, 0.0));
   return result;
 }
 
@@ -42,8 +73,8 @@ Preconditioner from_own_columns(const Recipe& recipe, const DeviceMatrix& matrix
       // For LSQR it is Jacobi on the normal equations.
       return method == Method::lsqr ? scaling(column_norms(matrix), matrix.dtype())
                                     : jacobi(matrix, needs_definite(method));
-    case Precond::ic0: return incomplete_cholesky(unpack(matrix), matrix.dtype());
-    case Precond::ilu0: return incomplete_lu(unpack(matrix), matrix.dtype());
+    case Precond::ic0: return incomplete_cholesky(unpack(matrix), matrix.dtype(), threads);
+    case Precond::ilu0: return incomplete_lu(unpack(matrix), matrix.dtype(), threads);
     case Precond::amg: return multigrid(matrix, method, threads);
     default: return {};
   }
@@ -101,7 +132,10 @@ Map Preconditioner::bind(Script& script, const std::function<Tensor(const Array&
   return {script, [values, apply = apply](const Value& r) { return apply(values, r); }};
 }
 
-Preconditioner make_preconditioner(const Recipe& recipe, const ScaledMatrix& a, int threads) {
+Preconditioner make_preconditioner(const Recipe& recipe, const ScaledMatrix& a, const Options& options) {
+  const int threads = options.threads;
+  if (recipe.method == Method::direct) return complete_factors(a, options);
+  if (recipe.precond == Precond::jacobi && field_for(a.matrix, recipe).is_complex) return complex_jacobi(a);
   if (!a.scaling)
     return from_all_columns(recipe, Access::impl(a.matrix).operand(), threads, share_of(a.matrix));
   const Scaling& scales = *a.scaling;

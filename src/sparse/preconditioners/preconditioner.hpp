@@ -36,12 +36,15 @@ struct Preconditioner {
   Map bind(Script& script, const std::function<Tensor(const Array&)>& place) const;
 };
 
-/// `threads` is as in Options. If the matrix is badly scaled, even `none` makes up for that.
-Preconditioner make_preconditioner(const Recipe& recipe, const ScaledMatrix& a, int threads);
+/// If the matrix is badly scaled, even `none` makes up for that.
+Preconditioner make_preconditioner(const Recipe& recipe, const ScaledMatrix& a, const Options& options);
+
+/// The inverse itself, by the direct method's factors.
+Preconditioner complete_factors(const ScaledMatrix& a, const Options& options);
 
 /// IC(0) is made from the lower triangle, and is always definite.
-Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype);
-Preconditioner incomplete_lu(const HostMatrix& a, DType dtype);
+Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype, int threads);
+Preconditioner incomplete_lu(const HostMatrix& a, DType dtype, int threads);
 
 /// One V-cycle of smoothed aggregation.
 Preconditioner multigrid(const DeviceMatrix& a, Method method, int threads);

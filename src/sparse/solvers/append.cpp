@@ -72,8 +72,8 @@ std::map<std::int32_t, std::string> failures_of(Method method, const SolverOptio
   std::map<std::int32_t, std::string> messages;
   const auto add = [&](Status status, std::string_view cause) {
     messages[static_cast<std::int32_t>(status)] = fmt::format(
-        "an appended {} solve ended with {}: {}; to go on regardless, read its status in the program or make "
-        "that an output",
+        "an appended {} solve ended with {}: {}; "
+        "to go on regardless, read its status in the program or make that an output",
         to_string(method), to_string(status), cause);
   };
   add(Status::breakdown,
@@ -117,8 +117,8 @@ SolutionTensors append_to(Script& script, Method method, System system, std::opt
 
 void check_appendable(const SolverOptions& how, const SolveInputs& inputs) {
   check(how);
-  if (how.method == Method::direct)
-    fail("the direct method works on the host, and cannot be part of a program; use a Solver");
+  if (how.method == Method::direct && (inputs.values || inputs.preconditioner))
+    fail("the direct method factorises the Matrix's own values, and takes no others and no preconditioner");
   if (inputs.preconditioner && how.precond != Precond::automatic)
     fail("give a preconditioner by name or as an operator, not both");
 }
@@ -132,8 +132,11 @@ Recipe recipe_for(const ScaledMatrix& a, SolverOptions how, const SolveInputs& i
     if (how.precond == Precond::automatic)
       how.precond = how.method == Method::lsqr ? Precond::none : Precond::jacobi;
   }
-  const std::vector<Recipe> recipes = recipes_for(a, how);
-  return *std::ranges::find_if(recipes, [](const Recipe& recipe) { return recipe.method != Method::direct; });
+  const std::vector<Recipe> recipes =
+      strategy_for(a, how, Access::impl(a.matrix).structure->options()).recipes;
+  if (how.method == Method::direct) return recipes.front();
+  return *std::ranges::find_if(
+      recipes, [](const Recipe& recipe) { return recipe.method != Method::direct && !recipe.is_trial; });
 }
 
 }  // namespace
@@ -154,6 +157,8 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   if (inputs.transposed) fail("a Matrix has its own transpose; give one only with an operator");
   if (check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m()) != 1)
     fail("an appended solve takes one right-hand side, not the shape {}", b.shape());
+  if (how.method == Method::direct && matrix.m() != matrix.n())
+    fail("an appended direct solve needs a square matrix; use lsqr, or a Solver");
   const ScaledMatrix a(matrix);
   const Recipe recipe = recipe_for(a, how, inputs);
 
@@ -162,6 +167,8 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   const auto constant = [&](const Array& array) { return graph.constant(array); };
   const GraphMatrix placed = place(graph, extended, matrix, inputs.values, false);
   System system{Map(placed), {}, {}, matrix.m() != matrix.n()};
+  // The caller's preconditioner may be any real map, unless it is said to be complex.
+  if (!inputs.preconditioner || inputs.is_complex) system.field = field_for(matrix, recipe);
   if (recipe.method == Method::lsqr)
     system.transposed = Map(place(graph, extended, matrix, inputs.values, true));
 
@@ -177,9 +184,9 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
     scales = scales_from(script, arrays_of(*a.scaling, matrix.dtype()), constant,
                          magnitudes_of(script, placed, nullptr));
   }
-  const int threads = Access::impl(matrix).structure->options().threads;
+  const Options& options = Access::impl(matrix).structure->options();
   system.preconditioner =
-      from_values ? *from_values : make_preconditioner(recipe, a, threads).bind(script, constant);
+      from_values ? *from_values : make_preconditioner(recipe, a, options).bind(script, constant);
   Shape shape = b.shape();
   shape[0] = matrix.n();
   SolutionTensors solution = append_to(script, recipe.method, system, scales, b, shape, how, inputs);
@@ -193,6 +200,9 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Operator& mat
   check_appendable(how, inputs);
   if (!matrix) fail("the operator is empty");
   if (inputs.values) fail("only a Matrix takes values");
+  if (how.method == Method::direct) fail("the direct method needs the entries of a Matrix");
+  if (inputs.is_complex && (b.shape().empty() || b.shape().back() != 2))
+    fail("a complex right-hand side has a last axis of 2, not the shape {}", b.shape());
   if (how.precond > Precond::none)
     fail("{} needs the entries of a Matrix; give the preconditioner as an operator", to_string(how.precond));
   if (how.method == Method::lsqr && !inputs.transposed) fail("lsqr needs the transposed operator too");
@@ -217,6 +227,8 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Operator& mat
                 is_rectangular};
   std::optional<Scales> scales;
   if (!is_rectangular) scales = scales_of_operator(system.matrix, Value(script, b.flatten()));
+  system.field = {inputs.is_complex && (method == Method::bicgstab || method == Method::gmres)};
+  if (system.field.is_complex) scales->rows = greater_parts(scales->rows);
   if (scales && method != Method::lsqr) system.preconditioner = row_scaling(*scales);
   SolutionTensors solution = append_to(script, method, system, scales, b, shape, how, inputs);
   program = std::move(extended);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
 
 #include "base/mutex.hpp"
-#include "sparse/solvers/prepared.hpp"
+#include "sparse/solvers/direct.hpp"
+#include "sparse/solvers/ledger.hpp"
 
 namespace plait::sparse {
 
@@ -13,18 +15,26 @@ namespace plait::sparse {
 /// at once.
 class Candidates {
  public:
-  /// Does the set-up for the first attempt.
+  /// Does the set-up for the first attempt, unless the choice of that depends on the right-hand sides.
   static std::shared_ptr<Candidates> make(const ScaledMatrix& a, const SolverOptions& how,
                                           const Settings& settings);
-  Candidates(ScaledMatrix a, const SolverOptions& how, Settings settings)
-      : a_(std::move(a)), how_(how), settings_(std::move(settings)) {}
+  Candidates(ScaledMatrix a, const SolverOptions& how, Settings settings,
+             std::shared_ptr<Factorization> factorization, bool is_transposed);
 
   const Matrix& matrix() const { return a_.matrix; }
 
-  std::shared_ptr<Candidates> updated(const ScaledMatrix& a, Solver::Refresh precond);
+  std::shared_ptr<Candidates> updated(const Matrix& matrix, Solver::Refresh precond);
+  /// `a` is the transpose of the matrix.
+  std::shared_ptr<Candidates> transposed(const ScaledMatrix& a) const;
+  void factorize_if_chosen();
+  bool has_zero_pivot() const;
 
-  /// Returns the best attempt, with its x. It begins with whatever worked last time.
-  Solution solve(const Array& b, const Array& x0, const Solver::Progress& progress);
+  /// The direct method, if that is the choice for a block of so many columns.
+  std::shared_ptr<const Direct> direct_for(std::int64_t columns);
+
+  /// Returns the best attempt, with its x. It begins with whatever worked last time, unless a factorisation
+  /// is likely to be quicker for the `columns` that are still to be solved, of which this is one.
+  Solution solve(const Array& b, const Array& x0, std::int64_t columns, const Solver::Progress& progress);
 
  private:
   struct Candidate {
@@ -32,18 +42,32 @@ class Candidates {
     /// Once prepared. Null for a direct method that would cost too much.
     std::optional<std::shared_ptr<const Prepared>> solver{};
   };
+  class Search;
 
-  /// One of `others_`, prepared unless it is a second direct method. Empty past the last.
-  std::optional<Candidate> other(std::size_t index, bool has_tried_direct = false);
-  Candidate favourite();
+  /// Each of the strategy's recipes in turn, and then nothing.
+  std::optional<Recipe> recipe_at(std::size_t index);
+  Candidate prepared(std::size_t index, bool has_tried_direct = false);
+  Candidate direct() const;
+  /// What to begin with. If it is not prepared, it is one of the first two recipes.
+  Candidate choose(std::int64_t columns);
+  Candidate first_affordable();
+  /// Whether a factorisation would have cost less than the iterations so far and `cycles` more.
+  bool favours_direct(std::int64_t columns, double cycles);
+  /// The same for the recipe that a trial stands in for.
+  bool favours_next(std::int64_t columns, double cycles);
+  Ledger ledger();
 
   ScaledMatrix a_;
   SolverOptions how_;
   Settings settings_;
+  std::shared_ptr<Factorization> factorization_;  // null unless the matrix is square, and in one process
+  bool is_transposed_;
   Mutex choosing_;
   std::optional<Candidate> favourite_;
+  Ledger ledger_;
   Mutex preparing_;                // which may take minutes, while the favourite serves other callers
   std::vector<Candidate> others_;  // after an update, not chosen until the favourite fails
+  std::atomic<double> separator_ = 0;
 };
 
 }  // namespace plait::sparse

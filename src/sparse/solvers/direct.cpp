@@ -1,200 +1,143 @@
-// The direct method: a factorisation on the host, in float64, and iterative refinement.
-#include <numeric>
+#include "sparse/solvers/direct.hpp"
 
-#include "base/fail.hpp"
-#include "base/limits.hpp"
-#include "base/machine.hpp"
+#include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
-#include "sparse/solvers/least_squares.hpp"
-#include "sparse/solvers/prepared.hpp"
-#include "sparse/solvers/qr.hpp"
-#include "sparse/solvers/verdict.hpp"
+#include "sparse/solvers/residuals.hpp"
 
 namespace plait::sparse {
 namespace {
 
-/// LU costs this many times as much as Cholesky's method: it has two factors, and pivoting adds some fill.
-constexpr double kLuCost = 3;
-constexpr double kBytesPerEntry = 16;
+/// Polishing ends unless each correction leaves at most this share of the residual.
+constexpr double kSlowestPolish = 0.25;
+/// Cholesky's method leaves a residual of a few rounding errors. Many more come of growth under pivoting.
+constexpr double kTolerableRoundings = 50;
 
-/// What a factorisation may cost. Past that, `auto` does without it, and a named method is refused.
-class Allowance {
- public:
-  Allowance(std::optional<double> budget, std::size_t max_memory)
-      : budget_(budget), memory_(memory_limit(max_memory)) {}
+std::string note_on(const Multifrontal& factors) {
+  std::string note = factors.tree->sides() == 2 ? "LU" : "LDL'";
+  if (factors.is_definite) note = "Cholesky";
+  if (!factors.tree->couplings.list.empty() && std::ssize(factors.tree->fronts) == factors.tree->size() &&
+      factors.tree->borders.empty())
+    note = "substitution";
+  if (factors.precision == DType::float32) note += " in float32";
+  if (factors.zero_pivots > 0) note += fmt::format(", with {} of its pivots zero", factors.zero_pivots);
+  return note;
+}
 
-  double most_flops() const { return budget_.value_or(1e15); }
+/// The block itself if it is aligned float64, and otherwise a copy that is.
+Array in_float64(const Array& block) {
+  if (block.dtype() == DType::float64 && reinterpret_cast<std::uintptr_t>(block.data()) % sizeof(double) == 0)
+    return block;
+  return Array::from(block.shape(), to_vector<double>(block));
+}
 
-  bool covers(double flops, double entries) const {
-    if (budget_)
-      return flops <= *budget_ &&
-             entries <= std::min(limits::kDirectEntries, static_cast<double>(memory_) / 2 / kBytesPerEntry);
-    if (flops > most_flops() || entries > limits::kDirectEntries)
-      fail(
-          "the matrix or its factors are past the direct method's limit of {} entries; use an iterative "
-          "method",
-          limits::kDirectEntries);
-    check_memory("the direct method", entries * kBytesPerEntry, memory_);
-    return true;
-  }
-
- private:
-  std::optional<double> budget_;
-  std::size_t memory_;
-};
-
-/// The flops that forming the matrix to be ordered takes, which also bound its entries. That is A itself, or
-/// the smaller of A'A and AA'.
-double cost_of_square_form(const Packed& a) {
-  if (a.rows() == a.cols()) return static_cast<double>(a.pattern->entries);
-  std::vector<double> lengths(std::max(a.rows(), a.cols()));
-  a.for_each_entry([&](std::int64_t row, std::int64_t column, double /*value*/) {
-    ++lengths[a.rows() > a.cols() ? row : column];
+void overwrite(const Array& into, const Array& from) {
+  ops::visit_wide_float(into.dtype(), [&]<class T>() {
+    std::ranges::transform(from.values<double>(), into.mutable_values<T>().begin(),
+                           [](double value) { return static_cast<T>(value); });
   });
-  return std::inner_product(lengths.begin(), lengths.end(), lengths.begin(), 0.0);
 }
-
-bool has_empty_line(const HostMatrix& a) {
-  std::vector<bool> is_used(a.cols);
-  for (const std::int32_t column : a.columns) is_used[column] = true;
-  return std::ranges::adjacent_find(a.starts) != a.starts.end() || std::ranges::count(is_used, false) > 0;
-}
-
-struct Factorization {
-  Inverse inverse{};  ///< Empty if the matrix is singular.
-  std::string note{};
-};
-
-/// Factorises matrices with one pattern, in the order that it finds for the first.
-class Factorizer {
- public:
-  explicit Factorizer(Allowance allowance) : allowance_(allowance) {}
-
-  /// Empty if that would cost too much.
-  std::optional<Factorization> factorize(const ScaledMatrix& a) {
-    const Packed& packed = packed_of(a.matrix);
-    const double forming = cost_of_square_form(packed);
-    const auto side = static_cast<double>(std::min(packed.rows(), packed.cols()));
-    // Ordering works on the pattern, its transpose and the diagonal.
-    if (!allowance_.covers(forming, 2 * std::min(forming, side * side) + side)) return std::nullopt;
-    return packed.rows() == packed.cols() ? square(a) : rectangular(Tall(packed));
-  }
-
- private:
-  bool can_order(const HostMatrix& a, bool keeps_diagonal, double cost) {
-    if (ordering_) return true;
-    ordering_ = std::make_shared<Ordering>(order_unknowns(a, keeps_diagonal, allowance_.most_flops() / cost));
-    return allowance_.covers(cost * ordering_->flops, cost * ordering_->entries);
-  }
-
-  std::optional<Factorization> square(const ScaledMatrix& scaled) {
-    HostMatrix a = unpack(packed_of(scaled.matrix));
-    if (a.rows() == 0 || has_empty_line(a)) return Factorization{};
-    if (has_one_sign(diagonal_of(a)) && is_symmetric(a, symmetry_tolerance(scaled.matrix.dtype()))) {
-      if (!can_order(a, true, 1)) return std::nullopt;
-      if (Inverse inverse = ordering_->keeps_diagonal ? cholesky(a, *ordering_) : Inverse())
-        return Factorization{inverse, "Cholesky"};
-    }
-
-    // LU scales each row by its largest entry, which means something only if the columns have one unit.
-    std::vector<double> scales(a.cols, 1);
-    if (scaled.scaling)
-      std::ranges::transform(scaled.scaling->columns, scales.begin(),
-                             [](double each) { return inverse_power_of_two(1 / each); });
-    scale_columns(a, scales);
-    if (!can_order(a, has_strong_diagonal(a), kLuCost)) return std::nullopt;
-    const Inverse inverse = lu(a, *ordering_);
-    if (!inverse) return Factorization{{}, "LU"};
-    const auto unscaled = [inverse, scales](std::vector<double>& vector) {
-      inverse(vector);
-      std::ranges::transform(vector, scales, vector.begin(), std::multiplies());
-    };
-    return Factorization{unscaled, "LU"};
-  }
-
-  std::optional<Factorization> rectangular(const Tall& tall) {
-    const HostMatrix normal = multiply(transposed(tall.matrix), tall.matrix);
-    if (normal.rows() == 0 || has_empty_line(normal)) return Factorization{};
-    if (!can_order(normal, true, 1)) return std::nullopt;
-    if (Inverse inverse = by_normal_equations(tall, normal, *ordering_))
-      return Factorization{inverse, "Cholesky on the normal equations"};
-    const auto [flops, entries] = Qr::cost_of(tall.matrix, *ordering_);
-    if (!allowance_.covers(flops, entries)) return std::nullopt;
-    return Factorization{by_qr(tall, *ordering_), "QR"};
-  }
-
-  Allowance allowance_;
-  std::shared_ptr<const Ordering> ordering_;
-};
-
-class Direct final : public Prepared {
- public:
-  Direct(ScaledMatrix a, Factorizer factorizer, double rtol, std::int64_t max_iter)
-      : a_(std::move(a)),
-        factorizer_(std::move(factorizer)),
-        factors_(factorizer_.factorize(a_)),
-        rtol_(rtol),
-        max_iter_(max_iter) {}
-
-  bool is_affordable() const { return factors_.has_value(); }
-
-  Attempt solve(const Array& b, const Array& x0, const Array& x,
-                const Solver::Progress& progress) const override {
-    Attempt attempt{.method = Method::direct,
-                    .note = factors_ ? factors_->note : "the new values need QR, which costs too much"};
-    // Corrections to a poor guess would only lose digits. But a guess picks one of a wide system's solutions.
-    if ((a_.matrix.m() < a_.matrix.n() || max_iter_ == 0) && norm_of(b) > 0) {
-      std::memcpy(x.mutable_data(), x0.data(), x.size_bytes());
-    } else {
-      std::memset(x.mutable_data(), 0, x.size_bytes());
-    }
-
-    const bool has_inverse = factors_ && factors_->inverse;
-    long double growth = 0;
-    const auto correct = [&](std::vector<double> vector, double /*reduction*/) {
-      if (progress) progress(attempt.iterations, attempt.history.back());
-      ++attempt.iterations;
-      const long double before = scaled_norm(vector, true);
-      factors_->inverse(vector);
-      growth = std::max(scaled_norm(vector, false) / before, growth);
-      return vector;
-    };
-    refine(a_, b, x, rtol_, has_inverse ? max_iter_ : 0, correct, attempt);
-    if (attempt.status != Status::converged && !has_inverse)
-      attempt.status = factors_ ? Status::singular : Status::breakdown;
-    if (attempt.status != Status::breakdown) return attempt;
-    // The growth bounds the condition number from below.
-    const long double magnitude = a_.scaling ? 1 : magnitude_of(packed_of(a_.matrix), nullptr);
-    if (!(growth * magnitude * epsilon_of(x.dtype()) < 0.01)) attempt.status = Status::singular;
-    return attempt;
-  }
-
-  std::shared_ptr<const Prepared> updated(const ScaledMatrix& a, Solver::Refresh /*precond*/) const override {
-    return std::make_shared<Direct>(a, factorizer_, rtol_, max_iter_);
-  }
-
- private:
-  /// Of a right-hand side or of a solution, in the equilibrated system.
-  long double scaled_norm(std::vector<double> vector, bool is_rhs) const {
-    for (std::size_t i = 0; a_.scaling && i < vector.size(); ++i)
-      vector[i] *= is_rhs ? a_.scaling->rows[i] : 1 / a_.scaling->columns[i];
-    return norm_of(borrowed(vector));
-  }
-
-  ScaledMatrix a_;
-  Factorizer factorizer_;
-  std::optional<Factorization> factors_;
-  double rtol_;
-  std::int64_t max_iter_;
-};
 
 }  // namespace
 
-std::shared_ptr<const Prepared> prepare_direct(const ScaledMatrix& a, const Recipe& recipe,
-                                               const Settings& settings) {
-  const Factorizer factorizer(Allowance(recipe.budget, settings.options.max_memory));
-  const auto direct = std::make_shared<Direct>(a, factorizer, settings.rtol, recipe.max_iter);
-  return direct->is_affordable() ? direct : nullptr;
+/// Refines until the residuals are only rounding errors in float64, and returns whether they became so.
+bool Direct::polish(const Multifrontal& factors, const Array& b, const Array& x,
+                    std::vector<Residual>& residuals) const {
+  const std::int64_t width = std::ssize(residuals);
+  const auto roundings = [&](std::span<double> into) {
+    residuals = quick_residuals(a_, b, x, width, workers(), into);
+    double worst = 0;
+    for (const Residual& each : residuals) {
+      const double count = each.scaled == 0 ? 0 : each.scaled / each.rounding;
+      worst = std::isnan(count) ? HUGE_VAL : std::max(worst, count);
+    }
+    return worst;
+  };
+  const auto falls_short = [&](const Residual& each) {
+    return error_bound(a_, each, DType::float64) > rtol_;
+  };
+  // A block's residuals are seldom needed, and take long to store.
+  const Array rest = Array::uninitialized(DType::float64, b.shape());
+  const bool stores_first = width == 1 || factors.precision == DType::float32;
+  double worst = roundings(stores_first ? rest.mutable_values<double>() : std::span<double>());
+  if (worst == 0 || worst == HUGE_VAL) return worst == 0;
+  if (factors.precision == DType::float64 && worst <= kTolerableRoundings &&
+      std::ranges::none_of(residuals, falls_short))
+    return true;
+  if (!stores_first) roundings(rest.mutable_values<double>());
+
+  std::vector<double> correction(b.size());
+  for (;;) {
+    factors.solve(rest.values<double>().data(), correction.data(), width, is_transposed_);
+    std::ranges::transform(x.values<double>(), correction, x.mutable_values<double>().begin(), std::plus());
+    const double last = std::exchange(worst, roundings(rest.mutable_values<double>()));
+    if (worst <= 1 || worst > kSlowestPolish * last) return worst <= kRoundingMargin;
+  }
+}
+
+Direct::Inversion Direct::invert(const Array& b, const Array& x, std::int64_t width) const {
+  std::vector<Residual> residuals(width);
+  for (std::shared_ptr<const Multifrontal> factors = factorization_->for_solve(width); factors != nullptr;
+       factors = factorization_->in_float64()) {
+    factors->solve(b.values<double>().data(), x.mutable_values<double>().data(), width, is_transposed_);
+    if (polish(*factors, b, x, residuals) || factors->precision == DType::float64)
+      return {note_on(*factors), true, factors->zero_pivots > 0, std::move(residuals)};
+    factors = nullptr;  // so that their memory is free for the next
+  }
+  std::ranges::fill(x.mutable_values<double>(), 0);
+  return {};
+}
+
+std::vector<Attempt> Direct::solve_block(const Array& b, const Array& x, std::int64_t width,
+                                         const Solver::Progress& progress) const {
+  const Array wide_b = in_float64(b);
+  const Array wide_x = x.dtype() == DType::float64 ? x : Array::uninitialized(DType::float64, x.shape());
+  Inversion first = invert(wide_b, wide_x, width);
+  if (x.dtype() != DType::float64) {
+    overwrite(x, wide_x);
+    first.residuals = quick_residuals(a_, wide_b, in_float64(x), width, workers(), {});
+  }
+
+  std::vector<Attempt> attempts(width, {.method = Method::direct, .note = first.note});
+  const std::int64_t parts = Access::impl(a_.matrix).parts();
+  for (std::int64_t index = 0; index < width; ++index) {
+    Attempt& attempt = attempts[index];
+    if (const double error = first.has_factors ? error_bound(a_, first.residuals[index], x.dtype()) : NAN;
+        error <= rtol_) {
+      if (progress) progress(0, 1);
+      attempt.iterations = 1;
+      attempt.residual = first.residuals[index].relative;
+      attempt.history = {1, a_.scaling ? error : attempt.residual};
+      continue;
+    }
+    // Refinement starts from zero, and its first correction is at hand.
+    const Array column = Array::zeros(x.dtype(), {parts * a_.matrix.n()});
+    const auto inverse = [&](std::vector<double>& vector) {
+      const Array solution = attempt.iterations == 1 ? Columns(wide_x, width, parts, index).read()
+                                                     : Array::uninitialized(DType::float64, column.shape());
+      if (attempt.iterations > 1) invert(borrowed(vector), solution, 1);
+      vector = to_vector<double>(solution);
+    };
+    refine_by(first.has_factors ? Inverse(inverse) : Inverse(), a_, Columns(b, width, parts, index).read(),
+              column, rtol_, max_iter_, progress, attempt);
+    if (attempt.status == Status::breakdown && first.has_zero_pivots) attempt.status = Status::singular;
+    // No correction may lessen a nearly singular system's residual. Inverse iteration still wants that x.
+    if (const Array plain = Columns(x, width, parts, index).read();
+        attempt.status != Status::converged && norm_of(column) == 0 && std::isfinite(norm_of(plain))) {
+      attempt.residual = residual_of(a_, Columns(b, width, parts, index).read(), plain).relative;
+      continue;
+    }
+    Columns(x, width, parts, index).write(column);
+  }
+  return attempts;
+}
+
+Attempt Direct::solve(const Array& b, const Array& x0, const Array& x,
+                      const Solver::Progress& progress) const {
+  if (max_iter_ > 0) return solve_block(b, x, 1, progress).front();
+  Attempt attempt{.method = Method::direct};
+  overwrite(x, norm_of(b) > 0 ? in_float64(x0) : Array::zeros(DType::float64, x.shape()));
+  refine(a_, b, x, rtol_, 0, {}, attempt);
+  return attempt;
 }
 
 }  // namespace plait::sparse

@@ -54,8 +54,11 @@ class Iterative final : public Prepared {
           attempt.history.back() = error;
           if (progress) progress(iteration, error);
         });
-    if (attempt.status != Status::converged) return attempt;
-    if (a_.scaling ? !is_in_doubt : is_beyond_doubt(b, x, attempt.residual)) return attempt;
+    if (attempt.status == Status::converged) {
+      if (a_.scaling ? !is_in_doubt : is_beyond_doubt(b, x, attempt.residual)) return attempt;
+    } else if (!has_stalled_in_float32(attempt, b, x)) {
+      return attempt;
+    }
 
     const auto correct = [&](const std::vector<double>& residual, double reduction) {
       const Array correction = Array::uninitialized(x.dtype(), x.shape());
@@ -85,6 +88,14 @@ class Iterative final : public Prepared {
   }
 
  private:
+  bool has_stalled_in_float32(const Attempt& attempt, const Array& b, const Array& x) const {
+    if (attempt.status != Status::breakdown || x.dtype() != DType::float32 ||
+        matrix_.rows() != matrix_.cols())
+      return false;
+    const Residual residual = residual_of(a_, b, x);
+    return residual.scaled <= kRoundingMargin * residual.rounding;
+  }
+
   void take(const ScaledMatrix& a) {
     a_ = a;
     matrix_ = Access::impl(a.matrix).operand();
@@ -96,7 +107,7 @@ class Iterative final : public Prepared {
   }
 
   void precondition() {
-    preconditioner_ = make_preconditioner(recipe_, a_, settings_.options.threads);
+    preconditioner_ = make_preconditioner(recipe_, a_, settings_.options);
     for (Array& array : preconditioner_.arrays) array = runtime::mirrored(array);
   }
 
@@ -119,7 +130,8 @@ class Iterative final : public Prepared {
                         preconditioner_.bind(script, hold),
                         matrix_.rows() != matrix_.cols(),
                         settings_.restart,
-                        share_ ? std::optional(share_->unknowns) : std::nullopt};
+                        share_ ? std::optional(share_->unknowns) : std::nullopt,
+                        field_for(a_.matrix, recipe_)};
     const Value b = input("b", dtype, {matrix_.rows()});
     const Value x0 = input("x0", dtype, {matrix_.cols()});
     Goal goal{input("rtol", dtype, {}), input("max_iter", DType::int64, {})};

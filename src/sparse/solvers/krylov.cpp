@@ -88,24 +88,25 @@ Value bicgstab(const System& system, const Value& b, Round& round) {
   Variable x(zeros_like(b));
   Variable r(b);
   Variable p(b);
-  Variable rho(b.number(1));
+  const Field& field = system.field;
+  Variable rho(field.number(b.number(1)).parts);
   round.iterate([&] {
     const Value y = system.preconditioner(p);
     const Value v = system.matrix(y);
-    const Value alpha = ratio(rho, dot(b, v));
+    const Number alpha = ratio(Number{rho}, {total(field.own_dot(b, v))});
     const Value s = r - alpha * v;
     const Value z = system.preconditioner(s);
     const Value t = system.matrix(z);
-    const auto [along, length] = totals(own_dot(t, s), own_dot(t, t));
-    const Value omega = ratio(along, length);
+    const auto [along, length] = totals(field.own_dot(t, s), own_dot(t, t));
+    const Number omega{ratio(along, length)};
     x = x + alpha * y + omega * z;
     r = s - omega * t;
-    const auto [squares, next_rho] = totals(own_dot(r, r), own_dot(b, r));
+    const auto [squares, next_rho] = totals(own_dot(r, r), field.own_dot(b, r));
     const Value residual = sqrt(squares);
-    const Value beta = ratio(next_rho, rho) * ratio(alpha, omega);
+    const Number beta = ratio(Number{next_rho}, {rho}) * ratio(alpha, omega);
     p = r + beta * (p - omega * v);
     rho = next_rho;
-    return Outlook{residual, is_nonzero(beta)};
+    return Outlook{residual, is_nonzero(magnitude_of(beta))};
   });
   return x;
 }
@@ -116,18 +117,21 @@ Value bicgstab(const System& system, const Value& b, Round& round) {
 Value gmres(const System& system, const Value& b, Round& round) {
   Script& script = b.script();
   const DType dtype = b.tensor().dtype();
+  const Field& field = system.field;
+  const std::int64_t parts = field.parts();
   const std::int64_t most =
-      std::clamp<std::int64_t>(system.unknowns.value_or(b.tensor().size()), 1, system.restart);
-  const Variable basis(script, dtype, {most, b.tensor().size()});
+      std::clamp<std::int64_t>(system.unknowns.value_or(b.tensor().size()) / parts, 1, system.restart);
+  const Variable basis(script, dtype, {parts * most, b.tensor().size()});
   // The Hessenberg matrix is Q'R. Both Q and the inverse of R grow by a row and a column in each iteration.
-  const Variable q(script, dtype, {most + 1, most + 1});
-  const Variable r_inverse(script, dtype, {most, most});
+  const Variable q(script, dtype, {parts * (most + 1), parts * (most + 1)});
+  const Variable r_inverse(script, dtype, {parts * most, parts * most});
   Variable y(zeros_like(r_inverse[0]));
   Variable v(b);
   Variable estimate(b.number(1));
   Variable size(script, DType::int64, {});
   size = size.number(0);
-  q[0][0].assign(b.number(1));
+  const auto as_element = [&](const Value& real) { return field.span_of(field.number(real).parts); };
+  field.element(field.at(q, 0), 0).assign(as_element(b.number(1)));
 
   const auto switch_on_size = [&](std::int64_t first, const auto& write_case) {
     std::map<std::int64_t, Program> cases;
@@ -138,8 +142,8 @@ Value gmres(const System& system, const Value& b, Round& round) {
   round.iterate([&] {
     const Value product = system.matrix(system.preconditioner(v));
     switch_on_size(0, [&](std::int64_t k) {
-      basis[k].assign(v);
-      const Value known = basis.head(k + 1);
+      field.at(basis, k).assign(field.span_of(v));
+      const Value known = basis.head(parts * (k + 1));
       const Value first = total(matmul(known, product));
       const Value rest = product - matmul(first, known);
       const Value second = total(matmul(known, rest));
@@ -147,28 +151,43 @@ Value gmres(const System& system, const Value& b, Round& round) {
       const Value length = norm(w);
       v = w * ratio(b.number(1), length);
 
-      const Value column = matmul(q.corner(k + 1), first + second);
-      const Value inverse = ratio(b.number(1), hypot(column[k], length));
-      const Value c = column[k] * inverse;
+      const Value column = matmul(q.corner(parts * (k + 1)), first + second);
+      const Number diagonal{field.at(column, k)};
+      const Value inverse = ratio(b.number(1), sqrt(square_of(diagonal) + length * length));
+      const Value c = field.span_of(diagonal.parts * inverse);
       const Value s = length * inverse;
-      q[k + 1].head(k + 1).assign(-s * q[k].head(k + 1));
-      q[k].head(k + 1).assign(c * q[k].head(k + 1));
-      q[k + 1][k + 1].assign(c);
-      q[k][k + 1].assign(s);
+      const Value upper = field.at(q, k);
+      const Value lower = field.at(q, k + 1);
+      field.head(lower, k + 1).assign(-s * field.head(upper, k + 1));
+      field.head(upper, k + 1).assign(field.times(c, field.head(upper, k + 1)));
+      field.element(lower, k + 1).assign(field.conjugate(c));
+      field.element(upper, k + 1).assign(as_element(s));
 
-      const Value new_column = r_inverse.transposed()[k];
-      if (k > 0) new_column.head(k).assign(-inverse * matmul(r_inverse.corner(k), column.head(k)));
-      new_column[k].assign(inverse);
-      y = y + q[k][0] * new_column;
+      const Value new_column = field.at(r_inverse.transposed(), k);
+      if (k > 0) {
+        const Value above = -inverse * matmul(r_inverse.corner(parts * k), column.head(parts * k));
+        field.head(new_column, k).assign(field.span_of(above));
+      }
+      field.element(new_column, k).assign(as_element(inverse));
+      y = y + field.times(field.number_in(field.element(upper, 0)).parts, new_column);
       // Unlike processors may round the products above differently, and yet all ranks must stop together.
-      estimate = greatest(abs(q[k + 1][0]));
+      estimate = greatest(magnitude_of(field.number_in(field.element(lower, 0))));
     });
     size = size + size.number(1);
     return Outlook{estimate, size < size.number(static_cast<double>(most))};
   });
 
-  switch_on_size(1, [&](std::int64_t k) { v = matmul(y.head(k), basis.head(k)); });
+  switch_on_size(1, [&](std::int64_t k) { v = matmul(y.head(parts * k), basis.head(parts * k)); });
   return system.preconditioner(v);
+}
+
+Value apply_inverse(const System& system, const Value& b, Round& round) {
+  Variable x(zeros_like(b));
+  round.iterate([&] {
+    x = system.preconditioner(b);
+    return Outlook{b.number(0), b.number(1) < b.number(0)};
+  });
+  return x;
 }
 
 // Paige and Saunders. For a rectangular system the estimate is that of the normal equations.

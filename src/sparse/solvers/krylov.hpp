@@ -1,7 +1,7 @@
 // The iterative methods. Each is one *round* of a solve: from zero, on a right-hand side whose norm is 1.
 #pragma once
 
-#include "sparse/algebra.hpp"
+#include "sparse/field.hpp"
 
 namespace plait::sparse {
 
@@ -14,6 +14,8 @@ struct System {
   int restart = 0;
   /// On all ranks, if there are several.
   std::optional<std::int64_t> unknowns{};
+  /// For BiCGSTAB and GMRES. If it is complex, the matrix and the preconditioner must commute with i.
+  Field field{};
   /// For CG and MINRES: those of the norm in which b is 1, and in which they measure the residual.
   std::optional<Value> weights{};
 };
@@ -42,6 +44,8 @@ Value minres(const System& system, const Value& b, Round& round);
 Value bicgstab(const System& system, const Value& b, Round& round);
 /// One cycle, up to the restart.
 Value gmres(const System& system, const Value& b, Round& round);
+/// For the direct method, whose factors are the preconditioner. The rounds are then iterative refinement.
+Value apply_inverse(const System& system, const Value& b, Round& round);
 Value lsqr(const System& system, const Value& b, Round& round);
 
 }  // namespace plait::sparse

@@ -7,6 +7,8 @@
 
 namespace plait::sparse {
 
+class Factorization;
+
 /// What the attempts of one Solver have in common.
 struct Settings {
   double rtol;
@@ -23,15 +25,15 @@ class Prepared {
   virtual Attempt solve(const Array& b, const Array& x0, const Array& x,
                         const Solver::Progress& progress) const = 0;
 
-  /// The same for a matrix with other values.
+  /// The same for a matrix with other values. Null if nothing of this one would serve.
   virtual std::shared_ptr<const Prepared> updated(const ScaledMatrix& a, Solver::Refresh precond) const = 0;
 };
 
 std::shared_ptr<const Prepared> prepare_iterative(const ScaledMatrix& a, const Recipe& recipe,
                                                   const Settings& settings);
 
-/// Null if the recipe's budget is too small.
-std::shared_ptr<const Prepared> prepare_direct(const ScaledMatrix& a, const Recipe& recipe,
-                                               const Settings& settings);
+/// The direct method for a rectangular matrix. Null if the recipe's budget is too small.
+std::shared_ptr<const Prepared> prepare_fit(const ScaledMatrix& a, const Recipe& recipe,
+                                            const Settings& settings);
 
 }  // namespace plait::sparse

@@ -60,7 +60,24 @@ struct Qr::Front {
   std::vector<double> values;
 };
 
-Qr::Cost Qr::cost_of(const HostMatrix& a, const Ordering& ordering) {
+ColumnOrder::ColumnOrder(const Analysis& analysis)
+    : positions(inverse_of(analysis.unknowns_of(analysis.tree.order))),
+      entries(analysis.tree.entries),
+      flops(analysis.tree.flops) {
+  const EliminationTree& tree = analysis.tree;
+  std::vector<int> firsts = {0};
+  for (const int vertex : tree.order)
+    firsts.push_back(firsts.back() + analysis.compressed.graph.weights[vertex]);
+  for (std::size_t node = 0; node < tree.order.size(); ++node) {
+    for (int next = firsts[node] + 1; next <= firsts[node + 1]; ++next) {
+      parents.push_back(next);
+      counts.push_back(tree.counts[node] + firsts[node + 1] - next);
+    }
+    parents.back() = tree.parents[node] >= 0 ? firsts[tree.parents[node]] : -1;
+  }
+}
+
+Qr::Cost Qr::cost_of(const HostMatrix& a, const ColumnOrder& ordering) {
   // The rows that reach each position, and the most that are triangular already.
   std::vector<double> arrived(a.cols);
   std::vector<double> triangular(a.cols);
@@ -82,7 +99,7 @@ Qr::Cost Qr::cost_of(const HostMatrix& a, const Ordering& ordering) {
   return cost;
 }
 
-Qr::Qr(const HostMatrix& a, const Ordering& ordering)
+Qr::Qr(const HostMatrix& a, const ColumnOrder& ordering)
     : rows_(a.rows()), positions_(ordering.positions), r_{a.cols} {
   const int n = static_cast<int>(a.cols);
   std::vector<std::vector<int>> own_rows(n);

@@ -3,9 +3,22 @@
 
 #include <vector>
 
-#include "sparse/solvers/factorization.hpp"
+#include "sparse/direct/analysis.hpp"
 
 namespace plait::sparse {
+
+/// An order of the columns, and the shape of R in it.
+struct ColumnOrder {
+  /// From the analysis of A'A, whose Cholesky factor has the pattern of R.
+  explicit ColumnOrder(const Analysis& analysis);
+
+  std::vector<int> positions;  ///< Of each column.
+  double entries;
+  double flops;
+  /// By position: the elimination tree, with -1 at a root, and the entries right of the diagonal.
+  std::vector<int> parents;
+  std::vector<int> counts;
+};
 
 /// Householder's QR of a tall matrix, with the largest entry of each column as its pivot. That keeps rows of
 /// very different weights from spoiling each other (Powell and Reid).
@@ -15,10 +28,9 @@ class Qr {
     double flops = 0;
     double entries = 0;
   };
-  /// `ordering` is that of A'A, whose Cholesky factor has the pattern of R.
-  static Cost cost_of(const HostMatrix& a, const Ordering& ordering);
+  static Cost cost_of(const HostMatrix& a, const ColumnOrder& ordering);
 
-  Qr(const HostMatrix& a, const Ordering& ordering);
+  Qr(const HostMatrix& a, const ColumnOrder& ordering);
 
   // If the rank is not full, the results are huge or not finite.
   /// The x that minimises |b - Ax|.

@@ -25,6 +25,7 @@ Value run_method(Method method, const System& system, const Value& b, Round& rou
     case Method::minres: return minres(system, b, round);
     case Method::bicgstab: return bicgstab(system, b, round);
     case Method::lsqr: return lsqr(system, b, round);
+    case Method::direct: return apply_inverse(system, b, round);
     default: return gmres(system, b, round);
   }
 }
@@ -117,7 +118,7 @@ class Rounds final : Round {
       error_ = where(needs_nothing(), zero, verdict_->error);
       best_ = where(verdict_->is_reweighted, r.number(HUGE_VAL), best_);
       is_in_doubt_ = verdict_->is_in_doubt;
-      weights_ = verdict_->weights;
+      weights_ = system_.field.is_complex ? greater_parts(verdict_->weights) : verdict_->weights;
       // Uneven weights spoil LSQR's conditioning, so it has them only in the last round of a stiff system.
       if (method_ == Method::lsqr)
         weights_ = where(error_ <= goal_.rtol, *weights_, criterion_->scales().rows);

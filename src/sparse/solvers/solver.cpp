@@ -4,13 +4,14 @@
 #include "base/memory.hpp"
 #include "base/mutex.hpp"
 #include "graph/front_end.hpp"
+#include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/solvers/candidates.hpp"
 
 namespace plait::sparse {
 namespace {
 
-void check_finite(const Matrix& matrix) {
+void check_finite_entries(const Matrix& matrix) {
   if (std::isfinite(norm_of(packed_of(matrix).slots))) return;
   const std::int64_t parts = Access::impl(matrix).parts();
   packed_of(matrix).for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
@@ -28,27 +29,59 @@ bool is_worse(const Attempt& a, const Attempt& b) {
   return rank(a) > rank(b);
 }
 
-/// One of the vectors of a block, as real numbers.
-class Column {
- public:
-  Column(const Array& block, std::int64_t width, std::int64_t parts, std::int64_t index)
-      : block_(block),
-        place_{{block.shape()[0], parts}, {width * parts, 1}, index * parts},
-        is_whole_(width == 1 &&
-                  reinterpret_cast<std::uintptr_t>(block.data()) % size_of(block.dtype()) == 0) {}
+Matrix transposed(const Matrix& matrix) {
+  const Csr csr = matrix.to_csr();
+  std::vector<std::int32_t> rows;
+  rows.reserve(csr.columns.size());
+  for (std::int32_t row = 0; row < csr.rows; ++row)
+    rows.resize(csr.row_starts.values<std::int64_t>()[row + 1], row);
+  return Matrix(Triplets{csr.cols, csr.rows, csr.columns, borrowed(rows), csr.values},
+                Access::impl(matrix).structure->options());
+}
 
-  Array read() const {
-    return (is_whole_ ? block_ : ops::to_array(ops::view_of(block_, place_))).reshape({place_.size()});
-  }
-  void write(const Array& vector) const {
-    ops::copy(ops::view_of(vector, ir::Layout::row_major(place_.shape)), ops::view_of(block_, place_));
-  }
+Solution solve_block(Candidates& candidates, const Array& b, const std::optional<Array>& x0,
+                     const Solver::Progress& progress) {
+  const Matrix& matrix = candidates.matrix();
+  const std::int64_t width = check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m());
+  Shape shape = b.shape();
+  shape[0] = matrix.n();
+  if (x0 && (x0->dtype() != b.dtype() || x0->shape() != shape))
+    fail("the first guess must be {} {}, not {} {}", b.dtype(), shape, x0->dtype(), x0->shape());
+  check_finite("the right-hand side", b);
+  if (x0) check_finite("the first guess", *x0);
 
- private:
-  Array block_;
-  ir::Layout place_;
-  bool is_whole_;
-};
+  const std::int64_t parts = Access::impl(matrix).parts();
+  const auto columns = [&](const Array& block, std::int64_t first, std::int64_t count = 1) {
+    return Columns(block, width, parts, first, count);
+  };
+  Solution all{{}, width == 1 ? Array() : Array::uninitialized(b.dtype(), shape), {}};
+  const auto note = [&](const Attempt& last, std::int64_t index) {
+    if (index == 0 || is_worse(last, all)) static_cast<Attempt&>(all) = last;
+  };
+  std::vector<Attempt> together;  // for the last columns
+  for (std::int64_t index = 0; index < width; ++index) {
+    const std::int64_t left = width - index;
+    if (const auto direct = together.empty() && left > 1 ? candidates.direct_for(left) : nullptr) {
+      const Array x = index == 0 ? all.x : Array::uninitialized(b.dtype(), {matrix.n() * left * parts});
+      together = direct->solve_block(columns(b, index, left).read(), x, left, progress);
+      columns(all.x, index, left).write(x);
+    }
+    if (!together.empty() && (together.end() - left)->status == Status::converged) {
+      note(all.attempts.emplace_back(*(together.end() - left)), index);
+      continue;
+    }
+    const Array guess = x0 ? columns(*x0, index).read() : Array::zeros(b.dtype(), {parts * matrix.n()});
+    const Solution one = candidates.solve(columns(b, index).read(), guess, left, progress);
+    if (width == 1) {
+      all.x = one.x.reshape(shape);
+    } else {
+      columns(all.x, index).write(one.x);
+    }
+    note(one, index);
+    all.attempts.insert(all.attempts.end(), one.attempts.begin(), one.attempts.end());
+  }
+  return all;
+}
 
 }  // namespace
 
@@ -68,21 +101,33 @@ class Solver::Impl {
     return candidates_;
   }
 
-  void set(std::shared_ptr<Candidates> candidates) {
+  std::shared_ptr<Candidates> get_transposed() {
     const std::scoped_lock lock(mutex_);
-    candidates_.swap(candidates);
+    if (!transposed_) transposed_ = candidates_->transposed(ScaledMatrix(transposed(candidates_->matrix())));
+    return transposed_;
+  }
+
+  /// The old values' factors are freed first, so that the new ones can have their memory.
+  void set(const std::shared_ptr<Candidates>& candidates) {
+    {
+      const std::scoped_lock lock(mutex_);
+      candidates_ = candidates;
+      transposed_ = nullptr;
+    }
+    candidates->factorize_if_chosen();
   }
 
  private:
   Mutex mutex_;
   std::shared_ptr<Candidates> candidates_;
+  std::shared_ptr<Candidates> transposed_;  // once it is needed
 };
 
 Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::optional<Options>& options)
     : impl_(std::make_shared<Impl>()) {
   const FloatMode mode(false);
   if (options) graph::check_options(*options);
-  check_finite(matrix);
+  check_finite_entries(matrix);
   const Settings settings{rtol_of(how, matrix.dtype()), how.restart,
                           options.value_or(Access::impl(matrix).structure->options())};
   impl_->set(Candidates::make(ScaledMatrix(matrix), how, settings));
@@ -90,32 +135,18 @@ Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::option
 
 Solution Solver::solve(const Array& b, const std::optional<Array>& x0, const Progress& progress) const {
   const FloatMode mode(false);
-  const std::shared_ptr<Candidates> candidates = impl_->get();
-  const Matrix& matrix = candidates->matrix();
-  const std::int64_t width = check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m());
-  Shape shape = b.shape();
-  shape[0] = matrix.n();
-  if (x0 && (x0->dtype() != b.dtype() || x0->shape() != shape))
-    fail("the first guess must be {} {}, not {} {}", b.dtype(), shape, x0->dtype(), x0->shape());
-  check_finite("the right-hand side", b);
-  if (x0) check_finite("the first guess", *x0);
+  return solve_block(*impl_->get(), b, x0, progress);
+}
 
-  const Array guess = x0 ? *x0 : Array::zeros(b.dtype(), shape);
-  const auto column = [&](const Array& block, std::int64_t index) {
-    return Column(block, width, Access::impl(matrix).parts(), index);
-  };
-  Solution all{{}, width == 1 ? Array() : Array::uninitialized(b.dtype(), shape), {}};
-  for (std::int64_t index = 0; index < width; ++index) {
-    const Solution one = candidates->solve(column(b, index).read(), column(guess, index).read(), progress);
-    if (width == 1) {
-      all.x = one.x.reshape(shape);
-    } else {
-      column(all.x, index).write(one.x);
-    }
-    if (index == 0 || is_worse(one, all)) static_cast<Attempt&>(all) = static_cast<const Attempt&>(one);
-    all.attempts.insert(all.attempts.end(), one.attempts.begin(), one.attempts.end());
-  }
-  return all;
+Solution Solver::solve_transposed(const Array& b, const std::optional<Array>& x0,
+                                  const Progress& progress) const {
+  const FloatMode mode(false);
+  return solve_block(*impl_->get_transposed(), b, x0, progress);
+}
+
+bool Solver::has_zero_pivot() const {
+  const FloatMode mode(false);
+  return impl_->get()->has_zero_pivot();
 }
 
 void Solver::update(const Array& values, Refresh precond) {
@@ -126,12 +157,13 @@ void Solver::update(const Array& values, Refresh precond) {
 
 void Solver::update(const Matrix& matrix, Refresh precond) {
   const FloatMode mode(false);
-  const std::shared_ptr<Candidates> candidates = impl_->get();
-  if (packed_of(matrix).pattern == packed_of(candidates->matrix()).pattern) {
-    check_finite(matrix);
-    return impl_->set(candidates->updated(ScaledMatrix(matrix), precond));
+  const Matrix own = impl_->get()->matrix();
+  if (packed_of(matrix).pattern == packed_of(own).pattern) {
+    check_finite_entries(matrix);
+    const std::shared_ptr<Candidates> next = impl_->get()->updated(matrix, precond);
+    return impl_->set(next);
   }
-  const Csr old = candidates->matrix().to_csr();
+  const Csr old = own.to_csr();
   const Csr next = matrix.to_csr();
   if (old.cols != next.cols || !same_bits(old.row_starts, next.row_starts) ||
       !same_bits(old.columns, next.columns)) {
@@ -140,11 +172,10 @@ void Solver::update(const Matrix& matrix, Refresh precond) {
         "make a new solver",
         next.rows, next.cols, next.columns.size(), old.rows, old.cols, old.columns.size());
   }
-  if (matrix.dtype() != candidates->matrix().dtype() ||
-      matrix.is_complex() != candidates->matrix().is_complex())
+  if (matrix.dtype() != own.dtype() || matrix.is_complex() != own.is_complex())
     fail("the new matrix's values are {} {}, but the solver's are {} {}", matrix.dtype(), next.values.shape(),
          old.values.dtype(), old.values.shape());
-  update(Access::with_values(candidates->matrix(), next.values), precond);
+  update(Access::with_values(own, next.values), precond);
 }
 
 }  // namespace plait::sparse

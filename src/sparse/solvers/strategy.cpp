@@ -3,63 +3,63 @@
 #include "base/fail.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/options.hpp"
+#include "sparse/solvers/traits.hpp"
 
 namespace plait::sparse {
 namespace {
 
 /// The iteration limit for an attempt that `auto` can follow with a better one.
 constexpr std::int64_t kTrialIter = 2'000;
-/// A factorisation is cheap if it takes some tenths of a second. With more than kCheapEntries entries, even
-/// the analysis that counts its flops costs too much.
-constexpr double kCheapFlops = 3e8;
+/// A trial of Jacobi may take this many times the iterations that were guessed.
+constexpr double kTrialPatience = 10;
+/// A least-squares problem is factorised at once if that takes some tenths of a second. With more than
+/// kCheapEntries entries, even the analysis that finds that out costs too much.
+constexpr double kCheapCycles = 3e8;
 constexpr std::int64_t kCheapEntries = 1'000'000;
 /// As a last resort, a factorisation may take some minutes.
-constexpr double kLastResortFlops = 3e11;
+constexpr double kLastResortCycles = 1e12;
+/// How many times quicker a GPU is at an iteration, and the cycles of the host that its launches take.
+constexpr double kGpuSpeed = 10;
+constexpr double kGpuLaunches = 2e5;
 
-/// The properties of a square matrix that one pass over its entries reveals.
-struct Traits {
-  explicit Traits(const Reduced& reduced) {
-    const Share* share = reduced.share.get();
-    HostMatrix a = unpack(reduced.matrix);
-    symmetric = is_symmetric(a, reduced.matrix.dtype(), share);
-    if (share != nullptr) a = with_border(a, *share);
-    const std::vector<double> diagonal = diagonal_of(a);
-    std::array<double, 6> sums{};
-    auto& [rows, positive, negative, dominant, opposed, all] = sums;
-    for (std::int64_t row = 0; row < a.rows(); ++row) {
-      double sum = 0;
-      double against = 0;
-      a.for_each_in(row, [&](std::int64_t column, double value) {
-        const double scaled = column == row ? 0 : value / diagonal[row];
-        sum += std::abs(scaled);
-        against += std::max(0.0, -scaled);
-      });
-      rows += 1;
-      positive += diagonal[row] > 0 ? 1 : 0;
-      negative += diagonal[row] < 0 ? 1 : 0;
-      dominant += diagonal[row] != 0 && sum <= 0.95 ? 1 : 0;
-      opposed += against;
-      all += sum;
-    }
-    if (share != nullptr) share->ranks->all_reduce(sums, Combine::sum);
-    maybe_definite = symmetric && std::max(positive, negative) == rows;
-    well_conditioned = dominant == rows;
-    like_laplacian = maybe_definite && opposed >= 0.75 * all && all <= 1.5 * rows;
+bool is_gpu(const Options& options) {
+  return options.device.starts_with("cuda") || options.device.starts_with("opencl");
+}
+
+Precond precond_for(Method method, const Traits& traits, const Options& options) {
+  if (traits.well_conditioned || traits.like_mass_matrix) return Precond::jacobi;
+  if (needs_definite(method) && !traits.maybe_definite) return Precond::jacobi;
+  // GMRES is what follows if multigrid fails a matrix that is not symmetric.
+  if (traits.like_laplacian && (traits.symmetric || method != Method::gmres)) return Precond::amg;
+  // A triangular solve goes level by level, which leaves a GPU mostly idle.
+  if (is_gpu(options)) return Precond::jacobi;
+  return needs_definite(method) ? Precond::ic0 : Precond::ilu0;
+}
+
+/// The constants were fitted to finite elements of 100,000 unknowns.
+IterativeCosts costs_of(Method method, Precond precond, const Traits& traits, const Packed& matrix,
+                        const Options& options) {
+  const auto entries = static_cast<double>(matrix.pattern->entries);
+  const auto rows = static_cast<double>(matrix.rows());
+  // Without multigrid, the iterations go with the number of steps across the mesh.
+  double iterations = 40 + (traits.like_laplacian ? 5 : 20) * rows / std::max(1.0, traits.separator);
+  if (!traits.maybe_definite) iterations *= 2;
+  const double by_condition = 10 + 7 * std::pow(traits.condition, traits.symmetric ? 0.5 : 0.75);
+  const double most = traits.well_conditioned || traits.like_mass_matrix ? 30 : by_condition;
+  IterativeCosts costs{kLeastCompilation, 10 * entries, 1.2 * entries + 8 * rows, std::min(iterations, most)};
+  if (precond == Precond::amg) {
+    costs = {4 * kLeastCompilation, 200 * entries + 600 * rows, 8 * entries + 60 * rows, 18};
+  } else if (precond >= Precond::ic0) {
+    costs = {kLeastCompilation, (100 + 2 * entries / std::max(1.0, rows)) * entries, 5 * entries + 30 * rows,
+             std::min(most / 3, iterations / (precond == Precond::ic0 ? 3 : 10))};
   }
-
-  bool symmetric;
-  bool maybe_definite;
-  /// The diagonal dominates by so much that Jacobi needs only tens of iterations.
-  bool well_conditioned;
-  /// Rows nearly sum to zero or more, as smoothed aggregation assumes.
-  bool like_laplacian;
-};
-
-Precond precond_for(Method method, const Traits& traits) {
-  if (traits.well_conditioned) return Precond::jacobi;
-  if (method != Method::cg && method != Method::minres) return Precond::ilu0;
-  if (!traits.maybe_definite) return Precond::jacobi;
-  return traits.like_laplacian ? Precond::amg : Precond::ic0;
+  if (method == Method::bicgstab) costs.iteration *= 2;
+  if (method == Method::gmres) {
+    costs.iteration += 50 * rows;
+    costs.compilation += 8 * kLeastCompilation;
+  }
+  if (is_gpu(options)) costs.iteration = costs.iteration / kGpuSpeed + kGpuLaunches;
+  return costs;
 }
 
 std::vector<Method> methods_for(const Traits& traits, Precond precond) {
@@ -102,7 +102,17 @@ std::int64_t max_iter_of(const SolverOptions& how) {
   return std::min(how.max_iter.value_or(kDefaultMaxIter), limits::kElements);
 }
 
-std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how) {
+bool weighs_costs(const Matrix& matrix, const SolverOptions& how) {
+  return how.method == Method::automatic && how.precond == Precond::automatic && matrix.m() == matrix.n() &&
+         share_of(matrix) == nullptr;
+}
+
+Field field_for(const Matrix& matrix, const Recipe& recipe) {
+  return {matrix.is_complex() && (recipe.method == Method::bicgstab || recipe.method == Method::gmres) &&
+          recipe.precond != Precond::amg && recipe.precond != Precond::ic0 && share_of(matrix) == nullptr};
+}
+
+Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& how, const Options& options) {
   check(how);
   const Packed& matrix = packed_of(a.matrix);
   const Share* share = share_of(a.matrix);
@@ -113,32 +123,44 @@ std::vector<Recipe> recipes_for(const ScaledMatrix& a, const SolverOptions& how)
   const bool is_square = matrix.rows() == matrix.cols();
   const bool is_automatic = how.method == Method::automatic;
   const Recipe lsqr{Method::lsqr, precond_for_lsqr(matrix, how.precond), max_iter};
-  if (how.method == Method::direct) return {{Method::direct, Precond::none, max_iter}};
-  if (how.method == Method::lsqr) return {lsqr};
+  if (how.method == Method::direct) return {{{Method::direct, Precond::none, max_iter}}};
+  if (how.method == Method::lsqr) return {{lsqr}};
   if (!is_square && (!is_automatic || how.precond > Precond::jacobi)) {
     fail("{} needs a square matrix; a rectangular one is solved by least squares, with lsqr or direct",
          is_automatic ? to_string(how.precond) : to_string(how.method));
   }
-  if (!is_automatic && how.precond != Precond::automatic) return {{how.method, how.precond, max_iter}};
+  if (!is_automatic && how.precond != Precond::automatic) return {{{how.method, how.precond, max_iter}}};
 
-  std::vector<Recipe> recipes;
+  Strategy strategy;
+  std::vector<Recipe>& recipes = strategy.recipes;
   const bool may_factorize = is_automatic && how.precond == Precond::automatic && share == nullptr;
-  if (may_factorize && matrix.pattern->entries <= kCheapEntries)
-    recipes.push_back({Method::direct, Precond::none, max_iter, kCheapFlops});
   if (is_square) {
-    const Traits traits(reduce_symmetrically(a));
+    const Traits traits(a);
+    strategy.separator = traits.separator;
     for (const Method method : is_automatic ? methods_for(traits, how.precond) : std::vector{how.method}) {
-      recipes.push_back({method,
-                         how.precond == Precond::automatic ? precond_for(method, traits) : how.precond,
-                         may_factorize ? how.max_iter.value_or(kTrialIter) : max_iter});
+      const Precond precond =
+          how.precond == Precond::automatic ? precond_for(method, traits, options) : how.precond;
+      recipes.push_back({method, precond, may_factorize ? how.max_iter.value_or(kTrialIter) : max_iter,
+                         std::nullopt, costs_of(method, precond, traits, matrix, options)});
+    }
+    // Jacobi needs no set-up and vectorises well, which often makes up for its iterations.
+    const Recipe first = recipes.front();
+    const IterativeCosts costs = costs_of(first.method, Precond::jacobi, traits, matrix, options);
+    if (may_factorize && first.precond != Precond::jacobi && costs.total(1) < first.costs.total(1) &&
+        costs.iterations < static_cast<double>(max_iter)) {
+      const auto patience = static_cast<std::int64_t>(kTrialPatience * costs.iterations);
+      recipes.insert(recipes.begin(), {first.method, Precond::jacobi, std::min(max_iter, patience),
+                                       std::nullopt, costs, true});
     }
   } else {
+    if (may_factorize && matrix.pattern->entries <= kCheapEntries)
+      recipes.push_back({Method::direct, Precond::none, max_iter, kCheapCycles});
     recipes.push_back(lsqr);
   }
-  if (!may_factorize) return recipes;
-  recipes.push_back({Method::direct, Precond::none, max_iter, kLastResortFlops});
+  if (!may_factorize) return strategy;
+  recipes.push_back({Method::direct, Precond::none, max_iter, kLastResortCycles});
   if (is_square) recipes.push_back(lsqr);
-  return recipes;
+  return strategy;
 }
 
 }  // namespace plait::sparse

@@ -1,5 +1,7 @@
 #include "sparse/solvers/verdict.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "sparse/matrix/matrix.hpp"
@@ -7,53 +9,16 @@
 namespace plait::sparse {
 namespace {
 
-/// Extended precision, with the range to square any double.
-using Wide = long double;
-
-/// A residual of at most this many epsilons of its row's terms is their rounding error. That is twice what a
-/// Criterion allows, so that a device's own errors in its residual do not overturn its verdict.
-constexpr double kRoundingMargin = 8;
-
-double quotient(Wide top, Wide bottom) { return top == 0 ? 0 : static_cast<double>(top / bottom); }
-
-/// The 2-norm over all ranks of a vector whose own elements are `element(i)`.
-template <class Element>
-Wide norm_over(const Share* share, std::int64_t length, const Element& element) {
-  Wide squares = 0;
-  for (std::int64_t i = 0; i < length; ++i) {
-    const Wide value = element(i);
-    squares += value * value;
-  }
-  return whole_norm(share, std::sqrt(squares));
-}
-
-/// Calls `visit(row, value, x[column])` for each entry of the rank's rows.
-template <class Visit>
-void for_each_term(const Matrix& a, const std::vector<double>& x, const Visit& visit) {
-  packed_of(a).for_each_entry(
-      [&](std::int64_t row, std::int64_t column, double value) { visit(row, value, x[column]); });
-  if (const Share* share = share_of(a)) share->for_each_term(x, visit);
-}
-
-/// The norm of the equilibrated b, once the values that some rows fix have been moved into the other rows.
-Wide scaled_load(const ScaledMatrix& a, const std::vector<double>& b) {
-  const Scaling& scaling = *a.scaling;
-  std::vector<double> fixed_values(b.size());
-  std::ranges::transform(scaling.fixed, b, fixed_values.begin(), std::multiplies());
-  std::vector<double> load(b.size());
-  if (whole_norm(share_of(a.matrix), norm_of(borrowed(fixed_values))) > 0)
-    for_each_term(a.matrix, fixed_values,
-                  [&](std::int64_t row, double value, double x) { load[row] += std::abs(value * x); });
-  return norm_over(share_of(a.matrix), std::ssize(b), [&](std::int64_t i) {
-    return scaling.fixed[i] != 0 ? 0 : Wide{scaling.rows[i]} * (std::abs(b[i]) + load[i]);
-  });
+/// A factorisation can afford to meet every row as closely as any might have to be met.
+double doubt_in(const Scaling& scaling, DType dtype) {
+  return std::min(scaling.contrast * scaling.spread, 1 / epsilon_of(dtype));
 }
 
 /// Decides what is held against the tolerance.
 class Judge {
  public:
-  Judge(const ScaledMatrix& a, const Array& b, Method method)
-      : a_(&a), packed_(&packed_of(a.matrix)), is_direct_(method == Method::direct) {
+  Judge(const ScaledMatrix& a, const Array& b, Method method, double rtol)
+      : a_(&a), packed_(&packed_of(a.matrix)), is_direct_(method == Method::direct), rtol_(rtol) {
     if (packed_->rows() == packed_->cols()) return;
     units_ = column_norms(*packed_);
     b_norm_ = norm_of(b);
@@ -70,20 +35,23 @@ class Judge {
     const double error = std::max(residual.scaled, residual.relative_excess);
     if (!a_->scaling || !is_direct_) return error;  // an iteration has met its Criterion already
 
-    // A factorisation can afford to meet every row as closely as any might have to be met.
     const Scaling& scaling = *a_->scaling;
-    const double doubt = std::min(scaling.contrast * scaling.spread, 1 / epsilon_of(x.dtype()));
-    const bool is_stiff = scaling.contrast > stiff_contrast(x.dtype()) && correction != nullptr;
-    const double change = is_stiff ? step(x, *correction) : 0;
-    return std::max(
-        {error, doubt * residual.scaled_excess, change > most_uncertainty(x.dtype()) ? change : 0});
+    const double doubt = doubt_in(scaling, x.dtype());
+    // Rounding may hide that x is far off: in a stiff row, or where a huge x makes every row's rounding
+    // large.
+    const bool must_settle = scaling.contrast > stiff_contrast(x.dtype()) || residual.relative > rtol_;
+    const double change = must_settle && correction != nullptr ? step(x, *correction) : 0;
+    // A first correction is all of x, and must still count as a gain.
+    return std::max({error, doubt * residual.scaled_excess,
+                     change > most_uncertainty(x.dtype()) ? std::min(change, 0.25) : 0});
   }
 
  private:
-  Wide norm_of_gradient(const std::vector<double>& residual) const {
-    std::vector<Wide> product(packed_->cols());
-    packed_->for_each_entry(
-        [&](std::int64_t row, std::int64_t column, Wide value) { product[column] += value * residual[row]; });
+  Extended norm_of_gradient(const std::vector<double>& residual) const {
+    std::vector<Extended> product(packed_->cols());
+    packed_->for_each_entry([&](std::int64_t row, std::int64_t column, Extended value) {
+      product[column] += value * residual[row];
+    });
     return norm_over(nullptr, packed_->cols(),
                      [&](std::int64_t j) { return units_[j] > 0 ? product[j] / units_[j] : 0; });
   }
@@ -91,9 +59,9 @@ class Judge {
   /// The size of a correction beside that of x, with the unknowns in like units.
   double step(const Array& x, const std::vector<double>& correction) const {
     const auto size = [&](const std::vector<double>& vector) {
-      return norm_over(nullptr, x.size(), [&](std::int64_t j) -> Wide {
-        if (!a_->scaling) return Wide{vector[j]} * units_[j];
-        return a_->scaling->fixed[j] != 0 ? 0 : Wide{vector[j]} / a_->scaling->columns[j];
+      return norm_over(nullptr, x.size(), [&](std::int64_t j) -> Extended {
+        if (!a_->scaling) return Extended{vector[j]} * units_[j];
+        return a_->scaling->fixed[j] != 0 ? 0 : Extended{vector[j]} / a_->scaling->columns[j];
       });
     };
     // A fit is zero if b is orthogonal to the columns, and then b gives the scale.
@@ -103,54 +71,18 @@ class Judge {
   const ScaledMatrix* a_;
   const Packed* packed_;
   bool is_direct_;
+  double rtol_;
   // For least squares: the norms of the columns, of A'b with each element over its column's, and of b.
   std::vector<double> units_;
-  Wide gradient_ = 0;
-  Wide b_norm_ = 0;
+  Extended gradient_ = 0;
+  Extended b_norm_ = 0;
 };
 
-}  // namespace
-
-Residual residual_of(const ScaledMatrix& a, const Array& rhs, const Array& x) {
-  const Share* share = share_of(a.matrix);
-  const std::vector<double> b = to_vector<double>(rhs);
-  std::vector<Wide> r(b.begin(), b.end());
-  std::vector<double> terms(b.size());
-  for_each_term(a.matrix, to_vector<double>(x), [&](std::int64_t row, double value, double element) {
-    r[row] -= Wide{value} * element;
-    terms[row] += std::abs(value * element);
-  });
-
-  const double epsilon = epsilon_of(x.dtype());
-  const auto norm = [&](const auto& element) { return norm_over(share, std::ssize(b), element); };
-  const Wide b_norm = norm([&](std::int64_t i) { return b[i]; });
-  const double relative = quotient(norm([&](std::int64_t i) { return r[i]; }), b_norm);
-  if (!a.scaling) {
-    const double rounding = epsilon * quotient(norm([&](std::int64_t i) { return terms[i]; }), b_norm);
-    return {{r.begin(), r.end()}, relative, relative, relative, relative, rounding};
-  }
-
-  const Wide load = scaled_load(a, b);
-  const auto scaled = [&](const auto& element) {
-    return static_cast<double>(norm([&](std::int64_t i) {
-      return quotient(element(i), std::max<Wide>(load / a.scaling->rows[i], std::abs(b[i])));
-    }));
-  };
-  const auto excess = [&](std::int64_t i) {
-    return std::abs(r[i]) <= kRoundingMargin * epsilon * (terms[i] + std::abs(b[i])) ? 0 : r[i];
-  };
-  return {{r.begin(), r.end()},
-          relative,
-          scaled([&](std::int64_t i) { return r[i]; }),
-          quotient(norm(excess), b_norm),
-          scaled(excess),
-          epsilon * scaled([&](std::int64_t i) { return terms[i]; })};
-}
-
-void refine(const ScaledMatrix& a, const Array& b, const Array& x, double rtol, std::int64_t most_iterations,
-            const Corrector& correct, Attempt& attempt) {
+/// Returns the last residual.
+Residual refine_in_place(const ScaledMatrix& a, const Array& b, const Array& x, double rtol,
+                         std::int64_t most_iterations, const Corrector& correct, Attempt& attempt) {
   constexpr double kLeastGain = 0.5;
-  const Judge judge(a, b, attempt.method);
+  const Judge judge(a, b, attempt.method, rtol);
   Residual residual = residual_of(a, b, x);
   double error = judge.error(residual, x, nullptr);
   const auto record = [&] {
@@ -178,28 +110,94 @@ void refine(const ScaledMatrix& a, const Array& b, const Array& x, double rtol, 
   attempt.residual = residual.relative;
   attempt.status = attempt.iterations < most_iterations ? Status::breakdown : Status::max_iter;
   if (error <= rtol) attempt.status = Status::converged;
+  return residual;
+}
+
+/// A singular matrix can give an x so large that any residual would pass for its rounding.
+constexpr double kMostRounding = 0.01;
+
+}  // namespace
+
+void refine(const ScaledMatrix& a, const Array& b, const Array& x, double rtol, std::int64_t most_iterations,
+            const Corrector& correct, Attempt& attempt) {
+  const Residual residual = refine_in_place(a, b, x, rtol, most_iterations, correct, attempt);
+  if (attempt.status != Status::breakdown || x.dtype() != DType::float32 || a.matrix.m() != a.matrix.n() ||
+      !(residual.scaled < kMostRounding))
+    return;
+
+  // No x in float32 may meet the tolerance. The rounding of one that does is then as good as any.
+  const Array wide = Array::from(x.shape(), to_vector<double>(x));
+  const double error = attempt.history.back();
+  refine_in_place(a, b, wide, std::max(rtol, epsilon_of(DType::float32)), most_iterations, correct, attempt);
+  const Array rounded = to_array(x.dtype(), x.shape(), to_vector<double>(wide));
+  const Residual last = residual_of(a, b, rounded);
+  // An x that underflows loses more than a rounding.
+  if (attempt.status != Status::converged || last.scaled > last.rounding) {
+    attempt.status = attempt.status == Status::converged ? Status::breakdown : attempt.status;
+    attempt.residual = residual.relative;
+    attempt.history.back() = error;
+    return;
+  }
+  std::ranges::copy(rounded.values<float>(), x.mutable_values<float>().begin());
+  attempt.residual = last.relative;
+  attempt.note += fmt::format("{}the tolerance was met before x was rounded to float32",
+                              attempt.note.empty() ? "" : "; ");
+}
+
+void refine_by(const Inverse& inverse, const ScaledMatrix& a, const Array& b, const Array& x, double rtol,
+               std::int64_t most_iterations, const Solver::Progress& progress, Attempt& attempt) {
+  // Of a right-hand side or of a solution, in the equilibrated system.
+  const auto scaled_norm = [&](const std::vector<double>& vector, bool is_rhs) {
+    return norm_over(nullptr, std::ssize(vector), [&](std::int64_t i) -> Extended {
+      if (!a.scaling) return vector[i];
+      return is_rhs ? Extended{vector[i]} * a.scaling->rows[i] : Extended{vector[i]} / a.scaling->columns[i];
+    });
+  };
+  Extended growth = 0;
+  const auto correct = [&](std::vector<double> vector, double /*reduction*/) {
+    if (progress) progress(attempt.iterations, attempt.history.back());
+    ++attempt.iterations;
+    const Extended before = scaled_norm(vector, true);
+    inverse(vector);
+    growth = std::max(scaled_norm(vector, false) / before, growth);
+    return vector;
+  };
+  refine(a, b, x, rtol, inverse ? most_iterations : 0, correct, attempt);
+  if (attempt.status != Status::converged && !inverse) attempt.status = Status::singular;
+  if (attempt.status != Status::breakdown) return;
+  // The growth bounds the condition number from below.
+  const Extended magnitude = a.scaling ? 1 : magnitude_of(packed_of(a.matrix), nullptr);
+  if (!(growth * magnitude * epsilon_of(x.dtype()) < 0.01)) attempt.status = Status::singular;
+}
+
+double error_bound(const ScaledMatrix& a, const Residual& quick, DType dtype) {
+  const double scaled = quick.scaled + 2 * quick.rounding;
+  if (scaled == 0) return NAN;  // b is zero, and takes no iteration
+  if (!a.scaling || std::isnan(scaled)) return scaled;
+  if (a.scaling->contrast > stiff_contrast(dtype) || std::isnan(quick.relative)) return NAN;
+  return std::max(
+      {scaled, quick.relative, quick.relative_excess, doubt_in(*a.scaling, dtype) * quick.scaled_excess});
 }
 
 bool is_rounding_error(const ScaledMatrix& a, Method method, const Residual& residual, double rtol) {
   if (a.matrix.m() != a.matrix.n()) return false;
   // A factorisation, refined in extended precision, may still gain a few times on an iterative method.
   if (method != Method::direct && residual.scaled <= 10 * rtol) return false;
-  // A singular matrix can give an x so large that any residual would pass.
-  return residual.scaled < 0.01 && residual.scaled <= residual.rounding;
+  return residual.scaled < kMostRounding && residual.scaled <= residual.rounding;
 }
 
 long double magnitude_of(const Packed& a, const Share* share) {
   if (share != nullptr) {
-    const Wide blocks = std::ranges::max(share->ranks->all_gather(magnitude_of(a, nullptr)));
+    const Extended blocks = std::ranges::max(share->ranks->all_gather(magnitude_of(a, nullptr)));
     return blocks + whole_norm(share, magnitude_of(share->border, nullptr));
   }
   std::vector<double> rows(a.rows() + 1);
   std::vector<double> columns(a.cols() + 1);
-  a.for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
+  a.for_each_slot([&](std::int64_t row, std::int64_t column, double value) {
     rows[row] += std::abs(value);
     columns[column] += std::abs(value);
   });
-  return std::sqrt(static_cast<Wide>(std::ranges::max(rows)) * std::ranges::max(columns));
+  return std::sqrt(static_cast<Extended>(std::ranges::max(rows)) * std::ranges::max(columns));
 }
 
 }  // namespace plait::sparse

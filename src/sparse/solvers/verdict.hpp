@@ -6,22 +6,9 @@
 #include <vector>
 
 #include "plait/sparse.hpp"
-#include "sparse/matrix/scaling.hpp"
+#include "sparse/solvers/residuals.hpp"
 
 namespace plait::sparse {
-
-/// b - Ax, and its 2-norm in several senses. With no Scaling, all but `rounding` are the same.
-struct Residual {
-  std::vector<double> vector;
-  double relative;  ///< |b - Ax| / |b|.
-  double scaled;    ///< The same in the equilibrated system.
-  /// `relative` and `scaled`, without the rows whose residuals are only the rounding errors of their terms.
-  double relative_excess;
-  double scaled_excess;
-  double rounding;  ///< What rounding x to its type may add to `scaled`.
-};
-
-Residual residual_of(const ScaledMatrix& a, const Array& rhs, const Array& x);
 
 /// Solves for a residual, well enough to reduce the error by `reduction`. Returns the correction, having
 /// added to the attempt's iterations.
@@ -31,6 +18,17 @@ using Corrector = std::function<std::vector<double>(std::vector<double> residual
 /// status and residual, and the last entry of its history.
 void refine(const ScaledMatrix& a, const Array& b, const Array& x, double rtol, std::int64_t most_iterations,
             const Corrector& correct, Attempt& attempt);
+
+/// Replaces a right-hand side by the solution.
+using Inverse = std::function<void(std::vector<double>& vector)>;
+
+/// Refines by a direct method's `inverse`, which is empty if the matrix proved singular.
+void refine_by(const Inverse& inverse, const ScaledMatrix& a, const Array& b, const Array& x, double rtol,
+               std::int64_t most_iterations, const Solver::Progress& progress, Attempt& attempt);
+
+/// The most that `refine` would hold against the tolerance for a direct method, from one of
+/// `quick_residuals`. NaN if that cannot tell.
+double error_bound(const ScaledMatrix& a, const Residual& quick, DType dtype);
 
 /// Whether rounding explains why `method` broke down at this residual, so that no other could do much better.
 bool is_rounding_error(const ScaledMatrix& a, Method method, const Residual& residual, double rtol);

@@ -5,8 +5,8 @@
 // Each Piece is a whole row. Any number of groups may share one level, and a single group may take any number
 // of levels. `b` may be `x`.
 KERNEL void solve_levels(GLOBAL const Piece* equations, GLOBAL const i32* level_starts,
-                         GLOBAL const i32* columns, GLOBAL const T* values, GLOBAL const T* b, GLOBAL T* x,
-                         idx first_level, idx end_level, idx team) {
+                         GLOBAL const i32* columns, GLOBAL const i64* positions, GLOBAL const T* values,
+                         GLOBAL const T* b, GLOBAL T* x, idx first_level, idx end_level, idx team) {
   SHARED T shared[GROUP_SIZE];
   const i32 member = LANE % team;
   const idx group_rows = GROUP_SIZE / team;
@@ -18,7 +18,7 @@ KERNEL void solve_levels(GLOBAL const Piece* equations, GLOBAL const i32* level_
       if (has_row) own = equations[first + LANE / team];
       T sum = 0;
       for (idx at = (idx)own.first + member; at < (idx)own.first + own.count; at += team)
-        sum = fma(values[at], x[columns[at]], sum);
+        sum = fma(values[positions[at]], x[columns[at]], sum);
       COMBINE_TEAM(sum, ADD, shared, member, team, 1)
       if (has_row && member == 0) x[own.row] = b[own.row] - sum;
     }

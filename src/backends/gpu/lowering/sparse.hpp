@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/gpu/lowering/lowering.hpp"
+#include "ops/triangular.hpp"
 #include "ops/vector_sweep.hpp"
 
 namespace plait::gpu {

@@ -13,24 +13,46 @@ constexpr std::int64_t kWidestNarrowLevel = 2 * kGroupSize;
 /// A row is solved by one work-item, or by a warp.
 constexpr std::int64_t kRowTeam = 32;
 
+/// The matrix that is solved with, by rows.
+struct Equations {
+  explicit Equations(const ops::TriangularSolve& op)
+      : starts(op.pattern()->unknowns + 1), level_of(op.pattern()->unknowns) {
+    const auto for_each_term = [&](const auto& visit) {
+      op.pattern()->for_each_entry(op.is_transposed(), [&](std::int32_t i, std::int32_t j, std::int64_t at) {
+        visit(op.is_transposed() ? j : i, op.is_transposed() ? i : j, at);
+      });
+    };
+    for_each_term([&](std::int32_t row, std::int32_t column, std::int64_t /*at*/) {
+      ++starts[row];
+      level_of[row] = std::max(level_of[row], level_of[column] + 1);
+    });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    columns.resize(starts.back());
+    positions.resize(starts.back());
+    for_each_term([&](std::int32_t row, std::int32_t column, std::int64_t at) {
+      columns[--starts[row]] = column;
+      positions[starts[row]] = at;
+    });
+  }
+
+  std::vector<std::int64_t> starts;
+  std::vector<std::int32_t> columns;
+  std::vector<std::int64_t> positions;  ///< Of the values.
+  std::vector<std::int32_t> level_of;
+};
+
 struct Levels {
-  explicit Levels(const ops::TriangularSolve& op) {
-    const ops::CsrPattern pattern = op.pattern();
-    const std::int64_t rows = pattern.rows();
-    std::vector<std::int32_t> level_of(rows);
-    for (std::int64_t i = 0; i < rows; ++i) {
-      const std::int64_t row = op.side() == ops::TriangularSolve::Side::lower ? i : rows - 1 - i;
-      for (const std::int32_t column : pattern.row(row))
-        level_of[row] = std::max(level_of[row], level_of[column] + 1);
-    }
+  explicit Levels(const Equations& matrix) {
+    const std::vector<std::int32_t>& level_of = matrix.level_of;
+    const std::int64_t rows = std::ssize(level_of);
     longest.resize(std::ranges::max(level_of) + 1);
     starts.resize(longest.size() + 1);
     for (const std::int32_t level : level_of) ++starts[level];
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     equations.resize(rows);
     for (auto row = static_cast<std::int32_t>(rows - 1); row >= 0; --row) {
-      const auto length = static_cast<std::int32_t>(pattern.row(row).size());
-      equations[--starts[level_of[row]]] = {row, length, pattern.starts[row]};
+      const auto length = static_cast<std::int32_t>(matrix.starts[row + 1] - matrix.starts[row]);
+      equations[--starts[level_of[row]]] = {row, length, matrix.starts[row]};
       longest[level_of[row]] = std::max(longest[level_of[row]], length);
     }
   }
@@ -60,13 +82,15 @@ struct Levels {
 }  // namespace
 
 void lower_triangular_solve(const ir::Instr& instr, const ops::TriangularSolve& op, Lowering& gpu) {
-  const Levels levels(op);
+  const Equations matrix(op);
+  const Levels levels(matrix);
   const std::shared_ptr<const void> owner = instr.as<ir::Eval>()->op();
   Kernel common("triangular.cl", "solve_levels");
   common.type("T", instr.result().dtype())
       .pass("equations", gpu.table(owner, "equations", [&] { return std::span(levels.equations); }))
       .pass("level_starts", gpu.table(owner, "level starts", [&] { return std::span(levels.starts); }))
-      .pass("columns", gpu.table(owner, "columns", [&] { return op.pattern().columns; }))
+      .pass("columns", gpu.table(owner, "columns", [&] { return std::span(matrix.columns); }))
+      .pass("positions", gpu.table(owner, "positions", [&] { return std::span(matrix.positions); }))
       .pass("values", gpu.row_major(instr.operand(0)))
       .pass("b", gpu.row_major(instr.operand(1)));
   write_densely(instr.result(), gpu, [&](const Placed& x) {

@@ -1,0 +1,185 @@
+#include "sparse/direct/block_form.hpp"
+
+#include <numeric>
+
+#include "base/interruption.hpp"
+
+namespace plait::sparse {
+namespace {
+
+/// A diagonal entry is weak if it has less than this share of the largest in its row.
+constexpr double kWeakShare = 0.01;
+/// A pattern in which this share of the entries have mirror images is left as it is. A matching would spoil
+/// that symmetry, and so bring far more fill than pivoting does.
+constexpr double kNearlySymmetric = 0.9;
+constexpr std::int64_t kMostSingles = 300;
+
+std::vector<int> mirrors_in(const BlockForm& form, const ops::CsrPattern& pattern) {
+  poll_interruption();
+  const std::vector<int>& rows = form.matching.rows;
+  std::vector<int> mirrors(pattern.columns.size(), -1);
+  // Rows are visited in order, so each row's entries below the diagonal are asked for in order too.
+  std::vector<int> next(pattern.starts.begin(), pattern.starts.end());
+  for (int i = 0; i < pattern.cols; ++i) {
+    // Those that have been asked for lie before the diagonal.
+    for (int at = next[rows[i]], last = static_cast<int>(pattern.starts[rows[i] + 1]); at < last; ++at) {
+      const int j = pattern.columns[at];
+      if (j < i) continue;
+      const std::int64_t end = pattern.starts[rows[j] + 1];
+      int& twin = next[rows[j]];
+      while (twin < end && pattern.columns[twin] < i) ++twin;
+      if (twin == end || pattern.columns[twin] != i) continue;
+      mirrors[at] = twin;
+      mirrors[twin++] = at;
+    }
+  }
+  return mirrors;
+}
+
+Symmetry symmetry_of(const BlockForm& form, const ops::CsrPattern& pattern, const Coefficients& values) {
+  const auto has = [&](Symmetry symmetry) {
+    for (int i = 0; i < pattern.cols; ++i) {
+      for (auto at = static_cast<int>(pattern.starts[i]); at < pattern.starts[i + 1]; ++at) {
+        const int j = pattern.columns[at];
+        const int mirror = form.mirrors[at];
+        if (form.is_within_stage(i, j) && !values.matches(symmetry, i, j, at, mirror)) return false;
+      }
+    }
+    return true;
+  };
+  if (has(Symmetry::symmetric)) return Symmetry::symmetric;
+  return values.is_complex && has(Symmetry::hermitian) ? Symmetry::hermitian : Symmetry::none;
+}
+
+/// Tarjan's strongly connected components, in the graph of which unknowns each row needs. A component's stage
+/// is one more than the last that it needs.
+std::vector<int> stages_of(const BlockForm& form, const ops::CsrPattern& pattern,
+                           const Coefficients& values) {
+  poll_interruption();
+  struct Visit {
+    int unknown;
+    std::int64_t entry;
+    int lowest;  // of the open unknowns that it reaches, by their places in `open`
+    int stage;
+  };
+  constexpr int kDone = std::numeric_limits<int>::max();
+  std::vector<int> stages(pattern.cols);
+  std::vector<int> places(pattern.cols, -1);
+  std::vector<int> open;
+  std::vector<Visit> path;
+  const auto enter = [&](int unknown) {
+    places[unknown] = static_cast<int>(open.size());
+    open.push_back(unknown);
+    path.push_back({unknown, pattern.starts[form.matching.rows[unknown]], places[unknown], 0});
+  };
+  for (int root = 0; root < pattern.cols; ++root) {
+    if (places[root] < 0) enter(root);
+    while (!path.empty()) {
+      Visit& visit = path.back();
+      const std::int64_t end = pattern.starts[form.matching.rows[visit.unknown] + 1];
+      for (; visit.entry < end; ++visit.entry) {
+        if (values.size(visit.entry) == 0) continue;
+        const int next = pattern.columns[visit.entry];
+        if (places[next] < 0) break;
+        visit.lowest = std::min(visit.lowest, places[next]);
+        if (places[next] == kDone) visit.stage = std::max(visit.stage, stages[next] + 1);
+      }
+      if (visit.entry < end) {
+        enter(pattern.columns[visit.entry]);
+        continue;
+      }
+      const Visit done = visit;
+      path.pop_back();
+      if (done.lowest < places[done.unknown]) {
+        path.back().lowest = std::min(path.back().lowest, done.lowest);
+        path.back().stage = std::max(path.back().stage, done.stage);
+        continue;
+      }
+      for (; std::ssize(open) > done.lowest; open.pop_back()) {
+        places[open.back()] = kDone;
+        stages[open.back()] = done.stage;
+      }
+    }
+  }
+  return std::ranges::any_of(stages, std::identity()) ? stages : std::vector<int>();
+}
+
+/// Each weak unknown takes its largest neighbour that no other has taken.
+std::vector<std::pair<int, int>> weak_pivots_of(const BlockForm& form, const ops::CsrPattern& pattern,
+                                                const Coefficients& values) {
+  std::vector<std::pair<int, int>> pairs;
+  std::vector<bool> is_taken(pattern.cols);
+  for (int i = 0; i < pattern.cols; ++i) {
+    if (is_taken[i]) continue;
+    const auto size_at = [&](std::int64_t at) {
+      const int j = pattern.columns[at];
+      return form.is_within_stage(i, j) ? values.size(at) * values.column_scales[j] : 0;
+    };
+    std::int64_t diagonal = -1;
+    double largest = 0;
+    for (std::int64_t at = pattern.starts[i]; at < pattern.starts[i + 1]; ++at) {
+      largest = std::max(largest, size_at(at));
+      diagonal = pattern.columns[at] == i ? at : diagonal;
+    }
+    if ((diagonal < 0 ? 0 : size_at(diagonal)) >= kWeakShare * largest) continue;
+
+    double best = 0;
+    int partner = i;
+    for (std::int64_t at = pattern.starts[i]; at < pattern.starts[i + 1]; ++at) {
+      if (at == diagonal || size_at(at) <= best || is_taken[pattern.columns[at]]) continue;
+      best = size_at(at);
+      partner = pattern.columns[at];
+    }
+    is_taken[i] = is_taken[partner] = true;
+    pairs.emplace_back(i, partner);
+  }
+  return pairs;
+}
+
+std::vector<BlockForm::LoneEntry> lone_entries_of(const BlockForm& form, const ops::CsrPattern& pattern) {
+  if (std::ranges::count(form.mirrors, -1) == 0) return {};
+  const auto for_each_lone = [&](const auto& visit) {
+    form.for_each_entry(pattern, [&](int i, int j, int entry) {
+      if (form.mirrors[entry] < 0 && form.is_within_stage(i, j)) visit(i, j, entry);
+    });
+  };
+  std::vector<int> next(pattern.cols + 1);
+  for_each_lone([&](int /*i*/, int j, int /*entry*/) { ++next[j + 1]; });
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::vector<BlockForm::LoneEntry> list(next.back());
+  for_each_lone([&](int i, int j, int entry) { list[next[j]++] = {i, j, entry}; });
+  return list;
+}
+
+}  // namespace
+
+BlockForm::BlockForm(const ops::CsrPattern& pattern, const Coefficients& values, Staging staging)
+    : matching{std::vector<int>(pattern.cols)} {
+  std::iota(matching.rows.begin(), matching.rows.end(), 0);
+  mirrors = mirrors_in(*this, pattern);
+  symmetry = symmetry_of(*this, pattern, values);
+  const auto lone = static_cast<double>(symmetry == Symmetry::none ? std::ranges::count(mirrors, -1) : 0);
+  const bool is_matched =
+      lone > (1 - kNearlySymmetric) * static_cast<double>(std::ssize(mirrors) - pattern.cols) && lone > 0 &&
+      !weak_pivots_of(*this, pattern, values).empty();
+  if (is_matched) {
+    std::optional<Matching> found = find_matching(pattern, values);
+    is_singular = !found;
+    if (is_singular) return;
+    matching = std::move(*found);
+    mirrors = mirrors_in(*this, pattern);
+  }
+  if (symmetry == Symmetry::none && staging == Staging::several) stages = stages_of(*this, pattern, values);
+  lone_entries = lone_entries_of(*this, pattern);
+  if (is_matched) return;
+  // Rows that only fix a value are a stage of their own, and may leave a symmetric one behind.
+  if (!stages.empty()) symmetry = symmetry_of(*this, pattern, values);
+  weak_pivots = weak_pivots_of(*this, pattern, values);
+  // Those that have no partner may all be delayed into one dense front, only to prove singular there.
+  const auto is_single = [](const std::pair<int, int>& pair) { return pair.first == pair.second; };
+  if (std::ranges::count_if(weak_pivots, is_single) > kMostSingles)
+    is_singular = !find_matching(pattern, values);
+  if (is_singular) weak_pivots.clear();
+}
+
+}  // namespace plait::sparse

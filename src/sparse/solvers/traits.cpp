@@ -1,0 +1,91 @@
+#include "sparse/solvers/traits.hpp"
+
+#include <array>
+
+#include "sparse/ordering/separator_guess.hpp"
+
+namespace plait::sparse {
+namespace {
+
+/// Multigrid copes while the rows differ from the columns by this share on average, as where convection is no
+/// stronger than diffusion within a cell.
+constexpr double kMostAsymmetry = 0.08;
+
+struct RowFacts {
+  double diagonal = 0;
+  double sum = 0;
+  double real_sum = 0;  ///< Without the imaginary parts of a complex matrix.
+  double size = 0;      ///< Of the magnitudes.
+  /// The row less the column, times a random vector. It is zero only if they are the same.
+  double skew = 0;
+  double probe = 0;  ///< The row's own element of that vector.
+};
+
+std::vector<RowFacts> sum_rows(const Reduced& a, bool is_complex) {
+  const std::int64_t own = a.matrix.rows();
+  std::vector<RowFacts> rows(own);
+  for (std::int64_t i = 0; const double random : noise(own))
+    rows[i++].probe = random + std::copysign(0.5, random);
+  for_each_entry(a.matrix, a.share.get(), [&](std::int64_t i, std::int64_t j, double value) {
+    RowFacts& row = rows[i];
+    row.diagonal += (i == j ? 1.0 : 0.0) * value;
+    row.sum += value;
+    row.real_sum += ((i ^ j) & (is_complex ? 1 : 0)) == 0 ? value : 0;
+    row.size += std::abs(value);
+    if (j >= own) return;
+    row.skew += value * rows[j].probe;
+    rows[j].skew -= value * row.probe;
+  });
+  return rows;
+}
+
+double separator_of(const ops::SlicedPattern& pattern) {
+  std::vector<int> columns;
+  return guess_separator(
+             pattern.rows, pattern.entries,
+             [&](int row) -> const std::vector<int>& {
+               columns.clear();
+               ops::SlicedPattern::Rows(pattern, row / ops::SlicedPattern::kBlockRows)
+                   .for_each(row, [&](int column, std::int64_t /*slot*/) { columns.push_back(column); });
+               return columns;
+             })
+      .size;
+}
+
+}  // namespace
+
+Traits::Traits(const ScaledMatrix& scaled) {
+  const Reduced reduced = reduce_symmetrically(scaled);
+  const Share* share = reduced.share.get();
+  const double tolerance = symmetry_tolerance(reduced.matrix.dtype());
+  std::array<double, 10> sums{};
+  auto& [rows, positive, negative, dominant, opposed, all, shortfall, unlike, asymmetry, conditions] = sums;
+  for (const auto& [diagonal, sum, real_sum, size, skew, probe] :
+       sum_rows(reduced, scaled.matrix.is_complex())) {
+    const double others = size / std::abs(diagonal) - 1;
+    rows += 1;
+    positive += diagonal > 0 ? 1 : 0;
+    negative += diagonal < 0 ? 1 : 0;
+    dominant += others <= 0.95 ? 1 : 0;
+    opposed += (others + 1 - sum / diagonal) / 2;
+    all += others;
+    shortfall += std::max(0.0, -sum / diagonal);
+    unlike += std::abs(skew) > tolerance * size ? 1 : 0;
+    conditions += (others + 1) / std::clamp(real_sum / diagonal, 1e-12, 1.0);
+    asymmetry += std::abs(skew) / size;
+  }
+  if (share != nullptr) share->ranks->all_reduce(sums, Combine::sum);
+  symmetric = unlike == 0 && (share == nullptr || share->has_symmetric_border(reduced.matrix.rows()));
+  const bool is_nearly_symmetric =
+      symmetric || (share == nullptr && asymmetry <= kMostAsymmetry * rows && shortfall <= 1e-3 * rows);
+  const bool has_one_sign = std::max(positive, negative) == rows;
+  maybe_definite = symmetric && has_one_sign;
+  condition = has_one_sign ? conditions / rows : HUGE_VAL;
+  well_conditioned = dominant == rows;
+  like_mass_matrix = maybe_definite && opposed <= 0.25 * all && all <= 2 * rows;
+  like_laplacian = is_nearly_symmetric && has_one_sign && opposed >= 0.75 * all && all <= 1.5 * rows;
+  if (share == nullptr)
+    separator = separator_of(*reduced.matrix.pattern) / (scaled.matrix.is_complex() ? 2 : 1);
+}
+
+}  // namespace plait::sparse
