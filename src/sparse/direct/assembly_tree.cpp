@@ -211,7 +211,8 @@ bool AssemblyTree::fits(const Coefficients& values) const {
     for (int row = front.first; row < front.first + front.pivots; ++row) {
       for (const auto [sources, place] : entries.of(row)) {
         const auto [mirror, source] = std::minmax(sources[0], sources[1]);
-        if (!values.matches(symmetry, rows[row], columns[position_at(front, place)], source, mirror))
+        if (!values.mirrors(symmetry, source, mirror) &&
+            !values.nearly_mirrors(symmetry, source, mirror, rows[row], columns[position_at(front, place)]))
           return false;
       }
     }

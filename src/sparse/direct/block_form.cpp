@@ -38,12 +38,12 @@ std::vector<int> mirrors_in(const BlockForm& form, const ops::CsrPattern& patter
 
 Symmetry symmetry_of(const BlockForm& form, const ops::CsrPattern& pattern, const Coefficients& values) {
   const auto has = [&](Symmetry symmetry) {
-    for (int i = 0; i < pattern.cols; ++i) {
-      for (auto at = static_cast<int>(pattern.starts[i]); at < pattern.starts[i + 1]; ++at) {
-        const int j = pattern.columns[at];
-        const int mirror = form.mirrors[at];
-        if (form.is_within_stage(i, j) && !values.matches(symmetry, i, j, at, mirror)) return false;
-      }
+    for (int at = 0, i = 0; at < std::ssize(pattern.columns); ++at) {
+      if (values.mirrors(symmetry, at, form.mirrors[at])) continue;
+      while (pattern.starts[i + 1] <= at) ++i;
+      const int j = pattern.columns[at];
+      if (form.is_within_stage(i, j) && !values.nearly_mirrors(symmetry, at, form.mirrors[at], i, j))
+        return false;
     }
     return true;
   };

@@ -30,11 +30,4 @@ Coefficients::Coefficients(const HostMatrix& a)
       column_scales(a.cols, 1),
       tolerance(symmetry_tolerance(DType::float64)) {}
 
-bool Coefficients::matches_within_rows(Symmetry symmetry, int row, int column, int entry, int mirror) const {
-  const std::complex<double> image = mirror < 0 ? 0 : at(mirror);
-  const double gap = size_of(at(entry) - (symmetry == Symmetry::hermitian ? std::conj(image) : image));
-  return gap == 0 || std::max(gap * row_scales[row] * column_scales[column],
-                              gap * row_scales[column] * column_scales[row]) <= tolerance;
-}
-
 }  // namespace plait::sparse

@@ -29,13 +29,23 @@ struct Coefficients {
   double size(std::int64_t entry) const { return is_complex ? size_of(at(entry)) : std::abs(numbers[entry]); }
   static double size_of(std::complex<double> z) { return std::max(std::abs(z.real()), std::abs(z.imag())); }
 
-  /// Whether the entry in (row, column) matches its mirror image to rounding. That is -1 if there is none.
-  bool matches(Symmetry symmetry, int row, int column, int entry, int mirror) const {
-    if (!is_complex && mirror >= 0 && std::abs(numbers[entry] - numbers[mirror]) <= tolerance * size(entry))
-      return true;
-    return matches_within_rows(symmetry, row, column, entry, mirror);
+  /// Whether an entry is its mirror image, to rounding. That is -1 if there is none.
+  bool mirrors(Symmetry symmetry, int entry, int mirror) const {
+    if (mirror < 0) return false;
+    if (!is_complex)
+      return std::abs(numbers[entry] - numbers[mirror]) <= tolerance * std::abs(numbers[entry]);
+    return gap(symmetry, entry, mirror) <= tolerance * size(entry);
   }
-  bool matches_within_rows(Symmetry symmetry, int row, int column, int entry, int mirror) const;
+  /// Whether it is so at least to the rounding of its row and its column, as where terms have cancelled.
+  bool nearly_mirrors(Symmetry symmetry, int entry, int mirror, int row, int column) const {
+    const double size = gap(symmetry, entry, mirror);
+    return std::max(size * row_scales[row] * column_scales[column],
+                    size * row_scales[column] * column_scales[row]) <= tolerance;
+  }
+  double gap(Symmetry symmetry, int entry, int mirror) const {
+    const std::complex<double> image = mirror < 0 ? 0 : at(mirror);
+    return size_of(at(entry) - (symmetry == Symmetry::hermitian ? std::conj(image) : image));
+  }
 
   Array storage;
   const double* numbers;

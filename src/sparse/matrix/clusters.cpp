@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "base/memory.hpp"
+
 namespace plait::sparse {
 namespace {
 
@@ -21,33 +23,44 @@ Clusters::Clusters(const Packed& matrix, const Share* share, const RowSizes& siz
     return row;
   };
   // Two rows join if each feels the other, and one does strongly. The first leaves a note for the second.
-  struct Note {
-    std::int32_t column;
-    bool is_strong;
-  };
-  std::vector<Note> notes;
-  notes.reserve(matrix.pattern->entries / 2);
-  std::vector<std::int64_t> starts;  // of the notes of each row so far
-  matrix.for_each_entry([&](std::int64_t row, std::int32_t column, double value) {
-    while (std::ssize(starts) <= row) starts.push_back(std::ssize(notes));
-    const double size = std::abs(value) * sizes.column(column);
-    if (roots_[row] == roots_[column] || size <= kShareOfRow * sizes.sums[row]) return;
-    if (column > row) {
-      notes.push_back({column, is_strong(row, size)});
-      return;
+  // A note is twice the column, plus 1 if the coupling is strong.
+  const Buffer room = allocate((matrix.pattern->entries + 1) * sizeof(std::uint32_t));
+  auto* const notes = reinterpret_cast<std::uint32_t*>(room.get());
+  std::vector<std::uint32_t*> starts = {notes};  // of the notes of each row so far
+  starts.reserve(matrix.rows() + 1);
+  ops::visit_wide_float(matrix.dtype(), [&]<class T>() {
+    const T* const values = matrix.slots.values<T>().data();
+    const double* const scales = sizes.columns.empty() ? nullptr : sizes.columns.data();
+    std::optional<ops::SlicedPattern::Rows> rows;
+    for (std::int32_t row = 0; row < matrix.rows(); ++row) {
+      if (row % ops::SlicedPattern::kBlockRows == 0)
+        rows.emplace(*matrix.pattern, row / ops::SlicedPattern::kBlockRows);
+      const double felt = kShareOfRow * sizes.sums[row];
+      const double strong = least_strong(row);
+      std::uint32_t* next = starts.back();
+      std::int32_t root = row;
+      rows->for_each(row, [&](std::int32_t column, std::int64_t slot) {
+        const double size = std::abs(values[slot]) * (scales != nullptr ? scales[column] : 1);
+        const std::uint32_t is_strong = size > strong ? 1 : 0;
+        *next = 2 * static_cast<std::uint32_t>(column) + is_strong;
+        next += column > row && size > felt ? 1 : 0;
+        if (column >= row || roots_[column] == root || size <= felt) return;
+        const std::int32_t other = find(column);
+        if (other == root) return;
+        const std::uint32_t own = 2 * static_cast<std::uint32_t>(row);
+        const std::uint32_t* const note = std::lower_bound(starts[column], starts[column + 1], own);
+        if (note == starts[column + 1] || (*note | is_strong) != own + 1) return;
+        roots_[std::max(root, other)] = std::min(root, other);
+        root = roots_[row] = std::min(root, other);
+      });
+      starts.push_back(next);
     }
-    const auto [first, second] = std::minmax({find(static_cast<std::int32_t>(row)), find(column)});
-    if (first == second) return;
-    const auto end = notes.begin() + starts[column + 1];
-    const auto note = std::ranges::lower_bound(notes.begin() + starts[column], end, row, {}, &Note::column);
-    if (note != end && note->column == row && (note->is_strong || is_strong(row, size)))
-      roots_[second] = first;
   });
   for (std::int32_t& root : roots_) root = roots_[root];
 }
 
-bool Clusters::is_strong(std::int64_t row, double size) const {
-  return size > std::max(kShareOfLargest * sizes_->largest[row], kShareOfRow * sizes_->sums[row]);
+double Clusters::least_strong(std::int64_t row) const {
+  return std::max(kShareOfLargest * sizes_->largest[row], kShareOfRow * sizes_->sums[row]);
 }
 
 std::vector<double> Clusters::global_labels() const {

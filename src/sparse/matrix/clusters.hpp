@@ -36,7 +36,9 @@ class Clusters {
   std::vector<double> stiffness() const;
 
  private:
-  bool is_strong(std::int64_t row, double size) const;
+  /// A coupling is strong if it is larger than this.
+  double least_strong(std::int64_t row) const;
+  bool is_strong(std::int64_t row, double size) const { return size > least_strong(row); }
   /// For each cluster's root, a number that is the same for all the parts of that cluster on any rank.
   std::vector<double> global_labels() const;
 

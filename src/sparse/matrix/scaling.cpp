@@ -40,7 +40,8 @@ class Equilibration {
     // A column in large units would swamp the diagonals of its neighbours' rows.
     if (any_row([&](std::int64_t i) { return rows_.sums[i] > kEvenRange * std::abs(rows_.diagonal[i]); }))
       scaling.scales_columns = keeps_balance(earlier) || balance();
-    scaling.fixed = by_row([&](std::int64_t i) { return is_fixed(i) ? 1 / rows_.diagonal[i] : 0; });
+    fixed_ = by_row([&](std::int64_t i) { return only_fixes_a_value(i) ? 1 / rows_.diagonal[i] : 0; });
+    scaling.fixed = fixed_;
     const Clusters clusters(*matrix_, share_, rows_);
     scaling.fields = clusters.fields(scaling.fixed);
     const std::vector<double> stiffness = clusters.stiffness();
@@ -84,18 +85,23 @@ class Equilibration {
   RowSizes measure(std::vector<double> columns) const {
     const std::vector<double> zeros(matrix_->rows());
     RowSizes sizes{std::move(columns), zeros, zeros, zeros};
-    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t column, double value) {
-      const double size = std::abs(value) * sizes.column(column);
-      sizes.sums[row] += size;
-      // Choosing by branches would cost a misprediction in each row.
-      const double is_diagonal = row == column ? 1 : 0;
-      sizes.diagonal[row] += is_diagonal * value;
-      sizes.largest[row] = std::max(sizes.largest[row], (1 - is_diagonal) * size);
-    });
+    for_each_entry(*matrix_, share_,
+                   [scales = sizes.columns.empty() ? nullptr : sizes.columns.data(), sums = sizes.sums.data(),
+                    diagonal = sizes.diagonal.data(),
+                    largest = sizes.largest.data()](std::int64_t row, std::int64_t column, double value) {
+                     const double size = std::abs(value) * (scales != nullptr ? scales[column] : 1);
+                     sums[row] += size;
+                     // Choosing by branches would cost a misprediction in each row.
+                     const auto is_diagonal = static_cast<double>(row == column);
+                     diagonal[row] += is_diagonal * value;
+                     largest[row] = std::max(largest[row], (1 - is_diagonal) * size);
+                   });
     return sizes;
   }
 
-  bool is_fixed(std::int64_t i) const {
+  bool is_fixed(std::int64_t i) const { return fixed_[i] != 0; }
+
+  bool only_fixes_a_value(std::int64_t i) const {
     const double own = std::abs(rows_.diagonal[i]) * rows_.column(i);
     return rows_.sums[i] - own <= kFixedShare * own && std::isfinite(1 / rows_.diagonal[i]);
   }
@@ -194,6 +200,7 @@ class Equilibration {
   const Packed* matrix_;
   const Share* share_;
   RowSizes rows_;
+  std::vector<double> fixed_;  // as in Scaling, once the columns are scaled
 };
 
 /// A copy whose values are `change(row, column, value)`.

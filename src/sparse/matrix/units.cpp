@@ -25,9 +25,10 @@ std::vector<double> units_of_regions(const Packed& matrix, std::span<const doubl
     if (std::abs(value) > margin * std::abs(diagonal[row]) && diagonal[row] != 0 && diagonal[column] != 0)
       may_change = true;
   });
-  std::vector<double> scales(matrix.rows(), may_change ? 0 : 1);
-  if (!may_change) return scales;
+  std::vector<double> ones(matrix.rows(), 1);
+  if (!may_change) return ones;
 
+  std::vector<double> scales(matrix.rows());
   const HostMatrix a = unpack(matrix);
   struct Visit {
     std::int64_t unknown;
@@ -44,6 +45,7 @@ std::vector<double> units_of_regions(const Packed& matrix, std::span<const doubl
       if (scales[row] != 0) continue;
       scales[row] = scale;
       changes += is_change ? 1 : 0;
+      if (changes * kLeastRegion > a.rows()) return ones;
       a.for_each_in(row, [&, row = row, scale = scale](std::int64_t column, double value) {
         if (scales[column] != 0 || is_queued[column]) return;
         const double forth = std::abs(value / diagonal[row]);
@@ -58,7 +60,6 @@ std::vector<double> units_of_regions(const Packed& matrix, std::span<const doubl
       });
     }
   }
-  if (changes * kLeastRegion > a.rows()) std::ranges::fill(scales, 1);
   return scales;
 }
 

@@ -18,12 +18,12 @@ class QuotientGraph {
   QuotientGraph(const Adjacency& graph, int interior)
       : nodes_(graph.size()),
         followers_(graph.size()),
-        lists_(2 * (graph.neighbours.size() + nodes_.size())),
+        lists_(graph.neighbours.size() * 3 / 2 + 2 * nodes_.size()),
         used_(graph.edges()),
         interior_(interior),
         weight_left_(std::reduce(graph.weights.begin(), graph.weights.end())),
         by_score_(kScoreSteps * static_cast<std::size_t>(weight_left_) + 1, -1),
-        by_hash_(kHashes, -1) {
+        by_hash_(kHashes) {
     std::ranges::copy(graph.neighbours, lists_.begin());
     for (int vertex = 0; vertex < graph.size(); ++vertex) {
       Node& node = nodes_[vertex];
@@ -80,6 +80,11 @@ class QuotientGraph {
     int previous = -1;
   };
 
+  struct Chain {
+    int pivot = -1;
+    int first = -1;
+  };
+
   /// Links among the vertices that are eliminated along with a variable.
   struct Followers {
     int next;
@@ -98,7 +103,7 @@ class QuotientGraph {
       form_element(pivot);
       measure_elements(pivot);
       update_variables(pivot);
-      merge_twins(pivot);
+      merge_twins();
       requeue(pivot);
       for (int vertex = pivot; vertex >= 0; vertex = followers_[vertex].next) order_.push_back(vertex);
     }
@@ -221,19 +226,20 @@ class QuotientGraph {
       node.elements = elements + 1;
       node.length = kept + 1;
       node.degree = static_cast<int>(std::min<std::int64_t>(node.degree, degree));
-      node.previous = static_cast<int>(hash % kHashes);
-      node.next = std::exchange(by_hash_[node.previous], vertex);
-      hashes_[vertex] = hash;
+      node.previous = static_cast<int>(hash);
+      // A chain from an earlier pivot counts as empty.
+      Chain& chain = by_hash_[hash % kHashes];
+      node.next = chain.pivot == pivot ? chain.first : -1;
+      chain = {pivot, vertex};
+      if (node.next >= 0 && nodes_[node.next].next < 0) crowded_.push_back(hash % kHashes);
     }
     now_ += largest_element_ + 1;
   }
 
   /// Makes one variable of those that now have the same list.
-  void merge_twins(int pivot) {
-    for (const int vertex : list_of(nodes_[pivot])) {
-      if (nodes_[vertex].weight >= 0) continue;
-      for (int first = std::exchange(by_hash_[nodes_[vertex].previous], -1); first >= 0;
-           first = nodes_[first].next) {
+  void merge_twins() {
+    for (; !crowded_.empty(); crowded_.pop_back()) {
+      for (int first = by_hash_[crowded_.back()].first; first >= 0; first = nodes_[first].next) {
         for (int* link = &nodes_[first].next; *link >= 0;) {
           const int other = *link;
           if (are_twins(first, other)) {
@@ -251,7 +257,7 @@ class QuotientGraph {
   bool are_twins(int first, int second) {
     const Node& one = nodes_[first];
     const Node& other = nodes_[second];
-    if (hashes_[first] != hashes_[second] || one.length != other.length || one.elements != other.elements ||
+    if (one.previous != other.previous || one.length != other.length || one.elements != other.elements ||
         (first < interior_) != (second < interior_))
       return false;
     const std::int64_t stamp = now_++;
@@ -290,7 +296,6 @@ class QuotientGraph {
 
   std::vector<Node> nodes_;
   std::vector<Followers> followers_;
-  std::vector<unsigned> hashes_ = std::vector<unsigned>(nodes_.size());
   std::vector<int> lists_;
   std::int64_t used_;
   int interior_;
@@ -299,7 +304,8 @@ class QuotientGraph {
   int weight_left_;
   std::vector<int> by_score_;
   int least_score_ = 0;
-  std::vector<int> by_hash_;
+  std::vector<Chain> by_hash_;
+  std::vector<unsigned> crowded_;  // the hashes that several of the pivot's neighbours have
   int largest_element_ = 0;
   std::int64_t now_ = 2;  // above every mark
 };

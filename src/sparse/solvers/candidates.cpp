@@ -11,7 +11,9 @@ namespace {
 constexpr double kPreferenceForDirect = 1.1;
 /// So many iterations show their rate, and are worth this share of a factorisation.
 constexpr int kProbeIterations = 12;
-constexpr double kProbeShare = 0.1;
+constexpr double kProbeShare = 0.15;
+/// A factorisation that takes fewer cycles is not worth a probe, since there is little to lose.
+constexpr double kLeastProbedCycles = 1e9;
 
 std::shared_ptr<Factorization> factorization_of(const ScaledMatrix& a, const Options& options) {
   if (a.matrix.m() != a.matrix.n() || share_of(a.matrix) != nullptr) return nullptr;
@@ -294,8 +296,8 @@ Candidates::Candidate Candidates::choose(std::int64_t columns) {
   }
   // The guess may be far too high, and a probe that costs little beside the factors will show that.
   const IterativeCosts& own = chosen->recipe.costs;
-  if (!chosen->solver)
-    cycles = std::min(cycles, (own.set_up() + kProbeIterations * own.iteration) / kProbeShare);
+  const double probe = own.set_up() + kProbeIterations * own.iteration;
+  if (!chosen->solver) cycles = std::min(cycles, std::max(probe / kProbeShare, kLeastProbedCycles));
   return favours_direct(columns, cycles) ? direct() : *chosen;
 }
 
