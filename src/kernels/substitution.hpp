@@ -6,16 +6,18 @@
 
 namespace plait::cpu {
 
+template <class T>
+using SubstitutionKernel = void (*)(const ops::TriangularPattern& pattern, std::int64_t task, const T* values,
+                                    T* x);
+
 /// Solves in place for some right-hand sides at once. `x` has `numbers` numbers for each element of the
 /// pattern's workspace: one of each right-hand side, and then their imaginary parts if they are complex.
 template <class T>
 struct Substitution {
-  using Kernel = void (*)(const ops::TriangularPattern& pattern, std::int64_t task, const T* values, T* x);
-
   std::int64_t numbers;
-  Kernel solve;
+  SubstitutionKernel<T> solve;
   /// `add_imports` must follow the tasks of each level.
-  Kernel solve_transposed;
+  SubstitutionKernel<T> solve_transposed;
 
   void add_imports(const ops::TriangularPattern& pattern, std::int64_t level, T* x) const {
     const std::int64_t end = pattern.tasks[pattern.levels[level + 1]].import;

@@ -124,15 +124,15 @@ def test_an_iterative_solve():
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_factorisation_stops_and_leaves_no_thread_behind(threads):
     """The graph has no small separator, so its factors would take many times the delay."""
-    size, rng = 60_000, np.random.default_rng(0)
+    size, rng = 40_000, np.random.default_rng(0)
     edges = sp.csr_array((np.ones(3 * size), rng.integers(0, size, (2, 3 * size))), (size, size))
     matrix = plait.sparse.Matrix(edges + edges.T + 50 * sp.eye_array(size), threads=1)
-    before = len(os.listdir("/proc/self/task"))
+    before = len(list(Path("/proc/self/task").iterdir()))
     with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        (timer := threading.Timer(0.8, os.kill, [os.getpid(), signal.SIGINT])).start()
+        (timer := threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])).start()
         plait.sparse.Solver(matrix, method="direct", threads=threads)
     timer.join()
-    assert len(os.listdir("/proc/self/task")) <= before
+    assert len(list(Path("/proc/self/task").iterdir())) <= before
 
 
 def test_a_signal_handler_that_uses_the_running_solver_is_refused():

@@ -73,8 +73,8 @@ def factorized(A: object) -> Callable[[ArrayLike], Array]:
 def spsolve(A: object, b: Any, permc_spec: str | None = None, use_umfpack: bool = True) -> Any:  # noqa: ANN401
     """Solves Ax = b by the direct method. A single column gives a vector, and a sparse block a sparse one.
 
-    If A is exactly singular and no solution is found, x is all NaN, with SciPy's MatrixRankWarning. `permc_spec` and
-    `use_umfpack` are passed over: Plait chooses its own order.
+    If A is exactly singular and no solution is found, x is all NaN, with SciPy's MatrixRankWarning.
+    `permc_spec` and `use_umfpack` are passed over: Plait chooses its own order.
     """
     is_sparse = hasattr(b, "toarray")
     rhs = numbers(b.toarray() if is_sparse else b, "b")

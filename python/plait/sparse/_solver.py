@@ -87,7 +87,7 @@ class Solving:
             progress,
         )
         x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
-        return Solution(*best, x, [Attempt(*attempt) for attempt in attempts])
+        return Solution(**vars(Attempt(*best)), x=x, attempts=[Attempt(*attempt) for attempt in attempts])
 
 
 @SPARSE_SOLVER

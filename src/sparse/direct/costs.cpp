@@ -15,7 +15,7 @@ DirectCosts::DirectCosts(double unknowns, double matrix_entries, double flops, d
   const double sides = is_symmetric ? 1 : 2;
   const double parts = is_complex ? 2 : 1;
   const double products = sides * parts * parts * flops / kFlopsPerCycle;
-  analysis = 2000 * unknowns + 120 * matrix_entries;
+  ordering = 2000 * unknowns + 120 * matrix_entries;
   factorization =
       products + sides * parts * entries * kCyclesPerEntry + 100 * unknowns + 15 * parts * matrix_entries;
   float32_saving = products / 2 + sides * parts * entries * kCyclesPerEntry / 4;
@@ -23,9 +23,9 @@ DirectCosts::DirectCosts(double unknowns, double matrix_entries, double flops, d
   bytes = 1.3 * sides * parts * entries * sizeof(double) + 100 * unknowns + 20 * matrix_entries;
 }
 
-DirectCosts::DirectCosts(const Analysis& analysed, bool is_complex)
-    : DirectCosts(static_cast<double>(analysed.csr.rows), static_cast<double>(analysed.csr.columns.size()),
-                  analysed.tree.flops, analysed.tree.entries, analysed.form.symmetry != Symmetry::none,
+DirectCosts::DirectCosts(const Analysis& analysis, bool is_complex)
+    : DirectCosts(static_cast<double>(analysis.csr.rows), static_cast<double>(analysis.csr.columns.size()),
+                  analysis.tree.flops, analysis.tree.entries, analysis.form.symmetry != Symmetry::none,
                   is_complex) {}
 
 double DirectCosts::refinement(double columns) const { return kRefinementSolves * solves(columns); }

@@ -22,7 +22,7 @@ struct DirectCosts {
   /// Whether factors in float32 would more than make up for that.
   bool favours_float32(double columns) const { return float32_saving > 1.5 * refinement(columns); }
 
-  double analysis;
+  double ordering;  ///< With the rest of the analysis.
   double factorization;
   double float32_saving;
   double solve;

@@ -82,8 +82,8 @@ bool Factorizer::is_quicker(const ScaledMatrix& a, const Demand& demand, double 
   if (!costs_) {
     const DirectCosts least = costs_without_fill(a.matrix);
     const double guess = std::min(total(costs_for_separator(a.matrix, separator)),
-                                  kMostTrustInGuess * (least.analysis + total(least)));
-    if (least.analysis + guess > cycles || least.bytes > room ||
+                                  kMostTrustInGuess * (least.ordering + total(least)));
+    if (least.ordering + guess > cycles || least.bytes > room ||
         a.matrix.n_nonzero_elements() > limits::kDirectEntries)
       return false;
     analyse(a);

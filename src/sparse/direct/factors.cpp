@@ -15,7 +15,7 @@ template <class T, bool kIsBlock>
 class Substituter {
  public:
   using Real = RealOf<T>;
-  using Wide = std::conditional_t<kIsComplex<T>, std::complex<double>, double>;
+  using Wide = WideOf<T>;
 
   static cpu::Substitution<Real> kernel() {
     const auto all = cpu::pick<Real>(cpu::substitution_kernels());
@@ -157,8 +157,8 @@ class Substituter {
     }
   }
 
-  void run_level(typename cpu::Substitution<Real>::Kernel run, const ops::TriangularPattern& pattern,
-                 int level, Real* vectors) const {
+  void run_level(cpu::SubstitutionKernel<Real> run, const ops::TriangularPattern& pattern, int level,
+                 Real* vectors) const {
     const Real* const values = reals_of(factors_->values.data());
     const std::int64_t first = pattern.levels[level];
     const std::int64_t tasks = pattern.levels[level + 1] - first;
@@ -192,8 +192,8 @@ void Factors<T>::solve(const double* b, double* x, std::int64_t width, bool is_t
     workers.run(threads, [&](std::int64_t /*thread*/) {
       Way way(*this, is_transposed, threads > 1 ? alone : workers);
       for (std::int64_t first = 0; (first = next.fetch_add(lanes)) < width;) {
-        way.solve(reinterpret_cast<const typename Way::Wide*>(b) + first,
-                  reinterpret_cast<typename Way::Wide*>(x) + first, width, std::min(lanes, width - first));
+        way.solve(reinterpret_cast<const WideOf<T>*>(b) + first, reinterpret_cast<WideOf<T>*>(x) + first,
+                  width, std::min(lanes, width - first));
       }
     });
   };

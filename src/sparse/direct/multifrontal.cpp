@@ -189,8 +189,7 @@ class MultifrontalOf final : public Multifrontal {
   }
 
   T scaled(const Coefficients& values, int source, int row, int column) const {
-    using Wide = std::conditional_t<kIsComplex<T>, std::complex<double>, double>;
-    return static_cast<T>(values.at<Wide>(source) * factors_.row_scales[row] *
+    return static_cast<T>(values.at<WideOf<T>>(source) * factors_.row_scales[row] *
                           factors_.column_scales[column]);
   }
 

@@ -14,6 +14,9 @@ template <class T>
 using RealOf = decltype(std::real(T()));
 template <class T>
 inline constexpr bool kIsComplex = !std::is_floating_point_v<T>;
+/// The like of T in float64.
+template <class T>
+using WideOf = std::conditional_t<kIsComplex<T>, std::complex<double>, double>;
 /// The real numbers in a T.
 template <class T>
 inline constexpr std::int64_t kParts = kIsComplex<T> ? 2 : 1;

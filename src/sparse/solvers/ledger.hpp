@@ -39,6 +39,9 @@ struct Ledger {
   bool has_direct_failed = false;
 };
 
+/// So many iterations show their rate well enough to leave the method for another.
+inline constexpr int kProbeIterations = 12;
+
 /// Predicts how many iterations a method will take, from its rate over the latter half of those so far.
 class Forecast {
  public:
