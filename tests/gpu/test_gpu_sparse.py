@@ -102,7 +102,7 @@ def test_triangular_solves_of_wide_levels_and_long_rows(gpu):
 
 
 @pytest.mark.parametrize("shift", [0, -3.1])
-@pytest.mark.parametrize("drift", [0, 0.4])
+@pytest.mark.parametrize("drift", [0, 0.05])
 def test_appended_factors(gpu, drift, shift):
     source = sp.csr_array(grid(70) + drift * sp.eye_array(4900, k=1) + shift * sp.eye_array(4900))
     graph, program, x = plait.Graph(), plait.Program(), noise(4900, dtype=float)

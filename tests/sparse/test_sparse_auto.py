@@ -36,6 +36,11 @@ def drifting(matrix, speed):
     return matrix + speed * (sp.triu(matrix, 1) - sp.tril(matrix, -1))
 
 
+def indefinite(matrix):
+    shifted = matrix + sp.eye_array(matrix.shape[0])
+    return sp.block_array([[shifted, matrix], [matrix, -shifted]])
+
+
 def diffusion(conductances):
     """On the cube, with a conductance for each cell."""
     edges = (
@@ -60,13 +65,7 @@ CHOICES = {
     "nearly symmetric": (lambda: drifting(slab(), 0.03), "bicgstab", "amg"),
     "complex": (lambda: slab() + 0.01j * sp.eye_array(22**2 * 260), "bicgstab", "amg"),
     "convection": (lambda: drifting(poisson(44, 3), 0.9), "bicgstab", "ilu0"),
-    "indefinite": (
-        lambda: sp.block_array(
-            [[cube() + sp.eye_array(SIZE), cube()], [cube(), -cube() - sp.eye_array(SIZE)]]
-        ),
-        "minres",
-        "jacobi",
-    ),
+    "indefinite": (lambda: indefinite(poisson(34, 3)), "minres", "jacobi"),
 }
 
 
