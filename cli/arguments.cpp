@@ -177,6 +177,12 @@ void declare(CLI::App& app, Solve& solve) {
   add(app, "--rhs", "FILE", "b, or a column for each b (default: A times all ones)", solve.rhs, parse_path);
   add(app, "--x0", "FILE", "A first guess (default: zeros)", solve.x0, parse_path);
   add_table(app, solve.how);
+  add(app, "--coordinates", "FILE", "For a solid, a row of 2 or 3 for each node", solve.coordinates,
+      parse_path);
+  add(app, "--near-null-space", "FILE", "Or else the vectors that A nearly annihilates, as columns",
+      solve.near_null_space, parse_path);
+  add(app, "--null-space", "FILE", "The vectors that A annihilates, to project out of b and x",
+      solve.null_space, parse_path);
   app.add_flag("--history", solve.history, "Print the residual after each iteration");
   add(app, "-o", "FILE", "Write x as Matrix Market, or as NumPy if FILE ends in .npy", solve.output,
       parse_path);

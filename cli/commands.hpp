@@ -56,6 +56,9 @@ struct Solve {
   std::filesystem::path matrix;
   OptionalPath rhs;
   OptionalPath x0;
+  OptionalPath coordinates;
+  OptionalPath near_null_space;
+  OptionalPath null_space;
   OptionalPath output;
   sparse::SolverOptions how;
   cluster::Sharing sharing;
@@ -107,7 +110,8 @@ struct Argument {
   /// Whether the value is the path of a file to read.
   bool is_input() const {
     return name == "MODEL" || name == "WEIGHTS" || name == "MATRIX" || name == "-i" || name == "--labels" ||
-           name == "--rhs" || name == "--x0" || name == "--evidence";
+           name == "--rhs" || name == "--x0" || name == "--coordinates" || name == "--near-null-space" ||
+           name == "--null-space" || name == "--evidence";
   }
 };
 

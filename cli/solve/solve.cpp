@@ -76,7 +76,7 @@ std::vector<StepProfile> profile(const Solve& command, const sparse::Matrix& mat
     const Tensor all = graph.constant(vectors);
     return all.rank() > (matrix.is_complex() ? 2 : 1) ? all.slice(1, 0, 1) : all;
   };
-  sparse::SolverOptions how = command.how;
+  sparse::SolverOptions how = system.how;
   how.method = attempt.method;
   how.precond = attempt.precond;
   const sparse::SolveInputs inputs{system.x0 ? std::optional(first(*system.x0)) : std::nullopt};
@@ -114,7 +114,7 @@ std::pair<sparse::Solution, double> solve_with(const Solve& command, const Matri
   };
   sparse::Solution solution =
       with_context([&] { return command.matrix.string(); },
-                   [&] { return Solver(matrix, command.how).solve(vectors.b, vectors.x0, show); });
+                   [&] { return Solver(matrix, vectors.how).solve(vectors.b, vectors.x0, show); });
   return {std::move(solution), seconds_since(start)};
 }
 

@@ -62,6 +62,29 @@ struct Vectors::MatrixFacts {
     if (share) numbers.array = some_rows(numbers.array, share->first, share->second);
     return numbers;
   }
+
+  std::optional<Array> read_modes(const OptionalPath& path, std::string_view what) const {
+    if (!path) return std::nullopt;
+    const Numbers modes = read(*path, what, cols);
+    if (modes.is_complex && !is_complex)
+      fail("{}: {} is complex, but the matrix is real", path->string(), what);
+    return in_float64(modes, is_complex);
+  }
+
+  std::optional<Array> read_coordinates(const OptionalPath& path) const {
+    if (!path) return std::nullopt;
+    const Numbers points = formats::read_numbers(*path);
+    const Shape shape = points.shape();
+    if (points.is_complex || shape.size() != 2 || shape[1] < 2 || shape[1] > 3 ||
+        points.array.size() != cols) {
+      fail(
+          "{}: the coordinates need a real number for each of the {} unknowns, in 2 or 3 columns, but have the shape {}",
+          path->string(), cols, shape);
+    }
+    const auto [first, count] = share.value_or(std::pair(0, cols));
+    return some_rows(in_float64(points, false), first / shape[1],
+                     (first + count) / shape[1] - first / shape[1]);
+  }
 };
 
 Vectors::Vectors(const Solve& command, const sparse::Matrix& matrix)
@@ -74,7 +97,11 @@ Vectors::Vectors(const Solve& command, const cluster::Matrix& matrix)
                           [&] { return matrix.multiply(ones(matrix.row_count(), matrix.is_complex())); },
                           std::pair(matrix.first_row(), matrix.row_count())}) {}
 
-Vectors::Vectors(const Solve& command, const MatrixFacts& matrix) {
+Vectors::Vectors(const Solve& command, const MatrixFacts& matrix) : how(command.how) {
+  how.coordinates = matrix.read_coordinates(command.coordinates);
+  how.near_null_space = matrix.read_modes(command.near_null_space, "the near-null space");
+  how.null_space = matrix.read_modes(command.null_space, "the null space");
+
   const Numbers rhs = command.rhs ? matrix.read(*command.rhs, "the right-hand side", matrix.rows)
                                   : Numbers{matrix.times_ones(), matrix.is_complex};
   const std::optional<Numbers> guess =

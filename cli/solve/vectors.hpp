@@ -20,6 +20,8 @@ class Vectors {
 
   Array b;
   std::optional<Array> x0;
+  /// The command's options, with the vectors that they name.
+  sparse::SolverOptions how;
 
  private:
   struct MatrixFacts;

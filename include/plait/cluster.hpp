@@ -102,15 +102,23 @@ class PLAIT_API Matrix {
 /// A sparse::Solver across ranks. It has every method except `lsqr` and `direct`.
 class PLAIT_API Solver {
  public:
+  /// The arrays among the options have this rank's rows. Of the coordinates, each rank gives some consecutive
+  /// nodes, in the order of the ranks.
   explicit Solver(const Matrix& matrix, const sparse::SolverOptions& how = {});
 
   /// The vectors are this rank's rows. All else in the result is the same on all ranks.
   sparse::Solution solve(const Array& b, const std::optional<Array>& x0 = {},
                          const sparse::Solver::Progress& progress = {}) const;
 
+  using Refresh = sparse::Solver::Refresh;
+  /// Takes new values on the same pattern: this rank's rows, their values in CSR order, or another matrix.
+  void update(const sparse::Csr& rows, Refresh precond = Refresh::keep);
+  void update(const Array& values, Refresh precond = Refresh::keep);
+  void update(const Matrix& matrix, Refresh precond = Refresh::keep);
+
  private:
   struct State;
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<State> state_;
 };
 
 /// One rank's factors. The whole graph is the product of all ranks'.

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -44,6 +45,8 @@ class PLAIT_API SparsityPattern {
   SparsityPattern(std::int64_t rows, std::int64_t cols);
 
   void add(std::int64_t row, std::int64_t column);
+  /// Couples each of an element's unknowns to each.
+  void add(std::span<const std::int64_t> indices);
   /// Drops repeats, to save memory. More may be added afterwards.
   void compress();
 
@@ -110,6 +113,10 @@ class PLAIT_API Matrix {
 
   /// The result has int64 starts, and int32 columns that ascend in each row. This is *CSR order*.
   Csr to_csr() const;
+  /// It is zero where the pattern has no entry.
+  Array diagonal() const;
+  /// It is not conjugated.
+  Matrix transposed() const;
   /// Writes Matrix Market, gzipped if the name ends in ".gz".
   void write(const std::filesystem::path& file) const;
 
@@ -117,6 +124,12 @@ class PLAIT_API Matrix {
   double get(std::int64_t row, std::int64_t column) const;
   void set(std::int64_t row, std::int64_t column, double value);
   void add(std::int64_t row, std::int64_t column, double value);
+  /// Adds an element's dense block, in row-major order. If any entry is outside the pattern, none is changed.
+  void add(std::span<const std::int64_t> rows, std::span<const std::int64_t> columns,
+           std::span<const double> values);
+  void add(std::span<const std::int64_t> indices, std::span<const double> values) {
+    add(indices, indices, values);
+  }
   /// Replaces every entry. The values are in CSR order. If the matrix was built from entries in another
   /// order, an array of values alone is ambiguous, and every function that takes one refuses it.
   void set_values(const Array& values);
@@ -150,12 +163,23 @@ class PLAIT_API Matrix {
  private:
   friend struct Access;
   class Impl;
-  Impl& edit();
+  explicit Matrix(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+  void detach();
   std::shared_ptr<Impl> impl_;
 };
 
+// The operands have one type, and the result has the first one's Options. Entries that cancel stay in its
+// pattern.
+PLAIT_API Matrix operator+(const Matrix& a, const Matrix& b);
+PLAIT_API Matrix operator-(const Matrix& a, const Matrix& b);
+PLAIT_API Matrix operator*(const Matrix& a, const Matrix& b);
+inline Matrix operator*(Matrix a, double factor) { return a *= factor; }
+inline Matrix operator*(double factor, Matrix a) { return a *= factor; }
+inline Matrix operator/(Matrix a, double divisor) { return a /= divisor; }
+inline Matrix operator-(Matrix a) { return a *= -1; }
+
 enum class Method : std::uint8_t { automatic, cg, minres, bicgstab, gmres, lsqr, direct };
-enum class Precond : std::uint8_t { automatic, none, jacobi, ic0, ilu0, amg };
+enum class Precond : std::uint8_t { automatic, none, jacobi, ic0, ilu0, amg, schur };
 
 enum class Status : std::uint8_t {
   converged,  ///< The residual, recomputed from x, meets the tolerance.
@@ -175,6 +199,33 @@ inline constexpr double kDefaultRtol = 1e-8;
 inline constexpr double kDefaultRtolInFloat32 = 1e-4;
 inline constexpr std::int64_t kDefaultMaxIter = 10'000;
 
+struct SolverOptions;
+
+/// An approximate inverse of a square matrix, as that was when it was made. Copies share one, and any number
+/// of threads may use it at once.
+class PLAIT_API Preconditioner {
+ public:
+  explicit Preconditioner(const Matrix& matrix, Precond kind = Precond::automatic);
+  /// Of the options, `precond` and those that describe the null space count.
+  Preconditioner(const Matrix& matrix, const SolverOptions& how);
+
+  const Matrix& matrix() const;
+  /// It is never `automatic`.
+  Precond kind() const;
+  /// Whether it is its own conjugate transpose.
+  bool is_symmetric() const;
+  /// As in Attempt.
+  const std::string& note() const;
+
+  /// dst is about the inverse of the matrix times src, for a vector or a block. The two may overlap.
+  void vmult(const VectorRef& dst, const VectorRef& src) const;
+
+ private:
+  friend struct Access;
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
 struct SolverOptions {
   Method method = Method::automatic;
   Precond precond = Precond::automatic;
@@ -185,6 +236,20 @@ struct SolverOptions {
   std::optional<std::int64_t> max_iter{};
   /// Iterations between restarts of GMRES.
   int restart = 30;
+  /// For a square matrix, |b - Ax| <= atol is enough too.
+  double atol = 0;
+  /// In place of `precond`. It may be that of another matrix of the same size and type.
+  std::optional<Preconditioner> preconditioner{};
+
+  // These arrays may have either precision, and are copied.
+
+  /// For a solid: [nodes, 2 or 3], where each node's displacements are consecutive unknowns. Multigrid then
+  /// knows the rigid-body modes.
+  std::optional<Array> coordinates{};
+  /// Or else the vectors that the matrix nearly annihilates: [n], or [n, k].
+  std::optional<Array> near_null_space{};
+  /// The vectors that a singular matrix annihilates, likewise. They are projected out of b and x.
+  std::optional<Array> null_space{};
 };
 
 /// The outcome of one method on one right-hand side.
@@ -227,7 +292,9 @@ class PLAIT_API Solver {
   /// Whether the direct method finds a square matrix exactly singular. It factorises the matrix if need be.
   bool has_zero_pivot() const;
 
-  enum class Refresh : std::uint8_t { keep, rebuild };
+  /// What becomes of the preconditioner. `refresh` is like `rebuild`, but multigrid keeps its aggregates and
+  /// its compiled program.
+  enum class Refresh : std::uint8_t { keep, rebuild, refresh };
   /// Takes new values on the same pattern: in CSR order, or from another matrix.
   void update(const Array& values, Refresh precond = Refresh::keep);
   void update(const Matrix& matrix, Refresh precond = Refresh::keep);

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 Math = Literal["strict", "fast"]
 SparseMethod = Literal["auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"]
-SparsePrecond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg"]
+SparsePrecond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg", "schur"]
 BpTask = Literal["mar", "map", "pr"]
 BpMethod = Literal["auto", "bp", "exact", "brute"]
 BpSchedule = Literal["colored", "parallel"]
@@ -25,14 +25,15 @@ class SolveKeywords(TypedDict, total=False):
     method: SparseMethod | None
     precond: SparsePrecond | None
     rtol: float | None
+    atol: float | None
     max_iter: int | None
     restart: int | None
 
 
 class SparseSolverKeywords(TypedDict, total=False):
     method: SparseMethod | None
-    precond: SparsePrecond | None
     rtol: float | None
+    atol: float | None
     max_iter: int | None
     restart: int | None
     device: str | None
@@ -44,6 +45,7 @@ class SparseSolverKeywords(TypedDict, total=False):
 class AppendSolveKeywords(TypedDict, total=False):
     method: SparseMethod | None
     rtol: float | None
+    atol: float | None
     max_iter: int | None
     restart: int | None
 

@@ -62,17 +62,23 @@ class Keywords:
 
     Args:
         without: Options that are not offered.
+        declared: Those that the function declares itself, since it takes more than the table says.
         defaults: What the signature shows in place of a table's default.
     """
 
     def __init__(
-        self, *structs: "type[_core._Struct]", without: Collection[str] = (), **defaults: object
+        self,
+        *structs: "type[_core._Struct]",
+        without: Collection[str] = (),
+        declared: Collection[str] = (),
+        **defaults: object,
     ) -> None:
+        self.names = [row.name for struct in structs for row in struct.rows if row.name not in without]
         self.options = {
             row.name: Option(struct, row)
             for struct in structs
             for row in struct.rows
-            if row.name not in without
+            if row.name in self.names and row.name not in declared
         }
         self.defaults: dict[str, Any] = {
             name: defaults.get(name, option.default) for name, option in self.options.items()
@@ -86,7 +92,7 @@ class Keywords:
         for name, value in keywords.items():
             if (option := self.options.get(name)) is None:
                 raise TypeError(
-                    f"unexpected keyword argument {name!r}; the options are {', '.join(self.options)}"
+                    f"unexpected keyword argument {name!r}; the options are {', '.join(self.names)}"
                 )
             if value is None and "none" not in option.choices:
                 continue
@@ -116,8 +122,8 @@ class Keywords:
 
 COMPILE = Keywords(Options)
 SOLVE = Keywords(SolverOptions)
-SPARSE_SOLVER = Keywords(SolverOptions, Options, device=None)
-APPEND_SOLVE = Keywords(SolverOptions, without=["precond"])
+SPARSE_SOLVER = Keywords(SolverOptions, Options, declared=["precond"], device=None)
+APPEND_SOLVE = Keywords(SolverOptions, declared=["precond"])
 INFER = Keywords(Settings)
 BP_SOLVER = Keywords(Settings, Options)
 CLUSTER_MATRIX = Keywords(Sharing, Options)

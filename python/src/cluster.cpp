@@ -106,7 +106,15 @@ void define_cluster(nb::module_ module) {
                   [](const cluster::Matrix& matrix, const sparse::SolverOptions& how) {
                     return interruptibly([&] { return cluster::Solver(matrix, how); });
                   })
-      .def("solve", solve<cluster::Solver>, nb::arg(), nb::arg().none(), nb::arg().none());
+      .def("solve", solve<cluster::Solver>, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("update_rows",
+           [](cluster::Solver& solver, std::int64_t rows, std::int64_t cols, nb::handle starts,
+              nb::handle columns, nb::handle values, cluster::Solver::Refresh precond) {
+             const sparse::Csr csr{rows, cols, borrow_array(starts), borrow_array(columns),
+                                   borrow_array(values)};
+             interruptibly([&] { solver.update(csr, precond); });
+           })
+      .def("update", update<cluster::Solver, cluster::Matrix>);
 
   module.def("deal", [](const Communicator& ranks, const bp::FactorGraph& whole, const Sharing& sharing) {
     const cluster::Part part =

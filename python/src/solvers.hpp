@@ -16,6 +16,19 @@ nb::tuple solve(const Solver& solver, nb::handle b, nb::handle x0, nb::handle pr
   return call_solve([&](const auto&... arguments) { return solver.solve(arguments...); }, b, x0, progress);
 }
 
+/// `values` are a Matrix, or an array.
+template <class Solver, class Matrix>
+void update(Solver& solver, nb::handle values, sparse::Solver::Refresh precond) {
+  const auto update_from = [&](const auto& source) {
+    interruptibly([&] { solver.update(source, precond); });
+  };
+  if (nb::isinstance<Matrix>(values)) {
+    update_from(nb::cast<Matrix>(values));
+  } else {
+    update_from(borrow_array(values));
+  }
+}
+
 using Pairs = std::vector<std::pair<std::int64_t, std::int64_t>>;
 /// The observations and the likelihoods of one case.
 using CaseEvidence = std::pair<Pairs, std::vector<std::pair<std::int64_t, std::vector<double>>>>;

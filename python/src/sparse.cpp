@@ -2,6 +2,7 @@
 // meanwhile.
 #include "plait/sparse.hpp"
 
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -17,6 +18,7 @@ namespace plait::python {
 namespace {
 
 using sparse::Matrix;
+using sparse::Preconditioner;
 using sparse::Solver;
 using sparse::Vector;
 using sparse::VectorRef;
@@ -41,6 +43,23 @@ auto released(Result (Matrix::*work)(Vectors...) const) {
     return without_gil(
         [&] { return std::apply([&](const auto&... each) { return (matrix.*work)(each...); }, operands); });
   };
+}
+
+/// `A @ x` in one call, since a small product takes less time than Python's checks. It returns None unless
+/// both are real, and x is a dense array of the matrix's type and a shape that suits.
+nb::object product(Matrix matrix, nb::handle x, bool is_transposed) {
+  nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> given;
+  if (matrix.is_complex() || !nb::try_cast(x, given, false) || given.ndim() == 0 || given.ndim() > 2 ||
+      std::cmp_not_equal(given.shape(0), is_transposed ? matrix.m() : matrix.n()) ||
+      given.dtype() != (matrix.dtype() == DType::float64 ? nb::dtype<double>() : nb::dtype<float>()) ||
+      reinterpret_cast<std::uintptr_t>(given.data()) % given.itemsize() != 0)
+    return nb::none();
+  Shape shape(given.shape_ptr(), given.shape_ptr() + given.ndim());
+  const Array from = Array::borrow(matrix.dtype(), shape, given.data());
+  shape[0] = is_transposed ? matrix.n() : matrix.m();
+  const Array into = Array::uninitialized(matrix.dtype(), shape);
+  without_gil([&] { is_transposed ? matrix.Tvmult(into, from) : matrix.vmult(into, from); });
+  return to_numpy_array(into);
 }
 
 nb::tuple describe(const sparse::Attempt& attempt) {
@@ -112,7 +131,19 @@ void define_matrix(nb::module_& module) {
            })
       .def("get", &Matrix::get)
       .def("set", &Matrix::set)
-      .def("add", &Matrix::add)
+      .def("add", nb::overload_cast<std::int64_t, std::int64_t, double>(&Matrix::add))
+      .def("add_block",
+           [](Matrix& matrix, nb::handle rows, nb::handle columns, nb::handle values) {
+             matrix.add(borrow_array(rows).values<std::int64_t>(),
+                        borrow_array(columns).values<std::int64_t>(), borrow_array(values).values<double>());
+           })
+      .def("plus", [](Matrix a, Matrix b) { return without_gil([&] { return a + b; }); })
+      .def("minus", [](Matrix a, Matrix b) { return without_gil([&] { return a - b; }); })
+      .def("times", [](Matrix a, Matrix b) { return interruptibly([&] { return a * b; }); })
+      .def("transposed", released(&Matrix::transposed))
+      .def("diagonal",
+           [](Matrix matrix) { return to_numpy_array(without_gil([&] { return matrix.diagonal(); })); })
+      .def("product", product)
       .def("set_values", [](Matrix& matrix, nb::handle values) { matrix.set_values(borrow_array(values)); })
       .def("multiply", [](Matrix& matrix, double factor) { matrix *= factor; })
       .def("divide", [](Matrix& matrix, double divisor) { matrix /= divisor; })
@@ -150,8 +181,37 @@ void define_sparse(nb::module_ sparse) {
   bind_enum<sparse::Method>(sparse, "Method");
   bind_enum<sparse::Precond>(sparse, "Precond");
   bind_enum<sparse::Status>(sparse, "Status");
+  bind_enum<Solver::Refresh>(sparse, "Refresh");
   bind_options<sparse::SolverOptions>(sparse, "SolverOptions");
   define_matrix(sparse);
+
+  const nb::arg any = nb::arg();
+  const auto optional = nb::arg().none();
+  nb::class_<Preconditioner>(sparse, "Preconditioner")
+      .def_static("of",
+                  [](Matrix matrix, const sparse::SolverOptions& how) {
+                    return interruptibly([&] { return Preconditioner(matrix, how); });
+                  })
+      .def("facts",
+           [](const Preconditioner& self) {
+             return nb::make_tuple(to_text(to_string(self.kind())), self.is_symmetric(), self.note());
+           })
+      .def("vmult", [](const Preconditioner& self, nb::handle dst, nb::handle src) {
+        without_gil([&, into = to_vector_ref(dst), from = to_vector_ref(src)] { self.vmult(into, from); });
+      });
+  sparse.def(
+      "give_objects",
+      [](sparse::SolverOptions& how, const std::optional<Preconditioner>& preconditioner,
+         nb::handle coordinates, nb::handle near_null_space, nb::handle null_space) {
+        const auto copy = [](nb::handle array) {
+          return array.is_none() ? std::nullopt : std::optional(borrow_array(array).copy());
+        };
+        how.preconditioner = preconditioner;
+        how.coordinates = copy(coordinates);
+        how.near_null_space = copy(near_null_space);
+        how.null_space = copy(null_space);
+      },
+      any, optional, optional, optional, optional);
 
   nb::class_<Vector>(sparse, "Vector")
       .def_static("of", [](nb::handle values,
@@ -174,23 +234,11 @@ void define_sparse(nb::module_ sparse) {
           nb::arg(), nb::arg().none(), nb::arg().none())
       .def("has_zero_pivot",
            [](const Solver& solver) { return interruptibly([&] { return solver.has_zero_pivot(); }); })
-      .def("update", [](Solver& solver, nb::handle values, bool rebuild) {
-        const auto precond = rebuild ? Solver::Refresh::rebuild : Solver::Refresh::keep;
-        const auto update = [&](const auto& source) {
-          interruptibly([&] { solver.update(source, precond); });
-        };
-        if (nb::isinstance<Matrix>(values)) {
-          update(nb::cast<Matrix>(values));
-        } else {
-          update(borrow_array(values));
-        }
-      });
+      .def("update", update<Solver, Matrix>);
 
   nb::class_<Operator>(sparse, "Operator")
       .def("apply",
            [](const Operator& self, Program& program, const Tensor& x) { return self.apply(program, x); });
-  const nb::arg any = nb::arg();
-  const auto optional = nb::arg().none();
   sparse.def(
       "as_operator",
       [](Graph& graph, Program& program, const Matrix& matrix, const std::optional<Tensor>& values,

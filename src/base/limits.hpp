@@ -60,6 +60,8 @@ inline constexpr std::int64_t kDirectEntries = (1 << 30) - 1;
 
 /// Basis vectors between restarts of GMRES.
 inline constexpr int kRestart = 1000;
+/// The vectors of a near-null space. The entries of a coarse level go with its square.
+inline constexpr std::int64_t kModes = 32;
 
 // Factor graphs. Positions among their states, edges, entries and messages take 32 bits, with room for
 // padding.

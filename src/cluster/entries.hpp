@@ -3,9 +3,9 @@
 
 #include <filesystem>
 
-#include "cluster/blocks.hpp"
 #include "formats/matrix_market.hpp"
 #include "plait/sparse.hpp"
+#include "ranks/blocks.hpp"
 
 namespace plait::cluster {
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "cluster/blocks.hpp"
 #include "plait/cluster.hpp"
+#include "ranks/blocks.hpp"
 
 namespace plait::cluster {
 

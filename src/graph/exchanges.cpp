@@ -4,7 +4,10 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "graph/front_end.hpp"
 #include "graph/placed_variable.hpp"
+#include "ops/indexing.hpp"
 
 namespace plait::graph {
 namespace {
@@ -12,8 +15,10 @@ namespace {
 /// The messages of a Halo, for elements of one size.
 class Courier {
  public:
-  Courier(Ranks& ranks, const Halo& halo, std::size_t width)
-      : ranks_(&ranks), width_(width), arrived_(halo.ghost_count() * width) {
+  Courier(Ranks& ranks, const Halo& halo, std::size_t width, bool is_back)
+      : ranks_(&ranks),
+        width_(width),
+        arrived_((is_back ? halo.wanted().size() : halo.ghost_count()) * width) {
     std::vector<std::int64_t> next = halo.arrival_starts();
     std::size_t sent = 0;
     for (int rank = 0; rank < ranks.size(); ++rank) {
@@ -22,6 +27,7 @@ class Courier {
       if (const std::size_t bytes = halo.wanted_counts()[rank] * width; bytes > 0)
         outgoing_.push_back({rank, std::exchange(sent, sent + bytes), bytes});
     }
+    if (is_back) std::swap(incoming_, outgoing_);
     if (std::ranges::is_sorted(halo.owners())) return;
     for (const std::int32_t owner : halo.owners()) places_.push_back(next[owner]++);
   }
@@ -57,6 +63,11 @@ class Courier {
   std::vector<std::byte> arrived_;
   std::vector<std::int64_t> places_;  // where each ghost is in `arrived_`; empty if they come in order
 };
+
+Tensor wanted_by_others(Graph& graph, const Halo& halo) {
+  const std::vector<std::int64_t> wanted(halo.wanted().begin(), halo.wanted().end());
+  return graph.constant(Array::from({std::ssize(wanted)}, wanted));
+}
 
 }  // namespace
 
@@ -97,28 +108,42 @@ std::vector<Tensor> Exchanges::all_reduce(Graph& graph, Program& program, Combin
   return results;
 }
 
-Tensor Exchanges::ghosts(Graph& graph, Program& program, const Halo& halo, const Tensor& own,
-                         const std::function<void()>& meanwhile) {
+Tensor Exchanges::exchange(Graph& graph, Program& program, const Halo& halo, bool is_back, const Tensor& rows,
+                           const std::function<void()>& meanwhile) {
   if (std::ranges::count(halos_, &halo) == 0) halos_.push_back(&halo);
+  const Shape row = splice(rows.shape(), 0, 1, {});
   const std::string name =
-      fmt::format("halo {} of {}: ", std::ranges::find(halos_, &halo) - halos_.begin(), own.dtype());
+      fmt::format("halo {} of {} {}{}: ", std::ranges::find(halos_, &halo) - halos_.begin(), rows.dtype(),
+                  row, is_back ? ", back" : "");
   const std::string begin = name + "begin";
   const std::string end = name + "end";
   if (!streams_.contains(begin)) {
-    const auto courier = std::make_shared<Courier>(*ranks_, halo, size_of(own.dtype()));
+    const auto courier =
+        std::make_shared<Courier>(*ranks_, halo, element_count(row) * size_of(rows.dtype()), is_back);
     streams_[begin] = [courier](const Array& wanted) { courier->begin(wanted); };
     streams_[end] = [courier](const Array& ghosts) { courier->end(ghosts); };
   }
-
-  const std::vector<std::int64_t> wanted(halo.wanted().begin(), halo.wanted().end());
-  send(program,
-       wanted.empty() ? own.slice(0, 0, 0)
-                      : gather(program, own, graph.constant(Array::from({std::ssize(wanted)}, wanted))),
-       begin);
+  send(program, rows, begin);
   if (meanwhile) meanwhile();
-  Tensor ghosts = placed_variable(graph, own.dtype(), {halo.ghost_count()});
-  receive(program, end, ghosts);
-  return ghosts;
+  const std::int64_t count = is_back ? std::ssize(halo.wanted()) : halo.ghost_count();
+  Tensor arrived = placed_variable(graph, rows.dtype(), splice(row, 0, 0, {count}));
+  receive(program, end, arrived);
+  return arrived;
+}
+
+Tensor Exchanges::ghosts(Graph& graph, Program& program, const Halo& halo, const Tensor& own,
+                         const std::function<void()>& meanwhile) {
+  const Tensor rows =
+      halo.wanted().empty() ? own.slice(0, 0, 0) : gather(program, own, wanted_by_others(graph, halo));
+  return exchange(graph, program, halo, false, rows, meanwhile);
+}
+
+Tensor Exchanges::add_back(Graph& graph, Program& program, const Halo& halo, const Tensor& ghosts,
+                           const Tensor& own) {
+  const Tensor terms = exchange(graph, program, halo, true, ghosts, {});
+  if (halo.wanted().empty()) return own;
+  return apply(program, std::make_shared<ops::Scatter>(ops::Function::add),
+               {own, wanted_by_others(graph, halo), terms});
 }
 
 void Exchanges::serve(Engine& engine, const std::function<void()>& run) {

@@ -25,15 +25,23 @@ class Exchanges {
   std::vector<Tensor> all_reduce(Graph& graph, Program& program, Combine combine,
                                  const std::vector<Tensor>& own);
 
-  /// The ghosts of the vector `own`. What `meanwhile` appends runs while they travel, and must exchange
+  /// The ghosts of the rows of `own`. What `meanwhile` appends runs while they travel, and must exchange
   /// nothing. `halo` must outlive this.
   Tensor ghosts(Graph& graph, Program& program, const Halo& halo, const Tensor& own,
                 const std::function<void()>& meanwhile = {});
+
+  /// The reverse: the matrix `own`, with each rank's `ghosts` added to the rows that they stand for. The
+  /// ghosts must be in the order of their owners.
+  Tensor add_back(Graph& graph, Program& program, const Halo& halo, const Tensor& ghosts, const Tensor& own);
 
   /// Connects `engine`, and calls `run` to run it. All ranks must call this together.
   void serve(Engine& engine, const std::function<void()>& run);
 
  private:
+  /// Sends rows along `halo`, or back, and returns those that arrive.
+  Tensor exchange(Graph& graph, Program& program, const Halo& halo, bool is_back, const Tensor& rows,
+                  const std::function<void()>& meanwhile);
+
   std::shared_ptr<Ranks> ranks_;
   std::map<std::string, std::function<void(const Array&)>> streams_;
   std::vector<const Halo*> halos_;

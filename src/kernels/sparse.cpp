@@ -180,41 +180,145 @@ void pieces_times_rows(const SparseMatrix<T>& matrix, std::int64_t first, std::i
   }
 }
 
+/// `kRows` rows of a slice times a block of 1 or 2 vectors' width. The second vector overlaps the first as
+/// far as it must, so that no width needs partial loads.
+template <int kVectors, int kRows, class D, class T, class Columns>
+HWY_INLINE void mix_lanes(D d, const T* slots, const Columns& column_at, int first_lane, std::int64_t steps,
+                          Rows<const T> x, std::int64_t width, T* const* y, std::int64_t first_column) {
+  const std::int64_t offsets[] = {0, width - static_cast<std::int64_t>(hn::MaxLanes(d))};
+  hn::Vec<D> sums[kRows * kVectors];
+  PLAIT_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+  for (std::int64_t step = 0; step < steps; ++step, slots += kSliceRows) {
+    fetch(slots, kBytesAhead);
+    PLAIT_UNROLL for (int lane = 0; lane < kRows; ++lane) {
+      const T* const row = x.at(column_at(step, first_lane + lane), first_column);
+      const auto value = hn::Set(d, slots[first_lane + lane]);
+      PLAIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[lane * kVectors + i] =
+          hn::MulAdd(value, hn::LoadU(d, row + offsets[i]), sums[lane * kVectors + i]);
+    }
+  }
+  PLAIT_UNROLL for (int at = kRows * kVectors - 1; at >= 0; --at)
+      hn::StoreU(sums[at], d, y[first_lane + at / kVectors] + first_column + offsets[at % kVectors]);
+}
+
+/// The slices of a block, times up to two vectors' worth of the columns of x.
+template <int kVectors, int kVectorLanes, class T>
+void mix_slices(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x, std::int64_t first,
+                std::int64_t width, T* const* y) {
+  constexpr int kRows = kSliceRows * kVectors < kRegisters ? kSliceRows : kSliceRows / 2;
+  const Pattern& pattern = *matrix.pattern;
+  Pattern::Cursor at = pattern.blocks[block].start;
+  for (const Pattern::Slice& slice : pattern.slices_of(block)) {
+    pattern.with_columns(slice, at, [&](const auto& column_at) HWY_ATTR {
+      for (int lane = kSliceRows - kRows; lane >= 0; lane -= kRows) {
+        mix_lanes<kVectors, kRows>(hn::CappedTag<T, kVectorLanes>(), matrix.slots + at.slot, column_at, lane,
+                                   slice.steps, x, width, y, first);
+      }
+    });
+    at.pass(slice);
+    y += kSliceRows;
+  }
+}
+
+/// Takes the widest vectors that `width` columns fill.
+template <int kVectorLanes, class T>
+void mix_columns(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x, std::int64_t first,
+                 std::int64_t width, T* const* y) {
+  if constexpr (kVectorLanes > 2) {
+    if (width < kVectorLanes) return mix_columns<kVectorLanes / 2>(matrix, block, x, first, width, y);
+  }
+  (width == kVectorLanes ? mix_slices<1, kVectorLanes, T> : mix_slices<2, kVectorLanes, T>)(matrix, block, x,
+                                                                                            first, width, y);
+}
+
 template <class T>
 void block_times_rows(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x, std::int64_t width,
                       Rows<const T> piece_sums, Rows<T> y) {
   const Pattern& pattern = *matrix.pattern;
-  const auto& [start, first_piece, first_lane] = pattern.blocks[block];
   const int rows = pattern.rows_in(block);
   const std::array row_in = pattern.rows_by_lane(block);
-
-  Pattern::Cursor at = start;
-  int place = 0;
-  for (const Pattern::Slice& slice : pattern.slices_of(block)) {
-    for (int lane = 0; lane < kSliceRows && place < rows; ++lane, ++place) {
-      std::int32_t columns[Pattern::kMostSteps];
-      T values[Pattern::kMostSteps];
-      int count = 0;
-      pattern.for_each_in_lane(slice, at, lane, [&](std::int32_t column, std::int64_t slot) {
-        columns[count] = column;
-        values[count++] = matrix.slots[slot];
-      });
-      const auto entries = [&](const auto& visit) PLAIT_INLINE {
-        for (int i = 0; i < count; ++i) visit(columns[i], i);
-      };
-      mix_rows(entries, values, x, width, y.at(row_in[place]));
-    }
-    at.pass(slice);
+  // A lane past the last row has no entries. It writes to that of the slice's first lane, which comes after
+  // it.
+  T* by_lane[Pattern::kBlockRows];
+  for (int lane = 0; lane < Pattern::kBlockRows; ++lane)
+    by_lane[lane] = y.at(row_in[lane < rows ? lane : lane / kSliceRows * kSliceRows]);
+  for (std::int64_t first = 0; first < width; first += 2 * kLanes<T>) {
+    // One column that is left over takes the one before it along.
+    const std::int64_t count = std::clamp<std::int64_t>(width - first, 2, 2 * kLanes<T>);
+    mix_columns<kLanes<T>>(matrix, block, x, std::min(first, width - count), count, by_lane);
   }
-  for (std::int64_t piece = first_piece; piece < pattern.blocks[block + 1].first_piece; ++piece) {
+
+  if (has_nan(y.data, rows * width)) {
+    const Pattern::Rows reader(pattern, block);
+    for (int row = 0; row < rows; ++row) {
+      if (!has_nan(y.at(row), width)) continue;
+      // As in `redo_without_padding`. A long row has only padding here.
+      std::fill_n(y.at(row), width, 0);
+      reader.for_each(block * Pattern::kBlockRows + row, [&](std::int64_t column, std::int64_t slot) {
+        for (std::int64_t k = 0; k < width && slot < pattern.first_long_slot(); ++k)
+          *y.at(row, k) += matrix.slots[slot] * *x.at(column, k);
+      });
+    }
+  }
+  for (std::int64_t piece = pattern.blocks[block].first_piece; piece < pattern.blocks[block + 1].first_piece;
+       ++piece) {
     T* sums = y.at(pattern.pieces[piece].row % Pattern::kBlockRows);
     for (std::int64_t k = 0; k < width; ++k) sums[k] += *piece_sums.at(piece, k);
   }
 }
 
+/// A vector holds up to `kRows` rows of a block's column. Lanes past the block's height hold parts of the
+/// next column, and are never stored. `kWidth` is that of the blocks, or 0 for any.
+template <int kRows, int kWidth, class T>
+void multiply_bsr(const ops::BlockPattern& pattern, std::int64_t first, std::int64_t end, const T* values,
+                  const T* x, T* y) {
+  const hn::CappedTag<T, kRows> d;
+  constexpr int kStep = hn::MaxLanes(decltype(d)());
+  const std::int64_t height = pattern.height;
+  const std::int64_t width = kWidth > 0 ? kWidth : pattern.width;
+  const std::int32_t* const columns = pattern.columns.data();
+  for (std::int64_t row = first; row < end; ++row) {
+    for (std::int64_t top = 0; top < height; top += kStep) {
+      // Three sums hide the latency of the additions.
+      hn::Vec<decltype(d)> sums[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+      const T* block = values + pattern.starts[row] * height * width + top;
+      for (std::int64_t at = pattern.starts[row]; at < pattern.starts[row + 1]; ++at) {
+        const T* const part = x + columns[at] * width;
+        for (std::size_t line = 0; line < kRows * width * sizeof(T); line += kAlignment)
+          fetch(block, 2 * kBytesAhead + line);
+        PLAIT_UNROLL for (int j = 0; j < width; ++j, block += height) {
+          auto& sum = sums[kWidth > 0 ? j % 3 : 0];
+          sum = hn::MulAdd(hn::LoadU(d, block), hn::Set(d, part[j]), sum);
+        }
+      }
+      const auto total = hn::Add(hn::Add(sums[0], sums[1]), sums[2]);
+      if (T* const into = y + row * height + top; top + kStep <= height) {
+        hn::StoreU(total, d, into);
+      } else {
+        store_part(d, total, into, height - top);
+      }
+    }
+  }
+}
+
+template <class T>
+void bsr_times_vector(const ops::BlockPattern& pattern, std::int64_t first, std::int64_t end, const T* values,
+                      const T* x, T* y) {
+  const auto run = [&]<int kWidth>() {
+    (pattern.height <= 4
+         ? multiply_bsr<4, kWidth, T>
+         : multiply_bsr<ops::BlockPattern::kPadding, kWidth, T>)(pattern, first, end, values, x, y);
+  };
+  if (pattern.width == 2) return run.template operator()<2>();
+  if (pattern.width == 3) return run.template operator()<3>();
+  if (pattern.width == 6) return run.template operator()<6>();
+  run.template operator()<0>();
+}
+
 template <class T>
 SparseKernels<T> table() {
-  return {pieces_times_vector<T>, block_times_vector<T>, pieces_times_rows<T>, block_times_rows<T>};
+  return {pieces_times_vector<T>, block_times_vector<T>, pieces_times_rows<T>, block_times_rows<T>,
+          bsr_times_vector<T>};
 }
 
 PerType<SparseKernels> sparse_tables() { return {table<float>(), table<double>()}; }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/kernels.hpp"
-#include "ops/sliced_pattern.hpp"
+#include "ops/sparse.hpp"
 
 namespace plait::cpu {
 
@@ -34,6 +34,10 @@ struct SparseKernels {
                             Rows<const T> x, std::int64_t width, Rows<T> sums);
   void (*block_times_rows)(const SparseMatrix<T>& matrix, std::int64_t block, Rows<const T> x,
                            std::int64_t width, Rows<const T> piece_sums, Rows<T> y);
+
+  /// The rows of blocks [first, end) of a BSR matrix times a vector. `y` is the whole result.
+  void (*bsr_times_vector)(const ops::BlockPattern& pattern, std::int64_t first, std::int64_t end,
+                           const T* values, const T* x, T* y);
 };
 PerType<SparseKernels> sparse_kernels();
 

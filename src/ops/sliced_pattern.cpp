@@ -33,9 +33,14 @@ std::int64_t longest(Lanes lanes) {
 
 /// Whether each row is the one before it, a column further on, as in the interior of a grid.
 bool are_shifted(Lanes lanes) {
-  const auto is_next = [](std::int32_t left, std::int32_t right) { return right - left == 1; };
-  return std::ranges::adjacent_find(
-             lanes, [&](Row a, Row b) { return !std::ranges::equal(a, b, is_next); }) == lanes.end();
+  if (std::ranges::any_of(lanes, [&](Row row) { return row.size() != lanes[0].size(); })) return false;
+  for (std::size_t step = 0; step < lanes[0].size(); ++step) {
+    std::int32_t differences = 0;
+#pragma GCC unroll 8
+    for (int lane = 1; lane < kLanes; ++lane) differences |= (lanes[lane][step] - lane) ^ lanes[0][step];
+    if (differences != 0) return false;
+  }
+  return true;
 }
 
 /// A quick test that most slices of an unstructured mesh fail: some rows begin, or end, on the diagonal of
@@ -145,8 +150,8 @@ Arrangement arrange(std::span<const Row> rows, std::int64_t cols) {
   return sorted.bytes < natural.bytes ? sorted : natural;
 }
 
-/// Recent diagonal slices, by a hash of their diagonals.
-using Stencils = std::array<SlicedPattern::Slice, 256>;
+using Stencils = std::vector<SlicedPattern::Slice>;
+constexpr std::size_t kStencils = 256;
 
 /// `slice` is the last in `diagonals`. If an earlier one has the same, it gives up its own.
 SlicedPattern::Slice share_diagonals(std::vector<std::int32_t>& diagonals, SlicedPattern::Slice slice,
@@ -184,12 +189,21 @@ bool add_diagonal_slice(SlicedPattern& pattern, Lanes lanes, Stencils& stencils)
 
 /// Appends the columns of each step, less `base`. Padding has the column `least`.
 template <class Column>
-void add_columns(std::vector<Column>& list, Lanes lanes, std::int32_t least, std::int32_t base) {
+void add_columns(RawVector<Column>& list, Lanes lanes, std::int32_t least, std::int32_t base,
+                 std::size_t expected) {
   const std::size_t first = list.size();
-  list.resize(first + longest(lanes) * kLanes, static_cast<Column>(least - base));
-  for (int lane = 0; lane < kLanes; ++lane) {
-    for (std::size_t step = 0; step < lanes[lane].size(); ++step)
-      list[first + step * kLanes + lane] = static_cast<Column>(lanes[lane][step] - base);
+  const std::size_t steps = longest(lanes);
+  if (first + steps * kLanes > list.capacity()) list.reserve(std::max(expected, 2 * first));
+  list.resize(first + steps * kLanes);
+  const std::size_t full = std::ranges::min(lanes, {}, &Row::size).size();
+  Column* into = list.data() + first;
+  for (std::size_t step = 0; step < full; ++step) {
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) *into++ = static_cast<Column>(lanes[lane][step] - base);
+  }
+  for (std::size_t step = full; step < steps; ++step) {
+    for (const Row& row : lanes)
+      *into++ = static_cast<Column>((step < row.size() ? row[step] : least) - base);
   }
 }
 
@@ -204,9 +218,9 @@ void add_gather_slice(SlicedPattern& pattern, Lanes lanes) {
   const bool is_near = most - least <= std::numeric_limits<std::uint16_t>::max();
   const auto steps = static_cast<std::uint16_t>(longest(lanes));
   if (is_near) {
-    add_columns(pattern.near, lanes, least, least);
+    add_columns(pattern.near, lanes, least, least, pattern.expected_slots);
   } else {
-    add_columns(pattern.far, lanes, least, 0);
+    add_columns(pattern.far, lanes, least, 0, pattern.expected_slots);
   }
   pattern.masks.resize(pattern.masks.size() + steps, 0xff);
   const std::span masks = std::span(pattern.masks).last(steps);
@@ -260,17 +274,28 @@ void for_each_list(Pattern& pattern, const Visit& visit) {
 
 }  // namespace
 
-SlicedPattern::SlicedPattern(const CsrPattern& csr)
-    : rows(csr.rows()), cols(csr.cols), entries(std::ssize(csr.columns)) {
+SlicedPattern::SlicedPattern(std::int64_t column_count) : cols(column_count), stencils_(kStencils) {
+  begin_block(*this);
+}
+
+SlicedPattern::SlicedPattern(const CsrPattern& csr) : SlicedPattern(csr.cols) {
+  expected_slots = std::ssize(csr.columns) * 5 / 4;
+  append(csr);
+  stencils_ = Stencils();
+}
+
+void SlicedPattern::append(const CsrPattern& csr) {
+  blocks.pop_back();
   std::array<Row, kBlockRows> block_rows;
-  Stencils stencils{};
-  for (std::int64_t block = 0; block * kBlockRows < rows; ++block) {
-    for (int row = 0; row < rows_in(block); ++row) block_rows[row] = csr.row(block * kBlockRows + row);
-    block_entries_.push_back(csr.starts[block * kBlockRows]);
-    add_block(*this, block * kBlockRows, std::span(block_rows).first(rows_in(block)), stencils);
+  for (std::int64_t first = 0; first < csr.rows(); first += kBlockRows) {
+    const std::int64_t count = std::min<std::int64_t>(kBlockRows, csr.rows() - first);
+    for (int row = 0; row < count; ++row) block_rows[row] = csr.row(first + row);
+    block_entries_.push_back(entries + csr.starts[first]);
+    add_block(*this, rows + first, std::span(block_rows).first(count), stencils_);
   }
   begin_block(*this);
-  for_each_list(*this, [](auto& list) { list.shrink_to_fit(); });
+  rows += csr.rows();
+  entries += std::ssize(csr.columns);
 }
 
 std::array<std::uint8_t, kBlockRows> SlicedPattern::rows_by_lane(std::int64_t block) const {
@@ -314,20 +339,6 @@ SlicedPattern::Rows::Rows(const SlicedPattern& pattern, std::int64_t block)
     starts_[slice] = cursor;
     cursor.pass(slices_[slice]);
   }
-}
-
-std::optional<std::int64_t> SlicedPattern::find_slot(std::int64_t row, std::int64_t column) const {
-  if (const auto own = std::ranges::equal_range(pieces, row, {}, &Piece::row); !own.empty()) {
-    const auto end = long_columns.begin() + own.back().first + own.back().count;
-    const auto found = std::lower_bound(long_columns.begin() + own.front().first, end, column);
-    if (found == end || *found != column) return std::nullopt;
-    return first_long_slot() + (found - long_columns.begin());
-  }
-  std::optional<std::int64_t> found;
-  Rows(*this, row / kBlockRows).for_each(row, [&](std::int32_t other, std::int64_t slot) {
-    if (other == column) found = slot;
-  });
-  return found;
 }
 
 ir::Fields SlicedPattern::fields() const {

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/raw_vector.hpp"
 #include "plait/experimental/fields.hpp"
 
 namespace plait::ops {
@@ -83,6 +84,10 @@ class SlicedPattern final : public ir::Structure {
   };
 
   explicit SlicedPattern(const CsrPattern& csr);
+  /// Makes one with no rows, for `append`.
+  explicit SlicedPattern(std::int64_t column_count);
+  /// Adds rows before the pattern is shared. Those so far must be whole blocks.
+  void append(const CsrPattern& csr);
 
   std::int64_t block_count() const { return std::ssize(blocks) - 1; }
   int rows_in(std::int64_t block) const {
@@ -106,6 +111,24 @@ class SlicedPattern final : public ir::Structure {
         visit(slice.index == Index::near ? slice.base + near[start.near + at] : far[start.far + at],
               start.slot + at);
       }
+    }
+  }
+
+  /// Calls `body` with a function from a step and a lane of the slice to their column.
+  template <class Body>
+  void with_columns(const Slice& slice, const Cursor& start, const Body& body) const {
+    if (slice.index == Index::diagonal) {
+      body([list = diagonals.data() + slice.base, row = start.row](std::int64_t step, int lane) {
+        return static_cast<std::int32_t>(row + list[step] + lane);
+      });
+    } else if (slice.index == Index::near) {
+      body([list = near.data() + start.near, base = slice.base](std::int64_t step, int lane) {
+        return base + list[step * kLanes + lane];
+      });
+    } else {
+      body([list = far.data() + start.far](std::int64_t step, int lane) {
+        return list[step * kLanes + lane];
+      });
     }
   }
 
@@ -142,17 +165,6 @@ class SlicedPattern final : public ir::Structure {
       const auto [row, count, first] = pieces[index];
       for (std::int64_t at = first; at < first + count; ++at)
         visit(std::int64_t{row}, long_columns[at], first_long_slot() + at);
-    }
-  }
-
-  /// The same for the whole matrix. `visit` also gets each entry's position in CSR order.
-  template <class Visit>
-  void for_each_position(const Visit& visit) const {
-    for (std::int64_t block = 0; block < block_count(); ++block) {
-      std::array<std::int64_t, kBlockRows> next = row_starts(block);
-      for_each_slot(block, [&](std::int64_t row, std::int32_t column, std::int64_t slot) {
-        visit(row, column, slot, next[static_cast<std::uint64_t>(row) % kBlockRows]++);
-      });
     }
   }
 
@@ -201,16 +213,16 @@ class SlicedPattern final : public ir::Structure {
     }
   }
 
-  std::optional<std::int64_t> find_slot(std::int64_t row, std::int64_t column) const;
-
   ir::Fields fields() const override;
   std::size_t size_bytes() const;
   /// The share of the slots that each kind of index has, for people.
   std::string describe() const;
 
-  std::int64_t rows;
+  std::int64_t rows = 0;
   std::int64_t cols;
-  std::int64_t entries;
+  std::int64_t entries = 0;
+  /// A list of columns that must grow makes room for this many at once.
+  std::int64_t expected_slots = 0;
   std::vector<RowBlock> blocks;  ///< An extra one marks the end.
   std::vector<Slice> slices;
   /// For each row of a sorted block: its slice in the block times eight, plus its lane.
@@ -218,30 +230,13 @@ class SlicedPattern final : public ir::Structure {
   /// For each step, a bit for each lane that holds an entry. The others have a valid column all the same.
   std::vector<std::uint8_t> masks;
   std::vector<std::int32_t> diagonals;
-  std::vector<std::uint16_t> near;
-  std::vector<std::int32_t> far;
+  RawVector<std::uint16_t> near;
+  RawVector<std::int32_t> far;
   std::vector<Piece> pieces;  ///< In CSR order.
   std::vector<std::int32_t> long_columns;
 
  private:
-  /// Calls `body` with a function from a step and a lane of the slice to their column.
-  template <class Body>
-  void with_columns(const Slice& slice, const Cursor& start, const Body& body) const {
-    if (slice.index == Index::diagonal) {
-      body([list = diagonals.data() + slice.base, row = start.row](std::int64_t step, int lane) {
-        return static_cast<std::int32_t>(row + list[step] + lane);
-      });
-    } else if (slice.index == Index::near) {
-      body([list = near.data() + start.near, base = slice.base](std::int64_t step, int lane) {
-        return base + list[step * kLanes + lane];
-      });
-    } else {
-      body([list = far.data() + start.far](std::int64_t step, int lane) {
-        return list[step * kLanes + lane];
-      });
-    }
-  }
-
+  std::vector<Slice> stencils_;              // recent diagonal slices, by a hash of their diagonals
   std::vector<std::int64_t> block_entries_;  // where those of each block begin in CSR order
 };
 

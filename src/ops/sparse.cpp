@@ -79,6 +79,40 @@ void SparseProduct::evaluate(Views operands, Views results) const {
   });
 }
 
+Fields BlockPattern::fields() const {
+  return {{"height", height},
+          {"width", width},
+          {"cols", cols},
+          {"starts", bytes_table(starts)},
+          {"columns", bytes_table(columns)}};
+}
+
+std::vector<Type> BlockProduct::infer(Types operands) const {
+  expect_operands(name(), operands, 2);
+  expect_vector(name(), "values", operands[0], pattern_->value_count());
+  expect_vector(name(), "a vector", operands[1], pattern_->cols * pattern_->width);
+  expect_same_dtype(name(), operands);
+  return {{operands[0].dtype, {pattern_->rows() * pattern_->height}}};
+}
+
+void BlockProduct::evaluate(Views operands, Views results) const {
+  const BlockPattern& a = *pattern_;
+  visit_wide_float(operands[0].dtype, [&]<class T>() {
+    const Elements<T> values(operands[0]);
+    const Elements<T> x(operands[1]);
+    for (std::int64_t row = 0; row < a.rows() * a.height; ++row) {
+      double sum = 0;
+      for (std::int64_t at = a.starts[row / a.height]; at < a.starts[row / a.height + 1]; ++at) {
+        for (int j = 0; j < a.width; ++j) {
+          sum += static_cast<double>(values[(at * a.width + j) * a.height + row % a.height]) *
+                 x[std::int64_t{a.columns[at]} * a.width + j];
+        }
+      }
+      Elements<T>(results[0]).set(row, static_cast<T>(sum));
+    }
+  });
+}
+
 Fields TriangularSolve::Tables::fields() const {
   return {{"unknowns", pattern->unknowns},
           {"supernodes", bytes_table(pattern->supernodes)},

@@ -38,6 +38,7 @@ Failure failure_of(const std::exception_ptr& thrown) {
 }  // namespace
 
 void Ranks::together(const std::function<void()>& work) {
+  transport_->check_thread();
   const std::scoped_lock lock(mutex_);
   if (state_ == State::aside) fail("a callback cannot use the communicator of the call that it is part of");
   if (state_ == State::broken)

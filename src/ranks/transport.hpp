@@ -19,6 +19,8 @@ class Transport {
   virtual int size() const = 0;
   /// How many ranks may run on this one's cores, itself included.
   virtual int tenants() const = 0;
+  /// Throws InputError if MPI's thread level does not let this thread make the calls below.
+  virtual void check_thread() const = 0;
 
   // These calls are collective.
   virtual void all_reduce(std::span<double> values, Combine combine) = 0;
@@ -40,6 +42,6 @@ class Transport {
 /// The module's one export. It takes a Fortran handle, or null for the world; the caller owns the result.
 using OpenTransport = Transport*(const int* handle);
 /// Its number rises whenever Transport changes.
-inline constexpr const char* kOpenTransport = "plait_open_transport_1";
+inline constexpr const char* kOpenTransport = "plait_open_transport_2";
 
 }  // namespace plait

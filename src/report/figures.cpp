@@ -46,7 +46,6 @@ std::vector<html::Point> visible(const html::Chart& chart, const std::vector<htm
 
 Pattern::Pattern(std::int64_t rows, std::int64_t cols)
     : rows_(rows),
-      cols_(cols),
       side_(std::max<std::int64_t>(ceil_div(std::max(rows, cols), kMostCellsAcross), 1)),
       across_(ceil_div(cols, side_)),
       counts_(ceil_div(rows, side_) * across_) {}

@@ -20,7 +20,6 @@ class Pattern {
 
  private:
   std::int64_t rows_;
-  std::int64_t cols_;
   std::int64_t side_;  // the rows and columns in one cell
   std::int64_t across_;
   std::vector<std::int64_t> counts_;

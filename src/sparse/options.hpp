@@ -20,14 +20,25 @@ constexpr auto enum_names(Method /*tag*/) {
 
 constexpr auto enum_names(Precond /*tag*/) {
   using enum Precond;
-  return std::to_array<EnumName<Precond>>(
-      {{automatic, "auto"}, {none, "none"}, {jacobi, "jacobi"}, {ic0, "ic0"}, {ilu0, "ilu0"}, {amg, "amg"}});
+  return std::to_array<EnumName<Precond>>({{automatic, "auto"},
+                                           {none, "none"},
+                                           {jacobi, "jacobi"},
+                                           {ic0, "ic0"},
+                                           {ilu0, "ilu0"},
+                                           {amg, "amg"},
+                                           {schur, "schur"}});
 }
 
 constexpr auto enum_names(Status /*tag*/) {
   using enum Status;
   return std::to_array<EnumName<Status>>(
       {{converged, "converged"}, {max_iter, "max_iter"}, {breakdown, "breakdown"}, {singular, "singular"}});
+}
+
+constexpr auto enum_names(Solver::Refresh /*tag*/) {
+  using enum Solver::Refresh;
+  return std::to_array<EnumName<Solver::Refresh>>(
+      {{keep, "keep"}, {refresh, "refresh"}, {rebuild, "rebuild"}});
 }
 
 constexpr auto option_table(const SolverOptions& /*tag*/) {
@@ -40,6 +51,8 @@ constexpr auto option_table(const SolverOptions& /*tag*/) {
               .help = "The goal is |b - Ax| <= rtol |b|, also once the system is equilibrated",
               .when_unset =
                   [] { return fmt::format("{}, or {} in float32", kDefaultRtol, kDefaultRtolInFloat32); }}),
+      Option(&SolverOptions::atol,
+             {.name = "atol", .help = "For a square matrix, |b - Ax| <= atol is enough too"}),
       Option(&SolverOptions::max_iter, {.name = "max_iter",
                                         .help = "The most iterations for each attempt",
                                         .when_unset = [] { return std::to_string(kDefaultMaxIter); }}),

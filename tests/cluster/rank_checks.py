@@ -11,7 +11,17 @@ import scipy.io
 import scipy.sparse as sp
 from bp_models import KINDS, Model, flat, grid_pairs, marginals_of, random_loopy, random_tree
 from mpi4py import MPI
-from sparse_samples import convection, poisson, residual, vectors
+from sparse_samples import (
+    beam,
+    convection,
+    insulated,
+    poisson,
+    residual,
+    rigid_body_modes,
+    stokes,
+    triangles,
+    vectors,
+)
 
 import plait
 from plait import cluster
@@ -80,10 +90,74 @@ def check_jacobi_cg_takes_as_many_iterations_as_in_one_process():
         )
 
 
-def check_the_coarse_correction_makes_up_for_the_borders():
-    matrix, b = poisson(100), vectors(100**2)
-    alone = plait.sparse.Solver(matrix, method="cg", precond="ic0", threads=1).solve(b)
-    assert solve(matrix, b, method="cg", precond="ic0")[0].iterations <= alone.iterations
+def alone(matrix, b, **how):
+    return plait.sparse.Solver(matrix, threads=1, **how).solve(b)
+
+
+def check_multigrid_takes_about_as_many_iterations_as_in_one_process():
+    for matrix, partition in [
+        (poisson(24, 3), "blocks"),
+        (triangles(150), "blocks"),
+        (triangles(150, contrast=1e6), "blocks"),
+        (shuffled(triangles(100, contrast=1e4)), "metis"),
+    ]:
+        b, how = matrix @ vectors(matrix.shape[0]), {"method": "cg", "precond": "amg"}
+        assert solve(matrix, b, partition, **how)[0].iterations <= 1.3 * alone(matrix, b, **how).iterations
+
+
+def check_solids_whose_nodes_the_rows_split():
+    matrix, points = beam(30, 6, 6)
+    b = vectors(matrix.shape[0])
+    expected = alone(matrix, b, method="cg", coordinates=points)
+    for partition in ("blocks", "metis"):
+        own = shared(matrix, partition)
+        for how in [
+            {"coordinates": points[own_rows(len(points))]},
+            {"near_null_space": rigid_body_modes(points)[own.rows]},
+        ]:
+            solution = cluster.Solver(own, **how).solve(b[own.rows])
+            assert "by nodes of 3" in solution.note
+            assert solution.iterations <= 1.3 * expected.iterations
+            assert np.allclose(solution.x, expected.x[own.rows], rtol=0, atol=1e-7 * abs(expected.x).max())
+    with pytest.raises(plait.InputError, match="near_null_space has nan"):
+        cluster.Solver(own, near_null_space=np.full(len(own.rows), np.nan if RANK == LAST else 1))
+    with pytest.raises(plait.InputError, match="coordinates must be"):
+        cluster.Solver(own, coordinates=points[:2])
+
+
+def check_null_spaces_and_saddle_points():
+    matrix, b = shuffled(insulated(20)), vectors(400) + 1
+    own = shared(matrix, "metis")
+    solution = cluster.Solver(own, null_space=np.ones(len(own.rows))).solve(b[own.rows])
+    assert np.allclose(solution.x, np.linalg.lstsq(matrix.toarray(), b)[0][own.rows], atol=1e-6)
+    matrix, fields = stokes(30)
+    for partition, shift in [("blocks", 0.0), ("metis", 0.5)]:
+        system, b = sp.csr_array(matrix + sp.diags_array(shift * (fields < 2))), vectors(len(fields))
+        solution, _ = solve(system, b, partition)
+        assert solution.precond == "schur"
+        assert solution.iterations <= 1.5 * alone(system, b, precond="schur").iterations
+
+
+def check_new_values():
+    first, second = (shuffled(triangles(40, contrast)).sorted_indices() for contrast in (1, 100))
+    b = vectors(first.shape[0])
+    for partition, factor in [("blocks", 1), ("metis", 1 + 0j)]:
+        own, rows = shared(factor * first, partition), factor * second[own_rows(len(b))]
+        for precond, values in [
+            ("keep", rows),
+            ("refresh", rows.data),
+            ("rebuild", shared(factor * second, partition)),
+        ]:
+            solver = cluster.Solver(own, method="cg", precond="amg")
+            solver.update(values, precond)
+            solution = solver.solve(b[own.rows])
+            assert residual(second, np.concatenate(COMM.allgather(solution.x)), b) <= 1e-8
+            assert (solution.iterations < 30) == (precond != "keep")
+    with pytest.raises(plait.InputError, match="another pattern"):
+        solver.update((second + sp.eye_array(len(b), k=len(b) - 1))[own_rows(len(b))])
+    with pytest.raises(plait.InputError, match="one for each entry of this rank's rows"):
+        solver.update(rows.data[RANK == LAST :])
+    assert solver.solve(b[own.rows]).status == "converged"
 
 
 def check_auto_sees_the_whole_matrix():
@@ -181,12 +255,11 @@ def check_the_cost_model():
     neighbours = (RANK > 0) + (RANK < LAST)
     costs = {
         ("cg", "jacobi"): (2, 1),
-        ("cg", "amg"): (4, 1),
         ("minres", "jacobi"): (2, 1),
         ("bicgstab", "jacobi"): (3, 2),
-        ("bicgstab", "ilu0"): (5, 2),
+        ("bicgstab", "ilu0"): (3, 2),
         ("gmres", "jacobi"): (4, 1),
-        ("gmres", "ilu0"): (5, 1),
+        ("gmres", "ilu0"): (4, 1),
     }
     for (method, precond), (reductions, exchanges) in costs.items() if SIZE > 1 else []:
         solvers = [
@@ -197,6 +270,13 @@ def check_the_cost_model():
             shorter, longer = (traffic_of(solver.solve, b) for solver in solvers)
         expected = [reductions, exchanges * neighbours, exchanges * neighbours * 8 * side**2]
         assert list(longer - shorter) == expected, (method, precond, longer - shorter)
+
+    # Multigrid adds four exchanges on the finest level, and no reduction. The next is on rank 0, which each
+    # other rank sends one message and gets one from.
+    solvers = [cluster.Solver(own, method="cg", precond="amg", rtol=0, max_iter=count) for count in (2, 3)]
+    with warnings.catch_warnings(action="ignore"):
+        shorter, longer = (traffic_of(solver.solve, b) for solver in solvers)
+    assert list(longer - shorter)[:2] == [2, 5 * neighbours + (LAST if RANK == 0 else 1)], longer - shorter
 
     for states, numbers in [(2, 1), (5, 5)]:
         graph = plait.bp.FactorGraph()

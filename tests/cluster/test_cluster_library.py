@@ -23,8 +23,23 @@ def test_from_python(job, ranks):
     assert run_checks(job, ranks) == (TESTS / "cluster/rank_checks.py").read_text().count("\ndef check_")
 
 
-def test_the_cost_model_on_8_ranks(job):
-    assert run_checks(job, 8, "cost_model") == 1
+def test_the_cost_model_and_multigrid_on_8_ranks(job):
+    assert run_checks(job, 8, "cost_model", "multigrid") == 2
+
+
+FUNNELED = """
+import concurrent.futures, mpi4py, plait, scipy.sparse
+mpi4py.rc.thread_level = "funneled"
+from mpi4py import MPI
+matrix = plait.cluster.Matrix(MPI.COMM_WORLD, scipy.sparse.eye_array(2))
+print(concurrent.futures.ThreadPoolExecutor().submit(lambda: matrix @ [1, 2]).exception(), matrix @ [1, 2])
+"""
+
+
+def test_a_thread_that_mpi_does_not_allow_is_refused(job):
+    pytest.importorskip("mpi4py")
+    out, _ = job.run(1, sys.executable, "-c", FUNNELED)
+    assert "ask MPI_Init_thread for MPI_THREAD_SERIALIZED [1. 2.]" in out
 
 
 INTERRUPTED = """

@@ -11,6 +11,7 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 from bp_models import flat, grid_pairs
+from sparse_samples import lattice, rigid_body_modes, vectors
 
 import plait
 
@@ -33,6 +34,20 @@ def write_grid(job, side):
     words += [word for table in tables for word in (len(table), *table)]
     (job.folder / "g.uai").write_text(" ".join(map(str, words)))
     return plait.bp.read(job.folder / "g.uai")
+
+
+@pytest.mark.parametrize("ranks", [0, 5])
+def test_a_floating_solid(job, ranks):
+    matrix, points = lattice(12, 4, 4)
+    b = vectors(matrix.shape[0])
+    scipy.io.mmwrite(job.folder / "a.mtx", matrix)
+    for name, array in {"b": b, "xyz": points, "modes": rigid_body_modes(points)}.items():
+        np.save(job.folder / f"{name}.npy", array)
+    files = ["--rhs", "b.npy", "--coordinates", "xyz.npy", "--null-space", "modes.npy", "-o", "x.npy"]
+    assert job.json(ranks, "solve", "a.mtx", "--precond", "amg", *files)["iterations"] <= 22
+    np.testing.assert_allclose(
+        np.load(job.folder / "x.npy"), np.linalg.pinv(matrix.toarray(), 1e-12) @ b, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(("ranks", "partition"), [(1, "auto"), (2, "blocks"), (3, "metis"), (5, "blocks")])

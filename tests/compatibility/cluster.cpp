@@ -38,6 +38,14 @@ void solve(const cluster::Communicator& ranks) {
   const cluster::Traffic traffic = ranks.traffic();
   CHECK(traffic.reductions > 0 && traffic.messages >= size - 1 && traffic.bytes == 8 * traffic.messages);
 
+  cluster::Solver solver(matrix);
+  for (double& value : values) value *= 2;
+  solver.update(Array::from({size}, values), cluster::Solver::Refresh::refresh);
+  CHECK(holds(solver.solve(b).x, {own / 2}));
+  solver.update(row);
+  solver.update(matrix, cluster::Solver::Refresh::rebuild);
+  CHECK(holds(solver.solve(b).x, {own}));
+
   const cluster::Matrix read(ranks, "a.mtx", plait::DType::float32, cluster::Partition::blocks);
   CHECK(read.m() == 2 && read.partition() == cluster::Partition::blocks);
 }

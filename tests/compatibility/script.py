@@ -271,6 +271,10 @@ def solvers():
     solver.update([8, 2, 2, 6], precond="rebuild")
     same(solver.solve(b).x, [0.5, 1])
     same(sparse.solve(a, b, x0=b, **how, **HOST).x, [1, 2])
+    inverse = sparse.Preconditioner(a, "amg", coordinates=[[0, 1]], near_null_space=None)
+    same([*inverse.matvec(b), *(a @ a - 2 * a.T).diagonal()], [1, 2, 9, 4])
+    same(sparse.solve(a, b, precond=inverse, atol=1e-12).x, [1, 2])
+    same(sparse.solve([[1, -1], [-1, 1]], [3, 1], null_space=[1, 1]).x, [0.5, -0.5])
     with warnings.catch_warnings(record=True) as caught:
         assert sparse.solve(a, b, method="cg", precond="none", max_iter=1).status == "max_iter"
     assert caught[0].category is plait.ConvergenceWarning

@@ -62,8 +62,8 @@ void names() {
   for (const Method method : {Method::automatic, Method::cg, Method::minres, Method::bicgstab, Method::gmres,
                               Method::lsqr, Method::direct})
     CHECK(sparse::method_named(to_string(method)) == method);
-  for (const Precond precond :
-       {Precond::automatic, Precond::none, Precond::jacobi, Precond::ic0, Precond::ilu0, Precond::amg})
+  for (const Precond precond : {Precond::automatic, Precond::none, Precond::jacobi, Precond::ic0,
+                                Precond::ilu0, Precond::amg, Precond::schur})
     CHECK(sparse::precond_named(to_string(precond)) == precond);
   CHECK(to_string(Method::automatic) == "auto" && to_string(Status::max_iter) == "max_iter");
   CHECK(to_string(Status::breakdown) == "breakdown" && to_string(Status::singular) == "singular");
@@ -90,6 +90,27 @@ void solving(const sparse::Matrix& a, const Array& b) {
   CHECK(holds(solver.solve(b).x, {0.5, 1}));
   solver.update(a, sparse::Solver::Refresh::rebuild);
   CHECK(holds(solver.solve(b).x, {1, 2}));
+}
+
+void finite_elements(const sparse::Matrix& a, const Array& b) {
+  const std::vector<std::int64_t> element = {0, 1};
+  sparse::SparsityPattern pattern(2, 2);
+  pattern.add(element);
+  sparse::Matrix spring(pattern);
+  spring.add(element, std::vector{1.0, -1.0, -1.0, 1.0});
+  CHECK(holds((a * spring + 2 * a.transposed() - spring / 2).diagonal(), {10.5, 7.5}));
+  CHECK(holds(sparse::Solver(spring, {.null_space = vector_of({1.0, 1.0})}).solve(vector_of({3.0, 1.0})).x,
+              {0.5, -0.5}));
+
+  const sparse::Preconditioner jacobi(a, Precond::jacobi);
+  const Array z = vector_of({4.0, 3.0});
+  jacobi.vmult(z, z);
+  CHECK(holds(z, {1, 1}) && jacobi.is_symmetric() && jacobi.note().empty() && jacobi.matrix().n() == 2);
+  const sparse::Preconditioner cycle(a, {.precond = Precond::amg, .coordinates = z.reshape({1, 2})});
+  sparse::Solver solver(a, {.atol = 1e-12, .preconditioner = cycle});
+  CHECK(holds(solver.solve(b).x, {1, 2}) && cycle.kind() == Precond::amg);
+  solver.update(-a, sparse::Solver::Refresh::refresh);
+  CHECK(holds(solver.solve(b).x, {-1, -2}));
 }
 
 void appending(const sparse::Matrix& a, const Array& rhs) {
@@ -128,5 +149,6 @@ PROGRAM(sparse) {
   products();
   names();
   solving(sparse::Matrix("a.mtx"), vector_of({6.0, 7.0}));
+  finite_elements(sparse::Matrix("a.mtx"), vector_of({6.0, 7.0}));
   appending(sparse::Matrix("a.mtx"), vector_of({6.0, 7.0}));
 }

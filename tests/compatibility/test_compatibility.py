@@ -79,7 +79,9 @@ def test_the_programs_call_every_exported_function():
     assert headers - set(HEADERS) - OVER_MPI == {"export"}
     called = functions(built("plait_compatibility"), "U")
     exported = functions(built("../lib/libplait.so"), "T")
-    exempt = re.compile(r"plait::ir::|::Impl\b|::edit\(|::own_state\(")  # the last three are private
+    exempt = re.compile(
+        r"plait::ir::|::Impl\b|::edit\(|::detach\(|::own_state\("
+    )  # the last four are private
     assert exported
     assert [name for name in exported - called if not exempt.search(name)] == []
 

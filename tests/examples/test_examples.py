@@ -1,11 +1,14 @@
 import os
 import re
+import runpy
 import subprocess
 import sys
+import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse.linalg
 from PIL import Image
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -43,3 +46,17 @@ def test_heat_says_when_it_cannot_write(tmp_path):
     done = subprocess.run([built("heat"), tmp_path / "missing" / "heat.pgm"], capture_output=True, text=True)
     assert done.returncode == 1
     assert "cannot write" in done.stderr
+
+
+def test_the_bracket_sags_as_a_direct_solve_says(tmp_path):
+    script = EXAMPLES / "bracket" / "bracket.py"
+    output = subprocess.check_output(
+        [sys.executable, script, "--cells", "20", "-o", tmp_path / "b.svg"], text=True
+    )
+    steel, mixed = map(float, re.findall(r"sags by (\S+) mm", output))
+    bracket = runpy.run_path(str(script))["Bracket"](20)
+    for sag, rib in [(steel, 210e9), (mixed, 69e9)]:
+        matrix = bracket.stiffness(np.where(bracket.is_rib, rib, 210e9)).to_scipy()
+        x = scipy.sparse.linalg.spsolve(matrix.tocsc(), bracket.load())
+        assert sag == pytest.approx(-1e3 * x[2::3][bracket.tip].mean(), abs=1e-5)
+    assert len(ET.parse(tmp_path / "b.svg").getroot()) > 500

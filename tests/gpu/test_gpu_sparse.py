@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from gpu_support import PLAIT, SHARED, Sample, noise
 
 import plait
-from plait.sparse import Matrix, Solver, Vector, append_solve, as_operator
+from plait.sparse import Matrix, Preconditioner, Solver, Vector, append_solve, as_operator
 
 
 def grid(side, dimensions=2):
@@ -48,6 +48,14 @@ def test_a_product_is_swept_with_what_follows(gpu):
     sums = [sample.reduce("sum", sample.mul(u, v), [0]) for u, v in [(r, r), (r, y), (c, a), (c, c)]]
     plan = sample.check(gpu, r, c, *sums, tolerance=1e-13)
     assert all(step in plan for step in ["sparse product sweep", "sparse long rows", "vector sweep"])
+
+
+@pytest.mark.small
+def test_a_cycle_by_nodes(gpu):
+    source, r = sp.kron(grid(11), [[2.0, 1], [1, 3]]), noise(242, dtype=float)
+    ours, theirs = (Preconditioner(source, "amg", device=each) for each in (gpu, "reference"))
+    assert "by nodes of 2" in ours.note
+    np.testing.assert_allclose(ours @ r, theirs @ r, atol=1e-12)
 
 
 @pytest.mark.small

@@ -146,6 +146,32 @@ TEST(SparseSolver, CompilesNothingForNewValues) {
   EXPECT_EQ(passes, compiled);
 }
 
+TEST(SparseSolver, RefreshesMultigridWithoutCompiling) {
+  constexpr std::int64_t kNodes = 700;
+  const std::vector<double> spring = {2, 1, -2, -1, 1, 2, -1, -2, -2, -1, 2, 1, -1, -2, 1, 2};
+  const auto for_each_element = [](const auto& visit) {
+    for (std::int64_t first = 0; first + 2 < 2 * kNodes; first += 2)
+      visit(std::vector{first, first + 1, first + 2, first + 3});
+  };
+  SparsityPattern pattern(2 * kNodes, 2 * kNodes);
+  for_each_element([&](const auto& element) { pattern.add(element); });
+  int passes = 0;
+  Matrix chain(pattern, DType::float64, {.after_pass = [&](const PassReport&) { ++passes; }});
+  for_each_element([&](const auto& element) { chain.add(element, spring); });
+  for (const int held : {0, 1}) chain.add(held, held, 1);
+  // A pull of 3 on both unknowns of the last node stretches each spring by 1.
+  const Array b = Array::zeros(DType::float64, {2 * kNodes});
+  std::ranges::fill(b.mutable_values<double>().last(2), 3);
+  Solver solver(chain, {.method = Method::cg, .precond = Precond::amg});
+  EXPECT_NEAR(solver.solve(b).x.values<double>().back(), kNodes + 2, 1e-4);
+  const int compiled = passes;
+  solver.update(2 * chain, Solver::Refresh::refresh);
+  const Solution solution = solver.solve(b);
+  EXPECT_NEAR(solution.x.values<double>().back(), (kNodes + 2) / 2.0, 1e-4);
+  EXPECT_NE(solution.note.find("by nodes of 2"), std::string::npos);
+  EXPECT_EQ(passes, compiled);
+}
+
 /// Updates and sums on variables, through views that may alias in every way that the passes must notice.
 Sample random_vector_program(int seed) {
   Sample sample(seed);

@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +44,10 @@ class Solver:
     def solve(
         self, b: Array, x0: Array | None, progress: Callable[[int, float], object] | None, /
     ) -> tuple[_Attempt, Array, list[_Attempt]]: ...
+    def update(self, values: Array | Matrix, precond: enum.Enum, /) -> None: ...
+    def update_rows(
+        self, rows: int, cols: int, starts: Array, columns: Array, values: Array, precond: enum.Enum, /
+    ) -> None: ...
 
 class Propagation:
     @staticmethod

@@ -9,6 +9,7 @@ from plait import _checks
 from plait._arrays import Array
 from plait._core import Options
 from plait._core import cluster as extension
+from plait._core.sparse import Refresh as RefreshEnum
 from plait._core.sparse import SolverOptions
 from plait._errors import InputError
 from plait._keyword_types import ClusterMatrixKeywords, ClusterPartition, SolveKeywords
@@ -23,8 +24,17 @@ from plait.sparse._numbers import (
     storage_dtype,
     to_reals,
 )
-from plait.sparse._solver import Solution, Solving
+from plait.sparse._preconditioner import give_objects
+from plait.sparse._solver import Refresh, Solution, Solving
 from plait.sparse._sources import indices
+
+
+def _csr_of(source: Any, dtype: DTypeLike | None) -> tuple[int, int, Array, Array, Array]:  # noqa: ANN401
+    csr = source.tocsr()
+    rows, cols = csr.shape
+    values = numbers(csr.data[: csr.indptr[-1]], "values")
+    starts, columns = indices(csr.indptr, "rows"), indices(csr.indices[: len(values)], "columns")
+    return rows, cols, starts, columns, to_reals(values, storage_dtype(values, dtype), "values")
 
 
 @CLUSTER_MATRIX
@@ -77,12 +87,7 @@ class Matrix:
                 "a Matrix is made from a rank's rows as a SciPy sparse matrix, "
                 f"or the path of a Matrix Market file, not {type(source).__name__}"
             )
-        csr = source.tocsr()
-        rows, cols = csr.shape
-        values = numbers(csr.data[: csr.indptr[-1]], "values")
-        starts, columns = indices(csr.indptr, "rows"), indices(csr.indices[: len(values)], "columns")
-        reals = to_reals(values, storage_dtype(values, dtype), "values")
-        return extension.Matrix.from_csr(ranks, rows, cols, starts, columns, reals, sharing, options)
+        return extension.Matrix.from_csr(ranks, *_csr_of(source, dtype), sharing, options)
 
     def __matmul__(self, x: ArrayLike) -> Array:
         """This rank's rows of the product, from its rows of one vector."""
@@ -98,12 +103,23 @@ class Solver(Solving):
 
     __module__ = "plait.cluster"
 
-    def __init__(self, matrix: Matrix, **keywords: Unpack[SolveKeywords]) -> None:
+    _core: extension.Solver
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        *,
+        coordinates: ArrayLike | None = None,
+        near_null_space: ArrayLike | None = None,
+        null_space: ArrayLike | None = None,
+        **keywords: Unpack[SolveKeywords],
+    ) -> None:
         if not isinstance(matrix, Matrix):
             raise InputError(f"matrix must be a plait.cluster.Matrix, not {type(matrix).__name__}")
 
         def set_up() -> extension.Solver:
             how = SolverOptions()
+            give_objects(how, matrix.dtype, "auto", coordinates, near_null_space, null_space)
             SOLVE.assign(keywords, how)
             return extension.Solver.of(matrix._core, how)
 
@@ -119,3 +135,17 @@ class Solver(Solving):
         progress: Callable[[int, float], object] | None = None,
     ) -> Solution:
         return self._ranks._together(lambda: Solving.solve(self, b, x0, progress=progress))
+
+    def update(self, values: object, precond: Refresh = "keep") -> None:
+        """Takes new values on the same pattern: this rank's rows, their values in CSR order, or a Matrix."""
+
+        def work() -> None:
+            refresh = _checks.choice(RefreshEnum, precond, "precond")
+            if hasattr(values, "tocsr"):
+                self._core.update_rows(*_csr_of(values, self._dtype), refresh)
+            elif isinstance(values, Matrix):
+                self._core.update(values._core, refresh)
+            else:
+                self._core.update(to_reals(numbers(values, "values"), self._dtype, "values"), refresh)
+
+        self._ranks._together(work)

@@ -3,6 +3,7 @@
 from plait.sparse._append import STATUSES, SolutionTensors, append_solve, as_operator
 from plait.sparse._matrix import Matrix
 from plait.sparse._pattern import SparsityPattern
+from plait.sparse._preconditioner import Preconditioner
 from plait.sparse._scipy_direct import Factors, factorized, splu, spsolve
 from plait.sparse._scipy_style import bicgstab, cg, gmres
 from plait.sparse._solver import Attempt, Solution, Solver, solve
@@ -13,6 +14,7 @@ __all__ = [
     "Attempt",
     "Factors",
     "Matrix",
+    "Preconditioner",
     "Solution",
     "SolutionTensors",
     "Solver",

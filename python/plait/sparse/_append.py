@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from plait import _checks, _core
 from plait._core import sparse as extension
 from plait._errors import InputError
@@ -13,6 +16,7 @@ from plait._options import APPEND_SOLVE, SOLVE, Unpack
 from plait._program import Program
 from plait._tensor import Tensor
 from plait.sparse._matrix import Matrix
+from plait.sparse._preconditioner import Preconditioner, give_objects
 
 Operator = Callable[[Program, Tensor], Tensor]
 """Appends the product of some linear map and a tensor to a Program, and returns it."""
@@ -55,12 +59,15 @@ def append_solve(
     matrix: Matrix | Operator,
     b: Tensor,
     *,
-    precond: SparsePrecond | Operator | None = SOLVE.defaults["precond"],
+    precond: SparsePrecond | Preconditioner | Operator | None = SOLVE.defaults["precond"],
     x0: Tensor | None = None,
     values: Tensor | None = None,
     transposed: Operator | None = None,
     history_stream: str = "",
     is_complex: bool = False,
+    coordinates: ArrayLike | None = None,
+    near_null_space: ArrayLike | None = None,
+    null_space: ArrayLike | None = None,
     **keywords: Unpack[AppendSolveKeywords],
 ) -> SolutionTensors:
     """Appends one method for one right-hand side, with no fallback.
@@ -68,16 +75,21 @@ def append_solve(
     A failure raises from `Engine.run`, unless the program reads `status`. Your own `max_iter` is no failure.
 
     Args:
-        precond: The name of a preconditioner, or an operator that approximates the inverse of the matrix.
+        precond: A name, a Preconditioner, or an operator that approximates the inverse of the matrix.
         values: As in `as_operator`. Jacobi follows them; other preconditioners use the Matrix's own.
         transposed: For LSQR on an operator.
         history_stream: If named, a stream that is sent each iteration's number and residual, as two float64.
         is_complex: Whether the operators are complex, which lets BiCGSTAB and GMRES work in complex numbers.
+        coordinates: As in Solver, and so are `near_null_space` and `null_space`.
     """
     Graph._check(graph, "graph")
     Program._check(program, "program")
     how = extension.SolverOptions()
-    SOLVE.assign(keywords if callable(precond) else {**keywords, "precond": precond}, how)
+    SOLVE.assign(keywords, how)
+    dtype = matrix.dtype if isinstance(matrix, Matrix) else np.dtype(float)
+    give_objects(
+        how, dtype, "auto" if callable(precond) else precond, coordinates, near_null_space, null_space
+    )
 
     def adapted(operator: object, name: str) -> Callable[[_core.Tensor], tuple[_core.Program, _core.Tensor]]:
         if not callable(operator):

@@ -1,7 +1,8 @@
 import abc
+import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -22,7 +23,7 @@ from plait.sparse._numbers import (
     to_reals,
     work_dtype,
 )
-from plait.sparse._sources import from_arrays, from_source
+from plait.sparse._sources import from_arrays, from_source, indices
 from plait.sparse._vector import Vector
 
 Source = ArrayLike | Vector
@@ -41,14 +42,56 @@ class _LinearOperator(abc.ABC):
     def T(self) -> "_LinearOperator": ...
 
     @abc.abstractmethod
-    def __matmul__(self, x: ArrayLike) -> Array: ...
+    def _as_matrix(self) -> "Matrix": ...
 
-    def __rmatmul__(self, x: ArrayLike) -> Array:
-        return (self.T @ numbers(x, "x").T).T
+    @abc.abstractmethod
+    def _times(self, x: ArrayLike) -> Array: ...
+
+    @overload
+    def __matmul__(self, x: "_LinearOperator") -> "Matrix": ...
+    @overload
+    def __matmul__(self, x: ArrayLike) -> Array: ...
+    def __matmul__(self, x: Any) -> "Array | Matrix":
+        return _combine(Core.times, self, x) if _is_sparse(x) else self._times(x)
+
+    def __rmatmul__(self, x: Any) -> Any:  # noqa: ANN401
+        return _combine(Core.times, x, self) if _is_sparse(x) else (self.T @ numbers(x, "x").T).T
+
+    def __add__(self, other: object) -> "Matrix":
+        return _combine(Core.plus, self, other)
+
+    def __radd__(self, other: object) -> "Matrix":
+        """`sum` begins with a 0."""
+        return self * 1 if isinstance(other, int) and other == 0 else _combine(Core.plus, other, self)
+
+    def __sub__(self, other: object) -> "Matrix":
+        return _combine(Core.minus, self, other)
+
+    def __rsub__(self, other: object) -> "Matrix":
+        return _combine(Core.minus, other, self)
+
+    def __mul__(self, factor: complex) -> "Matrix":
+        if _is_sparse(factor) or np.ndim(factor) > 0:
+            raise InputError("* multiplies a matrix by one number; use @ for a product")
+        if not np.iscomplexobj(factor):
+            return copy.copy(self._as_matrix()).__imul__(factor)
+        matrix = self._as_matrix()
+        values, columns, starts = matrix.to_csr()
+        return Matrix.from_csr(values * complex(factor), columns, starts, matrix.shape, **matrix._keywords())
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: complex) -> "Matrix":
+        if np.iscomplexobj(divisor):
+            return self * (1 / divisor)
+        return copy.copy(self._as_matrix()).__itruediv__(divisor)
+
+    def __neg__(self) -> "Matrix":
+        return self * -1
 
     def matvec(self, x: ArrayLike) -> Array:
         """A x, for a vector or a block."""
-        return self @ x
+        return self._times(x)
 
     def rmatvec(self, x: ArrayLike) -> Array:
         """The conjugate transpose times x."""
@@ -80,7 +123,9 @@ class Matrix(_LinearOperator):
         **keywords: Unpack[CompileKeywords],
     ) -> None:
         options = compile_options(keywords)
-        core = from_source(source._core if isinstance(source, Matrix) else source, dtype, options)
+        core = from_source(
+            source._as_matrix()._core if isinstance(source, _LinearOperator) else source, dtype, options
+        )
         self._adopt(core, options)
 
     @classmethod
@@ -167,6 +212,10 @@ class Matrix(_LinearOperator):
 
         return scipy.sparse.csr_array(self.to_csr(), shape=self._shape)
 
+    def diagonal(self) -> Array:
+        """It is zero where the pattern has no entry."""
+        return from_reals(self._core.diagonal(), self._dtype)
+
     def write(self, path: _checks.Path) -> None:
         """Writes Matrix Market, gzipped if the name ends in ".gz"."""
         self._core.write(_checks.path(path, "write"))
@@ -179,19 +228,30 @@ class Matrix(_LinearOperator):
         """Changes an entry that is in the pattern."""
         self._core.set(*_position(row, column), _checks.real(value, "value"))
 
-    def add(self, row: int, column: int, value: float) -> None:
-        """Adds to an entry that is in the pattern."""
-        self._core.add(*_position(row, column), _checks.real(value, "value"))
+    def add(self, row: ArrayLike, column: ArrayLike, value: ArrayLike) -> None:
+        """Adds to an entry that is in the pattern; or, given lists of rows and columns, adds a dense block."""
+        if not hasattr(row, "__len__"):
+            self._core.add(*_position(row, column), _checks.real(value, "value"))
+            return
+        rows, columns = (
+            indices(*named).astype(np.int64, copy=False) for named in [(row, "rows"), (column, "columns")]
+        )
+        block = to_reals(numbers(value, "the block"), np.dtype(np.float64), "the block")
+        if block.ndim != 2 or block.shape != rows.shape + columns.shape:
+            raise InputError(
+                f"a block for {rows.shape} rows and {columns.shape} columns cannot have the shape {block.shape}"
+            )
+        self._core.add_block(rows, columns, block)
 
     def set_values(self, values: ArrayLike) -> None:
         """Changes every entry. The values are in CSR order."""
         self._core.set_values(to_reals(numbers(values, "values"), self._dtype, "values"))
 
-    def __imul__(self, factor: float) -> "Matrix":
+    def __imul__(self, factor: complex) -> "Matrix":
         self._core.multiply(_checks.real(factor, "the factor"))
         return self
 
-    def __itruediv__(self, divisor: float) -> "Matrix":
+    def __itruediv__(self, divisor: complex) -> "Matrix":
         self._core.divide(_checks.real(divisor, "the divisor"))
         return self
 
@@ -217,8 +277,12 @@ class Matrix(_LinearOperator):
         """The transpose, as a view."""
         return Transposed(self)
 
-    def __matmul__(self, x: ArrayLike) -> Array:
-        return self._product(self._core.vmult, self.m(), numbers(x, "x"))
+    def _as_matrix(self) -> "Matrix":
+        return self
+
+    def _times(self, x: ArrayLike) -> Array:
+        y = self._core.product(x, False) if type(x) is np.ndarray else None
+        return self._product(self._core.vmult, self.m(), numbers(x, "x")) if y is None else y
 
     def vmult(self, dst: Target, src: Source) -> None:
         """dst = A src. In all of these, `dst` may overlap the others."""
@@ -303,8 +367,35 @@ class Transposed(_LinearOperator):
     def T(self) -> Matrix:
         return self._matrix
 
-    def __matmul__(self, x: ArrayLike) -> Array:
-        return self._matrix._product(self._matrix._core.Tvmult, self._matrix.n(), numbers(x, "x"))
+    def _as_matrix(self) -> Matrix:
+        return Matrix.__new__(Matrix)._adopt(self._matrix._core.transposed(), self._matrix._options)
+
+    def _times(self, x: ArrayLike) -> Array:
+        matrix = self._matrix
+        y = matrix._core.product(x, True) if type(x) is np.ndarray else None
+        return matrix._product(matrix._core.Tvmult, matrix.n(), numbers(x, "x")) if y is None else y
+
+
+def _is_sparse(operand: object) -> bool:
+    return type(operand) is not np.ndarray and (
+        isinstance(operand, _LinearOperator) or hasattr(operand, "tocsr")
+    )
+
+
+def _combine(operation: Callable[[Core, Core], Core], *operands: Any) -> Matrix:  # noqa: ANN401
+    """The result has the type that NumPy would give it, and the options of the first Matrix."""
+    if strangers := [type(each).__name__ for each in operands if not _is_sparse(each)]:
+        raise InputError(f"a sparse matrix adds only to another, not to {strangers[0]}")
+    operands = tuple(each._as_matrix() if isinstance(each, _LinearOperator) else each for each in operands)
+    model = next(each for each in operands if isinstance(each, Matrix))
+    dtype = np.result_type(*(each.dtype for each in operands))
+    left, right = (
+        each._core
+        if isinstance(each, Matrix) and each.dtype == dtype
+        else Matrix(each, dtype=dtype, **model._keywords())._core
+        for each in operands
+    )
+    return Matrix.__new__(Matrix)._adopt(operation(left, right), model._options)
 
 
 def _position(row: object, column: object) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from plait._tensor import Tensor
 from plait.sparse._append import STATUSES, Operator, append_solve, as_operator
 from plait.sparse._matrix import Matrix, Transposed
 from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, to_reals
+from plait.sparse._preconditioner import Preconditioner
 from plait.sparse._solver import Solver
 
 _Method = Literal["cg", "gmres", "bicgstab"]
@@ -168,8 +169,10 @@ def _by_plait(
     matrix: object, inverse: object, b: Array, x0: Array | None, rtol: float, atol: float, how: dict[str, Any]
 ) -> tuple[Array, str, int]:
     def run(guess: Array | None, tolerance: float | None) -> _Outcome:
-        if isinstance(matrix, Matrix) and inverse is None:
-            solution = Solver(matrix, precond="none", rtol=tolerance, **how)._solve_quietly(b, guess)
+        is_own = isinstance(inverse, Preconditioner) and inverse.dtype == b.dtype
+        if isinstance(matrix, Matrix) and (inverse is None or is_own):
+            precond = inverse if isinstance(inverse, Preconditioner) else None
+            solution = Solver(matrix, precond=precond, rtol=tolerance, **how)._solve_quietly(b, guess)
             return solution.x, solution.status, solution.iterations, solution.residual
         return _by_program(matrix, inverse, b, guess, {"rtol": tolerance, **how})
 

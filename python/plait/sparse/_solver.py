@@ -10,11 +10,13 @@ from plait._arrays import Array
 from plait._core import Options, cluster
 from plait._core import sparse as extension
 from plait._errors import ConvergenceWarning, InputError
-from plait._keyword_types import SparseSolverKeywords
-from plait._options import SPARSE_SOLVER, Unpack
+from plait._keyword_types import SparsePrecond, SparseSolverKeywords
+from plait._options import SOLVE, SPARSE_SOLVER, Unpack
 from plait.sparse._matrix import Matrix
 from plait.sparse._numbers import DType, numbers, to_columns, to_reals, work_dtype
+from plait.sparse._preconditioner import Preconditioner, give_objects
 
+Refresh = Literal["keep", "refresh", "rebuild"]
 _Progress = Callable[[int, float], object] | None
 
 
@@ -99,19 +101,33 @@ class Solver(Solving):
 
     Args:
         matrix: A Matrix, or whatever one is made from.
+        precond: The name of a preconditioner, or a Preconditioner.
+        coordinates: For a solid, [nodes, 2 or 3]. Each node's displacements are consecutive unknowns.
+        near_null_space: Or else the vectors that the matrix nearly annihilates, as columns.
+        null_space: Those that a singular matrix annihilates. They are projected out of b and x.
     """
 
     __module__ = "plait.sparse"
 
     _core: extension.Solver
 
-    def __init__(self, matrix: object, **keywords: Unpack[SparseSolverKeywords]) -> None:
+    def __init__(
+        self,
+        matrix: object,
+        *,
+        precond: SparsePrecond | Preconditioner | None = SOLVE.defaults["precond"],
+        coordinates: ArrayLike | None = None,
+        near_null_space: ArrayLike | None = None,
+        null_space: ArrayLike | None = None,
+        **keywords: Unpack[SparseSolverKeywords],
+    ) -> None:
         how = extension.SolverOptions()
         options = matrix._options.copy() if isinstance(matrix, Matrix) else Options()
         SPARSE_SOLVER.assign(keywords, how, options)
         if not isinstance(matrix, Matrix):
             matrix = Matrix(matrix, threads=keywords.get("threads"), max_memory=keywords.get("max_memory"))
         self._dtype = matrix.dtype
+        give_objects(how, matrix.dtype, precond, coordinates, near_null_space, null_space)
         self._core = extension.Solver.of(matrix._core, how, options)
 
     def solve(
@@ -136,10 +152,13 @@ class Solver(Solving):
     ) -> Solution:
         return self._solve(b, x0, progress, self._core.solve_transposed if transpose else self._core.solve)
 
-    def update(self, values: object, precond: Literal["keep", "rebuild"] = "keep") -> None:
-        """Takes new values on the same pattern: a vector of them in CSR order, a Matrix or a SciPy matrix."""
-        if precond not in ("keep", "rebuild"):
-            raise InputError(f"precond must be 'keep' or 'rebuild', not {precond!r}")
+    def update(self, values: object, precond: Refresh = "keep") -> None:
+        """Takes new values on the same pattern: a vector of them in CSR order, a Matrix or a SciPy matrix.
+
+        Args:
+            precond: "refresh" is like "rebuild", but multigrid keeps its aggregates and its compiled program.
+        """
+        refresh = _checks.choice(extension.Refresh, precond, "precond")
         if hasattr(values, "tocsr"):
             values = Matrix(values, dtype=self._dtype, threads=1)
         source = (
@@ -147,12 +166,32 @@ class Solver(Solving):
             if isinstance(values, Matrix)
             else to_reals(numbers(values, "values"), self._dtype, "values")
         )
-        self._core.update(source, precond == "rebuild")
+        self._core.update(source, refresh)
 
 
 @SPARSE_SOLVER
 def solve(
-    matrix: object, b: ArrayLike, x0: ArrayLike | None = None, **keywords: Unpack[SparseSolverKeywords]
+    matrix: object,
+    b: ArrayLike,
+    x0: ArrayLike | None = None,
+    *,
+    precond: SparsePrecond | Preconditioner | None = SOLVE.defaults["precond"],
+    coordinates: ArrayLike | None = None,
+    near_null_space: ArrayLike | None = None,
+    null_space: ArrayLike | None = None,
+    **keywords: Unpack[SparseSolverKeywords],
 ) -> Solution:
-    """Makes a Solver, and uses it once."""
-    return Solver(matrix, **keywords).solve(b, x0)
+    """Makes a Solver, and uses it once.
+
+    Args:
+        precond: As in Solver, and so are `coordinates`, `near_null_space` and `null_space`.
+    """
+    solver = Solver(
+        matrix,
+        precond=precond,
+        coordinates=coordinates,
+        near_null_space=near_null_space,
+        null_space=null_space,
+        **keywords,
+    )
+    return _with_warning(solver._solve_quietly(b, x0))

@@ -108,4 +108,24 @@ void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, 
   });
 }
 
+void lower_block_product(const ir::Instr& instr, const ops::BlockProduct& op, PlanBuilder& builder) {
+  const std::shared_ptr<const ops::BlockPattern>& pattern = op.pattern();
+  const Address values = place_densely(builder, instr.operand(0)).origin();
+  const Address x = place_densely(builder, instr.operand(1)).origin();
+  const Placed result = builder.place(instr.result());
+  const std::vector<std::int64_t> bounds = balance(builder, pattern->rows(), [&](std::int64_t rows) {
+    return static_cast<double>((pattern->starts[rows] + rows) * pattern->height * pattern->width) / 2;
+  });
+  const Layout dense = Layout::row_major(result.layout.shape);
+  stage_result(builder, result, is_row_major(result.layout), dense, [&](const Placed& into) {
+    ops::visit_wide_float(result.dtype, [&]<class T>() {
+      const auto run = [=, y = into.origin(), kernel = pick<T>(sparse_kernels()).bsr_times_vector](
+                           const Frame& frame, std::int64_t task) {
+        kernel(*pattern, bounds[task], bounds[task + 1], frame.at<T>(values), frame.at<T>(x), frame.at<T>(y));
+      };
+      builder.add({.kernel = op.name(), .tasks = std::ssize(bounds) - 1, .run = run});
+    });
+  });
+}
+
 }  // namespace plait::cpu

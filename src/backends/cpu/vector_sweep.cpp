@@ -181,6 +181,10 @@ bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder) {
     lower_sparse_product(instr, *product, builder);
     return true;
   }
+  if (const auto* product = ops::op_of<ops::BlockProduct>(instr)) {
+    lower_block_product(instr, *product, builder);
+    return true;
+  }
   if (const auto* solve = ops::op_of<ops::TriangularSolve>(instr)) {
     lower_triangular_solve(instr, *solve, builder);
     return true;

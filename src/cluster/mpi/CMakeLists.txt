@@ -13,7 +13,7 @@ target_compile_definitions(plait_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_include_directories(plait_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(plait_mpi SYSTEM PRIVATE ${METIS_INCLUDE_DIR})
 target_link_libraries(plait_mpi PRIVATE MPI::MPI_C ${METIS_LIBRARY})
-plait_export_only(plait_mpi plait_open_transport_1)
+plait_export_only(plait_mpi plait_open_transport_2)
 
 install(TARGETS plait_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 if(SKBUILD)  # for the program, which lies outside the Python package

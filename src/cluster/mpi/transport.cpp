@@ -43,6 +43,20 @@ void finalize_after_success(int status, void* /*unused*/) {
   if (status == 0 && !holds(MPI_Finalized)) MPI_Finalize();
 }
 
+/// Below MPI_THREAD_SERIALIZED, only the thread that started MPI may call it.
+bool may_call_from_here() {
+  int level = 0;
+  MPI_Query_thread(&level);
+  return level >= MPI_THREAD_SERIALIZED || holds(MPI_Is_thread_main);
+}
+
+void check_thread_level() {
+  if (may_call_from_here()) return;
+  throw InputError(
+      "MPI was started for one thread, and this is another; call Plait from the thread that started it, or ask "
+      "MPI_Init_thread for MPI_THREAD_SERIALIZED");
+}
+
 MPI_Comm communicator_of(const int* handle) {
   if (holds(MPI_Finalized)) throw InputError("MPI has been finalised, and cannot be used again");
   if (!holds(MPI_Initialized)) {
@@ -52,6 +66,7 @@ MPI_Comm communicator_of(const int* handle) {
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
     on_exit(finalize_after_success, nullptr);
   }
+  check_thread_level();
   MPI_Comm communicator = handle != nullptr ? MPI_Comm_f2c(*handle) : MPI_COMM_WORLD;
   if (communicator == MPI_COMM_NULL || communicator == MPI_Comm{})
     throw InputError("the communicator is null, or has been freed");
@@ -90,12 +105,13 @@ class Mpi final : public Transport {
   Mpi(const Mpi&) = delete;
   Mpi& operator=(const Mpi&) = delete;
   ~Mpi() override {
-    if (!holds(MPI_Finalized)) MPI_Comm_free(&communicator_);
+    if (!holds(MPI_Finalized) && may_call_from_here()) MPI_Comm_free(&communicator_);
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   int tenants() const override { return tenants_; }
+  void check_thread() const override { check_thread_level(); }
 
   void all_reduce(std::span<double> values, Combine combine) override {
     for_each_piece(values, [&](double* data, int count) {
@@ -165,7 +181,7 @@ class Mpi final : public Transport {
 }  // namespace
 }  // namespace plait
 
-extern "C" PLAIT_API plait::Transport* plait_open_transport_1(const int* handle) {
+extern "C" PLAIT_API plait::Transport* plait_open_transport_2(const int* handle) {
   return new plait::Mpi(
       plait::communicator_of(handle));  // NOLINT(cppcoreguidelines-owning-memory): a C interface
 }

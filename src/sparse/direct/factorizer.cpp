@@ -69,7 +69,8 @@ Coefficients Factorizer::prepare_tree(const ScaledMatrix& a) {
   return std::move(std::exchange(analysed_, std::nullopt)->values);
 }
 
-bool Factorizer::is_quicker(const ScaledMatrix& a, const Demand& demand, double cycles, double separator) {
+bool Factorizer::is_quicker(const ScaledMatrix& a, const Demand& demand, double cycles,
+                            SeparatorGuess separator) {
   const std::scoped_lock lock(mutex_);
   const double room = static_cast<double>(memory_limit(max_memory_)) / 2;
   const auto total = [&](const DirectCosts& costs) {
@@ -81,8 +82,11 @@ bool Factorizer::is_quicker(const ScaledMatrix& a, const Demand& demand, double 
   };
   if (!costs_) {
     const DirectCosts least = costs_without_fill(a.matrix);
-    const double guess = std::min(total(costs_for_separator(a.matrix, separator)),
-                                  kMostTrustInGuess * (least.ordering + total(least)));
+    // In a mesh the guess is at worst twice too high, as where it cuts a beam on both sides.
+    const double guess =
+        std::clamp(kMostTrustInGuess * (least.ordering + total(least)),
+                   separator.is_mesh ? total(costs_for_separator(a.matrix, separator.size / 2)) : 0,
+                   total(costs_for_separator(a.matrix, separator.size)));
     if (least.ordering + guess > cycles || least.bytes > room ||
         a.matrix.n_nonzero_elements() > limits::kDirectEntries)
       return false;

@@ -7,6 +7,7 @@
 #include "base/mutex.hpp"
 #include "sparse/direct/costs.hpp"
 #include "sparse/direct/multifrontal.hpp"
+#include "sparse/ordering/separator_guess.hpp"
 
 namespace plait::sparse {
 
@@ -32,7 +33,7 @@ class Factorizer : public std::enable_shared_from_this<Factorizer> {
   /// Whether meeting the demand would take under `cycles`, in half of the memory. It analyses only as far as
   /// it must to tell. `separator` is a guess at how many unknowns cut the graph in two, or 0 if there is
   /// none.
-  bool is_quicker(const ScaledMatrix& a, const Demand& demand, double cycles, double separator);
+  bool is_quicker(const ScaledMatrix& a, const Demand& demand, double cycles, SeparatorGuess separator);
 
   /// The factors, in float32 if that pays for so many `columns` in a block, and never if there is no count.
   /// Null if the matrix's pattern makes it singular.

@@ -79,17 +79,18 @@ class CheckedPattern {
 };
 
 /// `pattern` is in CSR order.
-Imported pack_ordered(const ops::CsrPattern& pattern, const Array& values, DType dtype) {
+Imported pack_ordered(const ops::CsrPattern& pattern, const Array& values, DType dtype, int threads) {
+  const Workers workers(threads);
   if (values.shape().size() == 1)
-    return {pack(std::make_shared<ops::SlicedPattern>(pattern), values, dtype), false};
-  return {pack(real_equivalent(pattern, to_vector<double>(values)), dtype), true};
+    return {pack(std::make_shared<ops::SlicedPattern>(pattern), values, dtype, workers), false};
+  return {pack(real_equivalent(pattern, to_vector<double>(values)), dtype, workers), true};
 }
 
 /// `order` lists the entries by row, and row i has [starts[i], starts[i + 1]) of it. Repeats are summed in
 /// the order in which they were given.
 Imported pack_unordered(std::int64_t cols, std::span<const std::int64_t> starts,
                         std::vector<std::int64_t> order, std::span<const std::int32_t> columns,
-                        const Array& values, DType dtype) {
+                        const Array& values, DType dtype, int threads) {
   const std::int64_t parts = std::ssize(values.shape());
   HostMatrix summed{cols};
   summed.reserve(std::ssize(starts), values.size());
@@ -99,7 +100,7 @@ Imported pack_unordered(std::int64_t cols, std::span<const std::int64_t> starts,
     for (const std::int64_t entry : entries) {
       if (summed.entries() == summed.starts.back() || summed.columns.back() != columns[entry]) {
         summed.columns.push_back(columns[entry]);
-        summed.values.resize(summed.entries() * parts);
+        summed.values.resize(summed.entries() * parts, 0);
       }
       for (std::int64_t part = 0; part < parts; ++part)
         summed.values.end()[part - parts] +=
@@ -111,7 +112,7 @@ Imported pack_unordered(std::int64_t cols, std::span<const std::int64_t> starts,
   order = std::vector<std::int64_t>();
   const Array sums = borrowed(summed.values);
   Imported imported =
-      pack_ordered(summed.pattern(), parts == 1 ? sums : sums.reshape({summed.entries(), 2}), dtype);
+      pack_ordered(summed.pattern(), parts == 1 ? sums : sums.reshape({summed.entries(), 2}), dtype, threads);
   imported.was_reordered = was_reordered;
   return imported;
 }
@@ -134,35 +135,48 @@ void check_form(const Csr& csr) {
   const CheckedPattern checked(csr, std::numeric_limits<std::size_t>::max());
 }
 
-Imported import(const Csr& csr, std::size_t max_memory) {
-  const CheckedPattern checked(csr, max_memory);
+Imported import(const Csr& csr, const Options& options) {
+  const CheckedPattern checked(csr, options.max_memory);
   const ops::CsrPattern pattern = checked.view();
   bool is_ordered = true;
   for (std::int64_t row = 0; row < csr.rows && is_ordered; ++row)
     is_ordered = std::ranges::adjacent_find(pattern.row(row), std::greater_equal()) == pattern.row(row).end();
-  if (is_ordered) return pack_ordered(pattern, csr.values, csr.values.dtype());
+  if (is_ordered) return pack_ordered(pattern, csr.values, csr.values.dtype(), options.threads);
 
   std::vector<std::int64_t> order(pattern.columns.size());
   std::iota(order.begin(), order.end(), 0);
   return pack_unordered(csr.cols, pattern.starts, std::move(order), pattern.columns, csr.values,
-                        csr.values.dtype());
+                        csr.values.dtype(), options.threads);
 }
 
-Imported import(const Triplets& triplets, DType dtype, std::size_t max_memory) {
+Imported import(const Triplets& triplets, DType dtype, const Options& options) {
   if (!is_wide_float(dtype)) fail("a matrix must be float32 or float64, not {}", dtype);
-  const std::int64_t entries = check_entries(triplets.rows, triplets.cols, triplets.values, max_memory);
+  const std::int64_t entries =
+      check_entries(triplets.rows, triplets.cols, triplets.values, options.max_memory);
   const Indices<std::int32_t> rows("row indices", triplets.row_indices, entries, triplets.rows - 1);
   const Indices<std::int32_t> columns("columns", triplets.columns, entries, triplets.cols - 1);
 
   std::vector<std::int64_t> starts(triplets.rows + 1);
   for (const std::int32_t row : rows.values()) ++starts[row];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  // Entries that are in CSR order already need no sorting.
+  bool is_ordered = true;
+  for (std::int64_t i = 1; i < entries && is_ordered; ++i) {
+    is_ordered = std::pair(rows.values()[i - 1], columns.values()[i - 1]) <
+                 std::pair(rows.values()[i], columns.values()[i]);
+  }
+  if (is_ordered) {
+    std::shift_right(starts.begin(), starts.end(), 1);
+    starts.front() = 0;
+    return pack_ordered({triplets.cols, starts, columns.values()}, triplets.values, dtype, options.threads);
+  }
   std::vector<std::int64_t> order(entries);
   for (std::int64_t entry = entries - 1; entry >= 0; --entry) order[--starts[rows.values()[entry]]] = entry;
-  return pack_unordered(triplets.cols, starts, std::move(order), columns.values(), triplets.values, dtype);
+  return pack_unordered(triplets.cols, starts, std::move(order), columns.values(), triplets.values, dtype,
+                        options.threads);
 }
 
-Imported import(const formats::MatrixMarket& entries, DType dtype, std::size_t max_memory) {
+Imported import(const formats::MatrixMarket& entries, DType dtype, const Options& options) {
   for (const double value : entries.values) {
     if (dtype == DType::float32 && std::isfinite(value) && std::isinf(static_cast<float>(value)))
       fail("{} is too large for float32", value);
@@ -170,7 +184,7 @@ Imported import(const formats::MatrixMarket& entries, DType dtype, std::size_t m
   const Array values = borrowed(entries.values);
   return import(Triplets{entries.rows, entries.cols, borrowed(entries.row_indices), borrowed(entries.columns),
                          entries.is_complex ? values.reshape({std::ssize(entries.columns), 2}) : values},
-                dtype, max_memory);
+                dtype, options);
 }
 
 }  // namespace plait::sparse

@@ -17,10 +17,9 @@ struct Imported {
   bool was_reordered = false;
 };
 
-/// `max_memory` is as in Options.
-Imported import(const Csr& csr, std::size_t max_memory);
-Imported import(const Triplets& triplets, DType dtype, std::size_t max_memory);
-Imported import(const formats::MatrixMarket& entries, DType dtype, std::size_t max_memory);
+Imported import(const Csr& csr, const Options& options);
+Imported import(const Triplets& triplets, DType dtype, const Options& options);
+Imported import(const formats::MatrixMarket& entries, DType dtype, const Options& options);
 
 /// Refuses what `import` would, but for its size.
 void check_form(const Csr& csr);

@@ -1,4 +1,4 @@
-// Making a Matrix, and reading and changing its entries.
+// Making a Matrix, and reading and changing its values as a whole.
 #include "sparse/matrix/matrix.hpp"
 
 #include <numeric>
@@ -12,46 +12,15 @@
 namespace plait::sparse {
 namespace {
 
-std::shared_ptr<Structure> new_structure(const Options& options) {
-  graph::check_options(options);
-  return std::make_shared<Structure>(options);
-}
-
 /// For entries whose order the caller never saw.
 Imported in_csr_order(Imported imported) {
   imported.was_reordered = false;
   return imported;
 }
 
-Imported read_file(const std::filesystem::path& file, DType dtype, std::size_t max_memory) {
+Imported read_file(const std::filesystem::path& file, DType dtype, const Options& options) {
   const formats::MatrixMarket read = formats::read_matrix_market(formats::TextFile(file));
-  return with_context([&] { return file.string(); }, [&] { return import(read, dtype, max_memory); });
-}
-
-void check_position(std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t cols) {
-  if (row < 0 || row >= rows || column < 0 || column >= cols)
-    fail("({}, {}) is outside a {}x{} matrix; indices count from 0", row, column, rows, cols);
-}
-
-std::optional<std::int64_t> find_slot(const Matrix& matrix, std::int64_t row, std::int64_t column) {
-  if (matrix.is_complex())
-    fail("single entries of a complex matrix cannot be read or set; use its values as a whole");
-  check_position(row, column, matrix.m(), matrix.n());
-  return packed_of(matrix).pattern->find_slot(row, column);
-}
-
-std::int64_t slot_of(const Matrix& matrix, std::int64_t row, std::int64_t column) {
-  const std::optional<std::int64_t> slot = find_slot(matrix, row, column);
-  if (!slot) fail("({}, {}) is not in the matrix's pattern; add it to the pattern first", row, column);
-  return *slot;
-}
-
-template <class Change>
-void change_slot(const Array& slots, std::int64_t slot, const Change& change) {
-  ops::visit_wide_float(slots.dtype(), [&]<class T>() {
-    T& value = slots.mutable_values<T>()[slot];
-    value = static_cast<T>(change(value));
-  });
+  return with_context([&] { return file.string(); }, [&] { return import(read, dtype, options); });
 }
 
 /// `change` must leave zero as it is, for the padding.
@@ -86,6 +55,11 @@ double largest_sum(const Matrix& matrix, bool of_rows) {
 
 }  // namespace
 
+void check_position(std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t cols) {
+  if (row < 0 || row >= rows || column < 0 || column >= cols)
+    fail("({}, {}) is outside a {}x{} matrix; indices count from 0", row, column, rows, cols);
+}
+
 SparsityPattern::SparsityPattern(std::int64_t rows, std::int64_t cols) : rows_(rows), cols_(cols) {
   check_extents(rows, cols);
 }
@@ -95,13 +69,20 @@ void SparsityPattern::add(std::int64_t row, std::int64_t column) {
   entries_.emplace_back(row, column);
 }
 
+void SparsityPattern::add(std::span<const std::int64_t> indices) {
+  for (const std::int64_t index : indices) check_position(index, index, rows_, cols_);
+  for (const std::int64_t row : indices) {
+    for (const std::int64_t column : indices) entries_.emplace_back(row, column);
+  }
+}
+
 void SparsityPattern::compress() {
   std::ranges::sort(entries_);
   entries_.erase(std::ranges::unique(entries_).begin(), entries_.end());
   entries_.shrink_to_fit();
 }
 
-Imported Access::import(const SparsityPattern& pattern, DType dtype, std::size_t max_memory) {
+Imported Access::import(const SparsityPattern& pattern, DType dtype, const Options& options) {
   std::vector<std::int32_t> rows;
   std::vector<std::int32_t> columns;
   for (const auto& [row, column] : pattern.entries_) {
@@ -110,30 +91,34 @@ Imported Access::import(const SparsityPattern& pattern, DType dtype, std::size_t
   }
   const Array zeros = Array::zeros(DType::float32, {std::ssize(rows)});
   return sparse::import(Triplets{pattern.rows_, pattern.cols_, borrowed(rows), borrowed(columns), zeros},
-                        dtype, max_memory);
+                        dtype, options);
 }
 
 Matrix::Matrix(const Csr& csr, const Options& options) {
   const FloatMode mode(false);
-  impl_ = std::make_shared<Impl>(import(csr, options.max_memory), new_structure(options));
+  graph::check_options(options);
+  impl_ = std::make_shared<Impl>(import(csr, options), std::make_shared<Structure>(options));
 }
 
 Matrix::Matrix(const Triplets& triplets, const Options& options) {
   const FloatMode mode(false);
-  impl_ = std::make_shared<Impl>(import(triplets, triplets.values.dtype(), options.max_memory),
-                                 new_structure(options));
+  graph::check_options(options);
+  impl_ = std::make_shared<Impl>(import(triplets, triplets.values.dtype(), options),
+                                 std::make_shared<Structure>(options));
 }
 
 Matrix::Matrix(const SparsityPattern& pattern, DType dtype, const Options& options) {
   const FloatMode mode(false);
-  impl_ = std::make_shared<Impl>(in_csr_order(Access::import(pattern, dtype, options.max_memory)),
-                                 new_structure(options));
+  graph::check_options(options);
+  impl_ = std::make_shared<Impl>(in_csr_order(Access::import(pattern, dtype, options)),
+                                 std::make_shared<Structure>(options));
 }
 
 Matrix::Matrix(const std::filesystem::path& file, DType dtype, const Options& options) {
   const FloatMode mode(false);
-  impl_ = std::make_shared<Impl>(in_csr_order(read_file(file, dtype, options.max_memory)),
-                                 new_structure(options));
+  graph::check_options(options);
+  impl_ = std::make_shared<Impl>(in_csr_order(read_file(file, dtype, options)),
+                                 std::make_shared<Structure>(options));
 }
 
 std::int64_t Matrix::m() const { return impl_->packed.rows() / impl_->parts(); }
@@ -183,30 +168,9 @@ void Matrix::write(const std::filesystem::path& file) const {
                                csr.columns.values<std::int32_t>(), {csr.values, is_complex()});
 }
 
-Matrix::Impl& Matrix::edit() {
-  if (impl_.use_count() > 1)
-    impl_ = std::make_shared<Impl>(static_cast<const Imported&>(*impl_), impl_->structure);
-  impl_->forget_operands();
+void Matrix::detach() {
+  impl_ = std::make_shared<Impl>(static_cast<const Imported&>(*impl_), impl_->structure);
   if (Array& slots = impl_->packed.slots; slots.owner().use_count() > 1) slots = slots.copy();
-  return *impl_;
-}
-
-double Matrix::get(std::int64_t row, std::int64_t column) const {
-  const FloatMode mode(false);
-  const std::optional<std::int64_t> slot = find_slot(*this, row, column);
-  return slot ? load_as<double>(dtype(), impl_->packed.slots.data(), *slot) : 0;
-}
-
-void Matrix::set(std::int64_t row, std::int64_t column, double value) {
-  const FloatMode mode(false);
-  const std::int64_t slot = slot_of(*this, row, column);
-  change_slot(edit().packed.slots, slot, [&](double /*old*/) { return value; });
-}
-
-void Matrix::add(std::int64_t row, std::int64_t column, double value) {
-  const FloatMode mode(false);
-  const std::int64_t slot = slot_of(*this, row, column);
-  change_slot(edit().packed.slots, slot, [&](double old) { return old + value; });
 }
 
 bool Matrix::takes_bare_values() const { return !impl_->was_reordered; }
@@ -234,16 +198,21 @@ Matrix Access::with_values(Matrix matrix, const Array& values) {
         real_equivalent({csr.cols, csr.row_starts.values<std::int64_t>(), csr.columns.values<std::int32_t>()},
                         to_vector<double>(values));
   }
+  const Packed changed =
+      pack(packed_of(matrix).pattern, matrix.is_complex() ? borrowed(real.values) : values, matrix.dtype());
+  return with_slots(std::move(matrix), changed.slots);
+}
+
+Matrix Access::with_slots(Matrix matrix, const Array& slots, std::shared_ptr<const Share> share) {
   Imported changed = static_cast<const Imported&>(*matrix.impl_);
-  changed.packed =
-      pack(changed.packed.pattern, matrix.is_complex() ? borrowed(real.values) : values, matrix.dtype());
+  changed.packed.slots = slots;
   matrix.impl_ = std::make_shared<Matrix::Impl>(changed, matrix.impl_->structure);
+  matrix.impl_->share = std::move(share);
   return matrix;
 }
 
 Matrix Access::with_share(Imported own, std::shared_ptr<const Share> share, const Options& options) {
-  Matrix matrix(SparsityPattern(0, 0));
-  matrix.impl_ = std::make_shared<Matrix::Impl>(std::move(own), new_structure(options));
+  Matrix matrix(std::make_shared<Matrix::Impl>(std::move(own), std::make_shared<Structure>(options)));
   matrix.impl_->share = std::move(share);
   return matrix;
 }
@@ -256,14 +225,14 @@ void Matrix::set_values(const Array& values) {
 Matrix& Matrix::operator*=(double factor) {
   const FloatMode mode(false);
   if (!std::isfinite(factor)) fail("a matrix cannot be multiplied by {}", factor);
-  change_all(edit().packed.slots, [&](double old) { return old * factor; });
+  change_all(Access::edit(*this).packed.slots, [&](double old) { return old * factor; });
   return *this;
 }
 
 Matrix& Matrix::operator/=(double divisor) {
   const FloatMode mode(false);
   if (!std::isfinite(divisor) || divisor == 0) fail("a matrix cannot be divided by {}", divisor);
-  change_all(edit().packed.slots, [&](double old) { return old / divisor; });
+  change_all(Access::edit(*this).packed.slots, [&](double old) { return old / divisor; });
   return *this;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -13,8 +14,11 @@
 #include "sparse/matrix/import.hpp"
 #include "sparse/matrix/operand.hpp"
 #include "sparse/matrix/share.hpp"
+#include "sparse/matrix/slot_index.hpp"
 
 namespace plait::sparse {
+
+struct ApproximateInverse;
 
 /// What all matrices with one pattern share, whatever their values.
 class Structure {
@@ -30,16 +34,24 @@ class Structure {
   graph::PlanCache& plans() { return plans_; }
 
   std::shared_ptr<const ops::SlicedPattern> transposed_pattern(const HostMatrix& transposed);
+  /// It is made when it is first needed.
+  const SlotIndex& slot_index(const ops::SlicedPattern& pattern) {
+    return has_index_.load(std::memory_order_acquire) ? *index_ : make_slot_index(pattern);
+  }
 
   /// Room for a result that overlaps an operand. It is kept from call to call, and so stays on the device.
   Array take_spare(DType dtype, const Shape& shape);
   void keep_spare(Array spare);
 
  private:
+  const SlotIndex& make_slot_index(const ops::SlicedPattern& pattern);
+
   Options options_;
   graph::PlanCache plans_;
   Mutex mutex_;
   std::shared_ptr<const ops::SlicedPattern> transposed_;
+  std::optional<SlotIndex> index_;
+  std::atomic<bool> has_index_ = false;
   std::array<Array, 2> spares_;  // the latest first; a product and its transpose may have two shapes
 };
 
@@ -54,11 +66,16 @@ class [[gnu::visibility("hidden")]] Matrix::Impl : public Imported {
 
   /// The real equivalent, or its transpose, which is thus conjugated. Each is made when it is first needed.
   DeviceMatrix operand(bool transposed = false);
-  void forget_operands() { operands_ = {}; }
+  /// Whether nothing else refers to the slots, or was made from them.
+  bool owns_slots() const { return packed.slots.owner().use_count() == 1 && !operands_[0] && !operands_[1]; }
+  const SlotIndex& slot_index() const { return structure->slot_index(*packed.pattern); }
 
   std::shared_ptr<Structure> structure;
   /// If these are one rank's own columns, for a Solver, whose calls are then collective.
   std::shared_ptr<const Share> share;
+  // Scratch for changing entries.
+  std::int64_t last_found = 0;
+  std::vector<std::int64_t> found_slots;
 
  private:
   Mutex mutex_;
@@ -67,17 +84,35 @@ class [[gnu::visibility("hidden")]] Matrix::Impl : public Imported {
 
 /// The way into the handles, which are opaque to users.
 struct Access {
+  using Impl = Matrix::Impl;
+
   static Matrix::Impl& impl(const Matrix& matrix) { return *matrix.impl_; }
+  /// The matrix's state, once nothing else shares it.
+  static Matrix::Impl& edit(Matrix& matrix) {
+    if (matrix.impl_.use_count() > 1 || !matrix.impl_->owns_slots()) matrix.detach();
+    return *matrix.impl_;
+  }
   /// `values` are in CSR order, and have been checked.
   static Matrix with_values(Matrix matrix, const Array& values);
+  /// The result shares the matrix's Structure.
+  static Matrix with_slots(Matrix matrix, const Array& slots, std::shared_ptr<const Share> share = nullptr);
+  static const ApproximateInverse& inverse(const Preconditioner& preconditioner);
   static Matrix with_share(Imported own, std::shared_ptr<const Share> share, const Options& options);
   static const Array& elements(const VectorRef& vector) { return vector.elements_; }
-  static Imported import(const SparsityPattern& pattern, DType dtype, std::size_t max_memory);
+  static Imported import(const SparsityPattern& pattern, DType dtype, const Options& options);
 };
 
 inline const Packed& packed_of(const Matrix& matrix) { return Access::impl(matrix).packed; }
 
+inline const Options& options_of(const Matrix& matrix) { return Access::impl(matrix).structure->options(); }
+
 inline const Share* share_of(const Matrix& matrix) { return Access::impl(matrix).share.get(); }
+
+void check_position(std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t cols);
+void check_finite_entries(const Matrix& matrix);
+/// Refuses one that is not for a system of that size and type.
+void check_preconditioner(const Preconditioner& preconditioner, DType dtype, std::int64_t rows,
+                          bool is_complex);
 
 /// Refuses vectors with an element that is not finite. They begin at `first_row`, for the message.
 void check_finite(std::string_view what, const Array& vectors, std::int64_t first_row = 0);

@@ -8,6 +8,16 @@
 
 namespace plait::sparse {
 
+/// Calls `visit(block)` for each block of rows, on all threads.
+template <class Visit>
+void for_each_block(const ops::SlicedPattern& pattern, const Workers& workers, const Visit& visit) {
+  constexpr std::int64_t kBlocksInTask = 8;
+  workers.run((pattern.block_count() + kBlocksInTask - 1) / kBlocksInTask, [&](std::int64_t task) {
+    const std::int64_t end = std::min(pattern.block_count(), (task + 1) * kBlocksInTask);
+    for (std::int64_t block = task * kBlocksInTask; block < end; ++block) visit(block);
+  });
+}
+
 /// A real matrix in slots. Whoever shares one leaves it unchanged.
 struct Packed {
   std::shared_ptr<const ops::SlicedPattern> pattern;
@@ -28,34 +38,46 @@ struct Packed {
     });
   }
 
-  /// The same in the order of the slots, which is quicker. Each row's entries still come in order.
+  /// The same in the order of the slots, which is quicker. Each row's entries still come in order, and on one
+  /// of the workers.
   template <class Visit>
-  void for_each_slot(const Visit& visit) const {
+  void for_each_slot(const Visit& visit, const Workers& workers = Workers(1)) const {
     ops::visit_wide_float(dtype(), [&]<class T>() {
-      const T* values = slots.values<T>().data();
-      for (std::int64_t block = 0; block < pattern->block_count(); ++block) {
+      for_each_block(*pattern, workers, [&, values = slots.values<T>().data()](std::int64_t block) {
         pattern->for_each_slot(block, [&](std::int64_t row, std::int32_t column, std::int64_t slot) {
           visit(row, column, static_cast<double>(values[slot]));
         });
-      }
+      });
     });
   }
 };
 
 /// A view of the elements, which must outlive it.
-template <class T>
-Array borrowed(const std::vector<T>& values) {
+template <class T, class Allocator>
+Array borrowed(const std::vector<T, Allocator>& values) {
   return Array::borrow(dtype_of<T>(), {std::ssize(values)}, values.data());
 }
 
+/// If so, their slots correspond.
+bool have_one_pattern(const Packed& a, const Packed& b);
+
+std::vector<double> diagonal_of(const Packed& matrix);
 std::vector<double> column_norms(const Packed& matrix);
 
 /// A float64 matrix in float32.
 Packed rounded(const Packed& matrix);
 
 /// `values` are in CSR order.
-Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& values, DType dtype);
-Packed pack(const HostMatrix& matrix, DType dtype);
-HostMatrix unpack(const Packed& matrix);
+Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& values, DType dtype,
+            const Workers& workers = Workers(1));
+Packed pack(const HostMatrix& matrix, DType dtype, const Workers& workers = Workers(1));
+/// Packs a matrix as it is made, a few blocks of rows at a time, while those are still in the cache.
+/// `append(worker, part, first, end)` appends those rows to `part`, where `worker` is below `parts_of(rows)`.
+/// A matrix that needs more than `max_memory`, which is as in Options, is refused.
+Packed pack_rows(std::int64_t rows, std::int64_t cols, DType dtype,
+                 const std::function<void(int, HostMatrix&, std::int64_t, std::int64_t)>& append,
+                 const Workers& workers, std::size_t max_memory);
+/// The result has room for `spare` more entries.
+HostMatrix unpack(const Packed& matrix, const Workers& workers = Workers(1), std::int64_t spare = 0);
 
 }  // namespace plait::sparse

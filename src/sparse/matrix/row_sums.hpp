@@ -4,55 +4,81 @@
 #include <utility>
 
 #include "sparse/matrix/host_matrix.hpp"
+#include "sparse/matrix/small_blocks.hpp"
 
 namespace plait::sparse {
 
+/// Copies distinct columns in ascending order.
+void sort_columns(std::span<const std::int32_t> columns, std::int32_t* into);
+
 /// One row of a sparse matrix while its terms are added up, in any order (Gustavson).
+template <class Size = One>
 class RowSums {
  public:
-  explicit RowSums(std::int64_t cols) : sums_(cols), is_found_(cols), found_(cols + 1) {}
+  /// An entry has `size` numbers.
+  explicit RowSums(std::int64_t cols, Size size = {})
+      : size_(size), sums_(cols * size, 0), is_found_(cols), found_(cols + 1) {}
 
-  void add(std::int32_t column, double value) { add_terms(1, std::span(&column, 1), &value); }
+  /// The entry in a column, which the row then has.
+  double* operator[](std::int32_t column) {
+    count_ = note(column, found_.data() + count_) - found_.data();
+    return &sums_[std::int64_t{column} * size_];
+  }
 
-  /// Adds a multiple of a row of `matrix`, and returns its length.
-  std::int64_t add_row(double factor, const HostMatrix& matrix, std::int64_t row) {
-    const std::span<const std::int32_t> columns = matrix.pattern().row(row);
-    add_terms(factor, columns, matrix.values.data() + matrix.starts[row]);
-    return std::ssize(columns);
+  /// All the entries, for a caller that knows the row's columns, and leaves zeros there again.
+  double* unlisted() { return sums_.data(); }
+
+  /// Adds the block `factor` times a row of `matrix`, and returns the row's length. The extents are those of
+  /// `add_product`.
+  [[gnu::always_inline]] std::int64_t add_row(int height, int depth, int width, const double* factor,
+                                              const HostMatrix& matrix, std::int64_t row) {
+    const std::int64_t first = matrix.starts[row];
+    const std::int64_t end = matrix.starts[row + 1];
+    const double* block = matrix.values.data() + first * depth * width;
+    std::int32_t* next = found_.data() + count_;
+    for (const std::int32_t column : std::span(matrix.columns).subspan(first, end - first)) {
+      next = note(column, next);
+      add_product(height, depth, width, factor, block, &sums_[std::int64_t{column} * size_]);
+      block += depth * width;
+    }
+    count_ = next - found_.data();
+    return end - first;
   }
 
   /// Calls `visit(column, sum)` for each entry, in the order in which they first came, and starts a new row.
   template <class Visit>
   void drain(const Visit& visit) {
     for (const std::int32_t column : std::span(found_).first(std::exchange(count_, 0))) {
+      double* const sum = &sums_[std::int64_t{column} * size_];
+      visit(column, static_cast<const double*>(sum));
       is_found_[column] = 0;
-      visit(column, std::exchange(sums_[column], 0));
+      std::fill_n(sum, int{size_}, 0);
     }
   }
 
   /// Makes this the next row of `matrix`, and starts a new one.
   void append_to(HostMatrix& matrix) {
-    std::sort(found_.begin(), found_.begin() + count_);
-    drain([&](std::int32_t column, double sum) { matrix.add(column, sum); });
+    const std::int64_t first = matrix.entries();
+    matrix.resize(first + count_);
+    sort_columns(std::span(found_).first(std::exchange(count_, 0)), matrix.columns.data() + first);
+    double* into = matrix.values.data() + first * size_;
+    for (const std::int32_t column : std::span(matrix.columns).subspan(first)) {
+      is_found_[column] = 0;
+      for (int i = 0; i < size_; ++i) *into++ = std::exchange(sums_[std::int64_t{column} * size_ + i], 0);
+    }
     matrix.end_row();
   }
 
  private:
-  void add_terms(double factor, std::span<const std::int32_t> columns, const double* values) {
-    double* const sums = sums_.data();
-    std::uint16_t* const is_found = is_found_.data();
-    std::int32_t* next = found_.data() + count_;
-    for (const std::int32_t column : columns) {
-      *next = column;  // with no branch, which would often be mispredicted
-      next += 1 - std::exchange(is_found[column], 1);
-      sums[column] += factor * *values++;
-    }
-    count_ = next - found_.data();
+  std::int32_t* note(std::int32_t column, std::int32_t* next) {
+    *next = column;  // with no branch, which would often be mispredicted
+    return next + 1 - std::exchange(is_found_[column], 1);
   }
 
-  std::vector<double> sums_;
+  Size size_;
+  RawVector<double> sums_;
   std::vector<std::uint16_t> is_found_;  // not bytes, which might alias anything
-  std::vector<std::int32_t> found_;
+  RawVector<std::int32_t> found_;
   std::int64_t count_ = 0;
 };
 

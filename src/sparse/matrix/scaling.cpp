@@ -32,8 +32,8 @@ struct Range {
 /// Finds the Scaling of one rank's rows.
 class Equilibration {
  public:
-  Equilibration(const Packed& matrix, const Share* share)
-      : matrix_(&matrix), share_(share), rows_(measure({})) {}
+  Equilibration(const Packed& matrix, const Share* share, int threads)
+      : matrix_(&matrix), share_(share), workers_(threads), rows_(measure({})) {}
 
   std::optional<Scaling> find(const Scaling* earlier) {
     Scaling scaling;
@@ -85,17 +85,19 @@ class Equilibration {
   RowSizes measure(std::vector<double> columns) const {
     const std::vector<double> zeros(matrix_->rows());
     RowSizes sizes{std::move(columns), zeros, zeros, zeros};
-    for_each_entry(*matrix_, share_,
-                   [scales = sizes.columns.empty() ? nullptr : sizes.columns.data(), sums = sizes.sums.data(),
-                    diagonal = sizes.diagonal.data(),
-                    largest = sizes.largest.data()](std::int64_t row, std::int64_t column, double value) {
-                     const double size = std::abs(value) * (scales != nullptr ? scales[column] : 1);
-                     sums[row] += size;
-                     // Choosing by branches would cost a misprediction in each row.
-                     const auto is_diagonal = static_cast<double>(row == column);
-                     diagonal[row] += is_diagonal * value;
-                     largest[row] = std::max(largest[row], (1 - is_diagonal) * size);
-                   });
+    for_each_entry(
+        *matrix_, share_,
+        [scales = sizes.columns.empty() ? nullptr : sizes.columns.data(), sums = sizes.sums.data(),
+         diagonal = sizes.diagonal.data(),
+         largest = sizes.largest.data()](std::int64_t row, std::int64_t column, double value) {
+          const double size = std::abs(value) * (scales != nullptr ? scales[column] : 1);
+          sums[row] += size;
+          // Choosing by branches would cost a misprediction in each row.
+          const auto is_diagonal = static_cast<double>(row == column);
+          diagonal[row] += is_diagonal * value;
+          largest[row] = std::max(largest[row], (1 - is_diagonal) * size);
+        },
+        workers_);
     return sizes;
   }
 
@@ -157,10 +159,12 @@ class Equilibration {
   /// With each row scaled to a sum of 1.
   std::vector<double> column_sums(const std::vector<double>& columns) const {
     std::vector<double> sums(matrix_->rows());
-    for_each_entry(*matrix_, share_,
-                   [by_row = sums.data(), scales = columns.data()](auto row, auto j, double value) {
-                     by_row[row] += std::abs(value) * scales[j];
-                   });
+    for_each_entry(
+        *matrix_, share_,
+        [by_row = sums.data(), scales = columns.data()](auto row, auto j, double value) {
+          by_row[row] += std::abs(value) * scales[j];
+        },
+        workers_);
     for (double& sum : sums) sum = 1 / std::max(sum, std::numeric_limits<double>::min());
     std::vector<double> totals(columns.size());
     for_each_entry(
@@ -199,6 +203,7 @@ class Equilibration {
 
   const Packed* matrix_;
   const Share* share_;
+  Workers workers_;
   RowSizes rows_;
   std::vector<double> fixed_;  // as in Scaling, once the columns are scaled
 };
@@ -223,7 +228,8 @@ Packed changed(const Packed& matrix, const Change& change) {
 
 ScaledMatrix::ScaledMatrix(Matrix given, const Scaling* earlier) : matrix(std::move(given)) {
   if (matrix.m() != matrix.n()) return;
-  if (std::optional<Scaling> found = Equilibration(packed_of(matrix), share_of(matrix)).find(earlier))
+  if (std::optional<Scaling> found =
+          Equilibration(packed_of(matrix), share_of(matrix), options_of(matrix).threads).find(earlier))
     scaling = std::make_shared<const Scaling>(std::move(*found));
 }
 
@@ -262,12 +268,6 @@ Reduced reduce_symmetrically(const ScaledMatrix& a) {
                            [](double row, double column) { return std::sqrt(row) * std::sqrt(column); });
   }
   return {a, scales, scales};
-}
-
-bool is_symmetric(const HostMatrix& own, DType dtype, const Share* share) {
-  const bool symmetric = is_symmetric(own, symmetry_tolerance(dtype));
-  if (share == nullptr) return symmetric;
-  return !share->ranks->any(!symmetric) && share->has_symmetric_border(own.rows());
 }
 
 }  // namespace plait::sparse

@@ -66,7 +66,4 @@ struct Reduced {
 /// unit, since multigrid relies on the constants in that unit.
 Reduced reduce_symmetrically(const ScaledMatrix& a);
 
-/// Whether the whole matrix is symmetric to rounding. Collective.
-bool is_symmetric(const HostMatrix& own, DType dtype, const Share* share);
-
 }  // namespace plait::sparse

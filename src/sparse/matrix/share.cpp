@@ -1,43 +1,6 @@
 #include "sparse/matrix/share.hpp"
 
-#include <random>
-
 namespace plait::sparse {
-namespace {
-
-Map joined(Script& script, Operator own, const GraphMatrix& border, const Share& share) {
-  const Tensor rows = script.graph().constant(borrowed(share.border_rows).copy());
-  return {std::move(own),
-          [=, halo = &share.halo](const Value& x,
-                                  const std::function<void()>& meanwhile) -> std::optional<Map::Patch> {
-            const Tensor ghosts =
-                x.script().exchanges()->ghosts(x.script().graph(), x.program(), *halo, x.tensor(), meanwhile);
-            if (rows.size() == 0) return std::nullopt;
-            return Map::Patch{rows, border(x.program(), ghosts)};
-          }};
-}
-
-}  // namespace
-
-// The mirror of each entry is on another rank. Rather than fetch them, compare u'Bv with v'Bu.
-bool Share::has_symmetric_border(std::int64_t length) const {
-  std::mt19937_64 random(ranks->rank());
-  std::uniform_real_distribution<double> uniform(-1, 1);
-  std::array vectors = {std::vector<double>(length), std::vector<double>(length)};
-  for (std::vector<double>& vector : vectors) std::ranges::generate(vector, [&] { return uniform(random); });
-  long double difference = 0;
-  long double magnitude = 0;
-  for (const int side : {0, 1}) {
-    for_each_term(vectors[side], [&](std::int64_t row, double value, double x) {
-      const long double term = vectors[1 - side][row] * value * x;
-      difference += side == 0 ? term : -term;
-      magnitude += std::abs(term);
-    });
-  }
-  std::array totals = {static_cast<double>(difference), static_cast<double>(magnitude)};
-  ranks->all_reduce(totals, Combine::sum);
-  return std::abs(totals[0]) <= symmetry_tolerance(border.dtype()) * totals[1];
-}
 
 long double whole_norm(const Share* share, long double own) {
   if (share == nullptr) return own;
@@ -55,32 +18,47 @@ std::vector<double> with_ghosts(const Share* share, std::vector<double> own) {
   return own;
 }
 
-HostMatrix with_border(const HostMatrix& own, const Share& share) {
-  const HostMatrix border = unpack(share.border);
-  HostMatrix whole{own.cols + border.cols};
-  whole.reserve(own.rows(), own.entries() + border.entries());
-  for (std::int64_t row = 0, next = 0; row < own.rows(); ++row) {
-    own.for_each_in(row, [&](std::int64_t column, double value) { whole.add(column, value); });
-    if (next < border.rows() && share.border_rows[next] == row)
-      border.for_each_in(next++,
-                         [&](std::int64_t ghost, double value) { whole.add(own.cols + ghost, value); });
-    whole.end_row();
-  }
-  return whole;
+std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share) {
+  std::vector<double> probe = noise(own.rows());
+  for (double& random : probe) random += std::copysign(0.5, random);
+  probe = with_ghosts(share, std::move(probe));
+  std::vector<double> skews(probe.size());
+  std::vector<double> sizes(own.rows());
+  for_each_entry(own, share, [&](std::int64_t i, std::int64_t j, double value) {
+    sizes[i] += std::abs(value);
+    skews[i] += value * probe[j];
+    skews[j] -= value * probe[i];
+  });
+  if (const std::span all(skews); share != nullptr)
+    share->halo.add_back<double>(all.subspan(own.rows()), all);
+  for (std::int64_t i = 0; i < own.rows(); ++i) sizes[i] = skews[i] == 0 ? 0 : std::abs(skews[i]) / sizes[i];
+  return sizes;
 }
 
-Map with_border(Script& script, Operator own, const Share* share) {
-  if (share == nullptr) return Map(std::move(own));
-  return joined(script, std::move(own), as_constant(script.graph(), share->border), *share);
+bool is_symmetric(const Packed& own, const Share* share) {
+  double most = 0;
+  for (const double each : asymmetry_of_rows(own, share)) most = std::max(most, each);
+  return whole_max(share, most) <= symmetry_tolerance(own.dtype());
 }
 
-Map magnitudes_of(Script& script, const GraphMatrix& own, const Share* share) {
-  const auto absolute = [&](GraphMatrix matrix) {
-    matrix.slots = abs(script.program(), matrix.slots);
-    return matrix;
-  };
-  if (share == nullptr) return Map(absolute(own));
-  return joined(script, absolute(own), absolute(as_constant(script.graph(), share->border)), *share);
+Map GraphRows::product(Script& script) const {
+  if (share == nullptr) return Map(own);
+  const Tensor rows = script.graph().constant(borrowed(share->border_rows).copy());
+  return {own,
+          [rows, border = border, halo = &share->halo](
+              const Value& x, const std::function<void()>& meanwhile) -> std::optional<Map::Patch> {
+            const Tensor ghosts =
+                x.script().exchanges()->ghosts(x.script().graph(), x.program(), *halo, x.tensor(), meanwhile);
+            if (rows.size() == 0) return std::nullopt;
+            return Map::Patch{rows, border(x.program(), ghosts)};
+          }};
+}
+
+Map GraphRows::magnitudes(Script& script) const {
+  GraphRows absolute = *this;
+  absolute.own.slots = abs(script.program(), own.slots);
+  if (share != nullptr) absolute.border.slots = abs(script.program(), border.slots);
+  return absolute.product(script);
 }
 
 }  // namespace plait::sparse

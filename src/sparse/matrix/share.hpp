@@ -30,35 +30,51 @@ struct Share {
     });
   }
 
-  /// Whether the borders of all ranks, whose rows have this `length`, make a symmetric matrix.
-  bool has_symmetric_border(std::int64_t length) const;
+  /// Whether another has the same pattern on this rank. If all ranks' have, they have the same ghosts.
+  bool has_pattern_of(const Share& other) const {
+    return have_one_pattern(border, other.border) && border_rows == other.border_rows &&
+           std::ranges::equal(halo.wanted(), other.halo.wanted()) &&
+           std::ranges::equal(halo.owners(), other.halo.owners());
+  }
 };
 
 /// Calls `visit(row, column, value)` for each entry of the rank's rows, in any order. The ghosts follow its
 /// own columns.
 template <class Visit>
-void for_each_entry(const Packed& own, const Share* share, const Visit& visit) {
-  own.for_each_slot(visit);
+void for_each_entry(const Packed& own, const Share* share, const Visit& visit,
+                    const Workers& workers = Workers(1)) {
+  own.for_each_slot(visit, workers);
   if (share == nullptr) return;
   share->border.for_each_entry([&](std::int64_t row, std::int64_t ghost, double value) {
     visit(share->border_rows[row], own.cols() + ghost, value);
   });
 }
 
+inline Ranks* ranks_of(const Share* share) { return share != nullptr ? share->ranks.get() : nullptr; }
+
 /// A 2-norm over all ranks, from that of each one's part.
 long double whole_norm(const Share* share, long double own);
 
 double whole_max(const Share* share, double own);
 
+/// For each row, by what share of its magnitudes it differs from the column, in a product with a random
+/// vector.
+std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share);
+/// Whether the whole matrix is symmetric to rounding.
+bool is_symmetric(const Packed& own, const Share* share);
+
 /// `own` followed by its ghosts.
 std::vector<double> with_ghosts(const Share* share, std::vector<double> own);
 
-/// `own` with the border in further columns, one for each ghost.
-HostMatrix with_border(const HostMatrix& own, const Share& share);
+/// A rank's whole rows in a graph. The Share must outlive the writing of the program.
+struct GraphRows {
+  GraphMatrix own;
+  const Share* share = nullptr;
+  GraphMatrix border{};
 
-/// The product with the rank's whole rows, given that with its own columns. `share` must outlive the program.
-Map with_border(Script& script, Operator own, const Share* share);
-/// Likewise for the magnitudes of the entries.
-Map magnitudes_of(Script& script, const GraphMatrix& own, const Share* share);
+  Map product(Script& script) const;
+  /// The product with the magnitudes of the entries.
+  Map magnitudes(Script& script) const;
+};
 
 }  // namespace plait::sparse

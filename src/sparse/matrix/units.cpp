@@ -11,12 +11,6 @@ namespace {
 /// path. With regions of fewer unknowns than this, they are more than balancing leaves.
 constexpr std::int64_t kLeastRegion = 16;
 
-double entry_at(const HostMatrix& a, std::int64_t row, std::int64_t column) {
-  const std::span<const std::int32_t> columns = a.pattern().row(row);
-  const auto found = std::ranges::lower_bound(columns, column);
-  return found != columns.end() && *found == column ? a.values[a.starts[row] + (found - columns.begin())] : 0;
-}
-
 }  // namespace
 
 std::vector<double> units_of_regions(const Packed& matrix, std::span<const double> diagonal, double margin) {
@@ -49,7 +43,7 @@ std::vector<double> units_of_regions(const Packed& matrix, std::span<const doubl
       a.for_each_in(row, [&, row = row, scale = scale](std::int64_t column, double value) {
         if (scales[column] != 0 || is_queued[column]) return;
         const double forth = std::abs(value / diagonal[row]);
-        const double back = std::abs(entry_at(a, column, row) / diagonal[column]);
+        const double back = std::abs(a.at(column, row) / diagonal[column]);
         if (!(forth * back > 0 && forth * back <= margin)) return;
         if (std::max(forth, back) <= margin) {
           queue.push_front({column, scale, false});

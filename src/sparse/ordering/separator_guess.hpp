@@ -7,9 +7,10 @@
 
 namespace plait::sparse {
 
-struct SeparatorGuess {
+/// It fits in a word, and so can be atomic.
+struct alignas(8) SeparatorGuess {
   /// How many vertices cut the graph in two.
-  double size = 0;
+  float size = 0;
   /// Otherwise the graph branches out as a tree or a random graph does, and the size may be far too high.
   bool is_mesh = false;
 };
@@ -45,7 +46,7 @@ SeparatorGuess guess_separator(std::int64_t vertices, std::int64_t edges, const 
   // Eight times the volume has four times the surface in three dimensions, and eight times in a tree.
   const double inner = surface_at(vertices / 64);
   const double outer = surface_at(vertices / 8);
-  return {outer, outer < 6 * inner};
+  return {static_cast<float>(outer), outer < 6 * inner};
 }
 
 /// The flops of Cholesky's method after nested dissection, which are much the same in two dimensions and

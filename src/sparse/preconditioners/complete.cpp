@@ -3,7 +3,7 @@
 #include "graph/front_end.hpp"
 #include "sparse/direct/factorizer.hpp"
 #include "sparse/matrix/matrix.hpp"
-#include "sparse/preconditioners/preconditioner.hpp"
+#include "sparse/preconditioners/preconditioners.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -31,7 +31,7 @@ HostMatrix inverse_pivots(const Factors<double>& factors) {
 
 }  // namespace
 
-Preconditioner complete_factors(const ScaledMatrix& a, const Options& options) {
+ApproximateInverse complete_factors(const ScaledMatrix& a, const Options& options) {
   // A program's vectors are real, so a complex matrix is factorised as its real equivalent.
   ScaledMatrix real = a;
   real.matrix = Access::with_share({packed_of(a.matrix), false}, nullptr, options);
@@ -46,8 +46,8 @@ Preconditioner complete_factors(const ScaledMatrix& a, const Options& options) {
   ops::visit_wide_float(dtype, [&]<class T>() {
     std::copy_n(factors.values.data(), values.size(), values.mutable_values<T>().data());
   });
-  Preconditioner result{{values}};
-  const auto hold = [&](const HostMatrix& matrix) { return result.hold(DeviceMatrix(pack(matrix, dtype))); };
+  ApproximateInverse result{{values}};
+  const auto hold = [&](const HostMatrix& matrix) { return result.hold(store(matrix, dtype)); };
   const auto upper = std::make_shared<const ops::TriangularPattern>(factors.patterns[0]);
   const auto lower =
       tree.sides() == 1 ? upper : std::make_shared<const ops::TriangularPattern>(factors.patterns[1]);

@@ -7,7 +7,7 @@
 #include "base/machine.hpp"
 #include "graph/front_end.hpp"
 #include "ops/triangular.hpp"
-#include "sparse/preconditioners/preconditioner.hpp"
+#include "sparse/preconditioners/preconditioners.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -141,7 +141,7 @@ struct Substitution {
   std::vector<double> values;
 };
 
-Preconditioner solve_with(Triangles factors, DType dtype, int threads) {
+ApproximateInverse solve_with(Triangles factors, DType dtype, int threads) {
   const auto array = [&](const std::vector<double>& values) {
     return to_array(dtype, {std::ssize(values)}, values);
   };
@@ -160,8 +160,8 @@ Preconditioner solve_with(Triangles factors, DType dtype, int threads) {
 }
 
 /// `weights` has the sign and size that each pivot should have. With `definite`, one of another sign is bad.
-Preconditioner factorize(const Triangles& parts, const std::vector<double>& weights, bool definite,
-                         DType dtype, int threads) {
+ApproximateInverse factorize(const Triangles& parts, const std::vector<double>& weights, bool definite,
+                             DType dtype, int threads) {
   for (double shift = 0;; shift = std::max(kFirstShift, shift * kShiftGrowth)) {
     Triangles factors = parts;
     for (std::size_t row = 0; row < weights.size(); ++row) factors.pivots[row] += shift * weights[row];
@@ -171,7 +171,7 @@ Preconditioner factorize(const Triangles& parts, const std::vector<double>& weig
              (std::isfinite(pivot) && (definite ? share : std::abs(share)) > kLeastPivot);
     };
     if (!eliminate(factors, accepts)) continue;
-    Preconditioner result = solve_with(std::move(factors), dtype, threads);
+    ApproximateInverse result = solve_with(std::move(factors), dtype, threads);
     if (shift > 0) result.note = fmt::format("the diagonal was shifted by {:.3g} after a bad pivot", shift);
     return result;
   }
@@ -190,7 +190,7 @@ std::vector<double> weights_of(const HostMatrix& a) {
 
 }  // namespace
 
-Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype, int threads) {
+ApproximateInverse incomplete_cholesky(const HostMatrix& a, DType dtype, int threads) {
   Triangles parts{triangle(a, true), diagonal_of(a), {}};
   parts.upper = transposed(parts.lower);
   std::vector<double> weights = weights_of(a);
@@ -201,7 +201,7 @@ Preconditioner incomplete_cholesky(const HostMatrix& a, DType dtype, int threads
   return factorize(parts, weights, true, dtype, threads);
 }
 
-Preconditioner incomplete_lu(const HostMatrix& a, DType dtype, int threads) {
+ApproximateInverse incomplete_lu(const HostMatrix& a, DType dtype, int threads) {
   return factorize({triangle(a, true), diagonal_of(a), triangle(a, false)}, weights_of(a), false, dtype,
                    threads);
 }

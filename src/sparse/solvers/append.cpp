@@ -6,7 +6,8 @@
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
 #include "sparse/matrix/matrix.hpp"
-#include "sparse/preconditioners/preconditioner.hpp"
+#include "sparse/preconditioners/preconditioners.hpp"
+#include "sparse/solvers/null_space.hpp"
 #include "sparse/solvers/rounds.hpp"
 #include "sparse/solvers/strategy.hpp"
 
@@ -25,7 +26,7 @@ HostMatrix positions_in(const Matrix& matrix) {
   return {csr.cols,
           {pattern.starts.begin(), pattern.starts.end()},
           {pattern.columns.begin(), pattern.columns.end()},
-          positions};
+          {positions.begin(), positions.end()}};
 }
 
 /// The caller's values at `positions`, and zero where the position is 0.
@@ -96,21 +97,24 @@ Map checked(std::string_view what, const Operator& apply, const Shape& shape, co
 /// `shape` is that of x. The system works on vectors.
 SolutionTensors append_to(Script& script, Method method, System system, std::optional<Scales> scales,
                           const Tensor& b, const Shape& shape, const SolverOptions& how,
-                          const SolveInputs& inputs) {
+                          const SolveInputs& inputs, const std::optional<NullSpace>& null = {}) {
   if (inputs.x0 && (inputs.x0->dtype() != b.dtype() || inputs.x0->shape() != shape))
     fail("the first guess must be {} {}, not {} {}", b.dtype(), shape, inputs.x0->dtype(),
          inputs.x0->shape());
   if (inputs.preconditioner)
     system.preconditioner = checked("the preconditioner", inputs.preconditioner, shape, shape);
   system.restart = how.restart;
-  const Value rhs(script, b.flatten());
+  const Value given(script, b.flatten());
+  const Value rhs = null ? null->project_right_hand_side(given) : given;
+  Value rtol = rhs.number(rtol_of(how, b.dtype()));
+  if (how.atol > 0) rtol = max(rtol, ratio(rhs.number(how.atol), Norm(rhs).value()));
   const Tensor x0 = inputs.x0.value_or(rhs.number(0).tensor().broadcast_to(shape));
-  const Goal goal{rhs.number(rtol_of(how, b.dtype())),
-                  rhs.with(script.graph().constant(Array::from({}, std::vector{max_iter_of(how)}))),
+  const Goal goal{rtol, rhs.with(script.graph().constant(Array::from({}, std::vector{max_iter_of(how)}))),
                   std::move(scales)};
   const Outcome outcome =
       append_rounds(method, system, rhs, rhs.with(x0.flatten()), goal, inputs.history_stream);
-  return {outcome.x.reshape(shape),
+  const Tensor x = null ? null->project_solution(rhs.with(outcome.x)).tensor() : outcome.x;
+  return {x.reshape(shape),
           graph::fail_unless_read(script.program(), outcome.status, failures_of(method, how)),
           outcome.iterations, outcome.residual};
 }
@@ -119,12 +123,13 @@ void check_appendable(const SolverOptions& how, const SolveInputs& inputs) {
   check(how);
   if (how.method == Method::direct && (inputs.values || inputs.preconditioner))
     fail("the direct method factorises the Matrix's own values, and takes no others and no preconditioner");
-  if (inputs.preconditioner && how.precond != Precond::automatic)
+  if (inputs.preconditioner && (how.precond != Precond::automatic || how.preconditioner))
     fail("give a preconditioner by name or as an operator, not both");
 }
 
 /// Nothing is known of values that are yet to be computed, so the choice for them is the most general.
-Recipe recipe_for(const ScaledMatrix& a, SolverOptions how, const SolveInputs& inputs) {
+Recipe recipe_for(const ScaledMatrix& a, SolverOptions how, const Settings& settings,
+                  const SolveInputs& inputs) {
   if (inputs.preconditioner) how.precond = Precond::none;
   if (inputs.values) {
     if (how.method == Method::automatic)
@@ -132,8 +137,7 @@ Recipe recipe_for(const ScaledMatrix& a, SolverOptions how, const SolveInputs& i
     if (how.precond == Precond::automatic)
       how.precond = how.method == Method::lsqr ? Precond::none : Precond::jacobi;
   }
-  const std::vector<Recipe> recipes =
-      strategy_for(a, how, Access::impl(a.matrix).structure->options()).recipes;
+  const std::vector<Recipe> recipes = strategy_for(a, how, settings).recipes;
   if (how.method == Method::direct) return recipes.front();
   return *std::ranges::find_if(
       recipes, [](const Recipe& recipe) { return recipe.method != Method::direct && !recipe.is_trial; });
@@ -160,7 +164,10 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   if (how.method == Method::direct && matrix.m() != matrix.n())
     fail("an appended direct solve needs a square matrix; use lsqr, or a Solver");
   const ScaledMatrix a(matrix);
-  const Recipe recipe = recipe_for(a, how, inputs);
+  const Settings settings(matrix, how, options_of(matrix));
+  const Recipe recipe = recipe_for(a, how, settings, inputs);
+  const std::optional null =
+      how.null_space ? std::optional(NullSpace(*how.null_space, matrix)) : std::nullopt;
 
   Program extended = program;  // a refusal leaves the caller's as it was
   Script script(graph, extended);
@@ -176,20 +183,19 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   std::optional<Map> from_values;  // a preconditioner that follows them
   if (inputs.values && !system.is_rectangular) {
     const Value diagonal(script, pick(graph, extended, *inputs.values, diagonal_of(positions_in(matrix))));
-    scales = scales_of_values(magnitudes_of(script, placed, nullptr), diagonal);
-    if (recipe.method != Method::lsqr && recipe.precond <= Precond::jacobi)
+    scales = scales_of_values(GraphRows{placed}.magnitudes(script), diagonal);
+    if (recipe.method != Method::lsqr && recipe.precond <= Precond::jacobi && !how.preconditioner)
       from_values = recipe.precond == Precond::none ? row_scaling(*scales)
                                                     : jacobi_from(diagonal, *scales, recipe.method);
   } else if (a.scaling) {
     scales = scales_from(script, arrays_of(*a.scaling, matrix.dtype()), constant,
-                         magnitudes_of(script, placed, nullptr));
+                         GraphRows{placed}.magnitudes(script));
   }
-  const Options& options = Access::impl(matrix).structure->options();
   system.preconditioner =
-      from_values ? *from_values : make_preconditioner(recipe, a, options).bind(script, constant);
+      from_values ? *from_values : make_preconditioner(recipe, a, settings).bind(script, constant);
   Shape shape = b.shape();
   shape[0] = matrix.n();
-  SolutionTensors solution = append_to(script, recipe.method, system, scales, b, shape, how, inputs);
+  SolutionTensors solution = append_to(script, recipe.method, system, scales, b, shape, how, inputs, null);
   program = std::move(extended);
   return solution;
 }
@@ -205,6 +211,8 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Operator& mat
     fail("a complex right-hand side has a last axis of 2, not the shape {}", b.shape());
   if (how.precond > Precond::none)
     fail("{} needs the entries of a Matrix; give the preconditioner as an operator", to_string(how.precond));
+  if (how.coordinates || how.near_null_space || how.null_space)
+    fail("coordinates, near_null_space and null_space need the entries of a Matrix");
   if (how.method == Method::lsqr && !inputs.transposed) fail("lsqr needs the transposed operator too");
   if (!is_wide_float(b.dtype())) fail("the right-hand side must be float32 or float64, not {}", b.dtype());
 
@@ -216,6 +224,7 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Operator& mat
   const bool is_rectangular = element_count(shape) != b.size();
   Method method = how.method;
   if (method == Method::automatic) method = is_rectangular ? Method::lsqr : Method::gmres;
+  if (is_rectangular && how.atol > 0) fail("atol needs a square operator");
   if (is_rectangular && method != Method::lsqr)
     fail("{} needs a square operator; use lsqr", to_string(method));
 
@@ -230,6 +239,14 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Operator& mat
   system.field = {inputs.is_complex && (method == Method::bicgstab || method == Method::gmres)};
   if (system.field.is_complex) scales->rows = greater_parts(scales->rows);
   if (scales && method != Method::lsqr) system.preconditioner = row_scaling(*scales);
+  if (how.preconditioner) {
+    const std::int64_t parts = inputs.is_complex ? 2 : 1;
+    check_preconditioner(*how.preconditioner, b.dtype(), b.size() / parts, inputs.is_complex);
+    system.field = field_for(how.preconditioner->matrix(), {method, how.preconditioner->kind(), 0});
+    system.preconditioner = Access::inverse(*how.preconditioner).bind(script, [&](const Array& array) {
+      return graph.constant(array);
+    });
+  }
   SolutionTensors solution = append_to(script, method, system, scales, b, shape, how, inputs);
   program = std::move(extended);
   return solution;

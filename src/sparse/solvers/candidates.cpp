@@ -31,7 +31,6 @@ Candidates::Candidates(ScaledMatrix a, const SolverOptions& how, Settings settin
 
 std::shared_ptr<Candidates> Candidates::make(const ScaledMatrix& a, const SolverOptions& how,
                                              const Settings& settings) {
-  check(how);
   const auto made =
       std::make_shared<Candidates>(a, how, settings, factorization_of(a, settings.options), false);
   if (!weighs_costs(a.matrix, how)) made->favourite_ = made->first_affordable();
@@ -65,13 +64,16 @@ std::shared_ptr<Candidates> Candidates::updated(const Matrix& matrix, Solver::Re
     return next;
   }
 
-  // The new values may call for another choice.
-  const bool is_due = how_.precond == Precond::automatic &&
-                      ledger.extra_iterations * recipe.costs.iteration > recipe.costs.set_up();
-  if (precond == Solver::Refresh::rebuild || is_due) {
-    precond = Solver::Refresh::rebuild;
-    ledger.note_new_preconditioner();
+  const bool is_due =
+      chooses_preconditioner() && ledger.extra_iterations * recipe.costs.iteration > recipe.costs.set_up();
+  const bool chooses_again = precond == Solver::Refresh::rebuild || is_due;
+  if (is_due && precond != Solver::Refresh::rebuild) precond = ledger.renewal();
+  if (precond != Solver::Refresh::keep) {
+    ledger.note_new_preconditioner(precond);
     ledger.cycles += recipe.costs.preconditioner;
+  }
+  // The new values may call for another choice.
+  if (chooses_again) {
     const Recipe first = *next->recipe_at(0);
     const bool may_be_second = first.is_trial || first.budget.has_value();
     if (!first.is_like(recipe) && !(may_be_second && next->recipe_at(1)->is_like(recipe))) return next;
@@ -155,8 +157,7 @@ bool Candidates::favours_direct(std::int64_t columns, double cycles) {
 
 Candidates::Candidate Candidates::direct() const {
   const Recipe recipe{Method::direct, Precond::none, max_iter_of(how_)};
-  return {recipe,
-          std::make_shared<Direct>(a_, factorization_, is_transposed_, settings_.rtol, recipe.max_iter)};
+  return {recipe, std::make_shared<Direct>(a_, factorization_, is_transposed_, settings_, recipe.max_iter)};
 }
 
 Candidates::Candidate Candidates::first_affordable() {
@@ -168,7 +169,7 @@ Candidates::Candidate Candidates::first_affordable() {
 std::optional<Recipe> Candidates::recipe_at(std::size_t index) {
   const std::scoped_lock lock(preparing_);
   if (others_.empty()) {
-    const Strategy strategy = strategy_for(a_, how_, settings_.options);
+    const Strategy strategy = strategy_for(a_, how_, settings_);
     separator_ = strategy.separator;
     for (const Recipe& recipe : strategy.recipes) others_.push_back({recipe});
   }
@@ -189,7 +190,7 @@ Candidates::Candidate Candidates::prepared(std::size_t index, bool has_tried_dir
   } else if (!factorization_) {
     solver = prepare_fit(a_, recipe, settings_);
   } else if (recipe.budget && !factorization_->factorizer()->is_quicker(factorization_->matrix(), {1, 1, 0},
-                                                                        *recipe.budget, 0)) {
+                                                                        *recipe.budget, {})) {
     solver = nullptr;
   } else {
     solver = direct().solver;

@@ -44,6 +44,7 @@ class Candidates {
   };
   class Search;
 
+  bool chooses_preconditioner() const { return how_.precond == Precond::automatic && !how_.preconditioner; }
   /// Each of the strategy's recipes in turn, and then nothing.
   std::optional<Recipe> recipe_at(std::size_t index);
   Candidate prepared(std::size_t index, bool has_tried_direct = false);
@@ -67,7 +68,7 @@ class Candidates {
   Ledger ledger_;
   Mutex preparing_;                // which may take minutes, while the favourite serves other callers
   std::vector<Candidate> others_;  // after an update, not chosen until the favourite fails
-  std::atomic<double> separator_ = 0;
+  std::atomic<SeparatorGuess> separator_;
 };
 
 }  // namespace plait::sparse

@@ -53,7 +53,7 @@ bool Direct::polish(const Multifrontal& factors, const Array& b, const Array& x,
     return worst;
   };
   const auto falls_short = [&](const Residual& each) {
-    return error_bound(a_, each, DType::float64) > rtol_;
+    return error_bound(a_, each, DType::float64) > settings_.rtol;
   };
   // A block's residuals are seldom needed, and take long to store.
   const Array rest = Array::uninitialized(DType::float64, b.shape());
@@ -102,7 +102,7 @@ std::vector<Attempt> Direct::solve_block(const Array& b, const Array& x, std::in
   for (std::int64_t index = 0; index < width; ++index) {
     Attempt& attempt = attempts[index];
     if (const double error = first.has_factors ? error_bound(a_, first.residuals[index], x.dtype()) : NAN;
-        error <= rtol_) {
+        error <= settings_.rtol) {
       if (progress) progress(0, 1);
       attempt.iterations = 1;
       attempt.residual = first.residuals[index].relative;
@@ -117,13 +117,14 @@ std::vector<Attempt> Direct::solve_block(const Array& b, const Array& x, std::in
       if (attempt.iterations > 1) invert(borrowed(vector), solution, 1);
       vector = to_vector<double>(solution);
     };
-    refine_by(first.has_factors ? Inverse(inverse) : Inverse(), a_, Columns(b, width, parts, index).read(),
-              column, rtol_, max_iter_, progress, attempt);
+    const Array rhs = Columns(b, width, parts, index).read();
+    refine_by(first.has_factors ? Inverse(inverse) : Inverse(), a_, rhs, column,
+              settings_.tolerance_for(rhs, nullptr), max_iter_, progress, attempt);
     if (attempt.status == Status::breakdown && first.has_zero_pivots) attempt.status = Status::singular;
     // No correction may lessen a nearly singular system's residual. Inverse iteration still wants that x.
     if (const Array plain = Columns(x, width, parts, index).read();
         attempt.status != Status::converged && norm_of(column) == 0 && std::isfinite(norm_of(plain))) {
-      attempt.residual = residual_of(a_, Columns(b, width, parts, index).read(), plain).relative;
+      attempt.residual = residual_of(a_, rhs, plain).relative;
       continue;
     }
     Columns(x, width, parts, index).write(column);
@@ -136,7 +137,7 @@ Attempt Direct::solve(const Array& b, const Array& x0, const Array& x,
   if (max_iter_ > 0) return solve_block(b, x, 1, progress).front();
   Attempt attempt{.method = Method::direct};
   overwrite(x, norm_of(b) > 0 ? in_float64(x0) : Array::zeros(DType::float64, x.shape()));
-  refine(a_, b, x, rtol_, 0, {}, attempt);
+  refine(a_, b, x, settings_.tolerance_for(b, nullptr), 0, {}, attempt);
   return attempt;
 }
 

@@ -10,12 +10,12 @@ namespace plait::sparse {
 class Direct final : public Prepared {
  public:
   /// The factorisation is that of `a`, or of its transpose.
-  Direct(ScaledMatrix a, std::shared_ptr<Factorization> factorization, bool is_transposed, double rtol,
+  Direct(ScaledMatrix a, std::shared_ptr<Factorization> factorization, bool is_transposed, Settings settings,
          std::int64_t max_iter)
       : a_(std::move(a)),
         factorization_(std::move(factorization)),
         is_transposed_(is_transposed),
-        rtol_(rtol),
+        settings_(std::move(settings)),
         max_iter_(max_iter) {}
 
   Attempt solve(const Array& b, const Array& x0, const Array& x,
@@ -47,7 +47,7 @@ class Direct final : public Prepared {
   ScaledMatrix a_;
   std::shared_ptr<Factorization> factorization_;
   bool is_transposed_;
-  double rtol_;
+  Settings settings_;
   std::int64_t max_iter_;
 };
 

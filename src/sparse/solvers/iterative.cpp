@@ -3,7 +3,7 @@
 #include "base/mutex.hpp"
 #include "runtime/mirror.hpp"
 #include "sparse/matrix/matrix.hpp"
-#include "sparse/preconditioners/preconditioner.hpp"
+#include "sparse/preconditioners/preconditioners.hpp"
 #include "sparse/solvers/prepared.hpp"
 #include "sparse/solvers/rounds.hpp"
 #include "sparse/solvers/verdict.hpp"
@@ -48,14 +48,14 @@ class Iterative final : public Prepared {
                 const Solver::Progress& progress) const override {
     Attempt attempt{recipe_.method, recipe_.precond};
     attempt.note = preconditioner_.note;
-    const bool is_in_doubt =
-        run(b, x0, x, settings_.rtol, attempt, [&](std::int64_t iteration, double error) {
-          attempt.history.resize(iteration + 1);
-          attempt.history.back() = error;
-          if (progress) progress(iteration, error);
-        });
+    const double rtol = settings_.tolerance_for(b, share_.get());
+    const bool is_in_doubt = run(b, x0, x, rtol, attempt, [&](std::int64_t iteration, double error) {
+      attempt.history.resize(iteration + 1);
+      attempt.history.back() = error;
+      if (progress) progress(iteration, error);
+    });
     if (attempt.status == Status::converged) {
-      if (a_.scaling ? !is_in_doubt : is_beyond_doubt(b, x, attempt.residual)) return attempt;
+      if (a_.scaling ? !is_in_doubt : is_beyond_doubt(b, x, rtol - attempt.residual)) return attempt;
     } else if (!has_stalled_in_float32(attempt, b, x)) {
       return attempt;
     }
@@ -71,7 +71,7 @@ class Iterative final : public Prepared {
           });
       return to_vector<double>(correction);
     };
-    refine(a_, b, x, settings_.rtol, recipe_.max_iter, correct, attempt);
+    refine(a_, b, x, rtol, recipe_.max_iter, correct, attempt);
     return attempt;
   }
 
@@ -79,11 +79,11 @@ class Iterative final : public Prepared {
     const auto next = std::make_shared<Iterative>(*this);
     next->take(a);
     // With no preconditioner there is only the scaling, which must be that of the new values.
-    const bool rebuilds = precond == Solver::Refresh::rebuild || recipe_.precond == Precond::none;
-    if (rebuilds) next->precondition();
-    const bool has_other_inputs = next->scales_.size() != scales_.size() ||
-                                  next->preconditioner_.arrays.size() != preconditioner_.arrays.size();
-    if (has_other_inputs || (rebuilds && preconditioner_.depends_on_values)) next->compile();
+    if (precond != Solver::Refresh::keep || recipe_.precond == Precond::none)
+      next->precondition(precond == Solver::Refresh::refresh ? &preconditioner_ : nullptr);
+    if (next->scales_.size() != scales_.size() || next->preconditioner_.form != preconditioner_.form ||
+        next->preconditioner_.arrays.size() != preconditioner_.arrays.size())
+      next->compile();
     return next;
   }
 
@@ -106,8 +106,8 @@ class Iterative final : public Prepared {
     if (recipe_.method == Method::lsqr) transposed_ = Access::impl(a.matrix).operand(true);
   }
 
-  void precondition() {
-    preconditioner_ = make_preconditioner(recipe_, a_, settings_.options);
+  void precondition(const ApproximateInverse* earlier = nullptr) {
+    preconditioner_ = make_preconditioner(recipe_, a_, settings_, earlier);
     for (Array& array : preconditioner_.arrays) array = runtime::mirrored(array);
   }
 
@@ -124,8 +124,9 @@ class Iterative final : public Prepared {
     const auto hold = [&](const Array& array) {
       return graph.input(std::to_string(held++), array.dtype(), array.shape());
     };
-    const GraphMatrix matrix = as_input(graph, "matrix", matrix_);
-    const System system{with_border(script, matrix, share_.get()),
+    const GraphRows matrix{as_input(graph, "matrix", matrix_), share_.get(),
+                           share_ ? as_input(graph, "border", share_->border) : GraphMatrix()};
+    const System system{matrix.product(script),
                         transposed_ ? Map(as_input(graph, "transposed", *transposed_)) : Map(),
                         preconditioner_.bind(script, hold),
                         matrix_.rows() != matrix_.cols(),
@@ -135,8 +136,7 @@ class Iterative final : public Prepared {
     const Value b = input("b", dtype, {matrix_.rows()});
     const Value x0 = input("x0", dtype, {matrix_.cols()});
     Goal goal{input("rtol", dtype, {}), input("max_iter", DType::int64, {})};
-    if (a_.scaling)
-      goal.scales = scales_from(script, scales_, hold, magnitudes_of(script, matrix, share_.get()));
+    if (a_.scaling) goal.scales = scales_from(script, scales_, hold, matrix.magnitudes(script));
     const Outcome outcome = append_rounds(recipe_.method, system, b, x0, goal, "history");
     graph.output("x", outcome.x);
     graph.output("status", outcome.status);
@@ -160,6 +160,7 @@ class Iterative final : public Prepared {
     bool is_in_doubt = false;
     plans_->with_engine(*plan_, [&](Engine& engine) {
       lend(engine, "matrix", matrix_);
+      if (share_) lend(engine, "border", share_->border);
       if (transposed_) lend(engine, "transposed", *transposed_);
       std::size_t held = 0;
       for (const std::vector<Array>* arrays : {&preconditioner_.arrays, &scales_}) {
@@ -190,11 +191,11 @@ class Iterative final : public Prepared {
   }
 
   /// Whether the device's own rounding errors in the residual are too small to change the verdict.
-  bool is_beyond_doubt(const Array& b, const Array& x, double residual) const {
+  bool is_beyond_doubt(const Array& b, const Array& x, double margin) const {
     const long double size = whole_norm(share_.get(), norm_of(b));
     // Each of up to 2^32 entries may have underflowed.
     const long double underflow = size == 0 ? 0 : 0x1p16L * least_normal_of(x.dtype());
-    const long double slack = (settings_.rtol - residual) * size - underflow;
+    const long double slack = margin * size - underflow;
     return matrix_.rows() == matrix_.cols() &&
            magnitude_->is_within(slack, 4 * epsilon_of(x.dtype()) * whole_norm(share_.get(), norm_of(x)));
   }
@@ -208,7 +209,7 @@ class Iterative final : public Prepared {
   std::shared_ptr<graph::Exchanges> exchanges_;
   std::optional<DeviceMatrix> transposed_;
   std::shared_ptr<Magnitude> magnitude_;
-  Preconditioner preconditioner_;
+  ApproximateInverse preconditioner_;
   std::shared_ptr<graph::PlanCache> plans_;
   std::shared_ptr<graph::PlanCache::Entry> plan_;
 };

@@ -4,6 +4,7 @@
 #include "base/machine.hpp"
 #include "sparse/direct/factorizer.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/product_rows.hpp"
 #include "sparse/solvers/prepared.hpp"
 #include "sparse/solvers/qr.hpp"
 #include "sparse/solvers/verdict.hpp"

@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include "plait/sparse.hpp"
+
 namespace plait::sparse {
 
 /// What a Solver has spent on iterating, over all its values. A change of method is made once it would have
@@ -16,14 +18,31 @@ struct Ledger {
   void note_solve(double count) {
     ++columns;
     iterations = count;
-    if (is_stale && fresh_iterations) extra_iterations += std::max(0.0, count - *fresh_iterations);
-    if (!is_stale || !fresh_iterations) fresh_iterations = count;
+    // Aggregates that no longer suit the values are as good as stale.
+    constexpr double kMostGrowth = 1.3;
+    if (!is_stale && built_iterations && count > kMostGrowth * *built_iterations + 2)
+      has_outgrown = is_refreshed;
+    if ((is_stale || has_outgrown) && fresh_iterations) {
+      extra_iterations += std::max(0.0, count - *fresh_iterations);
+    } else {
+      fresh_iterations = count;
+    }
+    if (!built_iterations) built_iterations = count;
   }
 
-  void note_new_preconditioner() {
+  /// The cheaper way to a new preconditioner, unless that has failed.
+  Solver::Refresh renewal() const {
+    return has_outgrown ? Solver::Refresh::rebuild : Solver::Refresh::refresh;
+  }
+
+  void note_new_preconditioner(Solver::Refresh how = Solver::Refresh::rebuild) {
     is_stale = false;
+    is_refreshed = how == Solver::Refresh::refresh;
     extra_iterations = 0;
     iterations = fresh_iterations;
+    if (is_refreshed) return;
+    has_outgrown = false;
+    built_iterations.reset();
   }
 
   double cycles = 0;
@@ -33,6 +52,11 @@ struct Ledger {
   std::optional<double> iterations;
   /// Of the last solve with a preconditioner that was made for its values.
   std::optional<double> fresh_iterations;
+  /// Of the first solve since it was last built from nothing.
+  std::optional<double> built_iterations;
+  bool is_refreshed = false;
+  /// Whether a refresh has left it far worse than that.
+  bool has_outgrown = false;
   /// Whether the preconditioner was made for earlier values, and the iterations that this has cost.
   bool is_stale = false;
   double extra_iterations = 0;

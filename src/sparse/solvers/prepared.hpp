@@ -9,13 +9,6 @@ namespace plait::sparse {
 
 class Factorization;
 
-/// What the attempts of one Solver have in common.
-struct Settings {
-  double rtol;
-  int restart;
-  Options options;
-};
-
 /// A Recipe whose set-up has been done for one matrix. Any number of threads may use it at once.
 class Prepared {
  public:

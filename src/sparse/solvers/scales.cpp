@@ -5,6 +5,7 @@ namespace {
 
 /// Each costs a product. So many measure a million equal rows to within `kProbeNoise` of each other.
 constexpr int kProbes = 8;
+constexpr int kFirstProbes = 2;
 constexpr double kProbeNoise = 16;
 /// Of a congruential generator on fractions, which makes each probe from the last.
 constexpr double kNoiseMultiplier = 61;
@@ -26,18 +27,24 @@ Value row_scales_from(const Value& sums, const Value& are_even) {
   return where(are_even, filled(sums, 1), one / where(is_nonzero(sums), sums, max(largest, one)));
 }
 
-/// Estimates |A| x from products with random multiples of x's elements. `noise` is from `noise_like(x)`.
-Value probe(const Map& matrix, const Value& x, const Value& noise) {
+/// Estimates |A| x from products with random multiples of x's elements. `noise` is from `noise_like(x)`. A
+/// few products are enough if they show the rows to be within `even_range`, which they could hardly do by
+/// chance.
+Value probe(const Map& matrix, const Value& x, const Value& noise, double even_range = 0) {
   Script& script = x.script();
   Variable factors(noise);
-  const Value first = abs(matrix(x * factors));
-  Variable sums(first);
-  repeat(script.program(), kProbes - 1, script.record([&] {
+  Variable sums(abs(matrix(x * factors)));
+  Variable count(x.number(1));
+  const Program another = script.record([&] {
     const Value next = x.number(kNoiseMultiplier) * factors + noise;
     factors = next - x.with(round(script.program(), next.tensor()));
     sums = sums + abs(matrix(x * factors));
-  }));
-  return sums * x.number(4.0 / kProbes);  // a factor's magnitude is a quarter on average
+    count = count + count.number(1);
+  });
+  repeat(script.program(), kFirstProbes - 1, another);
+  if_else(script.program(), (ratio_of_extremes(sums) <= x.number(even_range)).tensor(), Program(),
+          script.record([&] { repeat(script.program(), kProbes - kFirstProbes, another); }));
+  return sums * (x.number(4) / count);  // a factor's magnitude is a quarter on average
 }
 
 }  // namespace
@@ -87,7 +94,7 @@ Scales scales_of_operator(const Map& matrix, const Value& like) {
   const Value noise = noise_like(like);
   const Value one = like.number(1);
   const Value ones = filled(like, 1);
-  const Value sums = probe(matrix, ones, noise);
+  const Value sums = probe(matrix, ones, noise, kEvenRange * kProbeNoise);
   const Value range = ratio_of_extremes(sums);
   const Value are_even = range <= like.number(kEvenRange * kProbeNoise);
   // The tolerances of even rows do not depend on their terms, which spares the probes.

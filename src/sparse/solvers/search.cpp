@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/fail.hpp"
+#include "sparse/matrix/matrix.hpp"
 #include "sparse/solvers/candidates.hpp"
 
 namespace plait::sparse {
@@ -11,7 +12,12 @@ class Candidates::Search {
  public:
   Search(Candidates& owner, const Array& b, const Array& x0, std::int64_t columns,
          const Solver::Progress& progress)
-      : owner_(&owner), b_(&b), x0_(&x0), columns_(columns), progress_(&progress) {}
+      : owner_(&owner),
+        b_(&b),
+        x0_(&x0),
+        columns_(columns),
+        progress_(&progress),
+        rtol_(owner.settings_.tolerance_for(b, share_of(owner.matrix()))) {}
 
   Solution run() {
     Candidate first = owner_->choose(columns_);
@@ -65,7 +71,7 @@ class Candidates::Search {
     const std::optional<double> total = forecast.total(costs.iterations);
     if (!total) return;
     const double iterations = *total;
-    if (ledger.is_stale && owner_->how_.precond == Precond::automatic) {
+    if (ledger.is_stale && owner_->chooses_preconditioner()) {
       const double saving =
           cycles_of(costs, iterations - ledger.fresh_iterations.value_or(costs.iterations)) +
           (ledger.extra_iterations - static_cast<double>(forecast.iterations())) * costs.iteration;
@@ -83,7 +89,7 @@ class Candidates::Search {
     const auto& [recipe, solver] = candidate;
     const Array x = Array::uninitialized(x0_->dtype(), x0_->shape());
     const Ledger ledger = owner_->ledger();
-    Forecast forecast(owner_->settings_.rtol);
+    Forecast forecast(rtol_);
     const Solver::Progress watch = [&](std::int64_t iteration, double error) {
       if (*progress_) (*progress_)(iteration, error);
       forecast.note(iteration, error);
@@ -108,9 +114,9 @@ class Candidates::Search {
         finished_.push_back(*solver);
         return attempt_with(owner_->prepared(1));
       }
-      const Candidate renewed{recipe, (*solver)->updated(owner_->a_, Solver::Refresh::rebuild)};
+      const Candidate renewed{recipe, (*solver)->updated(owner_->a_, ledger.renewal())};
       with_ledger([&](Ledger& own) {
-        own.note_new_preconditioner();
+        own.note_new_preconditioner(ledger.renewal());
         own.cycles += renewed.recipe.costs.set_up();
         owner_->favourite_ = renewed;
       });
@@ -125,8 +131,8 @@ class Candidates::Search {
     const ScaledMatrix& a = owner_->a_;
     const bool is_direct = candidate.recipe.method == Method::direct;
     // A singular system lets x grow until its residual passes for rounding.
-    if (attempt.status == Status::converged && attempt.residual > owner_->settings_.rtol &&
-        has_seen_singular() && a.matrix.m() == a.matrix.n())
+    if (attempt.status == Status::converged && attempt.residual > rtol_ && has_seen_singular() &&
+        a.matrix.m() == a.matrix.n())
       attempt.status = Status::singular;
     if (attempt.status == Status::converged) {
       best_ = {attempt, x, {}};
@@ -144,8 +150,8 @@ class Candidates::Search {
     const std::optional<Residual> residual =
         needs_residual ? std::optional(residual_of(a, *b_, x)) : std::nullopt;
     const double scaled = residual ? residual->scaled : attempt.residual;
-    const bool is_out_of_reach = attempt.status == Status::breakdown &&
-                                 is_rounding_error(a, attempt.method, *residual, owner_->settings_.rtol);
+    const bool is_out_of_reach =
+        attempt.status == Status::breakdown && is_rounding_error(a, attempt.method, *residual, rtol_);
     if (is_out_of_reach) {
       attempt.note = fmt::format("rounding x to {} allows no better", x.dtype());
     } else if (a.scaling) {
@@ -164,6 +170,7 @@ class Candidates::Search {
   const Array* x0_;
   std::int64_t columns_;
   const Solver::Progress* progress_;
+  double rtol_;
   std::vector<Attempt> attempts_;
   std::vector<std::shared_ptr<const Prepared>> finished_;
   Solution best_;

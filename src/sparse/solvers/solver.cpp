@@ -7,19 +7,10 @@
 #include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/solvers/candidates.hpp"
+#include "sparse/solvers/null_space.hpp"
 
 namespace plait::sparse {
 namespace {
-
-void check_finite_entries(const Matrix& matrix) {
-  if (std::isfinite(norm_of(packed_of(matrix).slots))) return;
-  const std::int64_t parts = Access::impl(matrix).parts();
-  packed_of(matrix).for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
-    if (!std::isfinite(value))
-      fail("the matrix has {} in row {} and column {}, counting from 0; a solver needs finite entries", value,
-           row / parts, column / parts);
-  });
-}
 
 /// Failures rank below successes, and then large residuals below small ones.
 bool is_worse(const Attempt& a, const Attempt& b) {
@@ -29,18 +20,25 @@ bool is_worse(const Attempt& a, const Attempt& b) {
   return rank(a) > rank(b);
 }
 
-Matrix transposed(const Matrix& matrix) {
-  const Csr csr = matrix.to_csr();
-  std::vector<std::int32_t> rows;
-  rows.reserve(csr.columns.size());
-  for (std::int32_t row = 0; row < csr.rows; ++row)
-    rows.resize(csr.row_starts.values<std::int64_t>()[row + 1], row);
-  return Matrix(Triplets{csr.cols, csr.rows, csr.columns, borrowed(rows), csr.values},
-                Access::impl(matrix).structure->options());
+/// One set of values.
+struct Problem {
+  std::shared_ptr<Candidates> candidates;
+  std::optional<NullSpace> null_space;
+};
+
+/// `block` with `change` made to each of its columns.
+template <class Change>
+Array by_columns(const Array& block, std::int64_t width, std::int64_t parts, const Change& change) {
+  Array changed = Array::uninitialized(block.dtype(), block.shape());
+  for (std::int64_t index = 0; index < width; ++index)
+    Columns(changed, width, parts, index).write(change(Columns(block, width, parts, index).read()));
+  return changed;
 }
 
-Solution solve_block(Candidates& candidates, const Array& b, const std::optional<Array>& x0,
+Solution solve_block(const Problem& problem, Array b, const std::optional<Array>& x0,
                      const Solver::Progress& progress) {
+  Candidates& candidates = *problem.candidates;
+  const std::optional<NullSpace>& null = problem.null_space;
   const Matrix& matrix = candidates.matrix();
   const std::int64_t width = check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m());
   Shape shape = b.shape();
@@ -51,6 +49,8 @@ Solution solve_block(Candidates& candidates, const Array& b, const std::optional
   if (x0) check_finite("the first guess", *x0);
 
   const std::int64_t parts = Access::impl(matrix).parts();
+  if (null)
+    b = by_columns(b, width, parts, [&](const Array& each) { return null->project_right_hand_side(each); });
   const auto columns = [&](const Array& block, std::int64_t first, std::int64_t count = 1) {
     return Columns(block, width, parts, first, count);
   };
@@ -80,10 +80,22 @@ Solution solve_block(Candidates& candidates, const Array& b, const std::optional
     note(one, index);
     all.attempts.insert(all.attempts.end(), one.attempts.begin(), one.attempts.end());
   }
+  if (null)
+    all.x = by_columns(all.x, width, parts, [&](const Array& each) { return null->project_solution(each); });
   return all;
 }
 
 }  // namespace
+
+void check_finite_entries(const Matrix& matrix) {
+  if (std::isfinite(norm_of(packed_of(matrix).slots))) return;
+  const std::int64_t parts = Access::impl(matrix).parts();
+  packed_of(matrix).for_each_entry([&](std::int64_t row, std::int64_t column, double value) {
+    if (!std::isfinite(value))
+      fail("the matrix has {} in row {} and column {}, counting from 0; a solver needs finite entries", value,
+           row / parts, column / parts);
+  });
+}
 
 void check_finite(std::string_view what, const Array& vectors, std::int64_t first_row) {
   for (std::int64_t i = std::isfinite(norm_of(vectors)) ? vectors.size() : 0; i < vectors.size(); ++i) {
@@ -96,31 +108,43 @@ void check_finite(std::string_view what, const Array& vectors, std::int64_t firs
 /// A solve that is under way keeps the values that it began with.
 class Solver::Impl {
  public:
-  std::shared_ptr<Candidates> get() {
+  Problem get() {
     const std::scoped_lock lock(mutex_);
-    return candidates_;
+    return problem_;
   }
 
-  std::shared_ptr<Candidates> get_transposed() {
+  Problem get_transposed() {
     const std::scoped_lock lock(mutex_);
-    if (!transposed_) transposed_ = candidates_->transposed(ScaledMatrix(transposed(candidates_->matrix())));
-    return transposed_;
+    if (const auto& [candidates, null] = problem_; !transposed_) {
+      transposed_ = {candidates->transposed(ScaledMatrix(candidates->matrix().transposed())),
+                     null ? std::optional(null->transposed()) : std::nullopt};
+    }
+    return *transposed_;
   }
 
   /// The old values' factors are freed first, so that the new ones can have their memory.
-  void set(const std::shared_ptr<Candidates>& candidates) {
+  void set(const Problem& problem) {
     {
       const std::scoped_lock lock(mutex_);
-      candidates_ = candidates;
-      transposed_ = nullptr;
+      problem_ = problem;
+      transposed_.reset();
     }
-    candidates->factorize_if_chosen();
+    problem.candidates->factorize_if_chosen();
+  }
+
+  /// `matrix` has the solver's own pattern.
+  void update(const Matrix& matrix, Refresh precond) {
+    check_finite_entries(matrix);
+    Problem next = get();
+    if (next.null_space) next.null_space = next.null_space->updated(matrix);
+    next.candidates = next.candidates->updated(matrix, precond);
+    set(next);
   }
 
  private:
   Mutex mutex_;
-  std::shared_ptr<Candidates> candidates_;
-  std::shared_ptr<Candidates> transposed_;  // once it is needed
+  Problem problem_;
+  std::optional<Problem> transposed_;  // once it is needed
 };
 
 Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::optional<Options>& options)
@@ -128,54 +152,51 @@ Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::option
   const FloatMode mode(false);
   if (options) graph::check_options(*options);
   check_finite_entries(matrix);
-  const Settings settings{rtol_of(how, matrix.dtype()), how.restart,
-                          options.value_or(Access::impl(matrix).structure->options())};
-  impl_->set(Candidates::make(ScaledMatrix(matrix), how, settings));
+  const Settings settings(matrix, how, options.value_or(options_of(matrix)));
+  const std::optional null =
+      how.null_space ? std::optional(NullSpace(*how.null_space, matrix)) : std::nullopt;
+  impl_->set({Candidates::make(ScaledMatrix(matrix), how, settings), null});
 }
 
 Solution Solver::solve(const Array& b, const std::optional<Array>& x0, const Progress& progress) const {
   const FloatMode mode(false);
-  return solve_block(*impl_->get(), b, x0, progress);
+  return solve_block(impl_->get(), b, x0, progress);
 }
 
 Solution Solver::solve_transposed(const Array& b, const std::optional<Array>& x0,
                                   const Progress& progress) const {
   const FloatMode mode(false);
-  return solve_block(*impl_->get_transposed(), b, x0, progress);
+  return solve_block(impl_->get_transposed(), b, x0, progress);
 }
 
 bool Solver::has_zero_pivot() const {
   const FloatMode mode(false);
-  return impl_->get()->has_zero_pivot();
+  return impl_->get().candidates->has_zero_pivot();
 }
 
 void Solver::update(const Array& values, Refresh precond) {
-  Matrix matrix = impl_->get()->matrix();
+  Matrix matrix = impl_->get().candidates->matrix();
   matrix.set_values(values);
   update(matrix, precond);
 }
 
 void Solver::update(const Matrix& matrix, Refresh precond) {
   const FloatMode mode(false);
-  const Matrix own = impl_->get()->matrix();
-  if (packed_of(matrix).pattern == packed_of(own).pattern) {
-    check_finite_entries(matrix);
-    const std::shared_ptr<Candidates> next = impl_->get()->updated(matrix, precond);
-    return impl_->set(next);
+  const Matrix own = impl_->get().candidates->matrix();
+  if (matrix.dtype() != own.dtype() || matrix.is_complex() != own.is_complex()) {
+    fail("the new matrix's values are {}{}, but the solver's are {}{}", matrix.is_complex() ? "complex " : "",
+         matrix.dtype(), own.is_complex() ? "complex " : "", own.dtype());
   }
-  const Csr old = own.to_csr();
-  const Csr next = matrix.to_csr();
-  if (old.cols != next.cols || !same_bits(old.row_starts, next.row_starts) ||
-      !same_bits(old.columns, next.columns)) {
+  const std::shared_ptr<const Share>& share = Access::impl(matrix).share;
+  if (!have_one_pattern(packed_of(matrix), packed_of(own)) ||
+      (share && !share->has_pattern_of(*share_of(own)))) {
     fail(
         "the new matrix ({}x{}, {} entries) has another pattern than the solver's ({}x{}, {} entries); "
         "make a new solver",
-        next.rows, next.cols, next.columns.size(), old.rows, old.cols, old.columns.size());
+        matrix.m(), matrix.n(), matrix.n_nonzero_elements(), own.m(), own.n(), own.n_nonzero_elements());
   }
-  if (matrix.dtype() != own.dtype() || matrix.is_complex() != own.is_complex())
-    fail("the new matrix's values are {} {}, but the solver's are {} {}", matrix.dtype(), next.values.shape(),
-         old.values.dtype(), old.values.shape());
-  update(Access::with_values(own, next.values), precond);
+  const bool is_shared = packed_of(matrix).pattern == packed_of(own).pattern;
+  impl_->update(is_shared ? matrix : Access::with_slots(own, packed_of(matrix).slots, share), precond);
 }
 
 }  // namespace plait::sparse

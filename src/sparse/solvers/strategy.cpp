@@ -26,9 +26,11 @@ bool is_gpu(const Options& options) {
   return options.device.starts_with("cuda") || options.device.starts_with("opencl");
 }
 
-Precond precond_for(Method method, const Traits& traits, const Options& options) {
+Precond precond_for(Method method, const Traits& traits, const Settings& settings) {
+  const Options& options = settings.options;
   if (traits.well_conditioned || traits.like_mass_matrix) return Precond::jacobi;
   if (needs_definite(method) && !traits.maybe_definite) return Precond::jacobi;
+  if (method != Method::gmres && (settings.modes->count > 0 || traits.like_solid)) return Precond::amg;
   // GMRES is what follows if multigrid fails a matrix that is not symmetric.
   if (traits.like_laplacian && (traits.symmetric || method != Method::gmres)) return Precond::amg;
   // A triangular solve goes level by level, which leaves a GPU mostly idle.
@@ -38,16 +40,23 @@ Precond precond_for(Method method, const Traits& traits, const Options& options)
 
 /// The constants were fitted to finite elements of 100,000 unknowns.
 IterativeCosts costs_of(Method method, Precond precond, const Traits& traits, const Packed& matrix,
-                        const Options& options) {
+                        const Settings& settings) {
   const auto entries = static_cast<double>(matrix.pattern->entries);
   const auto rows = static_cast<double>(matrix.rows());
   // Without multigrid, the iterations go with the number of steps across the mesh.
-  double iterations = 40 + (traits.like_laplacian ? 5 : 20) * rows / std::max(1.0, traits.separator);
+  double iterations = 40 + (traits.like_laplacian ? 5 : 20) * rows / std::max(1.0F, traits.separator.size);
   if (!traits.maybe_definite) iterations *= 2;
   const double by_condition = 10 + 7 * std::pow(traits.condition, traits.symmetric ? 0.5 : 0.75);
   const double most = traits.well_conditioned || traits.like_mass_matrix ? 30 : by_condition;
   IterativeCosts costs{kLeastCompilation, 10 * entries, 1.2 * entries + 8 * rows, std::min(iterations, most)};
-  if (precond == Precond::amg) {
+  if (precond == Precond::schur) {
+    costs = {8 * kLeastCompilation, 150 * entries + 600 * rows, 6 * entries + 80 * rows,
+             method == Method::bicgstab ? 35.0 : 120.0};
+  } else if (precond == Precond::amg && traits.like_solid) {
+    // Without its rotations, a solid takes several times the iterations.
+    costs = {4 * kLeastCompilation, 80 * entries + 300 * rows, 4 * entries + 30 * rows,
+             settings.modes->count > 0 ? 30.0 : 80.0};
+  } else if (precond == Precond::amg) {
     costs = {4 * kLeastCompilation, 200 * entries + 600 * rows, 8 * entries + 60 * rows, 18};
   } else if (precond >= Precond::ic0) {
     costs = {kLeastCompilation, (100 + 2 * entries / std::max(1.0, rows)) * entries, 5 * entries + 30 * rows,
@@ -58,11 +67,13 @@ IterativeCosts costs_of(Method method, Precond precond, const Traits& traits, co
     costs.iteration += 50 * rows;
     costs.compilation += 8 * kLeastCompilation;
   }
-  if (is_gpu(options)) costs.iteration = costs.iteration / kGpuSpeed + kGpuLaunches;
+  if (is_gpu(settings.options)) costs.iteration = costs.iteration / kGpuSpeed + kGpuLaunches;
   return costs;
 }
 
 std::vector<Method> methods_for(const Traits& traits, Precond precond) {
+  // BiCGSTAB can use the triangular form, and MINRES is the surer.
+  if (precond == Precond::schur) return {Method::bicgstab, traits.symmetric ? Method::minres : Method::gmres};
   if (traits.maybe_definite) return {Method::cg, Method::minres};
   // An indefinite matrix gives an indefinite ILU or multigrid, which MINRES cannot use.
   if (traits.symmetric && precond != Precond::ilu0 && precond != Precond::amg)
@@ -87,7 +98,10 @@ Precond precond_named(std::string_view name) { return enum_named<Precond>("preco
 void check(const SolverOptions& how) {
   if (how.rtol && !(*how.rtol >= 0 && std::isfinite(*how.rtol)))
     fail("rtol must be zero or more, not {}", *how.rtol);
+  if (!(how.atol >= 0 && std::isfinite(how.atol))) fail("atol must be zero or more, not {}", how.atol);
   check_ranges(how);
+  if (how.preconditioner && (how.precond != Precond::automatic || how.method >= Method::lsqr))
+    fail("a Preconditioner goes with cg, minres, bicgstab or gmres, and in place of one by name");
   if (how.method == Method::direct && how.precond > Precond::none)
     fail("the direct method takes no preconditioner");
   if (how.method == Method::lsqr && how.precond > Precond::jacobi)
@@ -103,17 +117,23 @@ std::int64_t max_iter_of(const SolverOptions& how) {
 }
 
 bool weighs_costs(const Matrix& matrix, const SolverOptions& how) {
-  return how.method == Method::automatic && how.precond == Precond::automatic && matrix.m() == matrix.n() &&
-         share_of(matrix) == nullptr;
+  return how.method == Method::automatic && how.precond == Precond::automatic && !how.preconditioner &&
+         matrix.m() == matrix.n() && share_of(matrix) == nullptr;
 }
 
 Field field_for(const Matrix& matrix, const Recipe& recipe) {
   return {matrix.is_complex() && (recipe.method == Method::bicgstab || recipe.method == Method::gmres) &&
-          recipe.precond != Precond::amg && recipe.precond != Precond::ic0 && share_of(matrix) == nullptr};
+          recipe.precond < Precond::amg && recipe.precond != Precond::ic0 && share_of(matrix) == nullptr};
 }
 
-Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& how, const Options& options) {
-  check(how);
+Precond precond_for(const Traits& traits, const Settings& settings) {
+  if (traits.like_saddle_point) return Precond::schur;
+  return precond_for(methods_for(traits, Precond::automatic).front(), traits, settings);
+}
+
+Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& given, const Settings& settings) {
+  SolverOptions how = given;
+  if (how.preconditioner) how.precond = how.preconditioner->kind();
   const Packed& matrix = packed_of(a.matrix);
   const Share* share = share_of(a.matrix);
   if (share != nullptr && how.method >= Method::lsqr)
@@ -137,16 +157,26 @@ Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& how, const Opt
   if (is_square) {
     const Traits traits(a);
     strategy.separator = traits.separator;
-    for (const Method method : is_automatic ? methods_for(traits, how.precond) : std::vector{how.method}) {
-      const Precond precond =
-          how.precond == Precond::automatic ? precond_for(method, traits, options) : how.precond;
+    const auto add = [&](Method method, Precond precond) {
       recipes.push_back({method, precond, may_factorize ? how.max_iter.value_or(kTrialIter) : max_iter,
-                         std::nullopt, costs_of(method, precond, traits, matrix, options)});
+                         std::nullopt, costs_of(method, precond, traits, matrix, settings), false, true,
+                         traits.symmetric});
+    };
+    const std::vector<Method> methods =
+        is_automatic ? methods_for(traits, how.precond) : std::vector{how.method};
+    if (how.precond == Precond::automatic && traits.like_saddle_point && how.method != Method::cg) {
+      for (const Method method : is_automatic ? methods_for(traits, Precond::schur) : methods)
+        add(method, Precond::schur);
+    }
+    for (const Method method : methods) {
+      if (is_automatic || recipes.empty())
+        add(method, how.precond == Precond::automatic ? precond_for(method, traits, settings) : how.precond);
     }
     // Jacobi needs no set-up and vectorises well, which often makes up for its iterations.
     const Recipe first = recipes.front();
-    const IterativeCosts costs = costs_of(first.method, Precond::jacobi, traits, matrix, options);
-    if (may_factorize && first.precond != Precond::jacobi && costs.total(1) < first.costs.total(1) &&
+    const IterativeCosts costs = costs_of(first.method, Precond::jacobi, traits, matrix, settings);
+    if (may_factorize && first.precond != Precond::jacobi && !traits.like_saddle_point &&
+        !traits.like_solid && costs.total(1) < first.costs.total(1) &&
         costs.iterations < static_cast<double>(max_iter)) {
       const auto patience = static_cast<std::int64_t>(kTrialPatience * costs.iterations);
       recipes.insert(recipes.begin(), {first.method, Precond::jacobi, std::min(max_iter, patience),

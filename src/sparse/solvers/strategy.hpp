@@ -7,8 +7,12 @@
 #include "plait/sparse.hpp"
 #include "sparse/field.hpp"
 #include "sparse/matrix/scaling.hpp"
+#include "sparse/ordering/separator_guess.hpp"
+#include "sparse/solvers/settings.hpp"
 
 namespace plait::sparse {
+
+struct Traits;
 
 /// What an iterative method is likely to cost, in cycles as in DirectCosts.
 struct IterativeCosts {
@@ -34,6 +38,10 @@ struct Recipe {
   IterativeCosts costs{};
   /// Whether it only stands in for the next recipe, for as long as it proves the cheaper.
   bool is_trial = false;
+  /// Whether multigrid may run in float32 where the method allows.
+  bool may_round = true;
+  /// Whether the matrix is symmetric, if that has been found out.
+  std::optional<bool> is_symmetric{};
 
   bool is_like(const Recipe& other) const { return method == other.method && precond == other.precond; }
 };
@@ -41,7 +49,7 @@ struct Recipe {
 struct Strategy {
   std::vector<Recipe> recipes;  ///< In order.
   /// As in Factorizer::is_quicker.
-  double separator = 0;
+  SeparatorGuess separator{};
 };
 
 /// Whether the choice between iterating and factorising is made by their costs.
@@ -58,7 +66,10 @@ void check(const SolverOptions& how);
 double rtol_of(const SolverOptions& how, DType dtype);
 std::int64_t max_iter_of(const SolverOptions& how);
 
+/// What `auto` would give the first method that it tries.
+Precond precond_for(const Traits& traits, const Settings& settings);
+
 /// Lists the attempts to make, in order. It refuses options that do not suit the matrix.
-Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& how, const Options& options);
+Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& how, const Settings& settings);
 
 }  // namespace plait::sparse

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/nodes.hpp"
 #include "sparse/ordering/separator_guess.hpp"
 
 namespace plait::sparse {
@@ -11,45 +13,41 @@ namespace {
 /// stronger than diffusion within a cell.
 constexpr double kMostAsymmetry = 0.08;
 
+/// Fewer constraints than this share of the unknowns are no field, such as a pressure, but single conditions.
+constexpr double kLeastConstraints = 0.01;
+/// A mesh's rows reach far less than this share of the unknowns.
+constexpr double kWidestRow = 0.1;
+
 struct RowFacts {
   double diagonal = 0;
   double sum = 0;
   double real_sum = 0;  ///< Without the imaginary parts of a complex matrix.
   double size = 0;      ///< Of the magnitudes.
-  /// The row less the column, times a random vector. It is zero only if they are the same.
-  double skew = 0;
-  double probe = 0;  ///< The row's own element of that vector.
 };
 
-std::vector<RowFacts> sum_rows(const Reduced& a, bool is_complex) {
-  const std::int64_t own = a.matrix.rows();
-  std::vector<RowFacts> rows(own);
-  for (std::int64_t i = 0; const double random : noise(own))
-    rows[i++].probe = random + std::copysign(0.5, random);
-  for_each_entry(a.matrix, a.share.get(), [&](std::int64_t i, std::int64_t j, double value) {
-    RowFacts& row = rows[i];
-    row.diagonal += (i == j ? 1.0 : 0.0) * value;
-    row.sum += value;
-    row.real_sum += ((i ^ j) & (is_complex ? 1 : 0)) == 0 ? value : 0;
-    row.size += std::abs(value);
-    if (j >= own) return;
-    row.skew += value * rows[j].probe;
-    rows[j].skew -= value * row.probe;
-  });
+std::vector<RowFacts> sum_rows(const Reduced& a, bool is_complex, const Workers& workers) {
+  std::vector<RowFacts> rows(a.matrix.rows());
+  for_each_entry(
+      a.matrix, a.share.get(),
+      [&](std::int64_t i, std::int64_t j, double value) {
+        RowFacts& row = rows[i];
+        row.diagonal += (i == j ? 1.0 : 0.0) * value;
+        row.sum += value;
+        row.real_sum += ((i ^ j) & (is_complex ? 1 : 0)) == 0 ? value : 0;
+        row.size += std::abs(value);
+      },
+      workers);
   return rows;
 }
 
-double separator_of(const ops::SlicedPattern& pattern) {
+SeparatorGuess separator_of(const ops::SlicedPattern& pattern) {
   std::vector<int> columns;
-  return guess_separator(
-             pattern.rows, pattern.entries,
-             [&](int row) -> const std::vector<int>& {
-               columns.clear();
-               ops::SlicedPattern::Rows(pattern, row / ops::SlicedPattern::kBlockRows)
-                   .for_each(row, [&](int column, std::int64_t /*slot*/) { columns.push_back(column); });
-               return columns;
-             })
-      .size;
+  return guess_separator(pattern.rows, pattern.entries, [&](int row) -> const std::vector<int>& {
+    columns.clear();
+    ops::SlicedPattern::Rows(pattern, row / ops::SlicedPattern::kBlockRows)
+        .for_each(row, [&](int column, std::int64_t /*slot*/) { columns.push_back(column); });
+    return columns;
+  });
 }
 
 }  // namespace
@@ -58,10 +56,11 @@ Traits::Traits(const ScaledMatrix& scaled) {
   const Reduced reduced = reduce_symmetrically(scaled);
   const Share* share = reduced.share.get();
   const double tolerance = symmetry_tolerance(reduced.matrix.dtype());
+  const std::vector<double> skews = asymmetry_of_rows(reduced.matrix, share);
   std::array<double, 10> sums{};
   auto& [rows, positive, negative, dominant, opposed, all, shortfall, unlike, asymmetry, conditions] = sums;
-  for (const auto& [diagonal, sum, real_sum, size, skew, probe] :
-       sum_rows(reduced, scaled.matrix.is_complex())) {
+  for (const auto& [diagonal, sum, real_sum, size] :
+       sum_rows(reduced, scaled.matrix.is_complex(), Workers(options_of(scaled.matrix).threads))) {
     const double others = size / std::abs(diagonal) - 1;
     rows += 1;
     positive += diagonal > 0 ? 1 : 0;
@@ -70,22 +69,33 @@ Traits::Traits(const ScaledMatrix& scaled) {
     opposed += (others + 1 - sum / diagonal) / 2;
     all += others;
     shortfall += std::max(0.0, -sum / diagonal);
-    unlike += std::abs(skew) > tolerance * size ? 1 : 0;
     conditions += (others + 1) / std::clamp(real_sum / diagonal, 1e-12, 1.0);
-    asymmetry += std::abs(skew) / size;
+  }
+  for (const double each : skews) {
+    unlike += each > tolerance ? 1 : 0;
+    asymmetry += each;
   }
   if (share != nullptr) share->ranks->all_reduce(sums, Combine::sum);
-  symmetric = unlike == 0 && (share == nullptr || share->has_symmetric_border(reduced.matrix.rows()));
+  symmetric = unlike == 0;
   const bool is_nearly_symmetric =
-      symmetric || (share == nullptr && asymmetry <= kMostAsymmetry * rows && shortfall <= 1e-3 * rows);
+      symmetric || (asymmetry <= kMostAsymmetry * rows && shortfall <= 1e-3 * rows);
   const bool has_one_sign = std::max(positive, negative) == rows;
   maybe_definite = symmetric && has_one_sign;
   condition = has_one_sign ? conditions / rows : HUGE_VAL;
   well_conditioned = dominant == rows;
   like_mass_matrix = maybe_definite && opposed <= 0.25 * all && all <= 2 * rows;
   like_laplacian = is_nearly_symmetric && has_one_sign && opposed >= 0.75 * all && all <= 1.5 * rows;
-  if (share == nullptr)
-    separator = separator_of(*reduced.matrix.pattern) / (scaled.matrix.is_complex() ? 2 : 1);
+  const double entries =
+      Distribution(ranks_of(share), 0).sum(static_cast<double>(reduced.matrix.pattern->entries));
+  const int parts = scaled.matrix.is_complex() ? 2 : 1;
+  like_solid =
+      maybe_definite && entries < kWidestRow * rows * rows && node_size_of(reduced.matrix, share) > parts;
+  const double constraints = rows - std::max(positive, negative);
+  like_saddle_point = parts == 1 && (symmetric || std::min(positive, negative) == 0) &&
+                      constraints >= kLeastConstraints * rows && 2 * constraints < rows &&
+                      entries < kWidestRow * rows * rows;
+  if (share == nullptr) separator = separator_of(*reduced.matrix.pattern);
+  separator.size /= static_cast<float>(parts);
 }
 
 }  // namespace plait::sparse

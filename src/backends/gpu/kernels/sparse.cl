@@ -88,6 +88,18 @@ KERNEL void block_product(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOB
   y[row * width + k] = sum_steps(&a, slots, repeats, column, place, 0, 1) + sum_pieces(&a, sums, row);
 }
 
+// Neighbouring work-items take the rows of one block, and so read its columns together.
+KERNEL void bsr_product(GLOBAL const i64* starts, GLOBAL const i32* columns, GLOBAL const T* values,
+                        GLOBAL const T* x, GLOBAL T* y, idx count, idx height, idx width) {
+  if (ITEM >= count) return;
+  T sum = 0;
+  for (idx at = (idx)starts[ITEM / height]; at < (idx)starts[ITEM / height + 1]; ++at) {
+    for (idx j = 0; j < width; ++j)
+      sum = fma(values[(at * width + j) * height + ITEM % height], x[columns[at] * width + j], sum);
+  }
+  y[ITEM] = sum;
+}
+
 // In a fused loop, ELEMENT(i) does all the work of one index, and adds to the SUMS `sums`. Each group leaves
 // its part of those for `totals`.
 #define BEGIN_SUMS()             \

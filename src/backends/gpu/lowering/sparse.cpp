@@ -172,6 +172,22 @@ void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, 
   });
 }
 
+void lower_block_product(const ir::Instr& instr, const ops::BlockProduct& op, Lowering& gpu) {
+  const std::shared_ptr<const ops::BlockPattern>& pattern = op.pattern();
+  Kernel kernel("sparse.cl", "bsr_product");
+  kernel.type("T", instr.result().dtype())
+      .pass("starts", gpu.table(pattern, "starts", [&] { return std::span(pattern->starts); }))
+      .pass("columns", gpu.table(pattern, "columns", [&] { return std::span(pattern->columns); }))
+      .pass("values", gpu.row_major(instr.operand(0)))
+      .pass("x", gpu.row_major(instr.operand(1)))
+      .fix("height", pattern->height)
+      .fix("width", pattern->width);
+  write_densely(instr.result(), gpu, [&](const Placed& y) {
+    kernel.pass("y", y).pass("count", y.layout.size());
+    gpu.add(op.name(), kernel.launch_over(y.layout.size()));
+  });
+}
+
 void lower_vector_sweep(const ir::Instr& instr, const ops::VectorSweep& op, Lowering& gpu) {
   const DType dtype = instr.operand(0).dtype();
   VectorLoopWriter loop = op.product() != nullptr
@@ -201,7 +217,8 @@ bool lower_sparse(const ir::Instr& instr, Lowering& gpu) {
     if (op != nullptr) lower(instr, *op, gpu);
     return op != nullptr;
   };
-  return with(lower_sparse_product) || with(lower_vector_sweep) || with(lower_triangular_solve);
+  return with(lower_sparse_product) || with(lower_block_product) || with(lower_vector_sweep) ||
+         with(lower_triangular_solve);
 }
 
 }  // namespace plait::gpu

@@ -6,7 +6,7 @@
 
 #include "ranks/halo.hpp"
 
-namespace plait::cluster {
+namespace plait {
 
 /// The numbers from 0, cut into a consecutive block for each rank.
 class Blocks {
@@ -64,4 +64,4 @@ inline std::vector<std::int32_t> compact(std::span<std::int32_t> numbers) {
   return different;
 }
 
-}  // namespace plait::cluster
+}  // namespace plait

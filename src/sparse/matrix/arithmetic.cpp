@@ -1,0 +1,88 @@
+// New matrices from old ones. Sums and products of real equivalents are those of the complex matrices.
+#include "base/fail.hpp"
+#include "base/float_mode.hpp"
+#include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/product_rows.hpp"
+
+namespace plait::sparse {
+namespace {
+
+void check_alike(std::string_view verb, const Matrix& a, const Matrix& b, bool do_shapes_fit) {
+  if (do_shapes_fit && a.dtype() == b.dtype() && a.is_complex() == b.is_complex()) return;
+  const auto describe = [](const Matrix& each) {
+    return fmt::format("a {}x{} matrix of {}{}", each.m(), each.n(), each.is_complex() ? "complex " : "",
+                       each.dtype());
+  };
+  fail("cannot {} {} and {}", verb, describe(a), describe(b));
+}
+
+Matrix like(const Matrix& model, const Packed& packed) {
+  return Access::with_share({packed, model.is_complex()}, nullptr, options_of(model));
+}
+
+Matrix sum(const Matrix& a, double factor, const Matrix& b) {
+  const FloatMode mode(false);
+  check_alike(factor > 0 ? "add" : "subtract", a, b, a.m() == b.m() && a.n() == b.n());
+  const Packed& left = packed_of(a);
+  const Packed& right = packed_of(b);
+  if (!have_one_pattern(left, right)) {
+    const Workers workers(options_of(a).threads);
+    return like(
+        a, pack(add(unpack(left, workers), factor, unpack(right, workers), workers), a.dtype(), workers));
+  }
+  // The sum then shares the pattern, and the programs that were compiled for it.
+  const Array slots = Array::uninitialized(a.dtype(), left.slots.shape());
+  ops::visit_wide_float(a.dtype(), [&]<class T>() {
+    std::ranges::transform(left.slots.values<T>(), right.slots.values<T>(), slots.mutable_values<T>().begin(),
+                           [sign = static_cast<T>(factor)](T x, T y) { return x + sign * y; });
+  });
+  return Access::with_slots(a, slots);
+}
+
+}  // namespace
+
+Matrix operator+(const Matrix& a, const Matrix& b) { return sum(a, 1, b); }
+Matrix operator-(const Matrix& a, const Matrix& b) { return sum(a, -1, b); }
+
+Matrix operator*(const Matrix& a, const Matrix& b) {
+  const FloatMode mode(false);
+  check_alike("multiply", a, b, a.n() == b.m());
+  const Workers workers(options_of(a).threads);
+  const HostMatrix left = unpack(packed_of(a), workers);
+  const bool is_square = &packed_of(a) == &packed_of(b);
+  const HostMatrix other = is_square ? HostMatrix() : unpack(packed_of(b), workers);
+  const HostMatrix& right = is_square ? left : other;
+  const BitRows bits(right, workers);
+  std::vector<std::optional<ProductRows>> scratch(workers.parts_of(left.rows()));
+  const auto append = [&](int worker, HostMatrix& part, std::int64_t first, std::int64_t end) {
+    if (!scratch[worker]) scratch[worker].emplace(left, right, bits);
+    scratch[worker]->append(part, first, end);
+  };
+  return like(a, pack_rows(left.rows(), right.cols, a.dtype(), append, workers, options_of(a).max_memory));
+}
+
+Matrix Matrix::transposed() const {
+  const FloatMode mode(false);
+  const Workers workers(options_of(*this).threads);
+  HostMatrix host = sparse::transposed(unpack(packed_of(*this), workers), workers);
+  // Transposing the real equivalent has also conjugated it.
+  for (std::int64_t row = 0; is_complex() && row < host.rows(); ++row) {
+    for (std::int64_t at = host.starts[row] + 1 - row % 2; at < host.starts[row + 1]; at += 2)
+      host.values[at] = -host.values[at];
+  }
+  return like(*this, pack(host, dtype(), workers));
+}
+
+Array Matrix::diagonal() const {
+  const FloatMode mode(false);
+  const std::int64_t length = std::min(m(), n());
+  std::vector<double> values(length * impl_->parts());
+  // A complex entry's parts are the first column of its block.
+  impl_->packed.for_each_slot(
+      [&, odd = impl_->parts() - 1](std::int64_t row, std::int64_t column, double value) {
+        if (column == (row & ~odd)) values[row] = value;
+      });
+  return to_array(dtype(), is_complex() ? Shape{length, 2} : Shape{length}, values);
+}
+
+}  // namespace plait::sparse
