@@ -177,7 +177,7 @@ x_bench() {
   configure_all petsc-dev libopenblas0-pthread
   pip install --quiet --requirement bench/requirements.txt >&2
   pip install --quiet --no-deps --requirement bench/requirements-bare.txt >&2
-  cmake --build "$build" --target plait_cli plait_python eigen_bench graph_bench petsc_bench >&2
+  cmake --build "$build" --target plait_cli plait_python assembly_bench eigen_bench graph_bench petsc_bench >&2
   python -m bench "$@"
 }
 

@@ -61,8 +61,10 @@ def multigrid(matrix: "Csr", b: Array, threads: int) -> Work:
 class SparseSolver:
     """With the method `auto`, each solve starts from the last answer, as a time step does."""
 
-    def __init__(self, matrix: "Csr", method: Literal["auto", "direct"], threads: int) -> None:
-        self._solver = plait.sparse.Solver(matrix, method=method, threads=threads)
+    def __init__(
+        self, matrix: "Csr", method: Literal["auto", "direct"], threads: int, points: Array | None = None
+    ) -> None:
+        self._solver = plait.sparse.Solver(matrix, method=method, coordinates=points, threads=threads)
         self._keeps_guess = method == "auto"
         self._guess: Array | None = None
 
@@ -76,9 +78,9 @@ class SparseSolver:
         return x
 
 
-def sparse_solver(system: "System", threads: int) -> SparseSolver:
-    """It is told nothing but the matrix."""
-    return SparseSolver(system.matrix, "auto", threads)
+def sparse_solver(system: "System", threads: int, knows_points: bool = False) -> SparseSolver:
+    """By default it is told nothing but the matrix."""
+    return SparseSolver(system.matrix, "auto", threads, system.points if knows_points else None)
 
 
 def factorize(matrix: "Csr", kind: "Kind", threads: int) -> SparseSolver:

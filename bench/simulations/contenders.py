@@ -3,6 +3,8 @@
 from bench.simulations.trial import Contender
 
 AUTO = Contender("Plait", "bench.ours", is_direct=False)
+WITH_POINTS = Contender("Plait", "bench.ours", is_direct=False, options={"knows_points": True})
+ON_RANKS = Contender("Plait", "bench.ours_on_ranks", is_direct=False)
 DIRECT = Contender("Plait", "bench.ours", is_direct=True)
 
 
@@ -14,14 +16,22 @@ def _petsc(name: str, options: str) -> Contender:
     return Contender(name, "bench.peers.petsc", is_direct=False, options={"options": options})
 
 
-def _boomer_amg(strong_threshold: float) -> Contender:
+def _boomer_amg(strong_threshold: float, prefix: str = "") -> str:
     """Aggressive coarsening and one-way sweeps, which are far quicker here than PETSc's defaults."""
     settings = [
         *("coarsen_type HMIS", "agg_nl 1", "interp_type ext+i", "P_max 4"),
         *("relax_type_down SOR/Jacobi", "relax_type_up backward-SOR/Jacobi", "no_CF"),
         f"strong_threshold {strong_threshold}",
     ]
-    return _petsc("BoomerAMG", " -pc_hypre_boomeramg_".join(["-pc_type hypre", *settings]))
+    return f" -{prefix}pc_hypre_boomeramg_".join([f"-{prefix}pc_type hypre", *settings])
+
+
+def _field_split(name: str, velocity: str) -> Contender:
+    """Block triangular, with a cycle for the velocities and the diagonal of B diag(A)^-1 B' for the pressures."""
+    settings = ["detect_saddle_point", "type schur", "schur_fact_type upper", "schur_precondition selfp"]
+    blocks = "-fieldsplit_0_ksp_type preonly -fieldsplit_1_ksp_type preonly -fieldsplit_1_pc_type jacobi"
+    split = " -pc_fieldsplit_".join(["-ksp_gmres_restart 100 -pc_type fieldsplit", *settings])
+    return _petsc(name, f"{split} {blocks} {velocity}")
 
 
 CHOLMOD = _direct("CHOLMOD", "cholmod")
@@ -30,9 +40,14 @@ KLU = _direct("KLU", "klu")
 # Minimum degree is the quicker to find, and nested dissection the quicker to factorise again.
 PARDISO = _direct("Pardiso", "pardiso")
 PARDISO_MD = _direct("Pardiso-MD", "pardiso", dissects=False)
-BOOMER_2D, BOOMER_3D = _boomer_amg(0.25), _boomer_amg(0.5)
+BOOMER_2D, BOOMER_3D = (_petsc("BoomerAMG", _boomer_amg(threshold)) for threshold in (0.25, 0.5))
 GAMG = _petsc("GAMG", "-pc_type gamg -mg_levels_pc_type jacobi -pc_gamg_coarse_eq_limit 1000")
 ICC = _petsc("ICC", "-pc_type bjacobi -sub_pc_type icc")
+
+FIELD_SPLITS = [
+    _field_split("split+BoomerAMG", _boomer_amg(0.5, "fieldsplit_0_")),
+    _field_split("split+GAMG", "-fieldsplit_0_pc_type gamg -fieldsplit_0_mg_levels_pc_type jacobi"),
+]
 
 _DIFFUSION_2D = [CHOLMOD, PARDISO, BOOMER_2D]
 _DIFFUSION_3D = [CHOLMOD, BOOMER_3D, ICC]

@@ -179,7 +179,7 @@ def si_capacitor(scale: float) -> System:
     return reference.solved(free @ matrix @ free + identity, "definite", b)
 
 
-def _elasticity(basis: Basis, young: float, poisson: float) -> Csr:
+def _elasticity(basis: Basis, young: Coefficient, poisson: float) -> Csr:
     shear = young / (2 * (1 + poisson))
     lame = 2 * shear * poisson / (1 - 2 * poisson)
 
@@ -209,14 +209,34 @@ def si_piezo(scale: float) -> System:
     return _condensed(matrix, "symmetric", np.concatenate([weight, scalar.zeros()]), fixed, field)
 
 
+def _solid(scalar: Basis, young: Coefficient, order: Array) -> System:
+    """Clamped at one end, and loaded askew by its own weight. `order` lists the nodes."""
+    basis = scalar.with_element(fem.ElementVector(scalar.elem))
+    order = order[scalar.doflocs[0, order] > 0]
+    free = (3 * order[:, None] + np.arange(3)).ravel()
+    load = np.kron(_load(scalar, 7850 * 9.81), [0, 0.3, -1])
+    system = reference.solved(_elasticity(basis, young, 0.3)[free][:, free], "definite", load[free], free % 3)
+    return dataclasses.replace(system, points=scalar.doflocs.T[order])
+
+
 def cantilever(scale: float) -> System:
-    """A steel beam that is clamped at one end, and loaded askew."""
+    """A steel beam of linear elements."""
     mesh = _mesh(scale, 60, 13, 13)
-    basis = fem.Basis(mesh, fem.ElementVector(mesh.elem()), intorder=1)
-    load = np.kron(_load(_linear(mesh), 7850 * 9.81), [0, 0.3, -1])
-    matrix = _elasticity(basis, 2.1e11, 0.3)
-    system = _condensed(matrix, "definite", load, _side(basis, 0, 0), np.arange(basis.N) % 3)
-    return dataclasses.replace(system, points=mesh.p.T[mesh.p[0] > 0])
+    return _solid(fem.Basis(mesh, mesh.elem(), intorder=1), 2.1e11, np.arange(mesh.nvertices))
+
+
+def laminate(scale: float) -> System:
+    """A block of linear elements, in layers of steel and of a resin that is 60 times as soft."""
+    mesh = _mesh(scale, 36, 24, 24)
+    basis = fem.Basis(mesh, mesh.elem(), intorder=1)
+    is_steel = (5 * _places(basis)[2]).astype(int) % 2 == 0
+    return _solid(basis, np.where(is_steel, 2.1e11, 3.5e9), np.arange(mesh.nvertices))
+
+
+def beam_p2(scale: float) -> System:
+    """A steel beam of quadratic elements."""
+    basis = fem.Basis(_mesh(scale, 28, 7, 7), fem.ElementTetP2(), intorder=2)
+    return _solid(basis, 2.1e11, reverse_cuthill_mckee(_mass(basis), symmetric_mode=True))
 
 
 def plate(scale: float) -> System:
@@ -243,6 +263,25 @@ def stokes(scale: float) -> System:
     walls = np.concatenate([_side(velocity, axis, at) for axis, at in [(0, 0), (1, 0), (1, 1)]])
     field = np.concatenate([np.arange(velocity.N) % 2, np.full(pressure.N, 2)])
     return _condensed(matrix, "symmetric", np.concatenate([force, pressure.zeros()]), walls, field)
+
+
+def stokes_3d(scale: float) -> System:
+    """The same in a cube."""
+    scalar = fem.Basis(_mesh(scale, 12, 12, 12), fem.ElementTetP2(), intorder=2)
+    pressure = scalar.with_element(fem.ElementTetP1())
+    x, y, z = scalar.doflocs
+    order = reverse_cuthill_mckee(_mass(scalar), symmetric_mode=True)
+    free = order[((x > 0) & (y > 0) & (y < 1) & (z > 0) & (z < 1))[order]]
+    viscous = scipy.sparse.kron(_stiffness(scalar)[free][:, free], scipy.sparse.eye_array(3), "csr")
+    slope = fem.BilinearForm(lambda u, q, w: -u.grad[w.axis] * q)
+    divergence: Csr = sum(
+        scipy.sparse.kron(slope.assemble(scalar, pressure, axis=axis)[:, free], np.eye(3)[[axis]], "csr")
+        for axis in range(3)
+    )
+    matrix = scipy.sparse.bmat([[viscous, divergence.T], [divergence, None]], "csr")
+    force = (_mass(scalar) @ np.column_stack([np.sin(3 * y), x, x * y]))[free].ravel()
+    field = np.concatenate([np.arange(len(force)) % 3, np.full(pressure.N, 3)])
+    return reference.solved(matrix, "symmetric", np.concatenate([force, pressure.zeros()]), field)
 
 
 def convection(scale: float) -> System:

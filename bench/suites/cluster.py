@@ -78,7 +78,7 @@ def memory(folder: Path) -> bool:
         "-o",
         folder / "x.npy",
     ]
-    solve += ["--method", "cg", "--precond", "jacobi", "--rtol", "1e-3", "--partition", "blocks"]
+    solve += ["--method", "cg", "--precond", "amg", "--rtol", "1e-10", "--partition", "blocks"]
     peaks, answers = [], []
     for ranks in (4, 0):
         log = folder / f"peaks-{ranks}"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from bench import ours, peers
 from bench.harness import Table
-from bench.simulations import cache
-from bench.simulations.contenders import AUTO, DIRECT, PEERS
+from bench.simulations import cache, contenders
+from bench.simulations.contenders import AUTO, DIRECT, ON_RANKS, PEERS, WITH_POINTS
 from bench.simulations.trial import Contender, Outcome, Timing, Trial
 
 TOLERANCE = 1e-5
@@ -29,6 +29,7 @@ class Contest:
     timing: Callable[[Outcome], Timing | None] = lambda outcome: outcome.solve
     weighs: bool = False
     """Whether a table of memory follows, against the same peers."""
+    peers: Callable[[str], list[Contender]] = PEERS.__getitem__
 
 
 CONTESTS = {
@@ -36,6 +37,19 @@ CONTESTS = {
     "direct": Contest("direct solve (s)", DIRECT, REGULAR, weighs=True),
     "refactor": Contest("refactorise and solve (s)", DIRECT, REGULAR, lambda outcome: outcome.refactor),
     "steps": Contest("100 time steps (s)", AUTO, STEPPED),
+    "solid": Contest(
+        "a solid with its coordinates (s)",
+        WITH_POINTS,
+        ["cantilever", "laminate", "beam-p2"],
+        peers=lambda _: [contenders.GAMG],
+    ),
+    "saddle": Contest("a saddle point (s)", AUTO, ["stokes-3d"], peers=lambda _: contenders.FIELD_SPLITS),
+    "ranked": Contest(
+        "multigrid CG with a rank for each thread (s)",
+        ON_RANKS,
+        ["p1-2d", "p2-2d", "jumps", "p1-3d", "p2-3d"],
+        peers=lambda system: [contenders.BOOMER_3D if "3d" in system else contenders.BOOMER_2D],
+    ),
 }
 ROWS = [f"{name}-{system}" for name, contest in CONTESTS.items() for system in contest.systems]
 
@@ -88,7 +102,7 @@ class _Run:
     def _rivals(self, contest: Contest, system: str) -> list[Entry]:
         """The best comes first."""
         present = {peer.__name__ for peer in peers.survey()[0]}
-        fitting = [peer for peer in PEERS[system] if peer.is_direct or not contest.ours.is_direct]
+        fitting = [peer for peer in contest.peers(system) if peer.is_direct or not contest.ours.is_direct]
         entries = [self._entry(contest, peer, system) for peer in fitting if peer.module in present]
         return sorted(entries, key=lambda entry: (not entry.is_right, entry.seconds))
 
