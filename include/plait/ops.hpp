@@ -32,11 +32,23 @@ PLAIT_API Tensor neg(Program& program, const Tensor& x);
 PLAIT_API Tensor abs(Program& program, const Tensor& x);
 PLAIT_API Tensor sqrt(Program& program, const Tensor& x);
 PLAIT_API Tensor exp(Program& program, const Tensor& x);
+PLAIT_API Tensor expm1(Program& program, const Tensor& x);
 PLAIT_API Tensor log(Program& program, const Tensor& x);
+PLAIT_API Tensor log1p(Program& program, const Tensor& x);
 PLAIT_API Tensor sin(Program& program, const Tensor& x);
 PLAIT_API Tensor cos(Program& program, const Tensor& x);
+PLAIT_API Tensor tan(Program& program, const Tensor& x);
+PLAIT_API Tensor asin(Program& program, const Tensor& x);
+PLAIT_API Tensor acos(Program& program, const Tensor& x);
+PLAIT_API Tensor atan(Program& program, const Tensor& x);
+PLAIT_API Tensor sinh(Program& program, const Tensor& x);
+PLAIT_API Tensor cosh(Program& program, const Tensor& x);
 PLAIT_API Tensor tanh(Program& program, const Tensor& x);
+PLAIT_API Tensor asinh(Program& program, const Tensor& x);
+PLAIT_API Tensor acosh(Program& program, const Tensor& x);
+PLAIT_API Tensor atanh(Program& program, const Tensor& x);
 PLAIT_API Tensor erf(Program& program, const Tensor& x);
+PLAIT_API Tensor erfc(Program& program, const Tensor& x);
 PLAIT_API Tensor sigmoid(Program& program, const Tensor& x);
 PLAIT_API Tensor relu(Program& program, const Tensor& x);
 PLAIT_API Tensor floor(Program& program, const Tensor& x);
@@ -52,9 +64,18 @@ PLAIT_API Tensor div(Program& program, const Operand& a, const Operand& b);
 /// The remainder of truncating division, with the sign of `a`.
 PLAIT_API Tensor rem(Program& program, const Operand& a, const Operand& b);
 PLAIT_API Tensor pow(Program& program, const Operand& a, const Operand& b);
+/// The angle of the point (b, a).
+PLAIT_API Tensor atan2(Program& program, const Operand& a, const Operand& b);
 PLAIT_API Tensor minimum(Program& program, const Operand& a, const Operand& b);
 PLAIT_API Tensor maximum(Program& program, const Operand& a, const Operand& b);
 PLAIT_API Tensor clamp(Program& program, const Tensor& x, const Operand& low, const Operand& high);
+
+PLAIT_API Tensor bitwise_and(Program& program, const Operand& a, const Operand& b);
+PLAIT_API Tensor bitwise_or(Program& program, const Operand& a, const Operand& b);
+PLAIT_API Tensor bitwise_xor(Program& program, const Operand& a, const Operand& b);
+// Of unsigned integers. Shifting by the width or more gives 0.
+PLAIT_API Tensor shift_left(Program& program, const Operand& a, const Operand& b);
+PLAIT_API Tensor shift_right(Program& program, const Operand& a, const Operand& b);
 
 PLAIT_API Tensor equal(Program& program, const Operand& a, const Operand& b);
 PLAIT_API Tensor less(Program& program, const Operand& a, const Operand& b);
@@ -128,6 +149,16 @@ enum class PadMode : std::uint8_t {
 /// Adds `before[i]` and `after[i]` elements at the ends of each axis i. `value` is a number or a scalar.
 PLAIT_API Tensor pad(Program& program, const Tensor& x, const Shape& before, const Shape& after,
                      PadMode mode = PadMode::constant, const Operand& value = 0);
+
+// Fourier transforms along one axis, of any length, with NumPy's signs and scales. A complex tensor is a real
+// one with a last axis of 2, which `axis` does not count.
+
+PLAIT_API Tensor fft(Program& program, const Tensor& x, int axis = -1);
+PLAIT_API Tensor ifft(Program& program, const Tensor& x, int axis = -1);
+/// The first n / 2 + 1 terms of the transform of a real tensor.
+PLAIT_API Tensor rfft(Program& program, const Tensor& x, int axis = -1);
+/// The real tensor of that `length` whose `rfft` is `x`.
+PLAIT_API Tensor irfft(Program& program, const Tensor& x, std::int64_t length, int axis = -1);
 
 // Products and windows.
 

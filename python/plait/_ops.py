@@ -51,9 +51,17 @@ class Ops(Handle[_core.Program]):
         """The exponential."""
         return self._op(_core.exp, Tensor._check(x, "x"))
 
+    def expm1(self, x: Tensor) -> Tensor:
+        """exp(x) - 1, which is accurate near 0."""
+        return self._op(_core.expm1, Tensor._check(x, "x"))
+
     def log(self, x: Tensor) -> Tensor:
         """The natural logarithm."""
         return self._op(_core.log, Tensor._check(x, "x"))
+
+    def log1p(self, x: Tensor) -> Tensor:
+        """log(1 + x), which is accurate near 0."""
+        return self._op(_core.log1p, Tensor._check(x, "x"))
 
     def sin(self, x: Tensor) -> Tensor:
         """The sine."""
@@ -63,13 +71,53 @@ class Ops(Handle[_core.Program]):
         """The cosine."""
         return self._op(_core.cos, Tensor._check(x, "x"))
 
+    def tan(self, x: Tensor) -> Tensor:
+        """The tangent."""
+        return self._op(_core.tan, Tensor._check(x, "x"))
+
+    def asin(self, x: Tensor) -> Tensor:
+        """The inverse sine."""
+        return self._op(_core.asin, Tensor._check(x, "x"))
+
+    def acos(self, x: Tensor) -> Tensor:
+        """The inverse cosine."""
+        return self._op(_core.acos, Tensor._check(x, "x"))
+
+    def atan(self, x: Tensor) -> Tensor:
+        """The inverse tangent."""
+        return self._op(_core.atan, Tensor._check(x, "x"))
+
+    def sinh(self, x: Tensor) -> Tensor:
+        """The hyperbolic sine."""
+        return self._op(_core.sinh, Tensor._check(x, "x"))
+
+    def cosh(self, x: Tensor) -> Tensor:
+        """The hyperbolic cosine."""
+        return self._op(_core.cosh, Tensor._check(x, "x"))
+
     def tanh(self, x: Tensor) -> Tensor:
         """The hyperbolic tangent."""
         return self._op(_core.tanh, Tensor._check(x, "x"))
 
+    def asinh(self, x: Tensor) -> Tensor:
+        """The inverse hyperbolic sine."""
+        return self._op(_core.asinh, Tensor._check(x, "x"))
+
+    def acosh(self, x: Tensor) -> Tensor:
+        """The inverse hyperbolic cosine."""
+        return self._op(_core.acosh, Tensor._check(x, "x"))
+
+    def atanh(self, x: Tensor) -> Tensor:
+        """The inverse hyperbolic tangent."""
+        return self._op(_core.atanh, Tensor._check(x, "x"))
+
     def erf(self, x: Tensor) -> Tensor:
         """The error function."""
         return self._op(_core.erf, Tensor._check(x, "x"))
+
+    def erfc(self, x: Tensor) -> Tensor:
+        """1 - erf(x), which is accurate for large x."""
+        return self._op(_core.erfc, Tensor._check(x, "x"))
 
     def sigmoid(self, x: Tensor) -> Tensor:
         """1 / (1 + exp(-x))."""
@@ -118,6 +166,30 @@ class Ops(Handle[_core.Program]):
     def pow(self, a: Operand, b: Operand) -> Tensor:
         """a ** b."""
         return self._op(_core.pow, _operand(a, "a"), _operand(b, "b"))
+
+    def atan2(self, a: Operand, b: Operand) -> Tensor:
+        """The angle of the point (b, a)."""
+        return self._op(_core.atan2, _operand(a, "a"), _operand(b, "b"))
+
+    def bitwise_and(self, a: Operand, b: Operand) -> Tensor:
+        """a & b, of integers."""
+        return self._op(_core.bitwise_and, _operand(a, "a"), _operand(b, "b"))
+
+    def bitwise_or(self, a: Operand, b: Operand) -> Tensor:
+        """a | b, of integers."""
+        return self._op(_core.bitwise_or, _operand(a, "a"), _operand(b, "b"))
+
+    def bitwise_xor(self, a: Operand, b: Operand) -> Tensor:
+        """a ^ b, of integers."""
+        return self._op(_core.bitwise_xor, _operand(a, "a"), _operand(b, "b"))
+
+    def shift_left(self, a: Operand, b: Operand) -> Tensor:
+        """a << b, of unsigned integers. Shifting by the width or more gives 0."""
+        return self._op(_core.shift_left, _operand(a, "a"), _operand(b, "b"))
+
+    def shift_right(self, a: Operand, b: Operand) -> Tensor:
+        """a >> b, likewise."""
+        return self._op(_core.shift_right, _operand(a, "a"), _operand(b, "b"))
 
     def minimum(self, a: Operand, b: Operand) -> Tensor:
         """The smaller of each pair."""

@@ -58,11 +58,23 @@ Tensor neg(Program& program, const Tensor& x) { return map(program, Function::ne
 Tensor abs(Program& program, const Tensor& x) { return map(program, Function::abs, {x}); }
 Tensor sqrt(Program& program, const Tensor& x) { return map(program, Function::sqrt, {x}); }
 Tensor exp(Program& program, const Tensor& x) { return map(program, Function::exp, {x}); }
+Tensor expm1(Program& program, const Tensor& x) { return map(program, Function::expm1, {x}); }
 Tensor log(Program& program, const Tensor& x) { return map(program, Function::log, {x}); }
+Tensor log1p(Program& program, const Tensor& x) { return map(program, Function::log1p, {x}); }
 Tensor sin(Program& program, const Tensor& x) { return map(program, Function::sin, {x}); }
 Tensor cos(Program& program, const Tensor& x) { return map(program, Function::cos, {x}); }
+Tensor tan(Program& program, const Tensor& x) { return map(program, Function::tan, {x}); }
+Tensor asin(Program& program, const Tensor& x) { return map(program, Function::asin, {x}); }
+Tensor acos(Program& program, const Tensor& x) { return map(program, Function::acos, {x}); }
+Tensor atan(Program& program, const Tensor& x) { return map(program, Function::atan, {x}); }
+Tensor sinh(Program& program, const Tensor& x) { return map(program, Function::sinh, {x}); }
+Tensor cosh(Program& program, const Tensor& x) { return map(program, Function::cosh, {x}); }
 Tensor tanh(Program& program, const Tensor& x) { return map(program, Function::tanh, {x}); }
+Tensor asinh(Program& program, const Tensor& x) { return map(program, Function::asinh, {x}); }
+Tensor acosh(Program& program, const Tensor& x) { return map(program, Function::acosh, {x}); }
+Tensor atanh(Program& program, const Tensor& x) { return map(program, Function::atanh, {x}); }
 Tensor erf(Program& program, const Tensor& x) { return map(program, Function::erf, {x}); }
+Tensor erfc(Program& program, const Tensor& x) { return map(program, Function::erfc, {x}); }
 Tensor sigmoid(Program& program, const Tensor& x) { return map(program, Function::sigmoid, {x}); }
 Tensor relu(Program& program, const Tensor& x) { return maximum(program, x, 0); }
 Tensor floor(Program& program, const Tensor& x) { return map(program, Function::floor, {x}); }
@@ -76,6 +88,24 @@ Tensor mul(Program& program, const Operand& a, const Operand& b) { return map(pr
 Tensor div(Program& program, const Operand& a, const Operand& b) { return map(program, Function::div, a, b); }
 Tensor rem(Program& program, const Operand& a, const Operand& b) { return map(program, Function::rem, a, b); }
 Tensor pow(Program& program, const Operand& a, const Operand& b) { return map(program, Function::pow, a, b); }
+Tensor atan2(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::atan2, a, b);
+}
+Tensor bitwise_and(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::bit_and, a, b);
+}
+Tensor bitwise_or(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::bit_or, a, b);
+}
+Tensor bitwise_xor(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::bit_xor, a, b);
+}
+Tensor shift_left(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::shift_left, a, b);
+}
+Tensor shift_right(Program& program, const Operand& a, const Operand& b) {
+  return map(program, Function::shift_right, a, b);
+}
 Tensor minimum(Program& program, const Operand& a, const Operand& b) {
   return map(program, Function::minimum, a, b);
 }

@@ -37,7 +37,9 @@ ElementLoop float_loop(Function function) {
     case Function::abs: return loop<T, T>([](double x) { return std::abs(x); });
     case Function::sqrt: return loop<T, T>([](double x) { return std::sqrt(x); });
     case Function::exp: return loop<T, T>([](double x) { return std::exp(x); });
+    case Function::expm1: return loop<T, T>([](double x) { return std::expm1(x); });
     case Function::log: return loop<T, T>([](double x) { return std::log(x); });
+    case Function::log1p: return loop<T, T>([](double x) { return std::log1p(x); });
     case Function::sin: return loop<T, T>([](double x) { return std::sin(x); });
     case Function::cos: return loop<T, T>([](double x) { return std::cos(x); });
     case Function::tan: return loop<T, T>([](double x) { return std::tan(x); });
@@ -51,6 +53,7 @@ ElementLoop float_loop(Function function) {
     case Function::acosh: return loop<T, T>([](double x) { return std::acosh(x); });
     case Function::atanh: return loop<T, T>([](double x) { return std::atanh(x); });
     case Function::erf: return loop<T, T>([](double x) { return std::erf(x); });
+    case Function::erfc: return loop<T, T>([](double x) { return std::erfc(x); });
     case Function::sigmoid: return loop<T, T>([](double x) { return 1 / (1 + std::exp(-x)); });
     case Function::gelu: return loop<T, T>([](double x) { return gelu(x); });
     case Function::gelu_tanh: return loop<T, T>([](double x) { return gelu_tanh(x); });
@@ -63,6 +66,7 @@ ElementLoop float_loop(Function function) {
     case Function::div: return loop<T, T, T>([](double a, double b) { return a / b; });
     case Function::rem: return loop<T, T, T>([](double a, double b) { return std::fmod(a, b); });
     case Function::pow: return loop<T, T, T>([](double a, double b) { return std::pow(a, b); });
+    case Function::atan2: return loop<T, T, T>([](double a, double b) { return std::atan2(a, b); });
     default: return nullptr;
   }
 }
@@ -154,11 +158,11 @@ ElementLoop loop_for(Function function, DType result) {
 
 std::string_view to_string(Function function) {
   static constexpr std::array kNames = {
-      "cast",       "neg",         "abs",         "sqrt",       "exp",         "log",     "sin",
+      "cast",       "neg",         "abs",         "sqrt",       "exp", "expm1", "log", "log1p",     "sin",
       "cos",        "tan",         "asin",        "acos",       "atan",        "sinh",    "cosh",
-      "tanh",       "asinh",       "acosh",       "atanh",      "erf",         "sigmoid", "gelu",
+      "tanh",       "asinh",       "acosh",       "atanh",      "erf", "erfc",       "sigmoid", "gelu",
       "gelu_tanh",  "floor",       "ceil",        "round",      "logical_not", "add",     "sub",
-      "mul",        "div",         "rem",         "pow",        "minimum",     "maximum", "equal",
+      "mul",        "div",         "rem",         "pow", "atan2",      "minimum",     "maximum", "equal",
       "less",       "less_equal",  "logical_and", "logical_or", "bit_and",     "bit_or",  "bit_xor",
       "shift_left", "shift_right", "position",    "where"};
   static_assert(kNames.size() == static_cast<std::size_t>(Function::where) + 1);

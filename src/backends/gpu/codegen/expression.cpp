@@ -37,6 +37,7 @@ std::string float_pattern(ops::Function function, DType dtype) {
     case div: return "{0} / {1}";
     case rem: return "fmod({0}, {1})";
     case pow: return "pow({0}, {1})";
+    case atan2: return "atan2({0}, {1})";
     default: return std::string(to_string(function)) + "({0})";
   }
 }
