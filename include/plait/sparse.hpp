@@ -236,7 +236,7 @@ struct SolverOptions {
   std::optional<std::int64_t> max_iter{};
   /// Iterations between restarts of GMRES.
   int restart = 30;
-  /// For a square matrix, |b - Ax| <= atol is enough too.
+  /// For a square matrix, `rtol` is raised to atol / |b|.
   double atol = 0;
   /// In place of `precond`. It may be that of another matrix of the same size and type.
   std::optional<Preconditioner> preconditioner{};

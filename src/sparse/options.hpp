@@ -52,7 +52,7 @@ constexpr auto option_table(const SolverOptions& /*tag*/) {
               .when_unset =
                   [] { return fmt::format("{}, or {} in float32", kDefaultRtol, kDefaultRtolInFloat32); }}),
       Option(&SolverOptions::atol,
-             {.name = "atol", .help = "For a square matrix, |b - Ax| <= atol is enough too"}),
+             {.name = "atol", .help = "For a square matrix, raises rtol to atol / |b|"}),
       Option(&SolverOptions::max_iter, {.name = "max_iter",
                                         .help = "The most iterations for each attempt",
                                         .when_unset = [] { return std::to_string(kDefaultMaxIter); }}),

@@ -111,3 +111,13 @@ def test_elements_are_added_as_blocks():
     with pytest.raises(plait.InputError, match="cannot have the shape"):
         matrix.add([row], [row], [1, 1])
     assert_same(matrix, expected)
+
+
+def test_complex_factors_in_place_and_the_spellings_that_scipy_has():
+    dense = np.array([[1, 2j], [0, 3]])
+    matrix = Matrix(dense)
+    matrix *= 1j
+    matrix /= 2 + 2j
+    np.testing.assert_allclose((matrix * np.array(2.0)).to_scipy().toarray(), dense * 1j / (1 + 1j))
+    np.testing.assert_allclose(Matrix(dense).dot(Matrix(dense)).to_scipy().toarray(), dense @ dense)
+    np.testing.assert_array_equal(Matrix(dense).T.diagonal(), [1, 3])

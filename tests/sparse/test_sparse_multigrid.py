@@ -159,7 +159,8 @@ def test_a_null_space_is_projected_out_of_b_and_x(how):
     solution = solver.solve(b, np.full(b.shape, 7.0))
     assert solution.status == "converged"
     np.testing.assert_allclose(solution.x, np.linalg.pinv(matrix.toarray()) @ b, atol=1e-5)
-    assert abs(solver.solve(np.ones(18**2)).x).max() < 1e-10
+    trivial = solver.solve(np.ones(18**2))
+    assert (trivial.status, trivial.x.any()) == ("converged", False)
     with pytest.raises(plait.InputError, match="not a null space"):
         solver.update(poisson(18))
 
@@ -197,6 +198,88 @@ def test_a_complex_null_space():
     solver, inverse = Solver(matrix, null_space=phases), np.linalg.pinv(matrix.toarray(), 1e-12)
     np.testing.assert_allclose(solver.solve(b).x, inverse @ b, atol=1e-6)
     np.testing.assert_allclose(solver.solve(b, transpose=True).x, inverse.T @ b, atol=1e-6)
+
+
+def test_a_complex_symmetric_null_space():
+    phases = np.exp(1j * vectors(64))
+    matrix, b = sp.diags_array(phases) @ insulated(8) @ sp.diags_array(phases), vectors(64, dtype=complex)
+    solver, inverse = Solver(matrix, null_space=phases.conj()), np.linalg.pinv(matrix.toarray(), 1e-12)
+    for transpose in (False, True):
+        np.testing.assert_allclose(solver.solve(b, transpose=transpose).x, inverse @ b, atol=1e-6)
+
+
+@pytest.mark.parametrize("viscosity", [1, 1e6, 1e21])
+def test_a_wrong_null_space_is_refused_in_any_units(viscosity):
+    matrix, fields = stokes(8)
+    units = sp.diags_array(viscosity ** np.where(fields < 2, 0.5, -0.5))
+    with pytest.raises(plait.InputError, match="not a null space"):
+        Solver(units @ matrix @ units, null_space=fields == 2)
+
+
+def test_smooth_vectors_of_a_regular_matrix_are_no_null_space():
+    for matrix, vector in [
+        (poisson(1000, 1), np.sin(np.pi * np.arange(1, 1001) / 1001)),
+        (insulated(10) + 2.5e-5 * sp.eye_array(100), np.ones(100)),
+    ]:
+        with pytest.raises(plait.InputError, match="not a null space"):
+            Solver(matrix, null_space=vector)
+
+
+@pytest.mark.parametrize("method", ["cg", "direct"])
+def test_the_verdict_is_on_the_projected_x(method):
+    matrix, points = lattice(8, 4, 4)
+    matrix.data *= 1 + 1e-8 * np.cos(matrix.data)
+    modes, b = rigid_body_modes(points), vectors(points.size)
+    with pytest.raises(plait.InputError, match="more digits, or raise rtol"):
+        Solver(matrix, null_space=modes)
+    solution = solve(matrix, b, 1e9 * modes[:, 3], null_space=modes, method=method, rtol=1e-5)
+    assert solution.status == "converged"
+    projected = b - modes @ np.linalg.lstsq(modes, b)[0]
+    assert solution.residual == pytest.approx(residual(matrix, solution.x, projected), rel=1e-3)
+
+
+def test_null_spaces_with_a_slight_drift_in_float32_and_from_an_svd():
+    drift = convection(12) - poisson(12)
+    matrix, x = insulated(12) + 3e-5 * (drift - sp.diags_array(drift.sum(axis=1))), vectors(144)
+    solution = solve(matrix, matrix @ x, null_space=np.ones(144), method="gmres")
+    np.testing.assert_allclose(solution.x, x - x.mean(), atol=1e-5)
+    solution = solve(insulated(12).astype(np.float32), x, null_space=np.ones(144), method="direct")
+    np.testing.assert_allclose(solution.x, np.linalg.pinv(insulated(12).toarray()) @ x, atol=1e-4)
+    dense = lattice(4, 3, 3)[0].toarray()
+    solution = solve(dense, x[:108], null_space=scipy.linalg.null_space(dense))
+    np.testing.assert_allclose(solution.x, np.linalg.pinv(dense, 1e-12) @ x[:108], atol=1e-6)
+
+
+def test_modes_far_from_the_origin_and_too_many_for_the_memory():
+    matrix, points = beam(24, 4, 4)
+    assert by_multigrid(matrix, near_null_space=rigid_body_modes(points + 1e6)).iterations <= 22
+    with pytest.raises(plait.InputError, match="multigrid with 32 near-null vectors"):
+        by_multigrid(poisson(100), near_null_space=vectors(100**2, 32), max_memory=20 << 20)
+
+
+def test_a_rounded_cycle_recovers_from_a_huge_first_guess():
+    assert by_multigrid(poisson(30), x0=1e45 * vectors(900)).iterations < 100
+
+
+def test_new_values_that_make_no_saddle_point():
+    matrix, fields = stokes(10)
+    first, second = (
+        (matrix + sp.diags_array(each * (fields == 2))).sorted_indices() for each in (-1e-9, 50.0)
+    )
+    solver, b = Solver(first, method="gmres"), vectors(len(fields))
+    assert solver.solve(b).precond == "schur"
+    solver.update(second, "refresh")
+    assert error(solver.solve(b).x, second, b) < 1e-6
+
+
+def test_a_transposed_solve_transposes_a_preconditioner():
+    matrix, b = convection(30), vectors(900)
+    given, named = (
+        Solver(matrix, method="gmres", precond=each).solve(b, transpose=True)
+        for each in (Preconditioner(matrix, "ilu0"), "ilu0")
+    )
+    assert given.iterations == named.iterations
+    assert error(given.x, matrix.T, b) < 1e-6
 
 
 def appended(matrix, b, **how):
@@ -344,5 +427,5 @@ def test_what_a_preconditioner_computes():
         Solver(poisson(3), precond=Preconditioner(line))
     with pytest.raises(plait.InputError, match="needs a square matrix"):
         Preconditioner(line[:3])
-    with pytest.raises(plait.InputError, match="goes with cg"):
+    with pytest.raises(plait.InputError, match="needs the method cg"):
         Solver(line, precond=Preconditioner(line), method="direct")

@@ -162,7 +162,8 @@ def test_a_cycle_is_rounded_only_where_that_costs_no_iterations(make, is_rounded
     cg, minres = (Solver(source, method=name, precond="amg", rtol=1e-12).solve(b) for name in SQUARE[:2])
     assert ("in float32" in cg.note, "in float32" in minres.note) == (is_rounded, False)
     assert residual(source, cg.x, b) <= 1e-12
-    assert cg.iterations <= minres.iterations + 2
+    unrounded = Solver(source, method="cg", precond=plait.sparse.Preconditioner(source, "amg"), rtol=1e-12)
+    assert cg.iterations <= unrounded.solve(b).iterations + 2
 
 
 def test_minres_solves_an_indefinite_system():

@@ -73,18 +73,18 @@ class _LinearOperator(abc.ABC):
     def __mul__(self, factor: complex) -> "Matrix":
         if _is_sparse(factor) or np.ndim(factor) > 0:
             raise InputError("* multiplies a matrix by one number; use @ for a product")
-        if not np.iscomplexobj(factor):
-            return copy.copy(self._as_matrix()).__imul__(factor)
-        matrix = self._as_matrix()
-        values, columns, starts = matrix.to_csr()
-        return Matrix.from_csr(values * complex(factor), columns, starts, matrix.shape, **matrix._keywords())
+        return self._for_scaling_by(factor).__imul__(factor)
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: complex) -> "Matrix":
-        if np.iscomplexobj(divisor):
-            return self * (1 / divisor)
-        return copy.copy(self._as_matrix()).__itruediv__(divisor)
+        return self._for_scaling_by(divisor).__itruediv__(divisor)
+
+    def _for_scaling_by(self, number: complex) -> "Matrix":
+        matrix = self._as_matrix()
+        if not np.iscomplexobj(number) or matrix.dtype.kind == "c":
+            return copy.copy(matrix)
+        return Matrix(matrix, dtype=complex_dtype(matrix.dtype), **matrix._keywords())
 
     def __neg__(self) -> "Matrix":
         return self * -1
@@ -97,7 +97,8 @@ class _LinearOperator(abc.ABC):
         """The conjugate transpose times x."""
         return (self.T @ numbers(x, "x").conj()).conj()
 
-    dot = matmat = matvec
+    dot = __matmul__
+    matmat = matvec
     rmatmat = rmatvec
 
 
@@ -248,12 +249,22 @@ class Matrix(_LinearOperator):
         self._core.set_values(to_reals(numbers(values, "values"), self._dtype, "values"))
 
     def __imul__(self, factor: complex) -> "Matrix":
-        self._core.multiply(_checks.real(factor, "the factor"))
+        if self._dtype.kind == "c" and np.iscomplexobj(factor):
+            self._core = self._with_values(self.to_csr()[0] * complex(factor))
+        else:
+            self._core.multiply(_checks.real(_number(factor), "the factor"))
         return self
 
     def __itruediv__(self, divisor: complex) -> "Matrix":
-        self._core.divide(_checks.real(divisor, "the divisor"))
+        if self._dtype.kind == "c" and np.iscomplexobj(divisor) and divisor.imag != 0:
+            return self.__imul__(1 / divisor)
+        real = np.real(divisor) if self._dtype.kind == "c" else divisor
+        self._core.divide(_checks.real(_number(real), "the divisor"))
         return self
+
+    def _with_values(self, values: Array) -> Core:
+        _, columns, starts = self.to_csr()
+        return Matrix.from_csr(values, columns, starts, self._shape, **self._keywords())._core
 
     def __copy__(self) -> "Matrix":
         return Matrix.__new__(Matrix)._adopt(self._core.copy(), self._options)
@@ -367,6 +378,9 @@ class Transposed(_LinearOperator):
     def T(self) -> Matrix:
         return self._matrix
 
+    def diagonal(self) -> Array:
+        return self._matrix.diagonal()
+
     def _as_matrix(self) -> Matrix:
         return Matrix.__new__(Matrix)._adopt(self._matrix._core.transposed(), self._matrix._options)
 
@@ -396,6 +410,10 @@ def _combine(operation: Callable[[Core, Core], Core], *operands: Any) -> Matrix:
         for each in operands
     )
     return Matrix.__new__(Matrix)._adopt(operation(left, right), model._options)
+
+
+def _number(value: object) -> object:
+    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
 
 
 def _position(row: object, column: object) -> tuple[int, int]:

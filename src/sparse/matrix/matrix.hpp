@@ -97,6 +97,7 @@ struct Access {
   /// The result shares the matrix's Structure.
   static Matrix with_slots(Matrix matrix, const Array& slots, std::shared_ptr<const Share> share = nullptr);
   static const ApproximateInverse& inverse(const Preconditioner& preconditioner);
+  static Preconditioner transposed(const Preconditioner& preconditioner);
   static Matrix with_share(Imported own, std::shared_ptr<const Share> share, const Options& options);
   static const Array& elements(const VectorRef& vector) { return vector.elements_; }
   static Imported import(const SparsityPattern& pattern, DType dtype, const Options& options);

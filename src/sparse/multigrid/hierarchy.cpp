@@ -1,7 +1,10 @@
 #include "sparse/multigrid/hierarchy.hpp"
 
+#include <fmt/format.h>
+
 #include <Eigen/QR>
 
+#include "sparse/matrix/import.hpp"
 #include "sparse/matrix/nodes.hpp"
 #include "sparse/matrix/scaling.hpp"
 
@@ -18,8 +21,8 @@ constexpr double kWorstRoundedCondition = 1e9;
 /// The elements of a cycle's vectors are residuals, as small as 1e-20, over the diagonal.
 constexpr double kWidestRoundedScale = 1e15;
 
-/// Modes that begin with a translation for each unknown of a node show its size, even where the pattern does
-/// not.
+/// Modes that begin with a translation for each unknown of a node show its size, even where the pattern
+/// does not.
 int node_size_in(const Modes& modes, const Distribution& unknowns) {
   for (int size = std::min(modes.count, kLargestNode); size > 1; --size) {
     bool fits = unknowns.own() % size == 0;
@@ -44,6 +47,16 @@ void hold_fixed_unknowns(Modes& modes, const Relaxation& relaxation) {
     if (relaxation.sums[row] <= (1 + kFixedShare) * std::abs(relaxation.diagonal[row]))
       std::fill_n(&modes.values[row * modes.count], modes.count, 0);
   }
+}
+
+/// The next level has about as many blocks in a row as this one, and many modes make those large.
+void check_room(const HostMatrix& a, const Aggregation& aggregation, int modes, std::size_t max_memory) {
+  const double blocks = static_cast<double>(a.entries()) /
+                        static_cast<double>(std::max<std::int64_t>(1, a.rows())) *
+                        static_cast<double>(aggregation.aggregates->distribution().own());
+  const auto transfers = static_cast<double>(2 * a.rows() * a.height);
+  check_memory(fmt::format("a level of multigrid with {} near-null vectors", modes),
+               (blocks * modes + transfers) * modes * sizeof(double), max_memory);
 }
 
 /// Of a small square matrix that may be singular, in row-major order.
@@ -79,8 +92,8 @@ std::vector<double> pseudo_inverse(const HostMatrix& a, DType dtype) {
   return inverse;
 }
 
-/// For each row of `r`, the mean of `x` with the squares of its entries for weights: a sum, and then the
-/// weights' own.
+/// Two numbers for each row of `r`: the squares of its entries times `x`, and the squares alone. Summed
+/// over the ranks, their ratio is a weighted mean of `x`.
 std::vector<double> weighted_sums(const HostMatrix& r, const std::vector<double>& x) {
   std::vector<double> y(2 * r.rows() * r.height);
   with_extents(r.width, r.height, [&](auto width, auto height) {
@@ -101,8 +114,9 @@ std::vector<double> weighted_sums(const HostMatrix& r, const std::vector<double>
 
 }  // namespace
 
-Hierarchy::Hierarchy(HostMatrix rows, const Distribution& unknowns, Modes modes, bool is_symmetric,
-                     DType dtype, std::shared_ptr<const Skeleton> earlier, const Workers& workers)
+Hierarchy::Hierarchy(HostMatrix rows, const Distribution& unknowns, Modes modes,
+                     const MultigridOptions& options, std::shared_ptr<const Skeleton> earlier,
+                     const Workers& workers)
     : skeleton(std::move(earlier)) {
   const std::shared_ptr<Skeleton> made = skeleton ? nullptr : std::make_shared<Skeleton>();
   if (made) {
@@ -119,10 +133,10 @@ Hierarchy::Hierarchy(HostMatrix rows, const Distribution& unknowns, Modes modes,
     Level& level = levels.back();
     const Distribution& nodes = level.matrix.columns->distribution();
     if (nodes.total() * level.matrix.rows.height <= kCoarsest && nodes.is_on_one_rank()) {
-      inverse = pseudo_inverse(level.matrix.rows, dtype);
+      inverse = pseudo_inverse(level.matrix.rows, options.dtype);
       return;
     }
-    const Relaxation& relaxation = level.relaxation.emplace(level.matrix, is_symmetric, workers);
+    const Relaxation& relaxation = level.relaxation.emplace(level.matrix, options.is_symmetric, workers);
     if (depth == 0) hold_fixed_unknowns(modes, relaxation);
     if (made && depth < kMostLevels) {
       Aggregation aggregation(level.matrix, relaxation, modes.count, workers);
@@ -132,9 +146,11 @@ Hierarchy::Hierarchy(HostMatrix rows, const Distribution& unknowns, Modes modes,
     if (depth == skeleton->levels.size()) return;
 
     const Skeleton::Level& plan = skeleton->levels[depth];
+    check_room(level.matrix.rows, plan.aggregation, modes.count, options.max_memory);
     std::optional<Coarsening> next =
         coarsen(level.matrix, relaxation, modes, plan.aggregation, plan.is_smoothed, workers);
     if (!next) {
+      // That depends on the patterns alone, so it never happens to an earlier skeleton.
       made->levels.back().is_smoothed = false;
       next = coarsen(level.matrix, relaxation, modes, plan.aggregation, false, workers);
     }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "sparse/multigrid/coarsening.hpp"
+#include "sparse/multigrid/multigrid.hpp"
 
 namespace plait::sparse {
 
@@ -31,9 +32,9 @@ struct Hierarchy {
     HostMatrix restriction{};
   };
 
-  /// `rows` have global columns, and entries as precise as `dtype`. With no `modes`, each unknown of a node
+  /// `rows` have global columns. With no `modes`, each unknown of a node
   /// has the constants. It follows `earlier` if that is not null.
-  Hierarchy(HostMatrix rows, const Distribution& unknowns, Modes modes, bool is_symmetric, DType dtype,
+  Hierarchy(HostMatrix rows, const Distribution& unknowns, Modes modes, const MultigridOptions& options,
             std::shared_ptr<const Skeleton> earlier, const Workers& workers);
 
   /// Whether float32 has the range and the precision for a cycle.

@@ -78,7 +78,8 @@ std::string describe(const Hierarchy& hierarchy, bool is_rounded) {
   double all = 0;
   for (const Hierarchy::Level& level : hierarchy.levels) all += numbers(level);
   const int size = hierarchy.skeleton->node_size;
-  return fmt::format("{} levels, with {:.2f} times the matrix's entries{}{}", hierarchy.levels.size(),
+  return fmt::format("{} level{}, with {:.2f} times the matrix's entries{}{}", hierarchy.levels.size(),
+                     hierarchy.levels.size() == 1 ? "" : "s",
                      all / std::max(1.0, numbers(hierarchy.levels[0])),
                      size > 1 ? fmt::format(", by nodes of {}", size) : "", is_rounded ? ", in float32" : "");
 }
@@ -88,8 +89,8 @@ std::string describe(const Hierarchy& hierarchy, bool is_rounded) {
 ApproximateInverse multigrid(HostMatrix rows, const Distribution& unknowns, MultigridOptions options,
                              const Workers& workers) {
   const auto earlier = std::static_pointer_cast<const Cycle>(options.earlier);
-  Hierarchy hierarchy(std::move(rows), unknowns, std::move(options.modes), options.is_symmetric,
-                      options.dtype, earlier ? earlier->skeleton : nullptr, workers);
+  Hierarchy hierarchy(std::move(rows), unknowns, std::exchange(options.modes, {}), options,
+                      earlier ? earlier->skeleton : nullptr, workers);
   const bool is_rounded = options.may_round && options.dtype != DType::float32 && hierarchy.can_be_rounded();
   const auto cycle =
       std::make_shared<Cycle>(Cycle{hierarchy.skeleton, is_rounded ? DType::float32 : options.dtype,

@@ -11,6 +11,8 @@ struct MultigridOptions {
   bool is_symmetric;
   /// Whether the cycle may run in float32, and so be not quite linear.
   bool may_round;
+  /// As in Options.
+  std::size_t max_memory;
   Modes modes{};
   /// On the finest level, before the coarse correction and after it.
   int sweeps = 2;

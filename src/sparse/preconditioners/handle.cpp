@@ -13,18 +13,20 @@ namespace plait::sparse {
 /// It would otherwise be exported with Preconditioner.
 class [[gnu::visibility("hidden")]] Preconditioner::Impl {
  public:
-  Impl(const Matrix& given, const SolverOptions& how)
-      : matrix(given), plans_({.max_memory = options().max_memory}) {
+  Impl(const Matrix& given, SolverOptions asked)
+      : matrix(given), how(std::move(asked)), plans_({.max_memory = options().max_memory}) {
     if (matrix.m() != matrix.n())
       fail("a preconditioner needs a square matrix, and this one is {}x{}", matrix.m(), matrix.n());
     if (how.preconditioner) fail("a preconditioner cannot be made from another");
     check_finite_entries(matrix);
+    for (std::optional<Array>* array : {&how.coordinates, &how.near_null_space, &how.null_space}) {
+      if (*array) *array = (*array)->copy();
+    }
     const Settings settings(matrix, how, options());
     const ScaledMatrix a(matrix);
     const Traits traits(a);
     kind = how.precond != Precond::automatic ? how.precond : precond_for(traits, settings);
-    is_symmetric =
-        traits.symmetric || kind == Precond::ic0 || (kind == Precond::jacobi && !matrix.is_complex());
+    is_symmetric = traits.symmetric || (kind == Precond::jacobi && !matrix.is_complex());
     // As for these two methods, it is exactly linear, and symmetric if the matrix is. Jacobi keeps its signs.
     const Method method = traits.symmetric && kind != Precond::jacobi ? Method::minres : Method::gmres;
     inverse = make_preconditioner({.method = method, .precond = kind, .max_iter = 0, .may_round = false}, a,
@@ -45,6 +47,7 @@ class [[gnu::visibility("hidden")]] Preconditioner::Impl {
   }
 
   Matrix matrix;
+  SolverOptions how;
   Precond kind;
   bool is_symmetric;
   ApproximateInverse inverse;
@@ -67,6 +70,15 @@ class [[gnu::visibility("hidden")]] Preconditioner::Impl {
 
 const ApproximateInverse& Access::inverse(const Preconditioner& preconditioner) {
   return preconditioner.impl_->inverse;
+}
+
+Preconditioner Access::transposed(const Preconditioner& preconditioner) {
+  if (preconditioner.is_symmetric() && !preconditioner.matrix().is_complex()) return preconditioner;
+  const SolverOptions& how = preconditioner.impl_->how;
+  return {preconditioner.matrix().transposed(),
+          {.precond = preconditioner.kind(),
+           .coordinates = how.coordinates,
+           .near_null_space = how.near_null_space}};
 }
 
 void check_preconditioner(const Preconditioner& preconditioner, DType dtype, std::int64_t rows,

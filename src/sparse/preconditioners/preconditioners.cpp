@@ -145,7 +145,7 @@ class Builder {
         matrix.dtype(),
         needs_definite(method) ||
             (recipe_->is_symmetric && is_block ? *recipe_->is_symmetric : is_symmetric(matrix, share)),
-        may_round, *settings_->modes};
+        may_round, settings_->options.max_memory, *settings_->modes};
     for (std::size_t at = 0; !units.empty() && at < options.modes.values.size(); ++at)
       options.modes.values[at] /= units[at / options.modes.count];
     const Distribution unknowns(ranks_of(share), matrix.rows());

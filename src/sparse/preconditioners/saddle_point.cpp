@@ -137,7 +137,8 @@ ApproximateInverse block_preconditioner(HostMatrix rows, const Distribution& unk
   ApproximateInverse made{.form = std::make_shared<int>()};
   const auto invert = [&](double weight, const HostMatrix& matrix) {
     return made.hold(multigrid(add(c, -weight, matrix, workers), dual.unknowns,
-                               {options.dtype, options.is_symmetric, options.may_round}, workers));
+                               {options.dtype, options.is_symmetric, options.may_round, options.max_memory},
+                               workers));
   };
   std::vector terms = {invert(kSmoothGain, lumped)};
   // A mass term in A, as from a time step or in Darcy flow, adds the Laplacian itself (Cahouet and Chabard).

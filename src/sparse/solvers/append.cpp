@@ -7,7 +7,6 @@
 #include "graph/front_end.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/preconditioners/preconditioners.hpp"
-#include "sparse/solvers/null_space.hpp"
 #include "sparse/solvers/rounds.hpp"
 #include "sparse/solvers/strategy.hpp"
 
@@ -97,7 +96,7 @@ Map checked(std::string_view what, const Operator& apply, const Shape& shape, co
 /// `shape` is that of x. The system works on vectors.
 SolutionTensors append_to(Script& script, Method method, System system, std::optional<Scales> scales,
                           const Tensor& b, const Shape& shape, const SolverOptions& how,
-                          const SolveInputs& inputs, const std::optional<NullSpace>& null = {}) {
+                          const SolveInputs& inputs, const NullSpace* null_space = nullptr) {
   if (inputs.x0 && (inputs.x0->dtype() != b.dtype() || inputs.x0->shape() != shape))
     fail("the first guess must be {} {}, not {} {}", b.dtype(), shape, inputs.x0->dtype(),
          inputs.x0->shape());
@@ -105,7 +104,8 @@ SolutionTensors append_to(Script& script, Method method, System system, std::opt
     system.preconditioner = checked("the preconditioner", inputs.preconditioner, shape, shape);
   system.restart = how.restart;
   const Value given(script, b.flatten());
-  const Value rhs = null ? null->project_right_hand_side(given) : given;
+  const Value rhs = null_space != nullptr ? null_space->right_hand_side_projection(script)(given) : given;
+  if (null_space != nullptr) system.projection = null_space->solution_projection(script);
   Value rtol = rhs.number(rtol_of(how, b.dtype()));
   if (how.atol > 0) rtol = max(rtol, ratio(rhs.number(how.atol), Norm(rhs).value()));
   const Tensor x0 = inputs.x0.value_or(rhs.number(0).tensor().broadcast_to(shape));
@@ -113,8 +113,7 @@ SolutionTensors append_to(Script& script, Method method, System system, std::opt
                   std::move(scales)};
   const Outcome outcome =
       append_rounds(method, system, rhs, rhs.with(x0.flatten()), goal, inputs.history_stream);
-  const Tensor x = null ? null->project_solution(rhs.with(outcome.x)).tensor() : outcome.x;
-  return {x.reshape(shape),
+  return {outcome.x.reshape(shape),
           graph::fail_unless_read(script.program(), outcome.status, failures_of(method, how)),
           outcome.iterations, outcome.residual};
 }
@@ -166,8 +165,6 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
   const ScaledMatrix a(matrix);
   const Settings settings(matrix, how, options_of(matrix));
   const Recipe recipe = recipe_for(a, how, settings, inputs);
-  const std::optional null =
-      how.null_space ? std::optional(NullSpace(*how.null_space, matrix)) : std::nullopt;
 
   Program extended = program;  // a refusal leaves the caller's as it was
   Script script(graph, extended);
@@ -195,7 +192,8 @@ SolutionTensors append_solve(Graph& graph, Program& program, const Matrix& matri
       from_values ? *from_values : make_preconditioner(recipe, a, settings).bind(script, constant);
   Shape shape = b.shape();
   shape[0] = matrix.n();
-  SolutionTensors solution = append_to(script, recipe.method, system, scales, b, shape, how, inputs, null);
+  SolutionTensors solution =
+      append_to(script, recipe.method, system, scales, b, shape, how, inputs, settings.null_space.get());
   program = std::move(extended);
   return solution;
 }

@@ -39,13 +39,13 @@ std::shared_ptr<Candidates> Candidates::make(const ScaledMatrix& a, const Solver
 }
 
 std::shared_ptr<Candidates> Candidates::transposed(const ScaledMatrix& a) const {
-  return std::make_shared<Candidates>(a, how_, settings_, factorization_, true);
+  return std::make_shared<Candidates>(a, how_, settings_.transposed(), factorization_, true);
 }
 
 std::shared_ptr<Candidates> Candidates::updated(const Matrix& matrix, Solver::Refresh precond) {
   const ScaledMatrix a(matrix, a_.scaling.get());
   const auto next = std::make_shared<Candidates>(
-      a, how_, settings_,
+      a, how_, settings_.updated(matrix),
       factorization_ ? std::make_shared<Factorization>(a, factorization_->factorizer()) : nullptr, false);
   std::optional<Candidate> last;
   {
@@ -66,7 +66,9 @@ std::shared_ptr<Candidates> Candidates::updated(const Matrix& matrix, Solver::Re
 
   const bool is_due =
       chooses_preconditioner() && ledger.extra_iterations * recipe.costs.iteration > recipe.costs.set_up();
-  const bool chooses_again = precond == Solver::Refresh::rebuild || is_due;
+  // New values may make no saddle point, and then `schur` could not be renewed.
+  const bool chooses_again = precond == Solver::Refresh::rebuild || is_due ||
+                             (recipe.precond == Precond::schur && chooses_preconditioner());
   if (is_due && precond != Solver::Refresh::rebuild) precond = ledger.renewal();
   if (precond != Solver::Refresh::keep) {
     ledger.note_new_preconditioner(precond);

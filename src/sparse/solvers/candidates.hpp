@@ -22,6 +22,7 @@ class Candidates {
              std::shared_ptr<Factorization> factorization, bool is_transposed);
 
   const Matrix& matrix() const { return a_.matrix; }
+  const Settings& settings() const { return settings_; }
 
   std::shared_ptr<Candidates> updated(const Matrix& matrix, Solver::Refresh precond);
   /// `a` is the transpose of the matrix.

@@ -79,8 +79,13 @@ Direct::Inversion Direct::invert(const Array& b, const Array& x, std::int64_t wi
   for (std::shared_ptr<const Multifrontal> factors = factorization_->for_solve(width); factors != nullptr;
        factors = factorization_->in_float64()) {
     factors->solve(b.values<double>().data(), x.mutable_values<double>().data(), width, is_transposed_);
-    if (polish(*factors, b, x, residuals) || factors->precision == DType::float64)
+    if (polish(*factors, b, x, residuals) || factors->precision == DType::float64) {
+      if (settings_.null_space) {
+        settings_.null_space->project_solutions(x, width);
+        residuals = quick_residuals(a_, b, x, width, workers(), {});
+      }
       return {note_on(*factors), true, factors->zero_pivots > 0, std::move(residuals)};
+    }
     factors = nullptr;  // so that their memory is free for the next
   }
   std::ranges::fill(x.mutable_values<double>(), 0);

@@ -132,7 +132,9 @@ class Iterative final : public Prepared {
                         matrix_.rows() != matrix_.cols(),
                         settings_.restart,
                         share_ ? std::optional(share_->unknowns) : std::nullopt,
-                        field_for(a_.matrix, recipe_)};
+                        field_for(a_.matrix, recipe_),
+                        std::nullopt,
+                        settings_.null_space ? settings_.null_space->solution_projection(script) : Map()};
     const Value b = input("b", dtype, {matrix_.rows()});
     const Value x0 = input("x0", dtype, {matrix_.cols()});
     Goal goal{input("rtol", dtype, {}), input("max_iter", DType::int64, {})};

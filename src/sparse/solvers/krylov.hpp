@@ -18,6 +18,8 @@ struct System {
   Field field{};
   /// For CG and MINRES: those of the norm in which b is 1, and in which they measure the residual.
   std::optional<Value> weights{};
+  /// Takes a null space out of the first guess and of each correction.
+  Map projection{};
 };
 
 /// How an iteration has left things.

@@ -1,18 +1,19 @@
 #include "sparse/solvers/null_space.hpp"
 
-#include <numeric>
-
 #include "base/fail.hpp"
 #include "graph/front_end.hpp"
+#include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
 
 namespace plait::sparse {
 namespace {
 
-double dot(std::span<const double> a, std::span<const double> b, Ranks* ranks) {
-  const double own = std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0);
-  return ranks != nullptr ? ranks->sum(own) : own;
-}
+/// Beyond this, a vector is only a smooth one of a regular matrix.
+constexpr double kLoosestNull = 1e-5;
+/// An element that is not exactly zero may be off by this share of the largest, as those from an SVD are.
+constexpr double kNoise = 1e-3;
+/// So little is left of a vector that was all in the null space, and that rest may be in it too.
+constexpr double kRoundings = 4;
 
 /// What is left of some sums, beside the magnitudes of their terms. Each sum counts in its own units.
 struct Cancellation {
@@ -20,7 +21,7 @@ struct Cancellation {
 
   void add(std::int64_t at, double value, double element, double peak) {
     sums[at] += value * element;
-    sizes[at] += std::abs(value) * peak;
+    sizes[at] += element != 0 ? std::abs(value) * std::max(std::abs(element), kNoise * peak) : 0;
   }
   double worst(std::int64_t count, const Share* share) const {
     double most = 0;
@@ -33,57 +34,56 @@ struct Cancellation {
   std::vector<double> sizes;
 };
 
+/// How far the real equivalent, or its transpose, is from annihilating the vectors.
+double distance_from_null(const Matrix& matrix, const Basis& basis, bool is_transposed) {
+  const Share* share = share_of(matrix);
+  double worst = 0;
+  for (const std::vector<double>& own : basis) {
+    const std::vector<double> vector = with_ghosts(share, own);
+    const double peak = peak_of(own, ranks_of(share));
+    Cancellation product(vector.size());
+    for_each_entry(packed_of(matrix), share, [&](std::int64_t row, std::int64_t column, double value) {
+      product.add(is_transposed ? column : row, value, vector[is_transposed ? row : column], peak);
+    });
+    for (const std::span all : {std::span(product.sums), std::span(product.sizes)}) {
+      if (is_transposed && share != nullptr) share->halo.add_back<double>(all.subspan(own.size()), all);
+    }
+    worst = std::max(worst, product.worst(std::ssize(own), share));
+  }
+  return worst;
+}
+
 }  // namespace
 
-NullSpace::NullSpace(const Array& vectors, const Matrix& matrix) : rows_(rows_of(matrix)) {
-  const Modes modes = modes_from("null_space", vectors, rows_);
-  const std::int64_t length = packed_of(matrix).rows();
-  basis_ = Array::zeros(DType::float64, {modes.count, length});
-  std::int64_t kept = 0;
-  for (int mode = 0; mode < modes.count; ++mode) {
-    const std::span vector = basis_.mutable_values<double>().subspan(kept * length, length);
-    for (std::int64_t i = 0; i < length; ++i) vector[i] = modes.values[i * modes.count + mode];
-    const double before = dot(vector, vector, rows_.ranks);
-    remove(vector, kept);
-    // A vector that the others span adds nothing.
-    const double square = dot(vector, vector, rows_.ranks);
-    if (square <= epsilon_of(vectors.dtype()) * before) continue;
-    for (double& element : vector) element /= std::sqrt(square);
-    ++kept;
-  }
-  basis_ = Array::borrow(DType::float64, {kept, length}, basis_.data(), basis_.owner());
+// Less exact vectors would leave a part of b that no x can meet. The least is what assembly's rounding needs.
+NullSpace::NullSpace(const Array& vectors, const Matrix& matrix, double rtol)
+    : rows_(rows_of(matrix)),
+      tolerance_(
+          std::clamp(rtol / 10, matrix.dtype() == DType::float32 ? kLoosestNull : 1e-11, kLoosestNull)),
+      right_(basis_of("null_space", vectors, rows_)) {
   check_against(matrix);
 }
 
 void NullSpace::check_against(const Matrix& matrix) {
-  // A file's entries may have only six digits.
-  const double tolerance = matrix.dtype() == DType::float32 ? 1e-4 : 1e-5;
-  const Share* share = share_of(matrix);
-  const std::int64_t length = basis_.shape()[1];
-  is_left_ = true;
-  for (std::int64_t index = 0; index < basis_.shape()[0]; ++index) {
-    const std::span own = basis_.values<double>().subspan(index * length, length);
-    const std::vector<double> vector = with_ghosts(share, {own.begin(), own.end()});
-    double peak = 0;
-    for (const double element : own) peak = std::max(peak, std::abs(element));
-    peak = whole_max(share, peak);
-    Cancellation rows(length);
-    Cancellation columns(vector.size());
-    for_each_entry(packed_of(matrix), share, [&](std::int64_t row, std::int64_t column, double value) {
-      rows.add(row, value, vector[column], peak);
-      columns.add(column, value, vector[row], peak);
-    });
-    for (const std::span all : {std::span(columns.sums), std::span(columns.sizes)}) {
-      if (share != nullptr) share->halo.add_back<double>(all.subspan(length), all);
-    }
-    if (const double worst = rows.worst(length, share); worst > tolerance) {
-      fail(
-          "null_space is not a null space: its product with some row of the matrix is {:.1e} of that row; "
-          "vectors that are only nearly null belong in near_null_space",
-          worst);
-    }
-    is_left_ = columns.worst(length, share) <= tolerance && is_left_;
+  if (const double distance = distance_from_null(matrix, right_, false); distance > tolerance_) {
+    fail("null_space is not a null space: its product with some row of the matrix is {:.1e} of that row; {}",
+         distance,
+         distance > kLoosestNull
+             ? "vectors that are only nearly null belong in near_null_space"
+             : fmt::format("give the matrix and the vectors more digits, or raise rtol to {:.0e}",
+                           20 * distance));
   }
+  left_ = right_;
+  if (distance_from_null(matrix, left_, true) <= tolerance_) return;
+  left_ = conjugated(right_);
+  if (!rows_.is_complex || distance_from_null(matrix, left_, true) > tolerance_) left_.clear();
+}
+
+Basis NullSpace::conjugated(Basis basis) const {
+  for (std::vector<double>& vector : basis) {
+    for (std::size_t at = 1; rows_.is_complex && at < vector.size(); at += 2) vector[at] = -vector[at];
+  }
+  return basis;
 }
 
 NullSpace NullSpace::updated(const Matrix& matrix) const {
@@ -94,34 +94,37 @@ NullSpace NullSpace::updated(const Matrix& matrix) const {
 
 NullSpace NullSpace::transposed() const {
   NullSpace other = *this;
-  std::swap(other.is_left_, other.is_right_);
-  if (!rows_.is_complex) return other;
-  other.basis_ = basis_.copy();
-  const std::span elements = other.basis_.mutable_values<double>();
-  for (std::size_t at = 1; at < elements.size(); at += 2) elements[at] = -elements[at];
+  other.left_ = conjugated(right_);
+  other.right_ = conjugated(left_);
   return other;
 }
 
-// Gram-Schmidt, twice, since what the first pass leaves may be mostly its own rounding errors.
-void NullSpace::remove(std::span<double> vector, std::int64_t count) const {
-  for (std::int64_t turn = 0; turn < 2 * count; ++turn) {
-    const std::span other = basis_.values<double>().subspan(turn % count * vector.size(), vector.size());
-    const double along = dot(other, vector, rows_.ranks);
-    for (std::size_t i = 0; i < vector.size(); ++i) vector[i] -= along * other[i];
+void NullSpace::project(const Basis& basis, const Array& block, std::int64_t width) const {
+  for (std::int64_t index = 0; index < width && !basis.empty(); ++index) {
+    const Columns column(block, width, rows_.is_complex ? 2 : 1, index);
+    std::vector<double> rest = to_vector<double>(column.read());
+    const double before = peak_of(rest, rows_.ranks);
+    orthogonalize(rest, basis, rows_.ranks);
+    if (peak_of(rest, rows_.ranks) <= kRoundings * epsilon_of(block.dtype()) * before)
+      std::ranges::fill(rest, 0);
+    column.write(to_array(block.dtype(), {std::ssize(rest)}, rest));
   }
 }
 
-Array NullSpace::project(const Array& vector) const {
-  std::vector<double> rest = to_vector<double>(vector);
-  remove(rest, basis_.shape()[0]);
-  return to_array(vector.dtype(), vector.shape(), rest);
-}
-
-Value NullSpace::project(const Value& vector) const {
-  const Value basis = vector.with(
-      graph::as_type(vector.program(), vector.script().graph().constant(basis_), vector.tensor().dtype()));
-  const Value rest = vector - matmul(matmul(basis, vector), basis);
-  return rest - matmul(matmul(basis, rest), basis);
+Map NullSpace::projection(const Basis& basis, Script& script) {
+  if (basis.empty()) return {};
+  std::vector<double> elements;
+  for (const std::vector<double>& vector : basis)
+    elements.insert(elements.end(), vector.begin(), vector.end());
+  const Tensor all =
+      script.graph().constant(Array::from({std::ssize(basis), std::ssize(basis[0])}, elements));
+  return {script, [all](const Value& vector) {
+            const Value rows = vector.with(graph::as_type(vector.program(), all, vector.tensor().dtype()));
+            Value rest = vector;
+            for (int pass = 0; pass < 2; ++pass) rest = rest - matmul(total(matmul(rows, rest)), rows);
+            const Value noise = vector.number(kRoundings) * epsilon_for(vector) * peak(vector);
+            return where((peak(rest) <= noise) & is_finite(noise), vector.number(0), rest);
+          }};
 }
 
 }  // namespace plait::sparse

@@ -9,32 +9,33 @@ namespace plait::sparse {
 /// collective.
 class NullSpace {
  public:
-  NullSpace(const Array& vectors, const Matrix& matrix);
+  /// Refuses vectors that the matrix does not annihilate well enough for a solve to reach `rtol`.
+  NullSpace(const Array& vectors, const Matrix& matrix, double rtol);
 
-  /// The same for new values. Both refuse vectors that the matrix does not annihilate.
+  /// The same for new values, likewise.
   NullSpace updated(const Matrix& matrix) const;
   /// For solves with the transpose, which is not conjugated.
   NullSpace transposed() const;
 
-  // These take vectors of the real equivalent.
-  Array project_right_hand_side(const Array& b) const { return is_left_ ? project(b) : b; }
-  Array project_solution(const Array& x) const { return is_right_ ? project(x) : x; }
-  Value project_right_hand_side(const Value& b) const { return is_left_ ? project(b) : b; }
-  Value project_solution(const Value& x) const { return is_right_ ? project(x) : x; }
+  // These take `width` columns of the real equivalent, in either precision, and change them in place.
+  void project_right_hand_sides(const Array& b, std::int64_t width) const { project(left_, b, width); }
+  void project_solutions(const Array& x, std::int64_t width) const { project(right_, x, width); }
+
+  Map right_hand_side_projection(Script& script) const { return projection(left_, script); }
+  Map solution_projection(Script& script) const { return projection(right_, script); }
 
  private:
   void check_against(const Matrix& matrix);
-  /// Takes the first `count` vectors of the basis out of `vector`.
-  void remove(std::span<double> vector, std::int64_t count) const;
-  Array project(const Array& vector) const;
-  Value project(const Value& vector) const;
+  Basis conjugated(Basis basis) const;
+  void project(const Basis& basis, const Array& block, std::int64_t width) const;
+  static Map projection(const Basis& basis, Script& script);
 
   VectorRows rows_;
-  Array basis_;  // orthonormal, with a row for each vector
-  // Whether the matrix annihilates them from the right, and from the left. A right-hand side has a solution
-  // if it is orthogonal to the left null space, which for a matrix that is not symmetric may be another.
-  bool is_right_ = true;
-  bool is_left_ = true;
+  double tolerance_;
+  Basis right_;
+  // A right-hand side has a solution if it is orthogonal to the left null space. That is empty here unless it
+  // is the right one, or its conjugate.
+  Basis left_;
 };
 
 }  // namespace plait::sparse

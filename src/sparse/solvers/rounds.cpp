@@ -16,6 +16,8 @@ constexpr double kLeastGain = 0.999;
 /// A later round asks for at least this reduction, since a few iterations of most methods need not reduce
 /// anything.
 constexpr double kLeastReduction = 0.1;
+/// Beyond this one, a preconditioner that works in float32 would underflow.
+constexpr double kMostReduction = 1e-20;
 /// LSQR stops this many epsilons short of where it would begin to fit its own rounding errors.
 constexpr double kFitRounding = 4;
 
@@ -74,7 +76,7 @@ class Rounds final : Round {
   }
 
   Outcome append(const Value& x0) {
-    const Value guess = where(needs_nothing(), b_.number(0), x0);
+    const Value guess = where(needs_nothing(), b_.number(0), system_.projection(x0));
     Variable x(criterion_ ? criterion_->with_fixed_values(guess, system_.matrix) : guess);
     if (criterion_) is_settled_ = needs_nothing() | !criterion_->is_stiff();
     if (system_.is_rectangular) prepare_fit(x0);
@@ -144,8 +146,8 @@ class Rounds final : Round {
   /// Solves for `r`, whose weighted norm is `size`. Zero if that gives numbers that are not finite.
   Value correction_for(const Value& r, const Norm& size) {
     const Value b = r / size.largest / size.rest;
-    const Value unit = weights_ ? run_weighted(method_, system_, b, *weights_, *this)
-                                : run_method(method_, system_, b, *this);
+    const Value unit = system_.projection(weights_ ? run_weighted(method_, system_, b, *weights_, *this)
+                                                   : run_method(method_, system_, b, *this));
     return where(is_finite(peak(unit) * size.rest * size.largest), unit * size.rest * size.largest,
                  r.number(0));
   }
@@ -156,6 +158,7 @@ class Rounds final : Round {
     const Value is_later = method_ == Method::gmres ? is_met : is_met | is_nonzero(iterations_);
     target_ = min(goal_.rtol / error_, where(is_later, r.number(kLeastReduction), r.number(1)));
     if (!criterion_) {
+      target_ = max(target_, r.number(kMostReduction));
       x = x + correction_for(r, *r_norm_);
       return;
     }

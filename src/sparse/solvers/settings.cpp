@@ -10,13 +10,14 @@ namespace {
 
 Modes modes_for(const Matrix& matrix, const SolverOptions& how) {
   if (const std::optional<Array> given = near_null_space_in(how, rows_of(matrix)))
-    return modes_from("near_null_space", *given, rows_of(matrix));
+    return modes_from(basis_of("near_null_space", *given, rows_of(matrix)));
   if (!how.null_space) return {};
   // The null space of a floating solid is all that multigrid needs to know. A smaller one would be too
   // little.
-  Modes null = modes_from("null_space", *how.null_space, rows_of(matrix));
+  Modes null = modes_from(basis_of("null_space", *how.null_space, rows_of(matrix)));
   const int size = node_size_of(packed_of(matrix), share_of(matrix));
-  return size > Access::impl(matrix).parts() && null.count > size ? null : Modes();
+  return size > Access::impl(matrix).parts() && null.count > size && null.count <= limits::kModes ? null
+                                                                                                  : Modes();
 }
 
 }  // namespace
@@ -34,6 +35,20 @@ Settings::Settings(const Matrix& matrix, const SolverOptions& how, Options given
   }
   if (preconditioner) check_preconditioner(*preconditioner, matrix.dtype(), matrix.n(), matrix.is_complex());
   modes = std::make_shared<const Modes>(modes_for(matrix, how));
+  if (how.null_space) null_space = std::make_shared<const NullSpace>(*how.null_space, matrix, rtol);
+}
+
+Settings Settings::updated(const Matrix& matrix) const {
+  Settings next = *this;
+  if (null_space) next.null_space = std::make_shared<const NullSpace>(null_space->updated(matrix));
+  return next;
+}
+
+Settings Settings::transposed() const {
+  Settings other = *this;
+  if (null_space) other.null_space = std::make_shared<const NullSpace>(null_space->transposed());
+  if (preconditioner) other.preconditioner = Access::transposed(*preconditioner);
+  return other;
 }
 
 double Settings::tolerance_for(const Array& b, const Share* share) const {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "plait/sparse.hpp"
-#include "sparse/multigrid/modes.hpp"
+#include "sparse/solvers/null_space.hpp"
 
 namespace plait::sparse {
 
@@ -12,6 +12,10 @@ namespace plait::sparse {
 struct Settings {
   /// Refuses options that make no sense, or do not suit the matrix. Collective.
   Settings(const Matrix& matrix, const SolverOptions& how, Options given);
+
+  /// The same for new values, and for the transpose.
+  Settings updated(const Matrix& matrix) const;
+  Settings transposed() const;
 
   /// The share of a right-hand side that its residual must come under. Collective.
   double tolerance_for(const Array& b, const Share* share) const;
@@ -22,6 +26,8 @@ struct Settings {
   Options options;
   std::optional<Preconditioner> preconditioner;
   std::shared_ptr<const Modes> modes;
+  /// Null unless the caller gave one.
+  std::shared_ptr<const NullSpace> null_space;
 };
 
 }  // namespace plait::sparse

@@ -7,7 +7,6 @@
 #include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/solvers/candidates.hpp"
-#include "sparse/solvers/null_space.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -20,25 +19,8 @@ bool is_worse(const Attempt& a, const Attempt& b) {
   return rank(a) > rank(b);
 }
 
-/// One set of values.
-struct Problem {
-  std::shared_ptr<Candidates> candidates;
-  std::optional<NullSpace> null_space;
-};
-
-/// `block` with `change` made to each of its columns.
-template <class Change>
-Array by_columns(const Array& block, std::int64_t width, std::int64_t parts, const Change& change) {
-  Array changed = Array::uninitialized(block.dtype(), block.shape());
-  for (std::int64_t index = 0; index < width; ++index)
-    Columns(changed, width, parts, index).write(change(Columns(block, width, parts, index).read()));
-  return changed;
-}
-
-Solution solve_block(const Problem& problem, Array b, const std::optional<Array>& x0,
+Solution solve_block(Candidates& candidates, Array b, const std::optional<Array>& x0,
                      const Solver::Progress& progress) {
-  Candidates& candidates = *problem.candidates;
-  const std::optional<NullSpace>& null = problem.null_space;
   const Matrix& matrix = candidates.matrix();
   const std::int64_t width = check_vectors(matrix, "the right-hand side", b.dtype(), b.shape(), matrix.m());
   Shape shape = b.shape();
@@ -49,8 +31,10 @@ Solution solve_block(const Problem& problem, Array b, const std::optional<Array>
   if (x0) check_finite("the first guess", *x0);
 
   const std::int64_t parts = Access::impl(matrix).parts();
-  if (null)
-    b = by_columns(b, width, parts, [&](const Array& each) { return null->project_right_hand_side(each); });
+  if (const auto& null_space = candidates.settings().null_space) {
+    b = b.copy();
+    null_space->project_right_hand_sides(b, width);
+  }
   const auto columns = [&](const Array& block, std::int64_t first, std::int64_t count = 1) {
     return Columns(block, width, parts, first, count);
   };
@@ -80,8 +64,6 @@ Solution solve_block(const Problem& problem, Array b, const std::optional<Array>
     note(one, index);
     all.attempts.insert(all.attempts.end(), one.attempts.begin(), one.attempts.end());
   }
-  if (null)
-    all.x = by_columns(all.x, width, parts, [&](const Array& each) { return null->project_solution(each); });
   return all;
 }
 
@@ -108,43 +90,38 @@ void check_finite(std::string_view what, const Array& vectors, std::int64_t firs
 /// A solve that is under way keeps the values that it began with.
 class Solver::Impl {
  public:
-  Problem get() {
+  std::shared_ptr<Candidates> get() {
     const std::scoped_lock lock(mutex_);
-    return problem_;
+    return candidates_;
   }
 
-  Problem get_transposed() {
+  std::shared_ptr<Candidates> get_transposed() {
     const std::scoped_lock lock(mutex_);
-    if (const auto& [candidates, null] = problem_; !transposed_) {
-      transposed_ = {candidates->transposed(ScaledMatrix(candidates->matrix().transposed())),
-                     null ? std::optional(null->transposed()) : std::nullopt};
-    }
-    return *transposed_;
+    if (!transposed_) transposed_ = candidates_->transposed(ScaledMatrix(candidates_->matrix().transposed()));
+    return transposed_;
   }
 
   /// The old values' factors are freed first, so that the new ones can have their memory.
-  void set(const Problem& problem) {
+  void set(const std::shared_ptr<Candidates>& candidates) {
     {
       const std::scoped_lock lock(mutex_);
-      problem_ = problem;
-      transposed_.reset();
+      candidates_ = candidates;
+      transposed_ = nullptr;
     }
-    problem.candidates->factorize_if_chosen();
+    candidates->factorize_if_chosen();
   }
 
   /// `matrix` has the solver's own pattern.
   void update(const Matrix& matrix, Refresh precond) {
     check_finite_entries(matrix);
-    Problem next = get();
-    if (next.null_space) next.null_space = next.null_space->updated(matrix);
-    next.candidates = next.candidates->updated(matrix, precond);
+    const std::shared_ptr<Candidates> next = get()->updated(matrix, precond);
     set(next);
   }
 
  private:
   Mutex mutex_;
-  Problem problem_;
-  std::optional<Problem> transposed_;  // once it is needed
+  std::shared_ptr<Candidates> candidates_;
+  std::shared_ptr<Candidates> transposed_;  // once it is needed
 };
 
 Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::optional<Options>& options)
@@ -153,36 +130,34 @@ Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::option
   if (options) graph::check_options(*options);
   check_finite_entries(matrix);
   const Settings settings(matrix, how, options.value_or(options_of(matrix)));
-  const std::optional null =
-      how.null_space ? std::optional(NullSpace(*how.null_space, matrix)) : std::nullopt;
-  impl_->set({Candidates::make(ScaledMatrix(matrix), how, settings), null});
+  impl_->set(Candidates::make(ScaledMatrix(matrix), how, settings));
 }
 
 Solution Solver::solve(const Array& b, const std::optional<Array>& x0, const Progress& progress) const {
   const FloatMode mode(false);
-  return solve_block(impl_->get(), b, x0, progress);
+  return solve_block(*impl_->get(), b, x0, progress);
 }
 
 Solution Solver::solve_transposed(const Array& b, const std::optional<Array>& x0,
                                   const Progress& progress) const {
   const FloatMode mode(false);
-  return solve_block(impl_->get_transposed(), b, x0, progress);
+  return solve_block(*impl_->get_transposed(), b, x0, progress);
 }
 
 bool Solver::has_zero_pivot() const {
   const FloatMode mode(false);
-  return impl_->get().candidates->has_zero_pivot();
+  return impl_->get()->has_zero_pivot();
 }
 
 void Solver::update(const Array& values, Refresh precond) {
-  Matrix matrix = impl_->get().candidates->matrix();
+  Matrix matrix = impl_->get()->matrix();
   matrix.set_values(values);
   update(matrix, precond);
 }
 
 void Solver::update(const Matrix& matrix, Refresh precond) {
   const FloatMode mode(false);
-  const Matrix own = impl_->get().candidates->matrix();
+  const Matrix own = impl_->get()->matrix();
   if (matrix.dtype() != own.dtype() || matrix.is_complex() != own.is_complex()) {
     fail("the new matrix's values are {}{}, but the solver's are {}{}", matrix.is_complex() ? "complex " : "",
          matrix.dtype(), own.is_complex() ? "complex " : "", own.dtype());
@@ -190,6 +165,7 @@ void Solver::update(const Matrix& matrix, Refresh precond) {
   const std::shared_ptr<const Share>& share = Access::impl(matrix).share;
   if (!have_one_pattern(packed_of(matrix), packed_of(own)) ||
       (share && !share->has_pattern_of(*share_of(own)))) {
+    if (share) fail("the new matrix has another pattern than the solver's; make a new solver");
     fail(
         "the new matrix ({}x{}, {} entries) has another pattern than the solver's ({}x{}, {} entries); "
         "make a new solver",

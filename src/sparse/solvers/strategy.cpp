@@ -101,7 +101,9 @@ void check(const SolverOptions& how) {
   if (!(how.atol >= 0 && std::isfinite(how.atol))) fail("atol must be zero or more, not {}", how.atol);
   check_ranges(how);
   if (how.preconditioner && (how.precond != Precond::automatic || how.method >= Method::lsqr))
-    fail("a Preconditioner goes with cg, minres, bicgstab or gmres, and in place of one by name");
+    fail("a Preconditioner needs the method cg, minres, bicgstab or gmres, and no preconditioner by name");
+  if (how.preconditioner && (how.coordinates || how.near_null_space))
+    fail("give coordinates or near_null_space to the Preconditioner, and not to a solver that is given one");
   if (how.method == Method::direct && how.precond > Precond::none)
     fail("the direct method takes no preconditioner");
   if (how.method == Method::lsqr && how.precond > Precond::jacobi)
