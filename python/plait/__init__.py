@@ -11,6 +11,7 @@ from plait._devices import devices, missing_devices
 from plait._engine import Engine
 from plait._errors import ConvergenceWarning, Error, InputError, MachineError
 from plait._graph import Graph
+from plait._jit import iterate, jit
 from plait._matmul import matmul
 from plait._model import Model, load
 from plait._program import Program
@@ -37,6 +38,8 @@ __all__ = [
     "compile_codelets",
     "concat",
     "devices",
+    "iterate",
+    "jit",
     "load",
     "matmul",
     "missing_devices",

@@ -108,6 +108,7 @@ void define(nb::module_& core) {
   define_graph(core);
   define_program(core);
   define_engine(core);
+  define_jit(core.def_submodule("jit"));
   define_sparse(core.def_submodule("sparse"));
   define_bp(core.def_submodule("bp"));
   define_cluster(core.def_submodule("cluster"));

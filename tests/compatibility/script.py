@@ -359,6 +359,13 @@ def factor_graphs():
     same(results["marginals"], [[0.8, 0.2], [0.76, 0.24]])
 
 
+def array_programs():
+    halve = plait.jit(lambda x: plait.iterate(lambda y: y / 2, x, 2), device="reference", threads=1)
+    same(halve(X), X / 4)
+    assert halve.compile(X).outputs[0].shape == X.shape
+    assert halve.profile(X)
+
+
 def reports():
     model = plait.load("double.onnx", device="reference")
     engine = model.compile({"x": X})
@@ -388,4 +395,5 @@ vertices_on_tiles()
 matrices()
 solvers()
 factor_graphs()
+array_programs()
 reports()

@@ -11,7 +11,7 @@ def test_only_the_promised_names_are_public():
         *("Error", "InputError", "MachineError", "devices", "missing_devices", "matmul", "Model", "load"),
         *("Graph", "Tensor", "concat", "Program", "Engine"),
         *("ConvergenceWarning", "bp", "sparse", "cluster", "report"),
-        *("InferenceSession", "onnx_backend"),
+        *("InferenceSession", "onnx_backend", "jit", "iterate"),
         *("ComputeSet", "VertexRef", "compile_codelets", "TileMachine"),
     }
     assert re.fullmatch(r"\d+\.\d+\.\d+", plait.__version__)

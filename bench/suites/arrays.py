@@ -1,0 +1,198 @@
+"""plait.jit beside jax.jit on the same functions, and beside loops that Numba compiles.
+
+Each race has a fresh process that is held to as many cores as threads, which is what JAX sizes its pool by.
+"""
+
+import functools
+import importlib.util
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import plait
+from bench import ours
+from bench.array_programs import PROGRAMS, Tensor, forces, normal, uniform
+from bench.cold_start import peak_resident_bytes
+from bench.harness import Array, Table, Work, heading, race
+
+# The side of the grid, and the steps in a run.
+STENCILS = {"slices-in-cache": (256, 200), "slices-in-memory": (2048, 10)}
+BODIES = 2048
+TURNS = 100_000
+LOOPS = [*STENCILS, "n-body"]
+ROWS = [*PROGRAMS, *LOOPS, "n-body-memory", "scalar-loop", "jit-call"]
+
+Outcome = tuple[list[float], list[Array]]
+
+
+def in_fresh_process(threads: int, function: Callable[..., Any], *arguments: object) -> Any:  # noqa: ANN401
+    cores = sorted(os.sched_getaffinity(0))[:threads]
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, os.sched_setaffinity, (0, cores)) as pool:
+        return pool.submit(function, *arguments, threads).result()
+
+
+def race_jax(names: list[str], threads: int) -> list[tuple[list[float], Outcome]]:
+    """For each program, the seconds to the first result, and the race. JAX's arguments are its own arrays."""
+    import jax
+    import scipy.special
+
+    def fori(step: Callable[[Tensor], Tensor], state: Tensor, times: int) -> Tensor:
+        return jax.lax.fori_loop(0, times, lambda _, state: step(state), state)
+
+    numpy = SimpleNamespace(**{**vars(np), "fft": np.fft}, iterate=plait.iterate, erf=scipy.special.erf)
+    jax_numpy = SimpleNamespace(**vars(jax.numpy), iterate=fori, erf=jax.scipy.special.erf)
+
+    def contenders(function: Callable[..., Tensor], arguments: tuple[Array, ...]) -> list[Work]:
+        own = [jax.numpy.asarray(each).block_until_ready() for each in arguments]
+        by_plait = plait.jit(functools.partial(function, numpy), threads=threads)
+        by_jax = jax.jit(functools.partial(function, jax_numpy))
+        return [lambda: by_plait(*arguments), lambda: np.asarray(by_jax(*own))]
+
+    for work in contenders(lambda xp, x: xp.exp(x).sum(), (normal(8),)):
+        work()  # starts the runtime, which is no part of any program's wait
+    outcomes = []
+    for name in names:
+        works = contenders(PROGRAMS[name].function, PROGRAMS[name].make_arguments())
+        outcomes.append(([seconds_for(work) for work in works], race(works)))
+    return outcomes
+
+
+def seconds_for(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def jacobi(u: Tensor, steps: int) -> Tensor:
+    def step(u: Tensor) -> Tensor:
+        u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+        return u
+
+    return plait.iterate(step, u, steps)
+
+
+def race_numba(names: list[str], threads: int) -> list[Outcome]:
+    import numba
+
+    compiled = numba.njit(parallel=threads > 1, fastmath=True, error_model="numpy")
+    rows = numba.prange
+    single = np.float32
+
+    def jacobi_loops(start: Array, steps: int) -> Array:
+        u, v = start.copy(), start.copy()
+        for _ in range(steps):
+            for i in rows(1, u.shape[0] - 1):
+                for j in range(1, u.shape[1] - 1):
+                    v[i, j] = single(0.25) * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+            u, v = v, u
+        return u
+
+    def force_loops(position: Array, mass: Array) -> Array:
+        x, y, z = position[:, 0].copy(), position[:, 1].copy(), position[:, 2].copy()
+        result = np.empty_like(position)
+        for i in rows(len(mass)):
+            fx = fy = fz = single(0)
+            for j in range(len(mass)):
+                dx, dy, dz = x[j] - x[i], y[j] - y[i], z[j] - z[i]
+                square = dx * dx + dy * dy + dz * dz + single(0.01)
+                weight = mass[j] / (square * np.sqrt(square))
+                fx, fy, fz = fx + dx * weight, fy + dy * weight, fz + dz * weight
+            result[i, 0], result[i, 1], result[i, 2] = fx, fy, fz
+        return result
+
+    cases: dict[str, tuple[Any, Any, tuple[Any, ...]]] = {
+        name: (jacobi, compiled(jacobi_loops), (uniform(side, side), steps))
+        for name, (side, steps) in STENCILS.items()
+    }
+    cases["n-body"] = (
+        functools.partial(forces, np),
+        compiled(force_loops),
+        (normal(BODIES, 3), uniform(BODIES)),
+    )
+    outcomes = []
+    for function, loops, arguments in (cases[name] for name in names):
+        works: list[Work] = [
+            functools.partial(each, *arguments) for each in (plait.jit(function, threads=threads), loops)
+        ]
+        for work in works:
+            work()
+        outcomes.append(race(works))
+    return outcomes
+
+
+def memory_for_forces(bodies: int, threads: int) -> int:
+    """What compiling and running add to the peak of a process that has done both for a few bodies."""
+    compiled = plait.jit(functools.partial(forces, np), threads=threads)
+    compiled(normal(64, 3), uniform(64))
+    before = peak_resident_bytes()
+    compiled(normal(bodies, 3), uniform(bodies))
+    return peak_resident_bytes() - before
+
+
+def beside_jax(names: list[str], threads: int) -> bool:
+    outcomes = dict(zip(names, in_fresh_process(threads, race_jax, names), strict=True))
+    agreed = True
+    for title, is_first in {"array program (ms)": False, "time to first result (ms)": True}.items():
+        table = Table(title, threads, [ours.NAME, "JAX"])
+        for name, (waits, (times, answers)) in outcomes.items():
+            costs = [1e3 * seconds for seconds in (waits if is_first else times)]
+            table.add(name, costs, answers, PROGRAMS[name].tolerance, PROGRAMS[name].note)
+        table.summarize()
+        agreed &= table.agreed
+    return agreed
+
+
+def beside_numba(names: list[str], threads: int) -> bool:
+    table = Table("slices and loops (ms)", threads, [ours.NAME, "Numba"])
+    for name, (times, answers) in zip(names, in_fresh_process(threads, race_numba, names), strict=True):
+        note = "{0} x {0}, {1} steps".format(*STENCILS[name]) if name in STENCILS else f"{BODIES:,} bodies"
+        table.add(name, [1e3 * seconds for seconds in times], answers, 1e-4, note)
+    return table.agreed
+
+
+def scalar_loop(threads: int) -> bool:
+    def spring(x: Tensor, v: Tensor) -> Tensor:
+        def step(x: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+            v = v - 0.001 * x
+            return x + 0.001 * v, v
+
+        return plait.iterate(step, (x, v), TURNS)[0]
+
+    compiled, start = plait.jit(spring, threads=threads), (np.float64(1), np.float64(0))
+    (seconds,), (answer,) = race([lambda: compiled(*start)])
+    agreed = bool(np.isclose(answer, spring(*start), 1e-9))
+    print(f"\n{heading('a turn of a scalar loop (ns)', threads):<46}{seconds / TURNS * 1e9:>10.1f}")
+    if not agreed:
+        print("MISMATCH")
+    return agreed
+
+
+def run(rows: list[str], threads: int) -> bool:
+    agreed = True
+    for peer, known, compare in [("jax", list(PROGRAMS), beside_jax), ("numba", LOOPS, beside_numba)]:
+        if not (names := [row for row in rows if row in known]):
+            continue
+        if importlib.util.find_spec(peer) is None:
+            print(f"skipped the rows beside {peer}, which is not installed")
+        else:
+            agreed &= compare(names, threads)
+    if "n-body-memory" in rows:
+        print(f"\n{heading('memory for forces (MiB)', threads)}")
+        for bodies in (BODIES, 2 * BODIES):
+            added = in_fresh_process(threads, memory_for_forces, bodies)
+            print(f"{f'{bodies:,} bodies':<46}{added / 2**20:>10.1f}")
+    if "scalar-loop" in rows:
+        agreed &= scalar_loop(threads)
+    if "jit-call" in rows:
+        compiled, x = plait.jit(lambda a, b: a + b, threads=threads), normal(8)
+        (seconds,), (answer,) = race([lambda: compiled(x, x)])
+        agreed &= np.array_equal(answer, x + x)
+        print(f"\n{heading('a call that adds 8 numbers (us)', threads):<46}{seconds * 1e6:>10.1f}")
+    return agreed

@@ -1,0 +1,120 @@
+"""A jitted function, and its cache of plans."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from plait import _core
+from plait._core import jit as extension
+from plait._engine import Engine, StepProfile
+from plait._errors import InputError
+from plait._jit.binding import Binding, trace_call
+from plait._jit.signature import Call
+from plait._jit.trace import ACTIVE
+from plait._keyword_types import CompileKeywords
+from plait._options import COMPILE, Unpack, compile_options
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+# The plans for one signature differ by the floats that Python has looked at, and are tried in turn.
+_MOST_VARIANTS = 64
+# The plans' own memory is bounded in bytes. This bounds the objects that signatures keep alive.
+_MOST_SIGNATURES = 512
+
+
+class Jitted(Generic[_Parameters, _Result]):
+    """A function that is traced and compiled for each new signature. Any number of threads may call it."""
+
+    def __init__(self, function: Callable[_Parameters, _Result], keywords: CompileKeywords) -> None:
+        if not callable(function):
+            raise InputError(f"jit takes a function, not {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._keywords = function, keywords
+        self._plans = extension.Plans.of(compile_options(keywords))
+        self._variants: dict[object, list[tuple[Binding, extension.Plan]]] = {}
+        self._compiling = _core.Lock(is_reentrant=True)
+
+    def __call__(self, *arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        if ACTIVE.get() is not None:
+            return self._function(*arguments, **keywords)
+        call = Call(arguments, keywords)
+        while True:
+            variants = self._variants.get(call.key)
+            for binding, plan in variants or ():
+                inputs, values = call.arrays, binding.tape.values
+                if values:
+                    if (replayed := binding.tape.replay(call.floats)) is None:
+                        continue
+                    inputs, values = inputs + binding.tape.arrays(replayed), replayed
+                if not binding.is_simple:
+                    binding.check_assignable(call)
+                if (outputs := self._plans.run(plan, inputs)) is not None:
+                    result: Any = outputs[0] if binding.is_simple else binding.results(call, outputs, values)
+                    return result  # type: ignore[no-any-return]
+            with self._compiling:
+                if self._variants.get(call.key) is variants:  # or else another thread has just added one
+                    self._add(call)
+
+    def __get__(self, instance: object, owner: object = None) -> Any:  # noqa: ANN401
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<plait.jit of {self._function!r}>"
+
+    def compile(self, *arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> Engine:
+        """An Engine to describe, profile or run, whose inputs are bound to these arguments.
+
+        Its ports are "input0" and "output0" and so on. The outputs are bound to new arrays.
+        """
+        call = Call(arguments, keywords)
+        binding, trace = trace_call(self._function, call)
+        tape = binding.tape
+        engine = Engine(trace.graph, trace.scope.program, **self._keywords)
+        for port, array in zip(engine.inputs, call.arrays + tape.arrays(tape.values), strict=True):
+            engine.bind_input(port.name, array)
+        for port in engine.outputs:
+            engine.bind_output(port.name, np.zeros(port.shape, port.dtype))
+        return engine
+
+    def profile(self, *arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> list[StepProfile]:
+        """Times each step of a run on these arguments. A step's label is a file and a line of your code."""
+        engine = self.compile(*arguments, **keywords)
+        engine.run()  # the first run also maps the memory
+        return engine.profile()
+
+    def _add(self, call: Call) -> None:
+        binding, trace = trace_call(self._function, call)
+        plan = self._plans.compile(trace.graph._core, trace.scope.program._core)
+        # Callers read these without the lock, so they are replaced and never changed.
+        cache = {
+            key: kept
+            for key, variants in list(self._variants.items())[-_MOST_SIGNATURES:]
+            if (kept := [variant for variant in variants if not variant[1].is_dropped()])
+        }
+        cache[call.key] = [(binding, plan), *cache.pop(call.key, [])][:_MOST_VARIANTS]
+        self._variants = cache
+
+
+@overload
+def jit(
+    function: Callable[_Parameters, _Result], **keywords: Unpack[CompileKeywords]
+) -> Jitted[_Parameters, _Result]: ...
+@overload
+def jit(
+    function: None = None, **keywords: Unpack[CompileKeywords]
+) -> Callable[[Callable[_Parameters, _Result]], Jitted[_Parameters, _Result]]: ...
+@COMPILE
+def jit(function: Any = None, **keywords: Unpack[CompileKeywords]) -> Any:
+    """Compiles a function that is written with NumPy. It serves as a decorator too, with or without options.
+
+    The function is traced for each new signature: the shapes and types of its arrays, and the values of its
+    ints, strings and other objects. Whatever else it reads, such as a global array, is fixed then.
+    Inside another jitted function it becomes a part of that one's program, under that one's options.
+    """
+    if function is None:
+        return functools.partial(Jitted, keywords=keywords)
+    return Jitted(function, keywords)

@@ -1,0 +1,79 @@
+#include "graph/tracing.hpp"
+
+#include <unordered_set>
+
+#include "graph/front_end.hpp"
+#include "graph/plan_cache.hpp"
+#include "graph/state.hpp"
+#include "plait/program.hpp"
+
+namespace plait::graph {
+namespace {
+
+bool views_any(const Tensor& tensor, const std::unordered_set<const Source*>& variables) {
+  bool found = false;
+  std::unordered_set<const Source*> seen;
+  const auto is_done = [&](const Source& source) {
+    found = found || variables.contains(&source);
+    return source.kind != Source::Kind::deferred || seen.contains(&source);
+  };
+  visit_operands_first(*Access::view(tensor).source, is_done,
+                       [&](const Source& source) { seen.insert(&source); });
+  return found;
+}
+
+}  // namespace
+
+struct FunctionPlans::Impl {
+  explicit Impl(const Options& given) : options(given), cache({.max_memory = given.max_memory}) {}
+
+  Options options;
+  PlanCache cache;
+};
+
+FunctionPlans::FunctionPlans(const Options& options) : impl_(std::make_shared<Impl>(options)) {
+  check_options(options);
+}
+
+FunctionPlans::Plan FunctionPlans::compile(const Graph& graph, const Program& program) const {
+  const auto none_fits = [](const PlanCache::Entry&) { return false; };
+  return {impl_->cache.get<PlanCache::Entry>(nullptr, none_fits, [&] {
+    auto entry = std::make_shared<PlanCache::Entry>();
+    entry->plan = impl_->cache.compile(graph, program, impl_->options);
+    return entry;
+  })};
+}
+
+std::optional<std::vector<Array>> FunctionPlans::run(const Plan& plan,
+                                                     const std::vector<Array>& inputs) const {
+  auto entry = std::static_pointer_cast<PlanCache::Entry>(plan.entry.lock());
+  if (entry == nullptr) return std::nullopt;
+  // Looking it up makes it the most recently used.
+  const auto is_it = [&](const PlanCache::Entry& other) { return &other == entry.get(); };
+  impl_->cache.get<PlanCache::Entry>(nullptr, is_it, [&] { return entry; });
+
+  NamedArrays named;
+  for (std::size_t i = 0; i < inputs.size(); ++i) named.emplace(entry->plan->inputs.at(i).name, inputs[i]);
+  named = impl_->cache.evaluate(*entry, named);
+  std::vector<Array> outputs;
+  outputs.reserve(named.size());
+  for (const auto& port : entry->plan->outputs) outputs.push_back(std::move(named.at(port.name)));
+  return outputs;
+}
+
+void set_label(Graph& graph, const std::string& label) { Access::state(graph)->label = label; }
+
+void copy_together(Program& program, std::vector<Tensor> values, const std::vector<Tensor>& variables) {
+  std::unordered_set<const Source*> written;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (views_any(values[i], written)) values[i] = snapshot(program, values[i]);
+    written.insert(Access::view(variables.at(i)).source);
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) copy(program, values[i], variables[i]);
+}
+
+Tensor positions_along(Program& program, const Tensor& indices, std::int64_t extent) {
+  return map(program, ops::Function::position, indices, extent);
+}
+
+}  // namespace plait::graph
