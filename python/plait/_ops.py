@@ -286,6 +286,25 @@ class Ops(Handle[_core.Program]):
         values, indices = self._append(_core.top_k, Tensor._check(x, "x"), *arguments)
         return Tensor._of(values, self._lock), Tensor._of(indices, self._lock)
 
+    # Fourier transforms. A complex tensor is a real one with a last axis of 2, which `axis` does not count.
+
+    def fft(self, x: Tensor, axis: int = -1) -> Tensor:
+        """NumPy's `fft`, of a tensor whose last axis is its real and imaginary parts."""
+        return self._op(_core.fft, Tensor._check(x, "x"), _checks.axis(axis))
+
+    def ifft(self, x: Tensor, axis: int = -1) -> Tensor:
+        """The inverse of `fft`."""
+        return self._op(_core.ifft, Tensor._check(x, "x"), _checks.axis(axis))
+
+    def rfft(self, x: Tensor, axis: int = -1) -> Tensor:
+        """The first n // 2 + 1 terms of the transform of a real tensor. The result gains a last axis of 2."""
+        return self._op(_core.rfft, Tensor._check(x, "x"), _checks.axis(axis))
+
+    def irfft(self, x: Tensor, length: int, axis: int = -1) -> Tensor:
+        """The real tensor of that `length` whose `rfft` is `x`."""
+        arguments = _checks.integer(length, "length"), _checks.axis(axis)
+        return self._op(_core.irfft, Tensor._check(x, "x"), *arguments)
+
     # Indexing.
 
     def gather(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:

@@ -119,6 +119,10 @@ void define_tensor_ops(nb::module_& core) {
   core.def("put_along_axis", plait::put_along_axis, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none());
   core.def("pad", plait::pad);
+  core.def("fft", plait::fft);
+  core.def("ifft", plait::ifft);
+  core.def("rfft", plait::rfft);
+  core.def("irfft", plait::irfft);
   core.def("matmul", plait::matmul);
   core.def("conv", plait::conv);
   core.def("conv_transpose", plait::conv_transpose);

@@ -5,6 +5,7 @@
 #include "base/mapped_file.hpp"
 #include "base/memory.hpp"
 #include "ir/constant.hpp"
+#include "ops/fft.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -33,6 +34,8 @@ bool is_foldable(const ir::Instr& instr) {
     if (!is_constant(*operand)) return false;
     growth -= operand->bag().size();
   }
+  const auto* fft = ops::op_of<ops::Fft>(instr);
+  if (fft != nullptr && fft->reference_flops(eval->operand_types()) > kMostFlops) return false;
   return growth <= kMostGrowth && (eval == nullptr || eval->op()->flops(eval->operand_types()) <= kMostFlops);
 }
 

@@ -87,6 +87,11 @@ PROGRAM(ops) {
   const plait::TopK top = top_k(p, m.flatten(), 2);
   CHECK(is(plait::concat({top.values, cast(p, top.indices, m.dtype())}, 0), {4, 3, 1, 2}));
 
+  CHECK(is(fft(p, m), {4, 6, -2, 2}));
+  CHECK(is(ifft(p, m, 0), {2, 3, -1, 1}));
+  CHECK(is(rfft(p, x), {1, 0, -4, 0}));
+  CHECK(is(irfft(p, m, 2), {2, -1}));
+
   CHECK(is(scatter(p, m, graph.arange(1), x), {-1.5, 2.5, 3, 2}));
   const plait::Tensor columns = graph.arange(1, -1, -1).reshape({2, 1});
   CHECK(is(take_along_axis(p, m, columns, 1), {4, 3}));

@@ -201,3 +201,16 @@ def test_pooling_leaves_out_the_padding(gpu):
         {"strides": [2, 1], "dilations": [1, 2], "pad_before": [4, 1], "pad_after": [1, 0]},
     )
     s.check(gpu, s.max_pool(x, [3, 2], **window), s.average_pool(x, [3, 2], **window), tolerance=1e-6)
+
+
+@small
+def test_fourier_transforms(gpu):
+    s = Sample()
+    z = s.input(noise(3, 12, 2))
+    s.check(gpu, s.fft(z), s.ifft(z, 0), s.rfft(z, 1), s.irfft(z[:, :7], 12), tolerance=1e-6)
+
+
+def test_fourier_transforms_of_awkward_lengths(gpu):
+    s = Sample()
+    z = s.input(noise(67, 2, dtype=np.float64))
+    s.check(gpu, s.fft(z), s.rfft(z), s.irfft(z[:12], 22), tolerance=1e-14)

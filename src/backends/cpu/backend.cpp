@@ -61,7 +61,7 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   }
   if (const auto* op = op_of<ops::Elementwise>(instr)) return lower_elementwise(instr, *op, builder);
   if (const auto* op = op_of<ops::Concat>(instr)) return lower_concat(instr, *op, builder);
-  if (lower_indexing(instr, builder) || lower_inference(instr, builder) ||
+  if (lower_indexing(instr, builder) || lower_fft(instr, builder) || lower_inference(instr, builder) ||
       lower_linear_algebra(instr, builder))
     return;
   if (suits_float_kernels(instr) && !dwarfs_input(instr)) {

@@ -33,6 +33,7 @@ void lower_positions(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder&
 
 // Each of these takes a family of ops, and returns false for any other instruction.
 bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder);
+bool lower_fft(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_inference(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder);
 

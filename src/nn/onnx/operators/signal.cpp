@@ -1,4 +1,4 @@
-// Fourier transforms, as products with a table in float64, and the windows and filters that go with them.
+// Fourier transforms, and the windows and filters that go with them.
 #include <cmath>
 #include <numbers>
 
@@ -15,48 +15,24 @@ constexpr double kTurn = 2 * std::numbers::pi;
 struct Transform {
   std::int64_t length;
   bool inverse;
-  /// Only half of the spectrum of a real signal is wanted or, as always for an inverse, given.
+  /// Only half of the spectrum of a real signal is wanted or, for an inverse, given.
   bool onesided;
 
-  std::int64_t bins() const { return onesided ? length / 2 + 1 : length; }
-  std::int64_t inputs() const { return inverse ? bins() : length; }
-  Shape result() const { return inverse ? Shape{length, 1} : Shape{bins(), 2}; }
-
-  /// From `count` numbers of `parts` parts each, real and perhaps imaginary, to the result.
-  Array table(std::int64_t count, std::int64_t parts) const {
-    const Shape to = result();
-    check_table(element_count({std::max<std::int64_t>(count, 1), to[0]}));
-    std::vector<std::array<double, 2>> roots(length);
-    for (std::int64_t i = 0; i < length; ++i) {
-      const double angle = (inverse ? kTurn : -kTurn) * static_cast<double>(i) / static_cast<double>(length);
-      roots[i] = {std::cos(angle), std::sin(angle)};
-    }
-    const Array table = Array::uninitialized(DType::float64, {count * parts, to[0] * to[1]});
-    auto next = table.mutable_values<double>().begin();
-    for (std::int64_t row = 0; row < count * parts; ++row) {
-      const std::int64_t j = row / parts;
-      const bool has_twin = j > 0 && 2 * j < length;
-      const double weight = inverse ? (has_twin ? 2 : 1) / static_cast<double>(length) : 1;
-      for (std::int64_t k = 0; k < to[0]; ++k) {
-        const auto [cos, sin] = roots[j * k % length];
-        const bool is_real = row % parts == 0;
-        *next++ = weight * (is_real ? cos : -sin);
-        if (to[1] == 2) *next++ = weight * (is_real ? sin : cos);
-      }
-    }
-    return table;
-  }
-
-  /// Along the last axis but one of x [..., count, 1 or 2], which is cut short or padded with zeros.
-  Tensor apply(Node& node, Program& program, const Tensor& x) const {
+  /// Along `axis` of x [..., 1 or 2], which is cut short or padded with zeros.
+  Tensor apply(Program& program, Tensor x, int axis) const {
     if (length < 1) fail("the length of a transform must be at least 1, not {}", length);
     if (x.dim(-1) != 1 && x.dim(-1) != 2)
       fail("the last axis of the input must have 1 or 2 parts, not {}", x.dim(-1));
-    const Tensor used = as_type(program, x.slice(-2, 0, std::min(x.dim(-2), inputs())), DType::float64);
-    const Tensor y =
-        matmul(program, as_rows(used, x.rank() - 2), node.constant(table(used.dim(-2), x.dim(-1))));
-    return as_type(program, y, node.input(0).dtype())
-        .reshape(splice(x.shape(), x.rank() - 2, x.rank(), result()));
+    const std::int64_t bins = onesided ? element_count({length}) / 2 + 1 : length;
+    const std::int64_t wanted = inverse ? bins : length;
+    if (x.dim(axis) > wanted) x = x.slice(axis, 0, wanted);
+    if (x.dim(axis) < wanted) x = pad_axis(x, axis, 0, wanted - x.dim(axis));
+    if (x.dim(-1) == 1 && onesided && !inverse) return rfft(program, move_axis(x, -1, 0)[0], axis);
+    if (x.dim(-1) == 1) x = pad_axis(x, x.rank() - 1, 0, 1);
+    if (!inverse) return fft(program, x, axis).slice(axis, 0, bins);
+    if (!onesided) return ifft(program, x, axis);
+    const Tensor signal = irfft(program, x, length, axis);
+    return signal.reshape(splice(signal.shape(), signal.rank(), signal.rank(), {1}));
   }
 };
 
@@ -68,10 +44,9 @@ Tensor fourier(Node& node, Program& program) {
   if (axis == x.rank() - 1)
     fail("the last axis holds the real and imaginary parts, and cannot be transformed");
   Transform transform{x.dim(axis), node.flag("inverse"), node.flag("onesided")};
-  if (transform.inverse && !transform.onesided) fail("an inverse is supported only with onesided = 1");
-  if (transform.inverse) transform.length = 2 * (x.dim(axis) - 1);
+  if (transform.inverse && transform.onesided) transform.length = 2 * (x.dim(axis) - 1);
   if (node.has_input(1)) transform.length = node.whole_number(1);
-  return move_axis(transform.apply(node, program, move_axis(x, axis, -2)), -2, axis);
+  return transform.apply(program, x, axis);
 }
 
 Tensor short_time_fourier(Node& node, Program& program) {
@@ -88,7 +63,7 @@ Tensor short_time_fourier(Node& node, Program& program) {
   Tensor frames =
       gather(program, signal, add(program, on_axis(starts, 0, 2), node.graph().arange(length)), 1);
   if (window) frames = mul(program, frames, along(frames, 2, *window));
-  return Transform{length, false, node.flag("onesided", true)}.apply(node, program, frames);
+  return Transform{length, false, node.flag("onesided", true)}.apply(program, frames, 2);
 }
 
 Tensor table_of(Node& node, const Shape& shape, const std::vector<double>& values) {
