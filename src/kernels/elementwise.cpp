@@ -1,11 +1,13 @@
-// Element-wise functions, each over a block that is in the first-level cache.
+// Element-wise functions that take an instruction or two, each over a block that is in the first-level cache.
+#include <functional>
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/math-inl.hpp"
+#include "kernels/map_tables.hpp"
+#include "kernels/plain_loop-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -21,26 +23,16 @@ HWY_INLINE V compute(V x) {
   if constexpr (kFunction == Function::floor) return hn::Floor(x);
   if constexpr (kFunction == Function::ceil) return hn::Ceil(x);
   if constexpr (kFunction == Function::round) return hn::Round(x);
-  if constexpr (kFunction == Function::exp) return exp(x);
-  if constexpr (kFunction == Function::log) return log(x);
-  if constexpr (kFunction == Function::tanh) return tanh(x);
-  if constexpr (kFunction == Function::erf) return erf(x);
-  if constexpr (kFunction == Function::sigmoid) return sigmoid(x);
-  if constexpr (kFunction == Function::gelu) return gelu(x);
-  if constexpr (kFunction == Function::gelu_tanh) return gelu_tanh(x);
 }
 
 template <Function kFunction, class V>
-HWY_INLINE auto compute(V a, V b) {
+HWY_INLINE V compute(V a, V b) {
   if constexpr (kFunction == Function::add) return hn::Add(a, b);
   if constexpr (kFunction == Function::sub) return hn::Sub(a, b);
   if constexpr (kFunction == Function::mul) return hn::Mul(a, b);
   if constexpr (kFunction == Function::div) return hn::Div(a, b);
   if constexpr (kFunction == Function::minimum) return minimum(a, b);
   if constexpr (kFunction == Function::maximum) return maximum(a, b);
-  if constexpr (kFunction == Function::equal) return hn::Eq(a, b);
-  if constexpr (kFunction == Function::less) return hn::Lt(a, b);
-  if constexpr (kFunction == Function::less_equal) return hn::Le(a, b);
 }
 
 template <class T, class Byte>
@@ -66,49 +58,6 @@ void map(Rows<std::byte> result, const Rows<const std::byte>* arguments, std::in
   }
 }
 
-// A bool takes a byte, so a vector of floats goes with a quarter of a vector of them.
-using Bools = hn::Rebind<std::uint8_t, Tag<float>>;
-using Ints = Tag<std::int32_t>;
-
-template <Function kFunction>
-void compare(Rows<std::byte> result, const Rows<const std::byte>* arguments, std::int64_t rows,
-             std::int64_t columns) {
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const float* a = typed<const float>(arguments[0]).at(row);
-    const float* b = typed<const float>(arguments[1]).at(row);
-    std::uint8_t* into = typed<std::uint8_t>(result).at(row);
-    for_each_vector<float>(columns, [&]<class Lanes>(std::int64_t i, Lanes lanes) PLAIT_INLINE {
-      const auto holds = hn::RebindMask(Ints(), compute<kFunction>(load(a + i, lanes), load(b + i, lanes)));
-      const auto bools = hn::DemoteTo(Bools(), hn::IfThenElseZero(holds, hn::Set(Ints(), 1)));
-      if constexpr (std::is_same_v<Lanes, Whole>) {
-        hn::StoreU(bools, Bools(), into + i);
-      } else {
-        store_part(Bools(), bools, into + i, lanes);
-      }
-    });
-  }
-}
-
-void select(Rows<std::byte> result, const Rows<const std::byte>* arguments, std::int64_t rows,
-            std::int64_t columns) {
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const std::uint8_t* condition = typed<const std::uint8_t>(arguments[0]).at(row);
-    const float* a = typed<const float>(arguments[1]).at(row);
-    const float* b = typed<const float>(arguments[2]).at(row);
-    float* into = typed<float>(result).at(row);
-    for_each_vector<float>(columns, [&]<class Lanes>(std::int64_t i, Lanes lanes) PLAIT_INLINE {
-      hn::Vec<Bools> bools;
-      if constexpr (std::is_same_v<Lanes, Whole>) {
-        bools = hn::LoadU(Bools(), condition + i);
-      } else {
-        bools = load_part(Bools(), condition + i, lanes);
-      }
-      const auto fails = hn::RebindMask(Tag<float>(), hn::Eq(hn::PromoteTo(Ints(), bools), hn::Zero(Ints())));
-      store(hn::IfThenElse(fails, load(b + i, lanes), load(a + i, lanes)), into + i, lanes);
-    });
-  }
-}
-
 template <class T>
 MapKernel find_arithmetic(Function function) {
   switch (function) {
@@ -124,27 +73,58 @@ MapKernel find_arithmetic(Function function) {
     case Function::div: return map<T, Function::div>;
     case Function::minimum: return map<T, Function::minimum>;
     case Function::maximum: return map<T, Function::maximum>;
+    default: return transcendental_kernel(function, dtype_of<T>());
+  }
+}
+
+using Byte = std::uint8_t;
+
+/// Any byte but zero is true.
+MapKernel find_logic(Function function) {
+  switch (function) {
+    case Function::logical_not: return plain_loop<Byte, Byte>([](Byte x) { return x == 0; });
+    case Function::logical_and:
+    case Function::minimum:
+      return plain_loop<Byte, Byte, Byte>([](Byte a, Byte b) { return std::min(a, b) != 0; });
+    case Function::logical_or:
+    case Function::maximum: return plain_loop<Byte, Byte, Byte>([](Byte a, Byte b) { return (a | b) != 0; });
+    case Function::equal:
+      return plain_loop<Byte, Byte, Byte>([](Byte a, Byte b) { return (a == 0) == (b == 0); });
+    case Function::less:
+      return plain_loop<Byte, Byte, Byte>([](Byte a, Byte b) { return Byte{a != 0} < Byte{b != 0}; });
+    case Function::less_equal:
+      return plain_loop<Byte, Byte, Byte>([](Byte a, Byte b) { return Byte{a != 0} <= Byte{b != 0}; });
     default: return nullptr;
   }
 }
 
-MapKernel find_map(Function function, DType dtype) {
-  if (dtype == DType::float64) return find_arithmetic<double>(function);
-  if (dtype != DType::float32) return nullptr;
-  switch (function) {
-    case Function::exp: return map<float, Function::exp>;
-    case Function::log: return map<float, Function::log>;
-    case Function::tanh: return map<float, Function::tanh>;
-    case Function::erf: return map<float, Function::erf>;
-    case Function::sigmoid: return map<float, Function::sigmoid>;
-    case Function::gelu: return map<float, Function::gelu>;
-    case Function::gelu_tanh: return map<float, Function::gelu_tanh>;
-    case Function::equal: return compare<Function::equal>;
-    case Function::less: return compare<Function::less>;
-    case Function::less_equal: return compare<Function::less_equal>;
-    case Function::where: return select;
-    default: return find_arithmetic<float>(function);
+template <class Bits>
+MapKernel find_where() {
+  return plain_loop<Bits, Byte, Bits, Bits>(
+      [](Byte condition, Bits a, Bits b) { return condition != 0 ? a : b; });
+}
+
+template <class T>
+MapKernel find_for_type(Function function) {
+  if (function == Function::where) return find_where<hwy::UnsignedFromSize<sizeof(T)>>();
+  if constexpr (std::is_same_v<T, half>) {
+    return nullptr;  // The pass widen-float16 leaves no arithmetic on it.
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return find_logic(function);
+  } else {
+    if (function == Function::equal) return plain_loop<Byte, T, T>(std::equal_to());
+    if (function == Function::less) return plain_loop<Byte, T, T>(std::less());
+    if (function == Function::less_equal) return plain_loop<Byte, T, T>(std::less_equal());
+    if constexpr (std::is_integral_v<T>) {
+      return integer_kernel(function, dtype_of<T>());
+    } else {
+      return find_arithmetic<T>(function);
+    }
   }
+}
+
+MapKernel find_map(Function function, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>() { return find_for_type<T>(function); });
 }
 
 }  // namespace

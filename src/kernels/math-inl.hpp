@@ -1,4 +1,4 @@
-// Functions of float vectors, right for every input. Highway's own hold only within a range.
+// Activations of one float vector, for kernels to apply in their registers. Each is right for every input.
 #if defined(PLAIT_KERNELS_MATH_INL_HPP_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_KERNELS_MATH_INL_HPP_
 #undef PLAIT_KERNELS_MATH_INL_HPP_
@@ -6,9 +6,6 @@
 #define PLAIT_KERNELS_MATH_INL_HPP_
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
-
-#include <cmath>
 #include <numbers>
 
 #include "kernels/simd-inl.hpp"
@@ -17,9 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 
 using Floats = Vec<float>;
-
-/// `value`, or NaN where `x` is.
-HWY_INLINE Floats keep_nan(Floats x, Floats value) { return hn::IfThenElse(hn::IsNaN(x), x, value); }
 
 /// The coefficients start with the constant term.
 template <std::size_t kCount>
@@ -70,37 +64,11 @@ HWY_INLINE Floats quick_exp2(Floats x) {
                  hn::BitCast(Tag<float>(), power));
 }
 
-HWY_INLINE Floats log(Floats x) {
-  const Floats zero = splat(0.0F);
-  const Floats special =
-      hn::IfThenElse(hn::Lt(x, zero), splat(NAN), hn::IfThenElse(hn::Eq(x, zero), splat(-INFINITY), x));
-  return hn::IfThenElse(hn::And(hn::Gt(x, zero), hn::Lt(x, splat(INFINITY))), hn::Log(Tag<float>(), x),
-                        special);
-}
-
-HWY_INLINE Floats tanh(Floats x) {
-  // tanh(10) rounds to 1.
-  return keep_nan(x, hn::Tanh(Tag<float>(), hn::Min(hn::Max(x, splat(-10.0F)), splat(10.0F))));
-}
-
 HWY_INLINE Floats sigmoid(Floats x) {
   // Written so that the exponential cannot overflow.
   const Floats one = splat(1.0F);
   const Floats small = exp(hn::Neg(hn::Abs(x)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0.0F)), small, one), hn::Add(one, small));
-}
-
-HWY_INLINE Floats erf(Floats x) {
-  // Chebyshev fits: erf(x) / x in x^2 on [0, 1], and log(erfc(x)) in x - 1 on [1, 4]. erf(4) rounds to 1.
-  static constexpr std::array kNear = {1.12837917F,    -0.376126269F,    0.112835975F,   -0.0268543288F,
-                                       0.00518931194F, -0.000801885498F, 7.88249708e-05F};
-  static constexpr std::array kFar = {-1.84960584F,   -2.63895366F,    -0.843202937F,   -0.0413141003F,
-                                      0.00973539979F, -0.00181093259F, 0.000224406302F, -1.33093904e-05F};
-  const Floats one = splat(1.0F);
-  const Floats magnitude = hn::Min(hn::Abs(x), splat(4.0F));
-  const Floats near = hn::Mul(magnitude, polynomial(hn::Mul(magnitude, magnitude), kNear));
-  const Floats far = hn::Sub(one, exp(polynomial(hn::Sub(magnitude, one), kFar)));
-  return keep_nan(x, hn::CopySign(hn::IfThenElse(hn::Lt(magnitude, one), near, far), x));
 }
 
 /// The error is within 2e-7 |x|, like the form with erf in float32, but with one polynomial in place of two.

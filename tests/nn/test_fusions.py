@@ -355,7 +355,7 @@ def test_attention_is_left_apart_for_one_query_or_where_its_weights_are_wanted(t
         lambda w, s, v: w.MatMul(v, w.Softmax(s)),
         lambda w, s, v: w.MatMul(w.Reshape(w.Softmax(w.Reshape(s, ints(2, 36))), ints(2, 6, 6)), v),
         lambda w, s, v: w.MatMul(w.Softmax(w.Add(s, w.input(noise(3, 2, 6, 6)))), v),
-        lambda w, s, v: w.MatMul(w.Softmax(w.Sin(s)), v),
+        lambda w, s, v: w.MatMul(w.Softmax(w.Cast(w.Cast(s, to=11), to=1)), v),
     ],
 )
 def test_what_only_resembles_attention_keeps_its_meaning(form, tmp_path):

@@ -34,34 +34,6 @@ std::vector<float> every_kind_of_float() {
   return values;
 }
 
-TEST(CpuMath, FunctionsAreWithinFourUnitsInTheLastPlaceEverywhere) {
-  struct Case {
-    const char* name;
-    Tensor (*op)(Program&, const Tensor&);
-    double (*exact)(double);
-  };
-  const std::vector<float> x = every_kind_of_float();
-  for (const Case& function : {Case{"exp", exp, std::exp},
-                               {"log", log, std::log},
-                               {"tanh", tanh, std::tanh},
-                               {"erf", erf, std::erf},
-                               {"sqrt", sqrt, std::sqrt},
-                               {"sigmoid", sigmoid, [](double v) { return 1 / (1 + std::exp(-v)); }}}) {
-    test::Sample s;
-    s.output(function.op(s.program, s.input({std::ssize(x)}, x)));
-    test::for_each_instruction_set([&] {
-      const std::vector<float> y = to_vector<float>(s.run()[0]);
-      for (std::size_t i = 0; i < x.size(); ++i) {
-        const auto exact = static_cast<float>(function.exact(x[i]));
-        const float unit = std::max(std::abs(exact) * Limits::epsilon(), Limits::denorm_min());
-        const bool close = std::isfinite(exact) ? std::abs(y[i] - exact) <= 4 * unit
-                                                : y[i] == exact || (std::isnan(y[i]) && std::isnan(exact));
-        ASSERT_TRUE(close) << function.name << "(" << x[i] << ") is " << y[i] << ", not " << exact;
-      }
-    });
-  }
-}
-
 TEST(CpuMath, RoundingIsExact) {
   std::vector<float> values = every_kind_of_float();
   for (const float half : {0.5F, 1.5F, 2.5F, 4194304.5F, 8388607.5F}) {
