@@ -10,6 +10,7 @@ from plait._engine import Engine
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
+from plait._jit import libraries
 from plait._keyword_types import CompileKeywords
 from plait._options import COMPILE, Unpack, compile_options
 from plait._program import Program
@@ -85,7 +86,16 @@ class Model:
         )
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """Runs the network and returns new arrays, in the order of `outputs`."""
+        """Runs the network and returns new arrays, in the order of `outputs`.
+
+        Given traced arrays, it appends the network to the jitted function's program.
+        """
+        if libraries.is_traced(inputs):
+            tensors = {
+                name: libraries.to_tensor(value) for name, value in _checks.mapping(inputs, "inputs").items()
+            }
+            outputs = self.append(*libraries.destination(), tensors)
+            return {name: libraries.from_tensor(tensor) for name, tensor in outputs.items()}
         results = self._model.run(self._check_inputs(inputs, "run"))
         return {port.name: results[key] for key, port in self._outputs.items()}
 

@@ -9,6 +9,7 @@ from plait._jit import (  # noqa: F401
     creation,
     fourier,
     indexing,
+    linalg,
     numerics,
     products,
     real_ufuncs,

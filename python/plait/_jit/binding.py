@@ -11,6 +11,7 @@ from plait._arrays import Array
 from plait._errors import InputError
 from plait._jit import trees
 from plait._jit.dispatch import Value
+from plait._jit.libraries import Status
 from plait._jit.scalars import NUMBERS, Scalar
 from plait._jit.signature import Call, Layout
 from plait._jit.trace import ACTIVE, Core, Trace, escaped
@@ -22,13 +23,6 @@ class _Source(enum.Enum):
     output = enum.auto()
     tape = enum.auto()
     constant = enum.auto()
-
-
-class Deferred:
-    """A result that is computed only if the function returns it, and then converted by `finish`."""
-
-    def __init__(self, array: Traced, finish: Callable[[Array], Any]) -> None:
-        self.array, self.finish = array, finish
 
 
 class Binding:
@@ -49,8 +43,8 @@ class Binding:
         finally:
             ACTIVE.reset(token)
             trace.scope.is_open = False
-        self.is_simple = not self._assigned and not any(self._outputs) and self._structure is None
-        self.is_simple = self.is_simple and self._results == [(_Source.output, 0, None)]
+        is_one_array = self._structure is None and self._results == [(_Source.output, 0, None)]
+        self._is_simple = is_one_array and self._outputs == [False] and not self._assigned
 
     def _trace(self, function: Callable[..., Any], call: Call, trace: Trace, pins_floats: bool) -> None:
         leaves = list(call.leaves)
@@ -102,6 +96,8 @@ class Binding:
 
     def results(self, call: Call, outputs: list[Array], values: list[Any]) -> Tree:
         """`values` are the tape's."""
+        if self._is_simple:
+            return outputs[0]
         for i, is_complex in enumerate(self._outputs):
             if is_complex:
                 pairs = outputs[i]
@@ -131,12 +127,13 @@ def _argument(trace: Trace, value: Value, layout: Layout) -> Value:
     array = Complex.unpack(core) if is_complex else wrap(core)
     for part in array.parts:
         part.storage.is_row_major = layout is not Layout.other
+        part.storage.has_gaps |= layout is Layout.other
     return array.T if layout is Layout.transposed else array
 
 
 def _result(leaf: Value, trace: Trace, output: Callable[[Value], int]) -> tuple[_Source, Any, Any]:
-    if isinstance(leaf, Deferred):
-        return _Source.output, output(leaf.array), leaf.finish
+    if isinstance(leaf, Status):
+        return _Source.output, output(leaf.codes()), leaf.naming()
     if isinstance(leaf, Traced):
         return _Source.output, output(leaf), None
     if isinstance(leaf, Scalar):

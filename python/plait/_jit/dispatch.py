@@ -1,12 +1,14 @@
 """The tables through which NumPy's functions and Python's operators reach their traced versions."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from plait._errors import InputError
+from plait._jit import rebinding
 from plait._jit.trace import current
 
 Value: TypeAlias = Any
@@ -59,6 +61,9 @@ def implements(*names: str) -> Callable[[_Function], _Function]:
 
 
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Value, **keywords: Value) -> Value:
+    if "out" in keywords and rebinding.is_safe(sys.getrefcount(inputs[0]), inputs[0], sys._getframe(1)):
+        target = call("array", inputs[:1], {})
+        inputs, keywords["out"] = (target, *inputs[1:]), (target,)
     return call(f"ufunc.{method}", (ufunc, *inputs), keywords)
 
 
@@ -78,7 +83,7 @@ def call(name: str, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> 
         raise sized_by_data(f"np.{name}") if name in _SIZED_BY_DATA else unsupported(f"np.{name}")
     trace = current()
     outer = trace.is_row_major
-    trace.is_row_major = outer and _are_row_major(arguments)
+    trace.is_row_major = outer and are_row_major(arguments)
     try:
         if keywords and name != "ufunc.__call__" and "out" in keywords:
             return _call_into(function, arguments, **keywords)
@@ -104,13 +109,13 @@ def sized_by_data(what: str) -> InputError:
     )
 
 
-def _are_row_major(values: Value) -> bool:
+def are_row_major(values: Value) -> bool:
     for value in values:
         if isinstance(value, np.ndarray):
             if not value.flags.c_contiguous:
                 return False
         elif isinstance(value, (list, tuple)):
-            if not _are_row_major(value):
+            if not are_row_major(value):
                 return False
         elif not getattr(value, "_is_row_major", True):
             return False

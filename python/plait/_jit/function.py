@@ -1,6 +1,7 @@
 """A jitted function, and its cache of plans."""
 
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
@@ -19,6 +20,8 @@ from plait._options import COMPILE, Unpack, compile_options
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
+_Match = tuple[Binding, extension.Plan, list[Any]]
+"""A plan that suits a call, with the values of its tape for that call."""
 
 # The plans for one signature differ by the floats that Python has looked at, and are tried in turn.
 _MOST_VARIANTS = 64
@@ -43,21 +46,18 @@ class Jitted(Generic[_Parameters, _Result]):
             return self._function(*arguments, **keywords)
         call = Call(arguments, keywords)
         while True:
-            variants = self._variants.get(call.key)
-            for binding, plan in variants or ():
-                inputs, values = call.arrays, binding.tape.values
-                if values:
-                    if (replayed := binding.tape.replay(call.floats)) is None:
-                        continue
-                    inputs, values = inputs + binding.tape.arrays(replayed), replayed
-                if not binding.is_simple:
-                    binding.check_assignable(call)
-                if (outputs := self._plans.run(plan, inputs)) is not None:
-                    result: Any = outputs[0] if binding.is_simple else binding.results(call, outputs, values)
-                    return result  # type: ignore[no-any-return]
-            with self._compiling:
-                if self._variants.get(call.key) is variants:  # or else another thread has just added one
-                    self._add(call)
+            binding, plan, values = self._find(call) or self._find_or_compile(call)
+            inputs = call.arrays + binding.tape.arrays(values) if values else call.arrays
+            binding.check_assignable(call)
+            if (outputs := self._plans.run(plan, inputs)) is not None:  # or else another call has dropped it
+                result: _Result = binding.results(call, outputs, values)
+                return result
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function is pickled by its name. Plans are never pickled."""
+        name = getattr(self, "__qualname__", "")
+        is_named = getattr(sys.modules.get(self.__module__), name, None) is self
+        return name if is_named else (Jitted, (self._function, self._keywords))
 
     def __get__(self, instance: object, owner: object = None) -> Any:  # noqa: ANN401
         return self if instance is None else types.MethodType(self, instance)
@@ -86,9 +86,22 @@ class Jitted(Generic[_Parameters, _Result]):
         engine.run()  # the first run also maps the memory
         return engine.profile()
 
-    def _add(self, call: Call) -> None:
-        binding, trace = trace_call(self._function, call)
-        plan = self._plans.compile(trace.graph._core, trace.scope.program._core)
+    def _find(self, call: Call) -> _Match | None:
+        for binding, plan in self._variants.get(call.key, ()):
+            if not plan.is_dropped() and (values := binding.tape.replay(call.floats)) is not None:
+                return binding, plan, values
+        return None
+
+    def _find_or_compile(self, call: Call) -> _Match:
+        with self._compiling:
+            if found := self._find(call):  # another thread has just compiled it
+                return found
+            binding, trace = trace_call(self._function, call)
+            plan = self._plans.compile(trace.graph._core, trace.scope.program._core)
+            self._remember(call, binding, plan)
+        return binding, plan, binding.tape.values
+
+    def _remember(self, call: Call, binding: Binding, plan: extension.Plan) -> None:
         # Callers read these without the lock, so they are replaced and never changed.
         cache = {
             key: kept

@@ -12,8 +12,8 @@ from plait._errors import InputError
 from plait._jit import dispatch
 from plait._jit.dispatch import Value, implements
 from plait._jit.scalars import pin
-from plait._jit.storage import Window
-from plait._jit.trace import Shape
+from plait._jit.storage import Derived, Window
+from plait._jit.trace import Core, Shape
 from plait._jit.traced import (
     BOOL,
     INT64,
@@ -42,6 +42,10 @@ class _Key(NamedTuple):
     """Where the arrays' shape goes among the other axes."""
     gives_scalar: bool
 
+    @property
+    def is_row_major(self) -> bool:
+        return dispatch.are_row_major(self.arrays.values())
+
 
 @implements("ndarray.__getitem__")
 def getitem(array: Traced, key: Value) -> Value:
@@ -51,9 +55,7 @@ def getitem(array: Traced, key: Value) -> Value:
         if any(_is_traced_mask(index) for index in parsed.arrays.values()):
             raise dispatch.sized_by_data("x[mask]")
         offsets = _offsets(parsed, views[0].shape)
-        views = [emit(_core.gather, _merged(each, parsed), offsets, parsed.place) for each in views]
-        for each in views:
-            each.storage.is_row_major = array._is_row_major and (parsed.place == 0 or len(each.shape) < 2)  # type: ignore[attr-defined]
+        views = [_selected(each, parsed, offsets, key) for each in views]
     elif parsed.gives_scalar or array.is_scalar:
         views = [fresh(each) for each in views]
     return join(views)
@@ -66,7 +68,9 @@ def setitem(array: Traced, key: Value, value: Value, reduction: _core.Reduction 
     parsed = _parse(key, array.shape)
     views = [view(part, parsed.basic) for part in array.parts]
     values = lift(value, array.dtype).parts
-    if not parsed.arrays and all(map(_is_same_view, views, values)):
+    if reduction is None and all(
+        _is_selection(part, target, parsed, key) for part, target in zip(values, views, strict=True)
+    ):
         return  # as at the end of x[1:] += y
     for target, part in zip(views, [fresh(each) for each in values], strict=True):
         if not parsed.arrays:
@@ -74,7 +78,7 @@ def setitem(array: Traced, key: Value, value: Value, reduction: _core.Reduction 
         elif any(_is_traced_mask(index) for index in parsed.arrays.values()):
             target.write(_masked(target, parsed, part).core)
         else:
-            target.write(_scattered(target, parsed, part, reduction).core)
+            target.write(_scattered(target, parsed, _offsets(parsed, target.shape), part, reduction).core)
 
 
 def view(array: Real, basic: list[Any]) -> Real:
@@ -99,8 +103,37 @@ def view(array: Real, basic: list[Any]) -> Real:
     return Real(array.storage, Window(tuple(box), tuple(axes)))
 
 
-def _is_same_view(a: Real, b: Real) -> bool:
-    return a.storage is b.storage and a.window == b.window
+class _Selection(Derived):
+    """What traced integers select. As with any integers, that is a view."""
+
+    def __init__(self, source: Real, parsed: _Key, offsets: Real, key: Value) -> None:
+        def read() -> Value:
+            return emit(_core.gather, _merged(source, parsed), offsets, parsed.place).core
+
+        def write(value: Core) -> None:
+            source.write(_scattered(source, parsed, offsets, wrap(value), None).core)
+
+        super().__init__(source.storage, read, write)
+        self.source, self.key, self.is_row_major = source, key, False
+
+
+def _selected(source: Value, parsed: _Key, offsets: Value, key: Value) -> Value:
+    are_integers = all(isinstance(index, Traced) and index.is_scalar for index in parsed.arrays.values())
+    if are_integers and source.ndim > len(parsed.arrays):
+        return Real(_Selection(source, parsed, offsets, key))
+    result = emit(_core.gather, _merged(source, parsed), offsets, parsed.place)
+    result.storage.is_row_major = source._is_row_major and parsed.place == 0 and parsed.is_row_major
+    return result
+
+
+def _is_selection(value: Real, target: Real, parsed: _Key, key: Value) -> bool:
+    """Whether `value` is the very view that it is to be assigned to."""
+    if parsed.arrays:
+        selection = value.storage
+        if not isinstance(selection, _Selection) or selection.key is not key or value.window is not None:
+            return False
+        value = selection.source
+    return value.storage is target.storage and value.window == target.window
 
 
 def _is_traced_mask(index: Value) -> bool:
@@ -218,8 +251,10 @@ def _fitted(value: Value, shape: Shape) -> Value:
     return wrap(value.core.reshape(given).broadcast_to(shape))
 
 
-def _scattered(target: Real, key: _Key, value: Real, reduction: _core.Reduction | None) -> Value:
-    merged, offsets = _merged(target, key), _offsets(key, target.shape)
+def _scattered(
+    target: Real, key: _Key, offsets: Real, value: Real, reduction: _core.Reduction | None
+) -> Value:
+    merged = _merged(target, key)
     value = _fitted(value, (*merged.shape[: key.place], *offsets.shape, *merged.shape[key.place + 1 :]))
     result = emit(_core.scatter, merged, offsets, value, key.place, reduction)
     order = _order(key, len(target.shape))

@@ -53,10 +53,10 @@ def _float_power(x: Value, y: Value) -> Value:
     whole = int(abs(exponent))
     if exponent % 1 == 0:
         power = by_squaring(x, whole)
-    elif whole == 0:
-        power = np.sqrt(x) if exponent > 0 else abs(np.sqrt(x))  # the root of -0 is -0
     else:
-        power = by_squaring(x if whole % 2 else abs(x), whole) * np.sqrt(x)
+        # The root of -0 is -0, whose sign only an odd power cancels.
+        root = np.sqrt(x) if whole % 2 or exponent == 0.5 else abs(np.sqrt(x))
+        power = by_squaring(x, whole) * root if whole else root
     return 1 / power if exponent < 0 else power
 
 
@@ -99,6 +99,8 @@ def _remainder(a: Value, b: Value) -> Value:
 
 
 def _integer_quotient(a: Value, b: Value) -> Value:
+    if _is_power_of_two(b):
+        return a >> (int(b).bit_length() - 1)
     quotient = _op("div")(a, _divisor(b))
     if b.dtype.kind == "i":
         quotient = quotient - _is_on_wrong_side(a - quotient * b, b)

@@ -121,7 +121,7 @@ def _running(ufunc: np.ufunc) -> Callable[..., Any]:
     def running(
         a: Value, axis: int | None = None, dtype: Value = None, *, include_initial: bool = False
     ) -> Value:
-        result = accumulate(ufunc, np.ravel(a) if axis is None else a, axis or 0, dtype)
+        result = accumulate(ufunc, np.ravel(a) if axis is None or not np.ndim(a) else a, axis or 0, dtype)
         if not include_initial:
             return result
         widths = [(int(i == axis_of(axis or 0, result.ndim)), 0) for i in range(result.ndim)]
@@ -134,7 +134,7 @@ def _position(op: Callable[..., Any]) -> Callable[..., Any]:
     def position(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
         if a.dtype.kind == "c":
             raise dispatch.unsupported("ordering complex numbers")
-        if axis is not None:
+        if axis is not None and a.ndim:
             return emit(op, a, axis_of(axis, a.ndim), bool(keepdims))
         result = emit(op, a.ravel(), 0, False)
         return result.reshape((1,) * a.ndim) if keepdims else result

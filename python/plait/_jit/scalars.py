@@ -28,6 +28,11 @@ class Scalar:
         """Its value in the call that is being traced. Only the type is the same in every call."""
         return self.trace.tape.values[self.slot]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        """So that isinstance(dt, float) holds. Subclassing float would let C code read the value unseen."""
+        return type(self.example)
+
     def pinned(self, function: Callable[[Any], Any] = lambda value: value) -> Value:
         """A function of its value, on which the plan depends from now on."""
         if ACTIVE.get() is not self.trace:

@@ -18,6 +18,7 @@ from plait._jit.storage import Derived, Window, replaced
 from plait._jit.trace import Core, Shape, current
 from plait._jit.traced import (
     Real,
+    Traced,
     axes_of,
     axis_of,
     broadcast_shapes,
@@ -46,7 +47,7 @@ def along(a: Value, axis: int, index: Value) -> Value:
 
 
 def _read_only(a: Real, compute: Callable[[], Core]) -> Real:
-    return Real(Derived(a.storage, tuple(compute().shape()), compute, None))
+    return Real(Derived(a.storage, compute, None))
 
 
 # ---- Views
@@ -94,7 +95,7 @@ def reshape(a: Value, shape: Value, order: str = "C", *, copy: bool | None = Non
     is_view = _is_view(a, shape)
     if is_view:
         read, write = lambda: a.core.reshape(shape), lambda value: a.write(value.reshape(a.shape))
-        result = Real(Derived(a.storage, shape, read, write))
+        result = Real(Derived(a.storage, read, write))
         result.storage.is_row_major = _is_contiguous(a)
         return result
     result = wrap(core)
@@ -128,13 +129,19 @@ def _is_view(a: Real, shape: Shape) -> bool | None:
 
 
 @implements("ravel")
-@partwise
 def ravel(a: Value, order: str = "C") -> Value:
+    a = lift(a)
     if order == "F":
         return ravel(a.T)
     if order != "C" and not a._is_row_major:
         raise dispatch.unsupported(f"ravel in the order {order!r}")
-    if _is_contiguous(a):
+    has_gaps = isinstance(a, Real) and a.storage.root.has_gaps and a.size > 1
+    return join([_raveled(part, has_gaps) for part in a.parts])
+
+
+def _raveled(a: Value, has_gaps: bool) -> Value:
+    """Unlike a reshape, it is a view only of consecutive elements."""
+    if _is_contiguous(a) and not has_gaps:
         return reshape(a, a.size)
     result = wrap(a.core.reshape((a.size,)))
     if not _has_known_layout(a):
@@ -291,10 +298,9 @@ def append(arr: Value, values: Value, axis: int | None = None) -> Value:
 
 @implements("delete")
 def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
-    arr = lift(arr)
-    return np.take(
-        arr, np.delete(np.arange(np.size(arr, axis)), np.asarray(obj) if hasattr(obj, "parts") else obj), axis
-    )
+    if isinstance(obj, Traced):
+        raise dispatch.sized_by_data("np.delete at traced positions")
+    return np.take(arr, np.delete(np.arange(np.size(arr, axis)), obj), axis)
 
 
 @implements("insert")
@@ -316,7 +322,7 @@ def roll(a: Value, shift: Value, axis: Axes = None) -> Value:
     for step, each in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
         each = axis_of(each, a.ndim)
         extent = max(a.shape[each], 1)
-        if hasattr(step, "parts"):
+        if isinstance(step, Traced):
             a = along(a, each, (np.arange(a.shape[each]) - step) % extent)
         elif cut := -int(step) % extent:
             a = concatenate([along(a, each, slice(cut, None)), along(a, each, slice(cut))], each)
@@ -336,9 +342,9 @@ def tile(a: Value, reps: Value) -> Value:
 @implements("repeat")
 @partwise
 def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
-    a = a.ravel() if axis is None else a
+    a = a.ravel() if axis is None or not a.ndim else a
     axis = axis_of(axis or 0, a.ndim)
-    if hasattr(repeats, "parts"):
+    if isinstance(repeats, Traced):
         raise dispatch.sized_by_data("np.repeat with traced counts")
     if np.ndim(repeats) > 0:
         return np.take(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)

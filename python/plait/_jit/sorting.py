@@ -19,7 +19,11 @@ def _sorter(op: Value) -> Value:
     ) -> Value:
         if a.dtype.kind == "c":
             raise dispatch.unsupported("ordering complex numbers")
-        return emit(op, a.ravel(), 0, False) if axis is None else emit(op, a, axis_of(axis, a.ndim), False)
+        return (
+            emit(op, a.ravel(), 0, False)
+            if axis is None or not a.ndim
+            else emit(op, a, axis_of(axis, a.ndim), False)
+        )
 
     return ordered
 

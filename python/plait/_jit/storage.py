@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from plait import _core
 from plait._errors import InputError
 from plait._jit.trace import ACTIVE, Core, DType, Line, Shape, current, escaped, users_line
 
@@ -80,6 +79,8 @@ class Storage:
         self.dtype, self.shape = dtype, shape
         self.is_row_major = self.trace.is_row_major
         """False if NumPy's order in memory may be another, which decides whether a reshape is a view."""
+        self.has_gaps = False
+        """Whether NumPy would hold other elements between these, as between the real parts of an array."""
         self.version = 0
         self.root = self
         self._value: Core | _Pieces = core
@@ -122,17 +123,28 @@ class Storage:
             if positions.step < 0:
                 value = value.flip(axis)
         box = tuple(positions[::-1] if positions.step < 0 else positions for positions in box)
-        if all(positions.step == 1 or len(positions) == 1 for positions in box):
-            box = tuple(range(positions[0], positions[-1] + 1) for positions in box)
-            self._line = users_line()
-            self._value = self._put(self._value, self.shape, box, value)
-        else:
-            variable = self.trace.variable(self.dtype, self.shape)
-            self.trace.emit(_core.copy, self.read(), variable)
-            self.trace.emit(_core.copy, value, select(variable, box))
-            self._value = variable
+        self._line = users_line()
+        self._store(box, value)
         self.version += 1
         self._spoil_rivals()
+
+    def _store(self, box: Box, value: Core) -> None:
+        """Along an axis with a stride, the new elements are interleaved with the old ones between them."""
+        strided = [axis for axis, positions in enumerate(box) if positions.step > 1 and len(positions) > 1]
+        if not strided:
+            box = tuple(range(positions[0], positions[-1] + 1) for positions in box)
+            self._value = self._put(self._value, self.shape, box, value)
+            return
+        axis = strided[-1]
+        positions, step = box[axis], box[axis].step
+        count = min(len(positions), (self.shape[axis] - positions.start) // step)  # of whole strides
+        span = replaced(box, axis, range(positions.start, positions.start + count * step))
+        before, after = tuple(map(len, box[:axis])), tuple(map(len, box[axis + 1 :]))
+        old = Storage.read(self, span).reshape((*before, count, step, *after)).slice(axis + 1, 1, step, 1)
+        new = value.slice(axis, 0, count, 1).reshape((*before, count, 1, *after))
+        self._store(span, self.trace.concat([new, old], axis + 1).reshape(tuple(map(len, span))))
+        if count < len(positions):
+            self._store(replaced(box, axis, positions[count:]), value.slice(axis, count, count + 1, 1))
 
     def _spoil_rivals(self) -> None:
         left = [self]
@@ -184,14 +196,13 @@ class Storage:
 class Derived(Storage):
     """A view that a Window cannot express. `read` gives its value, and `write`, if it has one, stores it."""
 
-    def __init__(
-        self, base: Storage, shape: Shape, read: Callable[[], Core], write: Callable[[Core], None] | None
-    ) -> None:
-        super().__init__(read(), base.dtype, shape)
+    def __init__(self, base: Storage, read: Callable[[], Core], write: Callable[[Core], None] | None) -> None:
+        value = read()
+        super().__init__(value, base.dtype, tuple(value.shape()))
         self.root = base.root
         self.is_row_major = write is not None
         self._read, self._write = read, write
-        self._source_version = self.root.version
+        self._source_version, self._read_in = self.root.version, self.scope
 
     def read(self, box: Box | None = None) -> Core:
         self._refresh()
@@ -205,8 +216,9 @@ class Derived(Storage):
         self._write(super().read())
 
     def _refresh(self) -> None:
-        if self._source_version != self.root.version:
-            self._value, self._source_version = self._read(), self.root.version
+        if self._source_version != self.root.version or not self._read_in.is_open:
+            self._value = self._read()
+            self._source_version, self._read_in = self.root.version, self.trace.scope
 
 
 def replaced(values: Sequence[Any], position: int, value: object) -> tuple[Any, ...]:

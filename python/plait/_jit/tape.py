@@ -35,6 +35,8 @@ class Tape:
     def replay(self, arguments: list[Any]) -> list[Any] | None:
         """The values for other arguments, or None if they would have been traced differently."""
         values = self.values.copy()
+        if not values:
+            return values
         for slot, argument in zip(self._arguments, arguments, strict=True):
             values[slot] = argument
         for slot, function, slots, is_guard in self._steps:

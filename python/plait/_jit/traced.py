@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -23,23 +23,27 @@ BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i8", "f4", "f8"])
 WEAK_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 _METHODS = [
-    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "conj", "conjugate", "cumprod"),
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod"),
     *("cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round"),
     *("searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 ]
 
 
+class _Untraceable(InputError, AttributeError):
+    """For `hasattr` it is an AttributeError."""
+
+
 class Traced:
     """An array whose shape and type are known, but whose elements are not until the program runs."""
 
-    __slots__ = ("dtype", "is_scalar", "is_weak", "shape")
+    __slots__ = ("_dtype", "_shape", "is_scalar", "is_weak")
     __array_ufunc__ = dispatch.array_ufunc
     __array_function__ = dispatch.array_function
     __array_priority__ = 1000
     __hash__ = None  # type: ignore[assignment]
 
-    dtype: DType
-    shape: Shape
+    _dtype: DType
+    _shape: Shape
     is_scalar: bool
     """It stands for a NumPy scalar, which cannot be changed, and not for an array of no axes."""
     is_weak: bool
@@ -50,6 +54,8 @@ class Traced:
         """Itself, or its real and imaginary parts."""
         raise NotImplementedError
 
+    dtype = property(operator.attrgetter("_dtype"))
+    shape = property(operator.attrgetter("_shape"))
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
@@ -71,6 +77,11 @@ class Traced:
     def clip(self, min: Value = None, max: Value = None, **keywords: Value) -> Value:
         return dispatch.call("clip", (self, min, max), keywords)
 
+    def conjugate(self) -> Value:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
     def fill(self, value: Value) -> None:
         self[...] = value
 
@@ -85,6 +96,11 @@ class Traced:
 
     def transpose(self, *axes: Axes) -> Value:
         return dispatch.call("transpose", (self, axes[0] if len(axes) == 1 else axes or None), {})
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"a traced array has no attribute {name!r}")
+        raise _Untraceable(*dispatch.unsupported(f"an array's .{name}").args)
 
     def __getitem__(self, key: Value) -> Value:
         return dispatch.FUNCTIONS["ndarray.__getitem__"](self, key)
@@ -161,7 +177,7 @@ class Real(Traced):
 
     def __init__(self, storage: Storage, window: Window | None = None) -> None:
         self.storage, self.window = storage, window
-        self.dtype, self.shape = storage.dtype, storage.shape if window is None else window.shape
+        self._dtype, self._shape = storage.dtype, storage.shape if window is None else window.shape
         self.is_scalar = self.is_weak = False
         self._version = -1
 
@@ -176,8 +192,8 @@ class Real(Traced):
         if self.window is None:
             return storage.read()
         storage.check_readable()
-        if self._version != storage.root.version:
-            self._core, self._version = self.window.read(storage), storage.root.version
+        if self._version != storage.version or storage.root is not storage:
+            self._core, self._version = self.window.read(storage), storage.version
         return self._core
 
     def write(self, value: Core) -> None:
@@ -200,8 +216,9 @@ class Complex(Traced):
         if self.re.shape != self.im.shape or self.re.storage.root is self.im.storage.root:
             shape = broadcast_shapes(self.re.shape, self.im.shape)
             self.re, self.im = (wrap(part.core.broadcast_to(shape)) for part in self.parts)
-        self.dtype, self.shape = np.promote_types(self.re.dtype, np.complex64), self.re.shape
+        self._dtype, self._shape = np.promote_types(self.re.dtype, np.complex64), self.re.shape
         self.is_scalar, self.is_weak = self.re.is_scalar, False
+        self.re.storage.root.has_gaps = self.im.storage.root.has_gaps = True
         self._packed: tuple[Core, Core, Core] | None = None
 
     @property
@@ -260,6 +277,8 @@ def partwise(function: Callable[..., Any]) -> Callable[..., Any]:
 def is_traced(value: Value) -> bool:
     if isinstance(value, (list, tuple)):
         return any(map(is_traced, value))
+    if isinstance(value, Mapping):
+        return any(map(is_traced, value.values()))
     return isinstance(value, (Traced, Scalar))
 
 
@@ -313,9 +332,11 @@ def as_type(value: Value, dtype: DType) -> Value:
 
 def fresh(array: Value) -> Value:
     """A copy, which costs nothing, since tensors never change."""
-    if isinstance(array, Complex) and array._packed is not None:
-        return Complex.unpack(array.core)
-    return join([wrap(part.core) for part in array.parts])
+    if isinstance(array, Real):
+        return wrap(array.core)
+    copy = Complex(wrap(array.re.core), wrap(array.im.core))
+    copy._packed = array._packed
+    return copy
 
 
 @functools.cache
@@ -403,6 +424,8 @@ def _operator(ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]
                 raise InputError("a SciPy matrix cannot be traced; convert it with plait.sparse.Matrix")
             if getattr(other, "__array_ufunc__", None) is None:
                 return NotImplemented
+        if ufunc is np.power and not is_reflected and type(other) is int and other == 2 and operands[0].ndim:
+            return np.square(operands[0])  # as an ndarray does, which gives booleans another type
         result = dispatch.call("ufunc.__call__", (ufunc, *(operands[::-1] if is_reflected else operands)), {})
         if not result.shape:
             result.is_weak = all(map(is_weak, operands))

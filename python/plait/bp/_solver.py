@@ -1,3 +1,5 @@
+import dataclasses
+import functools
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,12 +15,14 @@ from plait._core import bp as _bp
 from plait._errors import ConvergenceWarning, InputError
 from plait._graph import Graph
 from plait._handle import call
+from plait._jit import libraries
 from plait._keyword_types import BpSolverKeywords, InferKeywords
 from plait._options import BP_SOLVER, INFER, Unpack
 from plait._program import Program
 from plait._tensor import Tensor
 from plait.bp._arguments import Numbers, numbers
 from plait.bp._factor_graph import FactorGraph, check
+from plait.bp._traced import unaries_of
 
 Evidence = Mapping[Any, int | str | Numbers]
 
@@ -45,6 +49,12 @@ class Result:
     """The product of the factors and unaries at the assignment."""
     log10_z: Any
     """By belief propagation, this is Bethe's estimate."""
+
+
+def _warn(statuses: list[str], stacklevel: int = 3) -> None:
+    for status, count in Counter(status for status in statuses if status in _FAILURES).items():
+        where = f"in {count} of {len(statuses)} cases, " if len(statuses) > 1 else ""
+        warnings.warn(where + _FAILURES[status], ConvergenceWarning, stacklevel=stacklevel)
 
 
 class Inferring:
@@ -76,6 +86,8 @@ class Inferring:
                 `shape`. One more axis in front makes a batch.
             warm: Starts from the messages that the last run ended with.
         """
+        if libraries.is_traced(evidence, unaries):
+            return self._append(evidence, unaries, warm)
         logs = None if unaries is None else self._unaries(unaries)
         is_list = evidence is not None and not isinstance(evidence, Mapping)
         is_stack = logs is not None and logs.ndim > len(self._shape)
@@ -91,10 +103,11 @@ class Inferring:
             raise InputError("a batch needs at least one case")
 
         answers = self._solver.run([self._split(case) for case in cases], logs, _checks.flag(warm, "warm"))
-        for status, count in Counter(answer[0] for answer in answers if answer[0] in _FAILURES).items():
-            where = f"in {count} of {len(answers)} cases, " if len(answers) > 1 else ""
-            warnings.warn(where + _FAILURES[status], ConvergenceWarning, stacklevel=2)
+        _warn([answer[0] for answer in answers])
         return self._result(answers, is_list or is_stack)
+
+    def _append(self, evidence: object, unaries: object, warm: bool) -> Result:
+        raise InputError("inference across ranks cannot be a part of a jitted function")
 
     def _states_of(self, variable: int) -> slice:
         first = self._graph._core.first_state(variable)
@@ -159,11 +172,28 @@ class Solver(Inferring):
         settings, options = _bp.Settings(), Options()
         BP_SOLVER.assign(keywords, settings, options)
         self._solver = _bp.compile(self._graph._core, settings, options)
+        self._settings = settings
 
     @property
     def method(self) -> str:
         """The method in use: "bp", "exact" or "brute"."""
         return self._solver.method()
+
+    def _append(self, evidence: object, unaries: object, warm: bool) -> Result:
+        if _checks.flag(warm, "warm"):
+            raise InputError(
+                "a jitted function keeps no messages between runs; for `warm`, use plait.bp.append"
+            )
+        logs = unaries_of(self._graph, evidence, unaries)
+        graph, program = libraries.destination()
+        tensors = _append(graph, program, self._graph, self._settings, libraries.to_tensor(logs), None)
+        fields = {name: libraries.from_tensor(tensor) for name, tensor in tensors.items()}
+        codes = fields["status"]
+        fields["status"] = libraries.Status(lambda: codes, STATUSES, functools.partial(_warn, stacklevel=5))
+        if self._parts and (marginals := fields.get("marginals")) is not None:
+            by_case = [[row[part] for part in self._parts] for row in np.atleast_2d(marginals)]
+            fields["marginals"] = by_case if marginals.ndim > 1 else by_case[0]
+        return Result(**{field.name: fields.get(field.name) for field in dataclasses.fields(Result)})
 
 
 def _is_ragged(rows: object, counts: list[int]) -> bool:
@@ -202,6 +232,17 @@ def append(
     Program._check(program, "program")
     settings = _bp.Settings()
     INFER.assign(keywords, settings)
+    return _append(graph, program, factors, settings, unaries, warm)
+
+
+def _append(
+    graph: Graph,
+    program: Program,
+    factors: FactorGraph,
+    settings: _bp.Settings,
+    unaries: Tensor | None,
+    warm: Tensor | None,
+) -> dict[str, Tensor]:
     # The extension works without the GIL, so on a Program that no other thread can see.
     inference = Program()
     results, inference._lock = call(

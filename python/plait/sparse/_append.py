@@ -21,9 +21,6 @@ from plait.sparse._preconditioner import Preconditioner, give_objects
 Operator = Callable[[Program, Tensor], Tensor]
 """Appends the product of some linear map and a tensor to a Program, and returns it."""
 
-STATUSES = tuple(status.name for status in extension.Status)
-"""The names of the statuses, indexed by the number that `SolutionTensors.status` holds."""
-
 
 @dataclass(frozen=True)
 class SolutionTensors:

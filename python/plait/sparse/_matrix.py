@@ -12,8 +12,10 @@ from plait._arrays import Array
 from plait._core import Options
 from plait._core.sparse import Matrix as Core
 from plait._errors import InputError
+from plait._jit.libraries import is_traced
 from plait._keyword_types import CompileKeywords
 from plait._options import COMPILE, Unpack, compile_options
+from plait.sparse import _traced
 from plait.sparse._numbers import (
     DType,
     complex_dtype,
@@ -55,7 +57,7 @@ class _LinearOperator(abc.ABC):
         return _combine(Core.times, self, x) if _is_sparse(x) else self._times(x)
 
     def __rmatmul__(self, x: Any) -> Any:  # noqa: ANN401
-        return _combine(Core.times, x, self) if _is_sparse(x) else (self.T @ numbers(x, "x").T).T
+        return _combine(Core.times, x, self) if _is_sparse(x) else (self.T @ _traced.vectors(x, "x").T).T
 
     def __add__(self, other: object) -> "Matrix":
         return _combine(Core.plus, self, other)
@@ -95,7 +97,7 @@ class _LinearOperator(abc.ABC):
 
     def rmatvec(self, x: ArrayLike) -> Array:
         """The conjugate transpose times x."""
-        return (self.T @ numbers(x, "x").conj()).conj()
+        return (self.T @ _traced.vectors(x, "x").conj()).conj()
 
     dot = __matmul__
     matmat = matvec
@@ -167,6 +169,7 @@ class Matrix(_LinearOperator):
 
     def _adopt(self, core: Core, options: Options) -> "Matrix":
         self._core, self._options = core, options
+        self._revision = 0  # a jitted function holds the values that it was traced with
         rows, cols, self._nnz, precision, is_complex = core.facts()
         self._shape = (rows, cols)
         self._dtype = complex_dtype(np.dtype(precision)) if is_complex else np.dtype(precision)
@@ -227,12 +230,12 @@ class Matrix(_LinearOperator):
 
     def set(self, row: int, column: int, value: float) -> None:
         """Changes an entry that is in the pattern."""
-        self._core.set(*_position(row, column), _checks.real(value, "value"))
+        self._to_change().set(*_position(row, column), _checks.real(value, "value"))
 
     def add(self, row: ArrayLike, column: ArrayLike, value: ArrayLike) -> None:
         """Adds to an entry that is in the pattern; or, given lists of rows and columns, adds a dense block."""
         if not hasattr(row, "__len__"):
-            self._core.add(*_position(row, column), _checks.real(value, "value"))
+            self._to_change().add(*_position(row, column), _checks.real(value, "value"))
             return
         rows, columns = (
             indices(*named).astype(np.int64, copy=False) for named in [(row, "rows"), (column, "columns")]
@@ -242,24 +245,25 @@ class Matrix(_LinearOperator):
             raise InputError(
                 f"a block for {rows.shape} rows and {columns.shape} columns cannot have the shape {block.shape}"
             )
-        self._core.add_block(rows, columns, block)
+        self._to_change().add_block(rows, columns, block)
 
     def set_values(self, values: ArrayLike) -> None:
         """Changes every entry. The values are in CSR order."""
-        self._core.set_values(to_reals(numbers(values, "values"), self._dtype, "values"))
+        self._to_change().set_values(to_reals(numbers(values, "values"), self._dtype, "values"))
 
     def __imul__(self, factor: complex) -> "Matrix":
         if self._dtype.kind == "c" and np.iscomplexobj(factor):
             self._core = self._with_values(self.to_csr()[0] * complex(factor))
+            self._revision += 1
         else:
-            self._core.multiply(_checks.real(_number(factor), "the factor"))
+            self._to_change().multiply(_checks.real(_number(factor), "the factor"))
         return self
 
     def __itruediv__(self, divisor: complex) -> "Matrix":
         if self._dtype.kind == "c" and np.iscomplexobj(divisor) and divisor.imag != 0:
             return self.__imul__(1 / divisor)
         real = np.real(divisor) if self._dtype.kind == "c" else divisor
-        self._core.divide(_checks.real(_number(real), "the divisor"))
+        self._to_change().divide(_checks.real(_number(real), "the divisor"))
         return self
 
     def _with_values(self, values: Array) -> Core:
@@ -280,6 +284,10 @@ class Matrix(_LinearOperator):
         backwards = rows[::-1], columns[::-1], values[::-1]
         return functools.partial(Matrix.from_triplets, *backwards, self._shape, **self._keywords()), ()
 
+    def _to_change(self) -> Core:
+        self._revision += 1
+        return self._core
+
     def _keywords(self) -> dict[str, Any]:
         return {name: option.value_in(self._options) for name, option in COMPILE.options.items()}
 
@@ -293,6 +301,8 @@ class Matrix(_LinearOperator):
 
     def _times(self, x: ArrayLike) -> Array:
         y = self._core.product(x, False) if type(x) is np.ndarray else None
+        if y is None and is_traced(x):
+            y = _traced.product(self, x, False)
         return self._product(self._core.vmult, self.m(), numbers(x, "x")) if y is None else y
 
     def vmult(self, dst: Target, src: Source) -> None:
@@ -387,6 +397,8 @@ class Transposed(_LinearOperator):
     def _times(self, x: ArrayLike) -> Array:
         matrix = self._matrix
         y = matrix._core.product(x, True) if type(x) is np.ndarray else None
+        if y is None and is_traced(x):
+            y = _traced.product(matrix, x, True)
         return matrix._product(matrix._core.Tvmult, matrix.n(), numbers(x, "x")) if y is None else y
 
 

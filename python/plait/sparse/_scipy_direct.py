@@ -12,7 +12,8 @@ from plait._errors import ConvergenceWarning, InputError
 from plait.sparse._matrix import Matrix
 from plait.sparse._numbers import numbers
 from plait.sparse._scipy_style import BadValue
-from plait.sparse._solver import Solution, Solver, describe_failure
+from plait.sparse._solver import Solution, Solver, describe_failure, with_warning
+from plait.sparse._traced import vectors
 
 _ORDERS = ("NATURAL", "MMD_ATA", "MMD_AT_PLUS_A", "COLAMD")
 
@@ -35,11 +36,10 @@ class Factors:
         trans = str(trans).upper()
         if trans not in ("N", "T", "H"):
             raise BadValue(f"trans must be 'N', 'T' or 'H', not {trans!r}")
-        b = numbers(rhs, "rhs")
+        b = vectors(rhs, "rhs")
         solution = self._solve(b.conj() if trans == "H" else b, transpose=trans != "N")
-        if solution.status != "converged":
-            warnings.warn(describe_failure(solution), ConvergenceWarning, stacklevel=2)
-        return solution.x.conj() if trans == "H" else solution.x
+        x = with_warning(solution).x
+        return x.conj() if trans == "H" else x
 
     def _solve(self, b: Array, transpose: bool = False) -> Solution:
         if b.ndim not in (1, 2) or len(b) != self.shape[0]:

@@ -15,11 +15,12 @@ from plait._errors import ConvergenceWarning, InputError
 from plait._graph import Graph
 from plait._program import Program
 from plait._tensor import Tensor
-from plait.sparse._append import STATUSES, Operator, append_solve, as_operator
+from plait.sparse._append import Operator, append_solve, as_operator
 from plait.sparse._matrix import Matrix, Transposed
 from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, to_reals
 from plait.sparse._preconditioner import Preconditioner
 from plait.sparse._solver import Solver
+from plait.sparse._traced import STATUSES
 
 _Method = Literal["cg", "gmres", "bicgstab"]
 _Callback = Callable[[Any], object] | None

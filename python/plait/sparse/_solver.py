@@ -3,6 +3,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from plait import _checks
@@ -10,8 +11,10 @@ from plait._arrays import Array
 from plait._core import Options, cluster
 from plait._core import sparse as extension
 from plait._errors import ConvergenceWarning, InputError
+from plait._jit.libraries import is_traced, watch
 from plait._keyword_types import SparsePrecond, SparseSolverKeywords
 from plait._options import SOLVE, SPARSE_SOLVER, Unpack
+from plait.sparse import _traced
 from plait.sparse._matrix import Matrix
 from plait.sparse._numbers import DType, numbers, to_columns, to_reals, work_dtype
 from plait.sparse._preconditioner import Preconditioner, give_objects
@@ -49,8 +52,8 @@ def describe_failure(solution: Solution) -> str:
     return f"{message}; {solution.note}" if solution.note else message
 
 
-def _with_warning(solution: Solution) -> Solution:
-    if solution.status != "converged":
+def with_warning(solution: Solution) -> Solution:
+    if isinstance(solution.status, str) and solution.status != "converged":
         warnings.warn(describe_failure(solution), ConvergenceWarning, stacklevel=3)
     return solution
 
@@ -74,7 +77,7 @@ class Solving:
             x0: A first guess; by default zero.
             progress: Receives each iteration's number and residual. An exception from it ends the solve.
         """
-        return _with_warning(self._solve(b, x0, progress, self._core.solve))
+        return with_warning(self._solve(b, x0, progress, self._core.solve))
 
     def _solve(
         self, b: ArrayLike, x0: ArrayLike | None, progress: _Progress, function: Callable[..., Any]
@@ -129,6 +132,10 @@ class Solver(Solving):
         self._dtype = matrix.dtype
         give_objects(how, matrix.dtype, precond, coordinates, near_null_space, null_space)
         self._core = extension.Solver.of(matrix._core, how, options)
+        # What a jitted function needs to append the same solve. The copy shares the matrix's memory.
+        self._matrix, self._how, self._has_null_space = matrix._core.copy(), how, null_space is not None
+        self._new_values: Array | None = None
+        self._revision = 0
 
     def solve(
         self,
@@ -145,12 +152,27 @@ class Solver(Solving):
             progress: Receives each iteration's number and residual. An exception from it ends the solve.
             transpose: Solves with the transpose, which is not conjugated. `direct` uses the same factors.
         """
-        return _with_warning(self._solve_quietly(b, x0, progress, _checks.flag(transpose, "transpose")))
+        return with_warning(self._solve_quietly(b, x0, progress, _checks.flag(transpose, "transpose")))
 
     def _solve_quietly(
         self, b: ArrayLike, x0: ArrayLike | None = None, progress: _Progress = None, transpose: bool = False
     ) -> Solution:
+        if is_traced(b, x0):
+            return self._append(b, x0, progress, transpose)
         return self._solve(b, x0, progress, self._core.solve_transposed if transpose else self._core.solve)
+
+    def _append(self, b: ArrayLike, x0: ArrayLike | None, progress: _Progress, transpose: bool) -> Solution:
+        if progress is not None:
+            raise InputError("a solve in a jitted function cannot call `progress`; return its .iterations")
+        if transpose and self._has_null_space:
+            raise InputError("in a jitted function, solve with a Solver of A.T, and that one's null space")
+        watch(self)
+        matrix = self._matrix.copy()
+        if self._new_values is not None:
+            matrix.set_values(self._new_values)
+        return Solution(
+            **_traced.solve(matrix.transposed() if transpose else matrix, self._dtype, self._how, b, x0)
+        )
 
     def update(self, values: object, precond: Refresh = "keep") -> None:
         """Takes new values on the same pattern: a vector of them in CSR order, a Matrix or a SciPy matrix.
@@ -167,6 +189,11 @@ class Solver(Solving):
             else to_reals(numbers(values, "values"), self._dtype, "values")
         )
         self._core.update(source, refresh)
+        if isinstance(source, np.ndarray):
+            self._new_values = source.copy()
+        else:
+            self._matrix, self._new_values = source.copy(), None
+        self._revision += 1
 
 
 @SPARSE_SOLVER
@@ -194,4 +221,4 @@ def solve(
         null_space=null_space,
         **keywords,
     )
-    return _with_warning(solver._solve_quietly(b, x0))
+    return with_warning(solver._solve_quietly(b, x0))
