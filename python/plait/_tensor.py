@@ -99,7 +99,7 @@ class Tensor(Handle[_core.Tensor]):
 
     def __array_ufunc__(self, ufunc: np.ufunc, *arguments: object, **keywords: object) -> NoReturn:
         raise InputError(
-            f"np.{ufunc.__name__} does not take a Graph's Tensor; use a Program's ops, or NumPy under plait.jit"
+            f"np.{ufunc.__name__} takes no plait.Tensor; use a Program's ops, or NumPy under plait.jit"
         )
 
     def __repr__(self) -> str:
@@ -117,42 +117,36 @@ class Tensor(Handle[_core.Tensor]):
         return self._view(_core.Tensor.slice, axis, first, last + 1, positions.step if first < last else 1)
 
 
-def _refusal(advice: str) -> Callable[..., Any]:
+def _refusal(op: str) -> Callable[..., Any]:
     def method(self: Tensor, *others: object) -> Any:  # noqa: ANN401
         if not all(isinstance(other, (Tensor, int, float, np.generic, np.ndarray)) for other in others):
             return NotImplemented  # so that `tensor == None` is still False
-        raise InputError(f"a Tensor belongs to no Program, so {advice}, or write NumPy under plait.jit")
+        raise InputError(f"a Graph's Tensor has no operators; write program.{op}, or NumPy under plait.jit")
 
     return method
 
 
 # Each operator, and what to write for it. A Tensor keeps its hash, and a dict compares by identity first.
 _OPERATORS = {
-    **{name: f"{name}(a, b)" for name in ["add", "sub", "mul", "pow", "matmul"]},
-    **{"truediv": "div(a, b)", "floordiv": "div(a, b)", "mod": "rem(a, b)", "xor": "bitwise_xor(a, b)"},
-    **{
-        "and": "logical_and(a, b)",
-        "or": "logical_or(a, b)",
-        "lshift": "shift_left(a, b)",
-        "rshift": "shift_right(a, b)",
-    },
+    "add radd": "add(a, b)",
+    "sub rsub": "sub(a, b)",
+    "mul rmul": "mul(a, b)",
+    "truediv rtruediv floordiv rfloordiv": "div(a, b)",
+    "mod rmod": "rem(a, b)",
+    "pow rpow": "pow(a, b)",
+    "matmul rmatmul": "matmul(a, b)",
+    "and rand": "logical_and(a, b)",
+    "or ror": "logical_or(a, b)",
+    "eq ne": "equal(a, b)",
+    "lt gt": "less(a, b)",
+    "le ge": "less_equal(a, b)",
+    "neg": "neg(a)",
+    "abs": "abs(a)",
+    "invert": "logical_not(a)",
 }
-_UNREFLECTED = {
-    **{"eq": "equal(a, b)", "ne": "logical_not(program.equal(a, b))", "lt": "less(a, b)", "gt": "less(b, a)"},
-    **{
-        "le": "less_equal(a, b)",
-        "ge": "less_equal(b, a)",
-        "neg": "neg(a)",
-        "abs": "abs(a)",
-        "invert": "logical_not(a)",
-    },
-}
-for _name, _op in {
-    **_OPERATORS,
-    **{f"r{name}": op for name, op in _OPERATORS.items()},
-    **_UNREFLECTED,
-}.items():
-    setattr(Tensor, f"__{_name}__", _refusal(f"it has no operators; write program.{_op}"))
+for _names, _op in _OPERATORS.items():
+    for _name in _names.split():
+        setattr(Tensor, f"__{_name}__", _refusal(_op))
 
 
 def concat(parts: Sequence[Tensor], axis: int = 0) -> Tensor:

@@ -115,8 +115,9 @@ class Lowering {
     Object& from = read(assign.from);
     const bool overlaps =
         assign.into.source->kind != Source::Kind::deferred && &from.bag() == &bag_of(*assign.into.source);
-    write(assign.into, overlaps,
-          [&](Object& into) -> ir::Instr& { return module_->create_copy(from, into); });
+    write(
+        assign.into, overlaps, [&](Object& into) -> ir::Instr& { return module_->create_copy(from, into); },
+        assign.label);
   }
 
   void add(const Execute& execute) {
@@ -246,13 +247,13 @@ class Lowering {
 
   /// Emits the instruction that `create` makes for a result, and sees that its elements reach `view`.
   template <class Create>
-  void write(const View& view, bool through_temporary, const Create& create) {
+  void write(const View& view, bool through_temporary, const Create& create, const std::string& label = {}) {
     if (!through_temporary && view.source->kind != Source::Kind::deferred && view.layout.size() > 0) {
-      emit(create(module_->create_object(bag_of(*view.source), view.layout)));
+      emit(create(module_->create_object(bag_of(*view.source), view.layout)), label);
     } else {
       Object& dense =
           module_->create_temporary(view.source->type.dtype, Layout::row_major(view.layout.shape));
-      emit(create(dense));
+      emit(create(dense), label);
       scatter(dense, view);
     }
     forget_deferred();

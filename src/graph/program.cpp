@@ -94,8 +94,8 @@ void copy(Program& program, const Tensor& from, const Tensor& into) {
          into.dtype(), into.shape());
   }
   with_context([] { return "copy"; }, [&] { graph::check_writable(target); });
-  Access::append(program, Access::state(from),
-                 graph::make_statement(graph::Assign{Access::view(from.reshape(into.shape())), target}));
+  graph::Assign assign{Access::view(from.reshape(into.shape())), target, Access::state(from)->label};
+  Access::append(program, Access::state(from), graph::make_statement(std::move(assign)));
 }
 
 void execute(Program& program, const ComputeSet& set) {

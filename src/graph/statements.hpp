@@ -23,6 +23,7 @@ struct Compute {
 struct Assign {
   View from;
   View into;
+  std::string label;
 };
 
 struct Execute {

@@ -21,7 +21,8 @@ EXPRESSIONS = """
     np.maximum(A, B); np.minimum(A, NUMBER); np.clip(A, -1, 2); np.where(A > 0, B, C); np.where(A, B, NUMBER)
     np.floor(A); np.rint(A); np.sign(A.real); (A * 2 - B) * C + 1; A[..., None] - B[..., None, :]
     abs(A.real).astype(DTYPE); A.copy(); np.zeros_like(A); A[KEY]; A[KEY]; A[KEY]; A[KEY] + A[KEY]
-    A.T; A.swapaxes(AXIS, AXIS); A.reshape(SHAPE); A.ravel(); np.flip(A, AXIS); np.broadcast_to(A, (2, *A.shape))
+    A.T; A.swapaxes(AXIS, AXIS); A.reshape(SHAPE); A.ravel()
+    np.flip(A, AXIS); np.broadcast_to(A, (2, *A.shape))
     A.sum(AXIS); A.sum(); A.max(AXIS, keepdims=True); A.min(); A.any(AXIS); A.argmax(AXIS); A.cumsum(AXIS)
     (A * B).sum(AXIS); ((A[:, None] - A) ** 2).sum(-1); A - A.max(AXIS, keepdims=True); np.diff(A, axis=AXIS)
     np.sort(A, AXIS); np.argsort(A, AXIS, stable=True); np.roll(A, SHIFT, AXIS); np.pad(A, (1, 2), MODE)

@@ -1,4 +1,4 @@
-"""plait.jit and plait.iterate: calls, views and assignment, loops, refusals, and the libraries inside them."""
+"""plait.jit and plait.iterate: calls, views and assignment, loops, refusals, and the libraries."""
 
 import collections
 import dataclasses
@@ -178,6 +178,8 @@ def test_profile_rows_name_the_line():
     line = f.__code__.co_firstlineno
     labels = {step.label for step in plait.jit(f).profile(X)}
     assert {f"test_jit.py:{line + 1}", f"test_jit.py:{line + 2}"} <= labels
+    rows = plait.jit(lambda x: plait.iterate(diffuse, x, 3)).profile(X)
+    assert all(row.label.startswith(("test_jit.py:", "output0")) for row in rows)
     assert_same(plait.jit(f).compile(X).evaluate({"input0": X})["output0"], f(X))
 
 
@@ -185,9 +187,12 @@ def test_profile_rows_name_the_line():
 
 ROWS, COLUMNS = np.array([2, -1, 0]), np.array([[1], [3]])
 KEYS = """
-    1; -1, 2, 3; 1, 2, 3, ...; ::-1; 1:, ::2, -2::-2; ..., None, 1; None, :, None, 2:2; (); 5:; np.int8(1), 1:3
-    r; :, r; r, r; r, :, c; :, r, c; 1, :, r; :, 1, r; ..., c; r, None, r; r, ..., r, r; r[0]; r[0], 1:, r[1]; []
-    [0, 2], 1:, [1, 1]; [True, False, True]; :, np.eye(4, 5, dtype=bool); True; 1, False; r, [True, True, False, True]
+    1; -1, 2, 3; 1, 2, 3, ...; ::-1; 1:, ::2, -2::-2
+    ..., None, 1; None, :, None, 2:2; (); 5:; np.int8(1), 1:3
+    r; :, r; r, r; r, :, c; :, r, c; 1, :, r; :, 1, r
+    ..., c; r, None, r; r, ..., r, r; r[0]; r[0], 1:, r[1]; []
+    [0, 2], 1:, [1, 1]; [True, False, True]; :, np.eye(4, 5, dtype=bool)
+    True; 1, False; r, [True, True, False, True]
 """
 
 
@@ -367,6 +372,7 @@ REFUSALS = r"""
     np.broadcast_to(x, (2, 4, 5))[0] = 1               # read-only
     z = x.T * 2; z.ravel()[0] = 1; y = z               # reshape a \.copy
     y = scipy.sparse.eye_array(5) @ x[0]               # plait\.sparse\.Matrix|NumPy array
+    y = plait.sparse.cg(np.eye(5), x[0])               # a Solver's solve
     y = plait.iterate(lambda s: s[1:], x.ravel(), 9)   # must keep its shapes and types
     y = plait.iterate(lambda s: None, x, 2)            # must return
     y = plait.iterate(lambda s: x.fill(0) or s, x, 2)  # part of the state

@@ -38,7 +38,7 @@ def edge_values(dtype):
     return np.array([-np.inf, -0.0, 0, np.inf, np.nan, *ordinary], dtype)
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, DTYPES), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(name) for name in DTYPES], ids=str)
 def test_ufuncs_on_edge_values(dtype):
     values = edge_values(dtype)
     operands = values[:, None], values
@@ -85,7 +85,7 @@ def test_types_are_promoted_as_in_numpy(dtype):
 def test_integers_are_compared_exactly():
     signed, unsigned = np.array([-1, 2**63 - 1, 5]), np.array([2**64 - 1, 2**63, 5], np.uint64)
     check(
-        lambda a, b: (a < b, a == b, b <= a, b > -1, a.astype(np.uint8) == 511, 2**70 > a), signed, unsigned
+        lambda a, b: (a < b, a == b, b <= a, b > -1, a.astype(np.uint8) == 511, a < 2**70), signed, unsigned
     )
 
 
@@ -94,7 +94,7 @@ def test_constant_powers_and_divisors(dtype):
     x = np.array([-2.5, -0.0, 0, 0.3, 1, 7, np.inf, np.nan], dtype)
     exponents = [-3, -2.5, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 7, 16, 17, 0.3]
     with np.errstate(all="ignore"):
-        for p, got in zip(exponents, plait.jit(lambda x: [x**p for p in exponents])(x), strict=True):
+        for p, got in zip(exponents, plait.jit(lambda x: [x**each for each in exponents])(x), strict=True):
             np.testing.assert_allclose(got, x**p, 8 * np.finfo(dtype).eps, err_msg=f"x ** {p}")
     check(lambda x: [(x // d, x % d) for d in (-3, 0, 1, 4, 5)] + [x**3, x**0, 2 ** abs(x)], np.arange(-9, 9))
     check(lambda x: [(x // d, x % d) for d in (-3, 0.1, 2)], np.linspace(-2, 2, 9, dtype=dtype))
@@ -111,17 +111,20 @@ def test_hypot_does_not_overflow():
     np.testing.assert_allclose(plait.jit(np.hypot)(x, x), np.hypot(x, x), 1e-6)
 
 
+MODES = ["full", "same", "valid"]
 # In each, x is [3, 4, 5], m is [4, 5], and v is [5].
 ANY_TYPE = """
     x.T, x.mT, x.transpose(1, 2, 0), x.transpose((2, 0, 1)), x.swapaxes(0, -1), np.moveaxis(x, [0, 1], [2, 0])
     x.reshape(6, -1), x.reshape((5, 12), order="F"), x.T.ravel(), x.flatten("F"), x[:, ::2].reshape(3, 10)
-    x[:1].squeeze(), np.squeeze(x[:1, :1], 1), np.expand_dims(m, (0, -1)), np.atleast_3d(v, m), np.atleast_2d(v[0])
+    x[:1].squeeze(), np.squeeze(x[:1, :1], 1)
+    np.expand_dims(m, (0, -1)), np.atleast_3d(v, m), np.atleast_2d(v[0])
     np.flip(x), np.flip(x, (0, 2)), np.flipud(m), np.fliplr(m), [np.rot90(x, k, (2, 0)) for k in range(4)]
     np.broadcast_to(v, (2, 5)), np.broadcast_arrays(m[:, :1], v), np.meshgrid(v, m[:, 0], v[:2])
     np.meshgrid(v, m[:, 0], indexing="ij", sparse=True)
     [np.diagonal(x, k, 2, 1) for k in (-6, -2, 0, 1)], np.diag(v, -1), np.diag(v, 2), np.diag(m), np.trace(x)
     np.tril(x, 1), np.triu(m, -1), np.triu(v)
-    np.lib.stride_tricks.sliding_window_view(m, (2, 3)), np.lib.stride_tricks.sliding_window_view(np.tile(m, 20), 70, 1)
+    np.lib.stride_tricks.sliding_window_view(m, (2, 3))
+    np.lib.stride_tricks.sliding_window_view(np.tile(m, 20), 70, 1)
     np.split(x, 2, 1), np.array_split(v, 3), np.hsplit(m, [1, 3]), np.vsplit(m, 2), np.unstack(x, axis=1)
     np.concatenate([x, x[:, :2]], 1), np.concatenate([m, v], None), np.stack([m, m], -1), np.append(m, v)
     np.hstack([v, v[0]]), np.hstack([m, m]), np.vstack([m, v]), np.dstack([m, m]), np.column_stack([v, m.T])
@@ -132,46 +135,66 @@ ANY_TYPE = """
     np.pad(m, 1, constant_values=v[0]), np.pad(m, (1, 2), constant_values=((1, 0), (0, 1)))
     np.take(x, [[0, -1]], 1), x.take(7), np.take(v, [9, -7], mode="wrap"), np.take(v, [9, -7], mode="clip")
     np.take_along_axis(m, np.array([[4, 0]] * 4), 1), np.choose((v != 0) * 1, [v, m])
-    np.zeros_like(m), np.ones_like(v, int, shape=(2, 2)), np.full_like(m, v[0]), np.zeros(3, like=x), np.eye(2, like=x)
+    np.zeros_like(m), np.ones_like(v, int, shape=(2, 2))
+    np.full_like(m, v[0]), np.zeros(3, like=x), np.eye(2, like=x)
     np.array([v[0], v[1]], like=x), np.copy(m), x.astype(complex), m.astype(bool), np.shape(x), np.size(x, 1)
     x.sum(), x.sum((0, 2), keepdims=True), m.prod(0), x.mean(-1), x.var(), x.std(1, ddof=1), x.any(1), x.all()
     x.sum(where=x != 0, initial=1), x.mean(0, where=m != 1), x[:0].sum(0), x[:0].prod(), x.sum(()), v[0].sum()
     x.cumsum(), m.cumprod(1), np.cumulative_sum(m, axis=0, include_initial=True), np.count_nonzero(x, 1)
     np.add.reduce(x), np.add.accumulate(m), np.multiply.outer(v, m), np.logical_xor.reduce(x, 2)
-    np.average(x, 1), np.average(x, (2, 1), np.arange(1, 21).reshape(5, 4), True), np.diff(x, 2, 1), np.diff(v, prepend=v[0])
-    m @ v, x @ m.T, v @ v, np.dot(m, x.mT), np.dot(v, 2), np.vdot(m, m), np.inner(x, m), np.outer(m, v), np.kron(m, v)
-    np.tensordot(x, m), np.tensordot(x, m, ([2], [1])), np.tensordot(v, m, 0), np.vecdot(x, v), np.matvec(x, v)
+    np.average(x, 1), np.average(x, (2, 1), np.arange(1, 21).reshape(5, 4), True)
+    np.diff(x, 2, 1), np.diff(v, prepend=v[0])
+    m @ v, x @ m.T, v @ v, np.dot(m, x.mT), np.dot(v, 2)
+    np.vdot(m, m), np.inner(x, m), np.outer(m, v), np.kron(m, v)
+    np.tensordot(x, m), np.tensordot(x, m, ([2], [1]))
+    np.tensordot(v, m, 0), np.vecdot(x, v), np.matvec(x, v)
     np.linalg.matrix_power(m[:, :4], 3), np.linalg.matrix_power(m[:, :4], 0), np.linalg.multi_dot([m, m.T, m])
-    np.einsum("ijk,jk", x, m), np.einsum("ijk,ijl->ikl", x, x), np.einsum("...k,...k->...", x, m), np.einsum("ijk->kj", x)
-    np.einsum("ii", m[:, :4]), np.einsum("iij->ji", x[:, :3]), np.einsum("ij,kj,j->ki", m, m, v), np.einsum("ij,ijk->ik", x[..., 0], x)
+    np.einsum("ijk,jk", x, m), np.einsum("ijk,ijl->ikl", x, x)
+    np.einsum("...k,...k->...", x, m), np.einsum("ijk->kj", x)
+    np.einsum("ii", m[:, :4]), np.einsum("iij->ji", x[:, :3])
+    np.einsum("ij,kj,j->ki", m, m, v), np.einsum("ij,ijk->ik", x[..., 0], x)
     np.einsum(x, [0, ..., 1], v, [1], [..., 0]), np.einsum("ij,ij->ij", m, m[:1]), np.einsum("Ba,c", m, v)
-    [f(v, v[:n], mode) for f in (np.convolve, np.correlate) for n in (2, 3) for mode in ("full", "same", "valid")]
-    [f(v[:n], v, mode) for f in (np.convolve, np.correlate) for n in (2, 3) for mode in ("full", "same", "valid")]
+    [f(v, v[:n], mode) for f in (np.convolve, np.correlate) for n in (2, 3) for mode in MODES]
+    [f(v[:n], v, mode) for f in (np.convolve, np.correlate) for n in (2, 3) for mode in MODES]
     np.convolve(x.ravel(), m.ravel(), "same"), np.correlate(m.ravel(), x.ravel(), "full")
-    np.where(m != 0, x, 0), np.select([m == 1, m != 0], [x, v], v[0]), np.isin(m, v), np.array_equal(m, m), np.isclose(m, v)
-    [np.linalg.norm(m, p, 1) for p in (None, 0, 1, 3, np.inf)], [np.linalg.norm(m, p) for p in (None, "fro", 1, -np.inf)]
-    x.real, x.imag, x.conj(), np.iscomplexobj(x), np.polyval(v, m), np.cov(m), np.apply_along_axis(np.cumsum, 1, x)
-    np.fft.fft(m), np.fft.ifft(x, 7, 1, "ortho"), np.fft.fft2(x), np.fft.ifftn(x, (2, 6), (0, 2)), np.fft.fft(v, norm="forward")
-    np.fft.irfft(m), np.fft.irfft(m, 7, 0), np.fft.irfft2(x), np.fft.hfft(v), np.fft.fftshift(x), np.fft.ifftshift(m, 1)
+    np.where(m != 0, x, 0), np.select([m == 1, m != 0], [x, v], v[0])
+    np.isin(m, v), np.array_equal(m, m), np.isclose(m, v)
+    [np.linalg.norm(m, p, 1) for p in (None, 0, 1, 3, np.inf)]
+    [np.linalg.norm(m, p) for p in (None, "fro", 1, -np.inf)]
+    x.real, x.imag, x.conj(), np.iscomplexobj(x), np.polyval(v, m)
+    np.cov(m), np.apply_along_axis(np.cumsum, 1, x)
+    np.fft.fft(m), np.fft.ifft(x, 7, 1, "ortho"), np.fft.fft2(x)
+    np.fft.ifftn(x, (2, 6), (0, 2)), np.fft.fft(v, norm="forward")
+    np.fft.irfft(m), np.fft.irfft(m, 7, 0), np.fft.irfft2(x)
+    np.fft.hfft(v), np.fft.fftshift(x), np.fft.ifftshift(m, 1)
 """
 ORDERED = """
     x.max(), x.min((0, 1)), np.amax(x, 1, keepdims=True), np.ptp(m, 0), x.max(0, where=m > 0, initial=-1)
     x.argmax(), x.argmin(1), np.argmax(x, keepdims=True), np.unravel_index(x.argmax(), x.shape)
-    np.maximum.accumulate(x, 2), np.minimum.reduce(m, None), np.clip(x, -1, v), x.clip(max=1), x.round(1), np.round(9 * x, -1)
-    np.sort(x, 1), np.sort(m, None), np.argsort(x, stable=True), np.partition(v, 2)[2], np.median(x, 1), np.median(x, (0, 2), keepdims=True)
+    np.maximum.accumulate(x, 2), np.minimum.reduce(m, None)
+    np.clip(x, -1, v), x.clip(max=1), x.round(1), np.round(9 * x, -1)
+    np.sort(x, 1), np.sort(m, None), np.argsort(x, stable=True)
+    np.partition(v, 2)[2], np.median(x, 1), np.median(x, (0, 2), keepdims=True)
     np.quantile(x, 0.3, 1), np.percentile(m, [0, 25, 100]), np.cross(m[:, :3], v[:3]), np.corrcoef(m, v)
     [np.searchsorted(np.sort(m, None)[:n], x, side) for n in (0, 1, 2, 7, 20) for side in ("left", "right")]
-    np.digitize(x, [-1, 0, 2]), np.digitize(x, [2, 0, -1], True), np.bincount(abs(x).astype(int).ravel(), minlength=12)
+    np.digitize(x, [-1, 0, 2]), np.digitize(x, [2, 0, -1], True)
+    np.bincount(abs(x).astype(int).ravel(), minlength=12)
     np.histogram(x, 4, (-1, 3)), np.histogram(x, [-9, 0, 1, 9], density=True), np.histogram(v, 3, weights=v)
-    np.interp(x, [-1, 0, 2], [5, 1, 3]), np.interp(x, np.arange(5), v, left=7), np.trapezoid(m), np.trapezoid(m, v)
-    np.gradient(m), np.gradient(x, 0.5, axis=1, edge_order=2), np.gradient(m, [0, 1, 3, 4, 8], axis=1, edge_order=2)
-    np.linspace(v[0], v[1], 4), np.linspace(v, 3, 4, endpoint=False), np.sinc(m), np.angle(m), np.unwrap(5.0 * m)
+    np.interp(x, [-1, 0, 2], [5, 1, 3])
+    np.interp(x, np.arange(5), v, left=7), np.trapezoid(m), np.trapezoid(m, v)
+    np.gradient(m), np.gradient(x, 0.5, axis=1, edge_order=2)
+    np.gradient(m, [0, 1, 3, 4, 8], axis=1, edge_order=2)
+    np.linspace(v[0], v[1], 4), np.linspace(v, 3, 4, endpoint=False)
+    np.sinc(m), np.angle(m), np.unwrap(5.0 * m)
     np.fft.rfft(x), np.fft.rfft(m, 6, 0, "ortho"), np.fft.rfftn(x), np.fft.ihfft(v)
 """
 WITH_NAN = """
-    np.nansum(x, 1), np.nanprod(x), np.nanmean(x, 0), np.nanstd(x, 2), np.nanmax(x, 0), np.nanmin(x), np.nancumsum(x)
-    np.nanargmax(x), np.nan_to_num(x), np.isclose(x, x, equal_nan=True), np.median(x, 0), np.sort(x), x.max(1), x.argmin(2)
-    np.searchsorted(np.sort(x, None), x), np.fmax.reduce(x), np.logaddexp.reduce(x, 1), np.interp(x, [0, 1], [1, 2])
+    np.nansum(x, 1), np.nanprod(x), np.nanmean(x, 0)
+    np.nanstd(x, 2), np.nanmax(x, 0), np.nanmin(x), np.nancumsum(x)
+    np.nanargmax(x), np.nan_to_num(x), np.isclose(x, x, equal_nan=True)
+    np.median(x, 0), np.sort(x), x.max(1), x.argmin(2)
+    np.searchsorted(np.sort(x, None), x), np.fmax.reduce(x)
+    np.logaddexp.reduce(x, 1), np.interp(x, [0, 1], [1, 2])
 """
 CASES = [
     *itertools.product(ANY_TYPE.strip().splitlines(), ["?", "i4", "f4", "c16"]),

@@ -123,6 +123,7 @@ class _Turn:
             for pair in zip(values, variables, strict=True)
             if pair[0] is not pair[1]
         ]
+        trace.label()
         extension.copy_together(self.body._core, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
         self._values = self._variables
         if not isinstance(times, Traced):

@@ -28,5 +28,5 @@ class _Probe:
 @functools.cache
 def _references_with_one_name() -> int:
     array = np.zeros(1)
-    array += _Probe()  # type: ignore[arg-type]
+    array += _Probe()  # type: ignore[call-overload]
     return int(array)

@@ -29,7 +29,7 @@ class Scalar:
         return self.trace.tape.values[self.slot]
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """So that isinstance(dt, float) holds. Subclassing float would let C code read the value unseen."""
         return type(self.example)
 

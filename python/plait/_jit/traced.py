@@ -117,7 +117,7 @@ class Traced:
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        return self._shape[0]
 
     def __iter__(self) -> Iterator[Value]:
         return (self[index] for index in range(len(self)))

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from plait._arrays import Array, as_numpy, dense
 from plait._errors import InputError
+from plait._jit.traced import Traced
 
 DType = np.dtype[Any]
 
@@ -34,6 +35,10 @@ def numbers(value: object, name: str) -> Array:
     """A view of an array of real or complex numbers, or a list of them as an array."""
     if hasattr(value, "toarray"):
         raise InputError(f"{name} must be dense; convert it with .toarray()")
+    if isinstance(value, Traced):
+        raise InputError(
+            f"{name} cannot be traced here; a jitted function may use A @ x, and a Solver's solve"
+        )
     if not isinstance(value, (list, tuple, range)) and not hasattr(value, "__array__"):
         return as_numpy(value, name)
     try:

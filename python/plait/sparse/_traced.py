@@ -50,7 +50,7 @@ def product(matrix: Value, x: Value, is_transposed: bool) -> Value:
 def solve(
     matrix: extension.Matrix, dtype: DType, how: extension.SolverOptions, b: Value, x0: Value
 ) -> dict[str, Any]:
-    """The fields of a Solution. Each right-hand side, and each part of a complex one, is a solve of its own."""
+    """The fields of a Solution. Each right-hand side is a solve of its own."""
     b, x0 = lift(b), None if x0 is None else lift(x0)
     if x0 is not None:
         if x0.shape[1:] != b.shape[1:]:
@@ -83,7 +83,9 @@ def solve(
         "iterations": worst(iterations),
         "residual": worst(residuals),
         **{name: getattr(how, name).name for name in ("method", "precond")},
-        **{"history": None, "note": "", "attempts": []},
+        "history": None,
+        "note": "",
+        "attempts": [],
     }
 
 
