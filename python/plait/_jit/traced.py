@@ -161,7 +161,8 @@ class Traced:
         self._refuse(
             "it cannot become a NumPy array; leave out np.asarray, and write x.copy(), x.astype(dtype) or "
             "np.stack([a, b]) for np.array. To index a NumPy array with it, or assign it to one, make that "
-            "array with np.array(table, like=x) or np.zeros(shape, like=x)"
+            "array with np.array(table, like=x) or np.zeros(shape, like=x). A library's function that "
+            "converts its arguments, such as scipy.special.softmax, must be written out"
         )
 
     def _refuse(self, advice: str) -> NoReturn:
