@@ -56,7 +56,7 @@ PROGRAM(ops) {
   CHECK(is(rem(p, x, 1), {-0.5, 0.5}));
   CHECK(is(pow(p, x, 2), {2.25, 6.25}));
   CHECK(is(atan2(p, x, -1), {std::atan2(-1.5, -1), std::atan2(2.5, -1)}));
-  const plait::Tensor bytes = cast(p, m[1], plait::DType::uint8);
+  const plait::Tensor bytes = graph.constant(plait::Array::from<std::uint8_t>({2}, {3, 2}));
   CHECK(is(bitwise_xor(p, bitwise_or(p, bitwise_and(p, bytes, 1), 4), 6), {3, 2}));
   CHECK(is(shift_right(p, shift_left(p, bytes, 7), 6), {2, 0}));
   CHECK(is(minimum(p, x, plait::Operand(0)), {-1.5, 0}));
