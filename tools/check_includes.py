@@ -76,6 +76,7 @@ PUBLIC_HEADERS = {
         "ops.hpp",
         "plait.hpp",
         "program.hpp",
+        "script.hpp",
         "experimental/compile.hpp",
     ],
     "src/nn": ["nn.hpp"],

@@ -10,8 +10,8 @@ namespace plait::sparse {
 namespace {
 
 std::vector<Tensor> over_ranks(const Script& script, Combine combine, const std::vector<Tensor>& own) {
-  if (script.exchanges() == nullptr) return own;
-  return script.exchanges()->all_reduce(script.graph(), script.program(), combine, own);
+  graph::Exchanges* const exchanges = RankScript::exchanges_of(script);
+  return exchanges != nullptr ? exchanges->all_reduce(script.graph(), script.program(), combine, own) : own;
 }
 
 Value patched(const Value& y, const std::optional<Map::Patch>& patch) {
@@ -23,21 +23,8 @@ Value patched(const Value& y, const std::optional<Map::Patch>& patch) {
 
 }  // namespace
 
-Program Script::record(const std::function<void()>& write) {
-  Program inner;
-  Program* const outer = std::exchange(program_, &inner);
-  write();  // if this throws, the Script is abandoned
-  program_ = outer;
-  return inner;
-}
-
-Value Value::number(double value) const {
-  return with(script_->graph().constant(to_array(tensor_.dtype(), {}, std::vector{value})));
-}
-
 Value noise_like(const Value& a) {
-  const Tensor& like = a.tensor();
-  return a.with(a.script().graph().constant(to_array(like.dtype(), like.shape(), noise(like.size()))));
+  return a.script().constant(to_array(a.dtype(), a.shape(), noise(a.size())));
 }
 
 Value total(const Value& own) { return own.with(over_ranks(own.script(), Combine::sum, {own.tensor()})[0]); }
@@ -52,28 +39,18 @@ Value greatest(const Value& own) {
   return own.with(over_ranks(own.script(), Combine::max, {own.tensor()})[0]);
 }
 
-Value own_dot(const Value& a, const Value& b) {
-  return a.with(reduce(a.program(), Reduction::sum, (a * b).tensor(), {0}));
-}
+Value own_dot(const Value& a, const Value& b) { return (a * b).sum({0}); }
 
 Value peak(const Value& a) {
-  if (a.tensor().size() == 0) return greatest(a.number(0));
-  const auto extreme = [&](Reduction which) {
-    return abs(a.with(reduce(a.program(), which, a.tensor(), {0}))).tensor();
-  };
-  const Tensor low = extreme(Reduction::min);
-  return greatest(a.with(maximum(a.program(), low, extreme(Reduction::max))));
+  if (a.size() == 0) return greatest(a.number(0));
+  const Value low = abs(a.min({0}));
+  return greatest(max(low, abs(a.max({0}))));
 }
 
 Value ratio(const Value& a, const Value& b) {
   const Value quotient = a / b;
-  return where(is_finite(quotient), quotient, a.number(0));
+  return where(is_finite(quotient), quotient, 0);
 }
-
-Map::Map(Script& script, std::function<Value(const Value&)> apply)
-    : apply_([&script, apply = std::move(apply)](Program& /*the script's*/, const Tensor& x) {
-        return apply({script, x}).tensor();
-      }) {}
 
 Value Map::operator()(const Value& x) const {
   if (!border_) return own_product(x);
@@ -95,7 +72,7 @@ std::pair<Value, Value> Map::with_dot(const Value& x) const {
   } else {
     multiply();
   }
-  if (patch) sum = *sum + own_dot(x.with(gather(x.program(), x.tensor(), patch->rows)), x.with(patch->terms));
+  if (patch) sum = *sum + own_dot(gather(x, x.with(patch->rows)), x.with(patch->terms));
   const Value whole = patched(*y, patch);
   return {whole, total(*sum)};
 }

@@ -81,7 +81,7 @@ Value ColumnMap::extended(const Value& own, std::int64_t width) const {
   if (!exchanges_) return own;
   const Script& script = own.script();
   const Tensor ghosts =
-      script.exchanges()
+      RankScript::exchanges_of(script)
           ->ghosts(script.graph(), own.program(), halo_, own.tensor().reshape({distribution_.own(), width}))
           .flatten();
   return own.with(concat(
@@ -95,7 +95,7 @@ Value ColumnMap::summed(const Value& all, std::int64_t width) const {
   const Tensor rows = all.tensor().reshape({size(), width});
   const std::int64_t end = offset_ + distribution_.own();
   const Tensor ghosts = concat({rows.slice(0, 0, offset_), rows.slice(0, end, size())}, 0);
-  return all.with(script.exchanges()
+  return all.with(RankScript::exchanges_of(script)
                       ->add_back(script.graph(), all.program(), halo_, ghosts, rows.slice(0, offset_, end))
                       .flatten());
 }

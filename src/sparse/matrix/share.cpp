@@ -47,8 +47,8 @@ Map GraphRows::product(Script& script) const {
   return {own,
           [rows, border = border, halo = &share->halo](
               const Value& x, const std::function<void()>& meanwhile) -> std::optional<Map::Patch> {
-            const Tensor ghosts =
-                x.script().exchanges()->ghosts(x.script().graph(), x.program(), *halo, x.tensor(), meanwhile);
+            const Tensor ghosts = RankScript::exchanges_of(x.script())
+                                      ->ghosts(x.script().graph(), x.program(), *halo, x.tensor(), meanwhile);
             if (rows.size() == 0) return std::nullopt;
             return Map::Patch{rows, border(x.program(), ghosts)};
           }};

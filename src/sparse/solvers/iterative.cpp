@@ -115,7 +115,7 @@ class Iterative final : public Prepared {
     Graph graph;
     Program program;
     if (share_) exchanges_ = std::make_shared<graph::Exchanges>(share_->ranks);
-    Script script(graph, program, exchanges_.get());
+    RankScript script(graph, program, exchanges_.get());
     const DType dtype = matrix_.dtype();
     const auto input = [&](const std::string& name, DType type, const Shape& shape) {
       return Value(script, graph.input(name, type, shape));
