@@ -1,7 +1,7 @@
 #include "bp/border.hpp"
 
 #include "base/element.hpp"
-#include "graph/front_end.hpp"
+#include "bp/inference.hpp"
 #include "ops/indexing.hpp"
 
 namespace plait::bp {
@@ -28,22 +28,18 @@ std::shared_ptr<const MessageGraph> some_blocks(const MessageGraph& graph, std::
   return some;
 }
 
-Tensor table_of(Graph& graph, const std::vector<std::int64_t>& indices) {
-  return graph.constant(Array::from({std::ssize(indices)}, indices));
-}
-
-Tensor pick(Graph& graph, Program& program, const Tensor& values, const std::vector<std::int64_t>& indices) {
-  return indices.empty() ? values.flatten().slice(0, 0, 0)
-                         : gather(program, values.flatten(), table_of(graph, indices));
+Value pick(const Value& values, const std::vector<std::int64_t>& indices) {
+  return indices.empty() ? values.flatten().head(0)
+                         : gather(values.flatten(), indices_of(values.script(), indices));
 }
 
 /// Returns `vector`, with each of `terms` put at its index, or combined with what is there.
-Tensor scattered(Graph& graph, Program& program, const Tensor& vector,
-                 const std::vector<std::int64_t>& indices, const Tensor& terms,
-                 std::optional<ops::Function> combine = {}) {
+Value scattered(const Value& vector, const std::vector<std::int64_t>& indices, const Value& terms,
+                std::optional<ops::Function> combine = {}) {
   if (indices.empty()) return vector;
-  return graph::apply(program, std::make_shared<ops::Scatter>(combine),
-                      {vector.reshape({-1, 1}), table_of(graph, indices), terms.reshape({-1, 1})})
+  return apply<ops::Scatter>(
+             {vector.reshape({-1, 1}), indices_of(vector.script(), indices), terms.reshape({-1, 1})},
+             combine)[0]
       .flatten();
 }
 
@@ -97,44 +93,37 @@ BorderExchange::BorderExchange(const MessageGraph& graph, std::shared_ptr<const 
   halo_ = Halo(ranks(), std::move(owners), positions);
 }
 
-Tensor BorderExchange::outgoing_messages(Graph& graph, Program& program, const Tensor& unaries,
-                                         const Tensor& messages, ops::Domain domain) const {
-  const Tensor own = pick(graph, program, unaries, rows_.beliefs);
-  return scattered(graph, program, own, own_.rows, pick(graph, program, messages, own_.messages),
+Value BorderExchange::outgoing_messages(const Value& unaries, const Value& messages,
+                                        ops::Domain domain) const {
+  const Value own = pick(unaries, rows_.beliefs);
+  return scattered(own, own_.rows, pick(messages, own_.messages),
                    domain == ops::Domain::odds ? ops::Function::mul : ops::Function::add);
 }
 
-Tensor BorderExchange::outgoing_states(Graph& graph, Program& program, const Tensor& assignment,
-                                       DType dtype) const {
-  const Tensor is_chosen =
-      equal(program, pick(graph, program, assignment, rows_.variables), table_of(graph, rows_.states));
-  return where(program, is_chosen, graph.constant(to_array(dtype, is_chosen.shape(), rows_.certainties)),
+Value BorderExchange::outgoing_states(const Value& assignment, DType dtype) const {
+  Script& script = assignment.script();
+  const Value is_chosen = pick(assignment, rows_.variables) == indices_of(script, rows_.states);
+  return where(is_chosen, script.constant(to_array(dtype, is_chosen.shape(), rows_.certainties)),
                kImpossible);
 }
 
-Tensor BorderExchange::by_row(Graph& graph, const std::vector<std::int64_t>& numbers) const {
+Value BorderExchange::by_row(Script& script, const std::vector<std::int64_t>& numbers) const {
   Indices rows = rows_.variables;
   for (std::int64_t& row : rows) row = numbers[row];
-  return table_of(graph, rows);
+  return indices_of(script, rows);
 }
 
-void BorderExchange::exchange(graph::Exchanges& exchanges, Graph& graph, Program& program,
-                              const Tensor& outgoing, const Tensor& messages,
+void BorderExchange::exchange(graph::Exchanges& exchanges, const Value& outgoing, const Value& messages,
                               const std::function<void()>& meanwhile) const {
-  const Tensor arrived = exchanges.ghosts(graph, program, halo_, outgoing, meanwhile);
-  const Tensor foreign = messages.flatten().slice(0, first_foreign_, messages.size());
-  if (arrived.size() > 0)
-    copy(program, scattered(graph, program, foreign, foreign_.messages, arrived), foreign);
+  Script& script = outgoing.script();
+  const Value arrived(script, exchanges.ghosts(script.graph(), script, halo_, outgoing, meanwhile));
+  const Value foreign = messages.flatten().slice(0, first_foreign_, messages.size());
+  if (arrived.size() > 0) foreign.assign(scattered(foreign, foreign_.messages, arrived));
 }
 
-Tensor BorderExchange::agrees(Graph& graph, Program& program, const Tensor& outgoing,
-                              const Tensor& messages) const {
-  const Tensor theirs =
-      pick(graph, program, messages.flatten().slice(0, first_foreign_, messages.size()), foreign_.messages);
-  const Tensor differs =
-      logical_not(program, equal(program, theirs, pick(graph, program, outgoing, foreign_.rows)));
-  return equal(program, reduce(program, Reduction::sum, cast(program, differs, DType::float64), {0}, true),
-               0);
+Value BorderExchange::agrees(const Value& outgoing, const Value& messages) const {
+  const Value theirs = pick(messages.flatten().slice(0, first_foreign_, messages.size()), foreign_.messages);
+  return (theirs == pick(outgoing, foreign_.rows)).all({0}, true);
 }
 
 }  // namespace plait::bp

@@ -5,6 +5,7 @@
 
 #include "graph/exchanges.hpp"
 #include "ops/messages.hpp"
+#include "plait/script.hpp"
 
 namespace plait::bp {
 
@@ -31,18 +32,17 @@ class BorderExchange {
   const std::shared_ptr<const ops::MessageGraph>& shared() const { return shared_; }
 
   /// Returns the outgoing vector: the product of the packed unaries and this rank's own messages.
-  Tensor outgoing_messages(Graph& graph, Program& program, const Tensor& unaries, const Tensor& messages,
-                           ops::Domain domain) const;
+  Value outgoing_messages(const Value& unaries, const Value& messages, ops::Domain domain) const;
   /// Returns an outgoing vector of logarithms that rule out every state but the assigned one.
-  Tensor outgoing_states(Graph& graph, Program& program, const Tensor& assignment, DType dtype) const;
+  Value outgoing_states(const Value& assignment, DType dtype) const;
   /// Gives each outgoing row the entry that its variable has in `numbers`.
-  Tensor by_row(Graph& graph, const std::vector<std::int64_t>& numbers) const;
+  Value by_row(Script& script, const std::vector<std::int64_t>& numbers) const;
 
   /// Sends `outgoing`, and receives the foreign messages. What `meanwhile` appends runs while they travel.
-  void exchange(graph::Exchanges& exchanges, Graph& graph, Program& program, const Tensor& outgoing,
-                const Tensor& messages, const std::function<void()>& meanwhile = {}) const;
+  void exchange(graph::Exchanges& exchanges, const Value& outgoing, const Value& messages,
+                const std::function<void()>& meanwhile = {}) const;
   /// Whether each foreign message is the same as this rank's.
-  Tensor agrees(Graph& graph, Program& program, const Tensor& outgoing, const Tensor& messages) const;
+  Value agrees(const Value& outgoing, const Value& messages) const;
 
  private:
   using Indices = std::vector<std::int64_t>;

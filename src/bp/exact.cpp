@@ -95,41 +95,34 @@ class Exact final : public Inference {
   Method method() const override { return Method::exact; }
   double size() const override { return cost_.entries; }
 
-  NamedTensors append(Graph& graph, Program& program, const Cases& cases) const override {
-    const graph::Label label(graph, "exact inference");
-    const Tensor tables = graph.constant(tabulate());
-    Tensor unaries = graph::as_type(program, cases.unaries, DType::float64);
+  NamedTensors append(Script& script, const Cases& cases) const override {
+    const graph::Label label(script.graph(), "exact inference");
+    const Value tables = script.constant(tabulate());
+    Value unaries = as_type(cases.unaries, DType::float64);
     if (std::ssize(tree_->unaries) < unaries.dim(1))
-      unaries = gather(program, unaries, indices(graph, tree_->unaries), 1);
-    const Tensor work = contract(graph, program, {tables, unaries}, cases.progress);
+      unaries = gather(unaries, indices_of(script, tree_->unaries), 1);
+    const Value work = contract(script, {tables, unaries}, cases.progress);
 
-    const Tensor total = work.slice(1, tree_->total, tree_->total + 1);
-    const Tensor is_possible = less(program, abs(program, total), -kImpossible);
-    const Tensor log10_total = to_log10(program, where(program, is_possible, total, kImpossible)).flatten();
+    const Value total = work.slice(1, tree_->total, tree_->total + 1);
+    const Value is_possible = is_finite(total);
+    const Value log10_total = to_log10(where(is_possible, total, kImpossible)).flatten();
     NamedTensors results;
     if (task_ == Task::pr) {
       results["log10_z"] = log10_total;
     } else if (task_ == Task::mar) {
       results[kExactLogZ] = total.flatten();
-      const Tensor marginals = exp(program, gather(program, work, indices(graph, tree_->marginals), 1));
-      results["marginals"] =
-          graph::as_type(program, where(program, is_possible, marginals, 0), cases.unaries.dtype());
+      const Value marginals = exp(gather(work, indices_of(script, tree_->marginals), 1));
+      results["marginals"] = as_type(where(is_possible, marginals, 0), cases.unaries.dtype());
     } else {
-      const Tensor ranks = graph::apply(program, std::make_shared<ops::TraceBack>(tree_->contractions, tree_),
-                                        {tables, unaries, work});
-      results["assignment"] =
-          where(program, is_possible, states_at(graph, program, ranks.slice(1, 0, visible_)), 0);
+      const Value ranks = apply<ops::TraceBack>({tables, unaries, work}, tree_->contractions, tree_)[0];
+      results["assignment"] = where(is_possible, states_at(ranks.slice(1, 0, visible_)), 0);
       results["log10_score"] = log10_total;
     }
-    add_exact_status(graph, program, is_possible.flatten(), results);
+    add_exact_status(is_possible.flatten(), results);
     return results;
   }
 
  private:
-  static Tensor indices(Graph& graph, const std::vector<std::int64_t>& values) {
-    return graph.constant(Array::from({std::ssize(values)}, values));
-  }
-
   Array tabulate() const {
     Array tables = Array::uninitialized(DType::float64, {1, tree_->tables_size});
     double* next = tables.mutable_values<double>().data();
@@ -140,32 +133,29 @@ class Exact final : public Inference {
     return tables;
   }
 
-  Tensor contract(Graph& graph, Program& program, std::vector<Tensor> operands,
-                  const std::string& progress) const {
+  Value contract(Script& script, std::vector<Value> operands, const std::string& progress) const {
     for (ops::Contractions rest = tree_->contractions; !rest.empty();) {
       std::size_t count = 0;
       for (std::int64_t entries = 0; count < rest.size() && entries < kEntriesPerOp;)
         entries += rest[count++].size();
-      const Tensor work = graph::apply(
-          program,
-          std::make_shared<ops::Contract>(rest.first(count), tree_, semiring_of(task_), tree_->work_size),
-          operands);
+      const Value work =
+          apply<ops::Contract>(operands, rest.first(count), tree_, semiring_of(task_), tree_->work_size)[0];
       operands = {operands[0], operands[1], work};
       rest = rest.subspan(count);
-      if (!progress.empty()) send(program, graph.constant(Array::zeros(DType::float64, {2})), progress);
+      if (!progress.empty()) send(script, script.constant(Array::zeros(DType::float64, {2})), progress);
     }
     return operands[2];
   }
 
   /// Converts positions in the variables' domains to states.
-  Tensor states_at(Graph& graph, Program& program, const Tensor& ranks) const {
+  Value states_at(const Value& ranks) const {
     std::vector<std::int64_t> firsts;
     std::vector<std::int64_t> states;
     for (const std::vector<std::int32_t>& domain : std::span(domains_.states).first(visible_)) {
       firsts.push_back(std::ssize(states));
       states.insert(states.end(), domain.begin(), domain.end());
     }
-    return gather(program, indices(graph, states), add(program, ranks, indices(graph, firsts)));
+    return gather(indices_of(ranks.script(), states), ranks + indices_of(ranks.script(), firsts));
   }
 
   Factors factors_;

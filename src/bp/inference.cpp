@@ -14,14 +14,6 @@
 namespace plait::bp {
 namespace {
 
-/// The zeros are a variable. If they were a constant, the compiler would fold the whole inference, and the
-/// device would do none of it.
-Tensor zeros(Graph& graph, DType dtype, const Shape& shape) {
-  Tensor variable = graph.variable(dtype, shape, "no unaries");
-  graph.map_linearly(variable);
-  return variable;
-}
-
 /// Reaching a limit that the user has set is no failure.
 std::map<std::int32_t, std::string> failures_under(const Settings& settings) {
   std::map<std::int32_t, std::string> failures;
@@ -78,25 +70,34 @@ std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settin
   return set_up_propagation(factors, settings);
 }
 
-void add_exact_status(Graph& graph, Program& program, const Tensor& is_possible, NamedTensors& results) {
-  Tensor status = status_code(graph, Status::exact);
+std::vector<Value> apply(const std::shared_ptr<const ir::Op>& op, const std::vector<Value>& operands) {
+  Script& script = operands.front().script();
+  std::vector<Value> results;
+  for (const Tensor& result : graph::apply_all(script, op, {operands.begin(), operands.end()}))
+    results.emplace_back(script, result);
+  return results;
+}
+
+Value indices_of(Script& script, const std::vector<std::int64_t>& indices) {
+  return script.constant(Array::from({std::ssize(indices)}, indices));
+}
+
+void add_exact_status(const Value& is_possible, NamedTensors& results) {
+  Script& script = is_possible.script();
+  Value status = status_code(script, Status::exact);
   if (const auto log_z = results.find(kExactLogZ); log_z != results.end()) {
-    const Tensor size = abs(program, log_z->second);
-    const Tensor is_huge =
-        logical_and(program, less(program, kLargestLogZ, size), less(program, size, HUGE_VAL));
-    status = where(program, is_huge, status_code(graph, Status::imprecise), status);
+    const Value size = abs(Value(script, log_z->second));
+    status = where(size > kLargestLogZ && size < HUGE_VAL, status_code(script, Status::imprecise), status);
   }
-  results["status"] = where(program, is_possible, status, status_code(graph, Status::contradiction));
-  results["iterations"] = graph.constant(Array::zeros(DType::int64, is_possible.shape()));
+  results["status"] = where(is_possible, status, status_code(script, Status::contradiction));
+  results["iterations"] = script.constant(Array::zeros(DType::int64, is_possible.shape()));
 }
 
-Tensor status_code(Graph& graph, Status status) {
-  return graph.constant(Array::from<std::int32_t>({}, {static_cast<std::int32_t>(status)}));
+Value status_code(Script& script, Status status) {
+  return script.constant(Array::from<std::int32_t>({}, {static_cast<std::int32_t>(status)}));
 }
 
-Tensor to_log10(Program& program, const Tensor& natural) {
-  return mul(program, natural, std::numbers::log10e);
-}
+Value to_log10(const Value& natural) { return natural * std::numbers::log10e; }
 
 NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, const Settings& settings,
                     const std::optional<Tensor>& unaries, const std::optional<Tensor>& warm,
@@ -118,21 +119,24 @@ NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, 
 
   const Factors list = without_large_peaks(Access::factors(factors), settings.task);
   const std::unique_ptr<Inference> inference = set_up(list, settings, {.warn = warn});
-  Tensor logs = unaries ? unaries->reshape(rows) : zeros(graph, settings.dtype, rows);
+  Script script(graph, program);
+  // The zeros are a variable. If they were a constant, the compiler would fold the whole inference, and the
+  // device would do none of it.
+  Value logs = unaries ? Value(script, unaries->reshape(rows))
+                       : Value(Variable(script, settings.dtype, rows, "no unaries"));
   // Belief propagation normalises each variable's unaries, but a junction tree adds them all up.
-  std::optional<Tensor> peaks;
+  std::optional<Value> peaks;
   if (unaries && rows[1] > 0 && inference->method() == Method::exact) {
-    logs = graph::as_type(program, logs, DType::float64);
-    peaks = take_out_large_peaks(graph, program, *list, logs);
+    logs = as_type(logs, DType::float64);
+    peaks = take_out_large_peaks(*list, logs);
   }
-  const Cases cases{
-      graph::as_type(program, logs, settings.dtype),
-      (warm ? *warm : graph.constant(Array::zeros(DType::boolean, {}))).flatten().broadcast_to({rows[0]})};
-  NamedTensors results = inference->append(graph, program, cases);
+  const Value is_warm(script, warm ? *warm : graph.constant(Array::zeros(DType::boolean, {})));
+  NamedTensors results =
+      inference->append(script, {as_type(logs, settings.dtype), is_warm.flatten().broadcast_to({rows[0]})});
   results.erase(kExactLogZ);
   results.at("status") = graph::fail_unless_read(program, results.at("status"), failures_under(settings));
   for (auto& [name, tensor] : results) {
-    if (peaks && name.starts_with("log10_")) tensor = add(program, tensor, to_log10(program, *peaks));
+    if (peaks && name.starts_with("log10_")) tensor = Value(script, tensor) + to_log10(*peaks);
     const Shape each = name == "marginals" ? shape : splice(tensor.shape(), 0, 1, {});
     tensor = tensor.reshape(splice(each, 0, 0, batch));
   }

@@ -6,6 +6,7 @@
 #include "graph/front_end.hpp"
 #include "ops/message_graph.hpp"
 #include "plait/bp.hpp"
+#include "plait/script.hpp"
 
 namespace plait::graph {
 class Exchanges;
@@ -17,8 +18,8 @@ struct Border;
 
 /// The inputs of a batch. Each tensor has a row for each case.
 struct Cases {
-  Tensor unaries;  ///< A logarithm for every state.
-  Tensor warm;
+  Value unaries;  ///< A logarithm for every state.
+  Value warm;
   /// If not empty, a stream that is sent two float64 now and then: the arguments of a Progress.
   std::string progress{};
   /// This is set for belief propagation across ranks, which takes one case.
@@ -45,7 +46,7 @@ class Inference {
   virtual double size() const = 0;
   /// Returns what the public `append` does for a batch, but with a vector of marginals for each case, and
   /// with kExactLogZ beside marginals that are exact.
-  virtual NamedTensors append(Graph& graph, Program& program, const Cases& cases) const = 0;
+  virtual NamedTensors append(Script& script, const Cases& cases) const = 0;
 };
 
 using Factors = std::shared_ptr<const FactorList>;
@@ -72,18 +73,25 @@ inline ops::Semiring semiring_of(Task task) {
   return task == Task::map ? ops::Semiring::max : ops::Semiring::sum;
 }
 
+/// The results of `op`.
+std::vector<Value> apply(const std::shared_ptr<const ir::Op>& op, const std::vector<Value>& operands);
+
 template <class Op, class... Attributes>
-std::vector<Tensor> apply(Program& program, const std::vector<Tensor>& operands,
-                          const Attributes&... attributes) {
-  return graph::apply_all(program, std::make_shared<Op>(attributes...), operands);
+std::vector<Value> apply(const std::vector<Value>& operands, const Attributes&... attributes) {
+  return bp::apply(std::make_shared<Op>(attributes...), operands);
 }
 
+inline Value as_type(const Value& x, DType dtype) { return x.with(graph::as_type(x.program(), x, dtype)); }
+
+/// An int64 constant.
+Value indices_of(Script& script, const std::vector<std::int64_t>& indices);
+
 /// Adds "status" and "iterations" to the answers of an exact method.
-void add_exact_status(Graph& graph, Program& program, const Tensor& is_possible, NamedTensors& results);
+void add_exact_status(const Value& is_possible, NamedTensors& results);
 
 /// Returns the status as an int32 constant.
-Tensor status_code(Graph& graph, Status status);
+Value status_code(Script& script, Status status);
 
-Tensor to_log10(Program& program, const Tensor& natural);
+Value to_log10(const Value& natural);
 
 }  // namespace plait::bp

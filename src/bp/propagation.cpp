@@ -1,5 +1,4 @@
 // Belief propagation as a graph program. Each case of a batch stops on its own.
-#include "base/element.hpp"
 #include "bp/decoding_order.hpp"
 #include "bp/inference.hpp"
 #include "bp/message_layout.hpp"
@@ -46,236 +45,218 @@ struct Setup {
 /// The variables of one propagation, and the statements that work on them.
 class Propagation {
  public:
-  Propagation(Graph& graph, const Setup& setup, const Settings& settings, Cases cases)
-      : graph_(&graph),
+  Propagation(Script& script, const Setup& setup, const Settings& settings, const Cases& cases)
+      : script_(&script),
         structure_(setup.structure),
         border_(setup.border_exchange ? &*setup.border_exchange : nullptr),
         decoding_order_(&setup.decoding_order),
         suits_odds_(setup.suits_odds),
         settings_(settings),
-        cases_(std::move(cases)),
-        messages_(graph.variable(settings.dtype, {cases_.count(), structure_->message_size}, "messages")),
-        beliefs_(graph.variable(settings.dtype, {cases_.count(), structure_->belief_size}, "beliefs")),
-        change_(graph.variable(DType::float64, {cases_.count()}, "change")),
-        sweeps_(graph.variable(DType::float64, {cases_.count()}, "sweeps")),
-        quiet_(graph.variable(DType::float64, {cases_.count()}, "quiet sweeps")),
-        log_z_(graph.variable(DType::float64, {cases_.count()}, "log Z")),
-        active_(graph.variable(DType::boolean, {cases_.count()}, "active")) {
-    for (const Tensor& variable : {messages_, beliefs_, change_, sweeps_, quiet_, log_z_, active_})
-      graph.map_linearly(variable);
-  }
+        cases_(cases),
+        messages_(script, settings.dtype, {cases.count(), structure_->message_size}, "messages"),
+        beliefs_(script, settings.dtype, {cases.count(), structure_->belief_size}, "beliefs"),
+        change_(script, DType::float64, {cases.count()}, "change"),
+        sweeps_(script, DType::float64, {cases.count()}, "sweeps"),
+        quiet_(script, DType::float64, {cases.count()}, "quiet sweeps"),
+        log_z_(script, DType::float64, {cases.count()}, "log Z"),
+        active_(script, DType::boolean, {cases.count()}, "active") {}
 
-  NamedTensors append_to(Program& program) const {
-    const Tensor unaries = apply<ops::PackUnaries>(program, {cases_.unaries}, structure_)[0];
-    start(program);
-    if (suits_odds_) sweep_as_odds(program, unaries);
-    sweep(program, unaries, Domain::logs, filled(DType::boolean, 1));
-    return answers(program, unaries);
+  NamedTensors append() {
+    const Value unaries = apply<ops::PackUnaries>({cases_.unaries}, structure_)[0];
+    start();
+    if (suits_odds_) sweep_as_odds(unaries);
+    sweep(unaries, Domain::logs, every_case());
+    return answers(unaries);
   }
 
  private:
-  Tensor filled(DType dtype, double value) const {
-    return graph_->constant(to_array(dtype, {cases_.count()}, std::vector(cases_.count(), value)));
+  Value every_case() const {
+    return script_->constant(Array::from({cases_.count()}, std::vector(cases_.count(), true)));
   }
 
-  Tensor largest(Program& program, const Tensor& values) const {
-    if (cases_.count() == 1) return values;
-    return reduce(program, Reduction::max, graph::as_type(program, values, DType::float64), {0}, true);
+  Value largest(const Value& values) const {
+    return cases_.count() == 1 ? values : as_type(values, DType::float64).max({0}, true);
   }
 
-  Tensor over_ranks(Program& program, Combine combine, const Tensor& own) const {
-    return border_ != nullptr ? cases_.exchanges->all_reduce(*graph_, program, combine, {own})[0] : own;
+  Value over_ranks(Combine combine, const Value& own) const {
+    if (border_ == nullptr) return own;
+    return own.with(cases_.exchanges->all_reduce(script_->graph(), *script_, combine, {own})[0]);
   }
 
-  Tensor on_all_ranks(Program& program, const Tensor& holds) const {
-    if (border_ == nullptr) return holds;
-    return logical_not(program, over_ranks(program, Combine::max, logical_not(program, holds)));
+  Value on_all_ranks(const Value& holds) const {
+    return border_ != nullptr ? !over_ranks(Combine::max, !holds) : holds;
   }
 
   /// A warm start keeps only finite messages, since the evidence that ruled a state out may have changed.
   /// Afterwards `active_` marks the cases whose messages are within the range of odds.
-  void start(Program& program) const {
-    Program warm;
-    const Tensor is_kept =
-        logical_and(warm, cases_.warm.reshape({-1, 1}), less(warm, abs(warm, messages_), kInfinity));
-    copy(warm, where(warm, is_kept, messages_, 0), messages_);
-    if (suits_odds_) copy(warm, is_within_odds(warm, messages_), active_);
-    Program cold;
-    copy(cold, graph_->constant(Array::zeros(settings_.dtype, {})).broadcast_to(messages_.shape()),
-         messages_);
-    copy(cold, filled(DType::boolean, 1), active_);
-    if_else(program, largest(program, cases_.warm), warm, cold);
-    copy(program, filled(DType::float64, 0), sweeps_);
-    copy(program, filled(DType::float64, 0), quiet_);
-    copy(program, filled(DType::float64, kImpossible), log_z_);
+  void start() {
+    const auto warm = [&] {
+      messages_ = where(cases_.warm.reshape({-1, 1}) && is_finite(messages_), messages_, 0);
+      if (suits_odds_) active_ = is_within_odds(messages_);
+    };
+    const auto cold = [&] {
+      messages_ = 0;
+      active_ = true;
+    };
+    script_->if_else(largest(cases_.warm), warm, cold);
+    sweeps_ = 0;
+    quiet_ = 0;
+    log_z_ = kImpossible;
   }
 
-  Tensor is_within_odds(Program& program, const Tensor& logs) const {
-    if (logs.size() == 0) return filled(DType::boolean, 1);
+  Value is_within_odds(const Value& logs) const {
+    if (logs.size() == 0) return every_case();
     const double most = ops::OddsRange(*structure_, settings_.dtype).message;
-    return logical_and(program, less(program, reduce(program, Reduction::max, logs, {1}), most),
-                       less(program, -most, reduce(program, Reduction::min, logs, {1})));
+    return logs.max({1}) < most && logs.min({1}) > -most;
   }
 
   /// Odds are several times as quick as logarithms. A case goes on in logarithms if it leaves their range.
-  void sweep_as_odds(Program& program, const Tensor& unaries) const {
-    const Tensor chosen =
-        on_all_ranks(program, logical_and(program, is_within_odds(program, unaries), active_));
-    Program as_odds;
-    copy(as_odds, apply<ops::ChangeDomain>(as_odds, {messages_, chosen}, Domain::odds)[0], messages_);
-    sweep(as_odds, apply<ops::ChangeDomain>(as_odds, {unaries, chosen}, Domain::odds)[0], Domain::odds,
-          chosen);
-    copy(as_odds, apply<ops::ChangeDomain>(as_odds, {messages_, chosen}, Domain::logs)[0], messages_);
-    if_else(program, largest(program, chosen), as_odds);
+  void sweep_as_odds(const Value& unaries) {
+    const Value chosen = on_all_ranks(is_within_odds(unaries) && active_);
+    const auto in_domain = [&](const Value& values, Domain domain) {
+      return apply<ops::ChangeDomain>({values, chosen}, domain)[0];
+    };
+    script_->if_else(largest(chosen), [&] {
+      messages_ = in_domain(messages_, Domain::odds);
+      sweep(in_domain(unaries, Domain::odds), Domain::odds, chosen);
+      messages_ = in_domain(messages_, Domain::logs);
+    });
   }
 
-  void update_beliefs(Program& program, const Tensor& unaries, Domain domain, const Tensor& active,
-                      bool measures) const {
+  void update_beliefs(const Value& unaries, Domain domain, const Value& active, bool measures) {
     const auto update = [&](const std::shared_ptr<const MessageGraph>& variables) {
-      const std::vector<Tensor> updated = apply<ops::UpdateBeliefs>(
-          program, {unaries, messages_, beliefs_, change_, active}, variables, domain, measures);
-      copy(program, updated[0], beliefs_);
+      const std::vector<Value> updated = apply<ops::UpdateBeliefs>(
+          {unaries, messages_, beliefs_, change_, active}, variables, domain, measures);
+      beliefs_ = updated[0];
       return updated[1];
     };
-    if (border_ == nullptr) return copy(program, update(structure_), change_);
+    if (border_ == nullptr) {
+      change_ = update(structure_);
+      return;
+    }
 
-    Tensor change = filled(DType::float64, 0);
+    Value change = zeros_like(change_);
     const auto update_some = [&](const std::shared_ptr<const MessageGraph>& variables) {
-      if (!variables->blocks.empty()) change = maximum(program, change, update(variables));
+      if (!variables->blocks.empty()) change = max(change, update(variables));
     };
-    border_->exchange(*cases_.exchanges, *graph_, program,
-                      border_->outgoing_messages(*graph_, program, unaries, messages_, domain), messages_,
+    border_->exchange(*cases_.exchanges, border_->outgoing_messages(unaries, messages_, domain), messages_,
                       [&] { update_some(border_->interior()); });
     update_some(border_->shared());
-    copy(program, over_ranks(program, Combine::max, change), change_);
+    change_ = over_ranks(Combine::max, change);
   }
 
   /// Sets `active_` to those of the `candidates` that need another sweep.
-  void update_active(Program& program, const Tensor& candidates) const {
+  void update_active(const Value& candidates) {
     const auto most =
         static_cast<double>(settings_.iterations.value_or(settings_.max_iter.value_or(kDefaultMaxIter)));
-    Tensor goes_on = logical_and(program, less(program, change_, kInfinity), less(program, sweeps_, most));
-    if (!settings_.iterations) goes_on = logical_and(program, goes_on, less(program, quiet_, kQuietSweeps));
-    copy(program, logical_and(program, candidates, goes_on), active_);
+    Value goes_on = change_ < kInfinity && sweeps_ < most;
+    if (!settings_.iterations) goes_on &= quiet_ < kQuietSweeps;
+    active_ = candidates && goes_on;
   }
 
-  Tensor bethe_log_z(Program& program, const Tensor& wanted) const {
-    return over_ranks(
-        program, Combine::sum,
-        apply<ops::BetheLogZ>(program, {cases_.unaries, messages_, beliefs_, wanted}, structure_)[0]);
+  Value bethe_log_z(const Value& wanted) const {
+    return over_ranks(Combine::sum,
+                      apply<ops::BetheLogZ>({cases_.unaries, messages_, beliefs_, wanted}, structure_)[0]);
   }
 
   /// Whether the change in the last sweep is within the tolerance.
-  Tensor is_quiet(Program& program) const {
+  Value is_quiet() {
     // A damped sweep goes only this share of the way.
     const double tol = settings_.tol * (1 - settings_.damping);
-    Tensor beliefs_rest = less_equal(program, change_, tol);
+    Value beliefs_rest = change_ <= tol;
     if (settings_.task != Task::pr || settings_.damping == 0) return beliefs_rest;
 
     // Beliefs near 0 or 1 can look settled while the damped messages, and so Bethe's estimate, still move.
-    const Tensor wanted = logical_and(program, beliefs_rest, active_);
-    const Tensor log_z = bethe_log_z(program, wanted);
-    const Tensor moved = abs(program, sub(program, log_z, log_z_));
-    copy(program, log_z, log_z_);
-    return less_equal(program, div(program, moved, add(program, abs(program, log_z), 1)), tol);
+    const Value log_z = bethe_log_z(beliefs_rest && active_);
+    const Value moved = abs(log_z - log_z_);
+    log_z_ = log_z;
+    return moved / (abs(log_z) + 1) <= tol;
   }
 
-  void sweep(Program& program, const Tensor& unaries, Domain domain, const Tensor& chosen) const {
-    update_beliefs(program, unaries, domain, chosen, false);
-    update_active(program, chosen);
-
-    Program body;
-    copy(body,
-         apply<ops::SendMessages>(body, {messages_, beliefs_, active_}, structure_,
-                                  semiring_of(settings_.task), domain, settings_.damping)[0],
-         messages_);
-    update_beliefs(body, unaries, domain, active_, !settings_.iterations);
-    copy(body, where(body, active_, add(body, sweeps_, 1), sweeps_), sweeps_);
-    if (!settings_.iterations) {
-      const Tensor streak = where(body, is_quiet(body), add(body, quiet_, 1), 0);
-      copy(body, where(body, active_, streak, quiet_), quiet_);
-    }
-    if (!cases_.progress.empty())
-      send(body, concat({largest(body, sweeps_), largest(body, change_)}, 0), cases_.progress);
-    update_active(body, active_);
-
-    Program condition;
-    const Tensor any_is_active = largest(condition, active_);
-    repeat_while(program, condition, any_is_active, body);
+  void sweep(const Value& unaries, Domain domain, const Value& chosen) {
+    update_beliefs(unaries, domain, chosen, false);
+    update_active(chosen);
+    const auto any_is_active = [&] { return largest(active_); };
+    script_->repeat_while(any_is_active, [&] {
+      messages_ = apply<ops::SendMessages>({messages_, beliefs_, active_}, structure_,
+                                           semiring_of(settings_.task), domain, settings_.damping)[0];
+      update_beliefs(unaries, domain, active_, !settings_.iterations);
+      sweeps_ = where(active_, sweeps_ + 1, sweeps_);
+      if (!settings_.iterations) quiet_ = where(active_, where(is_quiet(), quiet_ + 1, 0), quiet_);
+      if (!cases_.progress.empty())
+        send(*script_, concat({largest(sweeps_), largest(change_)}, 0), cases_.progress);
+      update_active(active_);
+    });
   }
 
   /// Returns the assignment and its score. Across ranks, a component that has been decoded sends its chosen
   /// states in place of its messages, so that later components break ties consistently with it. Decoding it
   /// again in a later round gives the same states.
-  std::vector<Tensor> decode(Program& program, const Tensor& unaries, const Tensor& wanted) const {
-    const auto decode_own = [&](Program& into) {
-      return apply<ops::DecodeAssignment>(into, {cases_.unaries, messages_, beliefs_, wanted}, structure_);
+  std::vector<Value> decode(const Value& unaries, const Value& wanted) const {
+    const auto decode_own = [&] {
+      return apply<ops::DecodeAssignment>({cases_.unaries, messages_, beliefs_, wanted}, structure_);
     };
-    if (border_ == nullptr) return decode_own(program);
+    if (border_ == nullptr) return decode_own();
 
-    const auto choices_of = [&](Program& into, const Tensor& assignment) {
-      return border_->outgoing_states(*graph_, into, assignment, settings_.dtype);
+    const auto choices_of = [&](const Value& assignment) {
+      return border_->outgoing_states(assignment, settings_.dtype);
     };
-    const auto send_across = [&](Program& into, const Tensor& outgoing) {
-      border_->exchange(*cases_.exchanges, *graph_, into, outgoing, messages_);
+    const auto send_across = [&](const Value& outgoing) {
+      border_->exchange(*cases_.exchanges, outgoing, messages_);
     };
-    const Tensor undecided = border_->outgoing_messages(*graph_, program, unaries, messages_, Domain::logs);
-    send_across(program, undecided);
+    const Value undecided = border_->outgoing_messages(unaries, messages_, Domain::logs);
+    send_across(undecided);
 
-    const Tensor now = graph_->variable(DType::int64, {}, "round");
-    graph_->map_linearly(now);
-    copy(program, graph_->constant(Array::zeros(DType::int64, {})), now);
-    Program round;
-    const Tensor is_decided = less_equal(round, border_->by_row(*graph_, decoding_order_->rounds), now);
-    send_across(round, where(round, is_decided, choices_of(round, decode_own(round)[0]), undecided));
-    copy(round, add(round, now, 1), now);
-    repeat(program, decoding_order_->round_count - 1, round);
+    Variable now(*script_, DType::int64, {}, "round");
+    now = 0;
+    script_->repeat(decoding_order_->round_count - 1, [&] {
+      const Value is_decided = border_->by_row(*script_, decoding_order_->rounds) <= now;
+      send_across(where(is_decided, choices_of(decode_own()[0]), undecided));
+      now += 1;
+    });
 
-    const std::vector<Tensor> decoded = decode_own(program);
-    const Tensor choices = choices_of(program, decoded[0]);
-    send_across(program, choices);
+    const std::vector<Value> decoded = decode_own();
+    const Value choices = choices_of(decoded[0]);
+    send_across(choices);
     // A rank departs from an earlier choice only if that has left it no possible state.
-    const Tensor score =
-        where(program, border_->agrees(*graph_, program, choices, messages_), decoded[1], kImpossible);
-    return {decoded[0], over_ranks(program, Combine::sum, score)};
+    const Value score = where(border_->agrees(choices, messages_), decoded[1], kImpossible);
+    return {decoded[0], over_ranks(Combine::sum, score)};
   }
 
-  NamedTensors answers(Program& program, const Tensor& unaries) const {
-    const auto code = [&](Status status) { return status_code(*graph_, status); };
-    const Tensor is_possible =
-        on_all_ranks(program, less(program, change_, structure_->constant > kImpossible ? kInfinity : 0));
-    NamedTensors results = {{"iterations", cast(program, sweeps_, DType::int64)}};
-    Tensor stopped = code(settings_.iterations ? Status::done : Status::converged);
+  NamedTensors answers(const Value& unaries) const {
+    const auto code = [&](Status status) { return status_code(*script_, status); };
+    const Value is_possible = on_all_ranks(change_ < (structure_->constant > kImpossible ? kInfinity : 0));
+    NamedTensors results = {{"iterations", cast(sweeps_, DType::int64)}};
+    Value stopped = code(settings_.iterations ? Status::done : Status::converged);
     if (settings_.task == Task::mar) {
-      results["marginals"] = apply<ops::Marginals>(program, {beliefs_, is_possible}, structure_)[0];
+      results["marginals"] = apply<ops::Marginals>({beliefs_, is_possible}, structure_)[0];
     } else if (settings_.task == Task::pr) {
-      results["log10_z"] = to_log10(program, bethe_log_z(program, is_possible));
+      results["log10_z"] = to_log10(bethe_log_z(is_possible));
     } else {
-      const std::vector<Tensor> decoded = decode(program, unaries, is_possible);
+      const std::vector<Value> decoded = decode(unaries, is_possible);
       results["assignment"] = decoded[0];
-      results["log10_score"] = to_log10(program, decoded[1]);
-      stopped = where(program, less(program, kImpossible, decoded[1]), stopped, code(Status::infeasible));
+      results["log10_score"] = to_log10(decoded[1]);
+      stopped = where(decoded[1] > kImpossible, stopped, code(Status::infeasible));
     }
-    if (!settings_.iterations)
-      stopped = where(program, less(program, quiet_, kQuietSweeps), code(Status::max_iter), stopped);
-    results["status"] = where(program, is_possible, stopped, code(Status::contradiction));
+    if (!settings_.iterations) stopped = where(quiet_ < kQuietSweeps, code(Status::max_iter), stopped);
+    results["status"] = where(is_possible, stopped, code(Status::contradiction));
     return results;
   }
 
-  Graph* graph_;
+  Script* script_;
   std::shared_ptr<const MessageGraph> structure_;
   const BorderExchange* border_;
   const DecodingOrder* decoding_order_;
   bool suits_odds_;
   Settings settings_;
   Cases cases_;
-  Tensor messages_;
-  Tensor beliefs_;
-  Tensor change_;
-  Tensor sweeps_;
-  Tensor quiet_;
-  Tensor log_z_;
-  Tensor active_;
+  Variable messages_;
+  Variable beliefs_;
+  Variable change_;
+  Variable sweeps_;
+  Variable quiet_;
+  Variable log_z_;
+  Variable active_;
 };
 
 class BeliefPropagation final : public Inference {
@@ -289,9 +270,9 @@ class BeliefPropagation final : public Inference {
     return setup_.structure->message_size + 3.0 * setup_.structure->belief_size;
   }
 
-  NamedTensors append(Graph& graph, Program& program, const Cases& cases) const override {
-    const graph::Label label(graph, "belief propagation");
-    return Propagation(graph, setup_, settings_, cases).append_to(program);
+  NamedTensors append(Script& script, const Cases& cases) const override {
+    const graph::Label label(script.graph(), "belief propagation");
+    return Propagation(script, setup_, settings_, cases).append();
   }
 
  private:

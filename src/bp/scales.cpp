@@ -1,6 +1,5 @@
 #include "bp/scales.hpp"
 
-#include "graph/front_end.hpp"
 #include "ops/indexing.hpp"
 
 namespace plait::bp {
@@ -35,22 +34,18 @@ Factors without_large_peaks(const Factors& factors, Task task) {
   return scaled;
 }
 
-Tensor take_out_large_peaks(Graph& graph, Program& program, const FactorList& factors, Tensor& unaries) {
+Value take_out_large_peaks(const FactorList& factors, Value& unaries) {
   std::vector<std::int64_t> owners;
   for (std::int32_t variable = 0; variable < factors.variable_count(); ++variable)
     owners.resize(factors.first_state(variable + 1), variable);
-  const Tensor variables = graph.constant(Array::from({std::ssize(owners)}, owners));
-  const Tensor lowest = graph.constant(Array::from<double>({}, {kImpossible}));
-  const Tensor peaks = graph::apply(program, std::make_shared<ops::Scatter>(ops::Function::maximum),
-                                    {lowest.broadcast_to({factors.variable_count(), unaries.dim(0)}),
-                                     variables, unaries.transpose(0, 1)})
-                           .transpose(0, 1);
-  const Tensor size = abs(program, peaks);
-  const Tensor is_large =
-      logical_and(program, less(program, kLargestPeak, size), less(program, size, -kImpossible));
-  const Tensor large_peaks = where(program, is_large, peaks, 0);
-  unaries = sub(program, unaries, gather(program, large_peaks, variables, 1));
-  return reduce(program, Reduction::sum, large_peaks, {1});
+  const Value variables = indices_of(unaries.script(), owners);
+  const Value lowest = unaries.number(kImpossible).broadcast_to({factors.variable_count(), unaries.dim(0)});
+  const Value peaks =
+      apply<ops::Scatter>({lowest, variables, unaries.transposed()}, ops::Function::maximum)[0].transposed();
+  const Value size = abs(peaks);
+  const Value large_peaks = where(size > kLargestPeak && size < HUGE_VAL, peaks, 0);
+  unaries -= gather(large_peaks, variables, 1);
+  return large_peaks.sum({1});
 }
 
 }  // namespace plait::bp

@@ -16,6 +16,6 @@ double large_peak_of(std::span<const double> logs);
 Factors without_large_peaks(const Factors& factors, Task task);
 
 /// Takes each variable's large peak out of `unaries`, [cases, states], and returns their sum for each case.
-Tensor take_out_large_peaks(Graph& graph, Program& program, const FactorList& factors, Tensor& unaries);
+Value take_out_large_peaks(const FactorList& factors, Value& unaries);
 
 }  // namespace plait::bp

@@ -114,9 +114,10 @@ class Solver::Impl {
     const auto first = plans_.get(std::pair(width, std::int64_t{0}), [&] {
       Graph graph;
       Program program;
-      const Cases cases{graph.input("unaries", settings_.dtype, {width, state_count()}),
-                        graph.input("warm", DType::boolean, {width}), kProgress, exchanges_.get()};
-      for (const auto& [name, tensor] : inference_->append(graph, program, cases)) graph.output(name, tensor);
+      Script script(graph, program);
+      const Cases cases{script.input("unaries", settings_.dtype, {width, state_count()}),
+                        script.input("warm", DType::boolean, {width}), kProgress, exchanges_.get()};
+      for (const auto& [name, tensor] : inference_->append(script, cases)) graph.output(name, tensor);
       return plans_.compile(graph, program, options_);
     });
     const double kept =

@@ -44,51 +44,48 @@ class Tree final : public Inference {
   Method method() const override { return Method::exact; }
   double size() const override { return structure_->message_size + 3.0 * structure_->belief_size; }
 
-  NamedTensors append(Graph& graph, Program& program, const Cases& cases) const override {
-    const graph::Label label(graph, "exact inference");
-    const auto zeros = [&](const Shape& shape) {
-      return graph.constant(Array::zeros(DType::float64, {})).broadcast_to(shape);
-    };
-    Tensor logs = graph::as_type(program, cases.unaries, DType::float64);
+  NamedTensors append(Script& script, const Cases& cases) const override {
+    const graph::Label label(script.graph(), "exact inference");
+    Value logs = as_type(cases.unaries, DType::float64);
+    const auto zeros = [&](const Shape& shape) { return logs.number(0).broadcast_to(shape); };
     if (const std::int64_t hidden = structure_->factors->state_count() - logs.dim(1); hidden > 0)
       logs = concat({logs, zeros({cases.count(), hidden})}, 1);
-    const Tensor unaries = apply<ops::PackUnaries>(program, {logs}, structure_)[0];
-    const Tensor messages = graph::apply(program, sweep_, {unaries});
-    if (!cases.progress.empty()) send(program, zeros({2}), cases.progress);
+    const Value unaries = apply<ops::PackUnaries>({logs}, structure_)[0];
+    const Value messages = bp::apply(sweep_, {unaries})[0];
+    if (!cases.progress.empty()) send(script, zeros({2}), cases.progress);
 
-    const Tensor every_case = graph.constant(Array::from({cases.count()}, std::vector(cases.count(), true)));
-    const Tensor no_change = graph.constant(Array::zeros(DType::float64, {cases.count()}));
-    const std::vector<Tensor> updated = apply<ops::UpdateBeliefs>(
-        program, {unaries, messages, unaries, no_change, every_case}, structure_, ops::Domain::logs, false);
-    const Tensor& beliefs = updated[0];
-    const Tensor is_possible = less(program, updated[1], structure_->constant > kImpossible ? HUGE_VAL : 0);
-    const auto log_z = [&](const Tensor& wanted) {
-      return apply<ops::BetheLogZ>(program, {logs, messages, beliefs, wanted}, structure_)[0];
+    const Value every_case = script.constant(Array::from({cases.count()}, std::vector(cases.count(), true)));
+    const Value no_change = script.constant(Array::zeros(DType::float64, {cases.count()}));
+    const std::vector<Value> updated = apply<ops::UpdateBeliefs>(
+        {unaries, messages, unaries, no_change, every_case}, structure_, ops::Domain::logs, false);
+    const Value& beliefs = updated[0];
+    const Value is_possible = updated[1] < (structure_->constant > kImpossible ? HUGE_VAL : 0);
+    const auto log_z = [&](const Value& wanted) {
+      return apply<ops::BetheLogZ>({logs, messages, beliefs, wanted}, structure_)[0];
     };
 
     NamedTensors results;
     if (task_ == Task::mar) {
-      const Tensor marginals = apply<ops::Marginals>(program, {beliefs, is_possible}, structure_)[0];
-      results["marginals"] = graph::as_type(program, marginals, cases.unaries.dtype());
+      results["marginals"] =
+          as_type(apply<ops::Marginals>({beliefs, is_possible}, structure_)[0], cases.unaries.dtype());
       // Messages are normalised, so digits are lost only where huge ones oppose each other.
-      results[kExactLogZ] = log_z(logical_and(program, is_possible, has_huge(program, messages)));
+      results[kExactLogZ] = log_z(is_possible && has_huge(messages));
     } else if (task_ == Task::pr) {
-      results["log10_z"] = to_log10(program, log_z(is_possible));
+      results["log10_z"] = to_log10(log_z(is_possible));
     } else {
-      const std::vector<Tensor> decoded =
-          apply<ops::DecodeAssignment>(program, {logs, messages, beliefs, is_possible}, structure_);
+      const std::vector<Value> decoded =
+          apply<ops::DecodeAssignment>({logs, messages, beliefs, is_possible}, structure_);
       results["assignment"] = decoded[0].slice(1, 0, visible_);
-      results["log10_score"] = to_log10(program, decoded[1]);
+      results["log10_score"] = to_log10(decoded[1]);
     }
-    add_exact_status(graph, program, is_possible, results);
+    add_exact_status(is_possible, results);
     return results;
   }
 
  private:
-  static Tensor has_huge(Program& program, const Tensor& logs) {
-    const Tensor sizes = abs(program, logs);
-    const Tensor finite = where(program, less(program, sizes, HUGE_VAL), sizes, 0);
-    return less(program, kLargestLogZ, reduce(program, Reduction::max, finite, {1}));
+  static Value has_huge(const Value& logs) {
+    const Value sizes = abs(logs);
+    return where(sizes < HUGE_VAL, sizes, 0).max({1}) > kLargestLogZ;
   }
 
   Task task_;
