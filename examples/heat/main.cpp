@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <fstream>
 #include <iostream>
-#include <plait/plait.hpp>
+#include <plait/script.hpp>
 #include <string>
 
 namespace {
@@ -51,20 +51,18 @@ bool write_pgm(const std::string& path, const plait::Array& pixels) {
 int main(int argc, char** argv) try {
   plait::Graph graph;
   graph.add_codelets(CODELETS);
-  const plait::Tensor start = graph.input("plate", plait::DType::float32, {kSide, kSide});
-  const plait::Tensor even = graph.variable(plait::DType::float32, {kSide, kSide}, "even");
-  const plait::Tensor odd = graph.variable(plait::DType::float32, {kSide, kSide}, "odd");
+  plait::Program program;
+  plait::Script script(graph, program);
+  const plait::Value start = script.input("plate", plait::DType::float32, {kSide, kSide});
+  const plait::Variable even(start);
+  const plait::Variable odd(start);
 
   // The two grids take turns, so nothing is copied from one step to the next.
-  plait::Program two_steps;
-  execute(two_steps, diffuse(graph, even, odd));
-  execute(two_steps, diffuse(graph, odd, even));
-
-  plait::Program program;
-  copy(program, start, even);
-  copy(program, start, odd);
-  repeat(program, kSteps / 2, two_steps);
-  graph.output("pixels", cast(program, round(program, even), plait::DType::uint8));
+  script.repeat(kSteps / 2, [&] {
+    execute(script, diffuse(graph, even, odd));
+    execute(script, diffuse(graph, odd, even));
+  });
+  graph.output("pixels", cast(round(even), plait::DType::uint8));
 
   plait::Engine engine(graph, program);
   const plait::Array pixels = engine.evaluate({{"plate", cold_plate_with_heaters()}}).at("pixels");

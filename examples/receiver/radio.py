@@ -1,10 +1,14 @@
 """The transmitter and the channel, in NumPy: coded 16-QAM on OFDM, through eight taps that fade quickly.
 
 The fading leaks each carrier into all the others. The receiver is told what reaches the nearest few.
+
+usage: radio.py FOLDER writes 2,000 frames there, for the receiver in C++.
 """
 
 import functools
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +39,12 @@ class Frames:
     def lost(self, decoded: Array) -> Array:
         """Whether each frame has a wrong bit."""
         return np.asarray(np.any(decoded != self.bits, axis=1))
+
+    def write(self, folder: Path) -> None:
+        """Writes the bare elements of each array to a file of its name, and likewise the code's checks."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, array in {**vars(self), "checks": parity_checks().astype(np.int64)}.items():
+            array.tofile(folder / name)
 
 
 @functools.cache
@@ -110,3 +120,9 @@ def transmit(count: int, snr_db: float, rng: np.random.Generator) -> Frames:
         (phases @ near).astype(np.complex64, order="C"),
         (thermal + far_leaks).astype(np.float32),
     )
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit("usage: radio.py FOLDER")
+    transmit(2000, 12.5, np.random.default_rng(1)).write(Path(sys.argv[1]))

@@ -1,5 +1,6 @@
 import os
 import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,14 @@ def test_every_stage_saves_frames(frames, ours, off):
     )
     # McNemar's test, at three standard deviations.
     assert lost_without.sum() - lost.sum() > 3 * np.sqrt(np.sum(lost != lost_without))
+
+
+def test_the_receiver_in_cpp_decodes_as_the_one_in_python_does(frames, ours, tmp_path):
+    subprocess.run([sys.executable, FOLDER / "radio.py", tmp_path], check=True)
+    program = Path(os.environ["PLAIT"]).resolve().with_name("example_receiver")
+    output = subprocess.check_output([program, tmp_path], text=True)
+    bits, rounds = ours(frames)
+    assert list(map(int, re.findall(r"\d+", output)[:3])) == [frames.lost(bits).sum(), 2000, rounds.sum()]
 
 
 def check_device(device, frames, ours):
