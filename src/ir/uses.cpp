@@ -113,6 +113,8 @@ Eval::Eval(std::shared_ptr<const Op> op) : op_(std::move(op)), op_type_(&typeid(
 bool Eval::can_write_over(const Bag& bag, std::size_t result, const Layout& layout) const {
   for (std::size_t slot = 0; slot < operands().size(); ++slot) {
     if (&operand(slot).bag() != &bag) continue;
+    const auto [first, last] = operand(slot).layout().bounds();
+    if (const auto [begin, end] = layout.bounds(); last <= begin || end <= first) continue;
     if (operand(slot).layout() != layout || !op_->can_overwrite(slot, result)) return false;
   }
   return true;

@@ -8,10 +8,13 @@ namespace plait::passes {
 namespace {
 
 /// Whether kernels can use `place` as well as the dense `part`: it is the same block of memory, or the same
-/// rows further apart.
-bool is_as_good(const ir::Layout& part, const ir::Layout& place, int axis) {
-  const bool same_order = ir::Layout::ordered(place.shape, place.order()) == part;
-  return same_order && (place.is_dense() || place.strides[axis] == 1);
+/// rows further apart. Element-wise work and copies take any rows.
+bool is_as_good(const ir::Object& part, const ir::Layout& place, int axis) {
+  if (ir::Layout::ordered(place.shape, place.order()) != part.layout()) return false;
+  const auto takes_any_rows = [](const ir::Instr* user) { return is_cheap(*user); };
+  return place.is_dense() || place.strides[axis] == 1 ||
+         (std::ranges::all_of(part.bag().writers(), takes_any_rows) &&
+          std::ranges::all_of(part.bag().readers(), takes_any_rows));
 }
 
 void alias(ir::Module& module, ir::Instr& instr, const ops::Concat& concat) {
@@ -22,8 +25,7 @@ void alias(ir::Module& module, ir::Instr& instr, const ops::Concat& concat) {
     const ir::Object& part = instr.operand(i);
     const bool moved = is_malleable(part.bag()) && covers_bag(part) &&
                        part.bag().writers().front()->parent() == instr.parent() &&
-                       is_as_good(part.layout(), places[i], concat.axis()) &&
-                       move_views(part, whole, places[i]);
+                       is_as_good(part, places[i], concat.axis()) && move_views(part, whole, places[i]);
     if (!moved) left_to_copy.push_back(i);
   }
   if (left_to_copy.size() == places.size()) return;

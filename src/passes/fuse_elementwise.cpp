@@ -8,6 +8,9 @@ namespace {
 
 using ops::Elementwise;
 
+/// Each merge copies both expressions, so longer ones are left for `fuse-vectors` to join.
+constexpr int kMostValues = Elementwise::kMaxTensors;
+
 /// The position of the first operand that is the same view as the one at `slot`.
 int first_twin(std::span<ir::Object* const> operands, int slot) {
   const auto is_twin = [&](const ir::Object* other) {
@@ -46,7 +49,7 @@ ir::Instr* inline_operand(ir::Module& module, ir::Instr& consumer, int slot) {
   const auto& outer = *ops::op_of<Elementwise>(consumer);
   const auto* inner = ops::op_of<Elementwise>(producer);
   if (inner == nullptr || !can_be_delayed(producer, consumer)) return nullptr;
-  if (outer.value_count() + inner->value_count() - 1 > Elementwise::kMaxValues) return nullptr;
+  if (outer.value_count() + inner->value_count() - 1 > kMostValues) return nullptr;
 
   std::vector<ir::Object*> operands(consumer.operands().begin(), consumer.operands().begin() + slot);
   for (const ir::Object* source : producer.operands()) {

@@ -27,12 +27,14 @@ constexpr std::array kOptimizations = {
     Pass{"fold-batch-norm", fold_batch_norm},
     Pass{"fuse-epilogues", fuse_epilogues},
     Pass{"hoist-pooling", hoist_pooling},
+    Pass{"unroll-short-axes", unroll_short_axes},
     Pass{"fuse-elementwise", fuse_elementwise},
     Pass{"choose-layouts", choose_layouts},
     Pass{"fuse-separable", fuse_separable},
     Pass{"remove-copies", remove_copies},  // the chosen layouts make many a reshape free
     Pass{"alias-concats", alias_concats},  // late: the passes above count on one writer for each Bag
     Pass{"write-in-place", write_in_place},
+    Pass{"alternate-buffers", alternate_buffers},
     Pass{"fuse-vectors", fuse_vectors},
 };
 

@@ -55,6 +55,8 @@ void fold_batch_norm(ir::Module& module, const Target& target);
 void fuse_epilogues(ir::Module& module, const Target& target);
 /// Under fast math, averages pixels before a pointwise convolution rather than after it.
 void hoist_pooling(ir::Module& module, const Target& target);
+/// Splits work on all pairs of short vectors, such as points in space, into work on each component.
+void unroll_short_axes(ir::Module& module, const Target& target);
 /// Merges element-wise instructions into expressions.
 void fuse_elementwise(ir::Module& module, const Target& target);
 /// Picks the order in memory of each temporary's axes.
@@ -67,7 +69,10 @@ void remove_copies(ir::Module& module, const Target& target);
 void alias_concats(ir::Module& module, const Target& target);
 /// Has a result that is copied to state written there in the first place.
 void write_in_place(ir::Module& module, const Target& target);
-/// Merges neighbouring work on vectors of one length, sums and a sparse product included, into one sweep.
+/// Has a counted loop take two turns at a time, where that spares it copying its new state over the old.
+void alternate_buffers(ir::Module& module, const Target& target);
+/// Merges nearby work on tensors of one shape into one loop: expressions, reductions, copies and a sparse
+/// product. Runs of scalars become one instruction likewise.
 void fuse_vectors(ir::Module& module, const Target& target);
 /// Places Bags in one arena, sharing memory between those that are never alive together.
 void plan_memory(ir::Module& module, const Target& target);

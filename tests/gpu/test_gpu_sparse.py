@@ -47,7 +47,7 @@ def test_a_product_is_swept_with_what_follows(gpu):
     c = sample.sub(sample.mul(a, 3), sample.sqrt(sample.abs(b)))
     sums = [sample.reduce("sum", sample.mul(u, v), [0]) for u, v in [(r, r), (r, y), (c, a), (c, c)]]
     plan = sample.check(gpu, r, c, *sums, tolerance=1e-13)
-    assert all(step in plan for step in ["sparse product sweep", "sparse long rows", "vector sweep"])
+    assert all(step in plan for step in ["sparse product sweep", "sparse long rows", "map-reduce"])
 
 
 @pytest.mark.small
@@ -84,7 +84,7 @@ def test_a_run_of_scalars_is_few_kernels(gpu):
         body.copy(body.add(count, body.cast(is_small, "int64")), count)
     sample.repeat(3, body)
     plan = sample.check(gpu, pair, count, tolerance=1e-15)
-    assert 1 < plan.count("scalars") < 5
+    assert 1 <= plan.count("elementwise") < 5
 
 
 def triangular_solves(gpu, source):

@@ -220,7 +220,7 @@ TEST(VectorPrograms, AgreeWithTheReference) {
     SCOPED_TRACE(seed);
     const Sample sample = random_vector_program(seed);
     test::expect_cpu_agrees(sample, 1e-11, {}, 1);
-    sweeps += sample.ir_after("fuse-vectors").find("sweep") != std::string::npos ? 1 : 0;
+    sweeps += sample.ir_after("fuse-vectors").find("results=") != std::string::npos ? 1 : 0;
   }
   EXPECT_GT(sweeps, 100);
 }

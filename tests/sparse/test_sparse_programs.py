@@ -106,7 +106,7 @@ def test_a_cg_iteration_is_three_passes_over_its_vectors():
     engine = plait.Engine(graph, program, threads=1)
     engine.bind_output("x", np.empty(10_000))
     passes = [step.kernel for step in engine.profile() if step.runs > 50 and step.bytes > 8000 * step.runs]
-    assert passes == ["sparse product sweep", "vector sweep", "vector sweep"]
+    assert passes == ["sparse product sweep", "map-reduce", "elementwise"]
 
 
 @pytest.mark.parametrize(

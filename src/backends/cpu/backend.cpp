@@ -60,6 +60,9 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
     return add_copy(builder, builder.place(instr.operand(0)), builder.place(instr.result()), 1);
   }
   if (const auto* op = op_of<ops::Elementwise>(instr)) return lower_elementwise(instr, *op, builder);
+  if (const auto* op = op_of<ops::Reduce>(instr);
+      op != nullptr && op->kind() < ops::Reduce::Kind::argmin && instr.operand(0).layout().size() > 0)
+    return lower_reduce(instr, *op, builder);
   if (const auto* op = op_of<ops::Concat>(instr)) return lower_concat(instr, *op, builder);
   if (lower_indexing(instr, builder) || lower_fft(instr, builder) || lower_inference(instr, builder) ||
       lower_linear_algebra(instr, builder))
@@ -69,7 +72,6 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
     if (const auto* op = op_of<ops::Separable>(instr)) return lower_separable(instr, *op, builder);
     if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);
     if (const auto* op = op_of<ops::Pool>(instr)) return lower_pool(instr, *op, builder);
-    if (const auto* op = op_of<ops::Reduce>(instr)) return lower_reduce(instr, *op, builder);
   }
   if (const auto* op = op_of<ops::Reduce>(instr); op != nullptr && has_position_kernel(instr, *op))
     return lower_positions(instr, *op, builder);

@@ -1,174 +1,203 @@
-// An expression runs a tile at a time, one node after another, with the values between them in the
-// first-level cache. So memory is crossed once however long the expression, and no compiler is needed at run
-// time.
-#include "backends/cpu/tiling.hpp"
+// Expressions and reductions as steps. The shapes alone decide the tiles, and which of them share a total, so
+// how they are split into tasks changes no bit.
+#include "backends/cpu/sparse_product.hpp"
+#include "backends/cpu/tile_program.hpp"
 
 namespace plait::cpu {
 namespace {
 
 using ops::Elementwise;
 
-/// A typical expression's five or six values, in float32, fill the first-level cache.
-constexpr std::int64_t kTileElements = 1024;
-/// A value's slot in the thread's scratch. The odd cache line keeps slots out of each other's cache sets.
-constexpr std::size_t kSlotBytes = kTileElements * sizeof(double) + 5 * kAlignment;
-/// Rows shorter than two vectors are better joined up by a copy.
-constexpr std::int64_t kShortRow = 16;
+/// A typical expression's few buffers of this size fill the first-level cache.
+constexpr std::int64_t kBufferBytes = 4096;
+/// With no buffers, a tile need only be small enough for threads to share the work.
+constexpr std::int64_t kUnbufferedTile = 4096;
+/// A reduction is cut up into about this many totals if it has fewer lines, so that threads can share it.
+constexpr std::int64_t kSharedTotals = 256;
+/// A total takes at most this many tiles, which bounds its rounding error; unless a line would then have more
+/// totals than the second number, which bounds their memory.
+constexpr std::int64_t kMostTilesInTotal = 256;
+constexpr std::int64_t kMostTotalsInLine = 64;
+/// An operand that is read this many times is worth a copy in the order that it is read in.
+constexpr std::int64_t kLeastRepeats = 4;
 
-class Expression {
+class SweepLowering {
  public:
-  Expression(const Elementwise& op, const std::vector<Placed>& tensors, const Tiling& tiling) {
-    std::vector<DType> dtypes;
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-      const TiledTensor tensor(tensors[i], tiling, i);
-      const bool is_joined = tiling.rows() == 1 || tensor.row_stride == tiling.columns();
-      const bool in_place = tensor.column_stride == 1 && (is_joined || tiling.columns() >= kShortRow);
-      // A row that repeats need be spread out only once.
-      const bool one_row = tensor.row_stride == 0 && tiling.columns() >= kShortRow;
-      tensors_.push_back({tensor, in_place, one_row, copy_kernel(tensor.element_bytes)});
-      if (i > 0) dtypes.push_back(tensors[i].dtype);
+  SweepLowering(const Elementwise& op, std::string name, std::vector<Placed> arguments,
+                std::vector<Placed> results, PlanBuilder& builder)
+      : sweep_{&op, std::move(arguments)},
+        name_(std::move(name)),
+        results_(std::move(results)),
+        builder_(&builder) {}
+
+  /// Adds the steps, which have this share of the instruction's work.
+  void lower(double share) {
+    choose_order();
+    for (Placed& operand : sweep_.tensors) gather_if_repeated(operand);
+    std::int64_t widest = 1;
+    for (const Placed& operand : sweep_.tensors)
+      widest = std::max<std::int64_t>(widest, size_of(operand.dtype));
+    for (const Elementwise::Node& node : sweep_.op->nodes())
+      widest = std::max<std::int64_t>(widest, size_of(node.dtype));
+
+    place_results(1);
+    std::int64_t most = kUnbufferedTile;
+    if (order_.size() > kBufferBytes / widest && TileProgram(sweep_, tiling(most)).has_buffers())
+      most = kBufferBytes / widest;
+    const Tiling tiles = tiling(most);
+    const std::int64_t length = sweep_.op->axis() ? tiles.tiles_along_reduced() : 1;
+    const std::int64_t lines = tiles.tiles() / length;
+    const std::int64_t wanted =
+        std::max(kSharedTotals / lines, std::min(kMostTotalsInLine, ceil_div(length, kMostTilesInTotal)));
+    sweep_.tiles_in_total = ceil_div(length, std::clamp<std::int64_t>(wanted, 1, length));
+    const std::int64_t totals = ceil_div(length, sweep_.tiles_in_total);
+
+    const double cycles = static_cast<double>(tiles.tiles()) * cycles_per_element() *
+                          static_cast<double>(tiles.rows() * tiles.columns() + 100);
+    const std::int64_t tasks = task_count(*builder_, cycles, lines * totals);
+    std::vector<std::int64_t> bounds;
+    for (std::int64_t task = 0; task <= tasks; ++task) {
+      const std::int64_t total = lines * totals * task / tasks;
+      bounds.push_back(total / totals * length + total % totals * sweep_.tiles_in_total);
     }
-    for (const Elementwise::Node& node : op.nodes()) {
-      const DType last = dtypes[node.arguments[arity(node.function) - 1]];
-      const MapKernel kernel = node.function == ops::Function::cast ? cast_kernel(last, node.dtype)
-                                                                    : map_kernel(node.function, last);
-      nodes_.push_back(
-          {node.arguments, arity(node.function), kernel, ops::element_loop(node.function, last, node.dtype)});
-      dtypes.push_back(node.dtype);
-    }
-    for (const DType dtype : dtypes) element_bytes_.push_back(static_cast<std::int64_t>(size_of(dtype)));
+    add_steps(most, totals, std::move(bounds), share);
   }
 
-  void operator()(const Frame& frame, const Tiling::Tile& tile) const {
-    Values values;
-    std::size_t count = 0;
-    const auto next_slot = [&] { return frame.local() + count * kSlotBytes; };
-
-    for (const Tensor& operand : std::span(tensors_).subspan(1)) {
-      const Strided<const std::byte> source = operand.tensor.in<const std::byte>(frame, tile);
-      if (!operand.in_place)
-        operand.copy(source, {next_slot(), tile.columns, 1}, operand.one_row ? 1 : tile.rows, tile.columns);
-      values.data[count] = operand.in_place ? source.data : next_slot();
-      const std::int64_t slot_pitch = operand.one_row ? 0 : tile.columns;
-      values.pitch[count++] = operand.in_place ? source.row_stride : slot_pitch;
-    }
-
-    const Tensor& result = tensors_[0];
-    const Strided<std::byte> target = result.tensor.in<std::byte>(frame, tile);
-    for (const Node& node : nodes_) {
-      const bool writes_result = &node == &nodes_.back() && result.in_place;
-      const Rows<std::byte> into = writes_result ? Rows<std::byte>{target.data, target.row_stride}
-                                                 : Rows<std::byte>{next_slot(), tile.columns};
-      apply(node, values, count, into, tile.rows, tile.columns);
-      values.data[count] = into.data;
-      values.pitch[count++] = into.pitch;
-    }
-    if (!result.in_place)
-      result.copy({values.data[count - 1], tile.columns, 1}, target, tile.rows, tile.columns);
+  /// The product's blocks are the tiles, and each has totals of its own.
+  template <class T>
+  void lower(const BlockedProduct<T>& product) {
+    order_ = sweep_.tensors[0].layout;
+    sweep_.product = [product](const Frame& frame, std::int64_t block, std::byte* into) {
+      product.multiply(frame, block, {reinterpret_cast<T*>(into), 1});
+    };
+    constexpr std::int64_t kBlockRows = ops::SlicedPattern::kBlockRows;
+    add_steps(kBlockRows, ceil_div(order_.size(), kBlockRows),
+              product.task_bounds(*builder_, 2 * cycles_per_element()), product.share());
   }
 
  private:
-  struct Tensor {
-    TiledTensor tensor;
-    bool in_place;  // kernels use it where it lies, rather than through a slot
-    bool one_row;
-    CopyKernel copy;
-  };
+  double cycles_per_element() const { return static_cast<double>(sweep_.op->value_count() + 1) / 6; }
 
-  /// Where each value lies. It is left uninitialised, since clearing it would take as long as a small tensor
-  /// does.
-  struct Values {
-    std::array<const std::byte*, Elementwise::kMaxValues> data;
-    std::array<std::int64_t, Elementwise::kMaxValues> pitch;
-  };
-
-  struct Node {
-    std::array<int, 3> arguments;
-    int arity;
-    MapKernel kernel;
-    ops::ElementLoop loop;  // used where there is no kernel
-  };
-
-  void apply(const Node& node, const Values& values, std::size_t value, Rows<std::byte> into,
-             std::int64_t rows, std::int64_t columns) const {
-    std::array<Rows<const std::byte>, 3> arguments;
-    bool is_joined = into.pitch == columns;
-    for (int i = 0; i < node.arity; ++i) {
-      arguments[i] = {values.data[node.arguments[i]], values.pitch[node.arguments[i]]};
-      is_joined = is_joined && arguments[i].pitch == columns;
+  /// That of the first stored result, or else of a whole operand. If all are broadcast, the longest axis goes
+  /// innermost.
+  void choose_order() {
+    const Shape& shape = sweep_.tensors[0].layout.shape;
+    for (const std::vector<Placed>* tensors : {&results_, &sweep_.tensors}) {
+      for (const Placed& tensor : *tensors) {
+        if (tensor.layout.shape != shape || ops::distinct_size(tensor.layout) != element_count(shape))
+          continue;
+        order_ = tensor.layout;
+        return;
+      }
     }
-    if (is_joined) columns *= std::exchange(rows, 1);
-    if (node.kernel != nullptr) return node.kernel(into, arguments.data(), rows, columns);
-
-    for (std::int64_t row = 0; row < rows; ++row) {
-      std::array<const void*, 3> starts{};
-      for (int i = 0; i < node.arity; ++i)
-        starts[i] = arguments[i].at(row * element_bytes_[node.arguments[i]]);
-      node.loop(into.at(row * element_bytes_[value]), starts.data(), columns);
-    }
+    const auto longest = std::max_element(shape.rbegin(), shape.rend());
+    order_ = with_innermost(Layout::row_major(shape), static_cast<int>(shape.rend() - longest) - 1);
   }
 
-  std::vector<Tensor> tensors_;  // the result, then the operands
-  std::vector<Node> nodes_;
-  std::vector<std::int64_t> element_bytes_;  // of each value
-};
-
-/// Solvers and loops work out many single numbers, for which tiles and vectors would only be in the way.
-class ScalarExpression {
- public:
-  ScalarExpression(const Elementwise& op, const std::vector<Placed>& tensors) : result_(tensors[0].origin()) {
-    std::vector<DType> dtypes;
-    for (const Placed& operand : std::span(tensors).subspan(1)) {
-      operands_.push_back(operand.origin());
-      dtypes.push_back(operand.dtype);
+  void gather_if_repeated(Placed& operand) const {
+    std::vector<int> order = order_.order();
+    const int innermost = *std::find_if(order.rbegin(), order.rend(),
+                                        [&](int axis) { return order_.shape[axis] > 1 || axis == order[0]; });
+    Layout once = operand.layout;
+    if (std::abs(once.strides[innermost]) <= 1 || once.size() < kLeastRepeats * ops::distinct_size(once))
+      return;
+    for (int axis = 0; axis < once.rank(); ++axis) {
+      if (once.strides[axis] == 0) once.shape[axis] = 1;
     }
-    for (const Elementwise::Node& node : op.nodes()) {
-      const int last = node.arguments[arity(node.function) - 1];
-      nodes_.push_back({{node.arguments[0], arity(node.function) > 1 ? node.arguments[1] : last, last},
-                        ops::element_loop(node.function, dtypes[last], node.dtype)});
-      dtypes.push_back(node.dtype);
-    }
+    operand = stage_operand(*builder_, operand.with(once), false, Layout::ordered(once.shape, order));
+    operand.layout = operand.layout.broadcast_to(order_.shape);
   }
 
-  void operator()(const Frame& frame, std::int64_t /*task*/) const {
-    std::array<const void*, Elementwise::kMaxValues> values;
-    std::array<double, Elementwise::kMaxValues> slots;
-    std::size_t count = 0;
-    for (const Address operand : operands_) values[count++] = frame.at(operand);
-    for (const auto& node : nodes_) {
-      const auto [a, b, c] = node.arguments;
-      void* const into = &node == &nodes_.back() ? static_cast<void*>(frame.at(result_)) : &slots[count];
-      node.loop(into, std::array{values[a], values[b], values[c]}.data(), 1);
-      values[count++] = into;
+  /// Returns where the reductions' `totals` for each line go, if there are several.
+  std::vector<Placed> place_results(std::int64_t totals) {
+    const Elementwise& op = *sweep_.op;
+    sweep_.tensors.resize(op.argument_count());
+    sweep_.total_strides.assign(results_.size(), 0);
+    std::vector<Placed> partials;
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      Placed& tensor = sweep_.tensors.emplace_back(results_[i]);
+      if (!op.results()[i].reduction) continue;
+      const int axis = *op.axis();
+      if (totals > 1) {
+        Shape shape = tensor.layout.shape;
+        shape[axis] = totals;
+        tensor = {builder_->scratch(element_count(shape) * size_of(tensor.dtype)), tensor.dtype,
+                  Layout::ordered(shape, order_.order())};
+        partials.push_back(tensor);
+      }
+      sweep_.total_strides[i] = std::exchange(tensor.layout.strides[axis], 0);
+      tensor.layout.shape[axis] = order_.shape[axis];
     }
+    return partials;
   }
 
- private:
-  struct Node {
-    std::array<int, 3> arguments;
-    ops::ElementLoop loop;
-  };
+  Tiling tiling(std::int64_t most_elements) const {
+    std::vector<Layout> layouts = {order_};
+    for (const Placed& tensor : sweep_.tensors) layouts.push_back(tensor.layout);
+    // Partial totals must not let more axes merge than the results do, or the tiles would be others.
+    for (const Placed& result : results_) {
+      if (result.layout.shape != order_.shape) layouts.push_back(result.layout.broadcast_to(order_.shape));
+    }
+    return {layouts, most_elements, sweep_.op->axis()};
+  }
 
-  Address result_;
-  std::vector<Address> operands_;
-  std::vector<Node> nodes_;
+  /// Task i has the tiles from `bounds[i]` to the next.
+  void add_steps(std::int64_t most_elements, std::int64_t totals, std::vector<std::int64_t> bounds,
+                 double share) {
+    std::vector<Placed> partials = place_results(totals);
+    TileProgram program(sweep_, tiling(most_elements));
+    const std::size_t local_bytes = program.local_bytes();
+    const std::int64_t tasks = std::ssize(bounds) - 1;
+    const auto run = [program = std::move(program), bounds = std::move(bounds)](const Frame& frame,
+                                                                                std::int64_t task) {
+      program.run(frame, {bounds[task], bounds[task + 1]});
+    };
+    builder_->add({name_, tasks, run, local_bytes, share});
+    if (partials.empty()) return;
+
+    std::vector<ops::Reduce::Kind> kinds;
+    std::vector<Placed> wholes;
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      if (const auto kind = sweep_.op->results()[i].reduction) {
+        kinds.push_back(*kind);
+        wholes.push_back(results_[i]);
+      }
+    }
+    const Elementwise rest = Elementwise::reductions(kinds, *sweep_.op->axis());
+    SweepLowering(rest, ops::Reduce(kinds[0], 0).name(), std::move(partials), std::move(wholes), *builder_)
+        .lower(0);
+  }
+
+  Sweep sweep_;
+  std::string name_;
+  std::vector<Placed> results_;
+  PlanBuilder* builder_;
+  Layout order_;  // has the shape, and the order in which it is crossed
 };
 
 }  // namespace
 
 void lower_elementwise(const ir::Instr& instr, const Elementwise& op, PlanBuilder& builder) {
-  std::vector<Placed> tensors = {builder.place(instr.result())};
-  for (const ir::Object* operand : instr.operands()) tensors.push_back(builder.place(*operand));
-  if (tensors[0].layout.size() == 1)
-    return builder.add({.kernel = op.name(), .run = ScalarExpression(op, tensors)});
+  if (op.product() == nullptr && instr.operand(0).layout().size() == 1)
+    return lower_scalars(instr, op, builder);
+  std::vector<Placed> arguments;
+  if (op.product() != nullptr)
+    arguments.push_back({{}, instr.operand(0).dtype(), Layout::row_major({op.product()->pattern()->rows})});
+  for (const ir::Object* operand : instr.operands().subspan(op.operand_of(op.first_loaded())))
+    arguments.push_back(builder.place(*operand));
+  std::vector<Placed> results;
+  for (const ir::Object* result : instr.results()) results.push_back(builder.place(*result));
 
-  std::vector<Layout> layouts(tensors.size());
-  std::ranges::transform(tensors, layouts.begin(), &Placed::layout);
+  SweepLowering lowering(op, op.name(), std::move(arguments), std::move(results), builder);
+  if (op.product() == nullptr) return lowering.lower(1);
+  ops::visit_wide_float(instr.operand(0).dtype(),
+                        [&]<class T>() { lowering.lower(BlockedProduct<T>(instr, *op.product(), builder)); });
+}
 
-  const Tiling tiling(layouts, kTileElements);
-  const double cycles = static_cast<double>(op.value_count() * (tiling.rows() * tiling.columns() + 100)) / 6;
-  add_tiled_step(builder, {.kernel = op.name(), .local_bytes = op.value_count() * kSlotBytes}, tiling, cycles,
-                 Expression(op, tensors, tiling));
+void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder) {
+  const Elementwise alone = Elementwise::reductions(std::array{op.kind()}, op.axis());
+  SweepLowering(alone, op.name(), {builder.place(instr.operand(0))}, {builder.place(instr.result())}, builder)
+      .lower(1);
 }
 
 }  // namespace plait::cpu

@@ -19,9 +19,11 @@ using runtime::Frame;
 using runtime::Placed;
 using runtime::PlanBuilder;
 
-// No operand of these is empty, and those that do arithmetic across elements get float32 or float64.
+// No operand of these is empty.
 void lower_elementwise(const ir::Instr& instr, const ops::Elementwise& op, PlanBuilder& builder);
 void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
+void lower_scalars(const ir::Instr& instr, const ops::Elementwise& op, PlanBuilder& builder);
+// These get float32 or float64.
 void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& builder);
 void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder);
 void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder);

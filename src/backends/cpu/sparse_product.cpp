@@ -128,4 +128,13 @@ void lower_block_product(const ir::Instr& instr, const ops::BlockProduct& op, Pl
   });
 }
 
+bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder) {
+  const auto with = [&]<class Op>(void (*lower)(const ir::Instr&, const Op&, PlanBuilder&)) {
+    const Op* op = ops::op_of<Op>(instr);
+    if (op != nullptr) lower(instr, *op, builder);
+    return op != nullptr;
+  };
+  return with(lower_sparse_product) || with(lower_block_product) || with(lower_triangular_solve);
+}
+
 }  // namespace plait::cpu

@@ -4,18 +4,32 @@
 
 namespace plait::cpu {
 
-Tiling::Tiling(std::span<const Layout> layouts, std::int64_t most_elements) : tensors_(layouts.size()) {
-  // Axes that are adjacent in every tensor act as one.
+Tiling::Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::optional<int> reduced)
+    : tensors_(layouts.size()) {
+  merge_axes(layouts, reduced);
+  const std::int64_t most_columns =
+      reduced ? arrange_for_reduction(most_elements) : arrange_for_copies(most_elements);
+  axes_[0].step = tile_columns_ = std::min(axes_[0].extent, most_columns);
+  axes_[1].step = tile_rows_ = std::min(axes_[1].extent, most_elements / tile_columns_);
+  for (const Axis& axis : axes_) tile_count_ *= ceil_div(axis.extent, axis.step);
+  if (!axes_[1].is_reduced) return;
+  std::swap(axes_[0], axes_[1]);
+  row_axis_ = 0;
+}
+
+// Axes that are adjacent in every tensor act as one.
+void Tiling::merge_axes(std::span<const Layout> layouts, std::optional<int> reduced) {
   std::vector<int> order = layouts[0].order();
   std::ranges::reverse(order);
   for (const int axis : order) {
-    Axis next{layouts[0].shape[axis], {}};
-    if (next.extent == 1) continue;
+    Axis next{layouts[0].shape[axis], {}, 1, axis == reduced};
+    if (next.extent == 1 && !next.is_reduced) continue;
     for (const Layout& layout : layouts) next.strides.push_back(layout.strides[axis]);
     const auto continues = [&](std::int64_t outer, std::int64_t inner) {
       return outer == inner * axes_.back().extent;
     };
-    if (!axes_.empty() && std::ranges::equal(next.strides, axes_.back().strides, continues)) {
+    if (!axes_.empty() && !next.is_reduced && !axes_.back().is_reduced &&
+        std::ranges::equal(next.strides, axes_.back().strides, continues)) {
       axes_.back().extent *= next.extent;
     } else {
       axes_.push_back(std::move(next));
@@ -23,21 +37,31 @@ Tiling::Tiling(std::span<const Layout> layouts, std::int64_t most_elements) : te
   }
   if (axes_.empty()) axes_.push_back({1, Shape(tensors_, 1)});
   if (axes_.size() == 1) axes_.push_back({1, Shape(tensors_, 0)});
+}
 
-  // A tensor that is transposed against the first needs squarish tiles, across its own contiguous axis.
+// A tensor that is transposed against the first needs squarish tiles, across its own contiguous axis.
+std::int64_t Tiling::arrange_for_copies(std::int64_t most_elements) {
   constexpr std::int64_t kTransposedColumns = 32;
-  std::int64_t most_columns = most_elements;
   for (std::size_t i = 1; i < tensors_; ++i) {
     const auto contiguous = std::ranges::find(axes_, 1, [&](const Axis& axis) { return axis.strides[i]; });
     if (std::abs(column_stride(i)) <= 1 || contiguous == axes_.end()) continue;
     std::rotate(axes_.begin() + 1, contiguous, contiguous + 1);
-    most_columns = std::min(most_elements, std::max(kTransposedColumns, most_elements / axes_[1].extent));
-    break;
+    return std::min(most_elements, std::max(kTransposedColumns, most_elements / axes_[1].extent));
   }
+  return most_elements;
+}
 
-  axes_[0].step = tile_columns_ = std::min(axes_[0].extent, most_columns);
-  axes_[1].step = tile_rows_ = std::min(axes_[1].extent, most_elements / tile_columns_);
-  for (const Axis& axis : axes_) tile_count_ *= ceil_div(axis.extent, axis.step);
+// Short rows cannot be joined up where they are reduced, so a longer axis is worth a transposition.
+std::int64_t Tiling::arrange_for_reduction(std::int64_t most_elements) {
+  constexpr std::int64_t kLongEnough = 16;
+  constexpr std::int64_t kLeastRows = 8;
+  const auto longest = std::ranges::max_element(
+      axes_, {}, [&](const Axis& axis) { return std::min(axis.extent, kLongEnough); });
+  std::rotate(axes_.begin(), longest, longest + 1);
+  if (axes_[0].is_reduced) return arrange_for_copies(most_elements);
+  const auto reduced = std::ranges::find_if(axes_, &Axis::is_reduced);
+  std::rotate(axes_.begin() + 1, reduced, reduced + 1);
+  return std::max<std::int64_t>(1, most_elements / std::min(axes_[1].extent, kLeastRows));
 }
 
 }  // namespace plait::cpu

@@ -11,21 +11,25 @@ namespace plait::cpu {
 class Tiling {
  public:
   /// No tile has more than `most_elements`, which is at least 1.
-  Tiling(std::span<const Layout> layouts, std::int64_t most_elements);
+  /// A `reduced` axis becomes the tiles' columns or their rows, and tiles follow each other along it.
+  Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::optional<int> reduced = {});
 
   std::int64_t tiles() const { return tile_count_; }
+  std::int64_t tiles_along_reduced() const { return ceil_div(axes_[0].extent, axes_[0].step); }
+  bool reduces_rows() const { return row_axis_ == 0; }
+  bool has_whole_rows() const { return tile_columns_ == axes_[1 - row_axis_].extent; }
   /// The size of a whole tile.
   std::int64_t rows() const { return tile_rows_; }
   std::int64_t columns() const { return tile_columns_; }
 
-  std::int64_t row_stride(std::size_t tensor) const { return axes_[1].strides[tensor]; }
-  std::int64_t column_stride(std::size_t tensor) const { return axes_[0].strides[tensor]; }
+  std::int64_t row_stride(std::size_t tensor) const { return axes_[row_axis_].strides[tensor]; }
+  std::int64_t column_stride(std::size_t tensor) const { return axes_[1 - row_axis_].strides[tensor]; }
 
   struct Tile {
     std::int64_t rows;
     std::int64_t columns;
     /// For each tensor, the distance from its element at index zero to the tile's first.
-    std::array<std::int64_t, ops::Elementwise::kMaxValues> offsets;
+    std::array<std::int64_t, 2 * ops::Elementwise::kMaxTensors> offsets;
   };
 
   template <class Visit>
@@ -45,8 +49,8 @@ class Tiling {
       rest /= steps;
     }
     for (std::int64_t left = range.size(); left > 0; --left) {
-      tile.columns = std::min(tile_columns_, axes_[0].extent - index[0]);
-      tile.rows = std::min(tile_rows_, axes_[1].extent - index[1]);
+      tile.columns = std::min(tile_columns_, axes_[1 - row_axis_].extent - index[1 - row_axis_]);
+      tile.rows = std::min(tile_rows_, axes_[row_axis_].extent - index[row_axis_]);
       visit(tile);
       if (left == 1) break;
       std::size_t axis = 0;
@@ -62,10 +66,17 @@ class Tiling {
     std::int64_t extent;
     Shape strides;  // for each tensor
     std::int64_t step = 1;
+    bool is_reduced = false;
   };
 
+  void merge_axes(std::span<const Layout> layouts, std::optional<int> reduced);
+  /// These put the columns' axis first and the rows' second, and return the most columns for a tile.
+  std::int64_t arrange_for_copies(std::int64_t most_elements);
+  std::int64_t arrange_for_reduction(std::int64_t most_elements);
+
   std::size_t tensors_;
-  std::vector<Axis> axes_;  // columns, rows, and then outwards
+  std::vector<Axis> axes_;    // in the order in which tiles step along them
+  std::size_t row_axis_ = 1;  // the columns' is the other of the first two
   std::int64_t tile_rows_;
   std::int64_t tile_columns_;
   std::int64_t tile_count_ = 1;

@@ -58,11 +58,6 @@ passes::Target Backend::target(Math math) const { return {.math = math, .has_fus
 
 void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   Lowering gpu(instr, builder, *work_);
-  if (scalars_to_skip_ == 0) scalars_to_skip_ = lower_scalars(instr, gpu);
-  if (scalars_to_skip_ > 0) {  // the kernel for its run of scalars includes this instruction
-    --scalars_to_skip_;
-    return;
-  }
   const bool is_possible = gpu.device().has_float64 || !needs_float64(instr);
   if (is_possible && std::ranges::any_of(kFamilies, [&](auto takes) { return takes(instr, gpu); })) return;
 

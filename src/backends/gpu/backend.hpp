@@ -30,7 +30,6 @@ class Backend final : public runtime::Backend {
 
   std::shared_ptr<DevicePlan> work_ = std::make_shared<DevicePlan>();
   Warn warn_;
-  int scalars_to_skip_ = 0;  // counts the coming instructions that the last scalar kernel includes
   std::vector<std::size_t> host_steps_;
   std::map<std::string, int> host_work_;  // counts the instructions left to the host, by kind
 };

@@ -111,8 +111,7 @@ std::string statements_of(const ops::Elementwise& expression, std::span<const DT
   std::string text;
   for (const ops::Elementwise::Node& node : expression.nodes()) {
     std::vector<Term> arguments;
-    for (const int value : std::span(node.arguments).first(arity(node.function)))
-      arguments.push_back(values[value]);
+    for (const int value : node.used_arguments()) arguments.push_back(values[value]);
     name(node.dtype);
     text += fmt::format("const {} {} = {};\n", value_type(node.dtype), values.back().text,
                         apply(node.function, arguments, node.dtype).text);

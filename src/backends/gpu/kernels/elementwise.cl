@@ -1,8 +1,9 @@
 #include "functions.cl"
 
-// The operands and the result are further parameters.
+// An expression's operands and results are further parameters. ELEMENT(line, i) does all its work for position
+// i of a line. Here each element is a line of its own.
 KERNEL void elementwise(idx count) {
-  const idx i = ITEM;
-  if (i >= count) return;
-  STATEMENTS
+  const idx line = ITEM;
+  if (line >= count) return;
+  ELEMENT(line, 0)
 }

@@ -1,12 +1,12 @@
 // Kernels that work along one axis. A team of TEAM work-items takes each line. Where lines are contiguous a
 // team's members are neighbours; otherwise neighbours have neighbouring lines, and the members are SPACING
 // apart.
+#include "functions.cl"
 #include "teams.cl"
 
 #define MEMBER (LANE / SPACING % TEAM)
 #define LINE_OF(group) ((group) * (GROUP_SIZE / TEAM) + (SPACING == 1 ? LANE / TEAM : LANE % SPACING))
 #define TEAM_TOTAL(value, COMBINE, shared) COMBINE_TEAM(value, COMBINE, shared, MEMBER, TEAM, SPACING)
-#define MULTIPLY(a, b) ((a) * (b))
 
 // Teams past the last line get one of no length, so that they still meet the barriers.
 #define TAKE_LINE(group)              \
@@ -16,20 +16,16 @@
 #define X(i) x[x_at(line) + (i) * x_step]
 #define Y(i) y[y_at(line) + (i) * y_step]
 
-// Reduces each `piece` of a line to an element of y. A is the type of the totals.
-KERNEL void reduce(GLOBAL const T* x, GLOBAL R* y, idx lines, idx length, idx x_step, idx y_step, idx pieces,
-                   idx piece) {
-  SHARED A shared[GROUP_SIZE];
+// Runs an expression, as in elementwise.cl, and reduces each `piece` of a line to an element of each total.
+KERNEL void reduce(idx lines, idx length, idx pieces, idx piece) {
+  BEGIN_TOTALS
   TAKE_LINE(GROUP / pieces);
   const idx part = GROUP % pieces;
   const idx stop = MINIMUM((part + 1) * piece, end);
-  A total = IDENTITY;
   for (idx i = part * piece + MEMBER; i < stop; i += TEAM) {
-    const A value = (A)T_LOAD(X(i));
-    total = COMBINE(total, value);
+    ELEMENT(line, i)
   }
-  TEAM_TOTAL(total, COMBINE, shared);
-  if (MEMBER == 0 && line < lines) Y(part) = R_STORE(total);
+  END_TOTALS(line, part, MEMBER, TEAM, SPACING, line < lines)
 }
 
 // Finds the first position of the value that COMBINE picks, which is NaN if there is one.

@@ -100,31 +100,12 @@ KERNEL void bsr_product(GLOBAL const i64* starts, GLOBAL const i32* columns, GLO
   y[ITEM] = sum;
 }
 
-// In a fused loop, ELEMENT(i) does all the work of one index, and adds to the SUMS `sums`. Each group leaves
-// its part of those for `totals`.
-#define BEGIN_SUMS()             \
-  SHARED T shared[GROUP_SIZE];   \
-  T sums[SUMS + 1];              \
-  UNROLL for (i32 s = 0; s < SUMS; ++s) sums[s] = 0
-
-#define END_SUMS()                                       \
-  UNROLL for (i32 s = 0; s < SUMS; ++s) {                \
-    COMBINE_GROUP(sums[s], ADD, shared)                  \
-    if (LANE == 0) parts[s * GROUPS + GROUP] = sums[s];  \
-  }
-
-KERNEL void vector_sweep(GLOBAL T* parts, idx count) {
-  BEGIN_SUMS();
-  for (idx i = ITEM; i < count; i += GROUPS * GROUP_SIZE) {
-    ELEMENT(i)
-  }
-  END_SUMS()
-}
-
 // A row has a team, whose members take its steps in turn, so that a slice's teams read a run of slots at once.
+// The product is `v0` of an expression, as in elementwise.cl.
 KERNEL void product_sweep(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOBAL const T* x,
-                          GLOBAL const T* piece_sums, GLOBAL T* parts, idx count, idx team, idx has_pieces) {
-  BEGIN_SUMS();
+                          GLOBAL const T* piece_sums, idx count, idx team, idx has_pieces) {
+  SHARED T shared[GROUP_SIZE];
+  BEGIN_TOTALS
   const Pattern a = PATTERN;
   const Column column = {x, 1}, long_sums = {piece_sums, 1};
   const i32 member = LANE / SLICE_ROWS % team;
@@ -136,17 +117,8 @@ KERNEL void product_sweep(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOB
     if (place < count && member == 0) {
       const idx i = row_at(&a, place);
       if (has_pieces) v0 += sum_pieces(&a, long_sums, i);
-      ELEMENT(i)
+      ELEMENT(0, i)
     }
   }
-  END_SUMS()
-}
-
-// One group finishes each sum, and stores it at TOTAL_OF(s).
-KERNEL void totals(GLOBAL const T* parts, idx count) {
-  SHARED T shared[GROUP_SIZE];
-  T sum = 0;
-  for (idx i = LANE; i < count; i += GROUP_SIZE) sum += parts[GROUP * count + i];
-  COMBINE_GROUP(sum, ADD, shared)
-  if (LANE == 0) *(TOTAL_OF(GROUP)) = sum;
+  END_TOTALS(0, GROUP, LANE, GROUP_SIZE, 1, true)
 }

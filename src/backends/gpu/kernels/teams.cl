@@ -19,3 +19,4 @@
 #define COMBINE_GROUP(value, COMBINE, shared) COMBINE_TEAM(value, COMBINE, shared, LANE, GROUP_SIZE, 1)
 
 #define ADD(a, b) ((a) + (b))
+#define MULTIPLY(a, b) ((a) * (b))

@@ -1,7 +1,7 @@
 // Ops that work along one axis: reductions, scans, softmax and the norms.
 #include <algorithm>
 
-#include "backends/gpu/lowering/lowering.hpp"
+#include "backends/gpu/lowering/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/norm.hpp"
 
@@ -33,12 +33,17 @@ class Lines {
   std::int64_t team() const { return team_; }
   std::int64_t groups() const { return divide_up(count_, kGroupSize / team_); }
 
+  Kernel kernel(std::string name) const {
+    Kernel kernel("lines.cl", std::move(name));
+    kernel.define("TEAM", team_).define("SPACING", spacing_).pass("lines", count_).pass("length", length_);
+    return kernel;
+  }
+
   /// Returns the kernel, with all the arguments that describe `x` and `y`.
   Kernel kernel(std::string name, const Placed& y) const {
-    Kernel kernel("lines.cl", std::move(name));
-    kernel.type("T", x_.dtype).define("TEAM", team_).define("SPACING", spacing_);
+    Kernel kernel = this->kernel(std::move(name));
+    kernel.type("T", x_.dtype);
     kernel.pass("x", x_).pass("y", y).walk({{"x", starts_of(x_)}, {"y", starts_of(y)}});
-    kernel.pass("lines", count_).pass("length", length_);
     kernel.pass("x_step", x_.layout.strides[axis_]).pass("y_step", y.layout.strides[axis_]);
     return kernel;
   }
@@ -54,54 +59,33 @@ class Lines {
   int spacing_ = 1;
 };
 
-bool is_arithmetic(Reduction kind) { return kind == Reduction::sum || kind == Reduction::product; }
-
-DType totals_type(Reduction kind, DType dtype) {
-  if (dtype == DType::float16) return DType::float32;
-  return is_arithmetic(kind) && !is_float(dtype) ? DType::uint64 : dtype;  // which wraps on overflow
-}
-
 /// Defines COMBINE, IDENTITY, and A, the type of the totals.
 void define_totals(Kernel& kernel, Reduction kind, DType dtype) {
-  const bool takes_least = kind == Reduction::min || kind == Reduction::argmin;
-  if (is_arithmetic(kind)) {
-    kernel.define("COMBINE", kind == Reduction::sum ? "ADD" : "MULTIPLY")
-        .define("IDENTITY", kind == Reduction::sum ? 0 : 1);
-  } else {
-    kernel.define("COMBINE", takes_least ? "MINIMUM" : "MAXIMUM")
-        .define("IDENTITY", takes_least ? "T_HIGHEST" : "T_LOWEST");
-  }
-  kernel.type("A", totals_type(kind, dtype));
+  const Totals totals(kind, dtype);
+  kernel.define("COMBINE", totals.combine).define("IDENTITY", totals.identity).type("A", totals.dtype);
 }
 
-/// Reduces each line of `x` to as many pieces as `y` has along `axis`.
-void add_reduce(Lowering& gpu, const ops::Reduce& op, const Placed& x, const Placed& y, double share) {
-  const Lines lines(gpu, x, op.axis());
-  const std::int64_t pieces = y.layout.shape[op.axis()];
-  Kernel kernel = lines.kernel("reduce", y);
-  define_totals(kernel, op.kind(), x.dtype);
-  kernel.type("R", y.dtype).pass("pieces", pieces).pass("piece", divide_up(lines.length(), pieces));
-  gpu.add(op.name(), kernel.launch(lines.groups() * pieces), share);
+void add_pieces(const Expression& expression, const Lines& lines, std::int64_t pieces, double share,
+                Lowering& gpu) {
+  Kernel kernel = lines.kernel("reduce");
+  write_expression(kernel, expression);
+  kernel.pass("pieces", pieces).pass("piece", divide_up(lines.length(), pieces));
+  gpu.add(expression.name, kernel.launch(lines.groups() * pieces), share);
+}
+
+Lines lines_of(const Expression& expression, const Lowering& gpu) {
+  return {gpu, expression.operands[expression.largest_operand()], *expression.op->axis()};
 }
 
 void lower_reduce(const ops::Reduce& op, const Placed& x, const Placed& y, Lowering& gpu) {
-  const Lines lines(gpu, x, op.axis());
-  if (op.kind() == Reduction::argmin || op.kind() == Reduction::argmax) {
-    Kernel kernel = lines.kernel("find_best", y);
-    define_totals(kernel, op.kind(), x.dtype);
-    return gpu.add(op.name(), kernel.launch(lines.groups()));
+  if (op.kind() != Reduction::argmin && op.kind() != Reduction::argmax) {
+    const auto alone = ops::Elementwise::reductions(std::array{op.kind()}, op.axis());
+    return add_reduction({&alone, op.name(), {x}, {y}}, gpu);
   }
-  // A few long lines are cut up to fill the device, if that leaves each work-item enough terms to be worth a
-  // second launch.
-  constexpr std::int64_t kLeastTerms = 16;
-  const std::int64_t pieces =
-      std::min(gpu.groups_to_fill() / lines.groups(), lines.length() / (lines.team() * kLeastTerms));
-  if (pieces < 2) return add_reduce(gpu, op, x, y, 1);
-  Shape shape = y.layout.shape;
-  shape[op.axis()] = pieces;
-  const Placed parts = gpu.scratch(totals_type(op.kind(), x.dtype), Layout::row_major(shape));
-  add_reduce(gpu, op, x, parts, 1);
-  add_reduce(gpu, op, parts, y, 0);
+  const Lines lines(gpu, x, op.axis());
+  Kernel kernel = lines.kernel("find_best", y);
+  define_totals(kernel, op.kind(), x.dtype);
+  gpu.add(op.name(), kernel.launch(lines.groups()));
 }
 
 void lower_norm(const ir::Instr& instr, const ops::Norm& op, Lowering& gpu) {
@@ -118,6 +102,36 @@ void lower_norm(const ir::Instr& instr, const ops::Norm& op, Lowering& gpu) {
 }
 
 }  // namespace
+
+void add_reduction(const Expression& expression, Lowering& gpu) {
+  const Lines lines = lines_of(expression, gpu);
+  // A few long lines are cut up to fill the device, if that leaves each work-item enough terms to be worth a
+  // second launch.
+  constexpr std::int64_t kLeastTerms = 16;
+  const std::int64_t pieces = std::max<std::int64_t>(
+      1, std::min(gpu.groups_to_fill() / lines.groups(), lines.length() / (lines.team() * kLeastTerms)));
+  const Expression first = with_partial_totals(expression, pieces, gpu);
+  add_pieces(first, lines, pieces, 1, gpu);
+  if (pieces > 1) add_totals(first, expression, gpu);
+}
+
+void add_totals(const Expression& partial, const Expression& whole, Lowering& gpu) {
+  std::vector<Reduction> kinds;
+  Expression totals{};
+  for (std::size_t i = 0; const auto& [value, kind] : whole.op->results()) {
+    if (kind) {
+      kinds.push_back(*kind);
+      totals.operands.push_back(partial.results[i]);
+      totals.results.push_back(whole.results[i]);
+    }
+    ++i;
+  }
+  if (kinds.empty()) return;
+  const auto op = ops::Elementwise::reductions(kinds, *whole.op->axis());
+  totals.op = &op;
+  totals.name = ops::Reduce(kinds[0], 0).name();
+  add_pieces(totals, lines_of(totals, gpu), 1, 0, gpu);
+}
 
 bool lower_lines(const ir::Instr& instr, Lowering& gpu) {
   const auto x = [&] { return gpu.place(instr.operand(0)); };

@@ -89,10 +89,6 @@ bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
 bool lower_inference(const ir::Instr& instr, Lowering& gpu);
 bool lower_vertices(const ir::Instr& instr, Lowering& gpu);
 
-/// If `first` begins a run of instructions on single elements, lowers the whole run to one kernel. Returns
-/// the number of instructions in the run, or 0.
-int lower_scalars(const ir::Instr& first, Lowering& gpu);
-
 bool has_attention_kernel(const ir::Instr& instr);
 
 }  // namespace plait::gpu

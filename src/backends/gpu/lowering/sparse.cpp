@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "backends/gpu/codegen/expression.hpp"
+#include "backends/gpu/lowering/elementwise.hpp"
 #include "backends/gpu/lowering/sliced_tables.hpp"
 
 namespace plait::gpu {
@@ -37,6 +37,7 @@ class PreparedProduct {
   }
 
   std::int64_t width() const { return x_.layout.shape.size() > 1 ? x_.layout.shape[1] : 1; }
+  DType dtype() const { return slots_.dtype; }
   const SlicedPattern& pattern() const { return *pattern_; }
   /// Returns the share of the instruction's work that is left after the long rows.
   double share() const { return share_; }
@@ -84,87 +85,29 @@ class PreparedProduct {
   double share_ = 1;
 };
 
-/// Builds a kernel that loops over the indices of some vectors, one statement at a time. If the loop starts
-/// with a sparse product, `v0` is the product's element.
-class VectorLoopWriter {
- public:
-  VectorLoopWriter(DType dtype, std::int64_t length, Lowering& gpu)
-      : gpu_(&gpu),
-        kernel_("sparse.cl", "vector_sweep"),
-        dtype_(dtype),
-        groups_(divide_up(length, kGroupSize)) {
-    kernel_.type("T", dtype).pass("count", length);
-  }
-
-  VectorLoopWriter(const PreparedProduct& product, DType dtype, Lowering& gpu)
-      : gpu_(&gpu), kernel_(product.kernel("product_sweep")), dtype_(dtype), share_(product.share()) {
-    const SlicedPattern& pattern = product.pattern();
-    const std::int64_t team = team_for_rows(pattern, gpu);
-    groups_ = divide_up(pattern.rows, kGroupSize / team);
-    kernel_.pass("count", pattern.rows).fix("team", team).fix("has_pieces", pattern.pieces.empty() ? 0 : 1);
-  }
-
-  void load(int value, const ir::Object& vector) {
-    const bool is_repeated = vector.layout().strides[0] == 0;
-    const std::string name = fmt::format("from{}", value);
-    kernel_.declare("GLOBAL const T* " + name)
-        .pass(name, is_repeated ? gpu_->place(vector) : gpu_->row_major(vector));
-    work_ += fmt::format("const T v{} = {}[{}];\n", value, name, is_repeated ? "0" : "i");
-  }
-
-  void compute(const ops::Elementwise& expression) {
-    work_ += statements_of(expression, std::vector(expression.operand_count(), dtype_));
-  }
-
-  void store(int value, const Placed& vector) {
-    const std::string name = fmt::format("into{}", value);
-    kernel_.declare("GLOBAL T* " + name).pass(name, vector);
-    work_ += fmt::format("{}[i] = v{};\n", name, value);
-  }
-
-  void sum(int value, const Placed& total) {
-    work_ += fmt::format("sums[{}] += v{};\n", totals_.size(), value);
-    totals_.push_back(total);
-  }
-
-  void finish(const std::string& name) {
-    const std::int64_t sums = std::ssize(totals_);
-    // Each group pays for combining its sums, so there are few groups, but enough to balance rows of uneven
-    // lengths.
-    const std::int64_t groups = sums > 0 ? std::min(groups_, 4 * gpu_->groups_to_fill()) : groups_;
-    const Pointer parts = sums > 0 ? gpu_->scratch(sums * groups * size_of(dtype_)) : Pointer();
-    kernel_.define("ELEMENT(i)", work_).define("SUMS", sums).pass("parts", parts);
-    gpu_->add(name, kernel_.reach(2 * groups_ * kGroupSize).launch(groups), share_);
-    if (sums == 0) return;
-
-    Kernel kernel("sparse.cl", "totals");
-    std::string choice;
-    for (std::int64_t sum = 0; sum < sums; ++sum) {
-      const std::string total = fmt::format("total{}", sum);
-      kernel.declare("GLOBAL T* " + total).pass(total, totals_[sum]);
-      choice += sum + 1 < sums ? fmt::format("s == {} ? {} : ", sum, total) : total;
-    }
-    kernel.type("T", dtype_).define("TOTAL_OF(s)", choice).pass("parts", parts).pass("count", groups);
-    gpu_->add("sum", kernel.launch(sums), 0);
-  }
-
- private:
-  Lowering* gpu_;
-  Kernel kernel_;
-  DType dtype_;
-  std::int64_t groups_ = 0;  // so many would each make one pass of the loop
-  double share_ = 1;
-  std::string work_;
-  std::vector<Placed> totals_;
-};
+/// A product with a vector, and an expression whose value 0 that is. Its reductions are sums.
+void add_product_sweep(const PreparedProduct& product, const Expression& expression, Lowering& gpu) {
+  const SlicedPattern& pattern = product.pattern();
+  const std::int64_t team = team_for_rows(pattern, gpu);
+  const std::int64_t passes = divide_up(pattern.rows, kGroupSize / team);
+  // Each group pays for combining its sums, so there are few groups, but enough to balance rows of uneven
+  // lengths.
+  const std::int64_t groups = expression.op->axis() ? std::min(passes, 4 * gpu.groups_to_fill()) : passes;
+  Kernel kernel = product.kernel("product_sweep");
+  kernel.pass("count", pattern.rows).fix("team", team).fix("has_pieces", pattern.pieces.empty() ? 0 : 1);
+  const Expression first = with_partial_totals(expression, groups, gpu);
+  write_expression(kernel, first, product.dtype());
+  gpu.add(expression.name, kernel.reach(2 * passes * kGroupSize).launch(groups), product.share());
+  if (groups > 1) add_totals(first, expression, gpu);
+}
 
 void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, Lowering& gpu) {
   const PreparedProduct product(instr, op, gpu);
   write_densely(instr.result(), gpu, [&](const Placed& y) {
     if (product.width() == 1) {
-      VectorLoopWriter loop(product, y.dtype, gpu);
-      loop.store(0, y);
-      return loop.finish(op.name());
+      const ops::Elementwise itself(1, {}, {{0}});
+      return add_product_sweep(
+          product, {&itself, op.name(), {}, {y.with(Layout{{y.layout.size()}, {1}, y.layout.offset})}}, gpu);
     }
     Kernel kernel = product.kernel("block_product");
     kernel.pass("y", y).pass("count", y.layout.size()).pass("width", product.width());
@@ -188,27 +131,6 @@ void lower_block_product(const ir::Instr& instr, const ops::BlockProduct& op, Lo
   });
 }
 
-void lower_vector_sweep(const ir::Instr& instr, const ops::VectorSweep& op, Lowering& gpu) {
-  const DType dtype = instr.operand(0).dtype();
-  VectorLoopWriter loop = op.product() != nullptr
-                              ? VectorLoopWriter(PreparedProduct(instr, *op.product(), gpu), dtype, gpu)
-                              : VectorLoopWriter(dtype, instr.operand(0).shape()[0], gpu);
-  // A result may overwrite an operand, so all are loaded before any is stored.
-  for (int value = op.first_loaded(); value < op.expression().operand_count(); ++value)
-    loop.load(value, instr.operand(op.operand_of(value)));
-  loop.compute(op.expression());
-  for (std::size_t index = 0; index < op.results().size(); ++index) {
-    const auto [value, is_sum] = op.results()[index];
-    const Placed result = gpu.place(instr.result(index));
-    if (is_sum) {
-      loop.sum(value, result);
-    } else {
-      loop.store(value, result);
-    }
-  }
-  loop.finish(op.name());
-}
-
 }  // namespace
 
 bool lower_sparse(const ir::Instr& instr, Lowering& gpu) {
@@ -217,8 +139,11 @@ bool lower_sparse(const ir::Instr& instr, Lowering& gpu) {
     if (op != nullptr) lower(instr, *op, gpu);
     return op != nullptr;
   };
-  return with(lower_sparse_product) || with(lower_block_product) || with(lower_vector_sweep) ||
-         with(lower_triangular_solve);
+  if (const auto* op = ops::op_of<ops::Elementwise>(instr); op != nullptr && op->product() != nullptr) {
+    add_product_sweep(PreparedProduct(instr, *op->product(), gpu), expression_of(instr, *op, gpu), gpu);
+    return true;
+  }
+  return with(lower_sparse_product) || with(lower_block_product) || with(lower_triangular_solve);
 }
 
 }  // namespace plait::gpu

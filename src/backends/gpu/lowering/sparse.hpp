@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backends/gpu/lowering/lowering.hpp"
+#include "ops/sparse.hpp"
 #include "ops/triangular.hpp"
-#include "ops/vector_sweep.hpp"
 
 namespace plait::gpu {
 

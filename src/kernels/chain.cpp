@@ -1,0 +1,124 @@
+// Arithmetic with its values in registers. All the moves are made for a few cache lines before any for the
+// next, which also reads many streams at once, as suits memory best.
+#include "kernels/chain.hpp"
+
+#include "base/memory.hpp"
+#include "kernels/fetch.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/chain.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The vectors in the accumulator: enough to outweigh choosing the move, and half of the registers.
+constexpr int kHeldVectors = kRegisters / 2;
+constexpr std::size_t kBytesAhead = 1024;
+
+/// Makes the moves for `kCount` vectors of a row, or for some `lanes` of one.
+template <int kCount, class T, class Lanes>
+HWY_INLINE void make_moves(std::span<const Move> moves, const Place* places, std::int64_t row,
+                           std::int64_t at, Lanes lanes, Vec<T>* sums) {
+  using V = Vec<T>;
+  V held[kCount];
+  static_assert(sizeof(held) <= Chain::kSpillBytes);
+  PLAIT_UNROLL for (V& each : held) each = hn::Zero(Tag<T>());
+  const auto change = [&](const auto& function)
+                          PLAIT_INLINE { PLAIT_UNROLL for (V& each : held) each = function(each); };
+  for (const Move move : moves) {
+    const Place& place = places[move.value];
+    T* const data = reinterpret_cast<T*>(place.data) + row * place.pitch + (at & place.mask);
+    const auto combine = [&](const auto& function) PLAIT_INLINE {
+      if (move.is_repeated) {
+        const V number = splat(*data);
+        PLAIT_UNROLL for (V& each : held) each = function(each, number);
+      } else {
+        PLAIT_UNROLL for (int i = 0; i < kCount; ++i) held[i] =
+            function(held[i], load(data + i * kLanes<T>, lanes));
+      }
+    };
+    switch (move.kind) {
+      case Move::Kind::load: combine([](V /*a*/, V b) PLAIT_INLINE { return b; }); break;
+      case Move::Kind::add: combine([](V a, V b) PLAIT_INLINE { return hn::Add(a, b); }); break;
+      case Move::Kind::subtract: combine([](V a, V b) PLAIT_INLINE { return hn::Sub(a, b); }); break;
+      case Move::Kind::subtract_from: combine([](V a, V b) PLAIT_INLINE { return hn::Sub(b, a); }); break;
+      case Move::Kind::multiply: combine([](V a, V b) PLAIT_INLINE { return hn::Mul(a, b); }); break;
+      case Move::Kind::divide: combine([](V a, V b) PLAIT_INLINE { return hn::Div(a, b); }); break;
+      case Move::Kind::divide_into: combine([](V a, V b) PLAIT_INLINE { return hn::Div(b, a); }); break;
+      case Move::Kind::minimum: combine([](V a, V b) PLAIT_INLINE { return minimum(a, b); }); break;
+      case Move::Kind::maximum: combine([](V a, V b) PLAIT_INLINE { return maximum(a, b); }); break;
+      case Move::Kind::square: change([](V a) PLAIT_INLINE { return hn::Mul(a, a); }); break;
+      case Move::Kind::negate: change([](V a) PLAIT_INLINE { return hn::Neg(a); }); break;
+      case Move::Kind::abs: change([](V a) PLAIT_INLINE { return hn::Abs(a); }); break;
+      case Move::Kind::sqrt: change([](V a) PLAIT_INLINE { return hn::Sqrt(a); }); break;
+      case Move::Kind::store:
+        PLAIT_UNROLL for (int i = 0; i < kCount; ++i) store(held[i], data + i * kLanes<T>, lanes);
+        break;
+      case Move::Kind::fetch:
+        PLAIT_UNROLL for (std::size_t line = 0; line < sizeof(held) / kAlignment; ++line)
+            fetch(data, kBytesAhead + line * kAlignment);
+        break;
+      case Move::Kind::sum: {
+        V sum = held[0];
+        if constexpr (!std::is_same_v<Lanes, Whole>)
+          sum = hn::IfThenElseZero(hn::FirstN(Tag<T>(), lanes), sum);
+        PLAIT_UNROLL for (int i = 1; i < kCount; ++i) sum = hn::Add(sum, held[i]);
+        sums[move.value] = hn::Add(sums[move.value], sum);
+        break;
+      }
+      default: __builtin_unreachable();
+    }
+  }
+}
+
+/// Works through a row from `at`, `kCount` vectors at a time and then fewer.
+template <int kCount, class T>
+HWY_INLINE void run_row(const Chain& chain, const Place* places, std::int64_t row, std::int64_t at,
+                        std::int64_t columns, Vec<T>* sums) {
+  constexpr std::int64_t kStep = kCount * kLanes<T>;
+  const std::span<const Move> moves = chain.moves;
+  for (; at < columns; at += kStep) {
+    if (at + kStep > columns) {
+      if (!chain.may_repeat || columns < kStep || columns - at <= kCount / 2 * kLanes<T>) break;
+      at = columns - kStep;
+    }
+    make_moves<kCount, T>(moves, places, row, at, Whole(), sums);
+  }
+  if (at == columns) return;
+  if constexpr (kCount > 1) {
+    run_row<kCount / 2, T>(chain, places, row, at, columns, sums);
+  } else {
+    make_moves<1, T>(moves, places, row, at, columns - at, sums);
+  }
+}
+
+template <class T>
+void run_chain(const Chain& chain, const Place* places, std::int64_t rows, std::int64_t columns) {
+  Vec<T> sums[Chain::kMostSums];
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::size_t i = 0; i < chain.totals.size(); ++i) sums[i] = hn::Zero(Tag<T>());
+    run_row<kHeldVectors, T>(chain, places, row, 0, columns, sums);
+    for (std::size_t i = 0; i < chain.totals.size(); ++i)
+      reinterpret_cast<T*>(places[chain.totals[i]].data)[row] =
+          hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[i]));
+  }
+}
+
+ChainKernel find_chain(DType dtype) { return dtype == DType::float32 ? run_chain<float> : run_chain<double>; }
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(find_chain);
+ChainKernel chain_kernel(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_chain)(dtype); }
+
+}  // namespace plait::cpu
+#endif
