@@ -31,7 +31,9 @@ def modules_in(package: ModuleType) -> dict[str, ModuleType]:
     return {name: importlib.import_module(f"{package.__name__}.{name}") for name in names}
 
 
-def race(contenders: Sequence[Work], seconds: float = RACE_SECONDS) -> tuple[list[float], list[Array]]:
+def race(
+    contenders: Sequence[Work], seconds: float = RACE_SECONDS, burst_seconds: float = BURST_SECONDS
+) -> tuple[list[float], list[Array]]:
     """The best time and the answer of each. They take turns, so that a noisy spell hits all alike."""
     end = time.perf_counter() + seconds * len(contenders)
     answers: list[Array] = []
@@ -44,15 +46,17 @@ def race(contenders: Sequence[Work], seconds: float = RACE_SECONDS) -> tuple[lis
     # A call that long has warmed up within itself.
     rounds = 1 if min(best) > 1 else 0
     while rounds < FEWEST_ROUNDS or time.perf_counter() < end:
-        best = [min(before, _burst(work)) for before, work in zip(best, contenders, strict=True)]
+        best = [
+            min(before, _burst(work, burst_seconds)) for before, work in zip(best, contenders, strict=True)
+        ]
         rounds += 1
     return best, answers
 
 
-def _burst(work: Work) -> float:
+def _burst(work: Work, seconds: float) -> float:
     _wait_until_idle()
     best = math.inf
-    end = time.perf_counter() + BURST_SECONDS
+    end = time.perf_counter() + seconds
     while (start := time.perf_counter()) < end:
         work()
         best = min(best, time.perf_counter() - start)

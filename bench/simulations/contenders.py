@@ -27,7 +27,7 @@ def _boomer_amg(strong_threshold: float, prefix: str = "") -> str:
 
 
 def _field_split(name: str, velocity: str) -> Contender:
-    """Block triangular, with a cycle for the velocities and the diagonal of B diag(A)^-1 B' for the pressures."""
+    """Block triangular: a cycle for the velocities, and the diagonal of B diag(A)^-1 B' for the pressures."""
     settings = ["detect_saddle_point", "type schur", "schur_fact_type upper", "schur_precondition selfp"]
     blocks = "-fieldsplit_0_ksp_type preonly -fieldsplit_1_ksp_type preonly -fieldsplit_1_pc_type jacobi"
     split = " -pc_fieldsplit_".join(["-ksp_gmres_restart 100 -pc_type fieldsplit", *settings])

@@ -1,4 +1,4 @@
-"""What a finite-element code does between solves: products with blocks and matrices, small calls, assembly."""
+"""What a finite-element code does between solves: block and matrix products, small calls, assembly."""
 
 import functools
 import operator

@@ -11,10 +11,13 @@
 
 namespace plait {
 
+/// Not inline, since there are thousands of refusals, and each would hold the code that throws.
+[[noreturn, gnu::cold]] void vfail(fmt::string_view message, fmt::format_args args);
+
 /// Refuses bad input. The message names the place, the cause and, where there is one, the remedy.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
-  throw InputError(fmt::format(message, std::forward<Args>(args)...));
+  vfail(message, fmt::make_format_args(args...));
 }
 
 /// Calls `work`, and puts `where()` in front of the message of any InputError.

@@ -35,9 +35,6 @@ inline constexpr int kLabel = 512;
 /// memory.
 inline constexpr int kInlinedNodes = 1 << 20;
 
-/// Entries in a table that an importer makes on the host: a Range, or the positions of a Resize or Pad.
-inline constexpr std::int64_t kTable = std::int64_t{1} << 24;
-
 /// Terms in a sum that an importer writes out: an LRN's size, or the width of an antialiasing filter.
 inline constexpr int kTerms = 1024;
 

@@ -46,7 +46,8 @@ void Budget::check(double more) const {
 }
 
 void check_table(std::int64_t length) {
-  if (length > limits::kTable) fail("a table of {} entries is past the limit of {}", length, limits::kTable);
+  std::optional<Budget> all_memory;
+  if (innermost_budget == nullptr) all_memory.emplace(0);
   Budget::spend(static_cast<double>(length) * sizeof(std::int64_t));
 }
 

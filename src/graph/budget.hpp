@@ -33,8 +33,8 @@ class Budget {
   Budget* outer_;
 };
 
-/// Refuses a table of `length` entries, which the host is about to make, if it is past the limit for tables
-/// or the Budget.
+/// Refuses a table of `length` entries, which the host is about to make, if it is past the Budget, or with
+/// none past the memory.
 void check_table(std::int64_t length);
 
 /// `known_value`, within the Budget.

@@ -14,6 +14,7 @@
 #include "graph/front_end.hpp"
 #include "graph/views.hpp"
 #include "graph/window.hpp"
+#include "ops/overlap_add.hpp"
 
 namespace plait {
 namespace {
@@ -119,62 +120,32 @@ Tensor phases_by_convolutions(Program& program, const Tensor& x, const Tensor& w
   return join_phases(runs, 3 + 2 * i, axes[i].stride);
 }
 
-/// The same, by one product of every pixel with every tap, whose maps are then shifted and added, an axis at
-/// a time.
-Tensor phases_by_shifted_sums(Program& program, const Tensor& x, const Tensor& weights,
-                              const PhasedAxes& axes, std::int64_t groups) {
-  const int rank = x.rank() - 2;
+/// The whole result, by one product of every pixel with every tap, whose maps are then shifted and added.
+Tensor by_overlap_add(Program& program, const Tensor& x, const Tensor& weights, const PhasedAxes& axes,
+                      std::int64_t groups) {
   const DType wide = x.dtype() == DType::float16 ? DType::float32 : x.dtype();
   const auto grouped = [&](const Tensor& tensor, int channel_axis) {
     const Shape& shape = tensor.shape();
     const Shape matrices = {groups, x.dim(1) / groups,
                             element_count({shape.begin() + channel_axis + 1, shape.end()})};
-    return graph::as_type(program, tensor, wide).reshape(splice(shape, channel_axis, rank + 2, matrices));
+    return graph::as_type(program, tensor, wide).reshape(splice(shape, channel_axis, x.rank(), matrices));
   };
-  // The maps are [batch, features, taps..., pixels...], and end as [batch, features, phases..., q...].
   Shape shape = splice(weights.shape(), 0, 2, {x.dim(0), groups * weights.dim(1)});
   shape.insert(shape.end(), x.shape().begin() + 2, x.shape().end());
-  const Tensor taps = grouped(weights, 0).transpose();
-  Tensor maps = matmul(program, taps, grouped(x, 1)).reshape(shape);
-
-  Axes order = {0, 1};
-  for (int i = 0; i < rank; ++i) {
-    const PhasedAxis& axis = axes[i];
-    const int tap_axis = 2 + i;
-    const int pixel_axis = 2 + rank + i;
-    const std::int64_t end = axis.end(x.dim(2 + i));
-    const std::int64_t reach = (axis.phases().front().taps - 1) * axis.dilation;
-    const Tensor padded = pad_axis(maps, pixel_axis, reach - axis.first(), end - x.dim(2 + i));
-
-    std::vector<Tensor> runs;
-    for (const Phases& phases : axis.phases()) {
-      const auto term = [&](std::int64_t tap) {
-        const std::int64_t first_tap = tap * axis.stride + phases.first;
-        const std::int64_t start = reach - tap * axis.dilation;
-        return padded.slice(tap_axis, first_tap, first_tap + phases.count)
-            .slice(pixel_axis, start, start + end - axis.first());
-      };
-      Tensor sum = term(0);
-      for (std::int64_t tap = 1; tap < phases.taps; ++tap) sum = add(program, sum, term(tap));
-      runs.push_back(sum);
-    }
-    maps = join_phases(runs, tap_axis, axis.stride);
-    order.insert(order.end(), {pixel_axis, tap_axis});
-  }
-  return graph::as_type(program, maps, x.dtype()).permute(order);
+  const Tensor maps = matmul(program, grouped(weights, 0).transpose(), grouped(x, 1)).reshape(shape);
+  Shape extents;
+  for (const PhasedAxis& axis : axes) extents.push_back(axis.extent);
+  const auto op = std::make_shared<ops::OverlapAdd>(ops::Window(axes.begin(), axes.end()), extents);
+  return graph::as_type(program, graph::apply(program, op, {maps}), x.dtype());
 }
 
-/// A stride that does not divide the kernel splits the phases among several convolutions, and with few
-/// features each of those leaves most of its vector lanes empty.
-bool prefers_shifted_sums(const Tensor& weights, const PhasedAxes& axes, std::int64_t groups) {
-  // Measured from 32 channels with a 5x5 kernel and stride 2: the sums are 1.7 times as fast for 8 features,
-  // and no faster for 16.
+/// With few features, the convolutions of the phases leave most of their vector lanes empty.
+bool prefers_overlap_add(const Tensor& x, const Tensor& weights, std::int64_t groups) {
   constexpr std::int64_t kMostFeatures = 8;
   // The product has a map for each tap and feature, so this bounds its memory.
   constexpr std::int64_t kMostMaps = 256;
-  const auto is_uneven = [](const PhasedAxis& axis) { return axis.phases().size() > 1; };
-  return std::ranges::any_of(axes, is_uneven) && weights.size() > 0 &&
-         groups * weights.dim(1) <= kMostFeatures && groups * weights[0].size() <= kMostMaps;
+  return weights.size() > 0 && groups * weights.dim(1) <= kMostFeatures &&
+         groups * weights[0].size() <= std::max(kMostMaps, 2 * x.dim(1));
 }
 
 PhasedAxes checked_axes(const Tensor& x, const Tensor& weights, const Window& window, Shape output_padding) {
@@ -220,6 +191,7 @@ Tensor conv_transpose(Program& program, const Tensor& x, const Tensor& weights, 
          weights.dtype());
 
   PhasedAxes axes = checked_axes(x, weights, window, output_padding);
+  if (prefers_overlap_add(x, weights, groups)) return by_overlap_add(program, x, weights, axes, groups);
   Tensor input = x;
   for (int i = 2; PhasedAxis & axis : axes) {
     // The stride makes no difference to a single pixel, and a smaller one has fewer phases.
@@ -227,9 +199,7 @@ Tensor conv_transpose(Program& program, const Tensor& x, const Tensor& weights, 
     if (axis.dilation > 1) input = stuff_zeros(input, i, std::exchange(axis.stride, 1));
     ++i;
   }
-  Tensor y = prefers_shifted_sums(weights, axes, groups)
-                 ? phases_by_shifted_sums(program, input, weights, axes, groups)
-                 : phases_by_convolutions(program, input, weights, axes, groups);
+  Tensor y = phases_by_convolutions(program, input, weights, axes, groups);
 
   Shape shape = {y.dim(0), y.dim(1)};
   for (int i = 0; i < std::ssize(axes); ++i)

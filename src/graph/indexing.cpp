@@ -31,10 +31,8 @@ Tensor as_indices(Program& program, const Tensor& indices) {
   return as_type(program, indices, DType::int64);
 }
 
-/// `element_offsets` by NumPy's rule: `x` and `indices` broadcast along the other axes.
-Tensor offsets_along(std::string_view op, Program& program, const Tensor& x, const Tensor& indices,
-                     int axis) {
-  axis = normalize_axis(axis, x.rank());
+/// Refuses `indices` unless they broadcast with `x` along all axes but `axis`.
+void check_along(std::string_view op, const Tensor& x, const Tensor& indices, int axis) {
   bool suits = indices.rank() == x.rank();
   for (int i = 0; suits && i < x.rank(); ++i)
     suits = i == axis || indices.dim(i) == x.dim(i) || indices.dim(i) == 1 || x.dim(i) == 1;
@@ -42,7 +40,6 @@ Tensor offsets_along(std::string_view op, Program& program, const Tensor& x, con
     fail("{} needs indices of the same rank as {} that broadcast with it except along axis {}, not {}", op,
          x.shape(), axis, indices.shape());
   }
-  return graph::element_offsets(program, x.shape(), indices, axis, x.shape());
 }
 
 /// Refuses updates that are of another type than `x`, or do not broadcast to `shape`.
@@ -121,18 +118,33 @@ Tensor scatter(Program& program, const Tensor& x, const Tensor& indices, const O
 }
 
 Tensor take_along_axis(Program& program, const Tensor& x, const Tensor& indices, int axis) {
-  return gather(program, x.flatten(), offsets_along("take_along_axis", program, x, indices, axis));
+  axis = normalize_axis(axis, x.rank());
+  check_along("take_along_axis", x, indices, axis);
+  const Shape shape = broadcast_shapes(splice(x.shape(), axis, axis + 1, {1}), indices.shape());
+  return graph::gather_each(program, x.broadcast_to(splice(shape, axis, axis + 1, {x.dim(axis)})),
+                            as_indices(program, indices).broadcast_to(shape), axis);
 }
 
 Tensor put_along_axis(Program& program, const Tensor& x, const Tensor& indices, const Operand& updates,
                       int axis, std::optional<Reduction> reduction) {
-  const Tensor offsets = offsets_along("put_along_axis", program, x, indices, axis);
+  axis = normalize_axis(axis, x.rank());
+  check_along("put_along_axis", x, indices, axis);
+  const Tensor offsets = graph::element_offsets(program, x.shape(), indices, axis, x.shape());
   return scatter(program, x.flatten(), offsets, updates, 0, reduction).reshape(x.shape());
 }
 
-Tensor graph::pick(Program& program, const Tensor& x, int axis, std::int64_t count,
-                   const std::function<std::int64_t(std::int64_t)>& index) {
-  return gather(program, x, constant_beside(x, index_table(count, index)), axis);
+Tensor graph::iota(Graph& graph, Program& program, std::int64_t count) {
+  constexpr std::int64_t kShortestRow = 1 << 12;
+  if (count <= kShortestRow) return graph.arange(count);
+  const std::int64_t row =
+      std::max(kShortestRow, static_cast<std::int64_t>(std::sqrt(element_count({count}))));
+  return add(program, on_axis(graph.arange(0, count, row), 0, 2), graph.arange(row))
+      .flatten()
+      .slice(0, 0, count);
+}
+
+Tensor graph::gather_each(Program& program, const Tensor& x, const Tensor& indices, int axis) {
+  return apply(program, std::make_shared<ops::Gather>(axis), {x, as_indices(program, indices)});
 }
 
 Tensor graph::checked_offsets(Program& program, const Tensor& indices, std::int64_t extent,

@@ -2,15 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 
 #include "plait/graph.hpp"
 
 namespace plait::graph {
 
-/// The elements of `axis` at `index(0)` to `index(count - 1)`, which are tabulated now.
-Tensor pick(Program& program, const Tensor& x, int axis, std::int64_t count,
-            const std::function<std::int64_t(std::int64_t)>& index);
+/// The int64 numbers from 0 to `count` - 1. Unlike `Graph::arange`, it makes no table of them all.
+Tensor iota(Graph& graph, Program& program, std::int64_t count);
+
+/// `take_along_axis`, where `x` and `indices` have the same extents along the other axes.
+Tensor gather_each(Program& program, const Tensor& x, const Tensor& indices, int axis);
 
 /// `indices` into an axis of `extent`, counted from its start, times `stride`. One that is out of range is an
 /// error at run time, which the gather could not tell: as an offset, it may only reach the next row.

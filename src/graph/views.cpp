@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/shape.hpp"
+#include "graph/state.hpp"
 
 namespace plait::graph {
 
@@ -30,6 +31,14 @@ Tensor on_axis(const Tensor& vector, int axis, int rank) {
 Tensor as_rows(const Tensor& x, int axes) {
   const auto cut = x.shape().begin() + axes;
   return x.reshape({element_count({x.shape().begin(), cut}), element_count({cut, x.shape().end()})});
+}
+
+Tensor sliding_windows(const Tensor& x, int axis, std::int64_t length, std::int64_t step) {
+  View view = Access::view(x.slice(axis, 0, x.dim(axis) - length + 1, step));
+  view.layout.shape.insert(view.layout.shape.begin() + axis + 1, length);
+  view.layout.strides.insert(view.layout.strides.begin() + axis + 1, Access::view(x).layout.strides[axis]);
+  element_count(view.layout.shape);
+  return Access::tensor(Access::state(x), std::move(view));
 }
 
 }  // namespace plait::graph

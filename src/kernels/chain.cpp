@@ -2,6 +2,8 @@
 // next, which also reads many streams at once, as suits memory best.
 #include "kernels/chain.hpp"
 
+#include <cmath>
+
 #include "base/memory.hpp"
 #include "kernels/fetch.hpp"
 
@@ -41,6 +43,9 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place* places, std
             function(held[i], load(data + i * kLanes<T>, lanes));
       }
     };
+    // One number that is neither NaN nor a zero, whose sign would matter, takes one instruction and not
+    // three.
+    const auto is_plain_bound = [&]() PLAIT_INLINE { return move.is_repeated && std::abs(*data) > 0; };
     switch (move.kind) {
       case Move::Kind::load: combine([](V /*a*/, V b) PLAIT_INLINE { return b; }); break;
       case Move::Kind::add: combine([](V a, V b) PLAIT_INLINE { return hn::Add(a, b); }); break;
@@ -49,8 +54,20 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place* places, std
       case Move::Kind::multiply: combine([](V a, V b) PLAIT_INLINE { return hn::Mul(a, b); }); break;
       case Move::Kind::divide: combine([](V a, V b) PLAIT_INLINE { return hn::Div(a, b); }); break;
       case Move::Kind::divide_into: combine([](V a, V b) PLAIT_INLINE { return hn::Div(b, a); }); break;
-      case Move::Kind::minimum: combine([](V a, V b) PLAIT_INLINE { return minimum(a, b); }); break;
-      case Move::Kind::maximum: combine([](V a, V b) PLAIT_INLINE { return maximum(a, b); }); break;
+      case Move::Kind::minimum:
+        if (is_plain_bound()) {
+          change([bound = splat(*data)](V a) PLAIT_INLINE { return at_most(bound, a); });
+        } else {
+          combine([](V a, V b) PLAIT_INLINE { return minimum(a, b); });
+        }
+        break;
+      case Move::Kind::maximum:
+        if (is_plain_bound()) {
+          change([bound = splat(*data)](V a) PLAIT_INLINE { return at_least(bound, a); });
+        } else {
+          combine([](V a, V b) PLAIT_INLINE { return maximum(a, b); });
+        }
+        break;
       case Move::Kind::square: change([](V a) PLAIT_INLINE { return hn::Mul(a, a); }); break;
       case Move::Kind::negate: change([](V a) PLAIT_INLINE { return hn::Neg(a); }); break;
       case Move::Kind::abs: change([](V a) PLAIT_INLINE { return hn::Abs(a); }); break;
@@ -70,6 +87,12 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place* places, std
         sums[move.value] = hn::Add(sums[move.value], sum);
         break;
       }
+      case Move::Kind::accumulate:
+        PLAIT_UNROLL for (int i = 0; i < kCount; ++i) {
+          T* total = data + i * kLanes<T>;
+          store(row == 0 ? held[i] : hn::Add(load(total, lanes), held[i]), total, lanes);
+        }
+        break;
       default: __builtin_unreachable();
     }
   }

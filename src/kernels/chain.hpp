@@ -34,8 +34,9 @@ struct Move {
     sqrt,
     // These leave it as it is.
     store,
-    fetch,  ///< Prefetches later elements.
-    sum,    ///< Adds it to the total of its row. The value is a position in `Chain::totals`.
+    fetch,       ///< Prefetches later elements.
+    sum,         ///< Adds it to the total of its row. The value is a position in `Chain::totals`.
+    accumulate,  ///< Adds it to the totals of its columns, which the first row starts.
   };
 
   Kind kind;

@@ -94,11 +94,13 @@ PerType<ReduceKernels> reduce_kernels(ops::Reduce::Kind kind);
 /// The most lines that a PositionKernel takes at once.
 inline constexpr std::int64_t kPositionLines = 512;
 
-/// Finds, for each of `count` lines of float32, the position of the first NaN or else of the first extreme.
-/// The lines, or else the elements of each, are contiguous.
-using PositionKernel = void (*)(Strided<const float> lines, std::int64_t count, std::int64_t length,
-                                Rows<std::int64_t> into);
+/// Finds, for each of `count` lines, the position of the first NaN or else of the first extreme. The lines,
+/// or else the elements of each, are contiguous.
+template <class T>
+struct PositionKernel {
+  void (*find)(Strided<const T> lines, std::int64_t count, std::int64_t length, Rows<std::int64_t> into);
+};
 /// `kind` is argmin or argmax.
-PositionKernel position_kernel(ops::Reduce::Kind kind);
+PerType<PositionKernel> position_kernels(ops::Reduce::Kind kind);
 
 }  // namespace plait::cpu

@@ -52,23 +52,20 @@ void softmax(const SoftmaxRows& shared_work) {
   for (std::int64_t first = 0; first < work.rows; first += kGroup) {
     const std::int64_t count = std::min(kGroup, work.rows - first);
     Floats statistics[kGroup];
-    for (std::int64_t r = 0; r < count; ++r) {
-      const float* x = work.from.at(first + r);
-      const float* bias = work.bias.from(first + r).data;
-      float* y = work.into.at(first + r);
-      statistics[r] = peak_of(work.columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
-        const Floats score =
-            hn::MulAdd(load(x + i, lanes), splat(work.scale), bias ? load(bias + i, lanes) : splat(0.0F));
-        store(score, y + i, lanes);
-        return score;
-      });
-    }
+    const auto scores_of = [&](std::int64_t row) PLAIT_INLINE {
+      return [x = work.from.at(row), bias = work.bias.from(row).data, &work](std::int64_t i,
+                                                                             auto lanes) PLAIT_INLINE {
+        return hn::MulAdd(load(x + i, lanes), splat(work.scale), bias ? load(bias + i, lanes) : splat(0.0F));
+      };
+    };
+    for (std::int64_t r = 0; r < count; ++r) statistics[r] = peak_of(work.columns, scores_of(first + r));
     // A NaN, or a peak that is infinite, makes the sum NaN, and with it the whole row.
     for (std::int64_t r = 0; r < count; ++r) {
       float* y = work.into.at(first + r);
       const Floats peak = statistics[r];
+      const auto score = scores_of(first + r);
       const Floats sum = sum_of(work.columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
-        const Floats shifted = hn::Sub(load(y + i, lanes), peak);
+        const Floats shifted = hn::Sub(score(i, lanes), peak);
         const Floats power =
             kQuick ? quick_exp2(hn::Mul(shifted, splat(std::numbers::log2e_v<float>))) : exp(shifted);
         store(power, y + i, lanes);
@@ -111,7 +108,66 @@ void norm(const NormRows& shared_work) {
   }
 }
 
-NormalizeKernels normalize_table() { return {softmax<false>, softmax<true>, norm}; }
+void log_softmax(Rows<const float> from, Rows<float> into, std::int64_t rows, std::int64_t columns) {
+  // A sum is taken a chunk at a time, so that its error does not grow with the length of a vocabulary.
+  constexpr std::int64_t kChunk = 4096;
+  for (std::int64_t first = 0; first < rows; first += kGroup) {
+    const std::int64_t count = std::min(kGroup, rows - first);
+    Floats peaks[kGroup];
+    std::array<float, kGroup> sums{};
+    for (std::int64_t r = 0; r < count; ++r) {
+      const float* x = from.at(first + r);
+      peaks[r] =
+          peak_of(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE { return load(x + i, lanes); });
+    }
+    // A NaN, or a peak that is infinite, makes the sum NaN, and with it the whole row.
+    for (std::int64_t r = 0; r < count; ++r) {
+      const Floats peak = peaks[r];
+      for (std::int64_t start = 0; start < columns; start += kChunk) {
+        const float* x = from.at(first + r, start);
+        sums[r] += hn::GetLane(sum_of(std::min(kChunk, columns - start),
+                                      [&](std::int64_t i, auto lanes)
+                                          PLAIT_INLINE { return exp(hn::Sub(load(x + i, lanes), peak)); }));
+      }
+    }
+    for (float& sum : std::span(sums).first(count)) sum = std::log(sum);
+    for (std::int64_t r = 0; r < count; ++r) {
+      const Floats peak = peaks[r];
+      const Floats logarithm = splat(sums[r]);
+      const float* x = from.at(first + r);
+      float* y = into.at(first + r);
+      for_each_vector<float>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+        store(hn::Sub(hn::Sub(load(x + i, lanes), peak), logarithm), y + i, lanes);
+      });
+    }
+  }
+}
+
+void moments(Rows<const float> from, std::int64_t rows, std::int64_t columns, float* into) {
+  const Floats count = splat(static_cast<float>(rows));
+  const auto squared = [](Floats x, Floats mean)
+                           PLAIT_INLINE { return hn::Mul(hn::Sub(x, mean), hn::Sub(x, mean)); };
+  if (columns == 1) {
+    const auto element = [&](std::int64_t i, auto lanes) PLAIT_INLINE { return load(from.data + i, lanes); };
+    const Floats mean = hn::Div(sum_of(rows, element), count);
+    into[0] = hn::GetLane(mean);
+    into[1] = hn::GetLane(sum_of(
+        rows, [&](std::int64_t i, auto lanes) PLAIT_INLINE { return squared(element(i, lanes), mean); }));
+    return;
+  }
+  for_each_vector<float>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+    Floats mean = splat(0.0F);
+    Floats squares = splat(0.0F);
+    for (std::int64_t row = 0; row < rows; ++row) mean = hn::Add(mean, load(from.at(row, i), lanes));
+    mean = hn::Div(mean, count);
+    for (std::int64_t row = 0; row < rows; ++row)
+      squares = hn::Add(squares, squared(load(from.at(row, i), lanes), mean));
+    store(mean, into + i, lanes);
+    store(squares, into + columns + i, lanes);
+  });
+}
+
+NormalizeKernels normalize_table() { return {softmax<false>, softmax<true>, norm, log_softmax, moments}; }
 
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE

@@ -34,6 +34,9 @@ struct NormalizeKernels {
   /// For results that are only summed: the least have fewer right digits, and none is denormal.
   void (*quick_softmax)(const SoftmaxRows& work);
   void (*norm)(const NormRows& work);
+  void (*log_softmax)(Rows<const float> from, Rows<float> into, std::int64_t rows, std::int64_t columns);
+  /// Writes the mean of each column, and then each one's sum of squared deviations. One column is contiguous.
+  void (*moments)(Rows<const float> from, std::int64_t rows, std::int64_t columns, float* into);
 };
 NormalizeKernels normalize_kernels();
 

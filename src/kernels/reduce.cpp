@@ -71,33 +71,34 @@ struct Reducer {
 };
 
 /// `kKind` is min or max. Both ways find the extremes first, and then look for them.
-template <Kind kKind>
-void find_positions(Strided<const float> lines, std::int64_t count, std::int64_t length,
+template <class T, Kind kKind>
+void find_positions(Strided<const T> lines, std::int64_t count, std::int64_t length,
                     Rows<std::int64_t> into) {
-  const Tag<float> floats;
-  const Tag<std::int32_t> ints;
+  using Index = hwy::MakeSigned<T>;
+  const Tag<T> floats;
+  const Tag<Index> ints;
   // If a line has a NaN then so is its extreme, which nothing equals.
-  const auto is_found = [](Vec<float> x, Vec<float> extreme)
+  const auto is_found = [](Vec<T> x, Vec<T> extreme)
                             PLAIT_INLINE { return hn::Or(hn::Eq(x, extreme), hn::IsNaN(x)); };
   if (lines.column_stride == 1) {
     for (std::int64_t i = 0; i < count; ++i) {
-      const float* line = lines.data + i * lines.row_stride;
-      const Vec<float> extreme = splat(Reducer<float, kKind>::of_row(line, length));
+      const T* line = lines.data + i * lines.row_stride;
+      const Vec<T> extreme = splat(Reducer<T, kKind>::of_row(line, length));
       std::int64_t at = 0;
-      while (at + kLanes<float> <= length && hn::AllFalse(floats, is_found(load(line + at), extreme)))
-        at += kLanes<float>;
-      const Vec<float> near =
-          at + kLanes<float> <= length ? load(line + at) : load_part(floats, line + at, length - at);
+      while (at + kLanes<T> <= length && hn::AllFalse(floats, is_found(load(line + at), extreme)))
+        at += kLanes<T>;
+      const Vec<T> near =
+          at + kLanes<T> <= length ? load(line + at) : load_part(floats, line + at, length - at);
       *into.at(i) = at + hn::FindFirstTrue(floats, is_found(near, extreme));
     }
     return;
   }
-  std::array<float, kPositionLines> extremes{};
-  std::array<std::int32_t, kPositionLines> positions{};
-  const Rows<const float> rows{lines.data, lines.column_stride};
-  Reducer<float, kKind>::across_rows(rows, extremes.data(), length, count);
-  for (auto row = static_cast<std::int32_t>(length - 1); row >= 0; --row) {
-    for_each_vector<float>(count, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+  std::array<T, kPositionLines> extremes{};
+  std::array<Index, kPositionLines> positions{};
+  const Rows<const T> rows{lines.data, lines.column_stride};
+  Reducer<T, kKind>::across_rows(rows, extremes.data(), length, count);
+  for (auto row = static_cast<Index>(length - 1); row >= 0; --row) {
+    for_each_vector<T>(count, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
       const auto found = hn::RebindMask(ints, is_found(load(rows.at(row, i), lanes), load(&extremes[i])));
       store(hn::IfThenElse(found, splat(row), load(&positions[i])), &positions[i]);
     });
@@ -105,8 +106,9 @@ void find_positions(Strided<const float> lines, std::int64_t count, std::int64_t
   for (std::int64_t i = 0; i < count; ++i) *into.at(i) = positions[i];
 }
 
-PositionKernel find_position_kernel(Kind kind) {
-  return kind == Kind::argmin ? find_positions<Kind::min> : find_positions<Kind::max>;
+PerType<PositionKernel> position_tables(Kind kind) {
+  if (kind == Kind::argmin) return {{find_positions<float, Kind::min>}, {find_positions<double, Kind::min>}};
+  return {{find_positions<float, Kind::max>}, {find_positions<double, Kind::max>}};
 }
 
 template <Kind kKind>
@@ -137,9 +139,9 @@ PerType<ReduceKernels> reduce_kernels(ops::Reduce::Kind kind) {
   return HWY_DYNAMIC_DISPATCH(reduce_tables)(kind);
 }
 
-HWY_EXPORT(find_position_kernel);
-PositionKernel position_kernel(ops::Reduce::Kind kind) {
-  return HWY_DYNAMIC_DISPATCH(find_position_kernel)(kind);
+HWY_EXPORT(position_tables);
+PerType<PositionKernel> position_kernels(ops::Reduce::Kind kind) {
+  return HWY_DYNAMIC_DISPATCH(position_tables)(kind);
 }
 
 }  // namespace plait::cpu

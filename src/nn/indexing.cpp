@@ -7,13 +7,12 @@
 namespace plait::nn {
 namespace {
 
-Tensor flat_offsets(Program& program, const Shape& shape, const Tensor& indices, int axis) {
+void check_elements(const Shape& shape, const Tensor& indices, int axis) {
   expect_rank("the indices", indices, static_cast<int>(shape.size()));
   for (int other = 0; other < indices.rank(); ++other) {
     if (other != axis && indices.dim(other) > shape[other])
       fail("the indices {} are longer than the data {} along axis {}", indices.shape(), shape, other);
   }
-  return graph::element_offsets(program, shape, indices, axis, indices.shape());
 }
 
 /// `x` with its first `axes` axes merged into one.
@@ -55,7 +54,12 @@ void expect_updates(const Tensor& updates, const Shape& shape) {
 }  // namespace
 
 Tensor gather_elements(Program& program, const Tensor& x, const Tensor& indices, int axis) {
-  return gather(program, x.flatten(), flat_offsets(program, x.shape(), indices, axis));
+  check_elements(x.shape(), indices, axis);
+  Tensor used = x;
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other != axis) used = used.slice(other, 0, indices.dim(other));
+  }
+  return graph::gather_each(program, used, indices, axis);
 }
 
 Tensor gather_parts(Graph& graph, Program& program, const Tensor& x, const Tensor& indices, int batch_axes) {
@@ -67,7 +71,8 @@ Tensor gather_parts(Graph& graph, Program& program, const Tensor& x, const Tenso
 Tensor scatter_elements(Program& program, const Tensor& x, const Tensor& indices, const Tensor& updates,
                         int axis, std::optional<Reduction> reduction) {
   expect_updates(updates, indices.shape());
-  const Tensor offsets = flat_offsets(program, x.shape(), indices, axis);
+  check_elements(x.shape(), indices, axis);
+  const Tensor offsets = graph::element_offsets(program, x.shape(), indices, axis, indices.shape());
   return scatter(program, x.flatten(), offsets, updates, 0, reduction).reshape(x.shape());
 }
 

@@ -67,6 +67,31 @@ Tensor log_one_plus(Program& program, const Tensor& x) {
   return where(program, equal(program, kept, 0), x, mul(program, log(program, sum), div(program, x, kept)));
 }
 
+Tensor resample(Program& program, const Tensor& x, const ops::Resize::Method& method,
+                std::vector<ops::Resize::Change> changes) {
+  std::erase_if(changes, std::mem_fn(&ops::Resize::Change::is_identity));
+  std::ranges::sort(changes, {}, &ops::Resize::Change::axis);
+  Tensor y = x;
+  if (method.interpolation == ops::Interpolation::nearest) {
+    if (size_of(x.dtype()) < 4) y = as_type(program, x, DType::float32);
+  } else if (is_integer(x.dtype())) {
+    y = cast(program, x, size_of(x.dtype()) == 1 ? DType::float32 : DType::float64);
+  } else {
+    y = widen(program, x);
+  }
+  while (!changes.empty()) {
+    const auto first = changes.end() - std::min<std::int64_t>(2, std::ssize(changes));
+    y = graph::apply(program, std::make_shared<ops::Resize>(method, std::vector(first, changes.end())), {y});
+    changes.erase(first, changes.end());
+  }
+  return y;
+}
+
+Tensor peak_positions(Program& program, const Tensor& x, const ops::Window& slides) {
+  const Tensor wide = is_wide_float(x.dtype()) ? x : as_type(program, x, DType::float32);
+  return graph::apply(program, std::make_shared<ops::PeakPositions>(slides), {wide});
+}
+
 Window to_window(const ops::Window& slides) {
   Window window;
   for (const ops::Slide& slide : slides) {

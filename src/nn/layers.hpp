@@ -8,6 +8,7 @@
 #include "graph/budget.hpp"
 #include "graph/front_end.hpp"
 #include "graph/views.hpp"
+#include "ops/resize.hpp"
 #include "ops/window.hpp"
 #include "plait/plait.hpp"
 
@@ -45,6 +46,13 @@ Tensor widen(Program& program, const Tensor& x);
 
 /// log(1 + x) for any x below infinity, accurate where x is tiny too.
 Tensor log_one_plus(Program& program, const Tensor& x);
+
+/// `x` with any number of its axes resized. The result may be of a wider type.
+Tensor resample(Program& program, const Tensor& x, const ops::Resize::Method& method,
+                std::vector<ops::Resize::Change> changes);
+
+/// Where in its plane each window's first maximum lies. `x` may be of any type.
+Tensor peak_positions(Program& program, const Tensor& x, const ops::Window& slides);
 
 /// All but the kernel of `slides`, as the public ops take it.
 Window to_window(const ops::Window& slides);

@@ -148,6 +148,13 @@ Elementwise Elementwise::drop_duplicate(int slot, int twin) const {
   return {argument_count_ - 1, nodes};
 }
 
+Elementwise Elementwise::with_first(int slot) const {
+  std::vector<Node> nodes;
+  append_renumbered(nodes, *this,
+                    [&](int value) { return value == slot ? 0 : value + (value < slot ? 1 : 0); });
+  return {argument_count_, nodes};
+}
+
 std::string Elementwise::name() const {
   if (product_ != nullptr) return "sparse product sweep";
   if (sole_function()) return std::string(to_string(nodes_[0].function));

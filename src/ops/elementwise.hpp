@@ -60,7 +60,7 @@ class Elementwise final : public ir::Op {
   int first_loaded() const { return product_ != nullptr ? 1 : 0; }
   std::size_t operand_of(int value) const;
 
-  /// Whether it only maps its operands to its last node. The next three functions need that.
+  /// Whether it only maps its operands to its last node. The next four functions need that.
   bool is_map() const;
   /// The function, if the expression only applies one to the operands in order.
   std::optional<Function> sole_function() const;
@@ -68,6 +68,8 @@ class Elementwise final : public ir::Op {
   Elementwise substitute(int slot, const Elementwise& inner) const;
   /// This expression without operand `slot`, reading the earlier operand `twin` instead.
   Elementwise drop_duplicate(int slot, int twin) const;
+  /// This expression with operand `slot` moved to the front.
+  Elementwise with_first(int slot) const;
 
   std::string name() const override;
   Fields fields() const override;

@@ -158,13 +158,14 @@ ElementLoop loop_for(Function function, DType result) {
 
 std::string_view to_string(Function function) {
   static constexpr std::array kNames = {
-      "cast",       "neg",         "abs",         "sqrt",       "exp", "expm1", "log", "log1p",     "sin",
-      "cos",        "tan",         "asin",        "acos",       "atan",        "sinh",    "cosh",
-      "tanh",       "asinh",       "acosh",       "atanh",      "erf", "erfc",       "sigmoid", "gelu",
-      "gelu_tanh",  "floor",       "ceil",        "round",      "logical_not", "add",     "sub",
-      "mul",        "div",         "rem",         "pow", "atan2",      "minimum",     "maximum", "equal",
-      "less",       "less_equal",  "logical_and", "logical_or", "bit_and",     "bit_or",  "bit_xor",
-      "shift_left", "shift_right", "position",    "where"};
+      "cast",        "neg",     "abs",     "sqrt",      "exp",        "expm1",       "log",
+      "log1p",       "sin",     "cos",     "tan",       "asin",       "acos",        "atan",
+      "sinh",        "cosh",    "tanh",    "asinh",     "acosh",      "atanh",       "erf",
+      "erfc",        "sigmoid", "gelu",    "gelu_tanh", "floor",      "ceil",        "round",
+      "logical_not", "add",     "sub",     "mul",       "div",        "rem",         "pow",
+      "atan2",       "minimum", "maximum", "equal",     "less",       "less_equal",  "logical_and",
+      "logical_or",  "bit_and", "bit_or",  "bit_xor",   "shift_left", "shift_right", "position",
+      "where"};
   static_assert(kNames.size() == static_cast<std::size_t>(Function::where) + 1);
   return kNames.at(static_cast<std::size_t>(function));
 }

@@ -42,13 +42,24 @@ void Concat::evaluate(Views operands, Views results) const {
   }
 }
 
+ir::Layout Gather::spread(const ir::Layout& indices, const Shape& shape) const {
+  if (indices.rank() > 1) return indices;
+  ir::Layout each{shape, Shape(shape.size()), indices.offset};
+  each.strides[axis_] = indices.strides[0];
+  return each;
+}
+
 std::vector<Type> Gather::infer(Types operands) const {
   expect_operands(name(), operands, 2);
-  if (operands[1].dtype != DType::int64 || operands[1].shape.size() != 1) {
-    fail("gather needs a vector of int64 indices, not {} {}", operands[1].dtype, operands[1].shape);
-  }
   Type result = operands[0];
-  result.shape[normalize_axis(axis_, result.shape.size())] = operands[1].shape[0];
+  const Shape& indices = operands[1].shape;
+  const int axis = normalize_axis(axis_, result.shape.size());
+  const bool is_vector = indices.size() == 1;
+  if (is_vector || indices.size() == result.shape.size()) result.shape[axis] = indices[is_vector ? 0 : axis];
+  if (operands[1].dtype != DType::int64 || (!is_vector && indices != result.shape)) {
+    fail("gather needs a vector of int64 indices, or one for each element, not {} {}", operands[1].dtype,
+         indices);
+  }
   return {result};
 }
 
@@ -56,14 +67,16 @@ void Gather::evaluate(Views operands, Views results) const {
   const ir::Layout& from = *operands[0].layout;
   const ir::Layout& into = *results[0].layout;
   const auto bytes = static_cast<std::int64_t>(size_of(results[0].dtype));
+  const bool is_vector = operands[1].layout->rank() == 1;
   const auto copy_from = [&](const Index& index, int axis, std::int64_t count) {
     Index source = index;
-    source[axis_] = position("gather", get<std::int64_t>(operands[1], {index[axis_]}), from.shape[axis_]);
+    const auto given = get<std::int64_t>(operands[1], is_vector ? Index{index[axis_]} : index);
+    source[axis_] = position("gather", given, from.shape[axis_]);
     copy_line(bytes, operands[0].data + from.at(source) * bytes, from.strides[axis],
               results[0].data + into.at(index) * bytes, into.strides[axis], count);
   };
   const int last = into.rank() - 1;
-  if (axis_ == last || into.size() == 0)
+  if (axis_ == last || !is_vector || into.size() == 0)
     return for_each_index(into.shape, [&](const Index& index) { copy_from(index, last, 1); });
   for_each_line(into.shape, last, [&](const Index& index) { copy_from(index, last, into.shape[last]); });
 }

@@ -24,12 +24,16 @@ class Concat final : public ir::Op {
   int axis_;
 };
 
-/// Picks positions along `axis` of its first operand. The second lists them: a vector of int64.
+/// Picks positions along `axis` of its first operand. The second has them as int64: a vector, or else
+/// one position for each element of the result, whose other extents are those of the first.
 class Gather final : public ir::Op {
  public:
   explicit Gather(int axis) : axis_(axis) {}
 
   int axis() const { return axis_; }
+
+  /// The indices, as one for each element of a result of that `shape`.
+  ir::Layout spread(const ir::Layout& indices, const Shape& shape) const;
 
   std::string name() const override { return "gather"; }
   Fields fields() const override { return {{"axis", axis_}}; }

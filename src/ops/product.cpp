@@ -7,16 +7,25 @@
 namespace plait::ops {
 
 Fields Product::fields() const {
-  return {{"scale", epilogue_.scale},
-          {"bias", epilogue_.bias},
-          {"residual", epilogue_.residual},
-          {"clamp", std::pair(epilogue_.low, epilogue_.high), {-HUGE_VAL, HUGE_VAL}}};
+  Fields fields = {{"scale", epilogue_.scale},
+                   {"bias", epilogue_.bias},
+                   {"residual", epilogue_.residual},
+                   {"clamp", std::pair(epilogue_.low, epilogue_.high), {-HUGE_VAL, HUGE_VAL}}};
+  if (const auto& map = epilogue_.activation) {
+    if (map->sole_function()) {
+      fields.emplace_back("activation", map->name());
+    } else {
+      fields.emplace_back("activation", map->fields());
+    }
+  }
+  return fields;
 }
 
 void Product::check_operands(Types operands) const {
   expect_operands(name(), operands, epilogue_.operand_count());
   expect_same_dtype(name(), operands);
-  if (operands.size() > 2 || epilogue_.clamps()) expect_wide_float(name() + " with an epilogue", operands[0]);
+  if (operands.size() > 2 || epilogue_.clamps() || epilogue_.activation)
+    expect_wide_float(name() + " with an epilogue", operands[0]);
 }
 
 void Product::check_epilogue(Types operands, const Shape& result) const {
@@ -37,7 +46,21 @@ double Product::finish(double product, Views operands, int rank, const Index& in
   if (epilogue_.scale) product *= element(Epilogue::kScaleSlot, feature);
   if (epilogue_.bias) product += element(epilogue_.bias_slot(), feature);
   if (epilogue_.residual) product += element(epilogue_.residual_slot(), index);
-  return minimum(maximum(product, epilogue_.low), epilogue_.high);
+  product = minimum(maximum(product, epilogue_.low), epilogue_.high);
+  if (!epilogue_.activation) return product;
+
+  return visit_wide_float(operands[0].dtype, [&]<class T>() -> double {
+    const ir::Layout scalar{};
+    auto value = static_cast<T>(product);
+    std::array<HostView, Elementwise::kMaxTensors> arguments{};
+    arguments[0] = {dtype_of<T>(), reinterpret_cast<std::byte*>(&value), &scalar};
+    std::size_t count = 1;
+    for (const HostView& other :
+         operands.subspan(epilogue_.activation_slot()).first(epilogue_.activation->argument_count() - 1))
+      arguments.at(count++) = {other.dtype, other.data + other.layout->at(index) * sizeof(T), &scalar};
+    epilogue_.activation->evaluate(std::span(arguments).first(count), std::span(arguments).first(1));
+    return value;
+  });
 }
 
 std::shared_ptr<const Product> MatMul::with(const Epilogue& epilogue) const {

@@ -4,25 +4,33 @@
 #include <memory>
 #include <optional>
 
+#include "ops/elementwise.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::ops {
 
-/// What is fused onto the end of a product: `clamp(product * scale + bias + residual, low, high)`.
+/// What is fused onto the end of a product: `activation(clamp(product * scale + bias + residual),
+/// others...)`. Kernels do all but the activation in their registers.
 ///
-/// Those of scale, bias and residual that are present follow the product's two operands, in that order.
-/// Scale and bias hold a number per feature; the residual has the shape of the result.
+/// Those of scale, bias and residual that are present follow the product's two operands, in that order, and
+/// then come the others. Scale and bias hold a number per feature; the rest have the shape of the result.
 struct Epilogue {
   bool scale = false;
   bool bias = false;
   bool residual = false;
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
+  /// Any map whose operands and result all have the product's type, or null.
+  std::shared_ptr<const Elementwise> activation{};
 
   static constexpr std::size_t kScaleSlot = 2;
   std::size_t bias_slot() const { return kScaleSlot + (scale ? 1 : 0); }
   std::size_t residual_slot() const { return bias_slot() + (bias ? 1 : 0); }
-  std::size_t operand_count() const { return residual_slot() + (residual ? 1 : 0); }
+  std::size_t activation_slot() const { return residual_slot() + (residual ? 1 : 0); }
+  std::size_t operand_count() const {
+    return activation_slot() + (activation ? activation->argument_count() - 1 : 0);
+  }
+  bool is_residual(std::size_t slot) const { return residual && slot == residual_slot(); }
   bool clamps() const { return low != -HUGE_VAL || high != HUGE_VAL; }
 };
 
@@ -41,11 +49,11 @@ class Product : public ir::Op {
   Fields fields() const override;
   bool can_fail() const override { return false; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override {
-    return operand == epilogue_.residual_slot();
+    return epilogue_.is_residual(operand);
   }
 
  protected:
-  explicit Product(const Epilogue& epilogue) : epilogue_(epilogue) {}
+  explicit Product(Epilogue epilogue) : epilogue_(std::move(epilogue)) {}
 
   /// Checks the number and types of all operands, before their shapes are looked at.
   void check_operands(Types operands) const;

@@ -8,43 +8,9 @@
 namespace plait::ops {
 namespace {
 
-/// The samples of one bin along one axis of a map.
-template <class T>
-struct Side {
-  struct Tap {
-    std::int64_t position;
-    T weight;
-  };
-
-  Side(const RegionAlign::Grid& grid, T from, T to, std::int64_t bin, std::int64_t bins, std::int64_t pixels)
-      : length(std::max(to - from, static_cast<T>(grid.least_extent)) / static_cast<T>(bins)),
-        start(from + static_cast<T>(bin) * length),
-        samples(grid.samples > 0 ? grid.samples
-                                 : std::max<std::int64_t>(convert<std::int64_t>(std::ceil(length)), 0)),
-        extent(pixels) {
-    if (samples > limits::kBinSamples)
-      fail("a bin of {} samples each way is past the limit of {}", samples, limits::kBinSamples);
-  }
-
-  /// Within a pixel of the map a sample takes its edge, and further out it is zero.
-  std::array<Tap, 2> taps(std::int64_t sample) const {
-    const T at = start + (static_cast<T>(sample) + T{0.5}) * length / static_cast<T>(samples);
-    if (!(at >= -1 && at <= static_cast<T>(extent))) return {};
-    const T inside = std::clamp<T>(at, 0, static_cast<T>(extent - 1));
-    const std::int64_t low = std::min(static_cast<std::int64_t>(inside), extent - 1);
-    const T fraction = inside - static_cast<T>(low);
-    return {{{low, 1 - fraction}, {std::min(low + 1, extent - 1), fraction}}};
-  }
-
-  T length;
-  T start;
-  std::int64_t samples;
-  std::int64_t extent;
-};
-
 /// Pools `totals.size()` channels at once, so that they share the weights. `first` is the first one's corner.
 template <class T>
-void pool_bin(const HostView& maps, std::int64_t first, const Side<T>& down, const Side<T>& across,
+void pool_bin(const HostView& maps, std::int64_t first, const BinSide<T>& down, const BinSide<T>& across,
               bool takes_max, std::span<T> totals) {
   const Shape& strides = maps.layout->strides;
   const std::int64_t samples = down.samples * across.samples;
@@ -97,8 +63,8 @@ void RegionAlign::evaluate(Views operands, Views results) const {
     std::array<T, 256> block;
     for_each_line(results[0].layout->shape, 1, [&](Index index) {
       const auto corner = [&](std::int64_t which) { return get<T>(operands[1], {index[0], which}); };
-      const Side<T> down(grid_, corner(1), corner(3), index[2], grid_.height, maps.shape[2]);
-      const Side<T> across(grid_, corner(0), corner(2), index[3], grid_.width, maps.shape[3]);
+      const BinSide<T> down(grid_, corner(1), corner(3), index[2], grid_.height, maps.shape[2]);
+      const BinSide<T> across(grid_, corner(0), corner(2), index[3], grid_.width, maps.shape[3]);
       const std::int64_t image =
           position("region_align", get<std::int64_t>(operands[2], {index[0]}), maps.shape[0]);
       while (index[1] < maps.shape[1]) {

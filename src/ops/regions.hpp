@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/fail.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::ops {
@@ -21,6 +22,8 @@ class RegionAlign final : public ir::Op {
 
   explicit RegionAlign(const Grid& grid) : grid_(grid) {}
 
+  const Grid& grid() const { return grid_; }
+
   std::string name() const override { return "region_align"; }
   Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
@@ -28,6 +31,41 @@ class RegionAlign final : public ir::Op {
 
  private:
   Grid grid_;
+};
+
+/// The samples of one bin along one axis of a map.
+template <class T>
+struct BinSide {
+  struct Tap {
+    std::int64_t position;
+    T weight;
+  };
+
+  BinSide(const RegionAlign::Grid& grid, T from, T to, std::int64_t bin, std::int64_t bins,
+          std::int64_t pixels)
+      : length(std::max(to - from, static_cast<T>(grid.least_extent)) / static_cast<T>(bins)),
+        start(from + static_cast<T>(bin) * length),
+        samples(grid.samples > 0 ? grid.samples
+                                 : std::max<std::int64_t>(convert<std::int64_t>(std::ceil(length)), 0)),
+        extent(pixels) {
+    if (samples > limits::kBinSamples)
+      fail("a bin of {} samples each way is past the limit of {}", samples, limits::kBinSamples);
+  }
+
+  /// Within a pixel of the map a sample takes its edge, and further out it is zero.
+  std::array<Tap, 2> taps(std::int64_t sample) const {
+    const T at = start + (static_cast<T>(sample) + T{0.5}) * length / static_cast<T>(samples);
+    if (!(at >= -1 && at <= static_cast<T>(extent))) return {};
+    const T inside = std::clamp<T>(at, 0, static_cast<T>(extent - 1));
+    const std::int64_t low = std::min(static_cast<std::int64_t>(inside), extent - 1);
+    const T fraction = inside - static_cast<T>(low);
+    return {{{low, 1 - fraction}, {std::min(low + 1, extent - 1), fraction}}};
+  }
+
+  T length;
+  T start;
+  std::int64_t samples;
+  std::int64_t extent;
 };
 
 }  // namespace plait::ops

@@ -7,7 +7,7 @@ namespace plait::ops {
 bool Separable::can_join(const Conv& first, std::int64_t channels, std::int64_t features,
                          const Conv& second) {
   return first.groups() == channels && features == channels && !first.epilogue().residual &&
-         second.is_pointwise() && second.groups() == 1;
+         !first.epilogue().activation && second.is_pointwise() && second.groups() == 1;
 }
 
 std::vector<Type> Separable::pointwise_operands(Types operands) const {
@@ -20,8 +20,9 @@ std::vector<Type> Separable::infer(Types operands) const {
   expect_operands(name(), operands, slot_shift() + pointwise_.epilogue().operand_count());
   const std::vector<Type> second = pointwise_operands(operands);
   if (!can_join(depthwise_, operands[0].shape[1], second[0].shape[1], pointwise_))
-    fail("separable needs a depthwise convolution with no residual, and a pointwise one; got {}",
-         to_string(fields()));
+    fail(
+        "separable needs a depthwise convolution with no residual or activation, and a pointwise one; got {}",
+        to_string(fields()));
   return pointwise_.infer(second);
 }
 

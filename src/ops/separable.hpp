@@ -28,7 +28,7 @@ class Separable final : public ir::Op {
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override {
-    return operand == slot_shift() + pointwise_.epilogue().residual_slot();
+    return operand > slot_shift() && pointwise_.epilogue().is_residual(operand - slot_shift());
   }
   void evaluate(Views operands, Views results) const override;
 

@@ -69,6 +69,9 @@ void for_each_tap(const Window& window, const ir::Layout& input, const Index& in
   }
 }
 
+/// Lines that are shorter would not fill the widest vectors.
+bool has_long_lines(const ir::Instr& instr) { return instr.result().shape().back() >= 16; }
+
 }  // namespace
 
 Slides3 in_3d(const Window& window) {
@@ -191,6 +194,49 @@ void Pool::evaluate(Views operands, Views results) const {
       put<T>(results[0], index, kind_ == Kind::max ? peak : sum / std::max(count, 1.0));
     });
   });
+}
+
+void PeakPositions::evaluate(Views operands, Views results) const {
+  const ir::Layout& input = *operands[0].layout;
+  const Slides3 slides = in_3d(window());
+  const Map3 map(input);
+  visit_wide_float(operands[0].dtype, [&]<class T>() {
+    for_each_index(results[0].layout->shape, [&](const Index& index) {
+      std::optional<T> peak;
+      std::int64_t position = map.extents[0] * map.extents[1] * map.extents[2];
+      for_each_tap(window(), input, index, [&](std::int64_t pixel, const auto& tap) {
+        const T value = load<T>(operands[0].data, pixel + index[1] * input.strides[1]);
+        if (peak && (is_nan(*peak) || value <= *peak)) return;
+        peak = value;
+        position = 0;
+        for (int axis = 2; axis < input.rank(); ++axis) {
+          const int of_3 = axis + 3 - input.rank();
+          position = position * input.shape[axis] + slides.at(of_3).source(index[axis], tap.at(of_3));
+        }
+      });
+      put<std::int64_t>(results[0], index, position);
+    });
+  });
+}
+
+bool is_narrow(const ir::Instr& instr) {
+  constexpr std::int64_t kMostChannels = 8;
+  constexpr std::int64_t kMostFeatures = 4;
+  const auto* conv = op_of<Conv>(instr);
+  if ((conv == nullptr && op_of<Pool>(instr) == nullptr) || !has_long_lines(instr)) return false;
+  const std::int64_t channels = instr.operand(0).shape()[1];
+  const std::int64_t features = instr.result().shape()[1];
+  if (conv == nullptr || conv->groups() == channels) return features <= kMostChannels;
+  // A pointwise convolution reads each element once, which is no more than transposing it would.
+  return features <= kMostFeatures && (!conv->is_pointwise() || channels <= kMostChannels);
+}
+
+bool is_light(const ir::Instr& instr) {
+  constexpr std::int64_t kMostChannelsInGroup = 4;
+  const bool is_conv = op_of<Conv>(instr) != nullptr;
+  if (is_conv ? instr.operand(1).shape()[1] > kMostChannelsInGroup : op_of<Pool>(instr) == nullptr)
+    return false;
+  return has_long_lines(instr);
 }
 
 }  // namespace plait::ops

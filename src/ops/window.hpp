@@ -104,4 +104,33 @@ class Pool final : public ir::Op {
   Window window_;
 };
 
+/// For each window of a max pooling, the int64 row-major position in its plane of the first NaN or else of
+/// the first maximum. A window that lies wholly in the padding gives the number of pixels.
+class PeakPositions final : public ir::Op {
+ public:
+  explicit PeakPositions(Window window) : pool_(Pool::Kind::max, std::move(window)) {}
+
+  const Window& window() const { return pool_.window(); }
+
+  std::string name() const override { return "peak_positions"; }
+  Fields fields() const override { return pool_.fields(); }
+  std::vector<Type> infer(Types operands) const override {
+    return {{DType::int64, pool_.infer(operands)[0].shape}};
+  }
+  double flops(Types operands) const override { return pool_.flops(operands); }
+  bool can_fail() const override { return false; }
+  void evaluate(Views operands, Views results) const override;
+
+ private:
+  Pool pool_;
+};
+
+/// Whether `instr` is a convolution or a pooling with so few channels, or so few features, that vectors are
+/// better filled along the lines of its maps.
+bool is_narrow(const ir::Instr& instr);
+
+/// Whether `instr` is a convolution or a pooling that does too little with each element to repay moving the
+/// channels last and back.
+bool is_light(const ir::Instr& instr);
+
 }  // namespace plait::ops

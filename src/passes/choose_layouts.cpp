@@ -1,12 +1,15 @@
-// Convolution and pooling read and write channels-last. Other ops keep the order that they are given, so a
-// network is transposed only where it starts and ends.
+// Convolution and pooling read and write channels-last, unless they have few channels. Other ops keep the
+// order that they are given, so a network is transposed only where it starts and ends.
 #include <algorithm>
 #include <functional>
 
 #include "ops/attention.hpp"
 #include "ops/movement.hpp"
 #include "ops/norm.hpp"
+#include "ops/pad.hpp"
 #include "ops/reduce.hpp"
+#include "ops/resize.hpp"
+#include "ops/statistics.hpp"
 #include "ops/window.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
@@ -20,14 +23,18 @@ using ir::Layout;
 bool follows_operands(const ir::Instr& instr) {
   return ops::op_of<ops::Elementwise>(instr) != nullptr || ops::op_of<ops::Concat>(instr) != nullptr ||
          ops::op_of<ops::Gather>(instr) != nullptr || ops::op_of<ops::Reduce>(instr) != nullptr ||
-         ops::op_of<ops::Softmax>(instr) != nullptr || ops::op_of<ops::Norm>(instr) != nullptr;
+         ops::op_of<ops::Softmax>(instr) != nullptr || ops::op_of<ops::Norm>(instr) != nullptr ||
+         ops::op_of<ops::Pad>(instr) != nullptr || ops::op_of<ops::Resize>(instr) != nullptr ||
+         ops::op_of<ops::LogSoftmax>(instr) != nullptr;
 }
+
+bool wants_channels_last(const ir::Instr& instr) { return slides_window(instr) && !ops::is_narrow(instr); }
 
 /// A view of the whole Bag over which some reader slides a window.
 const ir::Object* windowed_view(const ir::Bag& bag) {
   for (const ir::Object* view : bag.objects()) {
     for (const ir::Instr* reader : view->readers()) {
-      if (slides_window(*reader) && &reader->operand(0) == view && covers_bag(*view)) return view;
+      if (wants_channels_last(*reader) && &reader->operand(0) == view && covers_bag(*view)) return view;
     }
   }
   return nullptr;
@@ -91,11 +98,17 @@ void anticipate_copy(ir::Object& result) {
 }  // namespace
 
 void choose_layouts(ir::Module& module, const Target& target) {
-  for (ir::Instr* instr : module.instructions()) {
+  const std::vector<ir::Instr*> instructions = module.instructions();
+  const ir::Instr* last_window = nullptr;
+  for (const ir::Instr* instr : instructions) last_window = slides_window(*instr) ? instr : last_window;
+  for (ir::Instr* instr : instructions) {
     if (instr->results().size() != 1 || !is_malleable(instr->result().bag())) continue;
     ir::Object& result = instr->result();
     if (target.channels_last && slides_window(*instr)) {
-      impose(module, *instr, Layout::channels_last(result.shape()));
+      // After the last window, nothing gains from having the channels last.
+      const bool keeps_planes = ops::is_narrow(*instr) || (instr == last_window && ops::is_light(*instr) &&
+                                                           instr->operand(0).layout().strides.back() == 1);
+      if (!keeps_planes) impose(module, *instr, Layout::channels_last(result.shape()));
       continue;
     }
     if (ops::op_of<ops::Attention>(*instr) != nullptr) anticipate_copy(result);

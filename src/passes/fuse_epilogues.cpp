@@ -9,23 +9,6 @@ namespace {
 
 using ops::Function;
 
-/// If the only use of `result` is element-wise, and reads it in order, has that work in the result's shape.
-/// Exporters flatten a layer's rows for its product, and restore them before the residual.
-void lend_shape(ir::Module& module, const ir::Object& result) {
-  const std::optional<Use> use = sole_use(result.bag());
-  if (!use || ops::op_of<ops::Elementwise>(*use->instr) == nullptr) return;
-  ir::Instr& reader = *use->instr;
-  const ir::Object& view = reader.operand(use->slot);
-  if (view.shape() == result.shape() || !is_in_order(view) || !is_in_order(result)) return;
-
-  std::vector<ir::Object*> views = operands_of(reader);
-  views.push_back(&reader.result());
-  for (ir::Object*& other : views) other = reshaped(module, *other, result.shape());
-  if (std::ranges::count(views, nullptr) > 0) return;
-  for (std::size_t slot = 0; slot + 1 < views.size(); ++slot) reader.set_operand(slot, views[slot]);
-  reader.set_result(0, views.back());
-}
-
 /// Adds the work of `use` to a product's epilogue and operands, if it can come next there.
 bool absorb(ir::Module& module, const FunctionUse& use, int feature_axis, ops::Epilogue& epilogue,
             std::vector<ir::Object*>& operands) {

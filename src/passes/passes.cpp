@@ -29,6 +29,7 @@ constexpr std::array kOptimizations = {
     Pass{"hoist-pooling", hoist_pooling},
     Pass{"unroll-short-axes", unroll_short_axes},
     Pass{"fuse-elementwise", fuse_elementwise},
+    Pass{"fuse-activations", fuse_activations},
     Pass{"choose-layouts", choose_layouts},
     Pass{"fuse-separable", fuse_separable},
     Pass{"remove-copies", remove_copies},  // the chosen layouts make many a reshape free

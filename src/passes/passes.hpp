@@ -59,13 +59,15 @@ void hoist_pooling(ir::Module& module, const Target& target);
 void unroll_short_axes(ir::Module& module, const Target& target);
 /// Merges element-wise instructions into expressions.
 void fuse_elementwise(ir::Module& module, const Target& target);
+/// Moves an expression into the matmul or convolution whose result only it reads.
+void fuse_activations(ir::Module& module, const Target& target);
 /// Picks the order in memory of each temporary's axes.
 void choose_layouts(ir::Module& module, const Target& target);
 /// Joins a depthwise convolution to the pointwise one that reads it.
 void fuse_separable(ir::Module& module, const Target& target);
 /// Erases copies whose readers can view the source, or whose source can be written to the output.
 void remove_copies(ir::Module& module, const Target& target);
-/// Has the parts of a concat written straight into their places.
+/// Has the parts of a concat, and what is padded with a constant, written straight into their places.
 void alias_concats(ir::Module& module, const Target& target);
 /// Has a result that is copied to state written there in the first place.
 void write_in_place(ir::Module& module, const Target& target);

@@ -98,6 +98,21 @@ std::optional<FunctionUse> sole_function_use(const ir::Object& result) {
   return FunctionUse{*use, *op->sole_function()};
 }
 
+void lend_shape(ir::Module& module, const ir::Object& result) {
+  const std::optional<Use> use = sole_use(result.bag());
+  if (!use || ops::op_of<ops::Elementwise>(*use->instr) == nullptr) return;
+  ir::Instr& reader = *use->instr;
+  const ir::Object& view = reader.operand(use->slot);
+  if (view.shape() == result.shape() || !is_in_order(view) || !is_in_order(result)) return;
+
+  std::vector<ir::Object*> views = operands_of(reader);
+  views.push_back(&reader.result());
+  for (ir::Object*& other : views) other = reshaped(module, *other, result.shape());
+  if (std::ranges::count(views, nullptr) > 0) return;
+  for (std::size_t slot = 0; slot + 1 < views.size(); ++slot) reader.set_operand(slot, views[slot]);
+  reader.set_result(0, views.back());
+}
+
 bool varies_only_along(const ir::Layout& layout, int axis) {
   for (int other = 0; other < layout.rank(); ++other) {
     if (other != axis && layout.shape[other] > 1 && layout.strides[other] != 0) return false;

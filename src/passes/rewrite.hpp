@@ -105,6 +105,10 @@ struct FunctionUse : Use {
 /// The sole use of `result`, if that applies one function to it just as it was written.
 std::optional<FunctionUse> sole_function_use(const ir::Object& result);
 
+/// If the only use of `result` is element-wise, and reads it in order, has that work in the result's shape.
+/// Exporters flatten a layer's rows for its product, and restore them before the residual.
+void lend_shape(ir::Module& module, const ir::Object& result);
+
 /// Whether `layout` repeats the same values along every axis but `axis`.
 bool varies_only_along(const ir::Layout& layout, int axis);
 

@@ -7,6 +7,7 @@
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 #include "ops/narrow.hpp"
+#include "ops/pad.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
 
@@ -23,7 +24,7 @@ bool is_half(const ir::Object* object) { return object->dtype() == DType::float1
 bool rearranges(const ir::Instr& instr) {
   return instr.as<ir::Copy>() != nullptr || op_of<ops::Concat>(instr) != nullptr ||
          op_of<ops::Gather>(instr) != nullptr || op_of<ops::Scatter>(instr) != nullptr ||
-         op_of<ops::Sort>(instr) != nullptr;
+         op_of<ops::Sort>(instr) != nullptr || op_of<ops::Pad>(instr) != nullptr;
 }
 
 class Widener {

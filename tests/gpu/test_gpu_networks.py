@@ -13,6 +13,7 @@ import plait
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 sys.path.append(str(ROOT / "tests/nn"))
+from kernel_cases import FAMILIES  # noqa: E402
 from onnx_models import Net, ints, node, onnx_runtime, single  # noqa: E402
 
 small = pytest.mark.small
@@ -46,6 +47,19 @@ def test_scattered_rows_arrive_in_order(gpu, reduction, tmp_path):
 )
 def test_running_sums(gpu, shape, axis, tmp_path):
     check(single("CumSum", noise(*shape, dtype=np.int32), np.array(axis)), gpu, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        pytest.param(net, id=f"{family.__name__}-{i}", marks=[small] if i == 0 else [])
+        for family in FAMILIES
+        for i, net in enumerate(family())
+        if i < 4 or i % 4 == 0
+    ],
+)
+def test_operators_that_have_kernels_of_their_own(gpu, net, tmp_path):
+    check(net, gpu, tmp_path, 1e-5)
 
 
 @small
@@ -112,9 +126,11 @@ def test_an_op_with_no_kernel_runs_on_the_host_and_says_so(gpu, tmp_path):
         node("Neg", ["a"], ["y"]),
     ]
     with pytest.warns(RuntimeWarning, match="runs on the host: region_align"):
-        check(Net(nodes, inputs), gpu, tmp_path)
+        assert_agree(
+            Net(nodes, inputs).run(tmp_path, device=gpu), Net(nodes, inputs).run(tmp_path, device="cpu")
+        )
     with warnings.catch_warnings(action="ignore"):
-        assert "host reference region_align" in plan_of(Net(nodes, inputs).load(tmp_path), inputs, gpu)
+        assert "host region_align" in plan_of(Net(nodes, inputs).load(tmp_path), inputs, gpu)
 
 
 def stored(file: Path):

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::int64_t kMiB = 1 << 20;
 
-/// Plans that add up a table of their own, by way of an arena of the same size, and count their runs.
+/// Plans that look into a table of their own, by way of an arena of the same size, and count their runs.
 class TablePlans {
  public:
   explicit TablePlans(std::size_t max_memory = 0)
@@ -26,7 +26,7 @@ class TablePlans {
       const Tensor runs = graph.variable(DType::float32, {});
       copy(program, add(program, runs, 1), runs);
       const Tensor table = graph.constant(Array::zeros(DType::float32, {bytes / 256, 64}));
-      graph.output("runs", reduce(program, Reduction::max, add(program, table, runs), {0, 1}));
+      graph.output("runs", gather(program, add(program, table, runs), graph.arange(1))[0][0]);
       return cache.compile(graph, program, options);
     });
   }

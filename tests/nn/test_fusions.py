@@ -384,14 +384,14 @@ def gpt2_block(w, x, width):
     return w.Add(x, linear(GELUS["tanh gpt2"](w, linear(norm(x), width, 100)), 100, width))
 
 
-def test_a_block_is_eight_steps_at_any_length(tmp_path):
+def test_a_block_is_seven_steps_at_any_length(tmp_path):
     def inputs(length):
         return {"x": noise(BATCH, length, 48), "mask": np.triu(np.full((length, length), LOWEST), 1)}
 
     w = Writer()
     net = w.finish(gpt2_block(w, "x", 48))
     net.inputs, net.shapes = inputs(9), {"x": (BATCH, "length", 48), "mask": ("length", "length")}
-    layer = ["layer norm", "matmul", "attention", "matmul", "layer norm", "matmul", "gelu_tanh", "matmul"]
+    layer = ["layer norm", "matmul", "attention", "matmul", "layer norm", "matmul", "matmul"]
     assert check(net, tmp_path) == layer
     model = net.load(tmp_path)
     for length in (1, 2, 33, 1):

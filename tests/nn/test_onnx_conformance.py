@@ -25,7 +25,7 @@ def read(folder, kind):
 def expected(case, data):
     if not case.name.startswith("test_dft_inverse"):
         return read(data, "output")
-    # The stored answer has a rounding error of 1.9e-7 where the exact one is 0, which is past its own tolerance.
+    # The stored answer is off by 1.9e-7 where the exact one is 0, which is past its own tolerance.
     z = np.fft.ifft(read(data, "input")[0].astype(float) @ [1, 1j], axis=1)
     return [np.stack([z.real, z.imag], -1).astype(np.float32)]
 

@@ -155,7 +155,7 @@ BAD_NODES = [
     (single("Tile", V, ints(HUGE)), "too large"),
     (single("Expand", V, ints(HUGE, 1)), "too large"),
     (single("Pad", V, ints(HUGE, HUGE)), "pads must be 2 numbers"),
-    (single("Pad", V, ints(2**40, 0), mode="reflect"), "past the limit"),
+    (single("Pad", V, ints(2**48, 2**48), mode="reflect"), "too large"),
     (single("Resize", V, None, floats(1e38)), "past the limit"),
     (single("Resize", V, None, None, ints(HUGE)), "past the limit"),
     (single("Range", np.array(0), np.int64(HUGE), np.int64(1)), "past the limit"),
@@ -188,7 +188,7 @@ def test_a_fault_at_run_time_names_its_node(tmp_path):
 
 def test_an_index_past_its_own_axis_does_not_reach_the_next_row(tmp_path):
     net = Net([node("GatherElements", ["v", "x"], ["y"], axis=1)], {"x": ints(6)[None]}, {"v": X[0, 0]})
-    with refused('node "y": indexing: index 6 is out of range for an axis of extent 6'):
+    with refused('node "y": gather: index 6 is out of range for an axis of extent 6'):
         net.run(tmp_path)
 
 

@@ -166,6 +166,36 @@ TEST_F(Passes, ABroadcastValueIsComputedOnce) {
   EXPECT_THAT(ops_after("fuse-elementwise"), ElementsAre("exp", "add", "copy"));
 }
 
+TEST_F(Passes, AnActivationJoinsItsProduct) {
+  const Tensor y = pointwise(map());
+  output(mul(program, y, sigmoid(program, y)));
+  EXPECT_THAT(
+      ops_after("fuse-activations"),
+      ElementsAre("conv<kernel=[1,1] activation={operands=1 nodes=[[sigmoid,0],[mul,0,1]]}>", "copy"));
+}
+
+TEST_F(Passes, AGateJoinsTheLaterOfItsProducts) {
+  const Tensor x = random_input({2, 3, 7});
+  const Tensor gate = tanh(program, matmul(program, x, random_constant({7, 9})));
+  output(mul(program, gate, matmul(program, x, random_constant({7, 9}))));
+  EXPECT_THAT(ops_after("fuse-activations"),
+              ElementsAre("matmul", "matmul<activation={operands=2 nodes=[[tanh,1],[mul,2,0]]}>", "copy"));
+}
+
+TEST_F(Passes, AProductThatIsWantedTooKeepsItsValues) {
+  const Tensor y = pointwise(map());
+  output(y);
+  output(tanh(program, y));
+  EXPECT_THAT(ops_after("fuse-activations"), Contains("tanh"));
+}
+
+TEST_F(Passes, WhatIsPaddedIsWrittenIntoPlace) {
+  const Tensor padded =
+      pad(program, neg(program, random_input({2, 40, 60})), {0, 1, 3}, {1, 0, 2}, PadMode::constant, 7);
+  output(cumsum(program, padded, 1));
+  EXPECT_THAT(ops_after("alias-concats"), AllOf(Contains("neg"), Not(Contains(HasSubstr("pad")))));
+}
+
 TEST_F(Passes, AResidualFusesThroughAReshape) {
   const Tensor product = matmul(program, random_input({6, 7}), random_constant({7, 9}));
   output(relu(program, add(program, product.reshape({2, 3, 9}), random_input({2, 3, 9}))));
@@ -213,9 +243,9 @@ TEST_F(Passes, FusedKernelsStayWithinTheirArraysOnEveryInstructionSet) {
 }
 
 TEST_F(Passes, ANetworkIsTransposedOnlyAtItsEnds) {
-  output(max_pool(program, sigmoid(program, pointwise(map())), {2, 2}));
+  output(max_pool(program, sigmoid(program, max_pool(program, pointwise(map()), {2, 2})), {2, 2}));
   EXPECT_THAT(ir_after("choose-layouts"), HasSubstr("{nhwc} = sigmoid"));
-  EXPECT_THAT(compile().describe(), HasSubstr("steps: 5;"));
+  EXPECT_THAT(compile().describe(), HasSubstr("steps: 6;"));
 }
 
 TEST_F(Passes, AReshapeThatTheLayoutMakesFreeIsNotCopied) {

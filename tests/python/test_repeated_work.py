@@ -65,7 +65,7 @@ def test_a_repeated_layer_is_found_through_equal_constants_and_keeps_its_epilogu
         return p.relu(p.add(p.matmul(p.mul(s.x, 2), s.graph.constant(W)), s.graph.constant(V[0])))
 
     steps = s.run(p.mul(layer(), layer()), np.maximum(2 * X @ W + V[0], 0) ** 2)
-    assert (products(steps), len(steps)) == (1, 3)
+    assert (products(steps), len(steps)) == (1, 2)
 
 
 def test_products_of_other_views_or_constants_stay(s):
@@ -92,7 +92,7 @@ def test_a_write_later_in_a_loop_keeps_the_product_in_it(s):
 def test_repeated_arithmetic_still_fuses_into_each_reader(s):
     p = s.program
     y = p.matmul(p.add(p.mul(s.x, 2), s.w), p.sub(p.mul(s.x, 2), s.w))
-    assert [step.kernel for step in s.run(y, (2 * X + W) @ (2 * X - W))][:2] == ["elementwise"] * 2
+    assert [step.kernel for step in s.run(y, (2 * X + W) @ (2 * X - W))] == ["elementwise", "matmul"]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def cells(page):
 def steps():
     graph, program = plait.Graph(), plait.Program()
     x = graph.constant(np.ones((4, 4), np.float32))
-    graph.output("y", program.exp(program.matmul(graph.input("x", "float32", (4, 4)), x)))
+    graph.output("y", program.softmax(program.matmul(graph.input("x", "float32", (4, 4)), x)))
     engine = plait.Engine(graph, program)
     engine.bind_input("x", np.zeros((4, 4), np.float32))
     engine.bind_output("y", np.zeros((4, 4), np.float32))

@@ -45,7 +45,7 @@ def stokes(side):
 
 
 def lattice(*sides):
-    """A solid of springs between nearby points of a jittered lattice, held by nothing. Also returns the points."""
+    """A free solid of springs between nearby points of a jittered lattice. Also returns the points."""
     points = np.indices(sides).reshape(len(sides), -1).T
     first, second = cKDTree(points).query_pairs(1.5, output_type="ndarray").T
     points = points + np.random.default_rng(0).uniform(-0.2, 0.2, points.shape)
@@ -81,7 +81,7 @@ def insulated(side):
 
 
 def triangles(side, contrast=1.0, stretch=1.0):
-    """Linear elements on jittered points, with a board of conductivities, and cells `stretch` times as long."""
+    """Linear elements on jittered points, with checkered conductivities and cells `stretch` times as long."""
     grid = np.indices((side, side)).reshape(2, -1).T
     is_inner = ((grid > 0) & (grid < side - 1)).all(axis=1)
     points = grid + np.random.default_rng(0).uniform(-0.3, 0.3, grid.shape) * is_inner[:, None]

@@ -369,10 +369,11 @@ def test_saddle_points_take_about_as_many_iterations_on_a_finer_mesh(make):
         counts = []
         for side in (16, 48):
             matrix = make(side)
-            b = vectors(matrix.shape[0])
-            solution = by_multigrid(matrix, method=method, precond="schur", restart=60)
-            assert error(solution.x, matrix, b) < 1e-5
-            counts.append(solution.iterations)
+            # Rounding alone moves one count of BiCGSTAB's by a fifth.
+            sides = [vectors(matrix.shape[0], seed=seed) for seed in range(1, 6)]
+            solutions = [by_multigrid(matrix, b, method=method, precond="schur", restart=60) for b in sides]
+            assert error(solutions[0].x, matrix, sides[0]) < 1e-5
+            counts.append(np.median([solution.iterations for solution in solutions]))
         assert counts[1] <= min(2 * counts[0], 150), counts
 
 

@@ -233,7 +233,7 @@ class Matrix(_LinearOperator):
         self._to_change().set(*_position(row, column), _checks.real(value, "value"))
 
     def add(self, row: ArrayLike, column: ArrayLike, value: ArrayLike) -> None:
-        """Adds to an entry that is in the pattern; or, given lists of rows and columns, adds a dense block."""
+        """Adds to an entry of the pattern; or, given lists of rows and columns, adds a dense block."""
         if not hasattr(row, "__len__"):
             self._to_change().add(*_position(row, column), _checks.real(value, "value"))
             return
@@ -243,7 +243,8 @@ class Matrix(_LinearOperator):
         block = to_reals(numbers(value, "the block"), np.dtype(np.float64), "the block")
         if block.ndim != 2 or block.shape != rows.shape + columns.shape:
             raise InputError(
-                f"a block for {rows.shape} rows and {columns.shape} columns cannot have the shape {block.shape}"
+                f"a block for {rows.shape} rows and {columns.shape} columns "
+                f"cannot have the shape {block.shape}"
             )
         self._to_change().add_block(rows, columns, block)
 

@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "backends/cpu/fused.hpp"
+#include "ops/statistics.hpp"
 #include "runtime/plain_steps.hpp"
 
 namespace plait::cpu {
@@ -46,7 +47,8 @@ bool has_fused_kernel(const ir::Instr& instr) {
     return false;
   if (const auto* op = op_of<ops::Attention>(instr)) return has_kernel(instr, *op);
   if (const auto* op = op_of<ops::Norm>(instr)) return has_kernel(instr, *op);
-  return op_of<ops::Softmax>(instr) != nullptr;
+  return op_of<ops::Softmax>(instr) != nullptr || op_of<ops::LogSoftmax>(instr) != nullptr ||
+         op_of<ops::Moments>(instr) != nullptr;
 }
 
 }  // namespace

@@ -4,18 +4,24 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/families.hpp"
 #include "backends/cpu/fused.hpp"
 #include "base/fail.hpp"
 
 namespace plait::cpu {
 namespace {
 
-/// The distance between pixels, if they are evenly spaced and their channels contiguous.
-std::optional<std::int64_t> pixel_pitch(const Layout& map) {
+/// A map as a matrix with a row for each pixel, if those are evenly spaced.
+std::optional<Layout> as_matrix(const Layout& map) {
   std::vector<int> order(map.rank());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  const std::optional<Layout> rows = map.permute(order).reshape({map.size() / map.shape[1], map.shape[1]});
+  return map.permute(order).reshape({map.size() / map.shape[1], map.shape[1]});
+}
+
+/// The distance between pixels, if they are evenly spaced and their channels contiguous.
+std::optional<std::int64_t> pixel_pitch(const Layout& map) {
+  const std::optional<Layout> rows = as_matrix(map);
   if (!rows || !is_contiguous(*rows, 1)) return std::nullopt;
   return rows->shape[0] == 1 ? map.shape[1] : rows->strides[0];
 }
@@ -31,7 +37,7 @@ Placed place_input(const ir::Instr& instr, PlanBuilder& builder) {
   return stage_operand(builder, input, suits, Layout::channels_last(layout.shape));
 }
 
-/// Calls `lower(geometry, output)` with the rows into which to write the result.
+/// Calls `lower(geometry, output)` with where to write the result, which has a `pixel_pitch`.
 template <class Lower>
 void with_output(const ir::Instr& instr, const ops::Window& window, const Placed& input, PlanBuilder& builder,
                  const Lower& lower) {
@@ -39,7 +45,7 @@ void with_output(const ir::Instr& instr, const ops::Window& window, const Placed
   const Geometry geometry{ops::in_3d(window), ops::Map3(input.layout), ops::Map3(result.layout).extents};
   stage_result(builder, result, pixel_pitch(result.layout).has_value(),
                Layout::channels_last(result.layout.shape),
-               [&](const Placed& output) { lower(geometry, rows_of_pixels(output)); });
+               [&](const Placed& output) { lower(geometry, output); });
 }
 
 /// A window over each channel apart: pooling, or a depthwise convolution.
@@ -80,13 +86,17 @@ class Sweeper {
              finish_ ? finish_->in<T>(frame).from(pixels.begin, channels.begin) : Finish<T>()});
   }
 
+  Range pixels_of(std::int64_t task, std::int64_t tasks) const {
+    return part_of(geometry_.pixels(), tasks, task, geometry_.line_length());
+  }
+
   runtime::Step step(std::string name, PlacedRows output, const PlanBuilder& builder,
                      double share = 1) const {
     const double cycles = static_cast<double>(geometry_.pixels() * geometry_.input.channels) *
                           static_cast<double>(geometry_.taps() + 2) / 12;
     const std::int64_t tasks = task_count(builder, cycles, geometry_.lines());
     const auto task = [=, *this](const Frame& frame, std::int64_t index) {
-      const Range pixels = part_of(geometry_.pixels(), tasks, index, geometry_.line_length());
+      const Range pixels = pixels_of(index, tasks);
       run(frame, pixels, {0, geometry_.input.channels}, output.in<T>(frame).from(pixels.begin));
     };
     return {std::move(name), tasks, task, local_bytes(), share};
@@ -99,6 +109,17 @@ class Sweeper {
   PlacedRows weights_;
   std::optional<PlacedFinish> finish_;
 };
+
+template <class T>
+void lower_depthwise(const Convolution& conv, PlanBuilder& builder) {
+  const Sweeper<T> sweeper(conv, builder);
+  runtime::Step step = sweeper.step("depthwise", conv.output, builder);
+  const auto blocks = [sweeper, tasks = step.tasks, features = conv.features](
+                          std::int64_t task, const Activation::Visit& visit) {
+    visit({0, sweeper.pixels_of(task, tasks), {0, features}});
+  };
+  add_product_step(builder, conv.activation.after(std::move(step), conv.features, blocks));
+}
 
 /// How many neighbouring groups to compute as one, with zeros between them. Groups narrower than a vector
 /// would waste more in empty lanes and short copies.
@@ -185,16 +206,20 @@ class Direct {
   runtime::Step complete(runtime::Step step, const Patches& patches) const {
     step.tasks = gemm_.tasks();
     step.run = [patches, *this](const Frame& frame, std::int64_t index) {
-      // Groups run innermost, so that a thread keeps the same pixels.
-      const auto task = gemm_.task(index % groups_ * (gemm_.tasks() / groups_) + index / groups_);
-      const std::int64_t feature = task.item * (conv_.features / groups_) + task.columns.begin;
+      const Block task = task_of(index);
+      const std::int64_t feature = first_feature(task);
       gemm_.run(
           task, [&](Range slab) { return patches(frame, task.item, task.rows, slab); },
           frame.at<const T>(weights_) + task.item * gemm_.packed_size(),
           conv_.output.in<T>(frame).from(task.rows.begin, feature),
           conv_.finish.in<T>(frame).from(task.rows.begin, feature));
     };
-    return step;
+    const auto blocks = [*this](std::int64_t index, const Activation::Visit& visit) {
+      const Block task = task_of(index);
+      visit({0, task.rows, {first_feature(task), first_feature(task) + task.columns.size()}});
+    };
+    return conv_.activation.after(std::move(step), std::min(gemm_.most_columns(), conv_.features / groups_),
+                                  blocks);
   }
 
   /// The patches of a pointwise convolution are the pixels themselves.
@@ -207,6 +232,14 @@ class Direct {
   }
 
  private:
+  /// Groups run innermost, so that a thread keeps the same pixels.
+  Block task_of(std::int64_t index) const {
+    return gemm_.task(index % groups_ * (gemm_.tasks() / groups_) + index / groups_);
+  }
+  std::int64_t first_feature(const Block& task) const {
+    return task.item * (conv_.features / groups_) + task.columns.begin;
+  }
+
   Convolution conv_;
   std::int64_t groups_;  // once merged
   Gemm<T> gemm_;
@@ -279,7 +312,7 @@ void lower_pair(const Convolution& first, const Convolution& second, PlanBuilder
 
 /// `op` is all or a part of `instr`, and `slot_shift` is as in ops::Separable.
 Convolution place_convolution(const ir::Instr& instr, const ops::Conv& op, std::size_t slot_shift,
-                              const Geometry& geometry, Address input, PlacedRows output,
+                              const Geometry& geometry, Address input, const Placed& output,
                               PlanBuilder& builder) {
   const ops::Epilogue& epilogue = op.epilogue();
   const auto operand = [&](std::size_t slot) { return &instr.operand(slot_shift + slot); };
@@ -290,17 +323,29 @@ Convolution place_convolution(const ir::Instr& instr, const ops::Conv& op, std::
         rows_of_pixels(stage_operand(builder, residual, pixel_pitch(residual.layout).has_value(),
                                      Layout::channels_last(residual.layout.shape)));
   }
-  return {geometry,    operand(1)->shape()[0],
-          op.groups(), input,
-          output,      finish,
-          operand(1),  epilogue.scale ? operand(ops::Epilogue::kScaleSlot) : nullptr};
+  Activation activation(instr, epilogue, output, builder, slot_shift);
+  for (Placed& map : activation.tensors) {
+    map = stage_operand(builder, map, as_matrix(map.layout).has_value(),
+                        Layout::channels_last(map.layout.shape));
+    map.layout = as_matrix(map.layout).value();
+  }
+  return {.geometry = geometry,
+          .features = operand(1)->shape()[0],
+          .groups = op.groups(),
+          .input = input,
+          .output = rows_of_pixels(output),
+          .finish = finish,
+          .activation = std::move(activation),
+          .weights = operand(1),
+          .scale = epilogue.scale ? operand(ops::Epilogue::kScaleSlot) : nullptr};
 }
 
 }  // namespace
 
 void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder) {
+  if (lower_planar_window(instr, builder)) return;
   const Placed input = place_input(instr, builder);
-  with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, PlacedRows output) {
+  with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, const Placed& output) {
     const Convolution conv = place_convolution(instr, op, 0, geometry, input.origin(), output, builder);
     if (builder.math() == Math::fast && input.dtype == DType::float32) {
       if (const std::int64_t tile = winograd_tile(conv)) return lower_winograd(conv, tile, builder);
@@ -308,8 +353,7 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builde
     ops::visit_wide_float(input.dtype, [&]<class T>() {
       const bool depthwise =
           conv.groups > 1 && conv.groups == geometry.input.channels && conv.groups == conv.features;
-      if (depthwise)
-        return add_product_step(builder, Sweeper<T>(conv, builder).step("depthwise", output, builder));
+      if (depthwise) return lower_depthwise<T>(conv, builder);
       lower_direct<T>(conv, op.is_pointwise(), pixel_pitch(input.layout), builder);
     });
   });
@@ -318,11 +362,11 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builde
 void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuilder& builder) {
   const Placed input = place_input(instr, builder);
   with_output(
-      instr, op.depthwise().window(), input, builder, [&](const Geometry& geometry, PlacedRows output) {
+      instr, op.depthwise().window(), input, builder, [&](const Geometry& geometry, const Placed& output) {
         Geometry between{{}, geometry.input, geometry.output};  // which has no place, and so needs no strides
         between.input.extents = geometry.output;
-        const Convolution first =
-            place_convolution(instr, op.depthwise(), 0, geometry, input.origin(), {}, builder);
+        const Convolution first =  // whose output goes unused
+            place_convolution(instr, op.depthwise(), 0, geometry, input.origin(), output, builder);
         const Convolution second =
             place_convolution(instr, op.pointwise(), op.slot_shift(), between, {}, output, builder);
         ops::visit_wide_float(input.dtype, [&]<class T>() { lower_pair<T>(first, second, builder); });
@@ -330,12 +374,14 @@ void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuild
 }
 
 void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder) {
+  if (lower_planar_window(instr, builder)) return;
   const Placed input = place_input(instr, builder);
-  with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, PlacedRows output) {
+  with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, const Placed& output) {
     ops::visit_wide_float(input.dtype, [&]<class T>() {
       const WindowKernels<T> kernels = pick<T>(window_kernels());
       const auto kernel = op.kind() == ops::Pool::Kind::max ? kernels.max_pool : kernels.average_pool;
-      builder.add(Sweeper<T>(kernel, geometry, input.origin()).step(op.name(), output, builder));
+      builder.add(
+          Sweeper<T>(kernel, geometry, input.origin()).step(op.name(), rows_of_pixels(output), builder));
     });
   });
 }

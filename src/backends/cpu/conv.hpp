@@ -15,6 +15,7 @@ struct Convolution {
   Address input;
   PlacedRows output;
   PlacedFinish finish;
+  Activation activation;  ///< Its tensors are matrices, with a row for each pixel.
   const ir::Object* weights;
   const ir::Object* scale;  ///< May be null.
 };
@@ -23,7 +24,9 @@ struct Convolution {
 template <class T>
 class WeightReader {
  public:
-  explicit WeightReader(const Convolution& conv);
+  /// `scale` may be null.
+  WeightReader(const ir::Object& weights, const ir::Object* scale);
+  explicit WeightReader(const Convolution& conv) : WeightReader(*conv.weights, conv.scale) {}
 
   /// What every Derivation from these weights starts with.
   runtime::Derivation derivation(std::string_view method) const;

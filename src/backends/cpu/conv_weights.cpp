@@ -4,11 +4,11 @@
 namespace plait::cpu {
 
 template <class T>
-WeightReader<T>::WeightReader(const Convolution& conv)
-    : bags_{&conv.weights->bag()}, weights_(conv.weights->layout()), copy_(copy_kernel(sizeof(T))) {
-  if (conv.scale == nullptr) return;
-  bags_.push_back(&conv.scale->bag());
-  scale_ = conv.scale->layout();
+WeightReader<T>::WeightReader(const ir::Object& weights, const ir::Object* scale)
+    : bags_{&weights.bag()}, weights_(weights.layout()), copy_(copy_kernel(sizeof(T))) {
+  if (scale == nullptr) return;
+  bags_.push_back(&scale->bag());
+  scale_ = scale->layout();
 }
 
 template <class T>

@@ -8,8 +8,6 @@ namespace {
 
 using ops::Elementwise;
 
-/// A typical expression's few buffers of this size fill the first-level cache.
-constexpr std::int64_t kBufferBytes = 4096;
 /// With no buffers, a tile need only be small enough for threads to share the work.
 constexpr std::int64_t kUnbufferedTile = 4096;
 /// A reduction is cut up into about this many totals if it has fewer lines, so that threads can share it.
@@ -150,7 +148,7 @@ class SweepLowering {
     const std::int64_t tasks = std::ssize(bounds) - 1;
     const auto run = [program = std::move(program), bounds = std::move(bounds)](const Frame& frame,
                                                                                 std::int64_t task) {
-      program.run(frame, {bounds[task], bounds[task + 1]});
+      program.run(frame, Range{bounds[task], bounds[task + 1]});
     };
     builder_->add({name_, tasks, run, local_bytes, share});
     if (partials.empty()) return;
@@ -192,6 +190,10 @@ void lower_elementwise(const ir::Instr& instr, const Elementwise& op, PlanBuilde
   if (op.product() == nullptr) return lowering.lower(1);
   ops::visit_wide_float(instr.operand(0).dtype(),
                         [&]<class T>() { lowering.lower(BlockedProduct<T>(instr, *op.product(), builder)); });
+}
+
+void add_map(PlanBuilder& builder, const Elementwise& op, std::vector<Placed> arguments, const Placed& into) {
+  SweepLowering(op, op.name(), std::move(arguments), {into}, builder).lower(0);
 }
 
 void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder) {

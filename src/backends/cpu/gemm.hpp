@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "backends/cpu/lowerings.hpp"
+#include "backends/cpu/activation.hpp"
 #include "kernels/gemm.hpp"
 
 namespace plait::cpu {
@@ -26,7 +26,7 @@ struct PlacedRows {
   }
 };
 
-/// An op's epilogue at run time, less its scale, which goes into the packed weights.
+/// An op's epilogue at run time, less its scale, which goes into the packed weights, and its Activation.
 struct PlacedFinish {
   /// Leaves `residual` to the caller, who knows what its rows are. `slot_shift` is as in ops::Separable.
   PlacedFinish(const ir::Instr& instr, const ops::Epilogue& epilogue, PlanBuilder& builder,
@@ -65,11 +65,7 @@ class Gemm {
   std::int64_t panel_size() const { return depth_ * kernels_.panel_width; }
   std::int64_t packed_size() const { return panels() * panel_size(); }
 
-  struct Task {
-    std::int64_t item;  ///< Which product of the batch it is.
-    Range rows;
-    Range columns;
-  };
+  using Task = Block;
   std::int64_t tasks() const { return batch_ * row_parts_ * column_parts_; }
   Task task(std::int64_t index) const;
   /// Whether several tasks read the same rows of the left-hand side.

@@ -42,6 +42,10 @@ bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder);
 /// Adds a step that copies between tensors of one shape. `share` is as in Step.
 void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share);
 
+/// Adds a step, with no share of the work, that applies a map.
+void add_map(PlanBuilder& builder, const ops::Elementwise& op, std::vector<Placed> arguments,
+             const Placed& into);
+
 // A kernel wants certain layouts. The passes mostly provide them; where they do not, it works on a copy.
 
 /// `tensor` if it `suits`, and otherwise a copy of it in scratch, in the dense `layout`.

@@ -46,9 +46,13 @@ void lower_vector_product(const Placed& vector, const Placed& matrix, const Dest
       std::max(ceil_div(length, kMostLength),
                ceil_div(std::min<std::int64_t>(wanted, by_dots ? wanted : builder.threads()), batch));
 
-  const auto run = [=, kernels = pick<T>(gemm_kernels())](const Frame& frame, std::int64_t task) {
-    const std::int64_t item = task / parts;
+  const auto block_of = [=](std::int64_t task) {
     const Range part = part_of(length, parts, task % parts, kUnit);
+    return is_row ? Block{task / parts, {0, 1}, part} : Block{task / parts, part, {0, 1}};
+  };
+  const auto run = [=, kernels = pick<T>(gemm_kernels())](const Frame& frame, std::int64_t task) {
+    const auto [item, rows, columns] = block_of(task);
+    const Range part = is_row ? columns : rows;
     T* y = frame.local<T>();
     const T* factors = x.in<const T>(frame, item).data;
     if (by_dots) {
@@ -56,13 +60,13 @@ void lower_vector_product(const Placed& vector, const Placed& matrix, const Dest
     } else {
       kernels.mix_rows(w.in<const T>(frame, item).from(0, part.begin), factors, y, x.columns, part.size());
     }
-    const auto [row, column] = is_row ? std::pair<std::int64_t, std::int64_t>{0, part.begin}
-                                      : std::pair<std::int64_t, std::int64_t>{part.begin, 0};
-    kernels.finish({y, 1}, 1, to.finish_in<T>(frame, item).from(row, column),
-                   to.c.in<T>(frame, item).from(row, column), is_row ? 1 : part.size(),
-                   is_row ? part.size() : 1);
+    kernels.finish({y, 1}, 1, to.finish_in<T>(frame, item).from(rows.begin, columns.begin),
+                   to.c.in<T>(frame, item).from(rows.begin, columns.begin), rows.size(), columns.size());
   };
-  add_product_step(builder, {"matrix-vector", batch * parts, run, kMostLength * sizeof(T)});
+  add_product_step(
+      builder,
+      to.activation.after({"matrix-vector", batch * parts, run, kMostLength * sizeof(T)}, to.c.columns,
+                          [=](std::int64_t task, const Activation::Visit& visit) { visit(block_of(task)); }));
 }
 
 /// Packs each distinct matrix of `b`, a view of `bag`. Returns them as a batch of single rows.
@@ -129,6 +133,12 @@ class LeftRows {
 };
 
 template <class T>
+void add_matmul_step(PlanBuilder& builder, const Gemm<T>& gemm, const Destination& to, runtime::Step step) {
+  const auto blocks = [gemm](std::int64_t task, const Activation::Visit& visit) { visit(gemm.task(task)); };
+  add_product_step(builder, to.activation.after(std::move(step), gemm.most_columns(), blocks));
+}
+
+template <class T>
 void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, const Destination& to,
                      PlanBuilder& builder) {
   const Gemm<T> gemm(builder, a.count(), to.c.rows, to.c.columns, a.columns);
@@ -141,7 +151,7 @@ void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, c
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  add_product_step(builder, {"matmul", gemm.tasks(), run, left.local_bytes()});
+  add_matmul_step(builder, gemm, to, {"matmul", gemm.tasks(), run, left.local_bytes()});
 }
 
 /// Up to this many rows, writing a packed copy of `b` to memory costs much compared with the product.
@@ -170,8 +180,9 @@ void lower_few_rows(const Matrices& a, const Matrices& b, const Destination& to,
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  add_product_step(builder, {"matmul", gemm.tasks(), run,
-                             left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
+  add_matmul_step(
+      builder, gemm, to,
+      {"matmul", gemm.tasks(), run, left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
 }
 
 template <class T>
@@ -188,9 +199,12 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
     residual = with_contiguous_rows(builder, builder.place(instr.operand(epilogue.residual_slot()))).tensor;
     results.push_back(&residual->layout);
   }
+  Activation activation(instr, epilogue, c, builder);
+  for (Placed& tensor : activation.tensors) results.push_back(&tensor.layout);
   stack_batch(a.layout, b, results);
 
-  Destination to{Matrices(c), PlacedFinish(instr, epilogue, builder), std::optional<Matrices>(residual)};
+  Destination to{Matrices(c), PlacedFinish(instr, epilogue, builder), std::optional<Matrices>(residual),
+                 std::move(activation)};
   if (to.residual) to.finish.residual = {to.residual->origin, to.residual->row_stride};
 
   // Weights that other shapes will want packed are packed for one row too, so that there is one copy of them.
@@ -201,7 +215,8 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
   if (builder.math() == Math::fast && !is_weights) {
     if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back())) {
       const Matrices left = with_contiguous_rows(builder, a);
-      return lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
+      lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
+      return to.activation.add_step(builder);
     }
   }
   if (!is_weights && to.c.rows <= kFewRows)

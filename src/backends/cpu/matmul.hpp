@@ -69,6 +69,7 @@ struct Destination {
   Matrices c;
   PlacedFinish finish;
   std::optional<Matrices> residual;
+  Activation activation;
 
   template <class T>
   Finish<T> finish_in(const Frame& frame, std::int64_t item) const {

@@ -1,8 +1,10 @@
 // Softmax and the norms, which take a line at a time.
 #include "kernels/normalize.hpp"
 
+#include "backends/cpu/families.hpp"
 #include "backends/cpu/fused.hpp"
 #include "backends/cpu/tiling.hpp"
+#include "ops/statistics.hpp"
 
 namespace plait::cpu {
 namespace {
@@ -49,6 +51,16 @@ void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& 
                 [softmax = normalize_kernels().softmax](const Frame& /*frame*/, auto... lines) {
                   softmax({lines...});
                 });
+}
+
+bool lower_log_softmax(const ir::Instr& instr, PlanBuilder& builder) {
+  const auto* op = ops::op_of<ops::LogSoftmax>(instr);
+  if (op == nullptr || instr.result().dtype() != DType::float32) return false;
+  add_line_step(instr, op->name(), op->axis(), 2, builder,
+                [kernel = normalize_kernels().log_softmax](const Frame& /*frame*/, auto... lines) {
+                  kernel(lines...);
+                });
+  return true;
 }
 
 bool has_kernel(const ir::Instr& instr, const ops::Norm& op) {

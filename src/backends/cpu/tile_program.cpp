@@ -42,7 +42,7 @@ class TileProgram::Task {
     load(tile);
     if (program_->product_) program_->product_(*frame_, index_++, places_[0].data);
     for (const Reduction& each : program_->reductions_)
-      places_[each.part].data = frame_->local() + each.totals + (summed_ > 0 ? each.bytes : 0);
+      places_[each.part] = {frame_->local() + each.totals + (summed_ > 0 ? each.bytes : 0), 0, -1};
     const bool is_joined = program_->is_joined_;
     compute(is_joined ? 1 : tile.rows, is_joined ? tile.rows * tile.columns : tile.columns);
     if (!program_->reductions_.empty()) reduce(tile);
@@ -125,6 +125,11 @@ class TileProgram::Task {
 void TileProgram::run(const Frame& frame, Range tiles) const {
   Task task(*this, frame, tiles.begin);
   tiling_.for_each(tiles, [&](const Tiling::Tile& tile) { task.run(tile); });
+}
+
+void TileProgram::run(const Frame& frame, const Tiling::Tile& block) const {
+  Task task(*this, frame, 0);
+  tiling_.for_each(block, [&](const Tiling::Tile& tile) { task.run(tile); });
 }
 
 }  // namespace plait::cpu

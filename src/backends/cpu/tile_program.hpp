@@ -10,6 +10,9 @@
 
 namespace plait::cpu {
 
+/// A typical expression's few buffers of this size fill the first-level cache.
+inline constexpr std::int64_t kBufferBytes = 4096;
+
 /// One function over rows of elements.
 class MapCall {
  public:
@@ -42,7 +45,7 @@ struct Sweep {
 class TileProgram {
  public:
   /// Tensor i of the sweep is tensor i + 1 of the tiling.
-  TileProgram(const Sweep& sweep, const Tiling& tiling);
+  TileProgram(const Sweep& sweep, Tiling tiling);
 
   /// Whether whole tiles pass through the cache, and so should be small.
   bool has_buffers() const { return has_buffers_; }
@@ -50,6 +53,8 @@ class TileProgram {
 
   /// `tiles` begin and end where totals do.
   void run(const Frame& frame, Range tiles) const;
+  /// For a Tiling of matrices, and an expression with no reductions.
+  void run(const Frame& frame, const Tiling::Tile& block) const;
 
  private:
   class Writer;

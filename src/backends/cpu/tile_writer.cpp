@@ -12,7 +12,7 @@ using ops::Function;
 constexpr std::int64_t kShortRow = 32;
 constexpr std::int64_t kShortRepeatedRow = 128;
 /// Tensors of up to this size stay in the caches, where prefetching would only be in the way.
-constexpr std::int64_t kCachedBytes = 8 << 20;
+constexpr std::int64_t kCachedBytes = 6 << 20;
 /// The odd cache lines keep buffers out of each other's cache sets.
 constexpr std::size_t kBufferGap = 5 * kAlignment;
 
@@ -197,11 +197,13 @@ class TileProgram::Writer {
       return result.value == value && result.reduction == ops::Reduce::Kind::sum;
     };
     const auto result = std::ranges::find_if(op_->results(), sums_it);
-    if (result == op_->results().end() || tiling_->reduces_rows() || program_->is_joined_) return;
+    if (result == op_->results().end() || program_->is_joined_) return;
     values_[value].summed_for = result - op_->results().begin();
+    const int part = op_->value_count() + static_cast<int>(*values_[value].summed_for);
+    if (tiling_->reduces_rows()) return add_move(Move::Kind::accumulate, part);
     std::vector<int>& totals = program_->phases_.back().chain.totals;
     add_move(Move::Kind::sum, static_cast<int>(totals.size()));
-    totals.push_back(op_->value_count() + static_cast<int>(*values_[value].summed_for));
+    totals.push_back(part);
   }
 
   void add_call(int value) {
@@ -311,21 +313,32 @@ class TileProgram::Writer {
     }
   }
 
-  /// A value for each Bag that is streamed through, if they are too large for the cache together.
+  /// For each Bag that is streamed through, the value that lies furthest ahead in it; if they are too large
+  /// for the cache together.
   std::vector<int> values_to_fetch() const {
-    std::vector<int> values;
-    std::vector<Address> bags;
+    std::vector<const Binding*> leaders;
+    const auto tensor_of = [&](const Binding* binding) -> const Placed& {
+      return sweep_->tensors[binding->tensor.slot - 1];
+    };
     std::int64_t bytes = 0;
     for (const Binding& binding : program_->bindings_) {
-      const Placed& tensor = sweep_->tensors[binding.tensor.slot - 1];
-      const auto is_its_bag = [&](const Address& bag) { return are_same(bag, tensor.base); };
-      if (ops::distinct_size(tensor.layout) < tensor.layout.size() || std::ranges::any_of(bags, is_its_bag))
+      const Placed& tensor = tensor_of(&binding);
+      if (ops::distinct_size(tensor.layout) < tensor.layout.size() || binding.value < op_->first_loaded())
         continue;
-      bags.push_back(tensor.base);
-      bytes += tensor.layout.size() * binding.tensor.element_bytes;
-      if (binding.value >= op_->first_loaded()) values.push_back(binding.value);
+      const auto leader = std::ranges::find_if(
+          leaders, [&](const Binding* other) { return are_same(tensor_of(other).base, tensor.base); });
+      if (leader == leaders.end()) {
+        leaders.push_back(&binding);
+        bytes += tensor.layout.size() * binding.tensor.element_bytes;
+      } else if (tensor.layout.offset > tensor_of(*leader).layout.offset) {
+        *leader = &binding;
+      }
     }
-    return bytes > kCachedBytes ? values : std::vector<int>();
+    std::vector<int> values;
+    for (const Binding* leader : leaders) {
+      if (bytes > kCachedBytes) values.push_back(leader->value);
+    }
+    return values;
   }
 
   void finish_chains() {
@@ -343,7 +356,9 @@ class TileProgram::Writer {
         if (std::erase(unfetched, move.value) > 0) fetches.push_back({Move::Kind::fetch, false, move.value});
       }
       moves.insert(moves.begin(), fetches.begin(), fetches.end());
-      phase.chain.may_repeat = phase.chain.totals.empty() && !works_in_place_;
+      phase.chain.may_repeat = !works_in_place_ && std::ranges::none_of(moves, [](const Move& move) {
+        return move.kind >= Move::Kind::sum;
+      });
     }
   }
 
@@ -358,8 +373,8 @@ class TileProgram::Writer {
   bool works_in_place_ = false;
 };
 
-TileProgram::TileProgram(const Sweep& sweep, const Tiling& tiling)
-    : tiling_(tiling), tiles_in_total_(sweep.tiles_in_total), product_(sweep.product) {
+TileProgram::TileProgram(const Sweep& sweep, Tiling tiling)
+    : tiling_(std::move(tiling)), tiles_in_total_(sweep.tiles_in_total), product_(sweep.product) {
   const Writer writer(*this, sweep);
 }
 

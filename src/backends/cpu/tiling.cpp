@@ -7,14 +7,28 @@ namespace plait::cpu {
 Tiling::Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::optional<int> reduced)
     : tensors_(layouts.size()) {
   merge_axes(layouts, reduced);
-  const std::int64_t most_columns =
-      reduced ? arrange_for_reduction(most_elements) : arrange_for_copies(most_elements);
-  axes_[0].step = tile_columns_ = std::min(axes_[0].extent, most_columns);
-  axes_[1].step = tile_rows_ = std::min(axes_[1].extent, most_elements / tile_columns_);
-  for (const Axis& axis : axes_) tile_count_ *= ceil_div(axis.extent, axis.step);
+  set_steps(most_elements,
+            reduced ? arrange_for_reduction(most_elements) : arrange_for_copies(most_elements));
   if (!axes_[1].is_reduced) return;
   std::swap(axes_[0], axes_[1]);
   row_axis_ = 0;
+}
+
+Tiling Tiling::of_matrices(std::span<const Layout> layouts, std::int64_t most_elements,
+                           std::int64_t most_columns) {
+  Tiling tiling(layouts.size());
+  for (const int axis : {1, 0}) {
+    Axis& next = tiling.axes_.emplace_back(Axis{layouts[0].shape[axis], {}});
+    for (const Layout& layout : layouts) next.strides.push_back(layout.strides[axis]);
+  }
+  tiling.set_steps(most_elements, std::min(most_elements, most_columns));
+  return tiling;
+}
+
+void Tiling::set_steps(std::int64_t most_elements, std::int64_t most_columns) {
+  axes_[0].step = tile_columns_ = std::min(axes_[0].extent, most_columns);
+  axes_[1].step = tile_rows_ = std::min(axes_[1].extent, most_elements / tile_columns_);
+  for (const Axis& axis : axes_) tile_count_ *= ceil_div(axis.extent, axis.step);
 }
 
 // Axes that are adjacent in every tensor act as one.

@@ -13,6 +13,9 @@ class Tiling {
   /// No tile has more than `most_elements`, which is at least 1.
   /// A `reduced` axis becomes the tiles' columns or their rows, and tiles follow each other along it.
   Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::optional<int> reduced = {});
+  /// For matrices that are visited a block at a time, where no block has more than `most_columns`.
+  static Tiling of_matrices(std::span<const Layout> layouts, std::int64_t most_elements,
+                            std::int64_t most_columns);
 
   std::int64_t tiles() const { return tile_count_; }
   std::int64_t tiles_along_reduced() const { return ceil_div(axes_[0].extent, axes_[0].step); }
@@ -61,6 +64,21 @@ class Tiling {
     }
   }
 
+  /// Visits the tiles of a `block` of matrices.
+  template <class Visit>
+  void for_each(const Tile& block, const Visit& visit) const {
+    Tile tile;
+    for (std::int64_t row = 0; row < block.rows; row += tile_rows_) {
+      for (std::int64_t column = 0; column < block.columns; column += tile_columns_) {
+        tile.rows = std::min(tile_rows_, block.rows - row);
+        tile.columns = std::min(tile_columns_, block.columns - column);
+        for (std::size_t i = 0; i < tensors_; ++i)
+          tile.offsets[i] = block.offsets[i] + row * row_stride(i) + column * column_stride(i);
+        visit(tile);
+      }
+    }
+  }
+
  private:
   struct Axis {
     std::int64_t extent;
@@ -69,6 +87,9 @@ class Tiling {
     bool is_reduced = false;
   };
 
+  explicit Tiling(std::size_t tensors) : tensors_(tensors) {}
+
+  void set_steps(std::int64_t most_elements, std::int64_t most_columns);
   void merge_axes(std::span<const Layout> layouts, std::optional<int> reduced);
   /// These put the columns' axis first and the rows' second, and return the most columns for a tile.
   std::int64_t arrange_for_copies(std::int64_t most_elements);
@@ -77,8 +98,8 @@ class Tiling {
   std::size_t tensors_;
   std::vector<Axis> axes_;    // in the order in which tiles step along them
   std::size_t row_axis_ = 1;  // the columns' is the other of the first two
-  std::int64_t tile_rows_;
-  std::int64_t tile_columns_;
+  std::int64_t tile_rows_ = 1;
+  std::int64_t tile_columns_ = 1;
   std::int64_t tile_count_ = 1;
 };
 

@@ -246,6 +246,24 @@ class Stages {
   Address weights_;
 };
 
+/// Adds the `step` that writes the output, each of whose tasks has an even part of the tiles.
+void add_output_step(runtime::Step step, const Convolution& conv, std::int64_t tile, PlanBuilder& builder) {
+  const auto blocks = [tile, geometry = conv.geometry, sizes = Sizes(conv, tile), tasks = step.tasks](
+                          std::int64_t task, const Activation::Visit& visit) {
+    const std::int64_t width = geometry.line_length();
+    for (auto [next, end] = part_of(sizes.tiles, tasks, task); next < end;) {
+      const OutputTile first(geometry, tile, next);
+      const std::int64_t length = std::min((end - next) * tile, width - first.x);
+      for (std::int64_t y = 0; y < first.rows; ++y) {
+        const std::int64_t pixel = first.first_pixel + y * width;
+        visit({0, {pixel, pixel + length}, {0, sizes.features}});
+      }
+      next += ceil_div(length, tile);
+    }
+  };
+  add_product_step(builder, conv.activation.after(std::move(step), conv.features, blocks));
+}
+
 /// Each task takes a block of tiles through all three stages, in its own cache.
 void add_blocks(const std::string& name, const Convolution& conv, std::int64_t tile, std::int64_t blocks,
                 PlanBuilder& builder) {
@@ -258,7 +276,7 @@ void add_blocks(const std::string& name, const Convolution& conv, std::int64_t t
     stages.multiply(frame, memory, tiles.size(), {0, sizes.points});
     stages.transform_output(frame, memory, tiles.begin, tiles);
   };
-  add_product_step(builder, {name, blocks, run, stages.local_bytes() + stages.memory_bytes()});
+  add_output_step({name, blocks, run, stages.local_bytes() + stages.memory_bytes()}, conv, tile, builder);
 }
 
 /// With too few blocks to go round, the threads share each stage, and so the weights. The bits are the same.
@@ -282,7 +300,8 @@ void add_stages(const std::string& name, const Convolution& conv, std::int64_t t
   };
   add_product_step(builder, {name + " in", tile_parts, transform_input, stages.local_bytes(), 0});
   add_product_step(builder, {name, point_parts, multiply});
-  add_product_step(builder, {name + " out", tile_parts, transform_output, stages.local_bytes(), 0});
+  add_output_step({name + " out", tile_parts, transform_output, stages.local_bytes(), 0}, conv, tile,
+                  builder);
 }
 
 }  // namespace

@@ -10,16 +10,19 @@
 #include "base/fail.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/statistics.hpp"
 
 namespace plait::gpu {
 namespace {
 
 constexpr std::array kFamilies = {
     lower_elementwise, lower_movement, lower_ordering,  lower_lines,    lower_products, lower_windows,
-    lower_attention,   lower_sparse,   lower_inference, lower_vertices, lower_fft,
+    lower_attention,   lower_sparse,   lower_inference, lower_vertices, lower_fft,      lower_resampling,
 };
 
 bool takes_fused(const ir::Instr& instr) {
+  if (ops::op_of<ops::Moments>(instr) != nullptr || ops::op_of<ops::LogSoftmax>(instr) != nullptr)
+    return false;
   return ops::op_of<ops::Attention>(instr) == nullptr || has_attention_kernel(instr);
 }
 

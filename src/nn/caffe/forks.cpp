@@ -1,7 +1,5 @@
 // Layers that several forks have, with one meaning.
-#include "graph/indexing.hpp"
 #include "nn/caffe/layer_types.hpp"
-#include "nn/resample.hpp"
 
 namespace plait::nn::caffe {
 namespace {
@@ -37,15 +35,18 @@ Tensor shuffle_channel(Layer& layer, Program& /*program*/) {
   return x.reshape(splice(x.shape(), 1, 2, {groups, x.dim(1) / groups})).transpose(1, 2).reshape(x.shape());
 }
 
+ops::Resize::Change resized(const Tensor& x, int axis, std::int64_t extent) {
+  const auto from = static_cast<double>(x.dim(axis));
+  const auto to = static_cast<double>(extent);
+  return {axis, from, to, {to, from}};
+}
+
 /// Repeats each pixel. SegNet's layer of this name, which unpools, has a second bottom and is refused.
 Tensor upsample(Layer& layer, Program& program) {
-  Tensor x = layer.picture();
+  const Tensor& x = layer.picture();
   const std::int64_t scale = read_count(layer.params(), "scale");
-  for (const int axis : {2, 3}) {
-    x = graph::pick(program, x, axis, element_count({x.dim(axis), scale}),
-                    [&](std::int64_t i) { return i / scale; });
-  }
-  return x;
+  const auto change = [&](int axis) { return resized(x, axis, element_count({x.dim(axis), scale})); };
+  return resample(program, x, {}, {change(2), change(3)});
 }
 
 /// The top's extent along `axis`, for a bottom that has `extent` once it is cropped.
@@ -65,20 +66,16 @@ Tensor interp(Layer& layer, Program& program) {
   Tensor x = layer.picture();
   const std::int64_t before = read_count(layer.params(), "pad_beg", 0, INT32_MIN);
   const std::int64_t after = read_count(layer.params(), "pad_end", 0, INT32_MIN);
+  std::vector<ops::Resize::Change> changes;
   for (const int axis : {2, 3}) {
     const std::int64_t extent = x.dim(axis) + before + after;
     if (before > 0 || after > 0 || extent < 1) {
       fail("pad_beg and pad_end must be at most 0, and leave some of the bottom {}", layer.bottom().shape());
     }
-    const std::int64_t length = interpolated_extent(layer, axis, extent);
-    check_table(length);
-    const double step = length > 1 ? static_cast<double>(extent - 1) / static_cast<double>(length - 1) : 0;
-    std::vector<double> positions(length);
-    for (std::int64_t i = 0; i < length; ++i) positions[i] = static_cast<double>(i) * step;
-    x = interpolate(layer.graph(), program, x.slice(axis, -before, extent - before), axis, positions,
-                    Filter::linear());
+    x = x.slice(axis, -before, extent - before);
+    changes.push_back(resized(x, axis, interpolated_extent(layer, axis, extent)));
   }
-  return x;
+  return resample(program, x, {ops::Interpolation::linear, ops::Resize::Coordinates::align_corners}, changes);
 }
 
 }  // namespace

@@ -62,25 +62,6 @@ Tensor pool(Graph& graph, Program& program, const Tensor& x, Method method, cons
   return where(program, less(program, 0, mean), div(program, mean_square, mean), 0);
 }
 
-/// Where in its plane each window's first maximum lies.
-Tensor find_maxima(Graph& graph, Program& program, const Tensor& x, const ops::Window& slides) {
-  const auto numbers = [&](const Shape& shape, const auto& number) {
-    check_table(element_count(shape));
-    const Array table = Array::uninitialized(DType::float32, shape);
-    std::ranges::generate(table.mutable_values<float>(),
-                          [&, i = std::int64_t{0}]() mutable { return static_cast<float>(number(i++)); });
-    return graph.constant(table);
-  };
-  const Tensor taps = unfold(x, slides, numbers({}, [](std::int64_t) { return -HUGE_VALF; }));
-  const Tensor offsets = numbers({taps.dim(2)}, [&](std::int64_t tap) {
-    return tap / slides[1].kernel * x.dim(3) + tap % slides[1].kernel;
-  });
-  const Tensor corners = numbers({taps.dim(3), taps.dim(4)}, [&](std::int64_t i) {
-    return slides[0].source(i / taps.dim(4)) * x.dim(3) + slides[1].source(i % taps.dim(4));
-  });
-  return add(program, corners, gather(program, offsets, argmax(program, taps, 2)));
-}
-
 bool read_rounding(const Fields& params) {
   if (params.has("ceil_mode")) return params.flag("ceil_mode");  // as forks spell it
   return !params.choice("round_mode", {"CEIL", "FLOOR"}, false);
@@ -105,7 +86,7 @@ Tops pooling(Layer& layer, Program& program) {
           ? reduce(program, method == Method::max ? Reduction::max : Reduction::mean, x, {2, 3}, true)
           : pool(layer.graph(), program, x, method, windows);
   if (method != Method::max || layer.top_count() < 2) return y;
-  const Tensor places = find_maxima(layer.graph(), program, x, windows.overhanging);
+  const Tensor places = cast(program, peak_positions(program, x, windows.overhanging), y.dtype());
   return std::vector{y, where(program, less_equal(program, y, -FLT_MAX), -1, places)};
 }
 

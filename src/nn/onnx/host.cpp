@@ -32,7 +32,7 @@ struct Allowance {
 
 using Held = std::shared_ptr<const Computed>;
 
-Held hold(Array array) { return std::make_shared<Computed>(Computed{{std::move(array)}}); }
+Held hold(Array array) { return std::make_shared<Computed>(Computed{ArrayList({std::move(array)})}); }
 
 template <class T>
 T scalar_of(const Computed& computed, std::string_view what) {
@@ -42,7 +42,7 @@ T scalar_of(const Computed& computed, std::string_view what) {
 
 Held marked(const Held& held, bool is_fixed) {
   if (held->is_fixed == is_fixed) return held;
-  return std::make_shared<Computed>(Computed{held->arrays, held->is_sequence, is_fixed});
+  return std::make_shared<Computed>(Computed{held->arrays.unshared(), held->is_sequence, is_fixed});
 }
 
 /// Stacks `items` along a new first axis. If there are none, the declaration gives their type and shape.
@@ -60,6 +60,41 @@ Array stack(const std::vector<Held>& items, const formats::onnx::ValueInfo& decl
     rows.push_back(graph.constant(item->arrays[0].reshape(splice(item->arrays[0].shape(), 0, 0, {1}))));
   }
   return graph::known_value(concat(rows, 0)).value();
+}
+
+/// The result of a step that only appends to a sequence, passes it on or looks into it. Lowering the step
+/// would visit every item, and so make a loop that builds a sequence quadratic. Returns null for any other
+/// step, and for a faulty one, which its lowering then refuses.
+Held sequence_shortcut(const ScheduledNode& step, const SlotValues& slots) {
+  std::vector<Held> inputs;
+  for (const std::optional<Slot> slot : step.inputs) {
+    if (slot) inputs.push_back(slots[*slot]);
+  }
+  if (inputs.empty() || !inputs[0]->is_sequence || inputs[0]->is_fixed) return nullptr;
+  const bool has_gap =
+      !std::ranges::all_of(std::span(step.inputs).first(inputs.size()), &std::optional<Slot>::has_value);
+  if (has_gap || step.outputs.size() != 1 || !step.node->attributes.empty()) return nullptr;
+
+  const ArrayList& items = inputs[0]->arrays;
+  const auto count = static_cast<std::int64_t>(items.size());
+  const auto position = [&](const Computed& given) -> std::int64_t {
+    const bool suits =
+        !given.is_sequence && given.arrays[0].size() == 1 && is_integer(given.arrays[0].dtype());
+    const std::int64_t index = suits ? scalar_of<std::int64_t>(given, "a position") : INT64_MAX;
+    return index < 0 ? index + count : index;
+  };
+  const auto is = [&](std::string_view op, std::size_t arity) {
+    return step.node->op_type == op && inputs.size() == arity;
+  };
+  if (is("Identity", 1)) return inputs[0];
+  if (is("SequenceLength", 1)) return hold(Array::from<std::int64_t>({}, {count}));
+  if (is("SequenceAt", 2)) {
+    const std::int64_t index = position(*inputs[1]);
+    return index >= 0 && index < count ? hold(items[index]) : nullptr;
+  }
+  const bool appends = is("SequenceInsert", 2) || (is("SequenceInsert", 3) && position(*inputs[2]) == count);
+  if (!appends || inputs[1]->is_sequence) return nullptr;
+  return std::make_shared<Computed>(Computed{items.extended(inputs[1]->arrays[0]), true});
 }
 
 /// One step, lowered with the arrays that it reads as constants.
@@ -159,6 +194,10 @@ class Host::Run {
     };
     if (op == "If") {
       naming_node([&] { branch(step); });
+      return 1;
+    }
+    if (const Held result = sequence_shortcut(step, slots_)) {
+      set_outputs(step, {result});
       return 1;
     }
     const graph::Budget budget(compiler_->options.max_memory);

@@ -212,7 +212,7 @@ Continuation Network::continuation_for(Scope& scope) const {
 NamedArrays Network::finish(const Host::NodeList& steps, const NamedArrays& inputs, SlotValues slots,
                             const Compiler& compiler) const {
   for (const auto& [info, slot] : schedule_.main.inputs)
-    slots[slot] = std::make_shared<Computed>(Computed{{inputs.at(info->name)}});
+    slots[slot] = std::make_shared<Computed>(Computed{ArrayList({inputs.at(info->name)})});
   host_.run(schedule_.main, steps, slots, compiler);
 
   NamedArrays outputs;

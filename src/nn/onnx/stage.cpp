@@ -45,13 +45,13 @@ GraphValue as_constant(Graph& graph, const Computed& computed) {
 }
 
 std::optional<Computed> compute_now(const GraphValue& value) {
-  Computed computed{{}, value.sequence.has_value()};
+  std::vector<Array> arrays;
   for (const Tensor& tensor : value.tensors()) {
     std::optional<Array> known = graph::work_out(tensor);
     if (!known) return std::nullopt;
-    computed.arrays.push_back(std::move(*known));
+    arrays.push_back(std::move(*known));
   }
-  return computed;
+  return Computed{ArrayList(std::move(arrays)), value.sequence.has_value()};
 }
 
 bool is_short(const GraphValue& value) {
@@ -62,7 +62,8 @@ void Exports::add(Scope& scope, Slot slot) {
   const GraphValue& value = scope[slot];
   if (const std::optional<Array> known =
           is_short(value) ? graph::work_out_if_light(value.tensor) : std::nullopt) {
-    known_.emplace_back(slot, std::make_shared<Computed>(Computed{.arrays = {*known}, .is_fixed = true}));
+    known_.emplace_back(
+        slot, std::make_shared<Computed>(Computed{.arrays = ArrayList({*known}), .is_fixed = true}));
     return;
   }
   const std::vector<Tensor> tensors = value.tensors();
@@ -74,9 +75,10 @@ void Exports::add(Scope& scope, Slot slot) {
 void Exports::store(const NamedArrays& outputs, SlotValues& slots) const {
   for (const auto& [slot, known] : known_) slots[slot] = known;
   for (const auto& [slot, count, is_sequence] : outputs_) {
-    Computed computed{{}, is_sequence};
-    for (std::size_t i = 0; i < count; ++i) computed.arrays.push_back(outputs.at(port_name("out", slot, i)));
-    slots[slot] = std::make_shared<Computed>(std::move(computed));
+    std::vector<Array> arrays;
+    arrays.reserve(count);
+    for (std::size_t i = 0; i < count; ++i) arrays.push_back(outputs.at(port_name("out", slot, i)));
+    slots[slot] = std::make_shared<Computed>(Computed{ArrayList(std::move(arrays)), is_sequence});
   }
 }
 

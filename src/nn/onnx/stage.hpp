@@ -12,11 +12,39 @@
 
 namespace plait::nn::onnx {
 
+/// A list that shares its items with those that it has been extended to, so that appending copies nothing.
+class ArrayList {
+ public:
+  explicit ArrayList(std::vector<Array> items)
+      : size_(items.size()), items_(std::make_shared<std::vector<Array>>(std::move(items))) {}
+
+  std::size_t size() const { return size_; }
+  const Array* begin() const { return items_->data(); }
+  const Array* end() const { return begin() + size_; }
+  const Array& operator[](std::size_t index) const { return (*items_)[index]; }
+
+  /// A list that shares nothing with this one but the arrays' elements.
+  ArrayList unshared() const { return ArrayList({begin(), end()}); }
+
+  /// This list and then `item`. No other thread may be using a list that shares its items.
+  ArrayList extended(Array item) const {
+    ArrayList longer = items_->size() == size_ ? *this : unshared();
+    longer.items_->push_back(std::move(item));
+    ++longer.size_;
+    return longer;
+  }
+
+ private:
+  std::size_t size_;
+  std::shared_ptr<std::vector<Array>> items_;
+};
+
 /// A GraphValue that has been computed.
 struct Computed {
-  std::vector<Array> arrays;  ///< There is one, unless it is a sequence.
+  ArrayList arrays;  ///< There is one, unless it is a sequence.
   bool is_sequence = false;
-  /// Whether it follows from constants and shapes alone. Plans then have it as a constant.
+  /// Whether it follows from constants and shapes alone. Plans then have it as a constant. Only such values
+  /// are shared between runs.
   bool is_fixed = false;
 };
 

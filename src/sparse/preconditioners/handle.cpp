@@ -13,8 +13,8 @@ namespace plait::sparse {
 /// It would otherwise be exported with Preconditioner.
 class [[gnu::visibility("hidden")]] Preconditioner::Impl {
  public:
-  Impl(const Matrix& given, SolverOptions asked)
-      : matrix(given), how(std::move(asked)), plans_({.max_memory = options().max_memory}) {
+  Impl(Matrix given, SolverOptions asked)
+      : matrix(std::move(given)), how(std::move(asked)), plans_({.max_memory = options().max_memory}) {
     if (matrix.m() != matrix.n())
       fail("a preconditioner needs a square matrix, and this one is {}x{}", matrix.m(), matrix.n());
     if (how.preconditioner) fail("a preconditioner cannot be made from another");

@@ -110,6 +110,7 @@ ApproximateInverse block_preconditioner(HostMatrix rows, const Distribution& unk
   const std::vector<double> diagonal = diagonal_of(rows, unknowns.first());
   const double sign = usual_sign(diagonal, unknowns);
   std::vector<bool> is_constraint;
+  is_constraint.reserve(diagonal.size());
   for (const double entry : diagonal) is_constraint.push_back(sign * entry <= 0);
   Distributed whole = distribute(std::move(rows), unknowns);
   const Part primal(*whole.columns, is_constraint, false);
@@ -127,6 +128,7 @@ ApproximateInverse block_preconditioner(HostMatrix rows, const Distribution& unk
   // With diag(A) for A, the product is a Laplacian of the constraints. Where A is a Laplacian too, as in
   // Stokes flow, the complement is like a mass matrix, and so like the product's diagonal.
   std::vector<double> inverses;
+  inverses.reserve(primal.rows.size());
   for (const std::int64_t row : primal.rows) inverses.push_back(1 / diagonal[row]);
   scale_columns(b.rows, b.columns->extended(inverses));
   const HostMatrix right = with_global_columns(extended(*b.columns, g));

@@ -21,10 +21,10 @@ std::shared_ptr<Factorization> factorization_of(const ScaledMatrix& a, const Opt
 
 }  // namespace
 
-Candidates::Candidates(ScaledMatrix a, const SolverOptions& how, Settings settings,
+Candidates::Candidates(ScaledMatrix a, SolverOptions how, Settings settings,
                        std::shared_ptr<Factorization> factorization, bool is_transposed)
     : a_(std::move(a)),
-      how_(how),
+      how_(std::move(how)),
       settings_(std::move(settings)),
       factorization_(std::move(factorization)),
       is_transposed_(is_transposed) {}

@@ -18,7 +18,7 @@ class Candidates {
   /// Does the set-up for the first attempt, unless the choice of that depends on the right-hand sides.
   static std::shared_ptr<Candidates> make(const ScaledMatrix& a, const SolverOptions& how,
                                           const Settings& settings);
-  Candidates(ScaledMatrix a, const SolverOptions& how, Settings settings,
+  Candidates(ScaledMatrix a, SolverOptions how, Settings settings,
              std::shared_ptr<Factorization> factorization, bool is_transposed);
 
   const Matrix& matrix() const { return a_.matrix; }

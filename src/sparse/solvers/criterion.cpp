@@ -24,10 +24,10 @@ Value shares_of_fields(const Value& sizes, const Value& fields) {
 
 }  // namespace
 
-Criterion::Criterion(Scales scales, const Value& b, Value rtol, std::int64_t unknowns)
+Criterion::Criterion(Scales scales, const Value& b, const Value& rtol, std::int64_t unknowns)
     : scales_(std::move(scales)),
       b_(b),
-      rtol_(std::move(rtol)),
+      rtol_(rtol),
       root_n_(b.number(std::sqrt(static_cast<double>(unknowns)))),
       size_(Norm(of_free_rows(scales_.rows * load())).value()),
       loosest_(max(size_ / scales_.rows, abs(b))),

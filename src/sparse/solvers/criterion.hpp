@@ -13,7 +13,7 @@ namespace plait::sparse {
 class Criterion {
  public:
   /// `unknowns` are those of all ranks.
-  Criterion(Scales scales, const Value& b, Value rtol, std::int64_t unknowns);
+  Criterion(Scales scales, const Value& b, const Value& rtol, std::int64_t unknowns);
 
   const Scales& scales() const { return scales_; }
 

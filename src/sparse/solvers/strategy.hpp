@@ -70,6 +70,6 @@ std::int64_t max_iter_of(const SolverOptions& how);
 Precond precond_for(const Traits& traits, const Settings& settings);
 
 /// Lists the attempts to make, in order. It refuses options that do not suit the matrix.
-Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& how, const Settings& settings);
+Strategy strategy_for(const ScaledMatrix& a, const SolverOptions& given, const Settings& settings);
 
 }  // namespace plait::sparse

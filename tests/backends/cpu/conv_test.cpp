@@ -55,7 +55,11 @@ Tensor any_epilogue(Sample& s, Tensor y) {
   if (s.one_in(2)) y = mul(s.program, y, s.random_constant(per_feature, y.dtype()));
   if (s.one_in(2)) y = add(s.program, y, s.random_constant(per_feature, y.dtype()));
   if (s.one_in(2)) y = add(s.program, y, any_map(s, y.shape(), y.dtype()));
-  return s.one_in(2) ? relu(s.program, y) : y;
+  if (s.one_in(2)) y = relu(s.program, y);
+  if (s.one_in(3))
+    y = where(s.program, less(s.program, y, 0), mul(s.program, y, s.random_constant(per_feature, y.dtype())),
+              y);
+  return s.one_in(4) ? mul(s.program, any_map(s, y.shape(), y.dtype()), y) : y;
 }
 
 TEST(CpuConv, AgreesForEveryKindOfWindowAndGrouping) {
@@ -71,6 +75,29 @@ TEST(CpuConv, AgreesForEveryKindOfWindowAndGrouping) {
     shape.insert(shape.end(), w.kernel.begin(), w.kernel.end());
     const Tensor weights = s.one_in(4) ? s.random_input(shape, dtype) : s.random_constant(shape, dtype);
     output_map(s, any_epilogue(s, conv(s.program, any_map(s, w.map, dtype), weights, w.window, groups)));
+    expect_cpu_agrees(s, dtype == DType::float32 ? 2e-6 : 4e-15, {}, 1);
+  }
+}
+
+TEST(CpuConv, FewChannelsGoAPlaneAtATime) {
+  for (int seed = 0; seed < 120 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Sample s(seed);
+    const DType dtype = s.one_in(5) ? DType::float64 : DType::float32;
+    const std::int64_t channels = s.pick(1, 4);
+    Windowed w = any_window(s, channels);
+    w.map.back() += s.one_in(4) ? s.pick(500, 1700) : s.pick(50, 120);
+    const Tensor x = any_map(s, w.map, dtype);
+    if (seed % 2 == 0) {
+      const bool depthwise = s.one_in(2);
+      Shape shape = {depthwise ? channels * s.pick(1, 2) : s.pick(1, 4), depthwise ? 1 : channels};
+      shape.insert(shape.end(), w.kernel.begin(), w.kernel.end());
+      output_map(s, any_epilogue(s, conv(s.program, x, s.random_constant(shape, dtype), w.window,
+                                         depthwise ? channels : 1)));
+    } else {
+      output_map(s, (s.one_in(2) ? max_pool : average_pool)(s.program, x, w.kernel, w.window));
+    }
+    EXPECT_THAT(s.compile().describe(), ::testing::HasSubstr("planar"));
     expect_cpu_agrees(s, dtype == DType::float32 ? 2e-6 : 4e-15, {}, 1);
   }
 }

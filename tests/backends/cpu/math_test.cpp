@@ -81,7 +81,8 @@ TEST(CpuMath, PositionsAreOfTheFirstNanOrElseTheFirstExtreme) {
   const Array values = s.random({19, 3, 530}, DType::float32, 9);
   for (float& value : values.mutable_values<float>()) value = s.one_in(900) ? NAN : std::round(value);
   const Tensor x = s.input(values);
-  for (const Tensor& view : {x, x.slice(2, 0, 5), x.slice(0, 0, 1).broadcast_to(x.shape()), x.flip(2)}) {
+  for (const Tensor& view : {x, x.slice(2, 0, 5), x.slice(0, 0, 1).broadcast_to(x.shape()), x.flip(2),
+                             cast(s.program, x, DType::float64)}) {
     for (int axis = 0; axis < 3; ++axis) {
       s.output(argmax(s.program, view, axis));
       s.output(argmin(s.program, view, axis));
@@ -96,6 +97,14 @@ TEST(CpuCopy, InterleavesAFewPlanes) {
   for (const std::int64_t planes : {2, 3, 4, 5}) {
     for (const std::int64_t length : {7, 16, 37}) s.output(s.random_input({2, planes, length}).transpose());
   }
+  expect_cpu_agrees(s, 0);
+}
+
+TEST(CpuCopy, TransposesIntoVeryShortRows) {
+  test::Sample s;
+  s.output(s.random_input({9, 11, 2, 2, 20}).permute({4, 0, 2, 1, 3}));
+  s.output(s.random_input({20, 1, 1}).broadcast_to({20, 30, 2}));
+  s.output(s.random_input({2, 1, 20}).broadcast_to({2, 30, 20}).transpose(0, 2));
   expect_cpu_agrees(s, 0);
 }
 

@@ -34,7 +34,9 @@ Tensor any_matrices(Sample& s, Shape shape, DType dtype) {
 Tensor any_product_epilogue(Sample& s, Tensor c) {
   if (s.one_in(2)) c = add(s.program, c, s.random_input({c.dim(-1)}, c.dtype()));
   if (s.one_in(2)) c = add(s.program, c, neg(s.program, any_matrices(s, c.shape(), c.dtype())));
-  return s.one_in(2) ? clamp(s.program, c, -1, 20) : c;
+  if (s.one_in(2)) c = clamp(s.program, c, -1, 20);
+  if (s.one_in(3)) c = abs(s.program, c);
+  return s.one_in(4) ? sub(s.program, any_matrices(s, c.shape(), c.dtype()), c) : c;
 }
 
 TEST(CpuMatMul, AgreesAtEdgeSizesInEveryForm) {
@@ -77,7 +79,8 @@ class ForcedStrassen final : public runtime::Backend {
     const ops::Epilogue& epilogue = ops::op_of<ops::MatMul>(instr)->epilogue();
     cpu::Destination to{matrices(instr.result()),
                         {instr, epilogue, builder},
-                        matrices(instr.operand(epilogue.residual_slot()))};
+                        matrices(instr.operand(epilogue.residual_slot())),
+                        {instr, epilogue, builder.place(instr.result()), builder}};
     to.finish.residual = {to.residual->origin, to.residual->row_stride};
     cpu::lower_strassen(matrices(instr.operand(0)), matrices(instr.operand(1)), to, levels_, builder);
   }

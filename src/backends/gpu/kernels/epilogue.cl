@@ -1,4 +1,5 @@
-// Stores an element of a product. The result, and any scale, bias and residual, are further parameters.
+// Stores an element of a product. The result, and the epilogue's operands, are further parameters.
+#include "functions.cl"
 
 #ifdef scale_element
 #define SCALE(value, b, r, c) value *= scale_element(b, r, c)
@@ -24,11 +25,16 @@
 #define CLAMP(value)
 #endif
 
+#ifndef ACTIVATE
+#define ACTIVATE(value, b, r, c)
+#endif
+
 #define FINISH(value, batch, row, column)                        \
   {                                                              \
     SCALE(value, batch, row, column);                            \
     SHIFT(value, batch, row, column);                            \
     ADD_RESIDUAL(value, batch, row, column);                     \
     CLAMP(value);                                                \
+    ACTIVATE(value, batch, row, column);                         \
     result_element(batch, row, column) = T_STORE(value);         \
   }

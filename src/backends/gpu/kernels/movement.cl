@@ -36,6 +36,37 @@ KERNEL void gather(GLOBAL const T* from, GLOBAL const i64* indices, GLOBAL T* in
   into[into_at(ITEM)] = position < 0 ? 0 : from[from_at(ITEM) + position * stride];
 }
 
+// `axes` has, from the innermost: the result's extent and stride, the margin before, and the operand's extent
+// and stride. `mode` is a Pad::Mode: constant, edge, reflect, wrap or symmetric.
+KERNEL void pad(GLOBAL const T* from, GLOBAL const T* fill, GLOBAL T* into, GLOBAL const i64* axes, idx count,
+                idx rank, idx mode) {
+  if (ITEM >= count) return;
+  idx rest = ITEM;
+  idx source = 0;
+  idx target = 0;
+  bool is_margin = false;
+  for (idx axis = 0; axis < rank; ++axis, axes += 5) {
+    const idx position = rest % (idx)axes[0];
+    const idx extent = (idx)axes[3];
+    idx at = position - (idx)axes[2];
+    rest /= (idx)axes[0];
+    if (at < 0 || at >= extent) {
+      is_margin = true;
+      if (mode <= 1 || extent == 1) {
+        at = at < 0 ? 0 : extent - 1;
+      } else {
+        const idx repeats_edge = mode == 2 ? 0 : 1;
+        const idx period = mode == 3 ? extent : 2 * (extent - 1 + repeats_edge);
+        at = (at % period + period) % period;
+        if (at >= extent) at = period - repeats_edge - at;
+      }
+    }
+    source += at * (idx)axes[4];
+    target += position * (idx)axes[1];
+  }
+  into[target] = mode == 0 && is_margin ? *fill : from[source];
+}
+
 // A move is a position in `from` and one in `into`.
 KERNEL void shuffle(GLOBAL const T* from, GLOBAL T* into, GLOBAL const i64* moves, idx count) {
   if (ITEM < count) into[moves[2 * (i64)ITEM + 1]] = from[moves[2 * (i64)ITEM]];

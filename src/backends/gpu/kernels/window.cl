@@ -39,6 +39,53 @@ KERNEL void narrow_conv(GLOBAL const T* input, GLOBAL const T* weights, idx coun
   FINISH(sum, 0, pixel, feature);
 }
 
+KERNEL void peak_positions(GLOBAL const T* input, GLOBAL i64* result, idx count, idx features) {
+  LOCATE_WINDOW();
+  const i64 nowhere = (i64)in_z * in_y * in_x;
+  i64 position = nowhere;
+  T peak = 0;
+  FOR_TAPS(i, z, z) {
+    FOR_TAPS(j, y, y) {
+      FOR_TAPS(k, x, x) {
+        const T value = input[INPUT_AT(feature)];
+        if (position == nowhere || (peak == peak && !(value <= peak))) {
+          peak = value;
+          position = ((i64)z * in_y + y) * in_x + x;
+        }
+      }
+    }
+  }
+  result[result_at(ITEM)] = position;
+}
+
+// The taps that fall on the result at `at`, of the `in_` windows along one axis.
+#define FOR_SOURCES(tap, window, at, axis)                                                                  \
+  for (idx tap = dilation_##axis == 1 ? (at + pad_##axis) % stride_##axis : 0, window;                      \
+       tap < kernel_##axis && tap * dilation_##axis <= at + pad_##axis;                                     \
+       tap += dilation_##axis == 1 ? stride_##axis : 1)                                                     \
+    if (window = (at + pad_##axis - tap * dilation_##axis) / stride_##axis,                                 \
+        window < in_##axis && window * stride_##axis + tap * dilation_##axis == at + pad_##axis)
+
+// Here the input is a map of the windows for each tap, and neighbours take neighbouring pixels.
+KERNEL void overlap_add(GLOBAL const T* input, GLOBAL T* result, idx count, idx features, idx tap_step_z,
+                        idx tap_step_y, idx tap_step_x) {
+  if (ITEM >= count) return;
+  const idx column = ITEM % out_x;
+  const idx row = ITEM / out_x % out_y;
+  const idx slice = ITEM / out_x / out_y % out_z;
+  const idx plane = ITEM / out_x / out_y / out_z;
+  const idx image = plane / features;
+  T_value sum = 0;
+  FOR_SOURCES(i, z, slice, z) {
+    FOR_SOURCES(j, y, row, y) {
+      FOR_SOURCES(k, x, column, x) {
+        sum += T_LOAD(input[INPUT_AT(plane % features) + i * tap_step_z + j * tap_step_y + k * tap_step_x]);
+      }
+    }
+  }
+  result[result_at(ITEM)] = T_STORE(sum);
+}
+
 KERNEL void pool(GLOBAL const T* input, GLOBAL T* result, idx count, idx features, idx takes_max) {
   LOCATE_WINDOW();
   T total = takes_max ? -INF : 0;

@@ -80,6 +80,7 @@ void add_copy(Lowering& gpu, const Placed& from, const Placed& into, double shar
 bool lower_elementwise(const ir::Instr& instr, Lowering& gpu);
 bool lower_movement(const ir::Instr& instr, Lowering& gpu);
 bool lower_ordering(const ir::Instr& instr, Lowering& gpu);
+bool lower_resampling(const ir::Instr& instr, Lowering& gpu);
 bool lower_fft(const ir::Instr& instr, Lowering& gpu);
 bool lower_lines(const ir::Instr& instr, Lowering& gpu);
 bool lower_products(const ir::Instr& instr, Lowering& gpu);

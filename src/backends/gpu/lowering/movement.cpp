@@ -9,6 +9,7 @@
 #include "backends/gpu/lowering/matrices.hpp"
 #include "ops/check.hpp"
 #include "ops/indexing.hpp"
+#include "ops/pad.hpp"
 
 namespace plait::gpu {
 namespace {
@@ -54,14 +55,32 @@ void lower_concat(const ir::Instr& instr, const ops::Concat& concat, Lowering& g
   }
 }
 
-void lower_gather(const ir::Instr& instr, int axis, Lowering& gpu) {
+void lower_pad(const ir::Instr& instr, const ops::Pad& pad, Lowering& gpu) {
+  const Placed from = gpu.place(instr.operand(0));
+  const Placed into = gpu.place(instr.result());
+  if (into.layout.size() == 0) return;
+  Shape axes;  // innermost first
+  for (const int axis : into.layout.order()) {
+    axes.insert(axes.begin(), {into.layout.shape[axis], into.layout.strides[axis], pad.before()[axis],
+                               from.layout.shape[axis], from.layout.strides[axis]});
+  }
+  axes.push_back(0);  // a table cannot be empty
+  Kernel kernel = movement_kernel("pad", from.dtype);
+  kernel.pass("from", from).pass("into", into).pass("axes", gpu.table(axes)).fix("rank", into.layout.rank());
+  kernel.pass("fill", pad.mode() == ops::Pad::Mode::constant ? gpu.place(instr.operand(1)) : from);
+  kernel.pass("count", into.layout.size()).fix("mode", static_cast<int>(pad.mode()));
+  gpu.add("pad", kernel.reach(2 * std::max(from.layout.bounds().second, into.layout.bounds().second))
+                     .launch_over(into.layout.size()));
+}
+
+void lower_gather(const ir::Instr& instr, const ops::Gather& gather, Lowering& gpu) {
+  const int axis = gather.axis();
   const Placed from = gpu.place(instr.operand(0));
   const Placed indices = gpu.place(instr.operand(1));
   const Placed into = gpu.place(instr.result());
   Layout others{into.layout.shape, from.layout.strides};
   others.strides[axis] = 0;
-  Layout along{into.layout.shape, Shape(into.layout.rank())};
-  along.strides[axis] = indices.layout.strides[0];
+  const Layout along = gather.spread(indices.layout, into.layout.shape);
 
   Kernel kernel = movement_kernel("gather", from.dtype);
   kernel.pass("from", from).pass("indices", indices).pass("into", into).pass("count", into.layout.size());
@@ -123,7 +142,9 @@ bool lower_movement(const ir::Instr& instr, Lowering& gpu) {
   } else if (const auto* concat = ops::op_of<ops::Concat>(instr)) {
     lower_concat(instr, *concat, gpu);
   } else if (const auto* gather = ops::op_of<ops::Gather>(instr)) {
-    lower_gather(instr, gather->axis(), gpu);
+    lower_gather(instr, *gather, gpu);
+  } else if (const auto* pad = ops::op_of<ops::Pad>(instr)) {
+    lower_pad(instr, *pad, gpu);
   } else if (const auto* check = ops::op_of<ops::CheckStatus>(instr)) {
     lower_check(instr, *check, gpu);
   } else if (shuffle != nullptr && shuffle->from() != shuffle->into()) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "backends/gpu/codegen/expression.hpp"
 #include "backends/gpu/lowering/matrices.hpp"
 #include "base/fail.hpp"
 
@@ -48,6 +49,18 @@ Placed scratch_for(Lowering& gpu, const Destination& into, std::int64_t pieces) 
                      Layout::row_major({into.batches() * pieces, into.rows(), into.columns()}));
 }
 
+void pass_activation(Kernel& kernel, const Destination& into) {
+  std::string text = "const T v0 = value;\n";
+  for (int value = 1; const Placed& other : into.others) {
+    const std::string name = fmt::format("other{}", value);
+    pass_matrices(kernel.declare("GLOBAL const T* " + name), name, other, into.batch_rank);
+    text += fmt::format("const T v{} = {}_element(b, r, c);\n", value++, name);
+  }
+  text += statements_of(*into.activation, std::vector(into.others.size() + 1, into.result.dtype));
+  kernel.define("ACTIVATE(value, b, r, c)",
+                fmt::format("{}value = v{}", text, into.activation->value_count() - 1));
+}
+
 void add_finish(Lowering& gpu, const Placed& parts, const Destination& into) {
   const std::int64_t count = into.result.layout.size();
   Kernel kernel("product.cl", "finish_product");
@@ -87,7 +100,8 @@ bool add_library_product(Lowering& gpu, const Placed& a, const Placed& b, const 
   if (!left || !right || !gpu.has_gemm()) return false;
 
   const auto direct = blas_transpose(into.result);
-  const bool is_direct = direct && !direct->is_transposed && !into.bias && !into.residual && !into.clamp;
+  const bool is_direct = direct && !direct->is_transposed && !into.bias && !into.residual && !into.clamp &&
+                         into.activation == nullptr;
   const Placed c = is_direct ? into.result : scratch_for(gpu, into, 1);
   const GemmShape shape = {a.dtype,        into.columns(), into.rows(), depth,
                            into.batches(), *left,          *right,      blas_transpose(c).value()};
@@ -113,6 +127,9 @@ Destination Destination::of(const ir::Instr& instr, const ops::Product& op, Lowe
   if (epilogue.bias) into.bias = per_feature(epilogue.bias_slot());
   if (epilogue.residual) into.residual = view(gpu.place(instr.operand(epilogue.residual_slot())));
   if (epilogue.clamps()) into.clamp = {std::min(epilogue.low, epilogue.high), epilogue.high};
+  into.activation = epilogue.activation.get();
+  for (const ir::Object* other : instr.operands().subspan(epilogue.activation_slot()))
+    into.others.push_back(view(gpu.place(*other)));
   return into;
 }
 
@@ -124,6 +141,7 @@ void Destination::pass_to(Kernel& kernel) const {
     if (*tensor)
       pass_matrices(kernel.declare(fmt::format("GLOBAL const T* {}", name)), name, **tensor, batch_rank);
   }
+  if (activation != nullptr) pass_activation(kernel, *this);
   if (!clamp) return;
   kernel.define("CLAMPS", 1).declare("T low").declare("T high");
   kernel.pass_real("low", clamp->first, result.dtype).pass_real("high", clamp->second, result.dtype);

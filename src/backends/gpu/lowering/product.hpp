@@ -27,6 +27,8 @@ struct Destination {
   int batch_rank;
   std::optional<Placed> scale{}, bias{}, residual{};
   std::optional<std::pair<double, double>> clamp{};
+  const ops::Elementwise* activation = nullptr;
+  std::vector<Placed> others{};  ///< The activation's operands after the product.
 };
 
 /// Completes and adds product.cl's `product`, which has its left operand already. `b` is [batch..., depth,

@@ -6,6 +6,8 @@
 #include "backends/gpu/lowering/matrices.hpp"
 #include "backends/gpu/lowering/product.hpp"
 #include "base/fail.hpp"
+#include "base/shape.hpp"
+#include "ops/overlap_add.hpp"
 
 namespace plait::gpu {
 namespace {
@@ -96,18 +98,37 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& conv, Lowering& gpu) {
       Destination::of(instr, conv, gpu, 1, [&](const Placed& map) { return by_group(map, conv.groups()); }));
 }
 
-void lower_pool(const ir::Instr& instr, const ops::Pool& pool, Lowering& gpu) {
+/// A kernel that makes each element of the result from its window.
+Kernel pooling_kernel(std::string name, const ir::Instr& instr, const ops::Window& window, Lowering& gpu) {
   const Placed input = gpu.place(instr.operand(0));
   const Placed result = gpu.place(instr.result());
-  const std::int64_t count = result.layout.size();
-  Kernel kernel("window.cl", "pool");
-  pass_window(kernel, pool.window(), input.layout, result.layout);
+  Kernel kernel("window.cl", std::move(name));
+  pass_window(kernel, window, input.layout, result.layout);
   kernel.type("T", input.dtype).pass("input", input).pass("result", result);
   kernel.walk({{"result", with_last(result, 1).layout}}, true)
-      .pass("count", count)
+      .pass("count", result.layout.size())
       .pass("features", result.layout.shape[1]);
-  gpu.add(pool.name(),
-          kernel.fix("takes_max", pool.kind() == ops::Pool::Kind::max ? 1 : 0).launch_over(count));
+  return kernel;
+}
+
+void lower_overlap_add(const ir::Instr& instr, const ops::OverlapAdd& op, Lowering& gpu) {
+  const Placed input = gpu.place(instr.operand(0));
+  const Placed result = gpu.place(instr.result());
+  const int windows = result.layout.rank();
+  const ops::Map3 taps = op.taps_and_windows(input.layout).first;
+  Kernel kernel("window.cl", "overlap_add");
+  pass_window(kernel, op.window(),
+              {splice(input.layout.shape, 2, windows, {}), splice(input.layout.strides, 2, windows, {})},
+              result.layout);
+  kernel.type("T", input.dtype)
+      .pass("input", input)
+      .pass("result", result)
+      .walk({{"result", result.layout}}, true);
+  kernel.pass("tap_step_z", taps.strides[0])
+      .pass("tap_step_y", taps.strides[1])
+      .pass("tap_step_x", taps.strides[2]);
+  kernel.pass("count", result.layout.size()).pass("features", result.layout.shape[1]);
+  gpu.add(op.name(), kernel.launch_over(result.layout.size()));
 }
 
 }  // namespace
@@ -116,7 +137,14 @@ bool lower_windows(const ir::Instr& instr, Lowering& gpu) {
   if (const auto* conv = ops::op_of<ops::Conv>(instr)) {
     lower_conv(instr, *conv, gpu);
   } else if (const auto* pool = ops::op_of<ops::Pool>(instr)) {
-    lower_pool(instr, *pool, gpu);
+    Kernel kernel = pooling_kernel("pool", instr, pool->window(), gpu);
+    kernel.fix("takes_max", pool->kind() == ops::Pool::Kind::max ? 1 : 0);
+    gpu.add(pool->name(), kernel.launch_over(instr.result().layout().size()));
+  } else if (const auto* peaks = ops::op_of<ops::PeakPositions>(instr)) {
+    gpu.add(peaks->name(), pooling_kernel("peak_positions", instr, peaks->window(), gpu)
+                               .launch_over(instr.result().layout().size()));
+  } else if (const auto* overlap = ops::op_of<ops::OverlapAdd>(instr)) {
+    lower_overlap_add(instr, *overlap, gpu);
   } else {
     return false;
   }

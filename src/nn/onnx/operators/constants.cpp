@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "graph/budget.hpp"
+#include "graph/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
@@ -61,11 +62,11 @@ Tensor range(Node& node, Program& program) {
     return rounded;
   };
   const long double steps = std::ceil((read(1) - read(0)) / read(2));
-  if (read(2) == 0 || !(steps <= limits::kTable)) {
+  if (read(2) == 0 || !(steps <= limits::kElements)) {
     fail("the range from {} to {} in steps of {} is past the limit of {} elements", node.number(0),
-         node.number(1), node.number(2), limits::kTable);
+         node.number(1), node.number(2), limits::kElements);
   }
-  const Tensor counts = node.graph().arange(static_cast<std::int64_t>(std::max(steps, 0.0L)));
+  const Tensor counts = graph::iota(node.graph(), program, static_cast<std::int64_t>(std::max(steps, 0.0L)));
   const DType dtype = node.input(0).dtype();
   const DType stash = node.element_type("stash_type", DType::float32);
   const auto operand = [&](const Tensor& x) {

@@ -5,6 +5,7 @@
 #include "nn/layers.hpp"
 #include "nn/neighbours.hpp"
 #include "nn/onnx/operators/operators.hpp"
+#include "ops/statistics.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -62,20 +63,28 @@ Tensor spread(const Tensor& per_group, std::int64_t channels) {
       .reshape(with_last({channels}));
 }
 
-/// The mean over the group of each channel, as [batch, channels, 1...]. Pixels are averaged first, so that
-/// the map is never viewed with its channel and spatial axes merged.
-Tensor group_mean(Program& program, const Tensor& x, std::int64_t groups) {
-  Tensor means = reduce(program, Reduction::mean, x, axis_range(2, x.rank()), true);
-  if (groups == x.dim(1)) return means;
-  const Tensor grouped = means.reshape({x.dim(0), groups, x.dim(1) / groups});
-  return spread(reduce(program, Reduction::mean, grouped, {2}), x.dim(1)).reshape(means.shape());
+/// From a value for each channel, [batch, channels], the mean over each one's group.
+Tensor group_mean(Program& program, const Tensor& values, std::int64_t groups) {
+  const Tensor grouped = values.reshape({values.dim(0), groups, values.dim(1) / groups});
+  return spread(reduce(program, Reduction::mean, grouped, {2}), values.dim(1));
 }
 
+/// Each channel is measured by itself, so that the map is never viewed with its channel and spatial axes
+/// merged.
 Tensor normalize_groups(Node& node, Program& program, const Tensor& x, std::int64_t groups,
                         const Tensor& scale, const Tensor& bias) {
-  const Tensor centred = sub(program, x, group_mean(program, x, groups));
-  const Tensor variance = group_mean(program, mul(program, centred, centred), groups);
-  const Tensor factor = div(program, along(x, 1, scale), deviation(node, program, variance));
+  const Tensor pixels = x.reshape({x.dim(0), x.dim(1), element_count(splice(x.shape(), 0, 2, {}))});
+  const Tensor moments = move_axis(graph::apply(program, std::make_shared<ops::Moments>(), {pixels}), 2, 0);
+  Tensor mean = moments[0];
+  Tensor variance = moments[1];
+  if (groups != x.dim(1)) {
+    mean = group_mean(program, moments[0], groups);
+    const Tensor gap = sub(program, moments[0], mean);
+    variance = group_mean(program, add(program, variance, mul(program, gap, gap)), groups);
+  }
+  const Shape each = splice(Shape(x.rank() - 2, 1), 0, 0, mean.shape());
+  const Tensor factor = div(program, along(x, 1, scale), deviation(node, program, variance.reshape(each)));
+  const Tensor centred = sub(program, x, mean.reshape(each));
   return narrow(node, program, add(program, mul(program, centred, factor), along(x, 1, bias)));
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
@@ -6,6 +7,7 @@
 #include "nn/neighbours.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "nn/onnx/operators/window.hpp"
+#include "ops/overlap_add.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -26,53 +28,20 @@ ops::Window with_overhang(Node& node, const Tensor& x, ops::Window slides) {
   return slides;
 }
 
-/// The row-major position in an image of `extents` under each tap of each window, as [taps, windows]. A tap
-/// on the padding has the position just past the image.
-Array window_positions(const ops::Window& slides, const Shape& extents) {
-  const Shape counts = window_counts(slides, extents);
-  const std::size_t rank = slides.size();
-  Shape both;
-  for (const ops::Slide& slide : slides) both.push_back(slide.kernel);
-  const std::int64_t taps = element_count(both);
-  both.insert(both.end(), counts.begin(), counts.end());
-  check_table(element_count(both));
-
-  const Array table = Array::uninitialized(DType::int64, {taps, element_count(counts)});
-  auto next = table.mutable_values<std::int64_t>().begin();
-  const std::int64_t pixels = element_count(extents);
-  ops::for_each_index(both, [&](const ops::Index& index) {
-    std::int64_t position = 0;
-    bool is_inside = true;
-    for (std::size_t axis = 0; axis < rank; ++axis) {
-      const std::int64_t at = slides[axis].source(index[rank + axis], index[axis]);
-      is_inside = is_inside && at >= 0 && at < extents[axis];
-      position = is_inside ? position * extents[axis] + at : pixels;
-    }
-    *next++ = position;
-  });
-  return table;
-}
-
-/// Where in the flattened `x` each of `peaks` first occurs in its window.
-Tensor peak_positions(Node& node, Program& program, const Tensor& x, const Tensor& peaks,
-                      const ops::Window& slides) {
-  const Shape extents = splice(x.shape(), 0, 2, {});
-  const Tensor images = as_rows(x, 2);
-  const Tensor table = node.constant(window_positions(slides, extents));
-  const Tensor taps = gather(program, images, minimum(program, table, images.dim(1) - 1), 1);
-  // A NaN is the peak of its window, though it equals nothing.
-  const Tensor is_peak =
-      logical_or(program, equal(program, taps, peaks.reshape({images.dim(0), 1, table.dim(1)})),
-                 logical_not(program, equal(program, taps, taps)));
-  Tensor positions = reduce(program, Reduction::min, where(program, is_peak, table, images.dim(1)), {1});
+/// Where in the flattened `x` each window's maximum first occurs.
+Tensor peak_indices(Node& node, Program& program, const Tensor& x, const ops::Window& slides) {
+  Tensor positions = peak_positions(program, x, slides);
   if (node.flag("storage_order")) {
-    const Axes axes = axis_range(0, static_cast<int>(extents.size()));
-    const Tensor by_columns = node.graph().arange(images.dim(1)).reshape({extents.rbegin(), extents.rend()});
-    positions = gather(program, by_columns.permute({axes.rbegin(), axes.rend()}).flatten(), positions);
+    Tensor rest = std::exchange(positions, filled(node.graph(), DType::int64, {}, 0));
+    for (int axis = x.rank() - 1; axis >= 2; --axis) {
+      positions = add(program, mul(program, positions, x.dim(axis)), rem(program, rest, x.dim(axis)));
+      rest = div(program, rest, x.dim(axis));
+    }
   }
-  return add(program, positions,
-             on_axis(mul(program, node.graph().arange(images.dim(0)), images.dim(1)), 0, 2))
-      .reshape(peaks.shape());
+  const Tensor planes = node.graph()
+                            .arange(x.dim(0) * x.dim(1))
+                            .reshape(splice(Shape(x.rank() - 2, 1), 0, 0, {x.dim(0), x.dim(1)}));
+  return add(program, positions, mul(program, planes, element_count(splice(x.shape(), 0, 2, {}))));
 }
 
 std::vector<Tensor> pool_max(Node& node, Program& program) {
@@ -84,7 +53,7 @@ std::vector<Tensor> pool_max(Node& node, Program& program) {
   const Tensor wide = is_bytes ? as_type(program, x, DType::float32) : x;
   const Tensor y = as_type(program, max_pool(program, wide, kernel, to_window(slides)), x.dtype());
   if (!node.is_wanted(1)) return {y};
-  return {y, peak_positions(node, program, x, y, slides)};
+  return {y, peak_indices(node, program, wide, slides)};
 }
 
 Tensor unpool_max(Node& node, Program& program) {
@@ -114,15 +83,17 @@ Tensor columns_to_image(Node& node, Program& program) {
   expect_rank("the input", x, 3);
   const Shape extents = node.integers(1);
   const Tensor image = zero_like(node.graph(), x).broadcast_to(splice(extents, 0, 0, {1, 1}));
-  const Tensor table =
-      node.constant(window_positions(read_explicit_window(node, image, node.integers(2)), extents));
-  if (x.dim(1) % table.dim(0) != 0 || x.dim(2) != table.dim(1))
-    fail("the input {} does not suit {} windows of {} taps", x.shape(), table.dim(1), table.dim(0));
-  const std::int64_t channels = x.dim(1) / table.dim(0);
-  const Tensor columns = x.reshape({x.dim(0) * channels, table.size()}).transpose();
-  const Tensor zeros = filled(node.graph(), x.dtype(), {image.size() + 1, columns.dim(1)}, 0);
-  const Tensor sums = scatter(program, zeros, table.flatten(), columns, 0, Reduction::sum);
-  return sums.slice(0, 0, image.size()).transpose().reshape(splice(extents, 0, 0, {x.dim(0), channels}));
+  const Shape kernel = node.integers(2);
+  const ops::Window slides = read_explicit_window(node, image, kernel);
+  const Shape counts = window_counts(slides, extents);
+  const std::int64_t taps = element_count(kernel);
+  if (x.dim(1) % taps != 0 || x.dim(2) != element_count(counts))
+    fail("the input {} does not suit {} windows of {} taps", x.shape(), element_count(counts), taps);
+  const Shape shape = splice(counts, 0, 0, splice(kernel, 0, 0, {x.dim(0), x.dim(1) / taps}));
+  const Tensor wide = x.dtype() == DType::float16 ? widen(program, x) : x;
+  const Tensor sums =
+      graph::apply(program, std::make_shared<ops::OverlapAdd>(slides, extents), {wide.reshape(shape)});
+  return as_type(program, sums, x.dtype());
 }
 
 Tensor pool_average(Node& node, Program& program) {

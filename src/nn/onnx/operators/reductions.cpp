@@ -7,6 +7,7 @@
 #include "nn/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
+#include "ops/statistics.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -79,10 +80,8 @@ Lowering position_of(Tensor (*find)(Program&, const Tensor&, int, bool)) {
 }
 
 Tensor log_softmax(Program& program, const Tensor& input, int axis) {
-  const Tensor x = widen(program, input);
-  const Tensor shifted = sub(program, x, plain<Reduction::max>(program, x, {axis}));
-  return as_type(program, sub(program, shifted, log_sum(program, exp(program, shifted), {axis})),
-                 input.dtype());
+  const Tensor logs = graph::apply(program, std::make_shared<ops::LogSoftmax>(axis), {widen(program, input)});
+  return as_type(program, logs, input.dtype());
 }
 
 /// The input, and the axis to work along. Before opset 13, the axis and all that follow it counted as one.

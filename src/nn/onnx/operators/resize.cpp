@@ -1,135 +1,51 @@
-// Resizing is separable: each axis that changes is sampled in turn.
 #include <algorithm>
 #include <cmath>
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
-#include "graph/indexing.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
-#include "nn/resample.hpp"
 
 namespace plait::nn::onnx {
 namespace {
 
-enum class Mode : std::uint8_t { nearest, linear, cubic };
-enum class Rounding : std::uint8_t { half_down, half_up, floor, ceil, up_if_shrinking };
+using Change = ops::Resize::Change;
+using Coordinates = ops::Resize::Coordinates;
+using Method = ops::Resize::Method;
+using Scale = ops::Resize::Scale;
+using ops::Interpolation;
+
 enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
-enum class Coordinates : std::uint8_t {
-  half_pixel,
-  half_pixel_symmetric,
-  pytorch_half_pixel,
-  tf_half_pixel,
-  align_corners,
-  asymmetric,
-  crop,
-};
 
-/// A ratio of lengths stays a fraction, so that a position that is exactly a tie is computed as one.
-struct Scale {
-  double numerator;
-  double denominator = 1;
-  /// A float only approximates its ratio, and dividing in float is what most often lands on the tie.
-  bool is_float = false;
-
-  double value() const { return numerator / denominator; }
-  double undo(double x) const {
-    return is_float ? static_cast<float>(x / numerator) : x * denominator / numerator;
-  }
-};
-
-/// How one axis changes.
-struct Change {
-  int axis;
-  double from;
-  double to;
-  Scale scale;
-  double crop_start = 0;
-  double crop_end = 1;
-
-  bool is_identity() const { return to == from && scale.value() == 1 && crop_start == 0 && crop_end == 1; }
-
-  /// Where element `i` of the output lies in the input.
-  double position(Coordinates coordinates, double i) const {
-    switch (coordinates) {
-      case Coordinates::half_pixel: return scale.undo(i + 0.5) - 0.5;
-      case Coordinates::half_pixel_symmetric: return (from - scale.undo(to)) / 2 + scale.undo(i + 0.5) - 0.5;
-      case Coordinates::pytorch_half_pixel: return to > 1 ? scale.undo(i + 0.5) - 0.5 : 0;
-      case Coordinates::tf_half_pixel: return scale.undo(i + 0.5);
-      case Coordinates::align_corners: return to > 1 ? i * (from - 1) / (to - 1) : 0;
-      case Coordinates::asymmetric: return scale.undo(i);
-      case Coordinates::crop: break;
-    }
-    return std::lerp(crop_start, crop_end, to > 1 ? i / (to - 1) : 0.5) * (from - 1);
-  }
-};
-
-/// The defaults are the meaning of Upsample, and of Resize before opset 11.
-struct Method {
-  Coordinates coordinates = Coordinates::asymmetric;
-  Rounding rounding = Rounding::up_if_shrinking;
-  std::optional<Filter> filter{};  // empty for the nearest neighbour
-  bool antialias = false;
-  float outside = 0;  // the value beyond the input, which only a crop reaches
-};
-
-double round_by(Rounding rounding, double position, const Scale& scale) {
-  switch (rounding) {
-    case Rounding::half_down: return std::ceil(position - 0.5);
-    case Rounding::half_up: return std::floor(position + 0.5);
-    case Rounding::floor: return std::floor(position);
-    case Rounding::ceil: return std::ceil(position);
-    case Rounding::up_if_shrinking: break;
-  }
-  return scale.value() < 1 ? std::ceil(position) : std::floor(position);
+/// Replaces what a crop has sampled from beyond the input. Positions are monotonic, so that is at the ends.
+Tensor fill_outside(Program& program, const Tensor& y, float fill, const Change& change) {
+  const auto is_outside = [&](std::int64_t i) {
+    const double position = change.position(Coordinates::crop, static_cast<double>(i));
+    return position < 0 || position > change.from - 1;
+  };
+  const std::int64_t extent = y.dim(change.axis);
+  check_table(extent);  // which bounds the search
+  std::int64_t begin = 0;
+  std::int64_t end = extent;
+  while (begin < end && is_outside(begin)) ++begin;
+  while (begin < end && is_outside(end - 1)) --end;
+  Shape before(y.rank());
+  Shape after(y.rank());
+  before[change.axis] = begin;
+  after[change.axis] = extent - end;
+  return pad(program, y.slice(change.axis, begin, end), before, after, PadMode::constant, fill);
 }
 
-std::vector<double> positions_of(const Change& change, Coordinates coordinates) {
-  check_table(convert<std::int64_t>(change.to));
-  if (change.from == 0 && change.to > 0) fail("axis {} has no elements to sample", change.axis);
-  std::vector<double> positions(static_cast<std::size_t>(change.to));
-  for (std::size_t i = 0; i < positions.size(); ++i) {
-    // A crop can lie anywhere; just outside is as good as far outside.
-    positions[i] = std::clamp(change.position(coordinates, static_cast<double>(i)), -1.0, change.from);
+/// `outside` is the value beyond the input, which only a crop reaches.
+Tensor resize(Node& node, Program& program, const Method& method, const std::vector<Change>& changes,
+              float outside = 0) {
+  const DType dtype = node.input(0).dtype();
+  Tensor y = resample(program, node.input(0), method, changes);
+  for (const Change& change : changes) {
+    if (method.coordinates == Coordinates::crop && !change.is_identity())
+      y = fill_outside(program, y, outside, change);
   }
-  return positions;
-}
-
-Tensor sample(Graph& graph, Program& program, const Tensor& x, const Method& method, const Change& change) {
-  const std::vector<double> positions = positions_of(change, method.coordinates);
-  if (method.filter) {
-    const double width = method.antialias && change.to > 0 ? std::max(1 / change.scale.value(), 1.0) : 1;
-    return interpolate(graph, program, x, change.axis, positions, method.filter->stretched(width));
-  }
-  return graph::pick(program, x, change.axis, std::ssize(positions), [&](std::int64_t i) {
-    const double nearest = round_by(method.rounding, positions[i], change.scale);
-    return static_cast<std::int64_t>(std::clamp(nearest, 0.0, change.from - 1));
-  });
-}
-
-/// Replaces what a crop has sampled from beyond the input.
-Tensor fill_outside(Graph& graph, Program& program, const Tensor& y, float fill, const Change& change) {
-  std::vector<bool> inside;
-  for (const double position : positions_of(change, Coordinates::crop)) {
-    inside.push_back(position >= 0 && position <= change.from - 1);
-  }
-  const Tensor mask = graph.constant(Array::from({std::ssize(inside)}, inside));
-  return where(program, along(y, change.axis, mask), y, fill);
-}
-
-Tensor resize(Node& node, Program& program, const Method& method, std::vector<Change> changes) {
-  std::erase_if(changes, std::mem_fn(&Change::is_identity));
-  // Inner axes go first: their gathers move the smallest pieces, and most resizing enlarges.
-  std::ranges::sort(changes, std::greater(), &Change::axis);
-  Tensor y = node.input(0);
-  const DType dtype = y.dtype();
-  const bool rounds = method.filter && is_integer(dtype);
-  if (rounds) y = cast(program, y, size_of(dtype) == 1 ? DType::float32 : DType::float64);
-  if (method.filter) y = widen(program, y);
-  for (const Change& change : changes) y = sample(node.graph(), program, y, method, change);
-  if (method.coordinates == Coordinates::crop) {
-    for (const Change& change : changes) y = fill_outside(node.graph(), program, y, method.outside, change);
-  }
+  const bool rounds = method.interpolation != Interpolation::nearest && is_integer(dtype);
   return as_type(program, rounds ? round(program, y) : y, dtype);
 }
 
@@ -199,16 +115,12 @@ Method read_method(Node& node) {
       node.choice<Coordinates>("coordinate_transformation_mode",
                                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
                                 "tf_half_pixel_for_nn", "align_corners", "asymmetric", "tf_crop_and_resize"});
-  method.rounding =
-      node.choice<Rounding>("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  method.rounding = node.choice<ops::Resize::Rounding>(
+      "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   method.antialias = node.flag("antialias");
-  method.outside = node.real("extrapolation_value", 0);
-  const Filter cubic = Filter::cubic(node.real("cubic_coeff_a", -0.75F));
-  const bool exclude_outside = node.flag("exclude_outside");
-  if (const auto mode = node.choice<Mode>("mode", {"nearest", "linear", "cubic"}); mode != Mode::nearest) {
-    method.filter = mode == Mode::linear ? Filter::linear() : cubic;
-    method.filter->exclude_outside = exclude_outside;
-  }
+  method.cubic_slope = node.real("cubic_coeff_a", -0.75F);
+  method.exclude_outside = node.flag("exclude_outside");
+  method.interpolation = node.choice<Interpolation>("mode", {"nearest", "linear", "cubic"});
   return method;
 }
 
@@ -222,10 +134,8 @@ Tensor upsample(Node& node, Program& program) {
   } else {
     scales = {1, 1, node.get<float>("height_scale"), node.get<float>("width_scale")};
   }
-  Method method;
-  if (node.choice<Mode>("mode", {"nearest", node.opset() < 7 ? "bilinear" : "linear"}) == Mode::linear) {
-    method.filter = Filter::linear();
-  }
+  const Method method{
+      node.choice<Interpolation>("mode", {"nearest", node.opset() < 7 ? "bilinear" : "linear"})};
   return resize(node, program, method, by_scales(x, axis_range(0, x.rank()), scales));
 }
 
@@ -246,7 +156,7 @@ Tensor resize_operator(Node& node, Program& program) {
       has(2) ? by_scales(x, axes, node.numbers(2)) : by_sizes(x, axes, node.integers(3), aspect);
   if (method.coordinates == Coordinates::crop && has_roi) add_crop(node.numbers(1), changes);
   for (const Change& change : changes) refuse_disputed(node.opset(), method.coordinates, change);
-  return resize(node, program, method, changes);
+  return resize(node, program, method, changes, node.real("extrapolation_value", 0));
 }
 
 }  // namespace

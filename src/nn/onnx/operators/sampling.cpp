@@ -7,110 +7,19 @@
 #include "nn/onnx/operators/operators.hpp"
 #include "nn/onnx/operators/window.hpp"
 #include "ops/regions.hpp"
+#include "ops/sample.hpp"
 
 namespace plait::nn::onnx {
 namespace {
 
-enum class Sampling : std::uint8_t { linear, nearest, cubic };
-enum class Outside : std::uint8_t { zeros, border, reflection };
-
-/// Interpolates maps [batch, channels, spatial...], as a weighted sum of gathers of whole pixels.
-class Sampler {
- public:
-  Sampler(Graph& graph, Program& program, const Tensor& maps, Sampling mode, Outside outside,
-          bool align_corners = false)
-      : program_(program),
-        extents_(splice(maps.shape(), 0, 2, {})),
-        pixels_(pad_axis(as_rows(move_axis(maps, 1, -1), maps.rank() - 1), 0, 0, 1)),
-        images_(mul(program, graph.arange(maps.dim(0)), element_count(extents_))),
-        mode_(mode),
-        outside_(outside),
-        align_corners_(align_corners) {
-    if (element_count(extents_) == 0) fail("the input {} has no pixels to sample", maps.shape());
-  }
-
-  /// `coordinates` has a tensor [batch, points...] for each spatial axis. Returns [batch, points...,
-  /// channels].
-  Tensor at(const std::vector<Tensor>& coordinates) {
-    std::vector<Tap> taps = {{on_axis(images_, 0, coordinates[0].rank()), std::nullopt}};
-    for (int axis = 0; axis < std::ssize(extents_); ++axis) {
-      std::vector<Tap> crossed;
-      for (const auto& [row, weight] : taps_along(axis, coordinates[axis])) {
-        for (const Tap& tap : taps)
-          crossed.push_back({add(program_, tap.row, row),
-                             tap.weight ? mul(program_, *tap.weight, weight.value()) : weight});
-      }
-      taps = std::move(crossed);
-    }
-    std::optional<Tensor> sum;
-    for (const auto& [row, weight] : taps) {
-      Tensor term = gather(program_, pixels_, minimum(program_, row, zero_row()));
-      if (weight)
-        term = mul(program_, term, weight->reshape(splice(term.shape(), row.rank(), term.rank(), {1})));
-      sum = sum ? add(program_, *sum, term) : term;
-    }
-    return sum.value();
-  }
-
- private:
-  struct Tap {
-    Tensor row;
-    std::optional<Tensor> weight;
-  };
-
-  std::int64_t zero_row() const { return pixels_.dim(0) - 1; }
-
-  /// Folds whole-numbered positions into [0, extent).
-  Tensor reflect(const Tensor& position, double extent) {
-    const double shift = align_corners_ ? 0 : 0.5;
-    const double period = 2 * (extent - 1 + 2 * shift);
-    const Tensor phase = rem(program_, abs(program_, add(program_, position, shift)), period);
-    return sub(program_, minimum(program_, phase, sub(program_, period, phase)), shift);
-  }
-
-  /// What a whole-numbered position adds to the row. One that is to read zero adds enough to reach that row.
-  Tensor offset(int axis, const Tensor& position) {
-    const std::int64_t extent = extents_[axis];
-    const Tensor folded =
-        outside_ == Outside::reflection ? reflect(position, static_cast<double>(extent)) : position;
-    const Tensor whole = cast(program_, folded, DType::int64);
-    const Tensor inside = clamp(program_, whole, 0, extent - 1);
-    const Tensor rows = mul(program_, inside, element_count(splice(extents_, 0, axis + 1, {})));
-    return outside_ == Outside::zeros ? where(program_, equal(program_, whole, inside), rows, zero_row())
-                                      : rows;
-  }
-
-  /// Keys' weight, with a slope of -3/4, for a distance of up to 1 if `is_near`, and from 1 to 2 otherwise.
-  Tensor cubic(const Tensor& distance, bool is_near) {
-    const auto terms = is_near ? std::array{1.25, -2.25, 0.0, 1.0} : std::array{-0.75, 3.75, -6.0, 3.0};
-    Tensor sum = add(program_, mul(program_, distance, terms[0]), terms[1]);
-    for (const double term : std::span(terms).subspan(2))
-      sum = add(program_, mul(program_, sum, distance), term);
-    return sum;
-  }
-
-  std::vector<Tap> taps_along(int axis, const Tensor& coordinate) {
-    if (mode_ == Sampling::nearest) return {{offset(axis, round(program_, coordinate)), std::nullopt}};
-    const Tensor low = floor(program_, coordinate);
-    const Tensor fraction = sub(program_, coordinate, low);
-    const int reach = mode_ == Sampling::linear ? 1 : 2;
-    std::vector<Tap> taps;
-    for (int tap = 1 - reach; tap <= reach; ++tap) {
-      const Tensor distance = tap > 0 ? sub(program_, tap, fraction) : sub(program_, fraction, tap);
-      taps.push_back({offset(axis, add(program_, low, tap)),
-                      reach == 1 ? sub(program_, 1, distance) : cubic(distance, tap == 0 || tap == 1)});
-    }
-    return taps;
-  }
-
-  Program& program_;
-  Shape extents_;
-  Tensor pixels_;  // a row for each pixel, and a last one of zeros
-  Tensor images_;  // the first row of each image
-  Sampling mode_;
-  Outside outside_;
-  bool align_corners_;
-};
+/// `coordinates` has a tensor [batch, points...] for each spatial axis. Returns [batch, channels, points...].
+Tensor sample_at(Program& program, const ops::Sample& op, const Tensor& maps,
+                 const std::vector<Tensor>& coordinates) {
+  std::vector operands = {maps};
+  for (const Tensor& each : coordinates) operands.push_back(as_rows(each, 1));
+  return graph::apply(program, std::make_shared<ops::Sample>(op), operands)
+      .reshape(splice(coordinates[0].shape(), 1, 1, {maps.dim(1)}));
+}
 
 Tensor grid_sample(Node& node, Program& program) {
   const Tensor x = widen(program, node.input(0));
@@ -122,20 +31,17 @@ Tensor grid_sample(Node& node, Program& program) {
         "and a grid [batch, points..., axes], not {} and {}",
         x.shape(), grid.shape());
   }
-  const auto mode = node.opset() < 20 ? node.choice<Sampling>("mode", {"bilinear", "nearest", "bicubic"})
-                                      : node.choice<Sampling>("mode", {"linear", "nearest", "cubic"});
-  const auto outside = node.choice<Outside>("padding_mode", {"zeros", "border", "reflection"});
-  const bool align_corners = node.flag("align_corners");
-  std::vector<Tensor> coordinates;
-  for (int axis = 0; axis < axes; ++axis) {
-    const Tensor from_edge = add(program, move_axis(grid, -1, 0)[axes - 1 - axis], 1);  // x comes first
-    const std::int64_t extent = x.dim(2 + axis);
-    const Tensor twice = align_corners ? mul(program, from_edge, extent - 1)
-                                       : sub(program, mul(program, from_edge, extent), 1);
-    coordinates.push_back(mul(program, twice, 0.5));
-  }
-  const Tensor samples = Sampler(node.graph(), program, x, mode, outside, align_corners).at(coordinates);
-  return as_type(program, move_axis(samples, -1, 1), node.input(0).dtype());
+  using enum ops::Interpolation;
+  const std::size_t mode = node.opset() < 20
+                               ? node.choice<std::size_t>("mode", {"bilinear", "nearest", "bicubic"})
+                               : node.choice<std::size_t>("mode", {"linear", "nearest", "cubic"});
+  const ops::Sample op(std::array{linear, nearest, cubic}.at(mode),
+                       node.choice<ops::Sample::Outside>("padding_mode", {"zeros", "border", "reflection"}),
+                       node.flag("align_corners") ? ops::Sample::Units::centres : ops::Sample::Units::edges);
+  std::vector<Tensor> coordinates(axes);
+  for (int axis = 0; axis < axes; ++axis)
+    coordinates[axis] = move_axis(grid, -1, 0)[axes - 1 - axis];  // x comes first
+  return as_type(program, sample_at(program, op, x, coordinates), node.input(0).dtype());
 }
 
 Tensor affine_grid(Node& node, Program& program) {
@@ -192,8 +98,8 @@ Tensor deformable_convolution(Node& node, Program& program) {
     coordinates.push_back(add(program, offsets[axis], node.constant(to_array(x.dtype(), shape, regular))));
   }
   const Tensor maps = x.reshape(splice(x.shape(), 0, 2, {x.dim(0) * sets, x.dim(1) / sets}));
-  Tensor patches = move_axis(
-      Sampler(node.graph(), program, maps, Sampling::linear, Outside::zeros).at(coordinates), -1, 1);
+  const ops::Sample op(ops::Interpolation::linear, ops::Sample::Outside::zeros, ops::Sample::Units::pixels);
+  Tensor patches = sample_at(program, op, maps, coordinates);
   if (node.has_input(4)) patches = mul(program, patches, move_axis(per_tap(4, 1), 0, 1));
 
   // With the taps as channels, what is left is a convolution with a kernel of one pixel.

@@ -8,6 +8,7 @@
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "ops/reference.hpp"
+#include "ops/suppression.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -20,9 +21,15 @@ Tensor list(Node& node, const Shape& values) {
 Shape positions_in(const Array& array) {
   Shape positions;
   visit_dtype(array.dtype(), [&]<class T>() {
-    for (std::int64_t i = 0; i < array.size(); ++i) {
-      if (convert<bool>(load<T>(array.data(), i))) positions.push_back(i);
-    }
+    const auto is_set = [data = array.data()](std::int64_t i) {
+      return convert<bool>(load<T>(data, i)) ? 1 : 0;
+    };
+    const std::int64_t size = array.size();
+    std::int64_t count = 0;
+    for (std::int64_t i = 0; i < size; ++i) count += is_set(i);
+    // Each position is written and perhaps kept, since no branch on a mask could be predicted.
+    positions.resize(count);
+    for (std::int64_t i = 0, kept = 0; kept < count; kept += is_set(i++)) positions[kept] = i;
   });
   return positions;
 }
@@ -35,9 +42,12 @@ Tensor non_zero(Node& node, Program& /*program*/) {
   const Array coordinates = Array::uninitialized(DType::int64, {std::ssize(x.shape()), count});
   const std::span values = coordinates.mutable_values<std::int64_t>();
   for (auto axis = std::ssize(x.shape()) - 1; axis >= 0; --axis) {
-    for (std::int64_t i = 0; i < count; ++i) {
-      values[axis * count + i] = rests[i] % x.shape()[axis];
-      rests[i] /= x.shape()[axis];
+    // The positions ascend, so only the first of each line needs a division.
+    const std::int64_t extent = x.shape()[axis];
+    for (std::int64_t i = 0, line = 0; i < count; ++i) {
+      if (rests[i] >= (line + 1) * extent) line = rests[i] / extent;
+      values[axis * count + i] = rests[i] - line * extent;
+      rests[i] = line;
     }
   }
   return node.constant(coordinates);
@@ -100,60 +110,6 @@ std::vector<Tensor> unique(Node& node, Program& program) {
           list(node, counts)};
 }
 
-struct Box {
-  /// Either two opposite corners, or the centre and the size.
-  Box(std::span<const float> numbers, bool is_centred) {
-    for (int axis = 0; axis < 2; ++axis) {
-      const float a = numbers[axis];
-      const float b = numbers[2 + axis];
-      low.at(axis) = is_centred ? a - b / 2 : std::min(a, b);
-      high.at(axis) = is_centred ? a + b / 2 : std::max(a, b);
-    }
-  }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  /// The intersection over union of two boxes.
-  float overlap(const Box& other) const {
-    float common = 1;
-    for (int axis = 0; axis < 2; ++axis)
-      common *= std::max(
-          std::min(high.at(axis), other.high.at(axis)) - std::max(low.at(axis), other.low.at(axis)), 0.0F);
-    return common > 0 ? common / (area() + other.area() - common) : 0;
-  }
-
-  std::array<float, 2> low{};
-  std::array<float, 2> high{};
-};
-
-struct Suppression {
-  std::int64_t most;
-  float most_overlap;
-  std::optional<float> least_score;
-  bool is_centred;
-
-  /// The best boxes that do not overlap a better one that is kept. Ties go to the first.
-  Shape keep(std::span<const float> boxes, std::span<const float> scores) const {
-    std::vector<std::pair<float, std::int64_t>> heap;  // a score, and the position negated
-    for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
-      if (least_score ? scores[i] > *least_score : !std::isnan(scores[i])) heap.emplace_back(scores[i], -i);
-    }
-    std::ranges::make_heap(heap);
-    Shape kept;
-    std::vector<Box> winners;
-    for (; !heap.empty() && std::ssize(kept) < most; heap.pop_back()) {
-      std::ranges::pop_heap(heap);
-      const std::int64_t i = -heap.back().second;
-      const Box box(boxes.subspan(4 * i, 4), is_centred);
-      if (std::ranges::any_of(winners, [&](const Box& winner) { return box.overlap(winner) > most_overlap; }))
-        continue;
-      kept.push_back(i);
-      winners.push_back(box);
-    }
-    return kept;
-  }
-};
-
 Tensor non_max_suppression(Node& node, Program& /*program*/) {
   const Shape shape = node.input(1).shape();
   if (shape.size() != 3 || node.input(0).shape() != Shape{shape[0], shape[2], 4}) {
@@ -165,9 +121,10 @@ Tensor non_max_suppression(Node& node, Program& /*program*/) {
   if (boxes.dtype() != DType::float32 || scores.dtype() != DType::float32)
     fail("boxes and scores must be float32");
   const auto has = [&](std::size_t index) { return node.has_input(index) && node.input(index).size() > 0; };
-  const Suppression rule{has(2) ? node.whole_number(2) : 0, has(3) ? static_cast<float>(node.number(3)) : 0,
-                         has(4) ? std::optional(static_cast<float>(node.number(4))) : std::nullopt,
-                         node.flag("center_point_box")};
+  const ops::Suppression rule{
+      has(2) ? node.whole_number(2) : 0, has(3) ? static_cast<float>(node.number(3)) : 0,
+      has(4) ? std::nextafter(static_cast<float>(node.number(4)), HUGE_VALF) : -HUGE_VALF,
+      node.flag("center_point_box")};
 
   const std::int64_t count = shape[2];
   Shape rows;

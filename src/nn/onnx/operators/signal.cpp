@@ -59,9 +59,7 @@ Tensor short_time_fourier(Node& node, Program& program) {
   if (node.has_input(3)) length = node.whole_number(3);
   if (step < 1 || length < 1 || length > signal.dim(1))
     fail("frames of {} in steps of {} do not suit the signal {}", length, step, signal.shape());
-  const Tensor starts = node.graph().arange(0, signal.dim(1) - length + 1, step);
-  Tensor frames =
-      gather(program, signal, add(program, on_axis(starts, 0, 2), node.graph().arange(length)), 1);
+  Tensor frames = graph::sliding_windows(signal, 1, length, step);
   if (window) frames = mul(program, frames, along(frames, 2, *window));
   return Transform{length, false, node.flag("onesided", true)}.apply(program, frames, 2);
 }

@@ -17,7 +17,7 @@ bool has_wide_rows(const Layout& layout, int axis) {
 
 bool has_position_kernel(const ir::Instr& instr, const ops::Reduce& op) {
   const Layout& layout = instr.operand(0).layout();
-  return instr.operand(0).dtype() == DType::float32 && instr.result().dtype() == DType::int64 &&
+  return is_wide_float(instr.operand(0).dtype()) && instr.result().dtype() == DType::int64 &&
          layout.size() > 0 && layout.shape[op.axis()] <= INT32_MAX;
 }
 
@@ -35,15 +35,18 @@ void lower_positions(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder&
   const TiledTensor source(from, tiling, 0);
   const TiledTensor target(into, tiling, 1);
 
-  const auto find = [=, kernel = position_kernel(op.kind())](const Frame& frame, const Tiling::Tile& tile) {
-    for (std::int64_t row = 0; row < tile.rows; ++row) {
-      const float* x = frame.at<const float>(source.origin) + tile.offsets[0] + row * source.row_stride;
-      auto* y = frame.at<std::int64_t>(target.origin) + tile.offsets[1] + row * target.row_stride;
-      kernel({x, source.column_stride, stride}, tile.columns, length, {y, target.column_stride});
-    }
-  };
-  add_tiled_step(builder, {.kernel = op.name()}, tiling,
-                 static_cast<double>(tiling.rows() * tiling.columns() * (length + 16)) / 2, find);
+  ops::visit_wide_float(from.dtype, [&]<class T>() {
+    const auto find = [=, kernel = pick<T>(position_kernels(op.kind()))](const Frame& frame,
+                                                                         const Tiling::Tile& tile) {
+      for (std::int64_t row = 0; row < tile.rows; ++row) {
+        const T* x = frame.at<const T>(source.origin) + tile.offsets[0] + row * source.row_stride;
+        auto* y = frame.at<std::int64_t>(target.origin) + tile.offsets[1] + row * target.row_stride;
+        kernel.find({x, source.column_stride, stride}, tile.columns, length, {y, target.column_stride});
+      }
+    };
+    add_tiled_step(builder, {.kernel = op.name()}, tiling,
+                   static_cast<double>(tiling.rows() * tiling.columns() * (length + 16)) / 2, find);
+  });
 }
 
 }  // namespace plait::cpu
