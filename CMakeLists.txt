@@ -34,6 +34,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/BuildTime.cmake)
 include(cmake/Exports.cmake)
+include(cmake/LibrarySize.cmake)
 if(PLAIT_SANITIZE)
   include(cmake/Sanitizers.cmake)
 endif()
@@ -63,6 +64,7 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 plait_export_namespaces(plait plait)
+plait_trim(plait)
 if(NOT SKBUILD)  # a wheel cannot hold links, and would have a copy under each name
   set_target_properties(plait PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

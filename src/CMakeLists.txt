@@ -1,10 +1,18 @@
 # Every .cpp file of every room is part of the library, but for the MPI module's.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cluster/mpi/[^/]*$")
+set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG protozero::protozero
+  xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
+# These only write programs, kernels and reports, choose methods, or define an op that the devices have kernels for.
+set(writers backends/gpu backends/model cache codelets nn/caffe nn/onnx/operators report
+  "bp/(inference|propagation|tree)" "graph/(conv_transpose|elementwise_ops|fft|indexing|script|tensor_ops)"
+  "nn/(indexing|layers|loop|neighbours)" "ops/(attention|fused|norm|overlap_add|regions|sample|separable|statistics)"
+  "sparse/(algebra|field)" sparse/preconditioners/inverse
+  "sparse/solvers/(append|candidates|criterion|krylov|rounds|scales|search|settings|strategy)")
+list(JOIN writers | writers)
+plait_optimise_for_size(sources "/src/(${writers})[/.]" ${dependencies})
 target_sources(plait_objects PRIVATE ${sources})
-target_link_libraries(plait_objects PRIVATE
-  Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG protozero::protozero xxhash::headers
-  ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(plait_objects PRIVATE ${dependencies})
 plait_precompile(plait_objects)
 include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 add_subdirectory(backends/gpu)

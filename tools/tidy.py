@@ -26,6 +26,9 @@ STANDALONE_COMMAND += ["-Icompat/poplar/include", "-idirafter", "src/codelets/em
 CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
 STANDALONE_COMMAND += ["-isystem", str(CUDA_HEADERS)]
 CUDA_USERS = Path("tests/gpu/cuda").resolve()
+ONLY_FOR_GCC = re.compile(
+    r"-Winvalid-pch|-fpch-preprocess|-f(no-)?align-jumps|-fno-reorder-blocks-and-partition"
+)
 SECONDS_TO_KEEP = 30 * 24 * 3600
 
 
@@ -63,7 +66,7 @@ def without_precompiled_header(command: list[str]) -> list[str]:
     if "-include" in command:
         at = command.index("-include")
         command = command[:at] + command[at + 2 :]
-    return [word for word in command if word not in ("-Winvalid-pch", "-fpch-preprocess")]
+    return [word for word in command if not ONLY_FOR_GCC.fullmatch(word)]
 
 
 def scan(source: Path, batch: Path, command: list[str]) -> Unit:

@@ -1,0 +1,31 @@
+# Keeps the library small, without touching the code that loops over the data.
+
+# Moves those sources in the list `variable` that match `pattern` to a part of plait_objects that is optimised for
+# size, which makes them a third smaller. Further arguments are the libraries that they use.
+function(plait_optimise_for_size variable pattern)
+  if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+    return()
+  endif()
+  set(compact ${${variable}})
+  list(FILTER compact INCLUDE REGEX ${pattern})
+  list(FILTER ${variable} EXCLUDE REGEX ${pattern})
+  set(${variable} ${${variable}} PARENT_SCOPE)
+
+  add_library(plait_compact OBJECT ${compact})
+  target_compile_options(plait_compact PRIVATE -Os -ffunction-sections)
+  target_include_directories(plait_compact PRIVATE $<TARGET_PROPERTY:plait_objects,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_link_libraries(plait_compact PRIVATE fmt::fmt ${ARGN})
+  plait_precompile(plait_compact)
+  plait_batch(plait_compact ${compact})
+  target_sources(plait_objects INTERFACE $<TARGET_OBJECTS:plait_compact>)
+endfunction()
+
+# Lets the linker drop unused functions from `target`, and spares each function its padding and a second unwind table.
+# Loops are still aligned, and in the kernels so are the targets of jumps.
+function(plait_trim target)
+  target_compile_options(plait_objects PRIVATE -ffunction-sections -fno-align-functions
+    "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-reorder-blocks-and-partition>")
+  file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.cpp)
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-falign-jumps>)
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--gc-sections>)
+endfunction()
