@@ -28,6 +28,9 @@ template <class V>
 struct Pair {
   V re;
   V im;
+
+  HWY_INLINE Pair() {}  // NOLINT(modernize-use-equals-default): that would lack the target's attributes
+  HWY_INLINE Pair(V real, V imaginary) : re(real), im(imaginary) {}
 };
 
 template <class V>

@@ -27,6 +27,7 @@ template <class T>
 struct PackMask {
   hn::Mask<Tag<T>> part[kPackVectors];
 
+  HWY_INLINE PackMask() {}  // NOLINT(modernize-use-equals-default): that would lack the target's attributes
   HWY_INLINE PackMask operator&(PackMask b) const { PLAIT_EACH(PackMask, hn::And(part[i], b.part[i])); }
   HWY_INLINE PackMask operator|(PackMask b) const { PLAIT_EACH(PackMask, hn::Or(part[i], b.part[i])); }
   HWY_INLINE PackMask operator!() const { PLAIT_EACH(PackMask, hn::Not(part[i])); }

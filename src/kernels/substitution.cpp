@@ -28,6 +28,8 @@ struct Unknown {
   /// So many rows keep eight sums in registers.
   static constexpr int kRows = 8 / kVectors;
 
+  HWY_INLINE Unknown() {}  // NOLINT(modernize-use-equals-default): that would lack the target's attributes
+
   HWY_INLINE void load(const Number* x, std::int64_t index) {
     PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) vectors[v] =
         hn::LoadU(D(), x + index * kNumbers + v * kWidth);
