@@ -30,12 +30,9 @@ bool is_copy_back(const ir::Instr& instr, const std::vector<ir::Instr*>& body) {
   bool is_later = false;
   return std::ranges::all_of(body, [&](const ir::Instr* other) {
     is_later = is_later || other == &instr;
-    const auto uses = [](const std::vector<ir::Bag*>& bags, const ir::Bag& bag) {
-      return std::ranges::count(bags, &bag) > 0;
-    };
-    const bool updates_value = uses(other->reads(), from.bag()) && uses(other->writes(), from.bag());
+    const bool updates_value = holds(other->reads(), from.bag()) && holds(other->writes(), from.bag());
     return other == &instr ||
-           !(uses(other->writes(), state) || (is_later && uses(other->reads(), state)) || updates_value);
+           !(holds(other->writes(), state) || (is_later && holds(other->reads(), state)) || updates_value);
   });
 }
 

@@ -1,6 +1,7 @@
 // The time of element-wise work is its trips through memory, and for scalars its steps. Nearby instructions
 // that loop over the same elements can share one of either.
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "ops/sparse.hpp"

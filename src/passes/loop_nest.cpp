@@ -22,10 +22,6 @@ Shape squeezed(Shape shape) {
   return shape;
 }
 
-bool intersect(const std::vector<ir::Bag*>& a, const std::vector<ir::Bag*>& b) {
-  return std::ranges::find_first_of(a, b) != a.end();
-}
-
 }  // namespace
 
 bool can_swap(const ir::Instr& a, const ir::Instr& b) {

@@ -61,9 +61,7 @@ bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later) {
   const ir::Instr* between = instr.next();
   for (int distance = 0; between != nullptr && distance < kMostDistance;
        ++distance, between = between->next()) {
-    const std::vector<ir::Bag*> written = between->writes();
-    if (!between->blocks().empty() || std::ranges::find_first_of(written, changeable) != written.end())
-      return false;
+    if (!between->blocks().empty() || intersect(between->writes(), changeable)) return false;
     if (between == &later) return true;
   }
   return false;

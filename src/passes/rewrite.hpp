@@ -28,6 +28,14 @@ inline std::vector<ir::Object*> operands_of(const ir::Instr& instr) {
   return {instr.operands().begin(), instr.operands().end()};
 }
 
+inline bool holds(const std::vector<ir::Bag*>& bags, const ir::Bag& bag) {
+  return std::ranges::count(bags, &bag) > 0;
+}
+
+inline bool intersect(const std::vector<ir::Bag*>& a, const std::vector<ir::Bag*>& b) {
+  return std::ranges::find_first_of(a, b) != a.end();
+}
+
 /// Whether it is a view of each element of its Bag, once.
 bool covers_bag(const ir::Object& object);
 

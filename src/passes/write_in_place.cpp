@@ -11,10 +11,6 @@ namespace {
 /// Keeps compilation linear.
 constexpr int kMostDistance = 256;
 
-bool holds(const std::vector<ir::Bag*>& bags, const ir::Bag& bag) {
-  return std::ranges::count(bags, &bag) > 0;
-}
-
 /// Whether the state may get its new value at `writer` already, and keeps it for all who read that value.
 bool can_write_early(const ir::Instr& writer, const ir::Instr& copy) {
   const ir::Bag& value = copy.operand(0).bag();

@@ -30,6 +30,8 @@ struct Address {
 
   std::uint32_t region = kNull;
   std::size_t offset = 0;
+
+  bool operator==(const Address&) const = default;
 };
 
 /// The host's end of a stream.

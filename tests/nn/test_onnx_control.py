@@ -111,6 +111,21 @@ CASES = {
             }>
             y = ConcatFromSequence <axis=1, new_axis=1> (some)
         }""", yes=np.True_), counts(2, 6, 1), False),
+    "loop that appends to a sequence, and to what it had before": (
+        model("""g (float[6,4] x, int64 n) => (float[k,4] y, float[4] z) {
+            rows = SplitToSequence <keepdims=0> (x)
+            some, last = Loop (n, yes, rows, start) <body = b (int64 i, bool go, seq(float[4]) s, float[4] v)
+                    => (bool more, seq(float[4]) s2, float[4] v2) {
+                more = Identity (go)
+                row = SequenceAt (s, i)
+                sum = Add (row, v)
+                s2 = SequenceInsert (s, sum)
+                other = SequenceInsert (s, row)
+                v2 = SequenceAt (other, end)
+            }>
+            y = ConcatFromSequence <axis=0, new_axis=1> (some)
+            z = Identity (last)
+        }""", yes=np.True_, start=noise(4), end=np.int64(-1)), counts(2, 300, 0), False),
     "scan along other axes, backwards": (
         model("""g (float[6,4] x) => (float[6] total, float[6,4] sums) {
             total, sums = Scan <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],

@@ -192,6 +192,16 @@ def test_an_index_past_its_own_axis_does_not_reach_the_next_row(tmp_path):
         net.run(tmp_path)
 
 
+def test_a_sequence_holds_one_type(tmp_path):
+    nodes = [
+        node("SequenceConstruct", ["x"], ["one"]),
+        node("SequenceInsert", ["one", "i"], ["two"]),
+        node("SequenceAt", ["two", "i"], ["y"]),
+    ]
+    with refused("a sequence of float32 cannot take a tensor of int64"):
+        Net(nodes, {"x": V}, {"i": np.int64(1)}).run(tmp_path)
+
+
 @pytest.mark.parametrize("length", [-1, 5])
 def test_a_sequence_cannot_be_longer_than_its_tensor(length, tmp_path):
     lengths = ints(4, 0, length, 1, 1, 1)

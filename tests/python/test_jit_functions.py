@@ -132,6 +132,7 @@ ANY_TYPE = """
     np.roll(x, 7), np.roll(x, (1, -2), (0, 2)), np.roll(m, 1, (0, 1)), np.roll(m, (v != 0).sum() + 1, 1)
     np.tile(m, 2), np.tile(v, (2, 3)), x.repeat(2, 1), np.repeat(m, [1, 0, 2, 1], 0), np.resize(v, (3, 4))
     [np.pad(m, ((1, 2), (0, 7)), mode) for mode in ("constant", "edge", "reflect", "wrap", "symmetric")]
+    np.pad(m, 2, "reflect", reflect_type="even")
     np.pad(m, 1, constant_values=v[0]), np.pad(m, (1, 2), constant_values=((1, 0), (0, 1)))
     np.take(x, [[0, -1]], 1), x.take(7), np.take(v, [9, -7], mode="wrap"), np.take(v, [9, -7], mode="clip")
     np.take_along_axis(m, np.array([[4, 0]] * 4), 1), np.choose((v != 0) * 1, [v, m])

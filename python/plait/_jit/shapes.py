@@ -360,7 +360,16 @@ def resize(a: Value, new_shape: Value) -> Value:
 
 
 @implements("pad")
-def pad(array: Value, pad_width: Value, mode: str = "constant", *, constant_values: Value = 0) -> Value:
+def pad(
+    array: Value,
+    pad_width: Value,
+    mode: str = "constant",
+    *,
+    constant_values: Value = 0,
+    reflect_type: str = "even",
+) -> Value:
+    if reflect_type != "even":
+        raise dispatch.unsupported(f"np.pad with the reflect_type {reflect_type!r}")
     if mode not in _core.PadMode.__members__:
         raise dispatch.unsupported(f"np.pad in the mode {mode!r}")
     try:

@@ -96,12 +96,8 @@ class SweepLowering {
     std::vector<int> order = order_.order();
     const int innermost = *std::find_if(order.rbegin(), order.rend(),
                                         [&](int axis) { return order_.shape[axis] > 1 || axis == order[0]; });
-    Layout once = operand.layout;
-    if (std::abs(once.strides[innermost]) <= 1 || once.size() < kLeastRepeats * ops::distinct_size(once))
-      return;
-    for (int axis = 0; axis < once.rank(); ++axis) {
-      if (once.strides[axis] == 0) once.shape[axis] = 1;
-    }
+    const Layout once = distinct(operand.layout, 0);
+    if (std::abs(once.strides[innermost]) <= 1 || operand.layout.size() < kLeastRepeats * once.size()) return;
     operand = stage_operand(*builder_, operand.with(once), false, Layout::ordered(once.shape, order));
     operand.layout = operand.layout.broadcast_to(order_.shape);
   }

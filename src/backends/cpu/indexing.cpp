@@ -187,9 +187,7 @@ bool lower_scatter(const ir::Instr& instr, PlanBuilder& builder) {
                     Layout::row_major(given.layout.shape));
   stage_result(builder, result, is_contiguous(result.layout, 1), Layout::row_major(result.layout.shape),
                [&](const Placed& into) {
-                 const bool is_in_place = old.base.region == into.base.region &&
-                                          old.base.offset == into.base.offset && old.layout == into.layout;
-                 if (!is_in_place) add_copy(builder, old, into, 0);
+                 if (old.base != into.base || old.layout != into.layout) add_copy(builder, old, into, 0);
                  scatter_rows(*op, indices, rows, into, builder);
                });
   return true;

@@ -74,6 +74,14 @@ inline Layout with_innermost(const Layout& layout, int axis) {
   return Layout::ordered(layout.shape, order);
 }
 
+/// `layout` without the repeats that broadcasting has added to all but its last `kept` axes.
+inline Layout distinct(Layout layout, int kept = 2) {
+  for (int axis = 0; axis < layout.rank() - kept; ++axis) {
+    if (layout.strides[axis] == 0) layout.shape[axis] = 1;
+  }
+  return layout;
+}
+
 /// Where the elements of `vector` lie side by side.
 inline Address place_vector(PlanBuilder& builder, const ir::Object& vector) {
   const Layout& layout = vector.layout();

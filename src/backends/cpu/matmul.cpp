@@ -226,13 +226,6 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
 
 }  // namespace
 
-Layout distinct(Layout layout, int kept) {
-  for (int axis = 0; axis < layout.rank() - kept; ++axis) {
-    if (layout.strides[axis] == 0) layout.shape[axis] = 1;
-  }
-  return layout;
-}
-
 Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor) {
   const Layout once = distinct(tensor.layout);
   const Placed staged =

@@ -40,9 +40,6 @@ struct Matrices {
 
 inline bool has_contiguous_rows(const Layout& layout) { return is_contiguous(layout, layout.rank() - 1); }
 
-/// `layout` without the repeats that broadcasting has added to all but its last `kept` axes.
-Layout distinct(Layout layout, int kept = 2);
-
 /// `tensor` if its rows are contiguous, and otherwise a copy of it in which they are.
 Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor);
 

@@ -16,8 +16,6 @@ constexpr std::int64_t kCachedBytes = 6 << 20;
 /// The odd cache lines keep buffers out of each other's cache sets.
 constexpr std::size_t kBufferGap = 5 * kAlignment;
 
-bool are_same(const Address& a, const Address& b) { return a.region == b.region && a.offset == b.offset; }
-
 /// The move for a function whose first argument is in the accumulator.
 std::optional<Move::Kind> move_for(const Elementwise::Node& node) {
   using enum Move::Kind;
@@ -273,7 +271,7 @@ class TileProgram::Writer {
     // A result may have the operand's memory, and be written before the operand's last use.
     bool is_spoilt = false;
     for (const auto& [address, writer] : writes_) {
-      if (!are_same(address, tensor.origin)) continue;
+      if (address != tensor.origin) continue;
       works_in_place_ = true;
       is_spoilt = is_spoilt || writer < values_[value].last_reader;
     }
@@ -326,7 +324,7 @@ class TileProgram::Writer {
       if (ops::distinct_size(tensor.layout) < tensor.layout.size() || binding.value < op_->first_loaded())
         continue;
       const auto leader = std::ranges::find_if(
-          leaders, [&](const Binding* other) { return are_same(tensor_of(other).base, tensor.base); });
+          leaders, [&](const Binding* other) { return tensor_of(other).base == tensor.base; });
       if (leader == leaders.end()) {
         leaders.push_back(&binding);
         bytes += tensor.layout.size() * binding.tensor.element_bytes;

@@ -93,7 +93,8 @@ Held sequence_shortcut(const ScheduledNode& step, const SlotValues& slots) {
     return index >= 0 && index < count ? hold(items[index]) : nullptr;
   }
   const bool appends = is("SequenceInsert", 2) || (is("SequenceInsert", 3) && position(*inputs[2]) == count);
-  if (!appends || inputs[1]->is_sequence) return nullptr;
+  if (!appends || inputs[1]->is_sequence || (count > 0 && items[0].dtype() != inputs[1]->arrays[0].dtype()))
+    return nullptr;
   return std::make_shared<Computed>(Computed{items.extended(inputs[1]->arrays[0]), true});
 }
 

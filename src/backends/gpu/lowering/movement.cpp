@@ -123,8 +123,7 @@ void lower_shuffle(const ir::Shuffle& shuffle, Lowering& gpu) {
 
 void add_copy(Lowering& gpu, const Placed& from, const Placed& into, double share) {
   const std::int64_t count = into.layout.size();
-  const bool is_same = from.base.region == into.base.region && from.base.offset == into.base.offset &&
-                       from.layout == into.layout;
+  const bool is_same = from.base == into.base && from.layout == into.layout;
   if (count == 0 || is_same) return;
   const int read_axis = long_contiguous_axis(from.layout);
   const int write_axis = long_contiguous_axis(into.layout);

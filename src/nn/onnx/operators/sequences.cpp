@@ -32,6 +32,8 @@ GraphValue construct(Node& node, Program& /*program*/) { return GraphValue::list
 
 GraphValue insert(Node& node, Program& /*program*/) {
   std::vector<Tensor> items = node.sequence(0);
+  if (!items.empty() && items[0].dtype() != node.input(1).dtype())
+    fail("a sequence of {} cannot take a tensor of {}", items[0].dtype(), node.input(1).dtype());
   items.insert(items.begin() + read_position(node, 2, items, std::ssize(items)), node.input(1));
   return GraphValue::list(std::move(items));
 }
