@@ -2,6 +2,7 @@
 // next, which also reads many streams at once, as suits memory best.
 #include "kernels/chain.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/memory.hpp"
@@ -19,7 +20,9 @@ namespace {
 
 /// The vectors in the accumulator: enough to outweigh choosing the move, and half of the registers.
 constexpr int kHeldVectors = kRegisters / 2;
-constexpr std::size_t kBytesAhead = 1024;
+/// What comes from memory is quicker in shorter runs of each stream.
+constexpr int kStreamedVectors = std::min(kHeldVectors, 8);
+constexpr std::size_t kBytesAhead = 2048;
 
 /// Makes the moves for `kCount` vectors of a row, or for some `lanes` of one.
 template <int kCount, class T, class Lanes>
@@ -104,7 +107,8 @@ HWY_INLINE void run_row(const Chain& chain, const Place* places, std::int64_t ro
                         std::int64_t columns, Vec<T>* sums) {
   constexpr std::int64_t kStep = kCount * kLanes<T>;
   const std::span<const Move> moves = chain.moves;
-  for (; at < columns; at += kStep) {
+  const bool is_too_wide = kCount > kStreamedVectors && moves[0].kind == Move::Kind::fetch;
+  for (; at < columns && !is_too_wide; at += kStep) {
     if (at + kStep > columns) {
       if (!chain.may_repeat || columns < kStep || columns - at <= kCount / 2 * kLanes<T>) break;
       at = columns - kStep;

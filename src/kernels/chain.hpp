@@ -34,7 +34,7 @@ struct Move {
     sqrt,
     // These leave it as it is.
     store,
-    fetch,       ///< Prefetches later elements.
+    fetch,       ///< Prefetches later elements. These come first in a Chain.
     sum,         ///< Adds it to the total of its row. The value is a position in `Chain::totals`.
     accumulate,  ///< Adds it to the totals of its columns, which the first row starts.
   };
