@@ -79,18 +79,23 @@ void gather_slices(const Placed& from, const Placed& indices, const Placed& into
     const Range picks = part_of(count, index_parts, task % index_parts);
     const auto* index = frame.at<const std::int64_t>(indices.origin());
     tiling.for_each(part_of(tiling.tiles(), tile_parts, task / index_parts), [&](const Tiling::Tile& tile) {
-      const auto slice = [&](std::int64_t i) {
-        const std::int64_t at =
-            checked_position("gather", index[i * indices.layout.strides[axis]], from.layout.shape[axis]);
-        return source.in<const std::byte>(frame, tile, at * from.layout.strides[axis]);
-      };
-      for (std::int64_t i = picks.begin; i < picks.end; ++i) {
-        const std::int64_t ahead =
-            index[std::min(i + kSlicesAhead, picks.end - 1) * indices.layout.strides[axis]];
-        if (ahead >= 0 && ahead < from.layout.shape[axis])
-          __builtin_prefetch(source.in<const std::byte>(frame, tile, ahead * from.layout.strides[axis]).data);
-        copy(slice(i), target.in<std::byte>(frame, tile, i * into.layout.strides[axis]), tile.rows,
-             tile.columns);
+      const std::int64_t extent = from.layout.shape[axis];
+      const std::int64_t index_step = indices.layout.strides[axis];
+      const std::int64_t from_step = from.layout.strides[axis] * source.element_bytes;
+      const std::int64_t into_step = into.layout.strides[axis] * target.element_bytes;
+      const auto first = source.in<const std::byte>(frame, tile);
+      auto place = target.in<std::byte>(frame, tile, picks.begin * into.layout.strides[axis]);
+      const bool is_one_run = tile.rows == 1 && first.column_stride == 1 && place.column_stride == 1;
+      for (std::int64_t i = picks.begin; i < picks.end; ++i, place.data += into_step) {
+        const std::int64_t ahead = index[std::min(i + kSlicesAhead, picks.end - 1) * index_step];
+        if (ahead >= 0 && ahead < extent) __builtin_prefetch(first.data + ahead * from_step);
+        const std::byte* slice =
+            first.data + checked_position("gather", index[i * index_step], extent) * from_step;
+        if (is_one_run) {
+          std::memcpy(place.data, slice, tile.columns * source.element_bytes);
+        } else {
+          copy({slice, first.row_stride, first.column_stride}, place, tile.rows, tile.columns);
+        }
       }
     });
   };

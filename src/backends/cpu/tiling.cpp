@@ -56,10 +56,19 @@ void Tiling::merge_axes(std::span<const Layout> layouts, std::optional<int> redu
 // A tensor that is transposed against the first needs squarish tiles, across its own contiguous axis.
 std::int64_t Tiling::arrange_for_copies(std::int64_t most_elements) {
   constexpr std::int64_t kTransposedColumns = 32;
+  constexpr std::int64_t kLeastRows = 4;
+  constexpr std::int64_t kLeastElements = 256;
   for (std::size_t i = 1; i < tensors_; ++i) {
     const auto contiguous = std::ranges::find(axes_, 1, [&](const Axis& axis) { return axis.strides[i]; });
     if (std::abs(column_stride(i)) <= 1 || contiguous == axes_.end()) continue;
     std::rotate(axes_.begin() + 1, contiguous, contiguous + 1);
+    // Across a very short axis the tiles would be tiny. Its tiles follow each other instead, and share their
+    // lines.
+    if (axes_.size() > 2 && axes_[1].extent < kLeastRows &&
+        axes_[0].extent * axes_[1].extent < kLeastElements) {
+      std::swap(axes_[1], axes_[2]);
+      break;
+    }
     return std::min(most_elements, std::max(kTransposedColumns, most_elements / axes_[1].extent));
   }
   return most_elements;
