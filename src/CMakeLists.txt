@@ -5,8 +5,8 @@ set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json 
   xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
 # These only write programs, kernels and reports, choose methods, or define an op that the devices have kernels for.
 set(writers backends/gpu backends/model cache codelets nn/caffe nn/onnx/operators report
-  "bp/(inference|propagation|tree)" "graph/(conv_transpose|elementwise_ops|fft|indexing|script|tensor_ops)"
-  "nn/(indexing|layers|loop|neighbours)" "ops/(attention|fused|norm|overlap_add|regions|sample|separable|statistics)"
+  "bp/(inference|propagation|tree)" "graph/(indexing|ops|script)"
+  "nn/(indexing|layers|loop|neighbours)" "ops/(attention|fused|norm|overlap_add|separable|statistics|vision/regions|vision/sample)"
   "sparse/(algebra|field)" sparse/preconditioners/inverse
   "sparse/solvers/(append|candidates|criterion|krylov|rounds|scales|search|settings|strategy)")
 list(JOIN writers | writers)

@@ -8,7 +8,7 @@
 #include "graph/budget.hpp"
 #include "graph/front_end.hpp"
 #include "graph/views.hpp"
-#include "ops/resize.hpp"
+#include "ops/vision/resize.hpp"
 #include "ops/window.hpp"
 #include "plait/plait.hpp"
 

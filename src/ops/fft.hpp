@@ -10,7 +10,7 @@ namespace plait::ops {
 /// A transform along `axis`, with NumPy's signs and scales. Complex tensors have a last axis of 2.
 ///
 /// The length has no prime factor above kLargestRadix, and that of a real transform is even.
-/// `graph/fft.cpp` brings every other length to this form.
+/// `graph/ops/fft.cpp` brings every other length to this form.
 class Fft final : public ir::Op {
  public:
   enum class Kind : std::uint8_t { fft, ifft, rfft, irfft };

@@ -11,7 +11,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 
 set(folders base cache ranks factors ir ops passes runtime codelets graph backends/cpu backends/reference)
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.cpp")
-file(GLOB sources CONFIGURE_DEPENDS ${folders})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folders})
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*.cpp)
 file(GLOB tests CONFIGURE_DEPENDS ../backends/cpu/*_test.cpp ../passes/*_test.cpp ../support/programs.cpp
   ../support/guard_pages.cpp devices.cpp)

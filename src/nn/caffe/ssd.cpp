@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "nn/caffe/layer_types.hpp"
-#include "ops/detection.hpp"
+#include "ops/vision/detection.hpp"
 
 namespace plait::nn::caffe {
 namespace {

@@ -1,6 +1,6 @@
 // Resizing, and sampling at points that are data.
 #include "backends/gpu/lowering/lowering.hpp"
-#include "ops/sample.hpp"
+#include "ops/vision/sample.hpp"
 #include "ops/window.hpp"
 
 namespace plait::gpu {

@@ -6,8 +6,8 @@
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "nn/onnx/operators/window.hpp"
-#include "ops/regions.hpp"
-#include "ops/sample.hpp"
+#include "ops/vision/regions.hpp"
+#include "ops/vision/sample.hpp"
 
 namespace plait::nn::onnx {
 namespace {

@@ -8,7 +8,7 @@
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
 #include "ops/reference.hpp"
-#include "ops/suppression.hpp"
+#include "ops/vision/suppression.hpp"
 
 namespace plait::nn::onnx {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/resize.hpp"
+#include "ops/vision/resize.hpp"
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"

@@ -1,4 +1,4 @@
-#include "ops/detection.hpp"
+#include "ops/vision/detection.hpp"
 
 #include <tuple>
 

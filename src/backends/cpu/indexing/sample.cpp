@@ -1,9 +1,9 @@
 // Interpolating at places that are data. The taps of a place are found once, and serve all its channels.
-#include "ops/sample.hpp"
+#include "ops/vision/sample.hpp"
 
 #include "backends/cpu/families.hpp"
 #include "kernels/resample.hpp"
-#include "ops/regions.hpp"
+#include "ops/vision/regions.hpp"
 
 namespace plait::cpu {
 namespace {

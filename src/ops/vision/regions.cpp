@@ -1,4 +1,4 @@
-#include "ops/regions.hpp"
+#include "ops/vision/regions.hpp"
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"

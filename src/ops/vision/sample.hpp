@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/resize.hpp"
+#include "ops/vision/resize.hpp"
 
 namespace plait::ops {
 

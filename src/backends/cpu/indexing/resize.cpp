@@ -1,6 +1,6 @@
 // A row of the result at a time. The source rows are blended into one, which stays in the cache, and that is
 // then filtered along its length. The taps of each axis are packed once, as a product's weights are.
-#include "ops/resize.hpp"
+#include "ops/vision/resize.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "ops/suppression.hpp"
+#include "ops/vision/suppression.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,9 @@
 namespace plait::ops {
 namespace {
 
-struct Box {
+struct Rectangle {
   /// Either two opposite corners, or the centre and the size.
-  Box(std::span<const float> numbers, bool is_centred) {
+  Rectangle(std::span<const float> numbers, bool is_centred) {
     for (int axis = 0; axis < 2; ++axis) {
       const float a = numbers[axis];
       const float b = numbers[2 + axis];
@@ -27,7 +27,7 @@ struct Box {
 /// The boxes that have been kept, in blocks whose loops the compiler makes into vector instructions.
 class Winners {
  public:
-  void add(const Box& box) {
+  void add(const Rectangle& box) {
     const std::size_t place = count_++ % kBlock;
     if (place == 0) blocks_.emplace_back();  // its other boxes have no area, and so overlap nothing
     Block& block = blocks_.back();
@@ -39,7 +39,7 @@ class Winners {
   }
 
   /// Whether the intersection over union of `box` and one of them is above `most`.
-  bool overlap(const Box& box, float most) const {
+  bool overlap(const Rectangle& box, float most) const {
     if (most < 0) return count_ > 0;
     const auto [left, top] = box.low;
     const auto [right, bottom] = box.high;
@@ -86,7 +86,7 @@ Shape Suppression::keep(std::span<const float> boxes, std::span<const float> sco
   for (; !heap.empty() && std::ssize(kept) < most; heap.pop_back()) {
     std::ranges::pop_heap(heap);
     const std::int64_t i = -heap.back().second;
-    const Box box(boxes.subspan(4 * i, 4), is_centred);
+    const Rectangle box(boxes.subspan(4 * i, 4), is_centred);
     if (winners.overlap(box, most_overlap)) continue;
     kept.push_back(i);
     winners.add(box);

@@ -1,4 +1,4 @@
-#include "ops/sample.hpp"
+#include "ops/vision/sample.hpp"
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
