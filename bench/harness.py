@@ -2,12 +2,16 @@
 
 import importlib
 import math
+import pickle
 import pkgutil
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +22,15 @@ Array = NDArray[Any]
 Work = Callable[[], Array]
 Model = Callable[[dict[str, Array]], Array]
 """From named inputs to the first output."""
+
+
+class Session(NamedTuple):
+    """A model with all its outputs."""
+
+    run: Callable[[dict[str, Array]], dict[str, Array]]
+    inputs: dict[str, Any]
+    """The declared shape of each."""
+
 
 ROUNDS = 5
 BURST_SECONDS = 0.1
@@ -39,7 +52,7 @@ def race(
     answers: list[Array] = []
     best: list[float] = []
     for work in contenders:
-        _wait_until_idle()
+        wait_until_idle()
         start = time.perf_counter()
         answers.append(work())
         best.append(time.perf_counter() - start)
@@ -54,7 +67,7 @@ def race(
 
 
 def _burst(work: Work, seconds: float) -> float:
-    _wait_until_idle()
+    wait_until_idle()
     best = math.inf
     end = time.perf_counter() + seconds
     while (start := time.perf_counter()) < end:
@@ -63,7 +76,7 @@ def _burst(work: Work, seconds: float) -> float:
     return best
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """Waits, for a second at most, until the last contender's threads have stopped spinning."""
     pause = 0.01
     for _ in range(100):
@@ -71,6 +84,16 @@ def _wait_until_idle() -> None:
         time.sleep(pause)
         if time.process_time() - before < pause / 10:
             return
+
+
+def in_fresh_process(process: ModuleType, engine: ModuleType, *arguments: object) -> Any:  # noqa: ANN401
+    """The result of `process.main`, which reads the engine's name and the arguments from its standard input."""
+    command = [sys.executable, "-c", f"from {process.__name__} import main; main()"]
+    request = pickle.dumps((engine.__name__, *arguments))
+    # Not through its standard output, where some engines write.
+    with tempfile.NamedTemporaryFile() as reply:
+        subprocess.run([*command, reply.name], input=request, check=True, stdout=subprocess.DEVNULL)
+        return pickle.load(reply)
 
 
 def difference(answers: Sequence[Array]) -> float:

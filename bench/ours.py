@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import plait
-from bench.harness import Array, Model, Work
+from bench.harness import Array, Model, Session, Work
 
 if TYPE_CHECKING:  # it imports SciPy, which would count in the memory suite
     from bench.matrices import Csr
@@ -28,6 +28,12 @@ def model(path: Path, threads: int) -> Model:
     loaded = plait.load(path, threads=threads)
     output = loaded.outputs[0].name
     return lambda inputs: loaded.run(inputs)[output]
+
+
+def session(path: Path, threads: int, *, keeps_caches: bool = False) -> Session:
+    loaded = plait.load(path, threads=threads)
+    runner = loaded.stateful() if keeps_caches else loaded
+    return Session(runner.run, {port.name: port.shape for port in runner.inputs})
 
 
 def matmul(a: Array, b: Array, math: Literal["strict", "fast"], threads: int) -> Work:

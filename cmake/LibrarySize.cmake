@@ -1,14 +1,16 @@
 # Keeps the library small, without touching the code that loops over the data.
 
-# Moves those sources in the list `variable` that match `pattern` to a part of plait_objects that is optimised for
-# size, which makes them a third smaller. Further arguments are the libraries that they use.
-function(plait_optimise_for_size variable pattern)
+# Moves those sources in the list `variable` whose paths in src match one of `patterns` to a part of plait_objects that
+# is optimised for size, which makes them a third smaller. Further arguments are the libraries that they use.
+function(plait_optimise_for_size variable patterns)
   if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
     return()
   endif()
   set(compact ${${variable}})
-  list(FILTER compact INCLUDE REGEX ${pattern})
-  list(FILTER ${variable} EXCLUDE REGEX ${pattern})
+  foreach(pattern IN LISTS patterns)
+    list(FILTER ${variable} EXCLUDE REGEX "/src/${pattern}[/.]")
+  endforeach()
+  list(REMOVE_ITEM compact ${${variable}})
   set(${variable} ${${variable}} PARENT_SCOPE)
 
   add_library(plait_compact OBJECT ${compact})

@@ -3,14 +3,17 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cluster/mpi/[^/]*$")
 set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG protozero::protozero
   xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
-# These only write programs, kernels and reports, choose methods, or define an op that the devices have kernels for.
-set(writers backends/gpu backends/model cache codelets nn/caffe nn/onnx/operators report
-  "bp/(inference|propagation|tree)" "graph/(indexing|ops|script)"
-  "nn/(indexing|layers|loop|neighbours)" "ops/(attention|fused|norm|overlap_add|separable|statistics|vision/regions|vision/sample)"
+# These only write programs, kernels and reports, read a network's structure, choose methods, direct other code, or
+# define an op that the devices have kernels for.
+set(writers backends/gpu backends/model cache codelets report
+  "bp/(inference|propagation|result|solver|tree)" "cluster/(communicator|deal|propagation|solver)"
+  "formats/(caffe|json|labels|npy|npy_folder|onnx)"
+  "graph/(exchanges|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
+  "nn/(caffe|indexing|layers|loop|model|neighbours|onnx|open|runner|signature|stateful)"
+  "ops/(attention|fft|fused|message_answers|norm|overlap_add|pad|separable|statistics|vision/regions|vision/sample)"
   "sparse/(algebra|field)" sparse/preconditioners/inverse
-  "sparse/solvers/(append|candidates|criterion|krylov|rounds|scales|search|settings|strategy)")
-list(JOIN writers | writers)
-plait_optimise_for_size(sources "/src/(${writers})[/.]" ${dependencies})
+  "sparse/solvers/(append|candidates|criterion|iterative|krylov|rounds|scales|search|settings|solver|strategy)")
+plait_optimise_for_size(sources "${writers}" ${dependencies})
 target_sources(plait_objects PRIVATE ${sources})
 target_link_libraries(plait_objects PRIVATE ${dependencies})
 plait_precompile(plait_objects)

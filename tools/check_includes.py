@@ -68,7 +68,13 @@ PUBLIC_HEADERS = {
         "vertex.hpp",
     ],
     "src/codelets": ["codelets.hpp"],
-    "src/ir": ["experimental/fields.hpp", "experimental/ir.hpp", "experimental/layout.hpp"],
+    "src/ir": [
+        "experimental/fields.hpp",
+        "experimental/ir.hpp",
+        "experimental/layout.hpp",
+        "experimental/lists.hpp",
+        "experimental/op.hpp",
+    ],
     "src/devices": ["devices.hpp"],
     "src/graph": [
         "engine.hpp",

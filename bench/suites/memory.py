@@ -1,15 +1,7 @@
 """The peak memory of fresh processes, which load ResNet-50 and run it, or have Piper repeat a sentence."""
 
-import pickle
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-from types import ModuleType
-from typing import Any
-
 from bench import cold_start, ours, peers, speech
-from bench.harness import Array, Table
+from bench.harness import Table, in_fresh_process
 from bench.networks import network_path
 from bench.suites.networks import IMAGE, TOLERANCE
 from bench.transformer_models import MissingError, download
@@ -19,23 +11,14 @@ ROUNDS = 3
 SPEECH_TOLERANCE = 1e-3
 
 
-def measure(process: ModuleType, engine: ModuleType, path: Path, data: Array, threads: int) -> Any:  # noqa: ANN401
-    """The result of `process.main`, from a fresh interpreter."""
-    command = [sys.executable, "-c", f"from {process.__name__} import main; main()"]
-    request = pickle.dumps((engine.__name__, path, data, threads))
-    # Not through its standard output, where some engines write.
-    with tempfile.NamedTemporaryFile() as reply:
-        subprocess.run([*command, reply.name], input=request, check=True, stdout=subprocess.DEVNULL)
-        return pickle.load(reply)
-
-
 def run_cold_start(threads: int) -> bool:
     engines = [ours, *peers.able_to("network")]
     path = network_path("resnet50")
     for engine in engines:
         engine.network(path, IMAGE, threads)  # whatever it must convert or read from disk, it does now
     rounds = [
-        [measure(cold_start, engine, path, IMAGE, threads) for engine in engines] for _ in range(ROUNDS)
+        [in_fresh_process(cold_start, engine, path, IMAGE, threads) for engine in engines]
+        for _ in range(ROUNDS)
     ]
     by_engine = list(zip(*rounds, strict=True))
     answers = [result.answer for result in rounds[0]]
@@ -58,7 +41,7 @@ def run_piper(threads: int) -> bool:
     table = Table(f"piper, {speech.REPEATS} times", threads, [engine.NAME for engine in engines])
     for name, phonemes in speech.SENTENCES.items():
         ids = speech.phoneme_ids(settings, phonemes)
-        results = [measure(speech, engine, path, ids, threads) for engine in engines]
+        results = [in_fresh_process(speech, engine, path, ids, threads) for engine in engines]
         answers = [result.answer for result in results]
         peaks = [result.peak_bytes / 2**20 for result in results]
         times = [result.seconds * 1e3 for result in results]

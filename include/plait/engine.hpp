@@ -52,6 +52,10 @@ class PLAIT_API Engine {
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
 
+  /// The shape of an output in the last run. If it has a length, `outputs` gives its capacity, and its
+  /// elements lie densely at the front of the bound array.
+  Shape output_shape(const std::string& name) const;
+
   /// Makes later runs read an input from `array`, or write an output to it, in place.
   /// An output must not overlap any other bound array.
   void bind_input(const std::string& name, const Array& array);

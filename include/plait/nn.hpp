@@ -54,7 +54,37 @@ struct InputFile {
   std::string description{};
 };
 
-/// A network, compiled for each new set of input shapes that it meets. Copies share one model, and any
+class Runner;
+
+/// A Model that keeps some of its outputs, as the inputs of its next run. Calls from several threads take
+/// turns.
+class PLAIT_API StatefulModel {
+ public:
+  StatefulModel(StatefulModel&&) noexcept;
+  StatefulModel& operator=(StatefulModel&&) noexcept;
+  ~StatefulModel();
+
+  /// Those that are not carried.
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+
+  /// Runs one step. A carried input that is given replaces what was kept. If it throws, the state is as it
+  /// was.
+  NamedArrays run(const NamedArrays& inputs);
+
+  /// A copy of each carried input, or nothing before the first step. `run` takes them back.
+  NamedArrays state() const;
+  /// Empties the state, which may then take another batch size.
+  void reset();
+
+ private:
+  friend class Model;
+  class Impl;
+  explicit StatefulModel(std::unique_ptr<Impl> impl);
+  std::unique_ptr<Impl> impl_;
+};
+
+/// A network, compiled for the shapes that it meets. Copies share one model, and any
 /// number of threads may use it at once.
 class PLAIT_API Model {
  public:
@@ -95,9 +125,12 @@ class PLAIT_API Model {
   /// Appends the network to the caller's program and returns its outputs.
   NamedTensors append(Graph& graph, Program& program, const NamedTensors& inputs) const;
 
+  /// `carry` maps outputs to inputs. By default each `present.*` goes to its `past_key_values.*`. The state
+  /// starts as zeros, and is empty along each open axis but the batch's.
+  StatefulModel stateful(const std::map<std::string, std::string>& carry = {}) const;
+
  private:
-  class Impl;
-  std::shared_ptr<Impl> impl_;
+  std::shared_ptr<Runner> runner_;
 };
 
 }  // namespace plait::nn

@@ -118,6 +118,18 @@ struct TopK {
 /// The `k` largest or smallest elements along `axis`, the most extreme first.
 PLAIT_API TopK top_k(Program& program, const Tensor& x, std::int64_t k, int axis = -1, bool largest = true);
 
+// Lengths that are known only at run time. The shape of a tensor that has one is its capacity.
+
+/// The first `length` positions of `axis`, where `length` is one integer. More than there are is an error at
+/// run time. Tensors can be combined along such an axis if one is cut to the `length_of` the other.
+PLAIT_API Tensor head(Program& program, const Tensor& x, int axis, const Tensor& length);
+/// The extent of `axis` in a run, as an int64 scalar.
+PLAIT_API Tensor length_of(const Tensor& x, int axis);
+/// The axes that have a length.
+PLAIT_API Axes open_axes(const Tensor& x);
+/// A view of `x` with no lengths, and `value` past each.
+PLAIT_API Tensor pad_to_capacity(const Tensor& x, double value = 0);
+
 // Indexing. Negative indices count from the end; one out of range is an error at run time.
 
 /// NumPy's `take`: the slices of `x` at `indices` along `axis`.

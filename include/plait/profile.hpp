@@ -17,7 +17,8 @@ struct Peaks {
 /// Times two small programs on the device and threads of `options`. It takes about 0.2 s and 128 MiB.
 PLAIT_API Peaks measure_peaks(const Options& options = {});
 
-/// A table of each step's time and rates beside the peaks. It is for people: its form may change.
+/// A table of each step's time and rates beside the peaks, and the totals for each kernel. It is for people:
+/// its form may change.
 PLAIT_API std::string to_table(const std::vector<StepProfile>& steps, const Peaks& peaks);
 
 /// The steps as JSON in Chrome's trace format, which Perfetto opens.

@@ -13,7 +13,7 @@ from plait._errors import ConvergenceWarning, Error, InputError, MachineError
 from plait._graph import Graph
 from plait._jit import iterate, jit
 from plait._matmul import matmul
-from plait._model import Model, load
+from plait._model import Model, StatefulModel, load
 from plait._program import Program
 from plait._session import InferenceSession
 from plait._tensor import Tensor, concat
@@ -30,6 +30,7 @@ __all__ = [
     "MachineError",
     "Model",
     "Program",
+    "StatefulModel",
     "Tensor",
     "TileMachine",
     "VertexRef",

@@ -86,6 +86,14 @@ class Engine:
             TensorInfo(name, tuple(shape), np.dtype(dtype)) for name, shape, dtype in self._core.outputs()
         ]
 
+    def output_shape(self, name: str) -> tuple[int, ...]:
+        """The shape of an output in the last run.
+
+        If it has a length, `outputs` gives its capacity, and its elements lie densely at the front of the bound array.
+        """
+        with self._turn:
+            return tuple(self._core.output_shape(_checks.text(name, "name")))
+
     def bind_input(self, name: str, array: ArrayLike) -> None:
         """Makes later runs read an input from `array`, in place."""
         with self._turn:

@@ -28,7 +28,7 @@ class Port:
 
 
 class Model:
-    """A network, as `load` returns it. It is compiled for each new set of input shapes that it meets."""
+    """A network, as `load` returns it. It is compiled for the shapes that it meets."""
 
     __module__ = "plait"
 
@@ -36,10 +36,7 @@ class Model:
         if not isinstance(model, _core.Model):
             raise InputError("use plait.load to make a Model")
         self._model = model
-        self._inputs, self._outputs = (
-            {key: Port(_decode(key), shape, np.dtype(dtype)) for key, shape, dtype in ports}
-            for ports in (model.inputs(), model.outputs())
-        )
+        self._inputs, self._outputs = _ports_of(model)
 
     @property
     def inputs(self) -> list[Port]:
@@ -99,6 +96,19 @@ class Model:
         results = self._model.run(self._check_inputs(inputs, "run"))
         return {port.name: results[key] for key, port in self._outputs.items()}
 
+    def stateful(self, carry: Mapping[str, str] | None = None) -> "StatefulModel":
+        """A model that keeps some outputs, as the inputs of its next run.
+
+        The state starts as zeros, and is empty along each open axis but the batch's.
+
+        Args:
+            carry: Maps outputs to inputs. By default each `present.*` goes to its `past_key_values.*`.
+        """
+        pairs = {} if carry is None else _checks.mapping(carry, "carry")
+        return StatefulModel(
+            self, self._model.stateful({_encode(key): _encode(name) for key, name in pairs.items()})
+        )
+
     def compile(self, inputs: Mapping[str, ArrayLike]) -> Engine:
         """An Engine for inputs shaped like `inputs`, to bind arrays to or to profile.
 
@@ -148,6 +158,49 @@ class Model:
         return key, dense(array, dtype)
 
 
+class StatefulModel:
+    """A network with its state, as `Model.stateful` returns it."""
+
+    __module__ = "plait"
+
+    def __init__(self, model: Model, state: _core.StatefulModel) -> None:
+        if not isinstance(state, _core.StatefulModel):
+            raise InputError("use Model.stateful to make a StatefulModel")
+        self._model = model
+        self._state = state
+        self._inputs, self._outputs = _ports_of(state)
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The inputs that are not carried."""
+        return list(self._inputs.values())
+
+    @property
+    def outputs(self) -> list[Port]:
+        """The outputs that are not carried."""
+        return list(self._outputs.values())
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """Runs one step, and returns the outputs that are not carried.
+
+        A carried input that is given replaces what was kept. After an error the state is as it was.
+        """
+        results = self._state.run(self._model._check_inputs(inputs, "run"))
+        return {port.name: results[key] for key, port in self._outputs.items()}
+
+    def state(self) -> dict[str, Array]:
+        """A copy of each carried input, or nothing before the first step. `run` takes them back."""
+        return {_decode(key): array for key, array in self._state.state().items()}
+
+    def reset(self) -> None:
+        """Empties the state, which may then take another batch size."""
+        self._state.reset()
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return f"<plait.StatefulModel from {inputs} to {outputs}>"
+
+
 @COMPILE
 def load(
     path: _checks.Path, weights: _checks.Path | None = None, **keywords: Unpack[CompileKeywords]
@@ -159,6 +212,13 @@ def load(
     """
     files = _checks.path(path, "load"), None if weights is None else _checks.path(weights, "load")
     return Model(_core.load(*files, compile_options(keywords)))
+
+
+def _ports_of(model: _core.Model | _core.StatefulModel) -> list[dict[bytes, Port]]:
+    return [
+        {key: Port(_decode(key), shape, np.dtype(dtype)) for key, shape, dtype in ports}
+        for ports in (model.inputs(), model.outputs())
+    ]
 
 
 def _per_channel(values: Any, name: str) -> list[float]:  # noqa: ANN401

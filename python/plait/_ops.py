@@ -286,6 +286,16 @@ class Ops(Handle[_core.Program]):
         values, indices = self._append(_core.top_k, Tensor._check(x, "x"), *arguments)
         return Tensor._of(values, self._lock), Tensor._of(indices, self._lock)
 
+    def head(self, x: Tensor, axis: int, length: Tensor) -> Tensor:
+        """The first `length` positions of `axis`, where `length` is one integer that is known only at run time.
+
+        The shape of the result stays that of `x`, and is its capacity. More than there are is an error at run
+        time. Tensors can be combined along such an axis if one is cut to the `length_of` the other.
+        """
+        return self._op(
+            _core.head, Tensor._check(x, "x"), _checks.axis(axis), Tensor._check(length, "length")
+        )
+
     # Fourier transforms. A complex tensor is a real one with a last axis of 2, which `axis` does not count.
 
     def fft(self, x: Tensor, axis: int = -1) -> Tensor:

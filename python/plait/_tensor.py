@@ -63,6 +63,19 @@ class Tensor(Handle[_core.Tensor]):
         """Reverses `axis`."""
         return self._view(_core.Tensor.flip, _checks.axis(axis))
 
+    def length_of(self, axis: int) -> "Tensor":
+        """The extent of `axis` in a run, as an int64 scalar. See `Program.head`."""
+        return self._view(_core.length_of, _checks.axis(axis))
+
+    def pad_to_capacity(self, value: float = 0) -> "Tensor":
+        """A view with no lengths, and `value` past each."""
+        return self._view(_core.pad_to_capacity, _checks.real(value, "value"))
+
+    @property
+    def open_axes(self) -> tuple[int, ...]:
+        """The axes that have a length."""
+        return tuple(_core.open_axes(self._core))
+
     def broadcast_to(self, shape: _checks.Integers) -> "Tensor":
         """Repeats the tensor to fill `shape`, by NumPy's rules."""
         return self._view(_core.Tensor.broadcast_to, _checks.integers(shape, "shape"))

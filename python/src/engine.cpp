@@ -129,6 +129,7 @@ void define_engine(nb::module_& core) {
       .def("clone", &Engine::clone, nb::call_guard<WithoutGil>())
       .def("inputs", [](const Engine& engine) { return describe(engine.inputs()); })
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
+      .def("output_shape", &Engine::output_shape)
       .def("bind_input",
            [](Engine& engine, Name name, nb::handle array) { engine.bind_input(name, share_array(array)); })
       .def("bind_output",

@@ -74,6 +74,16 @@ nb::dict append_network(const nn::Model& model, Graph& graph, Program& program, 
   return outputs;
 }
 
+nn::StatefulModel make_stateful(const nn::Model& model, const nb::dict& carry) {
+  const auto to_string = [](nb::handle name) {
+    const auto bytes = nb::cast<nb::bytes>(name);
+    return std::string(bytes.c_str(), bytes.size());
+  };
+  std::map<std::string, std::string> names;
+  for (const auto [output, input] : carry) names.emplace(to_string(output), to_string(input));
+  return model.stateful(names);
+}
+
 nb::object read_input(const nn::Model& model, const nb::bytes& name, const nb::bytes& path,
                       std::optional<double> scale, const std::vector<double>& mean,
                       const std::vector<double>& stddev, bool bgr, const std::optional<Shape>& shape) {
@@ -117,6 +127,7 @@ void define(nb::module_& core) {
   nb::class_<nn::Model>(core, "Model")
       .def("inputs", [](const nn::Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const nn::Model& model) { return describe(model.outputs()); })
+      .def("stateful", make_stateful)
       .def("append", append_network)
       .def("read_input", read_input, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none())
@@ -126,6 +137,17 @@ void define(nb::module_& core) {
              return interruptibly([&] { return model.compile(borrowed); });
            })
       .def("run", [](const nn::Model& model, const nb::dict& inputs) {
+        return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
+      });
+
+  nb::class_<nn::StatefulModel>(core, "StatefulModel")
+      .def("inputs", [](const nn::StatefulModel& model) { return describe(model.inputs()); })
+      .def("outputs", [](const nn::StatefulModel& model) { return describe(model.outputs()); })
+      .def("reset", &nn::StatefulModel::reset, nb::call_guard<WithoutGil>())
+      .def(
+          "state",
+          [](const nn::StatefulModel& model) { return to_numpy(without_gil([&] { return model.state(); })); })
+      .def("run", [](nn::StatefulModel& model, const nb::dict& inputs) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
       });
 

@@ -108,6 +108,10 @@ void define_tensor_ops(nb::module_& core) {
   core.def("cumprod", plait::cumprod);
   core.def("sort", plait::sort);
   core.def("argsort", plait::argsort);
+  core.def("head", plait::head);
+  core.def("length_of", plait::length_of);
+  core.def("open_axes", plait::open_axes);
+  core.def("pad_to_capacity", plait::pad_to_capacity);
   core.def("top_k", [](Program& program, const Tensor& x, std::int64_t k, int axis, bool largest) {
     const TopK top = top_k(program, x, k, axis, largest);
     return std::pair(top.values, top.indices);

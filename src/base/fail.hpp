@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -20,13 +22,26 @@ template <class... Args>
   vfail(message, fmt::make_format_args(args...));
 }
 
+/// A length that the data decide is past the capacity that a program was compiled for.
+class CapacityError : public InputError {
+ public:
+  CapacityError(const std::string& message, std::int64_t needed) : InputError(message), needed_(needed) {}
+  std::int64_t needed() const { return needed_; }
+
+ private:
+  std::int64_t needed_;
+};
+
+/// Throws `error` again, with `where` in front of its message.
+[[noreturn, gnu::cold]] void fail_in(std::string_view where, const InputError& error);
+
 /// Calls `work`, and puts `where()` in front of the message of any InputError.
 template <class Where, class Work>
 decltype(auto) with_context(const Where& where, const Work& work) {
   try {
     return work();
   } catch (const InputError& error) {
-    fail("{}: {}", where(), error.what());
+    fail_in(where(), error);
   }
 }
 

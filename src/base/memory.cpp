@@ -85,9 +85,14 @@ bool overlap(const Array& a, const Array& b) {
   return a.size() > 0 && b.size() > 0 && (starts_inside(a, b) || starts_inside(b, a));
 }
 
+Array front_of(const Array& array, const Shape& shape) {
+  const Array front = Array::borrow(array.dtype(), shape, array.mutable_data(), array.owner());
+  return 2 * front.size() < array.size() ? front.copy() : front;
+}
+
 bool same_bits(const Array& a, const Array& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         (a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
+         (a.data() == b.data() || a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
 }
 
 std::string format_bytes(std::size_t bytes) {

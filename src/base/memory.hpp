@@ -30,6 +30,9 @@ Buffer reserve_pages(std::size_t bytes);
 /// Whether the two arrays share any byte.
 bool overlap(const Array& a, const Array& b);
 
+/// The first elements of a writable `array`, in `shape`. They are copied if it has many more.
+Array front_of(const Array& array, const Shape& shape);
+
 /// Whether they have one type and shape, and the same bytes.
 bool same_bits(const Array& a, const Array& b);
 

@@ -20,6 +20,8 @@ int normalize_axis(std::int64_t axis, std::size_t rank);
 Shape splice(Shape shape, int first, int last, const Shape& extents);
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+/// For a positive `b`.
+constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t multiple) {
   return ceil_div(a, multiple) * multiple;
 }

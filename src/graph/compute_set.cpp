@@ -156,13 +156,13 @@ VertexRef ComputeSet::add(const std::string& vertex_class,
 }
 
 void VertexRef::connect(const std::string& field, const Tensor& tensor) const {
-  set_->connect(index_, field, graph::view_in(graph_, tensor));
+  set_->connect(index_, field, graph::fixed_view_in(graph_, tensor));
 }
 
 void VertexRef::connect(const std::string& field, const std::vector<Tensor>& tensors) const {
   std::vector<graph::View> views;
   views.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) views.push_back(graph::view_in(graph_, tensor));
+  for (const Tensor& tensor : tensors) views.push_back(graph::fixed_view_in(graph_, tensor));
   set_->connect(index_, field, views);
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/fail.hpp"
+#include "base/memory.hpp"
 #include "devices/open.hpp"
 #include "graph/front_end.hpp"
 #include "graph/state.hpp"
@@ -19,8 +20,8 @@ namespace graph {
 /// The inputs or the outputs of an Engine.
 class Ports {
  public:
-  Ports(std::string_view kind, const std::vector<runtime::Plan::Port>& ports) : kind_(kind) {
-    for (const auto& [name, type] : ports) {
+  Ports(std::string_view kind, std::span<const runtime::Plan::Port> ports) : kind_(kind) {
+    for (const auto& [name, type, open_axes, is_updated] : ports) {
       positions_.emplace(name, infos_.size());
       infos_.push_back({name, type.dtype, type.shape});
     }
@@ -28,15 +29,20 @@ class Ports {
 
   const std::vector<TensorInfo>& infos() const { return infos_; }
 
-  /// The position of the port called `name`, which `array` must match.
-  std::size_t match(const std::string& name, const Array& array) const {
+  std::size_t find(const std::string& name) const {
     const auto found = positions_.find(name);
     if (found == positions_.end()) {
       std::vector<std::string> names(infos_.size());
       std::ranges::transform(infos_, names.begin(), &TensorInfo::name);
       fail("there is no {0} named {1:?}; the {0}s are {2}", kind_, name, names);
     }
-    const TensorInfo& info = infos_[found->second];
+    return found->second;
+  }
+
+  /// The position of the port called `name`, which `array` must match.
+  std::size_t match(const std::string& name, const Array& array) const {
+    const std::size_t position = find(name);
+    const TensorInfo& info = infos_[position];
     if (array.dtype() != info.dtype || array.shape() != info.shape) {
       fail("the {} {:?} must be {} {}, not {} {}", kind_, name, info.dtype, info.shape, array.dtype(),
            array.shape());
@@ -44,7 +50,7 @@ class Ports {
     if (reinterpret_cast<std::uintptr_t>(array.data()) % size_of(array.dtype()) != 0) {
       fail("the array for the {} {:?} is not aligned for {}", kind_, name, array.dtype());
     }
-    return found->second;
+    return position;
   }
 
  private:
@@ -61,6 +67,13 @@ runtime::PortMemory memory_of(const Array& array) {
   return {static_cast<std::byte*>(const_cast<void*>(array.data())), runtime::mirror_of(array)};
 }
 
+/// All but the list of lengths, if there is one.
+std::span<const runtime::Plan::Port> visible_outputs(const runtime::Plan& plan) {
+  const auto is_open = [](const runtime::Plan::Port& port) { return !port.open_axes.empty(); };
+  return std::span(plan.outputs)
+      .first(plan.outputs.size() - (std::ranges::any_of(plan.outputs, is_open) ? 1 : 0));
+}
+
 }  // namespace
 
 struct Engine::Impl {
@@ -68,11 +81,14 @@ struct Engine::Impl {
       : executor(runtime::Executor::create(plan, std::move(workspace))),
         streams(*executor),
         inputs("input", plan->inputs),
-        outputs("output", plan->outputs),
-        bound(plan->inputs.size() + plan->outputs.size()),
+        outputs("output", visible_outputs(*plan)),
+        bound(plan->inputs.size() + outputs.infos().size()),
         memory(bound.size()),
         by_address(bound.size()) {
     std::iota(by_address.begin(), by_address.end(), 0);
+    if (outputs.infos().size() == plan->outputs.size()) return;
+    lengths.resize(plan->outputs.back().type.shape[0]);
+    memory.push_back({reinterpret_cast<std::byte*>(lengths.data())});
   }
 
   std::size_t first_output() const { return inputs.infos().size(); }
@@ -153,6 +169,7 @@ struct Engine::Impl {
   std::vector<std::optional<Array>> bound;  // inputs, then outputs
   std::vector<runtime::PortMemory> memory;  // in the same order, for one run
   std::vector<std::size_t> by_address;      // positions in `bound`; kept, since a run allocates nothing
+  Shape lengths;                            // of the outputs' open axes, in the last run
   bool are_bindings_checked = false;
   bool running = false;
 };
@@ -212,7 +229,21 @@ NamedArrays Engine::evaluate(const NamedArrays& inputs, std::size_t program) {
     impl_->memory[port++] = memory_of(results[name] = Array::uninitialized(dtype, shape));
   }
   impl_->run(program, {});
+  if (!impl_->lengths.empty()) {
+    for (auto& [name, array] : results) array = front_of(array, output_shape(name));
+  }
   return results;
+}
+
+Shape Engine::output_shape(const std::string& name) const {
+  const std::size_t position = impl_->outputs.find(name);
+  const std::vector<runtime::Plan::Port>& ports = impl_->executor->plan()->outputs;
+  std::size_t next = 0;
+  for (const runtime::Plan::Port& earlier : std::span(ports).first(position))
+    next += earlier.open_axes.size();
+  Shape shape = ports[position].type.shape;
+  for (const int axis : ports[position].open_axes) shape[axis] = impl_->lengths[next++];
+  return shape;
 }
 
 std::vector<StepProfile> Engine::profile(std::size_t program) {
@@ -242,6 +273,11 @@ Engine graph::Access::engine(const std::shared_ptr<const runtime::Plan>& plan,
                              std::shared_ptr<runtime::Workspace> workspace) {
   if (workspace == nullptr) workspace = std::make_shared<runtime::Workspace>();
   return Engine(std::make_unique<Engine::Impl>(plan, std::move(workspace)));
+}
+
+void graph::Access::run(Engine& engine, std::span<const runtime::PortMemory> ports) {
+  std::ranges::copy(ports, engine.impl_->idle().memory.begin());
+  engine.impl_->run(0, {});
 }
 
 Engine ir::compile(std::unique_ptr<Module> module, const Options& options) {

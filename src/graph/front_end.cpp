@@ -5,6 +5,7 @@
 #include "base/limits.hpp"
 #include "base/shape.hpp"
 #include "base/utf8.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/statements.hpp"
 #include "ops/check.hpp"
 #include "ops/reference.hpp"
@@ -63,10 +64,35 @@ Tensor snapshot(Program& program, const Tensor& x) {
   return views_a_variable ? cast(program, x, x.dtype()) : x;
 }
 
+Tensor computed(Program& program, const Tensor& x) {
+  const View& view = Access::view(x);
+  const Source& source = *view.source;
+  if (source.kind != Source::Kind::deferred || source.is_rearranged()) return x;
+  std::vector<Tensor> operands;
+  operands.reserve(source.operands.size());
+  for (const View& operand : source.operands) operands.push_back(Access::tensor(Access::state(x), operand));
+  return Access::tensor(Access::state(x), {Access::view(apply(program, source.op, operands)).source,
+                                           view.layout, view.extents});
+}
+
 Tensor fail_unless_read(Program& program, const Tensor& status,
                         std::map<std::int32_t, std::string> failures) {
   return apply(program, std::make_shared<ops::CheckStatus>(std::move(failures)), {status.flatten()})
       .reshape(status.shape());
+}
+
+Tensor external_variable(Graph& graph, const std::string& name, DType dtype, const Shape& shape) {
+  Tensor variable = graph.input(name, dtype, shape);
+  Source& source = *Access::view(variable).source;
+  source.kind = Source::Kind::variable;
+  source.is_external = true;
+  graph.map_linearly(variable);
+  return variable;
+}
+
+void carry(const Tensor& value, const Tensor& variable) {
+  const Tensor front = with_extents(variable, to_extents(value.shape()));
+  Access::state(value)->carried.emplace_back(Access::view(at_capacity(value)), Access::view(front));
 }
 
 Label::Label(Graph& graph, const std::string& label)

@@ -37,10 +37,18 @@ Tensor as_type(Program& program, const Tensor& x, DType dtype);
 /// The value that `x` has at this point. That is `x` itself, unless it views what may be written later.
 Tensor snapshot(Program& program, const Tensor& x);
 
+/// `x`, computed at this point if it is a mask or the like, which is otherwise computed where it is read.
+Tensor computed(Program& program, const Tensor& x);
+
 /// Returns a copy of `status`, which is int32, for a library to give to its user. If nothing in an Engine
 /// reads that copy (no statement, vertex, output or host read), a run throws InputError at this point when an
 /// element is a key of `failures`, with that key's message.
 Tensor fail_unless_read(Program& program, const Tensor& status, std::map<std::int32_t, std::string> failures);
+
+/// A variable that the caller holds, and binds as an input.
+Tensor external_variable(Graph& graph, const std::string& name, DType dtype, const Shape& shape);
+/// Has the front of an external `variable` take `value` when a program has run, and not if it fails.
+void carry(const Tensor& value, const Tensor& variable);
 
 /// While a Label exists, the work that is added gets its name in profiles and messages.
 class Label {

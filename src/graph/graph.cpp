@@ -2,6 +2,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/shape.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/runs.hpp"
 #include "graph/state.hpp"
 
@@ -11,6 +12,12 @@ namespace graph {
 const std::shared_ptr<State>& Access::state(const Tensor& tensor) {
   view(tensor);
   return tensor.graph_;
+}
+
+Graph Access::graph(std::shared_ptr<State> state) {
+  Graph graph;
+  graph.state_ = std::move(state);
+  return graph;
 }
 
 const View& Access::view(const Tensor& tensor) {
@@ -41,6 +48,11 @@ const View& view_in(const std::shared_ptr<State>& state, const Tensor& tensor) {
   return Access::view(tensor);
 }
 
+const View& fixed_view_in(const std::shared_ptr<State>& state, const Tensor& tensor) {
+  expect_fixed(tensor, "a tensor with a length must first go through pad_to_capacity");
+  return view_in(state, tensor);
+}
+
 Tensor add_source(const std::shared_ptr<State>& state, Source source) {
   element_count(source.type.shape);
   source.number = state->sources.size();
@@ -53,18 +65,29 @@ Tensor add_source(const std::shared_ptr<State>& state, Source source) {
 std::vector<Tensor> add_all_computed(Source::Kind kind, const std::shared_ptr<const ir::Op>& op,
                                      const std::vector<Tensor>& operands) {
   const std::shared_ptr<State>& state = Access::state(operands.front());
-  std::vector<View> views;
   std::vector<ir::Type> types;
   for (const Tensor& operand : operands) {
     if (Access::state(operand) != state) fail("the tensors belong to different Graphs");
-    views.push_back(Access::view(operand));
     types.push_back({operand.dtype(), operand.shape()});
   }
   if (op != nullptr) types = op->infer(types);
+
+  std::vector<Tensor> masked;
+  if (std::ranges::any_of(operands, has_lengths)) masked = operands;
+  const Extents lengths = follow_lengths(op.get(), masked);
+  std::vector<View> views;
+  views.reserve(operands.size());
+  for (const Tensor& operand : masked.empty() ? operands : masked)
+    views.push_back({Access::view(operand).source, Access::view(operand).layout});
   std::vector<Tensor> results;
   results.reserve(types.size());
-  for (ir::Type& type : types)
-    results.push_back(add_source(state, {kind, std::move(type), state->label, std::nullopt, op, views}));
+  for (ir::Type& type : types) {
+    Tensor& result = results.emplace_back(
+        add_source(state, {kind, std::move(type), state->label, std::nullopt, op, views}));
+    for (int axis = 0; axis < std::ssize(lengths); ++axis) {
+      if (!lengths[axis].is_fixed()) result = with_extent(result, axis, lengths[axis]);
+    }
+  }
   if (results.size() == 1) return results;
   for (const Tensor& result : results) {
     for (const Tensor& sibling : results)
@@ -126,12 +149,13 @@ Tensor Graph::constant(const Array& value, const std::string& name) {
 
 void Graph::output(const std::string& name, const Tensor& value) {
   const graph::View& view = graph::view_in(state_, value);
+  for (const graph::Extent& extent : view.extents) graph::scalar_beside(value, extent);
   if (!state_->output_names.insert(name).second) fail("the graph already has an output named {:?}", name);
   state_->outputs.emplace_back(name, view);
 }
 
 void Graph::host_read(const std::string& name, const Tensor& tensor) {
-  const graph::View& view = graph::view_in(state_, tensor);
+  const graph::View& view = graph::fixed_view_in(state_, tensor);
   std::set<const Source*> seen;
   const auto is_checked = [&](const Source& source) {
     if (source.kind == Source::Kind::input)
@@ -143,7 +167,7 @@ void Graph::host_read(const std::string& name, const Tensor& tensor) {
 }
 
 void Graph::host_write(const std::string& name, const Tensor& tensor) {
-  const graph::View& view = graph::view_in(state_, tensor);
+  const graph::View& view = graph::fixed_view_in(state_, tensor);
   with_context([&] { return fmt::format("host_write {:?}", name); }, [&] { graph::check_writable(view); });
   expose(state_->host_writes, name, view);
 }

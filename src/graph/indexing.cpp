@@ -8,6 +8,7 @@
 #include "base/shape.hpp"
 #include "graph/budget.hpp"
 #include "graph/front_end.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/views.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
@@ -16,6 +17,11 @@ namespace plait {
 namespace {
 
 using graph::as_type;
+using graph::at_capacity;
+using graph::extent_of;
+using graph::Extents;
+using graph::extents_of;
+using graph::has_lengths;
 
 template <class Index>
 Array index_table(std::int64_t count, const Index& index) {
@@ -80,6 +86,37 @@ Tensor scatter_rows(Program& program, const Tensor& matrix, const Tensor& indice
   return as_type(program, mean, dtype);
 }
 
+/// `indices` into `axis` of `x`, at their capacity, as the op takes them for `x` at its own.
+Tensor safe_indices(Program& program, const Tensor& x, const Tensor& indices, int axis) {
+  const graph::Extent length = extent_of(x, axis);
+  if (length == 0 && indices.size() > 0) graph::expect_fixed(indices, "indices into nothing must be none");
+  return at_capacity(length.is_fixed() ? indices : graph::checked_offsets(program, indices, length, 1), 0);
+}
+
+/// The extents of what `indices` pick along `axis` of `x`.
+Extents picked_extents(const Tensor& x, const Tensor& indices, int axis) {
+  Extents extents = extents_of(x);
+  const Extents inner = extents_of(indices);
+  extents.insert(extents.erase(extents.begin() + axis), inner.begin(), inner.end());
+  return extents;
+}
+
+/// `scatter` at the capacities. Updates past a length go to a spare slice.
+Tensor scatter_with_lengths(Program& program, const Tensor& x, const Tensor& indices, const Tensor& updates,
+                            int axis, std::optional<Reduction> reduction) {
+  const Extents extents = picked_extents(x, indices, axis);
+  Tensor slices = graph::expand(updates, extents);
+  if (slices.rank() != std::ssize(extents))
+    fail("the updates {} do not broadcast to {}", to_string(extents_of(updates)), to_string(extents));
+  for (int i = 0; const std::int64_t capacity : splice(x.shape(), axis, axis + 1, indices.shape()))
+    slices = graph::with_capacity(slices, i++, capacity);
+  const Tensor places = at_capacity(graph::checked_offsets(program, indices, extent_of(x, axis), 1),
+                                    static_cast<double>(x.dim(axis)));
+  const Tensor target = graph::pad_axis(at_capacity(x), axis, 0, has_lengths(indices) ? 1 : 0);
+  const Tensor result = scatter(program, target, places, at_capacity(slices), axis, reduction);
+  return graph::with_extents(result.slice(axis, 0, x.dim(axis)), extents_of(x));
+}
+
 }  // namespace
 
 Tensor Graph::arange(std::int64_t stop) { return arange(0, stop); }
@@ -101,14 +138,19 @@ Tensor Graph::arange(std::int64_t start, std::int64_t stop, std::int64_t step) {
 Tensor gather(Program& program, const Tensor& x, const Tensor& indices, int axis) {
   if (!is_integer(indices.dtype())) fail("gather needs integer indices, not {}", indices.dtype());
   axis = normalize_axis(axis, x.rank());
-  const Tensor list = as_type(program, indices, DType::int64).flatten();
-  return graph::apply(program, std::make_shared<ops::Gather>(axis), {x, list})
-      .reshape(splice(x.shape(), axis, axis + 1, indices.shape()));
+  const Tensor list = safe_indices(program, x, as_type(program, indices, DType::int64), axis).flatten();
+  const Tensor picked =
+      graph::apply(program, std::make_shared<ops::Gather>(axis), {graph::masked(x, axis), list});
+  return graph::with_extents(picked.reshape(splice(x.shape(), axis, axis + 1, indices.shape())),
+                             picked_extents(x, indices, axis));
 }
 
 Tensor scatter(Program& program, const Tensor& x, const Tensor& indices, const Operand& updates, int axis,
                std::optional<Reduction> reduction) {
   axis = normalize_axis(axis, x.rank());
+  if (const Tensor values = graph::to_tensor(updates, x);
+      has_lengths(x) || has_lengths(indices) || has_lengths(values))
+    return scatter_with_lengths(program, x, indices, values, axis, reduction);
   const Tensor slices = broadcast_updates(updates, x, splice(x.shape(), axis, axis + 1, indices.shape()))
                             .reshape(splice(x.shape(), axis, axis + 1, {indices.size()}));
   const Tensor target = graph::move_axis(x, axis, 0);
@@ -119,15 +161,21 @@ Tensor scatter(Program& program, const Tensor& x, const Tensor& indices, const O
 
 Tensor take_along_axis(Program& program, const Tensor& x, const Tensor& indices, int axis) {
   axis = normalize_axis(axis, x.rank());
-  check_along("take_along_axis", x, indices, axis);
-  const Shape shape = broadcast_shapes(splice(x.shape(), axis, axis + 1, {1}), indices.shape());
-  return graph::gather_each(program, x.broadcast_to(splice(shape, axis, axis + 1, {x.dim(axis)})),
-                            as_indices(program, indices).broadcast_to(shape), axis);
+  Tensor data = x;
+  Tensor places = as_indices(program, indices);
+  for (int other = 0; other < std::min(x.rank(), indices.rank()); ++other) {
+    if (other != axis) graph::unify(data, other, places, other, true);
+  }
+  check_along("take_along_axis", data, places, axis);
+  const Shape shape = broadcast_shapes(splice(data.shape(), axis, axis + 1, {1}), places.shape());
+  return graph::gather_each(program, data.broadcast_to(splice(shape, axis, axis + 1, {x.dim(axis)})),
+                            places.broadcast_to(shape), axis);
 }
 
 Tensor put_along_axis(Program& program, const Tensor& x, const Tensor& indices, const Operand& updates,
                       int axis, std::optional<Reduction> reduction) {
   axis = normalize_axis(axis, x.rank());
+  for (const Tensor& each : {x, indices}) graph::expect_fixed(each, "put_along_axis needs whole axes");
   check_along("put_along_axis", x, indices, axis);
   const Tensor offsets = graph::element_offsets(program, x.shape(), indices, axis, x.shape());
   return scatter(program, x.flatten(), offsets, updates, 0, reduction).reshape(x.shape());
@@ -144,12 +192,16 @@ Tensor graph::iota(Graph& graph, Program& program, std::int64_t count) {
 }
 
 Tensor graph::gather_each(Program& program, const Tensor& x, const Tensor& indices, int axis) {
-  return apply(program, std::make_shared<ops::Gather>(axis), {x, as_indices(program, indices)});
+  const Tensor places = safe_indices(program, x, as_indices(program, indices), axis);
+  Tensor picked = apply(program, std::make_shared<ops::Gather>(axis), {masked(x, axis), places});
+  for (const int open : open_axes(indices)) picked = with_extent(picked, open, extent_of(indices, open));
+  return picked;
 }
 
-Tensor graph::checked_offsets(Program& program, const Tensor& indices, std::int64_t extent,
+Tensor graph::checked_offsets(Program& program, const Tensor& indices, const Extent& extent,
                               std::int64_t stride) {
-  const Tensor positions = map(program, ops::Function::position, as_indices(program, indices), extent);
+  const Tensor positions =
+      map(program, ops::Function::position, as_indices(program, indices), scalar_beside(indices, extent));
   return stride == 1 ? positions : mul(program, positions, stride);
 }
 

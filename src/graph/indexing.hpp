@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "graph/lengths/extent.hpp"
 #include "plait/graph.hpp"
 
 namespace plait::graph {
@@ -15,7 +16,7 @@ Tensor gather_each(Program& program, const Tensor& x, const Tensor& indices, int
 
 /// `indices` into an axis of `extent`, counted from its start, times `stride`. One that is out of range is an
 /// error at run time, which the gather could not tell: as an offset, it may only reach the next row.
-Tensor checked_offsets(Program& program, const Tensor& indices, std::int64_t extent, std::int64_t stride);
+Tensor checked_offsets(Program& program, const Tensor& indices, const Extent& extent, std::int64_t stride);
 
 /// The row-major offsets in a tensor of `shape` of the elements at `indices` along `axis`, and at the first
 /// `extents[i]` positions of each other axis i. Those extents must broadcast with the indices.

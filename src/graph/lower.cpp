@@ -1,4 +1,5 @@
 // From Graph and Programs to IR. Variables and the results of ops all start as state.
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/fail.hpp"
@@ -7,6 +8,7 @@
 #include "graph/statements.hpp"
 #include "graph/vertices.hpp"
 #include "ops/check.hpp"
+#include "ops/lengths.hpp"
 #include "ops/movement.hpp"
 #include "plait/experimental/compile.hpp"
 
@@ -25,9 +27,16 @@ class Lowering {
     module.machine = state.machine;
     for (Source* input : state.inputs) module.add_input(input->name, whole(*input));
     for (const auto& [name, view] : state.outputs) {
-      Bag& bag = module.create_bag(Bag::Kind::output, view.source->type.dtype, view.layout.size());
-      module.add_output(name, module.create_object(bag, Layout::row_major(view.layout.shape)));
+      std::vector<int> open_axes;
+      for (int axis = 0; axis < std::ssize(view.extents); ++axis) {
+        if (view.extents[axis].is_fixed()) continue;
+        open_axes.push_back(axis);
+        output_lengths_.push_back(&state.scalars.at(view.extents[axis]));
+      }
+      add_output(name, view.source->type.dtype, view.layout.shape, std::move(open_axes));
     }
+    if (!output_lengths_.empty())
+      add_output(std::string(ir::kLengthsOutput), DType::int64, {std::ssize(output_lengths_)});
     // A variable takes its place on a tile machine whether or not it is used.
     for (Source& source : state.sources) {
       if (source.kind == Source::Kind::variable) bag_of(source);
@@ -36,11 +45,10 @@ class Lowering {
 
   void add_program(const Statements& statements) {
     begin_program();
+    compute_lengths_after(nullptr);
     add(statements);
-    for (std::size_t i = 0; i < state_->outputs.size(); ++i) {
-      const auto& [name, view] = state_->outputs[i];
-      emit(module_->create_copy(read(view), *module_->outputs()[i].object), name);
-    }
+    write_outputs();
+    write_carried();
   }
 
   void add_host_programs() {
@@ -79,6 +87,55 @@ class Lowering {
     block_ = &module_->create_block();
     module_->append(*block_);
     forget_deferred();
+    forget_lengths(0);
+  }
+
+  void add_output(const std::string& name, DType dtype, const Shape& shape, std::vector<int> open_axes = {}) {
+    Bag& bag = module_->create_bag(Bag::Kind::output, dtype, element_count(shape));
+    module_->add_output(name, module_->create_object(bag, Layout::row_major(shape)), std::move(open_axes));
+  }
+
+  void write_outputs() {
+    std::vector<Object*> lengths;
+    for (std::size_t i = 0; const auto& [name, view] : state_->outputs) {
+      const ir::Port& port = module_->outputs()[i++];
+      std::vector operands = {&read(view)};
+      if (port.open_axes.empty()) {
+        emit(module_->create_copy(*operands[0], *port.object), name);
+        continue;
+      }
+      while (operands.size() <= port.open_axes.size()) {
+        operands.push_back(&read(*output_lengths_[lengths.size()]));
+        lengths.push_back(reshaped(*operands.back(), {1}));
+      }
+      const auto pack =
+          std::make_shared<ops::Repack>(ops::Repack::Direction::pack, view.layout.shape, port.open_axes);
+      // It goes right after what it packs, which is then in the cache, and need not be kept to the end.
+      emit_early(module_->create_eval(pack, operands, {reshaped(*port.object, {view.layout.size()})}), name);
+    }
+    if (!lengths.empty())
+      emit(module_->create_eval(std::make_shared<ops::Concat>(0), lengths,
+                                {module_->outputs().back().object}));
+  }
+
+  /// All the values are read before any variable is written.
+  void write_carried() {
+    std::vector<Object*> values;
+    for (const auto& [value, variable] : state_->carried) {
+      values.push_back(&read(value));
+      if (!values.back()->bag().is_external) continue;
+      Object& saved =
+          module_->create_temporary(values.back()->dtype(), Layout::row_major(value.layout.shape));
+      emit(module_->create_copy(*std::exchange(values.back(), &saved), saved));
+    }
+    for (std::size_t i = 0; const auto& [value, variable] : state_->carried)
+      emit(module_->create_copy(*values[i++],
+                                module_->create_object(bag_of(*variable.source), variable.layout)),
+           variable.source->name);
+  }
+
+  Object* reshaped(const Object& dense, const Shape& shape) const {
+    return &module_->create_object(dense.bag(), dense.layout().reshape(shape).value());
   }
 
   void add(const Statements& statements) {
@@ -90,9 +147,11 @@ class Lowering {
   template <class Fill>
   void inside(ir::Block& block, const Fill& fill) {
     ir::Block* outer = std::exchange(block_, &block);
+    const std::size_t lengths = lengths_.size();
     forget_deferred();
     fill();
     forget_deferred();
+    forget_lengths(lengths);
     block_ = outer;
   }
 
@@ -109,6 +168,7 @@ class Lowering {
     }
     emit(module_->create_eval(result.op, operands, results), result.name);
     if (was_in_use) forget_deferred();
+    for (const Source* each : results_with(result)) compute_lengths_after(each);
   }
 
   void add(const Assign& assign) {
@@ -171,6 +231,19 @@ class Lowering {
     block_->append(instr);
   }
 
+  /// Puts `instr` after the last instruction that writes any of its operands.
+  void emit_early(ir::Instr& instr, const std::string& label) {
+    const ir::Instr* last = nullptr;
+    for (const Bag* bag : instr.reads()) {
+      for (const ir::Instr* writer : bag->writers()) {
+        if (writer->parent() != block_) return emit(instr, label);
+        if (last == nullptr || writer->id() > last->id()) last = writer;
+      }
+    }
+    instr.label = label;
+    block_->insert(last != nullptr ? last->next() : nullptr, instr);
+  }
+
   std::size_t stream_for(const Transfer& transfer) {
     const ir::Stream wanted{
         transfer.stream, transfer.kind, {transfer.view.source->type.dtype, transfer.view.layout.shape}};
@@ -196,12 +269,14 @@ class Lowering {
   Object& read(const View& view) {
     // Taking the slices of a long concat one by one must not compute all of it for each.
     constexpr std::int64_t kSmallPart = 8;
-    if (is_deferred(*view.source) && view.layout.size() > 0 &&
+    if (is_deferred(*view.source) && view.source->is_rearranged() && view.layout.size() > 0 &&
         view.layout.size() <= element_count(view.source->type.shape) / kSmallPart) {
-      if (const auto runs = few_runs_of(view, view.source->operands.size())) return read_runs(view, *runs);
+      const auto runs = few_runs_of(view, view.source->operands.size());
+      if (runs && std::ranges::none_of(*runs, [](const Run& run) { return is_deferred(*run.source); }))
+        return read_runs(view, *runs);
     }
     const auto is_ready = [&](const Source& source) {
-      return !is_deferred(source) || lowered_[source.number].epoch == epoch_;
+      return !is_deferred(source) || lowered_[source.number].epoch >= epoch_;
     };
     visit_operands_first(*view.source, is_ready, [&](const Source& source) {
       const std::vector<Object*> operands = read_operands(source);
@@ -242,6 +317,21 @@ class Lowering {
   }
 
   void forget_deferred() { ++epoch_; }
+
+  /// Nothing under a length changes, so it stays computed until its Block ends.
+  void compute_lengths_after(const Source* result) {
+    for (auto [each, end] = state_->early_scalars.equal_range(result); each != end; ++each) {
+      Lowered& lowered = lowered_[each->second->number];
+      lowered.epoch = 0;
+      read({each->second, {}});
+      lowered.epoch = SIZE_MAX;
+      lengths_.push_back(&lowered);
+    }
+  }
+
+  void forget_lengths(std::size_t kept) {
+    for (; lengths_.size() > kept; lengths_.pop_back()) lengths_.back()->epoch = 0;
+  }
 
   // ---- Writing
 
@@ -299,6 +389,7 @@ class Lowering {
     bag = source.value ? &module_->create_constant(*source.value)
                        : &module_->create_bag(kind, source.type.dtype, element_count(source.type.shape));
     bag->is_variable = source.kind == Source::Kind::variable;
+    bag->is_external = source.is_external;
     for (const auto& [begin, placement] : source.placements) bag->placements.push_back(placement);
     if (bag->is_variable || !bag->placements.empty())
       bag->name = source.name.empty() ? fmt::format("#{}", source.number) : source.name;
@@ -316,6 +407,8 @@ class Lowering {
   ir::Block* block_ = nullptr;
   std::vector<Lowered> lowered_;  // indexed by Source::number
   std::size_t epoch_ = 0;
+  std::vector<Lowered*> lengths_;            // that the open Blocks have computed
+  std::vector<const View*> output_lengths_;  // of each open axis of each output
   std::unordered_map<const Vertices*, LoweredVertices> sets_;
   std::unordered_map<std::string, std::size_t> fifos_;
 };

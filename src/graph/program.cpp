@@ -77,7 +77,8 @@ void append_while(Program& program, Program condition, const Tensor& predicate, 
 
 void append_transfer(Program& program, Kind kind, const std::string& stream, const Tensor& tensor) {
   Access::append(program, Access::state(tensor),
-                 graph::make_statement(graph::Transfer{kind, stream, Access::view(tensor)}));
+                 graph::make_statement(
+                     graph::Transfer{kind, stream, graph::fixed_view_in(Access::state(tensor), tensor)}));
 }
 
 }  // namespace
@@ -88,7 +89,8 @@ void append(Program& program, const Program& more) {
 }
 
 void copy(Program& program, const Tensor& from, const Tensor& into) {
-  const graph::View& target = graph::view_in(Access::state(from), into);
+  const graph::View& target = graph::fixed_view_in(Access::state(from), into);
+  graph::fixed_view_in(Access::state(from), from);
   if (from.dtype() != into.dtype() || from.size() != into.size()) {
     fail("copy needs tensors of one type and size, not {} {} and {} {}", from.dtype(), from.shape(),
          into.dtype(), into.shape());

@@ -83,7 +83,7 @@ std::optional<std::vector<Run>> find_runs(const Range& all, std::size_t most_run
       stack.emplace_back(take_range(pending), Run{});
     } else if (range.begin == range.end) {
       stack.pop_back();
-    } else if (const Run run = take_run(range); run.source->kind == Source::Kind::deferred) {
+    } else if (const Run run = take_run(range); run.source->is_rearranged()) {
       pending = run;
     } else {
       append_joining(runs, run);
@@ -116,7 +116,7 @@ std::vector<Run> runs_in_any_order(const View& view) {
 
 void check_writable(const Run& run) {
   Source& source = *run.source;
-  if (source.kind == Source::Kind::input || source.value)
+  if (source.kind == Source::Kind::input || source.kind == Source::Kind::deferred || source.value)
     fail("cannot write to {}, which is read-only", run.describe());
   source.is_overwritten = true;
 }

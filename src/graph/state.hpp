@@ -6,15 +6,22 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "codelets/catalog.hpp"
+#include "graph/lengths/extent.hpp"
 #include "plait/engine.hpp"
 #include "plait/experimental/ir.hpp"
 #include "plait/graph.hpp"
 #include "plait/ops.hpp"
 #include "runtime/plan.hpp"
+
+namespace plait::runtime {
+struct PortMemory;
+}
 
 namespace plait::graph {
 
@@ -24,6 +31,8 @@ struct Source;
 struct View {
   Source* source;
   ir::Layout layout;
+  /// Empty unless an axis has a length. The layout's shape is then the capacity.
+  Extents extents{};
 };
 
 /// Where a tensor's elements come from.
@@ -60,6 +69,12 @@ struct Source {
   /// Whether it is an input or a variable, or is computed from one.
   bool varies = false;
 
+  /// Whether it is a variable that the caller holds, and binds as an input.
+  bool is_external = false;
+
+  /// Whether it is deferred, and only has the elements of its operands in another order.
+  bool is_rearranged() const { return kind == Kind::deferred && (op == nullptr || !starts.empty()); }
+
   /// A description such as `the variable "x"`, for messages.
   std::string describe() const;
 };
@@ -77,6 +92,18 @@ struct State {
   std::set<std::string> output_names;
   /// The label of all work that is added from now on.
   std::string label;
+  /// Pairs of a value and the external variable that takes it when a program has run.
+  std::vector<std::pair<View, View>> carried;
+
+  std::shared_ptr<Symbols> symbols = std::make_shared<Symbols>();
+  /// The tensor that holds each length.
+  std::map<Extent, View> scalars;
+  /// The deferred ones among those, by the last result that they need, or by null. Each is computed as early
+  /// as it can be, so that all the work that it bounds comes later.
+  std::multimap<const Source*, Source*> early_scalars;
+  /// What is known of the elements of short tensors, and the tensor for each shape.
+  std::unordered_map<const Source*, std::optional<Extents>> spelled;
+  std::map<Extents, View> spellings;
 };
 
 struct Statement;
@@ -86,6 +113,7 @@ struct Access {
   static const std::shared_ptr<State>& state(const Graph& graph) { return graph.state_; }
   static const std::shared_ptr<State>& state(const Program& program) { return program.graph_; }
   static const std::shared_ptr<State>& state(const Tensor& tensor);
+  static Graph graph(std::shared_ptr<State> state);
   static const View& view(const Tensor& tensor);
   static Tensor tensor(std::shared_ptr<State> state, View view);
   static const auto& value(const Operand& operand) { return operand.value_; }
@@ -102,10 +130,14 @@ struct Access {
   /// If `workspace` is null, the Engine has one of its own.
   static Engine engine(const std::shared_ptr<const runtime::Plan>& plan,
                        std::shared_ptr<runtime::Workspace> workspace = nullptr);
+  /// Runs the first program on memory that is trusted to suit the inputs, and then the outputs.
+  static void run(Engine& engine, std::span<const runtime::PortMemory> ports);
 };
 
 /// The view behind `tensor`. Refuses a tensor of another graph.
 const View& view_in(const std::shared_ptr<State>& state, const Tensor& tensor);
+/// The same, for a use that cannot take lengths.
+const View& fixed_view_in(const std::shared_ptr<State>& state, const Tensor& tensor);
 
 /// Adds `source` to a graph, and returns all of it.
 Tensor add_source(const std::shared_ptr<State>& state, Source source);

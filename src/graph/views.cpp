@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/shape.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/state.hpp"
 
 namespace plait::graph {
@@ -34,11 +35,15 @@ Tensor as_rows(const Tensor& x, int axes) {
 }
 
 Tensor sliding_windows(const Tensor& x, int axis, std::int64_t length, std::int64_t step) {
-  View view = Access::view(x.slice(axis, 0, x.dim(axis) - length + 1, step));
+  Extents extents = extents_of(x);
+  extents[axis] = greatest(floor_quotient(extents[axis] - length, step) + 1, 0);
+  extents.insert(extents.begin() + axis + 1, length);
+  View view =
+      Access::view(with_extents(x, to_extents(x.shape())).slice(axis, 0, x.dim(axis) - length + 1, step));
   view.layout.shape.insert(view.layout.shape.begin() + axis + 1, length);
   view.layout.strides.insert(view.layout.strides.begin() + axis + 1, Access::view(x).layout.strides[axis]);
   element_count(view.layout.shape);
-  return Access::tensor(Access::state(x), std::move(view));
+  return with_extents(Access::tensor(Access::state(x), std::move(view)), extents);
 }
 
 }  // namespace plait::graph

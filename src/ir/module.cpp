@@ -174,9 +174,9 @@ void Module::add_input(std::string name, Object& object) {
   inputs_.push_back({std::move(name), &object});
 }
 
-void Module::add_output(std::string name, Object& object) {
+void Module::add_output(std::string name, Object& object, std::vector<int> open_axes) {
   object.is_port_ = true;
-  outputs_.push_back({std::move(name), &object});
+  outputs_.push_back({std::move(name), &object, std::move(open_axes)});
 }
 
 std::vector<Bag*> Module::bags() const {

@@ -9,8 +9,27 @@
 namespace plait::ir {
 namespace {
 
-std::string describe(Layout layout) {
-  std::string text = fmt::format("[{}]", fmt::join(layout.shape, ","));
+std::string describe(const Length::Term& term) {
+  std::string text = name_of(*term.bag) + (term.element != 0 ? fmt::format("@{}", term.element) : "");
+  if (term.scale != 1) text = fmt::format("{}*{}", term.scale, text);
+  if (term.offset != 0) text += fmt::format("{:+}", term.offset);
+  return term.divisor != 1 ? fmt::format("({})/{}", text, term.divisor) : text;
+}
+
+/// Such as "%7 of 128", where the length is less than the capacity.
+std::string describe(const Length& length, std::int64_t capacity) {
+  if (length.least >= capacity) return fmt::to_string(capacity);
+  std::vector<std::string> parts;
+  if (length.least > 0 || length.terms.empty()) parts.push_back(fmt::to_string(length.least));
+  for (const Length::Term& term : length.terms) parts.push_back(describe(term));
+  return fmt::format("{} of {}", fmt::join(parts, "|"), capacity);
+}
+
+std::string describe(Layout layout, std::span<const Length> lengths) {
+  std::vector<std::string> extents;
+  for (std::size_t axis = 0; const std::int64_t extent : layout.shape)
+    extents.push_back(describe(lengths.empty() ? Length{extent} : lengths[axis++], extent));
+  std::string text = fmt::format("[{}]", fmt::join(extents, ","));
   const std::int64_t offset = std::exchange(layout.offset, 0);
   if (layout.strides.size() != layout.shape.size() || layout != Layout::row_major(layout.shape)) {
     const bool named = layout.strides.size() == 4 && layout == Layout::channels_last(layout.shape);
@@ -95,7 +114,9 @@ std::string name_of_stream(const Transfer& transfer) {
                                                                        : "";
 }
 
-std::string to_string(const Object& object) { return name_of(object.bag()) + describe(object.layout()); }
+std::string to_string(const Object& object) {
+  return name_of(object.bag()) + describe(object.layout(), object.lengths);
+}
 
 std::string to_string(const Instr& instr) {
   return instr.label.empty() ? statement(instr) : fmt::format("{}  // {:?}", statement(instr), instr.label);

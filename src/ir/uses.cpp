@@ -45,6 +45,16 @@ std::vector<Bag*> bags_of(std::span<Object* const> objects, std::span<Bag* const
   return bags;
 }
 
+void add_length_bags(const Instr& instr, std::vector<Bag*>& bags) {
+  for (const std::span<Object* const> objects : {instr.operands(), instr.results()}) {
+    for (const Object* object : objects) {
+      if (object == nullptr) continue;
+      for (const Length& length : object->lengths)
+        std::ranges::transform(length.terms, std::back_inserter(bags), &Length::Term::bag);
+    }
+  }
+}
+
 std::size_t position_of(const Bag* bag, std::span<Bag* const> bags) {
   return std::ranges::find(bags, bag) - bags.begin();
 }
@@ -95,7 +105,12 @@ void Instr::set_direct_write(std::size_t index, Bag* bag) {
   relink(direct_writes_, index, bag, &Bag::direct_writers_);
 }
 
-std::vector<Bag*> Instr::reads() const { return bags_of(operands(), direct_reads()); }
+std::vector<Bag*> Instr::reads() const {
+  std::vector<Bag*> bags = bags_of(operands(), direct_reads());
+  add_length_bags(*this, bags);
+  return bags;
+}
+
 std::vector<Bag*> Instr::writes() const { return bags_of(results(), direct_writes()); }
 
 void Instr::erase() {
@@ -111,6 +126,9 @@ Eval::Eval(std::shared_ptr<const Op> op) : op_(std::move(op)), op_type_(&typeid(
 }
 
 bool Eval::can_write_over(const Bag& bag, std::size_t result, const Layout& layout) const {
+  std::vector<Bag*> lengths;
+  add_length_bags(*this, lengths);
+  if (std::ranges::count(lengths, &bag) > 0) return false;
   for (std::size_t slot = 0; slot < operands().size(); ++slot) {
     if (&operand(slot).bag() != &bag) continue;
     const auto [first, last] = operand(slot).layout().bounds();

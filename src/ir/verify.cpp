@@ -96,9 +96,11 @@ class Verifier {
 
   void check_ports(const std::vector<Port>& ports, Kind kind) {
     std::unordered_set<std::string_view> names;
-    for (const auto& [name, object] : ports) {
+    for (const auto& [name, object, open_axes] : ports) {
       if (!names.insert(name).second) report("two {}s are named {:?}", to_string(kind), name);
-      if (object->bag().kind() != kind || std::exchange(facts_[object->bag()].is_named, true)) {
+      const bool is_updated = kind == Kind::input && object->bag().is_external;
+      if (object->bag().kind() != (is_updated ? Kind::state : kind) ||
+          std::exchange(facts_[object->bag()].is_named, true)) {
         report("{:?} needs an {} bag of its own", name, to_string(kind));
       }
       if (!fills(*object) || object->layout() != Layout::row_major(object->shape())) {

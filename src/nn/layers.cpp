@@ -29,6 +29,7 @@ void expect_least_rank(std::string_view what, const Tensor& x, int rank) {
 }
 
 Tensor along(const Tensor& x, int axis, const Tensor& vector) {
+  expect_fixed(extent_of(x, axis), "an axis must be as long as a vector");
   if (vector.shape() != Shape{x.dim(axis)}) {
     fail("axis {} of {} needs a vector of {} values, not the shape {}", axis, x.shape(), x.dim(axis),
          vector.shape());
@@ -37,6 +38,7 @@ Tensor along(const Tensor& x, int axis, const Tensor& vector) {
 }
 
 std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes) {
+  expect_fixed(extent_of(x, axis), "an axis must be split");
   std::vector<Tensor> parts;
   std::int64_t begin = 0;
   for (const std::int64_t size : sizes) {
@@ -47,6 +49,11 @@ std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes) {
   if (begin != x.dim(axis) || parts.size() != sizes.size())
     fail("cannot split axis {} of {} into parts of the sizes {}", axis, x.shape(), sizes);
   return parts;
+}
+
+Tensor positions_along(Program& program, const Tensor& x, int axis) {
+  const Tensor all = graph::iota_beside(program, x, x.dim(axis));
+  return graph::with_extent(all, 0, extent_of(x, axis));
 }
 
 Tensor zero_like(Graph& graph, const Tensor& x) { return graph.constant(Array::zeros(x.dtype(), {})); }

@@ -7,6 +7,7 @@
 #include "base/shape.hpp"
 #include "graph/budget.hpp"
 #include "graph/front_end.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/views.hpp"
 #include "ops/vision/resize.hpp"
 #include "ops/window.hpp"
@@ -19,6 +20,13 @@ using graph::as_rows;
 using graph::as_type;
 using graph::axis_range;
 using graph::check_table;
+using graph::expand;
+using graph::expect_fixed;
+using graph::Extent;
+using graph::extent_of;
+using graph::Extents;
+using graph::extents_of;
+using graph::has_lengths;
 using graph::move_axis;
 using graph::on_axis;
 using graph::pad_axis;
@@ -35,6 +43,9 @@ Tensor along(const Tensor& x, int axis, const Tensor& vector);
 
 /// `x` in parts of `sizes` along `axis`. Refuses sizes that do not add up to its extent.
 std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes);
+
+/// The int64 positions along `axis` of `x`, as a vector.
+Tensor positions_along(Program& program, const Tensor& x, int axis);
 
 Tensor zero_like(Graph& graph, const Tensor& x);
 

@@ -23,9 +23,12 @@ Tensor Loop::stack(const Tensor& item, std::int64_t count) {
   return rows.reshape(splice(item.shape(), 0, 0, {count}));
 }
 
-void Loop::repeat(std::int64_t count) {
+void Loop::repeat(const Extent& count) {
   increment_counter();
-  plait::repeat(*program_, count, body_);
+  if (count.is_fixed()) return plait::repeat(*program_, count.constant(), body_);
+  Program test;
+  const Tensor has_more = less(test, counter_, graph::scalar_beside(counter_, count));
+  plait::repeat_while(*program_, test, has_more, body_);
 }
 
 void Loop::repeat_while(const Tensor& go, const std::optional<Tensor>& most) {
@@ -45,12 +48,14 @@ Scanned scan(Graph& graph, Program& program, std::vector<Tensor> sequences, std:
   }
   Loop loop(graph, program);
   for (Tensor& state : states) state = loop.carry(state);
-  for (Tensor& sequence : sequences) sequence = loop.item_of(sequence);
+  const Extent length = extent_of(sequences[0], 0);
+  for (Tensor& sequence : sequences)
+    sequence = loop.item_of(graph::computed(program, graph::masked(sequence, 0)));
   const Scanned next = body(loop.body(), sequences, states);
   const Tensor outputs = loop.stack(next.output, count);
   for (std::size_t i = 0; i < states.size(); ++i) loop.set_next(next.states[i], states[i]);
-  loop.repeat(count);
-  return {outputs, states};
+  loop.repeat(length);
+  return {graph::with_extent(outputs, 0, length), states};
 }
 
 }  // namespace plait::nn

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "graph/lengths/extent.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::nn {
@@ -26,7 +27,7 @@ class Loop {
   /// Sets a carried value for the next iteration, once all of the body that reads it has been added.
   void set_next(const Tensor& next, const Tensor& carried) { copy(body_, next, carried); }
 
-  void repeat(std::int64_t count);
+  void repeat(const graph::Extent& count);
   /// Runs while the carried value `go` is true, but for at most `most` iterations.
   void repeat_while(const Tensor& go, const std::optional<Tensor>& most);
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -15,21 +14,21 @@
 
 namespace plait::nn {
 
-/// A node cannot be lowered until the elements of some tensor are known.
-class NeedsValues : public Error {
- public:
-  explicit NeedsValues(const std::string& message, std::set<std::string> inputs = {}, double work = HUGE_VAL)
-      : Error(message), inputs_(std::move(inputs)), work_(work) {}
+/// Why a network cannot be one plan as it stands.
+struct Obstacle {
+  std::string message;
+  /// The inputs of the Graph that would remove it if they were constants.
+  std::set<std::string> inputs{};
+  /// Whether their values are few enough to be part of a plan's key.
+  bool suits_key = false;
+  /// The symbols that would remove it if they were numbers.
+  std::set<std::size_t> symbols{};
+};
 
-  /// The inputs of the Graph that would make the tensor known if they were constants. It is empty if the
-  /// node must run between plans.
-  const std::set<std::string>& inputs() const { return inputs_; }
-  /// The flops and elements that it takes to compute the tensor from them.
-  double work() const { return work_; }
-
- private:
-  std::set<std::string> inputs_;
-  double work_;
+/// The capacity for lengths that the data decide and nothing bounds, such as that of speech.
+struct Guess {
+  std::int64_t capacity;
+  bool is_used = false;
 };
 
 /// What compiles, keeps and runs the plans of one model.
@@ -47,6 +46,15 @@ struct Compiler {
 using Continuation =
     std::function<NamedArrays(const NamedArrays& inputs, const NamedArrays& results, const Compiler&)>;
 
+/// What has come of appending a network to a program.
+struct Lowered {
+  NamedTensors outputs{};
+  /// If this is set, the Graph and the Program are of no more use.
+  std::optional<Obstacle> obstacle{};
+  /// If this is set, the Graph's outputs have been declared, and are what it needs.
+  Continuation continuation{};
+};
+
 /// A model's files, checked as far as they can be without the shapes of its inputs.
 class Network {
  public:
@@ -58,18 +66,17 @@ class Network {
   virtual const std::vector<Port>& inputs() const = 0;
   virtual const std::vector<Port>& outputs() const = 0;
 
+  /// Whether `lower` takes tensors with lengths.
+  virtual bool follows_lengths() const { return false; }
+  /// Whether the network adds to the end of an input, as to a cache of keys.
+  virtual bool extends(std::size_t /*input*/) const { return false; }
+
   /// Appends the network to `program`. `inputs` must match the declared ones.
-  virtual NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const = 0;
-
-  /// Like `lower`, but takes only as much of the network as one plan can hold, and declares the outputs of
-  /// `graph`. Returns what runs the rest, or null.
-  virtual Continuation lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
-    declare_outputs(graph, lower(graph, program, inputs));
-    return nullptr;
-  }
-
-  void declare_outputs(Graph& graph, const NamedTensors& results) const {
-    for (const Port& port : outputs()) graph.output(port.name, results.at(port.name));
+  virtual Lowered lower(Graph& graph, Program& program, const NamedTensors& inputs, Guess& guess) const = 0;
+  /// Like `lower`, but with no lengths, and only as far as one plan can hold the network.
+  virtual Lowered lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
+    Guess none{0};
+    return lower(graph, program, inputs, none);
   }
 
   /// Whether `lower` refuses for want of weights.
@@ -80,6 +87,10 @@ class Network {
 
 /// Refuses a name that none of `inputs` has.
 const Port& find_input(const std::vector<Port>& inputs, const std::string& name);
+
+/// Refuses a value for the input `port` unless it has the declared type and shape.
+void check_input(const Port& port, DType dtype, const Shape& shape);
+[[noreturn]] void refuse_missing(const Port& input);
 
 /// Picks the importer by the content of `file`, and then by its extension.
 std::unique_ptr<Network> open_network(const std::filesystem::path& file,

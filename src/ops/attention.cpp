@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "ops/lengths.hpp"
 #include "ops/product.hpp"
 
 namespace plait::ops {
@@ -30,13 +31,15 @@ Fields Attention::fields() const {
   return {{"query_scale", form_.query_scale, 1},
           {"key_scale", form_.key_scale, 1},
           {"adjustments", adjustments, {}},
-          {"clears_nan", form_.clears_nan}};
+          {"clears_nan", form_.clears_nan},
+          {"has_length", form_.has_length}};
 }
 
 std::vector<Type> Attention::infer(Types operands) const {
   std::size_t count = kFirstOther;
   for (const Adjustment& adjustment : form_.adjustments) count += adjustment.other_operands();
-  expect_operands(name(), operands, count);
+  expect_operands(name(), operands, count + (form_.has_length ? 1 : 0));
+  if (form_.has_length) expect_length(name(), operands.back());
   expect_wide_float(name(), operands[kQueries]);
 
   const Type scores = MatMul().infer(operands.first(2)).front();
@@ -63,6 +66,13 @@ double Attention::flops(Types operands) const {
   return scores * static_cast<double>(2 * products + 5 + std::ssize(form_.adjustments));
 }
 
+Reach Attention::reach(Types operands, std::size_t operand, int axis) const {
+  const auto from_end = std::ssize(operands[operand].shape) - axis;
+  if (operand <= kKeys && from_end == (operand == kQueries ? 1 : 2)) return {};
+  if (operand == kQueries || from_end != (operand == kValues ? 2 : 1)) return Reach::aligned(axis);
+  return form_.has_length ? Reach::counted(operands.size() - 1) : Reach();
+}
+
 template <class T>
 T Attention::score(Views operands, const Index& index) const {
   const ir::Layout& queries = *operands[kQueries].layout;
@@ -86,7 +96,8 @@ T Attention::score(Views operands, const Index& index) const {
 
 void Attention::evaluate(Views operands, Views results) const {
   const int last = results[0].layout->rank() - 1;
-  const std::int64_t keys = operands[kKeys].layout->shape.back();
+  const std::int64_t capacity = operands[kKeys].layout->shape.back();
+  const std::int64_t keys = form_.has_length ? length_in(operands.back(), capacity) : capacity;
   visit_wide_float(results[0].dtype, [&]<class T>() {
     // With nowhere to keep a row of scores, each is computed as often as it is needed.
     for_each_line(results[0].layout->shape, last, [&](Index index) {
@@ -122,12 +133,16 @@ void Attention::decompose(const Primitives& p, std::span<ir::Object* const> oper
     const auto arguments = arguments_of(adjustment, scores, [&] { return operands[slot++]; });
     scores = &p.map(adjustment.function, {arguments.begin(), arguments.begin() + arity(adjustment.function)});
   }
-  ir::Object* weights = &p.softmax(*scores, scores->layout().rank() - 1);
+  const int last = scores->layout().rank() - 1;
+  const auto masked = [&](ir::Object* x, int axis, double fill) {
+    return form_.has_length ? &p.apply(std::make_shared<Mask>(axis, fill), {x, operands.back()}) : x;
+  };
+  ir::Object* weights = &p.softmax(*masked(scores, last, -HUGE_VAL), last);
   if (form_.clears_nan) {
     ir::Object& is_number = p.map(Function::equal, {weights, weights});
     weights = &p.map(Function::where, {&is_number, weights, &p.constant(weights->dtype(), 0)});
   }
-  p.apply(matmul, {weights, operands[kValues]});
+  p.apply(matmul, {masked(weights, last, 0), masked(operands[kValues], last - 1, 0)});
 }
 
 }  // namespace plait::ops

@@ -7,7 +7,8 @@ namespace plait::ops {
 /// `softmax(adjust(queries * keys)) * values`, where the scores need never be stored whole.
 ///
 /// Queries are [batch..., m, depth], keys [batch..., depth, n] and values [batch..., n, width]. The other
-/// operands of each adjustment follow in turn, all [batch..., m, n]; broadcasting is in the strides.
+/// operands of each adjustment follow in turn, all [batch..., m, n]; broadcasting is in the strides. If the
+/// form `has_length`, a last operand says how many of the keys count.
 class Attention final : public Fused {
  public:
   /// A function of the scores and other operands: a scale, a mask, a bias by position, a soft cap.
@@ -25,6 +26,7 @@ class Attention final : public Fused {
     std::vector<Adjustment> adjustments{};
     /// Whether weights that are NaN, as all are in a row masked with minus infinity, become zero.
     bool clears_nan = false;
+    bool has_length = false;
   };
 
   static constexpr std::size_t kQueries = 0;
@@ -41,6 +43,7 @@ class Attention final : public Fused {
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types operands, std::size_t operand, int axis) const override;
   void evaluate(Views operands, Views results) const override;
   void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;
 

@@ -79,6 +79,9 @@ class Elementwise final : public ir::Op {
   /// A back end must see to it that each element of the operands is read before that of any result is
   /// written.
   bool can_overwrite(std::size_t operand, std::size_t result) const override;
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return product_ != nullptr || axis == this->axis() ? Reach() : Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override;
 
  private:

@@ -42,6 +42,9 @@ class Fft final : public ir::Op {
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return axis == axis_ ? Reach() : Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override;
 
  private:

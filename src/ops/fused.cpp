@@ -1,5 +1,7 @@
 #include "ops/fused.hpp"
 
+#include <numeric>
+
 #include "ops/elementwise.hpp"
 
 namespace plait::ops {
@@ -47,6 +49,23 @@ ir::Object& Primitives::softmax(ir::Object& x, int axis) const {
   return apply(std::make_shared<Softmax>(axis), {&x});
 }
 
+ir::Object& Primitives::copy(ir::Object& x) const {
+  ir::Object& result = module_->create_temporary(x.dtype(), ir::Layout::row_major(x.shape()));
+  ir::Copy& copy = module_->create_copy(x, result);
+  copy.label = position_->label;
+  position_->parent()->insert(position_, copy);
+  return view(result, result.layout());
+}
+
+ir::Object& Primitives::positions(const Shape& shape, int axis) const {
+  const Array table = Array::uninitialized(DType::int64, {shape[axis]});
+  const std::span values = table.mutable_values<std::int64_t>();
+  std::iota(values.begin(), values.end(), 0);
+  ir::Layout layout{shape, Shape(shape.size())};
+  layout.strides[axis] = 1;
+  return module_->create_object(module_->create_constant(table), layout);
+}
+
 ir::Object& Primitives::constant(DType dtype, double number) const {
   return module_->create_object(module_->create_constant(plait::to_array(dtype, {}, std::vector{number})),
                                 {});
@@ -67,6 +86,8 @@ void decompose(ir::Module& module, ir::Instr& instr) {
   } else {
     op_of<Fused>(instr)->decompose(primitives, instr.operands());
   }
+  if (ir::Object& last = instr.prev()->result(); last.shape() != instr.result().shape())
+    primitives.copy(primitives.view(last, last.layout().reshape(instr.result().shape()).value()));
   instr.prev()->set_result(0, &instr.result());
   instr.erase();
 }

@@ -20,8 +20,12 @@ class Primitives {
   ir::Object& map(Function function, ir::Object& x, double number) const;
   ir::Object& reduce(Reduce::Kind kind, ir::Object& x, int axis) const;
   ir::Object& softmax(ir::Object& x, int axis) const;
+  /// A row-major copy.
+  ir::Object& copy(ir::Object& x) const;
 
   ir::Object& constant(DType dtype, double number) const;
+  /// The int64 positions along `axis`, broadcast to `shape`.
+  ir::Object& positions(const Shape& shape, int axis) const;
   ir::Object& view(const ir::Object& x, ir::Layout layout) const;
 
  private:
@@ -32,7 +36,7 @@ class Primitives {
 /// An op with one result, for which a back end need have no kernel.
 class Fused : public ir::Op {
  public:
-  /// Computes the same from simpler ops, the last of which gives the result.
+  /// Computes the same from simpler ops, the last of which gives the result, in any shape.
   virtual void decompose(const Primitives& primitives, std::span<ir::Object* const> operands) const = 0;
 };
 

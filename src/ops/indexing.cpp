@@ -63,6 +63,14 @@ std::vector<Type> Sort::infer(Types operands) const {
   return {{DType::int64, shape}};
 }
 
+Reach Sort::reach(Types operands, std::size_t /*operand*/, int axis) const {
+  if (axis != axis_) return Reach::aligned(axis);
+  // The sort is stable, so what is padded with the last of all values stays at the end.
+  const DType dtype = operands[0].dtype;
+  if (descending_) return Reach::padded(Reduce::identity(Reduce::Kind::max, dtype));
+  return Reach::padded(is_float(dtype) ? NAN : HUGE_VAL);
+}
+
 void Sort::evaluate(Views operands, Views results) const {
   if (count_ == 0) return;
   const ir::Layout& from = *operands[0].layout;

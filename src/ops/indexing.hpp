@@ -20,6 +20,9 @@ class Scan final : public ir::Op {
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -39,6 +42,7 @@ class Sort final : public ir::Op {
   Fields fields() const override { return {{"axis", axis_}, {"count", count_}, {"descending", descending_}}; }
   std::vector<Type> infer(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types operands, std::size_t operand, int axis) const override;
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -76,6 +80,9 @@ class Reinterpret final : public ir::Op {
   Fields fields() const override { return {{"dtype", dtype_}}; }
   std::vector<Type> infer(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override { copy(operands[0], results[0]); }
 
  private:

@@ -63,6 +63,11 @@ std::vector<Type> Gather::infer(Types operands) const {
   return {result};
 }
 
+Reach Gather::reach(Types operands, std::size_t operand, int axis) const {
+  if (operand == 0) return axis == axis_ ? Reach() : Reach::aligned(axis);
+  return Reach::aligned(operands[1].shape.size() == 1 ? axis_ : axis);
+}
+
 void Gather::evaluate(Views operands, Views results) const {
   const ir::Layout& from = *operands[0].layout;
   const ir::Layout& into = *results[0].layout;

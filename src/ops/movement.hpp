@@ -18,6 +18,9 @@ class Concat final : public ir::Op {
   Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return axis == axis_ ? Reach() : Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -38,6 +41,7 @@ class Gather final : public ir::Op {
   std::string name() const override { return "gather"; }
   Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
+  Reach reach(Types operands, std::size_t operand, int axis) const override;
   void evaluate(Views operands, Views results) const override;
 
  private:

@@ -10,6 +10,9 @@ class Narrow final : public ir::Op {
  public:
   std::string name() const override { return "narrow"; }
   std::vector<Type> infer(Types operands) const override { return cast_.infer(operands); }
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override { cast_.evaluate(operands, results); }
 
  private:

@@ -31,6 +31,9 @@ class Norm final : public Fused {
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
   bool can_overwrite(std::size_t operand, std::size_t /*result*/) const override { return operand == 0; }
+  Reach reach(Types /*operands*/, std::size_t operand, int axis) const override {
+    return operand == 0 && axis != form_.axis ? Reach::aligned(axis) : Reach();
+  }
   void evaluate(Views operands, Views results) const override;
   void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;
 

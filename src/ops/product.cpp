@@ -88,6 +88,12 @@ double MatMul::flops(Types operands) const {
          static_cast<double>(operands[1].shape.back());
 }
 
+Reach MatMul::reach(Types operands, std::size_t operand, int axis) const {
+  if (operand > 1) return reach_of_epilogue(operand, axis);
+  const auto depth = std::ssize(operands[operand].shape) - (operand == 0 ? 1 : 2);
+  return axis == depth ? Reach::padded(0) : Reach::aligned(axis);
+}
+
 void MatMul::evaluate(Views operands, Views results) const {
   const ir::Layout& a = *operands[0].layout;
   const ir::Layout& b = *operands[1].layout;

@@ -58,6 +58,9 @@ class Product : public ir::Op {
   /// Checks the number and types of all operands, before their shapes are looked at.
   void check_operands(Types operands) const;
   void check_epilogue(Types operands, const Shape& result) const;
+  Reach reach_of_epilogue(std::size_t operand, int axis) const {
+    return operand < epilogue_.residual_slot() ? Reach() : Reach::aligned(axis);
+  }
 
  private:
   Epilogue epilogue_;
@@ -74,6 +77,7 @@ class MatMul final : public Product {
   std::string name() const override { return "matmul"; }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  Reach reach(Types operands, std::size_t operand, int axis) const override;
   void evaluate(Views operands, Views results) const override;
 };
 

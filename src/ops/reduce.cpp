@@ -75,6 +75,16 @@ std::vector<Type> Reduce::infer(Types operands) const {
 
 double Reduce::flops(Types operands) const { return static_cast<double>(element_count(operands[0].shape)); }
 
+double Reduce::identity(Kind kind, DType dtype) {
+  if (kind == Kind::sum || kind == Kind::product) return kind == Kind::sum ? 0 : 1;
+  if (kind == Kind::min || kind == Kind::argmin) return HUGE_VAL;
+  return dtype == DType::boolean ? 0 : -HUGE_VAL;
+}
+
+Reach Reduce::reach(Types operands, std::size_t /*operand*/, int axis) const {
+  return axis == axis_ ? Reach::padded(identity(kind_, operands[0].dtype)) : Reach::aligned(axis);
+}
+
 void Reduce::evaluate(Views operands, Views results) const {
   visit_dtype(operands[0].dtype, [&]<class T>() {
     for_each_index(results[0].layout->shape, [&](const Index& index) {

@@ -1,6 +1,8 @@
 // Ops that work along one axis. Front ends merge several axes into one with views.
 #pragma once
 
+#include <cmath>
+
 #include "ops/reference.hpp"
 
 namespace plait::ops {
@@ -14,12 +16,15 @@ class Reduce final : public ir::Op {
 
   Kind kind() const { return kind_; }
   int axis() const { return axis_; }
+  /// The term that changes no total, as a number that converts to it.
+  static double identity(Kind kind, DType dtype);
 
   std::string name() const override;
   Fields fields() const override { return {{"axis", axis_}}; }
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types operands, std::size_t operand, int axis) const override;
   void evaluate(Views operands, Views results) const override;
 
  private:
@@ -40,6 +45,9 @@ class Softmax final : public ir::Op {
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return axis == axis_ ? Reach::padded(-HUGE_VAL, axis) : Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override;
 
  private:

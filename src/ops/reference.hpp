@@ -14,6 +14,7 @@ namespace plait::ops {
 
 using ir::Fields;
 using ir::HostView;
+using ir::Reach;
 using ir::Type;
 using Types = std::span<const Type>;
 using Views = std::span<const HostView>;

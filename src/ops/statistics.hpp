@@ -28,6 +28,9 @@ class LogSoftmax final : public Fused {
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
   bool can_fail() const override { return false; }
+  Reach reach(Types /*operands*/, std::size_t /*operand*/, int axis) const override {
+    return axis == axis_ ? Reach::padded(-HUGE_VAL, axis) : Reach::aligned(axis);
+  }
   void evaluate(Views operands, Views results) const override;
   void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;
 

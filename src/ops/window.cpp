@@ -154,6 +154,12 @@ double Conv::element(Views operands, const Index& index) const {
   return finish(sum, operands, input.rank(), index);
 }
 
+Reach Conv::reach(Types /*operands*/, std::size_t operand, int axis) const {
+  if (operand > 1) return reach_of_epilogue(operand, axis);
+  if (operand == 1 || axis == 1) return {};
+  return axis == 0 ? Reach::aligned(axis) : Reach::padded(0);
+}
+
 void Conv::evaluate(Views operands, Views results) const {
   visit_wide_float(results[0].dtype, [&]<class T>() {
     for_each_index(results[0].layout->shape,

@@ -75,6 +75,7 @@ class Conv final : public Product {
   Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;
   double flops(Types operands) const override;
+  Reach reach(Types operands, std::size_t operand, int axis) const override;
   void evaluate(Views operands, Views results) const override;
 
  private:

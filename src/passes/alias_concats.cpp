@@ -77,7 +77,7 @@ void alias_concats(ir::Module& module, const Target& /*target*/) {
     const auto* pad = ops::op_of<ops::Pad>(*instr);
     if (concat == nullptr && pad == nullptr) return;
     ir::Bag& whole = instr->result().bag();
-    if (whole.kind() != Kind::temporary && whole.kind() != Kind::shared) return;
+    if (!is_transient(whole)) return;
     if (!(concat != nullptr ? alias(module, *instr, *concat) : alias(module, *instr, *pad))) return;
     whole.set_kind(Kind::shared);
     instr->erase();

@@ -15,8 +15,6 @@ constexpr std::size_t kLongestBody = 128;
 
 using Renaming = std::unordered_map<const ir::Bag*, ir::Bag*>;
 
-bool is_transient(const ir::Bag& bag) { return bag.kind() == Kind::temporary || bag.kind() == Kind::shared; }
-
 /// Whether `instr` copies all of a value of this turn to state that the turn has no further use for.
 bool is_copy_back(const ir::Instr& instr, const std::vector<ir::Instr*>& body) {
   if (instr.as<ir::Copy>() == nullptr) return false;

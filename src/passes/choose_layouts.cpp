@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "ops/attention.hpp"
+#include "ops/lengths.hpp"
 #include "ops/movement.hpp"
 #include "ops/norm.hpp"
 #include "ops/pad.hpp"
@@ -25,16 +26,22 @@ bool follows_operands(const ir::Instr& instr) {
          ops::op_of<ops::Gather>(instr) != nullptr || ops::op_of<ops::Reduce>(instr) != nullptr ||
          ops::op_of<ops::Softmax>(instr) != nullptr || ops::op_of<ops::Norm>(instr) != nullptr ||
          ops::op_of<ops::Pad>(instr) != nullptr || ops::op_of<ops::Resize>(instr) != nullptr ||
-         ops::op_of<ops::LogSoftmax>(instr) != nullptr;
+         ops::op_of<ops::LogSoftmax>(instr) != nullptr || ops::op_of<ops::Mask>(instr) != nullptr ||
+         ops::op_of<ops::Append>(instr) != nullptr;
 }
 
 bool wants_channels_last(const ir::Instr& instr) { return slides_window(instr) && !ops::is_narrow(instr); }
 
 /// A view of the whole Bag over which some reader slides a window.
-const ir::Object* windowed_view(const ir::Bag& bag) {
+const ir::Object* windowed_view(const ir::Bag& bag) {  // NOLINT(misc-no-recursion): once for each axis
   for (const ir::Object* view : bag.objects()) {
     for (const ir::Instr* reader : view->readers()) {
       if (wants_channels_last(*reader) && &reader->operand(0) == view && covers_bag(*view)) return view;
+      // A mask is likely to be dropped, which leaves the window on its operand.
+      if (ops::op_of<ops::Mask>(*reader) == nullptr || &reader->operand(0) != view || !covers_bag(*view))
+        continue;
+      const ir::Object* masked = windowed_view(reader->result().bag());
+      if (masked != nullptr && masked->shape() == view->shape()) return view;
     }
   }
   return nullptr;

@@ -46,7 +46,7 @@ std::int64_t LoopNest::size_of(const ir::Instr& instr) {
   } else if (is_sparse_product(instr)) {
     fits = instr.result().layout().rank() == 1 && instr.result().layout().size() > 1;
   }
-  return fits ? looped_over(instr).layout().size() : 0;
+  return fits && !concerns_lengths(instr) ? looped_over(instr).layout().size() : 0;
 }
 
 std::optional<LoopNest::Member> LoopNest::member_of(ir::Instr& instr, const Shape& shape) {

@@ -37,6 +37,7 @@ constexpr std::array kOptimizations = {
     Pass{"write-in-place", write_in_place},
     Pass{"alternate-buffers", alternate_buffers},
     Pass{"fuse-vectors", fuse_vectors},
+    Pass{"bound-work", bound_work},  // last, so that no other pass need know of Lengths
 };
 
 void check_names(const std::vector<std::string>& skipped) {

@@ -19,6 +19,8 @@ struct Target {
   bool (*has_fused_kernel)(const ir::Instr& instr) = nullptr;
   /// Whether the back end takes ops::Separable, and would have a scale for each channel as a convolution.
   bool fuses_separable = false;
+  /// Whether the back end's kernel stops at the Lengths of the instruction's Objects. If null, none does.
+  bool (*stops_at_lengths)(const ir::Instr& instr) = nullptr;
 };
 
 /// Verifies `module`, optimises it, and gives each Bag that needs one a place in the arena.
@@ -76,6 +78,8 @@ void alternate_buffers(ir::Module& module, const Target& target);
 /// Merges nearby work on tensors of one shape into one loop: expressions, reductions, copies and a sparse
 /// product. Runs of scalars become one instruction likewise.
 void fuse_vectors(ir::Module& module, const Target& target);
+/// Gives Objects the Lengths that their readers need, and drops the masks that this makes needless.
+void bound_work(ir::Module& module, const Target& target);
 /// Places Bags in one arena, sharing memory between those that are never alive together.
 void plan_memory(ir::Module& module, const Target& target);
 

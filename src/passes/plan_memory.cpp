@@ -67,8 +67,6 @@ class Arena {
   std::size_t top_ = 0;
 };
 
-bool is_transient(const ir::Bag& bag) { return bag.kind() == Kind::temporary || bag.kind() == Kind::shared; }
-
 std::vector<ir::Bag*> transients_of(const ir::Instr& instr) {
   std::vector<ir::Bag*> bags = instr.reads();
   std::ranges::copy(instr.writes(), std::back_inserter(bags));
@@ -94,7 +92,8 @@ class Planner {
   Planner(const ir::Module& module, bool in_place) : in_place_(in_place) {
     const std::vector<ir::Bag*> bags = module.bags();
     for (ir::Bag* bag : bags) {
-      if (bag->kind() == Kind::state) bag->set_arena_offset(arena_.take(align(bag->size_bytes())));
+      if (bag->kind() == Kind::state && !bag->is_external)
+        bag->set_arena_offset(arena_.take(align(bag->size_bytes())));
     }
     ir::Table<const ir::Instr*> last_user = last_users(module);
     for (const ir::Bag* bag : std::views::reverse(bags)) {

@@ -18,7 +18,7 @@ void promote_state(ir::Module& module, const Target& target) {
   };
 
   for (ir::Bag* bag : module.bags()) {
-    if (bag->kind() != Kind::state) continue;
+    if (bag->kind() != Kind::state || bag->is_external) continue;
     if (target.keeps_variables && (bag->is_variable || !bag->placements.empty())) continue;
     const std::vector<ir::Instr*> writers = bag->writers();
     if (writers.size() != 1) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/lengths.hpp"
 #include "ops/movement.hpp"
 #include "ops/reduce.hpp"
 #include "ops/window.hpp"
@@ -44,6 +45,25 @@ const ir::Instr* fusing_reader(const ir::Instr& instr) {
   const bool sums_vector = ops::op_of<ops::Reduce>(reader) != nullptr && view.layout().rank() == 1;
   const bool sets_state = reader.as<ir::Copy>() != nullptr && reader.result().bag().kind() == Kind::state;
   return ops::op_of<ops::Elementwise>(reader) != nullptr || sums_vector || sets_state ? &reader : nullptr;
+}
+
+ir::Instr* mask_behind(const ir::Object& value) {
+  if (value.bag().kind() != Kind::temporary) return nullptr;
+  for (const ir::Object* view : value.bag().objects()) {
+    for (ir::Instr* writer : view->writers())
+      return ops::op_of<ops::Mask>(*writer) != nullptr ? writer : nullptr;
+  }
+  return nullptr;
+}
+
+bool concerns_lengths(const ir::Instr& instr) {
+  if (ops::op_of<ops::Elementwise>(instr) == nullptr && !instr.operands().empty())
+    return mask_behind(instr.operand(0)) != nullptr;
+  const auto takes_length = [](const ir::Instr* reader) {
+    return ops::op_of<ops::Fused>(*reader) != nullptr;
+  };
+  return instr.results().size() == 1 && instr.result().type() == ir::Type{DType::int64, {}} &&
+         std::ranges::any_of(instr.result().bag().readers(), takes_length);
 }
 
 bool slides_window(const ir::Instr& instr) {

@@ -18,6 +18,11 @@ inline bool is_constant(const ir::Object& object) { return object.bag().kind() =
 
 inline bool is_temporary(const ir::Object* object) { return object->bag().kind() == Kind::temporary; }
 
+/// Whether it lasts only while a run needs it.
+inline bool is_transient(const ir::Bag& bag) {
+  return bag.kind() == Kind::temporary || bag.kind() == Kind::shared;
+}
+
 /// Whether it is a temporary that is used only through Objects, so that a pass may rearrange or drop it.
 inline bool is_malleable(const ir::Bag& bag) {
   return bag.kind() == Kind::temporary && !bag.is_used_directly();
@@ -84,6 +89,13 @@ bool is_cheap(const ir::Instr& instr);
 
 /// The instruction that later passes are likely to fuse `instr` into, if `instr` is element-wise; or null.
 const ir::Instr* fusing_reader(const ir::Instr& instr);
+
+/// The Mask that writes what `value` views, or null.
+ir::Instr* mask_behind(const ir::Object& value);
+
+/// Whether `bound-work` needs the instruction as it is: it sums or copies what is masked, or computes a
+/// length.
+bool concerns_lengths(const ir::Instr& instr);
 
 /// Whether it is a convolution or a pooling.
 bool slides_window(const ir::Instr& instr);

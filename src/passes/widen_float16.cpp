@@ -5,6 +5,7 @@
 
 #include "ir/table.hpp"
 #include "ops/indexing.hpp"
+#include "ops/lengths.hpp"
 #include "ops/movement.hpp"
 #include "ops/narrow.hpp"
 #include "ops/pad.hpp"
@@ -24,7 +25,9 @@ bool is_half(const ir::Object* object) { return object->dtype() == DType::float1
 bool rearranges(const ir::Instr& instr) {
   return instr.as<ir::Copy>() != nullptr || op_of<ops::Concat>(instr) != nullptr ||
          op_of<ops::Gather>(instr) != nullptr || op_of<ops::Scatter>(instr) != nullptr ||
-         op_of<ops::Sort>(instr) != nullptr || op_of<ops::Pad>(instr) != nullptr;
+         op_of<ops::Sort>(instr) != nullptr || op_of<ops::Pad>(instr) != nullptr ||
+         op_of<ops::Mask>(instr) != nullptr || op_of<ops::Append>(instr) != nullptr ||
+         op_of<ops::Repack>(instr) != nullptr;
 }
 
 class Widener {

@@ -2,6 +2,8 @@
 // to the state itself.
 #include <algorithm>
 
+#include "ops/indexing.hpp"
+#include "ops/lengths.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -47,12 +49,45 @@ bool redirect(const ir::Instr& copy) {
          move_views(from, state, place);
 }
 
+/// Whether it adds to a cache, its first operand, and leaves what that held.
+bool extends_cache(const ir::Instr& instr) {
+  const auto* mask = ops::op_of<ops::Mask>(instr);
+  return ops::op_of<ops::Append>(instr) != nullptr || ops::op_of<ops::Scatter>(instr) != nullptr ||
+         (mask != nullptr && !mask->fill());
+}
+
+/// A model's cache is copied back at the end of the program, so that a run which fails leaves it as it was.
+/// Adding to it does no such harm, and so is done in place however long before.
+bool extend_in_place(const ir::Instr& copy) {
+  ir::Bag& cache = copy.result().bag();
+  const auto is_whole = [&](const ir::Object& view) {
+    return is_in_order(view) && view.bag().size() == cache.size();
+  };
+  if (!is_whole(copy.result())) return false;
+  std::vector<ir::Bag*> versions;
+  bool is_overwritten = false;
+  const ir::Instr* reader = &copy;
+  for (const ir::Instr* writer = nullptr; &reader->operand(0).bag() != &cache; reader = writer) {
+    ir::Bag& version = reader->operand(0).bag();
+    if (!is_malleable(version) || !is_whole(reader->operand(0))) return false;
+    writer = version.writers().front();
+    if (!extends_cache(*writer) || !is_whole(writer->result()) || !is_whole(writer->operand(0))) return false;
+    // Nothing else may read what is overwritten. A mask overwrites nothing.
+    is_overwritten = is_overwritten || ops::op_of<ops::Mask>(*writer) == nullptr;
+    if (is_overwritten && writer->operand(0).bag().readers().size() > 1) return false;
+    versions.push_back(&version);
+  }
+  for (ir::Bag* version : versions) version->replace_with(cache);
+  return true;
+}
+
 }  // namespace
 
 void write_in_place(ir::Module& module, const Target& target) {
   if (target.keeps_variables) return;
   for (ir::Instr* instr : module.instructions()) {
-    if (instr->as<ir::Copy>() != nullptr && redirect(*instr)) instr->erase();
+    if (instr->as<ir::Copy>() == nullptr) continue;
+    if (instr->result().bag().is_external ? extend_in_place(*instr) : redirect(*instr)) instr->erase();
   }
 }
 

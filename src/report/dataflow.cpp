@@ -53,7 +53,7 @@ FlowRow row_of(const ir::Instr& instr) {
 std::vector<FlowRow> rows_of(const ir::Module& module) {
   std::vector<FlowRow> rows;
   std::map<const ir::Bag*, std::set<std::size_t>, ir::ById> writers;
-  for (const auto& [name, object] : module.inputs()) {
+  for (const auto& [name, object, open_axes] : module.inputs()) {
     writers[&object->bag()] = {rows.size()};
     rows.push_back(
         {"input", fmt::to_string(fmt::join(object->shape(), "\u00d7")), name, {Ink::green, 1, name}});

@@ -43,7 +43,7 @@ std::optional<Engine> bound_engine(const nn::Model& model, const NamedArrays& in
   } catch (const InputError&) {
     model.run(inputs);  // throws again if the fault is real
     if (const auto& warn = model.options().warn)
-      warn("the network's shapes depend on its data, so its steps cannot be counted or profiled");
+      warn("the network runs as several plans, so its steps cannot be counted or profiled");
     return std::nullopt;
   }
   for (const TensorInfo& input : engine->inputs()) engine->bind_input(input.name, inputs.at(input.name));

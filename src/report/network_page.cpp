@@ -80,7 +80,7 @@ std::string plait::to_html(const nn::Model& model, const NamedArrays& inputs, co
   if (engine) {
     report::add_network(page, model, inputs, *engine);
   } else {
-    page.paragraph("The network's shapes depend on its data, so it has no one graph, profile or arena.");
+    page.paragraph("The network runs as several plans, so it has no one graph, profile or arena.");
   }
   return page.text();
 }

@@ -48,8 +48,11 @@ void Executor::enter_workspace() {
 
 void Executor::run(std::size_t program, std::span<const PortMemory> ports, std::span<Timing> timings) {
   for (std::size_t port = 0; port < ports.size(); ++port) {
-    if (Mirror* mirror = ports[port].mirror)
-      mirror->use_on_host(port < plan_->inputs.size() ? Mirror::Use::read : Mirror::Use::write);
+    Mirror* mirror = ports[port].mirror;
+    if (mirror == nullptr) continue;
+    const bool is_input = port < plan_->inputs.size();
+    if (is_input) mirror->use_on_host(Mirror::Use::read);
+    if (!is_input || plan_->inputs[port].is_updated) mirror->use_on_host(Mirror::Use::write);
   }
   run_sequence(plan_->programs[program].body, begin_run(ports, timings));
 }
@@ -100,8 +103,9 @@ void Executor::run_tasks(const Step& step, bool alone, const Run& run) {
     step.run(frame(thread), index);
   };
   const auto all_tasks = [&] {
-    if (!alone) return run.team.run(step.tasks, task);
-    for (std::int64_t index = 0; index < step.tasks; ++index) task(index, 0);
+    const std::int64_t tasks = step.count_tasks ? step.count_tasks(frame(0)) : step.tasks;
+    if (!alone && tasks > 0) return run.team.run(tasks, task);
+    for (std::int64_t index = 0; index < tasks; ++index) task(index, 0);
   };
   if (step.context.empty()) {
     all_tasks();

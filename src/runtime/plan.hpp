@@ -80,6 +80,8 @@ struct Step {
   double share = 1;
   /// Whether the tasks are users' code, which only a clock can show to be worth more than one thread.
   bool is_opaque = false;
+  /// If set, how many tasks there are in this run, which follows from its lengths. `tasks` is then a guide.
+  std::function<std::int64_t(const Frame& frame)> count_tasks{};
 
   // Filled in by the PlanBuilder.
   std::string label{};
@@ -123,6 +125,8 @@ struct Plan {
   struct Port {
     std::string name;
     ir::Type type;
+    std::vector<int> open_axes;  ///< As in ir::Port.
+    bool is_updated;             ///< Whether it is an input that is also written.
   };
 
   std::vector<Port> inputs;

@@ -49,8 +49,8 @@ PlanBuilder::PlanBuilder(ir::Module& module, const Options& options, ConstantCac
 
   std::uint32_t region = Address::kFirstPort;
   const auto add_ports = [&](const std::vector<ir::Port>& ports, std::vector<Plan::Port>& into) {
-    for (const auto& [name, object] : ports) {
-      into.push_back({name, object->type()});
+    for (const auto& [name, object, open_axes] : ports) {
+      into.push_back({name, object->type(), open_axes, object->bag().is_external});
       addresses_[object->bag()] = {region++, 0};
       plan_->port_bytes += object->bag().size_bytes();
       check_memory();
@@ -102,7 +102,21 @@ Address PlanBuilder::address_of(const ir::Bag& bag) {
 }
 
 Placed PlanBuilder::place(const ir::Object& object) {
-  return {address_of(object.bag()), object.dtype(), object.layout()};
+  return {address_of(object.bag()), object.dtype(), object.layout(), lengths_of(object)};
+}
+
+std::vector<Length> PlanBuilder::lengths_of(const ir::Object& object) {
+  std::vector<Length> lengths;
+  for (const auto& [least, terms] : object.lengths) {
+    Length& length = lengths.emplace_back(object.shape()[lengths.size()]);
+    length.least = least;
+    for (const auto& [bag, element, scale, offset, divisor] : terms) {
+      const Address base = address_of(*bag);
+      length.terms.push_back(
+          {{base.region, base.offset + element * sizeof(std::int64_t)}, scale, offset, divisor});
+    }
+  }
+  return lengths;
 }
 
 Address PlanBuilder::scratch(std::size_t bytes) {

@@ -10,6 +10,7 @@
 #include "ir/table.hpp"
 #include "plait/options.hpp"
 #include "runtime/constant_cache.hpp"
+#include "runtime/length.hpp"
 #include "runtime/plan.hpp"
 
 namespace plait::runtime {
@@ -19,9 +20,13 @@ struct Placed {
   Address base;
   DType dtype;
   ir::Layout layout;
+  /// Empty, or else one for each axis.
+  std::vector<Length> lengths{};
 
+  Length length(int axis) const { return lengths.empty() ? Length(layout.shape[axis]) : lengths[axis]; }
   /// Where the element at index zero lies.
   Address origin() const { return {base.region, base.offset + layout.offset * size_of(dtype)}; }
+  /// Another view, which has no lengths.
   Placed with(ir::Layout other) const { return {base, dtype, std::move(other)}; }
 };
 
@@ -58,6 +63,8 @@ class PlanBuilder {
   /// caller.
   Address address_of(const ir::Bag& bag);
   Placed place(const ir::Object& object);
+  /// Those of `place`, for an Object whose elements are not wanted where they lie.
+  std::vector<Length> lengths_of(const ir::Object& object);
 
   /// Memory that all the steps of this instruction share.
   Address scratch(std::size_t bytes);

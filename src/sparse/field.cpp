@@ -12,6 +12,11 @@ Value from_parts(const Value& real, const Value& imaginary) {
       concat({real.tensor().reshape({-1, 1}), imaginary.tensor().reshape({-1, 1})}, 1).flatten());
 }
 
+/// The rows of the real equivalent that row `k` of a matrix is.
+Value real_rows(const Value& k, bool is_complex) {
+  return is_complex ? 2 * k + k.with(k.script().graph().arange(2)) : k;
+}
+
 }  // namespace
 
 Value times_i(const Value& vector) { return from_parts(-part(vector, 1), part(vector, 0)); }
@@ -48,16 +53,16 @@ Value Field::span_of(const Value& vector) const {
       concat({vector.tensor().reshape({1, -1}), times_i(vector).tensor().reshape({1, -1})}, 0));
 }
 
-Value Field::at(const Value& array, std::int64_t k) const {
-  return is_complex ? array.with(array.tensor().slice(0, 2 * k, 2 * k + 2)) : array[k];
+Value Field::unit_row(const Value& like, std::int64_t width, const Value& k) const {
+  const Value columns = k.with(k.script().graph().arange(width));
+  const Value rows = real_rows(k, is_complex);
+  return k.with(cast(
+      k.program(), equal(k.program(), columns.tensor(), (is_complex ? rows.reshape({2, 1}) : rows).tensor()),
+      like.dtype()));
 }
 
-Value Field::element(const Value& row, std::int64_t j) const {
-  return is_complex ? row.with(row.tensor().slice(1, 2 * j, 2 * j + 2)) : row[j];
-}
-
-Value Field::head(const Value& row, std::int64_t count) const {
-  return is_complex ? row.with(row.tensor().slice(1, 0, 2 * count)) : row.head(count);
+void Field::set_row(const Value& matrix, const Value& k, const Value& row) const {
+  matrix.assign(matrix.with(scatter(k.program(), matrix, real_rows(k, is_complex), row.tensor())));
 }
 
 }  // namespace plait::sparse

@@ -39,13 +39,13 @@ struct Field {
   /// The rows of the real vectors whose span is that of `vector`: itself, and i times it. For a Number's
   /// parts, they are the block of its conjugate.
   Value span_of(const Value& vector) const;
-  /// The k-th element of a vector, or row of a matrix.
-  Value at(const Value& array, std::int64_t k) const;
-  /// Of what `at` has taken from a matrix: the j-th element, or the first `count`.
-  Value element(const Value& row, std::int64_t j) const;
-  Value head(const Value& row, std::int64_t count) const;
-  /// The Number that an element of a matrix is.
-  Number number_in(const Value& element) const { return {is_complex ? element.transposed()[0] : element}; }
+  /// Row `k` of an identity matrix of the type of `like`, where `k` is an int64 scalar. It has `width` real
+  /// numbers.
+  Value unit_row(const Value& like, std::int64_t width, const Value& k) const;
+  /// Writes row `k` of a Variable in place.
+  void set_row(const Value& matrix, const Value& k, const Value& row) const;
+  /// The first element of a row.
+  Number first_number(const Value& row) const { return {row.transposed(0, -1)[0]}; }
   Value conjugate(const Value& element) const { return is_complex ? element.transposed() : element; }
   /// An element, or a Number's parts, times a row.
   Value times(const Value& factor, const Value& row) const {

@@ -111,8 +111,8 @@ def test_names_stay_text(plait, page):
 
 
 def test_a_network_of_several_plans_gets_a_page_that_says_so(plait, page):
-    model = plait.model([("NonZero", ["x"], "y")], {"x": [4]}, {"y": [1, None]}, dtype="int64")
-    assert "shapes depend on its data" in page("inspect", model).texts("p")[0]
+    model = plait.model([("Unique", ["x"], "y")], {"x": [4]}, {"y": [None]})
+    assert "several plans" in page("inspect", model).texts("p")[0]
 
 
 def test_an_input_that_decides_a_shape_is_built_in(plait, page):

@@ -37,6 +37,7 @@ PROGRAM(engine) {
   engine.bind_output("y", y);
   engine.write("total", scalar(10));
   engine.run();
+  CHECK(engine.output_shape("y").empty());
   CHECK(holds(y, {12}) && holds(engine.read("total"), {12}));
   const plait::StepProfile step = engine.profile(0).at(0);
   CHECK(!step.kernel.empty() && step.label.empty() && step.runs == 1 && holds(y, {14}));

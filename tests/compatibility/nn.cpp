@@ -16,6 +16,15 @@ PROGRAM(nn) {
   CHECK(holds<float>(model.run(inputs).at("y"), {2, 4, 6}));
   CHECK(holds<float>(model.compile(inputs).evaluate(inputs).at("y"), {2, 4, 6}));
 
+  plait::nn::StatefulModel first = model.stateful({{"y", "x"}});
+  plait::nn::StatefulModel state = std::move(first);
+  CHECK(state.inputs().empty() && state.outputs().empty() && state.run(inputs).empty() &&
+        state.run({}).empty());
+  CHECK(holds<float>(state.state().at("x"), {4, 8, 12}));
+  state.reset();
+  CHECK(state.state().empty());
+  state = model.stateful({{"y", "x"}});
+
   plait::Graph graph;
   plait::Program program;
   const plait::Tensor y = model.append(graph, program, {{"x", graph.constant(inputs.at("x"))}}).at("y");

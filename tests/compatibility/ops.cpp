@@ -86,6 +86,10 @@ PROGRAM(ops) {
   CHECK(is(argsort(p, m, 0, true), {1, 0, 0, 1}));
   const plait::TopK top = top_k(p, m.flatten(), 2);
   CHECK(is(plait::concat({top.values, cast(p, top.indices, m.dtype())}, 0), {4, 3, 1, 2}));
+  const plait::Tensor front = head(p, m.flatten(), 0, graph.arange(0, 3)[2]);
+  const plait::Tensor length = cast(p, length_of(front, 0), m.dtype()).reshape({1});
+  CHECK(open_axes(front) == plait::Axes{0});
+  CHECK(is(plait::concat({pad_to_capacity(front, 9), length}, 0), {1, 4, 9, 9, 2}));
 
   CHECK(is(fft(p, m), {4, 6, -2, 2}));
   CHECK(is(ifft(p, m, 0), {2, 3, -1, 1}));

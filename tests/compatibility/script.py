@@ -38,6 +38,11 @@ def networks():
     model: plait.Model = plait.load("double.onnx", math="fast", **HOST)
     assert [(port.name, port.shape, port.dtype) for port in model.inputs] == [("x", ("batch", 3), np.float32)]
     same(model.run({"x": X})[model.outputs[0].name], 2 * X)
+    state: plait.StatefulModel = model.stateful(carry={"y": "x"})
+    state.run({"x": X})
+    state.run({})
+    same(state.state()["x"], 4 * X)
+    state.reset()
     graph, program = plait.Graph(), plait.Program()
     caffe = plait.load("double.prototxt", "double.caffemodel")
     graph.output("y", caffe.append(graph, program, {"x": graph.constant(X)})["y"])
@@ -136,6 +141,8 @@ def views_and_ops():
         (p.sort(m), np.sort(values)),
         (p.argsort(m, 0, descending=True), [[1, 0], [0, 1]]),
         *zip(p.top_k(m, 1, axis=-1, largest=True), ([[4], [3]], [[1], [0]]), strict=True),
+        ((front := p.head(m.flatten(), 0, graph.arange(3)[2])).pad_to_capacity(9), [1, 4, 9, 9]),
+        (front.length_of(front.open_axes[0]), 2),
         (p.fft(m), [[4, 6], [-2, 2]]),
         (p.ifft(m, axis=0), [[2, 3], [-1, 1]]),
         (p.rfft(m[0]), [[5, 0], [-3, 0]]),
@@ -377,6 +384,7 @@ def reports():
     engine.bind_output("y", y := np.empty_like(X))
     steps = engine.profile()
     same(y, [[2, 6, 4]])
+    assert engine.output_shape("y") == (1, 3)
     pixel = plait.load("flat.prototxt").read_input(
         "picture", "pixel.ppm", scale=2, mean=[0, 1, 2], std=4, bgr=True, shape=(1, 3, 1, 1)
     )

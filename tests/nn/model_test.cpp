@@ -26,6 +26,12 @@ Model digits(const Options& options = {}) {
   return Model(PLAIT_SOURCE_DIR "/examples/digits/digits.onnx", options);
 }
 
+/// A model of tests/nn/data, which counts its plans.
+Model counting(const std::string& name, int& compilations) {
+  const auto count = [&](const PassReport& pass) { compilations += pass.name == "lower" ? 1 : 0; };
+  return Model(PLAIT_SOURCE_DIR "/tests/nn/data/" + name + ".onnx", {.after_pass = count});
+}
+
 Array images(std::int64_t count, float gain = 1) {
   Array array = Array::uninitialized(DType::float32, {count, 1, 8, 8});
   float phase = 0;
@@ -120,23 +126,52 @@ TEST(Model, SharesALoopWithASolveInferenceAndACodeletAndAllocatesNothing) {
 
 TEST(Model, CompilesOnceHoweverMuchItSelects) {
   int compilations = 0;
-  const Model model(
-      PLAIT_SOURCE_DIR "/tests/nn/data/detector.onnx",
-      {.after_pass = [&](const PassReport& pass) { compilations += pass.name == "lower" ? 1 : 0; }});
+  const Model model = counting("detector", compilations);
   const Array x = Array::zeros(DType::float32, {256, 64});
   for (std::int64_t found = 0; found < 100; ++found) {
     EXPECT_EQ(model.run({{"x", x}}).at("y").shape(), (Shape{found, 256}));
     x.mutable_values<float>()[64 * found] = 1;
   }
   EXPECT_EQ(compilations, 1);
-  EXPECT_REFUSED(model.compile({{"x", x}}), "(Compress): the size of its result depends on the data");
+
+  Engine engine = model.compile({{"x", x}});
+  EXPECT_EQ(engine.outputs()[0].shape, (Shape{256, 256}));
+  EXPECT_EQ(engine.evaluate({{"x", x}}).at("y").shape(), (Shape{100, 256}));
+}
+
+TEST(Model, GeneratesAThousandTokensWithFivePlans) {
+  for (const std::int64_t batch : {1, 3}) {
+    for (const bool has_state : {false, true}) {
+      int compilations = 0;
+      const Model model = counting("generator", compilations);
+      StatefulModel state = model.stateful();
+      Array past = Array::zeros(DType::float32, {batch, 2, 0, 8});
+      for (int token = 0; token <= 1000; ++token) {
+        const Array x = Array::zeros(DType::float32, {batch, 2, token == 0 ? 9 : 1, 8});
+        if (has_state) state.run({{"x", x}});
+        if (!has_state) past = model.run({{"x", x}, {"past", past}}).at("present");
+      }
+      EXPECT_EQ((has_state ? state.state().at("past") : past).shape(), (Shape{batch, 2, 1009, 8}));
+      EXPECT_LE(compilations, 5);
+    }
+  }
+}
+
+TEST(StatefulModel, AllocatesNothingButItsResultWithinACapacity) {
+  StatefulModel state = Model(PLAIT_SOURCE_DIR "/tests/nn/data/generator.onnx").stateful();
+  const NamedArrays inputs = {{"x", Array::zeros(DType::float32, {1, 2, 1, 8})}};
+  for (int token = 0; token < 4; ++token) state.run(inputs);
+  const std::int64_t for_result = test::count_allocations([] {
+    NamedArrays results;
+    results["y"] = Array::uninitialized(DType::float32, {1, 2, 1, 8});
+  });
+  for (int token = 0; token < 100; ++token)
+    ASSERT_EQ(test::count_allocations([&] { state.run(inputs); }), for_result);
 }
 
 TEST(Model, CompilesTheBodyOfAGrowingLoopOnce) {
   int compilations = 0;
-  const Model model(
-      PLAIT_SOURCE_DIR "/tests/nn/data/decoder.onnx",
-      {.after_pass = [&](const PassReport& pass) { compilations += pass.name == "lower" ? 1 : 0; }});
+  const Model model = counting("decoder", compilations);
   for (const std::int64_t turns : {50, 3, 80}) {
     const NamedArrays inputs = {{"x", Array::zeros(DType::float32, {32, 32})},
                                 {"turns", Array::from<std::int64_t>({}, {turns})}};

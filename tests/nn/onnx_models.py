@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 import plait
 
@@ -53,6 +53,16 @@ class Net:
 
     def run(self, folder: Path, **options):
         return self.load(folder, **options).run(self.inputs)
+
+
+def from_text(text, opset=18, **constants):
+    """ONNX's own text syntax, with `constants` as initializers."""
+    proto = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "my": 1]>\n{text}')
+    for name, value in {"zero": np.int64(0), "one": np.int64(1), "first": ints(0), **constants}.items():
+        value = np.asarray(value)
+        kind = helper.np_dtype_to_tensor_dtype(value.dtype)
+        proto.graph.initializer.append(helper.make_tensor(name, kind, value.shape, value.tobytes(), raw=True))
+    return proto
 
 
 def load(proto, folder: Path, **options):

@@ -338,9 +338,12 @@ def test_a_fully_masked_row_is_what_the_model_makes_it(fill, guarded, dtype, tmp
     np.testing.assert_allclose(hidden, np.broadcast_to(expected, hidden.shape), atol=1e-6)
 
 
-def test_attention_is_left_apart_for_one_query_or_where_its_weights_are_wanted(tmp_path):
+def test_one_query_has_a_kernel_of_its_own(tmp_path):
     w = Writer()
-    assert "matrix-vector" in check(w.finish(attention(w, SCORES["gpt2"], m=1)), tmp_path)
+    assert "attention scores" in check(w.finish(attention(w, SCORES["gpt2"], m=1)), tmp_path)
+
+
+def test_attention_is_left_apart_where_its_weights_are_wanted(tmp_path):
     w, wanted = Writer(), []
     y = attention(w, SCORES["bert"], weights=lambda w, p: wanted.append(p) or p)
     assert "softmax" in check(w.finish(y, *wanted), tmp_path)

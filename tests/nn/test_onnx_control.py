@@ -5,20 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from onnx import helper, parser
-from onnx_models import DEVICES, assert_match, floats, ints, load, noise, onnx_runtime
+from onnx_models import DEVICES, assert_match, floats, from_text, ints, load, noise, onnx_runtime
 
 import plait
-
-
-def model(text, opset=18, **constants):
-    """ONNX's own text syntax, with `constants` as initializers."""
-    proto = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "my": 1]>\n{text}')
-    for name, value in {"zero": np.int64(0), "one": np.int64(1), "first": ints(0), **constants}.items():
-        value = np.asarray(value)
-        kind = helper.np_dtype_to_tensor_dtype(value.dtype)
-        proto.graph.initializer.append(helper.make_tensor(name, kind, value.shape, value.tobytes(), raw=True))
-    return proto
 
 
 def is_one_plan(network, inputs):
@@ -41,29 +30,29 @@ def shifts(*shape):
 # A model, the inputs of some runs, and whether it is a single plan.
 CASES = {
     "branch of one shape": (
-        model("""g (float[6,4] x) => (float[6,4] y) {
+        from_text("""g (float[6,4] x) => (float[6,4] y) {
             total = ReduceSum <keepdims=0> (x)
             up = Greater (total, nought)
             y = If (up) <then_branch = a () => (float[6,4] r) { r = MatMul (x, w) },
                          else_branch = b () => (float[6,4] r) { r = Neg (x) }>
         }""", nought=np.float32(0), w=noise(4, 4)), shifts(6, 4), True),
     "branches of two shapes, one of them heavy": (
-        model("""g (float[64,96] x) => (float[n,m] y) {
+        from_text("""g (float[64,96] x) => (float[n,m] y) {
             total = ReduceSum <keepdims=0> (x)
             up = Greater (total, nought)
             picked = If (up) <then_branch = a () => (float[n,m] r) { t = Transpose (w) r = MatMul (x, t) },
                               else_branch = b () => (float[n,m] r) { r = Transpose (x) }>
             y = Tanh (picked)
-        }""", nought=np.float32(0), w=noise(80, 96) / 99), shifts(64, 96), False),
+        }""", nought=np.float32(0), w=noise(80, 96) / 99), shifts(64, 96), True),
     "branches of two shapes, on a condition that kept its axes": (
-        model("""g (float[6,4] x) => (float[n,m] y) {
+        from_text("""g (float[6,4] x) => (float[n,m] y) {
             total = ReduceSum (x)
             up = Greater (total, nought)
             y = If (up) <then_branch = a () => (float[n,m] r) { r = Neg (x) },
                          else_branch = b () => (float[n,m] r) { r = Transpose (x) }>
         }""", nought=np.float32(0)), shifts(6, 4), False),
     "loop that swaps its values and stops early": (
-        model("""g (float[6,4] x, int64 n) => (float[6,4] p, float[6,4] q) {
+        from_text("""g (float[6,4] x, int64 n) => (float[6,4] p, float[6,4] q) {
             p, q = Loop (n, yes, x, x) <body = b (int64 i, bool go, float[6,4] a, float[6,4] c)
                     => (bool more, float[6,4] a2, float[6,4] c2) {
                 a2 = Identity (c)
@@ -73,7 +62,7 @@ CASES = {
             }>
         }""", yes=np.True_, four=np.int64(4)), counts(3, 0, 99, 1, -2), True),
     "nested loops with scan outputs": (
-        model("""g (float[6,4] x) => (float[6,4] last, float[3,3,6,4] all) {
+        from_text("""g (float[6,4] x) => (float[6,4] last, float[3,3,6,4] all) {
             last, all = Loop (three, yes, x) <body = b (int64 i, bool go, float[6,4] a)
                     => (bool more, float[6,4] a2, float[3,6,4] some) {
                 more = Identity (go)
@@ -87,7 +76,7 @@ CASES = {
             }>
         }""", yes=np.True_, three=np.int64(3), w=noise(4, 4) / 4), shifts(6, 4), True),
     "loop whose value grows": (
-        model("""g (float[6,4] x, int64 n) => (float[k,4] y, int64[m] turns) {
+        from_text("""g (float[6,4] x, int64 n) => (float[k,4] y, int64[m] turns) {
             y, turns = Loop (n, yes, x) <body = b (int64 i, bool go, float[k,4] a)
                     => (bool more, float[l,4] a2, int64 turn) {
                 at = Unsqueeze (i, first)
@@ -100,7 +89,7 @@ CASES = {
             }>
         }""", yes=np.True_, nine=np.int64(9), w=noise(4, 4)), counts(3, 0, 99, 3), False),
     "loop that fills a sequence": (
-        model("""g (float[6,4] x, int64 n) => (float[4,k] y) {
+        from_text("""g (float[6,4] x, int64 n) => (float[4,k] y) {
             rows = SplitToSequence <keepdims=0> (x)
             none = SequenceEmpty ()
             some = Loop (n, yes, none) <body = b (int64 i, bool go, seq(float[4]) s)
@@ -112,7 +101,7 @@ CASES = {
             y = ConcatFromSequence <axis=1, new_axis=1> (some)
         }""", yes=np.True_), counts(2, 6, 1), False),
     "loop that appends to a sequence, and to what it had before": (
-        model("""g (float[6,4] x, int64 n) => (float[k,4] y, float[4] z) {
+        from_text("""g (float[6,4] x, int64 n) => (float[k,4] y, float[4] z) {
             rows = SplitToSequence <keepdims=0> (x)
             some, last = Loop (n, yes, rows, start) <body = b (int64 i, bool go, seq(float[4]) s, float[4] v)
                     => (bool more, seq(float[4]) s2, float[4] v2) {
@@ -127,7 +116,7 @@ CASES = {
             z = Identity (last)
         }""", yes=np.True_, start=noise(4), end=np.int64(-1)), counts(2, 300, 0), False),
     "scan along other axes, backwards": (
-        model("""g (float[6,4] x) => (float[6] total, float[6,4] sums) {
+        from_text("""g (float[6,4] x) => (float[6] total, float[6,4] sums) {
             total, sums = Scan <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
                     scan_output_axes=[-1], scan_output_directions=[1],
                     body = b (float[6] s, float[6] item) => (float[6] s2, float[6] out) {
@@ -136,7 +125,7 @@ CASES = {
             }> (start, x)
         }""", start=noise(6)), shifts(6, 4), True),
     "selection between heavy layers": (
-        model("""g (float[90,64] x) => (float[k,64] y, float[90,64] z, float[64,64] same) {
+        from_text("""g (float[90,64] x) => (float[k,64] y, float[90,64] z, float[64,64] same) {
             h = MatMul (x, w)
             extents = Shape (h)
             score = ReduceMean <keepdims=0> (x, second)
@@ -149,9 +138,20 @@ CASES = {
             merged = ScatterND (h, where, y)
             again = MatMul (merged, w)
             z = Reshape (again, extents)
-        }""", nought=np.float32(0), second=ints(1), w=noise(64, 64) / 64), shifts(90, 64), False),
+        }""", nought=np.float32(0), second=ints(1), w=noise(64, 64) / 64), shifts(90, 64), True),
+    "distinct values between heavy layers": (
+        from_text("""g (float[90,64] x) => (float[k,64] y, float[90,64] z) {
+            h = MatMul (x, w)
+            best = ArgMax <axis=1, keepdims=0> (x)
+            kinds = Unique (best)
+            some = Gather (h, kinds)
+            y = MatMul (some, w)
+            mean = ReduceMean (y, first)
+            moved = Sub (h, mean)
+            z = MatMul (moved, w)
+        }""", w=noise(64, 64) / 64), shifts(90, 64), False),
     "length from the data, then a recurrent layer": (
-        model("""g (float[9,1,4] x) => (float[k,1,1,3] y) {
+        from_text("""g (float[9,1,4] x) => (float[k,1,1,3] y) {
             flat = ReduceSum <keepdims=0> (x, rest)
             best = ArgMax (flat)
             end = Add (best, one)
@@ -160,7 +160,7 @@ CASES = {
         }""", rest=ints(1, 2), w=noise(1, 9, 4), r=noise(1, 9, 3)),
         [{"x": np.roll(noise(9, 1, 4), i, 0)} for i in range(9)], False),
     "shape from a constant loop": (
-        model("""g (float[6,4] x) => (float[k,4] y) {
+        from_text("""g (float[6,4] x) => (float[k,4] y) {
             end = Loop (three, yes, first) <body = b (int64 i, bool go, int64[1] a)
                     => (bool more, int64[1] a2) {
                 more = Identity (go)
@@ -169,7 +169,7 @@ CASES = {
             y = Slice (x, first, end)
         }""", yes=np.True_, three=np.int64(3)), shifts(6, 4), False),
     "functions within functions, with attributes": (
-        model("""g (float[6,4] x) => (float[6,4] y, float[6,4] z) {
+        from_text("""g (float[6,4] x) => (float[6,4] y, float[6,4] z) {
             y = my.Twice <slope=0.5> (x)
             z = my.Twice (y)
         }
@@ -197,8 +197,9 @@ def test_matches_onnx_runtime(name, device, tmp_path):
     assert is_one_plan(network, runs[0]) == one_plan
 
 
-def test_threads_share_a_network_of_several_plans(tmp_path):
-    proto = CASES["selection between heavy layers"][0]
+@pytest.mark.parametrize("name", ["selection between heavy layers", "distinct values between heavy layers"])
+def test_threads_share_a_network_whose_shapes_depend_on_the_data(name, tmp_path):
+    proto = CASES[name][0]
     images = [noise(90, 64) + np.float32(shift) for shift in np.linspace(-0.3, 0.3, 50)]
     expected = [load(proto, tmp_path, threads=1).run({"x": image}) for image in images]
     network = load(proto, tmp_path)
@@ -212,7 +213,7 @@ def test_threads_share_a_network_of_several_plans(tmp_path):
 
 
 def test_noise_is_new_at_each_run_and_each_turn(tmp_path):
-    proto = model("""g (int64 n) => (float[n,5000] y) {
+    proto = from_text("""g (int64 n) => (float[n,5000] y) {
         y = Loop (n, yes) <body = b (int64 i, bool go) => (bool more, float[5000] r) {
             more = Identity (go)
             r = RandomNormal <shape=[5000], mean=3.0, scale=2.0> ()
@@ -226,7 +227,7 @@ def test_noise_is_new_at_each_run_and_each_turn(tmp_path):
 
 
 def branching(then_nodes, else_nodes="r = Neg (x)"):
-    return model(f"""g (float[n] x, bool c) => (float[m] y) {{
+    return from_text(f"""g (float[n] x, bool c) => (float[m] y) {{
         y = If (c) <then_branch = a () => (float[m] r) {{ {then_nodes} }},
                     else_branch = b () => (float[m] r) {{ {else_nodes} }}>
     }}""")
@@ -254,7 +255,7 @@ RECURSIVE = """g (float[n] x) => (float[n] y) { y = my.F (x) }
         ),
         (branching("r = Neg (ghost)"), 'it reads "ghost", which nothing defines'),
         (branching("r = Neg (y)"), "the graph has a cycle"),
-        (model(RECURSIVE), "nested past the limit"),
+        (from_text(RECURSIVE), "nested past the limit"),
     ],
     ids=["operators", "undefined", "cycle", "recursion"],
 )

@@ -73,3 +73,8 @@ def test_voice_detector_matches_onnx_runtime_over_a_stream(rate, context, chunk,
     expected = listen(onnxruntime.InferenceSession(file))
     assert np.ptp(expected["probabilities"]) > 0.5
     assert_close(listen(plait.InferenceSession(file, math=math)), expected.values())
+
+    detector = plait.load(file, math=math).stateful(carry={"stateN": "state"})
+    chunks = [audio[:, start : start + context + chunk] for start in range(0, 100 * chunk, chunk)]
+    probabilities = [detector.run({"input": each, "sr": np.array(rate)})["output"] for each in chunks]
+    assert_close({"probabilities": np.array(probabilities), **detector.state()}, expected.values())

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io.wavfile
 from onnx_models import Net, node, noise, onnx_runtime
 
 import plait
+from bench import export_jobs, speech
 from bench.harness import difference
-from bench.transformer_models import MissingError, example_inputs, transformer_path
+from bench.transformer_models import MissingError, download, example_inputs, transformer_path
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,3 +84,28 @@ def test_the_example_ranks_a_paraphrase_first():
     assert "guitar" in query
     assert "busker" in best
     assert float(best.split()[0]) > 0.25 > max(float(line.split()[0]) for line in others)
+
+
+def test_whisper_writes_down_what_piper_says(tmp_path):
+    try:
+        voice, settings = (download(speech.REPOSITORY, speech.VOICE + suffix) for suffix in ("", ".json"))
+    except MissingError as error:
+        pytest.skip(f"piper: {error}")
+    ids = speech.phoneme_ids(settings, speech.SENTENCES["medium"])
+    inputs = {"input": ids, "input_lengths": np.array([ids.size]), "scales": np.float32([0, 1, 0])}
+    scipy.io.wavfile.write(tmp_path / "said.wav", 22050, plait.load(voice).run(inputs)["output"].ravel())
+    command = [sys.executable, ROOT / "examples/transcribe/transcribe.py", tmp_path / "said.wav"]
+    assert "smooth planks" in subprocess.check_output(command, text=True)
+
+
+@pytest.mark.skipif(not os.environ.get("PLAIT_TEST_EXPORTS"), reason="heavy; set PLAIT_TEST_EXPORTS=1")
+@pytest.mark.parametrize("name", ["smollm2-optimum", "smollm2-genai"])
+def test_the_chat_remembers_what_was_said(name):
+    if not (path := export_jobs.exported_path(name)).exists():
+        pytest.skip(f"`python -m bench.export_jobs {name}` has not been run")
+    questions = ["What is the capital of France?", "Which river flows through that city?"]
+    options = ["--model", path, "--temperature", "0", "--tokens", "40"]
+    output = subprocess.check_output(
+        [sys.executable, ROOT / "examples/chat/chat.py", *options, *questions], text=True
+    )
+    assert output.index("Paris") < output.index("Seine")

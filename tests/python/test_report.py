@@ -1,5 +1,6 @@
 """Tables, traces, pages and result files from Python. tests/cli/test_cli_html.py checks the figures."""
 
+import dataclasses
 import html
 import json
 import re
@@ -51,8 +52,18 @@ def test_a_trace_has_each_step_in_microseconds(steps):
 def test_a_profile_lists_each_step(steps):
     kernels = [step.kernel for step in steps]
     assert [row[1] for row in cells(report.to_html(steps, PEAKS))] == kernels
-    lines = report.to_table(steps, PEAKS).splitlines()[1:-2]
+    lines = report.to_table(steps, PEAKS).split("\n\n")[0].splitlines()[1:-2]
     assert all(kernel in line for kernel, line in zip(kernels, lines, strict=True))
+
+
+def test_a_profile_ends_with_totals_by_kind(steps):
+    times = [("add", 0.001), ("conv", 0.002), ("add", 0.005)]
+    steps = [dataclasses.replace(steps[0], kernel=kernel, seconds=t, flops=0, bytes=0) for kernel, t in times]
+    lines = report.to_table(steps, PEAKS).split("\n\n")[1].splitlines()[1:]
+    assert [line.split() for line in lines] == [
+        ["2", "6", "ms", "75.0%", "add"],
+        ["1", "2", "ms", "25.0%", "conv"],
+    ]
 
 
 def test_the_page_of_a_network_is_for_its_inputs_and_device():

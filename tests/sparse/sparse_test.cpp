@@ -122,6 +122,16 @@ TEST(SparseSolver, AllocatesNothingInAProgram) {
   }
 }
 
+TEST(SparseSolver, GmresIsOneLoopWhateverItsRestart) {
+  Graph graph;
+  Program program;
+  const Tensor b = graph.input("b", DType::float64, counting().shape());
+  graph.output("x",
+               append_solve(graph, program, five_point(), b, {.method = Method::gmres, .restart = 100}).x);
+  const std::string description = Engine(graph, program).describe();
+  EXPECT_LT(std::stoi(description.substr(description.rfind("steps: ") + 7)), 100);
+}
+
 TEST(SparseSolver, AllocatesNothingWithFactorsInAProgram) {
   Graph graph;
   Program program;

@@ -6,21 +6,22 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <memory>
 #include <memory_resource>
 #include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
 #include <vector>
 
 #include "plait/array.hpp"
-#include "plait/experimental/fields.hpp"
 #include "plait/experimental/layout.hpp"
+#include "plait/experimental/lists.hpp"
+#include "plait/experimental/op.hpp"
 #include "plait/export.hpp"
 #include "plait/tiles.hpp"
 
@@ -32,46 +33,6 @@ class Instr;
 class Module;
 class Object;
 struct VertexSet;
-
-struct Type {
-  DType dtype;
-  Shape shape;
-  bool operator==(const Type&) const = default;
-};
-
-/// An operand or result in host memory. `data` is the start of the Bag, and need not be aligned.
-struct HostView {
-  DType dtype;
-  std::byte* data;
-  const Layout* layout;
-};
-
-/// A pure function from tensors to tensors. Ops are immutable and shared.
-class PLAIT_API Op {
- public:
-  virtual ~Op() = default;
-
-  virtual std::string name() const = 0;
-  /// Every attribute that the name does not give. Ops with the same name and fields must compute the same
-  /// function, since the passes merge them, and share the constants that they fold.
-  virtual Fields fields() const { return {}; }
-  /// The types of the results. Throws InputError, naming the broken rule, for bad operands.
-  virtual std::vector<Type> infer(std::span<const Type> operands) const = 0;
-  virtual double flops(std::span<const Type> /*operands*/) const { return 0; }
-  /// Whether `evaluate` refuses some values, such as an index out of range. Such an op stays in its loop.
-  virtual bool can_fail() const { return true; }
-  /// Whether a result may take the place of an operand that has the same layout, on every device.
-  virtual bool can_overwrite(std::size_t /*operand*/, std::size_t /*result*/) const { return false; }
-  /// The plain loop that defines the op. It allocates nothing.
-  virtual void evaluate(std::span<const HostView> operands, std::span<const HostView> results) const = 0;
-
-  // These follow from the name and the fields. None depends on an address.
-  bool operator==(const Op& other) const;
-  /// Leaves out the content of Structures, so it is quick.
-  std::size_t hash() const;
-  /// 128 bits in hexadecimal, for use as a cache key.
-  std::string digest() const;
-};
 
 /// Whatever a Module owns. Entities are ordered by id, never by address, so that compilation repeats.
 class PLAIT_API Entity {
@@ -95,96 +56,6 @@ class PLAIT_API Entity {
 
 struct ById {
   bool operator()(const Entity* a, const Entity* b) const { return a->id() < b->id(); }
-};
-
-/// A member of an intrusive list.
-template <class Self, class Parent>
-class Link {
- public:
-  Parent* parent() const { return parent_; }
-  Self* prev() const { return prev_; }
-  Self* next() const { return next_; }
-
- private:
-  template <class, class>
-  friend class List;
-  Parent* parent_ = nullptr;
-  Self* prev_ = nullptr;
-  Self* next_ = nullptr;
-};
-
-/// The base of a Parent that holds Items in order.
-template <class Item, class Parent>
-class List {
- public:
-  Item* head() const { return head_; }
-  Item* tail() const { return tail_; }
-  bool empty() const { return head_ == nullptr; }
-
-  void append(Item& item) { insert(nullptr, item); }
-
-  /// Puts `item` in front of `before`, or last if that is null, taking it out of any list that it is in.
-  void insert(Item* before, Item& item) {
-    if (item.parent_ != nullptr) item.parent_->remove(item);
-    item.parent_ = static_cast<Parent*>(this);
-    item.next_ = before;
-    item.prev_ = before != nullptr ? before->prev_ : tail_;
-    (item.prev_ != nullptr ? item.prev_->next_ : head_) = &item;
-    (before != nullptr ? before->prev_ : tail_) = &item;
-  }
-
-  void remove(Item& item) {
-    (item.prev_ != nullptr ? item.prev_->next_ : head_) = item.next_;
-    (item.next_ != nullptr ? item.next_->prev_ : tail_) = item.prev_;
-    item.parent_ = nullptr;
-    item.prev_ = item.next_ = nullptr;
-  }
-
- private:
-  Item* head_ = nullptr;
-  Item* tail_ = nullptr;
-};
-
-template <class User>
-class UseList;
-
-/// A link from a User to an entity. The User holds it, so that linking allocates nothing.
-template <class User>
-struct Use : Link<Use<User>, UseList<User>> {
-  User* user = nullptr;
-};
-
-/// Gives a user once for each of its uses, in the order in which they were made.
-template <class User>
-class UseList : public List<Use<User>, UseList<User>> {
- public:
-  // NOLINTBEGIN(readability-identifier-naming): the standard's names
-  using value_type = User*;
-  struct const_iterator {
-    using iterator_category = std::input_iterator_tag;
-    using difference_type = std::ptrdiff_t;
-    using value_type = User*;
-    using pointer = void;
-    using reference = User*;
-
-    User* operator*() const { return use->user; }
-    const_iterator& operator++() { return *this = {use->next()}; }
-    const_iterator operator++(int) { return std::exchange(*this, {use->next()}); }
-    bool operator==(const const_iterator&) const = default;
-
-    const Use<User>* use = nullptr;
-  };
-  // NOLINTEND(readability-identifier-naming)
-
-  UseList() = default;
-  UseList(const UseList&) = delete;
-  UseList& operator=(const UseList&) = delete;
-  ~UseList() = default;
-
-  const_iterator begin() const { return {this->head()}; }
-  const_iterator end() const { return {}; }
-  /// A copy of the users, for a caller that will change the list.
-  std::vector<User*> snapshot() const { return {begin(), end()}; }
 };
 
 /// Flat, typed storage.
@@ -236,6 +107,9 @@ class PLAIT_API Bag final : public Entity {
     int tile;
   };
 
+  /// Whether it is state that the caller holds, and binds as an input.
+  bool is_external = false;
+
   // What the user has said about it, for messages and for tile machines.
   std::string name;
   bool is_variable = false;
@@ -252,6 +126,22 @@ class PLAIT_API Bag final : public Entity {
   UseList<Object> objects_;
   UseList<Instr> direct_readers_;
   UseList<Instr> direct_writers_;
+};
+
+/// How many leading positions of an axis matter in a run: the greatest of `least` and the terms, but no more
+/// than the axis's extent, which is its capacity.
+struct Length {
+  /// `floor((scale * n + offset) / divisor)`, where n is an element of an int64 Bag.
+  struct Term {
+    Bag* bag;
+    std::int64_t element;
+    std::int64_t scale = 1;
+    std::int64_t offset = 0;
+    std::int64_t divisor = 1;
+  };
+
+  std::int64_t least = 0;
+  std::vector<Term> terms{};
 };
 
 /// A view of one Bag.
@@ -272,6 +162,10 @@ class PLAIT_API Object final : public Entity {
   const UseList<Instr>& writers() const { return writers_; }
   /// Whether an instruction, an Input or an Output refers to it.
   bool is_used() const { return is_port_ || !readers_.empty() || !writers_.empty(); }
+
+  /// Empty, or else one for each axis. The rest of an operand makes no difference, and the rest of a result
+  /// need not be written. Only `bound-work` sets them.
+  std::vector<Length> lengths;
 
  private:
   friend class Instr;
@@ -301,7 +195,8 @@ class PLAIT_API Instr : public Entity, public Link<Instr, Block> {
   void set_direct_read(std::size_t index, Bag* bag);
   void set_direct_write(std::size_t index, Bag* bag);
 
-  /// The Bags that it reads or writes, directly or through an Object, leaving out those of its Blocks.
+  /// The Bags that it reads or writes, directly, through an Object or for a Length, leaving out those of its
+  /// Blocks.
   std::vector<Bag*> reads() const;
   std::vector<Bag*> writes() const;
 
@@ -459,7 +354,12 @@ struct Stream {
 struct Port {
   std::string name;
   Object* object;
+  /// The axes of an output that have a length. Its elements then lie densely at the front of the Bag.
+  std::vector<int> open_axes{};
 };
+
+/// The name of the last output of a Module whose other outputs have open axes. It lists their lengths.
+inline constexpr std::string_view kLengthsOutput = "(lengths)";
 
 /// A list of programs, each a Block, and the owner of all that they refer to.
 class PLAIT_API Module final : public List<Block, Module> {
@@ -488,7 +388,7 @@ class PLAIT_API Module final : public List<Block, Module> {
   Break& create_break(Object& predicate, bool when);
 
   void add_input(std::string name, Object& object);
-  void add_output(std::string name, Object& object);
+  void add_output(std::string name, Object& object, std::vector<int> open_axes = {});
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
 

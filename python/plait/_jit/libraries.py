@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from plait import _core
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._graph import Graph
@@ -34,6 +35,8 @@ def to_tensor(value: Value, dtype: DType | None = None) -> Tensor:
 
 
 def from_tensor(tensor: Tensor, is_complex: bool = False) -> Value:
+    if _core.open_axes(tensor._core):
+        raise InputError("a jitted function cannot have an array whose shape depends on the data")
     return traced.Complex.unpack(tensor._core) if is_complex else traced.wrap(tensor._core)
 
 

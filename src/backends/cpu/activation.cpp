@@ -27,7 +27,7 @@ runtime::Step Activation::after(runtime::Step step, std::int64_t most_columns, B
     layouts.push_back({{each.rows, each.columns}, {each.row_stride, each.column_stride}});
 
   const auto most_elements = static_cast<std::int64_t>(kBufferBytes / size_of(tensors[0].dtype));
-  TileProgram program(sweep, Tiling::of_matrices(layouts, most_elements, most_columns));
+  TileProgram program(sweep, Tiling::of_matrices(layouts, most_elements, most_columns, !step.count_tasks));
   step.local_bytes = std::max(step.local_bytes, program.local_bytes());
   step.run = [run = std::move(step.run), program = std::move(program), matrices = std::move(matrices),
               blocks = std::move(blocks)](const Frame& frame, std::int64_t task) {
@@ -43,7 +43,7 @@ runtime::Step Activation::after(runtime::Step step, std::int64_t most_columns, B
       }
       program.run(frame, whole);
     };
-    blocks(task, std::cref(activate));  // which, unlike a copy, needs no allocation
+    blocks(frame, task, std::cref(activate));  // which, unlike a copy, needs no allocation
   };
   return step;
 }

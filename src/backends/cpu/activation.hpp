@@ -21,9 +21,10 @@ struct Activation {
 
   using Visit = std::function<void(const Block&)>;
   /// Visits each Block that a task has finished.
-  using Blocks = std::function<void(std::int64_t task, const Visit& visit)>;
+  using Blocks = std::function<void(const Frame& frame, std::int64_t task, const Visit& visit)>;
 
-  /// Has the tasks of `step` activate their blocks, which have at most `most_columns`. The last two axes of
+  /// Has the tasks of `step` activate their blocks, which have at most `most_columns` unless the lengths
+  /// decide its tasks. The last two axes of
   /// the tensors must be the rows and the columns.
   runtime::Step after(runtime::Step step, std::int64_t most_columns, Blocks blocks) const;
 

@@ -1,226 +1,296 @@
-// A task packs the keys and values of one head, and then takes a block of queries at a time through both
-// products and the softmax between them. The block's scores stay in the cache, and whole rows of them are
-// there at once, so the arithmetic is that of the decomposition.
+// Attention, with the arithmetic of its decomposition: whole rows of scores are at hand at once.
+//
+// With many queries, a task packs the keys and values of one head, and then takes a block of queries at a
+// time through both products and the softmax, while the block's scores stay in the cache. A lone query reads
+// each key and value once, so packing them would only double the traffic.
 #include "backends/cpu/fused.hpp"
-#include "backends/cpu/matmul.hpp"
-#include "base/fail.hpp"
-#include "base/float_mode.hpp"
-#include "kernels/normalize.hpp"
-#include "passes/rewrite.hpp"
+#include "backends/cpu/weighing.hpp"
 
 namespace plait::cpu {
 namespace {
 
 using ops::Attention;
-using ops::Function;
 
 /// Enough queries to repay bringing each panel of keys and values into the first-level cache.
 constexpr std::int64_t kQueryRows = 4 * kTileRows;
+/// Products go this deep at a time. The slabs start at its multiples, whichever keys are skipped.
+constexpr std::int64_t kAttentionSlab = 512;
+/// Queries that share their keys and values take them this many at a time, from the first-level cache.
+constexpr std::int64_t kSharedKeys = 64;
 
-constexpr std::int64_t kLineFloats = kAlignment / sizeof(float);
-
-/// An operand of an adjustment, with contiguous rows. A row that repeats is stored once.
-Matrices place_rows(PlanBuilder& builder, const ir::Object& operand) {
-  const Layout& layout = operand.layout();
-  const Layout once = distinct(layout, 1);
-  const Layout dense = Layout::row_major(once.shape);
-  const DType dtype = operand.dtype();
-  if (has_contiguous_rows(layout)) return Matrices(builder.place(operand));
-
-  // As a Derivation, a constant such as a scalar or a transposed bias by position is copied once for all runs
-  // and layers.
-  const auto spread = [=](std::byte* result, auto bags, std::int64_t /*task*/) {
-    ops::copy({dtype, const_cast<std::byte*>(bags[0]), &once}, {dtype, result, &dense});
-  };
-  const std::string recipe = fmt::format("rows of {} {} {}", once.shape, once.strides, once.offset);
-  const Address rows =
-      passes::is_constant(operand)
-          ? builder.derive({recipe, {&operand.bag()}, dense.size() * size_of(dtype), 1, spread})
-          : stage_operand(builder, builder.place(operand).with(once), false, dense).base;
-  return Matrices(Placed{rows, dtype, dense.broadcast_to(layout.shape)});
+/// The odd cache line keeps rows out of each other's cache sets.
+std::int64_t pitch_for(std::int64_t columns) {
+  constexpr std::int64_t kLineFloats = kAlignment / sizeof(float);
+  return round_up(columns, 2 * kLineFloats) + kLineFloats;
 }
 
-/// What turns a block of scores into weights.
-class Weighing {
- public:
-  Weighing(const ir::Instr& instr, const Attention::Form& form, PlanBuilder& builder)
-      : softmax_(builder.math() == Math::fast ? normalize_kernels().quick_softmax
-                                              : normalize_kernels().softmax),
-        clears_nan_(form.clears_nan) {
-    // A last scale and sum are done on the softmax's own first pass.
-    std::vector<Attention::Adjustment> adjustments = form.adjustments;
-    std::size_t end = instr.operands().size();
-    if (!adjustments.empty() && adjustments.back().function == Function::add) {
-      bias_ = place_rows(builder, instr.operand(--end));
-      adjustments.pop_back();
+/// What both methods work on. An item is one head of the queries.
+struct Heads {
+  Heads(const ir::Instr& instr, const Attention::Form& form, const Placed& into, PlanBuilder& builder)
+      : queries(with_contiguous_rows(builder, builder.place(instr.operand(Attention::kQueries)))),
+        keys(builder.place(instr.operand(Attention::kKeys))),
+        values(builder.place(instr.operand(Attention::kValues))),
+        result(into),
+        rows(result.open_rows()),
+        length(keys.columns),
+        query_scale(static_cast<float>(form.query_scale)),
+        key_scale(static_cast<float>(form.key_scale)),
+        weighing(instr, form, builder) {
+    if (form.has_length) {
+      length.least = 0;
+      length.terms.push_back({builder.place(*instr.operands().back()).origin()});
     }
-    if (!adjustments.empty() && take_scale(adjustments.back(), instr.operand(end - 1)))
-      adjustments.pop_back();
-
-    std::size_t slot = Attention::kFirstOther;
-    for (const Attention::Adjustment& adjustment : adjustments) {
-      Pass& pass =
-          passes_.emplace_back(Pass{map_kernel(adjustment.function, DType::float32), adjustment.slot});
-      for (int i = 0; i < adjustment.other_operands(); ++i)
-        pass.others.push_back(place_rows(builder, instr.operand(slot++)));
+    for (int axis = into.layout.rank() - 3; axis >= 0; --axis) {
+      const bool is_shared = keys.tensor.layout.strides[axis] == 0 && values.tensor.layout.strides[axis] == 0;
+      if (!is_shared && into.layout.shape[axis] > 1) break;
+      group *= into.layout.shape[axis];
     }
   }
 
-  void apply(const Frame& frame, std::int64_t item, Range rows, Rows<float> scores, std::int64_t keys) const {
-    auto* bytes = reinterpret_cast<std::byte*>(scores.data);
-    for (const Pass& pass : passes_) {
-      const FloatMode mode(/*flush_denormals=*/false);  // these are the user's own element-wise functions
-      std::array<Rows<const std::byte>, 3> arguments;
-      arguments[pass.slot] = {bytes, scores.pitch};
-      for (int i = 0; i < std::ssize(pass.others); ++i) {
-        const Matrices& other = pass.others[i];
-        const std::int64_t first = other.offset(item) + rows.begin * other.row_stride;
-        arguments[i < pass.slot ? i : i + 1] = {frame.at(other.origin) + first * size_of(other.tensor.dtype),
-                                                other.row_stride};
-      }
-      pass.kernel({bytes, scores.pitch}, arguments.data(), rows.size(), keys);
-    }
-    const Rows<const float> bias =
-        bias_ ? bias_->in<const float>(frame, item).from(rows.begin) : Rows<const float>();
-    softmax_({{scores.data, scores.pitch}, scores, rows.size(), keys, scale_, bias, clears_nan_});
-  }
-
- private:
-  struct Pass {
-    MapKernel kernel;
-    int slot;
-    std::vector<Matrices> others{};
-  };
-
-  bool take_scale(const Attention::Adjustment& adjustment, const ir::Object& operand) {
-    const bool divides = adjustment.function == Function::div && adjustment.slot == 0;
-    if (!divides && adjustment.function != Function::mul) return false;
-    const double number = passes::uniform_value(operand);
-    const double factor = divides ? 1 / number : number;
-    // A product that could overflow must be rounded before the bias is added.
-    if (!passes::is_invertible(number) || std::abs(factor) > 1) return false;
-    scale_ = static_cast<float>(factor);
-    return true;
-  }
-
-  void (*softmax_)(const SoftmaxRows&);
-  bool clears_nan_;
-  std::vector<Pass> passes_;
-  float scale_ = 1;
-  std::optional<Matrices> bias_;
+  Matrices queries;
+  Matrices keys;
+  Matrices values;
+  Matrices result;
+  Length rows;
+  Length length;
+  float query_scale;
+  float key_scale;
+  Weighing weighing;
+  std::int64_t group = 1;  ///< Items that follow each other, and share their keys and values.
+  GemmKernels<float> kernels = pick<float>(gemm_kernels());
 };
 
-class Heads {
+class ManyQueries : Heads {
  public:
-  Heads(const ir::Instr& instr, const Attention::Form& form, const Placed& result, PlanBuilder& builder)
-      : queries_(with_contiguous_rows(builder, builder.place(instr.operand(Attention::kQueries)))),
-        keys_(builder.place(instr.operand(Attention::kKeys))),
-        values_(builder.place(instr.operand(Attention::kValues))),
-        result_(result),
-        query_scale_(static_cast<float>(form.query_scale)),
-        key_scale_(static_cast<float>(form.key_scale)),
-        weighing_(instr, form, builder),
-        scoring_(builder, 1, kQueryRows, keys_.columns, keys_.rows),
-        mixing_(builder, 1, kQueryRows, values_.columns, values_.rows),
-        copy_(copy_kernel(sizeof(float))) {}
+  ManyQueries(Heads heads, int threads) : Heads(std::move(heads)), threads_(threads) {}
 
-  std::int64_t count() const { return result_.count(); }
-  std::int64_t rows() const { return result_.rows; }
-
-  double cycles() const {
-    const std::int64_t each = scoring_.packed_size() + mixing_.packed_size() + 20 * keys_.columns;
-    return static_cast<double>(count() * rows()) * static_cast<double>(each) /
-           static_cast<double>(2 * scoring_.kernels().lanes);
-  }
-
-  std::size_t local_bytes() const {
-    const std::int64_t blocks = kQueryRows * (pitch_for(keys_.columns) + pitch_for(queries_.columns));
-    return (scoring_.packed_size() + mixing_.packed_size() + blocks) * sizeof(float);
-  }
-
-  void attend(const Frame& frame, std::int64_t item, Range rows) const {
-    auto* keys = frame.local<float>();
-    float* values = keys + scoring_.packed_size();
-    const Rows<float> scores{values + mixing_.packed_size(), pitch_for(keys_.columns)};
-    const Rows<float> queries{scores.at(kQueryRows), pitch_for(queries_.columns)};
-    const auto scale = scoring_.kernels().finish;
-
-    pack(frame, keys_, item, scoring_, keys);
-    pack(frame, values_, item, mixing_, values);
-    if (key_scale_ != 1) scale({keys, 0}, key_scale_, {}, {keys, 0}, 1, scoring_.packed_size());
-
-    const std::int64_t blocks = ceil_div(rows.size(), kQueryRows);
-    for (std::int64_t index = 0; index < blocks; ++index) {
-      const Range part = part_of(rows.size(), blocks, index, kTileRows);
-      const Range block{rows.begin + part.begin, rows.begin + part.end};
-      scale(queries_.in<const float>(frame, item).from(block.begin), query_scale_, {}, queries, block.size(),
-            queries_.columns);
-      multiply(scoring_, queries, keys, scores, block.size(), keys_.columns);
-      weighing_.apply(frame, item, block, scores, keys_.columns);
-      multiply(mixing_, scores, values, result_.in<float>(frame, item).from(block.begin), block.size(),
-               values_.columns);
-    }
+  runtime::Step step() const {
+    const std::int64_t width = kernels.panel_width;
+    const std::int64_t floats = keys.rows * round_up(keys.columns, width) +
+                                keys.columns * round_up(values.columns, width) +
+                                kQueryRows * (pitch_for(keys.columns) + pitch_for(queries.columns)) +
+                                std::max(keys.columns, values.columns) + width;
+    runtime::Step step{"attention", split(rows.most(), length.most()).tasks,
+                       [*this](const Frame& frame, std::int64_t task) { run(frame, task); },
+                       floats * sizeof(float)};
+    if (rows.is_open() || length.is_open())
+      step.count_tasks = [*this](const Frame& frame) {
+        return split(rows.in(frame), length.in(frame)).tasks;
+      };
+    return step;
   }
 
  private:
-  /// The odd cache line keeps rows out of each other's cache sets.
-  static std::int64_t pitch_for(std::int64_t columns) {
-    return round_up(columns, 2 * kLineFloats) + kLineFloats;
+  struct Split {
+    std::int64_t parts;  // of each head
+    std::int64_t tasks;
+  };
+
+  /// A thread's scratch.
+  struct Packed {
+    Rows<float> keys;  // a "row" is a panel
+    Rows<float> values;
+    Rows<float> scores;
+    Rows<float> queries;
+    std::optional<bool> is_moderate;
+  };
+
+  /// A head is split only when there are too few tasks, since each part packs it again.
+  Split split(std::int64_t row_count, std::int64_t key_count) const {
+    if (row_count == 0) return {0, 0};
+    const std::int64_t count = result.count();
+    const double cycles = static_cast<double>(count * row_count) * static_cast<double>(key_count) *
+                          static_cast<double>(keys.rows + values.columns + 20) /
+                          static_cast<double>(2 * kernels.lanes);
+    const std::int64_t wanted = task_count(threads_, cycles, count * ceil_div(row_count, kQueryRows));
+    const std::int64_t parts = ceil_div(wanted, count);
+    return {parts, wanted > threads_ ? count * parts : wanted};
   }
 
-  void pack(const Frame& frame, const Matrices& from, std::int64_t item, const Gemm<float>& gemm,
-            float* into) const {
-    const auto* first = reinterpret_cast<const std::byte*>(from.in<const float>(frame, item).data);
-    pack_rows(gemm.kernels(), copy_, {first, from.row_stride, from.column_stride},
-              Rows<float>{into, gemm.panel_size()}, from.rows, from.columns);
+  void run(const Frame& frame, std::int64_t task) const {
+    const std::int64_t row_count = rows.in(frame);
+    const std::int64_t key_count = length.in(frame);
+    const auto [parts, tasks] = split(row_count, key_count);
+    const Range share = part_of(result.count() * parts, tasks, task);
+    Packed packed;
+    for (std::int64_t piece = share.begin; piece < share.end; ++piece) {
+      const std::int64_t item = piece / parts;
+      if (piece == share.begin || piece % (parts * group) == 0) packed = pack(frame, item, key_count);
+      const Range part = part_of(row_count, parts, piece % parts, kTileRows);
+      const std::int64_t blocks = ceil_div(part.size(), kQueryRows);
+      for (std::int64_t index = 0; index < blocks; ++index) {
+        const Range block = part_of(part.size(), blocks, index, kTileRows);
+        attend(frame, item, {part.begin + block.begin, part.begin + block.end}, key_count, packed);
+      }
+    }
   }
 
-  static void multiply(const Gemm<float>& gemm, Rows<float> left, const float* packed, Rows<float> into,
-                       std::int64_t rows, std::int64_t columns) {
-    const auto rows_of = [&](Range slab) { return Rows<const float>{left.at(0, slab.begin), left.pitch}; };
-    gemm.run({0, {0, rows}, {0, columns}}, rows_of, packed, into, {});
+  Packed pack(const Frame& frame, std::int64_t item, std::int64_t key_count) const {
+    const std::int64_t width = kernels.panel_width;
+    Packed packed;
+    packed.keys = {frame.local<float>(), keys.rows * width};
+    packed.values = {packed.keys.at(ceil_div(key_count, width)), key_count * width};
+    packed.scores = {packed.values.at(ceil_div(values.columns, width)), pitch_for(key_count)};
+    packed.queries = {packed.scores.at(kQueryRows), pitch_for(queries.columns)};
+    const auto strided = [&](const Matrices& from) -> Strided<const std::byte> {
+      return {reinterpret_cast<const std::byte*>(from.in<const float>(frame, item).data), from.row_stride,
+              from.column_stride};
+    };
+    pack_rows(kernels, copy_, strided(keys), packed.keys, keys.rows, key_count);
+    pack_rows(kernels, copy_, strided(values), packed.values, key_count, values.columns);
+    if (key_scale != 1)
+      kernels.finish({packed.keys.data, 0}, key_scale, {}, {packed.keys.data, 0}, 1,
+                     packed.values.data - packed.keys.data);
+    return packed;
   }
 
-  Matrices queries_;
-  Matrices keys_;
-  Matrices values_;
-  Matrices result_;
-  float query_scale_;
-  float key_scale_;
-  Weighing weighing_;
-  Gemm<float> scoring_;
-  Gemm<float> mixing_;
-  CopyKernel copy_;
+  /// A masked key may be skipped only if it could not have made a NaN.
+  bool can_skip(Packed& packed, std::int64_t row_count) const {
+    float* scratch = packed.queries.at(kQueryRows);
+    const auto is_moderate = [&](Rows<const float> matrix, std::int64_t height, std::int64_t width) {
+      return kernels.measure(matrix, scratch, height, width).largest <= Weighing::kModerate;
+    };
+    const std::int64_t width = kernels.panel_width;
+    if (!packed.is_moderate)
+      packed.is_moderate =
+          is_moderate({packed.keys.data, width}, (packed.scores.data - packed.keys.data) / width, width);
+    return *packed.is_moderate &&
+           is_moderate({packed.queries.data, packed.queries.pitch}, row_count, queries.columns);
+  }
+
+  void attend(const Frame& frame, std::int64_t item, Range block, std::int64_t key_count,
+              Packed& packed) const {
+    kernels.finish(queries.in<const float>(frame, item).from(block.begin), query_scale, {}, packed.queries,
+                   block.size(), queries.columns);
+    Range seen = weighing.unmasked(frame, item, block, key_count);
+    if (seen.size() < key_count && !can_skip(packed, block.size())) seen = {0, key_count};
+    const Rows<float> scores = packed.scores.from(0, seen.begin);
+    multiply(packed.queries, packed.keys.from(seen.begin / kernels.panel_width), scores, block.size(),
+             seen.size(), {0, keys.rows});
+    weighing.apply(frame, item, block, seen, scores);
+    multiply(packed.scores, packed.values, result.in<float>(frame, item).from(block.begin), block.size(),
+             values.columns, seen);
+  }
+
+  void multiply(Rows<float> left, Rows<float> panels, Rows<float> into, std::int64_t height,
+                std::int64_t width, Range depth) const {
+    for (std::int64_t first = depth.begin, end = -1; end < depth.end; first = end) {
+      end = std::min(round_up(first + 1, kAttentionSlab), depth.end);
+      kernels.multiply({height,
+                        width,
+                        end - first,
+                        {left.at(0, first), left.pitch},
+                        {panels.at(0, first * kernels.panel_width), panels.pitch},
+                        into,
+                        Finish<float>().part(first == depth.begin, end == depth.end, into)});
+    }
+  }
+
+  int threads_;
+  CopyKernel copy_ = copy_kernel(sizeof(float));
+};
+
+/// Two steps, since a head's keys may have to be shared among threads, and its softmax needs them all.
+class OneQuery : Heads {
+ public:
+  OneQuery(Heads heads, PlanBuilder& builder)
+      : Heads(std::move(heads)),
+        pitch_(pitch_for(keys.columns)),
+        scores_(builder.scratch(result.count() * pitch_ * sizeof(float))) {
+    if (keys.row_stride != 1 && keys.column_stride != 1) keys = with_contiguous_rows(builder, keys.tensor);
+    values = with_contiguous_rows(builder, values.tensor);
+  }
+
+  void add_steps(PlanBuilder& builder) const {
+    const std::int64_t groups = result.count() / group;
+    const auto blocks = [groups, length = length](const Frame& frame) {
+      return groups * ceil_div(length.in(frame), kSharedKeys);
+    };
+    const runtime::Step scoring{
+        .kernel = "attention scores", .local_bytes = group * queries.columns * sizeof(float), .share = 0.5};
+    add_open_step(builder, scoring, groups * ceil_div(length.most(), kSharedKeys),
+                  static_cast<double>(kSharedKeys * keys.rows * group) / 4, blocks,
+                  [*this](const Frame& frame, Range range) { score(frame, range); });
+
+    const auto tasks_for = [count = result.count(), width = values.columns,
+                            threads = builder.threads()](std::int64_t key_count) {
+      return std::min<std::int64_t>(
+          threads, task_count(threads, static_cast<double>(count * key_count * width) / 4, count));
+    };
+    const auto run = [=, *this](const Frame& frame, std::int64_t task) {
+      mix(frame, part_of(result.count(), tasks_for(length.in(frame)), task));
+    };
+    runtime::Step mixing{"attention", tasks_for(length.most()), run, values.columns * sizeof(float), 0.5};
+    mixing.count_tasks = [=, length = length](const Frame& frame) { return tasks_for(length.in(frame)); };
+    add_product_step(builder, std::move(mixing));
+  }
+
+ private:
+  Rows<float> scores(const Frame& frame) const { return {frame.at<float>(scores_), pitch_}; }
+
+  /// `range` counts blocks of keys, through each group in turn.
+  void score(const Frame& frame, Range range) const {
+    const std::int64_t key_count = length.in(frame);
+    const std::int64_t blocks = ceil_div(key_count, kSharedKeys);
+    const Rows<float> scaled{frame.local<float>(), queries.columns};
+    for (std::int64_t index = range.begin; index < range.end; ++index) {
+      const std::int64_t first_item = index / blocks * group;
+      const std::int64_t first = index % blocks * kSharedKeys;
+      const std::int64_t count = std::min(kSharedKeys, key_count - first);
+      const float* block = keys.in<const float>(frame, first_item).at(0, first * keys.column_stride);
+      for (std::int64_t i = 0; i < group; ++i) {
+        if (index == range.begin || first == 0) {
+          kernels.finish(queries.in<const float>(frame, first_item + i), query_scale * key_scale, {},
+                         scaled.from(i), 1, queries.columns);
+        }
+        float* into = scores(frame).at(first_item + i, first);
+        if (keys.row_stride == 1) {
+          kernels.dot_rows({block, keys.column_stride}, scaled.at(i), into, count, keys.rows);
+        } else {
+          kernels.mix_rows({block, keys.row_stride}, scaled.at(i), into, keys.rows, count);
+        }
+      }
+    }
+  }
+
+  void mix(const Frame& frame, Range items) const {
+    const std::int64_t key_count = length.in(frame);
+    float* const sums = frame.local<float>();
+    for (Range part{items.begin, items.begin}; part.end < items.end;) {
+      part = {part.end, std::min(round_up(part.end + 1, group), items.end)};
+      for (std::int64_t item = part.begin; item < part.end; ++item)
+        weighing.apply(frame, item, {0, 1}, {0, key_count}, scores(frame).from(item));
+      const Rows<const float> shared = values.in<const float>(frame, part.begin);
+      for (std::int64_t first = 0; first == 0 || first < key_count; first += kSharedKeys) {
+        for (std::int64_t item = part.begin; item < part.end; ++item) {
+          const Rows<float> into = result.in<float>(frame, item);
+          kernels.mix_rows(shared.from(first), scores(frame).at(item, first), sums,
+                           std::min(kSharedKeys, key_count - first), values.columns);
+          kernels.finish({sums, 0}, 1, Finish<float>().part(first == 0, true, into), into, 1, values.columns);
+        }
+      }
+    }
+  }
+
+  std::int64_t pitch_;
+  Address scores_;
 };
 
 }  // namespace
 
-bool has_kernel(const ir::Instr& instr, const Attention& op) {
-  // A lone query reads each key and value once, so packing them would only double the traffic.
-  return instr.result().shape().end()[-2] > 1 &&
-         std::ranges::all_of(op.form().adjustments, [](const Attention::Adjustment& adjustment) {
-           return map_kernel(adjustment.function, DType::float32) != nullptr;
-         });
+bool has_kernel(const Attention& op) {
+  return std::ranges::all_of(op.form().adjustments, [](const Attention::Adjustment& adjustment) {
+    return map_kernel(adjustment.function, DType::float32) != nullptr;
+  });
 }
 
 void lower_attention(const ir::Instr& instr, const Attention& op, PlanBuilder& builder) {
   const Placed result = builder.place(instr.result());
   stage_result(builder, result, has_contiguous_rows(result.layout), Layout::row_major(result.layout.shape),
                [&](const Placed& into) {
-                 const Heads heads(instr, op.form(), into, builder);
-                 // A head is split only when there are too few tasks, since each part packs it again.
-                 const std::int64_t wanted =
-                     task_count(builder, heads.cycles(), heads.count() * ceil_div(heads.rows(), kQueryRows));
-                 const std::int64_t parts = ceil_div(wanted, heads.count());
-                 const std::int64_t pieces = heads.count() * parts;
-                 const std::int64_t tasks = wanted > builder.threads() ? pieces : wanted;
-                 const auto run = [=](const Frame& frame, std::int64_t task) {
-                   const Range share = part_of(pieces, tasks, task);
-                   for (std::int64_t piece = share.begin; piece < share.end; ++piece)
-                     heads.attend(frame, piece / parts,
-                                  part_of(heads.rows(), parts, piece % parts, kTileRows));
-                 };
-                 add_product_step(builder, {op.name(), tasks, run, heads.local_bytes()});
+                 Heads heads(instr, op.form(), into, builder);
+                 if (heads.result.rows == 1) return OneQuery(std::move(heads), builder).add_steps(builder);
+                 add_product_step(builder, ManyQueries(std::move(heads), builder.threads()).step());
                });
 }
 

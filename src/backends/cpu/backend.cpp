@@ -3,6 +3,8 @@
 #include <hwy/targets.h>
 
 #include "backends/cpu/fused.hpp"
+#include "ops/indexing.hpp"
+#include "ops/lengths.hpp"
 #include "ops/statistics.hpp"
 #include "runtime/plain_steps.hpp"
 
@@ -41,20 +43,46 @@ bool dwarfs_input(const ir::Instr& instr) {
   return ratio > kMostTapsForEachUsed;
 }
 
+bool moves_by_lengths(const ir::Instr& instr) {
+  return op_of<ops::Mask>(instr) != nullptr || op_of<ops::Append>(instr) != nullptr ||
+         op_of<ops::Repack>(instr) != nullptr || op_of<ops::NonZero>(instr) != nullptr;
+}
+
 bool has_fused_kernel(const ir::Instr& instr) {
+  if (moves_by_lengths(instr)) return true;
   const auto is_empty = [](const ir::Object* operand) { return operand->layout().size() == 0; };
   if (instr.result().dtype() != DType::float32 || std::ranges::any_of(instr.operands(), is_empty))
     return false;
-  if (const auto* op = op_of<ops::Attention>(instr)) return has_kernel(instr, *op);
+  if (const auto* op = op_of<ops::Attention>(instr)) return has_kernel(*op);
   if (const auto* op = op_of<ops::Norm>(instr)) return has_kernel(instr, *op);
   return op_of<ops::Softmax>(instr) != nullptr || op_of<ops::LogSoftmax>(instr) != nullptr ||
          op_of<ops::Moments>(instr) != nullptr;
 }
 
+bool stops_at_lengths(const ir::Instr& instr) {
+  if (instr.as<ir::Copy>() != nullptr || moves_by_lengths(instr)) return true;
+  if (std::ranges::any_of(instr.operands(),
+                          [](const ir::Object* operand) { return operand->layout().size() == 0; }))
+    return false;
+  if (const auto* op = op_of<ops::Elementwise>(instr)) return op->product() == nullptr;
+  if (const auto* op = op_of<ops::Reduce>(instr)) return op->kind() < ops::Reduce::Kind::argmin;
+  if (const auto* op = op_of<ops::Sort>(instr)) return instr.operand(0).shape()[op->axis()] <= UINT32_MAX;
+  if (op_of<ops::Concat>(instr) != nullptr || op_of<ops::Gather>(instr) != nullptr) return true;
+  if (op_of<ops::MatMul>(instr) != nullptr) return suits_float_kernels(instr);
+  if (op_of<ops::Conv>(instr) != nullptr) {
+    const Shape& shape = instr.operand(0).shape();
+    return shape.size() == 3 && shape[0] == 1 && suits_float_kernels(instr) && !dwarfs_input(instr);
+  }
+  return op_of<ops::Moments>(instr) == nullptr && ops::is_fused(instr) && has_fused_kernel(instr);
+}
+
 }  // namespace
 
 passes::Target Backend::target(Math math) const {
-  return {.math = math, .has_fused_kernel = has_fused_kernel, .fuses_separable = true};
+  return {.math = math,
+          .has_fused_kernel = has_fused_kernel,
+          .fuses_separable = true,
+          .stops_at_lengths = stops_at_lengths};
 }
 
 void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
@@ -66,8 +94,8 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
       op != nullptr && op->kind() < ops::Reduce::Kind::argmin && instr.operand(0).layout().size() > 0)
     return lower_reduce(instr, *op, builder);
   if (const auto* op = op_of<ops::Concat>(instr)) return lower_concat(instr, *op, builder);
-  if (lower_indexing(instr, builder) || lower_fft(instr, builder) || lower_inference(instr, builder) ||
-      lower_linear_algebra(instr, builder))
+  if (lower_lengths(instr, builder) || lower_indexing(instr, builder) || lower_fft(instr, builder) ||
+      lower_inference(instr, builder) || lower_linear_algebra(instr, builder))
     return;
   if (suits_float_kernels(instr) && !dwarfs_input(instr)) {
     if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
@@ -85,17 +113,31 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   runtime::lower_plainly(instr, builder, builder.threads());
 }
 
-std::int64_t task_count(const PlanBuilder& builder, double cycles, std::int64_t most) {
+std::int64_t task_count(int threads, double cycles, std::int64_t most) {
   // Handing a task to another core, with its data, costs some thousands of cycles. A few tasks for each
   // thread let one that is ahead take work from one that is behind.
   constexpr double kLeastCycles = 10'000;
   constexpr std::int64_t kTasksPerThread = 4;
-  const std::int64_t threads = builder.threads();
   if (threads == 1) return 1;
   const auto worthwhile = static_cast<std::int64_t>(std::min(cycles / kLeastCycles, 1e9));
   const std::int64_t count =
       std::max<std::int64_t>(1, std::min({worthwhile, most, threads * kTasksPerThread}));
   return count > threads ? count / threads * threads : count;
+}
+
+void add_open_step(PlanBuilder& builder, runtime::Step step, std::int64_t most, double cycles,
+                   const std::function<std::int64_t(const Frame&)>& count,
+                   std::function<void(const Frame&, Range)> run) {
+  const auto tasks_for = [threads = builder.threads(), cycles](std::int64_t items) {
+    return std::min(items, task_count(threads, cycles * static_cast<double>(items), items));
+  };
+  step.tasks = tasks_for(most);
+  step.count_tasks = [=](const Frame& frame) { return tasks_for(count(frame)); };
+  step.run = [=, run = std::move(run)](const Frame& frame, std::int64_t task) {
+    const std::int64_t items = count(frame);
+    run(frame, part_of(items, tasks_for(items), task));
+  };
+  builder.add(std::move(step));
 }
 
 std::string instruction_set() {

@@ -55,7 +55,11 @@ class Sweeper {
   using Kernel = void (*)(const WindowJob<T>&);
 
   Sweeper(Kernel kernel, const Geometry& geometry, Address input)
-      : kernel_(kernel), geometry_(geometry), input_(input) {
+      : kernel_(kernel),
+        geometry_(geometry),
+        line_(geometry.input.extents[2]),
+        pixels_(geometry.pixels()),
+        input_(input) {
     const double taps = static_cast<double>(geometry.slides[0].kernel * geometry.slides[1].kernel) *
                         static_cast<double>(geometry.slides[2].kernel);
     if (taps > limits::kWindow)
@@ -74,6 +78,8 @@ class Sweeper {
     };
     weights_ = {builder.derive(packing), count};
     finish_ = conv.finish;
+    line_ = conv.line;
+    pixels_ = conv.pixels;
   }
 
   /// The bytes that this uses at the start of the thread's scratch.
@@ -81,13 +87,15 @@ class Sweeper {
 
   /// `into` starts at the first of the pixels and channels.
   void run(const Frame& frame, Range pixels, Range channels, Rows<T> into) const {
-    kernel_({&geometry_, frame.at<const T>(input_) + channels.begin, into, pixels.begin, pixels.size(),
+    Geometry geometry = geometry_;
+    geometry.input.extents[2] = line_.in(frame);
+    kernel_({&geometry, frame.at<const T>(input_) + channels.begin, into, pixels.begin, pixels.size(),
              channels.size(), frame.local(), weights_.in<const T>(frame, channels.begin),
              finish_ ? finish_->in<T>(frame).from(pixels.begin, channels.begin) : Finish<T>()});
   }
 
-  Range pixels_of(std::int64_t task, std::int64_t tasks) const {
-    return part_of(geometry_.pixels(), tasks, task, geometry_.line_length());
+  Range pixels_of(const Frame& frame, std::int64_t task, std::int64_t tasks) const {
+    return part_of(pixels_.in(frame), tasks, task, geometry_.line_length());
   }
 
   runtime::Step step(std::string name, PlacedRows output, const PlanBuilder& builder,
@@ -96,8 +104,9 @@ class Sweeper {
                           static_cast<double>(geometry_.taps() + 2) / 12;
     const std::int64_t tasks = task_count(builder, cycles, geometry_.lines());
     const auto task = [=, *this](const Frame& frame, std::int64_t index) {
-      const Range pixels = pixels_of(index, tasks);
-      run(frame, pixels, {0, geometry_.input.channels}, output.in<T>(frame).from(pixels.begin));
+      const Range pixels = pixels_of(frame, index, tasks);
+      if (pixels.size() > 0)
+        run(frame, pixels, {0, geometry_.input.channels}, output.in<T>(frame).from(pixels.begin));
     };
     return {std::move(name), tasks, task, local_bytes(), share};
   }
@@ -105,6 +114,8 @@ class Sweeper {
  private:
   Kernel kernel_;
   Geometry geometry_;
+  Length line_;
+  Length pixels_;
   Address input_;
   PlacedRows weights_;
   std::optional<PlacedFinish> finish_;
@@ -115,8 +126,8 @@ void lower_depthwise(const Convolution& conv, PlanBuilder& builder) {
   const Sweeper<T> sweeper(conv, builder);
   runtime::Step step = sweeper.step("depthwise", conv.output, builder);
   const auto blocks = [sweeper, tasks = step.tasks, features = conv.features](
-                          std::int64_t task, const Activation::Visit& visit) {
-    visit({0, sweeper.pixels_of(task, tasks), {0, features}});
+                          const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
+    visit({0, sweeper.pixels_of(frame, task, tasks), {0, features}});
   };
   add_product_step(builder, conv.activation.after(std::move(step), conv.features, blocks));
 }
@@ -193,33 +204,34 @@ class Direct {
   Direct(const Convolution& conv, std::int64_t merged, PlanBuilder& builder)
       : conv_(conv),
         groups_(conv.groups / merged),
-        gemm_(builder, groups_, conv.geometry.pixels(), conv.features / groups_,
+        gemm_(builder.threads(), groups_, conv.pixels, conv.features / groups_,
               conv.geometry.taps() * channels()),
-        weights_(pack_weights(conv, merged, gemm_, builder)) {}
+        weights_(pack_weights(conv, merged, gemm_.at_capacity(), builder)) {}
 
-  const Gemm<T>& gemm() const { return gemm_; }
+  const Gemm<T>& gemm() const { return gemm_.at_capacity(); }
+  std::size_t slab_bytes() const { return gemm_.slab_bytes(); }
   /// The input channels of one group.
   std::int64_t channels() const { return conv_.geometry.input.channels / groups_; }
 
   /// `patches(frame, group, pixels, slab)` gives a block of the left-hand side.
   template <class Patches>
   runtime::Step complete(runtime::Step step, const Patches& patches) const {
-    step.tasks = gemm_.tasks();
     step.run = [patches, *this](const Frame& frame, std::int64_t index) {
-      const Block task = task_of(index);
+      const Gemm<T> gemm = gemm_.in(frame);
+      const Block task = task_of(gemm, index);
       const std::int64_t feature = first_feature(task);
-      gemm_.run(
+      gemm.run(
           task, [&](Range slab) { return patches(frame, task.item, task.rows, slab); },
-          frame.at<const T>(weights_) + task.item * gemm_.packed_size(),
+          frame.at<const T>(weights_) + task.item * gemm.packed_size(),
           conv_.output.in<T>(frame).from(task.rows.begin, feature),
           conv_.finish.in<T>(frame).from(task.rows.begin, feature));
     };
-    const auto blocks = [*this](std::int64_t index, const Activation::Visit& visit) {
-      const Block task = task_of(index);
+    const auto blocks = [*this](const Frame& frame, std::int64_t index, const Activation::Visit& visit) {
+      const Block task = task_of(gemm_.in(frame), index);
       visit({0, task.rows, {first_feature(task), first_feature(task) + task.columns.size()}});
     };
-    return conv_.activation.after(std::move(step), std::min(gemm_.most_columns(), conv_.features / groups_),
-                                  blocks);
+    return conv_.activation.after(gemm_.with_tasks(std::move(step)),
+                                  std::min(gemm().most_columns(), conv_.features / groups_), blocks);
   }
 
   /// The patches of a pointwise convolution are the pixels themselves.
@@ -233,8 +245,8 @@ class Direct {
 
  private:
   /// Groups run innermost, so that a thread keeps the same pixels.
-  Block task_of(std::int64_t index) const {
-    return gemm_.task(index % groups_ * (gemm_.tasks() / groups_) + index / groups_);
+  Block task_of(const Gemm<T>& gemm, std::int64_t index) const {
+    return gemm.task(index % groups_ * (gemm.tasks() / groups_) + index / groups_);
   }
   std::int64_t first_feature(const Block& task) const {
     return task.item * (conv_.features / groups_) + task.columns.begin;
@@ -242,7 +254,7 @@ class Direct {
 
   Convolution conv_;
   std::int64_t groups_;  // once merged
-  Gemm<T> gemm_;
+  OpenGemm<T> gemm_;
   Address weights_;
 };
 
@@ -256,17 +268,19 @@ runtime::Step direct_step(const Convolution& conv, std::int64_t merged, bool is_
   if (is_pointwise && input_pitch && !direct.gemm().should_copy(*input_pitch))
     return direct.pointwise_step({conv.input, *input_pitch});
 
-  Geometry geometry = conv.geometry;
-  geometry.input.channels = direct.channels();
-  const auto patches = [geometry, input = conv.input, pitch = direct.gemm().slab_pitch(),
+  const auto patches = [whole = conv.geometry, line = conv.line, channels = direct.channels(),
+                        input = conv.input, pitch = direct.gemm().slab_pitch(),
                         gather = pick<T>(window_kernels()).gather_patches](
                            const Frame& frame, std::int64_t group, Range pixels, Range slab) {
+    Geometry geometry = whole;
+    geometry.input.channels = channels;
+    geometry.input.extents[2] = line.in(frame);
     gather(geometry, frame.at<const T>(input) + group * geometry.input.channels, pixels.begin, pixels.size(),
            slab.begin, slab.size(), {frame.local<T>(), pitch});
     return Rows<const T>{frame.local<T>(), pitch};
   };
   return direct.complete(
-      {.kernel = is_pointwise ? "pointwise conv" : "direct conv", .local_bytes = direct.gemm().slab_bytes()},
+      {.kernel = is_pointwise ? "pointwise conv" : "direct conv", .local_bytes = direct.slab_bytes()},
       patches);
 }
 
@@ -275,7 +289,8 @@ void lower_direct(const Convolution& conv, bool is_pointwise, std::optional<std:
                   PlanBuilder& builder) {
   runtime::Step apart = direct_step<T>(conv, 1, is_pointwise, input_pitch, builder);
   const std::int64_t merged = groups_to_merge(conv, pick<T>(gemm_kernels()).lanes);
-  if (builder.math() == Math::strict || merged == 1) return add_product_step(builder, std::move(apart));
+  if (builder.math() == Math::strict || merged == 1 || conv.is_open())
+    return add_product_step(builder, std::move(apart));
 
   // The zeros between merged groups would carry a NaN or an infinity from one to the others.
   const Condition is_finite = check_finite<T>(conv, builder);
@@ -305,7 +320,7 @@ void lower_pair(const Convolution& first, const Convolution& second, PlanBuilder
     depthwise.run(frame, pixels, slab, rows);
     return Rows<const T>{rows.data, pitch};
   };
-  const std::size_t local_bytes = depthwise.local_bytes() + pointwise.gemm().slab_bytes();
+  const std::size_t local_bytes = depthwise.local_bytes() + pointwise.slab_bytes();
   add_product_step(builder,
                    pointwise.complete({.kernel = "separable conv", .local_bytes = local_bytes}, patches));
 }
@@ -329,7 +344,11 @@ Convolution place_convolution(const ir::Instr& instr, const ops::Conv& op, std::
                         Layout::channels_last(map.layout.shape));
     map.layout = as_matrix(map.layout).value();
   }
+  const bool is_line = output.layout.rank() == 3 && output.layout.shape[0] == 1;
+  const std::vector<Length> lengths = builder.lengths_of(instr.operand(0));
   return {.geometry = geometry,
+          .line = is_line && !lengths.empty() ? lengths[2] : geometry.input.extents[2],
+          .pixels = is_line ? output.length(2) : geometry.pixels(),
           .features = operand(1)->shape()[0],
           .groups = op.groups(),
           .input = input,
@@ -343,7 +362,7 @@ Convolution place_convolution(const ir::Instr& instr, const ops::Conv& op, std::
 }  // namespace
 
 void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder) {
-  if (lower_planar_window(instr, builder)) return;
+  if (instr.operand(0).lengths.empty() && lower_planar_window(instr, builder)) return;
   const Placed input = place_input(instr, builder);
   with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, const Placed& output) {
     const Convolution conv = place_convolution(instr, op, 0, geometry, input.origin(), output, builder);

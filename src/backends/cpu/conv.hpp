@@ -9,7 +9,12 @@ namespace plait::cpu {
 
 /// A convolution whose maps are channels-last, with evenly spaced pixels in the output and the residual.
 struct Convolution {
+  bool is_open() const { return line.is_open() || pixels.is_open(); }
+
   Geometry geometry;
+  // The pixels in a line of the input, and in all of the output. They are open only if that is one line.
+  Length line;
+  Length pixels;
   std::int64_t features;
   std::int64_t groups;
   Address input;

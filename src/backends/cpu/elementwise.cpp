@@ -16,6 +16,8 @@ constexpr std::int64_t kSharedTotals = 256;
 /// totals than the second number, which bounds their memory.
 constexpr std::int64_t kMostTilesInTotal = 256;
 constexpr std::int64_t kMostTotalsInLine = 64;
+/// Where a length is open, the totals cannot follow from the capacity, and each takes this many tiles.
+constexpr std::int64_t kTilesInOpenTotal = 64;
 /// An operand that is read this many times is worth a copy in the order that it is read in.
 constexpr std::int64_t kLeastRepeats = 4;
 
@@ -26,6 +28,7 @@ class SweepLowering {
       : sweep_{&op, std::move(arguments)},
         name_(std::move(name)),
         results_(std::move(results)),
+        lengths_(sweep_.tensors[0].lengths),
         builder_(&builder) {}
 
   /// Adds the steps, which have this share of the instruction's work.
@@ -40,18 +43,19 @@ class SweepLowering {
 
     place_results(1);
     std::int64_t most = kUnbufferedTile;
-    if (order_.size() > kBufferBytes / widest && TileProgram(sweep_, tiling(most)).has_buffers())
+    if ((!lengths_.empty() || order_.size() > kBufferBytes / widest) &&
+        TileProgram(sweep_, tiling(most)).has_buffers())
       most = kBufferBytes / widest;
     const Tiling tiles = tiling(most);
-    const std::int64_t length = sweep_.op->axis() ? tiles.tiles_along_reduced() : 1;
+    if (tiles.is_open()) return lower_open(tiles, most, share);
+    const std::int64_t length = sweep_.op->axis() ? tiles.tiles_along_reduced(tiles.capacities()) : 1;
     const std::int64_t lines = tiles.tiles() / length;
     const std::int64_t wanted =
         std::max(kSharedTotals / lines, std::min(kMostTotalsInLine, ceil_div(length, kMostTilesInTotal)));
     sweep_.tiles_in_total = ceil_div(length, std::clamp<std::int64_t>(wanted, 1, length));
     const std::int64_t totals = ceil_div(length, sweep_.tiles_in_total);
 
-    const double cycles = static_cast<double>(tiles.tiles()) * cycles_per_element() *
-                          static_cast<double>(tiles.rows() * tiles.columns() + 100);
+    const double cycles = static_cast<double>(tiles.tiles()) * cycles_per_tile(tiles);
     const std::int64_t tasks = task_count(*builder_, cycles, lines * totals);
     std::vector<std::int64_t> bounds;
     for (std::int64_t task = 0; task <= tasks; ++task) {
@@ -76,6 +80,63 @@ class SweepLowering {
  private:
   double cycles_per_element() const { return static_cast<double>(sweep_.op->value_count() + 1) / 6; }
 
+  double cycles_per_tile(const Tiling& tiles) const {
+    return cycles_per_element() * static_cast<double>(tiles.rows() * tiles.columns() + 100);
+  }
+
+  void lower_open(const Tiling& tiles, std::int64_t most_elements, double share) {
+    const std::optional<int> axis = sweep_.op->axis();
+    const std::int64_t in_total = sweep_.tiles_in_total = axis ? kTilesInOpenTotal : 1;
+    const auto length_of = [tiles, axis](const Tiling::Extents& extents) {
+      return axis ? tiles.tiles_along_reduced(extents) : 1;
+    };
+    const auto count_of = [=](const Tiling::Extents& extents) {
+      const std::int64_t length = length_of(extents);
+      return length > 0 ? tiles.tiles(extents) / length * ceil_div(length, in_total) : 0;
+    };
+    const std::int64_t most_length = length_of(tiles.capacities());
+    std::vector<Placed> partials = place_results(ceil_div(most_length, in_total));
+    TileProgram program(sweep_, tiling(most_elements));
+    const std::size_t local_bytes = program.local_bytes();
+    const auto run = [=, program = std::move(program)](const Frame& frame, Range range) {
+      const std::int64_t length = length_of(tiles.extents(frame));
+      const std::int64_t totals = ceil_div(length, in_total);
+      const auto first_tile = [&](std::int64_t total) {
+        return total / totals * length + total % totals * in_total;
+      };
+      program.run(frame, Range{first_tile(range.begin), first_tile(range.end)});
+    };
+    add_open_step(
+        *builder_, {.kernel = name_, .local_bytes = local_bytes, .share = share},
+        count_of(tiles.capacities()),
+        cycles_per_tile(tiles) * static_cast<double>(std::min(most_length, in_total)),
+        [=](const Frame& frame) { return count_of(tiles.extents(frame)); }, run);
+    if (!axis) return;
+    if (partials.empty()) return fill_empty_totals(*axis);
+    const std::int64_t in_tile = tiles.reduces_rows() ? tiles.rows() : tiles.columns();
+    for (Placed& partial : partials) {
+      partial.lengths = lengths_;
+      partial.lengths[*axis] = lengths_[*axis].in_blocks_of(in_tile * in_total);
+    }
+    reduce_partials(std::move(partials));
+  }
+
+  /// A reduction of nothing has no tiles, so a step of its own writes the identity.
+  void fill_empty_totals(int axis) const {
+    if (lengths_[axis].least > 0) return;
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      const Placed& into = results_[i];
+      const double identity = ops::Reduce::identity(sweep_.op->results()[i].reduction.value(), into.dtype);
+      const Layout everywhere = Layout().broadcast_to(into.layout.shape);
+      const auto fill = [=, length = lengths_[axis], value = to_array(into.dtype, {}, std::vector{identity})](
+                            const Frame& frame, std::int64_t /*task*/) {
+        if (length.in(frame) == 0)
+          ops::copy(ops::view_of(value, everywhere), {into.dtype, frame.at(into.base), &into.layout});
+      };
+      builder_->add({.kernel = "fill if empty", .run = fill, .share = 0});
+    }
+  }
+
   /// That of the first stored result, or else of a whole operand. If all are broadcast, the longest axis goes
   /// innermost.
   void choose_order() {
@@ -98,7 +159,7 @@ class SweepLowering {
                                         [&](int axis) { return order_.shape[axis] > 1 || axis == order[0]; });
     const Layout once = distinct(operand.layout, 0);
     if (std::abs(once.strides[innermost]) <= 1 || operand.layout.size() < kLeastRepeats * once.size()) return;
-    operand = stage_operand(*builder_, operand.with(once), false, Layout::ordered(once.shape, order));
+    operand = stage_operand(*builder_, distinct(operand, 0), false, Layout::ordered(once.shape, order));
     operand.layout = operand.layout.broadcast_to(order_.shape);
   }
 
@@ -132,7 +193,7 @@ class SweepLowering {
     for (const Placed& result : results_) {
       if (result.layout.shape != order_.shape) layouts.push_back(result.layout.broadcast_to(order_.shape));
     }
-    return {layouts, most_elements, sweep_.op->axis()};
+    return {layouts, most_elements, lengths_, sweep_.op->axis()};
   }
 
   /// Task i has the tiles from `bounds[i]` to the next.
@@ -147,8 +208,10 @@ class SweepLowering {
       program.run(frame, Range{bounds[task], bounds[task + 1]});
     };
     builder_->add({name_, tasks, run, local_bytes, share});
-    if (partials.empty()) return;
+    if (!partials.empty()) reduce_partials(std::move(partials));
+  }
 
+  void reduce_partials(std::vector<Placed> partials) const {
     std::vector<ops::Reduce::Kind> kinds;
     std::vector<Placed> wholes;
     for (std::size_t i = 0; i < results_.size(); ++i) {
@@ -165,6 +228,7 @@ class SweepLowering {
   Sweep sweep_;
   std::string name_;
   std::vector<Placed> results_;
+  std::vector<Length> lengths_;
   PlanBuilder* builder_;
   Layout order_;  // has the shape, and the order in which it is crossed
 };

@@ -35,17 +35,6 @@ inline std::vector<int> order_ending_in(const Layout& layout, const std::vector<
   return order;
 }
 
-/// Adds a step whose tasks call `run(frame, range)` on parts of `count` items, each of about `cycles`.
-template <class Run>
-void add_split_step(PlanBuilder& builder, runtime::Step step, std::int64_t count, double cycles,
-                    const Run& run) {
-  step.tasks = task_count(builder, cycles * static_cast<double>(count), count);
-  step.run = [run, count, tasks = step.tasks](const Frame& frame, std::int64_t task) {
-    run(frame, part_of(count, tasks, task));
-  };
-  builder.add(std::move(step));
-}
-
 /// Calls `visitor.template operator()<Word>()` with the unsigned integer of that many bytes.
 template <class Visitor>
 decltype(auto) visit_word(std::size_t bytes, const Visitor& visitor) {

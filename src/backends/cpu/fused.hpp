@@ -9,7 +9,7 @@
 namespace plait::cpu {
 
 // These require float32 scores or lines, and no empty operand.
-bool has_kernel(const ir::Instr& instr, const ops::Attention& op);
+bool has_kernel(const ops::Attention& op);
 bool has_kernel(const ir::Instr& instr, const ops::Norm& op);
 
 void lower_attention(const ir::Instr& instr, const ops::Attention& op, PlanBuilder& builder);

@@ -11,6 +11,10 @@ constexpr std::int64_t kSlabDepth = 512;
 constexpr std::int64_t kSlabBytes = 128 << 10;
 /// With several slabs, a task's block of the result is crossed for each, and should stay near too.
 constexpr std::int64_t kMostColumns = 1024;
+/// A task that packs for itself reads at most this much of each row.
+constexpr std::int64_t kWidestPackedBytes = 2048;
+/// Shallower slabs count as this deep, which bounds the rows of a task.
+constexpr std::int64_t kShallowSlab = 128;
 
 /// The rows that a task needs to hide the time of loading `bytes` of weights, from a cache or from
 /// memory.
@@ -36,54 +40,56 @@ PlacedFinish::PlacedFinish(const ir::Instr& instr, const ops::Epilogue& epilogue
 }
 
 template <class T>
-Gemm<T>::Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows, std::int64_t columns,
-              std::int64_t depth, Packing packing)
+Gemm<T>::Gemm(int threads, std::int64_t batch, std::int64_t rows, std::int64_t columns, std::int64_t depth,
+              Packing packing)
     : kernels_(pick<T>(gemm_kernels())), batch_(batch), rows_(rows), columns_(columns), depth_(depth) {
   if (packing == Packing::ahead) {
-    cut_for_packing_ahead(builder);
+    cut_for_packing_ahead(threads);
   } else {
-    cut_for_packing_by_task(builder);
+    cut_for_packing_by_task(threads);
   }
 }
 
 template <class T>
-std::int64_t Gemm<T>::tasks_wanted(const PlanBuilder& builder) const {
+std::int64_t Gemm<T>::tasks_wanted(int threads) const {
   // Fewer rows than a tile's take as long as it does, waiting for the panels.
   const double cycles = static_cast<double>(batch_ * std::max(rows_, kTileRows)) *
                         static_cast<double>(packed_size()) / static_cast<double>(2 * kernels_.lanes);
-  return task_count(builder, cycles, batch_ * ceil_div(rows_, kTileRows) * panels());
+  return task_count(threads, cycles, batch_ * ceil_div(rows_, kTileRows) * panels());
 }
 
 template <class T>
-void Gemm<T>::cut_for_packing_by_task(const PlanBuilder& builder) {
+void Gemm<T>::cut_for_packing_by_task(int threads) {
   // The fewer the rows, the more it matters that the right-hand side is read in long runs, and the less it
   // costs to cross the result for each of many shallow slabs.
-  const std::int64_t width = (rows_ <= 64 ? 2048 : 1024) / sizeof(T);
-  const std::int64_t longer_side = std::max(rows_, std::min(width, columns_));
-  slabs_ = ceil_div(depth_, std::clamp<std::int64_t>(kSlabBytes / sizeof(T) / longer_side, 64, kSlabDepth));
+  const std::int64_t width = (rows_ <= 64 ? kWidestPackedBytes : kWidestPackedBytes / 2) / sizeof(T);
+  const std::int64_t longer_side = std::max(std::min(rows_, kFewRows), std::min(width, columns_));
+  row_parts_ = ceil_div(rows_, kFewRows);
+  slabs_ = ceil_div(std::max<std::int64_t>(depth_, 1),
+                    std::clamp<std::int64_t>(kSlabBytes / sizeof(T) / longer_side, 64, kSlabDepth));
   // Tasks that share columns pack them twice, and narrow ones read short runs, so there are no more than
   // needed.
-  const std::int64_t threads = std::min<std::int64_t>(tasks_wanted(builder), builder.threads());
+  const std::int64_t used = std::min<std::int64_t>(tasks_wanted(threads), threads);
   column_parts_ = ceil_div(columns_, width);
-  while (column_parts_ < panels() && tasks() % threads != 0 && tasks() < 4 * threads) ++column_parts_;
-  row_parts_ = std::min(ceil_div(threads, tasks()), ceil_div(rows_, kTileRows));
+  while (column_parts_ < panels() && tasks() % used != 0 && tasks() < 4 * used) ++column_parts_;
+  row_parts_ = std::max(row_parts_, std::min(ceil_div(used, tasks()), ceil_div(rows_, kTileRows)));
 }
 
 template <class T>
-void Gemm<T>::cut_for_packing_ahead(const PlanBuilder& builder) {
+void Gemm<T>::cut_for_packing_ahead(int threads) {
   slabs_ = ceil_div(depth_, kSlabDepth);
-  row_parts_ =
-      ceil_div(rows_, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth_, slabs_), 128) * sizeof(T)));
+  row_parts_ = ceil_div(
+      rows_, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth_, slabs_), kShallowSlab) * sizeof(T)));
   // A second task wakes a second thread, which a product that fits the cache whole may be too small to repay.
   if (rows_ * (depth_ + columns_) * std::int64_t{sizeof(T)} <= kSlabBytes) row_parts_ = 1;
   column_parts_ = ceil_div(columns_, kMostColumns);
   const std::int64_t least_rows = rows_to_hide(packed_size() * sizeof(T));
-  rows_first_ = rows_ >= std::min(columns_, least_rows * builder.threads());
+  rows_first_ = rows_ >= std::min(columns_, least_rows * threads);
 
   // Cutting the longer side of a block adds least to what the tasks read between them. But a thread that
   // keeps the same rows from layer to layer finds them in its own cache, so rows are cut while they are many.
-  const std::int64_t wanted = tasks_wanted(builder);
-  const auto is_even = [&] { return tasks() % builder.threads() == 0; };
+  const std::int64_t wanted = tasks_wanted(threads);
+  const auto is_even = [&] { return tasks() % threads == 0; };
   while (tasks() < wanted || (wanted > 1 && !is_even() && tasks() < 2 * wanted)) {
     const bool can_cut_rows = row_parts_ < ceil_div(rows_, kTileRows);
     const bool can_cut_columns = column_parts_ < panels();
@@ -121,7 +127,48 @@ bool Gemm<T>::should_copy(std::int64_t pitch) const {
   return pitch * sizeof(T) % 2048 == 0 && most_columns() >= 64;
 }
 
+template <class T>
+OpenGemm<T>::OpenGemm(int threads, std::int64_t batch, const Length& rows, const Length& columns,
+                      const Length& depth, Packing packing)
+    : threads_(threads),
+      rows_(rows),
+      columns_(columns),
+      depth_(depth),
+      packing_(packing),
+      is_open_(rows.is_open() || columns.is_open() || depth.is_open()),
+      at_capacity_(threads, batch, rows.most(), columns.most(), depth.most(), packing) {}
+
+template <class T>
+std::size_t OpenGemm<T>::slab_bytes() const {
+  if (!is_open_) return at_capacity_.slab_bytes();
+  const std::int64_t depth = std::min(depth_.most(), kSlabDepth);
+  const std::int64_t pitch = round_up(depth, 2 * Gemm<T>::kLineElements) + Gemm<T>::kLineElements;
+  const std::int64_t shallowest = std::min(kShallowSlab, depth + columns_.most());
+  const std::int64_t rows = packing_ == Packing::by_task ? kFewRows : kSlabBytes / sizeof(T) / shallowest;
+  return (std::min(rows, rows_.most()) + 2 * kTileRows) * pitch * sizeof(T);
+}
+
+template <class T>
+std::size_t OpenGemm<T>::panel_bytes() const {
+  if (!is_open_) return at_capacity_.panel_rows() * at_capacity_.most_columns() * sizeof(T);
+  const std::int64_t rows = round_up(std::min(depth_.most(), kSlabDepth), Gemm<T>::kLineElements) + 1;
+  return rows * kWidestPackedBytes;
+}
+
+template <class T>
+runtime::Step OpenGemm<T>::with_tasks(runtime::Step step) const {
+  step.tasks = at_capacity_.tasks();
+  if (is_open_) {
+    step.count_tasks = [*this](const Frame& frame) {
+      return rows_.in(frame) > 0 && columns_.in(frame) > 0 ? in(frame).tasks() : 0;
+    };
+  }
+  return step;
+}
+
 template class Gemm<float>;
 template class Gemm<double>;
+template class OpenGemm<float>;
+template class OpenGemm<double>;
 
 }  // namespace plait::cpu

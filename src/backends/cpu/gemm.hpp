@@ -49,6 +49,10 @@ struct PlacedFinish {
 /// time.
 enum class Packing : std::uint8_t { ahead, by_task };
 
+/// Up to this many rows, writing a packed copy of the right-hand side to memory costs much compared with the
+/// product.
+inline constexpr std::int64_t kFewRows = 256;
+
 /// A batch of products [rows, depth] x [depth, columns], where the right-hand sides are packed in panels.
 ///
 /// A task computes a block of the result, a slab of the depth at a time. The slab of its rows stays in the
@@ -56,8 +60,8 @@ enum class Packing : std::uint8_t { ahead, by_task };
 template <class T>
 class Gemm {
  public:
-  Gemm(const PlanBuilder& builder, std::int64_t batch, std::int64_t rows, std::int64_t columns,
-       std::int64_t depth, Packing packing = Packing::ahead);
+  Gemm(int threads, std::int64_t batch, std::int64_t rows, std::int64_t columns, std::int64_t depth,
+       Packing packing = Packing::ahead);
 
   const GemmKernels<T>& kernels() const { return kernels_; }
   std::int64_t panels() const { return ceil_div(columns_, kernels_.panel_width); }
@@ -79,6 +83,9 @@ class Gemm {
   /// sets.
   std::int64_t slab_pitch() const { return round_up(most_slab_depth(), 2 * kLineElements) + kLineElements; }
   std::size_t slab_bytes() const { return most_rows() * slab_pitch() * sizeof(T); }
+
+  /// The rows of a panel that a task packs. The odd one keeps the panels out of each other's cache sets.
+  std::int64_t panel_rows() const { return most_slab_depth() + 1; }
 
   /// Whether rows this far apart are better copied than used where they lie.
   bool should_copy(std::int64_t pitch) const;
@@ -115,11 +122,14 @@ class Gemm {
   }
 
  private:
+  template <class>
+  friend class OpenGemm;
+
   static constexpr std::int64_t kLineElements = kAlignment / sizeof(T);
 
-  void cut_for_packing_by_task(const PlanBuilder& builder);
-  void cut_for_packing_ahead(const PlanBuilder& builder);
-  std::int64_t tasks_wanted(const PlanBuilder& builder) const;
+  void cut_for_packing_by_task(int threads);
+  void cut_for_packing_ahead(int threads);
+  std::int64_t tasks_wanted(int threads) const;
 
   GemmKernels<T> kernels_;
   std::int64_t batch_;
@@ -132,8 +142,42 @@ class Gemm {
   bool rows_first_ = false;  // whether a thread keeps to some rows, rather than to some columns
 };
 
+/// A Gemm whose sides may have lengths. It is then cut anew in each run, just as it would be for those sides.
+template <class T>
+class OpenGemm {
+ public:
+  OpenGemm(int threads, std::int64_t batch, const Length& rows, const Length& columns, const Length& depth,
+           Packing packing = Packing::ahead);
+
+  bool is_open() const { return is_open_; }
+  const Gemm<T>& at_capacity() const { return at_capacity_; }
+  /// The rows and the columns must not be empty, as they are not within a task.
+  Gemm<T> in(const Frame& frame) const {
+    if (!is_open_) return at_capacity_;
+    return {threads_, at_capacity_.batch_, rows_.in(frame), columns_.in(frame), depth_.in(frame), packing_};
+  }
+
+  // The most that any run needs: for a copy of a slab of a task's rows, and for a task's own panels.
+  std::size_t slab_bytes() const;
+  std::size_t panel_bytes() const;
+
+  /// `step`, with this product's tasks.
+  runtime::Step with_tasks(runtime::Step step) const;
+
+ private:
+  int threads_;
+  Length rows_;
+  Length columns_;
+  Length depth_;
+  Packing packing_;
+  bool is_open_;
+  Gemm<T> at_capacity_;
+};
+
 extern template class Gemm<float>;
 extern template class Gemm<double>;
+extern template class OpenGemm<float>;
+extern template class OpenGemm<double>;
 
 template <class T>
 Strided<std::byte> as_bytes(Rows<T> rows) {

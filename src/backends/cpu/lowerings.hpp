@@ -16,6 +16,7 @@ namespace plait::cpu {
 using ir::Layout;
 using runtime::Address;
 using runtime::Frame;
+using runtime::Length;
 using runtime::Placed;
 using runtime::PlanBuilder;
 
@@ -35,11 +36,12 @@ void lower_positions(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder&
 
 // Each of these takes a family of ops, and returns false for any other instruction.
 bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder);
+bool lower_lengths(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_fft(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_inference(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder);
 
-/// Adds a step that copies between tensors of one shape. `share` is as in Step.
+/// Adds a step that copies between tensors of one shape, up to the lengths of either. `share` is as in Step.
 void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share);
 
 /// Adds a step, with no share of the work, that applies a map.
@@ -57,7 +59,8 @@ template <class Lower>
 void stage_result(PlanBuilder& builder, const Placed& result, bool suits, const Layout& layout,
                   const Lower& lower) {
   if (suits) return lower(result);
-  const Placed staged{builder.scratch(layout.size() * size_of(result.dtype)), result.dtype, layout};
+  const Placed staged{builder.scratch(layout.size() * size_of(result.dtype)), result.dtype, layout,
+                      result.lengths};
   lower(staged);
   add_copy(builder, staged, result, 0);
 }
@@ -80,6 +83,22 @@ inline Layout distinct(Layout layout, int kept = 2) {
     if (layout.strides[axis] == 0) layout.shape[axis] = 1;
   }
   return layout;
+}
+
+inline Placed distinct(const Placed& tensor, int kept = 2) {
+  Placed once = tensor;
+  once.layout = distinct(tensor.layout, kept);
+  for (std::size_t axis = 0; axis < once.lengths.size(); ++axis) {
+    if (once.layout.shape[axis] == 1) once.lengths[axis] = 1;
+  }
+  return once;
+}
+
+/// `tensor` with only the first position of `axis`.
+inline Placed first_along(Placed tensor, int axis) {
+  tensor.layout = tensor.layout.slice(axis, 0, 1);
+  if (!tensor.lengths.empty()) tensor.lengths[axis] = 1;
+  return tensor;
 }
 
 /// Where the elements of `vector` lie side by side.
@@ -112,6 +131,25 @@ inline Range part_of(std::int64_t count, std::int64_t parts, std::int64_t index,
 }
 
 /// Into how many tasks to divide work of about `cycles`, if it can have `most`. Results never depend on it.
-std::int64_t task_count(const PlanBuilder& builder, double cycles, std::int64_t most);
+std::int64_t task_count(int threads, double cycles, std::int64_t most);
+inline std::int64_t task_count(const PlanBuilder& builder, double cycles, std::int64_t most) {
+  return task_count(builder.threads(), cycles, most);
+}
+
+/// Adds a step whose tasks call `run(frame, range)` on parts of `count` items, each of about `cycles`.
+template <class Run>
+void add_split_step(PlanBuilder& builder, runtime::Step step, std::int64_t count, double cycles,
+                    const Run& run) {
+  step.tasks = task_count(builder, cycles * static_cast<double>(count), count);
+  step.run = [run, count, tasks = step.tasks](const Frame& frame, std::int64_t task) {
+    run(frame, part_of(count, tasks, task));
+  };
+  builder.add(std::move(step));
+}
+
+/// Like `add_split_step`, where the lengths of each run decide the number of items, up to `most`.
+void add_open_step(PlanBuilder& builder, runtime::Step step, std::int64_t most, double cycles,
+                   const std::function<std::int64_t(const Frame&)>& count,
+                   std::function<void(const Frame&, Range)> run);
 
 }  // namespace plait::cpu

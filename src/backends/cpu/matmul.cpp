@@ -10,19 +10,41 @@ namespace {
 Placed transposed(Placed tensor) {
   std::swap(tensor.layout.shape.end()[-2], tensor.layout.shape.back());
   std::swap(tensor.layout.strides.end()[-2], tensor.layout.strides.back());
+  if (!tensor.lengths.empty()) std::swap(tensor.lengths.end()[-2], tensor.lengths.back());
   return tensor;
 }
 
+/// The rows of a batch of matrices as those of one, if only the outermost of their axes has a length.
+std::optional<Placed> stacked(const Placed& x) {
+  const int last = x.layout.rank() - 1;
+  const std::int64_t rows = x.layout.size() / x.layout.shape[last];
+  const std::optional<Layout> layout = x.layout.reshape({rows, x.layout.shape[last]});
+  if (!layout) return std::nullopt;
+  Placed matrix = x.with(*layout);
+  if (x.lengths.empty()) return matrix;
+  int outer = 0;
+  while (outer < last - 1 && x.layout.shape[outer] == 1) ++outer;
+  if (std::any_of(x.lengths.begin() + outer + 1, x.lengths.end() - 1, std::mem_fn(&Length::is_open)))
+    return std::nullopt;
+  matrix.lengths = {x.lengths[outer].times(rows / x.layout.shape[outer]), x.lengths[last]};
+  return matrix;
+}
+
 /// Where every matrix of a batch has the same right-hand side, stacks them into one taller product.
-void stack_batch(Layout& a, Layout& b, std::span<Layout* const> results) {
-  const Layout shared = distinct(b);
-  const Shape b_shape(b.shape.end() - 2, b.shape.end());
-  const auto stacked = [](const Layout& x) { return x.reshape({x.size() / x.shape.back(), x.shape.back()}); };
-  if (shared.size() != element_count(b_shape) || !stacked(a)) return;
-  if (!std::ranges::all_of(results, [&](const Layout* x) { return stacked(*x).has_value(); })) return;
-  a = stacked(a).value();
-  b = shared.reshape(b_shape).value();
-  for (Layout* result : results) *result = stacked(*result).value();
+void stack_batch(Placed& b, std::span<Placed* const> others) {
+  const Shape shape(b.layout.shape.end() - 2, b.layout.shape.end());
+  const Layout shared = distinct(b.layout);
+  if (shared.size() != element_count(shape)) return;
+  if (!std::ranges::all_of(others, [](const Placed* x) { return stacked(*x).has_value(); })) return;
+  b.layout = shared.reshape(shape).value();
+  if (!b.lengths.empty()) b.lengths.erase(b.lengths.begin(), b.lengths.end() - 2);
+  for (Placed* x : others) *x = stacked(*x).value();
+}
+
+/// The masks of one operand may have been dropped, and those of the other not.
+Length depth_of(const Placed& a, const Placed& b) {
+  const Length depth = a.length(a.layout.rank() - 1);
+  return depth.is_open() ? depth : b.length(b.layout.rank() - 2);
 }
 
 /// y = x * matrix for each of a batch, where x is [1, depth] and y is the destination or its transpose.
@@ -33,40 +55,51 @@ void lower_vector_product(const Placed& vector, const Placed& matrix, const Dest
   const Matrices x = with_contiguous_rows(builder, vector);
   const bool by_dots = has_contiguous_rows(transposed(matrix).layout) && x.columns > 1;
   const Matrices w = by_dots ? Matrices(transposed(matrix)) : with_contiguous_rows(builder, matrix);
-  const std::int64_t length = matrix.layout.shape.back();
   const bool is_row = to.c.rows == 1;
+  const Length length = is_row ? to.c.open_columns() : to.c.open_rows();
+  const Length depth = depth_of(vector, matrix);
 
   // A part of y stays in the first-level cache.
   constexpr std::int64_t kMostLength = 4096;
   constexpr std::int64_t kUnit = 16;
   const std::int64_t batch = x.count();
-  const std::int64_t wanted =
-      task_count(builder, static_cast<double>(matrix.layout.size()) / 4, batch * ceil_div(length, kUnit));
-  const std::int64_t parts =
-      std::max(ceil_div(length, kMostLength),
-               ceil_div(std::min<std::int64_t>(wanted, by_dots ? wanted : builder.threads()), batch));
-
-  const auto block_of = [=](std::int64_t task) {
-    const Range part = part_of(length, parts, task % parts, kUnit);
+  const auto parts_for = [=, threads = builder.threads()](std::int64_t count, std::int64_t terms) {
+    const std::int64_t wanted =
+        task_count(threads, static_cast<double>(batch * count * terms) / 4, batch * ceil_div(count, kUnit));
+    return std::max(ceil_div(count, kMostLength),
+                    ceil_div(std::min<std::int64_t>(wanted, by_dots ? wanted : threads), batch));
+  };
+  const std::int64_t most_parts = parts_for(length.most(), depth.most());
+  const bool is_open = length.is_open() || depth.is_open();
+  const auto parts_in = [=](const Frame& frame) {
+    return is_open ? parts_for(length.in(frame), depth.in(frame)) : most_parts;
+  };
+  const auto block_of = [=](const Frame& frame, std::int64_t task) {
+    const std::int64_t parts = parts_in(frame);
+    const Range part = part_of(length.in(frame), parts, task % parts, kUnit);
     return is_row ? Block{task / parts, {0, 1}, part} : Block{task / parts, part, {0, 1}};
   };
   const auto run = [=, kernels = pick<T>(gemm_kernels())](const Frame& frame, std::int64_t task) {
-    const auto [item, rows, columns] = block_of(task);
+    const auto [item, rows, columns] = block_of(frame, task);
     const Range part = is_row ? columns : rows;
     T* y = frame.local<T>();
     const T* factors = x.in<const T>(frame, item).data;
     if (by_dots) {
-      kernels.dot_rows(w.in<const T>(frame, item).from(part.begin), factors, y, part.size(), x.columns);
+      kernels.dot_rows(w.in<const T>(frame, item).from(part.begin), factors, y, part.size(), depth.in(frame));
     } else {
-      kernels.mix_rows(w.in<const T>(frame, item).from(0, part.begin), factors, y, x.columns, part.size());
+      kernels.mix_rows(w.in<const T>(frame, item).from(0, part.begin), factors, y, depth.in(frame),
+                       part.size());
     }
     kernels.finish({y, 1}, 1, to.finish_in<T>(frame, item).from(rows.begin, columns.begin),
                    to.c.in<T>(frame, item).from(rows.begin, columns.begin), rows.size(), columns.size());
   };
-  add_product_step(
-      builder,
-      to.activation.after({"matrix-vector", batch * parts, run, kMostLength * sizeof(T)}, to.c.columns,
-                          [=](std::int64_t task, const Activation::Visit& visit) { visit(block_of(task)); }));
+  runtime::Step step{"matrix-vector", batch * most_parts, run, kMostLength * sizeof(T)};
+  if (is_open)
+    step.count_tasks = [=](const Frame& frame) { return length.in(frame) > 0 ? batch * parts_in(frame) : 0; };
+  const auto blocks = [=](const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
+    visit(block_of(frame, task));
+  };
+  add_product_step(builder, to.activation.after(std::move(step), to.c.columns, blocks));
 }
 
 /// Packs each distinct matrix of `b`, a view of `bag`. Returns them as a batch of single rows.
@@ -107,68 +140,71 @@ Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, P
 template <class T>
 class LeftRows {
  public:
-  LeftRows(Matrices a, const Gemm<T>& gemm)
+  LeftRows(Matrices a, const OpenGemm<T>& gemm)
       : a_(std::move(a)),
-        copies_(a_.column_stride != 1 || gemm.should_copy(a_.row_stride)),
-        pitch_(gemm.slab_pitch()),
-        local_bytes_(copies_ ? gemm.slab_bytes() : 0) {}
+        copies_(a_.column_stride != 1 || gemm.at_capacity().should_copy(a_.row_stride)),
+        local_bytes_(copies_ ? align(gemm.slab_bytes()) : 0) {}
 
   std::size_t local_bytes() const { return local_bytes_; }
 
-  Rows<const T> operator()(const Frame& frame, const Gemm<T>::Task& task, Range slab) const {
+  Rows<const T> operator()(const Frame& frame, const Gemm<T>& gemm, const Block& task, Range slab) const {
     const Rows<const T> rows =
         a_.in<const T>(frame, task.item).from(task.rows.begin, slab.begin * a_.column_stride);
     if (!copies_) return rows;
     copy_({reinterpret_cast<const std::byte*>(rows.data), a_.row_stride, a_.column_stride},
-          as_bytes<T>({frame.local<T>(), pitch_}), task.rows.size(), slab.size());
-    return {frame.local<T>(), pitch_};
+          as_bytes<T>({frame.local<T>(), gemm.slab_pitch()}), task.rows.size(), slab.size());
+    return {frame.local<T>(), gemm.slab_pitch()};
   }
 
  private:
   Matrices a_;
   bool copies_;
-  std::int64_t pitch_;
   std::size_t local_bytes_;
   CopyKernel copy_ = copy_kernel(sizeof(T));
 };
 
 template <class T>
-void add_matmul_step(PlanBuilder& builder, const Gemm<T>& gemm, const Destination& to, runtime::Step step) {
-  const auto blocks = [gemm](std::int64_t task, const Activation::Visit& visit) { visit(gemm.task(task)); };
-  add_product_step(builder, to.activation.after(std::move(step), gemm.most_columns(), blocks));
+void add_matmul_step(PlanBuilder& builder, const OpenGemm<T>& open, const Destination& to, runtime::Task run,
+                     std::size_t local_bytes) {
+  const auto blocks = [open](const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
+    visit(open.in(frame).task(task));
+  };
+  runtime::Step step =
+      open.with_tasks({.kernel = "matmul", .run = std::move(run), .local_bytes = local_bytes});
+  add_product_step(builder, to.activation.after(std::move(step), open.at_capacity().most_columns(), blocks));
 }
 
 template <class T>
 void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, const Destination& to,
                      PlanBuilder& builder) {
-  const Gemm<T> gemm(builder, a.count(), to.c.rows, to.c.columns, a.columns);
-  const Matrices packed = pack_panels(b_bag, b, gemm, builder);
-  const LeftRows<T> left(a, gemm);
+  const OpenGemm<T> open(builder.threads(), a.count(), to.c.open_rows(), to.c.columns, a.columns);
+  const Matrices packed = pack_panels(b_bag, b, open.at_capacity(), builder);
+  const LeftRows<T> left(a, open);
   const auto run = [=](const Frame& frame, std::int64_t index) {
-    const auto task = gemm.task(index);
+    const Gemm<T> gemm = open.in(frame);
+    const Block task = gemm.task(index);
     gemm.run(
-        task, [&](Range slab) { return left(frame, task, slab); }, packed.in<const T>(frame, task.item).data,
+        task, [&](Range slab) { return left(frame, gemm, task, slab); },
+        packed.in<const T>(frame, task.item).data,
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  add_matmul_step(builder, gemm, to, {"matmul", gemm.tasks(), run, left.local_bytes()});
+  add_matmul_step(builder, open, to, run, left.local_bytes());
 }
 
-/// Up to this many rows, writing a packed copy of `b` to memory costs much compared with the product.
-constexpr std::int64_t kFewRows = 256;
-
-/// Each task takes all the rows, and packs its own blocks of `b` in its cache.
+/// Each task packs its own blocks of `b` in its cache.
 template <class T>
-void lower_few_rows(const Matrices& a, const Matrices& b, const Destination& to, PlanBuilder& builder) {
-  const Gemm<T> gemm(builder, a.count(), to.c.rows, to.c.columns, a.columns, Packing::by_task);
-  const LeftRows<T> left(a, gemm);
-  // The odd row keeps the panels, which packing crosses, out of each other's cache sets.
-  const std::int64_t panel_rows = gemm.most_slab_depth() + 1;
+void lower_packing_by_task(const Matrices& a, const Matrices& b, const Destination& to,
+                           PlanBuilder& builder) {
+  const OpenGemm<T> open(builder.threads(), a.count(), to.c.open_rows(), to.c.open_columns(),
+                         depth_of(a.tensor, b.tensor), Packing::by_task);
+  const LeftRows<T> left(a, open);
   const auto run = [=, copy = copy_kernel(sizeof(T))](const Frame& frame, std::int64_t index) {
-    const auto task = gemm.task(index);
+    const Gemm<T> gemm = open.in(frame);
+    const Block task = gemm.task(index);
     const auto panels_of = [&](Range slab) {
       const Rows<T> panels{reinterpret_cast<T*>(frame.local() + left.local_bytes()),
-                           panel_rows * gemm.kernels().panel_width};
+                           gemm.panel_rows() * gemm.kernels().panel_width};
       const T* from = b.in<const T>(frame, task.item).at(slab.begin, task.columns.begin * b.column_stride);
       pack_rows(gemm.kernels(), copy,
                 {reinterpret_cast<const std::byte*>(from), b.row_stride, b.column_stride}, panels,
@@ -176,61 +212,61 @@ void lower_few_rows(const Matrices& a, const Matrices& b, const Destination& to,
       return typename Gemm<T>::Panels{{panels.data, panels.pitch}};
     };
     gemm.run_slabs(
-        task, [&](Range slab) { return left(frame, task, slab); }, panels_of,
+        task, [&](Range slab) { return left(frame, gemm, task, slab); }, panels_of,
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  add_matmul_step(
-      builder, gemm, to,
-      {"matmul", gemm.tasks(), run, left.local_bytes() + panel_rows * gemm.most_columns() * sizeof(T)});
+  add_matmul_step(builder, open, to, run, left.local_bytes() + open.panel_bytes());
 }
 
 template <class T>
 void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c, PlanBuilder& builder) {
   Placed a = builder.place(instr.operand(0));
-  Layout b = instr.operand(1).layout();
-  const auto place_b = [&] {
-    return builder.place(instr.operand(1)).with(b);
-  };  // constant weights may only be packed
+  // Constant weights may only be packed, so they get an address only where that is needed.
+  const ir::Object& right = instr.operand(1);
+  Placed b{{}, right.dtype(), right.layout(), builder.lengths_of(right)};
+  const auto place_b = [&] { return Placed{builder.address_of(right.bag()), b.dtype, b.layout, b.lengths}; };
 
   std::optional<Placed> residual;
-  std::vector<Layout*> results = {&c.layout};
+  std::vector<Placed*> others = {&a, &c};
   if (epilogue.residual) {
     residual = with_contiguous_rows(builder, builder.place(instr.operand(epilogue.residual_slot()))).tensor;
-    results.push_back(&residual->layout);
+    others.push_back(&*residual);
   }
   Activation activation(instr, epilogue, c, builder);
-  for (Placed& tensor : activation.tensors) results.push_back(&tensor.layout);
-  stack_batch(a.layout, b, results);
+  for (Placed& tensor : activation.tensors) others.push_back(&tensor);
+  stack_batch(b, others);
 
   Destination to{Matrices(c), PlacedFinish(instr, epilogue, builder), std::optional<Matrices>(residual),
                  std::move(activation)};
   if (to.residual) to.finish.residual = {to.residual->origin, to.residual->row_stride};
 
   // Weights that other shapes will want packed are packed for one row too, so that there is one copy of them.
-  const bool is_weights = instr.operand(1).bag().kind() == ir::Bag::Kind::constant;
+  const bool is_weights = right.bag().kind() == ir::Bag::Kind::constant && !depth_of(a, b).is_open();
   if (to.c.rows == 1 && !(is_weights && builder.expects_more_plans() && to.c.columns > 1))
     return lower_vector_product<T>(a, place_b(), to, builder);
   if (to.c.columns == 1) return lower_vector_product<T>(transposed(place_b()), transposed(a), to, builder);
-  if (builder.math() == Math::fast && !is_weights) {
+  const bool is_open = !a.lengths.empty() || !b.lengths.empty();
+  if (builder.math() == Math::fast && !is_weights && !is_open) {
     if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back())) {
       const Matrices left = with_contiguous_rows(builder, a);
       lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
       return to.activation.add_step(builder);
     }
   }
-  if (!is_weights && to.c.rows <= kFewRows)
-    return lower_few_rows<T>(Matrices(a), Matrices(place_b()), to, builder);
-  lower_classical<T>(Matrices(a), instr.operand(1).bag(), b, to, builder);
+  if (!is_weights && (is_open || to.c.rows <= kFewRows))
+    return lower_packing_by_task<T>(Matrices(a), Matrices(place_b()), to, builder);
+  lower_classical<T>(Matrices(a), right.bag(), b.layout, to, builder);
 }
 
 }  // namespace
 
 Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor) {
-  const Layout once = distinct(tensor.layout);
+  const Placed once = distinct(tensor);
   const Placed staged =
-      stage_operand(builder, tensor.with(once), has_contiguous_rows(once), Layout::row_major(once.shape));
-  return Matrices(staged.with(staged.layout.broadcast_to(tensor.layout.shape)));
+      stage_operand(builder, once, has_contiguous_rows(once.layout), Layout::row_major(once.layout.shape));
+  return Matrices(
+      {staged.base, staged.dtype, staged.layout.broadcast_to(tensor.layout.shape), tensor.lengths});
 }
 
 void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder) {

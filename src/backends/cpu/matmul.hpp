@@ -14,6 +14,9 @@ struct Matrices {
         row_stride(tensor.layout.strides.end()[-2]),
         column_stride(columns == 1 ? 1 : tensor.layout.strides.back()) {}
 
+  Length open_rows() const { return tensor.length(tensor.layout.rank() - 2); }
+  Length open_columns() const { return tensor.length(tensor.layout.rank() - 1); }
+
   std::int64_t count() const { return tensor.layout.size() / (rows * columns); }
 
   /// The distance from the origin to the matrix at a row-major position in the batch.

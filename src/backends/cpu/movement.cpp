@@ -15,8 +15,8 @@ double cycles_to_copy(const Tiling& tiling) {
   return kCyclesPerCall + static_cast<double>(tiling.rows() * tiling.columns()) / 2;
 }
 
-Tiling tiling_to_copy(const Layout& from, const Layout& into) {
-  return {std::array{into, from}, kCopyTileElements};
+Tiling tiling_to_copy(const Layout& from, const Layout& into, std::span<const Length> lengths = {}) {
+  return {std::array{into, from}, kCopyTileElements, lengths};
 }
 
 /// A transposition into very short rows is slow. Returns a layout to pass through, if that would join them
@@ -47,17 +47,18 @@ void add_copy_step(PlanBuilder& builder, const Placed& from, const Placed& into,
 }  // namespace
 
 void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share) {
-  const Tiling tiling = tiling_to_copy(from.layout, into.layout);
+  const std::vector<Length>& lengths = from.lengths.empty() ? into.lengths : from.lengths;
+  const Tiling tiling = tiling_to_copy(from.layout, into.layout, lengths);
   const std::optional<Layout> layout = layout_between(from.layout, into.layout, tiling);
   if (!layout) return add_copy_step(builder, from, into, tiling, share);
   const Placed between{builder.scratch(layout->size() * size_of(from.dtype)), from.dtype, *layout};
-  add_copy_step(builder, from, between, tiling_to_copy(from.layout, *layout), 0);
-  add_copy_step(builder, between, into, tiling_to_copy(*layout, into.layout), share);
+  add_copy_step(builder, from, between, tiling_to_copy(from.layout, *layout, lengths), 0);
+  add_copy_step(builder, between, into, tiling_to_copy(*layout, into.layout, lengths), share);
 }
 
 Placed stage_operand(PlanBuilder& builder, const Placed& tensor, bool suits, const Layout& layout) {
   if (suits) return tensor;
-  Placed staged{builder.scratch(layout.size() * size_of(tensor.dtype)), tensor.dtype, layout};
+  Placed staged{builder.scratch(layout.size() * size_of(tensor.dtype)), tensor.dtype, layout, tensor.lengths};
   add_copy(builder, tensor, staged, 0);
   return staged;
 }

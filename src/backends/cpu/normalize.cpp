@@ -25,19 +25,20 @@ void add_line_step(const ir::Instr& instr, const std::string& name, int axis, do
   const Placed from = stage_operand(builder, operand, is_contiguous(operand.layout, axis), dense);
 
   stage_result(builder, result, is_contiguous(result.layout, axis), dense, [&](const Placed& into) {
-    const std::int64_t length = into.layout.shape[axis];
-    const Tiling tiling(std::array{into.layout.slice(axis, 0, 1), from.layout.slice(axis, 0, 1)},
-                        ceil_div(kNormTileElements, length));
+    const Length length = operand.length(axis);
+    const Placed lines = first_along(from, axis);
+    const Tiling tiling(std::array{into.layout.slice(axis, 0, 1), lines.layout},
+                        ceil_div(kNormTileElements, length.most()), lines.lengths);
     const TiledTensor target(into, tiling, 0);
     const TiledTensor source(from, tiling, 1);
     const double cycles = static_cast<double>(tiling.rows() * tiling.columns()) *
-                          (cycles_per_element * static_cast<double>(length) + 100);
+                          (cycles_per_element * static_cast<double>(length.most()) + 100);
     const auto visit = [=](const Frame& frame, const Tiling::Tile& tile) {
       for (std::int64_t row = 0; row < tile.rows; ++row) {
         const float* x = frame.at<const float>(source.origin) + tile.offsets[1] + row * source.row_stride;
         float* y = frame.at<float>(target.origin) + tile.offsets[0] + row * target.row_stride;
         kernel(frame, Rows<const float>{x, source.column_stride}, Rows<float>{y, target.column_stride},
-               tile.columns, length);
+               tile.columns, length.in(frame));
       }
     };
     add_tiled_step(builder, {.kernel = name}, tiling, cycles, visit);

@@ -206,7 +206,7 @@ void lower(const Matrices& a, const Matrices& b, const Destination& to, int leve
   classical.method = "fallback matmul";
 
   const auto gemm_for = [&](const Product& product) {
-    return Gemm<T>(builder, 1, product.rows, product.columns, product.depth);
+    return Gemm<T>(builder.threads(), 1, product.rows, product.columns, product.depth);
   };
   const Address packed = builder.scratch(gemm_for(classical).packed_size() * sizeof(T));
   for (std::int64_t item = 0; item < a.count(); ++item) {

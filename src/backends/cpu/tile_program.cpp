@@ -26,12 +26,12 @@ void MapCall::operator()(Rows<std::byte> into, const Rows<const std::byte>* argu
 /// Its arrays are left uninitialised, since clearing them would take as long as a small tensor does.
 class TileProgram::Task {
  public:
-  Task(const TileProgram& program, const Frame& frame, std::int64_t first)
+  Task(const TileProgram& program, const Frame& frame, const Tiling::Extents& extents, std::int64_t first)
       : program_(&program), frame_(&frame), index_(first) {
     for (std::size_t i = 0; const Home& home : program.homes_)
       places_[i++] = {frame.local() + home.offset, home.pitch, home.mask};
     if (program.reductions_.empty()) return;
-    length_ = program.tiling_.tiles_along_reduced();
+    length_ = program.tiling_.tiles_along_reduced(extents);
     along_ = first % length_;
     total_ = along_ / program.tiles_in_total_;
   }
@@ -123,12 +123,13 @@ class TileProgram::Task {
 };
 
 void TileProgram::run(const Frame& frame, Range tiles) const {
-  Task task(*this, frame, tiles.begin);
-  tiling_.for_each(tiles, [&](const Tiling::Tile& tile) { task.run(tile); });
+  const Tiling::Extents extents = tiling_.extents(frame);
+  Task task(*this, frame, extents, tiles.begin);
+  tiling_.for_each(extents, tiles, [&](const Tiling::Tile& tile) { task.run(tile); });
 }
 
 void TileProgram::run(const Frame& frame, const Tiling::Tile& block) const {
-  Task task(*this, frame, 0);
+  Task task(*this, frame, tiling_.capacities(), 0);
   tiling_.for_each(block, [&](const Tiling::Tile& tile) { task.run(tile); });
 }
 

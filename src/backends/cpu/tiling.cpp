@@ -4,53 +4,77 @@
 
 namespace plait::cpu {
 
-Tiling::Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::optional<int> reduced)
+Tiling::Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::span<const Length> lengths,
+               std::optional<int> reduced)
     : tensors_(layouts.size()) {
-  merge_axes(layouts, reduced);
+  merge_axes(layouts, lengths, reduced);
   set_steps(most_elements,
             reduced ? arrange_for_reduction(most_elements) : arrange_for_copies(most_elements));
-  if (!axes_[1].is_reduced) return;
-  std::swap(axes_[0], axes_[1]);
-  row_axis_ = 0;
+  if (axes_[1].is_reduced) {
+    std::swap(axes_[0], axes_[1]);
+    row_axis_ = 0;
+  }
+  for (std::size_t i = 0; const Axis& axis : axes_) {
+    capacities_.at(i++) = axis.length.most();
+    is_open_ = is_open_ || axis.length.is_open();
+  }
 }
 
 Tiling Tiling::of_matrices(std::span<const Layout> layouts, std::int64_t most_elements,
-                           std::int64_t most_columns) {
+                           std::int64_t most_columns, bool have_whole_rows) {
   Tiling tiling(layouts.size());
   for (const int axis : {1, 0}) {
-    Axis& next = tiling.axes_.emplace_back(Axis{layouts[0].shape[axis], {}});
+    Axis& next = tiling.axes_.emplace_back(Axis{layouts[0].shape[axis], layouts[0].shape[axis], {}});
     for (const Layout& layout : layouts) next.strides.push_back(layout.strides[axis]);
   }
   tiling.set_steps(most_elements, std::min(most_elements, most_columns));
+  tiling.has_whole_rows_ = tiling.has_whole_rows_ && have_whole_rows;
   return tiling;
+}
+
+Tiling::Extents Tiling::extents(const Frame& frame) const {
+  Extents extents = capacities_;
+  for (std::size_t i = 0; is_open_ && i < axes_.size(); ++i) extents[i] = axes_[i].length.in(frame);
+  return extents;
+}
+
+std::int64_t Tiling::tiles(const Extents& extents) const {
+  std::int64_t count = 1;
+  for (std::size_t i = 0; i < axes_.size(); ++i) count *= ceil_div(extents[i], axes_[i].step);
+  return count;
 }
 
 void Tiling::set_steps(std::int64_t most_elements, std::int64_t most_columns) {
   axes_[0].step = tile_columns_ = std::min(axes_[0].extent, most_columns);
   axes_[1].step = tile_rows_ = std::min(axes_[1].extent, most_elements / tile_columns_);
-  for (const Axis& axis : axes_) tile_count_ *= ceil_div(axis.extent, axis.step);
+  has_whole_rows_ = tile_columns_ == axes_[0].extent && !axes_[0].length.is_open();
 }
 
 // Axes that are adjacent in every tensor act as one.
-void Tiling::merge_axes(std::span<const Layout> layouts, std::optional<int> reduced) {
+void Tiling::merge_axes(std::span<const Layout> layouts, std::span<const Length> lengths,
+                        std::optional<int> reduced) {
+  // The tiles of a reduction decide its bits, which must not depend on a capacity.
+  constexpr std::int64_t kTypicalLength = 256;
   std::vector<int> order = layouts[0].order();
   std::ranges::reverse(order);
   for (const int axis : order) {
-    Axis next{layouts[0].shape[axis], {}, 1, axis == reduced};
-    if (next.extent == 1 && !next.is_reduced) continue;
+    const Length length = lengths.empty() ? Length(layouts[0].shape[axis]) : lengths[axis];
+    Axis next{length, reduced && length.is_open() ? kTypicalLength : length.most(), {}, 1, axis == reduced};
+    if (next.extent == 1 && !next.is_reduced && !length.is_open()) continue;
     for (const Layout& layout : layouts) next.strides.push_back(layout.strides[axis]);
     const auto continues = [&](std::int64_t outer, std::int64_t inner) {
       return outer == inner * axes_.back().extent;
     };
-    if (!axes_.empty() && !next.is_reduced && !axes_.back().is_reduced &&
+    if (!axes_.empty() && !next.is_reduced && !axes_.back().is_reduced && !axes_.back().length.is_open() &&
         std::ranges::equal(next.strides, axes_.back().strides, continues)) {
+      axes_.back().length = length.times(axes_.back().extent);
       axes_.back().extent *= next.extent;
     } else {
       axes_.push_back(std::move(next));
     }
   }
-  if (axes_.empty()) axes_.push_back({1, Shape(tensors_, 1)});
-  if (axes_.size() == 1) axes_.push_back({1, Shape(tensors_, 0)});
+  if (axes_.empty()) axes_.push_back({1, 1, Shape(tensors_, 1)});
+  if (axes_.size() == 1) axes_.push_back({1, 1, Shape(tensors_, 0)});
 }
 
 // A tensor that is transposed against the first needs squarish tiles, across its own contiguous axis.

@@ -12,15 +12,27 @@ class Tiling {
  public:
   /// No tile has more than `most_elements`, which is at least 1.
   /// A `reduced` axis becomes the tiles' columns or their rows, and tiles follow each other along it.
-  Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::optional<int> reduced = {});
-  /// For matrices that are visited a block at a time, where no block has more than `most_columns`.
+  /// `lengths` is empty, or has one for each axis.
+  Tiling(std::span<const Layout> layouts, std::int64_t most_elements, std::span<const Length> lengths = {},
+         std::optional<int> reduced = {});
+  /// For matrices that are visited a block at a time, where a block should have at most `most_columns`.
+  /// Unless they `have_whole_rows`, some blocks may have fewer.
   static Tiling of_matrices(std::span<const Layout> layouts, std::int64_t most_elements,
-                            std::int64_t most_columns);
+                            std::int64_t most_columns, bool have_whole_rows);
 
-  std::int64_t tiles() const { return tile_count_; }
-  std::int64_t tiles_along_reduced() const { return ceil_div(axes_[0].extent, axes_[0].step); }
+  /// How far each axis goes in one run.
+  using Extents = ops::Index;
+  bool is_open() const { return is_open_; }
+  const Extents& capacities() const { return capacities_; }
+  Extents extents(const Frame& frame) const;
+
+  std::int64_t tiles(const Extents& extents) const;
+  std::int64_t tiles() const { return tiles(capacities_); }
+  std::int64_t tiles_along_reduced(const Extents& extents) const {
+    return ceil_div(extents[0], axes_[0].step);
+  }
   bool reduces_rows() const { return row_axis_ == 0; }
-  bool has_whole_rows() const { return tile_columns_ == axes_[1 - row_axis_].extent; }
+  bool has_whole_rows() const { return has_whole_rows_; }
   /// The size of a whole tile.
   std::int64_t rows() const { return tile_rows_; }
   std::int64_t columns() const { return tile_columns_; }
@@ -36,7 +48,7 @@ class Tiling {
   };
 
   template <class Visit>
-  void for_each(Range range, const Visit& visit) const {
+  void for_each(const Extents& extents, Range range, const Visit& visit) const {
     ops::Index index;  // innermost first
     Tile tile;
     std::fill_n(tile.offsets.begin(), tensors_, 0);
@@ -47,17 +59,17 @@ class Tiling {
     for (std::int64_t axis = 0, rest = range.begin; axis < std::ssize(axes_); ++axis) {
       index[axis] = 0;
       if (rest == 0) continue;  // small tensors would notice the divisions
-      const std::int64_t steps = ceil_div(axes_[axis].extent, axes_[axis].step);
+      const std::int64_t steps = ceil_div(extents[axis], axes_[axis].step);
       move(axis, rest % steps * axes_[axis].step);
       rest /= steps;
     }
     for (std::int64_t left = range.size(); left > 0; --left) {
-      tile.columns = std::min(tile_columns_, axes_[1 - row_axis_].extent - index[1 - row_axis_]);
-      tile.rows = std::min(tile_rows_, axes_[row_axis_].extent - index[row_axis_]);
+      tile.columns = std::min(tile_columns_, extents[1 - row_axis_] - index[1 - row_axis_]);
+      tile.rows = std::min(tile_rows_, extents[row_axis_] - index[row_axis_]);
       visit(tile);
       if (left == 1) break;
       std::size_t axis = 0;
-      for (; axis < axes_.size() && index[axis] + axes_[axis].step >= axes_[axis].extent; ++axis) {
+      for (; axis < axes_.size() && index[axis] + axes_[axis].step >= extents[axis]; ++axis) {
         if (index[axis] != 0) move(axis, -index[axis]);
       }
       if (axis < axes_.size()) move(axis, axes_[axis].step);
@@ -81,8 +93,9 @@ class Tiling {
 
  private:
   struct Axis {
-    std::int64_t extent;
-    Shape strides;  // for each tensor
+    Length length;
+    std::int64_t extent;  // what the tiles are chosen for
+    Shape strides;        // for each tensor
     std::int64_t step = 1;
     bool is_reduced = false;
   };
@@ -90,7 +103,8 @@ class Tiling {
   explicit Tiling(std::size_t tensors) : tensors_(tensors) {}
 
   void set_steps(std::int64_t most_elements, std::int64_t most_columns);
-  void merge_axes(std::span<const Layout> layouts, std::optional<int> reduced);
+  void merge_axes(std::span<const Layout> layouts, std::span<const Length> lengths,
+                  std::optional<int> reduced);
   /// These put the columns' axis first and the rows' second, and return the most columns for a tile.
   std::int64_t arrange_for_copies(std::int64_t most_elements);
   std::int64_t arrange_for_reduction(std::int64_t most_elements);
@@ -100,19 +114,23 @@ class Tiling {
   std::size_t row_axis_ = 1;  // the columns' is the other of the first two
   std::int64_t tile_rows_ = 1;
   std::int64_t tile_columns_ = 1;
-  std::int64_t tile_count_ = 1;
+  bool has_whole_rows_ = false;
+  bool is_open_ = false;
+  Extents capacities_{};
 };
 
 /// Adds a step whose tasks call `visit(frame, tile)` on every tile. Each takes about `cycles_per_tile`.
 template <class Visit>
 void add_tiled_step(PlanBuilder& builder, runtime::Step step, const Tiling& tiling, double cycles_per_tile,
                     Visit visit) {
-  step.tasks = task_count(builder, cycles_per_tile * static_cast<double>(tiling.tiles()), tiling.tiles());
-  step.run = [tiling, visit, tasks = step.tasks](const Frame& frame, std::int64_t task) {
-    tiling.for_each(part_of(tiling.tiles(), tasks, task),
-                    [&](const Tiling::Tile& tile) { visit(frame, tile); });
+  const auto run = [tiling, visit](const Frame& frame, Range tiles) {
+    const auto each = [&](const Tiling::Tile& tile) { visit(frame, tile); };
+    tiling.for_each(tiling.extents(frame), tiles, each);
   };
-  builder.add(std::move(step));
+  if (!tiling.is_open())
+    return add_split_step(builder, std::move(step), tiling.tiles(), cycles_per_tile, run);
+  const auto count = [tiling](const Frame& frame) { return tiling.tiles(tiling.extents(frame)); };
+  add_open_step(builder, std::move(step), tiling.tiles(), cycles_per_tile, count, run);
 }
 
 /// One tensor of a Tiling, for kernels that take any strides.

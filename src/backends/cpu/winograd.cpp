@@ -66,7 +66,8 @@ class Fallback {
   Fallback(const Convolution& conv, std::int64_t tile, const PlanBuilder& builder)
       : conv_(conv),
         tile_(tile),
-        gemm_(builder, 1, kMostPixels, conv.features, conv.geometry.taps() * conv.geometry.input.channels),
+        gemm_(builder.threads(), 1, kMostPixels, conv.features,
+              conv.geometry.taps() * conv.geometry.input.channels),
         gather_(pick<float>(window_kernels()).gather_patches) {}
 
   const Gemm<float>& gemm() const { return gemm_; }
@@ -136,7 +137,7 @@ class Stages {
         capacity_(capacity),
         kernels_(winograd_kernels(tile, sizes_.kernel)),
         largest_in_columns_(pick<float>(reduce_kernels(ops::Reduce::Kind::max)).across_rows),
-        gemm_(builder, 1, capacity, sizes_.features, sizes_.channels),
+        gemm_(builder.threads(), 1, capacity, sizes_.features, sizes_.channels),
         fallback_(conv, tile, builder),
         inputs_(capacity, sizes_.channels),
         products_(capacity, sizes_.features),
@@ -249,7 +250,7 @@ class Stages {
 /// Adds the `step` that writes the output, each of whose tasks has an even part of the tiles.
 void add_output_step(runtime::Step step, const Convolution& conv, std::int64_t tile, PlanBuilder& builder) {
   const auto blocks = [tile, geometry = conv.geometry, sizes = Sizes(conv, tile), tasks = step.tasks](
-                          std::int64_t task, const Activation::Visit& visit) {
+                          const Frame& /*frame*/, std::int64_t task, const Activation::Visit& visit) {
     const std::int64_t width = geometry.line_length();
     for (auto [next, end] = part_of(sizes.tiles, tasks, task); next < end;) {
       const OutputTile first(geometry, tile, next);

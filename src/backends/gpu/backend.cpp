@@ -10,7 +10,7 @@
 #include "base/fail.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/statistics.hpp"
+#include "ops/norm.hpp"
 
 namespace plait::gpu {
 namespace {
@@ -21,9 +21,8 @@ constexpr std::array kFamilies = {
 };
 
 bool takes_fused(const ir::Instr& instr) {
-  if (ops::op_of<ops::Moments>(instr) != nullptr || ops::op_of<ops::LogSoftmax>(instr) != nullptr)
-    return false;
-  return ops::op_of<ops::Attention>(instr) == nullptr || has_attention_kernel(instr);
+  if (ops::op_of<ops::Attention>(instr) != nullptr) return has_attention_kernel(instr);
+  return ops::op_of<ops::Norm>(instr) != nullptr || ops::op_of<ops::Softmax>(instr) != nullptr;
 }
 
 bool needs_float64(const ir::Instr& instr) {

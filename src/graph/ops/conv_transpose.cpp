@@ -12,6 +12,7 @@
 #include "base/limits.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/views.hpp"
 #include "graph/window.hpp"
 #include "ops/overlap_add.hpp"
@@ -191,6 +192,16 @@ Tensor conv_transpose(Program& program, const Tensor& x, const Tensor& weights, 
          weights.dtype());
 
   PhasedAxes axes = checked_axes(x, weights, window, output_padding);
+  if (graph::has_lengths(x)) {
+    // The zeros past a length add nothing, so the result is the front of that for the capacity.
+    const Tensor y =
+        conv_transpose(program, graph::at_capacity(x, 0), weights, window, groups, output_padding);
+    graph::Extents extents = graph::extents_of(y);
+    extents[0] = graph::extent_of(x, 0);
+    for (int i = 2; i < x.rank(); ++i)
+      extents[i] = greatest(extents[i] + (graph::extent_of(x, i) - x.dim(i)) * axes[i - 2].stride, 0);
+    return graph::with_extents(y, extents);
+  }
   if (prefers_overlap_add(x, weights, groups)) return by_overlap_add(program, x, weights, axes, groups);
   Tensor input = x;
   for (int i = 2; PhasedAxis & axis : axes) {

@@ -1,9 +1,11 @@
+#include <algorithm>
 #include <cmath>
 
 #include "base/convert.hpp"
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/state.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/narrow.hpp"
@@ -38,6 +40,7 @@ Tensor graph::to_tensor(const Operand& operand, const Tensor& other) {
 }
 
 Tensor graph::map(Program& program, Function function, std::vector<Tensor> operands) {
+  with_context([&] { return to_string(function); }, [&] { unify_all(operands); });
   Shape shape;
   std::vector<DType> dtypes;
   for (const Tensor& operand : operands) {
@@ -46,8 +49,17 @@ Tensor graph::map(Program& program, Function function, std::vector<Tensor> opera
     dtypes.push_back(operand.dtype());
   }
   for (Tensor& operand : operands) operand = operand.broadcast_to(shape);
-  return graph::apply(program, std::make_shared<ops::Elementwise>(function, result_dtype(function, dtypes)),
-                      operands);
+  const auto op = std::make_shared<ops::Elementwise>(function, result_dtype(function, dtypes));
+  if (!op->can_fail() || std::ranges::none_of(operands, has_lengths))
+    return graph::apply(program, op, operands);
+
+  // What lies past a length must not be refused.
+  const Extents extents = extents_of(expand(operands[0], extents_of(operands[1])));
+  operands[0] = with_extents(operands[0], extents);
+  if (function == Function::position) operands[0] = at_capacity(operands[0], 0);
+  if (has_lengths(operands[1]) || Access::view(operands[1]).source->varies)
+    operands[1] = at_capacity(with_extents(operands[1], extents), 1);
+  return with_extents(graph::apply(program, op, operands), extents);
 }
 
 Tensor graph::map(Program& program, Function function, const Operand& a, const Operand& b) {

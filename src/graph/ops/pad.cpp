@@ -2,6 +2,7 @@
 
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/views.hpp"
 
 namespace plait {
@@ -34,6 +35,8 @@ Tensor graph::pad_axis(const Tensor& x, int axis, std::int64_t before, std::int6
 
 Tensor pad(Program& program, const Tensor& x, const Shape& before, const Shape& after, PadMode mode,
            const Operand& value) {
+  if (graph::has_lengths(x))
+    return graph::pad(program, x, graph::to_extents(before), graph::to_extents(after), mode, value);
   std::vector operands = {x};
   if (mode == PadMode::constant) operands.push_back(graph::to_tensor(value, x));
   return graph::apply(program, std::make_shared<ops::Pad>(op_mode(mode), before, after), operands);

@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
+#include "graph/lengths/lengths.hpp"
 #include "graph/window.hpp"
 #include "ops/indexing.hpp"
 #include "ops/reduce.hpp"
@@ -12,6 +13,8 @@ namespace plait {
 namespace {
 
 using graph::as_type;
+using graph::Extent;
+using graph::extent_of;
 using graph::to_slides;
 
 /// Appends an op that sums, for which float16 is too narrow: it is widened on the way in and out.
@@ -40,9 +43,16 @@ ops::Reduce::Kind primitive_for(Reduction reduction) {
 }
 
 /// The positions of the first `count` elements along `axis`, once that is sorted.
-Tensor first_in_order(Program& program, const Tensor& x, std::int64_t count, int axis, bool descending) {
-  return graph::apply(program, std::make_shared<ops::Sort>(normalize_axis(axis, x.rank()), count, descending),
-                      {x});
+Tensor first_in_order(Program& program, const Tensor& x, const Extent& count, int axis, bool descending) {
+  axis = normalize_axis(axis, x.rank());
+  const Extent length = extent_of(x, axis);
+  const bool is_open = !count.is_fixed() || !length.is_fixed();
+  if (is_open && !(graph::expect_at_most(0, count) && graph::expect_at_most(count, length)))
+    fail("cannot take {} of axis {} of {}", to_string(graph::Extents{count}), axis,
+         to_string(graph::extents_of(x)));
+  const std::int64_t capacity = is_open ? std::min(count.most(), x.dim(axis)) : count.constant();
+  return graph::with_extent(
+      graph::apply(program, std::make_shared<ops::Sort>(axis, capacity, descending), {x}), axis, count);
 }
 
 }  // namespace
@@ -74,19 +84,24 @@ Tensor reduce(Program& program, Reduction reduction, const Tensor& x, const Axes
   // Each run of neighbouring axes is merged into one and reduced, from the last.
   Tensor result = x.dtype() == DType::float16 ? as_type(program, x, DType::float32) : x;
   Shape shape = x.shape();
-  std::int64_t count = 1;
+  Extent count = 1;
   for (int last = x.rank(); last > 0; --last) {
     if (!reduced[last - 1]) continue;
     int first = last - 1;
-    while (first > 0 && reduced[first - 1]) --first;
+    while (first > 0 && reduced[first - 1] && !graph::has_lengths(result)) --first;
     const std::int64_t length = element_count({shape.begin() + first, shape.begin() + last});
     result = result.reshape(splice(shape, first, last, {length}));
     shape = splice(shape, first, last, Shape(keep_dims ? last - first : 0, 1));
     result = apply_wide(program, ops::Reduce(primitive_for(reduction), first), {result}).reshape(shape);
-    count *= length;
+    for (int axis = first; axis < last; ++axis) count = count * extent_of(x, axis);
     last = first + 1;
   }
-  return as_type(program, reduction == Reduction::mean ? div(program, result, count) : result, x.dtype());
+  if (reduction == Reduction::mean) {
+    result = count.is_fixed()
+                 ? div(program, result, count.constant())
+                 : div(program, result, as_type(program, graph::scalar_beside(x, count), result.dtype()));
+  }
+  return as_type(program, result, x.dtype());
 }
 
 Tensor argmax(Program& program, const Tensor& x, int axis, bool keep_dims) {
@@ -98,6 +113,11 @@ Tensor argmin(Program& program, const Tensor& x, int axis, bool keep_dims) {
 }
 
 Tensor softmax(Program& program, const Tensor& x, int axis) {
+  if (x.dtype() == DType::float64 && !extent_of(x, axis).is_fixed()) {
+    // Its op has no kernel, and would become a sum over the capacity, whose bits depend on that.
+    const Tensor weights = exp(program, sub(program, x, reduce(program, Reduction::max, x, {axis}, true)));
+    return div(program, weights, reduce(program, Reduction::sum, weights, {axis}, true));
+  }
   return apply_wide(program, ops::Softmax(normalize_axis(axis, x.rank())), {x});
 }
 
@@ -110,28 +130,36 @@ Tensor cumprod(Program& program, const Tensor& x, int axis) {
 }
 
 Tensor sort(Program& program, const Tensor& x, int axis, bool descending) {
-  return top_k(program, x, x.dim(axis), axis, descending).values;
+  return graph::top_k(program, x, extent_of(x, axis), axis, descending).values;
 }
 
 Tensor argsort(Program& program, const Tensor& x, int axis, bool descending) {
-  return first_in_order(program, x, x.dim(axis), axis, descending);
+  return first_in_order(program, x, extent_of(x, axis), axis, descending);
 }
 
 TopK top_k(Program& program, const Tensor& x, std::int64_t k, int axis, bool largest) {
+  return graph::top_k(program, x, k, axis, largest);
+}
+
+TopK graph::top_k(Program& program, const Tensor& x, const Extent& k, int axis, bool largest) {
   const Tensor indices = first_in_order(program, x, k, axis, largest);
   return {take_along_axis(program, x, indices, axis), indices};
 }
 
 Tensor matmul(Program& program, const Tensor& a, const Tensor& b) {
-  if (a.rank() == 0 || b.rank() == 0 || a.dim(-1) != b.dim(b.rank() == 1 ? 0 : -2)) {
-    fail("matmul needs [..., m, k] and [..., k, n], or a vector [k] for either, not {} and {}", a.shape(),
-         b.shape());
+  const auto as_matrix = [](const Tensor& x, int axis) {
+    return x.rank() == 1 ? x.reshape(splice(x.shape(), axis, axis, {1})) : x;
+  };
+  std::array factors = {as_matrix(a, 0), as_matrix(b, 1)};
+  auto& [left, right] = factors;
+  if (a.rank() == 0 || b.rank() == 0 || !graph::unify(left, left.rank() - 1, right, right.rank() - 2)) {
+    fail("matmul needs [..., m, k] and [..., k, n], or a vector [k] for either, not {} and {}",
+         to_string(graph::extents_of(a)), to_string(graph::extents_of(b)));
   }
-  const Tensor left = a.rank() == 1 ? a.reshape({1, a.dim(0)}) : a;
-  const Tensor right = b.rank() == 1 ? b.reshape({b.dim(0), 1}) : b;
+  graph::unify_all(factors, 2);
   const auto batch_of = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
   Shape shape = with_context([&] { return fmt::format("matmul of {} and {}", a.shape(), b.shape()); },
-                             [&] { return broadcast_shapes(batch_of(left), batch_of(right)); });
+                             [&] { return broadcast_shapes(batch_of(factors[0]), batch_of(factors[1])); });
   const auto batched = [&](const Tensor& x) {
     return x.broadcast_to(splice(x.shape(), 0, x.rank() - 2, shape));
   };
@@ -146,7 +174,18 @@ Tensor conv(Program& program, const Tensor& x, const Tensor& weights, const Wind
   if (weights.rank() < 3)
     fail("conv needs weights [features, channels / groups, kernel...], not {}", weights.shape());
   const Shape kernel(weights.shape().begin() + 2, weights.shape().end());
-  return apply_wide(program, ops::Conv(to_slides(kernel, window), groups), {x, weights});
+  const ops::Window slides = to_slides(kernel, window);
+  Tensor y = apply_wide(program, ops::Conv(slides, groups), {x, weights});
+  for (int axis = 2; const auto& [taps, stride, dilation, before, after] : slides) {
+    if (const Extent length = extent_of(x, axis); !length.is_fixed()) {
+      const Extent count = floor_quotient(length + before + after - (taps - 1) * dilation - 1, stride) + 1;
+      if (is_at_most(1, count) == false)
+        fail("the window is larger than the input {}", to_string(graph::extents_of(x)));
+      y = graph::with_extent(y, axis, greatest(count, 0));
+    }
+    ++axis;
+  }
+  return y;
 }
 
 Tensor max_pool(Program& program, const Tensor& x, const Shape& kernel, const Window& window) {

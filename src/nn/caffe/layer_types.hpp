@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nn/caffe/layer.hpp"
+#include "nn/network.hpp"
 
 namespace plait::nn::caffe {
 
@@ -14,9 +15,11 @@ struct Tops {
   // NOLINTBEGIN(google-explicit-constructor): a layer returns whichever suits it
   Tops(Tensor tensor) : tensors{std::move(tensor)} {}
   Tops(std::vector<Tensor> all) : tensors(std::move(all)) {}
+  Tops(Obstacle reason) : obstacle(std::move(reason)) {}
   // NOLINTEND(google-explicit-constructor)
 
   std::vector<Tensor> tensors;
+  std::optional<Obstacle> obstacle;
 };
 
 using Lowering = std::function<Tops(Layer& layer, Program& program)>;

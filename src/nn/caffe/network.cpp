@@ -36,7 +36,7 @@ class Definition {
                        others > 0 ? fmt::format(" and {} more", others) : "");
   }
 
-  NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs, StandIn stand_in) const {
+  Lowered lower(Graph& graph, Program& program, const NamedTensors& inputs, StandIn stand_in) const {
     if (lacks_weights() && stand_in == StandIn::nothing) {
       fail("there are no weights for the {}; give the .caffemodel file too", list_unweighted());
     }
@@ -56,12 +56,14 @@ class Definition {
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       const ScheduledLayer& step = schedule_.steps[i];
       const Layer::Invent& invent = weights_[i].missing ? by_stand_in : by_filler;
-      with_context([&] { return describe(*step.layer); },
-                   [&] { lower(step, weights_[i].blobs, invent, graph, program, blobs); });
+      const std::optional<Obstacle> obstacle =
+          with_context([&] { return describe(*step.layer); },
+                       [&] { return lower(step, weights_[i].blobs, invent, graph, program, blobs); });
+      if (obstacle) return {.obstacle = obstacle};
     }
     NamedTensors outputs;
     for (const std::string& name : schedule_.outputs) outputs[name] = blobs.find(name)->tensor;
-    return outputs;
+    return {outputs};
   }
 
  private:
@@ -73,8 +75,9 @@ class Definition {
   using Blobs = NameMap<std::string_view, Blob>;
 
   /// A layer that works in place only gives the name a new meaning, so earlier readers keep the old one.
-  static void lower(const ScheduledLayer& step, const std::vector<Array>& weights,
-                    const Layer::Invent& invent, Graph& graph, Program& program, Blobs& blobs) {
+  static std::optional<Obstacle> lower(const ScheduledLayer& step, const std::vector<Array>& weights,
+                                       const Layer::Invent& invent, Graph& graph, Program& program,
+                                       Blobs& blobs) {
     std::vector<Tensor> bottoms;
     std::vector<PixelGrid> grids;
     for (const std::string& name : step.bottoms) {
@@ -87,7 +90,8 @@ class Definition {
                 std::move(grids), step.tops.size(), weights, invent);
 
     const graph::Label label(graph, step.layer->name);
-    const std::vector<Tensor> tops = step.type->lower(layer, program).tensors;
+    const auto [tops, obstacle] = step.type->lower(layer, program);
+    if (obstacle) return obstacle;
     layer.params().ignore({"engine", "weight_filler", "bias_filler", "filler", "scale_filler"});
     fields.check_all_read();
     layer.check_all_read();
@@ -95,6 +99,7 @@ class Definition {
     const PixelGrid grid = step.bottoms.empty() ? PixelGrid() : layer.grid();
     for (std::size_t i = 0; i < tops.size(); ++i) *blobs.insert(step.tops[i], {}).first = {tops[i], grid};
     graph::Budget::check_size(graph);
+    return std::nullopt;
   }
 
   formats::caffe::Net net_;
@@ -125,11 +130,7 @@ NamedTensors rehearse(const Definition& definition) {
     inputs[port.name] = with_context([&] { return fmt::format("the input {:?}", port.name); },
                                      [&] { return graph.input(port.name, port.dtype, *shape); });
   }
-  try {
-    return definition.lower(graph, program, inputs, StandIn::zeros);
-  } catch (const NeedsValues&) {
-    return {};
-  }
+  return definition.lower(graph, program, inputs, StandIn::zeros).outputs;
 }
 
 std::vector<Port> find_outputs(const Definition& definition) {
@@ -158,7 +159,7 @@ class Network final : public nn::Network {
     return lacks_weights() ? std::make_unique<Network>(definition_, StandIn::random) : nullptr;
   }
 
-  NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const override {
+  Lowered lower(Graph& graph, Program& program, const NamedTensors& inputs, Guess& /*guess*/) const override {
     return definition_->lower(graph, program, inputs, stand_in_);
   }
 

@@ -102,7 +102,7 @@ Tensor tile(Layer& layer, Program& /*program*/) {
 }
 
 /// The images of each bottom for which the last bottom is not zero.
-std::vector<Tensor> filter(Layer& layer, Program& program) {
+Tops filter(Layer& layer, Program& program) {
   const std::vector<Tensor>& bottoms = layer.bottoms();
   const Tensor& selector = bottoms.back();
   for (const Tensor& x : bottoms) {
@@ -112,8 +112,8 @@ std::vector<Tensor> filter(Layer& layer, Program& program) {
   }
   const std::optional<Array> choices = graph::work_out(selector);
   if (!choices) {
-    throw NeedsValues("the selector of a Filter must be known when the graph is built",
-                      graph::inputs_behind(selector));
+    return Obstacle{"the selector of a Filter must be known when the graph is built",
+                    graph::inputs_behind(selector), true};
   }
   Shape kept;
   for (std::int64_t i = 0; i < choices->size(); ++i) {

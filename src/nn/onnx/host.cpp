@@ -104,12 +104,9 @@ class Trial {
   Trial(const ScheduledNode& step, int opset, const SlotValues& slots)
       : step_(&step), scope_(Graph(), opset, Scope::Purpose::one_run) {
     for (const Slot slot : step.reads) scope_[slot] = as_constant(scope_.graph(), *slots[slot]);
-    try {
-      Program unused;
-      scope_.lower(step, unused);
-    } catch (const NeedsValues& needed) {
-      fail("{}, which is not supported", needed.what());
-    }
+    Program unused;
+    if (const auto obstacle = scope_.lower(step, unused))
+      fail("{}, which is not supported", obstacle->message);
     for (const Slot slot : step.writes) {
       for (const Tensor& tensor : scope_[slot].tensors()) {
         const double work = graph::work_behind(tensor);
@@ -306,8 +303,7 @@ Host::Route& Host::route_for(const ScheduledGraph& subgraph, const NodeList& ste
   for (const auto& [info, slot] : subgraph.outputs) route.outputs.push_back(slot);
   for (const ScheduledNode* step : steps)
     (schedule_->has_constant_results(*step) ? route.constant_steps : route.steps).push_back(step);
-  routes.merge(apart);
-  return route;
+  return routes.insert(apart.extract(apart.begin())).position->second;
 }
 
 }  // namespace plait::nn::onnx

@@ -102,15 +102,23 @@ void check_output(const formats::onnx::ValueInfo& info, bool is_sequence,
     fail("the output {:?} is declared as {}, but the graph computes {}", info.name, *info.dtype, dtype());
 }
 
-/// Whether inputs that decide a shape should become part of the plan's key: if they spell it out, or are
-/// flags and counts from which it follows simply. Other data would have a new plan at every call. So would
-/// the bounds of a Slice, which tend to move while its shape stays.
-bool suits_key(const NeedsValues& needed, const ScheduledNode& step, const NamedTensors& inputs) {
-  const auto is_count = [&](const std::string& name) {
-    return inputs.at(name).size() == 1 && !is_float(inputs.at(name).dtype());
-  };
-  if (needed.work() > kSimpleWork || step.node->op_type == "Slice") return false;
-  return needed.work() == 0 || std::ranges::all_of(needed.inputs(), is_count);
+/// The values that a Concat or an attention operator may add to. Old exports first part keys from values.
+std::set<Slot> extended_slots(const Schedule& schedule) {
+  std::set<Slot> slots;
+  for (const ScheduledGraph* subgraph : subgraphs_of(schedule)) {
+    for (const ScheduledNode& step : subgraph->steps) {
+      const std::string& op = step.node->op_type;
+      const std::size_t count =
+          op.ends_with("Attention")
+              ? step.inputs.size()
+              : static_cast<std::size_t>(op == "Concat" || op == "Gather" || op == "Split");
+      for (const std::optional<Slot>& slot :
+           std::span(step.inputs).first(std::min(count, step.inputs.size()))) {
+        if (slot) slots.insert(*slot);
+      }
+    }
+  }
+  return slots;
 }
 
 Schedule make_schedule(formats::onnx::Model& model) {
@@ -129,7 +137,9 @@ Network::Network(const MappedFile& file)
       schedule_(naming(file.path(), [&] { return make_schedule(model_); })),
       host_(schedule_) {
   naming(file.path(), [&] {
+    const std::set<Slot> extended = extended_slots(schedule_);
     for (const auto& [info, slot] : schedule_.main.inputs) {
+      is_extended_.push_back(extended.contains(slot));
       inputs_.push_back(to_port("input", *info));
       if (!info->dtype) fail("the input {:?} has no declared type", info->name);
     }
@@ -138,13 +148,11 @@ Network::Network(const MappedFile& file)
   });
 }
 
-Scope Network::begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose purpose) const {
+void Network::enter(Scope& scope, const NamedTensors& inputs) const {
   std::vector<GraphValue> arguments;
   arguments.reserve(inputs_.size());
   for (const Port& port : inputs_) arguments.push_back({inputs.at(port.name)});
-  Scope scope(graph, schedule_.opset, purpose);
   scope.enter(schedule_.main, arguments);
-  return scope;
 }
 
 NamedTensors Network::outputs_in(Scope& scope) const {
@@ -157,27 +165,26 @@ NamedTensors Network::outputs_in(Scope& scope) const {
   return outputs;
 }
 
-NamedTensors Network::lower(Graph& graph, Program& program, const NamedTensors& inputs) const {
-  Scope scope = begin(graph, inputs, Scope::Purpose::whole);
-  for (const ScheduledNode& step : schedule_.main.steps) scope.lower(step, program);
-  return outputs_in(scope);
+Lowered Network::lower(Graph& graph, Program& program, const NamedTensors& inputs, Guess& guess) const {
+  Scope scope(graph, schedule_.opset, Scope::Purpose::whole, &guess);
+  enter(scope, inputs);
+  for (const ScheduledNode& step : schedule_.main.steps) {
+    if (std::optional<Obstacle> obstacle = scope.lower(step, program)) return {.obstacle = obstacle};
+  }
+  return {outputs_in(scope)};
 }
 
-Continuation Network::lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
-  Scope scope = begin(graph, inputs, Scope::Purpose::part);
+Lowered Network::lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const {
+  Scope scope(graph, schedule_.opset, Scope::Purpose::part);
+  enter(scope, inputs);
   bool is_whole = true;
   for (const ScheduledNode& step : schedule_.main.steps) {
     if (!is_whole && !std::ranges::all_of(step.reads, [&](Slot slot) { return scope.has(slot); })) continue;
-    try {
-      scope.lower(step, program);
-    } catch (const NeedsValues& needed) {
-      if (suits_key(needed, step, inputs)) throw;
-      is_whole = false;
-    }
+    const std::optional<Obstacle> obstacle = scope.lower(step, program);
+    if (obstacle && obstacle->suits_key) return {.obstacle = obstacle};
+    is_whole = is_whole && !obstacle;
   }
-  if (!is_whole) return continuation_for(scope);
-  declare_outputs(graph, outputs_in(scope));
-  return nullptr;
+  return is_whole ? Lowered{outputs_in(scope)} : Lowered{.continuation = continuation_for(scope)};
 }
 
 Continuation Network::continuation_for(Scope& scope) const {

@@ -17,12 +17,14 @@ class Network final : public nn::Network {
   const std::vector<Port>& inputs() const override { return inputs_; }
   const std::vector<Port>& outputs() const override { return outputs_; }
 
-  /// Throws NeedsValues if a shape depends on the elements of an input of `graph`.
-  NamedTensors lower(Graph& graph, Program& program, const NamedTensors& inputs) const override;
-  Continuation lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const override;
+  bool follows_lengths() const override { return true; }
+  bool extends(std::size_t input) const override { return is_extended_[input]; }
+
+  Lowered lower(Graph& graph, Program& program, const NamedTensors& inputs, Guess& guess) const override;
+  Lowered lower_first_plan(Graph& graph, Program& program, const NamedTensors& inputs) const override;
 
  private:
-  Scope begin(Graph& graph, const NamedTensors& inputs, Scope::Purpose purpose) const;
+  void enter(Scope& scope, const NamedTensors& inputs) const;
   NamedTensors outputs_in(Scope& scope) const;
   /// Runs the steps whose results `scope` lacks.
   Continuation continuation_for(Scope& scope) const;
@@ -34,6 +36,7 @@ class Network final : public nn::Network {
   mutable Host host_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::vector<bool> is_extended_;  // of each input
 };
 
 }  // namespace plait::nn::onnx

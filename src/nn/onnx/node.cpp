@@ -6,8 +6,12 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "base/shape.hpp"
 #include "graph/budget.hpp"
 #include "graph/front_end.hpp"
+#include "graph/lengths/lengths.hpp"
+#include "graph/lengths/symbolic.hpp"
+#include "graph/state.hpp"
 #include "nn/onnx/operators/operators.hpp"
 
 namespace plait::nn::onnx {
@@ -66,34 +70,71 @@ std::string Node::describe_input(std::size_t index) const {
   return fmt::format("its input {} ({:?})", index, step_->node->inputs[index]);
 }
 
-Array Node::elements(std::size_t index) {
-  const Tensor& tensor = input(index);
+std::optional<Obstacle> Node::obstacle_to(std::span<const std::size_t> indices) {
+  for (const std::size_t index : indices) {
+    if (!has_input(index) || inputs_[index]->sequence || inputs_[index]->tensor.size() == 0) continue;
+    if (std::optional<Obstacle> obstacle = obstacle_to(index)) return obstacle;
+  }
+  return std::nullopt;
+}
+
+std::optional<Obstacle> Node::obstacle_to(std::size_t index) {
+  const Tensor& tensor = inputs_[index]->tensor;
+  if (graph::has_lengths(tensor)) {
+    graph::expect_fixed(tensor, describe_input(index) + " must be a whole list");
+    return Obstacle{};
+  }
   // The longest lists have two entries per axis, or one per output.
   const auto longest = std::max<std::int64_t>(2 * limits::kRank, output_count());
   if (tensor.size() != 1 && (tensor.rank() > 1 || tensor.size() > longest)) {
     fail("{} must be a short list, but its shape is {}", describe_input(index), tensor.shape());
   }
-  if (std::optional<Array> known = graph::work_out_if_light(tensor)) return *known;
-  if (graph::is_known(tensor)) leave_to_host(describe_input(index) + " decides a shape, and takes much work");
+  if (graph::work_out_if_light(tensor) || graph::spelled_by(tensor)) return std::nullopt;
   // The searches below would take quadratic time, if many shapes came from one long computation.
-  if (scope_->purpose() == Scope::Purpose::part && graph::work_behind(tensor, kSimpleWork) > kSimpleWork)
-    leave_to_host(describe_input(index) + " decides a shape, and takes much work");
+  if (graph::is_known(tensor) || (scope_->purpose() == Scope::Purpose::part && is_data(index)))
+    return leave_to_host(describe_input(index) + " decides a shape, and takes much work");
   const double work = graph::work_behind(tensor);
   if (std::isinf(work))
-    leave_to_host(describe_input(index) + " decides a shape, and comes from a loop or branch");
+    return leave_to_host(describe_input(index) + " decides a shape, and comes from a loop or branch");
+
+  // Inputs become part of a plan's key if they spell a shape out, or are flags and counts from which it
+  // follows simply. Other data would have a new plan at every call. So would the bounds of a Slice, which
+  // tend to move while its shape stays.
   const std::set<std::string> behind = graph::inputs_behind(tensor);
-  throw NeedsValues(fmt::format("{}: {} must be known when the graph is built, but depends on the input {:?}",
-                                describe(*step_->node), describe_input(index), *behind.begin()),
-                    behind, work);
+  const auto is_count = [&](const graph::Source* input) {
+    return !behind.contains(input->name) ||
+           (element_count(input->type.shape) == 1 && !is_float(input->type.dtype));
+  };
+  const bool suits_key = work <= kSimpleWork && step_->node->op_type != "Slice" &&
+                         (work == 0 || std::ranges::all_of(graph::Access::state(tensor)->inputs, is_count));
+  return Obstacle{fmt::format("{}: {} must be known when the graph is built, but depends on the input {:?}",
+                              describe(*step_->node), describe_input(index), *behind.begin()),
+                  behind, suits_key};
 }
 
-Array Node::data(std::size_t index) {
-  if (std::optional<Array> known = graph::work_out_if_light(input(index))) return *known;
-  leave_to_host("the size of its result depends on the data");
+bool Node::is_data(std::size_t index) {
+  return graph::work_behind(inputs_[index]->tensor, kSimpleWork) > kSimpleWork;
 }
 
-void Node::leave_to_host(std::string_view reason) const {
-  throw NeedsValues(fmt::format("{}: {}", describe(*step_->node), reason));
+Obstacle Node::leave_to_host(std::string_view reason) const {
+  return {fmt::format("{}: {}", describe(*step_->node), reason)};
+}
+
+Array Node::elements(std::size_t index) {
+  const Tensor& tensor = input(index);
+  if (tensor.size() == 0) return Array::zeros(tensor.dtype(), tensor.shape());
+  if (std::optional<Array> known = graph::work_out_if_light(tensor)) return *known;
+  const graph::Extents spelled = graph::spelled_by(tensor).value();
+  Shape numbers;
+  for (const graph::Extent& extent : spelled)
+    numbers.push_back(graph::expect_fixed(extent, describe_input(index) + " must be fixed"));
+  return to_array(tensor.dtype(), tensor.shape(), numbers);
+}
+
+graph::Extents Node::extents(std::size_t index) {
+  const Tensor& tensor = input(index);
+  const bool is_open = is_integer(tensor.dtype()) && tensor.size() > 0 && !graph::is_known(tensor);
+  return is_open ? graph::spelled_by(tensor).value() : graph::to_extents(integers(index));
 }
 
 Shape Node::integers(std::size_t index) {
@@ -175,6 +216,12 @@ std::size_t Node::position_in(std::string_view name, std::initializer_list<std::
 std::optional<Shape> Node::find_list(std::string_view name, int moved, std::size_t index) {
   if (opset() < moved) return find<Shape>(name);
   return has_input(index) ? std::optional(integers(index)) : std::nullopt;
+}
+
+std::optional<graph::Extents> Node::find_extents(std::string_view name, int moved, std::size_t index) {
+  if (opset() >= moved) return has_input(index) ? std::optional(extents(index)) : std::nullopt;
+  const std::optional<Shape> list = find<Shape>(name);
+  return list ? std::optional(graph::to_extents(*list)) : std::nullopt;
 }
 
 const ScheduledGraph& Node::subgraph(std::string_view name) {

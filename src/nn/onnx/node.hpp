@@ -2,10 +2,12 @@
 
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "graph/lengths/extent.hpp"
 #include "nn/network.hpp"
 #include "nn/onnx/scope.hpp"
 
@@ -20,6 +22,8 @@ class Node {
   int opset() const { return scope_->opset(); }
   Graph& graph() const { return scope_->graph(); }
   bool serves_one_run() const { return scope_->purpose() == Scope::Purpose::one_run; }
+  Scope& scope() const { return *scope_; }
+  bool may_make_lengths() const { return scope_->purpose() == Scope::Purpose::whole; }
   std::int64_t& copies() { return scope_->copies(); }
   Tensor constant(const Array& value) const { return graph().constant(value); }
   std::size_t output_count() const { return step_->outputs.size(); }
@@ -37,16 +41,21 @@ class Node {
   /// The inputs from `first` on, of which there must be at least one.
   std::vector<Tensor> all_inputs(std::size_t first = 0);
 
-  // These give the elements of an input at import time. If they depend on the network's inputs, these throw
-  // NeedsValues.
+  /// What keeps the elements of these inputs, which are short lists if they are there, from being known.
+  std::optional<Obstacle> obstacle_to(std::span<const std::size_t> indices);
+  /// Whether an input takes much work to compute, and so is data rather than a part of a shape.
+  bool is_data(std::size_t index);
+  /// An Obstacle that only the Host gets round.
+  Obstacle leave_to_host(std::string_view reason) const;
 
-  /// An input of any size. It will not become part of a plan's key.
-  Array data(std::size_t index);
+  // These give the elements of an input to which there is no Obstacle. All but the first give up on lengths.
+
+  graph::Extents extents(std::size_t index);
   Shape integers(std::size_t index);
   std::vector<double> numbers(std::size_t index);
   double number(std::size_t index);
   std::int64_t whole_number(std::size_t index);
-  /// The result is empty unless the input is one element that depends on no input. Never throws NeedsValues.
+  /// The result is empty unless the input is one element that depends on no input.
   std::optional<double> number_if_known(std::size_t index);
 
   // Attributes. T is std::int64_t, float, std::string, Array, or a vector of any but the last.
@@ -72,6 +81,10 @@ class Node {
 
   /// A list that was the attribute `name` until opset `moved`, which made it input `index`.
   std::optional<Shape> find_list(std::string_view name, int moved, std::size_t index);
+  std::optional<graph::Extents> find_extents(std::string_view name, int moved, std::size_t index);
+  graph::Extents get_extents(std::string_view name, int moved, std::size_t index) {
+    return required(name, find_extents(name, moved, index));
+  }
   Shape get_list(std::string_view name, int moved, std::size_t index) {
     return required(name, find_list(name, moved, index));
   }
@@ -80,16 +93,12 @@ class Node {
 
   /// The graph in the attribute `name`.
   const ScheduledGraph& subgraph(std::string_view name);
-  std::vector<GraphValue> lower(const ScheduledGraph& subgraph, Program& program,
-                                const std::vector<GraphValue>& arguments) {
+  Results lower(const ScheduledGraph& subgraph, Program& program, const std::vector<GraphValue>& arguments) {
     return scope_->lower(subgraph, program, arguments);
   }
   using Inputs = std::vector<std::optional<Tensor>>;
   /// The results of the operator `op` on `inputs`, with this node's attributes.
   std::vector<Tensor> lower_as(std::string_view op, Program& program, const Inputs& inputs);
-
-  /// Throws NeedsValues, as the node cannot be part of a plan.
-  [[noreturn]] void leave_to_host(std::string_view reason) const;
 
   void check_all_read() const;
 
@@ -103,6 +112,7 @@ class Node {
 
   const formats::onnx::Attribute::Variant* lookup(std::string_view name);
   std::size_t position_in(std::string_view name, std::initializer_list<std::string_view> options);
+  std::optional<Obstacle> obstacle_to(std::size_t index);
   Array elements(std::size_t index);
   std::string describe_input(std::size_t index) const;
 

@@ -1,11 +1,11 @@
 #include "nn/onnx/stage.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "base/memory.hpp"
 #include "formats/stored_array.hpp"
 #include "graph/budget.hpp"
 #include "graph/front_end.hpp"
@@ -19,11 +19,6 @@ std::string port_name(std::string_view kind, Slot slot, std::size_t item) {
 
 GraphValue as_value(std::vector<Tensor> tensors, bool is_sequence) {
   return is_sequence ? GraphValue::list(std::move(tensors)) : GraphValue{tensors[0]};
-}
-
-bool same_array(const Array& a, const Array& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         (a.data() == b.data() || a.size() == 0 || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
 }
 
 /// Whether `step` may add to something from outside the plan, as a decoder adds to its tokens at each turn.
@@ -87,19 +82,16 @@ Stage::Stage(std::span<const ScheduledNode* const> steps, const std::vector<Slot
   Scope scope(Graph(), opset, Scope::Purpose::part);
   Program program;
   std::set<Slot> made;
-  try {
-    for (const ScheduledNode* step : steps) {
-      if (length_ > 0 && may_append(*step, scope, slots)) break;
-      for (const Slot slot : step->reads) {
-        if (!scope.has(slot)) import(scope, slot, slots);
-      }
-      scope.lower(*step, program);
-      made.insert(step->writes.begin(), step->writes.end());
-      ++length_;
+  for (const ScheduledNode* step : steps) {
+    if (length_ > 0 && may_append(*step, scope, slots)) break;
+    for (const Slot slot : step->reads) {
+      if (!scope.has(slot)) import(scope, slot, slots);
     }
-  } catch (const NeedsValues&) {
-    if (length_ == 0) return;
+    if (scope.lower(*step, program)) break;
+    made.insert(step->writes.begin(), step->writes.end());
+    ++length_;
   }
+  if (length_ == 0) return;
 
   const auto hand_on = [&](Slot slot) {
     if (made.erase(slot) > 0) exports_.add(scope, slot);
@@ -127,7 +119,7 @@ void Stage::import(Scope& scope, Slot slot, const SlotValues& slots) {
 
 bool Stage::Import::fits(const Computed& computed) const {
   if (computed.is_sequence != is_sequence || computed.is_fixed != (fixed != nullptr)) return false;
-  if (fixed != nullptr) return std::ranges::equal(fixed->arrays, computed.arrays, same_array);
+  if (fixed != nullptr) return std::ranges::equal(fixed->arrays, computed.arrays, same_bits);
   return std::ranges::equal(inputs, computed.arrays, [](const TensorInfo& input, const Array& array) {
     return input.dtype == array.dtype() && input.shape == array.shape();
   });

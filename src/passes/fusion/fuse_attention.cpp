@@ -1,6 +1,9 @@
 // A match starts at the product of queries and keys. Whatever is then done to the scores, one function at a
 // time, is kept as it was written, so that masks of every kind mean what they meant.
 #include "ops/attention.hpp"
+
+#include "base/shape.hpp"
+#include "ops/lengths.hpp"
 #include "ops/product.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
@@ -54,6 +57,43 @@ bool has_same_matrices(const Shape& a, const Shape& b) {
   return a.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
 }
 
+/// The length, if `instr` puts `fill` past one along the axis that is `from_end` before the last.
+ir::Object* masked_length(const ir::Instr* instr, double fill, int from_end = 0) {
+  const auto* mask = instr != nullptr ? ops::op_of<ops::Mask>(*instr) : nullptr;
+  const bool suits = mask != nullptr && mask->fill() == fill &&
+                     mask->axis() == instr->result().layout().rank() - 1 - from_end;
+  return suits ? &instr->operand(1) : nullptr;
+}
+
+/// `value` as a view of what `writer` has copied it from; null if strides cannot express that.
+ir::Object* before(Match& match, const ir::Instr& writer, const ir::Object& value) {
+  const auto layout = value.layout().follow(writer.result().layout(), writer.operand(0).layout());
+  return layout ? &match.module().create_object(writer.operand(0).bag(), *layout) : nullptr;
+}
+
+/// Exporters copy each head of the keys and values for every head of the queries that shares it. If so, this
+/// gives those heads an axis of their own, along which the originals are broadcast.
+void share_heads(Match& match, std::vector<ir::Object*>& operands) {
+  const ir::Instr* keys = match.writer(*operands[Attention::kKeys]);
+  const ir::Instr* values = match.writer(*operands[Attention::kValues]);
+  const auto is_copy = [](const ir::Instr* instr) {
+    return instr != nullptr && instr->as<ir::Copy>() != nullptr;
+  };
+  const int heads = operands[0]->layout().rank() - 3;
+  if (!is_copy(keys) || !is_copy(values) || heads < 0 || keys->operand(0).layout().rank() < 3) return;
+  const std::int64_t group = keys->operand(0).shape().end()[-3];
+  const std::int64_t count = operands[0]->shape()[heads];
+  if (keys->operand(0).layout().strides.end()[-3] != 0 || count % group != 0) return;
+
+  std::vector<ir::Object*> split = operands;
+  for (ir::Object*& operand : split)
+    operand = reshaped(match.module(), *operand,
+                       splice(operand->shape(), heads, heads + 1, {count / group, group}));
+  split[Attention::kKeys] = before(match, *keys, *split[Attention::kKeys]);
+  split[Attention::kValues] = before(match, *values, *split[Attention::kValues]);
+  if (std::ranges::count(split, nullptr) == 0) operands = std::move(split);
+}
+
 bool match_attention(Match& match, const ir::Instr& product) {
   if (!multiplies_activations(product)) return false;
   Attention::Form form;
@@ -77,6 +117,8 @@ bool match_attention(Match& match, const ir::Instr& product) {
       scores = result.shape();
   }
 
+  ir::Object* length = use ? masked_length(use->instr, -HUGE_VAL) : nullptr;
+  if (length != nullptr) use = match.use(*use->instr);
   const auto* softmax = use ? ops::op_of<ops::Softmax>(*use->instr) : nullptr;
   if (!use || softmax == nullptr) return false;
   const Shape& normalized = use->instr->result().shape();
@@ -84,28 +126,44 @@ bool match_attention(Match& match, const ir::Instr& product) {
   const ir::Instr* guard = nan_guard(match, *use->instr);
   form.clears_nan = guard != nullptr;
   use = match.use(form.clears_nan ? *guard : *use->instr);
+  const auto has_that_length = [&](const ir::Instr* instr, int from_end) {
+    const ir::Object* own = masked_length(instr, 0, from_end);
+    return own != nullptr && same_view(*own, *length);
+  };
+  if (length != nullptr) use = use && has_that_length(use->instr, 0) ? match.use(*use->instr) : std::nullopt;
   if (!use || use->slot != 0 || !multiplies_activations(*use->instr) ||
       !has_same_matrices(use->instr->operand(0).shape(), scores))
     return false;
 
-  const auto in_batch = [&](const Shape& matrices) {
-    Shape shape = scores;
-    std::copy(matrices.end() - 2, matrices.end(), shape.end() - 2);
-    return shape;
-  };
+  ir::Object* values = &use->other_operand();
+  if (length != nullptr) {
+    const ir::Instr* mask = match.writer(*values);
+    values = has_that_length(mask, 1) ? before(match, *mask, *values) : nullptr;
+    if (values == nullptr) return false;
+  }
   const WithNumber queries = unscaled(match, product.operand(0));
   const WithNumber keys = unscaled(match, product.operand(1));
   form.query_scale = queries.number;
   form.key_scale = keys.number;
+  form.has_length = length != nullptr;
   operands[Attention::kQueries] = queries.value;
   operands[Attention::kKeys] = keys.value;
-  operands[Attention::kValues] = &use->other_operand();
+  operands[Attention::kValues] = values;
+
+  const auto with_matrices = [](Shape batch, const Shape& matrices) {
+    std::copy(matrices.end() - 2, matrices.end(), batch.end() - 2);
+    return batch;
+  };
   for (std::size_t slot = 0; slot < operands.size(); ++slot) {
-    operands[slot] = reshaped(match.module(), *operands[slot],
-                              slot < Attention::kFirstOther ? in_batch(operands[slot]->shape()) : scores);
+    operands[slot] =
+        reshaped(match.module(), *operands[slot],
+                 slot < Attention::kFirstOther ? with_matrices(scores, operands[slot]->shape()) : scores);
+    if (operands[slot] == nullptr) return false;
   }
-  return match.replace(*use->instr, std::make_shared<Attention>(std::move(form)), operands,
-                       in_batch(use->instr->result().shape()));
+  share_heads(match, operands);
+  const Shape shape = with_matrices(operands[0]->shape(), use->instr->result().shape());
+  if (length != nullptr) operands.push_back(length);
+  return match.replace(*use->instr, std::make_shared<Attention>(std::move(form)), operands, shape);
 }
 
 }  // namespace

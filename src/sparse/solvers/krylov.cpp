@@ -1,7 +1,8 @@
 // Scalars are worked out ahead of the vector updates that use them, so that the compiler can fuse those.
 #include "sparse/solvers/krylov.hpp"
 
-#include <map>
+#include "graph/lengths/lengths.hpp"
+#include "graph/views.hpp"
 
 namespace plait::sparse {
 
@@ -112,73 +113,76 @@ Value bicgstab(const System& system, const Value& b, Round& round) {
 }
 
 // Saad and Schultz, preconditioned on the right. Gram-Schmidt is classical, done twice, which is as accurate
-// as the modified kind and is two matrix products. Views have fixed shapes, so each size of the basis has its
-// own case.
+// as the modified kind and is two matrix products.
 Value gmres(const System& system, const Value& b, Round& round) {
   Script& script = b.script();
-  const DType dtype = b.tensor().dtype();
   const Field& field = system.field;
   const std::int64_t parts = field.parts();
   const std::int64_t most =
       std::clamp<std::int64_t>(system.unknowns.value_or(b.tensor().size()) / parts, 1, system.restart);
-  const Variable basis(script, dtype, {parts * most, b.tensor().size()});
-  // The Hessenberg matrix is Q'R. Both Q and the inverse of R grow by a row and a column in each iteration.
-  const Variable q(script, dtype, {parts * (most + 1), parts * (most + 1)});
-  const Variable r_inverse(script, dtype, {parts * most, parts * most});
-  Variable y(zeros_like(r_inverse[0]));
-  Variable v(b);
-  Variable estimate(b.number(1));
+  const std::int64_t capacity = parts * std::max<std::int64_t>(most, 2);  // an axis of 1 can have no length
+  const std::int64_t width = capacity + parts;
+  // The Hessenberg matrix is Q'R. Each iteration finishes a row of Q and a column of the inverse of R, which
+  // are kept at their full width, with zeros at the end.
+  const Variable basis(script, b.dtype(), {capacity, b.size()});
+  const Variable q(script, b.dtype(), {capacity, width});
+  const Variable r_inverse_columns(script, b.dtype(), {capacity, width});
   Variable size(script, DType::int64, {});
-  size = size.number(0);
-  const auto as_element = [&](const Value& real) { return field.span_of(field.number(real).parts); };
-  field.element(field.at(q, 0), 0).assign(as_element(b.number(1)));
+  size = 0;
+  Variable last_row(field.unit_row(b, width, size));
+  Variable y(zeros_like(q[0]));
+  Variable v(b);
 
-  const auto switch_on_size = [&](std::int64_t first, const auto& write_case) {
-    std::map<std::int64_t, Program> cases;
-    for (std::int64_t k = first; k < first + most; ++k) cases[k] = script.record([&] { write_case(k); });
-    switch_on(script.program(), size.tensor(), cases);
+  const auto front = [](const Value& x, const graph::Extent& count) {
+    return x.with(graph::with_extent(x, 0, count));
+  };
+  const auto count_of = [&](const Value& rows) {
+    return graph::add_length((rows * parts).tensor(), capacity);
+  };
+  const auto widened = [&](const Value& x) {
+    return x.with(graph::pad_axis(pad_to_capacity(x), 0, 0, parts));
   };
 
   round.iterate([&] {
     const Value product = system.matrix(system.preconditioner(v));
-    switch_on_size(0, [&](std::int64_t k) {
-      field.at(basis, k).assign(field.span_of(v));
-      const Value known = basis.head(parts * (k + 1));
-      const Value first = total(matmul(known, product));
-      const Value rest = product - matmul(first, known);
-      const Value second = total(matmul(known, rest));
-      const Value w = rest - matmul(second, known);
-      const Value length = norm(w);
-      v = w * ratio(b.number(1), length);
+    const Value next_size = size + 1;
+    const graph::Extent earlier = count_of(size);
+    const graph::Extent known = count_of(next_size);
+    field.set_row(basis, size, field.span_of(v));
+    const auto project = [&](const Value& x) {
+      return total(x.with(pad_to_capacity(matmul(front(basis, known), x))));
+    };
+    const auto combine = [&](const Value& weights) {
+      return matmul(front(weights, known), front(basis, known));
+    };
+    const Value first = project(product);
+    const Value rest = product - combine(first);
+    const Value second = project(rest);
+    const Value w = rest - combine(second);
+    const Value length = norm(w);
+    v = w * ratio(b.number(1), length);
 
-      const Value column = matmul(q.corner(parts * (k + 1)), first + second);
-      const Number diagonal{field.at(column, k)};
-      const Value inverse = ratio(b.number(1), sqrt(square_of(diagonal) + length * length));
-      const Value c = field.span_of(diagonal.parts * inverse);
-      const Value s = length * inverse;
-      const Value upper = field.at(q, k);
-      const Value lower = field.at(q, k + 1);
-      field.head(lower, k + 1).assign(-s * field.head(upper, k + 1));
-      field.head(upper, k + 1).assign(field.times(c, field.head(upper, k + 1)));
-      field.element(lower, k + 1).assign(field.conjugate(c));
-      field.element(upper, k + 1).assign(as_element(s));
+    const Value column = widened(first + second);
+    const Number diagonal{matmul(last_row, column)};
+    const Value inverse = ratio(b.number(1), sqrt(square_of(diagonal) + length * length));
+    const Value c = field.span_of(diagonal.parts * inverse);
+    const Value s = length * inverse;
+    const Value unit = field.unit_row(b, width, next_size);
+    const Value upper = field.times(c, last_row) + s * unit;
+    last_row = field.times(field.conjugate(c), unit) - s * last_row;
 
-      const Value new_column = field.at(r_inverse.transposed(), k);
-      if (k > 0) {
-        const Value above = -inverse * matmul(r_inverse.corner(parts * k), column.head(parts * k));
-        field.head(new_column, k).assign(field.span_of(above));
-      }
-      field.element(new_column, k).assign(as_element(inverse));
-      y = y + field.times(field.number_in(field.element(upper, 0)).parts, new_column);
-      // Unlike processors may round the products above differently, and yet all ranks must stop together.
-      estimate = greatest(magnitude_of(field.number_in(field.element(lower, 0))));
-    });
-    size = size + size.number(1);
-    return Outlook{estimate, size < size.number(static_cast<double>(most))};
+    const Value above = matmul(matmul(front(q, earlier), column), front(r_inverse_columns, earlier));
+    const Value new_column = inverse * (field.unit_row(b, width, size) - field.span_of(above));
+    field.set_row(q, size, upper);
+    field.set_row(r_inverse_columns, size, new_column);
+    y = y + field.times(field.first_number(upper).parts, new_column);
+    size = next_size;
+    // Unlike processors may round the products above differently, and yet all ranks must stop together.
+    return Outlook{greatest(magnitude_of(field.first_number(last_row))), size < most};
   });
 
-  switch_on_size(1, [&](std::int64_t k) { v = matmul(y.head(parts * k), basis.head(parts * k)); });
-  return system.preconditioner(v);
+  const graph::Extent known = count_of(size);
+  return system.preconditioner(matmul(front(y, known), front(basis, known)));
 }
 
 Value apply_inverse(const System& system, const Value& b, Round& round) {

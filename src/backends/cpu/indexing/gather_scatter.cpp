@@ -2,7 +2,6 @@
 #include "ops/indexing.hpp"
 
 #include "backends/cpu/families.hpp"
-#include "backends/cpu/odometer.hpp"
 #include "backends/cpu/tiling.hpp"
 
 namespace plait::cpu {
@@ -19,66 +18,75 @@ std::int64_t checked_position(std::string_view op, std::int64_t index, std::int6
   return ops::position(op, index, extent);
 }
 
-/// An element at a time, along the lines of the result.
+/// An element at a time, along the rows of tiles of the result.
 template <class Word>
 void gather_elements(const Placed& from, const Placed& indices, const Placed& into, int axis,
                      PlanBuilder& builder) {
   Layout others{into.layout.shape, from.layout.strides};
   others.strides[axis] = 0;
-  const std::vector<int> order = order_ending_in(into.layout);
-  const std::array layouts = {into.layout.permute(order), others.permute(order),
-                              indices.layout.permute(order)};
-  const Odometer<3> lines(layouts, into.layout.rank() - 1);
-  const std::int64_t length = layouts[0].shape.back();
-  const std::int64_t pieces = ceil_div(length, kGatherPiece);
+  const Tiling tiling(std::array{into.layout, others, indices.layout}, kGatherPiece, into.lengths);
+  const TiledTensor targets(into, tiling, 0);
+  const TiledTensor sources(from, tiling, 1);
+  const TiledTensor positions(indices, tiling, 2);
 
-  const auto run = [=, extent = from.layout.shape[axis], stride = from.layout.strides[axis]](
-                       const Frame& frame, Range items) {
-    for (std::int64_t item = items.begin; item < items.end; ++item) {
-      const auto starts = lines.at(item / pieces);
-      const Range part = part_of(length, pieces, item % pieces);
-      std::byte* target = frame.at(into.origin()) + starts[0] * std::int64_t{sizeof(Word)};
-      const std::byte* source = frame.at(from.origin()) + starts[1] * std::int64_t{sizeof(Word)};
-      const std::int64_t* index = frame.at<const std::int64_t>(indices.origin()) + starts[2];
-      const auto pick_all = [=](auto into_step, auto other_step, auto index_step, auto from_step) {
+  const auto visit = [=, extent = from.layout.shape[axis], stride = from.layout.strides[axis]](
+                         const Frame& frame, const Tiling::Tile& tile) {
+    const auto pick_all = [&](auto into_step, auto other_step, auto index_step, auto from_step) {
+      const std::int64_t columns = tile.columns;
+      const std::int64_t limit = extent;
+      for (std::int64_t row = 0; row < tile.rows; ++row) {
+        std::byte* target = targets.in<std::byte>(frame, tile, row * targets.row_stride).data;
+        const std::byte* source = sources.in<const std::byte>(frame, tile, row * sources.row_stride).data;
+        const std::byte* index = positions.in<const std::byte>(frame, tile, row * positions.row_stride).data;
 #pragma GCC unroll 4
-        for (std::int64_t i = part.begin; i < part.end; ++i) {
-          const std::int64_t at = checked_position("gather", index[i * index_step], extent);
+        for (std::int64_t i = 0; i < columns; ++i) {
+          const std::int64_t at =
+              checked_position("gather", load<std::int64_t>(index, i * index_step), limit);
           store(target, i * into_step, load<Word>(source, i * other_step + at * from_step));
         }
-      };
-      const std::array steps = {layouts[0].strides.back(), layouts[1].strides.back(),
-                                layouts[2].strides.back(), stride};
-      constexpr std::integral_constant<std::int64_t, 1> kOne;
-      if (steps == std::array<std::int64_t, 4>{1, 0, 1, 1}) {
-        pick_all(kOne, std::integral_constant<std::int64_t, 0>(), kOne, kOne);
-      } else {
-        std::apply(pick_all, steps);
       }
+    };
+    const std::array steps = {targets.column_stride, sources.column_stride, positions.column_stride, stride};
+    constexpr std::integral_constant<std::int64_t, 1> kOne;
+    if (steps == std::array<std::int64_t, 4>{1, 0, 1, 1}) {
+      pick_all(kOne, std::integral_constant<std::int64_t, 0>(), kOne, kOne);
+    } else {
+      std::apply(pick_all, steps);
     }
   };
-  add_split_step(builder, {"gather"}, lines.size() * pieces,
-                 30 + 2 * static_cast<double>(length) / static_cast<double>(pieces), run);
+  add_tiled_step(builder, {"gather"}, tiling, 30 + 2 * static_cast<double>(tiling.rows() * tiling.columns()),
+                 visit);
 }
 
 /// Tiles span the other axes, and a task copies some of them for some of the indices.
 void gather_slices(const Placed& from, const Placed& indices, const Placed& into, int axis,
                    PlanBuilder& builder) {
-  const std::int64_t count = into.layout.shape[axis];
-  const Tiling tiling(std::array{into.layout.slice(axis, 0, 1), from.layout.slice(axis, 0, 1)}, kGatherPiece);
+  const Placed slice = first_along(into, axis);
+  const Tiling tiling(std::array{slice.layout, from.layout.slice(axis, 0, 1)}, kGatherPiece, slice.lengths);
   const TiledTensor target(into, tiling, 0);
   const TiledTensor source(from, tiling, 1);
   const CopyKernel copy = copy_kernel(size_of(from.dtype));
-  const std::int64_t copies = tiling.tiles() * count;
-  const double cycles = 30 + static_cast<double>(tiling.rows() * tiling.columns()) / 2;
-  const std::int64_t tasks = task_count(builder, cycles * static_cast<double>(copies), copies);
-  const std::int64_t index_parts = std::min(count, tasks);
-  const std::int64_t tile_parts = tasks / index_parts;
 
-  const auto run = [=](const Frame& frame, std::int64_t task) {
-    const Range picks = part_of(count, index_parts, task % index_parts);
+  struct Split {
+    std::int64_t index_parts;
+    std::int64_t tile_parts;
+    std::int64_t tasks() const { return index_parts * tile_parts; }
+  };
+  const auto split = [threads = builder.threads(),
+                      cycles = 30 + static_cast<double>(tiling.rows() * tiling.columns()) / 2](
+                         std::int64_t count, std::int64_t tiles) -> Split {
+    if (count * tiles == 0) return {0, 0};
+    const std::int64_t tasks =
+        task_count(threads, cycles * static_cast<double>(count * tiles), count * tiles);
+    return {std::min(count, tasks), tasks / std::min(count, tasks)};
+  };
+  const auto run = [=, length = into.length(axis)](const Frame& frame, std::int64_t task) {
+    const Tiling::Extents extents = tiling.extents(frame);
+    const std::int64_t tiles = tiling.tiles(extents);
+    const auto [index_parts, tile_parts] = split(length.in(frame), tiles);
+    const Range picks = part_of(length.in(frame), index_parts, task % index_parts);
     const auto* index = frame.at<const std::int64_t>(indices.origin());
-    tiling.for_each(part_of(tiling.tiles(), tile_parts, task / index_parts), [&](const Tiling::Tile& tile) {
+    tiling.for_each(extents, part_of(tiles, tile_parts, task / index_parts), [&](const Tiling::Tile& tile) {
       const std::int64_t extent = from.layout.shape[axis];
       const std::int64_t index_step = indices.layout.strides[axis];
       const std::int64_t from_step = from.layout.strides[axis] * source.element_bytes;
@@ -89,17 +97,23 @@ void gather_slices(const Placed& from, const Placed& indices, const Placed& into
       for (std::int64_t i = picks.begin; i < picks.end; ++i, place.data += into_step) {
         const std::int64_t ahead = index[std::min(i + kSlicesAhead, picks.end - 1) * index_step];
         if (ahead >= 0 && ahead < extent) __builtin_prefetch(first.data + ahead * from_step);
-        const std::byte* slice =
+        const std::byte* picked =
             first.data + checked_position("gather", index[i * index_step], extent) * from_step;
         if (is_one_run) {
-          std::memcpy(place.data, slice, tile.columns * source.element_bytes);
+          std::memcpy(place.data, picked, tile.columns * source.element_bytes);
         } else {
-          copy({slice, first.row_stride, first.column_stride}, place, tile.rows, tile.columns);
+          copy({picked, first.row_stride, first.column_stride}, place, tile.rows, tile.columns);
         }
       }
     });
   };
-  builder.add({"gather", index_parts * tile_parts, run});
+  runtime::Step step{"gather", split(into.layout.shape[axis], tiling.tiles()).tasks(), run};
+  if (!into.lengths.empty()) {
+    step.count_tasks = [=, length = into.length(axis)](const Frame& frame) {
+      return split(length.in(frame), tiling.tiles(tiling.extents(frame))).tasks();
+    };
+  }
+  builder.add(std::move(step));
 }
 
 /// Calls `update(target, source, count)` for each row's part in a task's columns. Updates keep their order.

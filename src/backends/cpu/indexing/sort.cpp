@@ -190,11 +190,15 @@ bool lower_sort(const ir::Instr& instr, PlanBuilder& builder) {
   // One line needs room only once, and not for each thread.
   const Address shared = lines.size() == 1 ? builder.scratch(room) : Address();
 
-  const auto run = [=, is_descending = op->is_descending()](const Frame& frame, Range range) {
+  const auto run = [=, is_descending = op->is_descending(), most_given = from.length(axis),
+                    most_kept = into.length(axis)](const Frame& frame, Range range) {
+    const std::int64_t given = most_given.in(frame);
+    const std::int64_t kept = std::min(given, most_kept.in(frame));
+    if (kept == 0) return;
     lines.for_each(range, [&](std::int64_t /*line*/, const auto& starts) {
       sort({frame.at(from.origin()) + starts[0] * static_cast<std::int64_t>(size_of(from.dtype)),
-            from.layout.strides[axis], length, frame.at<std::int64_t>(into.origin()) + starts[1],
-            into.layout.strides[axis], wanted, is_descending,
+            from.layout.strides[axis], given, frame.at<std::int64_t>(into.origin()) + starts[1],
+            into.layout.strides[axis], kept, is_descending,
             lines.size() == 1 ? frame.at(shared) : frame.local()});
     });
   };

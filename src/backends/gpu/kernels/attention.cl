@@ -11,8 +11,9 @@
 
 // WIDTHS x SIDE is at least the width, and at most 2 x KEYS. ADJUST changes `score` for `row` and `key`.
 KERNEL void attention(GLOBAL const f32* queries, GLOBAL const f32* keys, GLOBAL const f32* values,
-                      GLOBAL f32* result, idx rows, idx key_count, idx depth, idx width, f32 query_scale,
-                      f32 key_scale) {
+                      GLOBAL f32* result, GLOBAL const i64* length, idx rows, idx capacity, idx depth, idx width,
+                      f32 query_scale, f32 key_scale) {
+  const idx key_count = HAS_LENGTH && *length < capacity ? (idx)*length : capacity;
   // This memory holds, in turn: tiles of queries and keys; a number from each work-item of each row; a tile
   // of values.
   SHARED f32 slab[2 * SIDE * PITCH] ALIGNED;
@@ -118,7 +119,7 @@ KERNEL void attention(GLOBAL const f32* queries, GLOBAL const f32* keys, GLOBAL 
       const idx row = first_row + down * ROWS + i;
       const i32 column = across + SIDE * j;
       if (row < rows && column < width) {
-        result_element(batch, row, column) = CLEARS_NAN && !(whole > 0) ? 0 : sums[i][j] / whole;
+        result_element(batch, row, column) = key_count <= 0 || (CLEARS_NAN && !(whole > 0)) ? 0 : sums[i][j] / whole;
       }
     }
   }

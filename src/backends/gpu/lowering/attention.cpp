@@ -67,7 +67,10 @@ bool lower_attention(const ir::Instr& instr, Lowering& gpu) {
   kernel.define("ADJUST", pass_adjustments(kernel, instr, *op, gpu))
       .define("CLEARS_NAN", op->form().clears_nan ? 1 : 0);
   kernel.define("ROWS", each).define("WIDTHS", divide_up(width, kAttentionSide));
-  kernel.pass("rows", rows).pass("key_count", instr.operand(Attention::kKeys).shape().back());
+  kernel.define("HAS_LENGTH", op->form().has_length ? 1 : 0);
+  kernel.pass("length",
+              op->form().has_length ? gpu.place(*instr.operands().back()).origin() : runtime::Address());
+  kernel.pass("rows", rows).pass("capacity", instr.operand(Attention::kKeys).shape().back());
   kernel.pass("depth", instr.operand(Attention::kQueries).shape().back()).pass("width", width);
   kernel.pass_real("query_scale", op->form().query_scale, DType::float32);
   kernel.pass_real("key_scale", op->form().key_scale, DType::float32);

@@ -96,7 +96,8 @@ void Executor::execute_speculatively(SpeculativeLoop& loop, const Run& run) {
 void Executor::execute_on_host(std::size_t step, const Run& run) {
   const auto& [before, after] = std::get<HostWork>(work_->steps[step]);
   const auto is_input = [&](const Range& range) {
-    return range.address.region - runtime::Address::kFirstPort < plan()->inputs.size();
+    const std::size_t port = range.address.region - runtime::Address::kFirstPort;
+    return port < plan()->inputs.size() && !plan()->inputs[port].is_updated;
   };
   if (most_send_bytes_ > 0) wait(run);  // buffered sends use the host's arena too, so they go first
   for (const Range& range : before) {

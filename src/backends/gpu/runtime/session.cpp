@@ -80,6 +80,7 @@ void Session::take_ports(const CommandList& list, std::span<const runtime::PortM
                                                ? mirror->use_on(driver, is_input ? Use::read : Use::write)
                                                : workspace_->memory_for(number, bytes);
     place(number, memory);
+    if (mirror != nullptr && is_input && plan_->inputs[port].is_updated) mirror->use_on(driver, Use::write);
     if (mirror != nullptr) held_ports_.push_back(memory);
     if (mirror == nullptr && is_input) staging().upload(host, regions_[number].start, bytes);
   }

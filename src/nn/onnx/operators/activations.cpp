@@ -167,15 +167,17 @@ Tensor shrink(Node& node, Program& program, const Tensor& x) {
 }
 
 /// Outside training it does nothing, and its mask keeps everything.
-std::vector<Tensor> dropout(Node& node, Program& program) {
+Results dropout(Node& node, Program& program) {
   const Tensor x = node.input(0);
   node.ignore("seed");
   node.ignore("ratio");
   node.optional_input(1);
   const bool trains = node.has_input(2) ? node.number(2) != 0 : !node.flag("is_test", true);
+  if (const auto obstacle = trains ? node.obstacle_to(std::array<std::size_t, 1>{1}) : std::nullopt)
+    return *obstacle;
   if (trains && !(node.has_input(1) && node.number(1) == 0)) fail("training mode is not supported");
   const Tensor keep = node.constant(Array::from<bool>({}, {true}));
-  return {x, (node.opset() < 10 ? as_type(program, keep, x.dtype()) : keep).broadcast_to(x.shape())};
+  return std::vector{x, expand(node.opset() < 10 ? as_type(program, keep, x.dtype()) : keep, extents_of(x))};
 }
 
 }  // namespace
@@ -203,10 +205,10 @@ Activation find_activation(std::string_view name, const ReadParameter& read) {
 }
 
 Operators activation_operators() {
-  return {
+  return all_open({
       {"Celu", activation(celu)},
       {"Clip", clip},
-      {"Dropout", dropout},
+      {"Dropout", dropout, kOpen, {2}},
       {"Elu", named_activation("Elu")},
       {"GeGLU", activation(geglu)},
       {"Gelu", activation(gelu)},
@@ -226,7 +228,7 @@ Operators activation_operators() {
       {"com.microsoft.FastGelu", activation(biased<tanh_gelu>)},
       {"com.microsoft.Gelu", activation(gelu)},
       {"com.microsoft.QuickGelu", activation(quick_gelu)},
-  };
+  });
 }
 
 }  // namespace plait::nn::onnx

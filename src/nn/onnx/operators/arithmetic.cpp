@@ -61,6 +61,23 @@ Tensor mean(Node& node, Program& program) {
   return div(program, fold(add, program, operands), operands.size());
 }
 
+GraphValue quotient(Node& node, Program& program) {
+  const Tensor a = node.input(0);
+  const Tensor b = second_operand(node);
+  return {.tensor = div(program, a, b), .fraction = std::pair(a, b)};
+}
+
+/// ONNX has no atan2, so exporters write Atan(y / x). At the origin that would be NaN, where theirs was 0,
+/// and the spectrum of a silence is all at the origin.
+Tensor arc_tangent(Node& node, Program& program) {
+  const Tensor angle = graph::map(program, Function::atan, std::vector{node.input(0)});
+  const auto& fraction = node.value(0).fraction;
+  if (!fraction) return angle;
+  return where(program,
+               logical_and(program, equal(program, fraction->first, 0), equal(program, fraction->second, 0)),
+               0, angle);
+}
+
 Tensor reciprocal(Program& program, const Tensor& x) { return div(program, 1, x); }
 Tensor is_nan(Program& program, const Tensor& x) { return logical_not(program, equal(program, x, x)); }
 
@@ -156,7 +173,7 @@ Tensor power(Node& node, Program& program) {
   const Tensor y = second_operand(node);
   const auto exponent = node.number_if_known(1);
   if (const auto result = exponent ? simple_power(program, x, *exponent) : std::nullopt) {
-    return result->broadcast_to(broadcast_shapes(x.shape(), y.shape()));
+    return expand(*result, extents_of(y));
   }
   if (x.dtype() == y.dtype()) return pow(program, x, y);
   const DType common = is_integer(x.dtype()) && is_integer(y.dtype()) ? DType::int64 : DType::float64;
@@ -183,7 +200,7 @@ Tensor cast_like(Node& node, Program& program) { return cast_to(node, program, n
 }  // namespace
 
 Operators arithmetic_operators() {
-  return {
+  return all_open({
       {"Abs", unary(abs)},
       {"Acos", primitive(Function::acos)},
       {"Acosh", primitive(Function::acosh)},
@@ -191,7 +208,7 @@ Operators arithmetic_operators() {
       {"And", binary(logical_and)},
       {"Asin", primitive(Function::asin)},
       {"Asinh", primitive(Function::asinh)},
-      {"Atan", primitive(Function::atan)},
+      {"Atan", arc_tangent},
       {"Atanh", primitive(Function::atanh)},
       {"BitCast", bit_cast},
       {"BitShift", bit_shift},
@@ -204,7 +221,7 @@ Operators arithmetic_operators() {
       {"Ceil", unary(ceil)},
       {"Cos", unary(cos)},
       {"Cosh", primitive(Function::cosh)},
-      {"Div", binary(div)},
+      {"Div", quotient},
       {"Equal", binary(equal)},
       {"Erf", unary(erf)},
       {"Exp", unary(exp)},
@@ -241,7 +258,7 @@ Operators arithmetic_operators() {
       {"Tanh", unary(tanh)},
       {"Where", select},
       {"Xor", binary(logical_xor)},
-  };
+  });
 }
 
 }  // namespace plait::nn::onnx

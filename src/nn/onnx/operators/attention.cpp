@@ -16,6 +16,9 @@ constexpr double kHidingBias = -10000;
 
 /// From [batch, length, heads * depth] to [batch, heads, length, depth], unless `x` is that already.
 Tensor split_heads(const Tensor& x, std::int64_t heads) {
+  for (const int axis : open_axes(x)) {
+    if (axis != x.rank() - 2) expect_fixed(extent_of(x, axis), "only the sequence may be open");
+  }
   if (x.rank() == 4) return x;
   if (x.rank() != 3 || heads < 1 || x.dim(2) % heads != 0)
     fail("cannot split {} into {} heads", x.shape(), heads);
@@ -24,6 +27,15 @@ Tensor split_heads(const Tensor& x, std::int64_t heads) {
 
 Tensor merge_heads(const Tensor& x) {
   return x.transpose(1, 2).reshape({x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+/// `x` with `fill` added to the end of `axis`, unless that is as long as `length` already.
+Tensor extend_to(const Tensor& x, int axis, const Extent& length, double fill) {
+  Extents margin = extents_of(x);
+  const Extent own = extent_of(x, axis);
+  if (graph::expect_at_most(length, own)) return x;
+  margin[axis] = length - own;
+  return concat({x, expand(graph::to_tensor(fill, x), margin)}, axis);
 }
 
 /// Queries, keys and values are [batch, heads, length, depth]. Masks broadcast to [batch, heads, queries,
@@ -45,10 +57,10 @@ class Attention {
     values = concat({past_values, values}, 2);
   }
 
-  Tensor key_positions() const { return node_.graph().arange(keys.dim(2)); }
+  Tensor key_positions() const { return positions_along(program_, keys, 2); }
   /// The positions of the queries as a column, counted from `first`.
   Tensor query_positions(const Operand& first) const {
-    return add(program_, on_axis(node_.graph().arange(queries_.dim(2)), 0, 2), first);
+    return add(program_, on_axis(positions_along(program_, queries_, 2), 0, 2), first);
   }
   /// How far each key lies before each query.
   Tensor distances_back(const Operand& first_query) const {
@@ -78,17 +90,28 @@ class Attention {
       fail("the heads of the queries {} do not suit those of the keys {} and values {}", queries_.shape(),
            keys.shape(), values.shape());
     }
-    const Shape shape = splice(queries_.shape(), 3, 4, {keys.dim(2)});
+    Extents extents = extents_of(queries_);
+    extents[3] = extent_of(keys, 2);
+    const auto for_each_score = [&](const Tensor& x) {
+      Tensor all = expand(x, extents);
+      if (all.rank() != 4 || all.dim(0) != queries_.dim(0) || (extents[2] == 1 && all.dim(2) != 1) ||
+          (extents[3] == 1 && all.dim(3) != 1) || all.dim(1) != queries_.dim(1))
+        fail("cannot broadcast {} to {}", x.shape(), to_string(extents));
+      return all;
+    };
+    const auto ungrouped = [&](const Tensor& x) {
+      return x.reshape(splice(x.shape(), 1, x.rank() - 2, {queries_.dim(1)}));
+    };
     // Heads that share their keys get an axis of their own, along which those broadcast.
     const auto grouped = [&](const Tensor& x) {
       return queries_.dim(1) == heads ? x : x.reshape(splice(x.shape(), 1, 2, {heads, x.dim(1) / heads}));
     };
     const auto operand = [&](const Tensor& x) { return grouped(widen(program_, x)); };
     const auto biased = [&](const Tensor& x) {
-      return bias_ ? add(program_, x, grouped(bias_->broadcast_to(shape))) : x;
+      return bias_ ? add(program_, x, grouped(for_each_score(*bias_))) : x;
     };
     const auto masked = [&](const Tensor& x) {
-      return visible_ ? where(program_, grouped(visible_->broadcast_to(shape)), x, -HUGE_VAL) : x;
+      return visible_ ? where(program_, grouped(for_each_score(*visible_)), x, -HUGE_VAL) : x;
     };
     const auto capped = [&](const Tensor& x) {
       return cap > 0 ? mul(program_, tanh(program_, div(program_, x, cap)), cap) : x;
@@ -105,9 +128,8 @@ class Attention {
       scores[2] = masked(biased(scores[1]));
     }
     scores[3] = softmax(program_, scores[2]);
-    const Tensor y =
-        matmul(program_, scores[3], operand(values)).reshape(splice(shape, 3, 4, {values.dim(3)}));
-    for (Tensor& each : scores) each = each.reshape(shape);
+    const Tensor y = ungrouped(matmul(program_, scores[3], operand(values)));
+    for (Tensor& each : scores) each = ungrouped(each);
     return as_type(program_, y, queries_.dtype());
   }
 
@@ -136,8 +158,8 @@ std::vector<Tensor> standard_attention(Node& node, Program& program) {
   if (node.has_input(4)) attention.prepend(node.input(4), node.input(5));
   if (const auto given = node.optional_input(3)) {
     const bool is_flags = given->dtype() == DType::boolean;
-    const Tensor mask = pad_axis(*given, given->rank() - 1, 0, attention.keys.dim(2) - given->dim(-1),
-                                 filled(node.graph(), given->dtype(), {}, is_flags ? 0 : -HUGE_VAL));
+    const Tensor mask =
+        extend_to(*given, given->rank() - 1, extent_of(attention.keys, 2), is_flags ? 0 : -HUGE_VAL);
     if (is_flags) {
       attention.keep_only(mask);
     } else {
@@ -145,10 +167,10 @@ std::vector<Tensor> standard_attention(Node& node, Program& program) {
     }
   }
   // The queries are the last of the keys that count, if there is a cache of either kind.
-  Operand first = node.has_input(4) ? node.input(4).dim(2) : 0;
+  Operand first = node.has_input(4) ? Operand(length_of(node.input(4), 2)) : Operand(0);
   if (node.has_input(6)) {
     attention.keep_only(attention.within(node.input(6)));
-    first = sub(program, on_axis(as_type(program, node.input(6), DType::int64), 0, 4), queries.dim(2));
+    first = sub(program, on_axis(as_type(program, node.input(6), DType::int64), 0, 4), length_of(queries, 2));
   }
   if (node.flag("is_causal")) attention.hide_future(first);
   const std::int64_t left = node.integer("left_window_size", -1);
@@ -179,13 +201,15 @@ Tensor rotate(Program& program, const Tensor& x, const Tensor& cosines, const Te
   const std::int64_t pairs = cosines.dim(2);
   if (sines.shape() != cosines.shape() || 2 * pairs > x.dim(3))
     fail("the cosines {} and sines {} do not suit the heads {}", cosines.shape(), sines.shape(), x.shape());
-  const Shape half = splice(x.shape(), 3, 4, {pairs});
   const auto angles = [&](const Tensor& t) {
-    return widen(program, t).reshape(splice(t.shape(), 1, 1, {1})).broadcast_to(half);
+    return widen(program, t).reshape(splice(t.shape(), 1, 1, {1}));
   };
-  const Tensor cos = angles(cosines);
-  const Tensor sin = angles(sines);
-  const Tensor wide = widen(program, x);
+  std::array aligned = {widen(program, x), angles(cosines), angles(sines)};
+  graph::unify_all(aligned, 1);
+  const Tensor& wide = aligned[0];
+  const Shape half = splice(wide.shape(), 3, 4, {pairs});
+  const Tensor cos = aligned[1].broadcast_to(half);
+  const Tensor sin = aligned[2].broadcast_to(half);
   const int axis = interleaved ? 4 : 3;
   const Tensor parts = move_axis(wide.slice(3, 0, 2 * pairs).reshape(splice(half, axis, axis, {2})), axis, 0);
   const Shape part = splice(half, axis, axis, {1});
@@ -225,13 +249,13 @@ Tensor microsoft_rotary(Node& node, Program& program) {
   const Tensor x = split_heads(node.input(0), heads > 0 ? heads : node.input(0).dim(-1) / depth);
   Tensor positions = node.input(1);
   if (positions.size() == 1)
-    positions = add(program, positions.reshape({1, 1}), node.graph().arange(x.dim(2)));
+    positions = add(program, positions.reshape({1, 1}), positions_along(program, x, 2));
   return embed_rotary(node, program, x, 2, positions);
 }
 
 /// `mask` holds a length for each batch entry, or a flag for each key, or one for each query and key.
 Tensor attend_padded(Node& node, Program& program, Attention& attention, const std::optional<Tensor>& mask,
-                     const std::optional<Tensor>& bias, std::int64_t past) {
+                     const std::optional<Tensor>& bias, const Extent& past) {
   const float penalty = node.real("mask_filter_value", -10000);
   if (mask) {
     if (mask->rank() < 1 || mask->rank() > 3) fail("a mask of shape {} is not supported", mask->shape());
@@ -242,7 +266,7 @@ Tensor attend_padded(Node& node, Program& program, Attention& attention, const s
     attention.add_bias(where(program, visible, zero_like(node.graph(), attention.keys), penalty));
   }
   if (bias) attention.add_bias(*bias);
-  if (node.flag("unidirectional")) attention.hide_future(past);
+  if (node.flag("unidirectional")) attention.hide_future(graph::scalar_beside(attention.keys, past));
   return merge_heads(attention.result());
 }
 
@@ -260,7 +284,7 @@ std::vector<Tensor> multi_head_attention(Node& node, Program& program) {
   Attention attention{node, program, read(0), read(1), read(2)};
   if (node.has_input(6)) attention.prepend(node.input(6), node.input(7));
   const Tensor y = attend_padded(node, program, attention, node.optional_input(4), node.optional_input(5),
-                                 node.has_input(6) ? node.input(6).dim(2) : 0);
+                                 node.has_input(6) ? extent_of(node.input(6), 2) : 0);
   return {y, attention.keys, attention.values};
 }
 
@@ -276,7 +300,7 @@ std::vector<Tensor> projected_attention(Node& node, Program& program) {
   Attention attention(node, program, parts[0], parts[1], parts[2]);
   if (node.has_input(4)) attention.prepend(node.input(4)[0], node.input(4)[1]);
   const Tensor y = attend_padded(node, program, attention, node.optional_input(3), node.optional_input(5),
-                                 attention.keys.dim(2) - parts[1].dim(2));
+                                 extent_of(attention.keys, 2) - extent_of(parts[1], 2));
   if (!node.is_wanted(1)) return {y};
   return {y,
           concat({attention.keys, attention.values}, 0).reshape(splice(attention.keys.shape(), 0, 0, {2}))};
@@ -292,45 +316,53 @@ std::vector<Tensor> group_query_attention(Node& node, Program& program) {
                                       split_heads(node.input(2), shared)}
                         : cut(split_heads(node.input(0), element_count({heads}) + element_count({2, shared})),
                               1, {heads, shared, shared});
-  const std::int64_t length = parts[0].dim(2);
-  const std::int64_t total = node.whole_number(6);
+  const Extent length = extent_of(parts[0], 2);
+  const Extents given_total = node.extents(6);
+  if (given_total.size() != 1)
+    fail("the total length must be a scalar, but its shape is {}", node.input(6).shape());
+  const Extent& total = given_total[0];
   const Tensor lasts = as_type(program, node.input(5), DType::int64).reshape({parts[0].dim(0)});
-  const Tensor pasts = total == length ? filled(node.graph(), DType::int64, lasts.shape(), 0)
-                                       : sub(program, lasts, length - 1);
+  const bool is_first = graph::expect_at_most(total, length);
+  const Tensor pasts = is_first ? filled(node.graph(), DType::int64, lasts.shape(), 0)
+                                : sub(program, lasts, graph::scalar_beside(lasts, length - 1));
 
   const bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
-    const Tensor positions = add(program, on_axis(pasts, 0, 2), node.graph().arange(length));
+    const Tensor positions = add(program, on_axis(pasts, 0, 2), positions_along(program, parts[0], 2));
     const Tensor cosines = gather(program, node.input(7), positions);
     const Tensor sines = gather(program, node.input(8), positions);
     for (Tensor& part : std::span(parts).first(2)) part = rotate(program, part, cosines, sines, interleaved);
   }
   const auto cached = [&](std::size_t index, const Tensor& fresh) {
-    const Tensor past = node.optional_input(index).value_or(fresh.slice(2, 0, 0));
-    const Tensor cache = pad_axis(past, 2, 0, total - past.dim(2));
-    return scatter_runs(node.graph(), program, cache, fresh, 2, pasts);
+    if (is_first && (!node.has_input(index) || node.input(index).size() == 0)) return fresh;
+    const Tensor past = node.has_input(index) ? split_heads(node.input(index), shared) : fresh.slice(2, 0, 0);
+    return scatter_runs(node.graph(), program, extend_to(past, 2, total, 0), fresh, 2, pasts);
   };
-  Attention attention(node, program, parts[0], cached(3, parts[1]), cached(4, parts[2]));
+  const Tensor keys = cached(3, parts[1]);
+  const Tensor values = cached(4, parts[2]);
+  const Extent used = least(extent_of(keys, 2), greatest(total, length));
+  Attention attention(node, program, parts[0], graph::slice(program, keys, 2, 0, used),
+                      graph::slice(program, values, 2, 0, used));
   const Tensor first = on_axis(pasts, 0, 4);
   attention.hide_future(first);
   attention.keep_only(attention.within(add(program, lasts, 1)));
   if (const std::int64_t window = node.integer("local_window_size", -1); window > 0)
     attention.keep_only(less(program, attention.distances_back(first), window));
   if (node.integer("smooth_softmax", 0) == 1) fail("smooth_softmax is not supported");
-  return {merge_heads(attention.result(node.real("softcap", 0))), attention.keys, attention.values};
+  return {merge_heads(attention.result(node.real("softcap", 0))), keys, values};
 }
 
 }  // namespace
 
 Operators attention_operators() {
-  return {
+  return all_open({
       {"Attention", standard_attention},
       {"RotaryEmbedding", standard_rotary},
       {"com.microsoft.Attention", projected_attention},
-      {"com.microsoft.GroupQueryAttention", group_query_attention},
+      {"com.microsoft.GroupQueryAttention", group_query_attention, kOpen, {6}},
       {"com.microsoft.MultiHeadAttention", multi_head_attention},
       {"com.microsoft.RotaryEmbedding", microsoft_rotary},
-  };
+  });
 }
 
 }  // namespace plait::nn::onnx

@@ -51,9 +51,10 @@ Tensor tensor_scatter(Node& node, Program& program) {
 std::vector<Tensor> take_top_k(Node& node, Program& program) {
   const Tensor x = node.input(0);
   const int axis = read_axis(node, -1);
-  const std::int64_t count = node.opset() < 10 ? node.get<std::int64_t>("k") : node.whole_number(1);
+  const Extents count = node.opset() < 10 ? Extents{node.get<std::int64_t>("k")} : node.extents(1);
+  if (count.size() != 1) fail("k must be a scalar, but its shape is {}", node.input(1).shape());
   node.ignore("sorted");
-  const auto [values, indices] = top_k(program, x, count, axis, node.flag("largest", true));
+  const auto [values, indices] = graph::top_k(program, x, count[0], axis, node.flag("largest", true));
   return {values, indices};
 }
 
@@ -62,11 +63,12 @@ Lowering cumulative(Reduction reduction) {
     Tensor x = node.input(0);
     const int axis = normalize_axis(node.whole_number(1), x.rank());
     const bool reverse = node.flag("reverse");
-    if (reverse) x = x.flip(axis);
+    if (reverse) x = graph::reverse(program, x, axis);
     const bool adds = reduction == Reduction::sum;
-    if (node.flag("exclusive")) x = pad_axis(x, axis, 1, 0, adds ? 0 : 1).slice(axis, 0, x.dim(axis));
+    if (node.flag("exclusive"))
+      x = graph::slice(program, pad_axis(x, axis, 1, 0, adds ? 0 : 1), axis, 0, extent_of(x, axis));
     const Tensor y = adds ? cumsum(program, x, axis) : cumprod(program, x, axis);
-    return reverse ? y.flip(axis) : y;
+    return reverse ? graph::reverse(program, y, axis) : y;
   };
 }
 
@@ -110,14 +112,14 @@ Tensor one_hot(Node& node, Program& program) {
 }
 
 /// For each element of the matrices in `x`, how far it lies above the main diagonal.
-Tensor diagonals(Node& node, Program& program, const Tensor& x) {
+Tensor diagonals(Program& program, const Tensor& x) {
   expect_least_rank("the input", x, 2);
-  return sub(program, node.graph().arange(x.dim(-1)), on_axis(node.graph().arange(x.dim(-2)), 0, 2));
+  return sub(program, positions_along(program, x, -1), on_axis(positions_along(program, x, -2), 0, 2));
 }
 
 Tensor triangle(Node& node, Program& program) {
   const Tensor x = node.input(0);
-  const Tensor above = diagonals(node, program, x);
+  const Tensor above = diagonals(program, x);
   const Operand k = node.has_input(1) ? Operand(node.input(1).reshape({})) : Operand(0);
   const bool upper = node.flag("upper", true);
   return where(program, upper ? less_equal(program, k, above) : less_equal(program, above, k), x, 0);
@@ -126,7 +128,7 @@ Tensor triangle(Node& node, Program& program) {
 Tensor eye_like(Node& node, Program& program) {
   const Tensor x = node.input(0);
   expect_rank("the input", x, 2);
-  const Tensor is_one = equal(program, diagonals(node, program, x), node.integer("k", 0));
+  const Tensor is_one = equal(program, diagonals(program, x), node.integer("k", 0));
   return as_type(program, is_one, node.element_type("dtype", x.dtype()));
 }
 
@@ -134,20 +136,20 @@ Tensor eye_like(Node& node, Program& program) {
 
 Operators indexing_operators() {
   return {
-      {"CumProd", cumulative(Reduction::product)},
-      {"CumSum", cumulative(Reduction::sum)},
-      {"EyeLike", eye_like},
-      {"GatherElements", take_elements},
-      {"GatherND", take_parts},
+      {"CumProd", cumulative(Reduction::product), kOpen, {1}},
+      {"CumSum", cumulative(Reduction::sum), kOpen, {1}},
+      {"EyeLike", eye_like, kOpen},
+      {"GatherElements", take_elements, kOpen},
+      {"GatherND", take_parts, kOpen},
       {"LogCumSumExp", cumulative_log_sum_exp},
-      {"OneHot", one_hot},
+      {"OneHot", one_hot, kOpen, {1}},
       {"ReverseSequence", reverse_sequence},
       {"Scatter", put_elements},
       {"ScatterElements", put_elements},
-      {"ScatterND", put_parts},
+      {"ScatterND", put_parts, kOpen},
       {"TensorScatter", tensor_scatter},
-      {"TopK", take_top_k},
-      {"Trilu", triangle},
+      {"TopK", take_top_k, kOpen, {1}},
+      {"Trilu", triangle, kOpen},
   };
 }
 

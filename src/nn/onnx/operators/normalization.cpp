@@ -69,12 +69,21 @@ Tensor group_mean(Program& program, const Tensor& values, std::int64_t groups) {
   return spread(reduce(program, Reduction::mean, grouped, {2}), values.dim(1));
 }
 
+/// From [batch, channels, pixels] to [2, batch, channels]: the means and the variances.
+Tensor moments_of(Program& program, const Tensor& x) {
+  if (!has_lengths(x)) return move_axis(graph::apply(program, std::make_shared<ops::Moments>(), {x}), 2, 0);
+  const Tensor mean = reduce(program, Reduction::mean, x, {2}, true);
+  const Tensor gap = sub(program, x, mean);
+  return move_axis(concat({mean, reduce(program, Reduction::mean, mul(program, gap, gap), {2}, true)}, 2), 2,
+                   0);
+}
+
 /// Each channel is measured by itself, so that the map is never viewed with its channel and spatial axes
 /// merged.
 Tensor normalize_groups(Node& node, Program& program, const Tensor& x, std::int64_t groups,
                         const Tensor& scale, const Tensor& bias) {
   const Tensor pixels = x.reshape({x.dim(0), x.dim(1), element_count(splice(x.shape(), 0, 2, {}))});
-  const Tensor moments = move_axis(graph::apply(program, std::make_shared<ops::Moments>(), {pixels}), 2, 0);
+  const Tensor moments = moments_of(program, pixels);
   Tensor mean = moments[0];
   Tensor variance = moments[1];
   if (groups != x.dim(1)) {
@@ -139,7 +148,7 @@ struct LayerNorm {
     Tensor y = mul(program, mul(program, centred, factor), over_x(scale));
     if (bias) y = add(program, y, over_x(*bias));
     return {as_type(program, y, (centres ? input : scale).dtype()),
-            as_type(program, mean, DType::float32).broadcast_to(factor.shape()),
+            expand(as_type(program, mean, DType::float32), extents_of(factor)),
             as_type(program, factor, DType::float32)};
   }
 };
@@ -169,10 +178,11 @@ std::vector<Tensor> embed_and_normalize(Node& node, Program& program) {
   node.ignore("mask_index_type");
   const Tensor words = node.input(0);
   expect_rank("the words", words, 2);
-  const Tensor positions = node.optional_input(8).value_or(node.graph().arange(words.dim(1)));
+  const Tensor positions = node.has_input(8) ? node.input(8) : positions_along(program, words, 1);
   Tensor sum = add(program, gather(program, node.input(2), words), gather(program, node.input(3), positions));
   if (node.has_input(1)) sum = add(program, sum, gather(program, node.input(4), node.input(1)));
-  const Tensor mask = node.optional_input(7).value_or(filled(node.graph(), DType::int32, words.shape(), 0));
+  const Tensor mask =
+      node.optional_input(7).value_or(expand(filled(node.graph(), DType::int32, {}, 0), extents_of(words)));
   return {LayerNorm{true, 1e-12F}.apply(node, program, sum, node.input(5), node.input(6))[0],
           reduce(program, Reduction::sum, mask, {1}), sum};
 }
@@ -199,18 +209,18 @@ Tensor local_response_normalization(Node& node, Program& program) {
 
 Operators normalization_operators() {
   return {
-      {"BatchNormalization", batch_normalization},
-      {"GroupNormalization", group_normalization},
-      {"InstanceNormalization", instance_normalization},
+      {"BatchNormalization", batch_normalization, kOpen},
+      {"GroupNormalization", group_normalization, kOpen},
+      {"InstanceNormalization", instance_normalization, kOpen},
       {"LRN", local_response_normalization},
-      {"LayerNormalization", layer_normalization},
-      {"LpNormalization", lp_normalization},
-      {"MeanVarianceNormalization", mean_variance_normalization},
-      {"RMSNormalization", rms_normalization},
-      {"SimplifiedLayerNormalization", rms_normalization},
-      {"com.microsoft.EmbedLayerNormalization", embed_and_normalize},
-      {"com.microsoft.SkipLayerNormalization", skip_normalization(true)},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_normalization(false)},
+      {"LayerNormalization", layer_normalization, kOpen},
+      {"LpNormalization", lp_normalization, kOpen},
+      {"MeanVarianceNormalization", mean_variance_normalization, kOpen},
+      {"RMSNormalization", rms_normalization, kOpen},
+      {"SimplifiedLayerNormalization", rms_normalization, kOpen},
+      {"com.microsoft.EmbedLayerNormalization", embed_and_normalize, kOpen},
+      {"com.microsoft.SkipLayerNormalization", skip_normalization(true), kOpen},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_normalization(false), kOpen},
   };
 }
 

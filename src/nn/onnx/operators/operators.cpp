@@ -41,6 +41,11 @@ const std::vector<Family>& families() {
 
 }  // namespace
 
+Operators all_open(Operators operators) {
+  for (Operator& op : operators) op.lengths = kOpen;
+  return operators;
+}
+
 const Operator* find_operator(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Operator*> table;

@@ -9,30 +9,31 @@
 
 namespace plait::nn::onnx {
 
-/// A node's outputs, from the first. A model that reads a later one is refused.
-struct Results {
-  // NOLINTBEGIN(google-explicit-constructor): an operator returns whichever suits it
-  Results(Tensor tensor) : values{{std::move(tensor)}} {}
-  Results(GraphValue value) : values{std::move(value)} {}
-  Results(std::vector<GraphValue> all) : values(std::move(all)) {}
-  Results(const std::vector<Tensor>& tensors) {
-    for (const Tensor& tensor : tensors) values.push_back({tensor});
-  }
-  // NOLINTEND(google-explicit-constructor)
-
-  std::vector<GraphValue> values;
-};
-
 using Lowering = std::function<Results(Node& node, Program& program)>;
+
+/// What becomes of an input that has a length.
+enum class Lengths : std::uint8_t {
+  /// The operator reads shapes as numbers, so the length must be fixed, or else the Host runs the node.
+  refused,
+  followed,
+};
+inline constexpr Lengths kFixed = Lengths::refused;
+inline constexpr Lengths kOpen = Lengths::followed;
 
 struct Operator {
   std::string_view name;  ///< It starts with the domain, unless that is the standard one.
   Lowering lower;
-  /// Whether the size of its results depends on the data, so that it always runs between plans.
+  Lengths lengths = kFixed;
+  /// The inputs whose elements decide a shape.
+  std::vector<std::size_t> needs{};
+  /// Whether the size of its results depends on the data.
   bool reads_data = false;
 };
 
 using Operators = std::vector<Operator>;
+
+/// `operators`, all of which follow lengths.
+Operators all_open(Operators operators);
 
 Operators activation_operators();
 Operators arithmetic_operators();

@@ -143,13 +143,13 @@ Tensor lp_pool(Node& node, Program& program) {
 Operators pooling_operators() {
   return {
       {"AveragePool", pool_average},
-      {"Col2Im", columns_to_image},
-      {"GlobalAveragePool", global_pool(Reduction::mean)},
+      {"Col2Im", columns_to_image, kFixed, {1, 2}},
+      {"GlobalAveragePool", global_pool(Reduction::mean), kOpen},
       {"GlobalLpPool", global_lp_pool},
-      {"GlobalMaxPool", global_pool(Reduction::max)},
+      {"GlobalMaxPool", global_pool(Reduction::max), kOpen},
       {"LpPool", lp_pool},
       {"MaxPool", pool_max},
-      {"MaxUnpool", unpool_max},
+      {"MaxUnpool", unpool_max, kFixed, {2}},
   };
 }
 

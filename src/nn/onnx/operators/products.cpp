@@ -17,8 +17,27 @@ Tensor add_bias(Node& node, Program& program, const Tensor& y) {
   return node.has_input(2) ? add(program, y, along(y, 1, node.input(2))) : y;
 }
 
+/// The kernels follow the length of one sequence at a time. With more, exact shapes are quicker.
+Tensor read_map(Node& node) {
+  const Tensor& x = node.input(0);
+  if (x.rank() != 3 || x.dim(0) != 1 || read_auto_pad(node) > AutoPad::valid)
+    expect_fixed(x, "only one sequence can be convolved at any length");
+  return x;
+}
+
+/// A batch whose rows have gaps could not be stacked into one product with the weights.
+Tensor product_of(Program& program, const Tensor& a, const Tensor& b) {
+  for (int axis = 0, outer = 0; axis<a.rank() - 1; outer += a.dim(axis++)> 1 ? 1 : 0) {
+    const Extent length = extent_of(a, axis);
+    const bool is_stacked = b.rank() <= 2;
+    if (is_stacked ? outer > 0 && length.hint() : axis < a.rank() - 2)
+      expect_fixed(length, "a batch must be whole");
+  }
+  return matmul(program, a, b);
+}
+
 Tensor convolution(Node& node, Program& program) {
-  const Tensor x = node.input(0);
+  const Tensor x = read_map(node);
   const std::optional<GraphValue::Padding>& padding = node.value(0).zero_padding;
   const Tensor weights = node.input(1);
   ops::Window slides = read_window(node, x, read_kernel(node, weights));
@@ -52,6 +71,7 @@ Tensor fused_convolution(Node& node, Program& program) {
 /// The extents that the node asks for, whether by number or as the input's times the stride.
 std::optional<Shape> requested_extents(Node& node, const Tensor& x, const ops::Window& slides, AutoPad mode) {
   if (std::optional<Shape> extents = node.find<Shape>("output_shape")) {
+    expect_fixed(x, "output_shape needs the input's");
     if (std::ssize(*extents) == x.rank()) extents = splice(*extents, 0, 2, {});
     if (extents->size() != slides.size())
       fail("output_shape {} does not suit the input {}", *extents, x.shape());
@@ -66,7 +86,7 @@ std::optional<Shape> requested_extents(Node& node, const Tensor& x, const ops::W
 }
 
 Tensor transposed_convolution(Node& node, Program& program) {
-  const Tensor x = node.input(0);
+  const Tensor x = read_map(node);
   const Tensor weights = node.input(1);
   ops::Window slides = read_explicit_window(node, x, read_kernel(node, weights));
   Shape extra = read_window_list(node, "output_padding", slides.size(), 0);
@@ -128,7 +148,9 @@ Tensor grouped_matmul(Node& node, Program& program) {
   return gather_parts(node.graph(), program, all, groups.reshape(splice(groups.shape(), 2, 2, {1})), 1);
 }
 
-Tensor plain_matmul(Node& node, Program& program) { return matmul(program, node.input(0), node.input(1)); }
+Tensor plain_matmul(Node& node, Program& program) {
+  return product_of(program, node.input(0), node.input(1));
+}
 
 Tensor fused_matmul(Node& node, Program& program) {
   const auto read = [&](std::size_t index, std::string_view batch_moved, std::string_view transposed) {
@@ -136,7 +158,7 @@ Tensor fused_matmul(Node& node, Program& program) {
     if (node.flag(batch_moved)) x = move_axis(x, 0, x.rank() - 2);
     return node.flag(transposed) && x.rank() > 1 ? x.transpose() : x;
   };
-  const Tensor y = matmul(program, read(0, "transBatchA", "transA"), read(1, "transBatchB", "transB"));
+  const Tensor y = product_of(program, read(0, "transBatchA", "transA"), read(1, "transBatchB", "transB"));
   return mul(program, y, node.real("alpha", 1));
 }
 
@@ -148,15 +170,15 @@ Tensor summation(Node& node, Program& program) {
 
 Operators product_operators() {
   return {
-      {"Conv", convolution},
-      {"ConvTranspose", transposed_convolution},
+      {"Conv", convolution, kOpen},
+      {"ConvTranspose", transposed_convolution, kOpen},
       {"Einsum", summation},
-      {"Gemm", general_matmul},
+      {"Gemm", general_matmul, kOpen},
       {"GroupedMatMul", grouped_matmul},
-      {"MatMul", plain_matmul},
+      {"MatMul", plain_matmul, kOpen},
       {"com.microsoft.FusedConv", fused_convolution},
-      {"com.microsoft.FusedGemm", fused_general_matmul},
-      {"com.microsoft.FusedMatMul", fused_matmul},
+      {"com.microsoft.FusedGemm", fused_general_matmul, kOpen},
+      {"com.microsoft.FusedMatMul", fused_matmul, kOpen},
   };
 }
 

@@ -134,11 +134,13 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
   expect_rank("the input", node.input(0), 3);
   expect_rank("the recurrence weights", node.input(2), 3);
   const Tensor x = swap(widen(program, node.input(0)));
+  for (const int axis : {1, 2}) expect_fixed(extent_of(x, axis), "only the time steps may be open");
   const std::int64_t size = node.integer("hidden_size", node.input(2).dim(2));
   const std::int64_t width = element_count({kind.gates, size});
   // An optional input that is left out is zero.
   const auto read = [&](std::size_t index, std::string_view name, const Shape& shape) {
     if (index > 2 && !node.has_input(index)) return filled(node.graph(), x.dtype(), shape, 0);
+    expect_fixed(node.input(index), "weights and states must be whole");
     if (node.input(index).shape() != shape)
       fail("{} must have the shape {}, not {}", name, shape, node.input(index).shape());
     return as_type(program, node.input(index), x.dtype());
@@ -152,6 +154,7 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
   std::optional<Tensor> active;
   std::optional<Tensor> is_empty;  // as in ONNX Runtime, such a sequence ends with zeros, not as it began
   if (node.has_input(4)) {
+    expect_fixed(x, "the sequences' own lengths must be checked against it");
     const Tensor lengths = graph::apply(program, std::make_shared<ops::CheckLengths>(x.dim(0)),
                                         {as_type(program, along(x, 1, node.input(4)), DType::int64)});
     is_empty = equal(program, lengths, 0);
@@ -169,7 +172,7 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
                     node.find<float>("clip"),
                     !kind.variant.empty() && node.flag(kind.variant)};
     const auto in_order = [&](const Tensor& t) {
-      return direction == Direction::reverse || d == 1 ? t.flip(0) : t;
+      return direction == Direction::reverse || d == 1 ? graph::reverse(program, t, 0) : t;
     };
     const Tensor product = matmul(program, as_rows(x, 2), weights[d].transpose());
     const Tensor shares =
@@ -183,7 +186,8 @@ std::vector<Tensor> recurrent(Node& node, Program& program, const Kind& kind) {
                              [&](Program& body, const std::vector<Tensor>& items, const States& now) {
                                return time_step(body, kind, cell, items, now);
                              });
-    results[0].push_back(in_order(all.output).reshape({x.dim(0), 1, x.dim(1), size}));
+    const Tensor output = in_order(all.output);
+    results[0].push_back(output.reshape(splice(output.shape(), 1, 1, {1})));
     for (std::size_t i = 0; i < kind.states; ++i) {
       const Tensor last = is_empty ? where(program, *is_empty, 0, all.states[i]) : all.states[i];
       results[1 + i].push_back(last.reshape({1, x.dim(1), size}));
@@ -205,9 +209,9 @@ Lowering layer(const Kind& kind) {
 
 Operators recurrent_operators() {
   return {
-      {"GRU", layer({gru_step, 3, 1, {"Sigmoid", "Tanh"}, "linear_before_reset"})},
-      {"LSTM", layer({lstm_step, 4, 2, {"Sigmoid", "Tanh", "Tanh"}, "input_forget"})},
-      {"RNN", layer({rnn_step, 1, 1, {"Tanh"}, ""})},
+      {"GRU", layer({gru_step, 3, 1, {"Sigmoid", "Tanh"}, "linear_before_reset"}), kOpen},
+      {"LSTM", layer({lstm_step, 4, 2, {"Sigmoid", "Tanh", "Tanh"}, "input_forget"}), kOpen},
+      {"RNN", layer({rnn_step, 1, 1, {"Tanh"}, ""}), kOpen},
   };
 }
 

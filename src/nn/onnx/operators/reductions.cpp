@@ -75,7 +75,8 @@ Lowering position_of(Tensor (*find)(Program&, const Tensor&, int, bool)) {
     const int axis = normalize_axis(node.integer("axis", 0), x.rank());
     const bool keep_dims = node.flag("keepdims", true);
     if (!node.flag("select_last_index")) return find(program, x, axis, keep_dims);
-    return sub(program, x.dim(axis) - 1, find(program, x.flip(axis), axis, keep_dims));
+    return sub(program, graph::scalar_beside(x, extent_of(x, axis) - 1),
+               find(program, graph::reverse(program, x, axis), axis, keep_dims));
   };
 }
 
@@ -148,22 +149,22 @@ std::vector<Tensor> cross_entropy_loss(Node& node, Program& program) {
 
 Operators reduction_operators() {
   return {
-      {"ArgMax", position_of(argmax)},
-      {"ArgMin", position_of(argmin)},
+      {"ArgMax", position_of(argmax), kOpen},
+      {"ArgMin", position_of(argmin), kOpen},
       {"Hardmax", hardmax},
-      {"LogSoftmax", normalizing(log_softmax)},
+      {"LogSoftmax", normalizing(log_softmax), kOpen},
       {"NegativeLogLikelihoodLoss", likelihood_loss},
-      {"ReduceL1", reduction(l1_norm)},
-      {"ReduceL2", reduction(l2_norm)},
-      {"ReduceLogSum", reduction(log_sum)},
-      {"ReduceLogSumExp", reduction(log_sum_exp)},
-      {"ReduceMax", reduction(plain<Reduction::max>)},
-      {"ReduceMean", reduction(plain<Reduction::mean>)},
-      {"ReduceMin", reduction(plain<Reduction::min>)},
-      {"ReduceProd", reduction(plain<Reduction::product>)},
-      {"ReduceSum", reduction(sum, 13)},
-      {"ReduceSumSquare", reduction(sum_square)},
-      {"Softmax", normalizing(softmax)},
+      {"ReduceL1", reduction(l1_norm), kOpen, {1}},
+      {"ReduceL2", reduction(l2_norm), kOpen, {1}},
+      {"ReduceLogSum", reduction(log_sum), kOpen, {1}},
+      {"ReduceLogSumExp", reduction(log_sum_exp), kOpen, {1}},
+      {"ReduceMax", reduction(plain<Reduction::max>), kOpen, {1}},
+      {"ReduceMean", reduction(plain<Reduction::mean>), kOpen, {1}},
+      {"ReduceMin", reduction(plain<Reduction::min>), kOpen, {1}},
+      {"ReduceProd", reduction(plain<Reduction::product>), kOpen, {1}},
+      {"ReduceSum", reduction(sum, 13), kOpen, {1}},
+      {"ReduceSumSquare", reduction(sum_square), kOpen, {1}},
+      {"Softmax", normalizing(softmax), kOpen},
       {"SoftmaxCrossEntropyLoss", cross_entropy_loss},
   };
 }

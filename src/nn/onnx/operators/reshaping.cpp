@@ -14,12 +14,12 @@ GraphValue identity(Node& node, Program& /*program*/) { return node.value(0); }
 
 Tensor reshape(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
-  Shape shape = node.integers(1);
+  Extents extents = node.extents(1);
   const bool zero_copies_extent = !node.flag("allowzero");
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 0 && zero_copies_extent) shape[axis] = x.dim(axis);
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    if (extents[axis] == 0 && zero_copies_extent) extents[axis] = extent_of(x, axis);
   }
-  return x.reshape(shape);
+  return graph::reshape(x, extents);
 }
 
 Tensor flatten(Node& node, Program& /*program*/) {
@@ -34,7 +34,10 @@ Tensor squeeze(Node& node, Program& /*program*/) {
   const Axes axes = to_axes(listed.value_or(Shape()), x.rank());
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool goes = listed ? std::ranges::count(axes, axis) > 0 : x.dim(axis) == 1;
+    const bool may_go = !listed || std::ranges::count(axes, axis) > 0;
+    const Extent extent = extent_of(x, axis);
+    if (may_go && are_equal(extent, 1) != false) expect_fixed(extent, "an axis must go if its extent is 1");
+    const bool goes = may_go && (listed || x.dim(axis) == 1);
     if (goes && x.dim(axis) != 1) fail("cannot squeeze axis {} of {}: its extent is not 1", axis, x.shape());
     if (!goes) shape.push_back(x.dim(axis));
   }
@@ -58,19 +61,19 @@ Tensor transpose(Node& node, Program& /*program*/) {
   return x.permute({axes.rbegin(), axes.rend()});
 }
 
-Tensor expand(Node& node, Program& /*program*/) {
-  const Tensor x = node.input(0);
-  return x.broadcast_to(broadcast_shapes(x.shape(), node.integers(1)));
-}
+Tensor broadcast(Node& node, Program& /*program*/) { return expand(node.input(0), node.extents(1)); }
 
 Tensor tile(Node& node, Program& /*program*/) {
   Tensor x = node.input(0);
-  const Shape repeats = node.integers(1);
-  if (std::ssize(repeats) != x.rank()) fail("the repeats {} do not suit the input {}", repeats, x.shape());
+  const Extents repeats = node.extents(1);
+  if (std::ssize(repeats) != x.rank())
+    fail("the repeats {} do not suit the input {}", to_string(repeats), x.shape());
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const auto with = [&](const Shape& extents) { return splice(x.shape(), axis, axis + 1, extents); };
-    const Shape copies = {repeats[axis], x.dim(axis)};
-    x = x.reshape(with({1, x.dim(axis)})).broadcast_to(with(copies)).reshape(with({element_count(copies)}));
+    Extents copies(x.rank() + 1, 1);
+    copies[axis] = repeats[axis];
+    const Tensor repeated = expand(x.reshape(splice(x.shape(), axis, axis, {1})), copies);
+    x = repeated.reshape(
+        splice(repeated.shape(), axis, axis + 2, {repeated.dim(axis) * repeated.dim(axis + 1)}));
   }
   return x;
 }
@@ -120,16 +123,11 @@ Tensor space_to_depth(Node& node, Program& /*program*/) {
 
 Operators reshaping_operators() {
   return {
-      {"DepthToSpace", depth_to_space},
-      {"Expand", expand},
-      {"Flatten", flatten},
-      {"Identity", identity},
-      {"Reshape", reshape},
-      {"SpaceToDepth", space_to_depth},
-      {"Squeeze", squeeze},
-      {"Tile", tile},
-      {"Transpose", transpose},
-      {"Unsqueeze", unsqueeze},
+      {"DepthToSpace", depth_to_space}, {"Expand", broadcast, kOpen, {1}},
+      {"Flatten", flatten, kOpen},      {"Identity", identity, kOpen},
+      {"Reshape", reshape, kOpen, {1}}, {"SpaceToDepth", space_to_depth},
+      {"Squeeze", squeeze, kOpen, {1}}, {"Tile", tile, kOpen, {1}},
+      {"Transpose", transpose, kOpen},  {"Unsqueeze", unsqueeze, kOpen, {1}},
   };
 }
 

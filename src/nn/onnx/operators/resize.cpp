@@ -36,11 +36,43 @@ Tensor fill_outside(Program& program, const Tensor& y, float fill, const Change&
   return pad(program, y.slice(change.axis, begin, end), before, after, PadMode::constant, fill);
 }
 
+/// The length that `change` makes of an open one, if the samples lie where they would for any other length.
+Extent resized_length(const Extent& length, const Method& method, const Change& change) {
+  const double scale = change.scale.value();
+  const bool is_local =
+      change.scale.is_float && !method.antialias && !method.exclude_outside &&
+      (method.coordinates == Coordinates::half_pixel || method.coordinates == Coordinates::asymmetric);
+  if (is_local && scale == std::floor(scale)) return length * convert<std::int64_t>(scale);
+  const auto divisor = convert<std::int64_t>(std::round(1 / scale));
+  const bool divides = is_local && divisor > 1 && scale == 1 / static_cast<float>(divisor) &&
+                       scale * static_cast<double>(divisor) >= 1;
+  const std::optional<Extent> quotient = divides ? exact_quotient(length, divisor) : std::nullopt;
+  return quotient ? *quotient : expect_fixed(length, "where the samples lie depends on the length");
+}
+
+/// `resample` at the capacities. The last element of a length is repeated past it, as at the end of an axis.
+Tensor resample_open(Program& program, Tensor x, const Method& method, const std::vector<Change>& changes) {
+  Extents extents = extents_of(x);
+  for (const Change& change : changes) {
+    const Extent length = std::exchange(extents[change.axis], convert<std::int64_t>(change.to));
+    if (length.is_fixed()) continue;
+    extents[change.axis] = change.is_identity() ? length : resized_length(length, method, change);
+    if (change.is_identity()) continue;
+    const Tensor whole = graph::masked(x, change.axis);
+    const Tensor last = graph::scalar_beside(x, greatest(length - 1, 0));
+    x = gather(program, whole, minimum(program, positions_along(program, whole, change.axis), last),
+               change.axis);
+  }
+  return graph::with_extents(resample(program, graph::at_capacity(x), method, changes), extents);
+}
+
 /// `outside` is the value beyond the input, which only a crop reaches.
 Tensor resize(Node& node, Program& program, const Method& method, const std::vector<Change>& changes,
               float outside = 0) {
   const DType dtype = node.input(0).dtype();
-  Tensor y = resample(program, node.input(0), method, changes);
+  if (method.coordinates == Coordinates::crop) expect_fixed(node.input(0), "a crop needs whole axes");
+  Tensor y = has_lengths(node.input(0)) ? resample_open(program, node.input(0), method, changes)
+                                        : resample(program, node.input(0), method, changes);
   for (const Change& change : changes) {
     if (method.coordinates == Coordinates::crop && !change.is_identity())
       y = fill_outside(program, y, outside, change);
@@ -65,6 +97,7 @@ std::vector<Change> by_scales(const Tensor& x, const Axes& axes, const std::vect
 }
 
 std::vector<Change> by_sizes(const Tensor& x, const Axes& axes, const Shape& sizes, Aspect aspect) {
+  expect_fixed(x, "it is resized to a size");
   if (sizes.size() != axes.size() || std::ranges::any_of(sizes, [](std::int64_t size) { return size < 0; })) {
     fail("the sizes must be {} extents, not {}", axes.size(), sizes);
   }
@@ -124,7 +157,8 @@ Method read_method(Node& node) {
   return method;
 }
 
-Tensor upsample(Node& node, Program& program) {
+Results upsample(Node& node, Program& program) {
+  if (const auto obstacle = node.obstacle_to(std::array<std::size_t, 1>{1})) return *obstacle;
   const Tensor x = node.input(0);
   std::vector<double> scales;
   if (node.opset() >= 9) {
@@ -139,7 +173,7 @@ Tensor upsample(Node& node, Program& program) {
   return resize(node, program, method, by_scales(x, axis_range(0, x.rank()), scales));
 }
 
-Tensor resize_operator(Node& node, Program& program) {
+Results resize_operator(Node& node, Program& program) {
   if (node.opset() < 11) return upsample(node, program);
   const Tensor x = node.input(0);
   const Method method = read_method(node);
@@ -154,13 +188,18 @@ Tensor resize_operator(Node& node, Program& program) {
   if (has(2) == has(3)) fail("exactly one of scales and sizes must be given");
   std::vector<Change> changes =
       has(2) ? by_scales(x, axes, node.numbers(2)) : by_sizes(x, axes, node.integers(3), aspect);
-  if (method.coordinates == Coordinates::crop && has_roi) add_crop(node.numbers(1), changes);
+  if (method.coordinates == Coordinates::crop && has_roi) {
+    if (const auto obstacle = node.obstacle_to(std::array<std::size_t, 1>{1})) return *obstacle;
+    add_crop(node.numbers(1), changes);
+  }
   for (const Change& change : changes) refuse_disputed(node.opset(), method.coordinates, change);
   return resize(node, program, method, changes, node.real("extrapolation_value", 0));
 }
 
 }  // namespace
 
-Operators resize_operators() { return {{"Resize", resize_operator}, {"Upsample", upsample}}; }
+Operators resize_operators() {
+  return {{"Resize", resize_operator, kOpen, {2, 3}}, {"Upsample", upsample, kOpen}};
+}
 
 }  // namespace plait::nn::onnx

@@ -128,7 +128,7 @@ Tensor region_align(Node& node, Program& program) {
 
 Operators sampling_operators() {
   return {
-      {"AffineGrid", affine_grid},
+      {"AffineGrid", affine_grid, kFixed, {1}},
       {"DeformConv", deformable_convolution},
       {"GridSample", grid_sample},
       {"RoiAlign", region_align},

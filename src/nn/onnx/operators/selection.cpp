@@ -1,4 +1,4 @@
-// Operators for which the number of results depends on the data. They are computed here, on the host.
+// Operators for which the number of results depends on the data.
 #include <algorithm>
 #include <numeric>
 
@@ -17,50 +17,60 @@ Tensor list(Node& node, const Shape& values) {
   return node.constant(Array::from({std::ssize(values)}, values));
 }
 
-/// The positions of the elements that are not zero, in row-major order.
-Shape positions_in(const Array& array) {
-  Shape positions;
-  visit_dtype(array.dtype(), [&]<class T>() {
-    const auto is_set = [data = array.data()](std::int64_t i) {
-      return convert<bool>(load<T>(data, i)) ? 1 : 0;
-    };
-    const std::int64_t size = array.size();
-    std::int64_t count = 0;
-    for (std::int64_t i = 0; i < size; ++i) count += is_set(i);
-    // Each position is written and perhaps kept, since no branch on a mask could be predicted.
-    positions.resize(count);
-    for (std::int64_t i = 0, kept = 0; kept < count; kept += is_set(i++)) positions[kept] = i;
-  });
-  return positions;
+constexpr std::string_view kDependsOnData = "the size of its result depends on the data";
+
+/// `x`, whose length along `axis` comes from the node's inputs. If they are constants it becomes a number.
+Results settled(Node& node, const Tensor& x, int axis) {
+  const Tensor length = length_of(x, axis);
+  if (const auto known = node.serves_one_run() ? graph::work_out(length) : graph::work_out_if_light(length))
+    return graph::with_extent(x, axis, to_vector<std::int64_t>(*known).front());
+  if (node.may_make_lengths()) return x;
+  return node.leave_to_host(kDependsOnData);
 }
 
-Tensor non_zero(Node& node, Program& /*program*/) {
-  const Array x = node.data(0);
-  Shape rests = positions_in(x);
-  const std::int64_t count = std::ssize(rests);
-  graph::Budget::spend(static_cast<double>(count * x.shape().size() * sizeof(std::int64_t)));
-  const Array coordinates = Array::uninitialized(DType::int64, {std::ssize(x.shape()), count});
-  const std::span values = coordinates.mutable_values<std::int64_t>();
-  for (auto axis = std::ssize(x.shape()) - 1; axis >= 0; --axis) {
-    // The positions ascend, so only the first of each line needs a division.
-    const std::int64_t extent = x.shape()[axis];
-    for (std::int64_t i = 0, line = 0; i < count; ++i) {
-      if (rests[i] >= (line + 1) * extent) line = rests[i] / extent;
-      values[axis * count + i] = rests[i] - line * extent;
-      rests[i] = line;
+/// Whether the result could neither have a length nor be worked out now.
+bool is_for_host(Node& node) {
+  for (std::size_t i = 0; i < node.input_count() && !node.may_make_lengths(); ++i) {
+    if (node.has_input(i) && !graph::is_known(node.input(i))) return true;
+  }
+  return false;
+}
+
+Results non_zero(Node& node, Program& program) {
+  if (is_for_host(node)) return node.leave_to_host(kDependsOnData);
+  const Tensor x = node.input(0);
+  Results listed = settled(node, node.scope().nonzero(program, x), 0);
+  if (listed.obstacle) return listed;
+  const Tensor positions = listed.values[0].tensor.reshape({1, listed.values[0].tensor.size()});
+  if (x.rank() == 0 || x.size() == 0)
+    return expand(filled(node.graph(), DType::int64, {}, 0), {x.rank(), extent_of(positions, 1)});
+
+  std::vector<Tensor> coordinates(x.rank());
+  Tensor rest = positions;
+  std::int64_t outer = x.size();
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    outer /= x.dim(axis);
+    if (x.dim(axis) == 1) {
+      coordinates[axis] = expand(filled(node.graph(), DType::int64, {}, 0), extents_of(positions));
+    } else {
+      coordinates[axis] = outer == 1 ? rest : rem(program, rest, x.dim(axis));
+      if (outer > 1) rest = div(program, rest, x.dim(axis));
     }
   }
-  return node.constant(coordinates);
+  return concat(coordinates, 0);
 }
 
-Tensor compress(Node& node, Program& program) {
+Results compress(Node& node, Program& program) {
   expect_rank("the condition", node.input(1), 1);
+  if (!node.may_make_lengths() && !graph::is_known(node.input(1))) return node.leave_to_host(kDependsOnData);
   const auto axis = node.find<std::int64_t>("axis");
   const Tensor x = axis ? node.input(0) : node.input(0).flatten();
   const int along = normalize_axis(axis.value_or(0), x.rank());
-  Shape kept = positions_in(node.data(1));
-  std::erase_if(kept, [&](std::int64_t position) { return position >= x.dim(along); });
-  return gather(program, x, list(node, kept), along);
+  const Tensor flags =
+      graph::slice(program, node.input(1), 0, 0, least(extent_of(node.input(1), 0), extent_of(x, along)));
+  Results kept = settled(node, node.scope().nonzero(program, flags), 0);
+  if (kept.obstacle) return kept;
+  return gather(program, graph::masked(x, along), kept.values[0].tensor, along);
 }
 
 /// The rows of `matrix` in groups of equal ones, with the groups and the members of each in ascending order.
@@ -89,9 +99,11 @@ std::vector<Shape> equal_rows(const Array& matrix) {
   return groups;
 }
 
-std::vector<Tensor> unique(Node& node, Program& program) {
+Results unique(Node& node, Program& program) {
   const auto given = node.find<std::int64_t>("axis");
-  const Tensor whole = node.constant(node.data(0));
+  const std::optional<Array> known = graph::work_out_if_light(node.input(0));
+  if (!known) return node.leave_to_host(kDependsOnData);
+  const Tensor whole = node.constant(*known);
   const Tensor x = given ? whole : whole.flatten();
   const int axis = normalize_axis(given.value_or(0), x.rank());
   graph::Budget::spend(static_cast<double>(x.dim(axis)) * 3 * sizeof(std::int64_t));  // the rows may be empty
@@ -106,46 +118,44 @@ std::vector<Tensor> unique(Node& node, Program& program) {
     firsts.push_back(group.front());
     counts.push_back(std::ssize(group));
   }
-  return {gather(program, x, list(node, firsts), axis), list(node, firsts), list(node, inverse),
-          list(node, counts)};
+  return std::vector{gather(program, x, list(node, firsts), axis), list(node, firsts), list(node, inverse),
+                     list(node, counts)};
 }
 
-Tensor non_max_suppression(Node& node, Program& /*program*/) {
-  const Shape shape = node.input(1).shape();
-  if (shape.size() != 3 || node.input(0).shape() != Shape{shape[0], shape[2], 4}) {
-    fail("it needs boxes [batch, count, 4] and scores [batch, classes, count], not {} and {}",
-         node.input(0).shape(), shape);
+Results non_max_suppression(Node& node, Program& program) {
+  if (is_for_host(node)) return node.leave_to_host(kDependsOnData);
+  Tensor boxes = node.input(0);
+  Tensor scores = node.input(1);
+  if (boxes.rank() != 3 || scores.rank() != 3 || !graph::unify(boxes, 1, scores, 2)) {
+    fail("it needs boxes [batch, count, 4] and scores [batch, classes, count], not {} and {}", boxes.shape(),
+         scores.shape());
   }
-  const Array boxes = node.data(0);
-  const Array scores = node.data(1);
-  if (boxes.dtype() != DType::float32 || scores.dtype() != DType::float32)
-    fail("boxes and scores must be float32");
   const auto has = [&](std::size_t index) { return node.has_input(index) && node.input(index).size() > 0; };
-  const ops::Suppression rule{
-      has(2) ? node.whole_number(2) : 0, has(3) ? static_cast<float>(node.number(3)) : 0,
-      has(4) ? std::nextafter(static_cast<float>(node.number(4)), HUGE_VALF) : -HUGE_VALF,
-      node.flag("center_point_box")};
-
-  const std::int64_t count = shape[2];
-  Shape rows;
-  for (std::int64_t line = 0; count > 0 && line < shape[0] * shape[1]; ++line) {
-    const std::int64_t image = line / shape[1];
-    for (const std::int64_t box : rule.keep(boxes.values<float>().subspan(4 * image * count, 4 * count),
-                                            scores.values<float>().subspan(line * count, count))) {
-      rows.insert(rows.end(), {image, line % shape[1], box});
-    }
-  }
-  return list(node, rows).reshape({std::ssize(rows) / 3, 3});
+  const auto read = [&](std::size_t index, DType dtype) {
+    if (has(index) && node.input(index).size() != 1)
+      fail("its input {} must be a scalar, but its shape is {}", index, node.input(index).shape());
+    return has(index) ? as_type(program, node.input(index), dtype).reshape({})
+                      : filled(node.graph(), dtype, {}, 0);
+  };
+  const double most = has(2) ? node.number_if_known(2).value_or(HUGE_VAL) : 0;
+  const ops::Suppression::Form form{
+      convert<std::int64_t>(std::clamp(most, 0.0, static_cast<double>(scores.dim(2)))),
+      node.flag("center_point_box"), has(4)};
+  const std::vector<Tensor> results = graph::apply_all(
+      program, std::make_shared<ops::Suppression>(form),
+      {boxes, scores, read(2, DType::int64), read(3, DType::float32), read(4, DType::float32)});
+  return settled(node, graph::with_extent(results[0], 0, graph::add_length(results[1], results[0].dim(0))),
+                 0);
 }
 
 }  // namespace
 
 Operators selection_operators() {
   return {
-      {"Compress", compress, true},
-      {"NonMaxSuppression", non_max_suppression, true},
-      {"NonZero", non_zero, true},
-      {"Unique", unique, true},
+      {"Compress", compress, kOpen, {}, true},
+      {"NonMaxSuppression", non_max_suppression, kOpen, {}, true},
+      {"NonZero", non_zero, kOpen, {}, true},
+      {"Unique", unique, kFixed, {}, true},
   };
 }
 

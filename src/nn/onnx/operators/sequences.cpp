@@ -74,7 +74,7 @@ void check_parts(Node& node, std::int64_t count) {
   }
 }
 
-GraphValue split_to_sequence(Node& node, Program& /*program*/) {
+Results split_to_sequence(Node& node, Program& /*program*/) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const std::int64_t extent = x.dim(axis);
@@ -82,7 +82,9 @@ GraphValue split_to_sequence(Node& node, Program& /*program*/) {
   Shape sizes = {1};
   if (node.has_input(1)) {
     check_parts(node, node.input(1).size());
-    sizes = to_vector<std::int64_t>(node.data(1));
+    const std::optional<Array> known = graph::work_out_if_light(node.input(1));
+    if (!known) return node.leave_to_host("the size of its result depends on the data");
+    sizes = to_vector<std::int64_t>(*known);
   }
   if (!node.has_input(1) || node.input(1).rank() == 0) {
     const std::int64_t size = sizes[0];
@@ -113,7 +115,7 @@ class Copies {
 };
 
 /// The items may differ in shape, so each has a body of its own.
-std::vector<GraphValue> map_items(Node& node, Program& program) {
+Results map_items(Node& node, Program& program) {
   const ScheduledGraph& body = node.subgraph("body");
   const std::size_t count = node.sequence(0).size();
   std::vector<std::vector<Tensor>> columns(body.outputs.size());
@@ -128,7 +130,8 @@ std::vector<GraphValue> map_items(Node& node, Program& program) {
     for (std::size_t i = 0; i < node.input_count(); ++i)
       // NOLINTNEXTLINE(performance-inefficient-vector-operation): a node has few inputs
       arguments.push_back({node.value(i).sequence ? node.sequence(i)[item] : node.input(i)});
-    const std::vector<GraphValue> results = node.lower(body, program, arguments);
+    const auto [results, obstacle] = node.lower(body, program, arguments);
+    if (obstacle) return *obstacle;
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (results[i].sequence) fail("its body's output {} is a sequence, but must be a tensor", i);
       columns[i].push_back(results[i].tensor);
@@ -159,11 +162,11 @@ Operators sequence_operators() {
       {"Optional", content},
       {"OptionalGetElement", content},
       {"OptionalHasElement", has_element},
-      {"SequenceAt", at},
+      {"SequenceAt", at, kFixed, {1}},
       {"SequenceConstruct", construct},
       {"SequenceEmpty", empty},
-      {"SequenceErase", erase},
-      {"SequenceInsert", insert},
+      {"SequenceErase", erase, kFixed, {1}},
+      {"SequenceInsert", insert, kFixed, {2}},
       {"SequenceLength", length},
       {"SequenceMap", map_items},
       {"SplitToSequence", split_to_sequence},

@@ -55,9 +55,12 @@ Tensor short_time_fourier(Node& node, Program& program) {
   expect_rank("the signal", signal, 3);
   const std::int64_t step = node.whole_number(1);
   const std::optional<Tensor> window = node.optional_input(2);
-  std::int64_t length = window ? window->size() : signal.dim(1);
-  if (node.has_input(3)) length = node.whole_number(3);
-  if (step < 1 || length < 1 || length > signal.dim(1))
+  if (window) expect_fixed(*window, "the window must be whole");
+  expect_fixed(extent_of(signal, 2), "the parts must be whole");
+  const std::int64_t length =
+      node.has_input(3) ? node.whole_number(3)
+                        : expect_fixed(window ? window->size() : extent_of(signal, 1), "it is one frame");
+  if (step < 1 || length < 1 || is_at_most(length, extent_of(signal, 1)) == false)
     fail("frames of {} in steps of {} do not suit the signal {}", length, step, signal.shape());
   Tensor frames = graph::sliding_windows(signal, 1, length, step);
   if (window) frames = mul(program, frames, along(frames, 2, *window));
@@ -117,12 +120,12 @@ Tensor mel_weights(Node& node, Program& /*program*/) {
 
 Operators signal_operators() {
   return {
-      {"BlackmanWindow", cosine_window(0.42, 0.5, 0.08)},
-      {"DFT", fourier},
-      {"HammingWindow", hamming_window},
-      {"HannWindow", cosine_window(0.5, 0.5)},
-      {"MelWeightMatrix", mel_weights},
-      {"STFT", short_time_fourier},
+      {"BlackmanWindow", cosine_window(0.42, 0.5, 0.08), kFixed, {0}},
+      {"DFT", fourier, kFixed, {1, 2}},
+      {"HammingWindow", hamming_window, kFixed, {0}},
+      {"HannWindow", cosine_window(0.5, 0.5), kFixed, {0}},
+      {"MelWeightMatrix", mel_weights, kFixed, {0, 1, 2, 3, 4}},
+      {"STFT", short_time_fourier, kOpen, {1, 3}},
   };
 }
 

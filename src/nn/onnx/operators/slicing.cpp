@@ -34,34 +34,39 @@ std::vector<Tensor> split(Node& node, Program& /*program*/) {
   return cut(x, axis, sizes);
 }
 
-Tensor slice_axis(const Tensor& x, int axis, std::int64_t start, std::int64_t end, std::int64_t step) {
+Tensor slice_axis(Program& program, const Tensor& x, int axis, const Extent& start, const Extent& end,
+                  std::int64_t step) {
   if (step == 0) fail("a step cannot be 0");
-  const std::int64_t extent = x.dim(axis);
+  const Extent extent = extent_of(x, axis);
   if (extent == 0) return x;
-  const auto place = [&](std::int64_t position, std::int64_t low, std::int64_t high) {
-    return std::clamp(position < 0 ? position + extent : position, low, high);
+  const auto place = [&](const Extent& given, const Extent& low, const Extent& high) {
+    // Exporters write the ends of int64, whose sums would overflow.
+    const Extent position = given.is_fixed()
+                                ? std::clamp(given.constant(), -2 * limits::kElements, 2 * limits::kElements)
+                                : given;
+    return least(greatest(graph::expect_at_most(0, position) ? position : position + extent, low), high);
   };
-  if (step > 0) {
-    start = place(start, 0, extent);
-    return x.slice(axis, start, place(end, start, extent), step);
-  }
-  const std::int64_t last = extent - 1;
-  start = place(start, 0, last);
-  return x.flip(axis).slice(axis, last - start, last - place(end, -1, start), -std::max(step, -extent));
+  const std::int64_t stride = std::abs(std::clamp(step, -limits::kElements, limits::kElements));
+  const Extent first = place(start, 0, step > 0 ? extent : extent - 1);
+  const Extent span = step > 0 ? place(end, 0, extent) - first : first - place(end, -1, extent - 1);
+  return graph::slice(program, x, axis, first, greatest(floor_quotient(span + stride - 1, stride), 0),
+                      step > 0 ? stride : -stride);
 }
 
-Tensor slice(Node& node, Program& /*program*/) {
+Tensor slice(Node& node, Program& program) {
   Tensor x = node.input(0);
-  const Shape starts = node.get_list("starts", 10, 1);
-  const Shape ends = node.get_list("ends", 10, 2);
+  const Extents starts = node.get_extents("starts", 10, 1);
+  const Extents ends = node.get_extents("ends", 10, 2);
   const Axes leading = axis_range(0, static_cast<int>(starts.size()));
   const Axes axes =
       to_axes(node.find_list("axes", 10, 3).value_or(Shape(leading.begin(), leading.end())), x.rank());
   const Shape steps = node.find_list("steps", 10, 4).value_or(Shape(starts.size(), 1));
   if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
-    fail("starts {}, ends {}, axes {} and steps {} must have one length", starts, ends, axes, steps);
+    fail("starts {}, ends {}, axes {} and steps {} must have one length", to_string(starts), to_string(ends),
+         axes, steps);
   }
-  for (std::size_t i = 0; i < axes.size(); ++i) x = slice_axis(x, axes[i], starts[i], ends[i], steps[i]);
+  for (std::size_t i = 0; i < axes.size(); ++i)
+    x = slice_axis(program, x, axes[i], starts[i], ends[i], steps[i]);
   return x;
 }
 
@@ -73,6 +78,9 @@ Tensor take(Node& node, Program& program) {
   const auto known = is_integer(indices.dtype()) ? node.number_if_known(1) : std::nullopt;
   if (!known) return gather(program, x, indices, axis);
   const auto index = convert<std::int64_t>(*known);
+  if (const Extent length = extent_of(x, axis);
+      !length.is_fixed() && (index < 0 || is_at_most(length, index) != false))
+    return gather(program, x, indices, axis);
   const std::int64_t position = index < 0 ? index + x.dim(axis) : index;
   if (position < 0 || position >= x.dim(axis)) {
     fail("index {} is out of range for axis {} of {}", index, axis, x.shape());
@@ -80,23 +88,35 @@ Tensor take(Node& node, Program& program) {
   return x.slice(axis, position, position + 1).reshape(splice(x.shape(), axis, axis + 1, indices.shape()));
 }
 
+struct Margins {
+  Tensor inner;
+  Extents before;
+  Extents after;
+};
+
 /// The input, cropped where the pads are negative, and what is left to add round each axis.
-GraphValue::Padding read_margins(Node& node) {
+Margins read_margins(Node& node, Program& program) {
   Tensor x = node.input(0);
-  const Shape pads = node.get_list("pads", 11, 1);
+  const Extents pads = node.get_extents("pads", 11, 1);
   const Axes axes = node.has_input(3) ? to_axes(node.integers(3), x.rank()) : axis_range(0, x.rank());
-  const auto is_sane = [](std::int64_t pad) { return pad >= -limits::kElements && pad <= limits::kElements; };
+  const auto is_sane = [](const Extent& pad) {
+    return std::max(-pad.range().low, pad.range().high) <= limits::kElements;
+  };
   if (pads.size() != 2 * axes.size() || !std::ranges::all_of(pads, is_sane)) {
     fail("pads must be {} numbers, each at most {} in size, not {}", 2 * axes.size(), limits::kElements,
-         pads);
+         to_string(pads));
   }
-  Shape before(x.rank());
-  Shape after(x.rank());
+  Extents before(x.rank());
+  Extents after(x.rank());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const int axis = axes[i];
-    before[axis] = std::max<std::int64_t>(pads[i], 0);
-    after[axis] = std::max<std::int64_t>(pads[axes.size() + i], 0);
-    x = x.slice(axis, before[axis] - pads[i], x.dim(axis) - (after[axis] - pads[axes.size() + i]));
+    before[axis] = greatest(pads[i], 0);
+    after[axis] = greatest(pads[axes.size() + i], 0);
+    const Extent first = before[axis] - pads[i];
+    const Extent count = extent_of(x, axis) - first - (after[axis] - pads[axes.size() + i]);
+    if (!graph::expect_at_most(0, count))
+      fail("the pads {} crop more than all of axis {} of {}", to_string(pads), axis, x.shape());
+    x = graph::slice(program, x, axis, first, count);
   }
   return {x, before, after};
 }
@@ -110,16 +130,23 @@ std::pair<Tensor, bool> read_fill(Node& node) {
 
 GraphValue padding(Node& node, Program& program) {
   const auto mode = node.choice<PadMode>("mode", {"constant", "edge", "reflect", "wrap"});
-  const GraphValue::Padding margins = read_margins(node);
+  const auto [inner, before, after] = read_margins(node, program);
   const auto [fill, is_zero] = read_fill(node);
 
-  const auto is_padded = [&](int axis) { return margins.before[axis] + margins.after[axis] > 0; };
-  const Axes axes = axis_range(0, margins.inner.rank());
-  const auto first_padded = std::ranges::find_if(axes, is_padded);
-  if (first_padded == axes.end()) return {margins.inner, margins};
-  const bool suits_convolution = mode == PadMode::constant && is_zero && *first_padded >= 2;
-  return {pad(program, margins.inner, margins.before, margins.after, mode, fill),
-          suits_convolution ? std::optional(margins) : std::nullopt};
+  GraphValue::Padding zeros{inner, {}, {}};
+  bool suits_convolution = mode == PadMode::constant && is_zero;
+  bool is_padded = false;
+  for (int axis = 0; axis < inner.rank(); ++axis) {
+    const bool has_margin = before[axis] != 0 || after[axis] != 0;
+    is_padded = is_padded || has_margin;
+    suits_convolution =
+        suits_convolution && before[axis].is_fixed() && after[axis].is_fixed() && (axis >= 2 || !has_margin);
+    zeros.before.push_back(before[axis].constant());
+    zeros.after.push_back(after[axis].constant());
+  }
+  if (!is_padded) return {inner, zeros};
+  return {graph::pad(program, inner, before, after, mode, fill),
+          suits_convolution ? std::optional(zeros) : std::nullopt};
 }
 
 Tensor center_crop_pad(Node& node, Program& /*program*/) {
@@ -141,12 +168,12 @@ Tensor center_crop_pad(Node& node, Program& /*program*/) {
 
 Operators slicing_operators() {
   return {
-      {"CenterCropPad", center_crop_pad},
-      {"Concat", concatenate},
-      {"Gather", take},
-      {"Pad", padding},
-      {"Slice", slice},
-      {"Split", split},
+      {"CenterCropPad", center_crop_pad, kFixed, {1}},
+      {"Concat", concatenate, kOpen},
+      {"Gather", take, kOpen},
+      {"Pad", padding, kOpen, {1, 3}},
+      {"Slice", slice, kOpen, {1, 2, 3, 4}},
+      {"Split", split, kOpen, {1}},
   };
 }
 
