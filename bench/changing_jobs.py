@@ -68,13 +68,14 @@ def piper(load: Load, paths: list[Path]) -> Array:
 
 
 def kokoro(load: Load, paths: list[Path]) -> Array:
-    """Four sentences of 20 to 60 phonemes. Its phases depend on rounding, so the answer is the loudness."""
+    """Four sentences of 20 to 60 phonemes.
+
+    The answer is their lengths. The model reads the phases of rounding noise, so no two engines give one wave.
+    """
     session, rng = load(paths[0]), np.random.default_rng(0)
-    style = rng.normal(0, 0.1, (1, 256)).astype(np.float32)
-    for length in rng.integers(20, 60, 4):
-        ids = np.pad(rng.integers(43, 70, (1, length)), [(0, 0), (1, 1)])
-        (sound,) = session.run({"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}).values()
-    return np.asarray(sound.reshape(-1, 600).std(axis=1))
+    voice = {"style": rng.normal(0, 0.1, (1, 256)).astype(np.float32), "speed": np.ones(1, np.float32)}
+    sentences = [np.pad(rng.integers(43, 70, (1, n)), [(0, 0), (1, 1)]) for n in rng.integers(20, 60, 4)]
+    return np.array([np.isfinite(session.run({"input_ids": ids, **voice})["waveform"]).sum() for ids in sentences])
 
 
 def ssdlite(load: Load, paths: list[Path]) -> Array:

@@ -21,7 +21,7 @@ JOBS = {
         1e-3,
     ),
     "piper": ([(speech.REPOSITORY, speech.VOICE)], 1e-3),
-    "kokoro": ([("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")], 0.1),
+    "kokoro": ([("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")], 0),
     "ssdlite": ([], 1e-3),
     "minilm": ([("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")], 1e-4),
 }
