@@ -57,6 +57,11 @@ def whisper(load: Load, paths: list[Path]) -> Array:
     return logits
 
 
+def first_token(load: Load, paths: list[Path]) -> Array:
+    """After a prompt of 16."""
+    return Decoder(load(paths[0])).read(np.random.default_rng(0).integers(10, 9000, 16).tolist())
+
+
 def piper(load: Load, paths: list[Path]) -> Array:
     """Ten sentences of 20 to 100 phonemes, with the noise turned off."""
     session, rng = load(paths[0]), np.random.default_rng(0)
@@ -75,7 +80,9 @@ def kokoro(load: Load, paths: list[Path]) -> Array:
     session, rng = load(paths[0]), np.random.default_rng(0)
     voice = {"style": rng.normal(0, 0.1, (1, 256)).astype(np.float32), "speed": np.ones(1, np.float32)}
     sentences = [np.pad(rng.integers(43, 70, (1, n)), [(0, 0), (1, 1)]) for n in rng.integers(20, 60, 4)]
-    return np.array([np.isfinite(session.run({"input_ids": ids, **voice})["waveform"]).sum() for ids in sentences])
+    return np.array(
+        [np.isfinite(session.run({"input_ids": ids, **voice})["waveform"]).sum() for ids in sentences]
+    )
 
 
 def ssdlite(load: Load, paths: list[Path]) -> Array:

@@ -9,6 +9,8 @@ It needs PyTorch, so run it in an environment of its own:
 import argparse
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from bench.export_transformers import FOLDER
@@ -21,8 +23,8 @@ def with_optimum(folder: Path) -> None:
     subprocess.run([sys.executable, "-m", *command, folder], check=True)
 
 
-def with_genai(folder: Path) -> None:
-    command = ["onnxruntime_genai.models.builder", "-m", SMOLLM2, "-p", "fp32", "-e", "cpu"]
+def with_genai(folder: Path, precision: str = "fp32") -> None:
+    command = ["onnxruntime_genai.models.builder", "-m", SMOLLM2, "-p", precision, "-e", "cpu"]
     subprocess.run([sys.executable, "-m", *command, "-c", folder / "cache", "-o", folder], check=True)
 
 
@@ -49,7 +51,12 @@ def ssdlite(folder: Path) -> None:
     torch.onnx.export(model.eval(), example, folder / "model.onnx", opset_version=17, dynamo=False, **names)
 
 
-EXPORTS = {"smollm2-optimum": with_optimum, "smollm2-genai": with_genai, "ssdlite": ssdlite}
+EXPORTS: dict[str, Callable[[Path], None]] = {
+    "smollm2-optimum": with_optimum,
+    "smollm2-genai": with_genai,
+    "smollm2-4bit": partial(with_genai, precision="int4"),
+    "ssdlite": ssdlite,
+}
 
 
 def exported_path(name: str) -> Path:

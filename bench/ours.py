@@ -24,8 +24,8 @@ def network(path: Path, image: Array, threads: int) -> Work:
     return lambda: model.run(inputs)[output]
 
 
-def model(path: Path, threads: int) -> Model:
-    loaded = plait.load(path, threads=threads)
+def model(path: Path, threads: int, math: Literal["fast", "reduced"] = "fast") -> Model:
+    loaded = plait.load(path, threads=threads, math=math)
     output = loaded.outputs[0].name
     return lambda inputs: loaded.run(inputs)[output]
 

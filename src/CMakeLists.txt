@@ -8,9 +8,9 @@ set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json 
 set(writers backends/gpu backends/model cache codelets report
   "bp/(inference|propagation|result|solver|tree)" "cluster/(communicator|deal|propagation|solver)"
   "formats/(caffe|json|labels|npy|npy_folder|onnx)"
-  "graph/(exchanges|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
+  "graph/(exchanges|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)" passes/fusion/fuse_encodings
   "nn/(caffe|indexing|layers|loop|model|neighbours|onnx|open|runner|signature|stateful)"
-  "ops/(attention|fft|fused|message_answers|norm|overlap_add|pad|separable|statistics|vision/regions|vision/sample)"
+  "ops/(attention|encoding|fft|fused|message_answers|norm|overlap_add|pad|separable|statistics|vision/regions|vision/sample)"
   "sparse/(algebra|field)" sparse/preconditioners/inverse
   "sparse/solvers/(append|candidates|criterion|iterative|krylov|rounds|scales|search|settings|solver|strategy)")
 plait_optimise_for_size(sources "${writers}" ${dependencies})

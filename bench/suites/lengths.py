@@ -2,13 +2,15 @@
 
 import statistics
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from bench import changing_jobs, export_jobs, ours, peers, speech
 from bench.changing_jobs import Decoder
-from bench.harness import Table, in_fresh_process, wait_until_idle
+from bench.cold_start import ColdStart
+from bench.harness import Array, Table, in_fresh_process, wait_until_idle
 from bench.transformer_models import MissingError, download
 
 GENERATION = {
@@ -26,6 +28,7 @@ JOBS = {
     "minilm": ([("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")], 1e-4),
 }
 ROWS = [*GENERATION, *(f"cold-{name}" for name in JOBS)]
+WAYS = ["run", "stateful"]
 BURSTS, BURST_TOKENS = 8, 12
 COLD_STARTS = 3
 
@@ -36,47 +39,66 @@ def exported(name: str) -> Path:
     return export_jobs.exported_path(name)
 
 
-def generate(table: Table, row: str, threads: int) -> None:
-    """The mean time of a token, in the median burst. Each engine follows its own likeliest tokens."""
-    name, past = GENERATION[row]
-    path = exported(name)
+def token_costs(
+    path: Path, prompt: list[int], threads: int, text: Sequence[int] = ()
+) -> tuple[list[float], list[list[Array]]]:
+    """For Plait's two ways, and then each peer: the mean ms of a token in the median burst, and all the scores.
+
+    Each follows `text`, or else its own likeliest tokens.
+    """
     sessions = [ours.session(path, threads), ours.session(path, threads, keeps_caches=True)]
     decoders = [
         Decoder(each)
         for each in [*sessions, *(peer.session(path, threads) for peer in peers.able_to("session"))]
     ]
-    prompt = np.random.default_rng(0).integers(10, 9000, past).tolist()
-    texts = [[int(decoder.read(prompt).argmax())] for decoder in decoders]
+    scores = [[decoder.read(prompt)] for decoder in decoders]
     bursts: list[list[float]] = [[] for _ in decoders]
     for _ in range(BURSTS):
-        for decoder, text, times in zip(decoders, texts, bursts, strict=True):
+        for decoder, own, times in zip(decoders, scores, bursts, strict=True):
             wait_until_idle()
             start = time.perf_counter()
             for _ in range(BURST_TOKENS):
-                text.append(int(decoder.read(text[-1:]).argmax()))
+                own.append(decoder.read([text[len(own) - 1] if text else int(own[-1].argmax())]))
             times.append(1e3 * (time.perf_counter() - start) / BURST_TOKENS)
-    costs = [statistics.median(times) for times in bursts]
-    for i, way in enumerate(["run", "stateful"]):
-        table.add(f"{row}, {way}", [costs[i], *costs[2:]], [np.array(t) for t in [texts[i], *texts[2:]]], 0)
+    return [statistics.median(times) for times in bursts], scores
+
+
+def generate(table: Table, row: str, threads: int) -> None:
+    name, past = GENERATION[row]
+    costs, scores = token_costs(
+        exported(name), np.random.default_rng(0).integers(10, 9000, past).tolist(), threads
+    )
+    texts = [np.argmax(each, axis=1) for each in scores]
+    for i, way in enumerate(WAYS):
+        table.add(f"{row}, {way}", [costs[i], *costs[2:]], [texts[i], *texts[2:]], 0)
+
+
+def cold_starts(job: Callable[..., Array], paths: list[Path], threads: int) -> list[ColdStart]:
+    """The quickest of a few, for Plait and then each peer."""
+    engines = [ours, *peers.able_to("session")]
+    rounds = [
+        [in_fresh_process(changing_jobs, engine, paths, job, threads) for engine in engines]
+        for _ in range(COLD_STARTS)
+    ]
+    return [min(results, key=lambda result: result.seconds) for results in zip(*rounds, strict=True)]
+
+
+def describe_peaks(results: list[ColdStart]) -> str:
+    return " and ".join(f"{result.peak_bytes >> 20}" for result in results) + " MiB"
 
 
 def start_cold(table: Table, row: str, threads: int) -> None:
     name = row.removeprefix("cold-")
     files, tolerance = JOBS[name]
-    paths = [download(*file) for file in files] or [exported(name)]
-    job, engines = getattr(changing_jobs, name), [ours, *peers.able_to("session")]
-    rounds = [
-        [in_fresh_process(changing_jobs, engine, paths, job, threads) for engine in engines]
-        for _ in range(COLD_STARTS)
-    ]
-    best = [min(results, key=lambda result: result.seconds) for results in zip(*rounds, strict=True)]
-    peaks = " and ".join(f"{result.peak_bytes >> 20}" for result in best)
+    best = cold_starts(
+        getattr(changing_jobs, name), [download(*file) for file in files] or [exported(name)], threads
+    )
     table.add(
         row,
-        [1e3 * result.seconds for result in best],
-        [result.answer for result in best],
+        [1e3 * each.seconds for each in best],
+        [each.answer for each in best],
         tolerance,
-        f"{peaks} MiB",
+        describe_peaks(best),
     )
 
 

@@ -10,8 +10,9 @@
 namespace plait {
 
 enum class Math : std::uint8_t {
-  strict,  ///< Classical algorithms only.
-  fast,    ///< Also Winograd, Strassen and flushed denormals; docs/networks.md gives the error bounds.
+  strict,   ///< Classical algorithms only.
+  fast,     ///< Also Winograd, Strassen and flushed denormals; docs/networks.md gives the error bounds.
+  reduced,  ///< Also 16-bit products with float32 weights, which are accurate to about 1e-4.
 };
 
 /// The state of a program after one compiler pass. It is a diagnostic, so its names and text may change.

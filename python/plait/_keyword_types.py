@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from numpy.typing import DTypeLike
 
-Math = Literal["strict", "fast"]
+Math = Literal["strict", "fast", "reduced"]
 SparseMethod = Literal["auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"]
 SparsePrecond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg", "schur"]
 BpTask = Literal["mar", "map", "pr"]

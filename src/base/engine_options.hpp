@@ -8,7 +8,8 @@
 namespace plait {
 
 constexpr auto enum_names(Math /*tag*/) {
-  return std::to_array<EnumName<Math>>({{Math::strict, "strict"}, {Math::fast, "fast"}});
+  return std::to_array<EnumName<Math>>(
+      {{Math::strict, "strict"}, {Math::fast, "fast"}, {Math::reduced, "reduced"}});
 }
 
 constexpr auto option_table(const Options& /*tag*/) {

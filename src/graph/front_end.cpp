@@ -8,6 +8,8 @@
 #include "graph/lengths/lengths.hpp"
 #include "graph/statements.hpp"
 #include "ops/check.hpp"
+#include "ops/indexing.hpp"
+#include "ops/lengths.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::graph {
@@ -81,6 +83,10 @@ Tensor fail_unless_read(Program& program, const Tensor& status,
       .reshape(status.shape());
 }
 
+void fail_if(Program& program, const Tensor& is_wrong, std::string message) {
+  fail_unless_read(program, cast(program, is_wrong, DType::int32), {{1, std::move(message)}});
+}
+
 Tensor external_variable(Graph& graph, const std::string& name, DType dtype, const Shape& shape) {
   Tensor variable = graph.input(name, dtype, shape);
   Source& source = *Access::view(variable).source;
@@ -88,6 +94,28 @@ Tensor external_variable(Graph& graph, const std::string& name, DType dtype, con
   source.is_external = true;
   graph.map_linearly(variable);
   return variable;
+}
+
+bool extends(const Tensor& value, const Tensor& variable) {
+  for (const View* view = &Access::view(value);; view = view->source->operands.data()) {
+    const Source& source = *view->source;
+    if (view->layout != ir::Layout::row_major(view->layout.shape) ||
+        view->layout.size() != element_count(source.type.shape))
+      return false;
+    if (const auto* append = dynamic_cast<const ops::Append*>(source.op.get())) {
+      const auto is_view_of = [](const View& operand, const Tensor& x) {
+        return operand.source == Access::view(x).source && operand.layout == Access::view(x).layout;
+      };
+      const Extent length = extent_of(variable, append->axis());
+      return !length.is_fixed() && is_view_of(source.operands[0], variable) &&
+             is_view_of(source.operands[source.operands.size() / 2], scalar_beside(variable, length));
+    }
+    // An attention operator makes room itself, and then scatters past the length of each entry of its batch.
+    const bool fills_room = dynamic_cast<const ops::Scatter*>(source.op.get()) != nullptr &&
+                            source.name == source.operands[0].source->name;
+    const auto* mask = dynamic_cast<const ops::Mask*>(source.op.get());
+    if (!fills_room && (mask == nullptr || mask->fill())) return false;
+  }
 }
 
 void carry(const Tensor& value, const Tensor& variable) {

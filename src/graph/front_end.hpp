@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,6 +26,10 @@ std::vector<Tensor> apply_all(Program& program, const std::shared_ptr<const ir::
 Tensor map(Program& program, ops::Function function, std::vector<Tensor> operands);
 Tensor map(Program& program, ops::Function function, const Operand& a, const Operand& b);
 
+/// Follows NumPy's rules for `matmul`, and calls `multiply` with two batches of matrices of one shape.
+Tensor batched_product(const Tensor& a, const Tensor& b,
+                       const std::function<Tensor(const Tensor&, const Tensor&)>& multiply);
+
 /// Adds a constant to the Graph that `other` belongs to.
 Tensor constant_beside(const Tensor& other, const Array& value);
 
@@ -45,9 +50,15 @@ Tensor computed(Program& program, const Tensor& x);
 /// element is a key of `failures`, with that key's message.
 Tensor fail_unless_read(Program& program, const Tensor& status, std::map<std::int32_t, std::string> failures);
 
+/// Has a run throw InputError with `message` at this point, if the bool `is_wrong` is true.
+void fail_if(Program& program, const Tensor& is_wrong, std::string message);
+
 /// A variable that the caller holds, and binds as an input.
 Tensor external_variable(Graph& graph, const std::string& name, DType dtype, const Shape& shape);
-/// Has the front of an external `variable` take `value` when a program has run, and not if it fails.
+/// Whether `value` is `variable` with more after its length, so that a run which fails while writing it there
+/// does no harm.
+bool extends(const Tensor& value, const Tensor& variable);
+/// Has the front of an external `variable` take `value` by the end of a program.
 void carry(const Tensor& value, const Tensor& variable);
 
 /// While a Label exists, the work that is added gets its name in profiles and messages.

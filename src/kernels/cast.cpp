@@ -39,7 +39,11 @@ HWY_INLINE auto convert_vector(D from, hn::Vec<D> value) {
   const hn::Rebind<Into, D> into;
   if constexpr (std::is_integral_v<Into>) {
     value = hn::IfThenZeroElse(hn::IsNaN(value), value);
-    if constexpr (sizeof(Into) < 4) {
+    if constexpr (sizeof(Into) == 1 && std::is_same_v<From, float>) {
+      const auto within = at_most(splat<float>(std::numeric_limits<Into>::max()),
+                                  at_least(splat<float>(std::numeric_limits<Into>::min()), value));
+      return hn::BitCast(into, lowest_bytes(nearest_integers(hn::Trunc(within))));
+    } else if constexpr (sizeof(Into) < 4) {
       return hn::DemoteTo(into, convert_vector<std::int32_t>(
                                     from, hn::Clamp(value, hn::Set(from, std::numeric_limits<Into>::min()),
                                                     hn::Set(from, std::numeric_limits<Into>::max()))));

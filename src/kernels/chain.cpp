@@ -75,6 +75,7 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place* places, std
       case Move::Kind::negate: change([](V a) PLAIT_INLINE { return hn::Neg(a); }); break;
       case Move::Kind::abs: change([](V a) PLAIT_INLINE { return hn::Abs(a); }); break;
       case Move::Kind::sqrt: change([](V a) PLAIT_INLINE { return hn::Sqrt(a); }); break;
+      case Move::Kind::round: change([](V a) PLAIT_INLINE { return hn::Round(a); }); break;
       case Move::Kind::store:
         PLAIT_UNROLL for (int i = 0; i < kCount; ++i) store(held[i], data + i * kLanes<T>, lanes);
         break;

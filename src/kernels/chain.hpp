@@ -32,6 +32,7 @@ struct Move {
     negate,
     abs,
     sqrt,
+    round,
     // These leave it as it is.
     store,
     fetch,       ///< Prefetches later elements. These come first in a Chain.

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.hpp"
+#include "kernels/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -32,14 +32,13 @@ void finish_rows(Rows<const T> from, T sign, const Finish<T>& shared_finish, Row
   }
 }
 
-/// Walks through memory that will be needed soon, a little on each step of a tile.
-struct Prefetcher {
-  const char* next;
-  std::int64_t step;
-
-  HWY_INLINE void advance() {
-    __builtin_prefetch(next, 0, 2);  // to the second-level cache
-    next += step;
+template <class T>
+struct FloatArithmetic {
+  using Lane = T;
+  using Weight = T;
+  static HWY_INLINE Vec<T> load(const T* weights) { return HWY_NAMESPACE::load(weights); }
+  static HWY_INLINE void multiply_add(Vec<T>& sum, Vec<T> a, Vec<T> b) {
+    HWY_NAMESPACE::multiply_add<T>(sum, a, b);
   }
 };
 
@@ -127,43 +126,11 @@ struct Strip {
 template <class T, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(Strip<T>& strip, std::int64_t tiles) {
   do {
-    const T* a[kRows];
-    const T* next_a = strip.a.data;
-    PLAIT_UNROLL for (int r = 0; r < kRows; ++r, next_a += strip.a.pitch) {
-      make_opaque(next_a);
-      a[r] = next_a;
-    }
-    strip.a.data = next_a;
     prefetch_column<kRows>(strip.c.at(strip.lead, strip.columns - 1), strip.c.pitch);
     if (const Rows<const T> addend = strip.finish.addend; addend.data)
       prefetch_column<kRows>(addend.at(strip.lead, strip.columns - 1), addend.pitch);
     Vec<T> sums[kRows][kVectors];
-    PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(T{0});
-    }
-
-    Rows<const T> b = strip.b;
-    const auto accumulate = [&](std::int64_t k) PLAIT_INLINE {
-      Vec<T> weights[kVectors];
-      PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] =
-          load(b.at(v / kTileVectors, v % kTileVectors * kLanes<T>));
-      PLAIT_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vec<T> value = splat(a[r][k]);
-        PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) multiply_add<T>(sums[r][v], value, weights[v]);
-      }
-      b.data += kPanelWidth<T>;
-    };
-    Prefetcher prefetcher = strip.prefetcher;
-    const std::int64_t depth = strip.depth;
-    std::int64_t k = 0;
-    for (; k < depth - 3; make_opaque(k += 4)) {
-      PLAIT_UNROLL for (int step = 0; step < 4; ++step) {
-        if (step % 2 == 0) prefetcher.advance();
-        accumulate(k + step);
-      }
-    }
-    for (; k < depth; make_opaque(++k)) accumulate(k);
-    strip.prefetcher.next = prefetcher.next;
+    sum_tile<FloatArithmetic<T>, 4>(sums, strip.a, strip.b, strip.depth, strip.prefetcher);
 
     const Rows<T> c = strip.c;
     const T* const addend = strip.finish.addend.data;
@@ -184,16 +151,6 @@ template <class T>
 constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
   return std::array{&multiply_tiles<T, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
 }(std::make_integer_sequence<int, kTileRows * kTileVectors + kWideRows>());
-
-/// Rows are split evenly among tiles, since a last tile of one or two would wait on the latency of its sums.
-struct RowSplit {
-  RowSplit(std::int64_t rows, std::int64_t most_rows)
-      : tiles((rows + most_rows - 1) / most_rows), least_rows(rows / tiles), taller_tiles(rows % tiles) {}
-
-  std::int64_t tiles;
-  std::int64_t least_rows;
-  std::int64_t taller_tiles;
-};
 
 /// Panels that a lone row takes at once: enough sums to hide their latency, and several streams from memory.
 constexpr int kRowPanels = 4;

@@ -1,5 +1,6 @@
 // Reductions. The order of each sum depends only on its length.
 #include <limits>
+#include <optional>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduce.cpp"
@@ -27,7 +28,35 @@ struct Reducer {
     if constexpr (kKind == Kind::max) return maximum(a, b);
   }
 
+  /// The least or the greatest of a long row, unless it may hold a NaN, which the processor's own instruction
+  /// would drop.
+  static HWY_INLINE std::optional<T> finite_extreme(const T* row, std::int64_t count) {
+    constexpr std::int64_t kStep = kChains * kLanes<T>;
+    Vec<T> chains[kChains];
+    Vec<T> sums[kChains];
+    PLAIT_UNROLL for (int c = 0; c < kChains; ++c) chains[c] = sums[c] =
+        load(row + count - kStep + c * kLanes<T>);
+    const auto better = [](Vec<T> a, Vec<T> b)
+                            PLAIT_INLINE { return kKind == Kind::min ? hn::Min(a, b) : hn::Max(a, b); };
+    for (std::int64_t i = 0; i + kStep < count; i += kStep) {
+      PLAIT_UNROLL for (int c = 0; c < kChains; ++c) {
+        const Vec<T> x = load(row + i + c * kLanes<T>);
+        chains[c] = better(chains[c], x);
+        sums[c] = hn::Add(sums[c], x);
+      }
+    }
+    if (!hn::AllFalse(Tag<T>(), hn::IsNaN(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])))))
+      return std::nullopt;
+    const Vec<T> best = better(better(chains[0], chains[1]), better(chains[2], chains[3]));
+    return hn::GetLane(kKind == Kind::min ? hn::MinOfLanes(Tag<T>(), best) : hn::MaxOfLanes(Tag<T>(), best));
+  }
+
   static HWY_INLINE T of_row(const T* row, std::int64_t count) {
+    if constexpr (kKind == Kind::min || kKind == Kind::max) {
+      const std::optional<T> extreme =
+          count >= kChains * kLanes<T> ? finite_extreme(row, count) : std::nullopt;
+      if (extreme) return *extreme;
+    }
     Vec<T> chains[kChains];
     PLAIT_UNROLL for (Vec<T>& chain : chains) chain = splat(kNeutral);
     std::int64_t i = 0;

@@ -162,6 +162,29 @@ HWY_INLINE V minimum(V a, V b) {
   return hn::Or(at_most(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(a)));
 }
 
+// Highway's forms of the next two take several instructions more.
+
+/// The values are within the range of int32.
+HWY_INLINE Vec<std::int32_t> nearest_integers(Vec<float> values) {
+#if HWY_TARGET == HWY_AVX3
+  return Vec<std::int32_t>{_mm512_maskz_cvtps_epi32(0xFFFF, values.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return Vec<std::int32_t>{_mm256_cvtps_epi32(values.raw)};
+#else
+  return hn::NearestInt(values);
+#endif
+}
+
+using BytesOfWords = hn::Rebind<std::uint8_t, Tag<std::int32_t>>;
+
+HWY_INLINE hn::Vec<BytesOfWords> lowest_bytes(Vec<std::int32_t> words) {
+#if HWY_TARGET == HWY_AVX3
+  return hn::Vec<BytesOfWords>{_mm512_maskz_cvtepi32_epi8(0xFFFF, words.raw)};
+#else
+  return hn::TruncateTo(BytesOfWords(), hn::BitCast(Tag<std::uint32_t>(), words));
+#endif
+}
+
 template <class T, class Lanes>
 HWY_INLINE Vec<T> apply(const Finish<T>& finish, Vec<T> sum, std::int64_t row, std::int64_t column,
                         Lanes lanes) {

@@ -236,16 +236,22 @@ void slide_any(const WindowJob<T>& job) {
 }
 
 /// Copies `length` elements for each of `count` pixels. The i-th starts at `start + i * step` in a row of the
-/// input, of which only [0, limit) is not padding.
+/// input, of which only [0, limit) is not padding. A short run that `may_overrun` is copied as a whole
+/// vector.
 template <class T>
 HWY_INLINE void copy_runs(const T* row, std::int64_t start, std::int64_t step, std::int64_t limit,
-                          std::int64_t length, Rows<T> into, std::int64_t count) {
+                          std::int64_t length, T padding, Rows<T> into, std::int64_t count,
+                          bool may_overrun) {
   for (std::int64_t i = 0; i < count; ++i, start += step) {
+    if (may_overrun && start >= 0 && start + kLanes<T> <= limit) {
+      store(load(row + start), into.at(i));
+      continue;
+    }
     if (HWY_LIKELY(start >= 0 && start + length <= limit)) {
       copy_elements(row + start, into.at(i), length);
       continue;
     }
-    fill_elements(T{0}, into.at(i), length);
+    fill_elements(padding, into.at(i), length);
     const std::int64_t begin = std::max<std::int64_t>(start, 0);
     const std::int64_t end = std::min(start + length, limit);
     if (begin < end) copy_elements(row + begin, into.at(i, begin - start), end - begin);
@@ -253,8 +259,8 @@ HWY_INLINE void copy_runs(const T* row, std::int64_t start, std::int64_t step, s
 }
 
 template <class T>
-void gather_patches(const Geometry& geometry, const T* input, std::int64_t first_row, std::int64_t rows,
-                    std::int64_t first_column, std::int64_t columns, Rows<T> into) {
+void gather_patches(const Geometry& geometry, const T* input, T padding, std::int64_t first_row,
+                    std::int64_t rows, std::int64_t first_column, std::int64_t columns, Rows<T> into) {
   const auto& [slides, map, output] = geometry;
   const std::int64_t pitch = map.strides[2];
   // Where pixels touch, a whole row of the window is one run. That is what makes three channels quick.
@@ -274,7 +280,8 @@ void gather_patches(const Geometry& geometry, const T* input, std::int64_t first
       const bool inside = z >= 0 && z < map.extents[0] && y >= 0 && y < map.extents[1];
       copy_runs(inside ? input + map.at(line.image, z, y, 0) : input,
                 slides[2].source(x, tap % slides[2].kernel) * pitch + skipped, slides[2].stride * pitch,
-                inside ? map.extents[2] * pitch : 0, length, into.from(row, column), count);
+                inside ? map.extents[2] * pitch : 0, length, padding, into.from(row, column), count,
+                length < kLanes<T> && column + kLanes<T> <= into.pitch);
       column += length;
     }
     row += count;

@@ -56,8 +56,9 @@ struct WindowKernels {
   void (*max_pool)(const WindowJob<T>& job);
   void (*average_pool)(const WindowJob<T>& job);
   /// Copies a block of the matrix that has a row for each output pixel and a column for each (tap, channel).
-  void (*gather_patches)(const Geometry& geometry, const T* input, std::int64_t first_row, std::int64_t rows,
-                         std::int64_t first_column, std::int64_t columns, Rows<T> into);
+  /// It may write to the rest of each row, up to the pitch.
+  void (*gather_patches)(const Geometry& geometry, const T* input, T padding, std::int64_t first_row,
+                         std::int64_t rows, std::int64_t first_column, std::int64_t columns, Rows<T> into);
 };
 PerType<WindowKernels> window_kernels();
 

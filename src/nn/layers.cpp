@@ -56,6 +56,16 @@ Tensor positions_along(Program& program, const Tensor& x, int axis) {
   return graph::with_extent(all, 0, extent_of(x, axis));
 }
 
+void expect_whole_batch(const Tensor& a, bool shares_weights) {
+  bool is_outermost = true;
+  for (int axis = 0; axis + 1 < a.rank(); ++axis) {
+    const graph::Extent length = graph::extent_of(a, axis);
+    if (shares_weights ? !is_outermost && length.hint() : axis + 2 < a.rank())
+      expect_fixed(length, "a batch must be whole");
+    is_outermost = is_outermost && a.dim(axis) <= 1;
+  }
+}
+
 Tensor zero_like(Graph& graph, const Tensor& x) { return graph.constant(Array::zeros(x.dtype(), {})); }
 
 Tensor filled(Graph& graph, DType dtype, const Shape& shape, double value) {

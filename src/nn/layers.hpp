@@ -47,6 +47,10 @@ std::vector<Tensor> cut(const Tensor& x, int axis, const Shape& sizes);
 /// The int64 positions along `axis` of `x`, as a vector.
 Tensor positions_along(Program& program, const Tensor& x, int axis);
 
+/// Gives up on the lengths of a matmul's left-hand side that would be slower than exact shapes: those of its
+/// batch, unless the whole batch `shares_weights` and its rows can be stacked with no gaps.
+void expect_whole_batch(const Tensor& a, bool shares_weights);
+
 Tensor zero_like(Graph& graph, const Tensor& x);
 
 /// One constant element, broadcast to `shape`.

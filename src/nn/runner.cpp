@@ -103,16 +103,20 @@ class Runner::Attempt {
       const Signature::Input& input = signature().inputs()[position];
       const Tensor& past = inputs_.at(port.name);
       const Tensor& present = outputs.at(name);
-      if (present.dtype() != past.dtype() || present.rank() != past.rank()) {
+      const graph::Extents extents = graph::extents_of(present);
+      if (!have_hints(extents)) return false;
+      const auto is_declared = [](const Dim& dim, const graph::Extent& extent) {
+        return !dim.size || are_equal(extent, *dim.size) == true;
+      };
+      if (present.dtype() != past.dtype() || present.rank() != past.rank() ||
+          (port.shape && present.size() > 0 && !std::ranges::equal(*port.shape, extents, is_declared))) {
         fail("the output {:?}, {} {}, cannot be carried to the input {:?}, {}", name, present.dtype(),
              present.shape(), port.name, to_string(port));
       }
-      const graph::Extents extents = graph::extents_of(present);
-      if (!have_hints(extents)) return false;
       if (present.size() == 0 || graph::is_same_view(present, past)) continue;
 
-      const bool fits =
-          input.port && std::ranges::equal(present.shape(), input.capacities, std::less_equal());
+      // Any other value goes to a second array, so that a step which fails leaves the first as it was.
+      const bool fits = input.port && present.shape() == input.capacities && graph::extends(present, past);
       graph::carry(present, fits ? past
                                  : graph::external_variable(graph_, fmt::format("(next {})", port.name),
                                                             present.dtype(), present.shape()));

@@ -23,7 +23,7 @@ struct NetworkPlan : graph::PlanCache::Entry {
   /// What the plan writes to a cache.
   struct Update {
     std::size_t input;
-    /// The input of the plan that gets it: the cache's own, unless that is too small.
+    /// The input of the plan that gets it: the cache's own, if it only adds to that and there is room.
     std::size_t port;
     graph::Extents extents;
   };

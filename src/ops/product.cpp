@@ -11,6 +11,12 @@ Fields Product::fields() const {
                    {"bias", epilogue_.bias},
                    {"residual", epilogue_.residual},
                    {"clamp", std::pair(epilogue_.low, epilogue_.high), {-HUGE_VAL, HUGE_VAL}}};
+  if (const auto& last = epilogue_.requantization)
+    fields.emplace_back("requantization", std::tuple(last->step, last->zero, last->dtype));
+  if (const auto& sum = epilogue_.sum) {
+    fields.emplace_back("sum", std::tuple(sum->own_scale, sum->residual_scale, sum->residual_zero, sum->low,
+                                          sum->high, sum->result.step, sum->result.zero, sum->result.dtype));
+  }
   if (const auto& map = epilogue_.activation) {
     if (map->sole_function()) {
       fields.emplace_back("activation", map->name());
@@ -30,7 +36,7 @@ void Product::check_operands(Types operands) const {
 
 void Product::check_epilogue(Types operands, const Shape& result) const {
   const Shape features = {result[feature_axis(static_cast<int>(result.size()))]};
-  for (std::size_t slot = Epilogue::kScaleSlot; slot < operands.size(); ++slot) {
+  for (std::size_t slot = epilogue_.scale_slot; slot < operands.size(); ++slot) {
     const Shape& expected = slot < epilogue_.residual_slot() ? features : result;
     if (operands[slot].shape != expected) {
       fail("{}'s operand {} must have the shape {}, not {}", name(), slot, expected, operands[slot].shape);
@@ -43,24 +49,34 @@ double Product::finish(double product, Views operands, int rank, const Index& in
     return load_as<double>(operands[slot].dtype, operands[slot].data, operands[slot].layout->at(at));
   };
   const Index feature = {index[feature_axis(rank)]};
-  if (epilogue_.scale) product *= element(Epilogue::kScaleSlot, feature);
+  if (epilogue_.scale) product *= element(epilogue_.scale_slot, feature);
   if (epilogue_.bias) product += element(epilogue_.bias_slot(), feature);
-  if (epilogue_.residual) product += element(epilogue_.residual_slot(), index);
+  if (epilogue_.residual && !epilogue_.sum) product += element(epilogue_.residual_slot(), index);
   product = minimum(maximum(product, epilogue_.low), epilogue_.high);
+  if (const auto& rounding = epilogue_.requantization) {
+    const double steps = rounding->steps_of(product);
+    const auto& sum = epilogue_.sum;
+    if (!sum) return steps + rounding->zero;
+    double total = steps * sum->own_scale;
+    if (epilogue_.residual)
+      total += (element(epilogue_.residual_slot(), index) - sum->residual_zero) * sum->residual_scale;
+    return sum->result.steps_of(std::clamp(total, sum->low, sum->high)) + sum->result.zero;
+  }
   if (!epilogue_.activation) return product;
 
-  return visit_wide_float(operands[0].dtype, [&]<class T>() -> double {
-    const ir::Layout scalar{};
-    auto value = static_cast<T>(product);
-    std::array<HostView, Elementwise::kMaxTensors> arguments{};
-    arguments[0] = {dtype_of<T>(), reinterpret_cast<std::byte*>(&value), &scalar};
-    std::size_t count = 1;
-    for (const HostView& other :
-         operands.subspan(epilogue_.activation_slot()).first(epilogue_.activation->argument_count() - 1))
-      arguments.at(count++) = {other.dtype, other.data + other.layout->at(index) * sizeof(T), &scalar};
-    epilogue_.activation->evaluate(std::span(arguments).first(count), std::span(arguments).first(1));
-    return value;
-  });
+  return visit_wide_float(
+      operands[0].dtype == DType::float64 ? DType::float64 : DType::float32, [&]<class T>() -> double {
+        const ir::Layout scalar{};
+        auto value = static_cast<T>(product);
+        std::array<HostView, Elementwise::kMaxTensors> arguments{};
+        arguments[0] = {dtype_of<T>(), reinterpret_cast<std::byte*>(&value), &scalar};
+        std::size_t count = 1;
+        for (const HostView& other :
+             operands.subspan(epilogue_.activation_slot()).first(epilogue_.activation->argument_count() - 1))
+          arguments.at(count++) = {other.dtype, other.data + other.layout->at(index) * sizeof(T), &scalar};
+        epilogue_.activation->evaluate(std::span(arguments).first(count), std::span(arguments).first(1));
+        return value;
+      });
 }
 
 std::shared_ptr<const Product> MatMul::with(const Epilogue& epilogue) const {
@@ -95,20 +111,14 @@ Reach MatMul::reach(Types operands, std::size_t operand, int axis) const {
 }
 
 void MatMul::evaluate(Views operands, Views results) const {
-  const ir::Layout& a = *operands[0].layout;
-  const ir::Layout& b = *operands[1].layout;
-  const int row = a.rank() - 2;
-  const int column = a.rank() - 1;
   visit_dtype(results[0].dtype, [&]<class T>() {
     for_each_index(results[0].layout->shape, [&](const Index& index) {
-      const std::int64_t a_start = a.at(index) - index[column] * a.strides[column];
-      const std::int64_t b_start = b.at(index) - index[row] * b.strides[row];
       Accumulator<T> sum = 0;
-      for (std::int64_t k = 0; k < a.shape[column]; ++k) {
-        sum += convert<Accumulator<T>>(load<T>(operands[0].data, a_start + k * a.strides[column])) *
-               convert<Accumulator<T>>(load<T>(operands[1].data, b_start + k * b.strides[row]));
-      }
-      if constexpr (FloatElement<T>) sum = finish(sum, operands, a.rank(), index);
+      for_each_term(operands, index, [&](std::int64_t left, std::int64_t right) {
+        sum += convert<Accumulator<T>>(load<T>(operands[0].data, left)) *
+               convert<Accumulator<T>>(load<T>(operands[1].data, right));
+      });
+      if constexpr (FloatElement<T>) sum = finish(sum, operands, results[0].layout->rank(), index);
       put<T>(results[0], index, sum);
     });
   });

@@ -69,6 +69,19 @@ void for_each_tap(const Window& window, const ir::Layout& input, const Index& in
   }
 }
 
+template <class Visit>
+void visit_terms(const Conv& conv, Views operands, const Index& index, const Visit& visit) {
+  const ir::Layout& input = *operands[0].layout;
+  const Map3 weights(*operands[1].layout);
+  const std::int64_t feature = index[1];
+  const std::int64_t first_channel = feature / (weights.batch / conv.groups()) * weights.channels;
+  for_each_tap(conv.window(), input, index, [&](std::int64_t pixel, const auto& tap) {
+    const std::int64_t weight = operands[1].layout->offset + weights.at(feature, tap[0], tap[1], tap[2]);
+    for (std::int64_t c = 0; c < weights.channels; ++c)
+      visit(pixel + (first_channel + c) * input.strides[1], weight + c * weights.channel_stride);
+  });
+}
+
 /// Lines that are shorter would not fill the widest vectors.
 bool has_long_lines(const ir::Instr& instr) { return instr.result().shape().back() >= 16; }
 
@@ -136,22 +149,18 @@ bool Conv::is_pointwise() const {
 }
 
 double Conv::element(Views operands, const Index& index) const {
-  const ir::Layout& input = *operands[0].layout;
-  const Map3 weights(*operands[1].layout);
-  const std::int64_t feature = index[1];
-  const std::int64_t first_channel = feature / (weights.batch / groups_) * weights.channels;
   double sum = 0;
   visit_wide_float(operands[0].dtype, [&]<class T>() {
-    for_each_tap(window_, input, index, [&](std::int64_t pixel, const auto& tap) {
-      const std::int64_t weight = operands[1].layout->offset + weights.at(feature, tap[0], tap[1], tap[2]);
-      for (std::int64_t c = 0; c < weights.channels; ++c) {
-        sum +=
-            static_cast<double>(load<T>(operands[0].data, pixel + (first_channel + c) * input.strides[1])) *
-            load<T>(operands[1].data, weight + c * weights.channel_stride);
-      }
+    visit_terms(*this, operands, index, [&](std::int64_t pixel, std::int64_t weight) {
+      sum += static_cast<double>(load<T>(operands[0].data, pixel)) * load<T>(operands[1].data, weight);
     });
   });
-  return finish(sum, operands, input.rank(), index);
+  return finish(sum, operands, operands[0].layout->rank(), index);
+}
+
+void Conv::for_each_term(Views operands, const Index& index,
+                         const std::function<void(std::int64_t, std::int64_t)>& visit) const {
+  visit_terms(*this, operands, index, visit);
 }
 
 Reach Conv::reach(Types /*operands*/, std::size_t operand, int axis) const {

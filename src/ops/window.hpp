@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "ops/product.hpp"
 
@@ -67,6 +68,9 @@ class Conv final : public Product {
   bool is_pointwise() const;
   /// The element of the result at `index`, before it is rounded.
   double element(Views operands, const Index& index) const;
+  /// Calls `visit` with the positions in the input and in the weights of each term of that element.
+  void for_each_term(Views operands, const Index& index,
+                     const std::function<void(std::int64_t, std::int64_t)>& visit) const;
 
   std::shared_ptr<const Product> with(const Epilogue& epilogue) const override;
   int feature_axis(int /*rank*/) const override { return 1; }

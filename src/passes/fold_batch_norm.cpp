@@ -116,7 +116,7 @@ void fold_from(ir::Module& module, const FunctionUse& first, const Target& targe
   // A run that starts by taking off a mean does that exactly, and `x * scale + shift` would cancel.
   const bool starts_with_scale = first.function == Function::mul || first.function == Function::div;
   const bool is_norm_layer = run.is_per_channel && run.instrs.size() > 2 && starts_with_scale;
-  const bool worthwhile = producer != nullptr || (target.math == Math::fast && is_norm_layer);
+  const bool worthwhile = producer != nullptr || (target.math != Math::strict && is_norm_layer);
   if (!run.scales || !worthwhile || !run.is_finite()) return;
   ir::Instr& last = *run.instrs.back();
   if (!can_be_delayed(*first.instr, last)) return;

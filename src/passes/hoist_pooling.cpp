@@ -36,7 +36,7 @@ void hoist(ir::Module& module, ir::Instr& instr, const ops::Conv& conv) {
 }  // namespace
 
 void hoist_pooling(ir::Module& module, const Target& target) {
-  if (target.math != Math::fast) return;
+  if (target.math == Math::strict) return;
   for (ir::Instr* instr : module.instructions()) {
     if (instr->parent() == nullptr) continue;
     if (const auto* conv = ops::op_of<ops::Conv>(*instr)) hoist(module, *instr, *conv);

@@ -17,6 +17,7 @@ struct Pass {
 
 constexpr std::array kOptimizations = {
     Pass{"remove-dead-code", remove_dead_code},  // first, so that nothing dead is folded or blocks a fusion
+    Pass{"fuse-encodings", fuse_encodings},
     Pass{"fold-constants", fold_constants},
     Pass{"fuse-norms", fuse_norms},  // these three need each function still in an instruction of its own
     Pass{"fuse-gelu", fuse_gelu},

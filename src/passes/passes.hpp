@@ -19,6 +19,8 @@ struct Target {
   bool (*has_fused_kernel)(const ir::Instr& instr) = nullptr;
   /// Whether the back end takes ops::Separable, and would have a scale for each channel as a convolution.
   bool fuses_separable = false;
+  /// Whether the back end's integer products take an epilogue.
+  bool finishes_integer_products = false;
   /// Whether the back end's kernel stops at the Lengths of the instruction's Objects. If null, none does.
   bool (*stops_at_lengths)(const ir::Instr& instr) = nullptr;
 };
@@ -33,6 +35,8 @@ void run(ir::Module& module, const Target& target, const Options& options);
 void promote_state(ir::Module& module, const Target& target);
 /// Has float16 arithmetic done in float32, and rounded only where it is cast or stored.
 void widen_float16(ir::Module& module, const Target& target);
+/// Has products and lookups read narrow numbers as they are stored.
+void fuse_encodings(ir::Module& module, const Target& target);
 /// Replaces whatever depends only on constants by a constant. A large one is computed when it is first read.
 void fold_constants(ir::Module& module, const Target& target);
 /// Erases instructions whose results nothing reads.
@@ -53,7 +57,8 @@ void hoist_loop_invariants(ir::Module& module, const Target& target);
 void decompose_fused(ir::Module& module, const Target& target);
 /// Collapses runs of per-channel constant arithmetic, and moves their scale into a convolution before them.
 void fold_batch_norm(ir::Module& module, const Target& target);
-/// Moves a bias, a residual and a clamp into the matmul or convolution before them.
+/// Moves a bias, a residual and a clamp into the matmul or convolution before them; and for one of integers,
+/// the scaling and the requantising.
 void fuse_epilogues(ir::Module& module, const Target& target);
 /// Under fast math, averages pixels before a pointwise convolution rather than after it.
 void hoist_pooling(ir::Module& module, const Target& target);

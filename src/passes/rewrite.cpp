@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/encoding.hpp"
 #include "ops/lengths.hpp"
 #include "ops/movement.hpp"
 #include "ops/reduce.hpp"
@@ -67,7 +68,7 @@ bool concerns_lengths(const ir::Instr& instr) {
 }
 
 bool slides_window(const ir::Instr& instr) {
-  return ops::op_of<ops::Conv>(instr) != nullptr || ops::op_of<ops::Pool>(instr) != nullptr;
+  return ops::conv_of(instr) != nullptr || ops::op_of<ops::Pool>(instr) != nullptr;
 }
 
 bool can_be_delayed(const ir::Instr& instr, const ir::Instr& later) {

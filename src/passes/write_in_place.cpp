@@ -56,8 +56,8 @@ bool extends_cache(const ir::Instr& instr) {
          (mask != nullptr && !mask->fill());
 }
 
-/// A model's cache is copied back at the end of the program, so that a run which fails leaves it as it was.
-/// Adding to it does no such harm, and so is done in place however long before.
+/// A model's cache is copied back to itself only if it has been added to. That does no harm in a run that
+/// fails, and so is done in place however long before.
 bool extend_in_place(const ir::Instr& copy) {
   ir::Bag& cache = copy.result().bag();
   const auto is_whole = [&](const ir::Object& view) {

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from decoder_models import DEPTH, POSITIONS, SHARED_HEADS, STYLES, WIDTH, WORDS, decoder
-from onnx_models import Net, load, node, noise
+from onnx_models import Net, from_text, ints, load, node, noise
 
 import plait
 
@@ -188,3 +188,21 @@ def test_a_state_names_a_missing_input(tmp_path):
     state = recurrence().load(tmp_path).stateful({"next_a": "a"})
     with pytest.raises(plait.InputError, match='the input "b", .* is missing'):
         state.run({"x": noise(2, 1), "window": noise(2, 1)})
+
+
+@pytest.mark.parametrize("shape", ["1,3", "1,n"])
+@pytest.mark.parametrize("update", ["Add (p, x)", "ScatterElements <axis=1> (p, order, x)"])
+def test_a_step_that_fails_after_its_update_changes_nothing(shape, update, tmp_path):
+    text = f"g (float[{shape}] x, int64[1] i, float[{shape}] p) => (y, q) {{ q = {update}  y = Gather <axis=1> (q, i) }}"
+    state = load(from_text(text, order=np.array([[2, 0, 1]])), tmp_path).stateful({"q": "p"})
+    state.run({"x": noise(1, 3), "i": ints(0), "p": np.ones((1, 3), np.float32)})
+    before = state.state()["p"]
+    with pytest.raises(plait.InputError, match="index 99"):
+        state.run({"x": 5 * noise(1, 3), "i": ints(99)})
+    np.testing.assert_array_equal(state.state()["p"], before)
+
+
+def test_a_state_cannot_outgrow_its_declared_shape(tmp_path):
+    proto = from_text("g (float[1] x, float[4] p) => (y, q) { q = Concat <axis=0> (p, x)  y = Neg (p) }")
+    with pytest.raises(plait.InputError, match=r"float32 \[5\], cannot be carried"):
+        load(proto, tmp_path).stateful({"q": "p"}).run({"x": noise(1)})

@@ -36,6 +36,7 @@ BODIES = {
     "flattening": "y = Reshape (t, flat)",
     "concat": "y = Concat <axis=2> (x, x)",
     "tiling": "y = Tile (x, twice)",
+    "tiling of nothing": "e = Slice (x, first, first, second)  y = Tile (e, twice)",
     "split": "y, rest = Split <axis=2, num_outputs=2> (x)",
     "upsampling": 'y = Resize <mode="linear"> (x, , scales)',
     "products": "p = MatMul (t, x)  c = Trilu <upper=0> (p)  y = MatMul (c, t)",
@@ -149,3 +150,18 @@ def test_an_exported_atan2_is_zero_at_the_origin(tmp_path):
     proto = from_text("g (float[4] y, float[4] x) => (float[4] a) { q = Div (y, x)  a = Atan (q) }")
     y, x = floats(0, 1, 0, np.nan), floats(0, 0, 2, 0)
     assert_match(load(proto, tmp_path).run({"y": y, "x": x}), [np.arctan2(y, x)])
+
+
+def test_a_count_of_nothing_in_a_shape_stands_for_the_extent(tmp_path):
+    proto = from_text(
+        """g (float[3,2] x) => (y) {
+            found = NonZero (x)
+            count = Shape <start=1> (found)
+            shape = Concat <axis=0> (count, rest)
+            y = Reshape (found, shape)
+        }""",
+        rest=ints(-1),
+    )
+    network = load(proto, tmp_path)
+    for x in [noise(3, 2), np.zeros((3, 2), np.float32)]:
+        assert_match(network.run({"x": x}), onnx_runtime(proto.SerializeToString(), {"x": x}))

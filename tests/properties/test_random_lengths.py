@@ -213,3 +213,22 @@ def test_with_masks_alone():
 def test_on_a_gpu(gpu):
     for seed in seeds(5):
         results(seed, LONGEST, device=gpu)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+@pytest.mark.parametrize("dtype", [np.int64, np.int32])
+def test_a_length_outside_its_axis_is_refused(device, dtype):
+    graph, program = plait.Graph(), plait.Program()
+    x, count = graph.input("x", np.float32, 8), graph.input("count", dtype, ())
+    graph.output("all", program.head(x, 0, count))
+    graph.output("best", program.argmax(program.head(x[:5], 0, count), 0))
+    engine = plait.Engine(graph, program, device=device)
+    for count, message in [
+        (-1, "negative"),
+        (6, r"more than axis 0 of \[5\]"),
+        (10**8, "more than"),
+        (0, "empty axis"),
+    ]:
+        with pytest.raises(plait.InputError, match=message):
+            engine.evaluate({"x": np.arange(8, dtype=np.float32), "count": np.array(count, dtype)})
+    assert engine.evaluate({"x": np.arange(8, dtype=np.float32), "count": np.array(5, dtype)})["best"] == 4

@@ -32,7 +32,7 @@ bool suits_float_kernels(const ir::Instr& instr) {
 
 /// The kernels visit every tap of a window, and the reference loops only those that fall on the input.
 bool dwarfs_input(const ir::Instr& instr) {
-  const auto* conv = op_of<ops::Conv>(instr);
+  const auto* conv = ops::conv_of(instr);
   const auto* pool = op_of<ops::Pool>(instr);
   if (conv == nullptr && pool == nullptr) return false;
   constexpr double kMostTapsForEachUsed = 256;
@@ -41,6 +41,15 @@ bool dwarfs_input(const ir::Instr& instr) {
     ratio *= std::max(
         static_cast<double>(slide.kernel) / static_cast<double>(instr.operand(0).shape()[axis++]), 1.0);
   return ratio > kMostTapsForEachUsed;
+}
+
+bool has_narrow_kernel(const ir::Instr& instr) {
+  if (std::ranges::any_of(instr.operands(),
+                          [](const ir::Object* operand) { return operand->layout().size() == 0; }))
+    return false;
+  if (const auto* op = op_of<ops::EncodedMatMul>(instr)) return has_kernel(instr, *op);
+  const auto* op = op_of<ops::IntegerProduct>(instr);
+  return op != nullptr && !dwarfs_input(instr);
 }
 
 bool moves_by_lengths(const ir::Instr& instr) {
@@ -68,6 +77,7 @@ bool stops_at_lengths(const ir::Instr& instr) {
   if (const auto* op = op_of<ops::Reduce>(instr)) return op->kind() < ops::Reduce::Kind::argmin;
   if (const auto* op = op_of<ops::Sort>(instr)) return instr.operand(0).shape()[op->axis()] <= UINT32_MAX;
   if (op_of<ops::Concat>(instr) != nullptr || op_of<ops::Gather>(instr) != nullptr) return true;
+  if (has_narrow_kernel(instr)) return ops::conv_of(instr) == nullptr;
   if (op_of<ops::MatMul>(instr) != nullptr) return suits_float_kernels(instr);
   if (op_of<ops::Conv>(instr) != nullptr) {
     const Shape& shape = instr.operand(0).shape();
@@ -82,6 +92,7 @@ passes::Target Backend::target(Math math) const {
   return {.math = math,
           .has_fused_kernel = has_fused_kernel,
           .fuses_separable = true,
+          .finishes_integer_products = true,
           .stops_at_lengths = stops_at_lengths};
 }
 
@@ -97,6 +108,10 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
   if (lower_lengths(instr, builder) || lower_indexing(instr, builder) || lower_fft(instr, builder) ||
       lower_inference(instr, builder) || lower_linear_algebra(instr, builder))
     return;
+  if (has_narrow_kernel(instr)) {
+    if (const auto* op = op_of<ops::EncodedMatMul>(instr)) return lower_encoded_matmul(instr, *op, builder);
+    return lower_integer_product(instr, *op_of<ops::IntegerProduct>(instr), builder);
+  }
   if (suits_float_kernels(instr) && !dwarfs_input(instr)) {
     if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
     if (const auto* op = op_of<ops::Separable>(instr)) return lower_separable(instr, *op, builder);

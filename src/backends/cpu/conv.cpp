@@ -275,8 +275,8 @@ runtime::Step direct_step(const Convolution& conv, std::int64_t merged, bool is_
     Geometry geometry = whole;
     geometry.input.channels = channels;
     geometry.input.extents[2] = line.in(frame);
-    gather(geometry, frame.at<const T>(input) + group * geometry.input.channels, pixels.begin, pixels.size(),
-           slab.begin, slab.size(), {frame.local<T>(), pitch});
+    gather(geometry, frame.at<const T>(input) + group * geometry.input.channels, 0, pixels.begin,
+           pixels.size(), slab.begin, slab.size(), {frame.local<T>(), pitch});
     return Rows<const T>{frame.local<T>(), pitch};
   };
   return direct.complete(
@@ -356,7 +356,7 @@ Convolution place_convolution(const ir::Instr& instr, const ops::Conv& op, std::
           .finish = finish,
           .activation = std::move(activation),
           .weights = operand(1),
-          .scale = epilogue.scale ? operand(ops::Epilogue::kScaleSlot) : nullptr};
+          .scale = epilogue.scale ? operand(epilogue.scale_slot) : nullptr};
 }
 
 }  // namespace
@@ -366,7 +366,7 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builde
   const Placed input = place_input(instr, builder);
   with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, const Placed& output) {
     const Convolution conv = place_convolution(instr, op, 0, geometry, input.origin(), output, builder);
-    if (builder.math() == Math::fast && input.dtype == DType::float32) {
+    if (builder.math() != Math::strict && input.dtype == DType::float32) {
       if (const std::int64_t tile = winograd_tile(conv)) return lower_winograd(conv, tile, builder);
     }
     ops::visit_wide_float(input.dtype, [&]<class T>() {
@@ -375,6 +375,17 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builde
       if (depthwise) return lower_depthwise<T>(conv, builder);
       lower_direct<T>(conv, op.is_pointwise(), pixel_pitch(input.layout), builder);
     });
+  });
+}
+
+void with_pixels_as_rows(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder,
+                         const std::function<void(const Convolution& conv, const Placed& pixels)>& lower) {
+  Placed input = builder.place(instr.operand(0));
+  input = stage_operand(builder, input, as_matrix(input.layout).has_value(),
+                        Layout::channels_last(input.layout.shape));
+  with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, const Placed& output) {
+    lower(place_convolution(instr, op, 0, geometry, input.origin(), output, builder),
+          input.with(as_matrix(input.layout).value()));
   });
 }
 

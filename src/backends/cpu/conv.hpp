@@ -25,6 +25,10 @@ struct Convolution {
   const ir::Object* scale;  ///< May be null.
 };
 
+/// Calls `lower` with the input as a matrix of any strides, which has a row for each pixel.
+void with_pixels_as_rows(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder,
+                         const std::function<void(const Convolution& conv, const Placed& pixels)>& lower);
+
 /// Reads a convolution's weights, multiplied by its scale.
 template <class T>
 class WeightReader {

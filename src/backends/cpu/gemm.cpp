@@ -24,7 +24,7 @@ std::int64_t rows_to_hide(std::int64_t bytes) { return bytes <= 2 << 20 ? 24 : 9
 
 void add_product_step(PlanBuilder& builder, runtime::Step step, Condition condition) {
   step.run = [run = std::move(step.run), condition = std::move(condition),
-              flushes = builder.math() == Math::fast](const Frame& frame, std::int64_t task) {
+              flushes = builder.math() != Math::strict](const Frame& frame, std::int64_t task) {
     if (condition && !condition(frame)) return;
     std::optional<FloatMode> mode;
     if (flushes) mode.emplace(/*flush_denormals=*/true);

@@ -7,6 +7,7 @@
 #include "base/shape.hpp"
 #include "kernels/kernels.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/encoding.hpp"
 #include "ops/movement.hpp"
 #include "ops/window.hpp"
 #include "runtime/plan_builder.hpp"
@@ -29,6 +30,11 @@ void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& 
 void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder);
 void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder);
 void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder);
+
+// Products of narrow numbers.
+bool has_kernel(const ir::Instr& instr, const ops::EncodedMatMul& op);
+void lower_encoded_matmul(const ir::Instr& instr, const ops::EncodedMatMul& op, PlanBuilder& builder);
+void lower_integer_product(const ir::Instr& instr, const ops::IntegerProduct& op, PlanBuilder& builder);
 
 // Argmin and argmax.
 bool has_position_kernel(const ir::Instr& instr, const ops::Reduce& op);

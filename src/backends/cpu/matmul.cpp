@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backends/cpu/narrow/rounded_matmul.hpp"
 #include "base/fail.hpp"
 
 namespace plait::cpu {
@@ -164,17 +165,6 @@ class LeftRows {
 };
 
 template <class T>
-void add_matmul_step(PlanBuilder& builder, const OpenGemm<T>& open, const Destination& to, runtime::Task run,
-                     std::size_t local_bytes) {
-  const auto blocks = [open](const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
-    visit(open.in(frame).task(task));
-  };
-  runtime::Step step =
-      open.with_tasks({.kernel = "matmul", .run = std::move(run), .local_bytes = local_bytes});
-  add_product_step(builder, to.activation.after(std::move(step), open.at_capacity().most_columns(), blocks));
-}
-
-template <class T>
 void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, const Destination& to,
                      PlanBuilder& builder) {
   const OpenGemm<T> open(builder.threads(), a.count(), to.c.open_rows(), to.c.columns, a.columns);
@@ -189,7 +179,7 @@ void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, c
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  add_matmul_step(builder, open, to, run, left.local_bytes());
+  add_matmul_step(builder, "matmul", open, to, run, left.local_bytes());
 }
 
 /// Each task packs its own blocks of `b` in its cache.
@@ -216,16 +206,13 @@ void lower_packing_by_task(const Matrices& a, const Matrices& b, const Destinati
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
         to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
   };
-  add_matmul_step(builder, open, to, run, left.local_bytes() + open.panel_bytes());
+  add_matmul_step(builder, "matmul", open, to, run, left.local_bytes() + open.panel_bytes());
 }
 
-template <class T>
-void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c, PlanBuilder& builder) {
+Factors place_factors(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c, PlanBuilder& builder) {
   Placed a = builder.place(instr.operand(0));
-  // Constant weights may only be packed, so they get an address only where that is needed.
   const ir::Object& right = instr.operand(1);
   Placed b{{}, right.dtype(), right.layout(), builder.lengths_of(right)};
-  const auto place_b = [&] { return Placed{builder.address_of(right.bag()), b.dtype, b.layout, b.lengths}; };
 
   std::optional<Placed> residual;
   std::vector<Placed*> others = {&a, &c};
@@ -240,14 +227,33 @@ void lower_into(const ir::Instr& instr, const ops::Epilogue& epilogue, Placed c,
   Destination to{Matrices(c), PlacedFinish(instr, epilogue, builder), std::optional<Matrices>(residual),
                  std::move(activation)};
   if (to.residual) to.finish.residual = {to.residual->origin, to.residual->row_stride};
+  return {std::move(a), std::move(b), std::move(to)};
+}
 
-  // Weights that other shapes will want packed are packed for one row too, so that there is one copy of them.
+/// Smaller weights would not repay rounding the other side.
+bool is_worth_rounding(const Layout& weights) {
+  const std::int64_t depth = weights.shape.end()[-2];
+  return depth >= 32 && weights.shape.back() >= 32 &&
+         distinct(weights).size() == depth * weights.shape.back();
+}
+
+template <class T>
+void lower_floats(const Factors& factors, const ir::Object& right, PlanBuilder& builder) {
+  const Placed& a = factors.a;
+  const Placed& b = factors.b;
+  const Destination& to = factors.to;
+  const auto place_b = [&] { return Placed{builder.address_of(right.bag()), b.dtype, b.layout, b.lengths}; };
+
   const bool is_weights = right.bag().kind() == ir::Bag::Kind::constant && !depth_of(a, b).is_open();
+  if (builder.math() == Math::reduced && b.dtype == DType::float32 && is_weights &&
+      is_worth_rounding(b.layout) && can_round())
+    return lower_rounded_matmul(factors, right.bag(), builder);
+  // Weights that other shapes will want packed are packed for one row too, so that there is one copy of them.
   if (to.c.rows == 1 && !(is_weights && builder.expects_more_plans() && to.c.columns > 1))
     return lower_vector_product<T>(a, place_b(), to, builder);
   if (to.c.columns == 1) return lower_vector_product<T>(transposed(place_b()), transposed(a), to, builder);
   const bool is_open = !a.lengths.empty() || !b.lengths.empty();
-  if (builder.math() == Math::fast && !is_weights && !is_open) {
+  if (builder.math() != Math::strict && !is_weights && !is_open) {
     if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back())) {
       const Matrices left = with_contiguous_rows(builder, a);
       lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
@@ -269,13 +275,18 @@ Matrices with_contiguous_rows(PlanBuilder& builder, const Placed& tensor) {
       {staged.base, staged.dtype, staged.layout.broadcast_to(tensor.layout.shape), tensor.lengths});
 }
 
-void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder) {
+void with_factors(const ir::Instr& instr, const ops::Epilogue& epilogue, PlanBuilder& builder,
+                  const std::function<void(const Factors&)>& lower) {
   const Placed result = builder.place(instr.result());
   stage_result(builder, result, has_contiguous_rows(result.layout), Layout::row_major(result.layout.shape),
-               [&](const Placed& c) {
-                 ops::visit_wide_float(c.dtype,
-                                       [&]<class T>() { lower_into<T>(instr, op.epilogue(), c, builder); });
-               });
+               [&](const Placed& c) { lower(place_factors(instr, epilogue, c, builder)); });
+}
+
+void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder) {
+  with_factors(instr, op.epilogue(), builder, [&](const Factors& factors) {
+    ops::visit_wide_float(factors.a.dtype,
+                          [&]<class T>() { lower_floats<T>(factors, instr.operand(1), builder); });
+  });
 }
 
 }  // namespace plait::cpu

@@ -77,6 +77,28 @@ struct Destination {
   }
 };
 
+/// A matmul's operands. If they all share their right-hand side, the batch has been stacked where it can be.
+struct Factors {
+  Placed a;
+  Placed b;  ///< It has no address, since constant weights may only be packed.
+  Destination to;
+};
+
+void with_factors(const ir::Instr& instr, const ops::Epilogue& epilogue, PlanBuilder& builder,
+                  const std::function<void(const Factors&)>& lower);
+
+/// Adds a step whose tasks are those of `open`, and which activates their blocks.
+template <class T>
+void add_matmul_step(PlanBuilder& builder, std::string name, const OpenGemm<T>& open, const Destination& to,
+                     runtime::Task run, std::size_t local_bytes) {
+  const auto blocks = [open](const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
+    visit(open.in(frame).task(task));
+  };
+  runtime::Step step =
+      open.with_tasks({.kernel = std::move(name), .run = std::move(run), .local_bytes = local_bytes});
+  add_product_step(builder, to.activation.after(std::move(step), open.at_capacity().most_columns(), blocks));
+}
+
 /// How many times Strassen's method should halve a product: 0 where it would not win.
 int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth);
 

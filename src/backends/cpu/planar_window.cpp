@@ -137,7 +137,7 @@ class PlanarWindow {
       finish_->residual = {residual.origin(), residual_->strides[1]};
     }
     const WeightReader<T> reader(instr.operand(1),
-                                 epilogue.scale ? &instr.operand(ops::Epilogue::kScaleSlot) : nullptr);
+                                 epilogue.scale ? &instr.operand(epilogue.scale_slot) : nullptr);
     const std::int64_t channels = block_.channels;
     const std::int64_t features = out_.channels;
     runtime::Derivation packing = reader.derivation("a row for each tap and channel");

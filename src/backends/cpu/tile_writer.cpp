@@ -30,6 +30,7 @@ std::optional<Move::Kind> move_for(const Elementwise::Node& node) {
     case Function::neg: return negate;
     case Function::abs: return abs;
     case Function::sqrt: return sqrt;
+    case Function::round: return round;
     default: return std::nullopt;
   }
 }

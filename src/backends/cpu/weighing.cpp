@@ -63,8 +63,8 @@ Range blocks_in_view(Rows<const T> mask, std::int64_t rows, std::int64_t keys, H
 }  // namespace
 
 Weighing::Weighing(const ir::Instr& instr, const Attention::Form& form, PlanBuilder& builder)
-    : softmax_(builder.math() == Math::fast ? normalize_kernels().quick_softmax
-                                            : normalize_kernels().softmax),
+    : softmax_(builder.math() != Math::strict ? normalize_kernels().quick_softmax
+                                              : normalize_kernels().softmax),
       clears_nan_(form.clears_nan) {
   // A last scale and sum are done on the softmax's own first pass.
   std::vector<Attention::Adjustment> adjustments = form.adjustments;

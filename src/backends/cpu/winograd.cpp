@@ -103,7 +103,7 @@ class Fallback {
     const Rows<float> sums{patches.at(kMostPixels), sums_pitch()};
     const auto gather_slab = [&](Range slab) {
       for (std::int64_t row = 0; const Range& line : lines) {
-        gather_(conv_.geometry, frame.at<const float>(conv_.input), line.begin, line.size(), slab.begin,
+        gather_(conv_.geometry, frame.at<const float>(conv_.input), 0, line.begin, line.size(), slab.begin,
                 slab.size(), patches.from(row));
         row += line.size();
       }

@@ -35,9 +35,17 @@ struct ValueInfo {
 struct Tensor {
   std::string name;
   Array value;
-  /// Whether the file has integers of 2 or 4 bits, which have been given a byte each. Only initializers may.
-  bool is_widened = false;
+  /// How an initializer's elements stand for those in the file.
+  enum class Storage : std::uint8_t {
+    plain,
+    widened,   ///< Integers of 2 or 4 bits, which have been given a byte each.
+    bfloat16,  ///< As uint16.
+  };
+  Storage storage = Storage::plain;
 };
+
+/// Its TensorProto.DataType code. No DType holds it.
+inline constexpr std::int64_t kBfloat16 = 16;
 
 struct Graph;
 using Subgraph = std::shared_ptr<const Graph>;

@@ -241,10 +241,16 @@ DType element_type(std::int64_t code) {
 }
 
 Tensor parse_tensor(Message message, Files& files, bool may_widen) {
-  const Fields fields = parse_fields(message);
+  Fields fields = parse_fields(message);
   const auto where = [&] { return fields.name.empty() ? "tensor" : fmt::format("tensor '{}'", fields.name); };
   if (may_widen && is_known(fields.type) && kElementTypes.at(fields.type).packed_bits > 0)
-    return {fields.name, with_context(where, [&] { return widened_value(fields, files); }), true};
+    return {fields.name, with_context(where, [&] { return widened_value(fields, files); }),
+            Tensor::Storage::widened};
+  if (may_widen && fields.type == kBfloat16) {
+    fields.type = 4;  // uint16
+    return {fields.name, with_context(where, [&] { return stored_value(fields, files); }),
+            Tensor::Storage::bfloat16};
+  }
   return {fields.name, with_context(where, [&] { return clean_value(fields, files); })};
 }
 

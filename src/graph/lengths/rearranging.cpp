@@ -187,6 +187,10 @@ Tensor reshape_capacity(const Tensor& x, const Shape& shape) {
       to[match - shape.begin()] = from[axis];
       next = match + 1;
     }
+    const auto is_open = [](const Extent& extent) { return !extent.is_fixed(); };
+    if (std::ranges::any_of(shape, [](std::int64_t n) { return n > 1; }) &&
+        std::ranges::count_if(to, is_open) < std::ranges::count_if(from, is_open))
+      expect_fixed(x, "an empty tensor would merge a length with another axis");
     return with_extents(without_lengths(x).reshape(shape), to);
   }
   // Each step takes the fewest axes of both shapes that hold the same number of elements.

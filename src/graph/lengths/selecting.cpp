@@ -122,13 +122,15 @@ Tensor head(Program& program, const Tensor& x, int axis, const Tensor& length) {
   });
   const bool is_known = known != state.scalars.end();
   const graph::Extent own = graph::extent_of(x, axis);
-  const Tensor end = graph::scalar_beside(x, (is_known ? graph::least(own, known->first.most()) : own) + 1);
+  const Tensor most = graph::scalar_beside(x, is_known ? graph::least(own, known->first.most()) : own);
   const Tensor number = graph::as_type(program, length, DType::int64).reshape({});
-  const Tensor checked = graph::map(program, ops::Function::position,
-                                    where(program, less(program, number, 0), end, number), end);
+  const Tensor within = minimum(program, maximum(program, number, 0), most);
+  graph::fail_if(program, logical_not(program, equal(program, within, number)),
+                 fmt::format("head: the length is negative, or more than axis {} of {} has", axis,
+                             to_string(graph::extents_of(x))));
   if (is_known) return graph::with_extent(x, axis, known->first);
   const bool is_steady = view.source->kind == graph::Source::Kind::input && length.dtype() == DType::int64;
-  return graph::with_extent(x, axis, graph::add_length(is_steady ? number : checked, x.dim(axis)));
+  return graph::with_extent(x, axis, graph::add_length(is_steady ? number : within, x.dim(axis)));
 }
 
 Tensor length_of(const Tensor& x, int axis) { return graph::scalar_beside(x, graph::extent_of(x, axis)); }

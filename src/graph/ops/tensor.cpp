@@ -29,6 +29,9 @@ Tensor apply_wide(Program& program, Op op, std::vector<Tensor> operands) {
 
 Tensor find_extreme(Program& program, ops::Reduce::Kind kind, const Tensor& x, int axis, bool keep_dims) {
   axis = normalize_axis(axis, x.rank());
+  if (const Extent length = extent_of(x, axis); !length.is_fixed() && is_at_most(1, length) != true)
+    graph::fail_if(program, equal(program, length_of(x, axis), 0),
+                   "an empty axis has no greatest or least element");
   const Tensor result = apply_wide(program, ops::Reduce(kind, axis), {x});
   return keep_dims ? result : result.reshape(splice(x.shape(), axis, axis + 1, {}));
 }
@@ -147,6 +150,13 @@ TopK graph::top_k(Program& program, const Tensor& x, const Extent& k, int axis, 
 }
 
 Tensor matmul(Program& program, const Tensor& a, const Tensor& b) {
+  return graph::batched_product(a, b, [&](const Tensor& left, const Tensor& right) {
+    return apply_wide(program, ops::MatMul(), {left, right});
+  });
+}
+
+Tensor graph::batched_product(const Tensor& a, const Tensor& b,
+                              const std::function<Tensor(const Tensor&, const Tensor&)>& multiply) {
   const auto as_matrix = [](const Tensor& x, int axis) {
     return x.rank() == 1 ? x.reshape(splice(x.shape(), axis, axis, {1})) : x;
   };
@@ -163,7 +173,7 @@ Tensor matmul(Program& program, const Tensor& a, const Tensor& b) {
   const auto batched = [&](const Tensor& x) {
     return x.broadcast_to(splice(x.shape(), 0, x.rank() - 2, shape));
   };
-  const Tensor product = apply_wide(program, ops::MatMul(), {batched(left), batched(right)});
+  const Tensor product = multiply(batched(left), batched(right));
   if (a.rank() > 1) shape.push_back(left.dim(-2));
   if (b.rank() > 1) shape.push_back(right.dim(-1));
   return product.reshape(shape);

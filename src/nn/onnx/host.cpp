@@ -170,7 +170,9 @@ class Host::Run {
     const auto keep = [&](Slot slot, const Held& held) {
       slots_[slot] = route.constants[slot] = marked(held, true);
     };
-    for (const auto& [tensor, slot] : subgraph.constants) keep(slot, hold(tensor->value));
+    Graph graph;
+    for (const auto& [tensor, slot] : subgraph.constants)
+      keep(slot, hold(graph::known_value(initial_value(graph, *tensor).tensor).value()));
     for (const ScheduledNode* const& step : route.constant_steps) {
       Allowance allowance{kWorkOnConstants, kWorkOnConstants};
       advance({&step, 1}, step->writes, allowance);

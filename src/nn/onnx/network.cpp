@@ -30,8 +30,8 @@ std::vector<const ScheduledGraph*> subgraphs_of(const Schedule& schedule) {
   return subgraphs;
 }
 
-/// Only DequantizeLinear may read weights of 2 or 4 bits. Any other operator would take the bytes for the
-/// tensor's own type, and saturate or wrap at the wrong place.
+/// Only the operators that dequantise may read weights of 2 or 4 bits. Any other operator would take the
+/// bytes for the tensor's own type, and saturate or wrap at the wrong place.
 void check_narrow_weights(const Schedule& schedule) {
   std::map<Slot, std::string_view> narrow;
   const auto refuse_any = [&](Slot slot) {
@@ -40,11 +40,12 @@ void check_narrow_weights(const Schedule& schedule) {
   };
   for (const ScheduledGraph* subgraph : subgraphs_of(schedule)) {
     for (const auto& [tensor, slot] : subgraph->constants) {
-      if (tensor->is_widened) narrow.emplace(slot, tensor->name);
+      if (tensor->storage == formats::onnx::Tensor::Storage::widened) narrow.emplace(slot, tensor->name);
     }
     for (const ScheduledNode& step : subgraph->steps) {
       for (const std::optional<Slot>& slot : step.inputs) {
-        if (slot && step.node->op_type != "DequantizeLinear") refuse_any(*slot);
+        if (slot && step.node->op_type != "DequantizeLinear" && step.node->op_type != "GatherBlockQuantized")
+          refuse_any(*slot);
       }
     }
     for (const auto& [info, slot] : subgraph->outputs) refuse_any(slot);

@@ -5,7 +5,9 @@
 #include "graph/front_end.hpp"
 #include "graph/lengths/lengths.hpp"
 #include "graph/lengths/symbolic.hpp"
+#include "graph/state.hpp"
 #include "nn/onnx/operators/operators.hpp"
+#include "ops/encoding.hpp"
 
 namespace plait::nn::onnx {
 namespace {
@@ -36,9 +38,18 @@ class NotingSetbacks {
 
 }  // namespace
 
+GraphValue initial_value(Graph& graph, const formats::onnx::Tensor& stored) {
+  using Storage = formats::onnx::Tensor::Storage;
+  const Tensor codes = graph.constant(stored.value);
+  if (stored.storage != Storage::bfloat16)
+    return {.tensor = codes, .bits = stored.storage == Storage::widened ? 4 : 8};
+  const auto widening = std::make_shared<ops::Dequantize>(ops::Encoding{ops::Encoding::Kind::bfloat16});
+  return {graph::add_computed(graph::Source::Kind::deferred, widening, {codes})};
+}
+
 void Scope::enter(const ScheduledGraph& subgraph, const std::vector<GraphValue>& arguments) {
   subgraph.check_arguments(arguments.size());
-  for (const auto& [tensor, slot] : subgraph.constants) values_[slot] = {graph_.constant(tensor->value)};
+  for (const auto& [tensor, slot] : subgraph.constants) values_[slot] = initial_value(graph_, *tensor);
   for (std::size_t i = 0; i < arguments.size(); ++i) values_[subgraph.inputs[i].slot] = arguments[i];
 }
 

@@ -30,10 +30,15 @@ struct GraphValue {
   std::optional<std::vector<Tensor>> sequence{};
   /// The dividend and the divisor, if the tensor is their quotient.
   std::optional<std::pair<Tensor, Tensor>> fraction{};
+  /// The bits that each element needs, if it is a byte.
+  int bits = 8;
 
   static GraphValue list(std::vector<Tensor> items) { return {{}, {}, std::move(items)}; }
   std::vector<Tensor> tensors() const { return sequence.value_or(std::vector{tensor}); }
 };
+
+/// An initializer. One of bfloat16 is float32, which is widened where it is read.
+GraphValue initial_value(Graph& graph, const formats::onnx::Tensor& stored);
 
 /// A node's outputs, from the first. A model that reads a later one is refused.
 struct Results {

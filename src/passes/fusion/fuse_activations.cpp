@@ -12,7 +12,7 @@ constexpr int kMostArguments = 8;
 
 void absorb_reader(ir::Module& module, ir::Instr& instr, const ops::Product& product) {
   const ir::Object& result = instr.result();
-  if (ops::op_of<ops::MatMul>(instr) != nullptr) lend_shape(module, result);
+  if (!slides_window(instr)) lend_shape(module, result);
   const std::optional<Use> use = sole_use(result.bag());
   const auto* map = use ? ops::op_of<ops::Elementwise>(*use->instr) : nullptr;
   if (map == nullptr || !map->is_map() || map->can_fail() || map->argument_count() > kMostArguments) return;

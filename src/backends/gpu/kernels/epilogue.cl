@@ -1,6 +1,12 @@
 // Stores an element of a product. The result, and the epilogue's operands, are further parameters.
 #include "functions.cl"
 
+#if T_IS_FLOAT
+#define MULTIPLY_ADD(a, b, sum) fma(a, b, sum)
+#else
+#define MULTIPLY_ADD(a, b, sum) ((a) * (b) + (sum))
+#endif
+
 #ifdef scale_element
 #define SCALE(value, b, r, c) value *= scale_element(b, r, c)
 #else

@@ -8,19 +8,13 @@
 #define TILE_ROWS (SIDE * ROWS)
 #define TILE_COLUMNS (SIDE * COLUMNS)
 
-#if T_IS_FLOAT
-#define MULTIPLY_ADD(a, b, sum) fma(a, b, sum)
-#else
-#define MULTIPLY_ADD(a, b, sum) ((a) * (b) + (sum))
-#endif
-
 // Of a slab, a work-item reads one depth of every SIDE-th row or column. Neighbouring work-items read
 // neighbouring addresses.
 #define DEPTH_LANE(along_depth) (along_depth ? LANE % SIDE : LANE / SIDE)
 #define OTHER_LANE(along_depth) (along_depth ? LANE / SIDE : LANE % SIDE)
 
 // Sums `piece` of the depth. If that is not all of it, the result is a batch of `pieces` for each product.
-KERNEL void product(GLOBAL const T* a, GLOBAL const T* b, idx rows, idx columns, idx depth, idx pieces,
+KERNEL void product(GLOBAL const L* a, GLOBAL const R* b, idx rows, idx columns, idx depth, idx pieces,
                     idx piece) {
   // The padding spreads a transposed store over the banks, and keeps rows aligned for wide loads.
   SHARED A a_slab[SIDE][TILE_ROWS + 4] ALIGNED;
@@ -35,7 +29,7 @@ KERNEL void product(GLOBAL const T* a, GLOBAL const T* b, idx rows, idx columns,
   const idx end = MINIMUM(begin + piece, depth);
 
   // Past an edge the last row or column is read again, and its sums are dropped.
-  idx a_start[ROWS], b_start[COLUMNS];
+  idx a_start[ROWS], b_start[COLUMNS], b_column[COLUMNS];
 #ifdef CONVOLVES
   // A row is a pixel of the result, a batch is a group, and the depth runs over taps and then channels.
   idx z0[ROWS], y0[ROWS], x0[ROWS];
@@ -54,8 +48,8 @@ KERNEL void product(GLOBAL const T* a, GLOBAL const T* b, idx rows, idx columns,
 #endif
   }
   UNROLL for (i32 j = 0; j < COLUMNS; ++j) {
-    b_start[j] = b_batch_at(batch) +
-                 b_column_at(MINIMUM(first_column + OTHER_LANE(B_ALONG_DEPTH) + SIDE * j, columns - 1));
+    b_column[j] = MINIMUM(first_column + OTHER_LANE(B_ALONG_DEPTH) + SIDE * j, columns - 1);
+    b_start[j] = b_batch_at(batch) + b_column_at(b_column[j]);
   }
 
   A sums[ROWS][COLUMNS];
@@ -75,17 +69,17 @@ KERNEL void product(GLOBAL const T* a, GLOBAL const T* b, idx rows, idx columns,
       const idx y = y0[i] + tap / kernel_x % kernel_y * dilation_y;
       const idx z = z0[i] + tap / kernel_x / kernel_y % kernel_z * dilation_z;
       if (a_depth < end && x >= 0 && x < in_x && y >= 0 && y < in_y && z >= 0 && z < in_z) {
-        a_next[i] = a[a_start[i] + z * in_step_z + y * in_step_y + x * in_step_x + channel * in_step_channel];
+        a_next[i] = LEFT(a[a_start[i] + z * in_step_z + y * in_step_y + x * in_step_x + channel * in_step_channel]);
       }
 #else
-      if (a_depth < end) a_next[i] = (A)T_LOAD(a[a_start[i] + a_column_at(a_depth)]);
+      if (a_depth < end) a_next[i] = LEFT(a[a_start[i] + a_column_at(a_depth)]);
 #endif
     }
 #ifdef CONVOLVES
     for (channel += SIDE; channel >= channels; channel -= channels) ++tap;
 #endif
     UNROLL for (i32 j = 0; j < COLUMNS; ++j) {
-      b_next[j] = b_depth < end ? (A)T_LOAD(b[b_start[j] + b_row_at(b_depth)]) : 0;
+      b_next[j] = b_depth < end ? RIGHT(b[b_start[j] + b_row_at(b_depth / PER_ELEMENT)], batch, b_depth, b_column[j]) : 0;
     }
 
     if (first > begin) {

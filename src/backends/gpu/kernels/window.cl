@@ -21,17 +21,18 @@
 #define INPUT_AT(channel) (image * in_step_image + z * in_step_z + y * in_step_y + x * in_step_x + (channel) * in_step_channel)
 
 // The weights are [taps..., channels of a group, features].
-KERNEL void narrow_conv(GLOBAL const T* input, GLOBAL const T* weights, idx count, idx features,
+KERNEL void narrow_conv(GLOBAL const L* input, GLOBAL const R* weights, idx count, idx features,
                         idx group_channels, idx group_features) {
   LOCATE_WINDOW();
   const idx first_channel = feature / group_features * group_channels;
-  T sum = 0;
+  A sum = 0;
   FOR_TAPS(i, z, z) {
     FOR_TAPS(j, y, y) {
       FOR_TAPS(k, x, x) {
         const idx tap = (i * kernel_y + j) * kernel_x + k;
         for (idx c = 0; c < group_channels; ++c) {
-          sum = fma(input[INPUT_AT(first_channel + c)], weights[(tap * group_channels + c) * features + feature], sum);
+          const A weight = RIGHT(weights[(tap * group_channels + c) * features + feature], 0, 0, feature);
+          sum = MULTIPLY_ADD(LEFT(input[INPUT_AT(first_channel + c)]), weight, sum);
         }
       }
     }

@@ -7,6 +7,7 @@
 #include "backends/gpu/codegen/expression.hpp"
 #include "backends/gpu/lowering/matrices.hpp"
 #include "base/fail.hpp"
+#include "ops/encoding.hpp"
 
 namespace plait::gpu {
 namespace {
@@ -123,8 +124,10 @@ Destination Destination::of(const ir::Instr& instr, const ops::Product& op, Lowe
   };
   const ops::Epilogue& epilogue = op.epilogue();
   Destination into{view(gpu.place(instr.result())), batch_rank};
-  if (epilogue.scale) into.scale = per_feature(ops::Epilogue::kScaleSlot);
+  if (epilogue.scale) into.scale = per_feature(epilogue.scale_slot);
   if (epilogue.bias) into.bias = per_feature(epilogue.bias_slot());
+  if (ops::op_of<ops::IntegerProduct>(instr) != nullptr)
+    into.bias = per_feature(ops::IntegerProduct::kOffset);
   if (epilogue.residual) into.residual = view(gpu.place(instr.operand(epilogue.residual_slot())));
   if (epilogue.clamps()) into.clamp = {std::min(epilogue.low, epilogue.high), epilogue.high};
   into.activation = epilogue.activation.get();
@@ -147,11 +150,48 @@ void Destination::pass_to(Kernel& kernel) const {
   kernel.pass_real("low", clamp->first, result.dtype).pass_real("high", clamp->second, result.dtype);
 }
 
-void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b,
+void pass_factors(Kernel& kernel, const ir::Instr& instr, std::int64_t features, Lowering& gpu) {
+  const DType dtype = instr.result().dtype();
+  const DType wrapping = size_of(dtype) == 8 ? DType::uint64 : DType::uint32;
+  const DType widened = dtype == DType::float16 ? DType::float32 : dtype;
+  kernel.type("A", is_float(dtype) ? widened : wrapping)
+      .type("L", instr.operand(0).dtype())
+      .type("R", instr.operand(1).dtype());
+  const auto pass = [&](const std::string& name, const Placed& tensor) {
+    pass_matrices(kernel.declare(fmt::format("GLOBAL const {}* {}", storage_type(tensor.dtype), name)), name,
+                  tensor, 0);
+  };
+  std::string left = "(A)L_LOAD(x)";
+  std::string right = "(A)R_LOAD(x)";
+  const auto* encoded = ops::op_of<ops::EncodedMatMul>(instr);
+  const ops::Encoding encoding = encoded != nullptr ? encoded->encoding() : ops::Encoding();
+  if (ops::op_of<ops::IntegerProduct>(instr) != nullptr) {
+    kernel.declare("GLOBAL const L* left_zero")
+        .pass("left_zero", gpu.place(instr.operand(ops::IntegerProduct::kLeftZero)));
+    pass("zeros", gpu.place(instr.operand(ops::IntegerProduct::kRightZero)));
+    left += " - (A)left_zero[0]";
+    right += fmt::format(" - (A)zeros_element(0, 0, (batch) * {} + (column))", features);
+  } else if (encoding.kind == ops::Encoding::Kind::bfloat16) {
+    right = "F32_OF_BITS((u32)(x) << 16)";
+  } else if (encoded != nullptr && encoding.kind == ops::Encoding::Kind::integers) {
+    pass("scales", gpu.place(instr.operand(2)));
+    pass("zeros", gpu.place(instr.operand(3)));
+    if (encoding.is_packed)
+      right =
+          fmt::format("(A)((x) >> (depth) % PER_ELEMENT * {} & {})", encoding.bits, (1 << encoding.bits) - 1);
+    right = fmt::format(
+        "({0} - (A)zeros_element(0, (depth) / {1}, column)) * scales_element(0, (depth) / {1}, column)",
+        right, encoding.block);
+  }
+  kernel.define("PER_ELEMENT", encoding.per_element());
+  kernel.define("LEFT(x)", fmt::format("({})", left))
+      .define("RIGHT(x, batch, depth, column)", fmt::format("({})", right));
+}
+
+void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b, std::int64_t depth,
                  const Destination& into) {
-  const DType dtype = b.dtype;
+  const DType dtype = into.result.dtype;
   const int depth_axis = b.layout.rank() - 2;
-  const std::int64_t depth = b.layout.shape[depth_axis];
   const Tile tile = choose_tile(gpu, into);
   // With one image, a network's late layers have few tiles and a great depth. The depth is then split
   // (split-K) to fill the device.
@@ -166,9 +206,6 @@ void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Pl
   const Destination first = pieces == 1 ? into : Destination{scratch_for(gpu, into, pieces), 1};
   first.pass_to(kernel);
   pass_matrices(kernel, "b", b, depth_axis);
-  const DType wrapping = size_of(dtype) == 8 ? DType::uint64 : DType::uint32;
-  const DType widened = dtype == DType::float16 ? DType::float32 : dtype;
-  kernel.type("A", is_float(dtype) ? widened : wrapping);
   kernel.define("ROWS", tile.rows).define("COLUMNS", tile.columns);
   kernel.define("B_ALONG_DEPTH", runs_along(b.layout, depth_axis, depth_axis + 1) ? 1 : 0);
   kernel.pass("rows", into.rows()).pass("columns", into.columns()).pass("depth", depth);
@@ -179,16 +216,17 @@ void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Pl
 }
 
 bool lower_products(const ir::Instr& instr, Lowering& gpu) {
-  const auto* op = ops::op_of<ops::MatMul>(instr);
-  if (op == nullptr) return false;
+  const auto* op = ops::op_of<ops::Product>(instr);
+  if (op == nullptr || ops::conv_of(instr) != nullptr) return false;
   const Placed a = gpu.place(instr.operand(0));
   const Placed b = gpu.place(instr.operand(1));
   const int row = a.layout.rank() - 2;
   const Destination into = Destination::of(instr, *op, gpu, row, [](const Placed& tensor) { return tensor; });
-  if (add_library_product(gpu, a, b, into)) return true;
+  if (ops::op_of<ops::MatMul>(instr) != nullptr && add_library_product(gpu, a, b, into)) return true;
   Kernel kernel("product.cl", "product");
   pass_matrices(kernel.define("A_ALONG_DEPTH", runs_along(a.layout, row + 1, row) ? 1 : 0), "a", a, row);
-  add_product(gpu, "matmul", std::move(kernel), b, into);
+  pass_factors(kernel, instr, 0, gpu);
+  add_product(gpu, op->name(), std::move(kernel), b, a.layout.shape.back(), into);
   return true;
 }
 

@@ -31,9 +31,14 @@ struct Destination {
   std::vector<Placed> others{};  ///< The activation's operands after the product.
 };
 
-/// Completes and adds product.cl's `product`, which has its left operand already. `b` is [batch..., depth,
-/// columns].
-void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b,
+/// Defines the types `L` and `R` that the factors are stored in, and `A` of the sums. `LEFT(x)` and
+/// `RIGHT(x, batch, depth, column)` decode an element. A batch is one of the convolution's groups of
+/// `features`, if that is not 0.
+void pass_factors(Kernel& kernel, const ir::Instr& instr, std::int64_t features, Lowering& gpu);
+
+/// Completes and adds product.cl's `product`, which has its left operand and its factors' types already. `b`
+/// is [batch..., depth, columns], unless it is packed.
+void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b, std::int64_t depth,
                  const Destination& into);
 
 }  // namespace plait::gpu

@@ -7,6 +7,7 @@
 #include "backends/gpu/lowering/product.hpp"
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "ops/encoding.hpp"
 #include "ops/overlap_add.hpp"
 
 namespace plait::gpu {
@@ -67,6 +68,7 @@ void lower_narrow_conv(const ir::Instr& instr, const ops::Conv& conv, Lowering& 
   const Layout& result = instr.result().layout();
   Kernel kernel("window.cl", "narrow_conv");
   Destination::of(instr, conv, gpu, 0, [](const Placed& map) { return with_last(map, 1); }).pass_to(kernel);
+  pass_factors(kernel, instr, 0, gpu);
   pass_window(kernel, conv.window(), input.layout, result);
   kernel.pass("input", input)
       .pass("weights", weights)
@@ -90,11 +92,13 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& conv, Lowering& gpu) {
   const std::int64_t depth = weights.layout.size() / shape[0];
   Kernel kernel("product.cl", "product");
   pass_window(kernel, conv.window(), input.layout, instr.result().layout());
+  pass_factors(kernel, instr, features, gpu);
   kernel.define("CONVOLVES", 1).define("A_ALONG_DEPTH", input.layout.strides[1] == 1 ? 1 : 0);
   kernel.pass("a", input).declare("idx channels").pass("channels", shape[1]);
   add_product(
       gpu, "conv", std::move(kernel),
       weights.with({{conv.groups(), depth, features}, {features * depth, 1, depth}, weights.layout.offset}),
+      depth,
       Destination::of(instr, conv, gpu, 1, [&](const Placed& map) { return by_group(map, conv.groups()); }));
 }
 
@@ -134,7 +138,7 @@ void lower_overlap_add(const ir::Instr& instr, const ops::OverlapAdd& op, Loweri
 }  // namespace
 
 bool lower_windows(const ir::Instr& instr, Lowering& gpu) {
-  if (const auto* conv = ops::op_of<ops::Conv>(instr)) {
+  if (const auto* conv = ops::conv_of(instr)) {
     lower_conv(instr, *conv, gpu);
   } else if (const auto* pool = ops::op_of<ops::Pool>(instr)) {
     Kernel kernel = pooling_kernel("pool", instr, pool->window(), gpu);

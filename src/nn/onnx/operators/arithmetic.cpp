@@ -191,7 +191,20 @@ Tensor cast_to(Node& node, Program& program, DType dtype) {
   return x.dtype() == dtype ? x : cast(program, x, dtype);
 }
 
+/// The nearest bfloat16, with ties to even, as float32.
+Tensor round_to_bfloat16(Program& program, const Tensor& x) {
+  const Tensor bits = graph::apply(program, std::make_shared<ops::Reinterpret>(DType::uint32), {x});
+  const Tensor is_odd =
+      graph::map(program, Function::bit_and, graph::map(program, Function::shift_right, bits, 16), 1);
+  const Tensor upper =
+      graph::map(program, Function::bit_and, add(program, add(program, bits, 0x7FFF), is_odd), 0xFFFF0000);
+  return where(program, is_nan(program, x), x,
+               graph::apply(program, std::make_shared<ops::Reinterpret>(DType::float32), {upper}));
+}
+
 Tensor cast_by_code(Node& node, Program& program) {
+  if (node.get<std::int64_t>("to") == formats::onnx::kBfloat16)
+    return round_to_bfloat16(program, cast_to(node, program, DType::float32));
   return cast_to(node, program, formats::onnx::element_type(node.get<std::int64_t>("to")));
 }
 

@@ -25,14 +25,8 @@ Tensor read_map(Node& node) {
   return x;
 }
 
-/// A batch whose rows have gaps could not be stacked into one product with the weights.
 Tensor product_of(Program& program, const Tensor& a, const Tensor& b) {
-  for (int axis = 0, outer = 0; axis<a.rank() - 1; outer += a.dim(axis++)> 1 ? 1 : 0) {
-    const Extent length = extent_of(a, axis);
-    const bool is_stacked = b.rank() <= 2;
-    if (is_stacked ? outer > 0 && length.hint() : axis < a.rank() - 2)
-      expect_fixed(length, "a batch must be whole");
-  }
+  expect_whole_batch(a, b.rank() <= 2);
   return matmul(program, a, b);
 }
 

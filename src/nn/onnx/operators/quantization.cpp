@@ -1,45 +1,22 @@
-// Quantised operators, computed in floating point. Sums of integer products are taken in float64, which holds
-// them exactly.
+// Quantised operators. Products are of integers, and the rest dequantise their inputs and quantise their
+// results.
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "nn/layers.hpp"
 #include "nn/onnx/operators/operators.hpp"
+#include "nn/onnx/operators/window.hpp"
+#include "ops/encoding.hpp"
 
 namespace plait::nn::onnx {
 namespace {
 
+using ops::Encoding;
+
 /// Views a scale or zero point so that it broadcasts over `x`: one number, or one for each position of
-/// `axis`, or for each block of them.
-Tensor spread_parameter(const Tensor& x, const Tensor& parameter, std::int64_t axis, std::int64_t block = 0) {
-  if (parameter.size() == 1 && block == 0) return parameter.reshape({});
-  if (block == 0 && parameter.rank() > 1) return parameter;
-  const int index = normalize_axis(axis, x.rank());
-  if (block == 0) return along(x, index, parameter);
-  block = std::min(block, std::max<std::int64_t>(x.dim(index), 1));
-  const std::int64_t blocks = block > 0 ? ceil_div(x.dim(index), block) : -1;
-  const auto with = [&](const Shape& extents) { return splice(x.shape(), index, index + 1, extents); };
-  if (parameter.shape() != with({blocks}))
-    fail("{} does not suit blocks of {} along axis {} of {}", parameter.shape(), block, index, x.shape());
-  return parameter.reshape(with({blocks, 1}))
-      .broadcast_to(with({blocks, block}))
-      .reshape(with({blocks * block}))
-      .slice(index, 0, x.dim(index));
-}
-
-/// Input `index` less its zero point, which is input `zero`, as `dtype`.
-Tensor centred(Node& node, Program& program, std::size_t index, std::size_t zero, DType dtype,
-               std::int64_t axis = 0, std::int64_t block = 0) {
-  const Tensor x = node.input(index);
-  if (!is_integer(x.dtype())) fail("its input {} must hold integers, not {}", index, x.dtype());
-  Tensor wide = cast(program, x, dtype);
-  if (!node.has_input(zero)) return wide;
-  return sub(
-      program, wide,
-      spread_parameter(x, cast(program, node.input(zero), dtype), axis, block).broadcast_to(x.shape()));
-}
-
-Tensor scale_of(Node& node, Program& program, std::size_t index) {
-  return as_type(program, node.input(index), DType::float32);
+/// `axis`.
+Tensor spread_parameter(const Tensor& x, const Tensor& parameter, std::int64_t axis) {
+  if (parameter.size() == 1) return parameter.reshape({});
+  return parameter.rank() > 1 ? parameter : along(x, normalize_axis(axis, x.rank()), parameter);
 }
 
 /// Where a quantised tensor is among a node's inputs.
@@ -49,23 +26,71 @@ struct Quantized {
   std::size_t zero_point = values + 2;
 };
 
+/// Input `index`, or else zero of the type `fallback`.
+Tensor zero_point_of(Node& node, std::size_t index, DType fallback) {
+  return node.has_input(index) ? node.input(index) : filled(node.graph(), fallback, {}, 0);
+}
+
+const Tensor& integer_input(Node& node, std::size_t index) {
+  const Tensor& x = node.input(index);
+  if (!is_integer(x.dtype())) fail("its input {} must hold integers, not {}", index, x.dtype());
+  return x;
+}
+
+/// A `block` of 0 means one scale, or one for each position of `axis`.
+Tensor decoded(Program& program, const Tensor& codes, const Tensor& scale, const Tensor& zero,
+               std::int64_t axis, std::int64_t block, int bits = 8) {
+  if (block < 0) fail("block_size must not be negative");
+  Shape shape = codes.shape();
+  if (block > 0) {
+    axis = normalize_axis(axis, codes.rank());
+    block = std::min(block, std::max<std::int64_t>(shape[axis], 1));
+    shape[axis] = ceil_div(shape[axis], block);
+    if (scale.shape() != shape)
+      fail("{} does not suit blocks of {} along axis {} of {}", scale.shape(), block, axis, codes.shape());
+  }
+  const auto parameter = [&](const Tensor& x, DType dtype) {
+    const Tensor typed = as_type(program, x, dtype);
+    return (block > 0 ? typed : spread_parameter(codes, typed, axis)).broadcast_to(shape);
+  };
+  const auto op = std::make_shared<ops::Dequantize>(
+      Encoding{.block = std::max<std::int64_t>(block, 1), .bits = bits}, block > 1 ? axis : 0);
+  return graph::apply(program, op,
+                      {codes, parameter(scale, DType::float32),
+                       parameter(zero, zero.dtype() == codes.dtype() ? codes.dtype() : DType::float32)});
+}
+
 Tensor dequantized(Node& node, Program& program, Quantized at, std::int64_t axis = 0,
                    std::int64_t block = 0) {
-  const Tensor x = centred(node, program, at.values, at.zero_point, DType::float32, axis, block);
-  return mul(program, x,
-             spread_parameter(x, scale_of(node, program, at.scale), axis, block).broadcast_to(x.shape()));
+  const Tensor codes = integer_input(node, at.values);
+  return decoded(program, codes, node.input(at.scale), zero_point_of(node, at.zero_point, codes.dtype()),
+                 axis, block, node.value(at.values).bits);
 }
 
-/// Rounds a number of steps, counted from `zero_point`, to that one's type. The cast saturates.
-Tensor from_steps(Program& program, const Tensor& steps, const Tensor& zero_point) {
+/// Rounds a number of steps, counted from `zero_point`, to that one's type. The cast saturates. `spread`
+/// broadcasts the zero point, which comes last so that no constant is folded at that size.
+Tensor from_steps(Program& program, const Tensor& steps, const Tensor& zero_point,
+                  const std::function<Tensor(const Tensor&)>& spread = std::identity()) {
   if (!is_integer(zero_point.dtype())) fail("cannot quantise to {}", zero_point.dtype());
   const Tensor whole = round(program, widen(program, steps));
-  return cast(program, add(program, whole, cast(program, zero_point, whole.dtype())), zero_point.dtype());
+  return cast(program, add(program, whole, spread(cast(program, zero_point, whole.dtype()))),
+              zero_point.dtype());
 }
 
-/// One number: input `index`, or else zero of the type `fallback`.
-Tensor zero_point_of(Node& node, std::size_t index, DType fallback) {
-  return node.has_input(index) ? node.input(index).reshape({}) : filled(node.graph(), fallback, {}, 0);
+/// A scale or zero point for each element of `x`.
+Tensor spread_blocks(const Tensor& x, const Tensor& parameter, std::int64_t axis, std::int64_t block) {
+  if (block == 0) return spread_parameter(x, parameter, axis).broadcast_to(x.shape());
+  expect_fixed(x, "blocks need a whole axis");
+  const int index = normalize_axis(axis, x.rank());
+  block = std::min(block, std::max<std::int64_t>(x.dim(index), 1));
+  const std::int64_t blocks = block > 0 ? ceil_div(x.dim(index), block) : -1;
+  const auto with = [&](const Shape& extents) { return splice(x.shape(), index, index + 1, extents); };
+  if (parameter.shape() != with({blocks}))
+    fail("{} does not suit blocks of {} along axis {} of {}", parameter.shape(), block, index, x.shape());
+  return parameter.reshape(with({blocks, 1}))
+      .broadcast_to(with({blocks, block}))
+      .reshape(with({blocks * block}))
+      .slice(index, 0, x.dim(index));
 }
 
 Tensor quantize(Node& node, Program& program) {
@@ -80,12 +105,11 @@ Tensor quantize(Node& node, Program& program) {
   const Tensor x = rounded(node.input(0));
   const std::int64_t axis = node.integer("axis", 1);
   const std::int64_t block = node.integer("block_size", 0);
-  const auto over_x = [&](const Tensor& parameter) {
-    return spread_parameter(x, parameter, axis, block).broadcast_to(x.shape());
-  };
+  const auto over_x = [&](const Tensor& parameter) { return spread_blocks(x, parameter, axis, block); };
   const DType dtype = node.element_type("output_dtype", DType::uint8);
-  return from_steps(program, rounded(div(program, x, over_x(rounded(node.input(1))))),
-                    node.has_input(2) ? over_x(node.input(2)) : filled(node.graph(), dtype, {}, 0));
+  const Tensor steps = rounded(div(program, x, over_x(rounded(node.input(1)))));
+  return node.has_input(2) ? from_steps(program, steps, node.input(2), over_x)
+                           : from_steps(program, steps, filled(node.graph(), dtype, {}, 0));
 }
 
 Tensor dequantize(Node& node, Program& program) {
@@ -96,29 +120,73 @@ Tensor dequantize(Node& node, Program& program) {
 /// Returns the bytes, their scale and their zero point.
 std::vector<Tensor> quantize_dynamically(Node& node, Program& program) {
   const Tensor x = node.input(0);
-  const Tensor low = minimum(program, reduce(program, Reduction::min, x.flatten(), {0}), 0);
-  const Tensor range =
-      sub(program, maximum(program, reduce(program, Reduction::max, x.flatten(), {0}), 0), low);
+  const Axes all = graph::axis_range(0, x.rank());
+  const Tensor least = reduce(program, Reduction::min, x, all);
+  const Tensor greatest = reduce(program, Reduction::max, x, all);
+  const Tensor low = minimum(program, least, 0);
+  const Tensor range = sub(program, maximum(program, greatest, 0), low);
   const Tensor scale = where(program, equal(program, range, 0), 1, div(program, range, 255));
   const Tensor zero_point =
       cast(program, round(program, div(program, neg(program, low), scale)), DType::uint8);
   return {from_steps(program, div(program, x, scale), zero_point), scale, zero_point};
 }
 
-/// Applies a product to two inputs less their zero points. Each is given by its index, and that of its zero
-/// point.
-Tensor exact_product(Node& node, Program& program, std::string_view op, std::array<std::size_t, 4> inputs,
-                     std::int64_t feature_axis) {
-  const Tensor a = centred(node, program, inputs[0], inputs[1], DType::float64, op == "Conv" ? 1 : -2);
-  const Tensor b = centred(node, program, inputs[2], inputs[3], DType::float64, feature_axis);
-  return round(program,
-               node.lower_as(op, program, {a, b}).front());  // fast algorithms leave a trace of error
+/// A factor of an integer product.
+struct Bytes {
+  Bytes(Node& node, std::size_t index, std::size_t zero_index)
+      : values(integer_input(node, index)), zero(zero_point_of(node, zero_index, values.dtype())) {}
+  Bytes(Tensor codes, Tensor zero_point) : values(std::move(codes)), zero(std::move(zero_point)) {}
+
+  Tensor values;
+  Tensor zero;
+};
+
+Tensor integer_product(Program& program, const ops::Product& form, const Bytes& a, const Bytes& b,
+                       std::int64_t features, const std::optional<Tensor>& offsets) {
+  const auto by_feature = [&](std::string_view what, const Tensor& x) {
+    if (x.size() != 1 && x.size() != features)
+      fail("{} {} does not suit {} features", what, x.shape(), features);
+    return x.flatten().broadcast_to({features});
+  };
+  if (a.zero.size() != 1) fail("the input's zero point must be one number, not {}", a.zero.shape());
+  const Tensor added = offsets ? as_type(program, *offsets, DType::int32)
+                               : graph::constant_beside(a.values, Array::zeros(DType::int32, {}));
+  return graph::apply(program, std::make_shared<ops::IntegerProduct>(form),
+                      {a.values, b.values, a.zero.reshape({}), by_feature("the zero point", b.zero),
+                       by_feature("the bias", added)});
 }
 
-Lowering integer_product(std::string_view op, std::int64_t feature_axis) {
-  return [=](Node& node, Program& program) {
-    return cast(program, exact_product(node, program, op, {0, 2, 1, 3}, feature_axis), DType::int32);
-  };
+/// The int32 sums of NumPy's `matmul`, plus any `offsets`.
+Tensor integer_matmul(Program& program, const Bytes& a, const Bytes& b,
+                      const std::optional<Tensor>& offsets = {}) {
+  expect_whole_batch(a.values, b.values.rank() <= 2);
+  expect_fixed(b.values, "an integer product needs its whole right-hand side");
+  if (a.zero.size() > 1 || (b.zero.size() > 1 && b.zero.size() != b.zero.dim(-1))) {
+    // The standard allows a zero point for each row, or for each matrix. No tool writes those.
+    const auto centred = [&](const Bytes& x, int axis) {
+      return sub(program, cast(program, x.values, DType::int32),
+                 spread_parameter(x.values, cast(program, x.zero, DType::int32), axis));
+    };
+    const Tensor sums = matmul(program, centred(a, -2), centred(b, -1));
+    return offsets ? add(program, sums, *offsets) : sums;
+  }
+  return graph::batched_product(a.values, b.values, [&](const Tensor& left, const Tensor& right) {
+    return integer_product(program, ops::MatMul(), {left, a.zero}, {right, b.zero}, right.dim(-1), offsets);
+  });
+}
+
+Tensor integer_conv(Node& node, Program& program, const Bytes& x, const Bytes& weights,
+                    const std::optional<Tensor>& offsets = {}) {
+  const ops::Conv form(read_window(node, x.values, read_kernel(node, weights.values)),
+                       node.integer("group", 1));
+  return integer_product(program, form, x, weights, weights.values.dim(0), offsets);
+}
+
+Tensor matmul_integer(Node& node, Program& program) {
+  return integer_matmul(program, {node, 0, 2}, {node, 1, 3});
+}
+Tensor conv_integer(Node& node, Program& program) {
+  return integer_conv(node, program, {node, 0, 2}, {node, 1, 3});
 }
 
 /// Sums of products of inputs 0 and 3, in the steps of the output, whose scale and zero point are from
@@ -138,14 +206,12 @@ Tensor quantized_matmul(Node& node, Program& program) {
   // The standard has the result saturate, but the first tests that it published for opset 21 wrap round.
   if (node.opset() == 21 && node.input(7).dtype() == DType::int8)
     fail("an int8 result is ambiguous at opset 21; use another opset, uint8, or the QDQ format");
-  return requantize(node, program, exact_product(node, program, "MatMul", {0, 2, 3, 5}, -1), -1, 6);
+  return requantize(node, program, integer_matmul(program, {node, 0, 2}, {node, 3, 5}), -1, 6);
 }
 
 Tensor quantized_convolution(Node& node, Program& program) {
-  Tensor sums = exact_product(node, program, "Conv", {0, 2, 3, 5}, 0);
-  if (node.has_input(8))
-    sums = add(program, sums, along(sums, 1, cast(program, node.input(8), sums.dtype())));
-  return requantize(node, program, sums, 1, 6);
+  return requantize(node, program,
+                    integer_conv(node, program, {node, 0, 2}, {node, 3, 5}, node.optional_input(8)), 1, 6);
 }
 
 // ---- ONNX Runtime's own operators, which its quantiser writes.
@@ -153,12 +219,18 @@ Tensor quantized_convolution(Node& node, Program& program) {
 Tensor quantized_gemm(Node& node, Program& program) {
   const auto matrix = [&](std::size_t index, std::string_view transposed) {
     expect_rank("each matrix", node.input(index), 2);
-    const Tensor x = centred(node, program, index, index + 2, DType::float64, node.flag(transposed) ? 0 : 1);
-    return node.flag(transposed) ? x.transpose() : x;
+    Bytes x(node, index, index + 2);
+    if (node.flag(transposed)) x.values = x.values.transpose();
+    return x;
   };
-  Tensor sums = round(program, matmul(program, matrix(0, "transA"), matrix(3, "transB")));
-  if (node.has_input(6)) sums = add(program, sums, cast(program, node.input(6), sums.dtype()));
-  sums = mul(program, sums, node.real("alpha", 1));  // unlike Gemm's, it scales the bias too
+  const std::optional<Tensor> bias = node.optional_input(6);
+  const bool is_by_feature = !bias || bias->size() == 1 || bias->size() == bias->dim(-1);
+  Tensor sums =
+      integer_matmul(program, matrix(0, "transA"), matrix(3, "transB"), is_by_feature ? bias : std::nullopt);
+  if (!is_by_feature) sums = add(program, sums, *bias);
+  // Unlike Gemm's, alpha scales the bias too.
+  if (const float alpha = node.real("alpha", 1); alpha != 1)
+    sums = mul(program, cast(program, sums, DType::float32), alpha);
   if (node.has_input(7)) return requantize(node, program, sums, 1, 7);
   return mul(program, cast(program, sums, DType::float32), mul(program, node.input(1), node.input(4)));
 }
@@ -182,7 +254,7 @@ Tensor max_pool_channels_last(Node& node, Program& program) {
 /// `y` in the type of input `like`, by the scale in input `scale` and the zero point after it.
 Tensor quantized_like(Node& node, Program& program, const Tensor& y, std::size_t like, std::size_t scale) {
   const Tensor steps = div(program, y, node.input(scale).reshape({}));
-  return from_steps(program, steps, zero_point_of(node, scale + 1, node.input(like).dtype()));
+  return from_steps(program, steps, zero_point_of(node, scale + 1, node.input(like).dtype()).reshape({}));
 }
 
 /// `op` on `count` quantised inputs, which come in threes from `first`. The result's scale is input `scale`.
@@ -257,83 +329,121 @@ Tensor scaled_sums(Node& node, Program& program, const Tensor& sums, const Tenso
 }
 
 Tensor matmul_integer_to_float(Node& node, Program& program) {
-  const Tensor sums = exact_product(node, program, "MatMul", {0, 4, 1, 5}, -1);
+  const Tensor sums = integer_matmul(program, {node, 0, 4}, {node, 1, 5});
   return scaled_sums(node, program, sums, mul(program, node.input(2), node.input(3)), 6);
 }
 
 Tensor dynamic_quantize_matmul(Node& node, Program& program) {
   const std::vector<Tensor> a = quantize_dynamically(node, program);
-  const Tensor steps = sub(program, cast(program, a[0], DType::float64), cast(program, a[2], DType::float64));
-  const Tensor sums = matmul(program, steps, centred(node, program, 1, 3, DType::float64, -1));
+  const Tensor sums = integer_matmul(program, {a[0], a[2]}, {node, 1, 3});
   return scaled_sums(node, program, sums, mul(program, a[1], node.input(2)), 4);
 }
 
-/// The fields of `bits` in each row of a matrix of bytes, from the lowest.
-Tensor unpack(Node& node, Program& program, const Tensor& bytes, std::int64_t bits) {
-  const Tensor column = bytes.reshape({bytes.dim(0), bytes.dim(1), 1});
+/// The fields of `bits` in each byte, from the lowest, along the last axis.
+Tensor unpack(Program& program, const Tensor& bytes, std::int64_t bits) {
+  const Tensor column = bytes.reshape(splice(bytes.shape(), bytes.rank(), bytes.rank(), {1}));
   std::vector<Tensor> fields;
   for (std::int64_t shift = 0; shift < 8; shift += bits) {
     const Tensor shifted = graph::map(program, ops::Function::shift_right, column, shift);
     fields.push_back(graph::map(program, ops::Function::bit_and, shifted, (1 << bits) - 1));
   }
-  return as_type(program, concat(fields, 2), node.input(2).dtype()).reshape({bytes.dim(0), -1});
+  return concat(fields, bytes.rank())
+      .reshape(splice(bytes.shape(), bytes.rank() - 1, bytes.rank(), {bytes.dim(-1) * 8 / bits}));
+}
+
+int read_bits(Node& node) {
+  const std::int64_t bits = node.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, not {}", bits);
+  return static_cast<int>(bits);
 }
 
 Tensor matmul_n_bits(Node& node, Program& program) {
-  node.ignore("accuracy_level");  // it only allows less accuracy
   const auto depth = node.get<std::int64_t>("K");
   const auto features = node.get<std::int64_t>("N");
   const auto block = node.get<std::int64_t>("block_size");
-  const std::int64_t bits = node.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, not {}", bits);
+  const int bits = read_bits(node);
   if (std::min({depth, features, block}) < 1) fail("K, N and block_size must be at least 1");
-  const Tensor steps =
-      unpack(node, program, node.input(1).reshape({features, -1}), bits).reshape({features, -1, block});
-  const std::int64_t blocks = steps.dim(1);
-  Tensor zeros = filled(node.graph(), steps.dtype(), {}, 1 << (bits - 1));
+  const Encoding encoding{.block = block, .bits = bits, .is_packed = bits < 8};
+  const std::int64_t blocks = ceil_div(depth, block);
+  const auto columns = [&](const Tensor& x, std::int64_t rows) {
+    return x.reshape({features, -1}).slice(1, 0, rows).transpose();
+  };
+
+  Tensor zeros = filled(node.graph(), DType::uint8, {blocks, features}, 1 << (bits - 1));
   if (node.has_input(3)) {
     zeros = node.input(3).reshape({features, -1});
-    if (zeros.dtype() == DType::uint8) zeros = unpack(node, program, zeros, bits).slice(1, 0, blocks);
-    zeros = zeros.reshape({features, blocks, 1});
+    zeros = columns(zeros.dtype() == DType::uint8 ? unpack(program, zeros, bits)
+                                                  : as_type(program, zeros, DType::float32),
+                    blocks);
   }
-  const Tensor weights =
-      mul(program, sub(program, steps, zeros), node.input(2).reshape({features, blocks, 1}));
-  const Tensor y =
-      matmul(program, node.input(0), weights.reshape({features, -1}).slice(1, 0, depth).transpose());
-  return node.has_input(5) ? add(program, y, node.input(5)) : y;
+  const Tensor x = node.input(0);
+  if (x.rank() == 0 || extent_of(x, -1) != depth)
+    fail("the input {} does not end in K, which is {}", x.shape(), depth);
+  expect_whole_batch(x, true);
+  const auto op = std::make_shared<ops::EncodedMatMul>(encoding, node.integer("accuracy_level", 0) == 4);
+  const Tensor y = graph::apply(
+      program, op,
+      {as_type(program, x.rank() == 1 ? x.reshape({1, depth}) : x, DType::float32),
+       columns(node.input(1), ceil_div(depth, encoding.per_element())),
+       as_type(program, node.input(2).reshape({features, blocks}), DType::float32).transpose(), zeros});
+  const Tensor result = as_type(program, x.rank() == 1 ? y[0] : y, x.dtype());
+  return node.has_input(5) ? add(program, result, node.input(5)) : result;
+}
+
+/// A table of uint8 is packed along its last axis, and has its zero in the middle. Those of 4 bits are not.
+Tensor gather_block_quantized(Node& node, Program& program) {
+  const Tensor table = integer_input(node, 0);
+  const int axis = normalize_axis(node.integer("gather_axis", 0), table.rank());
+  const int blocked = normalize_axis(node.integer("quantize_axis", 1), table.rank());
+  const int bits = read_bits(node);
+  const bool is_packed = node.value(0).bits == 8;
+  const std::int64_t block = node.integer("block_size", 128);
+  if (block < 1 || axis == blocked || (is_packed && blocked != table.rank() - 1))
+    fail("blocks of {} along axis {} cannot be gathered along axis {} of {}", block, blocked, axis,
+         table.shape());
+  const auto look_up = [&](std::size_t index, bool has_codes) {
+    const Tensor found = gather(program, node.input(index), node.input(1), axis);
+    return has_codes && is_packed && bits < 8 ? unpack(program, found, bits) : found;
+  };
+  const Tensor scales = look_up(2, false);
+  Tensor zeros = filled(node.graph(), table.dtype(), {}, is_packed ? 1 << (bits - 1) : 0);
+  if (node.has_input(3)) zeros = look_up(3, true).slice(-1, 0, scales.dim(-1));
+  const int shifted = blocked > axis ? blocked + node.input(1).rank() - 1 : blocked;
+  return as_type(program, decoded(program, look_up(0, true), scales, zeros, shifted, block), scales.dtype());
 }
 
 }  // namespace
 
 Operators quantization_operators() {
   return {
-      {"ConvInteger", integer_product("Conv", 0)},
-      {"DequantizeLinear", dequantize},
-      {"DynamicQuantizeLinear", quantize_dynamically},
-      {"MatMulInteger", integer_product("MatMul", -1)},
+      {"ConvInteger", conv_integer},
+      {"DequantizeLinear", dequantize, kOpen},
+      {"DynamicQuantizeLinear", quantize_dynamically, kOpen},
+      {"MatMulInteger", matmul_integer, kOpen},
       {"QLinearConv", quantized_convolution},
-      {"QLinearMatMul", quantized_matmul},
-      {"QuantizeLinear", quantize},
-      {"com.microsoft.DequantizeLinear", dequantize},
+      {"QLinearMatMul", quantized_matmul, kOpen},
+      {"QuantizeLinear", quantize, kOpen},
+      {"com.microsoft.DequantizeLinear", dequantize, kOpen},
       {"com.microsoft.DynamicQuantizeLSTM", dynamic_quantize_lstm},
-      {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_matmul},
-      {"com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float},
-      {"com.microsoft.MatMulNBits", matmul_n_bits},
+      {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_matmul, kOpen},
+      {"com.microsoft.GatherBlockQuantized", gather_block_quantized, kOpen},
+      {"com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float, kOpen},
+      {"com.microsoft.MatMulNBits", matmul_n_bits, kOpen},
       {"com.microsoft.NhwcMaxPool", max_pool_channels_last},
       {"com.microsoft.QAttention", quantized_attention},
       {"com.microsoft.QEmbedLayerNormalization", quantized_embedding},
       {"com.microsoft.QGemm", quantized_gemm},
-      {"com.microsoft.QLinearAdd", quantized("Add", 2)},
+      {"com.microsoft.QLinearAdd", quantized("Add", 2), kOpen},
       {"com.microsoft.QLinearAveragePool", quantized("AveragePool")},
       {"com.microsoft.QLinearConcat", quantized_concat},
       {"com.microsoft.QLinearConv", convolution_in_layout},
       {"com.microsoft.QLinearGlobalAveragePool", quantized("GlobalAveragePool")},
-      {"com.microsoft.QLinearLeakyRelu", quantized("LeakyRelu")},
-      {"com.microsoft.QLinearMul", quantized("Mul", 2)},
-      {"com.microsoft.QLinearSigmoid", quantized("Sigmoid")},
+      {"com.microsoft.QLinearLeakyRelu", quantized("LeakyRelu"), kOpen},
+      {"com.microsoft.QLinearMul", quantized("Mul", 2), kOpen},
+      {"com.microsoft.QLinearSigmoid", quantized("Sigmoid"), kOpen},
       {"com.microsoft.QLinearSoftmax", quantized_softmax},
       {"com.microsoft.QLinearWhere", quantized_where},
-      {"com.microsoft.QuantizeLinear", quantize},
+      {"com.microsoft.QuantizeLinear", quantize, kOpen},
   };
 }
 

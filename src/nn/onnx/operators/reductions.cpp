@@ -103,6 +103,7 @@ Lowering normalizing(Tensor (*function)(Program&, const Tensor&, int)) {
 
 Tensor hardmax(Node& node, Program& program) {
   const auto [x, axis] = read_lines(node);
+  if (x.size() == 0) return node.input(0);
   const Tensor is_best =
       equal(program, argmax(program, x, axis, true), along(x, axis, node.graph().arange(x.dim(axis))));
   return cast(program, is_best, x.dtype()).reshape(node.input(0).shape());

@@ -17,7 +17,12 @@ Tensor reshape(Node& node, Program& /*program*/) {
   Extents extents = node.extents(1);
   const bool zero_copies_extent = !node.flag("allowzero");
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
-    if (extents[axis] == 0 && zero_copies_extent) extents[axis] = extent_of(x, axis);
+    if (!zero_copies_extent || (axis < x.rank() && extents[axis] == extent_of(x, axis))) continue;
+    const std::optional<bool> is_zero = are_equal(extents[axis], 0);
+    if (is_zero == true) extents[axis] = extent_of(x, axis);
+    // With no -1 to take up the difference, a length of 0 that is copied over is either the same or an error.
+    if (!is_zero && axis < x.rank() && std::ranges::count(extents, graph::Extent(-1)) > 0)
+      give_up(extents[axis], "an extent of 0 would stand for the input's");
   }
   return graph::reshape(x, extents);
 }
