@@ -75,7 +75,7 @@ def piper(load: Load, paths: list[Path]) -> Array:
 def kokoro(load: Load, paths: list[Path]) -> Array:
     """Four sentences of 20 to 60 phonemes.
 
-    The answer is their lengths. The model reads the phases of rounding noise, so no two engines give one wave.
+    The answer is their lengths. The model reads the phases of rounding noise, so engines give other waves.
     """
     session, rng = load(paths[0]), np.random.default_rng(0)
     voice = {"style": rng.normal(0, 0.1, (1, 256)).astype(np.float32), "speed": np.ones(1, np.float32)}

@@ -29,7 +29,7 @@ def with_genai(folder: Path, precision: str = "fp32") -> None:
 
 
 def ssdlite(folder: Path) -> None:
-    """With random weights, which are scaled so that boxes pass the threshold, and the suppression has work."""
+    """With random weights, scaled so that boxes pass the threshold and the suppression has work."""
     import torch
     import torchvision
 

@@ -87,7 +87,7 @@ def wait_until_idle() -> None:
 
 
 def in_fresh_process(process: ModuleType, engine: ModuleType, *arguments: object) -> Any:  # noqa: ANN401
-    """The result of `process.main`, which reads the engine's name and the arguments from its standard input."""
+    """The result of `process.main`, which reads the engine's name and the arguments from standard input."""
     command = [sys.executable, "-c", f"from {process.__name__} import main; main()"]
     request = pickle.dumps((engine.__name__, *arguments))
     # Not through its standard output, where some engines write.

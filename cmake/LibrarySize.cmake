@@ -30,4 +30,12 @@ function(plait_trim target)
   file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.cpp)
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-falign-jumps>)
   target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--gc-sections>)
+
+  # Many templates compile to the same code, which gold can fold. Plait compares no pointers to functions.
+  include(CheckLinkerFlag)
+  set(folding -fuse-ld=gold LINKER:--icf=all,-O2)
+  check_linker_flag(CXX "${folding}" PLAIT_LINKER_FOLDS)
+  if(PLAIT_LINKER_FOLDS AND CMAKE_BUILD_TYPE STREQUAL "Release")
+    target_link_options(${target} PRIVATE ${folding})
+  endif()
 endfunction()

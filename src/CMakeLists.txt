@@ -3,16 +3,20 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cluster/mpi/[^/]*$")
 set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG protozero::protozero
   xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
-# These only write programs, kernels and reports, read a network's structure, choose methods, direct other code, or
+# These only write or rewrite programs, kernels and reports, read a network's structure, choose methods, direct other code, or
 # define an op that the devices have kernels for.
 set(writers backends/gpu backends/model cache codelets report
-  "bp/(inference|propagation|result|solver|tree)" "cluster/(communicator|deal|propagation|solver)"
-  "formats/(caffe|json|labels|npy|npy_folder|onnx)"
-  "graph/(exchanges|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)" passes/fusion/fuse_encodings
-  "nn/(caffe|indexing|layers|loop|model|neighbours|onnx|open|runner|signature|stateful)"
-  "ops/(attention|encoding|fft|fused|message_answers|norm|overlap_add|pad|separable|statistics|vision/regions|vision/sample)"
-  "sparse/(algebra|field)" sparse/preconditioners/inverse
-  "sparse/solvers/(append|candidates|criterion|iterative|krylov|rounds|scales|search|settings|solver|strategy)")
+  "bp/(border|inference|propagation|result|solver|tree)" "cluster/(communicator|deal|matrix|propagation|solver)"
+  "formats/(array_file|caffe|factor_graphs/cnf_weights|factor_graphs/factor_graph_file|json|labels|npy|npy_folder|onnx)"
+  "graph/(budget|exchanges|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
+  "nn/(caffe|indexing|inputs/read_input|layers|loop|model|neighbours|onnx|open|runner|signature|stateful)"
+  "ops/(attention|check|contraction|encoding|fft|fused|indexing|message_answers|messages|movement|norm|overlap_add|pad)"
+  "ops/(product|reduce|separable|statistics|vision/regions|vision/sample|window)"
+  "passes/(alias_concats|alternate_buffers|bound_work|choose_layouts|fusion|hoist_loop_invariants|hoist_pooling)"
+  "passes/(loop_nest|promote_state|unroll_short_axes|widen_float16|write_in_place)"
+  "runtime/(backend|plan|plan_builder)"
+  "sparse/(algebra|field|matrix/operand|multigrid/multigrid)" "sparse/preconditioners/(handle|inverse|preconditioners)"
+  "sparse/solvers/(append|candidates|criterion|direct|iterative|krylov|least_squares|rounds|scales|search|settings|solver|strategy)")
 plait_optimise_for_size(sources "${writers}" ${dependencies})
 target_sources(plait_objects PRIVATE ${sources})
 target_link_libraries(plait_objects PRIVATE ${dependencies})

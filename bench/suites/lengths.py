@@ -42,7 +42,7 @@ def exported(name: str) -> Path:
 def token_costs(
     path: Path, prompt: list[int], threads: int, text: Sequence[int] = ()
 ) -> tuple[list[float], list[list[Array]]]:
-    """For Plait's two ways, and then each peer: the mean ms of a token in the median burst, and all the scores.
+    """For Plait's two ways, and then each peer: the ms of a token in the median burst, and all the scores.
 
     Each follows `text`, or else its own likeliest tokens.
     """

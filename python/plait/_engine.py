@@ -89,7 +89,8 @@ class Engine:
     def output_shape(self, name: str) -> tuple[int, ...]:
         """The shape of an output in the last run.
 
-        If it has a length, `outputs` gives its capacity, and its elements lie densely at the front of the bound array.
+        If it has a length, `outputs` gives its capacity, and its elements lie densely at the front of the
+        bound array.
         """
         with self._turn:
             return tuple(self._core.output_shape(_checks.text(name, "name")))

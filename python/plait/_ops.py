@@ -289,8 +289,8 @@ class Ops(Handle[_core.Program]):
     def head(self, x: Tensor, axis: int, length: Tensor) -> Tensor:
         """The first `length` positions of `axis`, where `length` is one integer that is known only at run time.
 
-        The shape of the result stays that of `x`, and is its capacity. More than there are is an error at run
-        time. Tensors can be combined along such an axis if one is cut to the `length_of` the other.
+        The shape of the result stays that of `x`, and is its capacity. More than there are is an error at
+        run time. Tensors can be combined along such an axis if one is cut to the `length_of` the other.
         """
         return self._op(
             _core.head, Tensor._check(x, "x"), _checks.axis(axis), Tensor._check(length, "length")

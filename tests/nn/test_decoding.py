@@ -186,14 +186,17 @@ def test_a_bad_carry_is_refused(carry, message, tmp_path):
 
 def test_a_state_names_a_missing_input(tmp_path):
     state = recurrence().load(tmp_path).stateful({"next_a": "a"})
-    with pytest.raises(plait.InputError, match='the input "b", .* is missing'):
+    with pytest.raises(plait.InputError, match=r'the input "b", .* is missing'):
         state.run({"x": noise(2, 1), "window": noise(2, 1)})
 
 
 @pytest.mark.parametrize("shape", ["1,3", "1,n"])
 @pytest.mark.parametrize("update", ["Add (p, x)", "ScatterElements <axis=1> (p, order, x)"])
 def test_a_step_that_fails_after_its_update_changes_nothing(shape, update, tmp_path):
-    text = f"g (float[{shape}] x, int64[1] i, float[{shape}] p) => (y, q) {{ q = {update}  y = Gather <axis=1> (q, i) }}"
+    text = f"""g (float[{shape}] x, int64[1] i, float[{shape}] p) => (y, q) {{
+        q = {update}
+        y = Gather <axis=1> (q, i)
+    }}"""
     state = load(from_text(text, order=np.array([[2, 0, 1]])), tmp_path).stateful({"q": "p"})
     state.run({"x": noise(1, 3), "i": ints(0), "p": np.ones((1, 3), np.float32)})
     before = state.state()["p"]

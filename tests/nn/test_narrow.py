@@ -175,13 +175,25 @@ CONVOLUTIONS = from_text(
         flat = Flatten (mean)
         y = Gemm <transB=1> (flat, classes)
     }""",
-    stem=noise(24, 3, 3, 3) / 5, bias=noise(24), each=noise(24, 1, 3, 3) / 3, mix=noise(24, 24, 1, 1) / 5,
-    mix2=noise(25, 24, 1, 1) / 5, wide=noise(16, 24, 3, 3) / 15, classes=noise(10, 41),
-)  # fmt: skip
+    stem=noise(24, 3, 3, 3) / 5,
+    bias=noise(24),
+    each=noise(24, 1, 3, 3) / 3,
+    mix=noise(24, 24, 1, 1) / 5,
+    mix2=noise(25, 24, 1, 1) / 5,
+    wide=noise(16, 24, 3, 3) / 15,
+    classes=noise(10, 41),
+)
 LAYERS = from_text(
-    "g (float[1,n,96] x) => (float[1,n,96] y) { a = MatMul (x, up)  b = Add (a, bias)  c = Relu (b)  y = MatMul (c, down) }",
-    up=noise(96, 200) / 9, bias=noise(200), down=noise(200, 96) / 14,
-)  # fmt: skip
+    """g (float[1,n,96] x) => (float[1,n,96] y) {
+        a = MatMul (x, up)
+        b = Add (a, bias)
+        c = Relu (b)
+        y = MatMul (c, down)
+    }""",
+    up=noise(96, 200) / 9,
+    bias=noise(200),
+    down=noise(200, 96) / 14,
+)
 
 
 class Calibration(quantization.CalibrationDataReader):

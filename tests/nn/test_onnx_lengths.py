@@ -7,11 +7,24 @@ from onnx_models import DEVICES, assert_match, floats, from_text, ints, load, no
 import plait
 
 CONSTANTS = {
-    "second": ints(1), "third": ints(2), "last": ints(-1), "far": ints(2**62), "near": ints(-(2**62)), "two": np.int64(2),
-    "margins": ints(0, 0, 1, 0, 0, 1), "halves": ints(1, 2, -1), "flat": ints(-1), "twice": ints(1, 1, 2),
-    "nought": np.float32(0), "scales": floats(1, 1, 2), "w": noise(4, 4, 3), "gains": noise(4), "square": noise(4, 4),
-    "gates": noise(2, 12, 4), "again": noise(2, 12, 3),
-}  # fmt: skip
+    "second": ints(1),
+    "third": ints(2),
+    "last": ints(-1),
+    "far": ints(2**62),
+    "near": ints(-(2**62)),
+    "two": np.int64(2),
+    "margins": ints(0, 0, 1, 0, 0, 1),
+    "halves": ints(1, 2, -1),
+    "flat": ints(-1),
+    "twice": ints(1, 1, 2),
+    "nought": np.float32(0),
+    "scales": floats(1, 1, 2),
+    "w": noise(4, 4, 3),
+    "gains": noise(4),
+    "square": noise(4, 4),
+    "gates": noise(2, 12, 4),
+    "again": noise(2, 12, 3),
+}
 # Each makes y of x [1, 4, n], or of t, which is x as [1, n, 4]. Its length is n, or in a list `ns`.
 BODIES = {
     "mean": "y = ReduceMean (x, third)",
@@ -45,7 +58,8 @@ BODIES = {
     "positions": "r = Range (zero, n, one)  f = Cast <to=1> (r)  y = Mul (x, f)",
     "scale by the length": "f = Cast <to=1> (n)  y = Div (x, f)",
     "half the length": "h = Div (ns, two)  y = Slice (x, first, h, third)",
-    "recurrence": 's = Transpose <perm=[1,0,2]> (t)  y = LSTM <hidden_size=3, direction="bidirectional"> (s, gates, again)',
+    "recurrence": """s = Transpose <perm=[1,0,2]> (t)
+        y = LSTM <hidden_size=3, direction="bidirectional"> (s, gates, again)""",
     "selection": "g = Greater (x, nought)  y = NonZero (g)",
     "branch on the length": """g = Greater (n, two)
         y = If (g) <then_branch = a () => (r) { r = Neg (x) }, else_branch = b () => (r) { r = Abs (t) }>""",
@@ -76,8 +90,13 @@ DETECTOR = from_text(
         boxes = Gather (candidates, kept)
         scores = Gather (likely, kept)
     }""",
-    w=floats(1, 0.5, 0.25, 2), least=np.float32(1), both=ints(0, 1), most=ints(50), overlap=floats(0.3), two=np.int64(2),
-)  # fmt: skip
+    w=floats(1, 0.5, 0.25, 2),
+    least=np.float32(1),
+    both=ints(0, 1),
+    most=ints(50),
+    overlap=floats(0.3),
+    two=np.int64(2),
+)
 
 
 def check_detector(folder, device):
@@ -118,8 +137,10 @@ SPEAKER = from_text(
         smooth = Conv <pads=[1,1]> (held, w)
         y = ConvTranspose <strides=[2]> (smooth, w)
     }""",
-    nought=np.float32(0), unit=np.float32(1), w=noise(4, 4, 3),
-)  # fmt: skip
+    nought=np.float32(0),
+    unit=np.float32(1),
+    w=noise(4, 4, 3),
+)
 
 
 def sentence(phonemes, pace):

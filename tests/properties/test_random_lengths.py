@@ -25,7 +25,7 @@ class Value:
 
 
 class Sample:
-    """The same seed gives the same program and data at any capacity. NaN fills each input past its lengths."""
+    """The same seed gives the same program and data at any capacity. Past a length, inputs are NaN."""
 
     def __init__(self, seed, capacity):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
@@ -175,7 +175,21 @@ def convolve(s, x, _):
     )
 
 
-STEPS = [arithmetic, total, greatest, softmax, running_total, sort, permute, concat, flatten, pad, product, attention, convolve]  # fmt: skip
+STEPS = [
+    arithmetic,
+    total,
+    greatest,
+    softmax,
+    running_total,
+    sort,
+    permute,
+    concat,
+    flatten,
+    pad,
+    product,
+    attention,
+    convolve,
+]
 
 
 def seeds(count):
