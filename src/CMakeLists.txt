@@ -8,12 +8,12 @@ set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json 
 set(writers backends/gpu backends/model cache codelets report
   "bp/(border|inference|propagation|result|solver|tree)" "cluster/(communicator|deal|matrix|propagation|solver)"
   "formats/(array_file|caffe|factor_graphs/cnf_weights|factor_graphs/factor_graph_file|json|labels|npy|npy_folder|onnx)"
-  "graph/(budget|exchanges|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
+  "graph/(budget|exchanges|front_end|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
   "nn/(caffe|indexing|inputs/read_input|layers|loop|model|neighbours|onnx|open|runner|signature|stateful)"
   "ops/(attention|check|contraction|encoding|fft|fused|indexing|message_answers|messages|movement|norm|overlap_add|pad)"
   "ops/(product|reduce|separable|statistics|vision/regions|vision/sample|window)"
   "passes/(alias_concats|alternate_buffers|bound_work|choose_layouts|fusion|hoist_loop_invariants|hoist_pooling)"
-  "passes/(loop_nest|promote_state|unroll_short_axes|widen_float16|write_in_place)"
+  "passes/(decompose_fused|eliminate_common_subexpressions|loop_nest|promote_state|unroll_short_axes|widen_float16|write_in_place)"
   "runtime/(backend|plan|plan_builder)"
   "sparse/(algebra|field|matrix/operand|multigrid/multigrid)" "sparse/preconditioners/(handle|inverse|preconditioners)"
   "sparse/solvers/(append|candidates|criterion|direct|iterative|krylov|least_squares|rounds|scales|search|settings|solver|strategy)")

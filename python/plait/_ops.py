@@ -287,7 +287,7 @@ class Ops(Handle[_core.Program]):
         return Tensor._of(values, self._lock), Tensor._of(indices, self._lock)
 
     def head(self, x: Tensor, axis: int, length: Tensor) -> Tensor:
-        """The first `length` positions of `axis`, where `length` is one integer that is known only at run time.
+        """The first `length` positions of `axis`, where `length` is one integer known only at run time.
 
         The shape of the result stays that of `x`, and is its capacity. More than there are is an error at
         run time. Tensors can be combined along such an axis if one is cut to the `length_of` the other.

@@ -95,6 +95,33 @@ def test_blocks_of_weights(bits, has_zeros, rows, device, tmp_path):
     np.testing.assert_allclose(y, net.inputs["x"] @ weights.reshape(features, -1)[:, :depth].T, atol=1e-4)
 
 
+@pytest.mark.parametrize(("bytes_in_block", "dtype"), [(32, np.uint8), (8, np.uint8), (16, np.int8)])
+def test_blocks_of_another_size_are_refused(bytes_in_block, dtype, tmp_path):
+    constants = {"w": codes(40, 2, bytes_in_block, dtype=dtype), "s": noise(80)}
+    product = node("MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", K=64, N=40, block_size=32)
+    with pytest.raises(plait.InputError, match="does not suit 40 features of 2 blocks of 32 in 4 bits"):
+        Net([product], {"x": noise(1, 64)}, constants).run(tmp_path)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("groups", [1, 2, 8])
+def test_each_group_is_activated_once(groups, threads, tmp_path):
+    nodes = [
+        node("DequantizeLinear", ["x", "scale"], ["a"]),
+        node("DequantizeLinear", ["w", "scale"], ["b"]),
+        node("Conv", ["a", "b"], ["c"], group=groups),
+        node("Sigmoid", ["c"], ["y"]),
+    ]
+    net = Net(
+        nodes,
+        {"x": codes(1, 8, 60, 60)},
+        {"w": codes(8, 8 // groups, 2, 2, dtype=np.int8), "scale": np.float32(0.005)},
+    )
+    assert_match(
+        net.run(tmp_path, threads=threads), onnx_runtime(net.proto().SerializeToString(), net.inputs)
+    )
+
+
 STORED = {
     "float16": (noise(256, 128).astype(np.float16), "Cast", {"to": 1}, 2),
     "bfloat16": (noise(256, 128).astype(ml_dtypes.bfloat16), "Cast", {"to": 1}, 2),

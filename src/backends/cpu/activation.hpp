@@ -23,9 +23,9 @@ struct Activation {
   /// Visits each Block that a task has finished.
   using Blocks = std::function<void(const Frame& frame, std::int64_t task, const Visit& visit)>;
 
-  /// Has the tasks of `step` activate their blocks, which have at most `most_columns` unless the lengths
-  /// decide its tasks. The last two axes of
-  /// the tensors must be the rows and the columns.
+  /// Has the tasks of `step` activate their blocks. The last two axes of the tensors must be the rows and the
+  /// columns. Unless the lengths decide the tasks, a block has at most `most_columns`; and if that is all the
+  /// columns, every block must have them all.
   runtime::Step after(runtime::Step step, std::int64_t most_columns, Blocks blocks) const;
 
   /// Adds a step that activates the whole result.

@@ -9,7 +9,8 @@ namespace {
 
 using ops::Function;
 
-/// A product, and the instructions after it that its epilogue has taken in so far.
+/// A product, and the instructions after it that its epilogue has taken in so far. A match of several
+/// instructions that fails leaves the Chain useless, so it is tried on a copy, or the Chain is dropped.
 class Chain {
  public:
   Chain(ir::Module& module, ir::Instr& instr, const ops::Product& product)
@@ -24,7 +25,8 @@ class Chain {
     if (result().dtype() != DType::int32 || !follow(Function::cast) || result().dtype() != DType::float32)
       return false;
     const std::optional<FunctionUse> use = follow(Function::mul);
-    return epilogue_.scale = use && absorb_vector(use->other_operand());
+    epilogue_.scale = use && absorb_vector(use->other_operand());
+    return epilogue_.scale;
   }
 
   /// Takes in a bias, a residual or a limit, if one comes next.
@@ -118,7 +120,8 @@ class Chain {
     sum.residual_scale = scaled->number;
     sum.residual_zero = centred->number;
     operands_.push_back(reshaped(*module_, widening->operand(0), result().shape()));
-    return epilogue_.residual = operands_.back() != nullptr;
+    epilogue_.residual = true;
+    return operands_.back() != nullptr;
   }
 
   bool absorb_vector(const ir::Object& x) {
@@ -130,12 +133,16 @@ class Chain {
   bool absorb(const FunctionUse& use) {
     if (use.function == Function::add && !epilogue_.residual && !epilogue_.clamps()) {
       ir::Object& addend = use.other_operand();
-      if (!epilogue_.bias && absorb_vector(addend)) return epilogue_.bias = true;
+      if (!epilogue_.bias && absorb_vector(addend)) {
+        epilogue_.bias = true;
+        return true;
+      }
       // A broadcast addend is cheaper to add apart than to spread out.
       const auto [first, last] = addend.layout().bounds();
       if (last - first < addend.layout().size()) return false;
       operands_.push_back(&addend);
-      return epilogue_.residual = true;
+      epilogue_.residual = true;
+      return true;
     }
     if (use.function != Function::maximum && use.function != Function::minimum) return false;
     const double limit = uniform_value(use.other_operand());

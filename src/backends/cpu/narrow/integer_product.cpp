@@ -15,6 +15,8 @@ namespace {
 using ops::IntegerProduct;
 using Left = IntegerKernel::Left;
 
+Word byte_as_signed(Word byte) { return (byte ^ 0x80) - 0x80; }
+
 /// The weights of a batch of products, each [depth, columns].
 struct WeightMatrices {
   Shape starts;
@@ -43,7 +45,7 @@ class Panels {
     const ir::Object& offsets = instr.operand(IntegerProduct::kOffset);
     const std::uint8_t flip = weights.dtype() == DType::uint8 ? 0x80 : 0;
     const auto as_signed = [flip](const void* bag, std::int64_t at) {
-      return static_cast<std::int8_t>(load<std::uint8_t>(bag, at) ^ flip);
+      return byte_as_signed(load<std::uint8_t>(bag, at) ^ flip);
     };
     const auto pack = [=, width = width_, count = count_, bytes = bytes_, zero_layout = zeros.layout(),
                        offset_layout = offsets.layout()](std::byte* result, auto bags, std::int64_t task) {
@@ -59,8 +61,8 @@ class Panels {
       pack_weights(matrices, bags[0] + matrices.starts[task / count] + first * matrices.column_stride, flip,
                    per_word, width, columns, header);
     };
-    std::string recipe =
-        fmt::format("integer panels of {} by {} in {}", width_, per_word, matrices.starts.size());
+    std::string recipe = fmt::format("integer panels of {} by {} in {} {}", width_, per_word,
+                                     matrices.starts.size(), matrices.are_groups);
     for (const ir::Object* x : {&weights, &zeros, &offsets})
       recipe += fmt::format(" {} {} {}", x->shape(), x->layout().strides, x->layout().offset);
     const std::int64_t tasks = std::ssize(matrices.starts) * count_;
@@ -89,17 +91,18 @@ class Panels {
     for (std::int64_t k = 0; k < std::ssize(*matrices.depth); ++k) {
       const std::int64_t start = (*matrices.depth)[k];
       if (start == WeightMatrices::kPadding) continue;
-      const auto weight = [&](std::int64_t i) {
-        return static_cast<std::int8_t>(load<std::uint8_t>(from, start + i * stride) ^ flip);
-      };
-      if (per_word == 1) {
-        for (std::int64_t i = 0; i < columns; ++i)
-          sums[i] += rows[k * width + i] = weight(i) - header[PanelHeader::kZeros * width + i];
-        continue;
-      }
-      auto* const into =
+      auto* const bytes =
           reinterpret_cast<std::int8_t*>(rows) + k / per_word * per_word * width + k % per_word;
-      for (std::int64_t i = 0; i < columns; ++i) sums[i] += into[i * per_word] = weight(i);
+      for (std::int64_t i = 0; i < columns; ++i) {
+        Word weight = byte_as_signed(load<std::uint8_t>(from, start + i * stride) ^ flip);
+        if (per_word == 1) {
+          weight -= header[PanelHeader::kZeros * width + i];
+          rows[k * width + i] = weight;
+        } else {
+          bytes[i * per_word] = static_cast<std::int8_t>(weight);
+        }
+        sums[i] += weight;
+      }
     }
   }
 
@@ -129,7 +132,7 @@ class Input {
  private:
   static std::int32_t zero_in(const Frame& frame, Address zero, std::uint8_t flip, Left form) {
     const auto byte = static_cast<std::uint8_t>(*frame.at<const std::uint8_t>(zero) ^ flip);
-    return form == Left::int8 ? static_cast<std::int8_t>(byte) : byte;
+    return form == Left::int8 ? byte_as_signed(byte) : byte;
   }
   static Word filled_with(std::int32_t number, Left form) {
     return static_cast<Word>(static_cast<std::uint8_t>(number) *
@@ -140,7 +143,8 @@ class Input {
     const Matrices from(bytes);
     const std::int64_t per_word = form_ == Left::int16 ? 2 : 4;
     Placed words{bytes.origin(), DType::int32, {bytes.layout.shape, bytes.layout.strides}, bytes.lengths};
-    const std::int64_t width = words.layout.shape.back() = round_up(ceil_div(from.columns, per_word), unit);
+    const std::int64_t width = round_up(ceil_div(from.columns, per_word), unit);
+    words.layout.shape.back() = width;
     if (!words.lengths.empty()) words.lengths.back() = width;
     const bool is_padded = width * per_word != from.columns;
     bool suits = is_aligned && words.base.offset % 4 == 0 && per_word == 4 && flip_ == 0 &&
@@ -240,37 +244,62 @@ class Output {
   PlacedRows residual_;  // if it is bytes
 };
 
-/// The depth is never cut into slabs, since a partial sum might not be exact once it was float32.
-/// `rows_of(frame, task, scratch)` gives a task's left-hand side, and `in_result` its place.
-template <class RowsOf, class MatrixOf, class InResult>
-void add_integer_step(PlanBuilder& builder, runtime::Step step, const OpenGemm<float>& gemm,
-                      std::int64_t depth, std::int64_t most_rows, const Input& input, const Panels& panels,
-                      const Output& output, const RowsOf& rows_of, const MatrixOf& matrix_of,
-                      const InResult& in_result) {
-  const std::size_t sums_at = align(step.local_bytes);
-  if (panels.have_zeros()) step.local_bytes = sums_at + most_rows * sizeof(Word);
-  step.run = [=, kernels = integer_kernels()](const Frame& frame, std::int64_t index) {
-    const Block task = gemm.in(frame).task(index);
-    IntegerBlock block{task.rows.size(),
-                       task.columns.size(),
-                       depth,
-                       rows_of(frame, task),
-                       panels.in(frame, matrix_of(task.item), task.columns.begin),
-                       output.at(frame, in_result(task), input.zero(frame))};
-    if (panels.have_zeros()) {
-      auto* const sums = reinterpret_cast<std::int32_t*>(frame.local() + sums_at);
-      for (std::int64_t row = 0; row < block.rows; ++row)
-        sums[row] = static_cast<std::int32_t>(kernels.sum_words(block.a.at(row), depth) -
-                                              depth * kernels.bytes.per_word() * block.finish.left_zero);
-      block.finish.row_sums = sums;
-    }
-    kernels.bytes.multiply(block);
-  };
-  const auto blocks = [=](const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
-    visit(in_result(gemm.in(frame).task(task)));
-  };
-  builder.add(
-      output.activation().after(gemm.with_tasks(std::move(step)), gemm.at_capacity().most_columns(), blocks));
+/// A batch of products, or the groups of a convolution. The depth is never cut into slabs, since a partial
+/// sum might not be exact once it was float32.
+struct Layer {
+  /// Where a task's sums go.
+  Block in_result(const Block& task) const {
+    if (group_features == 0) return task;
+    const std::int64_t first = task.item * group_features;
+    return {0, task.rows, {first + task.columns.begin, first + task.columns.end}};
+  }
+
+  /// `rows_of(frame, task)` gives a task's left-hand side, and may use the scratch that `step` has.
+  void add_step(PlanBuilder& builder, runtime::Step step,
+                std::function<Rows<const Word>(const Frame&, const Block&)> rows_of) const {
+    const std::size_t sums_at = align(step.local_bytes);
+    if (panels.have_zeros()) step.local_bytes = sums_at + most_rows * sizeof(Word);
+    step.run = [*this, sums_at, rows_of = std::move(rows_of), kernels = integer_kernels()](
+                   const Frame& frame, std::int64_t index) {
+      const Block task = gemm.in(frame).task(index);
+      IntegerBlock block{task.rows.size(),
+                         task.columns.size(),
+                         depth,
+                         rows_of(frame, task),
+                         panels.in(frame, matrix_numbers.offset(task.item), task.columns.begin),
+                         output.at(frame, in_result(task), input.zero(frame))};
+      if (panels.have_zeros()) {
+        auto* const sums = reinterpret_cast<std::int32_t*>(frame.local() + sums_at);
+        const std::int64_t zeros = depth * kernels.bytes.per_word() * block.finish.left_zero;
+        for (std::int64_t row = 0; row < block.rows; ++row)
+          sums[row] = static_cast<std::int32_t>(kernels.sum_words(block.a.at(row), depth) - zeros);
+        block.finish.row_sums = sums;
+      }
+      kernels.bytes.multiply(block);
+    };
+    const auto blocks = [*this](const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
+      visit(in_result(gemm.in(frame).task(task)));
+    };
+    const std::int64_t widest =
+        std::min(gemm.at_capacity().most_columns(), group_features > 0 ? group_features : INT64_MAX);
+    builder.add(output.activation().after(gemm.with_tasks(std::move(step)), widest, blocks));
+  }
+
+  OpenGemm<float> gemm;
+  std::int64_t depth;  ///< In words.
+  std::int64_t most_rows;
+  Input input;
+  Panels panels;
+  Matrices matrix_numbers;  ///< The offset of each item is the number of its weights.
+  Output output;
+  std::int64_t group_features = 0;
+};
+
+/// Numbers the matrices of a batch of `distinct` ones, which is broadcast to the batch `all`.
+Matrices number_matrices(Shape distinct, Shape all) {
+  distinct.insert(distinct.end(), {1, 1});
+  all.insert(all.end(), {1, 1});
+  return Matrices(Placed{{}, DType::int64, Layout::row_major(distinct).broadcast_to(all)});
 }
 
 void lower_integer_matmul(const ir::Instr& instr, const IntegerProduct& op, const Factors& factors,
@@ -285,21 +314,19 @@ void lower_integer_matmul(const ir::Instr& instr, const IntegerProduct& op, cons
   for (std::int64_t item = 0; item < b.count(); ++item)
     matrices.starts.push_back(factors.b.layout.offset + b.offset(item));
 
-  // Numbers the distinct matrices, for each of the batch.
-  const auto numbered = [](Shape shape) { return shape.end()[-2] = shape.back() = 1, shape; };
-  const Matrices numbers(Placed{
-      {},
-      DType::int64,
-      Layout::row_major(numbered(b.tensor.layout.shape)).broadcast_to(numbered(factors.b.layout.shape))});
-  add_integer_step(
-      builder, {.kernel = "integer matmul"},
-      OpenGemm<float>(builder.threads(), a.count(), factors.to.c.open_rows(), b.columns, a.columns),
-      a.columns, a.rows, input, Panels(instr, matrices, kernel.per_word(), builder),
-      Output(instr, op.epilogue(), factors.to, builder),
-      [a](const Frame& frame, const Block& task) {
-        return a.in<const Word>(frame, task.item).from(task.rows.begin);
-      },
-      [numbers](std::int64_t item) { return numbers.offset(item); }, std::identity());
+  const auto batch_of = [](const Layout& layout) {
+    return Shape(layout.shape.begin(), layout.shape.end() - 2);
+  };
+  const Layer layer{.gemm = {builder.threads(), a.count(), factors.to.c.open_rows(), b.columns, a.columns},
+                    .depth = a.columns,
+                    .most_rows = a.rows,
+                    .input = input,
+                    .panels = {instr, matrices, kernel.per_word(), builder},
+                    .matrix_numbers = number_matrices(batch_of(b.tensor.layout), batch_of(factors.b.layout)),
+                    .output = {instr, op.epilogue(), factors.to, builder}};
+  layer.add_step(builder, {.kernel = "integer matmul"}, [a](const Frame& frame, const Block& task) {
+    return a.in<const Word>(frame, task.item).from(task.rows.begin);
+  });
 }
 
 /// For each group, a row for each (tap, channel), with the channels of a tap padded to `padded`.
@@ -375,8 +402,8 @@ void lower_integer_conv(const ir::Instr& instr, const IntegerProduct& op, const 
   const std::int64_t features = conv.features / conv.groups;
   const OpenGemm<float> gemm(builder.threads(), conv.groups, geometry.pixels(), features, depth);
   const bool is_pointwise = op.conv()->is_pointwise();
-  const std::int64_t pitch =
-      round_up(depth, 32) + 16;  // the odd line keeps rows out of each other's cache sets
+  // The odd cache line keeps rows out of each other's sets.
+  const std::int64_t pitch = round_up(depth, 32) + 16;
   const std::int64_t most_rows = gemm.at_capacity().most_rows();
 
   const auto patches = [=, gather = pick<float>(window_kernels()).gather_patches](const Frame& frame,
@@ -386,16 +413,18 @@ void lower_integer_conv(const ir::Instr& instr, const IntegerProduct& op, const 
            task.rows.begin, task.rows.size(), 0, depth, {frame.local<float>(), pitch});
     return Rows<const Word>{frame.local<Word>(), pitch};
   };
-  const auto in_result = [features](const Block& task) {
-    return Block{
-        0, task.rows, {task.item * features + task.columns.begin, task.item * features + task.columns.end}};
-  };
-  add_integer_step(
+  const Layer layer{.gemm = gemm,
+                    .depth = depth,
+                    .most_rows = most_rows,
+                    .input = input,
+                    .panels = {instr, weights_of(conv, conv.groups, words.columns * kernel.per_word()),
+                               kernel.per_word(), builder},
+                    .matrix_numbers = number_matrices({conv.groups}, {conv.groups}),
+                    .output = output,
+                    .group_features = features};
+  layer.add_step(
       builder, {.kernel = "integer conv", .local_bytes = is_pointwise ? 0 : most_rows * pitch * sizeof(Word)},
-      gemm, depth, most_rows, input,
-      Panels(instr, weights_of(conv, conv.groups, words.columns * kernel.per_word()), kernel.per_word(),
-             builder),
-      output, patches, std::identity(), in_result);
+      patches);
 }
 
 }  // namespace

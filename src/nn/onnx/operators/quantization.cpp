@@ -365,17 +365,25 @@ Tensor matmul_n_bits(Node& node, Program& program) {
   if (std::min({depth, features, block}) < 1) fail("K, N and block_size must be at least 1");
   const Encoding encoding{.block = block, .bits = bits, .is_packed = bits < 8};
   const std::int64_t blocks = ceil_div(depth, block);
-  const auto columns = [&](const Tensor& x, std::int64_t rows) {
-    return x.reshape({features, -1}).slice(1, 0, rows).transpose();
+  // A row for each feature, with `count` numbers in it, which are packed if they are bytes.
+  const auto rows_in = [&](std::size_t index, std::int64_t count) {
+    const Tensor& stored = node.input(index);
+    if (stored.dtype() == DType::uint8) count = ceil_div(count, encoding.per_element());
+    if (stored.size() != element_count({features, count}) || (index == 1 && stored.dtype() != DType::uint8)) {
+      fail("its input {}, {} {}, does not suit {} features of {} blocks of {} in {} bits", index,
+           stored.dtype(), stored.shape(), features, blocks, block, bits);
+    }
+    return stored.reshape({features, count});
   };
 
-  Tensor zeros = filled(node.graph(), DType::uint8, {blocks, features}, 1 << (bits - 1));
+  Tensor zeros = filled(node.graph(), DType::uint8, {features, blocks}, 1 << (bits - 1));
   if (node.has_input(3)) {
-    zeros = node.input(3).reshape({features, -1});
-    zeros = columns(zeros.dtype() == DType::uint8 ? unpack(program, zeros, bits)
-                                                  : as_type(program, zeros, DType::float32),
-                    blocks);
+    zeros = rows_in(3, blocks);
+    zeros = zeros.dtype() == DType::uint8 ? unpack(program, zeros, bits).slice(1, 0, blocks)
+                                          : as_type(program, zeros, DType::float32);
   }
+  const Tensor codes =
+      rows_in(1, element_count({blocks, block})).slice(1, 0, ceil_div(depth, encoding.per_element()));
   const Tensor x = node.input(0);
   if (x.rank() == 0 || extent_of(x, -1) != depth)
     fail("the input {} does not end in K, which is {}", x.shape(), depth);
@@ -383,9 +391,8 @@ Tensor matmul_n_bits(Node& node, Program& program) {
   const auto op = std::make_shared<ops::EncodedMatMul>(encoding, node.integer("accuracy_level", 0) == 4);
   const Tensor y = graph::apply(
       program, op,
-      {as_type(program, x.rank() == 1 ? x.reshape({1, depth}) : x, DType::float32),
-       columns(node.input(1), ceil_div(depth, encoding.per_element())),
-       as_type(program, node.input(2).reshape({features, blocks}), DType::float32).transpose(), zeros});
+      {as_type(program, x.rank() == 1 ? x.reshape({1, depth}) : x, DType::float32), codes.transpose(),
+       as_type(program, rows_in(2, blocks), DType::float32).transpose(), zeros.transpose()});
   const Tensor result = as_type(program, x.rank() == 1 ? y[0] : y, x.dtype());
   return node.has_input(5) ? add(program, result, node.input(5)) : result;
 }
