@@ -201,7 +201,7 @@ void multiply_rounded_row(const EncodedPanel& shared_panel, const std::byte* x, 
                           float* y) {
   const EncodedPanel panel = shared_panel;
   Floats totals[kTileVectors];
-  PLAIT_UNROLL for (int v = 0; v < kTileVectors; ++v) totals[v] = splat(0.0F);
+  PLAIT_UNROLL for (Floats& total : totals) total = splat(0.0F);
   for (std::int64_t first = 0, index = 0; first < depth; first += panel.block, ++index) {
     const Integers<4>::Block block(panel, index);
     const auto [step, sum] = plait::load<RoundedBlock>(x);

@@ -158,7 +158,7 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
 /// A panel at a time, which stays in cache while the tiles that use it fetch the next between them.
 template <class Arithmetic>
 void multiply(const IntegerBlock& block) {
-  using Weight = typename Arithmetic::Weight;
+  using Weight = Arithmetic::Weight;
   constexpr std::int64_t kRowBytes = kWidth * sizeof(Weight);
   alignas(64) Word sums[kBandRows * kWidth];
   const RowSplit split(block.rows, kTileRows);
@@ -239,7 +239,7 @@ void depthwise(const DepthwiseBlock& block) {
       for (std::int64_t pixel = 0; pixel < count; pixel += kAtOnce) {
         for (std::int64_t i = 0; i < columns; i += kLanes<Word>) {
           Words sums[kAtOnce];
-          PLAIT_UNROLL for (int p = 0; p < kAtOnce; ++p) sums[p] = splat(Word{0});
+          PLAIT_UNROLL for (Words& sum : sums) sum = splat(Word{0});
           for (std::int64_t tap = 0; tap < taps; ++tap) {
             const Words weight = load(weights + tap * kWidth + i);
             PLAIT_UNROLL for (int p = 0; p < kAtOnce; ++p) {

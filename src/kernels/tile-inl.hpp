@@ -37,7 +37,7 @@ struct RowSplit {
 ///
 /// An Arithmetic has lanes of the type `Lane`, and panels of `Weight`. It gives `load(weights)` and
 /// `multiply_add(sum, left, right)`. A lane may hold several numbers, which are then that much of the depth.
-template <class Arithmetic, int kUnroll, int kRows, int kVectors, class T = typename Arithmetic::Lane>
+template <class Arithmetic, int kUnroll, int kRows, int kVectors, class T = Arithmetic::Lane>
 HWY_INLINE void sum_tile(Vec<T> (&sums)[kRows][kVectors], Rows<const T>& left,
                          Rows<const typename Arithmetic::Weight> b, std::int64_t depth,
                          Prefetcher& shared_prefetcher) {

@@ -45,7 +45,7 @@ struct Field {
   /// Writes row `k` of a Variable in place.
   void set_row(const Value& matrix, const Value& k, const Value& row) const;
   /// The first element of a row.
-  Number first_number(const Value& row) const { return {row.transposed(0, -1)[0]}; }
+  static Number first_number(const Value& row) { return {row.transposed(0, -1)[0]}; }
   Value conjugate(const Value& element) const { return is_complex ? element.transposed() : element; }
   /// An element, or a Number's parts, times a row.
   Value times(const Value& factor, const Value& row) const {

@@ -255,7 +255,7 @@ class OneQuery : Heads {
 
   void mix(const Frame& frame, Range items) const {
     const std::int64_t key_count = length.in(frame);
-    float* const sums = frame.local<float>();
+    auto* const sums = frame.local<float>();
     for (Range part{items.begin, items.begin}; part.end < items.end;) {
       part = {part.end, std::min(round_up(part.end + 1, group), items.end)};
       for (std::int64_t item = part.begin; item < part.end; ++item)

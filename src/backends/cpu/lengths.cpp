@@ -113,6 +113,7 @@ void append_parts(const ir::Instr& instr, const std::string& name, int axis, std
                   PlanBuilder& builder) {
   const Placed result = builder.place(instr.result());
   std::vector<Length> lengths;
+  lengths.reserve(result.layout.rank());
   for (int i = 0; i < result.layout.rank(); ++i) lengths.push_back(result.length(i));
   const bool is_in_place = parts[0].tensor.origin() == result.origin();
 

@@ -89,13 +89,12 @@ void with_factors(const ir::Instr& instr, const ops::Epilogue& epilogue, PlanBui
 
 /// Adds a step whose tasks are those of `open`, and which activates their blocks.
 template <class T>
-void add_matmul_step(PlanBuilder& builder, std::string name, const OpenGemm<T>& open, const Destination& to,
-                     runtime::Task run, std::size_t local_bytes) {
+void add_matmul_step(PlanBuilder& builder, const std::string& name, const OpenGemm<T>& open,
+                     const Destination& to, const runtime::Task& run, std::size_t local_bytes) {
   const auto blocks = [open](const Frame& frame, std::int64_t task, const Activation::Visit& visit) {
     visit(open.in(frame).task(task));
   };
-  runtime::Step step =
-      open.with_tasks({.kernel = std::move(name), .run = std::move(run), .local_bytes = local_bytes});
+  runtime::Step step = open.with_tasks({.kernel = name, .run = run, .local_bytes = local_bytes});
   add_product_step(builder, to.activation.after(std::move(step), open.at_capacity().most_columns(), blocks));
 }
 

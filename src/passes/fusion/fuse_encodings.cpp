@@ -24,13 +24,16 @@ const ir::Instr* writer_of(const ir::Object& value) {
 }
 
 /// Whether folding will make it a constant, as it will weights that the model itself quantises.
-bool will_be_constant(const ir::Object& value,
-                      int depth = 8) {  // NOLINT(misc-no-recursion): `depth` bounds it
-  if (is_constant(value)) return true;
-  const ir::Instr* writer = depth > 0 ? writer_of(value) : nullptr;
-  if (writer == nullptr || writer->results().size() != 1 || !only_makes_temporaries(*writer)) return false;
-  for (const ir::Object* operand : writer->operands()) {
-    if (!will_be_constant(*operand, depth - 1)) return false;
+bool will_be_constant(const ir::Object& value) {
+  constexpr std::size_t kLongestSearch = 64;
+  std::vector values = {&value};
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (is_constant(*values[i])) continue;
+    const ir::Instr* writer = writer_of(*values[i]);
+    if (writer == nullptr || writer->results().size() != 1 || !only_makes_temporaries(*writer) ||
+        values.size() > kLongestSearch)
+      return false;
+    values.insert(values.end(), writer->operands().begin(), writer->operands().end());
   }
   return true;
 }

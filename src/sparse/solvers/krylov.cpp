@@ -175,10 +175,10 @@ Value gmres(const System& system, const Value& b, Round& round) {
     const Value new_column = inverse * (field.unit_row(b, width, size) - field.span_of(above));
     field.set_row(q, size, upper);
     field.set_row(r_inverse_columns, size, new_column);
-    y = y + field.times(field.first_number(upper).parts, new_column);
+    y = y + field.times(Field::first_number(upper).parts, new_column);
     size = next_size;
     // Unlike processors may round the products above differently, and yet all ranks must stop together.
-    return Outlook{greatest(magnitude_of(field.first_number(last_row))), size < most};
+    return Outlook{greatest(magnitude_of(Field::first_number(last_row))), size < most};
   });
 
   const graph::Extent known = count_of(size);

@@ -46,7 +46,7 @@ struct Form {
       right = {batch, left[2], features = edge()};
       return;
     }
-    const std::int64_t groups = s.one_in(2) ? 1 : s.one_in(2) ? 3 : edge();
+    const std::int64_t groups = std::array<std::int64_t, 4>{1, 1, 3, edge()}.at(s.pick(0, 3));
     const bool is_depthwise = groups > 3;
     left = {s.pick(1, 2), groups * (is_depthwise ? 1 : edge())};
     right = {features = groups * (is_depthwise ? 1 : edge()), left[1] / groups};

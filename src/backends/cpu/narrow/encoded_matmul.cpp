@@ -169,7 +169,7 @@ class EncodedProduct {
 
   /// Leaves the sums at the start of the thread's scratch.
   void multiply_row(const Frame& frame, const float* x, Range columns) const {
-    float* const sums = frame.local<float>();
+    auto* const sums = frame.local<float>();
     auto* const bytes = reinterpret_cast<std::byte*>(sums + round_up(columns.size(), width()));
     if (decoder_.multiply_rounded_row != nullptr) decoder_.round_row(x, a_.columns, form_.block, bytes);
     for (std::int64_t i = 0; i < columns.size(); i += width()) {
@@ -190,7 +190,7 @@ class EncodedProduct {
     const Rows<float> into = to_.c.in<float>(frame, task.item).from(task.rows.begin, task.columns.begin);
     const Finish<float> finish =
         to_.finish_in<float>(frame, task.item).from(task.rows.begin, task.columns.begin);
-    float* const scratch = frame.local<float>();
+    auto* const scratch = frame.local<float>();
     if (rows == 1 && (has_whole_zeros_ || decoder_.multiply_rounded_row != nullptr)) {
       multiply_row(frame, left.data, task.columns);
       return gemm.kernels().finish({scratch, 0}, 1, finish, into, 1, task.columns.size());

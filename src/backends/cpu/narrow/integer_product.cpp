@@ -171,7 +171,7 @@ class Input {
     };
     add_open_step(
         builder, {.kernel = "copy", .share = 0}, from.rows,
-        static_cast<double>(from.count() * (width / 4 + 8)),
+        static_cast<double>(from.count() * (width + 32)) / 4,
         [rows = from.open_rows()](const Frame& frame) { return rows.in(frame); }, copy);
     return into;
   }
@@ -222,7 +222,7 @@ class Output {
     IntegerFinish::Sum sum = sum_;
     sum.bytes = residual_.in<const std::uint8_t>(frame, to_.residual ? to_.residual->offset(item) : 0)
                     .from(rows.begin, columns.begin);
-    const float* scales = frame.at<const float>(scales_);
+    const auto* scales = frame.at<const float>(scales_);
     return {.result = result_,
             .into = Rows<std::byte>{frame.at(to_.c.origin), to_.c.row_stride * size}.from(
                 rows.begin, (to_.c.offset(item) + columns.begin) * size),

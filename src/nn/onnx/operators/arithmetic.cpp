@@ -70,7 +70,7 @@ GraphValue quotient(Node& node, Program& program) {
 /// ONNX has no atan2, so exporters write Atan(y / x). At the origin that would be NaN, where theirs was 0,
 /// and the spectrum of a silence is all at the origin.
 Tensor arc_tangent(Node& node, Program& program) {
-  const Tensor angle = graph::map(program, Function::atan, std::vector{node.input(0)});
+  Tensor angle = graph::map(program, Function::atan, std::vector{node.input(0)});
   const auto& fraction = node.value(0).fraction;
   if (!fraction) return angle;
   return where(program,
