@@ -203,6 +203,8 @@ Array MappedFile::borrow(DType dtype, Shape shape, std::string_view part) const 
   return array;
 }
 
+bool is_mapped(const Array& array) { return std::get_deleter<Unmap>(array.owner()) != nullptr; }
+
 void release_mapped_pages(const Array& array) {
   release_pages(array.owner(), array.data(), array.size_bytes());
 }

@@ -32,6 +32,9 @@ class MappedFile {
   std::shared_ptr<const void> owner_;
 };
 
+/// Whether `array` lies in a snapshot that is mapped, and so can never change.
+bool is_mapped(const Array& array);
+
 /// If `array` lies in a mapped file, gives its pages back. They are read again on the next access.
 void release_mapped_pages(const Array& array);
 

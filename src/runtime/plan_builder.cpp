@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/mapped_file.hpp"
 #include "ir/constant.hpp"
+#include "ops/movement.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -38,6 +39,15 @@ Derivation copy_of(const ir::Bag& bag) {
             std::memcpy(copy + begin, chunk, count);
             release_mapped_pages(Array::borrow(DType::uint8, {count}, chunk, bag.value().owner()));
           }};
+}
+
+/// A large table, such as a vocabulary's, is better looked up where it lies: most of its rows are never read.
+bool can_stay_mapped(const ir::Bag& bag) {
+  constexpr std::size_t kLeastBytes = 16 << 20;
+  const auto looks_up = [](const ir::Instr* reader) { return ops::op_of<ops::Gather>(*reader) != nullptr; };
+  return bag.size_bytes() >= kLeastBytes && std::ranges::all_of(bag.readers(), looks_up) &&
+         is_mapped(bag.value()) &&
+         reinterpret_cast<std::uintptr_t>(bag.value().data()) % size_of(bag.dtype()) == 0;
 }
 
 }  // namespace
@@ -98,7 +108,9 @@ void PlanBuilder::free_spent_constants() {
 
 Address PlanBuilder::address_of(const ir::Bag& bag) {
   if (const Address known = addresses_[bag]; known.region != Address::kNull) return known;
-  return addresses_[bag] = derive_now(copy_of(bag));
+  if (!can_stay_mapped(bag)) return addresses_[bag] = derive_now(copy_of(bag));
+  auto* const data = static_cast<std::byte*>(const_cast<void*>(bag.value().data()));
+  return addresses_[bag] = add_constant({bag.value().owner(), data}, bag.size_bytes());
 }
 
 Placed PlanBuilder::place(const ir::Object& object) {

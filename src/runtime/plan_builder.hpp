@@ -59,8 +59,8 @@ class PlanBuilder {
   /// Starts on the next instruction, whose steps take over the scratch of the one before.
   void begin(const ir::Instr& instr);
 
-  /// Where steps find a Bag or an Object. A constant is copied, so that no Plan depends on a file or a
-  /// caller.
+  /// Where steps find a Bag or an Object. A constant is copied, or stays in a snapshot, so that no Plan
+  /// depends on a file or a caller.
   Address address_of(const ir::Bag& bag);
   Placed place(const ir::Object& object);
   /// Those of `place`, for an Object whose elements are not wanted where they lie.

@@ -65,3 +65,12 @@ def test_an_appended_network_gives_the_old_answer(tmp_path, change):
     graph.output("y", plait.load(old).append(graph, program, {"x": graph.input("x", X.dtype, X.shape)})["y"])
     change(old, new)
     assert_match(plait.Engine(graph, program).evaluate({"x": X}), [X @ W], atol=1e-4)
+
+
+def test_a_table_that_is_looked_up_in_place_outlives_its_file_and_its_model(tmp_path):
+    table = noise(5000, 1024)
+    proto = Net([node("Gather", ["table", "x"], ["y"])], {"x": np.array([7, 4999])}, {"table": table}).proto()
+    onnx.save(proto, tmp_path / "net.onnx", save_as_external_data=True, location="table")
+    engine = plait.load(tmp_path / "net.onnx").compile({"x": np.array([0, 0])})
+    (tmp_path / "table").write_bytes(b"gone")
+    np.testing.assert_array_equal(engine.evaluate({"x": np.array([7, 4999])})["y"], table[[7, 4999]])
