@@ -278,10 +278,13 @@ void gather_patches(const Geometry& geometry, const T* input, T padding, std::in
       const std::int64_t z = slides[0].source(line.z, tap / slides[2].kernel / slides[1].kernel);
       const std::int64_t y = slides[1].source(line.y, tap / slides[2].kernel % slides[1].kernel);
       const bool inside = z >= 0 && z < map.extents[0] && y >= 0 && y < map.extents[1];
+      // Where pixels have gaps, a line's last may end before its pitch does.
+      const bool may_overrun =
+          pitch == map.channels && length < kLanes<T> && column + kLanes<T> <= into.pitch;
       copy_runs(inside ? input + map.at(line.image, z, y, 0) : input,
                 slides[2].source(x, tap % slides[2].kernel) * pitch + skipped, slides[2].stride * pitch,
                 inside ? map.extents[2] * pitch : 0, length, padding, into.from(row, column), count,
-                length < kLanes<T> && column + kLanes<T> <= into.pitch);
+                may_overrun);
       column += length;
     }
     row += count;

@@ -148,7 +148,7 @@ def test_other_threads_run_meanwhile():
         ({"b": None}, "b must be a NumPy or DLPack array, not NoneType"),
         ({"b": np.ones((2, 2), np.complex64)}, "b holds complex64"),
         ({"b": np.array([["a"]])}, "b holds <U1"),
-        ({"math": "quick"}, "math must be one of 'strict', 'fast', not 'quick'"),
+        ({"math": "quick"}, "math must be one of 'strict', 'fast', 'reduced', not 'quick'"),
         ({"threads": -1}, "threads=-1 is out of range"),
         ({"threads": 2**40}, "out of range"),
         ({"threads": 2.0}, "threads must be an integer"),

@@ -61,8 +61,8 @@ def test_a_profile_ends_with_totals_by_kind(steps):
     steps = [dataclasses.replace(steps[0], kernel=kernel, seconds=t, flops=0, bytes=0) for kernel, t in times]
     lines = report.to_table(steps, PEAKS).split("\n\n")[1].splitlines()[1:]
     assert [line.split() for line in lines] == [
-        ["2", "6", "ms", "75.0%", "add"],
-        ["1", "2", "ms", "25.0%", "conv"],
+        ["2", "6.00", "ms", "75.0%", "add"],
+        ["1", "2.00", "ms", "25.0%", "conv"],
     ]
 
 
