@@ -6,14 +6,13 @@ It needs PyTorch, so run it in an environment of its own:
     python -m bench.export_jobs [NAME...]
 """
 
-import argparse
 import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench.export_transformers import FOLDER
+from bench.export_transformers import FOLDER, chosen_names
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -64,12 +63,7 @@ def exported_path(name: str) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(EXPORTS)} (default: all)")
-    names = parser.parse_args().names or list(EXPORTS)
-    if unknown := [name for name in names if name not in EXPORTS]:
-        parser.error(f"there is no export named {unknown[0]!r}")
-    for name in names:
+    for name in chosen_names(__doc__, EXPORTS):
         exported_path(name).parent.mkdir(parents=True, exist_ok=True)
         EXPORTS[name](exported_path(name).parent)
         print(exported_path(name))

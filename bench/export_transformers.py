@@ -8,6 +8,7 @@ It needs PyTorch, which nothing else here does, so run it in an environment of i
 
 import argparse
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -74,12 +75,18 @@ def export(model: "torch.nn.Module", shapes: dict[str, tuple[int, ...]], path: P
     partial.replace(path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(EXPORTS)} (default: all)")
-    names = parser.parse_args().names or list(EXPORTS)
-    if unknown := [name for name in names if name not in EXPORTS]:
+def chosen_names(description: str | None, known: Collection[str]) -> list[str]:
+    """The exports that the command line names, or else all."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(known)} (default: all)")
+    names = parser.parse_args().names or list(known)
+    if unknown := [name for name in names if name not in known]:
         parser.error(f"there is no export named {unknown[0]!r}")
+    return names
+
+
+def main() -> None:
+    names = chosen_names(__doc__, EXPORTS)
 
     import transformers
 
