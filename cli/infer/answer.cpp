@@ -34,6 +34,7 @@ void add_answer(const bp::FactorGraph& graph, const Answer& answer, const Variab
     set_each("assignment",
              [&](std::int64_t variable) { return result.assignment->values<std::int64_t>()[variable]; });
   if (result.log10_score) json.set("log10_score", *result.log10_score);
+  if (result.log10_bound) json.set("log10_bound", *result.log10_bound);
   if (result.log10_z) json.set("log10_z", *result.log10_z);
 }
 
@@ -62,6 +63,8 @@ Result report_answer(const bp::FactorGraph& graph, const Answer& answer, const V
 
   if (found.log10_z) result.text += fmt::format("log10 Z = {:.9g}\n", *found.log10_z);
   if (found.log10_score) result.text += fmt::format("log10 score = {:.9g}\n", *found.log10_score);
+  if (found.log10_bound && found.status != bp::Status::exact)
+    result.text += fmt::format("log10 bound = {:.9g}\n", *found.log10_bound);
   Table table("<<");
   for (const std::int64_t variable : found.log10_z ? Variables() : variables) {
     std::vector<std::string> cells;

@@ -175,6 +175,8 @@ struct Result {
   std::optional<double> log10_score{};
   /// By belief propagation, this is Bethe's estimate.
   std::optional<double> log10_z{};
+  /// No assignment scores more. By an exact method, this is the score itself.
+  std::optional<double> log10_bound{};
 };
 
 /// A callback during a run, which it may end by throwing. Belief propagation calls it after each sweep, with
@@ -205,8 +207,8 @@ class PLAIT_API Solver {
 /// for a batch. Where `warm`, a bool or one for each case, is true, belief propagation starts from the
 /// messages that it ended with when it last ran. `warn` is told if `automatic` has to approximate.
 ///
-/// Returns "status", an int32 Status, and "iterations", and by the Task "marginals", "assignment" and
-/// "log10_score", or "log10_z". With a batch, each has its axis in front.
+/// Returns "status", an int32 Status, and "iterations", and by the Task "marginals"; "assignment",
+/// "log10_score" and "log10_bound"; or "log10_z". With a batch, each has its axis in front.
 ///
 /// If nothing reads "status", a run throws InputError for an untrustworthy answer. Reaching a `max_iter`
 /// that the caller has set is no failure.

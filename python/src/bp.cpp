@@ -117,7 +117,7 @@ nb::list call_run(const RunFunction& function, const std::vector<CaseEvidence>& 
        interruptibly([&] { return function(queries, [](std::int64_t, double) { poll_interruption(); }); })) {
     results.append(nb::make_tuple(to_text(to_string(result.status)), result.iterations,
                                   to_numpy_or_none(result.marginals), to_numpy_or_none(result.assignment),
-                                  result.log10_score, result.log10_z));
+                                  result.log10_score, result.log10_z, result.log10_bound));
   }
   return results;
 }
@@ -139,14 +139,16 @@ void define_bp(nb::module_ bp) {
       .def(
           "__init__",
           [](bp::Result* self, bp::Status status, std::int64_t iterations, nb::handle marginals,
-             nb::handle assignment, std::optional<double> log10_score, std::optional<double> log10_z) {
+             nb::handle assignment, std::optional<double> log10_score, std::optional<double> log10_z,
+             std::optional<double> log10_bound) {
             const auto shared = [](nb::handle array) {
               return array.is_none() ? std::nullopt : std::optional(share_array(array));
             };
-            new (self)
-                bp::Result{status, iterations, shared(marginals), shared(assignment), log10_score, log10_z};
+            new (self) bp::Result{status,      iterations, shared(marginals), shared(assignment),
+                                  log10_score, log10_z,    log10_bound};
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+          nb::arg().none());
   bp.def("write_uai", [](const nb::bytes& path, const FactorGraph& graph, const bp::Result& result) {
     without_gil([&, file = to_path(path), own = graph] { bp::write_uai(file, own, result); });
   });

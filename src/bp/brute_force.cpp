@@ -118,6 +118,7 @@ Result BruteForce::run(std::span<const double> unaries, const Progress& progress
   } else if (settings_.task == Task::map) {
     result.assignment = to_array(DType::int64, {count}, best_states);
     result.log10_score = (best + constant_) * std::numbers::log10e;
+    result.log10_bound = result.log10_score;
   } else {
     result.log10_z = (scale + std::log(totals[0]) + constant_) * std::numbers::log10e;
   }

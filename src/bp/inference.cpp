@@ -89,6 +89,8 @@ void add_exact_status(const Value& is_possible, NamedTensors& results) {
     const Value size = abs(Value(script, log_z->second));
     status = where(size > kLargestLogZ && size < HUGE_VAL, status_code(script, Status::imprecise), status);
   }
+  if (const auto score = results.find("log10_score"); score != results.end())
+    results["log10_bound"] = score->second;
   results["status"] = where(is_possible, status, status_code(script, Status::contradiction));
   results["iterations"] = script.constant(Array::zeros(DType::int64, is_possible.shape()));
 }

@@ -86,7 +86,7 @@ inline Value as_type(const Value& x, DType dtype) { return x.with(graph::as_type
 /// An int64 constant.
 Value indices_of(Script& script, const std::vector<std::int64_t>& indices);
 
-/// Adds "status" and "iterations" to the answers of an exact method.
+/// Adds "status" and "iterations" to the answers of an exact method, and the bound to a score.
 void add_exact_status(const Value& is_possible, NamedTensors& results);
 
 /// Returns the status as an int32 constant.

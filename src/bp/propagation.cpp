@@ -236,6 +236,7 @@ class Propagation {
       const std::vector<Value> decoded = decode(unaries, is_possible);
       results["assignment"] = decoded[0];
       results["log10_score"] = to_log10(decoded[1]);
+      results["log10_bound"] = where(is_possible, decoded[1].number(kInfinity), kImpossible);
       stopped = where(decoded[1] > kImpossible, stopped, code(Status::infeasible));
     }
     if (!settings_.iterations) stopped = where(quiet_ < kQuietSweeps, code(Status::max_iter), stopped);

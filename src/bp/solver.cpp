@@ -39,7 +39,7 @@ struct Unaries {
   std::vector<double> offsets;
 
   void restore_offset(std::int64_t index, Result& result) const {
-    for (std::optional<double>* log10 : {&result.log10_score, &result.log10_z}) {
+    for (std::optional<double>* log10 : {&result.log10_score, &result.log10_bound, &result.log10_z}) {
       if (log10->value_or(kImpossible) > kImpossible) **log10 += offsets[index] * std::numbers::log10e;
     }
   }
@@ -121,7 +121,7 @@ class Solver::Impl {
       return plans_.compile(graph, program, options_);
     });
     const double kept =
-        method() == Method::bp ? cases_within(kMostNumbersKept) / static_cast<double>(width) : 1;
+        method() != Method::exact ? cases_within(kMostNumbersKept) / static_cast<double>(width) : 1;
     chunk %= std::max<std::int64_t>(1, static_cast<std::int64_t>(kept));
     return plans_.get(std::pair(width, chunk), [&] { return first->plan; });
   }
@@ -155,6 +155,7 @@ class Solver::Impl {
       } else if (settings_.task == Task::map) {
         result.assignment = row_of(outputs.at("assignment"), index, {graph_.variable_count()});
         result.log10_score = outputs.at("log10_score").values<double>()[index];
+        result.log10_bound = outputs.at("log10_bound").values<double>()[index];
       } else {
         result.log10_z = outputs.at("log10_z").values<double>()[index];
       }

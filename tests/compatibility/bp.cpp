@@ -89,6 +89,7 @@ void solving(bp::FactorGraph graph) {
   CHECK(likeliest.method() == bp::Method::exact &&
         holds<std::int64_t>(likeliest.run().assignment.value(), {1, 1}));
   CHECK(near(likeliest.run().log10_score.value(), std::log10(0.16)));
+  CHECK(likeliest.run().log10_bound >= likeliest.run().log10_score);
 }
 
 void appending(const bp::FactorGraph& factors) {

@@ -52,6 +52,7 @@ class Result:
         assignment: _Array | None,
         log10_score: float | None,
         log10_z: float | None,
+        log10_bound: float | None,
         /,
     ) -> None: ...
 

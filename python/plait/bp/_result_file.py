@@ -27,4 +27,5 @@ def check_result(result: object) -> _bp.Result:
         None if result.assignment is None else as_dense(result.assignment, "assignment"),
         result.log10_score,
         result.log10_z,
+        result.log10_bound,
     )

@@ -49,6 +49,8 @@ class Result:
     """The product of the factors and unaries at the assignment."""
     log10_z: Any
     """By belief propagation, this is Bethe's estimate."""
+    log10_bound: Any = None
+    """No assignment scores more. By an exact method, this is the score itself."""
 
 
 def _warn(statuses: list[str], stacklevel: int = 3) -> None:
@@ -222,8 +224,9 @@ def append(
     """Appends inference to `program`, and returns its results by name.
 
     They are "status", an int32 position in `STATUSES`, and "iterations", and by the task "marginals" in the
-    shape of `factors`, "assignment" and "log10_score", or "log10_z". If nothing reads "status", a run raises
-    InputError for an untrustworthy answer. Reaching a `max_iter` that you have set is no failure.
+    shape of `factors`; "assignment", "log10_score" and "log10_bound"; or "log10_z". If nothing reads
+    "status", a run raises InputError for an untrustworthy answer. Reaching a `max_iter` that you have set is
+    no failure.
 
     Args:
         unaries: Natural logarithms in the shape of `factors`. One more axis in front makes a batch.
