@@ -118,7 +118,7 @@ void execute(const Infer& command) {
 
   const Answer answer = world() != nullptr ? solve_on(*world(), command, graph, settings)
                                            : solve(command, graph, settings, command.options);
-  if (answer.method != bp::Method::bp && command.tunes_propagation)
+  if (answer.method != bp::Method::bp && answer.method != bp::Method::trws && command.tunes_propagation)
     notify("warning",
            "the answer is exact, so the settings of belief propagation did nothing; --method bp uses them");
   if (settings.method == bp::Method::automatic && world() != nullptr && !settings.iterations)

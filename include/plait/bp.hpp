@@ -102,12 +102,15 @@ enum class Task : std::uint8_t {
 };
 
 enum class Method : std::uint8_t {
-  /// Chooses `exact` on a tree, or where that fits and takes some seconds. Otherwise it chooses `bp`, and
-  /// says so through `Options::warn`. With `iterations` it always chooses `bp`.
+  /// Chooses `exact` on a tree, or where that fits and takes some seconds. Otherwise it chooses `trws` if it
+  /// can, or else `bp`, which it says through `Options::warn`. With `iterations` it always chooses `bp`.
   automatic,
   bp,     ///< Belief propagation: approximate, except on trees.
   exact,  ///< A junction tree, or on a large tree two sweeps of messages.
   brute,  ///< Enumerates every assignment, on the host.
+  /// Sequential tree-reweighted message passing: approximate, with a close bound. It is for `map`, on
+  /// factors of one or two variables.
+  trws,
 };
 
 enum class Schedule : std::uint8_t {
@@ -123,27 +126,29 @@ struct Settings {
   /// The type of unaries, marginals and messages: float64 or float32. The exact methods compute in float64.
   DType dtype = DType::float64;
 
-  // The rest apply to belief propagation.
+  // The next two apply to `bp`, and the rest to `trws` too.
   Schedule schedule = Schedule::colored;
   /// The share of a message's old logarithm in its new one, from 0 to less than 1.
   double damping = 0;
   /// A run has converged when no marginal has moved further than this, in the 1-norm, in either of two
-  /// sweeps.
+  /// sweeps. For `trws` it is the `gap` that is sought for as long as that is cheap.
   double tol = 1e-6;
   /// The most sweeps. If it is not set, the limit is kDefaultMaxIter.
   std::optional<std::int64_t> max_iter{};
   /// If this is set, exactly so many sweeps are run.
   std::optional<std::int64_t> iterations{};
+  /// `trws` stops when the assignment's energy is within this share of the bound, or no longer nears it.
+  double gap = 8e-3;
 };
 
 enum class Status : std::uint8_t {
   exact,
-  converged,  ///< Belief propagation has settled on an approximation.
+  converged,  ///< Message passing has settled on an approximation.
   done,       ///< The sweeps that were asked for have been run.
   // With the rest, the answer cannot be trusted.
   max_iter,       ///< The sweeps ran out.
   contradiction,  ///< No assignment is possible.
-  infeasible,     ///< The assignment that max-product gives has a weight of zero.
+  infeasible,     ///< The best assignment that was found has a weight of zero.
   /// Huge costs have left no digits for exact marginals. Only `append` gives this; a Solver throws instead.
   imprecise,
 };

@@ -8,7 +8,7 @@ Math = Literal["strict", "fast", "reduced"]
 SparseMethod = Literal["auto", "cg", "minres", "bicgstab", "gmres", "lsqr", "direct"]
 SparsePrecond = Literal["auto", "none", "jacobi", "ic0", "ilu0", "amg", "schur"]
 BpTask = Literal["mar", "map", "pr"]
-BpMethod = Literal["auto", "bp", "exact", "brute"]
+BpMethod = Literal["auto", "bp", "exact", "brute", "trws"]
 BpSchedule = Literal["colored", "parallel"]
 ClusterPartition = Literal["auto", "blocks", "metis"]
 BpScale = Literal["potentials", "logs", "costs"]
@@ -59,6 +59,7 @@ class InferKeywords(TypedDict, total=False):
     tol: float | None
     max_iter: int | None
     iterations: int | None
+    gap: float | None
 
 
 class BpSolverKeywords(TypedDict, total=False):
@@ -70,6 +71,7 @@ class BpSolverKeywords(TypedDict, total=False):
     tol: float | None
     max_iter: int | None
     iterations: int | None
+    gap: float | None
     device: str | None
     threads: int | None
     math: Math | None

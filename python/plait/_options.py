@@ -127,7 +127,7 @@ APPEND_SOLVE = Keywords(SolverOptions, declared=["precond"])
 INFER = Keywords(Settings)
 BP_SOLVER = Keywords(Settings, Options)
 CLUSTER_MATRIX = Keywords(Sharing, Options)
-PROPAGATION = Keywords(Settings, Options, without=["method", "schedule"])
+PROPAGATION = Keywords(Settings, Options, without=["method", "schedule", "gap"])
 
 
 def compile_options(keywords: Mapping[str, object]) -> Options:

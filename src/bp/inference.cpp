@@ -8,7 +8,9 @@
 #include "base/shape.hpp"
 #include "bp/factor_graph.hpp"
 #include "bp/options.hpp"
+#include "bp/pair_layout.hpp"
 #include "bp/scales.hpp"
+#include "bp/width.hpp"
 #include "graph/front_end.hpp"
 
 namespace plait::bp {
@@ -50,6 +52,8 @@ void check_settings(const Settings& settings) {
     fail("damping must be from 0 to less than 1, not {}", settings.damping);
   if (!(settings.tol >= 0 && std::isfinite(settings.tol)))
     fail("tol must be a finite number, zero or more, not {}", settings.tol);
+  if (!(settings.gap >= 0 && std::isfinite(settings.gap)))
+    fail("gap must be a finite number, zero or more, not {}", settings.gap);
   check_ranges(settings);
 }
 
@@ -62,8 +66,13 @@ void check_precision(double log_z) {
 }
 
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options) {
-  if (settings.method == Method::exact || (settings.method == Method::automatic && !settings.iterations)) {
+  const bool chooses = settings.method == Method::automatic && !settings.iterations;
+  const bool suits_trws = chooses && settings.task == Task::map && is_pairwise(*factors);
+  if (settings.method == Method::trws || (suits_trws && is_plainly_too_wide(*factors)))
+    return set_up_trws(factors, settings);
+  if (settings.method == Method::exact || chooses) {
     if (auto exact = set_up_exact(factors, settings, options.max_memory)) return exact;
+    if (suits_trws) return set_up_trws(factors, settings);  // its bound says more than a warning would
     if (options.warn)
       options.warn("exact inference would be slow or would not fit, so belief propagation approximates");
   }

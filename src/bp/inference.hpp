@@ -60,6 +60,8 @@ std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settin
 std::unique_ptr<Inference> set_up_propagation(const Factors& factors, const Settings& settings,
                                               const std::shared_ptr<const Border>& border = nullptr);
 
+std::unique_ptr<Inference> set_up_trws(const Factors& factors, const Settings& settings);
+
 /// Returns null if the Method is `automatic` and this would not be quick. Otherwise it refuses what does not
 /// fit.
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,

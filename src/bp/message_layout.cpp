@@ -18,13 +18,6 @@ constexpr std::int32_t kBlock = MessageGraph::kBlock;
 /// variable of high degree does not serialise a sweep.
 constexpr std::int32_t kColors = 64;
 
-/// Takes `size` positions from a list whose positions must fit in 32 bits.
-std::int32_t take(std::int32_t& end, std::int64_t size) {
-  if (size > limits::kMessageNumbers - end)
-    fail("the graph's messages are past the limit of {} numbers", limits::kMessageNumbers);
-  return std::exchange(end, static_cast<std::int32_t>(end + size));
-}
-
 std::int32_t reach_of(const double* values, std::int32_t states) {
   if (values[0] >= values[1]) return 1;
   const double steps = std::ceil(values[1] / values[0]);
@@ -52,7 +45,7 @@ class Layouter {
     factors_->for_each_factor([&](std::int32_t number, const Factor& factor) { classify(number, factor); });
     for (const std::int32_t variable : linked_) ++degrees_[variable];
     place_variables();
-    take(graph_->message_size, std::int64_t{kBlock} * std::max(graph_->most_states, 1));
+    take_numbers(graph_->message_size, std::int64_t{kBlock} * std::max(graph_->most_states, 1));
     std::int32_t layer = 0;
     for (auto& [key, members] : groups_) {
       if (std::exchange(layer, key.layer) != key.layer)
@@ -166,8 +159,8 @@ class Layouter {
         }
         graph_->most_degree = std::max(graph_->most_degree, degree);
         graph_->blocks.push_back(
-            {states, take(graph_->belief_size, std::int64_t{kBlock} * MessageGraph::rows_of(states)), degree,
-             take(edge_count, std::int64_t{kBlock} * degree)});
+            {states, take_numbers(graph_->belief_size, std::int64_t{kBlock} * MessageGraph::rows_of(states)),
+             degree, take_numbers(edge_count, std::int64_t{kBlock} * degree)});
       }
     }
     graph_->edges.resize(edge_count);
@@ -222,9 +215,9 @@ class Layouter {
                               .span = 0};
     std::size_t entries = key.kind == FactorKind::table ? 1 : 0;
     for (const std::int32_t states : key.states) {
-      graph_->slots.push_back({states, take(graph_->message_size, padded * MessageGraph::rows_of(states)),
-                               take(source_count_, padded),
-                               static_cast<std::int32_t>(graph_->groups.size())});
+      graph_->slots.push_back(
+          {states, take_numbers(graph_->message_size, padded * MessageGraph::rows_of(states)),
+           take_numbers(source_count_, padded), static_cast<std::int32_t>(graph_->groups.size())});
       group.states += states;
       entries *= states;
     }
@@ -270,7 +263,8 @@ class Layouter {
     std::map<std::int32_t, std::int32_t> next;  // by rows, the next lane among messages of that size
     for (const std::int32_t variable : linked_) {
       const std::int32_t rows = MessageGraph::rows_of(factors_->states(variable));
-      if (next[rows] % kBlock == 0) next[rows] = take(graph_->message_size, std::int64_t{kBlock} * rows);
+      if (next[rows] % kBlock == 0)
+        next[rows] = take_numbers(graph_->message_size, std::int64_t{kBlock} * rows);
       connect(places_[variable], next[rows]++);
     }
   }
@@ -292,6 +286,12 @@ class Layouter {
 };
 
 }  // namespace
+
+std::int32_t take_numbers(std::int32_t& end, std::int64_t size) {
+  if (size > limits::kMessageNumbers - end)
+    fail("the graph's messages are past the limit of {} numbers", limits::kMessageNumbers);
+  return std::exchange(end, static_cast<std::int32_t>(end + size));
+}
 
 std::shared_ptr<const MessageGraph> lay_out_messages(std::shared_ptr<const FactorList> factors,
                                                      const Settings& settings, const Border* border,

@@ -6,6 +6,10 @@
 
 namespace plait::bp {
 
+/// Takes `size` positions from the `end` of a list whose positions must fit in 32 bits, and returns the
+/// first.
+std::int32_t take_numbers(std::int32_t& end, std::int64_t size);
+
 /// Groups and orders the factors and variables, for the Task and the Schedule of `settings`. The variables
 /// that a `border` shares come last, and have their foreign messages last, in the order of their links.
 /// Decoding starts from the variables that are `settled`.

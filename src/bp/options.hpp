@@ -19,7 +19,7 @@ constexpr auto enum_names(Task /*tag*/) {
 constexpr auto enum_names(Method /*tag*/) {
   using enum Method;
   return std::to_array<EnumName<Method>>(
-      {{automatic, "auto"}, {bp, "bp"}, {exact, "exact"}, {brute, "brute"}});
+      {{automatic, "auto"}, {bp, "bp"}, {exact, "exact"}, {brute, "brute"}, {trws, "trws"}});
 }
 
 constexpr auto enum_names(Schedule /*tag*/) {
@@ -42,9 +42,10 @@ constexpr auto option_table(const Settings& /*tag*/) {
   return std::tuple{
       Option(&Settings::task,
              {.name = "task", .help = "Marginals, the likeliest assignment, or the partition function"}),
-      Option(&Settings::method,
-             {.name = "method",
-              .help = "The algorithm; auto is exact where that is quick, and otherwise bp with a warning"}),
+      Option(
+          &Settings::method,
+          {.name = "method",
+           .help = "The algorithm; auto is exact where that is quick, else trws for map on pairs, else bp"}),
       Option(&Settings::dtype,
              {.name = "dtype",
               .help = "The type of marginals and messages; the exact methods compute in float64"}),
@@ -61,6 +62,8 @@ constexpr auto option_table(const Settings& /*tag*/) {
                                    .when_unset = [] { return std::to_string(kDefaultMaxIter); }}),
       Option(&Settings::iterations,
              {.name = "iterations", .help = "Run exactly this many sweeps; the method auto then means bp"}),
+      Option(&Settings::gap,
+             {.name = "gap", .help = "Stop trws when the energy is within this share of its bound"}),
   };
 }
 

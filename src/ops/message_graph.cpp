@@ -78,7 +78,9 @@ void distance_message(std::int32_t states, const double* values, Semiring semiri
   }
 }
 
-ir::Fields fields_of_factors(const FactorList& list) {
+}  // namespace
+
+ir::Fields fields_of(const FactorList& list) {
   std::vector<std::int32_t> states(list.variable_count());
   for (std::int32_t variable = 0; variable < list.variable_count(); ++variable)
     states[variable] = list.states(variable);
@@ -93,8 +95,6 @@ ir::Fields fields_of_factors(const FactorList& list) {
           {"values", bytes_table(list.values())}};
 }
 
-}  // namespace
-
 ir::Fields MessageGraph::fields() const {
   const auto group_row = [](const Group& group) {
     return std::array<std::int64_t, 8>{static_cast<std::int64_t>(group.kind),
@@ -106,22 +106,14 @@ ir::Fields MessageGraph::fields() const {
                                        group.reach,
                                        std::bit_cast<std::int64_t>(group.span)};
   };
-  return {{"factors", fields_of_factors(*factors)},
-          {"groups", integer_table(groups, group_row)},
-          {"blocks", bytes_table(blocks)},
-          {"variables", bytes_table(variables)},
-          {"edges", bytes_table(edges)},
-          {"priors", bytes_table(priors)},
-          {"slots", bytes_table(slots)},
-          {"layer_ends", bytes_table(layer_ends)},
-          {"sources", bytes_table(sources)},
-          {"values", bytes_table(values)},
-          {"order", bytes_table(order)},
-          {"constant", constant},
-          {"belief_size", belief_size},
-          {"message_size", message_size},
-          {"first_foreign", first_foreign},
-          {"most_degree", most_degree},
+  return {{"factors", fields_of(*factors)},  {"groups", integer_table(groups, group_row)},
+          {"blocks", bytes_table(blocks)},   {"variables", bytes_table(variables)},
+          {"edges", bytes_table(edges)},     {"priors", bytes_table(priors)},
+          {"slots", bytes_table(slots)},     {"layer_ends", bytes_table(layer_ends)},
+          {"sources", bytes_table(sources)}, {"values", bytes_table(values)},
+          {"order", bytes_table(order)},     {"constant", constant},
+          {"belief_size", belief_size},      {"message_size", message_size},
+          {"first_foreign", first_foreign},  {"most_degree", most_degree},
           {"most_states", most_states}};
 }
 

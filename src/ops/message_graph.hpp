@@ -26,6 +26,8 @@ inline double combine(Semiring semiring, double a, double b) {
                                                                : high;
 }
 
+ir::Fields fields_of(const FactorList& list);
+
 /// A factor graph laid out for SIMD lanes or GPU threads, each of which takes one factor or one variable.
 ///
 /// Only the messages from factors to variables are stored. What a variable tells a factor, its cavity, is its

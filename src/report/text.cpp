@@ -106,8 +106,9 @@ std::string describe_status(const bp::Result& result, bp::Method method, std::op
   if (method == bp::Method::exact) return fmt::format("{}, by a junction tree{}", status, in_time(seconds));
   if (method == bp::Method::brute) return fmt::format("{}, by brute force{}", status, in_time(seconds));
   if (result.status == bp::Status::exact) return fmt::format("{}{}", status, in_time(seconds));
-  return fmt::format("{} after {} iteration{} of belief propagation{}; the answer is approximate", status,
-                     result.iterations, result.iterations == 1 ? "" : "s", in_time(seconds));
+  return fmt::format("{} after {} iteration{} of {}{}; the answer is approximate", status, result.iterations,
+                     result.iterations == 1 ? "" : "s",
+                     method == bp::Method::trws ? "TRW-S" : "belief propagation", in_time(seconds));
 }
 
 std::span<const double> marginal_of(const bp::FactorGraph& graph, const bp::Result& result,

@@ -89,7 +89,8 @@ void solving(bp::FactorGraph graph) {
   CHECK(likeliest.method() == bp::Method::exact &&
         holds<std::int64_t>(likeliest.run().assignment.value(), {1, 1}));
   CHECK(near(likeliest.run().log10_score.value(), std::log10(0.16)));
-  CHECK(likeliest.run().log10_bound >= likeliest.run().log10_score);
+  const bp::Solver bounded(graph, {.task = bp::Task::map, .method = bp::Method::trws, .gap = 1e-3});
+  CHECK(near(bounded.run().log10_bound.value(), std::log10(0.16)));
 }
 
 void appending(const bp::FactorGraph& factors) {

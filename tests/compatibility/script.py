@@ -360,7 +360,7 @@ def factor_graphs():
     wet.observe(wet.read_evidence("wet.evid"))
     likeliest = bp.Solver(wet, task="map", method="exact").run()
     same([*likeliest.assignment, 10**likeliest.log10_score], [1, 1, 0.16])
-    assert likeliest.log10_bound >= likeliest.log10_score
+    same(10 ** bp.Solver(wet, task="map", method="trws", gap=1e-3).run().log10_bound, 0.16)
 
     graph, program = plait.Graph(), plait.Program()
     unaries, warm = graph.variable(np.float64, (2, 2)), graph.variable(bool, ())

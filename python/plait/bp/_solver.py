@@ -178,7 +178,7 @@ class Solver(Inferring):
 
     @property
     def method(self) -> str:
-        """The method in use: "bp", "exact" or "brute"."""
+        """The method in use: "bp", "trws", "exact" or "brute"."""
         return self._solver.method()
 
     def _append(self, evidence: object, unaries: object, warm: bool) -> Result:

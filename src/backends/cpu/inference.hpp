@@ -3,6 +3,7 @@
 
 #include "backends/cpu/lowerings.hpp"
 #include "kernels/inference.hpp"
+#include "ops/labelling.hpp"
 
 namespace plait::cpu {
 
@@ -12,6 +13,8 @@ void lower_sweep_tree(const ir::Instr& instr, const ops::SweepTree& op, PlanBuil
 void lower_update_beliefs(const ir::Instr& instr, const ops::UpdateBeliefs& op, PlanBuilder& builder);
 void lower_change_domain(const ir::Instr& instr, const ops::ChangeDomain& op, PlanBuilder& builder);
 void lower_marginals(const ir::Instr& instr, const ops::Marginals& op, PlanBuilder& builder);
+void lower_reweight_messages(const ir::Instr& instr, const ops::ReweightMessages& op, PlanBuilder& builder);
+void lower_choose_labels(const ir::Instr& instr, const ops::ChooseLabels& op, PlanBuilder& builder);
 void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder& builder);
 
 /// A tensor with a row for each case.
