@@ -7,7 +7,7 @@ set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json 
 # define an op that the devices have kernels for.
 set(writers backends/gpu backends/model cache codelets report
   "bp/(border|inference|propagation|result|solver|tree)" "cluster/(communicator|deal|matrix|propagation|solver)"
-  "bp/(trws|width)" backends/cpu/labelling
+  "bp/(peak_bound|trws|width)" backends/cpu/labelling
   "formats/(array_file|caffe|factor_graphs/cnf_weights|factor_graphs/factor_graph_file|json|labels|npy|npy_folder|onnx)"
   "graph/(budget|exchanges|front_end|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
   "nn/(caffe|indexing|inputs/read_input|layers|loop|model|neighbours|onnx|open|runner|signature|stateful)"

@@ -79,6 +79,12 @@ class Layouter {
       }
     }
     for (std::int32_t& entry : order) entry = places_[entry];
+
+    graph_->edge_slots.reserve(graph_->edges.size());
+    for (const std::int32_t edge : graph_->edges) {
+      const bool has_slot = edge >= kBlock && edge < graph_->first_foreign;
+      graph_->edge_slots.push_back(has_slot ? &graph_->slot_of(edge) - graph_->slots.data() : 0);
+    }
   }
 
  private:

@@ -2,6 +2,7 @@
 #include "bp/decoding_order.hpp"
 #include "bp/inference.hpp"
 #include "bp/message_layout.hpp"
+#include "bp/peak_bound.hpp"
 #include "graph/front_end.hpp"
 #include "ops/messages.hpp"
 
@@ -16,14 +17,28 @@ constexpr double kInfinity = -kImpossible;
 /// Messages that arrive together can cancel, and leave a belief as it was for one sweep, but not for two.
 constexpr int kQuietSweeps = 2;
 
+/// Decoding an assignment costs as much as tens of sweeps. So it is done after the last, and otherwise at
+/// ever longer intervals from this one on.
+constexpr double kFirstDecoding = 16;
+constexpr double kGrowthOfIntervals = 1.5;
+/// It is also done after each of the first sweeps, until it has visited this many numbers: a few
+/// milliseconds.
+constexpr double kCheapDecoding = 1 << 17;
+
+/// Until the messages of a code settle, its words break some check and are all worth nothing.
+double sweeps_that_are_each_decoded(const MessageGraph& graph) {
+  const bool is_code = std::ranges::count(graph.groups, FactorKind::parity, &MessageGraph::Group::kind) > 0;
+  return is_code ? 0 : std::floor(kCheapDecoding / graph.message_size);
+}
+
 bool can_be_odds(const MessageGraph& graph, const Settings& settings) {
   const auto is_binary = [](const MessageGraph::VariableBlock& block) { return block.states == 2; };
   const auto is_pair_in_range =
       [range = ops::OddsRange(graph, settings.dtype)](const MessageGraph::Group& group) {
         return MessageGraph::is_binary_pair(group) && group.span <= range.span;
       };
-  return settings.task != Task::map && settings.damping == 0 &&
-         std::ranges::all_of(graph.blocks, is_binary) && std::ranges::all_of(graph.groups, is_pair_in_range);
+  return settings.task != Task::map && std::ranges::all_of(graph.blocks, is_binary) &&
+         std::ranges::all_of(graph.groups, is_pair_in_range);
 }
 
 /// The host's preparation of a graph, or of one rank's part, which every appended propagation shares.
@@ -40,6 +55,28 @@ struct Setup {
   std::shared_ptr<const MessageGraph> structure;
   std::optional<BorderExchange> border_exchange;
   bool suits_odds;
+};
+
+/// The best assignment that each case has seen.
+struct Incumbent {
+  Incumbent(Script& script, std::int64_t cases, std::int64_t variables)
+      : assignment(script, DType::int64, {cases, variables}, "best assignment"),
+        score(script, DType::float64, {cases}, "best score"),
+        next_sweep(script, DType::float64, {cases}, "next decoding") {
+    score = kImpossible;
+    next_sweep = kFirstDecoding;
+  }
+
+  /// Of equals it takes the later, which is nearer to convergence.
+  void offer(const std::vector<Value>& decoded, const Value& is_offered) {
+    const Value is_better = is_offered && decoded[1] >= score;
+    assignment = where(is_better.reshape({-1, 1}), decoded[0], assignment);
+    score = where(is_better, decoded[1], score);
+  }
+
+  Variable assignment;
+  Variable score;
+  Variable next_sweep;
 };
 
 /// The variables of one propagation, and the statements that work on them.
@@ -59,7 +96,10 @@ class Propagation {
         sweeps_(script, DType::float64, {cases.count()}, "sweeps"),
         quiet_(script, DType::float64, {cases.count()}, "quiet sweeps"),
         log_z_(script, DType::float64, {cases.count()}, "log Z"),
-        active_(script, DType::boolean, {cases.count()}, "active") {}
+        active_(script, DType::boolean, {cases.count()}, "active") {
+    if (settings.task == Task::map)
+      best_.emplace(script, cases.count(), structure_->factors->variable_count());
+  }
 
   NamedTensors append() {
     const Value unaries = apply<ops::PackUnaries>({cases_.unaries}, structure_)[0];
@@ -120,6 +160,7 @@ class Propagation {
       messages_ = in_domain(messages_, Domain::odds);
       sweep(in_domain(unaries, Domain::odds), Domain::odds, chosen);
       messages_ = in_domain(messages_, Domain::logs);
+      if (waits_for_log_z()) quiet_ = 0;
     });
   }
 
@@ -145,11 +186,13 @@ class Propagation {
     change_ = over_ranks(Combine::max, change);
   }
 
+  double most_sweeps() const {
+    return static_cast<double>(settings_.iterations.value_or(settings_.max_iter.value_or(kDefaultMaxIter)));
+  }
+
   /// Sets `active_` to those of the `candidates` that need another sweep.
   void update_active(const Value& candidates) {
-    const auto most =
-        static_cast<double>(settings_.iterations.value_or(settings_.max_iter.value_or(kDefaultMaxIter)));
-    Value goes_on = change_ < kInfinity && sweeps_ < most;
+    Value goes_on = change_ < kInfinity && sweeps_ < most_sweeps();
     if (!settings_.iterations) goes_on &= quiet_ < kQuietSweeps;
     active_ = candidates && goes_on;
   }
@@ -159,14 +202,17 @@ class Propagation {
                       apply<ops::BetheLogZ>({cases_.unaries, messages_, beliefs_, wanted}, structure_)[0]);
   }
 
+  /// Beliefs near 0 or 1 can look settled while the damped messages, and so Bethe's estimate, still move. The
+  /// estimate needs logarithms, so those take the last sweeps.
+  bool waits_for_log_z() const { return settings_.task == Task::pr && settings_.damping > 0; }
+
   /// Whether the change in the last sweep is within the tolerance.
-  Value is_quiet() {
+  Value is_quiet(Domain domain) {
     // A damped sweep goes only this share of the way.
     const double tol = settings_.tol * (1 - settings_.damping);
     Value beliefs_rest = change_ <= tol;
-    if (settings_.task != Task::pr || settings_.damping == 0) return beliefs_rest;
+    if (!waits_for_log_z() || domain == Domain::odds) return beliefs_rest;
 
-    // Beliefs near 0 or 1 can look settled while the damped messages, and so Bethe's estimate, still move.
     const Value log_z = bethe_log_z(beliefs_rest && active_);
     const Value moved = abs(log_z - log_z_);
     log_z_ = log_z;
@@ -182,11 +228,23 @@ class Propagation {
                                            semiring_of(settings_.task), domain, settings_.damping)[0];
       update_beliefs(unaries, domain, active_, !settings_.iterations);
       sweeps_ = where(active_, sweeps_ + 1, sweeps_);
-      if (!settings_.iterations) quiet_ = where(active_, where(is_quiet(), quiet_ + 1, 0), quiet_);
+      if (!settings_.iterations) quiet_ = where(active_, where(is_quiet(domain), quiet_ + 1, 0), quiet_);
       if (!cases_.progress.empty())
         send(*script_, concat({largest(sweeps_), largest(change_)}, 0), cases_.progress);
       update_active(active_);
+      if (best_) decode_when_due(unaries);
     });
+  }
+
+  /// This is for the cases that go on. The others are decoded in the end.
+  void decode_when_due(const Value& unaries) {
+    // Ranks must agree on when to decode, and their shares differ.
+    const double first_sweeps = border_ != nullptr ? 0 : sweeps_that_are_each_decoded(*structure_);
+    if (first_sweeps == 0 && most_sweeps() <= kFirstDecoding) return;
+    const Value is_next = sweeps_ >= best_->next_sweep;
+    const Value is_due = active_ && (is_next || sweeps_ <= first_sweeps);
+    best_->next_sweep = where(is_next, sweeps_ * kGrowthOfIntervals, best_->next_sweep);
+    script_->if_else(largest(is_due), [&] { best_->offer(decode(unaries, is_due), is_due); });
   }
 
   /// Returns the assignment and its score. Across ranks, a component that has been decoded sends its chosen
@@ -194,7 +252,7 @@ class Propagation {
   /// again in a later round gives the same states.
   std::vector<Value> decode(const Value& unaries, const Value& wanted) const {
     const auto decode_own = [&] {
-      return apply<ops::DecodeAssignment>({cases_.unaries, messages_, beliefs_, wanted}, structure_);
+      return apply<ops::DecodeAssignment>({cases_.unaries, messages_, beliefs_, wanted}, structure_, true);
     };
     if (border_ == nullptr) return decode_own();
 
@@ -223,7 +281,7 @@ class Propagation {
     return {decoded[0], over_ranks(Combine::sum, score)};
   }
 
-  NamedTensors answers(const Value& unaries) const {
+  NamedTensors answers(const Value& unaries) {
     const auto code = [&](Status status) { return status_code(*script_, status); };
     const Value is_possible = on_all_ranks(change_ < (structure_->constant > kImpossible ? kInfinity : 0));
     NamedTensors results = {{"iterations", cast(sweeps_, DType::int64)}};
@@ -233,11 +291,13 @@ class Propagation {
     } else if (settings_.task == Task::pr) {
       results["log10_z"] = to_log10(bethe_log_z(is_possible));
     } else {
-      const std::vector<Value> decoded = decode(unaries, is_possible);
-      results["assignment"] = decoded[0];
-      results["log10_score"] = to_log10(decoded[1]);
-      results["log10_bound"] = where(is_possible, decoded[1].number(kInfinity), kImpossible);
-      stopped = where(decoded[1] > kImpossible, stopped, code(Status::infeasible));
+      best_->offer(decode(unaries, is_possible), is_possible);
+      const Value score = where(is_possible, best_->score, kImpossible);
+      const Value bound = over_ranks(Combine::sum, sum_of_peaks(*structure_, cases_.unaries));
+      results["assignment"] = where(is_possible.reshape({-1, 1}), best_->assignment, 0);
+      results["log10_score"] = to_log10(score);
+      results["log10_bound"] = to_log10(where(is_possible, max(bound, score), kImpossible));
+      stopped = where(score > kImpossible, stopped, code(Status::infeasible));
     }
     if (!settings_.iterations) stopped = where(quiet_ < kQuietSweeps, code(Status::max_iter), stopped);
     results["status"] = where(is_possible, stopped, code(Status::contradiction));
@@ -258,6 +318,7 @@ class Propagation {
   Variable quiet_;
   Variable log_z_;
   Variable active_;
+  std::optional<Incumbent> best_;
 };
 
 class BeliefPropagation final : public Inference {

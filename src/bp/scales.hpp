@@ -15,6 +15,9 @@ double large_peak_of(std::span<const double> logs);
 /// Unless the Task is `mar`, a last factor, over no variable, holds what was taken out of the tables.
 Factors without_large_peaks(const Factors& factors, Task task);
 
+/// The largest of each variable's `logs`, [cases, states].
+Value peaks_of_variables(const FactorList& factors, const Value& logs);
+
 /// Takes each variable's large peak out of `unaries`, [cases, states], and returns their sum for each case.
 Value take_out_large_peaks(const FactorList& factors, Value& unaries);
 

@@ -12,7 +12,7 @@ namespace {
 using Given = ops::ChooseLabels::Given;
 
 /// Sweeps that visit this many numbers in all take some milliseconds. Until then, only `tol` stops a run, and
-/// each sweep is decoded.
+/// each sweep is decoded and thoroughly improved.
 constexpr double kCheapWork = 1 << 23;
 constexpr double kMostCheapSweeps = 128;
 /// Decoding and one pass of local moves cost about as much as a sweep.
@@ -20,8 +20,6 @@ constexpr std::int64_t kSweepsPerDecoding = 4;
 /// The gap has stalled when it shrinks by less than this share in so many sweeps.
 constexpr double kLeastProgress = 0.05;
 constexpr std::int64_t kSweepsPerVerdict = 16;
-/// Rounding could keep local moves going round for ever.
-constexpr double kMostPassesOfMoves = 64;
 
 /// The variables of one run, and the statements that work on them. Scores and bounds are sums of packed
 /// numbers, which are at most zero, so their ratio does not depend on the scale of any factor.
@@ -37,6 +35,7 @@ class Reweighting {
         messages_(script, graph_->dtype, {cases.count(), graph_->message_size}, "messages"),
         labels_(script, DType::int32, {cases.count(), graph_->node_count()}, "labels"),
         best_labels_(script, DType::int32, labels_.shape(), "best labels"),
+        score_(script, DType::float64, {cases.count()}, "score"),
         best_score_(script, DType::float64, {cases.count()}, "best score"),
         bound_(script, DType::float64, {cases.count()}, "bound"),
         earlier_gap_(script, DType::float64, {cases.count()}, "earlier gap"),
@@ -47,8 +46,8 @@ class Reweighting {
   NamedTensors append() {
     start();
     script_->repeat_while([&] { return active_.any(); }, [&] { sweep(); });
-    if (most_sweeps() == 0) decode(is_possible());
-    improve_best();
+    if (most_sweeps() == 0) decode(is_possible(), is_possible());
+    improve(best_labels_, is_possible(), is_possible());
     return answers();
   }
 
@@ -89,7 +88,7 @@ class Reweighting {
     const Value is_last = sweeps_ == most_sweeps();
     const Value is_due = active_ && (is_cheap || is_last || sweeps_ % kSweepsPerDecoding == 0);
     script_->if_else(is_due.any(), [&] {
-      decode(is_due);
+      decode(is_due, is_cheap);
       if (!settings_.iterations) judge(is_due, is_cheap && !is_last);
       if (cases_.progress.empty()) return;
       const Value share = where(best_score_ < 0, gap() / -best_score_, 0);
@@ -99,19 +98,33 @@ class Reweighting {
     active_ = active_ && is_possible() && !is_settled_ && !is_last;
   }
 
-  /// Returns the score, and the number of moves.
-  std::pair<Value, Value> choose(Variable& labels, Given given, const Value& wanted) const {
+  /// Leaves the score of the `wanted` labels in `score_`, and returns whether any has changed.
+  Value choose(Variable& labels, Given given, const Value& wanted) {
     const std::vector<Value> chosen =
         apply<ops::ChooseLabels>({packed_[0], values_, messages_, wanted, labels}, graph_, given);
     labels = chosen[0];
-    return {chosen[1], chosen[2]};
+    score_ = where(wanted, chosen[1], score_);
+    return chosen[2] > 0;
   }
 
-  void decode(const Value& wanted) {
+  /// Makes one pass of local moves, and where it `is_thorough` goes on until none helps.
+  void improve(Variable& labels, const Value& wanted, const Value& is_thorough) {
+    Variable is_moving(wanted);
+    Variable passes(score_.number(0));
+    script_->repeat_while([&] { return is_moving.any(); },
+                          [&] {
+                            passes += 1;
+                            is_moving = choose(labels, Given::labels, is_moving) && is_thorough &&
+                                        passes < ops::kMostPassesOfMoves;
+                          });
+  }
+
+  void decode(const Value& wanted, const Value& is_thorough) {
     choose(labels_, Given::messages, wanted);
-    const Value score = choose(labels_, Given::labels, wanted).first;
-    best_labels_ = where((score > best_score_).reshape({-1, 1}), labels_, best_labels_);
-    best_score_ = max(best_score_, score);
+    improve(labels_, wanted, is_thorough);
+    const Value is_better = wanted && score_ > best_score_;
+    best_labels_ = where(is_better.reshape({-1, 1}), labels_, best_labels_);
+    best_score_ = where(is_better, score_, best_score_);
   }
 
   void judge(const Value& wanted, const Value& is_cheap) {
@@ -122,17 +135,6 @@ class Reweighting {
                             (!is_cheap && (is_within(settings_.gap) || has_stalled));
     is_settled_ = is_settled_ || (wanted && is_enough);
     earlier_gap_ = where(has_verdict, gap(), earlier_gap_);
-  }
-
-  /// Makes local moves until none helps.
-  void improve_best() {
-    Variable passes(best_score_.number(0));
-    active_ = is_possible();
-    script_->repeat_while([&] { return active_.any() && passes < kMostPassesOfMoves; },
-                          [&] {
-                            active_ = choose(best_labels_, Given::labels, active_).second > 0;
-                            passes += 1;
-                          });
   }
 
   NamedTensors answers() const {
@@ -161,6 +163,7 @@ class Reweighting {
   Variable messages_;
   Variable labels_;
   Variable best_labels_;
+  Variable score_;
   Variable best_score_;
   Variable bound_;
   Variable earlier_gap_;

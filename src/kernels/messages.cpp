@@ -208,9 +208,67 @@ void send_binary_pairs(const Sending<T> job, std::int32_t begin, std::int32_t en
   }
 }
 
+/// Damping takes odds only a share `a` of the way, in logarithms: it multiplies the old by a ratio to the
+/// power of `a`. A logarithm and an exponential would cost several times the rest of a sweep. But the ratio
+/// is (1 + s) / (1 - s), and for small s its power is P(s) / P(-s), by Gauss's continued fraction.
+template <class T>
+class OddsDamper {
+ public:
+  using V = Vec<T>;
+
+  explicit OddsDamper(T damping) : share_(1 - damping) {
+    std::array<T, kDegree + 1> before{1};
+    terms_ = {1, share_};
+    for (int k = 1; k < kDegree; ++k) {
+      const T weight = (share_ * share_ - static_cast<T>(k * k)) / static_cast<T>(4 * k * k - 1);
+      const std::array<T, kDegree + 1> older = std::exchange(before, terms_);
+      for (int i = 2; i <= k + 1; ++i) terms_[i] += weight * older[i - 2];
+    }
+  }
+
+  /// The damped odds, where the fresh ones are `one` to `zero`.
+  HWY_INLINE V operator()(V old, V zero, V one) const {
+    const V unmoved = hn::Mul(zero, old);
+    const V s = contrast(one, unmoved);
+    if (HWY_LIKELY(hn::AllTrue(Tag<T>(), hn::Le(hn::Abs(s), splat(kLargest))))) return hn::Mul(old, power(s));
+    return from_afar(old, zero, one);
+  }
+
+ private:
+  // The error is about (s / 2) to the power of twice the degree and one, which is then below T's rounding.
+  static constexpr T kLargest = 0.2;
+  static constexpr int kDegree = sizeof(T) == 4 ? 4 : 8;
+
+  static HWY_INLINE V contrast(V a, V b) { return hn::Div(hn::Sub(a, b), hn::Add(a, b)); }
+
+  HWY_INLINE V power(V s) const {
+    const V square = hn::Mul(s, s);
+    V even = splat(terms_[kDegree]);
+    V odd = splat(terms_[kDegree - 1]);
+    PLAIT_UNROLL for (int i = kDegree - 2; i >= 0; i -= 2) {
+      even = hn::MulAdd(even, square, splat(terms_[i]));
+      if (i > 0) odd = hn::MulAdd(odd, square, splat(terms_[i - 1]));
+    }
+    return hn::Div(hn::MulAdd(odd, s, even), hn::NegMulAdd(odd, s, even));
+  }
+
+  /// The ratio may be too large to form, but its root is not. Odds of zero or infinity stay so.
+  HWY_NOINLINE V from_afar(V old, V zero, V one) const {
+    const V unmoved = hn::Mul(zero, old);
+    const V log = Logs<T>::log_of_ratio(hn::Max(one, unmoved), hn::Min(one, unmoved));
+    const V root = Logs<T>::exp(hn::CopySign(hn::Mul(log, splat(share_ / 2)), hn::Sub(one, unmoved)));
+    return hn::IfThenElse(hn::Gt(hn::Min(zero, one), Logs<T>::zero()), hn::Mul(hn::Mul(old, root), root),
+                          hn::Div(one, zero));
+  }
+
+  T share_;
+  std::array<T, kDegree + 1> terms_{};
+};
+
 /// This takes a block at a time, since a vector is so little work that finding it would cost as much.
-template <class T, bool kIsLayered>
-void send_blocks_of_odds(const Sending<T> job, std::int32_t begin, std::int32_t end) {
+/// `settle(old, zero, one)` gives the new message.
+template <class T, bool kIsLayered, class Settle>
+void send_blocks_of_odds(const Sending<T> job, std::int32_t begin, std::int32_t end, const Settle settle) {
   using V = Vec<T>;
   using Source = Positions<T, kBlock>;
   constexpr int kVectors = kBlock / kLanes<T>;
@@ -231,7 +289,7 @@ void send_blocks_of_odds(const Sending<T> job, std::int32_t begin, std::int32_t 
       PLAIT_UNROLL for (int to = 0; to < 2; ++to) {
         // The states of a cavity weigh as the message does to the belief.
         const auto [zero, one] = table.pass(1 - to, {old[1 - to], belief[1 - to]});
-        V fresh = hn::Div(one, zero);
+        V fresh = settle(old[to], zero, one);
         if constexpr (kIsLayered) {
           const Mask<T> is_in_range =
               hn::And(hn::Le(hn::Max(belief[0], belief[1]), splat(job.most_belief)),
@@ -263,11 +321,12 @@ void send_logs(const Sending<T>& job, std::int32_t begin, std::int32_t end) {
 
 template <class T>
 void send_odds(const Sending<T>& job, std::int32_t begin, std::int32_t end) {
-  if (job.graph->layer_ends.size() > 1) {
-    send_blocks_of_odds<T, true>(job, begin, end);
-  } else {
-    send_blocks_of_odds<T, false>(job, begin, end);
-  }
+  const auto send = [&](const auto& settle) PLAIT_INLINE {
+    if (job.graph->layer_ends.size() > 1) return send_blocks_of_odds<T, true>(job, begin, end, settle);
+    send_blocks_of_odds<T, false>(job, begin, end, settle);
+  };
+  if (job.damping > 0) return send(OddsDamper<T>(job.damping));
+  send([](Vec<T> /*old*/, Vec<T> zero, Vec<T> one) PLAIT_INLINE { return hn::Div(one, zero); });
 }
 
 template <class T>

@@ -12,6 +12,9 @@ constexpr double penalty_of_zero(DType dtype) { return -100 * largest_message(dt
 
 inline double penalised(double log, DType dtype) { return std::max(log, penalty_of_zero(dtype)); }
 
+/// Rounding could keep local moves going round for ever.
+inline constexpr std::int32_t kMostPassesOfMoves = 64;
+
 /// A bound is raised by this share of each term. That covers the rounding of unaries to `dtype`, and of the
 /// sum by which any other method would score an assignment.
 constexpr double rounding_slack(DType dtype) { return dtype == DType::float32 ? 0x1p-23 : 0x1p-42; }

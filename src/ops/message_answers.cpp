@@ -1,4 +1,4 @@
-// From the messages and beliefs that belief propagation ends with to what the user asked for.
+// From the messages and beliefs that belief propagation ends with to marginals and log Z.
 #include "ops/messages.hpp"
 
 namespace plait::ops {
@@ -14,7 +14,7 @@ double log_total(const double* logs, std::int32_t count) {
   return total;
 }
 
-/// One case of the operands that BetheLogZ and DecodeAssignment share, with their scratch.
+/// One case of the operands of BetheLogZ, with its scratch.
 class Case {
  public:
   Case(const MessageGraph& graph, Views operands, std::int64_t index, double* scratch)
@@ -43,19 +43,6 @@ class Case {
       }
     }
     return log_z;
-  }
-
-  /// `decided` holds a state, or -1, where each variable's belief begins.
-  std::int32_t best_state(std::int32_t place, const std::int32_t* decided) const {
-    add_up(place, [&](std::int32_t edge, std::int32_t states) {
-      return is_foreign(edge) ? stored_message(edge, states) : message_given(edge, decided);
-    });
-    const VariableBlock& block = graph_->blocks[place / MessageGraph::kBlock];
-    const double* best = std::max_element(totals_, totals_ + block.states);
-    if (*best > kImpossible) return static_cast<std::int32_t>(best - totals_);
-    // Earlier choices have left it no state, so it keeps to its own belief.
-    unpack(block.states, rows_at(beliefs_, block.beliefs + place % MessageGraph::kBlock), totals_);
-    return static_cast<std::int32_t>(std::max_element(totals_, totals_ + block.states) - totals_);
   }
 
  private:
@@ -115,42 +102,6 @@ class Case {
     }
   }
 
-  const double* message_given(std::int32_t edge, const std::int32_t* decided) const {
-    const Slot& own = graph_->slot_of(edge);
-    const std::int32_t factor = own.factor_of(edge);
-    const Group& group = graph_->groups[own.group];
-    const std::span<const Slot> slots = graph_->slots_of(group);
-    const auto state_of = [&](const Slot& slot) { return decided[graph_->sources[slot.sources + factor]]; };
-    const auto count = std::ranges::count_if(slots, [&](const Slot& slot) { return state_of(slot) >= 0; });
-    if (count == 0) return stored_message(edge, own.states);
-    if (count + 1 == group.arity) {
-      for (std::int32_t state = 0; state < own.states; ++state) {
-        fresh_[state] = log_weight(
-            group.kind, graph_->values_of(group, factor), slots.size(),
-            [&](std::size_t i) { return slots[i].states; },
-            [&](std::size_t i) { return &slots[i] == &own ? state : state_of(slots[i]); });
-      }
-      return fresh_;
-    }
-    std::int32_t first = 0;
-    std::int32_t own_first = 0;
-    for (const Slot& slot : slots) {
-      if (&slot == &own) own_first = first;
-      const auto belief = rows_at(beliefs_, graph_->sources[slot.sources + factor]);
-      const auto message = rows_at(messages_, slot.message(factor));
-      unpack(
-          slot.states, [&](std::int32_t row) { return cavity_of(belief(row), message(row)); },
-          cavities_ + first);
-      if (state_of(slot) >= 0) {
-        std::fill_n(cavities_ + first, slot.states, kImpossible);
-        cavities_[first + state_of(slot)] = 0;
-      }
-      first += slot.states;
-    }
-    factor_messages(*graph_, group, factor, Semiring::max, cavities_, fresh_);
-    return fresh_ + own_first;
-  }
-
   const MessageGraph* graph_;
   CaseRow unaries_;
   CaseRow messages_;
@@ -199,43 +150,6 @@ void BetheLogZ::evaluate(Views operands, Views results) const {
   for (std::int64_t index = 0; index < case_count(results[0]); ++index) {
     const Case one(*graph(), operands, index, scratch_in<double>(results[1]));
     put<double>(results[0], {index}, get<bool>(operands[3], {index}) ? one.bethe_log_z() : kImpossible);
-  }
-}
-
-std::vector<Type> DecodeAssignment::infer(Types operands) const {
-  const Batch batch = batch_of(operands);
-  expect_types(name(), operands, {batch.states, batch.messages, batch.beliefs, batch.active});
-  return {{DType::int64, {batch.active.shape[0], graph()->factors->variable_count()}},
-          batch.numbers,
-          batch.scratch,
-          {DType::int32, {graph()->belief_size}}};
-}
-
-void DecodeAssignment::evaluate(Views operands, Views results) const {
-  const MessageGraph& graph = *this->graph();
-  const FactorList& factors = *graph.factors;
-  auto* const decided = scratch_in<std::int32_t>(results[3]);
-  for (std::int64_t index = 0; index < case_count(results[0]); ++index) {
-    const bool is_active = get<bool>(operands[3], {index});
-    const Case one(graph, operands, index, scratch_in<double>(results[2]));
-    std::fill_n(decided, graph.belief_size, -1);
-    for (const std::int32_t place : graph.order) {
-      const std::int32_t state = is_active ? one.best_state(place, decided) : 0;
-      decided[graph.blocks[place / MessageGraph::kBlock].beliefs + place % MessageGraph::kBlock] = state;
-      put<std::int64_t>(results[0], {index, graph.variables[place]}, state);
-    }
-
-    const auto state_of = [&](std::int32_t variable) {
-      return get<std::int64_t>(results[0], {index, variable});
-    };
-    const CaseRow unaries(operands[0], index);
-    double score = 0;
-    for (std::int32_t variable = 0; variable < factors.variable_count(); ++variable)
-      score += unaries[factors.first_state(variable) + state_of(variable)];
-    factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
-      score += factors.log_weight(factor, state_of);
-    });
-    put<double>(results[1], {index}, is_active ? score : kImpossible);
   }
 }
 

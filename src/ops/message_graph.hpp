@@ -60,6 +60,7 @@ struct MessageGraph final : ir::Structure {
       return messages + factor / kBlock * rows() * kBlock + factor % kBlock;
     }
     std::int32_t factor_of(std::int32_t edge) const {
+      if (states == 2) return edge - messages;
       return (edge - messages) / (rows() * kBlock) * kBlock + edge % kBlock;
     }
   };
@@ -121,6 +122,8 @@ struct MessageGraph final : ir::Structure {
 
   /// For decoding: the places of the variables, each after one of its neighbours if it can be.
   std::vector<std::int32_t> order;
+  /// For decoding: the position in `slots` of each of `edges` that has a Slot. It follows from the rest.
+  std::vector<std::int32_t> edge_slots;
 
   std::int32_t belief_size = 0;
   std::int32_t message_size = 0;

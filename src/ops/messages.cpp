@@ -1,4 +1,5 @@
-// The ops that pass messages. Those that read off the answers are in message_answers.cpp.
+// The ops that pass messages. Those that read off the answers are in message_answers.cpp and
+// message_decoding.cpp.
 #include "ops/messages.hpp"
 
 #include "base/fail.hpp"

@@ -8,7 +8,7 @@
 
 namespace plait::ops {
 
-/// How messages and beliefs are held. Odds serve only sum-product, with no damping, on binary pairs.
+/// How messages and beliefs are held. Odds serve only sum-product on binary pairs.
 enum class Domain : std::uint8_t { logs, odds };
 
 inline std::string_view to_string(Domain domain) { return domain == Domain::odds ? "odds" : "logs"; }
@@ -213,14 +213,22 @@ class BetheLogZ final : public MessageOp {
 
 /// Takes the variables in the graph's `order`, and gives each its best state given those before it, so that
 /// ties are broken consistently. A case that is not active gets zeros, and a score of minus infinity.
-/// (a logarithm for every state, messages, beliefs, active) -> (int64 states, log score, scratch, scratch)
+/// (a logarithm for every state, messages, beliefs, active) -> (int64 states, log score, three of scratch)
 class DecodeAssignment final : public MessageOp {
  public:
-  using MessageOp::MessageOp;
+  /// If it `improves`, the variables then take turns to move to a better state, until none can.
+  explicit DecodeAssignment(std::shared_ptr<const MessageGraph> graph, bool improves = false)
+      : MessageOp(std::move(graph)), improves_(improves) {}
+
+  bool improves() const { return improves_; }
 
   std::string name() const override { return "decode-assignment"; }
+  Fields fields() const override { return {{"graph", *graph()}, {"improves", improves_}}; }
   std::vector<Type> infer(Types operands) const override;
   void evaluate(Views operands, Views results) const override;
+
+ private:
+  bool improves_;
 };
 
 /// The rows of a message or belief that begins at `first`, as logarithms.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from bp_models import (
+    Model,
     check_that_a_decoded_word_stops,
     flat,
     grid_pairs,
@@ -105,13 +106,35 @@ def test_each_sweep_is_the_textbooks(states, damping):
     )
 
 
+@pytest.mark.parametrize("damping", [0.01, 0.5, 0.97])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-13), ("float32", 1e-5)])
+@pytest.mark.parametrize(("strength", "zeros", "sweeps"), [(0.3, 0, 12), (3, 0, 5), (60, 0, 3), (1, 0.1, 5)])
+def test_damped_sweeps_of_binary_pairs_are_the_textbooks(damping, dtype, tolerance, strength, zeros, sweeps):
+    """They run on odds, by a rational function for small steps, and go over to logarithms for huge ones."""
+    rng = np.random.default_rng(1)
+    model = Model()
+    for _ in range(16):
+        model.variable(2)
+    for pair in grid_pairs(4):
+        model.add("table", pair, rng, strength, zeros)
+    unaries = model.unaries(rng)
+    solver = Solver(model.graph, schedule="parallel", damping=damping, iterations=sweeps, dtype=dtype)
+    np.testing.assert_allclose(
+        flat(solver.run(unaries=unaries).marginals),
+        textbook_sweeps(model, unaries, sweeps, damping, logsumexp),
+        rtol=0,
+        atol=tolerance * max(strength, 1),
+    )
+
+
 @pytest.mark.parametrize("schedule", ["colored", "parallel"])
 @pytest.mark.parametrize("kind", ["pairs", "strong pairs", "tables", "distances", "constraints"])
-def test_kernels_match_the_reference_with_the_same_bits_on_any_threads(kind, schedule):
+@pytest.mark.parametrize("damping", [0, 0.4])
+def test_kernels_match_the_reference_with_the_same_bits_on_any_threads(kind, schedule, damping):
     graph, unaries = large_graph(kind, np.random.default_rng(2))
 
     def run(**settings):
-        return Solver(graph, schedule=schedule, iterations=3, **settings).run(unaries=unaries)
+        return Solver(graph, schedule=schedule, iterations=3, damping=damping, **settings).run(unaries=unaries)
 
     expected = run(device="reference").marginals
     for dtype, tolerance in [("float64", 1e-12), ("float32", 2e-5)]:

@@ -230,3 +230,45 @@ def test_an_exact_bound_is_the_score(method):
     model = random_loopy(rng, [2, 2, 2, 3, 3, 2], 9, kinds=["table"])
     result = Solver(model.graph, task="map", method=method).run(unaries=model.unaries(rng, 1e4))
     assert result.log10_bound == result.log10_score
+
+
+@quietly
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(("strength", "zeros"), [(1, 0), (3, 0.2), (1e4, 0)])
+def test_max_product_gives_a_local_optimum_and_a_bound(dtype, strength, zeros):
+    rng = np.random.default_rng(int(strength))
+    for states in 10 * [[2] * 9, [2, 2, 2, 2, 3, 3, 1, 4, 4]]:
+        model = random_loopy(rng, states, 12, strength, zeros)
+        unaries = model.unaries(rng, strength)
+        solver = Solver(model.graph, task="map", dtype=dtype, iterations=int(rng.integers(5)))
+        result = solver.run(unaries=unaries)
+        check_answer(result, model.joint(unaries), 1e-5 * strength)
+        peaks = sum(np.max(logs) for logs in [*unaries, *(logs for _, logs in model.tables)])
+        assert result.log10_bound * LN10 <= peaks + 1e-5 * strength
+
+
+@pytest.mark.parametrize("method", ["bp", "trws"])
+def test_more_sweeps_of_a_frustrated_graph_lose_nothing(method):
+    rng = np.random.default_rng(0)
+    graph = FactorGraph()
+    graph.add_variables(64, 2)
+    graph.add_potts(grid_pairs(8), rng.standard_normal(112))
+    unaries = 0.05 * rng.standard_normal((20, 64, 2))
+    scores = [
+        Solver(graph, task="map", method=method, iterations=sweeps).run(unaries=unaries).log10_score
+        for sweeps in (1, 2, 3, 5, 9, 30)
+    ]
+    assert np.all(np.diff(scores, axis=0) >= -1e-6)
+    assert np.any(scores[-1] > scores[0])
+
+
+def test_a_very_long_parity_check_and_clause_are_decoded():
+    """Time that was quadratic in their length would be hours."""
+    count = 200_000
+    costs = 1 + np.random.default_rng(0).random(2 * count)
+    graph = FactorGraph()
+    graph.add_variables(2 * count, 2)
+    graph.add_parity_checks(np.arange(count), True)
+    graph.add_clauses(np.arange(count, 2 * count), np.zeros(count, bool))
+    result = Solver(graph, task="map", iterations=1).run(unaries=np.c_[0 * costs, -costs])
+    assert list(np.flatnonzero(result.assignment)) == [costs[:count].argmin(), count + costs[count:].argmin()]

@@ -33,7 +33,7 @@ def assert_like_reference(gpu, graph, unaries, tolerance, **settings):
     want = Solver(graph, device="reference", **settings).run(unaries=unaries)
     np.testing.assert_array_equal(got.status, want.status)
     np.testing.assert_array_equal(got.assignment, want.assignment)
-    for name in ("log10_z", "log10_score"):
+    for name in ("log10_z", "log10_score", "log10_bound"):
         if getattr(want, name) is not None:
             np.testing.assert_allclose(
                 getattr(got, name), getattr(want, name), rtol=tolerance, atol=tolerance

@@ -91,22 +91,31 @@ KERNEL void undecide(GLOBAL i32* decided, idx count) {
   if (ITEM < count) decided[ITEM] = -1;
 }
 
-// Adds to `totals`, which lie BLOCK apart, what a factor says of slot `own` given the variables decided so far.
-FUNCTION void add_message_given(const Case* one, Group group, i32 factor, i32 own, GLOBAL f64* totals) {
+// Adds to `totals`, which lie BLOCK apart, what the factor of `edge` says given the other variables that are
+// decided so far. A weight counts as at least `least`.
+FUNCTION void add_message_given(const Case* one, GLOBAL const Group* groups, i32 slot_count, i32 edge, f64 least,
+                                GLOBAL f64* totals) {
+  FIND_LAST(found, one->slots, slot_count, messages, edge);
+  const Slot slot = one->slots[found];
+  const Group group = groups[slot.group];
+  const i32 factor = (edge - slot.messages) / (rows_of(slot.states) * BLOCK) * BLOCK + edge % BLOCK;
+  const i32 own = found - group.first_slot;
   i32 known = 0;
   for (i32 i = 0; i < group.arity; ++i) {
-    known += one->decided[one->sources[one->slots[group.first_slot + i].sources + factor]] >= 0;
+    known += i != own && one->decided[one->sources[one->slots[group.first_slot + i].sources + factor]] >= 0;
   }
-  const Slot slot = one->slots[group.first_slot + own];
   for (i32 state = 0; state < slot.states; ++state) {
-    totals[state * BLOCK] += known == 0                 ? log_at(one->messages + message_of(slot, factor), slot.states, state)
-                             : known + 1 == group.arity ? decided_weight(one, group, factor, own, state)
+    totals[state * BLOCK] += known == 0                 ? log_at(one->messages + edge, slot.states, state)
+                             : known + 1 == group.arity ? fmax(decided_weight(one, group, factor, own, state), least)
                                                         : message_at(one, group, factor, own, state);
   }
 }
 
 // The variables of a level share no factor, and come after all their neighbours that are earlier in the
 // graph's order. `level_starts` point into `order`. A case with several `parts` is given only one level.
+//
+// With IMPROVES, all are decided already, and a case has one part. Its variables move to better states, pass
+// after pass, until none can.
 KERNEL void decode_levels(GLOBAL const T* unaries, GLOBAL const T* messages, GLOBAL const T* beliefs,
                           GLOBAL const u8* active, GLOBAL i64* assignment, GLOBAL i32* decided, GLOBAL f64* scratch,
                           GLOBAL const i32* order, GLOBAL const i32* level_starts, GLOBAL const i32* variables,
@@ -117,39 +126,49 @@ KERNEL void decode_levels(GLOBAL const T* unaries, GLOBAL const T* messages, GLO
   unaries += number * state_count;
   decided += number * belief_size;
   const Case one = CASE_OF(messages + number * message_size, beliefs + number * belief_size, decided);
-  for (idx level = first_level; level < end_level; ++level) {
-    for (idx turn = level_starts[level] + GROUP % parts * GROUP_SIZE + LANE; turn < level_starts[level + 1];
-         turn += parts * GROUP_SIZE) {
-      const i32 place = order[turn];
-      const VariableBlock block = blocks[place / BLOCK];
-      const i32 own = block.beliefs + place % BLOCK;
-      i32 best = 0;
-      if (active[number]) {
-        GLOBAL f64* const totals = scratch + 2 * (number * belief_size + block.beliefs) + place % BLOCK;
-        for (i32 state = 0; state < block.states; ++state) totals[state * BLOCK] = UNARY_AT(first_states[place] + state);
-        for (i32 i = 0; i < block.degree; ++i) {
-          const i32 edge = EDGE_OF(block, place, i);
-          if (edge < BLOCK) continue;
-          FIND_LAST(found, slots, slot_count, messages, edge);
-          const Slot slot = slots[found];
-          const Group group = groups[slot.group];
-          const i32 factor = (edge - slot.messages) / (rows_of(slot.states) * BLOCK) * BLOCK + edge % BLOCK;
-          add_message_given(&one, group, factor, found - group.first_slot, totals);
-        }
-        i32 likeliest = 0;
-        for (i32 state = 1; state < block.states; ++state) {
-          if (totals[state * BLOCK] > totals[best * BLOCK]) best = state;
-          if (log_at(one.beliefs + own, block.states, state) > log_at(one.beliefs + own, block.states, likeliest)) {
-            likeliest = state;
+#if IMPROVES
+  SHARED i32 moves[GROUP_SIZE];
+#endif
+  for (i32 pass = 0; pass < MOST_PASSES; ++pass) {
+    i32 moved = 0;
+    for (idx level = first_level; level < end_level; ++level) {
+      for (idx turn = level_starts[level] + GROUP % parts * GROUP_SIZE + LANE; turn < level_starts[level + 1];
+           turn += parts * GROUP_SIZE) {
+        const i32 place = order[turn];
+        const VariableBlock block = blocks[place / BLOCK];
+        const i32 own = block.beliefs + place % BLOCK;
+        i32 best = 0;
+        if (active[number]) {
+          GLOBAL f64* const totals = scratch + 2 * (number * belief_size + block.beliefs) + place % BLOCK;
+          for (i32 state = 0; state < block.states; ++state) totals[state * BLOCK] = UNARY_AT(first_states[place] + state);
+          for (i32 i = 0; i < block.degree; ++i) {
+            const i32 edge = EDGE_OF(block, place, i);
+            if (edge >= BLOCK) add_message_given(&one, groups, slot_count, edge, IMPROVES ? PENALTY_OF_ZERO : -INF, totals);
           }
+          i32 likeliest = 0;
+          for (i32 state = 1; state < block.states; ++state) {
+            if (totals[state * BLOCK] > totals[best * BLOCK]) best = state;
+            if (log_at(one.beliefs + own, block.states, state) > log_at(one.beliefs + own, block.states, likeliest)) {
+              likeliest = state;
+            }
+          }
+#if IMPROVES
+          if (!(totals[best * BLOCK] > totals[decided[own] * BLOCK])) best = decided[own];
+          moved |= best != decided[own];
+#else
+          // Earlier choices have left this variable no possible state, so it takes the likeliest under its own
+          // belief.
+          if (!(totals[best * BLOCK] > -INF)) best = likeliest;
+#endif
         }
-        // Earlier choices have left this variable no possible state, so it takes the likeliest under its own
-        // belief.
-        if (!(totals[best * BLOCK] > -INF)) best = likeliest;
+        decided[own] = best;
+        assignment[number * variable_count + variables[place]] = best;
       }
-      decided[own] = best;
-      assignment[number * variable_count + variables[place]] = best;
+      GLOBAL_BARRIER();
     }
-    GLOBAL_BARRIER();
+#if IMPROVES
+    COMBINE_GROUP(moved, ADD, moves);
+#endif
+    if (moved == 0) break;
   }
 }

@@ -40,8 +40,12 @@ KERNEL void send_pairs(GLOBAL T* messages, GLOBAL T* beliefs, GLOBAL const u8* a
   if (fmax(b0, b1) > most_odds || fmin(b0, b1) * most_odds < 1) return;
   // The cavity's odds are belief / message, so its states 0 and 1 are weighted by the old message and the
   // belief.
-  const T fresh0 = fma(t11, b1, t10 * old1) / fma(t01, b1, t00 * old1);
-  const T fresh1 = fma(t11, b0, t01 * old0) / fma(t10, b0, t00 * old0);
+  T fresh0 = fma(t11, b1, t10 * old1) / fma(t01, b1, t00 * old1);
+  T fresh1 = fma(t11, b0, t01 * old0) / fma(t10, b0, t00 * old0);
+  if (damping > 0) {
+    fresh0 = exp(damping * log(old0) + (1 - damping) * log(fresh0));
+    fresh1 = exp(damping * log(old1) + (1 - damping) * log(fresh1));
+  }
   *message0 = fresh0;
   *message1 = fresh1;
   if (updates_beliefs) {

@@ -1,18 +1,28 @@
 // Lowers the ops that turn unaries into beliefs, and beliefs into marginals, log Z and assignments.
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "backends/gpu/lowering/inference.hpp"
+#include "ops/assignments.hpp"
 
 namespace plait::gpu {
 namespace {
 
+Kernel answer_kernel(std::string name, DType dtype, ops::Semiring semiring, bool improves = false) {
+  return MessageTables::kernel("answers.cl", std::move(name), dtype)
+      .define("SUMS", semiring == ops::Semiring::sum ? 1 : 0)
+      .define("IMPROVES", improves ? 1 : 0)
+      .define("MOST_PASSES", ops::kMostPassesOfMoves)
+      .define("PENALTY_OF_ZERO", fmt::format("({:e})", ops::penalty_of_zero(DType::float64)));
+}
+
 /// Returns a kernel of kernels/answers.cl, with the arguments that `add_terms` and `decode_levels` share.
 Kernel answer_kernel(const ops::MessageOp& op, std::string name, ops::Semiring semiring, Rows& rows,
-                     Lowering& gpu) {
+                     Lowering& gpu, bool improves = false) {
   const MessageTables tables(op, gpu);
-  Kernel kernel = MessageTables::kernel("answers.cl", std::move(name), rows.dtype());
-  kernel.define("SUMS", semiring == ops::Semiring::sum ? 1 : 0)
-      .pass("unaries", rows.read(0))
+  Kernel kernel = answer_kernel(std::move(name), rows.dtype(), semiring, improves);
+  kernel.pass("unaries", rows.read(0))
       .pass("messages", rows.read(1))
       .pass("beliefs", rows.read(2))
       .pass("active", rows.read(3))
@@ -150,30 +160,39 @@ void add_inference(const ops::DecodeAssignment& op, Rows& rows, Lowering& gpu) {
 
   const Placed decided = rows.scratch(DType::int32, graph.belief_size);
   gpu.add("undecide",
-          MessageTables::kernel("answers.cl", "undecide", DType::float64)
-              .define("SUMS", 0)
+          answer_kernel("undecide", DType::float64, ops::Semiring::max)
               .pass("decided", decided)
               .pass("count", decided.layout.size())
               .launch_over(decided.layout.size()),
           0);
-  Kernel kernel = answer_kernel(op, "decode_levels", ops::Semiring::max, rows, gpu);
-  kernel.pass("assignment", rows.write(0))
-      .pass("decided", decided)
-      .pass("scratch", rows.scratch(DType::float64, 2 * std::int64_t{graph.belief_size}))
-      .pass("order", gpu.table(order))
-      .pass("level_starts", gpu.table(starts))
-      .pass("variables", MessageTables(op, gpu).list("variables", graph.variables))
-      .pass("slot_count", std::ssize(graph.slots))
-      .pass("variable_count", graph.factors->variable_count());
+  const Placed assignment = rows.write(0);
+  const Placed totals = rows.scratch(DType::float64, 2 * std::int64_t{graph.belief_size});
+  const Pointer places = gpu.table(order);
+  const Pointer level_starts = gpu.table(starts);
+  const auto kernel_that = [&](bool improves) {
+    return answer_kernel(op, "decode_levels", ops::Semiring::max, rows, gpu, improves)
+        .pass("assignment", assignment)
+        .pass("decided", decided)
+        .pass("scratch", totals)
+        .pass("order", places)
+        .pass("level_starts", level_starts)
+        .pass("variables", MessageTables(op, gpu).list("variables", graph.variables))
+        .pass("slot_count", std::ssize(graph.slots))
+        .pass("variable_count", graph.factors->variable_count());
+  };
+  const auto launch = [&](Kernel kernel, const Stages& levels_and_groups) {
+    const auto [first, end, groups] = levels_and_groups;
+    return kernel.pass("parts", groups)
+        .pass("first_level", first)
+        .pass("end_level", end)
+        .launch(rows.cases() * groups);
+  };
+  const Kernel deciding = kernel_that(false);
   for (const auto [first, end, groups] : launches_of(widths)) {
-    gpu.add(op.name(),
-            Kernel(kernel)
-                .pass("parts", groups)
-                .pass("first_level", first)
-                .pass("end_level", end)
-                .launch(rows.cases() * groups),
+    gpu.add(op.name(), launch(deciding, {first, end, groups}),
             static_cast<double>(starts[end] - starts[first]) / starts.back());
   }
+  if (op.improves()) gpu.add("improve", launch(kernel_that(true), {0, std::ssize(widths), 1}), 0);
   add_sum_of_terms(op, decided, rows.write(1), rows, gpu);
 }
 
