@@ -10,8 +10,8 @@ set(writers backends/gpu backends/model cache codelets report
   "bp/(peak_bound|trws|width)" backends/cpu/labelling
   "formats/(array_file|caffe|factor_graphs/cnf_weights|factor_graphs/factor_graph_file|json|labels|npy|npy_folder|onnx)"
   "graph/(budget|exchanges|front_end|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
-  "nn/(caffe|indexing|inputs/read_input|layers|loop|model|neighbours|onnx|open|runner|signature|stateful)"
-  "ops/(attention|check|contraction|encoding|fft|fused|indexing|message_answers|messages|movement|norm|overlap_add|pad)"
+  "nn/(caffe|indexing|inputs/read_input|layers|loop|model|neighbours|onnx|open|output_shapes|runner|signature|stateful)"
+  "ops/(attention|check|contraction|encoding|fft|forest|fused|indexing|message_answers|messages|movement|norm|overlap_add|pad)"
   "ops/(product|reduce|separable|statistics|vision/regions|vision/sample|window)"
   "passes/(alias_concats|alternate_buffers|bound_work|choose_layouts|fusion|hoist_loop_invariants|hoist_pooling)"
   "passes/(decompose_fused|eliminate_common_subexpressions|loop_nest|promote_state|unroll_short_axes|widen_float16|write_in_place)"

@@ -52,6 +52,19 @@ void report_inputs(const nn::Model& model, const Inputs& inputs, Result& result)
   result.json.set("inputs", list);
 }
 
+/// The first few strings of an output of text, and all of them in `json`.
+std::string report_strings(const nn::Model& model, const Array& codes, Json& json) {
+  constexpr std::size_t kMostShown = 10;
+  std::vector<std::string> strings;
+  for (const std::int64_t code : codes.values<std::int64_t>())
+    strings.push_back(code >= 0 && code < std::ssize(model.strings()) ? model.strings()[code] : "");
+  json.set("strings", std::vector<Json>(strings.begin(), strings.end()));
+  return fmt::format("  {}{}\n",
+                     printable(fmt::to_string(
+                         fmt::join(std::span(strings).first(std::min(strings.size(), kMostShown)), ", "))),
+                     strings.size() > kMostShown ? ", ..." : "");
+}
+
 void report_outputs(const Run& command, const nn::Model& model, const NamedArrays& outputs,
                     const std::vector<std::string>& labels, Result& result) {
   std::vector<std::string> names(model.outputs().size());
@@ -60,9 +73,9 @@ void report_outputs(const Run& command, const nn::Model& model, const NamedArray
   if (command.output_folder) files = formats::write_npy_folder(*command.output_folder, names, outputs);
 
   std::vector<Json> list;
-  for (const std::string& name : names) {
-    const Array& output = outputs.at(name);
-    const nn::Port port = report::fixed_port(name, output.dtype(), output.shape());
+  for (const nn::Port& declared : model.outputs()) {
+    const Array& output = outputs.at(declared.name);
+    const nn::Port port = report::fixed_port(declared.name, output.dtype(), output.shape());
     Json& json = list.emplace_back(to_json(port));
     std::string heading = fmt::format("{}: {}", port.name, to_string(port));
     if (command.output_folder) {
@@ -73,7 +86,9 @@ void report_outputs(const Run& command, const nn::Model& model, const NamedArray
 
     // Many rows may as well be boxes or embeddings, so they are ranked only on request.
     const std::optional<Array> scores = as_scores(output);
-    if (scores && (scores->shape()[0] == 1 || command.top || command.labels)) {
+    if (declared.is_text && declared.keys.empty()) {
+      result.text += report_strings(model, output, json);
+    } else if (scores && (scores->shape()[0] == 1 || command.top || command.labels)) {
       const Result best = best_classes(*scores, command.top.value_or(kDefaultTop), labels);
       result.text += best.text;
       json.set("top", best.json);

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "plait/plait.hpp"
@@ -27,6 +28,23 @@ struct Port {
   std::optional<std::vector<Dim>> shape;  ///< Empty if not even the rank is declared.
   /// Whether the extents are only defaults, and others will do, as in a Caffe network.
   bool resizable = false;
+  /// Whether the elements stand for strings: each is an int64 position in the model's `strings`, and any
+  /// other number is a string that the model does not know. If there are `keys`, it is about those instead.
+  bool is_text = false;
+  /// If the model gives a map for each row, as ZipMap does: the key of each column.
+  std::vector<std::int64_t> keys{};
+};
+
+/// What an ONNX file says about itself.
+struct Metadata {
+  std::string producer_name;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::int64_t version = 0;
+  /// Where exporters leave class names, vocabularies and sample rates.
+  std::map<std::string, std::string> properties;
 };
 
 /// The type and declared shape, such as "float32 [batch, 3, ?, ?]".
@@ -95,9 +113,22 @@ class PLAIT_API Model {
   /// A template, so that `Model(file, {})` means default options.
   template <std::convertible_to<std::filesystem::path> Path>
   Model(const std::filesystem::path& file, const Path& weights) : Model(file, weights, {}) {}
+  /// Reads the content of an ONNX file, and keeps a copy. Any external data is in `folder`.
+  static Model from_bytes(std::string_view bytes, const Options& options = {},
+                          const std::filesystem::path& folder = {});
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
+  /// The outputs, with what the operators tell of the types and extents that the model leaves open.
+  std::vector<Port> infer_outputs() const;
+  /// The strings that the model holds, such as the names of classes.
+  const std::vector<std::string>& strings() const;
+  Metadata metadata() const;
+
+  /// The inputs that have a default value. They are constants here, and not among `inputs`.
+  std::vector<Port> overridable_inputs() const;
+  /// The same network, in which these initializers are further inputs.
+  Model with_inputs(const std::vector<std::string>& initializers) const;
 
   /// The options that the model was loaded with, with `math` filled in.
   const Options& options() const;
@@ -130,6 +161,7 @@ class PLAIT_API Model {
   StatefulModel stateful(const std::map<std::string, std::string>& carry = {}) const;
 
  private:
+  Model() = default;
   std::shared_ptr<Runner> runner_;
 };
 

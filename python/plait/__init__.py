@@ -4,20 +4,26 @@ Arrays come in as NumPy or DLPack, without a copy if they are dense, aligned and
 order. Results are new NumPy arrays. Calls release the GIL, and objects may be shared between threads.
 """
 
-from plait import _core, bp, cluster, onnx_backend, report, sparse
-from plait._codelets import compile_codelets
-from plait._compute_set import ComputeSet, VertexRef
-from plait._devices import devices, missing_devices
-from plait._engine import Engine
+import importlib as _importlib
+import typing as _typing
+
+from plait import _core
 from plait._errors import ConvergenceWarning, Error, InputError, MachineError
-from plait._graph import Graph
-from plait._jit import iterate, jit
-from plait._matmul import matmul
-from plait._model import Model, StatefulModel, load
-from plait._program import Program
-from plait._session import InferenceSession
-from plait._tensor import Tensor, concat
-from plait._tiles import TileMachine
+
+if _typing.TYPE_CHECKING:
+    from plait import bp, cluster, onnx_backend, onnxruntime, report, sparse
+    from plait._codelets import compile_codelets
+    from plait._compute_set import ComputeSet, VertexRef
+    from plait._devices import devices, missing_devices
+    from plait._engine import Engine
+    from plait._graph import Graph
+    from plait._jit import iterate, jit
+    from plait._matmul import matmul
+    from plait._model import Model, StatefulModel, load
+    from plait._program import Program
+    from plait._tensor import Tensor, concat
+    from plait._tiles import TileMachine
+    from plait.onnxruntime import InferenceSession
 
 __all__ = [
     "ComputeSet",
@@ -45,7 +51,41 @@ __all__ = [
     "matmul",
     "missing_devices",
     "onnx_backend",
+    "onnxruntime",
     "report",
     "sparse",
 ]
 __version__: str = _core.version()
+
+# Importing every module takes longer than many a whole job, so each waits until it is used.
+_HOMES = {
+    "ComputeSet": "_compute_set",
+    "Engine": "_engine",
+    "Graph": "_graph",
+    "InferenceSession": "onnxruntime",
+    "Model": "_model",
+    "Program": "_program",
+    "StatefulModel": "_model",
+    "Tensor": "_tensor",
+    "TileMachine": "_tiles",
+    "VertexRef": "_compute_set",
+    "compile_codelets": "_codelets",
+    "concat": "_tensor",
+    "devices": "_devices",
+    "iterate": "_jit",
+    "jit": "_jit",
+    "load": "_model",
+    "matmul": "_matmul",
+    "missing_devices": "_devices",
+}
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'plait' has no attribute {name!r}")
+        module = _importlib.import_module(f"plait.{_HOMES.get(name, name)}")
+        return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

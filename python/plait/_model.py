@@ -1,30 +1,20 @@
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from plait import _checks, _core
-from plait._arrays import Array, ArrayLike, as_numpy, dense, native_dtype
+from plait._arrays import Array, ArrayLike
 from plait._engine import Engine
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
 from plait._jit import libraries
 from plait._keyword_types import CompileKeywords
+from plait._network import TEXT, Network, Port, decode, encode
 from plait._options import COMPILE, Unpack, compile_options
 from plait._program import Program
 from plait._tensor import Tensor
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input or output, as the model declares it. A Caffe model also takes other extents."""
-
-    name: str
-    shape: tuple[int | str | None, ...] | None
-    """An open extent is its symbol, or None. The shape itself is None if not even the rank is declared."""
-    dtype: np.dtype[Any]
 
 
 class Model:
@@ -36,7 +26,8 @@ class Model:
         if not isinstance(model, _core.Model):
             raise InputError("use plait.load to make a Model")
         self._model = model
-        self._inputs, self._outputs = _ports_of(model)
+        self._network = Network(model)
+        self._inputs, self._outputs = self._network.inputs, self._network.outputs
 
     @property
     def inputs(self) -> list[Port]:
@@ -73,7 +64,7 @@ class Model:
             shape: Replaces the declared shape. By default an open extent is the picture's own.
         """
         return self._model.read_input(
-            _encode(name),
+            encode(name),
             _checks.path(path, "read_input"),
             None if scale is None else _checks.real(scale, "scale"),
             _per_channel(mean, "mean"),
@@ -93,8 +84,7 @@ class Model:
             }
             outputs = self.append(*libraries.destination(), tensors)
             return {name: libraries.from_tensor(tensor) for name, tensor in outputs.items()}
-        results = self._model.run(self._check_inputs(inputs, "run"))
-        return {port.name: results[key] for key, port in self._outputs.items()}
+        return dict(zip(self._outputs, self._network.run(inputs), strict=True))
 
     def stateful(self, carry: Mapping[str, str] | None = None) -> "StatefulModel":
         """A model that keeps some outputs, as the inputs of its next run.
@@ -104,9 +94,10 @@ class Model:
         Args:
             carry: Maps outputs to inputs. By default each `present.*` goes to its `past_key_values.*`.
         """
+        self._expect_numbers("stateful")
         pairs = {} if carry is None else _checks.mapping(carry, "carry")
         return StatefulModel(
-            self, self._model.stateful({_encode(key): _encode(name) for key, name in pairs.items()})
+            self, self._model.stateful({encode(key): encode(name) for key, name in pairs.items()})
         )
 
     def compile(self, inputs: Mapping[str, ArrayLike]) -> Engine:
@@ -115,17 +106,19 @@ class Model:
         Their elements matter only where the network computes a shape from them. Such an input becomes a
         constant, and is no input of the Engine.
         """
+        self._expect_numbers("compile")
         for port in self.inputs + self.outputs:
             _checks.text(port.name, f"for an Engine, the name {port.name!r}")
-        return Engine._of(self._model.compile(self._check_inputs(inputs, "compile")))
+        return Engine._of(self._model.compile(self._network.arguments(inputs, "compile")))
 
     def append(self, graph: Graph, program: Program, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Appends the network to `program` and returns its results, in the order of `outputs`.
 
         The Engine's options apply to it, not those given to `load`.
         """
+        self._expect_numbers("append")
         tensors = {
-            _encode(name): Tensor._check(tensor, f"input {name!r}")
+            encode(name): Tensor._check(tensor, f"input {name!r}")
             for name, tensor in _checks.mapping(inputs, "inputs").items()
         }
         Program._check(program, "program")
@@ -133,29 +126,18 @@ class Model:
         network = Program()
         results, network._lock = call(self._model.append, Graph._check(graph, "graph"), network, tensors)
         program.append(network)
-        return {port.name: Tensor._of(results[key], graph._lock) for key, port in self._outputs.items()}
+        return {name: Tensor._of(results[encode(name)], graph._lock) for name in self._outputs}
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<plait.Model from {inputs} to {outputs}>"
 
-    def _check_inputs(self, inputs: Mapping[str, ArrayLike], caller: str) -> dict[bytes, Array]:
-        if not isinstance(inputs, Mapping):
-            names = [port.name for port in self.inputs]
-            raise InputError(
-                f"{caller} takes a dict of arrays with the keys {names}, not {type(inputs).__name__}"
-            )
-        return dict(self._prepare(name, value) for name, value in inputs.items())
-
-    def _prepare(self, name: str, value: ArrayLike) -> tuple[bytes, Array]:
-        key = _encode(name)
-        array = as_numpy(value, f"input {name!r}")
-        dtype = native_dtype(array)
-        if (port := self._inputs.get(key)) and dtype != port.dtype:
-            raise InputError(
-                f"input {name!r} must be {port.dtype}, not {dtype}; convert it with .astype('{port.dtype}')"
-            )
-        return key, dense(array, dtype)
+    def _expect_numbers(self, caller: str) -> None:
+        for port in self.inputs + self.outputs:
+            if port.dtype == TEXT:
+                raise InputError(
+                    f"{port.name!r} holds strings, so `run` can take the model, but `{caller}` cannot"
+                )
 
 
 class StatefulModel:
@@ -166,9 +148,9 @@ class StatefulModel:
     def __init__(self, model: Model, state: _core.StatefulModel) -> None:
         if not isinstance(state, _core.StatefulModel):
             raise InputError("use Model.stateful to make a StatefulModel")
-        self._model = model
+        self._network = model._network
         self._state = state
-        self._inputs, self._outputs = _ports_of(state)
+        self._inputs, self._outputs = map(self._network.ports, (state.inputs(), state.outputs()))
 
     @property
     def inputs(self) -> list[Port]:
@@ -185,12 +167,12 @@ class StatefulModel:
 
         A carried input that is given replaces what was kept. After an error the state is as it was.
         """
-        results = self._state.run(self._model._check_inputs(inputs, "run"))
-        return {port.name: results[key] for key, port in self._outputs.items()}
+        results = self._state.run(self._network.arguments(inputs, "run"))
+        return {name: results[encode(name)] for name in self._outputs}
 
     def state(self) -> dict[str, Array]:
         """A copy of each carried input, or nothing before the first step. `run` takes them back."""
-        return {_decode(key): array for key, array in self._state.state().items()}
+        return {decode(key): array for key, array in self._state.state().items()}
 
     def reset(self) -> None:
         """Empties the state, which may then take another batch size."""
@@ -214,27 +196,8 @@ def load(
     return Model(_core.load(*files, compile_options(keywords)))
 
 
-def _ports_of(model: _core.Model | _core.StatefulModel) -> list[dict[bytes, Port]]:
-    return [
-        {key: Port(_decode(key), shape, np.dtype(dtype)) for key, shape, dtype in ports}
-        for ports in (model.inputs(), model.outputs())
-    ]
-
-
 def _per_channel(values: Any, name: str) -> list[float]:  # noqa: ANN401
     return [
         _checks.real(value, name)
         for value in ([values] if np.isscalar(values) else _checks.items(values, name))
     ]
-
-
-# A name in a file need not be valid UTF-8. As in file names, stray bytes survive as lone surrogates.
-def _decode(key: bytes) -> str:
-    return key.decode(errors="surrogateescape")
-
-
-def _encode(name: object) -> bytes:
-    try:
-        return str.encode(name, errors="surrogateescape")  # type: ignore[arg-type]
-    except (TypeError, UnicodeError):
-        raise InputError(f"the name of an input must be a string, not {name!r}") from None

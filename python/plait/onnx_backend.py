@@ -11,7 +11,7 @@ import numpy as np
 from plait._arrays import Array
 from plait._errors import InputError
 from plait._options import COMPILE
-from plait._session import InferenceSession
+from plait.onnxruntime import InferenceSession
 
 if TYPE_CHECKING:
     import onnx
@@ -27,7 +27,7 @@ class Prepared:
     def __init__(self, session: InferenceSession) -> None:
         self._session = session
 
-    def run(self, inputs: _Inputs, **_: object) -> list[Array]:
+    def run(self, inputs: _Inputs, **_: object) -> list[Any]:
         """Takes the inputs by name or in order, or the only one by itself. Returns the outputs in order."""
         if not isinstance(inputs, Mapping):
             names = [port.name for port in self._session.get_inputs()]

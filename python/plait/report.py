@@ -58,7 +58,7 @@ def to_html(
     title = _checks.text(title, "title")
     match subject, details:
         case Model() as model, Mapping() as inputs:
-            return _report.network_page(title, model._model, model._check_inputs(inputs, "to_html"))
+            return _report.network_page(title, model._model, model._network.arguments(inputs, "to_html"))
         case sparse.Matrix() as matrix, None:
             return _report.matrix_page(title, matrix._core)
         case sparse.Matrix() as matrix, Solution() as solution:

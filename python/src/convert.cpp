@@ -106,6 +106,18 @@ Array share_array(nb::handle array) {
   return Array::borrow(dtype_of(*dense), shape_of(*dense), dense->data(), dense);
 }
 
+std::optional<Array> share_if_dense(nb::handle value) {
+  const auto dense = std::make_shared<DenseArray>();
+  if (std::string_view(Py_TYPE(value.ptr())->tp_name) != "numpy.ndarray" ||
+      !nb::try_cast(value, *dense, /*convert=*/false))
+    return std::nullopt;
+  const auto* type = std::ranges::find(kElementTypes, dense->dtype(), &ElementType::dlpack);
+  if (type == kElementTypes.end() ||
+      reinterpret_cast<std::uintptr_t>(dense->data()) % size_of(type->dtype) != 0)
+    return std::nullopt;
+  return Array::borrow(type->dtype, shape_of(*dense), dense->data(), dense);
+}
+
 nb::object to_numpy_array(const Array& array) {
   auto share = std::make_unique<Array>(array);
   const nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });

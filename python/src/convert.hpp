@@ -43,6 +43,10 @@ std::optional<Array> borrow_optional(nb::handle array);
 /// A dense NumPy array, without a copy. The result keeps it alive, and is writable if it is.
 Array share_array(nb::handle array);
 
+/// Like `share_array`, but read-only, and empty for anything but a dense, aligned array of one of Plait's
+/// types.
+std::optional<Array> share_if_dense(nb::handle value);
+
 /// A NumPy array that shares and keeps alive the elements of `array`.
 nb::object to_numpy_array(const Array& array);
 

@@ -10,6 +10,7 @@ void define_options(nanobind::module_& core);
 void define_graph(nanobind::module_& core);
 void define_program(nanobind::module_& core);
 void define_engine(nanobind::module_& core);
+void define_network(nanobind::module_& core);
 void define_jit(nanobind::module_ jit);
 void define_sparse(nanobind::module_ sparse);
 void define_bp(nanobind::module_ bp);

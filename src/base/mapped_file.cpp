@@ -194,6 +194,14 @@ MappedFile::MappedFile(std::filesystem::path path, std::size_t most) : path_(std
   if (reader.size() > 0 && reader.is_unsettled()) reader.verify(bytes_, owner_);
 }
 
+MappedFile::MappedFile(std::filesystem::path name, std::string_view bytes)
+    : path_(std::move(name)), is_from_memory_(true) {
+  const Array copy =
+      Array::borrow(DType::uint8, {std::ssize(bytes)}, bytes.empty() ? "" : bytes.data()).copy();
+  bytes_ = {static_cast<const char*>(copy.data()), bytes.size()};
+  owner_ = copy.owner();
+}
+
 Array MappedFile::borrow(DType dtype, Shape shape, std::string_view part) const {
   Array array = Array::borrow(dtype, std::move(shape), part.empty() ? bytes_.data() : part.data(), owner_);
   if (array.size_bytes() != part.size()) {

@@ -19,7 +19,11 @@ class MappedFile {
   /// Takes no more than the first `most` bytes. Throws InputError, naming the file, if it cannot be read or
   /// changes meanwhile.
   explicit MappedFile(std::filesystem::path path, std::size_t most = SIZE_MAX);
+  /// A copy of `bytes`, which were never a file. `name` stands for the path.
+  MappedFile(std::filesystem::path name, std::string_view bytes);
 
+  /// Whether `path()` is only a name.
+  bool is_from_memory() const { return is_from_memory_; }
   const std::filesystem::path& path() const { return path_; }
   std::string_view bytes() const { return bytes_; }
 
@@ -30,6 +34,7 @@ class MappedFile {
   std::filesystem::path path_;
   std::string_view bytes_;
   std::shared_ptr<const void> owner_;
+  bool is_from_memory_ = false;
 };
 
 /// Whether `array` lies in a snapshot that is mapped, and so can never change.

@@ -15,25 +15,39 @@ Options with_defaults(Options options) {
   return options;
 }
 
-std::shared_ptr<Runner> open_runner(const std::filesystem::path& file,
+std::shared_ptr<Runner> open_runner(const MappedFile& file,
                                     const std::optional<std::filesystem::path>& weights,
                                     const Options& options) {
   const FloatMode mode(false);
   const graph::Budget budget(options.max_memory);
   std::unique_ptr<Network> network = open_network(file, weights);
-  return std::make_shared<Runner>(file.string(), std::move(network), with_defaults(options));
+  return std::make_shared<Runner>(file.path().string(), std::move(network), with_defaults(options));
 }
 
 }  // namespace
 
 std::string to_string(const Port& port) {
-  if (!port.shape) return fmt::format("{} of any shape", port.dtype);
+  const std::string_view type = port.is_text && port.keys.empty() ? "string" : to_string(port.dtype);
+  if (!port.shape) return fmt::format("{} of any shape", type);
   std::vector<std::string> extents;
   for (const auto& [size, symbol] : *port.shape) {
     const std::string open = symbol.empty() ? "?" : symbol;
     extents.push_back(size ? fmt::to_string(*size) : open);
   }
-  return fmt::format("{} [{}]", port.dtype, fmt::join(extents, ", "));
+  return fmt::format("{} [{}]", type, fmt::join(extents, ", "));
+}
+
+const std::vector<std::string>& Network::strings() const {
+  static const std::vector<std::string> none;
+  return none;
+}
+
+std::unique_ptr<Network> Network::with_inputs(const std::vector<std::string>& /*initializers*/) const {
+  fail("only an ONNX model has initializers");
+}
+
+bool has_open_shape(const Port& port) {
+  return !port.shape || std::ranges::any_of(*port.shape, [](const Dim& dim) { return !dim.size; });
 }
 
 const Port& find_input(const std::vector<Port>& inputs, const std::string& name) {
@@ -57,13 +71,34 @@ void refuse_missing(const Port& input) {
 }
 
 Model::Model(const std::filesystem::path& file, const Options& options)
-    : runner_(open_runner(file, std::nullopt, options)) {}
+    : runner_(open_runner(MappedFile(file), std::nullopt, options)) {}
 
 Model::Model(const std::filesystem::path& file, const std::filesystem::path& weights, const Options& options)
-    : runner_(open_runner(file, weights, options)) {}
+    : runner_(open_runner(MappedFile(file), weights, options)) {}
+
+Model Model::from_bytes(std::string_view bytes, const Options& options, const std::filesystem::path& folder) {
+  Model model;
+  model.runner_ = open_runner(MappedFile(folder / "<bytes>", bytes), std::nullopt, options);
+  return model;
+}
 
 const std::vector<Port>& Model::inputs() const { return runner_->network().inputs(); }
 const std::vector<Port>& Model::outputs() const { return runner_->network().outputs(); }
+const std::vector<std::string>& Model::strings() const { return runner_->network().strings(); }
+Metadata Model::metadata() const { return runner_->network().metadata(); }
+std::vector<Port> Model::overridable_inputs() const { return runner_->network().overridable_inputs(); }
+
+std::vector<Port> Model::infer_outputs() const {
+  const FloatMode mode(false);
+  return nn::infer_outputs(runner_->network(), options().max_memory);
+}
+
+Model Model::with_inputs(const std::vector<std::string>& initializers) const {
+  Model model;
+  model.runner_ =
+      std::make_shared<Runner>(runner_->file(), runner_->network().with_inputs(initializers), options());
+  return model;
+}
 
 const Options& Model::options() const { return runner_->options(); }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/mapped_file.hpp"
 #include "graph/front_end.hpp"
 #include "graph/plan_cache.hpp"
 #include "plait/nn.hpp"
@@ -66,6 +67,12 @@ class Network {
   virtual const std::vector<Port>& inputs() const = 0;
   virtual const std::vector<Port>& outputs() const = 0;
 
+  // These are as in Model.
+  virtual const std::vector<std::string>& strings() const;
+  virtual Metadata metadata() const { return {}; }
+  virtual std::vector<Port> overridable_inputs() const { return {}; }
+  virtual std::unique_ptr<Network> with_inputs(const std::vector<std::string>& initializers) const;
+
   /// Whether `lower` takes tensors with lengths.
   virtual bool follows_lengths() const { return false; }
   /// Whether the network adds to the end of an input, as to a cache of keys.
@@ -85,6 +92,11 @@ class Network {
   virtual std::unique_ptr<Network> with_random_weights() const { return nullptr; }
 };
 
+bool has_open_shape(const Port& port);
+
+/// As in Model.
+std::vector<Port> infer_outputs(const Network& network, std::size_t max_memory);
+
 /// Refuses a name that none of `inputs` has.
 const Port& find_input(const std::vector<Port>& inputs, const std::string& name);
 
@@ -93,7 +105,7 @@ void check_input(const Port& port, DType dtype, const Shape& shape);
 [[noreturn]] void refuse_missing(const Port& input);
 
 /// Picks the importer by the content of `file`, and then by its extension.
-std::unique_ptr<Network> open_network(const std::filesystem::path& file,
+std::unique_ptr<Network> open_network(const MappedFile& file,
                                       const std::optional<std::filesystem::path>& weights);
 
 }  // namespace plait::nn

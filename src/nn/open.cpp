@@ -5,17 +5,16 @@
 
 namespace plait::nn {
 
-std::unique_ptr<Network> open_network(const std::filesystem::path& file,
+std::unique_ptr<Network> open_network(const MappedFile& file,
                                       const std::optional<std::filesystem::path>& weights) {
-  const MappedFile mapped(file);
-  if (formats::caffe::is_net(mapped)) {
-    return caffe::open(mapped, weights ? std::optional(MappedFile(*weights)) : std::nullopt);
+  if (formats::caffe::is_net(file)) {
+    return caffe::open(file, weights ? std::optional(MappedFile(*weights)) : std::nullopt);
   }
   if (weights) {
-    fail("{}: this is not a Caffe net, and an ONNX model holds its own weights; leave out {}", file.string(),
-         weights->string());
+    fail("{}: this is not a Caffe net, and an ONNX model holds its own weights; leave out {}",
+         file.path().string(), weights->string());
   }
-  return std::make_unique<onnx::Network>(mapped);
+  return std::make_unique<onnx::Network>(file.path().string(), formats::onnx::read_model(file));
 }
 
 }  // namespace plait::nn

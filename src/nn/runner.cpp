@@ -19,10 +19,6 @@ constexpr std::int64_t kFirstGuess = 512;
 /// An appended network cannot be compiled again, so it gets more.
 constexpr std::int64_t kAppendedGuess = 4096;
 
-bool has_open_shape(const Port& port) {
-  return !port.shape || std::ranges::any_of(*port.shape, [](const Dim& dim) { return !dim.size; });
-}
-
 template <class ArrayOrTensor>
 void check_inputs(const std::vector<Port>& ports, const std::map<std::string, ArrayOrTensor>& inputs) {
   const auto is_given = [&](const Port& port) { return inputs.contains(port.name); };
@@ -40,10 +36,6 @@ void check_inputs(const std::vector<Port>& ports, const std::map<std::string, Ar
   fail("{}, so the network is several plans, and only `run` can take it", obstacle.message);
 }
 
-runtime::PortMemory memory_of(const Array& array) {
-  return {static_cast<std::byte*>(const_cast<void*>(array.data())), runtime::mirror_of(array)};
-}
-
 Shape shape_for(const graph::Extents& extents, const SymbolValues& values) {
   Shape shape(extents.size());
   std::ranges::transform(extents, shape.begin(),
@@ -56,6 +48,10 @@ bool have_hints(const graph::Extents& extents) {
 }
 
 }  // namespace
+
+runtime::PortMemory memory_of(const Array& array) {
+  return {static_cast<std::byte*>(const_cast<void*>(array.data())), runtime::mirror_of(array)};
+}
 
 /// One try at making a plan.
 class Runner::Attempt {

@@ -241,9 +241,6 @@ class StatefulModel::Impl {
     const std::shared_ptr<NetworkPlan> plan = runner_->plan_for(arguments_, values, carries_);
     if (plan->plan == nullptr) return run_with_copies(caches);
 
-    const auto memory_of = [](const Array& array) {
-      return runtime::PortMemory{static_cast<std::byte*>(array.mutable_data()), runtime::mirror_of(array)};
-    };
     const auto is_in_place = [&](const NetworkPlan::Update& update) {
       return plan->signature.inputs()[update.input].port == update.port;
     };

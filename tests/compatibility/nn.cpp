@@ -1,4 +1,6 @@
+#include <fstream>
 #include <plait/nn.hpp>
+#include <sstream>
 
 #include "check.hpp"
 
@@ -15,6 +17,13 @@ PROGRAM(nn) {
   CHECK(model.outputs().at(0).name == "y");
   CHECK(holds<float>(model.run(inputs).at("y"), {2, 4, 6}));
   CHECK(holds<float>(model.compile(inputs).evaluate(inputs).at("y"), {2, 4, 6}));
+
+  std::ostringstream bytes;
+  bytes << std::ifstream("double.onnx", std::ios::binary).rdbuf();
+  const Model copy = Model::from_bytes(bytes.str(), {.threads = 1}, ".").with_inputs({});
+  CHECK(holds<float>(copy.run(inputs).at("y"), {2, 4, 6}));
+  CHECK(copy.infer_outputs().at(0).shape.value().at(1).size == 3 && copy.overridable_inputs().empty());
+  CHECK(copy.strings().empty() && !port.is_text && port.keys.empty() && copy.metadata().properties.empty());
 
   plait::nn::StatefulModel first = model.stateful({{"y", "x"}});
   plait::nn::StatefulModel state = std::move(first);

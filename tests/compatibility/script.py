@@ -5,6 +5,7 @@ import copy
 import io
 import math
 import pickle
+import queue
 import warnings
 
 import numpy as np
@@ -56,6 +57,24 @@ def networks():
     ]
     same(session.run([session.get_outputs()[0].name], {"x": X}), [2 * X])
     assert session.get_overridable_initializers() == []
+
+    session = plait.InferenceSession("double.onnx", enable_fallback=False, disabled_optimizers=[])
+    session.enable_fallback()
+    session.disable_fallback()
+    session.set_providers(["CPUExecutionProvider"])
+    assert session.get_provider_options() == {"CPUExecutionProvider": {}}
+    assert not session.get_session_options().enable_profiling
+    assert (session.get_profiling_start_time_ns(), session.end_profiling()) == (0, "")
+    value = plait.onnxruntime.OrtValue.ortvalue_from_numpy(X)
+    same(session.run_with_ort_values(None, {"x": value})[0].numpy(), 2 * X)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    same(binding.copy_outputs_to_cpu(), [2 * X])
+    replies = queue.Queue()
+    session.run_async(None, {"x": X}, lambda outputs, data, error: replies.put(outputs), None)
+    same(replies.get(), [2 * X])
     assert session.get_providers()
     meta = session.get_modelmeta()
     assert (meta.producer_name, meta.graph_name, meta.version) == ("plait", "doubling", 3)

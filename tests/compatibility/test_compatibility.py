@@ -89,7 +89,7 @@ def test_the_programs_call_every_exported_function():
 def test_the_script_uses_every_name_and_keyword():
     def names_in(thing):
         if inspect.ismodule(thing):
-            members = set(thing.__all__) - OVER_MPI
+            members = set(thing.__all__) - OVER_MPI - {"onnxruntime"}  # whose tests hold it to the original
         elif inspect.isclass(thing) and not issubclass(thing, Exception):
             members = [name for name in [*dir(thing), *inspect.get_annotations(thing)] if name[0] != "_"]
             yield from names_in(thing.__init__)

@@ -143,7 +143,7 @@ TEST_F(Onnx, RefusesTensorsByName) {
   EXPECT_REFUSED(read_graph(initializer(kInt64, kGiant, field(7, 1))), "but the file holds 1");
   EXPECT_REFUSED(read_graph(initializer(kFloat, -1, "")), "negative extent");
   EXPECT_REFUSED(read_graph(initializer(kFloat, 1, field(4, "abcde"))), "ends within a number");
-  EXPECT_REFUSED(read_graph(initializer(8, 0, "")), "tensor 'w': the element type string is not supported");
+  EXPECT_REFUSED(read_graph(initializer(8, 1, "")), "tensor 'w': its shape [1] declares 1 elements");
   EXPECT_REFUSED(read_graph(initializer(99, 0, "")), "element type number 99");
   EXPECT_REFUSED(read_graph(field(15, field(1, field(8, "thin")))), "sparse tensor 'thin' is not supported");
 }

@@ -16,7 +16,6 @@
 #include "formats/gzip.hpp"
 #include "formats/labels.hpp"
 #include "formats/matrix_market.hpp"
-#include "formats/onnx/onnx_metadata.hpp"
 #include "formats/pictures/exif.hpp"
 #include "formats/printable.hpp"
 #include "plait/bp.hpp"
@@ -78,7 +77,6 @@ void run_network(const nn::Model& model) {
 void take_onnx(const Files& files) {
   if (files.size() > 1) save("weights.bin", files[1]);
   const std::filesystem::path file = save("model.onnx", files[0]);
-  attempt([&] { formats::onnx::read_metadata(file); });
   run_network(nn::Model(file, frugal()));
 }
 

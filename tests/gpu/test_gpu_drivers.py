@@ -119,6 +119,25 @@ def test_oclgrind_finds_no_race_or_stray_access(tmp_path):
     assert log.read_text() == ""
 
 
+@pytest.mark.simulated
+def test_onnx_runtimes_provider_means_cuda(stand_in):
+    code = """if True:
+        import sys, numpy as np, plait.onnxruntime as ort
+        cuda, cpu = ort.get_available_providers()
+        assert (cuda, ort.get_device()) == ("CUDAExecutionProvider", "GPU")
+        for providers, used in [([cuda], [cuda, cpu]), (None, [cpu]), ([(cuda, {"device_id": 99})], [cpu])]:
+            session = ort.InferenceSession(sys.argv[1], providers=providers)
+            assert session.get_providers() == used
+            assert abs(session.run(None, {"image": np.ones((1, 1, 8, 8), "f4")})[0].sum() - 1) < 1e-5
+        ort.InferenceSession(sys.argv[1], providers=providers, enable_fallback=False)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", code, DIGITS[1]], env=os.environ | stand_in, capture_output=True, text=True
+    )
+    assert "Falling back to ['CPUExecutionProvider']" in done.stdout, done.stderr
+    assert "EPFail" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [

@@ -12,7 +12,7 @@ def test_only_the_promised_names_are_public():
         "StatefulModel",
         *("Graph", "Tensor", "concat", "Program", "Engine"),
         *("ConvergenceWarning", "bp", "sparse", "cluster", "report"),
-        *("InferenceSession", "onnx_backend", "jit", "iterate"),
+        *("InferenceSession", "onnx_backend", "onnxruntime", "jit", "iterate"),
         *("ComputeSet", "VertexRef", "compile_codelets", "TileMachine"),
     }
     assert re.fullmatch(r"\d+\.\d+\.\d+", plait.__version__)

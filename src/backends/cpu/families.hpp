@@ -17,6 +17,7 @@ bool lower_resize(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_sample(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_region_align(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_overlap_add(const ir::Instr& instr, PlanBuilder& builder);
+bool lower_forest(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_peak_positions(const ir::Instr& instr, PlanBuilder& builder);
 // The passes have decomposed these two unless they are float32.
 bool lower_moments(const ir::Instr& instr, PlanBuilder& builder);

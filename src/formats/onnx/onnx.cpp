@@ -53,7 +53,8 @@ void parse_tensor_type(Message message, ValueInfo& info) {
       default: message.skip();
     }
   }
-  info.dtype = find_element_type(code);
+  info.is_text = code == kString;
+  info.dtype = info.is_text ? DType::int64 : find_element_type(code);
   if (!info.dtype && code != 0) info.unsupported_type = "a tensor of " + element_type_name(code);
 }
 
@@ -210,14 +211,16 @@ class GraphParser {
         case fixed32(2): value = message.get_float(); break;
         case varint(3): value = message.get_int64(); break;
         case delimited(4): value = message.get_string(); break;
-        case delimited(5): value = get_array(message); break;
+        case delimited(5): value = get_tensor(message); break;
         case delimited(6): value = get_subgraph(message); break;
         case fixed32(7): list_of<float>(value).push_back(message.get_float()); break;
         case delimited(7): protobuf::append(list_of<float>(value), message.get_packed_float()); break;
         case varint(8): list_of<std::int64_t>(value).push_back(message.get_int64()); break;
         case delimited(8): protobuf::append(list_of<std::int64_t>(value), message.get_packed_int64()); break;
         case delimited(9): list_of<std::string>(value).push_back(message.get_string()); break;
-        case delimited(10): list_of<Array>(value).push_back(get_array(message)); break;
+        case delimited(10):
+          list_of<Array>(value).push_back(parse_tensor(message.get_message(), files_).value);
+          break;
         case delimited(11): list_of<Subgraph>(value).push_back(get_subgraph(message)); break;
         case varint(20): type = message.get_int64(); break;
         case delimited(21): reference = message.get_string(); break;
@@ -227,10 +230,19 @@ class GraphParser {
       }
     }
     if (std::holds_alternative<std::monostate>(value)) value = absent_value(type);
+    if (const auto* one = std::get_if<std::string>(&value); one != nullptr && name.ends_with("_string"))
+      value = Text{files_.encode({}, {*one})};
+    if (const auto* many = std::get_if<std::vector<std::string>>(&value);
+        many != nullptr && !many->empty() && name.ends_with("_strings"))
+      value = Text{files_.encode({std::ssize(*many)}, *many)};
     return {std::move(name), std::move(value), std::move(reference)};
   }
 
-  Array get_array(Message& message) { return parse_tensor(message.get_message(), files_).value; }
+  Attribute::Variant get_tensor(Message& message) {
+    const Tensor tensor = parse_tensor(message.get_message(), files_);
+    if (tensor.storage == Tensor::Storage::text) return Text{tensor.value};
+    return tensor.value;
+  }
 
   Subgraph get_subgraph(Message& message) {
     if (++depth_ > limits::kNesting) fail("graphs are nested past the limit of {}", limits::kNesting);
@@ -267,6 +279,8 @@ Model parse_model(Message message, Files& files) {
   for (const Message& function : functions)
     model.functions.push_back(GraphParser(files).parse_function(function, further));
   model.opsets.merge(further);
+  model.strings = files.strings();
+  model.metadata = parse_metadata(files.model().bytes());
   return model;
 }
 
@@ -279,6 +293,12 @@ const std::string& label_of(const Node& node) {
 std::string describe(const Node& node) { return fmt::format("node {:?} ({})", label_of(node), node.op_type); }
 
 Model read_model(const MappedFile& file) {
+  // A FlatBuffer has its identifier after the offset of its root.
+  if (file.bytes().size() >= 8 && file.bytes().substr(4, 4) == "ORTM") {
+    fail(
+        "{}: this is ONNX Runtime's own .ort format, which is not supported; give the .onnx file that it was made from",
+        file.path().string());
+  }
   Files files{file};
   const auto parse = [&](Message message) { return parse_model(message, files); };
   return with_context([&] { return file.path().string(); },

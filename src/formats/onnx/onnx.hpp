@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/mapped_file.hpp"
+#include "formats/onnx/onnx_metadata.hpp"
 #include "plait/array.hpp"
 
 namespace plait::formats::onnx {
@@ -29,6 +30,7 @@ struct ValueInfo {
   std::string unsupported_type;
   /// Empty if not even the rank is declared.
   std::optional<std::vector<Dim>> shape;
+  bool is_text = false;  ///< If so, `dtype` is int64, as in Text.
 };
 
 /// The value may lie in a mapped file, read-only and unaligned.
@@ -40,11 +42,21 @@ struct Tensor {
     plain,
     widened,   ///< Integers of 2 or 4 bits, which have been given a byte each.
     bfloat16,  ///< As uint16.
+    text,      ///< As in Text.
   };
   Storage storage = Storage::plain;
 };
 
-/// Its TensorProto.DataType code. No DType holds it.
+/// Strings as data: a tensor of them, or an attribute whose name ends in `_string` or `_strings`.
+struct Text {
+  Array codes;  ///< Their int64 positions in the model's `strings`.
+};
+
+/// The code of "_Unused", which is the standard's default for a string.
+inline constexpr std::int64_t kUnusedString = 0;
+
+// TensorProto.DataType codes that no DType holds.
+inline constexpr std::int64_t kString = 8;
 inline constexpr std::int64_t kBfloat16 = 16;
 
 struct Graph;
@@ -54,7 +66,7 @@ struct Attribute {
   /// `monostate` stands for a kind that is not read, such as a type.
   using Variant = std::variant<std::monostate, float, std::int64_t, std::string, Array, Subgraph,
                                std::vector<float>, std::vector<std::int64_t>, std::vector<std::string>,
-                               std::vector<Array>, std::vector<Subgraph>>;
+                               std::vector<Array>, std::vector<Subgraph>, Text>;
   std::string name;
   Variant value;
   /// Within a function: the caller's attribute that gives the value.
@@ -101,6 +113,8 @@ struct Model {
   std::map<std::string, std::int64_t> opsets;  ///< The key is the domain, spelt as in Node.
   Graph graph;
   std::vector<Function> functions;
+  std::vector<std::string> strings;  ///< Each once.
+  Metadata metadata;
 };
 
 /// Reads a model without touching its weights. Refusals name the file.

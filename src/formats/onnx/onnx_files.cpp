@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "formats/onnx/onnx.hpp"
 
 namespace plait::formats::onnx {
 namespace {
@@ -32,6 +33,8 @@ fs::path Files::resolve(const std::string& location) const {
     fail("the external data '{}' is outside the model's folder; save it beside the model", location);
   }
 
+  if (model_.is_from_memory() && !model_.path().has_parent_path())
+    fail("a model that is given as bytes has no folder for its external data '{}'; give its path", location);
   const fs::path folder = model_.path().has_parent_path() ? model_.path().parent_path() : ".";
   std::error_code error;
   fs::path file = fs::canonical(folder / relative, error);
@@ -55,6 +58,20 @@ const MappedFile& Files::external(const std::string& location) {
   const auto [entry, is_new] = external_.try_emplace(file, file);
   if (is_new) size_ += entry->second.bytes().size();
   return entry->second;
+}
+
+Array Files::encode(const Shape& shape, const std::vector<std::string>& strings) {
+  if (codes_.entries().empty()) codes_.insert("_Unused", kUnusedString);
+  Shape codes;
+  for (const std::string& text : strings)
+    codes.push_back(*codes_.insert(text, std::ssize(codes_.entries())).first);
+  return Array::from(shape, codes);
+}
+
+std::vector<std::string> Files::strings() const {
+  std::vector<std::string> strings;
+  for (const auto& [text, code] : codes_.entries()) strings.push_back(text);
+  return strings;
 }
 
 void Files::count_copy(std::size_t bytes) {

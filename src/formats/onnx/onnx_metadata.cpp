@@ -1,6 +1,5 @@
 #include "formats/onnx/onnx_metadata.hpp"
 
-#include "base/mapped_file.hpp"
 #include "formats/protobuf.hpp"
 
 namespace plait::formats::onnx {
@@ -16,7 +15,10 @@ std::string text_field(Message message, std::uint32_t field) {
   return text;
 }
 
-Metadata parse_metadata(Message message) {
+}  // namespace
+
+Metadata parse_metadata(std::string_view model) {
+  Message message(model.data(), model.size());
   Metadata metadata;
   while (message.next()) {
     switch (message.tag_and_type()) {
@@ -39,14 +41,6 @@ Metadata parse_metadata(Message message) {
     }
   }
   return metadata;
-}
-
-}  // namespace
-
-Metadata read_metadata(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  return with_context([&] { return path.string(); },
-                      [&] { return protobuf::parse_as("an ONNX model", file.bytes(), parse_metadata); });
 }
 
 }  // namespace plait::formats::onnx

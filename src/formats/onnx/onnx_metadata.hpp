@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 namespace plait::formats::onnx {
 
@@ -19,7 +19,7 @@ struct Metadata {
   std::map<std::string, std::string> properties;
 };
 
-/// Skips the nodes and weights. Refusals name the file.
-Metadata read_metadata(const std::filesystem::path& path);
+/// Of a ModelProto, whose nodes and weights it skips. It throws protozero's exceptions.
+Metadata parse_metadata(std::string_view model);
 
 }  // namespace plait::formats::onnx

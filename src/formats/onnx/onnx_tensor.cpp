@@ -76,6 +76,7 @@ struct Fields {
   std::vector<std::string_view> floats;
   std::vector<std::string_view> doubles;
   std::vector<std::int64_t> integers;
+  std::vector<std::string> strings;
 };
 
 std::pair<std::string, std::string> parse_entry(Message message) {
@@ -115,6 +116,7 @@ Fields parse_fields(Message message) {
       case delimited(5):
       case delimited(7):
       case delimited(11): protobuf::append(fields.integers, message.get_packed_int64()); break;
+      case delimited(6): fields.strings.push_back(message.get_string()); break;
       case delimited(8): fields.name = message.get_string(); break;
       case delimited(9): fields.raw = get_bytes(message); break;
       case delimited(13): fields.external_data.insert(parse_entry(message.get_message())); break;
@@ -243,6 +245,10 @@ DType element_type(std::int64_t code) {
 Tensor parse_tensor(Message message, Files& files, bool may_widen) {
   Fields fields = parse_fields(message);
   const auto where = [&] { return fields.name.empty() ? "tensor" : fmt::format("tensor '{}'", fields.name); };
+  if (fields.type == kString) {
+    with_context(where, [&] { check_count(fields.shape, fields.strings.size()); });
+    return {fields.name, files.encode(fields.shape, fields.strings), Tensor::Storage::text};
+  }
   if (may_widen && is_known(fields.type) && kElementTypes.at(fields.type).packed_bits > 0)
     return {fields.name, with_context(where, [&] { return widened_value(fields, files); }),
             Tensor::Storage::widened};
@@ -260,7 +266,9 @@ Tensor read_tensor(const MappedFile& file) {
     if (!Message(message).next(2, protozero::pbf_wire_type::varint)) {
       fail("there is no element type: the file is cut off, or is not an ONNX tensor");
     }
-    return parse_tensor(message, files);
+    Tensor tensor = parse_tensor(message, files);
+    if (tensor.storage == Tensor::Storage::text) fail("the element type string is not supported");
+    return tensor;
   };
   return with_context([&] { return file.path().string(); },
                       [&] { return protobuf::parse_as("an ONNX tensor", file.bytes(), parse); });

@@ -6,6 +6,7 @@
 
 #include "base/element.hpp"
 #include "base/fail.hpp"
+#include "nn/onnx/contents.hpp"
 #include "nn/onnx/functions.hpp"
 
 namespace plait::nn::onnx {
@@ -15,8 +16,8 @@ constexpr int kFirstOpset = 6;
 constexpr int kLastOpset = 29;
 
 template <class Work>
-auto naming(const std::filesystem::path& file, const Work& work) {
-  return with_context([&] { return file.string(); }, work);
+auto naming(const std::string& file, const Work& work) {
+  return with_context([&] { return file; }, work);
 }
 
 /// All the graphs of a model, each after the one that holds it.
@@ -75,6 +76,12 @@ void check_operators(const Schedule& schedule) {
 }
 
 int standard_opset(const formats::onnx::Model& model) {
+  // Converters of classical models declare no more than their few standard nodes need.
+  const auto is_ageless = [](const formats::onnx::Node& node) {
+    return !node.domain.empty() || node.op_type == "Identity";
+  };
+  if (model.opsets.contains("ai.onnx.ml") && std::ranges::all_of(model.graph.nodes, is_ageless))
+    return kLastOpset;
   const auto found = model.opsets.find("");
   if (found == model.opsets.end()) fail("the model declares no opset for the standard operators");
   if (found->second < kFirstOpset || found->second > kLastOpset) {
@@ -84,11 +91,19 @@ int standard_opset(const formats::onnx::Model& model) {
   return static_cast<int>(found->second);
 }
 
-Port to_port(std::string_view kind, const formats::onnx::ValueInfo& info) {
+Port to_port(std::string_view kind, const formats::onnx::ValueInfo& info, const Contents& contents) {
+  if (!contents.keys.empty()) {
+    const std::vector<Dim> matrix = {{}, {std::ssize(contents.keys), {}}};
+    return {info.name, DType::float32, matrix, false, contents.is_text, contents.keys};
+  }
+  if (info.dtype && info.is_text != contents.is_text)
+    fail("the {} {:?} is declared as {}, but the graph computes otherwise", kind, info.name,
+         info.is_text ? "strings" : "numbers");
   if (!info.unsupported_type.empty()) {
     fail("the {} {:?} is {}, which is not supported", kind, info.name, info.unsupported_type);
   }
-  Port port{info.name, info.dtype.value_or(DType::float32), std::nullopt};
+  Port port{info.name, info.dtype.value_or(contents.is_text ? DType::int64 : DType::float32), std::nullopt,
+            false, contents.is_text};
   if (info.shape) {
     port.shape.emplace();
     for (const auto& [size, symbol] : *info.shape) port.shape->push_back({size, symbol});
@@ -133,20 +148,63 @@ Schedule make_schedule(formats::onnx::Model& model) {
 
 }  // namespace
 
-Network::Network(const MappedFile& file)
-    : model_(formats::onnx::read_model(file)),
-      schedule_(naming(file.path(), [&] { return make_schedule(model_); })),
+Network::Network(std::string file, formats::onnx::Model model)
+    : file_(std::move(file)),
+      model_(std::move(model)),
+      schedule_(naming(file_, [&] { return make_schedule(model_); })),
       host_(schedule_) {
-  naming(file.path(), [&] {
+  naming(file_, [&] {
+    std::map<Slot, Contents> contents = find_contents(schedule_);
     const std::set<Slot> extended = extended_slots(schedule_);
     for (const auto& [info, slot] : schedule_.main.inputs) {
       is_extended_.push_back(extended.contains(slot));
-      inputs_.push_back(to_port("input", *info));
+      inputs_.push_back(to_port("input", *info, contents[slot]));
       if (!info->dtype) fail("the input {:?} has no declared type", info->name);
     }
-    for (const auto& [info, slot] : schedule_.main.outputs) outputs_.push_back(to_port("output", *info));
+    for (const auto& [info, slot] : schedule_.main.outputs)
+      outputs_.push_back(to_port("output", *info, contents[slot]));
     if (outputs_.empty()) fail("the graph has no outputs");
   });
+}
+
+Metadata Network::metadata() const {
+  const auto& [producer, domain, description, graph_name, graph_description, version, properties] =
+      model_.metadata;
+  return {producer, domain, description, graph_name, graph_description, version, properties};
+}
+
+std::vector<Port> Network::overridable_inputs() const {
+  // Before this version every initializer had to be listed as an input.
+  constexpr std::int64_t kFirstWithDefaults = 4;
+  std::set<std::string_view> required;
+  for (const Port& port : inputs_) required.insert(port.name);
+  std::vector<Port> ports;
+  for (const formats::onnx::ValueInfo& info : model_.graph.inputs) {
+    if (model_.ir_version >= kFirstWithDefaults && !required.contains(info.name) &&
+        info.unsupported_type.empty())
+      ports.push_back(to_port("input", info, {info.is_text}));
+  }
+  return ports;
+}
+
+std::unique_ptr<nn::Network> Network::with_inputs(const std::vector<std::string>& initializers) const {
+  using formats::onnx::Tensor;
+  formats::onnx::Model model = model_;
+  model.functions.clear();  // they have been inlined
+  for (const std::string& name : initializers) {
+    const auto tensor = std::ranges::find(model.graph.initializers, name, &Tensor::name);
+    if (tensor == model.graph.initializers.end()) fail("{}: there is no initializer named {:?}", file_, name);
+    const bool is_text = tensor->storage == Tensor::Storage::text;
+    if (tensor->storage != Tensor::Storage::plain && !is_text)
+      fail("{}: no input can have the element type of {:?}", file_, name);
+    if (std::ranges::count(model.graph.inputs, name, &formats::onnx::ValueInfo::name) == 0) {
+      std::vector<formats::onnx::Dim> shape;
+      for (const std::int64_t extent : tensor->value.shape()) shape.push_back({extent, {}});
+      model.graph.inputs.push_back({name, tensor->value.dtype(), {}, shape, is_text});
+    }
+    model.graph.initializers.erase(tensor);
+  }
+  return std::make_unique<Network>(file_, std::move(model));
 }
 
 void Network::enter(Scope& scope, const NamedTensors& inputs) const {

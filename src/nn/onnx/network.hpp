@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <string>
 #include <vector>
 
 #include "formats/onnx/onnx.hpp"
@@ -12,10 +12,16 @@ namespace plait::nn::onnx {
 /// An ONNX file, checked as far as it can be without the shapes of its inputs.
 class Network final : public nn::Network {
  public:
-  explicit Network(const MappedFile& file);
+  /// Refusals name the `file`.
+  Network(std::string file, formats::onnx::Model model);
 
   const std::vector<Port>& inputs() const override { return inputs_; }
   const std::vector<Port>& outputs() const override { return outputs_; }
+
+  const std::vector<std::string>& strings() const override { return model_.strings; }
+  Metadata metadata() const override;
+  std::vector<Port> overridable_inputs() const override;
+  std::unique_ptr<nn::Network> with_inputs(const std::vector<std::string>& initializers) const override;
 
   bool follows_lengths() const override { return true; }
   bool extends(std::size_t input) const override { return is_extended_[input]; }
@@ -31,6 +37,7 @@ class Network final : public nn::Network {
   NamedArrays finish(const Host::NodeList& steps, const NamedArrays& inputs, SlotValues slots,
                      const Compiler& compiler) const;
 
+  std::string file_;
   formats::onnx::Model model_;
   Schedule schedule_;
   mutable Host host_;

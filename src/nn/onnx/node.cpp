@@ -6,6 +6,7 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "base/mutex.hpp"
 #include "base/shape.hpp"
 #include "graph/budget.hpp"
 #include "graph/front_end.hpp"
@@ -23,7 +24,7 @@ std::string_view kind_of(const Attribute::Variant& value) {
   static constexpr std::array kKinds = {
       "of an unknown kind", "a float",           "an integer",       "a string",
       "a tensor",           "a graph",           "a list of floats", "a list of integers",
-      "a list of strings",  "a list of tensors", "a list of graphs"};
+      "a list of strings",  "a list of tensors", "a list of graphs", "text"};
   static_assert(kKinds.size() == std::variant_size_v<Attribute::Variant>);
   return kKinds.at(value.index());
 }
@@ -186,6 +187,31 @@ template std::optional<Array> Node::find(std::string_view);
 template std::optional<Shape> Node::find(std::string_view);
 template std::optional<std::vector<float>> Node::find(std::string_view);
 template std::optional<std::vector<std::string>> Node::find(std::string_view);
+
+std::optional<Array> Node::find_elements(std::string_view name) {
+  const Attribute::Variant* value = lookup(name);
+  if (const auto* text = std::get_if<formats::onnx::Text>(value)) return text->codes;
+  if (const auto* floats = std::get_if<std::vector<float>>(value))
+    return Array::from({std::ssize(*floats)}, *floats);
+  if (const auto* integers = std::get_if<Shape>(value))
+    return Array::from({std::ssize(*integers)}, *integers);
+  if (const auto* none = std::get_if<std::vector<std::string>>(value); none != nullptr && none->empty())
+    return Array();
+  return find<Array>(name);
+}
+
+bool Node::is_text(std::string_view name) {
+  return std::get_if<formats::onnx::Text>(lookup(name)) != nullptr;
+}
+
+std::shared_ptr<const void> Node::remember(const std::function<std::shared_ptr<const void>()>& make) {
+  static Mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (step_->memo == nullptr)
+    step_->memo = std::make_shared<ScheduledNode::Memo>(ScheduledNode::Memo{make(), attribute_was_read_});
+  attribute_was_read_ = step_->memo->attribute_was_read;
+  return step_->memo->value;
+}
 
 std::int64_t Node::integer(std::string_view name, std::int64_t fallback) {
   return find<std::int64_t>(name).value_or(fallback);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <span>
@@ -34,6 +35,7 @@ class Node {
 
   std::size_t input_count() const { return inputs_.size(); }
   bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }
+  bool reads_text() const { return step_->reads_text; }
   const GraphValue& value(std::size_t index);
   const Tensor& input(std::size_t index);
   const std::vector<Tensor>& sequence(std::size_t index);
@@ -66,6 +68,9 @@ class Node {
   T get(std::string_view name) {
     return required(name, find<T>(name));
   }
+  /// A tensor, a list of numbers, or the codes of strings.
+  std::optional<Array> find_elements(std::string_view name);
+  bool is_text(std::string_view name);
   std::int64_t integer(std::string_view name, std::int64_t fallback);
   float real(std::string_view name, float fallback);
   bool flag(std::string_view name, bool fallback = false);
@@ -89,6 +94,12 @@ class Node {
     return required(name, find_list(name, moved, index));
   }
 
+  /// What `make` builds from the attributes and the inputs' types. All the plans of a model share it.
+  template <class T, class Make>
+  std::shared_ptr<const T> once(const Make& make) {
+    return std::static_pointer_cast<const T>(remember(make));
+  }
+
   // Other nodes.
 
   /// The graph in the attribute `name`.
@@ -110,6 +121,7 @@ class Node {
   }
   [[noreturn]] static void refuse_missing(std::string_view name);
 
+  std::shared_ptr<const void> remember(const std::function<std::shared_ptr<const void>()>& make);
   const formats::onnx::Attribute::Variant* lookup(std::string_view name);
   std::size_t position_in(std::string_view name, std::initializer_list<std::string_view> options);
   std::optional<Obstacle> obstacle_to(std::size_t index);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,15 @@ struct ScheduledNode {
   std::vector<ScheduledGraph> subgraphs;
   /// Whether it, or a step within it, draws random numbers.
   bool is_random = false;
+  /// Whether it reads strings, which are int64 to its operator.
+  bool reads_text = false;
+
+  /// What its operator has made of its attributes. See Node::once.
+  struct Memo {
+    std::shared_ptr<const void> value;
+    std::vector<bool> attribute_was_read;
+  };
+  mutable std::shared_ptr<const Memo> memo;
 
   /// The graph in `attribute`. Refuses a name that is not that of a graph.
   const ScheduledGraph& subgraph(std::string_view attribute) const;

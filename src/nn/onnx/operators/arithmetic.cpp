@@ -203,6 +203,8 @@ Tensor round_to_bfloat16(Program& program, const Tensor& x) {
 }
 
 Tensor cast_by_code(Node& node, Program& program) {
+  if (node.get<std::int64_t>("to") == formats::onnx::kString && node.reads_text())
+    return cast_to(node, program, DType::int64);
   if (node.get<std::int64_t>("to") == formats::onnx::kBfloat16)
     return round_to_bfloat16(program, cast_to(node, program, DType::float32));
   return cast_to(node, program, formats::onnx::element_type(node.get<std::int64_t>("to")));

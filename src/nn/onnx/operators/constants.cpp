@@ -23,17 +23,13 @@ Array scalar(T value) {
   return Array::from<T>({}, {value});
 }
 
-template <class T>
-Array as_vector(const std::vector<T>& values) {
-  return Array::from({std::ssize(values)}, values);
-}
-
 Array constant_value(Node& node) {
-  if (const auto value = node.find<Array>("value")) return *value;
+  for (const std::string_view name :
+       {"value", "value_floats", "value_ints", "value_string", "value_strings"}) {
+    if (const auto value = node.find_elements(name)) return *value;
+  }
   if (const auto value = node.find<float>("value_float")) return scalar(*value);
   if (const auto value = node.find<std::int64_t>("value_int")) return scalar(*value);
-  if (const auto values = node.find<std::vector<float>>("value_floats")) return as_vector(*values);
-  if (const auto values = node.find<Shape>("value_ints")) return as_vector(*values);
   node.check_all_read();
   fail("it has no value");
 }

@@ -35,6 +35,9 @@ const std::vector<Family>& families() {
       {"signal", signal_operators()},
       {"slicing", slicing_operators()},
       {"streaming", streaming_operators()},
+      {"ml/linear", linear_model_operators()},
+      {"ml/preprocessing", preprocessing_operators()},
+      {"ml/trees", tree_operators()},
   };
   return all;
 }
@@ -66,8 +69,7 @@ std::string operator_table() {
     std::array<std::string, 2> columns;
     for (const Operator& op : operators) {
       const bool is_standard = !op.name.starts_with(kMicrosoft);
-      columns.at(is_standard ? 0 : 1) +=
-          fmt::format("`{}` ", op.name.substr(is_standard ? 0 : kMicrosoft.size()));
+      columns.at(is_standard ? 0 : 1) += fmt::format("`{}` ", op.name.substr(op.name.rfind('.') + 1));
     }
     table += fmt::format("| {} | {}| {}|\n", file, columns[0], columns[1]);
   }

@@ -55,6 +55,10 @@ Operators sequence_operators();
 Operators signal_operators();
 Operators slicing_operators();
 Operators streaming_operators();
+// Those of ai.onnx.ml.
+Operators linear_model_operators();
+Operators preprocessing_operators();
+Operators tree_operators();
 
 /// The operator called `name`, or null if it is not supported.
 const Operator* find_operator(std::string_view name);
