@@ -1,4 +1,4 @@
-"""Finds depth from two pictures by max-product belief propagation, and draws it: near is bright.
+"""Finds depth from two pictures as the likeliest labelling of a grid, and draws it: near is bright.
 
 With no pictures, it makes a pair of random dots in which a disc floats over a square. It needs Pillow.
 """
@@ -38,16 +38,14 @@ def data_costs(left: Array, right: Array, labels: int) -> Array:
     return costs
 
 
-def match(costs: Array, iterations: int) -> tuple[Array, float]:
-    """The disparities, and their energy."""
+def match(costs: Array, iterations: int | None) -> plait.bp.Result:
     height, width, labels = costs.shape
     graph = plait.bp.FactorGraph()
     pixels = graph.add_variables(height * width, labels).reshape(height, width)
     for first, second in [(pixels[:, :-1], pixels[:, 1:]), (pixels[:-1], pixels[1:])]:
         graph.add_truncated_linear(np.stack([first.ravel(), second.ravel()], 1), slope=1, cap=SMOOTHNESS_CAP)
-    solver = plait.bp.Solver(graph, task="map", iterations=iterations, dtype="float32")
-    result = solver.run(unaries=-costs.reshape(-1, labels))
-    return result.assignment.reshape(height, width), -result.log10_score * np.log(10)
+    solver = plait.bp.Solver(graph, task="map", method="trws", iterations=iterations)
+    return solver.run(unaries=-costs.reshape(-1, labels))
 
 
 def read_grey(path: str) -> Array:
@@ -59,7 +57,9 @@ def main() -> None:
     parser.add_argument("pictures", nargs="*", metavar="LEFT RIGHT", help="a rectified pair")
     parser.add_argument("-o", "--output", default="depth.png")
     parser.add_argument("--labels", type=int, default=16, help="the number of disparities (default: 16)")
-    parser.add_argument("--iterations", type=int, default=50)
+    parser.add_argument(
+        "--iterations", type=int, help="(default: until the energy is within 1%% of the best)"
+    )
     parser.add_argument("--truth", help="true disparities, scaled as the output is, and 0 where unknown")
     args = parser.parse_args()
     if len(args.pictures) not in (0, 2) or not 2 <= args.labels <= 256:
@@ -74,9 +74,12 @@ def main() -> None:
     if left.shape != right.shape or (truth is not None and truth.shape != left.shape):
         parser.error("the pictures must be of one size")
 
-    disparities, energy = match(data_costs(left, right, args.labels), args.iterations)
+    result = match(data_costs(left, right, args.labels), args.iterations)
+    disparities = result.assignment.reshape(left.shape)
+    energy, least = -np.log(10) * np.array([result.log10_score, result.log10_bound])
     Image.fromarray((scale * disparities).astype(np.uint8)).save(args.output)
-    print(f"wrote {args.output}: energy {energy:.0f} after {args.iterations} iterations")
+    print(f"wrote {args.output} after {result.iterations} iterations")
+    print(f"energy {energy:.0f}, and none is below {least:.0f}")
     if truth is not None:
         wrong = np.mean(np.abs(disparities - truth)[truth > 0] > 1)
         print(f"{wrong:.2%} of known pixels are off by more than 1")

@@ -138,7 +138,7 @@ struct Settings {
   /// If this is set, exactly so many sweeps are run.
   std::optional<std::int64_t> iterations{};
   /// `trws` stops when the assignment's energy is within this share of the bound, or no longer nears it.
-  double gap = 8e-3;
+  double gap = 0.01;
 };
 
 enum class Status : std::uint8_t {

@@ -55,7 +55,9 @@ class PairLayouter {
     std::int32_t most_states = 1;
     for (std::int32_t variable = 0; variable < factors_->variable_count(); ++variable)
       most_states = std::max(most_states, factors_->states(variable));
-    graph_->lanes = std::clamp(static_cast<std::int32_t>(std::bit_ceil<std::uint32_t>(most_states)), 4, 16);
+    // Up to 32 states, all rows are equally wide, so that a kernel can keep them in registers.
+    const auto whole = static_cast<std::int32_t>(std::bit_ceil<std::uint32_t>(std::max(most_states, 4)));
+    graph_->lanes = whole <= 32 ? whole : 16;
     graph_->most_width = graph_->width(most_states);
 
     pairs_.reserve(factors_->factor_count());

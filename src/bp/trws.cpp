@@ -13,7 +13,7 @@ using Given = ops::ChooseLabels::Given;
 
 /// Sweeps that visit this many numbers in all take some milliseconds. Until then, only `tol` stops a run, and
 /// each sweep is decoded and thoroughly improved.
-constexpr double kCheapWork = 1 << 23;
+constexpr double kCheapWork = 1 << 22;
 constexpr double kMostCheapSweeps = 128;
 /// Decoding and one pass of local moves cost about as much as a sweep.
 constexpr std::int64_t kSweepsPerDecoding = 4;
@@ -55,6 +55,11 @@ class Reweighting {
   std::int64_t most_sweeps() const {
     return settings_.iterations.value_or(settings_.max_iter.value_or(kDefaultMaxIter));
   }
+  std::int64_t cheap_sweeps() const {
+    const double numbers = std::max<double>(graph_->message_size, 8.0 * graph_->links.size()) +
+                           1;  // a short row costs as much as 16
+    return static_cast<std::int64_t>(std::min(kCheapWork / numbers, kMostCheapSweeps));
+  }
   Value is_possible() const { return packed_[1] + bound_ > kImpossible; }
   Value gap() const { return bound_ - best_score_; }
 
@@ -82,16 +87,14 @@ class Reweighting {
     bound_ = min(bound_, swept[1]);
     sweeps_ = where(active_, sweeps_ + 1, sweeps_);
 
-    const auto cheap_sweeps =
-        static_cast<std::int64_t>(std::min(kCheapWork / (graph_->message_size + 1.0), kMostCheapSweeps));
-    const Value is_cheap = sweeps_ < cheap_sweeps;
+    const Value is_cheap = sweeps_ < cheap_sweeps();
     const Value is_last = sweeps_ == most_sweeps();
     const Value is_due = active_ && (is_cheap || is_last || sweeps_ % kSweepsPerDecoding == 0);
     script_->if_else(is_due.any(), [&] {
       decode(is_due, is_cheap);
       if (!settings_.iterations) judge(is_due, is_cheap && !is_last);
       if (cases_.progress.empty()) return;
-      const Value share = where(best_score_ < 0, gap() / -best_score_, 0);
+      const Value share = where(bound_ < 0, gap() / -bound_, 0);
       send(*script_, concat({cast(sweeps_, DType::float64).max({0}, true), share.max({0}, true)}, 0),
            cases_.progress);
     });
@@ -128,7 +131,7 @@ class Reweighting {
   }
 
   void judge(const Value& wanted, const Value& is_cheap) {
-    const auto is_within = [&](double share) { return gap() <= best_score_ * -share; };
+    const auto is_within = [&](double share) { return gap() <= bound_ * -share; };
     const Value has_verdict = sweeps_ % kSweepsPerVerdict == 0;
     const Value has_stalled = has_verdict && gap() >= earlier_gap_ * (1 - kLeastProgress);
     const Value is_enough = is_within(std::min(settings_.tol, settings_.gap)) ||

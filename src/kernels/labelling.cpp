@@ -16,15 +16,16 @@ namespace {
 using ops::PairGraph;
 using Link = PairGraph::Link;
 
-/// If `kIsShort`, every row is one vector, and stays in a register.
-template <class D, bool kIsShort>
+/// Every row has `kVectors`, and stays in registers. If that is zero, rows vary, and lie in scratch.
+template <class D, int kVectors>
 class Labeller {
  public:
   static LabellingSums send(const Labelling& job, std::int32_t begin, std::int32_t end, bool is_forward) {
     const Labeller self(job);
+    Share share;
     double bound = 0;
     for (std::int32_t i = begin; i < end; ++i)
-      bound += self.send_from(is_forward ? i : begin + end - 1 - i, is_forward);
+      bound += self.send_from(is_forward ? i : begin + end - 1 - i, is_forward, share);
     return {bound};
   }
 
@@ -44,38 +45,62 @@ class Labeller {
   static constexpr auto kWidth = static_cast<std::int32_t>(hn::MaxLanes(D()));
   static constexpr T kZeroWeight = -std::numeric_limits<T>::infinity();
 
+  /// Most nodes have as many links as the one before, and so need no division.
+  struct Share {
+    std::int32_t links = 1;
+    T value = 1;
+
+    HWY_INLINE T among(std::int32_t count) {
+      if (HWY_UNLIKELY(count != links)) *this = {count, ops::share_of_belief(count)};
+      return value;
+    }
+  };
+
   class Row {
    public:
     HWY_INLINE Row(T* room, std::int32_t width) : room_(room), width_(width) {}
 
-    HWY_INLINE std::int32_t width() const { return kIsShort ? kWidth : width_; }
-    HWY_INLINE V operator[](std::int32_t first) const { return kIsShort ? only_ : at(room_ + first); }
+    HWY_INLINE std::int32_t width() const { return kVectors > 0 ? kVectors * kWidth : width_; }
+    HWY_INLINE V operator[](std::int32_t first) const {
+      return kVectors > 0 ? vectors_[first / kWidth] : at(room_ + first);
+    }
     HWY_INLINE void set(std::int32_t first, V value) {
-      if constexpr (kIsShort) {
-        only_ = value;
+      if constexpr (kVectors > 0) {
+        vectors_[first / kWidth] = value;
       } else {
         hn::StoreU(value, D(), room_ + first);
+      }
+    }
+    /// Calls `visit` with the first state of each vector.
+    template <class Visit>
+    HWY_INLINE void for_each(const Visit& visit) const {
+      if constexpr (kVectors > 0) {
+        PLAIT_UNROLL for (std::int32_t vector = 0; vector < kVectors; ++vector) visit(vector * kWidth);
+      } else {
+        for (std::int32_t first = 0; first < width_; first += kWidth) visit(first);
       }
     }
     /// Sets the vector that begins with each state `first` to `value(first)`.
     template <class Value>
     HWY_INLINE void fill(const Value& value) {
-      for (std::int32_t first = 0; first < width(); first += kWidth) set(first, value(first));
+      for_each([&](std::int32_t first) PLAIT_INLINE { set(first, value(first)); });
     }
     HWY_INLINE const T* numbers() const {
-      if constexpr (kIsShort) hn::StoreU(only_, D(), room_);
+      if constexpr (kVectors > 0)
+        for_each([&](std::int32_t first) PLAIT_INLINE { hn::StoreU((*this)[first], D(), room_ + first); });
       return room_;
     }
     /// In every lane.
     HWY_INLINE V peak() const {
       V most = (*this)[0];
-      for (std::int32_t first = kWidth; first < width(); first += kWidth)
-        most = hn::Max(most, (*this)[first]);
+      for_each([&](std::int32_t first) PLAIT_INLINE {
+        if (first > 0) most = hn::Max(most, (*this)[first]);
+      });
       return hn::MaxOfLanes(D(), most);
     }
 
    private:
-    V only_ = hn::Zero(D());
+    V vectors_[std::max(kVectors, 1)]{};
     T* room_;
     std::int32_t width_;
   };
@@ -99,14 +124,14 @@ class Labeller {
   }
 
   HWY_INLINE std::int32_t width_of(std::int32_t node) const {
-    return kIsShort ? kWidth : nodes_[node + 1].unaries - nodes_[node].unaries;
+    return kVectors > 0 ? kVectors * kWidth : nodes_[node + 1].unaries - nodes_[node].unaries;
   }
   HWY_INLINE Row row(std::int64_t number, std::int32_t node) const {
     return Row(scratch_ + number * most_width_, width_of(node));
   }
 
   /// Returns the node's part of the bound.
-  HWY_INLINE double send_from(std::int32_t node, bool is_forward) const {
+  HWY_INLINE double send_from(std::int32_t node, bool is_forward, Share& last_share) const {
     const PairGraph::Node own = nodes_[node];
     const std::int32_t end = nodes_[node + 1].first_link;
     Row belief = row(0, node);
@@ -118,8 +143,7 @@ class Labeller {
     });
     const std::span<const Link> targets(links_ + (is_forward ? own.first_later : own.first_link),
                                         links_ + (is_forward ? end : own.first_later));
-    const float share =
-        ops::share_of_belief(std::max(own.first_later - own.first_link, end - own.first_later));
+    const T share = last_share.among(std::max(own.first_later - own.first_link, end - own.first_later));
     const double kept = 1 - share * static_cast<double>(targets.size());
     double bound = !is_forward && kept > 0 ? kept * hn::GetLane(belief.peak()) : 0;
     belief.fill([&](std::int32_t first) PLAIT_INLINE { return hn::Mul(belief[first], all(share)); });
@@ -130,23 +154,27 @@ class Labeller {
       cavity.fill([&](std::int32_t first)
                       PLAIT_INLINE { return hn::Sub(belief[first], finite(at(message + first))); });
       const T* const values = values_ + link.outgoing;
-      Row fresh = cavity;
-      V floor = all(kZeroWeight);
+      const auto settle = [&](const Row& fresh, V peak, V floor) PLAIT_INLINE {
+        fresh.for_each([&](std::int32_t first) PLAIT_INLINE {
+          hn::StoreU(hn::Max(hn::Sub(fresh[first], finite(peak)), floor), D(), message + first);
+        });
+        bound += hn::GetLane(peak);
+      };
+      if (link.incoming < 0 && HWY_LIKELY(values[PairGraph::kSame] == 0)) {
+        const V peak = cavity.peak();  // the steps leave it as it is, so it need not wait for them
+        if (values[PairGraph::kStep] > values[PairGraph::kCap]) pass_steps(values, cavity);
+        settle(cavity, peak, all(values[PairGraph::kCap]));
+        continue;
+      }
+      Row fresh = row(2, link.other);
       if (link.incoming >= 0) {
-        fresh = row(2, link.other);
         pass_table(cavity.numbers(), own.states, values, fresh);
-      } else if (HWY_UNLIKELY(values[PairGraph::kSame] < 0)) {
+      } else {
         const T* const passed = pass_reward(cavity.numbers(), cavity.width(), values[PairGraph::kSame],
                                             scratch_ + 2 * std::int64_t{most_width_});
         fresh.fill([&](std::int32_t first) PLAIT_INLINE { return at(passed + first); });
-      } else {
-        if (values[PairGraph::kStep] > values[PairGraph::kCap]) pass_steps(values, fresh);
-        floor = all(values[PairGraph::kCap]);
       }
-      const V peak = fresh.peak();
-      for (std::int32_t first = 0; first < fresh.width(); first += kWidth)
-        hn::StoreU(hn::Max(hn::Sub(fresh[first], finite(peak)), floor), D(), message + first);
-      bound += hn::GetLane(peak);
+      settle(fresh, fresh.peak(), all(kZeroWeight));
     }
     return bound;
   }
@@ -197,12 +225,17 @@ class Labeller {
       }
       return own;
     });
+    // Between vectors, it carries on from the nearest lane of the one before, and then of the one after.
     const V from_below = hn::Mul(hn::Iota(D(), 1), all(step));
-    for (std::int32_t first = kWidth; first < logs.width(); first += kWidth)
-      logs.set(first, hn::Max(logs[first], hn::Add(from_lanes(logs[first - kWidth], last), from_below)));
     const V from_above = hn::Reverse(D(), from_below);
-    for (std::int32_t first = logs.width() - 2 * kWidth; first >= 0; first -= kWidth)
-      logs.set(first, hn::Max(logs[first], hn::Add(all(hn::GetLane(logs[first + kWidth])), from_above)));
+    logs.for_each([&](std::int32_t first) PLAIT_INLINE {
+      if (first > 0)
+        logs.set(first, hn::Max(logs[first], hn::Add(from_lanes(logs[first - kWidth], last), from_below)));
+    });
+    logs.for_each([&](std::int32_t done) PLAIT_INLINE {
+      if (const std::int32_t first = logs.width() - 2 * kWidth - done; first >= 0)
+        logs.set(first, hn::Max(logs[first], hn::Add(all(hn::GetLane(logs[first + kWidth])), from_above)));
+    });
   }
 
   /// A factor's logarithms for a vector of this end's states, given the label at the far end.
@@ -237,10 +270,11 @@ class Labeller {
     const V peak = totals.peak();
     std::int32_t best = labels_[node];
     if (takes_messages || totals.numbers()[best] < hn::GetLane(peak)) {
-      std::int32_t first = 0;
-      while (first + kWidth < totals.width() && hn::AllFalse(D(), hn::Eq(totals[first], peak)))
-        first += kWidth;
-      best = first + static_cast<std::int32_t>(hn::FindFirstTrue(D(), hn::Eq(totals[first], peak)));
+      best = -1;
+      totals.for_each([&](std::int32_t first) PLAIT_INLINE {
+        const auto lane = static_cast<std::int32_t>(hn::FindFirstTrue(D(), hn::Eq(totals[first], peak)));
+        best = best < 0 && lane >= 0 ? first + lane : best;
+      });
     }
     sums.moves += std::exchange(labels_[node], best) != best ? 1 : 0;
     sums.log += settled.numbers()[best];
@@ -256,17 +290,28 @@ class Labeller {
   std::int32_t most_width_;
 };
 
-template <class T, std::size_t kMostLanes, bool kIsShort>
+template <class D, int kVectors>
 LabellingKernels kernels_of() {
-  using Kernels = Labeller<hn::CappedTag<T, kMostLanes>, kIsShort && kMostLanes <= kLanes<T>>;
-  return {Kernels::send, Kernels::choose};
+  return {Labeller<D, kVectors>::send, Labeller<D, kVectors>::choose};
+}
+
+/// For rows that are all `kWidth` floats.
+template <std::int64_t kWidth>
+LabellingKernels kernels_for_width() {
+  constexpr std::int64_t kVectors = (kWidth + kLanes<float> - 1) / kLanes<float>;
+  return kernels_of < hn::CappedTag<float, std::min(kWidth, kLanes<float>)>,
+         kVectors <= 2 ? kVectors : 0 > ();
 }
 
 LabellingKernels labelling_table(const PairGraph& graph) {
-  if (graph.dtype == DType::float64) return kernels_of<double, 4, false>();
-  if (graph.most_width > 16) return kernels_of<float, 16, false>();
-  if (graph.most_width == 16) return kernels_of<float, 16, true>();
-  return graph.most_width == 8 ? kernels_of<float, 8, true>() : kernels_of<float, 4, true>();
+  if (graph.dtype == DType::float64) return kernels_of<hn::CappedTag<double, 4>, 0>();
+  switch (graph.most_width) {
+    case 4: return kernels_for_width<4>();
+    case 8: return kernels_for_width<8>();
+    case 16: return kernels_for_width<16>();
+    case 32: return kernels_for_width<32>();
+    default: return kernels_of<Tag<float>, 0>();
+  }
 }
 
 }  // namespace

@@ -139,7 +139,7 @@ class Decoding {
           odds = std::max(odds, raising_state(touch) == 1 ? own : -own);
         } else {
           const double size = std::min(std::abs(odds), std::abs(own));
-          odds = (odds > 0) != (own > 0) ? size : -size;
+          odds = -std::copysign(size, odds) * std::copysign(1.0, own);
         }
       });
     }
@@ -205,7 +205,7 @@ class Decoding {
   /// Of the other variables, `raised` have raised the bit, and the undecided will do so at these `odds`.
   void add_bit(const Touch& touch, std::int32_t raised, double odds, double least,
                std::span<double> totals) const {
-    const auto at_odds = [&](double log) { return std::clamp(log, least, 0.0); };
+    const auto at_odds = [&](double log) { return std::min(std::max(log, least), 0.0); };
     if (touch.group->kind == FactorKind::clause) {
       if (raised == 0) totals[1 - raising_state(touch)] += at_odds(odds);
       return;

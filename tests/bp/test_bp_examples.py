@@ -31,7 +31,9 @@ def test_stereo_on_tsukuba(shared, tmp_path):
         for name in ("refImage", "testImage", "groundTruthDisparity")
     )
     output = subprocess.check_output([*STEREO, left, right, "-o", tmp_path / "depth.png"], text=True)
-    assert int(re.search(r"energy (\d+)", output)[1]) <= 27_000
+    energy, least = map(int, re.search(r"energy (\d+).*below (\d+)", output).groups())
+    assert least <= 24_824  # what alpha-expansion reaches, in PyMaxflow and in GCO
+    assert energy <= 1.01 * 24_824
     found, known = (np.asarray(Image.open(path), float) / 16 for path in (tmp_path / "depth.png", truth))
     assert np.mean(np.abs(found - known)[known > 0] > 1) <= 0.05
 

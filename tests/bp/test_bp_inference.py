@@ -134,7 +134,9 @@ def test_kernels_match_the_reference_with_the_same_bits_on_any_threads(kind, sch
     graph, unaries = large_graph(kind, np.random.default_rng(2))
 
     def run(**settings):
-        return Solver(graph, schedule=schedule, iterations=3, damping=damping, **settings).run(unaries=unaries)
+        return Solver(graph, schedule=schedule, iterations=3, damping=damping, **settings).run(
+            unaries=unaries
+        )
 
     expected = run(device="reference").marginals
     for dtype, tolerance in [("float64", 1e-12), ("float32", 2e-5)]:

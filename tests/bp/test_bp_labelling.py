@@ -42,7 +42,15 @@ def check_answer(result, joint, tolerance):
         assert joint[(*states[:axis], slice(None), *states[axis + 1 :])].max() <= joint[states] + tolerance
 
 
-STATES = [[2] * 9, [3, 3, 1, 4, 4, 2, 2], [7, 7, 7, 5, 2], [13, 13, 13, 3], [37, 37, 37], [20, 2, 20, 50]]
+STATES = [
+    [2] * 9,
+    [3, 3, 1, 4, 4, 2, 2],
+    [7, 7, 7, 5, 2],
+    [13, 13, 13, 3],
+    [37, 37, 37],
+    [20, 2, 20, 9],
+    [5, 20, 20, 50],
+]
 
 
 @quietly
@@ -60,7 +68,7 @@ def test_the_bound_of_trws_is_never_below_the_best(device, dtype, strength, zero
             joint, result = model.joint(unaries), solver.run(unaries=unaries)
             check_answer(result, joint, 1e-5 * strength)
             optimal += joint[tuple(result.assignment)] == joint.max()
-    assert optimal >= 30
+    assert optimal >= 36
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
@@ -108,7 +116,7 @@ def test_a_segmentation_is_within_its_gap_of_the_minimum_cut():
         shape=(count + 2, count + 2),
     )
     least = maximum_flow(capacities, count, count + 1).flow_value
-    for settings, share in [({}, 8e-3), ({"gap": 0}, 1e-4)]:
+    for settings, share in [({}, 0.01), ({"gap": 0}, 1e-4)]:
         with warnings.catch_warnings(action="error"):
             solver = Solver(potts_grid(side, 2, 5), task="map", **settings)
             result = solver.run(unaries=-costs)

@@ -23,7 +23,7 @@ PROPAGATING = {
     "max_iter": None,
     "iterations": None,
 }
-INFERRING = PROPAGATING | {"method": "auto", "schedule": "colored", "gap": 8e-3}
+INFERRING = PROPAGATING | {"method": "auto", "schedule": "colored", "gap": 0.01}
 
 
 def test_the_types_for_type_checkers_are_up_to_date():
