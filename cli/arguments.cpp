@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/engine_options.hpp"
+#include "bp/ldpc/options.hpp"
 #include "bp/options.hpp"
 #include "cli/commands.hpp"
 #include "cli/common/console.hpp"
@@ -103,6 +104,8 @@ CLI::Option* add_row(CLI::App& app, Struct& values, const Row& row) {
   if constexpr (NamedEnum<Type>) {
     return add_as(fmt::format("{}", fmt::join(choices_of<Type>(), "|")),
                   [row](std::string_view text) { return enum_named<Type>(row.name, text); });
+  } else if constexpr (std::is_same_v<Type, bool>) {
+    return app.add_flag(row.flag(), values.*row.field, row.help);
   } else if constexpr (std::is_same_v<Type, std::size_t>) {
     return add_as("SIZE", parse_size);
   } else if constexpr (std::is_integral_v<Type>) {
@@ -213,6 +216,22 @@ void declare(CLI::App& app, Infer& infer) {
   add_profile(app, infer.profile);
 }
 
+void declare(CLI::App& app, Decode& decode) {
+  add(app, "CODE", "FILE", "A parity-check matrix, in alist or .qc", decode.code, parse_path)->required();
+  add(app, "LLR", "FILE", "log P(0) / P(1), as [frames, bits], or [bits] for all frames", decode.llr,
+      parse_path)
+      ->required();
+  add(app, "--syndrome", "FILE", "Zeros and ones, as [frames, checks] (default: zeros)", decode.syndrome,
+      parse_path);
+  add_table(app, decode.settings);
+  app.remove_option(app.get_option("--posteriors"));  // here it takes a file
+  add(app, "--posteriors", "FILE", "Write each bit's LLR after decoding, as NumPy", decode.posteriors,
+      parse_path);
+  add(app, "-o", "FILE", "Write the bits as NumPy, rather than print them", decode.output, parse_path);
+  add_options(app, decode.options);
+  add_json(app, decode.json);
+}
+
 void declare(CLI::App& app, Inspect& inspect) {
   add_network(app, inspect, "A network, a matrix or a factor graph");
   add_shapes_and_passes(app, inspect);
@@ -272,6 +291,7 @@ Invocation parse_arguments(int argc, const char* const* argv) {
   add_command<Run>(app, "run", "Run a network on arrays or pictures", chosen);
   add_command<Solve>(app, "solve", "Solve a sparse system Ax = b", chosen);
   add_command<Infer>(app, "infer", "Find a factor graph's marginals, likeliest assignment or log Z", chosen);
+  add_command<Decode>(app, "decode", "Decode frames of a parity-check code", chosen);
   add_command<Inspect>(app, "inspect", "Describe a network, matrix or factor graph, and how it is compiled",
                        chosen);
   add_command<Bench>(app, "bench", "Time a network, a matrix or a factor graph", chosen);

@@ -9,6 +9,7 @@
 
 #include "cluster/options.hpp"
 #include "plait/codelets.hpp"
+#include "plait/decoder.hpp"
 #include "plait/nn.hpp"
 
 namespace plait::cli {
@@ -85,6 +86,17 @@ struct Infer {
   ProfileOptions profile;
 };
 
+struct Decode {
+  std::filesystem::path code;
+  std::filesystem::path llr;
+  OptionalPath syndrome;
+  bp::DecoderSettings settings;
+  OptionalPath output;
+  OptionalPath posteriors;
+  Options options;
+  bool json = false;
+};
+
 struct Codelets {
   std::vector<std::filesystem::path> sources;
   std::filesystem::path output;
@@ -100,7 +112,7 @@ struct Show {
   std::string text;
 };
 
-using Command = std::variant<Run, Solve, Infer, Inspect, Bench, Codelets, Devices, Show>;
+using Command = std::variant<Run, Solve, Infer, Decode, Inspect, Bench, Codelets, Devices, Show>;
 
 /// An option or a positional argument as the user gave it, such as "--rtol" and "1e-6".
 struct Argument {
@@ -111,7 +123,8 @@ struct Argument {
   bool is_input() const {
     return name == "MODEL" || name == "WEIGHTS" || name == "MATRIX" || name == "-i" || name == "--labels" ||
            name == "--rhs" || name == "--x0" || name == "--coordinates" || name == "--near-null-space" ||
-           name == "--null-space" || name == "--evidence";
+           name == "--null-space" || name == "--evidence" || name == "CODE" || name == "LLR" ||
+           name == "--syndrome";
   }
 };
 
@@ -127,6 +140,7 @@ Invocation parse_arguments(int argc, const char* const* argv);
 void execute(const Run& command);
 void execute(const Solve& command);
 void execute(const Infer& command);
+void execute(const Decode& command);
 void execute(const Inspect& command);
 void execute(const Bench& command);
 void execute(const Codelets& command);

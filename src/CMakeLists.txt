@@ -15,6 +15,7 @@ set(writers backends/gpu backends/model cache codelets report
   "ops/(product|reduce|separable|statistics|vision/regions|vision/sample|window)"
   "passes/(alias_concats|alternate_buffers|bound_work|choose_layouts|fusion|hoist_loop_invariants|hoist_pooling)"
   "passes/(decompose_fused|eliminate_common_subexpressions|loop_nest|promote_state|unroll_short_axes|widen_float16|write_in_place)"
+  backends/cpu/ldpc bp/ldpc ops/ldpc/decode formats/factor_graphs/quasi_cyclic
   "runtime/(backend|plan|plan_builder)"
   "sparse/(algebra|field|matrix/operand|multigrid/multigrid)" "sparse/preconditioners/(handle|inverse|preconditioners)"
   "sparse/solvers/(append|candidates|criterion|direct|iterative|krylov|least_squares|rounds|scales|search|settings|solver|strategy)")
@@ -36,6 +37,9 @@ file(GLOB kernels kernels/*.cpp)
 set_source_files_properties(backends/cpu/backend.cpp ${kernels} TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+# It has plain loops over a frame's bits, which GCC does not vectorise at -O2.
+set_property(SOURCE kernels/ldpc.cpp TARGET_DIRECTORY plait_objects APPEND
+  PROPERTY COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap;-fno-trapping-math>")
 if(CMAKE_BUILD_TYPE STREQUAL "Dev")
   # The precompiled header is not optimised, and so would not suit them.
   set_source_files_properties(${kernels} TARGET_DIRECTORY plait_objects

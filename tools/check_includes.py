@@ -51,7 +51,7 @@ EXCEPTIONS = {
     *(
         (door, Path("src", library, "options.hpp"))
         for door in ["cli", "python"]
-        for library in ["sparse", "bp", "cluster"]
+        for library in ["sparse", "bp", "bp/ldpc", "cluster"]
     ),
 }
 
@@ -87,7 +87,7 @@ PUBLIC_HEADERS = {
     ],
     "src/nn": ["nn.hpp"],
     "src/sparse": ["sparse.hpp"],
-    "src/bp": ["bp.hpp"],
+    "src/bp": ["bp.hpp", "decoder.hpp"],
     "src/cluster": ["cluster.hpp"],
     "src/report": ["html.hpp", "profile.hpp"],
 }

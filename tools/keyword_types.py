@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from plait import _core, _options
-from plait._core.bp import Scale
+from plait._core.bp import Rule, Scale
 
 TARGET = Path(__file__).parents[1] / "python/plait/_keyword_types.py"
 HEAD = '''"""The options' types, for type checkers. Do not edit: tools/keyword_types.py writes this."""
@@ -33,7 +33,7 @@ def source() -> str:
     sets = {name: each for name, each in vars(_options).items() if isinstance(each, _options.Keywords)}
     kinds = [option.type for keywords in sets.values() for option in keywords.options.values()]
     text = HEAD
-    for kind in dict.fromkeys([*kinds, Scale]):
+    for kind in dict.fromkeys([*kinds, Rule, Scale]):
         if issubclass(kind, enum.Enum):
             text += f"{name_of(kind)} = Literal{json.dumps(list(kind.__members__))}\n"
     for name, keywords in sets.items():

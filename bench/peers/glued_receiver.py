@@ -84,24 +84,26 @@ class _Equaliser:
 
 
 class _Decoder:
-    """Sum-product by the tanh rule, on halves of log odds."""
+    """Layered sum-product by the tanh rule, on halves of log odds. Each layer holds every bit once."""
 
     def __init__(self) -> None:
         self._checks = np.ascontiguousarray(radio.parity_checks().T)
-        self._edges = np.ascontiguousarray(np.argsort(self._checks, None, "stable").reshape(-1, 3).T)
+        self._layers = [np.ascontiguousarray(layer) for layer in np.hsplit(self._checks, 3)]
 
-    def __call__(self, log_odds: Array) -> Array:
-        own = beliefs = log_odds.ravel() / 2
-        messages = np.zeros(self._checks.shape, np.float32)
+    def __call__(self, log_odds: Array) -> tuple[Array, bool]:
+        """The beliefs, and whether they meet the checks."""
+        beliefs = log_odds.ravel() / 2
+        messages = np.zeros((3, *self._layers[0].shape), np.float32)
         for _ in range(receiver.BP_ITERATIONS):
-            heard = np.tanh(beliefs.take(self._checks) - messages)
-            heard += 1e-20  # never zero
-            messages = np.arctanh(np.multiply.reduce(heard) * 0.9999998 / heard)
-            beliefs = own + np.add.reduce(messages.take(self._edges))
-        return np.asarray(beliefs)
-
-    def passes(self, bits: Array) -> bool:
-        return not np.bitwise_xor.reduce(bits.take(self._checks)).any()
+            for layer, sent in zip(self._layers, messages, strict=True):
+                told = beliefs.take(layer) - sent
+                heard = np.tanh(told)
+                heard += 1e-20  # never zero
+                np.arctanh(np.multiply.reduce(heard) * 0.9999998 / heard, out=sent)
+                beliefs[layer] = told + sent
+            if not np.bitwise_xor.reduce(beliefs.take(self._checks) < 0).any():
+                return beliefs, True
+        return beliefs, False
 
 
 def _remap(beliefs: Array) -> tuple[Array, Array]:
@@ -126,10 +128,10 @@ def radio_receiver(threads: int) -> Callable[[radio.Frames], tuple[Array, Array]
             prior = nothing_known
             while True:
                 features, log_odds = equalise(*prior)
-                beliefs = decode(log_odds * session.run(None, {"features": features})[0])
+                beliefs, is_satisfied = decode(log_odds * session.run(None, {"features": features})[0])
                 bits[i] = beliefs < 0
                 rounds[i] += 1
-                if rounds[i] == receiver.ROUNDS or decode.passes(bits[i]):
+                if rounds[i] == receiver.ROUNDS or is_satisfied:
                     break
                 prior = _remap(beliefs)
         return bits, rounds

@@ -36,7 +36,8 @@ void check_overwrites(const Invocation& invocation) {
   std::ranges::copy_if(invocation.arguments, std::back_inserter(files), &Argument::is_input);
   for (const Argument& output : invocation.arguments) {
     const bool is_answer = output.name == "-o" && invocation.name != "run";  // there it names a folder
-    if (!is_answer && output.name != "--html" && output.name != "--trace") continue;
+    if (!is_answer && output.name != "--html" && output.name != "--trace" && output.name != "--posteriors")
+      continue;
     if (std::ranges::any_of(files, [&](const Argument& other) { return overwrites(output, other); }))
       fail("{} {} would overwrite another of the command's files; name a new one", output.name, output.value);
     files.push_back(output);

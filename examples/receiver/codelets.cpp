@@ -58,7 +58,7 @@ class Correlate : public plait::Vertex {
 /// From the decoder's beliefs to each symbol's mean and variance.
 class Remap : public plait::Vertex {
  public:
-  plait::Input<Floats> marginals;  ///< For each bit, the probabilities of 0 and of 1.
+  plait::Input<Floats> ones;  ///< The probability that each bit is 1.
   plait::Output<Floats> mean;
   plait::Output<Floats> variance;
 
@@ -69,8 +69,8 @@ class Remap : public plait::Vertex {
     for (int carrier = 0; carrier < static_cast<int>(variance.size()); ++carrier) {
       float spread = kDoubt;
       for (int axis = 2 * carrier; axis < 2 * carrier + 2; ++axis) {
-        const float is_negative = marginals[4 * axis + 1];
-        const float is_outer = marginals[4 * axis + 3];
+        const float is_negative = ones[2 * axis];
+        const float is_outer = ones[2 * axis + 1];
         mean[axis] = kUnit * (1 - 2 * is_negative) * (1 + 2 * is_outer);
         spread += kUnit * kUnit * (1 + 8 * is_outer) - mean[axis] * mean[axis];
       }

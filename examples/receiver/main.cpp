@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <plait/bp.hpp>
+#include <plait/decoder.hpp>
 #include <plait/nn.hpp>
 #include <plait/script.hpp>
 #include <plait/sparse.hpp>
@@ -153,14 +153,13 @@ Value demap(const Channel& channel, const Value& estimate) {
   return plait::concat({(scale * sign).reshape({-1, 1}), (scale * level).reshape({-1, 1})}, 1);
 }
 
-Value decode(Script& script, const Array& checks, const Value& log_odds) {
-  bp::FactorGraph code;
-  code.add_variables(kBits, 2);
-  code.add_parity_checks(checks);
-  const Value unaries = log_odds.reshape({kBits, 1}) * script.constant(Array::from<float>({2}, {1, 0}));
-  const bp::Settings how{
-      .dtype = DType::float32, .schedule = bp::Schedule::parallel, .iterations = kBpIterations};
-  return {script, bp::append(script.graph(), script, code, how, unaries).at("marginals")};
+/// The next round needs true probabilities, which sum-product gives and min-sum does not.
+bp::Decoder decoder_for(const Array& checks) {
+  bp::ParityChecks code{.bits = kBits};
+  const auto bits = checks.values<std::int64_t>();
+  for (auto first = bits.begin(); bits.end() - first >= kCheckBits; first += kCheckBits)
+    code.checks.emplace_back(first, first + kCheckBits);
+  return bp::Decoder(code, {.rule = bp::Rule::sum_product, .max_iter = kBpIterations, .posteriors = true});
 }
 
 /// One run decodes one frame.
@@ -173,24 +172,22 @@ plait::Engine compile_receiver(const Array& checks) {
 
   const Channel channel(script);
   Symbols prior(channel);
-  Variable marginals(script, DType::float32, {kBits, 2}, "marginals");
+  plait::NamedTensors decoded;
   Variable rounds(script, DType::int32, {}, "rounds");
   rounds = 0;
-  const auto bits = [&] { return round(marginals.transposed()[1]); };
   const auto attempt_fails = [&] {
     const auto [estimate, features] = equalise(script, channel, prior);
     const Value trust(script, network.append(graph, script, {{"features", features}}).at("trust"));
-    marginals = decode(script, checks, demap(channel, estimate) * trust);
+    decoded = decoder_for(checks).append(script, (demap(channel, estimate) * trust).flatten());
     rounds += 1;
-    const Value signs = gather(1 - 2 * bits(), script.constant(checks).transposed());
-    return signs.product({0}).min() < 0 && rounds < kRounds;
+    return !Value(script, decoded.at("satisfied")) && rounds < kRounds;
   };
   script.repeat_while(attempt_fails, [&] {
-    run_codelet(script, "Remap",
-                {{"marginals", marginals}, {"mean", prior.mean}, {"variance", prior.variance}});
+    const Value ones = sigmoid(-Value(script, decoded.at("posteriors")));
+    run_codelet(script, "Remap", {{"ones", ones}, {"mean", prior.mean}, {"variance", prior.variance}});
     prior.unexplained = channel.matched - channel.gram * prior.mean;
   });
-  send(script, cast(bits(), DType::uint8), "bits");
+  send(script, decoded.at("bits"), "bits");
   send(script, rounds, "rounds");
   return {graph, frame};
 }
@@ -211,7 +208,7 @@ void decode_frames(const std::filesystem::path& folder) {
   const std::int64_t frames = sent.size() / kBits;
   const Array decoded = Array::zeros(DType::uint8, {frames, kBits});
   const Array rounds = Array::zeros(DType::int32, {frames});
-  plait::Engine engine = compile_receiver(checks.reshape({checks.size() / kCheckBits, kCheckBits}));
+  plait::Engine engine = compile_receiver(checks);
   for (const char* stream : {"channel", "received", "noise"})
     engine.connect(stream, read_elements(folder / stream, DType::float32));
   engine.connect("bits", decoded);

@@ -1,4 +1,4 @@
-"""An iterative radio receiver as one program: a sparse solve, a network, belief propagation and codelets.
+"""An iterative radio receiver as one program: a sparse solve, a network, an LDPC decoder and codelets.
 
 While parity fails, up to four times, it equalises by CG, corrects the bits' likelihoods with a network,
 decodes, and turns what it now believes into soft symbols for the next round.
@@ -130,20 +130,12 @@ def demap(p: Program, channel: Channel, estimate: Tensor) -> Tensor:
     return plait.concat([p.mul(scale, bit).reshape((-1, 1)) for bit in (sign, level)], 1)
 
 
-def decode(graph: Graph, p: Program, log_odds: Tensor, iterations: int) -> Tensor:
-    code = plait.bp.FactorGraph()
-    code.add_variables(BITS, 2)
-    code.add_parity_checks(radio.parity_checks())
-    unaries = p.mul(log_odds.reshape((BITS, 1)), graph.constant(np.array([1, 0], np.float32)))
-    results = plait.bp.append(
-        graph, p, code, unaries, schedule="parallel", iterations=iterations, dtype=np.float32
-    )
-    return results["marginals"]
-
-
-def fails_parity(graph: Graph, p: Program, bits: Tensor) -> Tensor:
-    signs = p.gather(p.sub(1, p.mul(bits, 2)), graph.constant(radio.parity_checks().T))
-    return p.less(p.reduce("min", p.reduce("product", signs, 0), 0), 0)
+def decode(p: Program, log_odds: Tensor, iterations: int) -> dict[str, Tensor]:
+    """The next round needs true probabilities, which sum-product gives and min-sum does not."""
+    matrix = np.zeros((len(radio.parity_checks()), BITS), bool)
+    np.put_along_axis(matrix, radio.parity_checks(), True, axis=1)
+    decoder = plait.bp.Decoder(matrix, "sum_product", iterations, posteriors=True)
+    return decoder.append(p, log_odds.flatten())
 
 
 class Receiver:
@@ -174,17 +166,19 @@ class Receiver:
         if stages.network:
             trust = plait.load(stages.network).append(graph, attempt, {"features": features})["trust"]
             log_odds = attempt.mul(log_odds, trust)
-        marginals = decode(graph, attempt, log_odds, BP_ITERATIONS if stages.decoder else 0)
-        bits = attempt.round(marginals[:, 1])
+        decoded = decode(attempt, log_odds, BP_ITERATIONS if stages.decoder else 0)
         attempt.copy(attempt.add(rounds, 1), rounds)
-        again = attempt.logical_and(fails_parity(graph, attempt, bits), attempt.less(rounds, stages.rounds))
+        again = attempt.logical_and(
+            attempt.logical_not(decoded["satisfied"]), attempt.less(rounds, stages.rounds)
+        )
 
-        execute(graph, feed_back, "Remap", marginals=marginals, mean=prior.mean, variance=prior.variance)
+        ones = feed_back.sigmoid(feed_back.neg(decoded["posteriors"]))
+        execute(graph, feed_back, "Remap", ones=ones, mean=prior.mean, variance=prior.variance)
         explained = channel.gram(feed_back, prior.mean)
         feed_back.copy(feed_back.sub(channel.matched, explained), prior.unexplained)
 
         frame.repeat_while(attempt, again, feed_back)
-        frame.send(frame.cast(bits, np.uint8), "bits")
+        frame.send(decoded["bits"], "bits")
         frame.send(rounds, "rounds")
         self.engine = plait.Engine(graph, frame, device=device, threads=threads)
         if watch:

@@ -11,6 +11,7 @@ BpTask = Literal["mar", "map", "pr"]
 BpMethod = Literal["auto", "bp", "exact", "brute", "trws"]
 BpSchedule = Literal["colored", "parallel"]
 ClusterPartition = Literal["auto", "blocks", "metis"]
+BpRule = Literal["min_sum", "sum_product"]
 BpScale = Literal["potentials", "logs", "costs"]
 
 
@@ -72,6 +73,16 @@ class BpSolverKeywords(TypedDict, total=False):
     max_iter: int | None
     iterations: int | None
     gap: float | None
+    device: str | None
+    threads: int | None
+    math: Math | None
+    max_memory: int | None
+
+
+class DecoderKeywords(TypedDict, total=False):
+    osd_order: int | None
+    scale: float | None
+    posteriors: bool | None
     device: str | None
     threads: int | None
     math: Math | None

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from plait import _checks, _core
 from plait._arrays import dtype_name
 from plait._core import Options
-from plait._core.bp import Settings
+from plait._core.bp import DecoderSettings, Settings
 from plait._core.cluster import Sharing
 from plait._core.sparse import SolverOptions
 
@@ -29,6 +29,7 @@ else:
 _Documented = TypeVar("_Documented", bound=Callable[..., Any])
 
 _CHECKS: dict[type, Callable[[Any, str], object]] = {
+    bool: _checks.flag,
     int: _checks.integer,
     float: _checks.real,
     str: _checks.text,
@@ -126,6 +127,7 @@ SPARSE_SOLVER = Keywords(SolverOptions, Options, declared=["precond"], device=No
 APPEND_SOLVE = Keywords(SolverOptions, declared=["precond"])
 INFER = Keywords(Settings)
 BP_SOLVER = Keywords(Settings, Options)
+DECODER = Keywords(DecoderSettings, Options, declared=["rule", "max_iter", "osd"])
 CLUSTER_MATRIX = Keywords(Sharing, Options)
 PROPAGATION = Keywords(Settings, Options, without=["method", "schedule", "gap"])
 

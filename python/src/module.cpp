@@ -42,6 +42,7 @@ void define(nb::module_& core) {
   define_jit(core.def_submodule("jit"));
   define_sparse(core.def_submodule("sparse"));
   define_bp(core.def_submodule("bp"));
+  define_decoder(core.def_submodule("bp"));
   define_cluster(core.def_submodule("cluster"));
   define_report(core.def_submodule("report"));
 

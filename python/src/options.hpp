@@ -19,7 +19,7 @@ void bind_enum(nb::module_& module, const char* name) {
 /// What Python is told of one row of a table.
 struct OptionRow {
   std::string name;
-  /// int, float, str, numpy.dtype or a bound enumeration.
+  /// bool, int, float, str, numpy.dtype or a bound enumeration.
   nb::object type;
   std::string help;
   std::optional<std::string> when_unset;
@@ -36,11 +36,12 @@ nb::object bind_option(nb::class_<Struct>& bound, const Row& row) {
     return nb::module_::import_("numpy").attr("dtype");
   } else {
     // An integer arrives in 64 bits, so that one too large for its field gets the table's own refusal.
-    using Given = std::conditional_t<std::is_integral_v<Type>, std::int64_t, Type>;
+    constexpr bool kIsCount = std::is_integral_v<Type> && !std::is_same_v<Type, bool>;
+    using Given = std::conditional_t<kIsCount, std::int64_t, Type>;
     bound.def_prop_rw(
         row.name, [row](const Struct& values) { return row.value_in(values); },
         [row](Struct& values, const Given& value) {
-          if constexpr (std::is_integral_v<Type>) row.check_range(value);
+          if constexpr (kIsCount) row.check_range(value);
           values.*row.field = static_cast<Type>(value);
         });
     return nb::borrow(nb::cast(Type()).type());

@@ -419,6 +419,22 @@ def reports():
     bp.write_uai("rain.MAR", rain, bp.Solver(rain).run())
 
 
+def decoding():
+    decoder = bp.Decoder("hamming.qc", rule="min_sum", max_iter=5, osd=True, osd_order=2, scale=0.8)
+    assert decoder.shape == (3, 7)
+    same(np.bincount(decoder.nonzero()[0]), [4, 4, 4])
+    decoded: bp.Decoded = decoder.decode(np.ones(7), syndrome=[[1, 0, 0], [0, 0, 0]])
+    same(decoded.bits, [[1, 0, 0, 0, 0, 0, 0], [0] * 7])
+    assert decoded.satisfied.all()
+    assert decoded.iterations[1] == 1
+    assert decoded.posteriors is None
+
+    graph, program = plait.Graph(), plait.Program()
+    soft = bp.Decoder(np.ones((1, 2)), "sum_product", posteriors=True)
+    graph.output("sums", soft.append(program, graph.input("llr", np.float32, 2))["posteriors"])
+    same(plait.Engine(graph, program).evaluate({"llr": np.float32([3, -1])})["sums"], [[2, 2]])
+
+
 package()
 networks()
 views_and_ops()
@@ -427,5 +443,6 @@ vertices_on_tiles()
 matrices()
 solvers()
 factor_graphs()
+decoding()
 array_programs()
 reports()

@@ -13,7 +13,7 @@ TARGETS = {
     "array": ".npy .pb .png .jpg .pgm .ppm .txt .mtx",
     "caffe": ".prototxt .caffemodel",
     "codelet": ".cpp",
-    "factor_graph": ".uai .bif .fg .cnf .alist",
+    "factor_graph": ".uai .bif .fg .cnf .alist .qc",
     "matrix": ".mtx",
     "onnx": ".onnx",
 }

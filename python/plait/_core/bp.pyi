@@ -7,11 +7,28 @@ _Pairs: TypeAlias = list[tuple[int, int]]
 _Evidence: TypeAlias = tuple[_Pairs, list[tuple[int, list[float]]]]
 _Result: TypeAlias = tuple[str, int, _Array | None, _Array | None, float | None, float | None]
 
+Rule: type[enum.Enum]
 Scale: type[enum.Enum]
 Task: type[enum.Enum]
 Status: type[enum.Enum]
 
 class Settings(_Struct): ...
+
+class DecoderSettings(_Struct):
+    rule: enum.Enum
+    max_iter: int
+    osd: bool
+
+class Decoder:
+    def decode(
+        self, llr: _Array, syndrome: _Array | None, /
+    ) -> tuple[_Array, _Array, _Array, _Array | None]: ...
+    def append(self, program: Program, llr: Tensor, syndrome: Tensor | None, /) -> dict[str, Tensor]: ...
+
+def make_decoder(
+    columns: int, starts: _Array, bits: _Array, settings: DecoderSettings, options: Options, /
+) -> Decoder: ...
+def read_code(path: bytes, /) -> tuple[int, _Array, _Array]: ...
 
 class FactorGraph:
     def copy(self) -> FactorGraph: ...

@@ -1,7 +1,19 @@
 """Factor graphs: belief propagation and exact inference."""
 
+from plait.bp._decoder import Decoded, Decoder
 from plait.bp._factor_graph import ExactCost, FactorGraph, read
 from plait.bp._result_file import write_uai
 from plait.bp._solver import STATUSES, Result, Solver, append
 
-__all__ = ["STATUSES", "ExactCost", "FactorGraph", "Result", "Solver", "append", "read", "write_uai"]
+__all__ = [
+    "STATUSES",
+    "Decoded",
+    "Decoder",
+    "ExactCost",
+    "FactorGraph",
+    "Result",
+    "Solver",
+    "append",
+    "read",
+    "write_uai",
+]

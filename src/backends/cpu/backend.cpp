@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "backends/cpu/fused.hpp"
+#include "backends/cpu/ldpc/decode.hpp"
 #include "ops/indexing.hpp"
 #include "ops/lengths.hpp"
 #include "ops/statistics.hpp"
@@ -106,7 +107,7 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
     return lower_reduce(instr, *op, builder);
   if (const auto* op = op_of<ops::Concat>(instr)) return lower_concat(instr, *op, builder);
   if (lower_lengths(instr, builder) || lower_indexing(instr, builder) || lower_fft(instr, builder) ||
-      lower_inference(instr, builder) || lower_linear_algebra(instr, builder))
+      lower_inference(instr, builder) || lower_linear_algebra(instr, builder) || lower_decode(instr, builder))
     return;
   if (has_narrow_kernel(instr)) {
     if (const auto* op = op_of<ops::EncodedMatMul>(instr)) return lower_encoded_matmul(instr, *op, builder);

@@ -18,7 +18,7 @@ namespace {
 constexpr std::array kFamilies = {
     lower_elementwise, lower_movement,   lower_ordering,    lower_lines,     lower_products,
     lower_windows,     lower_attention,  lower_sparse,      lower_inference, lower_vertices,
-    lower_fft,         lower_resampling, lower_classifiers,
+    lower_fft,         lower_resampling, lower_classifiers, lower_decode,
 };
 
 bool takes_fused(const ir::Instr& instr) {

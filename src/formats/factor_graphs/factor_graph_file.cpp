@@ -46,7 +46,8 @@ Reader reader_by_extension(const std::filesystem::path& path) {
                                                                                 {".fg", read_libdai},
                                                                                 {".cnf", read_cnf},
                                                                                 {".dimacs", read_cnf},
-                                                                                {".alist", read_alist}});
+                                                                                {".alist", read_alist},
+                                                                                {".qc", read_quasi_cyclic}});
   const auto* found =
       std::ranges::find(kReaders, extension_of(path), [](const auto& entry) { return entry.first; });
   return found != kReaders.end() ? found->second : nullptr;
@@ -57,7 +58,9 @@ Reader reader_by_shape(const std::vector<Words>& lines) {
   const auto is_numbers = [](const Words& words) {
     return std::ranges::all_of(words, [](std::string_view word) { return parse_integer(word).has_value(); });
   };
-  if (lines.empty() || !is_numbers(lines[0]) || lines[0].size() > 2) return nullptr;
+  if (lines.empty() || !is_numbers(lines[0])) return nullptr;
+  // A non-binary alist has three numbers here too, but only two on its next line.
+  if (lines[0].size() > 2) return lines.size() > 1 && lines[1].size() > 2 ? read_quasi_cyclic : nullptr;
   if (lines[0].size() == 1)
     return lines.size() > 1 && lines[1].size() == 1 && is_numbers(lines[1]) ? read_libdai : nullptr;
   // An alist's second line has its two largest degrees, where a list of NAND factors has an arity and a
@@ -72,7 +75,9 @@ Reader reader_for(const std::filesystem::path& path, std::string_view text) {
   const Reader by_shape = reader_by_shape(lines);
   const Reader by_extension = reader_by_extension(path);
   // An alist whose columns have one entry each begins like a list of NAND factors.
-  const bool is_unsure = by_shape == nullptr || (by_shape == read_nand_list && by_extension == read_alist);
+  const bool is_code = by_extension == read_alist || by_extension == read_quasi_cyclic;
+  const bool is_unsure = by_shape == nullptr || (by_shape == read_nand_list && is_code) ||
+                         (by_shape == read_quasi_cyclic && by_extension != nullptr);
   return is_unsure ? by_extension : by_shape;
 }
 
@@ -123,7 +128,7 @@ FactorGraphFile read_factor_graph(const std::filesystem::path& path) {
   if (reader == nullptr) {
     fail(
         "{}: this is not a factor graph; "
-        "give UAI, BIF, libDAI's .fg, DIMACS CNF, alist or a list of NAND factors",
+        "give UAI, BIF, libDAI's .fg, DIMACS CNF, alist, .qc or a list of NAND factors",
         path.string());
   }
   return reader(file);

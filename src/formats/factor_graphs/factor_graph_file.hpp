@@ -1,4 +1,4 @@
-// Factor graphs in UAI, BIF, libDAI's .fg, DIMACS CNF, alist, and lists of NAND factors.
+// Factor graphs in UAI, BIF, libDAI's .fg, DIMACS CNF, alist, .qc, and lists of NAND factors.
 #pragma once
 
 #include <filesystem>

@@ -13,6 +13,7 @@ FactorGraphFile read_bif(const TextFile& file);
 FactorGraphFile read_libdai(const TextFile& file);
 FactorGraphFile read_cnf(const TextFile& file);
 FactorGraphFile read_alist(const TextFile& file);
+FactorGraphFile read_quasi_cyclic(const TextFile& file);
 FactorGraphFile read_nand_list(const TextFile& file);
 
 /// Whether a word, in any case, may follow the "p" of a DIMACS header.

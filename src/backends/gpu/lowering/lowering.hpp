@@ -89,6 +89,7 @@ bool lower_attention(const ir::Instr& instr, Lowering& gpu);
 bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
 bool lower_inference(const ir::Instr& instr, Lowering& gpu);
 bool lower_classifiers(const ir::Instr& instr, Lowering& gpu);
+bool lower_decode(const ir::Instr& instr, Lowering& gpu);
 bool lower_vertices(const ir::Instr& instr, Lowering& gpu);
 
 bool has_attention_kernel(const ir::Instr& instr);
