@@ -196,14 +196,22 @@ void declare(CLI::App& app, Solve& solve) {
   add_profile(app, solve.profile);
 }
 
+void add_factor_graph(CLI::App& app, GraphCommand& command) {
+  add(app, "MODEL", "FILE", "A factor graph", command.model, parse_path)->required();
+  add(app, "--evidence", "FILE", "Observations, in a UAI evidence file", command.evidence, parse_path);
+  add_list(app, "--observe", "VAR=STATE", "One observation", command.observations);
+}
+
 void declare(CLI::App& app, Infer& infer) {
-  add(app, "MODEL", "FILE", "A factor graph", infer.model, parse_path)->required();
-  add(app, "--evidence", "FILE", "Observations, in a UAI evidence file", infer.evidence, parse_path);
-  add_list(app, "--observe", "VAR=STATE", "One observation", infer.observations);
+  add_factor_graph(app, infer);
   add_list(app, "--query", "VAR", "A variable to show (default: all)", infer.queries);
+  app.add_flag("--joint", infer.joint, "Print the joint probabilities of those variables, as CSV")
+      ->needs("--query");
+  add(app, "--cases", "FILE", "Observations as CSV; prints a row of CSV for each", infer.cases, parse_path);
   if (is_launched()) infer.settings.schedule = bp::Schedule::parallel;
   for (CLI::Option* option : add_table(app, infer.settings)) {
-    if (option->get_name() != "--task" && option->get_name() != "--method")
+    if (option->get_name() != "--task" && option->get_name() != "--method" &&
+        option->get_name() != "--factor-marginals")
       option->each([&infer](const std::string& /*value*/) { infer.tunes_propagation = true; });
   }
   app.get_option("--iterations")->excludes("--max-iter");
@@ -214,6 +222,29 @@ void declare(CLI::App& app, Infer& infer) {
   add_options(app, infer.options);
   add_json(app, infer.json);
   add_profile(app, infer.profile);
+  for (const char* table : {"--joint", "--cases"}) {
+    for (const char* other : {"--factor-marginals", "--compare", "--html", "--json", "--profile", "--trace"})
+      app.get_option(table)->excludes(other);
+  }
+}
+
+void declare(CLI::App& app, Fit& fit) {
+  add(app, "MODEL", "FILE", "A Bayesian network, for its structure", fit.model, parse_path)->required();
+  add(app, "DATA", "FILE", "CSV with a column for each variable that was recorded", fit.data, parse_path)
+      ->required();
+  add(app, "-o", "FILE", "The BIF file to write", fit.output, parse_path)->required();
+  add_table(app, fit.settings);
+  add_options(app, fit.options);
+  add_json(app, fit.json);
+}
+
+void declare(CLI::App& app, Sample& sample) {
+  const auto parse = [](std::string_view text) { return parse_count(text, 0, INT64_MAX); };
+  add_factor_graph(app, sample);
+  add(app, "-n", "N", "The number of samples", sample.count, parse)->required();
+  add(app, "--seed", "N", "The same seed gives the same samples (default: 0)", sample.seed, parse);
+  add(app, "-o", "FILE", "Write the CSV there, and not to standard output", sample.output, parse_path);
+  add_options(app, sample.options);
 }
 
 void declare(CLI::App& app, Decode& decode) {
@@ -292,6 +323,8 @@ Invocation parse_arguments(int argc, const char* const* argv) {
   add_command<Solve>(app, "solve", "Solve a sparse system Ax = b", chosen);
   add_command<Infer>(app, "infer", "Find a factor graph's marginals, likeliest assignment or log Z", chosen);
   add_command<Decode>(app, "decode", "Decode frames of a parity-check code", chosen);
+  add_command<Fit>(app, "fit", "Learn the tables of a Bayesian network from data", chosen);
+  add_command<Sample>(app, "sample", "Draw samples from a factor graph", chosen);
   add_command<Inspect>(app, "inspect", "Describe a network, matrix or factor graph, and how it is compiled",
                        chosen);
   add_command<Bench>(app, "bench", "Time a network, a matrix or a factor graph", chosen);

@@ -70,11 +70,17 @@ struct Solve {
   ProfileOptions profile;
 };
 
-struct Infer {
+/// A command on a factor graph, of which some variables may be observed.
+struct GraphCommand {
   std::filesystem::path model;
   OptionalPath evidence;
   std::vector<std::string> observations;  ///< Each is VAR=STATE.
+};
+
+struct Infer : GraphCommand {
   std::vector<std::string> queries;
+  bool joint = false;
+  OptionalPath cases;
   bp::Settings settings;
   bool tunes_propagation = false;  ///< A setting was given that only belief propagation uses.
   cluster::Sharing sharing;
@@ -97,6 +103,22 @@ struct Decode {
   bool json = false;
 };
 
+struct Fit {
+  std::filesystem::path model;
+  std::filesystem::path data;
+  std::filesystem::path output;
+  bp::FitSettings settings;
+  Options options;
+  bool json = false;
+};
+
+struct Sample : GraphCommand {
+  std::int64_t count = 0;
+  std::int64_t seed = 0;
+  OptionalPath output;
+  Options options;
+};
+
 struct Codelets {
   std::vector<std::filesystem::path> sources;
   std::filesystem::path output;
@@ -112,7 +134,7 @@ struct Show {
   std::string text;
 };
 
-using Command = std::variant<Run, Solve, Infer, Decode, Inspect, Bench, Codelets, Devices, Show>;
+using Command = std::variant<Run, Solve, Infer, Decode, Fit, Sample, Inspect, Bench, Codelets, Devices, Show>;
 
 /// An option or a positional argument as the user gave it, such as "--rtol" and "1e-6".
 struct Argument {
@@ -124,7 +146,7 @@ struct Argument {
     return name == "MODEL" || name == "WEIGHTS" || name == "MATRIX" || name == "-i" || name == "--labels" ||
            name == "--rhs" || name == "--x0" || name == "--coordinates" || name == "--near-null-space" ||
            name == "--null-space" || name == "--evidence" || name == "CODE" || name == "LLR" ||
-           name == "--syndrome";
+           name == "--syndrome" || name == "DATA" || name == "--cases";
   }
 };
 
@@ -141,6 +163,8 @@ void execute(const Run& command);
 void execute(const Solve& command);
 void execute(const Infer& command);
 void execute(const Decode& command);
+void execute(const Fit& command);
+void execute(const Sample& command);
 void execute(const Inspect& command);
 void execute(const Bench& command);
 void execute(const Codelets& command);

@@ -47,6 +47,7 @@ NEVER_A_BACKEND = [*LIBRARIES, "src/cluster", "src/report"]
 # Single headers that a room may include from one that is closed to it.
 EXCEPTIONS = {
     *(("python", Path("src/graph", name)) for name in ["multiplier.hpp", "tracing.hpp"]),
+    ("python", Path("src/bp/factor_graph.hpp")),
     *(("cli", Path("src/report", name)) for name in ["html.hpp", "measure.hpp", "text.hpp"]),
     *(
         (door, Path("src", library, "options.hpp"))

@@ -12,6 +12,19 @@ std::string status_line(const Answer& answer) {
   return report::describe_status(answer.result, answer.method, answer.seconds) + '\n';
 }
 
+/// The marginals of each factor.
+std::vector<std::span<const double>> tables_of(const bp::FactorGraph& graph, const bp::Result& result) {
+  std::vector<std::span<const double>> tables;
+  std::span<const double> rest = result.factor_marginals.value().values<double>();
+  for (std::int64_t factor = 0; factor < graph.factor_count(); ++factor) {
+    std::int64_t size = 1;
+    for (const std::int64_t variable : graph.scope(factor)) size *= graph.state_count(variable);
+    tables.push_back(rest.first(size));
+    rest = rest.subspan(size);
+  }
+  return tables;
+}
+
 void add_answer(const bp::FactorGraph& graph, const Answer& answer, const Variables& variables, Json& json) {
   const bp::Result& result = answer.result;
   json.set("status", to_string(result.status));
@@ -29,6 +42,12 @@ void add_answer(const bp::FactorGraph& graph, const Answer& answer, const Variab
       const std::span<const double> marginal = marginal_of(graph, result, variable);
       return std::vector(marginal.begin(), marginal.end());
     });
+  }
+  if (result.factor_marginals) {
+    std::vector<Json> tables;
+    for (const std::span<const double> table : tables_of(graph, result))
+      tables.emplace_back(std::vector(table.begin(), table.end()));
+    json.set("factor_marginals", result.status == bp::Status::contradiction ? Json() : Json(tables));
   }
   if (result.assignment)
     set_each("assignment",
@@ -73,6 +92,13 @@ Result report_answer(const bp::FactorGraph& graph, const Answer& answer, const V
       cells.push_back(fmt::format("{}: {:<#8.6g}", graph.state_name(variable, state),
                                   marginal_of(graph, found, variable)[state]));
     table.add({graph.variable_name(variable), fmt::to_string(fmt::join(cells, "  "))});
+  }
+  for (std::int64_t factor = 0; const auto& joint : found.factor_marginals
+                                                        ? tables_of(graph, found)
+                                                        : std::vector<std::span<const double>>()) {
+    std::vector<std::string> names;
+    for (const std::int64_t variable : graph.scope(factor++)) names.push_back(graph.variable_name(variable));
+    table.add({fmt::format("({})", fmt::join(names, ", ")), fmt::format("{:.6g}", fmt::join(joint, "  "))});
   }
   result.text += table.text();
   return result;

@@ -3,25 +3,12 @@
 #include "cli/common/output.hpp"
 #include "cli/common/subjects.hpp"
 #include "cli/infer/answer.hpp"
+#include "cli/infer/evidence.hpp"
+#include "cli/infer/tables.hpp"
 #include "plait/html.hpp"
 
 namespace plait::cli {
 namespace {
-
-bp::Evidence evidence_of(const Infer& command, const bp::FactorGraph& graph) {
-  bp::Evidence evidence = command.evidence ? graph.read_evidence(*command.evidence) : bp::Evidence();
-  for (const std::string& text : command.observations) {
-    // A state's name may hold another, as ">=7.5" does.
-    const std::size_t equals = text.find('=');
-    if (equals == std::string::npos) fail("--observe takes VAR=STATE, not {:?}", text);
-    with_context([&] { return "--observe " + text; },
-                 [&] {
-                   const std::int64_t variable = graph.find_variable(text.substr(0, equals));
-                   evidence.push_back({variable, graph.find_state(variable, text.substr(equals + 1))});
-                 });
-  }
-  return evidence;
-}
 
 /// The variables of --query, in the file's order.
 Variables queried(const Infer& command, const bp::FactorGraph& graph) {
@@ -104,6 +91,8 @@ void execute(const Infer& command) {
     fail("brute force runs no compiled steps, so it has no profile or trace");
   check_alone({{fmt::format("--method {}", to_string(settings.method)), settings.method > bp::Method::bp},
                {"--schedule colored", settings.schedule == bp::Schedule::colored},
+               {"--joint", command.joint},
+               {"--cases", command.cases.has_value()},
                {"--compare", command.compare},
                {"--html", command.html.has_value()},
                {"--profile", command.profile.table},
@@ -114,6 +103,10 @@ void execute(const Infer& command) {
     graph = bp::FactorGraph(command.model);
     graph.observe(evidence_of(command, graph));
     variables = queried(command, graph);
+    if (command.joint || command.cases) return print_table(command, graph, variables);
+    const bool needs_all =
+        command.output || command.html || settings.factor_marginals || settings.task != bp::Task::mar;
+    if (!command.queries.empty() && !needs_all && world() == nullptr) graph = graph.relevant_to(variables);
   }
 
   const Answer answer = world() != nullptr ? solve_on(*world(), command, graph, settings)

@@ -36,6 +36,25 @@ struct Likelihood {
   std::vector<double> weights{};
 };
 
+enum class Status : std::uint8_t;
+
+/// In data, which are integers [rows, variables] that hold states, this marks a value that is missing.
+inline constexpr std::int64_t kMissing = -1;
+
+struct FitSettings {
+  /// A count that is added to every entry of every table.
+  double prior = 0;
+  /// EM has converged when no entry's expected count has moved by more than this share of the rows.
+  double tol = 1e-5;
+  std::int64_t max_iter = 1000;
+};
+
+struct FitReport {
+  /// `exact` if no value is missing. Otherwise EM has `converged`, or reached `max_iter`.
+  Status status{};
+  std::int64_t iterations = 0;
+};
+
 /// Discrete variables, and factors whose product weighs each assignment. A copy is cheap and independent.
 class PLAIT_API FactorGraph {
  public:
@@ -67,6 +86,24 @@ class PLAIT_API FactorGraph {
   /// Makes evidence part of the graph, where exact inference can profit from it.
   void observe(const Evidence& evidence);
 
+  // Factors are numbered from 0, in the order in which they were added.
+
+  std::vector<std::int64_t> scope(std::int64_t factor) const;
+  /// A factor of any kind, as float64 with an axis for each variable of its scope.
+  Array table(std::int64_t factor, Scale scale = Scale::potentials) const;
+  /// Replaces one factor. Those that shared its table keep the old one.
+  void set_table(std::int64_t factor, const Array& table, Scale scale = Scale::potentials);
+
+  /// Replaces the tables of a Bayesian network by those that make `data` likeliest: by counting, and by EM
+  /// where values are missing. Each variable must be the last of one factor's scope.
+  FitReport fit(const Array& data, const FitSettings& settings = {}, const Options& options = {});
+  /// Independent, exact samples, as int32 data. Any graph but a Bayesian network needs a junction tree.
+  Array sample(std::int64_t count, std::uint64_t seed = 0, const Options& options = {}) const;
+
+  /// The same variables, with only the factors that the marginals of `targets` depend on, and those that may
+  /// be a contradiction.
+  FactorGraph relevant_to(const std::vector<std::int64_t>& targets) const;
+
   std::int64_t variable_count() const;
   std::int64_t factor_count() const;
   /// The sum of the factors' arities.
@@ -84,9 +121,15 @@ class PLAIT_API FactorGraph {
   std::string state_name(std::int64_t variable, std::int64_t state) const;
   std::int64_t find_variable(std::string_view name) const;
   std::int64_t find_state(std::int64_t variable, std::string_view name) const;
+  /// Like `find_state`, for a value in a table of data, where "1.0" may stand for "1", and "True" for "TRUE".
+  std::int64_t match_state(std::int64_t variable, std::string_view value) const;
 
   /// Reads a file of evidence in one of UAI's layouts.
   Evidence read_evidence(const std::filesystem::path& file) const;
+  /// Reads CSV that has a column for some of the variables, by name, as int32 data.
+  Array read_data(const std::filesystem::path& file) const;
+  /// Returns `data` as such CSV.
+  std::string to_csv(const Array& data) const;
 
  private:
   friend struct Access;
@@ -139,6 +182,9 @@ struct Settings {
   std::optional<std::int64_t> iterations{};
   /// `trws` stops when the assignment's energy is within this share of the bound, or no longer nears it.
   double gap = 0.01;
+
+  /// For `mar`: whether to give the joint probabilities of each factor's variables too.
+  bool factor_marginals = false;
 };
 
 enum class Status : std::uint8_t {
@@ -169,6 +215,9 @@ struct Query {
   std::vector<Likelihood> likelihoods{};
 };
 
+/// A Query for each row of `data`, which observes the values that are not missing.
+PLAIT_API std::vector<Query> to_queries(const Array& data);
+
 /// Only the fields for the Task are set. After a contradiction, arrays are zero and logarithms are -inf.
 struct Result {
   Status status = Status::exact;
@@ -182,14 +231,16 @@ struct Result {
   std::optional<double> log10_z{};
   /// No assignment scores more. By an exact method, this is the score itself.
   std::optional<double> log10_bound{};
+  /// Each factor's, in the shape of its table, end to end.
+  std::optional<Array> factor_marginals{};
 };
 
 /// A callback during a run, which it may end by throwing. Belief propagation calls it after each sweep, with
 /// the count so far and the change in the marginals. The other methods call it now and then, with zeros.
 using Progress = std::function<void(std::int64_t iterations, double change)>;
 
-/// A Task, compiled once for any evidence. Later changes to the FactorGraph do not affect it. Copies share
-/// one Solver, which runs one thread's call at a time.
+/// A Task, compiled once for any evidence. Later changes to the FactorGraph reach it only by `update`.
+/// Copies share one Solver, which runs one thread's call at a time.
 class PLAIT_API Solver {
  public:
   explicit Solver(const FactorGraph& graph, const Settings& settings = {}, const Options& options = {});
@@ -200,6 +251,18 @@ class PLAIT_API Solver {
   Result run(const Query& query = {}, const Progress& progress = {}) const;
   /// Each case stops on its own, and gets just what `run` would give it.
   std::vector<Result> run_batch(const std::vector<Query>& queries, const Progress& progress = {}) const;
+
+  /// For `mar`: the joint probabilities of `targets`, as `marginals` with an axis for each. It works on only
+  /// the part of the graph that they depend on, and so is often exact where `run` cannot be.
+  Result query(const std::vector<std::int64_t>& targets, const Query& query = {},
+               const Progress& progress = {}) const;
+  std::vector<Result> query_batch(const std::vector<std::int64_t>& targets, const std::vector<Query>& queries,
+                                  const Progress& progress = {}) const;
+
+  /// Takes the tables of `graph`, which must have the same variables and scopes. Exact inference is not
+  /// compiled again, unless they make a state possible that the first tables ruled out, or are shared
+  /// differently.
+  void update(const FactorGraph& graph);
 
  private:
   friend struct Access;
@@ -212,8 +275,9 @@ class PLAIT_API Solver {
 /// for a batch. Where `warm`, a bool or one for each case, is true, belief propagation starts from the
 /// messages that it ended with when it last ran. `warn` is told if `automatic` has to approximate.
 ///
-/// Returns "status", an int32 Status, and "iterations", and by the Task "marginals"; "assignment",
-/// "log10_score" and "log10_bound"; or "log10_z". With a batch, each has its axis in front.
+/// Returns "status", an int32 Status, and "iterations", and by the Task "marginals" and any
+/// "factor_marginals"; "assignment", "log10_score" and "log10_bound"; or "log10_z". With a batch, each has
+/// its axis in front.
 ///
 /// If nothing reads "status", a run throws InputError for an untrustworthy answer. Reaching a `max_iter`
 /// that the caller has set is no failure.
@@ -238,5 +302,8 @@ PLAIT_API ExactCost exact_cost(const FactorGraph& graph, Task task = Task::mar);
 /// Writes a result for `graph` in the format of the UAI competitions. A contradiction is refused, since it
 /// has no answer.
 PLAIT_API void write_uai(const std::filesystem::path& file, const FactorGraph& graph, const Result& result);
+
+/// Writes a Bayesian network: each variable is the last of one table, whose rows add up to 1.
+PLAIT_API void write_bif(const std::filesystem::path& file, const FactorGraph& graph);
 
 }  // namespace plait::bp

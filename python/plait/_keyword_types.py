@@ -55,6 +55,7 @@ class InferKeywords(TypedDict, total=False):
     task: BpTask | None
     method: BpMethod | None
     dtype: DTypeLike | None
+    factor_marginals: bool | None
     schedule: BpSchedule | None
     damping: float | None
     tol: float | None
@@ -67,6 +68,7 @@ class BpSolverKeywords(TypedDict, total=False):
     task: BpTask | None
     method: BpMethod | None
     dtype: DTypeLike | None
+    factor_marginals: bool | None
     schedule: BpSchedule | None
     damping: float | None
     tol: float | None
@@ -83,6 +85,12 @@ class DecoderKeywords(TypedDict, total=False):
     osd_order: int | None
     scale: float | None
     posteriors: bool | None
+
+
+class FitKeywords(TypedDict, total=False):
+    prior: float | None
+    tol: float | None
+    max_iter: int | None
     device: str | None
     threads: int | None
     math: Math | None

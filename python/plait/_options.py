@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from plait import _checks, _core
 from plait._arrays import dtype_name
 from plait._core import Options
-from plait._core.bp import DecoderSettings, Settings
+from plait._core.bp import DecoderSettings, FitSettings, Settings
 from plait._core.cluster import Sharing
 from plait._core.sparse import SolverOptions
 
@@ -128,8 +128,9 @@ APPEND_SOLVE = Keywords(SolverOptions, declared=["precond"])
 INFER = Keywords(Settings)
 BP_SOLVER = Keywords(Settings, Options)
 DECODER = Keywords(DecoderSettings, Options, declared=["rule", "max_iter", "osd"])
+FIT = Keywords(FitSettings, Options)
 CLUSTER_MATRIX = Keywords(Sharing, Options)
-PROPAGATION = Keywords(Settings, Options, without=["method", "schedule", "gap"])
+PROPAGATION = Keywords(Settings, Options, without=["method", "schedule", "gap", "factor_marginals"])
 
 
 def compile_options(keywords: Mapping[str, object]) -> Options:

@@ -1,4 +1,4 @@
-// plait._core.bp. A FactorGraph is changed only under the GIL, and long work takes a copy of it.
+// plait._core.bp, but for its FactorGraph.
 #include "plait/bp.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -7,6 +7,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/shape.hpp"
 #include "bp/options.hpp"
 #include "convert.hpp"
 #include "definitions.hpp"
@@ -18,16 +19,73 @@ namespace {
 
 using bp::FactorGraph;
 
-bp::Evidence to_evidence(const Pairs& pairs) {
-  bp::Evidence evidence;
-  for (const auto& [variable, state] : pairs) evidence.push_back({variable, state});
-  return evidence;
+std::vector<bp::Query> queries_of(nb::handle evidence) {
+  if (!nb::isinstance<nb::list>(evidence)) return bp::to_queries(borrow_array(evidence));
+  std::vector<bp::Query> queries;
+  for (const auto& [observations, likelihoods] : nb::cast<std::vector<CaseEvidence>>(evidence)) {
+    queries.push_back({.evidence = to_evidence(observations)});
+    for (const auto& [variable, weights] : likelihoods)
+      queries.back().likelihoods.push_back({variable, weights});
+  }
+  return queries;
 }
 
-nb::list run(const bp::Solver& solver, const std::vector<CaseEvidence>& evidence, nb::handle unaries,
-             bool warm) {
+std::vector<bp::Result> answer(const RunFunction& function, nb::handle evidence, nb::handle unaries,
+                               bool warm) {
+  std::vector<bp::Query> queries = queries_of(evidence);
+  const std::optional<Array> all = borrow_optional(unaries);
+  for (std::size_t index = 0; index < queries.size(); ++index) {
+    queries[index].warm = warm;
+    if (!all) continue;
+    const std::byte* own =
+        static_cast<const std::byte*>(all->data()) + all->size_bytes() / queries.size() * index;
+    queries[index].unaries = Array::borrow(all->dtype(), {all->shape().begin() + 1, all->shape().end()}, own);
+  }
+  return interruptibly([&] { return function(queries, [](std::int64_t, double) { poll_interruption(); }); });
+}
+
+Array as_array(const Array& array) { return array; }
+Array as_array(const bp::Status& status) { return Array::borrow(DType::uint8, {}, &status); }
+template <class T>
+Array as_array(const T& number) {
+  return Array::borrow(plait::dtype_of<T>(), {}, &number);
+}
+
+/// One field of all the results, or None if they lack it. A lone array is not copied.
+template <class Field>
+nb::object stacked(const std::vector<bp::Result>& results, Field bp::Result::*field) {
+  const auto part_of = [&](const bp::Result& result) -> std::optional<Array> {
+    if constexpr (requires { (result.*field).has_value(); }) {
+      return (result.*field) ? std::optional(as_array(*(result.*field))) : std::nullopt;
+    } else {
+      return as_array(result.*field);
+    }
+  };
+  const std::optional<Array> first = part_of(results.at(0));
+  if (!first) return nb::none();
+  const Shape shape = splice(first->shape(), 0, 0, {std::ssize(results)});
+  if (results.size() == 1 && first->owner()) return to_numpy_array(first->reshape(shape));
+  const Array all = Array::uninitialized(first->dtype(), shape);
+  for (auto* next = static_cast<std::byte*>(all.mutable_data()); const bp::Result& result : results)
+    next =
+        std::copy_n(static_cast<const std::byte*>(part_of(result).value().data()), first->size_bytes(), next);
+  return to_numpy_array(all);
+}
+
+nb::tuple run(const bp::Solver& solver, nb::handle evidence, nb::handle unaries, bool warm) {
   return call_run([&](const auto&... arguments) { return solver.run_batch(arguments...); }, evidence, unaries,
                   warm);
+}
+
+/// Returns the statuses, as bytes, and the tables.
+nb::tuple query(const bp::Solver& solver, const std::vector<std::int64_t>& targets, nb::handle evidence,
+                nb::handle unaries) {
+  const std::vector<bp::Result> results =
+      answer([&](const auto&... arguments) { return solver.query_batch(targets, arguments...); }, evidence,
+             unaries, false);
+  std::string codes;
+  for (const bp::Result& result : results) codes += static_cast<char>(result.status);
+  return nb::make_tuple(nb::bytes(codes.data(), codes.size()), stacked(results, &bp::Result::marginals));
 }
 
 nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, const bp::Settings& settings,
@@ -41,85 +99,15 @@ nb::dict append(Graph& graph, Program& program, const FactorGraph& factors, cons
   return results;
 }
 
-void define_factor_graph(nb::module_& module) {
-  nb::class_<FactorGraph>(module, "FactorGraph")
-      .def(nb::init<>())
-      .def("copy", [](const FactorGraph& graph) { return graph; })
-      .def("add_variables", &FactorGraph::add_variables)
-      .def("add_variable", nb::overload_cast<const std::string&, std::int64_t>(&FactorGraph::add_variable))
-      .def("add_variable",
-           nb::overload_cast<const std::string&, const std::vector<std::string>&>(&FactorGraph::add_variable))
-      .def("add_tables",
-           [](FactorGraph& graph, nb::handle scopes, nb::handle tables, bp::Scale scale) {
-             graph.add_tables(borrow_array(scopes), borrow_array(tables), scale);
-           })
-      .def("add_clauses",
-           [](FactorGraph& graph, nb::handle scopes, nb::handle negated) {
-             graph.add_clauses(borrow_array(scopes), borrow_array(negated));
-           })
-      .def("add_nands", [](FactorGraph& graph, nb::handle scopes) { graph.add_nands(borrow_array(scopes)); })
-      .def("add_parity_checks",
-           [](FactorGraph& graph, nb::handle scopes, nb::handle odd) {
-             graph.add_parity_checks(borrow_array(scopes), borrow_array(odd));
-           })
-      .def("add_potts", [](FactorGraph& graph, nb::handle scopes,
-                           nb::handle cost) { graph.add_potts(borrow_array(scopes), borrow_array(cost)); })
-      .def("add_truncated_linear",
-           [](FactorGraph& graph, nb::handle scopes, nb::handle slope, nb::handle cap) {
-             graph.add_truncated_linear(borrow_array(scopes), borrow_array(slope), borrow_array(cap));
-           })
-      .def("observe", [](FactorGraph& graph, const Pairs& evidence) { graph.observe(to_evidence(evidence)); })
-      .def("variable_count", &FactorGraph::variable_count)
-      .def("factor_count", &FactorGraph::factor_count)
-      .def("edge_count", &FactorGraph::edge_count)
-      .def("state_count", &FactorGraph::state_count)
-      .def("first_state", &FactorGraph::first_state)
-      .def("shape", &FactorGraph::shape)
-      .def("variable_name", [](const FactorGraph& graph,
-                               std::int64_t variable) { return to_text(graph.variable_name(variable)); })
-      .def("state_name", [](const FactorGraph& graph, std::int64_t variable,
-                            std::int64_t state) { return to_text(graph.state_name(variable, state)); })
-      .def("find_variable",
-           [](const FactorGraph& graph, const std::string& name) { return graph.find_variable(name); })
-      .def("find_state", [](const FactorGraph& graph, std::int64_t variable,
-                            const std::string& name) { return graph.find_state(variable, name); })
-      .def("read_evidence",
-           [](const FactorGraph& graph, const nb::bytes& path) {
-             Pairs pairs;
-             for (const auto [variable, state] : graph.read_evidence(to_path(path)))
-               pairs.emplace_back(variable, state);
-             return pairs;
-           })
-      .def("exact_cost", [](const FactorGraph& graph, bp::Task task) {
-        const bp::ExactCost cost = interruptibly([own = graph, task] { return bp::exact_cost(own, task); });
-        return std::tuple(cost.width, cost.entries, cost.bytes, cost.is_complete);
-      });
-}
-
 }  // namespace
 
-nb::list call_run(const RunFunction& function, const std::vector<CaseEvidence>& evidence, nb::handle unaries,
-                  bool warm) {
-  const std::optional<Array> all = borrow_optional(unaries);
-  std::vector<bp::Query> queries;
-  for (const auto& [observations, likelihoods] : evidence) {
-    const std::size_t index = queries.size();
-    queries.push_back({.evidence = to_evidence(observations), .warm = warm});
-    for (const auto& [variable, weights] : likelihoods)
-      queries.back().likelihoods.push_back({variable, weights});
-    if (!all) continue;
-    const std::byte* own =
-        static_cast<const std::byte*>(all->data()) + all->size_bytes() / evidence.size() * index;
-    queries.back().unaries = Array::borrow(all->dtype(), {all->shape().begin() + 1, all->shape().end()}, own);
-  }
-  nb::list results;
-  for (const bp::Result& result :
-       interruptibly([&] { return function(queries, [](std::int64_t, double) { poll_interruption(); }); })) {
-    results.append(nb::make_tuple(to_text(to_string(result.status)), result.iterations,
-                                  to_numpy_or_none(result.marginals), to_numpy_or_none(result.assignment),
-                                  result.log10_score, result.log10_z, result.log10_bound));
-  }
-  return results;
+nb::tuple call_run(const RunFunction& function, nb::handle evidence, nb::handle unaries, bool warm) {
+  const std::vector<bp::Result> results = answer(function, evidence, unaries, warm);
+  return nb::make_tuple(stacked(results, &bp::Result::status), stacked(results, &bp::Result::iterations),
+                        stacked(results, &bp::Result::marginals), stacked(results, &bp::Result::assignment),
+                        stacked(results, &bp::Result::log10_score), stacked(results, &bp::Result::log10_z),
+                        stacked(results, &bp::Result::log10_bound),
+                        stacked(results, &bp::Result::factor_marginals));
 }
 
 void define_bp(nb::module_ bp) {
@@ -129,10 +117,15 @@ void define_bp(nb::module_ bp) {
   bind_enum<bp::Schedule>(bp, "Schedule");
   bind_enum<bp::Status>(bp, "Status");
   bind_options<bp::Settings>(bp, "Settings");
+  bind_options<bp::FitSettings>(bp, "FitSettings");
   define_factor_graph(bp);
   nb::class_<bp::Solver>(bp, "Solver")
       .def("method", [](const bp::Solver& solver) { return to_text(to_string(solver.method())); })
-      .def("run", run, nb::arg(), nb::arg().none(), nb::arg());
+      .def("run", run, nb::arg(), nb::arg().none(), nb::arg())
+      .def("query", query, nb::arg(), nb::arg(), nb::arg().none())
+      .def("update", [](bp::Solver& solver, const FactorGraph& graph) {
+        interruptibly([&, own = graph] { solver.update(own); });
+      });
 
   bp.def("describe_failure", [](bp::Status status) { return to_text(describe_failure(status)); });
   nb::class_<bp::Result>(bp, "Result")
@@ -151,6 +144,9 @@ void define_bp(nb::module_ bp) {
           nb::arg().none());
   bp.def("write_uai", [](const nb::bytes& path, const FactorGraph& graph, const bp::Result& result) {
     without_gil([&, file = to_path(path), own = graph] { bp::write_uai(file, own, result); });
+  });
+  bp.def("write_bif", [](const nb::bytes& path, const FactorGraph& graph) {
+    without_gil([file = to_path(path), own = graph] { bp::write_bif(file, own); });
   });
   bp.def("read", [](const nb::bytes& path) {
     return without_gil([file = to_path(path)] { return FactorGraph(file); });

@@ -77,9 +77,9 @@ void define_shared_matrix(nb::module_& module) {
       });
 }
 
-nb::list propagate(const cluster::Propagation& propagation, const std::vector<CaseEvidence>& evidence,
-                   nb::handle unaries, bool warm) {
-  if (evidence.size() != 1) throw InputError("ranks take one case at a time, and not a batch");
+nb::tuple propagate(const cluster::Propagation& propagation, nb::handle evidence, nb::handle unaries,
+                    bool warm) {
+  if (nb::len(evidence) != 1) throw InputError("ranks take one case at a time, and not a batch");
   const auto one_case = [&](const std::vector<bp::Query>& queries, const bp::Progress& progress) {
     return std::vector{propagation.run(queries[0], progress)};
   };

@@ -15,6 +15,7 @@ void define_jit(nanobind::module_ jit);
 void define_sparse(nanobind::module_ sparse);
 void define_bp(nanobind::module_ bp);
 void define_decoder(nanobind::module_ bp);
+void define_factor_graph(nanobind::module_& module);
 void define_cluster(nanobind::module_ module);
 void define_report(nanobind::module_ report);
 

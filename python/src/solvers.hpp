@@ -30,12 +30,13 @@ void update(Solver& solver, nb::handle values, sparse::Solver::Refresh precond) 
 }
 
 using Pairs = std::vector<std::pair<std::int64_t, std::int64_t>>;
+bp::Evidence to_evidence(const Pairs& pairs);
 /// The observations and the likelihoods of one case.
 using CaseEvidence = std::pair<Pairs, std::vector<std::pair<std::int64_t, std::vector<double>>>>;
 using RunFunction =
     std::function<std::vector<bp::Result>(const std::vector<bp::Query>&, const bp::Progress&)>;
-/// `unaries` is None, or has an entry for each case.
-nb::list call_run(const RunFunction& function, const std::vector<CaseEvidence>& evidence, nb::handle unaries,
-                  bool warm);
+/// `evidence` is a list of CaseEvidence, or an array of data. `unaries` is None, or has an entry for each
+/// case. Returns the fields of a Result, each with an axis in front for the cases, and the statuses as codes.
+nb::tuple call_run(const RunFunction& function, nb::handle evidence, nb::handle unaries, bool warm);
 
 }  // namespace plait::python

@@ -1,4 +1,4 @@
-// Factors from arrays.
+// Factors to and from arrays.
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
@@ -90,25 +90,72 @@ class Scopes {
 
 bool is_bit(double value) { return value == 0 || value == 1; }
 
+double to_log(double value, Scale scale) {
+  if (scale == Scale::potentials) return std::log(value);
+  return scale == Scale::logs ? value : -value;
+}
+
+/// Returns whether the tables are shared.
+bool check_tables(const Scopes& scopes, const Array& tables, Scale scale) {
+  constexpr std::array kRules = {"finite potentials, zero or more", "logarithms that are finite or -inf",
+                                 "costs that are finite or inf"};
+  return scopes.check("tables", tables, scopes.extents(), kRules.at(static_cast<std::size_t>(scale)),
+                      [&](double value) {
+                        return scale == Scale::potentials ? value >= 0 && std::isfinite(value)
+                                                          : to_log(value, scale) < -kImpossible;
+                      });
+}
+
+Factor factor_at(const FactorList& factors, std::int64_t number) {
+  if (number < 0 || number >= factors.factor_count())
+    fail("factor {} is out of range: the graph has {} factors", number, factors.factor_count());
+  return factors.factor(static_cast<std::int32_t>(number));
+}
+
 }  // namespace
+
+std::vector<std::int64_t> FactorGraph::scope(std::int64_t factor) const {
+  const std::span<const std::int32_t> variables = factor_at(state_->factors, factor).scope;
+  return {variables.begin(), variables.end()};
+}
+
+Array FactorGraph::table(std::int64_t factor, Scale scale) const {
+  const FloatMode mode(false);
+  const FactorList& factors = state_->factors;
+  const Factor own = factor_at(factors, factor);
+  factors.check_scope(FactorKind::table, own.scope);
+  Shape shape;
+  for (const std::int32_t variable : own.scope) shape.push_back(factors.states(variable));
+  Array table = Array::uninitialized(DType::float64, shape);
+  Shape states(shape.size());
+  for (double& value : table.mutable_values<double>()) {
+    const double log = log_weight(
+        own.kind, own.values, shape.size(), [&](std::size_t slot) { return shape[slot]; },
+        [&](std::size_t slot) { return states[slot]; });
+    value = scale == Scale::potentials ? std::exp(log) : to_log(log, scale);
+    for (std::size_t slot = shape.size(); slot-- > 0 && ++states[slot] == shape[slot];) states[slot] = 0;
+  }
+  return table;
+}
+
+void FactorGraph::set_table(std::int64_t factor, const Array& table, Scale scale) {
+  const FloatMode mode(false);
+  const std::vector<std::int64_t> variables = scope(factor);
+  const Array scopes = Array::from({std::ssize(variables)}, variables);
+  check_tables(Scopes(state_->factors, FactorKind::table, scopes), table, scale);
+  std::vector<double> logs = to_vector<double>(table);
+  for (double& value : logs) value = to_log(value, scale);
+  own_state().factors.set_table(static_cast<std::int32_t>(factor), logs);
+}
 
 void FactorGraph::add_tables(const Array& scopes, const Array& tables, Scale scale) {
   const FloatMode mode(false);
-  const auto to_log = [scale](double value) {
-    if (scale == Scale::potentials) return std::log(value);
-    return scale == Scale::logs ? value : -value;
-  };
-  constexpr std::array kRules = {"finite potentials, zero or more", "logarithms that are finite or -inf",
-                                 "costs that are finite or inf"};
   const Scopes checked(state_->factors, FactorKind::table, scopes);
-  const bool shared = checked.check(
-      "tables", tables, checked.extents(), kRules.at(static_cast<std::size_t>(scale)), [&](double value) {
-        return scale == Scale::potentials ? value >= 0 && std::isfinite(value) : to_log(value) < -kImpossible;
-      });
+  const bool shared = check_tables(checked, tables, scale);
   std::int64_t size = 1;
   for (const std::int64_t extent : checked.extents()) size *= extent;
   checked.add_to(own_state().factors, size, shared,
-                 [&](std::int64_t i) { return to_log(number_at(tables, i)); });
+                 [&](std::int64_t i) { return to_log(number_at(tables, i), scale); });
 }
 
 void FactorGraph::add_clauses(const Array& scopes, const Array& negated) {

@@ -50,6 +50,8 @@ struct Rule {
   /// The most by which a variable's fill is scaled up at random.
   double noise = 0;
   std::uint32_t seed = 0;
+  /// The first variables, which are never chosen.
+  std::int32_t kept = 0;
 };
 
 class GreedySearch {
@@ -84,7 +86,7 @@ class GreedySearch {
       result.order.push_back(variable);
       eliminate(variable);
     }
-    result.is_complete = result.order.size() == variables_.size();
+    result.is_complete = result.order.size() + rule_.kept == variables_.size();
     return result;
   }
 
@@ -142,6 +144,7 @@ class GreedySearch {
 
   void enqueue(std::int32_t variable) {
     constexpr double kStepsToQueue = 30;
+    if (variable < rule_.kept) return;
     Variable& own = variables_[variable];
     if (own.degree > kMostNeighbors) {
       own.score = kNever;
@@ -219,7 +222,7 @@ Elimination search_sample(const Neighbors& neighbors, std::span<const std::int32
 }  // namespace
 
 Elimination find_elimination(const Neighbors& neighbors, std::span<const std::int32_t> states,
-                             const Effort& effort) {
+                             const Effort& effort, std::int32_t kept) {
   const std::vector<double> positions = breadth_first_positions(neighbors);
   if (effort.sample > 0 && std::ssize(neighbors) > 2 * std::int64_t{effort.sample}) {
     if (Elimination part = search_sample(neighbors, states, positions, effort); !part.is_complete)
@@ -235,7 +238,7 @@ Elimination find_elimination(const Neighbors& neighbors, std::span<const std::in
     GreedySearch attempt(
         neighbors, states,
         {number == 1 ? &positions : nullptr, number % 2 == 0, number < 4 ? 0 : 0.25 * (number / 2 % 5),
-         static_cast<std::uint32_t>(number) * 7919});
+         static_cast<std::uint32_t>(number) * 7919, kept});
     Elimination found = attempt.run(best.is_complete ? best.entries : effort.most_entries, steps_for_one);
     steps += attempt.steps();
     const bool is_better = found.is_complete ? !best.is_complete || found.entries < best.entries

@@ -34,8 +34,9 @@ struct Effort {
 };
 
 /// Returns the best of a breadth-first order and of greedy minimum-fill orders. The greedy search is repeated
-/// with noise for as long as that costs less than the inference would.
+/// with noise for as long as that costs less than the inference would. The first `kept` variables are left
+/// out.
 Elimination find_elimination(const Neighbors& neighbors, std::span<const std::int32_t> states,
-                             const Effort& effort);
+                             const Effort& effort, std::int32_t kept = 0);
 
 }  // namespace plait::bp

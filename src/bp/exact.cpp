@@ -5,24 +5,18 @@
 #include "base/memory.hpp"
 #include "bp/factor_graph.hpp"
 #include "bp/junction_tree.hpp"
+#include "bp/simplify.hpp"
 #include "graph/front_end.hpp"
 
 namespace plait::bp {
 namespace {
 
-/// Work is counted in table entries that are visited, each of which takes a core about 2 ns. `automatic`
-/// allows some seconds.
-constexpr double kQuickWork = 4e9;
-constexpr Effort kQuickSearch{8 * kQuickWork, 5e7, 4e8, 500, 8192};
-constexpr Effort kFullSearch{1e30, 4e8, 4e8, 1500};
 /// The cost of the search and of planning the contractions on the host, for each variable and each edge.
 constexpr double kWorkPerEdge = 900;
 constexpr double kBytesPerEdge = 900;
-/// Up to this work a graph with no cycle gets a junction tree too, since every device has kernels for that.
+/// Up to this work a forest with larger factors than pairs gets a junction tree, since every device has
+/// kernels for that.
 constexpr double kMostWorkOnForest = 7e7;
-
-/// Progress is reported after about this many entries.
-constexpr std::int64_t kEntriesPerOp = 1 << 26;
 
 std::string format_large_bytes(double bytes) {
   return bytes < 1e15 ? format_bytes(static_cast<std::size_t>(bytes)) : fmt::format("{:.1e} bytes", bytes);
@@ -58,63 +52,86 @@ bool is_small_forest(const FactorList& forest, Task task) {
 
 class Exact final : public Inference {
  public:
-  Exact(const Factors& factors, Task task, const Effort& effort)
-      : factors_(shorten_factors(factors)),
+  Exact(const Factors& factors, const Settings& settings, const Effort& effort)
+      : given_(factors),
+        factors_(shorten_factors(factors)),
         visible_(factors->variable_count()),
-        task_(task),
+        task_(settings.task),
         domains_(find_domains(*factors_)) {
-    Neighbors neighbors(factors_->variable_count());
-    factors_->for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
-      const std::vector<std::int32_t> scope = open_scope(factor, domains_);
-      for (const std::int32_t variable : scope)
-        std::ranges::remove_copy(scope, std::back_inserter(neighbors[variable]), variable);
-    });
-    std::vector<std::int32_t> states;
-    for (std::vector<std::int32_t>& own : neighbors) {
-      std::ranges::sort(own);
-      own.erase(std::unique(own.begin(), own.end()), own.end());
-      states.push_back(static_cast<std::int32_t>(domains_.states[states.size()].size()));
-    }
-    const Elimination elimination = find_elimination(neighbors, states, effort);
+    TableProduct product = gather_tables();
+    Elimination elimination = product.find_order(effort);
     cost_ = {elimination.width, elimination.entries, elimination.kept_entries * sizeof(double),
              elimination.is_complete};
     if (!elimination.is_complete || elimination.largest_kept > ops::Contraction::kLargestTerm) return;
-    tree_ = std::make_shared<JunctionTree>(*factors_, domains_, elimination.order, visible_, task);
+
+    std::vector<Scope> wanted;
+    for (std::int32_t variable = 0; task_ == Task::mar && variable < visible_; ++variable)
+      wanted.push_back({variable});
+    if (settings.factor_marginals) {
+      factors_->for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
+        wanted.push_back(product.open_scope(factor.scope));
+      });
+    }
+    JunctionTree tree(std::move(product), std::move(elimination.order), task_ != Task::pr);
+    total_ = tree.remainder().offset;
+    if (task_ == Task::mar) {
+      const std::int64_t impossible = tree.copy(kImpossibleTable).offset;
+      locate_marginals(tree.marginals(wanted), impossible, settings.factor_marginals);
+    }
+    contractions_ = tree.contractions();
     // Beside the tree's own memory, this counts the tables on the host, and for each state a unary, an answer
     // and their positions.
-    cost_.bytes = static_cast<double>(tree_->work_size + 2 * tree_->tables_size +
-                                      6 * std::int64_t{factors_->state_count()}) *
-                      sizeof(double) +
-                  kBytesPerEdge * size_of_graph(*factors_);
+    const std::int64_t answers =
+        factors_->state_count() + (factor_marginals_ ? std::ssize(*factor_marginals_) : 0);
+    cost_.bytes =
+        static_cast<double>(contractions_->work_size + 2 * tables_size_ + 6 * answers) * sizeof(double) +
+        kBytesPerEdge * size_of_graph(*factors_);
   }
 
   double work() const { return work_of(*factors_, task_, cost_.entries); }
   const ExactCost& cost() const { return cost_; }
-  bool fits(std::size_t bytes) const { return tree_ && cost_.bytes <= static_cast<double>(bytes); }
+  bool fits(std::size_t bytes) const { return contractions_ && cost_.bytes <= static_cast<double>(bytes); }
 
   Method method() const override { return Method::exact; }
   double size() const override { return cost_.entries; }
 
+  std::optional<Array> tables_of(const Factors& given) const override {
+    const Factors factors = given == given_ ? factors_ : shorten_factors(given);
+    if (factors != factors_ && !(factors->has_layout_of(*factors_) && are_domains_wide_enough(*factors)))
+      return std::nullopt;
+    Array tables = Array::uninitialized(DType::float64, {1, tables_size_});
+    double* next = tables.mutable_values<double>().data();
+    *next++ = kImpossible;
+    for (const std::int32_t number : tabulated_)
+      for_each_entry(*factors, factors->factor(number), domains_,
+                     [&](double log, const auto& /*ranks*/) { *next++ = log; });
+    return tables;
+  }
+
   NamedTensors append(Script& script, const Cases& cases) const override {
     const graph::Label label(script.graph(), "exact inference");
-    const Value tables = script.constant(tabulate());
+    const Value& tables = cases.tables.value();
     Value unaries = as_type(cases.unaries, DType::float64);
-    if (std::ssize(tree_->unaries) < unaries.dim(1))
-      unaries = gather(unaries, indices_of(script, tree_->unaries), 1);
-    const Value work = contract(script, {tables, unaries}, cases.progress);
+    if (std::ssize(unaries_) < unaries.dim(1)) unaries = gather(unaries, indices_of(script, unaries_), 1);
+    const Value work = contract(contractions_, semiring_of(task_), tables, unaries, cases.progress);
 
-    const Value total = work.slice(1, tree_->total, tree_->total + 1);
+    const Value total = work.slice(1, total_, total_ + 1);
     const Value is_possible = is_finite(total);
     const Value log10_total = to_log10(where(is_possible, total, kImpossible)).flatten();
+    const auto probabilities = [&](const std::vector<std::int64_t>& positions) {
+      const Value weights = exp(gather(work, indices_of(script, positions), 1));
+      return as_type(where(is_possible, weights, 0), cases.unaries.dtype());
+    };
     NamedTensors results;
     if (task_ == Task::pr) {
       results["log10_z"] = log10_total;
     } else if (task_ == Task::mar) {
       results[kExactLogZ] = total.flatten();
-      const Value marginals = exp(gather(work, indices_of(script, tree_->marginals), 1));
-      results["marginals"] = as_type(where(is_possible, marginals, 0), cases.unaries.dtype());
+      results["marginals"] = probabilities(marginals_);
+      if (factor_marginals_) results["factor_marginals"] = probabilities(*factor_marginals_);
     } else {
-      const Value ranks = apply<ops::TraceBack>({tables, unaries, work}, tree_->contractions, tree_)[0];
+      const Value ranks =
+          apply<ops::TraceBack>({tables, unaries, work}, contractions_->list, contractions_)[0];
       results["assignment"] = where(is_possible, states_at(ranks.slice(1, 0, visible_)), 0);
       results["log10_score"] = log10_total;
     }
@@ -123,28 +140,64 @@ class Exact final : public Inference {
   }
 
  private:
-  Array tabulate() const {
-    Array tables = Array::uninitialized(DType::float64, {1, tree_->tables_size});
-    double* next = tables.mutable_values<double>().data();
-    *next++ = kImpossible;
-    for (const std::int32_t number : tree_->tabulated)
-      for_each_entry(*factors_, factors_->factor(number), domains_,
-                     [&](double log, const auto& /*ranks*/) { *next++ = log; });
-    return tables;
+  using Space = ops::Contraction::Space;
+  static inline const Table kImpossibleTable{Space::tables, 0, {}};
+
+  /// Lays out the unaries and the tables, which hold only the states that the domains allow.
+  TableProduct gather_tables() {
+    TableProduct product;
+    for (const std::vector<std::int32_t>& domain : domains_.states)
+      product.extents.push_back(static_cast<std::int32_t>(domain.size()));
+    if (!domains_.are_possible) product.tables.push_back(kImpossibleTable);
+    for (std::int32_t variable = 0; variable < visible_; ++variable) {
+      product.tables.push_back({Space::unaries, std::ssize(unaries_), {variable}});
+      for (const std::int32_t state : domains_.states[variable])
+        unaries_.push_back(factors_->first_state(variable) + state);
+    }
+    // Factors that share their values share a table, unless the domains have cut it down.
+    std::map<std::tuple<const double*, FactorKind, std::int64_t>, std::int64_t> shared;
+    factors_->for_each_factor([&](std::int32_t number, const Factor& factor) {
+      std::int64_t size = 1;
+      for (const std::int32_t variable : factor.scope) size *= product.extents[variable];
+      std::int64_t offset = tables_size_;
+      if (factor.is_shared && static_cast<double>(size) == factors_->table_size(factor.scope))
+        offset = shared.try_emplace({factor.values, factor.kind, size}, offset).first->second;
+      if (offset == tables_size_) {
+        tabulated_.push_back(number);
+        tables_size_ += size;
+      }
+      product.tables.push_back({Space::tables, offset, product.open_scope(factor.scope)});
+    });
+    return product;
   }
 
-  Value contract(Script& script, std::vector<Value> operands, const std::string& progress) const {
-    for (ops::Contractions rest = tree_->contractions; !rest.empty();) {
-      std::size_t count = 0;
-      for (std::int64_t entries = 0; count < rest.size() && entries < kEntriesPerOp;)
-        entries += rest[count++].size();
-      const Value work =
-          apply<ops::Contract>(operands, rest.first(count), tree_, semiring_of(task_), tree_->work_size)[0];
-      operands = {operands[0], operands[1], work};
-      rest = rest.subspan(count);
-      if (!progress.empty()) send(script, script.constant(Array::zeros(DType::float64, {2})), progress);
+  /// `firsts` says where the marginals of each variable begin, and then those of each factor.
+  void locate_marginals(const std::vector<std::int64_t>& firsts, std::int64_t impossible, bool has_factors) {
+    marginals_.assign(factors_->first_state(visible_), impossible);
+    for (std::int32_t variable = 0; variable < visible_; ++variable) {
+      for (std::int64_t next = firsts[variable]; const std::int32_t state : domains_.states[variable])
+        marginals_[factors_->first_state(variable) + state] = next++;
     }
-    return operands[2];
+    if (!has_factors) return;
+    std::vector<std::int64_t>& positions = factor_marginals_.emplace(factors_->values().size(), impossible);
+    factors_->for_each_factor([&](std::int32_t number, const Factor& factor) {
+      std::int64_t next = firsts[visible_ + number];
+      for_each_entry(
+          *factors_, factor, domains_, [&](double /*log*/, const std::vector<std::int32_t>& ranks) {
+            std::int64_t entry = 0;
+            for (std::size_t slot = 0; const std::int32_t variable : factor.scope)
+              entry = entry * factors_->states(variable) + domains_.states[variable][ranks[slot++]];
+            positions[factors_->offset_of(factor) + entry] = next++;
+          });
+    });
+  }
+
+  bool are_domains_wide_enough(const FactorList& factors) const {
+    if (!domains_.are_possible) return false;
+    if (std::ssize(unaries_) == factors.state_count()) return true;
+    return std::ranges::equal(
+        domains_.states, find_domains(factors).states,
+        [](const auto& old, const auto& now) { return std::ranges::includes(old, now); });
   }
 
   /// Converts positions in the variables' domains to states.
@@ -158,37 +211,72 @@ class Exact final : public Inference {
     return gather(indices_of(ranks.script(), states), ranks + indices_of(ranks.script(), firsts));
   }
 
+  Factors given_;
   Factors factors_;
-  std::int32_t visible_;
+  std::int32_t visible_;  // the variables that `shorten_factors` has not made
   Task task_;
   Domains domains_;
   ExactCost cost_;
-  std::shared_ptr<const JunctionTree> tree_;
+  std::shared_ptr<const Contractions> contractions_;
+
+  // The tables hold one entry for a weight of zero, and then these factors.
+  std::vector<std::int32_t> tabulated_;
+  std::int64_t tables_size_ = 1;
+  // For each of the unaries that the contractions read, its position among every state of every variable.
+  std::vector<std::int64_t> unaries_;
+  // These are positions in the workspace.
+  std::int64_t total_ = 0;
+  std::vector<std::int64_t> marginals_;
+  std::optional<std::vector<std::int64_t>> factor_marginals_;
 };
 
-std::unique_ptr<Inference> set_up_on_forest(const Factors& factors, Task task, std::size_t most_bytes) {
-  if (is_small_forest(*factors, task)) {
-    auto exact = std::make_unique<Exact>(factors, task, kQuickSearch);
-    if (exact->fits(most_bytes)) return exact;
+/// Inference on what `as_forest` makes of the factors.
+class Merged final : public Inference {
+ public:
+  Merged(std::unique_ptr<Inference> inner, std::size_t max_memory)
+      : inner_(std::move(inner)), max_memory_(max_memory) {}
+
+  Method method() const override { return Method::exact; }
+  double size() const override { return inner_->size(); }
+  NamedTensors append(Script& script, const Cases& cases) const override {
+    return inner_->append(script, cases);
   }
-  std::unique_ptr<Inference> tree = set_up_tree(factors, task);
-  if (const double bytes = tree->size() * sizeof(double); bytes > static_cast<double>(most_bytes)) {
-    fail("exact inference needs {} of memory, past the limit of {}; raise max memory",
-         format_large_bytes(bytes), format_bytes(most_bytes));
+  std::optional<Array> tables_of(const Factors& factors) const override {
+    const Factors forest = as_forest(factors, modest_limit(max_memory_));
+    return forest ? inner_->tables_of(forest) : std::nullopt;
   }
-  return tree;
+
+ private:
+  std::unique_ptr<Inference> inner_;
+  std::size_t max_memory_;
+};
+
+/// Returns null if the graph has a cycle.
+std::unique_ptr<Inference> set_up_on_forest(const Factors& factors, const Settings& settings,
+                                            std::size_t max_memory) {
+  const auto as_loop = [&](const Factors& list) {
+    return settings.factor_marginals ? nullptr : set_up_forward_backward(list, settings.task);
+  };
+  if (auto loop = as_loop(factors)) return loop;
+  const Factors forest = as_forest(factors, modest_limit(max_memory));
+  if (!forest || (forest != factors && settings.factor_marginals)) return nullptr;
+
+  std::unique_ptr<Inference> inference = forest != factors ? as_loop(forest) : nullptr;
+  if (!inference && is_small_forest(*forest, settings.task)) {
+    auto exact = std::make_unique<Exact>(forest, settings, kQuickSearch);
+    if (exact->fits(memory_limit(max_memory))) inference = std::move(exact);
+  }
+  if (!inference) inference = set_up_tree(forest, settings);
+  return forest != factors ? std::make_unique<Merged>(std::move(inference), max_memory)
+                           : std::move(inference);
 }
 
-/// A user who has set no limit has not asked for all the memory there is, either.
-std::size_t modest_limit(std::size_t max_memory) {
-  return max_memory > 0 ? max_memory : std::min(available_memory(), address_space_limit()) / 2;
-}
-
-std::unique_ptr<Inference> set_up_if_quick(const Factors& factors, Task task, std::size_t most_bytes) {
+std::unique_ptr<Inference> set_up_if_quick(const Factors& factors, const Settings& settings,
+                                           std::size_t most_bytes) {
   const double set_up_bytes = kBytesPerEdge * size_of_graph(*factors);
-  if (work_of(*factors, task, 0) > kQuickWork || set_up_bytes > static_cast<double>(most_bytes))
+  if (work_of(*factors, settings.task, 0) > kQuickWork || set_up_bytes > static_cast<double>(most_bytes))
     return nullptr;
-  auto exact = std::make_unique<Exact>(factors, task, kQuickSearch);
+  auto exact = std::make_unique<Exact>(factors, settings, kQuickSearch);
   return exact->fits(most_bytes) && exact->work() <= kQuickWork ? std::move(exact) : nullptr;
 }
 
@@ -197,11 +285,16 @@ std::unique_ptr<Inference> set_up_if_quick(const Factors& factors, Task task, st
 std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& settings,
                                         std::size_t max_memory) {
   const std::size_t most_bytes = memory_limit(max_memory);
-  if (const Factors forest = as_forest(factors, modest_limit(max_memory)))
-    return set_up_on_forest(forest, settings.task, most_bytes);
+  if (std::unique_ptr<Inference> forest = set_up_on_forest(factors, settings, max_memory)) {
+    if (const double bytes = forest->size() * sizeof(double); bytes > static_cast<double>(most_bytes)) {
+      fail("exact inference needs {} of memory, past the limit of {}; raise max memory",
+           format_large_bytes(bytes), format_bytes(most_bytes));
+    }
+    return forest;
+  }
   if (settings.method == Method::automatic)
-    return set_up_if_quick(factors, settings.task, modest_limit(max_memory));
-  auto exact = std::make_unique<Exact>(factors, settings.task, kFullSearch);
+    return set_up_if_quick(factors, settings, modest_limit(max_memory));
+  auto exact = std::make_unique<Exact>(factors, settings, kFullSearch);
   if (exact->fits(most_bytes)) return exact;
   const auto [width, entries, bytes, is_complete] = exact->cost();
   if (is_complete && bytes <= static_cast<double>(most_bytes)) {
@@ -227,9 +320,9 @@ ExactCost exact_cost(const FactorGraph& graph, Task task) {
   const Factors factors = Access::factors(graph);
   const Factors forest = as_forest(factors, modest_limit(0));
   if (!forest || is_small_forest(*forest, task))
-    return Exact(forest ? forest : factors, task, kFullSearch).cost();
+    return Exact(forest ? forest : factors, {.task = task}, kFullSearch).cost();
   ExactCost cost = cliques_of_forest(*forest);
-  cost.bytes = set_up_tree(forest, task)->size() * sizeof(double);
+  cost.bytes = set_up_on_forest(forest, {.task = task}, 0)->size() * sizeof(double);
   return cost;
 }
 

@@ -86,9 +86,7 @@ std::int64_t FactorGraph::state_count(std::int64_t variable) const {
 
 Shape FactorGraph::shape() const {
   const FactorList& factors = state_->factors;
-  for (std::int32_t variable = 1; variable < factors.variable_count(); ++variable) {
-    if (factors.states(variable) != factors.states(0)) return {factors.state_count()};
-  }
+  if (!factors.is_uniform()) return {factors.state_count()};
   return {variable_count(), variable_count() > 0 ? factors.states(0) : 0};
 }
 
@@ -120,8 +118,13 @@ std::int64_t FactorGraph::find_state(std::int64_t variable, std::string_view nam
   }
   const auto name_of = [&](std::int64_t state) { return state_name(variable, state); };
   if (const auto state = position_called(name, 0, count, name_of)) return *state;
-  fail("variable {} has no state {:?}; its states are {}", variable_name(variable), name,
-       some_names(count, name_of));
+  fail_for_state(*this, variable, name);
+}
+
+void fail_for_state(const FactorGraph& graph, std::int64_t variable, std::string_view name) {
+  const auto name_of = [&](std::int64_t state) { return graph.state_name(variable, state); };
+  fail("variable {} has no state {:?}; its states are {}", graph.variable_name(variable), name,
+       some_names(graph.state_count(variable), name_of));
 }
 
 Evidence FactorGraph::read_evidence(const std::filesystem::path& file) const {

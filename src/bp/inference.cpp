@@ -5,11 +5,13 @@
 #include "base/element.hpp"
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
+#include "base/machine.hpp"
 #include "base/shape.hpp"
 #include "bp/factor_graph.hpp"
 #include "bp/options.hpp"
 #include "bp/pair_layout.hpp"
 #include "bp/scales.hpp"
+#include "bp/simplify.hpp"
 #include "bp/width.hpp"
 #include "graph/front_end.hpp"
 
@@ -54,7 +56,26 @@ void check_settings(const Settings& settings) {
     fail("tol must be a finite number, zero or more, not {}", settings.tol);
   if (!(settings.gap >= 0 && std::isfinite(settings.gap)))
     fail("gap must be a finite number, zero or more, not {}", settings.gap);
+  if (settings.factor_marginals && (settings.task != Task::mar || settings.method == Method::brute))
+    fail("factor marginals need the task mar, and a method other than brute");
   check_ranges(settings);
+}
+
+Factors prepare_factors(const FactorGraph& graph, const Settings& settings) {
+  const Factors factors = without_large_peaks(Access::factors(graph), settings.task);
+  if (!settings.factor_marginals) return factors;
+  // Each factor's marginals then lie where its values do.
+  return with_context([] { return "factor marginals"; }, [&] { return as_tables(*factors, false); });
+}
+
+std::size_t modest_limit(std::size_t max_memory) {
+  return max_memory > 0 ? max_memory : std::min(available_memory(), address_space_limit()) / 2;
+}
+
+Array values_of(const Factors& factors) {
+  const std::span<const double> values = factors->values();
+  if (values.empty()) return Array::zeros(DType::float64, {1, 1});
+  return Array::borrow(DType::float64, {1, std::ssize(values)}, values.data(), factors);
 }
 
 void check_precision(double log_z) {
@@ -128,7 +149,7 @@ NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, 
   const Shape rows{is_batch ? batch[0] : 1, element_count(shape)};
   if (rows[0] == 0) fail("a batch needs at least one case");
 
-  const Factors list = without_large_peaks(Access::factors(factors), settings.task);
+  const Factors list = prepare_factors(factors, settings);
   const std::unique_ptr<Inference> inference = set_up(list, settings, {.warn = warn});
   Script script(graph, program);
   // The zeros are a variable. If they were a constant, the compiler would fold the whole inference, and the
@@ -142,8 +163,10 @@ NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, 
     peaks = take_out_large_peaks(*list, logs);
   }
   const Value is_warm(script, warm ? *warm : graph.constant(Array::zeros(DType::boolean, {})));
-  NamedTensors results =
-      inference->append(script, {as_type(logs, settings.dtype), is_warm.flatten().broadcast_to({rows[0]})});
+  Cases cases{as_type(logs, settings.dtype), is_warm.flatten().broadcast_to({rows[0]})};
+  if (const std::optional<Array> tables = inference->tables_of(list))
+    cases.tables.emplace(script.constant(*tables));
+  NamedTensors results = inference->append(script, cases);
   results.erase(kExactLogZ);
   results.at("status") = graph::fail_unless_read(program, results.at("status"), failures_under(settings));
   for (auto& [name, tensor] : results) {

@@ -24,6 +24,8 @@ struct Cases {
   std::string progress{};
   /// This is set for belief propagation across ranks, which takes one case.
   graph::Exchanges* exchanges = nullptr;
+  /// What `Inference::tables_of` has given, if anything.
+  std::optional<Value> tables{};
 
   std::int64_t count() const { return unaries.dim(0); }
 };
@@ -37,6 +39,8 @@ inline constexpr double kLargestLogZ = 1e10;
 /// Refuses exact marginals when log Z is so large that rounding would swamp them.
 void check_precision(double log_z);
 
+using Factors = std::shared_ptr<const FactorList>;
+
 class Inference {
  public:
   virtual ~Inference() = default;
@@ -47,11 +51,18 @@ class Inference {
   /// Returns what the public `append` does for a batch, but with a vector of marginals for each case, and
   /// with kExactLogZ beside marginals that are exact.
   virtual NamedTensors append(Script& script, const Cases& cases) const = 0;
+  /// The operand that holds the values of `factors`, which have the structure that this was set up for. There
+  /// is none if they need another set-up, or if this method builds its tables into the program.
+  virtual std::optional<Array> tables_of(const Factors& /*factors*/) const { return std::nullopt; }
 };
 
-using Factors = std::shared_ptr<const FactorList>;
-
 void check_settings(const Settings& settings);
+
+/// The factors of `graph` in the form that every method starts from.
+Factors prepare_factors(const FactorGraph& graph, const Settings& settings);
+
+/// The memory that `automatic` may use. A user who has set no limit has not asked for all there is, either.
+std::size_t modest_limit(std::size_t max_memory);
 
 /// Prepares any Method but `brute`. Of the `options`, it uses `max_memory` and `warn`.
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options);
@@ -69,7 +80,14 @@ std::unique_ptr<Inference> set_up_exact(const Factors& factors, const Settings& 
 
 /// Exact inference on a graph with no cycle, in time and memory like those of one sweep of belief
 /// propagation.
-std::unique_ptr<Inference> set_up_tree(const Factors& factors, Task task);
+std::unique_ptr<Inference> set_up_tree(const Factors& factors, const Settings& settings);
+
+/// The same, and far quicker, for factors of at most two variables. Returns null for any other graph, and
+/// where tables would take much more room than the factors do.
+std::unique_ptr<Inference> set_up_forward_backward(const Factors& factors, Task task);
+
+/// The values of `factors` as an operand [1, size], without a copy.
+Array values_of(const Factors& factors);
 
 inline ops::Semiring semiring_of(Task task) {
   return task == Task::map ? ops::Semiring::max : ops::Semiring::sum;

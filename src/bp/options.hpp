@@ -49,6 +49,9 @@ constexpr auto option_table(const Settings& /*tag*/) {
       Option(&Settings::dtype,
              {.name = "dtype",
               .help = "The type of marginals and messages; the exact methods compute in float64"}),
+      Option(&Settings::factor_marginals,
+             {.name = "factor_marginals",
+              .help = "Give the joint probabilities of each factor's variables too"}),
       Option(
           &Settings::schedule,
           {.name = "schedule",
@@ -64,6 +67,16 @@ constexpr auto option_table(const Settings& /*tag*/) {
              {.name = "iterations", .help = "Run exactly this many sweeps; the method auto then means bp"}),
       Option(&Settings::gap,
              {.name = "gap", .help = "Stop trws when the energy is within this share of its bound"}),
+  };
+}
+
+constexpr auto option_table(const FitSettings& /*tag*/) {
+  return std::tuple{
+      Option(&FitSettings::prior, {.name = "prior", .help = "A count to add to every entry of every table"}),
+      Option(&FitSettings::tol,
+             {.name = "tol",
+              .help = "Stop EM when no expected count moves by more than this share of the rows"}),
+      Option(&FitSettings::max_iter, {.name = "max_iter", .help = "The most iterations of EM"}),
   };
 }
 

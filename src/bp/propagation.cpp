@@ -4,6 +4,7 @@
 #include "bp/message_layout.hpp"
 #include "bp/peak_bound.hpp"
 #include "graph/front_end.hpp"
+#include "ops/factor_marginals.hpp"
 #include "ops/messages.hpp"
 
 namespace plait::bp {
@@ -287,7 +288,12 @@ class Propagation {
     NamedTensors results = {{"iterations", cast(sweeps_, DType::int64)}};
     Value stopped = code(settings_.iterations ? Status::done : Status::converged);
     if (settings_.task == Task::mar) {
-      results["marginals"] = apply<ops::Marginals>({beliefs_, is_possible}, structure_)[0];
+      const Value marginals = apply<ops::Marginals>({beliefs_, is_possible}, structure_)[0];
+      results["marginals"] = marginals;
+      if (settings_.factor_marginals) {
+        results["factor_marginals"] =
+            apply<ops::FactorMarginals>({marginals, messages_, beliefs_, is_possible}, structure_)[0];
+      }
     } else if (settings_.task == Task::pr) {
       results["log10_z"] = to_log10(bethe_log_z(is_possible));
     } else {

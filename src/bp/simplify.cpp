@@ -40,12 +40,6 @@ void add_chain(FactorList& factors, const Factor& factor) {
                                : std::vector{factor.values[0]});
 }
 
-bool may_rule_out(const FactorList& factors, const Factor& factor) {
-  if (factor.kind != FactorKind::table) return factor.kind != FactorKind::distance;
-  const std::span<const double> table(factor.values, factors.check_scope(factor.kind, factor.scope));
-  return std::ranges::find(table, kImpossible) != table.end();
-}
-
 /// A variable with one state joins nothing, so it is left out.
 std::vector<std::int32_t> sorted_scope(const FactorList& factors, const Factor& factor) {
   std::vector<std::int32_t> scope;
@@ -102,22 +96,6 @@ std::optional<Repeats> find_repeats(const FactorList& factors) {
   return repeats;
 }
 
-double table_size(const FactorList& factors, std::span<const std::int32_t> scope) {
-  double size = 1;
-  for (const std::int32_t variable : scope) size *= factors.states(variable);
-  return size;
-}
-
-/// Adds the logarithms of `factor` to a table over `scope`. `states` is all zeros, before and after.
-void add_to_table(const FactorList& factors, const Factor& factor, std::span<const std::int32_t> scope,
-                  std::vector<std::int32_t>& states, std::span<double> table) {
-  for (double& log : table) {
-    log += factors.log_weight(factor, [&](std::int32_t variable) { return states[variable]; });
-    for (auto last = scope.rbegin(); last != scope.rend() && ++states[*last] == factors.states(*last); ++last)
-      states[*last] = 0;
-  }
-}
-
 std::shared_ptr<FactorList> with_variables_of(const FactorList& factors) {
   auto copy = std::make_shared<FactorList>();
   for (std::int32_t variable = 0; variable < factors.variable_count(); ++variable)
@@ -130,7 +108,73 @@ void add_copy(FactorList& factors, const Factor& factor) {
                      {factor.values, factor.values + factors.check_scope(factor.kind, factor.scope)});
 }
 
+/// Calls `visit(first, count)` for each stretch of factors whose tables have one shape, and which all share
+/// their values or all do not.
+template <class Visit>
+void for_each_stretch(const FactorList& factors, const Visit& visit) {
+  const auto states = [&](std::int32_t variable) { return factors.states(variable); };
+  for (std::int32_t first = 0; const FactorList::Batch& batch : factors.batches()) {
+    const std::size_t arity = batch.scopes.size() / batch.count;
+    const auto scope = [&](std::int32_t i) { return batch.scopes.subspan(i * arity, arity); };
+    for (std::int32_t begin = 0, end = 0; begin < batch.count; begin = end) {
+      while (end < batch.count && std::ranges::equal(scope(begin), scope(end), {}, states, states)) ++end;
+      visit(first + begin, end - begin);
+    }
+    first += static_cast<std::int32_t>(batch.count);
+  }
+}
+
 }  // namespace
+
+bool may_rule_out(const FactorList& factors, const Factor& factor) {
+  if (factor.kind == FactorKind::distance)
+    return distance_cost(factor.values, factors.states(factor.scope[0]) - 1) == -kImpossible;
+  if (factor.kind != FactorKind::table) return true;
+  const std::span table(factor.values, static_cast<std::size_t>(factors.table_size(factor.scope)));
+  return std::ranges::find(table, kImpossible) != table.end();
+}
+
+void tabulate(const FactorList& factors, const Factor& factor, std::span<const std::int32_t> scope,
+              std::span<std::int32_t> states, double* table) {
+  for (auto last = scope.rbegin(); true; last = scope.rbegin()) {
+    *table++ = factors.log_weight(factor, [&](std::int32_t variable) { return states[variable]; });
+    for (; last != scope.rend() && ++states[*last] == factors.states(*last); ++last) states[*last] = 0;
+    if (last == scope.rend()) return;
+  }
+}
+
+double size_as_tables(const FactorList& factors, bool keeps_sharing) {
+  double size = 0;
+  for_each_stretch(factors, [&](std::int32_t first, std::int32_t count) {
+    const Factor factor = factors.factor(first);
+    size += factors.table_size(factor.scope) * (keeps_sharing && factor.is_shared ? 1 : count);
+  });
+  return size;
+}
+
+std::shared_ptr<FactorList> as_tables(const FactorList& factors, bool keeps_sharing) {
+  const std::shared_ptr<FactorList> tables = with_variables_of(factors);
+  std::vector<std::int32_t> states(factors.variable_count());
+  for_each_stretch(factors, [&](std::int32_t first, std::int32_t count) {
+    const Factor model = factors.factor(first);
+    const std::int64_t size = factors.check_scope(FactorKind::table, model.scope);
+    const bool is_shared = keeps_sharing && model.is_shared;
+    const FactorList::Room room =
+        tables->add_factors(FactorKind::table, count, std::ssize(model.scope), size, is_shared);
+    std::copy_n(model.scope.data(), room.scopes.size(), room.scopes.begin());
+    for (std::int32_t i = 0; i < (is_shared ? 1 : count); ++i) {
+      const Factor factor = factors.factor(first + i);
+      tabulate(factors, factor, factor.scope, states, &room.values[i * size]);
+    }
+  });
+  return tables;
+}
+
+FactorList select_factors(const FactorList& factors, std::span<const std::int32_t> numbers) {
+  const std::shared_ptr<FactorList> selection = with_variables_of(factors);
+  for (const std::int32_t number : numbers) add_copy(*selection, factors.factor(number));
+  return std::move(*selection);
+}
 
 Factors shorten_factors(const Factors& factors) {
   bool any_is_long = false;
@@ -154,8 +198,7 @@ Factors as_forest(const Factors& factors, std::size_t most_bytes) {
   double entries = 0;
   for (std::int32_t previous = -1; const auto& [first, later] : *repeats) {
     is_repeat[later] = true;
-    if (std::exchange(previous, first) != first)
-      entries += table_size(*factors, factors->factor(first).scope);
+    if (std::exchange(previous, first) != first) entries += factors->table_size(factors->factor(first).scope);
   }
   if (entries * sizeof(double) > static_cast<double>(most_bytes) ||
       entries > static_cast<double>(limits::kEntries - std::ssize(factors->values())))
@@ -164,6 +207,7 @@ Factors as_forest(const Factors& factors, std::size_t most_bytes) {
   const std::shared_ptr<FactorList> merged = with_variables_of(*factors);
   std::vector<std::int32_t> states(factors->variable_count());
   std::vector<double> table;
+  std::vector<double> other;
   for (std::int32_t number = 0; number < factors->factor_count(); ++number) {
     const Factor factor = factors->factor(number);
     const auto [begin, end] = repeats->equal_range(number);
@@ -171,10 +215,13 @@ Factors as_forest(const Factors& factors, std::size_t most_bytes) {
       if (!is_repeat[number]) add_copy(*merged, factor);
       continue;
     }
-    table.assign(static_cast<std::size_t>(table_size(*factors, factor.scope)), 0);
-    add_to_table(*factors, factor, factor.scope, states, table);
-    for (auto repeat = begin; repeat != end; ++repeat)
-      add_to_table(*factors, factors->factor(repeat->second), factor.scope, states, table);
+    table.resize(static_cast<std::size_t>(factors->table_size(factor.scope)));
+    other.resize(table.size());
+    tabulate(*factors, factor, factor.scope, states, table.data());
+    for (auto repeat = begin; repeat != end; ++repeat) {
+      tabulate(*factors, factors->factor(repeat->second), factor.scope, states, other.data());
+      std::ranges::transform(table, other, table.begin(), std::plus());
+    }
     // Huge costs that oppose each other have swamped the rest, which normalised messages would not show.
     if (const double peak = std::ranges::max(table); peak != kImpossible && std::abs(peak) > kLargestLogZ)
       return nullptr;
@@ -197,8 +244,9 @@ Domains find_domains(const FactorList& factors) {
   const double* last_table = nullptr;  // a shared one is searched once
   bool has_zeros = false;
   factors.for_each_factor([&](std::int32_t number, const Factor& factor) {
+    // A distance never rules a state out alone, since the two variables may agree.
     if (factor.kind != FactorKind::table || std::exchange(last_table, factor.values) != factor.values)
-      has_zeros = may_rule_out(factors, factor);
+      has_zeros = factor.kind != FactorKind::distance && may_rule_out(factors, factor);
     if (factor.kind != FactorKind::table) last_table = nullptr;
     if (has_zeros) queue.push_back(number);
   });

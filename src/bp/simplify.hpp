@@ -13,6 +13,25 @@ Factors shorten_factors(const Factors& factors);
 /// otherwise, and if those tables would take more than `most_bytes` or lose their digits.
 Factors as_forest(const Factors& factors, std::size_t most_bytes);
 
+/// The number of values that `as_tables` gives.
+double size_as_tables(const FactorList& factors, bool keeps_sharing);
+
+/// The same factors in the same order, each as a table. Unless it `keeps_sharing`, their tables lie end to
+/// end.
+std::shared_ptr<FactorList> as_tables(const FactorList& factors, bool keeps_sharing);
+
+/// Writes the logarithms of `factor` for each joint state of `scope`, with the last variable changing
+/// fastest. `states` has the state of each variable of the graph. Those of `scope` must be zero, and are so
+/// afterwards.
+void tabulate(const FactorList& factors, const Factor& factor, std::span<const std::int32_t> scope,
+              std::span<std::int32_t> states, double* table);
+
+/// The variables of `factors`, and the factors with these numbers.
+FactorList select_factors(const FactorList& factors, std::span<const std::int32_t> numbers);
+
+/// Whether the factor has an entry with a weight of zero.
+bool may_rule_out(const FactorList& factors, const Factor& factor);
+
 /// For each variable, in order, the states that the zeros in the factors leave it.
 struct Domains {
   std::vector<std::vector<std::int32_t>> states;

@@ -1,9 +1,9 @@
-// Exact inference on a graph with no cycle, by one sweep of messages to the roots and one back. It needs a
+// Exact inference on any graph with no cycle, by one sweep of messages to the roots and one back. It needs a
 // few numbers for each edge, where a junction tree needs kilobytes and tabulates every factor.
 #include "bp/message_layout.hpp"
 #include "bp/simplify.hpp"
 #include "graph/front_end.hpp"
-#include "ops/messages.hpp"
+#include "ops/factor_marginals.hpp"
 
 namespace plait::bp {
 namespace {
@@ -34,8 +34,9 @@ class Tree final : public Inference {
  public:
   // Decoding takes time quadratic in the length of a clause, so for `map` long ones become chains. The layout
   // for `map` is the one that orders the variables from the roots.
-  Tree(const Factors& factors, Task task)
+  Tree(const Factors& factors, Task task, bool has_factor_marginals)
       : task_(task),
+        has_factor_marginals_(has_factor_marginals),
         visible_(factors->variable_count()),
         structure_(lay_out_messages(task == Task::map ? shorten_factors(factors) : factors,
                                     {.task = Task::map, .schedule = Schedule::parallel}, nullptr, {})),
@@ -66,8 +67,13 @@ class Tree final : public Inference {
 
     NamedTensors results;
     if (task_ == Task::mar) {
-      results["marginals"] =
-          as_type(apply<ops::Marginals>({beliefs, is_possible}, structure_)[0], cases.unaries.dtype());
+      const Value marginals = apply<ops::Marginals>({beliefs, is_possible}, structure_)[0];
+      results["marginals"] = as_type(marginals, cases.unaries.dtype());
+      if (has_factor_marginals_) {
+        const Value joint =
+            apply<ops::FactorMarginals>({marginals, messages, beliefs, is_possible}, structure_)[0];
+        results["factor_marginals"] = as_type(joint, cases.unaries.dtype());
+      }
       // Messages are normalised, so digits are lost only where huge ones oppose each other.
       results[kExactLogZ] = log_z(is_possible && has_huge(messages));
     } else if (task_ == Task::pr) {
@@ -89,6 +95,7 @@ class Tree final : public Inference {
   }
 
   Task task_;
+  bool has_factor_marginals_;
   std::int32_t visible_;
   std::shared_ptr<const MessageGraph> structure_;
   std::shared_ptr<const ops::SweepTree> sweep_;
@@ -96,8 +103,8 @@ class Tree final : public Inference {
 
 }  // namespace
 
-std::unique_ptr<Inference> set_up_tree(const Factors& factors, Task task) {
-  return std::make_unique<Tree>(factors, task);
+std::unique_ptr<Inference> set_up_tree(const Factors& factors, const Settings& settings) {
+  return std::make_unique<Tree>(factors, settings.task, settings.factor_marginals);
 }
 
 }  // namespace plait::bp

@@ -151,6 +151,7 @@ Propagation::Propagation(const Communicator& ranks, const Part& part, const bp::
   all->together([&] {
     if (settings.method > bp::Method::bp)
       fail("the method {} does not run across ranks; use bp, or one process", to_string(settings.method));
+    if (settings.factor_marginals) fail("factor marginals are not given across ranks; use one process");
     bp::Settings parallel = settings;
     parallel.method = bp::Method::bp;
     parallel.schedule = bp::Schedule::parallel;

@@ -31,6 +31,29 @@ Factor FactorList::factor(std::int32_t number) const {
   return factor_of(run, number - run.first);
 }
 
+std::vector<FactorList::Batch> FactorList::batches() const {
+  std::vector<Batch> batches;
+  batches.reserve(runs_.size());
+  for (const Run& run : runs_) {
+    batches.push_back(
+        {run.kind, run.count, std::span(scopes_).subspan(run.scopes, std::int64_t{run.count} * run.arity),
+         std::span(values_).subspan(run.values, (run.is_shared ? 1 : run.count) * run.size), run.is_shared});
+  }
+  return batches;
+}
+
+bool FactorList::has_structure_of(const FactorList& other) const {
+  if (first_states_ != other.first_states_ || scopes_ != other.scopes_ ||
+      factor_count() != other.factor_count())
+    return false;
+  // The scopes end in the same places if they do so wherever the arity of either list changes.
+  const auto ends_match = [](const FactorList& a, const FactorList& b) {
+    return std::ranges::all_of(
+        a.runs_, [&](const Run& run) { return std::ssize(b.factor(run.first).scope) == run.arity; });
+  };
+  return ends_match(*this, other) && ends_match(other, *this);
+}
+
 std::int64_t FactorList::check_scope(FactorKind kind, std::span<const std::int32_t> scope) const {
   std::int64_t entries = 1;
   for (const std::int32_t variable : scope) {
@@ -74,6 +97,7 @@ void FactorList::add_variables(std::int64_t count, std::int64_t states) {
     fail("a variable must have from 1 to {} states, not {}", limits::kStatesOfVariable, states);
   if (count > (limits::kStates - state_count()) / states)
     fail("the variables would be past the limit of {} states in all", limits::kStates);
+  if (count > 0 && variable_count() > 0 && states != this->states(0)) is_uniform_ = false;
   for (std::int64_t i = 0; i < count; ++i)
     first_states_.push_back(static_cast<std::int32_t>(state_count() + states));
 }
@@ -84,7 +108,8 @@ void FactorList::add_factor(FactorKind kind, std::span<const std::int32_t> scope
   check_room(std::ssize(scope), std::ssize(values));
   if (!runs_.empty()) {
     Run& run = runs_.back();
-    if (run.kind == kind && run.arity == std::ssize(scope) && run.size == std::ssize(values)) {
+    if (run.kind == kind && run.arity == std::ssize(scope) && run.size == std::ssize(values) &&
+        run.values + (run.is_shared ? 1 : run.count) * run.size == std::ssize(values_)) {
       const bool repeats = std::ranges::equal(values, std::span(values_).last(values.size()));
       if (run.count == 1) run.is_shared = repeats;
       if (!run.is_shared || repeats) {
@@ -117,6 +142,34 @@ FactorList::Room FactorList::add_factors(FactorKind kind, std::int64_t count, st
     throw;
   }
   return {std::span(scopes_).subspan(run.scopes), std::span(values_).subspan(run.values)};
+}
+
+std::size_t FactorList::split_before(std::int32_t number) {
+  if (number == factor_count()) return runs_.size();
+  const std::size_t place = std::ranges::upper_bound(runs_, number, {}, &Run::first) - runs_.begin() - 1;
+  Run rest = runs_[place];
+  const std::int32_t before = number - rest.first;
+  if (before == 0) return place;
+  rest.first = number;
+  rest.count -= before;
+  rest.scopes += std::int64_t{before} * rest.arity;
+  rest.values += rest.is_shared ? 0 : before * rest.size;
+  runs_.insert(runs_.begin() + static_cast<std::ptrdiff_t>(place) + 1, rest);
+  runs_[place].count = before;
+  return place + 1;
+}
+
+void FactorList::set_table(std::int32_t number, std::span<const double> logs) {
+  if (const Factor old = factor(number); old.kind == FactorKind::table && !old.is_shared) {
+    std::ranges::copy(logs, values_.begin() + offset_of(old));
+    return;
+  }
+  check_room(0, std::ssize(logs));
+  const std::int64_t offset = std::ssize(values_);
+  values_.insert(values_.end(), logs.begin(), logs.end());
+  split_before(number + 1);
+  Run& own = runs_[split_before(number)];
+  own = {FactorKind::table, own.arity, number, 1, own.scopes, offset, std::ssize(logs), false};
 }
 
 }  // namespace plait

@@ -71,6 +71,8 @@ class FactorList {
   /// Where a variable's states begin, in the list of every state of every variable.
   std::int32_t first_state(std::int32_t variable) const { return first_states_[variable]; }
   std::int32_t state_count() const { return first_states_.back(); }
+  /// Whether all variables have equally many states.
+  bool is_uniform() const { return is_uniform_; }
 
   std::int32_t factor_count() const { return runs_.empty() ? 0 : runs_.back().first + runs_.back().count; }
   std::int64_t edge_count() const { return std::ssize(scopes_); }
@@ -85,6 +87,32 @@ class FactorList {
     for (const Run& run : runs_) {
       for (std::int32_t i = 0; i < run.count; ++i) visit(run.first + i, factor_of(run, i));
     }
+  }
+
+  /// Consecutive factors of one kind and size, with their scopes and values end to end.
+  struct Batch {
+    FactorKind kind;
+    std::int64_t count;
+    std::span<const std::int32_t> scopes;
+    std::span<const double> values;  ///< Those of one factor, if they are shared.
+    bool is_shared;
+  };
+  std::vector<Batch> batches() const;
+
+  /// The number of joint states of `scope`.
+  double table_size(std::span<const std::int32_t> scope) const {
+    double size = 1;
+    for (const std::int32_t variable : scope) size *= states(variable);
+    return size;
+  }
+  /// Where a factor's values begin among those of all.
+  std::int64_t offset_of(const Factor& factor) const { return factor.values - values_.data(); }
+
+  /// Whether the two have the same variables and scopes.
+  bool has_structure_of(const FactorList& other) const;
+  /// Whether they differ only in the numbers that `values` holds.
+  bool has_layout_of(const FactorList& other) const {
+    return has_structure_of(other) && runs_ == other.runs_;
   }
 
   /// The logarithm of the factor's weight, where `state(variable)` gives each variable's state.
@@ -116,6 +144,9 @@ class FactorList {
   /// Adds `count` factors with `size` values each, or `size` values in all if they are `shared`.
   Room add_factors(FactorKind kind, std::int64_t count, std::int64_t arity, std::int64_t size, bool shared);
 
+  /// Makes a factor a table of these logarithms. Factors that shared its values keep them.
+  void set_table(std::int32_t number, std::span<const double> logs);
+
  private:
   /// Factors of one kind and size, so that a large graph spends nothing on each but its scope and values.
   struct Run {
@@ -127,7 +158,11 @@ class FactorList {
     std::int64_t values;
     std::int64_t size;
     bool is_shared;
+    bool operator==(const Run&) const = default;
   };
+
+  /// Makes the factor `number` the first of a run, and returns that run's position.
+  std::size_t split_before(std::int32_t number);
 
   Factor factor_of(const Run& run, std::int64_t i) const {
     return {run.kind, std::span(scopes_).subspan(run.scopes + i * run.arity, run.arity),
@@ -135,6 +170,7 @@ class FactorList {
   }
 
   std::vector<std::int32_t> first_states_{0};
+  bool is_uniform_ = true;
   std::vector<Run> runs_;
   std::vector<std::int32_t> scopes_;
   std::vector<double> values_;

@@ -45,7 +45,9 @@ std::vector<Part> parts_of(const PlanCache::Entry& entry) {
 }  // namespace
 
 PlanCache::PlanCache(const Policy& policy)
-    : limit_(memory_limit(policy.max_memory)), keeps_state_(policy.keeps_state) {
+    : limit_(memory_limit(policy.max_memory)),
+      keeps_state_(policy.keeps_state),
+      most_spares_(policy.most_spares) {
   constants_.expects_more_plans = policy.expects_more_plans;
   constants_.make_room = [this](std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
@@ -132,8 +134,8 @@ void PlanCache::trim_spares(const Ranking& ranking) {
     }
   }
   for (std::size_t left = ranking.spare.size(); const auto entry : ranking.spare) {
-    const std::size_t budget = std::max(kSpareBytes, left-- <= kFewSpares ? kSlack * current_bytes : 0);
-    if (entry_bytes_ - current_bytes <= budget) break;
+    const std::size_t budget = std::max(kSpareBytes, left <= kFewSpares ? kSlack * current_bytes : 0);
+    if (left-- <= most_spares_ && entry_bytes_ - current_bytes <= budget) break;
     evict(entry);
   }
 }

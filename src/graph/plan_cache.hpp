@@ -52,6 +52,8 @@ class PlanCache {
     bool expects_more_plans = false;  ///< As in ConstantCache.
     /// Whether variables carry over from run to run, so that only `max_memory` may drop a plan.
     bool keeps_state = false;
+    /// Plans that are quick to make, and seldom wanted twice, are not worth searching many for.
+    std::size_t most_spares = SIZE_MAX;
   };
 
   explicit PlanCache(const Policy& policy);
@@ -152,6 +154,7 @@ class PlanCache {
 
   std::size_t limit_;
   bool keeps_state_;
+  std::size_t most_spares_;
   runtime::ConstantCache constants_;
   Mutex compiling_;
   Mutex mutex_;

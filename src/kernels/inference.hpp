@@ -1,10 +1,9 @@
-// The innermost loops of message passing and of table contraction. Lanes take factors, variables or entries.
+// The innermost loops of message passing. Lanes take factors or variables.
 #pragma once
 
 #include <vector>
 
 #include "kernels/kernels.hpp"
-#include "ops/contraction.hpp"
 #include "ops/messages.hpp"
 
 namespace plait::cpu {
@@ -78,43 +77,5 @@ struct BeliefKernels {
   void (*to_logs)(T* values, std::int64_t count);
 };
 PerType<BeliefKernels> belief_kernels();
-
-// ---- Contraction
-
-/// A Contraction cut into rows. A row spans the innermost axes of the result and, if those are too few to
-/// fill vectors, some of the summed axes too.
-struct TiledContraction {
-  static constexpr std::int64_t kRowsAtOnce = 4;
-  /// Rows are padded to a multiple of this, which is the most lanes.
-  static constexpr std::int64_t kPadding = 8;
-
-  struct Term {
-    ops::Contraction::Space space;
-    std::int64_t offset;
-    bool divides;
-    Shape strides;  ///< For each of `extents`.
-    /// Whether it is the same all along a row. If not, and `offsets` is empty, its elements follow each
-    /// other.
-    bool is_constant;
-    std::vector<std::int32_t> offsets;
-  };
-
-  /// The axes that rows do not span, innermost first: the summed ones, and then the result's.
-  Shape extents;
-  std::vector<Term> terms;
-  std::int64_t columns;
-  /// The results that a row adds to, one after another and then again.
-  std::int64_t results;
-  std::int64_t rows_per_result;
-  std::int64_t result;
-
-  std::int64_t pitch() const { return (columns + kPadding - 1) / kPadding * kPadding; }
-  std::size_t scratch_bytes() const { return (kRowsAtOnce + 2) * pitch() * sizeof(double); }
-};
-
-/// Computes the rows [begin, end) of the result. `spaces` are in the order of Contraction::Space.
-using ContractKernel = void (*)(const TiledContraction& contraction, const std::array<double*, 3>& spaces,
-                                std::int64_t begin, std::int64_t end, double* scratch);
-ContractKernel contract_kernel(ops::Semiring semiring);
 
 }  // namespace plait::cpu

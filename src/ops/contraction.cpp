@@ -30,6 +30,18 @@ bool advance(Position& position, const Shape& extents, std::size_t first, std::s
   return false;
 }
 
+void contract(const Contraction& contraction, Semiring semiring, const Spaces& spaces) {
+  Position position{};
+  std::int64_t result = contraction.result;
+  do {
+    double total = kImpossible;
+    do {
+      total = combine(semiring, total, product_at(contraction, spaces, position));
+    } while (advance(position, contraction.extents, 0, contraction.summed));
+    spaces[2].set(result++, total);
+  } while (advance(position, contraction.extents, contraction.summed, contraction.extents.size()));
+}
+
 void check_spaces(std::string_view op, Types operands) {
   for (const auto& [dtype, shape] : operands) {
     if (dtype != DType::float64 || shape.size() != 2)
@@ -64,18 +76,6 @@ Fields ContractionList::fields() const {
     return row;
   };
   return {{"contractions", integer_table(items, row_of)}};
-}
-
-void contract(const Contraction& contraction, Semiring semiring, const Spaces& spaces) {
-  Position position{};
-  std::int64_t result = contraction.result;
-  do {
-    double total = kImpossible;
-    do {
-      total = combine(semiring, total, product_at(contraction, spaces, position));
-    } while (advance(position, contraction.extents, 0, contraction.summed));
-    spaces[2].set(result++, total);
-  } while (advance(position, contraction.extents, contraction.summed, contraction.extents.size()));
 }
 
 std::vector<Type> Contract::infer(Types operands) const {

@@ -50,9 +50,6 @@ struct ContractionList final : ir::Structure {
   std::shared_ptr<const void> owner;
 };
 
-/// The plain loop. `spaces` are one case's, in the order of Contraction::Space.
-void contract(const Contraction& contraction, Semiring semiring, const std::array<CaseRow, 3>& spaces);
-
 /// Does contractions in order, in a tensor of work. The first such op makes that, and later ones update it.
 /// (tables [1, size], unaries[, work]) -> (work)
 class Contract final : public ir::Op {
@@ -63,7 +60,6 @@ class Contract final : public ir::Op {
       : contractions_(contractions, std::move(owner)), semiring_(semiring), work_size_(work_size) {}
 
   Contractions contractions() const { return contractions_.items; }
-  const std::shared_ptr<const void>& owner() const { return contractions_.owner; }
   Semiring semiring() const { return semiring_; }
 
   std::string name() const override { return "contract"; }

@@ -151,3 +151,28 @@ def check_that_a_decoded_word_stops(device):
     assert result.status == "converged"
     assert result.iterations < 50
     assert result.marginals[:, 1].max() < 1e-12
+
+
+def random_network(rng, count, zeros=0.0):
+    """A Bayesian network, whose variables come in no topological order."""
+    model = Model()
+    for states in rng.choice([2, 2, 3, 4, 1], count, p=[0.3, 0.3, 0.25, 0.1, 0.05]):
+        model.variable(states)
+    order = rng.permutation(count).tolist()
+    for place, child in enumerate(order):
+        scope = [*rng.permutation(order[:place])[: rng.integers(4)].tolist(), child]
+        table = rng.random([model.states[variable] for variable in scope])
+        table[(rng.random(table.shape) < zeros) & (table < table.max(-1, keepdims=True))] = 0
+        table /= table.sum(-1, keepdims=True)
+        model.graph.add_tables(scope, table)
+        model.tables.append((scope, log(table)))
+    return model
+
+
+def sprinkler():
+    graph = plait.bp.FactorGraph()
+    graph.add_variable("rain", ["no", "yes"])
+    graph.add_variable("grass", ["dry", "wet"])
+    graph.add_tables(["rain"], [0.8, 0.2])
+    graph.add_tables(["rain", "grass"], [[0.9, 0.1], [0.2, 0.8]])
+    return graph

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numbers>
 #include <random>
 
 #include "base/element.hpp"
@@ -132,6 +133,48 @@ TEST(AppendedInference, StartsWarmWhereTheProgramSaysSo) {
   EXPECT_NEAR(last_bit(false), 0.5, 1e-15);
   EXPECT_NEAR(last_bit(true), sigmoid(1), 1e-15);
   EXPECT_NEAR(last_bit(false), 0.5, 1e-15);
+}
+
+TEST(FactorGraph, IsSampledFittedAndQueried) {
+  FactorGraph graph;
+  graph.add_variable("rain", std::vector<std::string>{"no", "yes"});
+  graph.add_variable("grass", std::vector<std::string>{"dry", "wet, very"});
+  graph.add_tables(Array::from<int>({1}, {0}), Array::from<double>({2}, {0, 1}));
+  graph.add_tables(Array::from<int>({2}, {0, 1}), Array::from<double>({2, 2}, {1, 0, 0, 1}));
+  EXPECT_EQ(graph.to_csv(graph.sample(1)), "rain,grass\nyes,\"wet, very\"\n");
+
+  Solver solver(graph);
+  EXPECT_EQ(graph.fit(Array::from<int>({4, 2}, {0, 0, 0, 1, 0, 1, 1, 1})).status, Status::exact);
+  solver.update(graph);
+  const std::vector<Result> results = solver.query_batch({0}, to_queries(Array::from<int>({2, 2}, {-1, 1, -1, -1})));
+  EXPECT_DOUBLE_EQ(results[0].marginals.value().values<double>()[1], 1.0 / 3);
+  EXPECT_DOUBLE_EQ(results[1].marginals.value().values<double>()[1], 1.0 / 4);
+  EXPECT_EQ(solver.query({0}, {{{1, 0}, {1, 1}}}).status, Status::contradiction);
+}
+
+TEST(Solver, TakesNewTablesWithoutCompiling) {
+  for (const int states : {2, 5}) {
+    FactorGraph chain;
+    chain.add_variables(2, states);
+    chain.add_potts(Array::from<int>({2}, {0, 1}), Array::from<double>({}, {1}));
+    for (FactorGraph graph : {chain, ring(states, true, 1)}) {
+      const auto set_first_table = [&](double log) {
+        const Shape shape = graph.table(0).shape();
+        graph.set_table(0, Array::from(shape, std::vector(graph.table(0).size(), log)), Scale::logs);
+      };
+      int passes = 0;
+      Options options;
+      options.after_pass = [&](auto&&...) { ++passes; };
+      set_first_table(0);
+      Solver solver(graph, {.task = Task::pr}, options);
+      const double before = solver.run().log10_z.value();
+      ASSERT_GT(std::exchange(passes, 0), 0);
+      set_first_table(std::numbers::ln10);
+      solver.update(graph);
+      EXPECT_NEAR(solver.run().log10_z.value(), before + 1, 1e-12);
+      EXPECT_EQ(passes, 0);
+    }
+  }
 }
 
 }  // namespace

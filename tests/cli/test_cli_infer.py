@@ -1,3 +1,5 @@
+import csv
+import io
 import subprocess
 import sys
 
@@ -131,3 +133,60 @@ def test_bad_usage(plait, lawn, args, message):
 
 def test_shared_cases(plait, shared):
     subprocess.run([sys.executable, shared / "check_cases.py", plait.path, shared / "cases/bp"], check=True)
+
+
+def rows_of(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def test_a_joint_table_has_the_axes_in_the_order_asked(plait, lawn):
+    heading, *rows = rows_of(plait("infer", lawn, "--query", "grass", "--query", "rain", "--joint").stdout)
+    assert heading == ["grass", "rain", "probability"]
+    assert rows[1][:2] == ["dry", "yes"]
+    np.testing.assert_allclose([float(row[2]) for row in rows], [0.56, 0.02, 0.24, 0.06, 0, 0.12])
+
+
+def test_a_file_of_cases(plait, lawn):
+    (plait.folder / "cases.csv").write_text("grass,rain\ndry,\n,\n>=wet,no\n")
+    done = plait("infer", lawn, "--cases", "cases.csv", "--query", "rain", status=3)
+    heading, *rows = rows_of(done.stdout)
+    assert heading == ["status", "rain=no", "rain=yes"]
+    assert [row[0] for row in rows] == ["exact", "exact", "contradiction"]
+    np.testing.assert_allclose([float(row[2]) for row in rows], [2 / 58, 0.2, 0])
+    assert "case 2: no assignment is possible" in done.stderr
+    best = rows_of(plait("infer", lawn, "--cases", "cases.csv", "--task", "map", status=3).stdout)
+    assert best[2][2:] == ["no", "dry"]
+
+
+def test_a_query_leaves_out_the_part_that_is_too_wide(plait):
+    side = 40
+    pairs = [(i, i + 1) for i in range(side * side - 1)] + [(i, i + side) for i in range(side * side - side)]
+    scopes = "".join(f"2 {a} {b}\n" for a, b in pairs)
+    (plait.folder / "grid.uai").write_text(
+        f"MARKOV {side * side} {'2 ' * side * side} {len(pairs)}\n{scopes}" + "4 2 1 1 2\n" * len(pairs)
+    )
+    answer = plait.json("infer", "grid.uai", "--observe", "1=1", "--observe", f"{side}=1", "--query", "0")
+    assert answer["status"] == "exact"
+    np.testing.assert_allclose(answer["marginals"], [[0.2, 0.8]])
+
+
+def test_factor_marginals(plait, lawn):
+    answer = plait.json("infer", lawn, "--factor-marginals")
+    np.testing.assert_allclose(answer["factor_marginals"][1], [0.56, 0.24, 0, 0.02, 0.06, 0.12])
+    assert "(rain, grass)" in plait("infer", lawn, "--factor-marginals").stdout
+
+
+def test_samples_are_fitted_and_written(plait, lawn):
+    plait("sample", lawn, "-n", 20_000, "--seed", 1, "-o", "data.csv")
+    assert plait.json("fit", lawn, "data.csv", "-o", "new.bif")["status"] == "exact"
+    np.testing.assert_allclose(plait.json("infer", "new.bif")["marginals"][1], [0.58, 0.3, 0.12], atol=0.015)
+    assert (
+        plait("sample", lawn, "-n", 2, "--observe", "grass=>=wet").stdout
+        == "rain,grass\nyes,>=wet\nyes,>=wet\n"
+    )
+
+    (plait.folder / "gaps.csv").write_text("rain,grass\nno,\n,dry\nyes,damp\n")
+    before = (plait.folder / "new.bif").read_text()
+    assert "max_iter" in plait("fit", lawn, "gaps.csv", "-o", "new.bif", "--max-iter", 1, status=3).stdout
+    assert (plait.folder / "new.bif").read_text() == before
+    assert "data.csv" in plait.refusal("fit", lawn, "data.csv", "-o", "data.csv")

@@ -18,7 +18,7 @@ TARGETS = {
     "onnx": ".onnx",
 }
 # What a target reads beside a file of this kind, if that is in the same folder.
-COMPANIONS = {".prototxt": "*.caffemodel", ".onnx": "*.bin", ".uai": "*.evid"}
+COMPANIONS = {".prototxt": "*.caffemodel", ".onnx": "*.bin", ".uai": "*.evid", ".bif": "*.csv"}
 GENERATED = {
     "caffe": [growing.caffe_chain, growing.caffe_fan],
     "factor_graph": [growing.uai, growing.libdai, growing.cnf, growing.nands, growing.alist, growing.bif],

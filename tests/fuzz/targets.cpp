@@ -131,8 +131,17 @@ void take_matrix(const Files& files) {
 void take_factor_graph(const Files& files) {
   const bp::FactorGraph graph(save("graph", files[0]));
   bp::Query query;
-  if (files.size() > 1) query.evidence = graph.read_evidence(save("evidence", files[1]));
+  const bool has_data = files.size() > 1 && files[1].find(',') != std::string::npos;
+  if (files.size() > 1 && !has_data) query.evidence = graph.read_evidence(save("evidence", files[1]));
   if (element_count(graph.shape()) > kSmall / 16) return;
+  if (has_data && graph.variable_count() <= 16) {
+    const Array data = graph.read_data(save("data", files[1]));
+    expect(graph.to_csv(graph.read_data(save("data", graph.to_csv(data)))) == graph.to_csv(data), "CSV is read back");
+    bp::Solver(graph, {}, frugal()).query_batch({0}, bp::to_queries(data));
+    bp::FactorGraph fitted = graph;
+    fitted.fit(data, {.max_iter = 2}, frugal());
+    fitted.sample(2, 0, frugal());
+  }
 
   const std::size_t choice = files[0].size();
   bp::Settings settings{.task = static_cast<bp::Task>(choice % 3), .max_iter = 2};

@@ -1,3 +1,5 @@
+import secrets
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -6,11 +8,13 @@ import numpy as np
 
 from plait import _checks
 from plait._arrays import Array
+from plait._core import Options
 from plait._core import bp as _bp
-from plait._errors import InputError
-from plait._keyword_types import BpScale, BpTask
-from plait._options import INFER
+from plait._errors import ConvergenceWarning, InputError
+from plait._keyword_types import BpScale, BpTask, CompileKeywords, FitKeywords
+from plait._options import COMPILE, FIT, INFER, Unpack, compile_options
 from plait.bp._arguments import Numbers, numbers
+from plait.bp._data import Data, frame_of, states_in
 
 Scopes = Numbers | Sequence[int | str] | Sequence[Sequence[int | str]]
 
@@ -52,6 +56,25 @@ class FactorGraph:
 
     def __deepcopy__(self, memo: object) -> "FactorGraph":
         return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "state_counts": np.diff(self._core.first_states()),
+            "names": self._core.names(),
+            "factors": self._core.batches(),
+        }
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if state["version"] != 1:
+            raise InputError("this graph was pickled by a later release of Plait")
+        variables, states, first_number = state["names"]
+        self._core = _bp.FactorGraph.restore(
+            state["state_counts"], variables, states, first_number, state["factors"]
+        )
+
+    def _without_factors(self) -> "FactorGraph":
+        return _wrap(_bp.FactorGraph.restore(np.diff(self._core.first_states()), *self._core.names(), []))
 
     def add_variables(self, count: int, states: int) -> Array:
         """Adds variables with equally many states, and returns their positions."""
@@ -101,6 +124,50 @@ class FactorGraph:
             [self._observation(*item) for item in _checks.mapping(evidence, "evidence").items()]
         )
 
+    def scope(self, factor: int) -> list[int]:
+        """The positions of a factor's variables. Factors are numbered in the order in which they came."""
+        return self._core.scope(_checks.integer(factor, "factor"))
+
+    def table(self, factor: int | str, scale: BpScale = "potentials") -> Array:
+        """A factor of any kind, with an axis for each variable. A variable's name gives its own table."""
+        return self._core.table(self._factor(factor), _checks.choice(_bp.Scale, scale, "scale"))
+
+    def set_table(self, factor: int | str, table: Numbers, scale: BpScale = "potentials") -> None:
+        """Replaces one factor, as `table` gives it. `Solver.update` takes the change without compiling."""
+        self._core.set_table(
+            self._factor(factor), numbers(table, "table"), _checks.choice(_bp.Scale, scale, "scale")
+        )
+
+    @FIT
+    def fit(self, data: Data, **keywords: Unpack[FitKeywords]) -> "FactorGraph":
+        """Gives a Bayesian network the tables that make `data` likeliest, and returns the graph.
+
+        It counts, and uses EM where values are missing. Each variable must be the last of one factor's scope.
+
+        Args:
+            data: A DataFrame or a dict of columns, in which NaN and None are missing; the path of a CSV file;
+                or integers [rows, variables], in which -1 is missing. A variable with no column is hidden.
+        """
+        settings, options = _bp.FitSettings(), Options()
+        FIT.assign(keywords, settings, options)
+        self._core, status, iterations = self._core.fit(states_in(self, data), settings, options)
+        if status == "max_iter":
+            message = f"EM has not converged after {iterations} iterations; raise max_iter"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    @COMPILE
+    def sample(self, count: int, seed: int | None = None, **keywords: Unpack[CompileKeywords]) -> Data:
+        """A pandas DataFrame of independent, exact samples. With no `seed`, each call gives others."""
+        seed = secrets.randbits(64) if seed is None else _checks.integer(seed, "seed", _checks.SIZE)
+        return frame_of(
+            self, self._core.sample(_checks.integer(count, "count"), seed, compile_options(keywords))
+        )
+
+    def relevant_to(self, targets: int | str | Sequence[int | str]) -> "FactorGraph":
+        """The same variables, with only the factors that the marginals of `targets` depend on."""
+        return _wrap(self._core.relevant_to(self._variables(targets)))
+
     def read_evidence(self, path: _checks.Path) -> dict[int, int | str]:
         """Reads evidence in one of UAI's layouts. It gives names where positions would be ambiguous."""
         evidence: dict[int, int] = {}
@@ -121,10 +188,7 @@ class FactorGraph:
     @property
     def states(self) -> list[list[str]]:
         """The names of each variable's states."""
-        return [
-            [self._core.state_name(variable, state) for state in range(self._core.state_count(variable))]
-            for variable in range(self.variable_count)
-        ]
+        return [self._state_names(variable) for variable in range(self.variable_count)]
 
     @property
     def variable_count(self) -> int:
@@ -151,6 +215,23 @@ class FactorGraph:
         if isinstance(variable, str):
             return self._core.find_variable(_checks.text(variable, "a variable"))
         return _checks.integer(variable, "a variable that is not a name")
+
+    def _variables(self, variables: int | str | Sequence[int | str]) -> list[int]:
+        if isinstance(variables, (str, int, np.integer)):
+            return [self._variable(variables)]
+        return [self._variable(variable) for variable in _checks.items(variables, "targets")]
+
+    def _factor(self, factor: int | str) -> int:
+        if not isinstance(factor, str):
+            return _checks.integer(factor, "factor")
+        last = [self._variable(factor)]
+        own = [number for number in range(self.factor_count) if self._core.scope(number)[-1:] == last]
+        if len(own) != 1:
+            raise InputError(f"{factor!r} is the last variable of {len(own)} factors; give a factor's number")
+        return own[0]
+
+    def _state_names(self, variable: int) -> list[str]:
+        return [self._core.state_name(variable, state) for state in range(self._core.state_count(variable))]
 
     def _state_key(self, variable: int, state: int) -> int | str:
         """The position, unless as a name that number would mean something else."""
@@ -186,6 +267,11 @@ class FactorGraph:
 def read(path: _checks.Path) -> FactorGraph:
     """Reads UAI, BIF, libDAI's .fg, DIMACS CNF, alist or a list of NAND factors, gzipped or not."""
     return _wrap(_bp.read(_checks.path(path, "read")))
+
+
+def write_bif(path: _checks.Path, graph: FactorGraph) -> None:
+    """Writes a Bayesian network: each variable is the last of one table, whose rows add up to 1."""
+    _bp.write_bif(_checks.path(path, "write_bif"), check(graph, "graph")._core)
 
 
 def check(graph: object, name: str) -> FactorGraph:

@@ -5,7 +5,7 @@ from plait._arrays import as_dense
 from plait._core import bp as _bp
 from plait._errors import InputError
 from plait.bp._factor_graph import FactorGraph, check
-from plait.bp._solver import Result
+from plait.bp._result import Result
 
 
 def write_uai(path: _checks.Path, graph: FactorGraph, result: Result) -> None:

@@ -1,9 +1,6 @@
 import dataclasses
 import functools
-import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +9,7 @@ from plait import _checks
 from plait._arrays import Array
 from plait._core import Options, cluster
 from plait._core import bp as _bp
-from plait._errors import ConvergenceWarning, InputError
+from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
 from plait._jit import libraries
@@ -21,42 +18,12 @@ from plait._options import BP_SOLVER, INFER, Unpack
 from plait._program import Program
 from plait._tensor import Tensor
 from plait.bp._arguments import Numbers, numbers
+from plait.bp._data import Data, is_frame, states_in
 from plait.bp._factor_graph import FactorGraph, check
+from plait.bp._result import STATUSES, Parts, Result, warn_of_failures
 from plait.bp._traced import unaries_of
 
 Evidence = Mapping[Any, int | str | Numbers]
-
-STATUSES = tuple(status.name for status in _bp.Status)
-"""The names of the statuses, indexed by the codes that `append` gives."""
-
-_FAILURES = {status.name: text for status in _bp.Status if (text := _bp.describe_failure(status))}
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """The answer to a Solver's task; the other answers are None. A batch has an entry for each case.
-
-    After a contradiction, arrays are zero and logarithms are -inf.
-    """
-
-    status: Any
-    """One of `STATUSES`. From "max_iter" on, the answer is untrustworthy and a warning says so."""
-    iterations: Any
-    marginals: Any
-    """An array [variables, states], or a list of arrays if the variables' numbers of states differ."""
-    assignment: Any
-    log10_score: Any
-    """The product of the factors and unaries at the assignment."""
-    log10_z: Any
-    """By belief propagation, this is Bethe's estimate."""
-    log10_bound: Any = None
-    """No assignment scores more. By an exact method, this is the score itself."""
-
-
-def _warn(statuses: list[str], stacklevel: int = 3) -> None:
-    for status, count in Counter(status for status in statuses if status in _FAILURES).items():
-        where = f"in {count} of {len(statuses)} cases, " if len(statuses) > 1 else ""
-        warnings.warn(where + _FAILURES[status], ConvergenceWarning, stacklevel=stacklevel)
 
 
 class Inferring:
@@ -67,10 +34,20 @@ class Inferring:
     def _take(self, graph: FactorGraph) -> None:
         self._graph = graph.copy()
         self._shape = self._graph.shape
-        # Where each variable's states lie in a vector of all, if they do not make a matrix.
-        self._parts: list[slice] = []
-        if len(self._shape) == 1:
-            self._parts = [self._states_of(variable) for variable in range(self._graph.variable_count)]
+
+    @functools.cached_property
+    def _counts(self) -> Array:
+        """Each variable's number of states."""
+        return np.diff(self._graph._core.first_states())
+
+    @functools.cached_property
+    def _of_variables(self) -> Parts:
+        return Parts((count,) for count in self._counts.tolist())
+
+    @functools.cached_property
+    def _of_factors(self) -> Parts:
+        counts, graph = self._counts.tolist(), self._graph
+        return Parts(tuple(counts[v] for v in graph.scope(factor)) for factor in range(graph.factor_count))
 
     def run(
         self,
@@ -82,7 +59,7 @@ class Inferring:
 
         Args:
             evidence: For each observed variable, its state, or a likelihood for each state. A list of such
-                dicts is a batch.
+                dicts is a batch, and so is a DataFrame, in which NaN is unobserved.
             unaries: Natural logarithms [variables, states], which add to the graph's own factors. Where the
                 numbers of states differ, give an array for each variable, pad the rows, or use the graph's
                 `shape`. One more axis in front makes a batch.
@@ -90,10 +67,30 @@ class Inferring:
         """
         if libraries.is_traced(evidence, unaries):
             return self._append(evidence, unaries, warm)
-        logs = None if unaries is None else self._unaries(unaries)
+        cases, logs, is_batch = self._cases(evidence, unaries)
+        codes, *fields = self._solver.run(cases, logs, _checks.flag(warm, "warm"))
+        statuses = [STATUSES[code] for code in codes.tolist()]
+        warn_of_failures(statuses)
+        if is_batch:
+            return self._result(np.array(statuses), *fields)
+        return self._result(
+            statuses[0], *(None if x is None else x[0] if x.ndim > 1 else x.item() for x in fields)
+        )
+
+    def _cases(
+        self, evidence: Data, unaries: object
+    ) -> "tuple[list[_bp._Evidence] | Array, Array | None, bool]":
+        """The evidence and the unaries of each case, and whether they are a batch."""
         is_list = evidence is not None and not isinstance(evidence, Mapping)
+        cases: list[_bp._Evidence] | Array
+        if not is_list:
+            cases = [self._split(evidence or {})]
+        elif is_frame(evidence):
+            cases = states_in(self._graph, evidence)
+        else:
+            cases = [self._split(case) for case in _checks.items(evidence, "evidence")]
+        logs = None if unaries is None else self._unaries(unaries)
         is_stack = logs is not None and logs.ndim > len(self._shape)
-        cases: list[Any] = _checks.items(evidence, "evidence") if is_list else [evidence or {}]  # type: ignore[arg-type]
         if logs is not None:
             if not is_stack:
                 logs = np.ascontiguousarray(np.broadcast_to(logs, (len(cases), *self._shape)))
@@ -101,31 +98,25 @@ class Inferring:
                 cases *= len(logs)
             elif len(cases) != len(logs):
                 raise InputError(f"there is evidence for {len(cases)} cases, but unaries for {len(logs)}")
-        if not cases:
+        if len(cases) == 0:
             raise InputError("a batch needs at least one case")
-
-        answers = self._solver.run([self._split(case) for case in cases], logs, _checks.flag(warm, "warm"))
-        _warn([answer[0] for answer in answers])
-        return self._result(answers, is_list or is_stack)
+        return cases, logs, is_list or is_stack
 
     def _append(self, evidence: object, unaries: object, warm: bool) -> Result:
         raise InputError("inference across ranks cannot be a part of a jitted function")
 
-    def _states_of(self, variable: int) -> slice:
-        first = self._graph._core.first_state(variable)
-        return slice(first, first + self._graph._core.state_count(variable))
-
     def _unaries(self, unaries: object) -> Array:
         """Converts unaries to the graph's shape, with or without an axis in front."""
-        counts = [part.stop - part.start for part in self._parts]
-        if counts and isinstance(unaries, (list, tuple)):
+        is_ragged = len(self._shape) == 1
+        if is_ragged and isinstance(unaries, (list, tuple)):
+            counts = self._counts.tolist()
             if _is_ragged(unaries, counts):
                 return _joined(unaries)
             if unaries and all(_is_ragged(case, counts) for case in unaries):
                 return np.stack([_joined(case) for case in unaries])
         logs = numbers(unaries, "unaries")
-        if counts and logs.shape[-2:] == (len(counts), max(counts)):
-            logs = np.ascontiguousarray(logs[..., np.arange(max(counts)) < np.array(counts)[:, None]])
+        if is_ragged and logs.shape[-2:] == (len(self._counts), self._counts.max()):
+            logs = np.ascontiguousarray(logs[..., np.arange(logs.shape[-1]) < self._counts[:, None]])
         if self._shape not in (logs.shape, logs.shape[1:]):
             raise InputError(
                 f"unaries must have the shape {self._shape}, or one more axis in front, not {logs.shape}"
@@ -147,20 +138,21 @@ class Inferring:
             likelihoods.append((self._graph._variable(variable), weights.tolist()))
         return observations, likelihoods
 
-    def _result(self, answers: list[Any], is_batch: bool) -> Result:
-        fields = [
-            (np.array(values) if is_batch and values[0] is not None else values[0])
-            for values in zip(*answers, strict=True)
-        ]
-        if self._parts and (marginals := fields[2]) is not None:
-            by_case = [[row[part] for part in self._parts] for row in np.atleast_2d(marginals)]
-            fields[2] = by_case if is_batch else by_case[0]
-        return Result(*fields)
+    def _result(self, *fields: Any) -> Result:  # noqa: ANN401
+        """Takes the fields of a Result, with the marginals of each case in one array."""
+        status, iterations, marginals, assignment, score, z, bound, of_factors = fields
+        if marginals is not None and len(self._shape) == 1:
+            marginals = self._of_variables.of(marginals)
+        if of_factors is not None:
+            of_factors = self._of_factors.of(of_factors)
+        return Result(status, iterations, marginals, assignment, score, z, bound, of_factors)._about(
+            self._graph
+        )
 
 
 @BP_SOLVER
 class Solver(Inferring):
-    """A task on a factor graph, compiled once for any evidence. Later changes to the graph do not affect it.
+    """A task on a factor graph, compiled once for any evidence. Changes to the graph need an `update`.
 
     A Solver runs one thread's call at a time.
     """
@@ -181,6 +173,29 @@ class Solver(Inferring):
         """The method in use: "bp", "trws", "exact" or "brute"."""
         return self._solver.method()
 
+    def query(
+        self,
+        targets: int | str | Sequence[int | str],
+        evidence: Evidence | Sequence[Evidence] | None = None,
+        unaries: Numbers | None = None,
+    ) -> Array:
+        """The joint probabilities of `targets`, with an axis for each, and one in front for a batch.
+
+        It works on only the part of the graph that they depend on, and so is often exact where `run` is not.
+        The other arguments are as in `run`. Impossible evidence gives zeros, and a warning.
+        """
+        cases, logs, is_batch = self._cases(evidence, unaries)
+        codes, tables = self._solver.query(self._graph._variables(targets), cases, logs)
+        if any(codes):
+            warn_of_failures(STATUSES[code] for code in codes)
+        return tables if is_batch else tables[0]
+
+    def update(self, graph: FactorGraph) -> None:
+        """Takes the tables of a graph with the same variables and scopes, without compiling if it can."""
+        own = check(graph, "graph").copy()
+        self._solver.update(own._core)
+        self._graph = own
+
     def _append(self, evidence: object, unaries: object, warm: bool) -> Result:
         if _checks.flag(warm, "warm"):
             raise InputError(
@@ -191,11 +206,10 @@ class Solver(Inferring):
         tensors = _append(graph, program, self._graph, self._settings, libraries.to_tensor(logs), None)
         fields = {name: libraries.from_tensor(tensor) for name, tensor in tensors.items()}
         codes = fields["status"]
-        fields["status"] = libraries.Status(lambda: codes, STATUSES, functools.partial(_warn, stacklevel=5))
-        if self._parts and (marginals := fields.get("marginals")) is not None:
-            by_case = [[row[part] for part in self._parts] for row in np.atleast_2d(marginals)]
-            fields["marginals"] = by_case if marginals.ndim > 1 else by_case[0]
-        return Result(**{field.name: fields.get(field.name) for field in dataclasses.fields(Result)})
+        fields["status"] = libraries.Status(
+            lambda: codes, STATUSES, functools.partial(warn_of_failures, stacklevel=5)
+        )
+        return self._result(*(fields.get(field.name) for field in dataclasses.fields(Result)))
 
 
 def _is_ragged(rows: object, counts: list[int]) -> bool:
@@ -224,9 +238,9 @@ def append(
     """Appends inference to `program`, and returns its results by name.
 
     They are "status", an int32 position in `STATUSES`, and "iterations", and by the task "marginals" in the
-    shape of `factors`; "assignment", "log10_score" and "log10_bound"; or "log10_z". If nothing reads
-    "status", a run raises InputError for an untrustworthy answer. Reaching a `max_iter` that you have set is
-    no failure.
+    shape of `factors`, with any "factor_marginals" end to end; "assignment", "log10_score" and "log10_bound";
+    or "log10_z". If nothing reads "status", a run raises InputError for an untrustworthy answer. Reaching a
+    `max_iter` that you have set is no failure.
 
     Args:
         unaries: Natural logarithms in the shape of `factors`. One more axis in front makes a batch.

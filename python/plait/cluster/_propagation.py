@@ -12,7 +12,8 @@ from plait._keyword_types import ClusterPartition, PropagationKeywords
 from plait._options import CLUSTER_MATRIX, PROPAGATION, Unpack
 from plait.bp._arguments import Numbers, numbers
 from plait.bp._factor_graph import FactorGraph, _wrap, check
-from plait.bp._solver import Evidence, Inferring, Result
+from plait.bp._result import Result
+from plait.bp._solver import Evidence, Inferring
 from plait.cluster._communicator import Ranks, communicator
 
 
@@ -89,11 +90,9 @@ class Propagation(Inferring):
         if result.marginals is None:
             states = None if result.assignment is None else numbers(result.assignment, "the assignment")
             return dataclasses.replace(result, assignment=self._solver.gather(None, states)[1])
-        own = np.concatenate(result.marginals) if self._parts else numbers(result.marginals, "the marginals")
+        is_ragged = len(self._shape) == 1
+        own = np.concatenate(result.marginals) if is_ragged else numbers(result.marginals, "the marginals")
         # Rank 0 needs each variable's number of states to split the marginals, so those go as an assignment.
-        counts = np.array(
-            [self._graph._core.state_count(v) for v in range(self._graph.variable_count)], np.int64
-        )
-        whole, counts = self._solver.gather(own, counts)
+        whole, counts = self._solver.gather(own, self._counts)
         marginals = whole if whole.ndim == 2 else np.split(whole, np.cumsum(counts[:-1]))
         return dataclasses.replace(result, marginals=marginals)

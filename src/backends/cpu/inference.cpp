@@ -30,8 +30,8 @@ bool lower_inference(const ir::Instr& instr, PlanBuilder& builder) {
   return lower_as(instr, builder, lower_send_messages) || lower_as(instr, builder, lower_update_beliefs) ||
          lower_as(instr, builder, lower_change_domain) || lower_as(instr, builder, lower_marginals) ||
          lower_as(instr, builder, lower_pack_unaries) || lower_as(instr, builder, lower_contract) ||
-         lower_as(instr, builder, lower_sweep_tree) || lower_as(instr, builder, lower_reweight_messages) ||
-         lower_as(instr, builder, lower_choose_labels);
+         lower_as(instr, builder, lower_sweep_tree) || lower_as(instr, builder, lower_forward_backward) ||
+         lower_as(instr, builder, lower_reweight_messages) || lower_as(instr, builder, lower_choose_labels);
 }
 
 }  // namespace plait::cpu

@@ -3,6 +3,8 @@
 
 #include "backends/cpu/lowerings.hpp"
 #include "kernels/inference.hpp"
+#include "ops/contraction.hpp"
+#include "ops/forward_backward.hpp"
 #include "ops/labelling.hpp"
 
 namespace plait::cpu {
@@ -16,6 +18,7 @@ void lower_marginals(const ir::Instr& instr, const ops::Marginals& op, PlanBuild
 void lower_reweight_messages(const ir::Instr& instr, const ops::ReweightMessages& op, PlanBuilder& builder);
 void lower_choose_labels(const ir::Instr& instr, const ops::ChooseLabels& op, PlanBuilder& builder);
 void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder& builder);
+void lower_forward_backward(const ir::Instr& instr, const ops::ForwardBackward& op, PlanBuilder& builder);
 
 /// A tensor with a row for each case.
 template <class T>

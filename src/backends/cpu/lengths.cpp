@@ -3,6 +3,7 @@
 #include "ops/lengths.hpp"
 
 #include "backends/cpu/lowerings.hpp"
+#include "base/fail.hpp"
 
 namespace plait::cpu {
 namespace {

@@ -38,4 +38,7 @@ void write_uai_marginals(const std::filesystem::path& path,
 void write_uai_assignment(const std::filesystem::path& path, std::span<const std::int64_t> states);
 void write_uai_log10_z(const std::filesystem::path& path, double log10_z);
 
+/// Each factor is the table of the last variable of its scope, and every variable and state has a name.
+void write_bif(const std::filesystem::path& path, const FactorGraphFile& network);
+
 }  // namespace plait::formats

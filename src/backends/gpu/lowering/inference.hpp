@@ -3,6 +3,7 @@
 
 #include "backends/gpu/lowering/lowering.hpp"
 #include "ops/contraction.hpp"
+#include "ops/forward_backward.hpp"
 #include "ops/messages.hpp"
 
 namespace plait::gpu {
@@ -96,5 +97,9 @@ void add_inference(const ops::BetheLogZ& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::DecodeAssignment& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::Contract& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::TraceBack& op, Rows& rows, Lowering& gpu);
+void add_inference(const ops::ForwardBackward& op, Rows& rows, Lowering& gpu);
+
+/// Whether there are enough cases for the device to beat the host.
+bool suits_device(const ops::ForwardBackward& op, std::int64_t cases);
 
 }  // namespace plait::gpu

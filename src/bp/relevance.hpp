@@ -1,0 +1,48 @@
+// Finds the factors that a query depends on. It drops barren variables, and what the evidence separates.
+#pragma once
+
+#include <optional>
+
+#include "bp/incidence.hpp"
+
+namespace plait::bp {
+
+/// The logarithm of the sum of each row of `factor`, a table, along the variable in `slot`. It is empty
+/// unless all the rows have the same sum, up to rounding and above zero.
+std::optional<double> common_row_sum(const FactorList& factors, const Factor& factor, std::size_t slot);
+
+class Relevance {
+ public:
+  /// `factors` must outlive it.
+  explicit Relevance(const FactorList& factors);
+
+  /// For each variable, the only state that a factor over it alone leaves it, or else -1.
+  const std::vector<std::int32_t>& fixed_states() const { return fixed_states_; }
+
+  struct Part {
+    std::vector<std::int32_t> factors;
+    /// The targets' marginals depend on the first so many. The rest matter only if they are a contradiction.
+    std::size_t connected = 0;
+  };
+
+  /// Variables that are `observed` separate the factors round them. `uncertain` ones have evidence of another
+  /// kind, which may rule states out.
+  Part find(std::span<const std::int32_t> targets, std::span<const std::int32_t> observed,
+            std::span<const std::int32_t> uncertain) const;
+
+ private:
+  void find_barren();
+  /// The factors that are left once the barren variables are gone, if these are not barren.
+  std::vector<std::int32_t> ancestry(std::vector<std::int32_t> variables) const;
+
+  const FactorList* factors_;
+  Incidence incidence_;
+  std::vector<std::int32_t> fixed_states_;
+  std::vector<bool> has_zeros_;
+  /// For each variable that is barren unless it is asked about: the factor that goes with it. Otherwise -1.
+  std::vector<std::int32_t> own_factors_;
+  /// The factors that go with no variable.
+  std::vector<std::int32_t> core_;
+};
+
+}  // namespace plait::bp
