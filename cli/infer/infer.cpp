@@ -75,7 +75,8 @@ std::string page_of(const Infer& command, const bp::FactorGraph& graph, const bp
   html::Facts facts;
   if (command.evidence) facts.emplace_back("evidence", command.evidence->filename().string());
   for (const std::string& observation : command.observations) facts.emplace_back("observed", observation);
-  const double tolerance = settings.tol * (1 - settings.damping);
+  const double tolerance =
+      answer.method == bp::Method::trws ? settings.gap : settings.tol * (1 - settings.damping);
   return to_html(
       graph, answer.result,
       {command.model.filename(), facts, answer.seconds, tolerance, answer.method, answer.changes, variables});

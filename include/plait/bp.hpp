@@ -236,7 +236,8 @@ struct Result {
 };
 
 /// A callback during a run, which it may end by throwing. Belief propagation calls it after each sweep, with
-/// the count so far and the change in the marginals. The other methods call it now and then, with zeros.
+/// the count so far and the change in the marginals, and `trws` with the count and its gap. The other methods
+/// call it now and then, with zeros.
 using Progress = std::function<void(std::int64_t iterations, double change)>;
 
 /// A Task, compiled once for any evidence. Later changes to the FactorGraph reach it only by `update`.

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <numeric>
+#include <random>
 
 #include "base/element.hpp"
 #include "bp/message_layout.hpp"
@@ -60,6 +61,7 @@ class PairLayouter {
     graph_->lanes = whole <= 32 ? whole : 16;
     graph_->most_width = graph_->width(most_states);
 
+    draw_noise();
     pairs_.reserve(factors_->factor_count());
     factors_->for_each_factor([&](std::int32_t /*number*/, const Factor& factor) { add_factor(factor); });
     order_nodes();
@@ -132,6 +134,13 @@ class PairLayouter {
     const std::int32_t first = take_numbers(graph_->value_size, count);
     values_.resize(graph_->value_size, kImpossible);
     return first;
+  }
+
+  void draw_noise() {
+    take_values(PairGraph::kNoiseSize + graph_->most_width);
+    std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): the answer must repeat
+    for (double& noise : values_)
+      noise = -std::log(-std::log(static_cast<double>(random()) / std::minstd_rand::modulus));
   }
 
   void pack_distance(double slope, double cap) {

@@ -10,7 +10,7 @@ bool is_pairwise(const FactorList& factors);
 
 struct PairLayout {
   std::shared_ptr<const ops::PairGraph> graph;
-  /// The factors' values, [1, the graph's `value_size`].
+  /// The factors' values after some noise, [1, the graph's `value_size`].
   Array values;
 };
 

@@ -13,13 +13,18 @@ using Given = ops::ChooseLabels::Given;
 
 /// Sweeps that visit this many numbers in all take some milliseconds. Until then, only `tol` stops a run, and
 /// each sweep is decoded and thoroughly improved.
-constexpr double kCheapWork = 1 << 22;
-constexpr double kMostCheapSweeps = 128;
+constexpr std::int64_t kCheapWork = 1 << 22;
+constexpr std::int64_t kFewestCheapSweeps = 16;
+constexpr std::int64_t kMostCheapSweeps = 128;
 /// Decoding and one pass of local moves cost about as much as a sweep.
 constexpr std::int64_t kSweepsPerDecoding = 4;
 /// The gap has stalled when it shrinks by less than this share in so many sweeps.
 constexpr double kLeastProgress = 0.05;
 constexpr std::int64_t kSweepsPerVerdict = 16;
+/// Annealing starts at this many times the gap for each node, and takes about four times as long as the
+/// sweeps.
+constexpr double kHottest = 4;
+constexpr double kAnnealingPassesPerSweep = 8;
 
 /// The variables of one run, and the statements that work on them. Scores and bounds are sums of packed
 /// numbers, which are at most zero, so their ratio does not depend on the scale of any factor.
@@ -48,6 +53,11 @@ class Reweighting {
     script_->repeat_while([&] { return active_.any(); }, [&] { sweep(); });
     if (most_sweeps() == 0) decode(is_possible(), is_possible());
     improve(best_labels_, is_possible(), is_possible());
+    best_score_ = score_;
+    if (!settings_.iterations) {
+      const Value is_open = is_possible() && !is_within(settings_.gap);
+      script_->if_else(is_open.any(), [&] { anneal(is_open); });
+    }
     return answers();
   }
 
@@ -56,12 +66,14 @@ class Reweighting {
     return settings_.iterations.value_or(settings_.max_iter.value_or(kDefaultMaxIter));
   }
   std::int64_t cheap_sweeps() const {
-    const double numbers = std::max<double>(graph_->message_size, 8.0 * graph_->links.size()) +
-                           1;  // a short row costs as much as 16
-    return static_cast<std::int64_t>(std::min(kCheapWork / numbers, kMostCheapSweeps));
+    // A short message costs as much as one of 16 numbers, and has two links.
+    const auto numbers = std::max<std::int64_t>({graph_->message_size, 8 * std::ssize(graph_->links), 1});
+    const std::int64_t sweeps = kCheapWork / numbers;
+    return sweeps < kFewestCheapSweeps ? 0 : std::min(sweeps, kMostCheapSweeps);
   }
   Value is_possible() const { return packed_[1] + bound_ > kImpossible; }
   Value gap() const { return bound_ - best_score_; }
+  Value is_within(double share) const { return gap() <= bound_ * -share; }
 
   /// A warm start keeps only finite messages, since the evidence that ruled a state out may have changed.
   void start() {
@@ -93,18 +105,24 @@ class Reweighting {
     script_->if_else(is_due.any(), [&] {
       decode(is_due, is_cheap);
       if (!settings_.iterations) judge(is_due, is_cheap && !is_last);
-      if (cases_.progress.empty()) return;
-      const Value share = where(bound_ < 0, gap() / -bound_, 0);
-      send(*script_, concat({cast(sweeps_, DType::float64).max({0}, true), share.max({0}, true)}, 0),
-           cases_.progress);
     });
+    if (!cases_.progress.empty()) report_progress();
     active_ = active_ && is_possible() && !is_settled_ && !is_last;
   }
 
+  /// The gap as a share of the bound, which counts as 1 until some labels are that close.
+  void report_progress() const {
+    const Value share = where(is_within(1), where(bound_ < 0, gap() / -bound_, 0), 1);
+    send(*script_, concat({cast(sweeps_, DType::float64).max({0}, true), share.max({0}, true)}, 0),
+         cases_.progress);
+  }
+
   /// Leaves the score of the `wanted` labels in `score_`, and returns whether any has changed.
-  Value choose(Variable& labels, Given given, const Value& wanted) {
-    const std::vector<Value> chosen =
-        apply<ops::ChooseLabels>({packed_[0], values_, messages_, wanted, labels}, graph_, given);
+  Value choose(Variable& labels, Given given, const Value& wanted,
+               const std::optional<Value>& temperature = {}) {
+    const Value cold = script_->constant(Array::zeros(DType::float64, {cases_.count()}));
+    const std::vector<Value> chosen = apply<ops::ChooseLabels>(
+        {packed_[0], values_, messages_, wanted, labels, temperature.value_or(cold)}, graph_, given);
     labels = chosen[0];
     score_ = where(wanted, chosen[1], score_);
     return chosen[2] > 0;
@@ -125,13 +143,32 @@ class Reweighting {
   void decode(const Value& wanted, const Value& is_thorough) {
     choose(labels_, Given::messages, wanted);
     improve(labels_, wanted, is_thorough);
+    keep_if_best(wanted);
+  }
+
+  /// A gap that stays open shows factors that frustrate each other. The relaxation then says little about the
+  /// labels, and simulated annealing does better. The gap for each node sets the scale of the temperature.
+  void anneal(const Value& wanted) {
+    const Value passes = cast(sweeps_, DType::float64) * kAnnealingPassesPerSweep;
+    const Variable hottest(gap() * (kHottest / std::max(graph_->node_count(), 1)));
+    Variable left(where(wanted, passes, 0));
+    labels_ = best_labels_;
+    script_->repeat_while([&] { return (left > 0).any(); },
+                          [&] {
+                            choose(labels_, Given::labels, left > 0, hottest * (left / passes));
+                            keep_if_best(left > 0);
+                            left -= 1;
+                          });
+    improve(best_labels_, wanted, wanted);
+  }
+
+  void keep_if_best(const Value& wanted) {
     const Value is_better = wanted && score_ > best_score_;
     best_labels_ = where(is_better.reshape({-1, 1}), labels_, best_labels_);
     best_score_ = where(is_better, score_, best_score_);
   }
 
   void judge(const Value& wanted, const Value& is_cheap) {
-    const auto is_within = [&](double share) { return gap() <= bound_ * -share; };
     const Value has_verdict = sweeps_ % kSweepsPerVerdict == 0;
     const Value has_stalled = has_verdict && gap() >= earlier_gap_ * (1 - kLeastProgress);
     const Value is_enough = is_within(std::min(settings_.tol, settings_.gap)) ||

@@ -112,6 +112,7 @@ class Labeller {
         values_(static_cast<const T*>(job.values)),
         messages_(static_cast<T*>(job.messages)),
         labels_(job.labels),
+        temperature_(job.temperature),
         scratch_(static_cast<T*>(job.scratch)),
         most_width_(job.graph->most_width) {}
 
@@ -267,6 +268,12 @@ class Labeller {
       }
       return sum;
     });
+    if (temperature_ > 0) {
+      const T* const noise = values_ + PairGraph::noise_for(node, temperature_);
+      totals.fill([&](std::int32_t first) PLAIT_INLINE {
+        return hn::MulAdd(at(noise + first), all(static_cast<T>(temperature_)), totals[first]);
+      });
+    }
     const V peak = totals.peak();
     std::int32_t best = labels_[node];
     if (takes_messages || totals.numbers()[best] < hn::GetLane(peak)) {
@@ -286,6 +293,7 @@ class Labeller {
   const T* values_;
   T* messages_;
   std::int32_t* labels_;
+  double temperature_;
   T* scratch_;
   std::int32_t most_width_;
 };

@@ -13,7 +13,9 @@ struct Labelling {
   const void* unaries;
   const void* values;
   void* messages;
+  // These two are for choosing labels.
   std::int32_t* labels;
+  double temperature;
   /// kScratchRows of the graph's `most_width`, aligned for vectors.
   void* scratch;
 };

@@ -54,7 +54,7 @@ class LabellingCase {
   /// Returns the node's best label, and adds to `score` its unary and its factors with earlier nodes.
   template <class Labels>
   std::int32_t choose(std::int32_t node, const Labels& label_of, ChooseLabels::Given given,
-                      double& score) const {
+                      double temperature, double& score) const {
     const std::span<double> totals = start_with_unaries(node);
     const auto add = [&](const Link& link, bool takes_message) {
       for (std::int32_t state = 0; state < std::ssize(totals); ++state) {
@@ -66,6 +66,8 @@ class LabellingCase {
     for (const Link& link : graph_->earlier_links(node)) add(link, false);
     std::ranges::copy(totals, fresh_);
     for (const Link& link : graph_->later_links(node)) add(link, given == ChooseLabels::Given::messages);
+    for (std::int32_t at = PairGraph::noise_for(node, temperature); double& total : totals)
+      total += temperature * values_[at++];
     auto best = static_cast<std::int32_t>(std::ranges::max_element(totals) - totals.begin());
     if (given == ChooseLabels::Given::labels && totals[label_of(node)] == totals[best]) best = label_of(node);
     score += fresh_[best];
@@ -186,7 +188,8 @@ void ReweightMessages::evaluate(Views operands, Views results) const {
 
 std::vector<Type> ChooseLabels::infer(Types operands) const {
   const Batch batch = batch_of(operands);
-  expect_types(name(), operands, {batch.unaries, batch.values, batch.messages, batch.flags, batch.labels});
+  expect_types(name(), operands,
+               {batch.unaries, batch.values, batch.messages, batch.flags, batch.labels, batch.numbers});
   return {batch.labels, batch.numbers, batch.numbers, batch.scratch};
 }
 
@@ -199,7 +202,7 @@ void ChooseLabels::evaluate(Views operands, Views results) const {
     double score = is_active ? 0 : kImpossible;
     std::int64_t moves = 0;
     for (std::int32_t node = 0; is_active && node < graph()->node_count(); ++node) {
-      const std::int32_t label = one.choose(node, label_of, given_, score);
+      const std::int32_t label = one.choose(node, label_of, given_, get<double>(operands[5], {index}), score);
       moves += label != label_of(node) ? 1 : 0;
       put<std::int32_t>(results[0], {index, node}, label);
     }

@@ -61,9 +61,9 @@ class ReweightMessages final : public LabellingOp {
   void evaluate(Views operands, Views results) const override;
 };
 
-/// Each node in turn takes its best label, given those of its earlier neighbours. A case that is not active
-/// has a score of minus infinity, and no moves.
-/// (packed unaries, values, messages, active, labels) -> (labels, score, number of moves, scratch)
+/// Each node in turn takes its best label, given those of its earlier neighbours, or above a temperature of
+/// zero draws one. A case that is not active has a score of minus infinity, and no moves.
+/// (packed unaries, values, messages, active, labels, temperature) -> (labels, score, moves, scratch)
 class ChooseLabels final : public LabellingOp {
  public:
   /// What stands for a node's later neighbours.

@@ -56,6 +56,17 @@ struct PairGraph final : ir::Structure {
   /// `step` times their distance. `same` is less than zero only where it pays to differ.
   enum Distance : std::uint8_t { kSame, kStep, kCap, kDistanceSize };
 
+  /// The values begin with this many draws of Gumbel noise, and `most_width` more. The best state after
+  /// adding such noise, times a temperature, is a sample of the distribution at that temperature.
+  static constexpr int kNoiseBits = 10;
+  static constexpr std::int32_t kNoiseSize = 1 << kNoiseBits;
+  /// Where a node's noise begins. Each temperature has other noise.
+  static std::int32_t noise_for(std::int32_t node, double temperature) {
+    constexpr std::uint64_t kGolden = 0x9e3779b97f4a7c15;  // Fibonacci hashing
+    const std::uint64_t mixed = (std::bit_cast<std::uint64_t>(temperature) + node) * kGolden;
+    return static_cast<std::int32_t>((mixed ^ mixed >> 32) * kGolden >> (64 - kNoiseBits));
+  }
+
   std::int32_t node_count() const { return static_cast<std::int32_t>(variables.size()); }
   std::int32_t width(std::int32_t states) const { return (states + lanes - 1) & -lanes; }
   std::span<const Link> earlier_links(std::int32_t node) const {

@@ -150,11 +150,15 @@ void add_inference(html::Page& page, const bp::FactorGraph& graph, const bp::Res
   if (has_answer && result.log10_z) facts.emplace_back("log10 Z", fmt::format("{:.9g}", *result.log10_z));
   if (has_answer && result.log10_score)
     facts.emplace_back("log10 score", fmt::format("{:.9g}", *result.log10_score));
+  if (has_answer && result.log10_bound && result.status != bp::Status::exact)
+    facts.emplace_back("log10 bound", fmt::format("{:.9g}", *result.log10_bound));
   page.heading("Inference");
   page.facts(facts);
   if (!options.changes.empty()) {
-    page.figures({draw_convergence("largest change in a marginal",
-                                   {{"belief propagation", options.changes, 1}}, options.tolerance)});
+    const bool is_trws = options.method == bp::Method::trws;
+    page.figures({draw_convergence(is_trws ? "gap to the bound" : "largest change in a marginal",
+                                   {{is_trws ? "TRW-S" : "belief propagation", options.changes, 1}},
+                                   options.tolerance)});
   } else if (result.status == bp::Status::done) {
     page.paragraph("With a fixed number of iterations no change is measured, so there is no curve.");
   }

@@ -82,7 +82,42 @@ TEST(Inference, KernelsMatchTheReferenceOnEveryInstructionSet) {
       }
       expect_like_the_reference(
           graph, {.dtype = DType::float32, .schedule = Schedule::parallel, .iterations = 2}, 1e-5 * strength);
+      expect_like_the_reference(graph, {.damping = 0.3, .iterations = 8}, 1e-11 * strength);
     }
+  }
+}
+
+TEST(Labelling, KernelsMatchTheReferenceOnEveryInstructionSet) {
+  const Settings settings{.task = Task::map, .method = Method::trws, .iterations = 3};
+  for (const int states : {2, 7, 16, 29, 41}) {
+    for (const double strength : {1.0, 1e5}) {  // the second has messages of float64
+      SCOPED_TRACE(testing::Message() << states << " states, strength " << strength);
+      FactorGraph graph = ring(states, true, strength);
+      for (int first = 0; first < 30; ++first) {
+        graph.add_truncated_linear(Array::from<int>({2}, {first + 7, first}),
+                                   Array::from<double>({}, {strength / (1 + first)}),
+                                   Array::from<double>({}, {1.5 * strength}));
+      }
+      const double bound = Solver(graph, settings, {.device = "reference"}).run().log10_bound.value();
+      expect_like_the_reference(graph, settings, 0);
+      test::for_each_instruction_set(
+          [&] { EXPECT_NEAR(Solver(graph, settings).run().log10_bound.value(), bound, 1e-4 * strength); });
+    }
+  }
+}
+
+TEST(Labelling, AnAppendedRunAllocatesNothing) {
+  for (const Method method : {Method::bp, Method::trws}) {
+    Graph graph;
+    Program program;
+    graph.output(
+        "status",
+        append(graph, program, ring(5, true, 1), {.task = Task::map, .method = method}).at("status"));
+    Engine engine(graph, program);
+    const Array status = Array::from<std::int32_t>({}, {-1});
+    engine.bind_output("status", status);
+    EXPECT_EQ(test::count_allocations([&] { engine.run(); }), 0);
+    EXPECT_GE(status.values<std::int32_t>()[0], 0);
   }
 }
 

@@ -280,3 +280,30 @@ def test_a_very_long_parity_check_and_clause_are_decoded():
     graph.add_clauses(np.arange(count, 2 * count), np.zeros(count, bool))
     result = Solver(graph, task="map", iterations=1).run(unaries=np.c_[0 * costs, -costs])
     assert list(np.flatnonzero(result.assignment)) == [costs[:count].argmin(), count + costs[count:].argmin()]
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_annealing_brings_a_spin_glass_nearer_its_ground_state(device):
+    rng = np.random.default_rng(0)
+    graph = FactorGraph()
+    graph.add_variables(144, 2)
+    graph.add_tables(grid_pairs(12), rng.uniform(-1, 1, (264, 1, 1)) * [[1, -1], [-1, 1]], "logs")
+    unaries = rng.uniform(-0.1, 0.1, (4, 144, 2))
+    best = Solver(graph, task="map", method="exact").run(unaries=unaries).log10_score
+    found = Solver(graph, task="map", method="trws", device=device).run(unaries=unaries)
+    assert np.all(found.log10_bound > 1.1 * best)
+    unannealed = Solver(graph, task="map", method="trws", iterations=128).run(unaries=unaries).log10_score
+    assert np.sum(best - found.log10_score) < np.sum(best - unannealed) / 3
+
+
+def test_annealing_colours_a_graph():
+    """Every colour is as good as any other, so the messages are of no help."""
+    rng = np.random.default_rng(0)
+    pairs = rng.integers(300, size=(1000, 2))
+    pairs = pairs[pairs[:, 0] % 4 != pairs[:, 1] % 4]
+    graph = FactorGraph()
+    graph.add_variables(300, 4)
+    graph.add_tables(pairs, 1 - np.eye(4))
+    result = Solver(graph, task="map").run()
+    assert result.status == "converged"
+    assert np.all(result.assignment[pairs[:, 0]] != result.assignment[pairs[:, 1]])

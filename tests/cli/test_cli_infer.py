@@ -57,6 +57,10 @@ def test_each_task_in_json_and_in_the_uai_format(plait, lawn):
         [2, 1, 2],
     )
     assert 10 ** answer["log10_score"] == pytest.approx(0.12)
+    assert answer["log10_bound"] > answer["log10_score"]
+    answer = written("--task", "map", "--observe", "grass=>=wet", "--method", "trws")[0]
+    assert (answer["method"], answer["assignment"]) == ("trws", [1, 2])
+    assert 10 ** answer["log10_bound"] == pytest.approx(0.12)
 
     (plait.folder / "evidence").write_text("1 1 0")
     answer, kind, numbers = written("--task", "pr", "--evidence", "evidence")

@@ -243,3 +243,15 @@ def test_shared_cases(gpu):
     subprocess.run(
         [sys.executable, SHARED / "check_cases.py", PLAIT, folder, "--", "--device", gpu], check=True
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*runs on the host")
+def test_trws_runs_on_the_host(gpu):
+    rng = np.random.default_rng(0)
+    graph = FactorGraph()
+    graph.add_variables(400, 6)
+    graph.add_truncated_linear(grid_pairs(20), 0.3, 1)
+    unaries = rng.standard_normal((3, 400, 6))
+    got, want = (Solver(graph, task="map", device=device).run(unaries=unaries) for device in (gpu, "cpu"))
+    np.testing.assert_array_equal(got.assignment, want.assignment)
+    np.testing.assert_array_equal(got.log10_bound, want.log10_bound)

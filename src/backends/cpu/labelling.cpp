@@ -10,6 +10,12 @@ namespace {
 /// The rough cost of a pass, for each number in the messages.
 constexpr double kCyclesPerLabel = 1;
 
+/// What only ChooseLabels has.
+struct Choosing {
+  Cases<std::int32_t> labels;
+  Cases<double> temperature;
+};
+
 /// The steps of ReweightMessages or of ChooseLabels.
 class LabellingPasses {
  public:
@@ -27,14 +33,15 @@ class LabellingPasses {
         sums_(builder.scratch(cases_ * tile_count() * sizeof(LabellingSums))) {}
 
   void add_pass(PlanBuilder& builder, const std::string& name, double share, bool is_forward,
-                const std::optional<Cases<std::int32_t>>& labels, const Work& work) const {
+                const std::optional<Choosing>& choosing, const Work& work) const {
     const std::size_t width = size_of(graph_->dtype);
     const auto run_tile = [=, self = *this](const Frame& frame, std::int64_t index, std::int64_t tile) {
       const ops::PairGraph& graph = *self.graph_;
       self.sums_of(frame, index)[tile] =
           work({&graph, frame.at(self.unaries_) + index * graph.unary_size * width, frame.at(self.values_),
                 frame.at(self.messages_) + index * graph.message_size * width,
-                labels ? labels->at(frame, index) : nullptr, frame.local()},
+                choosing ? choosing->labels.at(frame, index) : nullptr,
+                choosing ? *choosing->temperature.at(frame, index) : 0, frame.local()},
                graph.tiles[tile], graph.tiles[tile + 1]);
     };
     // One thread takes all the tiles of a case in one step, as a batch does that has a case for each thread.
@@ -110,7 +117,8 @@ void lower_reweight_messages(const ir::Instr& instr, const ops::ReweightMessages
 void lower_choose_labels(const ir::Instr& instr, const ops::ChooseLabels& op, PlanBuilder& builder) {
   carry_over(builder, instr.operand(4), instr.result(0));
   const LabellingPasses passes(instr, op, instr.operand(2), builder);
-  passes.add_pass(builder, op.name(), 1, true, Cases<std::int32_t>(builder, instr.result(0)),
+  passes.add_pass(builder, op.name(), 1, true,
+                  Choosing{{builder, instr.result(0)}, {builder, instr.operand(5)}},
                   [takes_messages = op.given() == ops::ChooseLabels::Given::messages,
                    choose = labelling_kernels(*op.graph()).choose](const Labelling& job, std::int32_t begin,
                                                                    std::int32_t end) {
