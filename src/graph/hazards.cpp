@@ -32,11 +32,23 @@ void for_each_run(const Vertices& vertices, const Visit& visit) {
   }
 }
 
+/// On a tile machine, the InOut fields of one tile's vertices are the same memory, and programs rely on that.
+bool may_share(const Vertices& vertices, const Use& a, const Use& b) {
+  const auto is_in_out = [&](const Use& use) {
+    return vertices.type(use.vertex).fields[use.field].role == VertexField::Role::in_out;
+  };
+  const int tile = vertices[a.vertex].tile;
+  return a.vertex != b.vertex && tile != ir::VertexSet::kNoTile && tile == vertices[b.vertex].tile &&
+         is_in_out(a) && is_in_out(b);
+}
+
 /// Finds overlaps among the uses of one Source, by a sweep line that keeps the uses that end last.
-void check_uses(const Vertices& vertices, Source& source, std::vector<Use>& uses) {
+void check_uses(const Vertices& vertices, Source& source, std::vector<Use>& uses,
+                std::set<std::size_t>& sharers) {
   const auto check = [&](const Use& earlier, const Use& use) {
     const bool both_write = earlier.writes && use.writes;
     if (earlier.end <= use.begin || (earlier.vertex == use.vertex && !both_write)) return;
+    if (may_share(vertices, earlier, use)) return sharers.insert({earlier.vertex, use.vertex});
     const auto& [writer, other] = earlier.writes ? std::tie(earlier, use) : std::tie(use, earlier);
     fail("{} writes {}, which {} {}", vertices.describe(writer.vertex, writer.field),
          Run{&source, use.begin, 1, std::min(earlier.end, use.end) - use.begin}.describe(),
@@ -52,7 +64,7 @@ void check_uses(const Vertices& vertices, Source& source, std::vector<Use>& uses
     if (use.writes) {
       check(read, use);
       check(other_read, use);
-      write = use;
+      if (use.end > write.end) write = use;
     } else if (use.end > read.end) {
       if (use.vertex != read.vertex) other_read = read;
       read = use;
@@ -64,7 +76,7 @@ void check_uses(const Vertices& vertices, Source& source, std::vector<Use>& uses
 
 }  // namespace
 
-void check_hazards(const Vertices& vertices) {
+std::set<std::size_t> check_hazards(const Vertices& vertices) {
   const auto by_number = [](const Source* a, const Source* b) { return a->number < b->number; };
   std::map<Source*, std::vector<Use>, decltype(by_number)> uses;
   for_each_run(vertices, [&](std::size_t /*vertex*/, std::uint32_t /*index*/, const VertexField& field,
@@ -79,7 +91,9 @@ void check_hazards(const Vertices& vertices) {
                    written->second.push_back({begin, end, vertex, index, writes(field)});
                  });
                });
-  for (auto& [source, list] : uses) check_uses(vertices, *source, list);
+  std::set<std::size_t> sharers;
+  for (auto& [source, list] : uses) check_uses(vertices, *source, list, sharers);
+  return sharers;
 }
 
 }  // namespace plait::graph

@@ -186,8 +186,8 @@ class Lowering {
       sets_[&vertices] =
           lower_vertices(vertices, *module_, [&](Source& source) -> Bag& { return bag_of(source); });
     }
-    const auto& [set, reads, writes] = sets_[&vertices];
-    emit(module_->create_execute(set, reads, writes), vertices.name());
+    for (const auto& [set, reads, writes] : sets_[&vertices])
+      emit(module_->create_execute(set, reads, writes), vertices.name());
     forget_deferred();
   }
 
@@ -409,7 +409,7 @@ class Lowering {
   std::size_t epoch_ = 0;
   std::vector<Lowered*> lengths_;            // that the open Blocks have computed
   std::vector<const View*> output_lengths_;  // of each open axis of each output
-  std::unordered_map<const Vertices*, LoweredVertices> sets_;
+  std::unordered_map<const Vertices*, std::vector<LoweredVertices>> sets_;
   std::unordered_map<std::string, std::size_t> fifos_;
 };
 

@@ -26,23 +26,20 @@ class SetLowering {
   SetLowering(const Vertices& vertices, const std::function<ir::Bag&(Source&)>& bag_of)
       : vertices_(&vertices), bag_of_(&bag_of) {}
 
-  LoweredVertices run(ir::Module& module) {
-    std::size_t first = 0;
+  LoweredVertices run(ir::Module& module, const std::function<bool(std::size_t)>& includes) {
+    std::vector<std::size_t> numbers;
     for (const Vertices::Batch& batch : vertices_->batches()) {
       if (batch.type->alignment > kAlignment)
         fail("{} asks for an alignment past {} bytes", batch.type->name, kAlignment);
-      const std::size_t offset = reserve(batch.objects.size(), kAlignment);
-      std::ranges::copy(batch.objects, set_->image.begin() + offset);
-      set_->batches.push_back({batch.type, offset, first, batch.members.size()});
-      first += batch.members.size();
+      const std::size_t first = numbers.size();
+      std::ranges::copy_if(batch.members, std::back_inserter(numbers), includes);
+      const std::size_t count = numbers.size() - first;
+      if (count > 0)
+        set_->batches.push_back({batch.type, reserve(count * batch.type->size, kAlignment), first, count});
     }
-    set_->vertices.reserve(first);
-    for (std::size_t index = 0; index < set_->batches.size(); ++index) {
-      std::size_t object = set_->batches[index].offset;
-      for (const std::size_t number : vertices_->batches()[index].members) {
-        add_vertex(number, object);
-        object += vertices_->type(number).size;
-      }
+    set_->vertices.reserve(numbers.size());
+    for (const auto& [type, offset, first, count] : set_->batches) {
+      for (std::size_t i = 0; i < count; ++i) add_vertex(numbers[first + i], offset + i * type->size);
     }
 
     // The staging area lies after the image of the vertex objects, whose size is known only now.
@@ -69,12 +66,14 @@ class SetLowering {
 
   void add_vertex(std::size_t number, std::size_t object) {
     const VertexClass& type = vertices_->type(number);
+    const Vertices::Vertex& vertex = (*vertices_)[number];
+    std::memcpy(&set_->image[object],
+                &vertices_->batches()[vertex.batch].objects[vertex.position * type.size], type.size);
     const std::size_t before = set_->image.size();
     staged_.clear();
     for (std::size_t index = 0; index < type.fields.size(); ++index) {
       add_field(type.fields[index], vertices_->field(number, index), object + type.fields[index].offset);
     }
-    const Vertices::Vertex& vertex = (*vertices_)[number];
     set_->vertices.push_back({number, vertex.tile, vertex.cycles, type.size + set_->image.size() - before});
   }
 
@@ -164,13 +163,23 @@ class SetLowering {
 
 }  // namespace
 
-LoweredVertices lower_vertices(const Vertices& vertices, ir::Module& module,
-                               const std::function<ir::Bag&(Source&)>& bag_of) {
-  return with_context([&] { return fmt::format("compute set {:?}", vertices.name()); },
-                      [&] {
-                        check_hazards(vertices);
-                        return SetLowering(vertices, bag_of).run(module);
-                      });
+std::vector<LoweredVertices> lower_vertices(const Vertices& vertices, ir::Module& module,
+                                            const std::function<ir::Bag&(Source&)>& bag_of) {
+  const auto lower = [&] {
+    std::vector<std::size_t> round_of(vertices.size());
+    std::unordered_map<int, std::size_t> sharers_on;
+    std::size_t last = 0;
+    for (const std::size_t sharer : check_hazards(vertices))
+      last = std::max(last, round_of[sharer] = sharers_on[vertices[sharer].tile]++);
+
+    std::vector<LoweredVertices> rounds(last + 1);
+    for (std::size_t round = 0; round <= last; ++round)
+      rounds[round] = SetLowering(vertices, bag_of).run(module, [&](std::size_t number) {
+        return round_of[number] == round;
+      });
+    return rounds;
+  };
+  return with_context([&] { return fmt::format("compute set {:?}", vertices.name()); }, lower);
 }
 
 }  // namespace plait::graph

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <unordered_map>
 
 #include "graph/runs.hpp"
@@ -81,8 +82,8 @@ inline bool writes(const VertexField& field) {
 }
 
 /// Refuses a set with an unconnected field, two writers of an element, or a vertex that reads what another
-/// writes.
-void check_hazards(const Vertices& vertices);
+/// writes. But vertices on one tile may share the elements of InOut fields, and it returns those that do.
+std::set<std::size_t> check_hazards(const Vertices& vertices);
 
 /// The operands of an Execute.
 struct LoweredVertices {
@@ -90,7 +91,9 @@ struct LoweredVertices {
   std::vector<ir::Bag*> reads;
   std::vector<ir::Bag*> writes;
 };
-LoweredVertices lower_vertices(const Vertices& vertices, ir::Module& module,
-                               const std::function<ir::Bag&(Source&)>& bag_of);
+/// There is one for each round. Vertices that share elements run in different rounds, in the order of their
+/// numbers.
+std::vector<LoweredVertices> lower_vertices(const Vertices& vertices, ir::Module& module,
+                                            const std::function<ir::Bag&(Source&)>& bag_of);
 
 }  // namespace plait::graph

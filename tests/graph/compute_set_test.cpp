@@ -107,6 +107,15 @@ TEST_F(ComputeSets, TwoWritersAreRefused) {
                  "the variable \"m\", which the field \"x\" of vertex 1 (AddWorker) also writes");
 }
 
+TEST_F(ComputeSets, VerticesOnOneTileShareWhatTheyUpdate) {
+  set_.add("AddWorker", {{"x", m_.flatten().slice(0, 0, 5)}}).set_tile(7);
+  set_.add("AddWorker", {{"x", m_.transpose()[1]}}).set_tile(7);
+  set_.add("AddWorker", {{"x", m_[0]}}).set_tile(7);
+  EXPECT_THAT(of(m_), ElementsAre(1, 4, 7, 7, 10, 6));
+  set_.add("AddWorker", {{"x", m_[1].slice(0, 0, 1)}}).set_tile(8);
+  EXPECT_REFUSED(compile(), "also writes");
+}
+
 TEST_F(ComputeSets, ReadingWhatAnotherWritesIsRefused) {
   dot(m_.flatten(), m_.flatten(), m_[1][1]);
   compile();
