@@ -68,7 +68,7 @@ PUBLIC_HEADERS = {
         "tiles.hpp",
         "vertex.hpp",
     ],
-    "src/codelets": ["codelets.hpp"],
+    "src/codelets": ["codelet_archive.hpp", "codelets.hpp"],
     "src/ir": [
         "experimental/fields.hpp",
         "experimental/ir.hpp",

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
-
-#include "base/mapped_file.hpp"
 
 namespace plait::codelets {
 
-/// The shared libraries in a file made by `compile_codelets`.
-std::vector<std::string> libraries_in(const MappedFile& file);
+/// The shared libraries in a file made by `compile_codelets`. Its name is for messages.
+std::vector<std::string> libraries_in(std::string_view archive, const std::string& name);
 
 }  // namespace plait::codelets

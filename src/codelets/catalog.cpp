@@ -35,7 +35,7 @@ class Unit {
     for (Library& library : libraries_) {
       if (auto found = library.find(name)) return found;
     }
-    if (!has_template_for(name)) return nullptr;
+    if (!source_ || !source_->outline().has_template_for(name)) return nullptr;
     const std::string image = with_context([&] { return fmt::format("vertex class {:?}", name); },
                                            [&] { return source_->build({instance_name(name)}); });
     return libraries_.emplace_back(image, source_->portable()).find(name);
@@ -48,12 +48,6 @@ class Unit {
   }
 
  private:
-  bool has_template_for(const std::string& name) const {
-    return source_ && std::ranges::any_of(source_->outline().templates, [&](const ClassName& known) {
-             return name.starts_with(known.qualified() + '<');
-           });
-  }
-
   std::string identity_;
   std::optional<Source> source_;
   std::vector<Library> libraries_;  ///< The source's own, then one for each instance of a template.
@@ -82,6 +76,10 @@ struct Catalog::Impl {
     add(digest({source.identity(), image}), image, std::move(source));
   }
 
+  void add_archive(std::string_view archive, const std::string& name) {
+    for (const std::string& image : libraries_in(archive, name)) add(digest({image}), image);
+  }
+
   [[noreturn]] void fail_unknown(const std::string& name) const {
     if (units.empty()) fail("there is no vertex class {:?}: the graph has no codelets yet", name);
     std::set<std::string> names;
@@ -101,15 +99,12 @@ Catalog::~Catalog() = default;
 void Catalog::add_file(const std::filesystem::path& file, const CodeletOptions& options) {
   const MappedFile mapped(file);
   if (!is_archive(mapped.bytes())) return impl_->add_code(code_in(mapped), options);
-  for (const std::string& image : libraries_in(mapped)) {
-    impl_->add(digest({image}), image);
-  }
+  impl_->add_archive(mapped.bytes(), file.string());
 }
 
 void Catalog::add_source(const std::string& source, const CodeletOptions& options) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  impl_->add_code({{}, source.substr(source.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)},
-                  options);
+  if (!is_archive(source)) return impl_->add_code(code_in(source), options);
+  impl_->add_archive(source, "<string>");
 }
 
 std::shared_ptr<const VertexClass> Catalog::find(const std::string& name) {

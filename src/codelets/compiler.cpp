@@ -6,6 +6,7 @@
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
+#include "codelets/attributes.hpp"
 #include "codelets/diagnostics.hpp"
 #include "codelets/embedded.hpp"
 #include "codelets/line_markers.hpp"
@@ -169,7 +170,7 @@ std::string Compiler::preprocess(const Code& code) const {
   }
   // GCC leaves a carriage return bare in the name of a file, and would then take the rest of the name for
   // code.
-  return replace_all(text, "\r", "\\015");
+  return translate_attributes(replace_all(text, "\r", "\\015"));
 }
 
 Compiler::Built Compiler::build(const std::string& preprocessed, const std::string& stub,

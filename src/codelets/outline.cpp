@@ -184,6 +184,11 @@ std::set<std::string> Outline::possible_members(const ClassName& name) const {
   return names;
 }
 
+bool Outline::has_template_for(const std::string& name) const {
+  return std::ranges::any_of(
+      templates, [&](const ClassName& known) { return name.starts_with(known.qualified() + '<'); });
+}
+
 Outline outline_of(std::string_view preprocessed_code) {
   const std::vector<std::string_view> tokens = tokenize(preprocessed_code);
   return Scanner(tokens).scan();

@@ -30,6 +30,8 @@ struct Outline {
   std::set<std::string> heirs;
 
   std::set<std::string> possible_members(const ClassName& name) const;
+  /// Whether a canonical name is that of an instance of one of the templates.
+  bool has_template_for(const std::string& name) const;
 };
 
 Outline outline_of(std::string_view preprocessed_code);

@@ -72,6 +72,11 @@ Code code_in(const MappedFile& file) {
   return {is_regular ? fs::absolute(file.path()) : fs::path(), std::string(file.bytes())};
 }
 
+Code code_in(const std::string& source) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  return {{}, source.substr(source.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)};
+}
+
 Source::Source(const Code& code, Compiler compiler, std::optional<DiskCache> cache)
     : compiler_(std::move(compiler)),
       cache_(std::move(cache)),

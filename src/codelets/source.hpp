@@ -14,6 +14,7 @@ namespace plait::codelets {
 
 /// Refuses a file that is not text.
 Code code_in(const MappedFile& file);
+Code code_in(const std::string& source);
 
 /// The user's code, preprocessed. Whatever is built from it later is untouched by edits to its files.
 class Source {

@@ -6,6 +6,13 @@
 #include "abi.hpp"
 #include "plait/vertex.hpp"
 
+namespace poplar {
+template <class, plait::VectorLayout, unsigned, bool>
+class Vector;
+template <class, plait::VectorListLayout, unsigned, bool>
+class VectorList;
+}  // namespace poplar
+
 namespace plait::stub {
 
 using abi::Form;
@@ -61,6 +68,12 @@ template <class T>
 inline constexpr Kind kKind<Output<T>> = connected(Role::output, kConnectable<T>);
 template <class T>
 inline constexpr Kind kKind<InOut<T>> = connected(Role::in_out, kConnectable<T>);
+
+template <class T, VectorLayout Layout, unsigned Alignment, bool Interleaved>
+inline constexpr Kind kKind<poplar::Vector<T, Layout, Alignment, Interleaved>> = kKind<Vector<T>>;
+template <class T, VectorListLayout Layout, unsigned Alignment, bool Interleaved>
+inline constexpr Kind kConnectable<poplar::VectorList<T, Layout, Alignment, Interleaved>> =
+    kConnectable<VectorList<T>>;
 
 template <class V, class T, class Owner, class = std::enable_if_t<!std::is_function_v<T>>>
 abi::Member describe(const char* name, T Owner::*in_owner) {

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <typeinfo>
 
+#include "lanes.hpp"
 #include "members.hpp"
 
 namespace plait {
