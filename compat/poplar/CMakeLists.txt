@@ -1,20 +1,13 @@
 # Plait is linked privately, so that its need for C++20 does not reach Poplar's users.
-add_library(plait_poplar SHARED
-  src/devices.cpp
-  src/engine.cpp
-  src/graph.cpp
-  src/numbers.cpp
-  src/poplin.cpp
-  src/popops.cpp
-  src/profile.cpp
-  src/program.cpp
-  src/tensor.cpp
-  src/vertices.cpp)
-get_target_property(sources plait_poplar SOURCES)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/popc.cpp$")
+add_library(plait_poplar SHARED ${sources})
+# It only builds graphs, so it is not worth optimising for speed.
+target_compile_options(plait_poplar PRIVATE $<$<CONFIG:Release>:-Os>)
 plait_batch(plait_poplar ${sources})
 add_library(plait::poplar ALIAS plait_poplar)
 target_link_libraries(plait_poplar PRIVATE plait)
-plait_export_namespaces(plait_poplar poplar poplin popops poputil)
+plait_export_namespaces(plait_poplar poplar poplin popnn popops poputil)
 target_compile_features(plait_poplar INTERFACE cxx_std_11)
 target_include_directories(plait_poplar PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
@@ -39,7 +32,12 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/plait-poplar.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 # -lpoplar and its kin all name the one library.
-foreach(name IN ITEMS poplar poplin popops poputil)
+foreach(name IN ITEMS poplar popfloat poplin popnn popops poputil pva)
   file(CREATE_LINK libplait-poplar.so ${CMAKE_CURRENT_BINARY_DIR}/lib${name}.so SYMBOLIC)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/lib${name}.so TYPE LIB)
+endforeach()
+
+# So do the packages and targets of Poplar's own SDK.
+foreach(name IN ITEMS poplar poplibs)
+  install(FILES poplar-config.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/${name} RENAME ${name}-config.cmake)
 endforeach()

@@ -33,7 +33,7 @@ def test_the_stripped_library_is_under_8_mb(tmp_path):
         (
             "libplait-poplar.so",
             "compat/poplar/include",
-            {"poplar", "poplin", "popops", "poputil"},
+            {"poplar", "poplin", "popnn", "popops", "poputil"},
             "poplar::poplar_error",
         ),
     ],

@@ -22,3 +22,9 @@ def test_each_header_compiles_alone(tmp_path):
         sources[-1].write_text(f"#include <{header.relative_to(INCLUDE)}>\n")
     assert len(sources) > 30
     subprocess.run([*COMPILER, "-fsyntax-only", "-include", standard, *sources], check=True)
+
+
+def test_optional_is_implied_from_cpp17():
+    source = "#include <poplar/Device.hpp>\nstd::optional<poplar::Device> device;\n"
+    command = [*COMPILER, "-std=c++17", "-fsyntax-only", "-x", "c++", "-"]
+    subprocess.run(command, input=source, text=True, check=True)

@@ -1,5 +1,3 @@
-#include <iomanip>
-
 #include "bridge.hpp"
 #include "poplar/DeviceManager.hpp"
 #include "poplar/IPUModel.hpp"
@@ -70,11 +68,11 @@ Device IPUModel::createDevice() const { return {target(TargetType::IPU_MODEL), 0
 
 Target Target::createCPUTarget() { return Device::createCPUDevice().getTarget(); }
 
-Target Target::createIPUTarget(unsigned numIPUs, StringRef system) {
+Target Target::createIPUTarget(unsigned numIPUs, StringRef system, const OptionFlags&) {
   return createIPUTarget(numIPUs, find_preset(system).machine.tiles, system);
 }
 
-Target Target::createIPUTarget(unsigned numIPUs, unsigned tilesPerIPU, StringRef system) {
+Target Target::createIPUTarget(unsigned numIPUs, unsigned tilesPerIPU, StringRef system, const OptionFlags&) {
   IPUModel model(system.cloneAsString().c_str());
   model.numIPUs = numIPUs;
   model.tilesPerIPU = tilesPerIPU;
@@ -91,6 +89,15 @@ Device Device::createCPUDevice(unsigned numTiles) {
   IPUModel model;
   model.tilesPerIPU = numTiles;
   return {model.target(TargetType::CPU), 0};
+}
+
+Device Device::createVirtualDevice(unsigned tilesPerIPU) const {
+  if (tilesPerIPU == 0 || tilesPerIPU > target_.getTilesPerIPU())
+    fail<invalid_machine_model>("cannot take ", tilesPerIPU, " of an IPU's ", target_.getTilesPerIPU(),
+                                " tiles");
+  Device part = *this;
+  part.target_.tiles_per_ipu_ = tilesPerIPU;
+  return part;
 }
 
 DeviceManager::DeviceManager() {

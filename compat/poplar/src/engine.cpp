@@ -1,5 +1,3 @@
-#include <iomanip>
-
 #include "state.hpp"
 
 namespace poplar {
@@ -7,6 +5,7 @@ namespace poplar {
 using detail::Access;
 using detail::Compiled;
 using detail::fail;
+using detail::loaded;
 using detail::refusing_as;
 
 namespace {
@@ -22,12 +21,6 @@ void check_options(const OptionFlags& options) {
       fail<invalid_option>("there is no engine option ", std::quoted(option.first));
     }
   }
-}
-
-Compiled& loaded(const Executable& executable) {
-  Compiled& compiled = Access::compiled(executable);
-  if (!compiled.loaded) fail<poplar::runtime_error>("the Engine is on no device: call load first");
-  return compiled;
 }
 
 const DataStream& find_stream(const Compiled& compiled, const std::string& handle) {
@@ -88,6 +81,16 @@ void write(Compiled& compiled, const std::string& handle, const void* buffer,
 
 }  // namespace
 
+Compiled& detail::loaded(const Executable& executable) {
+  Compiled& compiled = Access::compiled(executable);
+  if (!compiled.loaded) fail<poplar::runtime_error>("the Engine is on no device: call load first");
+  return compiled;
+}
+
+void detail::check_replica(unsigned replica) {
+  if (replica != 0) fail<stream_connection_error>("there is one replica, so none is ", replica);
+}
+
 Executable::Executable() = default;
 Executable::Executable(Executable&&) noexcept = default;
 Executable& Executable::operator=(Executable&&) noexcept = default;
@@ -99,26 +102,35 @@ Executable Access::executable(Compiled&& compiled) {
   return executable;
 }
 
+Executable detail::compile(const Handle<GraphState>& graph, ArrayRef<program::Program> programs,
+                           const OptionFlags& options) {
+  check_options(options);
+  Recipe recipe(graph, programs, options);
+  finish_vertices(*graph);
+
+  Lowering lowering{*graph, options};
+  std::vector<plait::Program> bodies;
+  refusing_as<control_program_error>([&] {
+    for (const program::Program& program : programs) bodies.push_back(lowering.lower(program));
+  });
+
+  const bool is_model = graph->target.getTargetType() == TargetType::IPU_MODEL;
+  plait::Options settings{.device = is_model ? "model" : "cpu"};
+  // Programs time work whose result they never read, and repeat it on the same operands.
+  if (lowering.counts_cycles)
+    settings.skip_passes = {"remove-dead-code", "eliminate-common-subexpressions", "hoist-loop-invariants"};
+  plait::Engine engine =
+      refusing_as<graph_object_creation_error>([&] { return plait::Engine(graph->graph, bodies, settings); });
+  return Access::executable({graph->target, std::move(recipe), std::move(engine), graph->ports,
+                             std::move(lowering.used_streams), std::move(lowering.host_streams)});
+}
+
 Executable compileGraph(const Graph& graph, ArrayRef<program::Program> programs, const OptionFlags& options,
                         const ProgressFunc& progress, const DebugContext&) {
-  check_options(options);
-  detail::GraphState& state = Access::state(graph);
-  finish_vertices(state);
-
-  std::vector<plait::Program> bodies;
-  std::set<std::string> streams;
-  for (const program::Program& program : programs) {
-    const detail::Statements& statements = Access::statements(program);
-    bodies.push_back(statements.program);
-    streams.insert(statements.streams.begin(), statements.streams.end());
-  }
-
   if (progress) progress(0, 1);
-  const bool is_model = state.target.getTargetType() == TargetType::IPU_MODEL;
-  plait::Engine engine = refusing_as<graph_object_creation_error>(
-      [&] { return plait::Engine(state.graph, bodies, {.device = is_model ? "model" : "cpu"}); });
+  Executable executable = compile(Access::handle(graph), programs, options);
   if (progress) progress(1, 1);
-  return Access::executable({state.target, std::move(engine), state.ports, std::move(streams)});
+  return executable;
 }
 
 Engine::Engine(Executable&& executable, const OptionFlags& options) : executable_(std::move(executable)) {
@@ -139,20 +151,29 @@ void Engine::load(const Device& device) {
       compiled.engine = compiled.engine.clone();
       for (const auto& [handle, connection] : compiled.connections) connection(compiled.engine);
     }
+    for (const auto& [name, work] : compiled.host_streams) {
+      compiled.engine.connect(
+          name, [&compiled, &work = work](const plait::Array& elements) { work(compiled, elements); });
+    }
     compiled.engine.print_to(*compiled.print_stream);
     for (const auto& [name, values] : compiled.ports.initial_values) compiled.engine.write(name, values);
   });
   compiled.loaded = true;
-  compiled.runs = 0;
-  compiled.run_time = {};
+  compiled.load_time = Compiled::Clock::now();
+  compiled.profile = {};
+  if (compiled.unprofiled_since) compiled.unprofiled_since = 0;
 }
 
 void Engine::run(unsigned program, const std::string& /*debugName*/) {
   Compiled& compiled = loaded(executable_);
-  const auto start = std::chrono::steady_clock::now();
+  const double start = compiled.seconds_since_load();
   refusing_as<application_runtime_error>([&] { compiled.engine.run(program); });
-  compiled.run_time += std::chrono::steady_clock::now() - start;
-  ++compiled.runs;
+  const double end = compiled.seconds_since_load();
+  compiled.running += end - start;
+  if (compiled.unprofiled_since) return;
+  ++compiled.profile.runs;
+  compiled.profile.seconds += end - start;
+  detail::RunProfile::list(compiled.profile.latest_runs, {program, start, end});
 }
 
 void Engine::loadAndRun(const Device& device, unsigned program) {
@@ -189,6 +210,16 @@ void Engine::connectStreamToCallback(StringRef handle, StreamCallbackHandle call
     call(const_cast<void*>(elements.data()));
   };
   refusing_as<stream_connection_error>([&] { connect(compiled, stream.handle(), transfer); });
+}
+
+void Engine::connectStream(StringRef handle, unsigned replica, void* begin, void* end) {
+  detail::check_replica(replica);
+  connectStream(handle, begin, end);
+}
+
+void Engine::connectStreamToCallback(StringRef handle, unsigned replica, StreamCallbackHandle callback) {
+  detail::check_replica(replica);
+  connectStreamToCallback(handle, std::move(callback));
 }
 
 void Engine::readTensor(StringRef handle, void* buffer) { read(loaded(executable_), handle, buffer, {}); }

@@ -77,6 +77,14 @@ DType Access::dtype(const Type& type) {
   fail<type_error>("the Type is empty: nothing was assigned to it");
 }
 
+Type to_type(DType dtype) {
+  for (const Type& type : {BOOL, SIGNED_CHAR, UNSIGNED_CHAR, SHORT, UNSIGNED_SHORT, INT, UNSIGNED_INT,
+                           LONGLONG, UNSIGNED_LONGLONG, HALF}) {
+    if (Access::dtype(type) == dtype) return type;
+  }
+  return FLOAT;
+}
+
 plait::Array to_array(const Numbers& numbers, std::size_t count) {
   return to_array(numbers, count, dtype_of(numbers));
 }

@@ -1,7 +1,8 @@
-#include "bridge.hpp"
+#include "journal.hpp"
 
 namespace poplar {
 
+using detail::Call;
 using detail::fail;
 using detail::to_axis;
 using detail::to_signed;
@@ -9,10 +10,23 @@ using detail::view;
 
 namespace {
 
-/// The view that `make` returns, of the elements of `tensor`.
-template <class Make>
-Tensor derive(const Tensor& tensor, const Make& make) {
-  return detail::Access::tensor(detail::refusing_as<index_error>([&] { return make(view(tensor)); }),
+const Call kIndex("view.index", [](const plait::Tensor& x, std::int64_t position) { return x[position]; });
+const Call kSlice("view.slice", [](const plait::Tensor& x, int axis, std::int64_t begin, std::int64_t end,
+                                   std::int64_t step) { return x.slice(axis, begin, end, step); });
+const Call kFlip("view.flip", [](const plait::Tensor& x, int axis) { return x.flip(axis); });
+const Call kReshape("view.reshape",
+                    [](const plait::Tensor& x, const plait::Shape& shape) { return x.reshape(shape); });
+const Call kPermute("view.permute",
+                    [](const plait::Tensor& x, const plait::Axes& order) { return x.permute(order); });
+const Call kBroadcast("view.broadcast", [](const plait::Tensor& x, const plait::Shape& shape) {
+  return x.broadcast_to(shape);
+});
+const Call kConcat("view.concat", &plait::concat);
+
+/// The view that `make` returns, with the type of `tensor`.
+template <class Make, class... Arguments>
+Tensor derive(const Tensor& tensor, const Make& make, const Arguments&... arguments) {
+  return detail::Access::tensor(detail::refusing_as<index_error>([&] { return make(arguments...); }),
                                 tensor.elementType());
 }
 
@@ -35,6 +49,12 @@ plait::Shape detail::to_shape(ArrayRef<std::size_t> extents) {
   return shape;
 }
 
+std::string detail::to_text(ArrayRef<std::size_t> shape) {
+  std::string text;
+  for (const std::size_t extent : shape) text += (text.empty() ? "" : ",") + std::to_string(extent);
+  return "{" + text + "}";
+}
+
 int detail::to_axis(const Tensor& tensor, std::size_t dimension) {
   if (dimension >= tensor.rank()) {
     fail<index_error>("the shape ", tensor.shapeToString(), " has no dimension ", dimension);
@@ -55,14 +75,10 @@ unsigned Tensor::rank() const { return view(*this).rank(); }
 std::size_t Tensor::dim(unsigned dimension) const { return view(*this).dim(to_axis(*this, dimension)); }
 std::size_t Tensor::numElements() const { return view(*this).size(); }
 
-std::string Tensor::shapeToString() const {
-  std::string text;
-  for (const std::size_t extent : shape()) text += (text.empty() ? "" : ",") + std::to_string(extent);
-  return "{" + text + "}";
-}
+std::string Tensor::shapeToString() const { return detail::to_text(shape()); }
 
 Tensor Tensor::operator[](std::size_t position) const {
-  return derive(*this, [&](const auto& x) { return x[to_signed(position)]; });
+  return derive(*this, kIndex, *this, to_signed(position));
 }
 
 Tensor Tensor::index(ArrayRef<std::size_t> indices) const {
@@ -72,9 +88,7 @@ Tensor Tensor::index(ArrayRef<std::size_t> indices) const {
 }
 
 Tensor Tensor::slice(std::size_t begin, std::size_t end, unsigned dimension) const {
-  return derive(*this, [&](const auto& x) {
-    return x.slice(to_axis(*this, dimension), to_signed(begin), to_signed(end));
-  });
+  return derive(*this, kSlice, *this, to_axis(*this, dimension), to_signed(begin), to_signed(end), 1);
 }
 
 Tensor Tensor::slice(const Interval& region, unsigned dimension) const {
@@ -99,15 +113,15 @@ std::vector<Tensor> Tensor::slices(ArrayRef<Interval> regions, unsigned dimensio
 
 Tensor Tensor::subSample(unsigned stride, unsigned dimension) const {
   const int axis = to_axis(*this, dimension);
-  return derive(*this, [&](const auto& x) { return x.slice(axis, 0, x.dim(axis), stride); });
+  return derive(*this, kSlice, *this, axis, 0, view(*this).dim(axis), stride);
 }
 
 Tensor Tensor::reverse(unsigned dimension) const {
-  return derive(*this, [&](const auto& x) { return x.flip(to_axis(*this, dimension)); });
+  return derive(*this, kFlip, *this, to_axis(*this, dimension));
 }
 
 Tensor Tensor::reshape(ArrayRef<std::size_t> extents) const {
-  return derive(*this, [&](const auto& x) { return x.reshape(detail::to_shape(extents)); });
+  return derive(*this, kReshape, *this, detail::to_shape(extents));
 }
 
 Tensor Tensor::reshapePartial(unsigned begin, unsigned end, ArrayRef<std::size_t> extents) const {
@@ -117,9 +131,7 @@ Tensor Tensor::reshapePartial(unsigned begin, unsigned end, ArrayRef<std::size_t
   return reshape(result);
 }
 
-Tensor Tensor::flatten() const {
-  return derive(*this, [](const auto& x) { return x.flatten(); });
-}
+Tensor Tensor::flatten() const { return reshape({numElements()}); }
 
 Tensor Tensor::flatten(unsigned begin, unsigned end) const {
   check_range(*this, begin, end);
@@ -154,7 +166,7 @@ Tensor Tensor::squeeze(ArrayRef<std::size_t> dimensions) const {
 Tensor Tensor::dimShuffle(ArrayRef<unsigned> permutation) const {
   plait::Axes order;
   for (const unsigned dimension : permutation) order.push_back(to_axis(*this, dimension));
-  return derive(*this, [&](const auto& x) { return x.permute(order); });
+  return derive(*this, kPermute, *this, order);
 }
 
 Tensor Tensor::dimShufflePartial(ArrayRef<unsigned> source, ArrayRef<unsigned> destination) const {
@@ -183,18 +195,16 @@ Tensor Tensor::transpose() const {
 
 Tensor Tensor::broadcast(unsigned count, unsigned dimension) const {
   const int axis = to_axis(*this, dimension);
-  const Tensor copies = derive(expand({dimension}), [&](const auto& x) {
-    plait::Shape repeated = x.shape();
-    repeated[axis] = count;
-    return x.broadcast_to(repeated);
-  });
-  return copies.flatten(dimension, dimension + 2);
+  const Tensor single = expand({dimension});
+  plait::Shape repeated = view(single).shape();
+  repeated[axis] = count;
+  return derive(single, kBroadcast, single, repeated).flatten(dimension, dimension + 2);
 }
 
 Tensor concat(ArrayRef<Tensor> parts, unsigned dimension) {
   if (parts.empty()) fail<index_error>("concat needs at least one tensor");
   const int axis = to_axis(parts[0], dimension);
-  return derive(parts[0], [&](const auto&) { return plait::concat(detail::views(parts), axis); });
+  return derive(parts[0], kConcat, parts.cloneAsVector(), axis);
 }
 
 Tensor concat(const Tensor& first, const Tensor& second, unsigned dimension) {

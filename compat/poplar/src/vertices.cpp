@@ -1,13 +1,14 @@
 // A Graph's codelets, compute sets and vertices.
-#include <iomanip>
-
 #include "codelet_flags.hpp"
 #include "state.hpp"
 
 namespace poplar {
 
 using detail::Access;
+using detail::Call;
+using detail::CodeletSource;
 using detail::fail;
+using detail::Handle;
 using detail::refusing_as;
 using detail::SizedField;
 using detail::VertexState;
@@ -22,32 +23,31 @@ plait::CodeletOptions parse_flags(StringRef text) {
   return detail::to_codelet_options(flags);
 }
 
-VertexState& checked(const std::shared_ptr<VertexState>& vertex) {
-  if (vertex == nullptr) fail<poplar_error>("the VertexRef is empty: nothing was assigned to it");
-  return *vertex;
-}
-
-SizedField& field_with_entry(VertexState& vertex, const std::string& name, std::size_t index) {
-  const auto found = vertex.sized_fields.find(name);
-  if (found == vertex.sized_fields.end()) {
+SizedField& field_with_entry(const FieldRef& entry) {
+  auto& fields = Access::handle(entry)->sized_fields;
+  const std::string& name = Access::name(entry);
+  const auto found = fields.find(name);
+  if (found == fields.end()) {
     fail<index_error>("the field ", std::quoted(name), " needs setFieldSize before it is indexed");
   }
-  if (index >= found->second.size) {
+  if (Access::index(entry) >= found->second.size) {
     fail<index_error>("the field ", std::quoted(name), " has ", found->second.size, " entries, so none is ",
-                      index);
+                      Access::index(entry));
   }
   return found->second;
 }
 
-/// The field is about to be given whole, so it need not wait for entries.
-void replace_entries(VertexState& vertex, const std::string& name, std::size_t size) {
-  const auto found = vertex.sized_fields.find(name);
-  if (found == vertex.sized_fields.end()) return;
+/// Returns the vertex of a field that is about to be given whole, and so need not wait for entries.
+const plait::VertexRef& replace_entries(const FieldRef& field, std::size_t size) {
+  VertexState& state = *Access::handle(field);
+  const auto found = state.sized_fields.find(Access::name(field));
+  if (found == state.sized_fields.end()) return state.vertex;
   if (found->second.size != size) {
-    fail<graph_connection_error>("the field ", std::quoted(name), " has ", found->second.size,
+    fail<graph_connection_error>("the field ", std::quoted(found->first), " has ", found->second.size,
                                  " entries, not ", size);
   }
-  vertex.sized_fields.erase(found);
+  state.sized_fields.erase(found);
+  return state.vertex;
 }
 
 /// Entries without a value are zero.
@@ -88,10 +88,66 @@ void finish_field(const plait::VertexRef& vertex, const std::string& name, const
   vertex.connect(name, tensors);
 }
 
+const Call kCodelets("codelets", [](const Handle<detail::GraphState>& state, const CodeletSource& source) {
+  if (source.file.empty()) return state->graph.add_codelet_source(source.text, source.options);
+  state->graph.add_codelets(source.file, source.options);
+});
+
+const Call kComputeSet("compute_set", [](const Handle<detail::GraphState>& state, const std::string& name) {
+  return detail::SetState{state->graph.compute_set(name), name};
+});
+
+const Call kVertex("vertex", [](const Handle<detail::SetState>& set, const std::string& vertex_class) {
+  VertexState state{set->vertices.add(vertex_class)};
+  set->origin.journal->vertex_classes.insert(vertex_class);
+  return state;
+});
+
+const Call kConnect("connect", [](const FieldRef& field, const plait::Tensor& x) {
+  if (field.isIndexed()) {
+    field_with_entry(field).tensors[Access::index(field)] = x;
+  } else {
+    replace_entries(field, x.rank() == 0 ? 1 : x.dim(0)).connect(Access::name(field), x);
+  }
+});
+
+const Call kConnectList("connect_list", [](const FieldRef& field, const std::vector<plait::Tensor>& tensors) {
+  if (field.isIndexed())
+    fail<graph_connection_error>("an entry of ", std::quoted(Access::name(field)), " takes one tensor");
+  replace_entries(field, tensors.size()).connect(Access::name(field), tensors);
+});
+
+const Call kSetField("set_field", [](const FieldRef& field, const plait::Array& values) {
+  if (field.isIndexed()) {
+    field_with_entry(field).values[Access::index(field)] = values;
+  } else {
+    replace_entries(field, values.size()).set(Access::name(field), values);
+  }
+});
+
+const Call kFieldSize("field_size", [](const Handle<detail::GraphState>& state, const FieldRef& field,
+                                       std::size_t size) {
+  if (field.isIndexed())
+    fail<index_error>("an entry of ", std::quoted(Access::name(field)), " takes its tensor's size");
+  const Handle<VertexState>& vertex = Access::handle(field);
+  if (vertex->sized_fields.empty()) state->unfinished.push_back(vertex);
+  SizedField& sized = vertex->sized_fields[Access::name(field)];
+  sized.size = size;
+  sized.tensors.erase(sized.tensors.lower_bound(size), sized.tensors.end());
+  sized.values.erase(sized.values.lower_bound(size), sized.values.end());
+});
+
+const Call kVertexTile("vertex_tile",
+                       [](const Handle<VertexState>& state, int tile) { state->vertex.set_tile(tile); });
+
+const Call kVertexCycles("vertex_cycles", [](const Handle<VertexState>& state, std::int64_t cycles) {
+  state->vertex.set_cycles(cycles);
+});
+
 }  // namespace
 
 void detail::finish_vertices(GraphState& state) {
-  for (const std::shared_ptr<VertexState>& vertex : state.unfinished) {
+  for (const Handle<VertexState>& vertex : state.unfinished) {
     auto& fields = vertex->sized_fields;
     for (auto field = fields.begin(); field != fields.end(); field = fields.erase(field)) {
       refusing_as<graph_connection_error>([&] { finish_field(vertex->vertex, field->first, field->second); });
@@ -116,10 +172,14 @@ FieldRef FieldRef::operator[](std::size_t index) const {
 }
 
 bool Graph::addCodelets(StringRef file, CodeletFileType /*type*/, StringRef flags) {
-  detail::GraphState& state = Access::state(*this);
-  const std::filesystem::path path = file.cloneAsString();
-  refusing_as<graph_program_compilation_error>([&] { state.graph.add_codelets(path, parse_flags(flags)); });
-  return state.codelet_files.insert(std::filesystem::weakly_canonical(path)).second;
+  namespace fs = std::filesystem;
+  if (file.empty()) fail<graph_program_compilation_error>("the name of the file of codelets is empty");
+  const fs::path path = fs::absolute(file.cloneAsString());
+  std::error_code absent;
+  const CodeletSource source{
+      .file = path, .written = fs::last_write_time(path, absent), .options = parse_flags(flags)};
+  refusing_as<graph_program_compilation_error>([&] { kCodelets(Access::handle(*this), source); });
+  return state_->codelet_files.insert(fs::weakly_canonical(path)).second;
 }
 
 bool Graph::addCodelets(StringRef file, StringRef flags) {
@@ -136,77 +196,53 @@ void Graph::addCodelets(std::initializer_list<std::string> files, StringRef flag
 
 void Graph::addCodelets(std::stringstream& source, StringRef flags) {
   refusing_as<graph_program_compilation_error>(
-      [&] { Access::state(*this).graph.add_codelet_source(source.str(), parse_flags(flags)); });
+      [&] { kCodelets(Access::handle(*this), {.text = source.str(), .options = parse_flags(flags)}); });
 }
 
 ComputeSet Graph::addComputeSet(const DebugContext& debugContext) {
-  return refusing_as<graph_object_creation_error>([&] {
-    return Access::compute_set(Access::state(*this).graph.compute_set(debugContext.getPathName()));
-  });
+  return refusing_as<graph_object_creation_error>(
+      [&] { return Access::compute_set(kComputeSet(Access::handle(*this), debugContext.getPathName())); });
 }
 
 VertexRef Graph::addVertex(const ComputeSet& computeSet, StringRef vertexClass,
                            ArrayRef<ConnectionDesc> connections) {
   VertexRef ref;
-  refusing_as<unknown_vertex_type>([&] {
-    ref.vertex_ = std::make_shared<VertexState>(VertexState{Access::set(computeSet).add(vertexClass)});
-  });
+  ref.vertex_ =
+      refusing_as<unknown_vertex_type>([&] { return kVertex(Access::handle(computeSet), vertexClass); });
   for (const ConnectionDesc& connection : connections) connection.connect_(*this, ref[connection.field_]);
   return ref;
 }
 
 void Graph::connect(const FieldRef& field, const Tensor& tensor) {
-  VertexState& vertex = checked(field.vertex_);
-  if (field.indexed_) {
-    field_with_entry(vertex, field.name_, field.index_).tensors[field.index_] = detail::view(tensor);
-    return;
-  }
-  replace_entries(vertex, field.name_, tensor.rank() == 0 ? 1 : tensor.dim(0));
-  refusing_as<graph_connection_error>([&] { vertex.vertex.connect(field.name_, detail::view(tensor)); });
+  refusing_as<graph_connection_error>([&] { kConnect(field, tensor); });
 }
 
 void Graph::connect(const FieldRef& field, ArrayRef<Tensor> tensors) {
-  VertexState& vertex = checked(field.vertex_);
-  if (field.indexed_)
-    fail<graph_connection_error>("an entry of ", std::quoted(field.name_), " takes one tensor");
-  replace_entries(vertex, field.name_, tensors.size());
-  refusing_as<graph_connection_error>([&] { vertex.vertex.connect(field.name_, detail::views(tensors)); });
+  refusing_as<graph_connection_error>([&] { kConnectList(field, tensors.cloneAsVector()); });
 }
 
 void Graph::initialize(const FieldRef& field, const detail::Numbers& values) {
   using Form = detail::Numbers::Form;
-  VertexState& vertex = checked(field.vertex_);
   if (values.form == Form::pointer) {
-    fail<graph_connection_error>("the field ", std::quoted(field.name_),
+    fail<graph_connection_error>("the field ", std::quoted(Access::name(field)),
                                  " takes a number or a list, not a pointer");
   }
   refusing_as<graph_connection_error>([&] {
-    if (field.indexed_) {
-      field_with_entry(vertex, field.name_, field.index_).values[field.index_] = to_array(values, 1);
-      return;
-    }
-    replace_entries(vertex, field.name_, values.count);
-    const plait::Array array = to_array(values, values.count);
-    vertex.vertex.set(field.name_, values.form == Form::one ? array.reshape({}) : array);
+    const plait::Array array = to_array(values, field.isIndexed() ? 1 : values.count);
+    kSetField(field, values.form == Form::one ? array.reshape({}) : array);
   });
 }
 
 void Graph::setFieldSize(const FieldRef& field, std::size_t size) {
-  VertexState& vertex = checked(field.vertex_);
-  if (field.indexed_) fail<index_error>("an entry of ", std::quoted(field.name_), " takes its tensor's size");
-  if (vertex.sized_fields.empty()) Access::state(*this).unfinished.push_back(field.vertex_);
-  SizedField& sized = vertex.sized_fields[field.name_];
-  sized.size = size;
-  sized.tensors.erase(sized.tensors.lower_bound(size), sized.tensors.end());
-  sized.values.erase(sized.values.lower_bound(size), sized.values.end());
+  kFieldSize(Access::handle(*this), field, size);
 }
 
 void Graph::setTileMapping(const VertexRef& vertex, unsigned tile) {
-  refusing_as<invalid_tile_mapping>([&] { checked(vertex.vertex_).vertex.set_tile(static_cast<int>(tile)); });
+  refusing_as<invalid_tile_mapping>([&] { kVertexTile(Access::handle(vertex), static_cast<int>(tile)); });
 }
 
 void Graph::setPerfEstimate(const VertexRef& vertex, std::uint64_t cycles, std::uint64_t /*flops*/) {
-  refusing_as<poplar_error>([&] { checked(vertex.vertex_).vertex.set_cycles(detail::to_signed(cycles)); });
+  refusing_as<poplar_error>([&] { kVertexCycles(Access::handle(vertex), detail::to_signed(cycles)); });
 }
 
 }  // namespace poplar

@@ -1,4 +1,5 @@
-// A Poplar program. It takes a codelet file, and includes no standard header of its own.
+// A Poplar program that includes no standard header of its own. It takes a codelet file, and saves what it
+// compiles; or with no argument it loads that.
 #include <poplar/Engine.hpp>
 #include <poplar/IPUModel.hpp>
 #include <popops/ElementWise.hpp>
@@ -6,11 +7,11 @@
 
 using namespace poplar;
 
-int main(int argc, char** argv) {
-  if (argc != 2) return EXIT_FAILURE;
-  const Device device = IPUModel().createDevice();
+namespace {
+
+Executable compile_and_save(const Device& device, const char* codelets) {
   Graph graph(device);
-  graph.addCodelets(argv[1]);
+  graph.addCodelets(codelets);
   popops::addCodelets(graph);
 
   const Tensor sides = graph.addConstant<float>(FLOAT, {2}, {3, 4});
@@ -23,7 +24,18 @@ int main(int argc, char** argv) {
   popops::sqrtInPlace(graph, length, prog);
   graph.createHostRead("length", length);
 
-  Engine engine(graph, prog);
+  Executable executable = compileGraph(graph, {prog});
+  std::ofstream file("saved.poplar");
+  executable.serialize(file);
+  return executable;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const Device device = IPUModel().createDevice();
+  Engine engine(argc == 2 ? compile_and_save(device, argv[1])
+                          : Executable::deserialize(std::ifstream("saved.poplar")));
   float result = 0;
   try {
     engine.readTensor("length", &result);
@@ -33,6 +45,7 @@ int main(int argc, char** argv) {
   }
   engine.readTensor("length", &result);
   const bool works = std::fabs(result - 5) < 1e-6;
-  std::cout << "Poplar on Plait " << (works ? "works" : "is broken") << " with " << argv[1] << '\n';
+  std::cout << "Poplar on Plait " << (works ? "works" : "is broken") << " with "
+            << (argc == 2 ? argv[1] : "a saved executable") << '\n';
   return works ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -18,10 +18,12 @@ read -ra flags < <(pkg-config --cflags --libs plait-poplar)
 "${cxx[@]}" -c "$here/consumer.cpp" "${flags[@]}"
 "${cxx[@]}" consumer.o "${flags[@]}" -o with-pkg-config
 ./with-pkg-config $codelets
+mkdir elsewhere && mv saved.poplar elsewhere
+(cd elsewhere && PLAIT_CXX=absent PLAIT_CACHE_DIR=. ../with-pkg-config)
 
 libdir=$(pkg-config --variable=libdir plait-poplar)
-LIBRARY_PATH=$libdir "${cxx[@]}" consumer.o -lpoplar -lpopops -lpoplin -lpoputil -o with-names
-"$prefix/bin/popc" -O2 -I . -DUNUSED --target cpu,ipu2 $codelets -o codelets.gp
+LIBRARY_PATH=$libdir "${cxx[@]}" consumer.o -lpoplar -lpopops -lpoplin -lpoputil -lpopnn -lpopfloat -lpva -o with-names
+"$prefix/bin/popc" -O2 -I . -DUNUSED --target cpu,ipu2 -target=ipu2 $codelets -o codelets.gp
 LD_LIBRARY_PATH=$libdir ./with-names codelets.gp
 
 echo 'struct Broken { int x = missing; };' >broken.cpp

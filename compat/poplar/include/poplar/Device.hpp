@@ -16,6 +16,8 @@ class PLAIT_API Device {
   unsigned getId() const { return id_; }
   bool attach() const { return target_.getNumTiles() > 0; }
   void detach() const {}
+  /// The same device, with only the first tiles of each IPU.
+  Device createVirtualDevice(unsigned tilesPerIPU) const;
 
  private:
   friend class DeviceManager;

@@ -5,6 +5,10 @@
 #include "poplar/ProfileValue.hpp"
 #include "poplar/StreamCallback.hpp"
 
+namespace pva {
+class Report;
+}  // namespace pva
+
 namespace poplar {
 
 /// A callback that is told how much of a compilation is done, and out of how much.
@@ -18,6 +22,13 @@ PLAIT_API Executable compileGraph(const Graph& graph, ArrayRef<program::Program>
 class PLAIT_API Engine {
  public:
   using ProgressFunc = poplar::ProgressFunc;
+
+  /// A moment, with how far the Engine had got by then.
+  class TimerTimePoint {
+    friend class Engine;
+    std::chrono::steady_clock::time_point time_;
+    double running_ = 0;
+  };
 
   Engine(const Graph& graph, ArrayRef<program::Program> programs, const OptionFlags& options = {},
          const ProgressFunc& progress = {}, const DebugContext& debugContext = {})
@@ -44,6 +55,13 @@ class PLAIT_API Engine {
   void connectStreamToCallback(const DataStream& stream, StreamCallbackHandle callback) {
     connectStreamToCallback(stream.handle(), std::move(callback));
   }
+  /// There is one replica, whose index is 0.
+  void connectStream(StringRef handle, unsigned replica, void* begin, void* end);
+  void connectStreamToCallback(StringRef handle, unsigned replica, StreamCallbackHandle callback);
+
+  /// These copy one row of a RemoteBuffer.
+  void copyToRemoteBuffer(const void* from, StringRef handle, std::uint64_t row, unsigned replica = 0);
+  void copyFromRemoteBuffer(StringRef handle, void* into, std::uint64_t row, unsigned replica = 0);
 
   void readTensor(StringRef handle, void* buffer);
   void readTensor(StringRef handle, void* begin, void* end);
@@ -56,8 +74,24 @@ class PLAIT_API Engine {
   void printProfileSummary(std::ostream& out, const OptionFlags& options = {}) const;
   /// The machine, and on an IPUModel the bytes on each tile.
   ProfileValue getGraphProfile() const;
-  /// The runs so far, and on an IPUModel their cycles.
+  /// The profiled runs, and on an IPUModel their cycles.
   ProfileValue getExecutionProfile() const;
+  /// The blocks of the profiled runs. <pva/pva.hpp> declares the result.
+  pva::Report getReport() const;
+  /// Writes CSV: each profiled run's program, and its start and end in seconds since the Engine was loaded.
+  void reportIntervals(std::ostream& out) const;
+
+  /// Runs are profiled until this is called.
+  void disableExecutionProfiling();
+  void enableExecutionProfiling();
+  /// Forgets the runs so far.
+  void resetExecutionProfile();
+
+  TimerTimePoint getTimeStamp() const;
+  /// The seconds between two moments, and how many of them were spent in `run`.
+  std::string reportTiming(const TimerTimePoint& start, const TimerTimePoint& end) const;
+
+  void serializeExecutable(std::ostream& out) const { executable_.serialize(out); }
 
  private:
   Executable executable_;

@@ -11,6 +11,8 @@ enum class VariableMappingMethod { NONE, LINEAR };
 /// A file's kind is told by its contents, so these all mean the same.
 enum class CodeletFileType { Auto, CppSource, Object };
 
+enum class SerializationFormat { Binary, JSON };
+
 class PLAIT_API Graph {
  public:
   /// For each tile, the parts of the flattened tensor that lie on it.
@@ -108,10 +110,27 @@ class PLAIT_API Graph {
 
   // The host.
 
-  DataStream addHostToDeviceFIFO(StringRef handle, const Type& type, std::size_t numElements);
-  DataStream addDeviceToHostFIFO(StringRef handle, const Type& type, std::size_t numElements);
+  DataStream addHostToDeviceFIFO(StringRef handle, const Type& type, std::size_t numElements,
+                                 ReplicatedStreamMode mode = ReplicatedStreamMode::REPLICATE,
+                                 const OptionFlags& options = {});
+  DataStream addDeviceToHostFIFO(StringRef handle, const Type& type, std::size_t numElements,
+                                 const OptionFlags& options = {});
+  /// The buffer has `repeats` rows of `numElements`.
+  RemoteBuffer addRemoteBuffer(StringRef handle, const Type& type, std::size_t numElements,
+                               std::size_t repeats = 1, bool rearrangeOnHost = false,
+                               bool optimiseMemory = false);
   void createHostWrite(StringRef handle, const Tensor& tensor, bool rearrangeOnHost = false);
   void createHostRead(StringRef handle, const Tensor& tensor, bool rearrangeOnHost = false);
+
+  // Writing the Graph out.
+
+  /// Binary is what `Executable::deserialize` reads. JSON lists the calls that built the Graph, for people.
+  void serialize(std::ostream& out, ArrayRef<program::Program> programs, SerializationFormat format) const;
+  void serialize(std::ostream& out, SerializationFormat format) const { serialize(out, {}, format); }
+  /// For Graphviz: the vertices, copies and ops of `programs`, or else of the Graph, and their variables.
+  void outputVertexGraph(std::ostream& out, ArrayRef<program::Program> programs = {}) const;
+  /// The same, with one node for each compute set.
+  void outputComputeGraph(std::ostream& out, ArrayRef<program::Program> programs = {}) const;
 
  private:
   friend struct detail::Access;
@@ -121,7 +140,7 @@ class PLAIT_API Graph {
   void initialize(const FieldRef& field, const detail::Numbers& values);
   DataStream add_stream(StringRef handle, DataStreamType direction, const Type& type, std::size_t size);
 
-  std::unique_ptr<detail::GraphState> state_;
+  detail::Handle<detail::GraphState> state_;
 };
 
 }  // namespace poplar

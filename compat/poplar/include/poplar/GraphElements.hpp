@@ -8,7 +8,7 @@ namespace poplar {
 class ComputeSet {
  private:
   friend struct detail::Access;
-  std::shared_ptr<const plait::ComputeSet> set_;
+  detail::Handle<detail::SetState> set_;
 };
 
 /// A field of a vertex, or one entry of a field that has been given a size.
@@ -18,9 +18,9 @@ class PLAIT_API FieldRef {
   bool isIndexed() const { return indexed_; }
 
  private:
-  friend class Graph;
   friend class VertexRef;
-  std::shared_ptr<detail::VertexState> vertex_;
+  friend struct detail::Access;
+  detail::Handle<detail::VertexState> vertex_;
   std::string name_;
   bool indexed_ = false;
   std::size_t index_ = 0;
@@ -32,7 +32,8 @@ class PLAIT_API VertexRef {
 
  private:
   friend class Graph;
-  std::shared_ptr<detail::VertexState> vertex_;
+  friend struct detail::Access;
+  detail::Handle<detail::VertexState> vertex_;
 };
 
 }  // namespace poplar

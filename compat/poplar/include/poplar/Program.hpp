@@ -3,6 +3,7 @@
 #include "poplar/DataStream.hpp"
 #include "poplar/DebugContext.hpp"
 #include "poplar/GraphElements.hpp"
+#include "poplar/SyncType.hpp"
 #include "poplar/Tensor.hpp"
 
 namespace poplar {
@@ -11,14 +12,11 @@ namespace program {
 /// Work to do, which each class below makes in its constructor. A copy is independent of the original.
 class PLAIT_API Program {
  public:
-  Program();
-  Program(const Program& other);
-  Program& operator=(const Program& other);
-  ~Program();
+  bool isEmpty() const { return steps_.empty(); }
 
  private:
   friend struct detail::Access;
-  std::unique_ptr<detail::Statements> statements_;
+  std::vector<detail::Handle<detail::Step>> steps_;
 };
 
 class PLAIT_API Sequence : public Program {
@@ -46,6 +44,15 @@ class PLAIT_API Copy : public Program {
   Copy(const DataStream& from, const Tensor& into, bool optimiseMemory = false,
        const DebugContext& debugContext = {});
   Copy(const Tensor& from, const DataStream& into, bool optimiseMemory = false,
+       const DebugContext& debugContext = {});
+
+  /// These copy a buffer's first row.
+  Copy(const RemoteBuffer& from, const Tensor& into, const DebugContext& debugContext = {});
+  Copy(const Tensor& from, const RemoteBuffer& into, const DebugContext& debugContext = {});
+  /// These copy a row for each integer in `rows`. One that the buffer lacks is an error at run time.
+  Copy(const RemoteBuffer& from, const Tensor& into, const Tensor& rows,
+       const DebugContext& debugContext = {});
+  Copy(const Tensor& from, const RemoteBuffer& into, const Tensor& rows,
        const DebugContext& debugContext = {});
 };
 
@@ -94,6 +101,24 @@ class PLAIT_API PrintTensor : public Program {
  public:
   explicit PrintTensor(const Tensor& tensor, const DebugContext& debugContext = {});
   PrintTensor(StringRef title, const Tensor& tensor, const DebugContext& debugContext = {});
+};
+
+/// Says that the tensor's contents are no longer needed. They stay as they are.
+class WriteUndef : public Program {
+ public:
+  explicit WriteUndef(const Tensor& /*tensor*/, const DebugContext& /*debugContext*/ = {}) {}
+};
+
+/// All tiles meet after every step already.
+class Sync : public Program {
+ public:
+  explicit Sync(SyncType /*type*/, const DebugContext& /*debugContext*/ = {}) {}
+};
+
+/// Runs `body`, and notes for `Engine::getReport` when it began and ended.
+class PLAIT_API Block : public Program {
+ public:
+  explicit Block(const Program& body, const DebugContext& debugContext = {});
 };
 
 }  // namespace program

@@ -16,6 +16,8 @@ class StreamCallback {
   virtual void invalidatePrefetched() {}
 };
 
+using LegacyStreamCallback = StreamCallback;
+
 /// A StreamCallback, or anything that can be called with a pointer to the elements.
 class StreamCallbackHandle {
  public:

@@ -19,8 +19,9 @@ class PLAIT_API Target {
 
   static Target createCPUTarget();
   /// `system` is "ipu1" or "ipu2".
-  static Target createIPUTarget(unsigned numIPUs, StringRef system);
-  static Target createIPUTarget(unsigned numIPUs, unsigned tilesPerIPU, StringRef system);
+  static Target createIPUTarget(unsigned numIPUs, StringRef system, const OptionFlags& options = {});
+  static Target createIPUTarget(unsigned numIPUs, unsigned tilesPerIPU, StringRef system,
+                                const OptionFlags& options = {});
 
   TargetType getTargetType() const { return type_; }
   StringRef getTargetArchString() const { return arch_; }
@@ -42,9 +43,11 @@ class PLAIT_API Target {
   unsigned getHalfVectorWidth() const { return getVectorWidth(HALF); }
 
  private:
+  friend class Device;
   friend struct IPUModel;
+  friend struct detail::Access;
   TargetType type_ = TargetType::CPU;
-  const char* arch_ = "cpu";
+  std::string arch_ = "cpu";
   unsigned ipus_ = 0;
   unsigned tiles_per_ipu_ = 0;
   unsigned workers_ = 0;

@@ -58,7 +58,7 @@ class PLAIT_API Tensor {
 
  private:
   friend struct detail::Access;
-  std::shared_ptr<const plait::Tensor> view_;
+  detail::Handle<plait::Tensor> view_;
   Type type_;  // Plait does not tell CHAR from SIGNED_CHAR, or LONG from LONGLONG
 };
 

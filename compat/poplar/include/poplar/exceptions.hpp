@@ -36,6 +36,9 @@ struct PLAIT_API invalid_option : poplar_error {
 struct PLAIT_API invalid_tile_mapping : poplar_error {
   using poplar_error::poplar_error;
 };
+struct PLAIT_API parse_error : poplar_error {
+  using poplar_error::poplar_error;
+};
 struct PLAIT_API runtime_error : poplar_error {
   using poplar_error::poplar_error;
 };

@@ -5,7 +5,6 @@
 #include "poplar/detail/standard.hpp"
 
 namespace plait {
-class ComputeSet;
 class Tensor;
 }  // namespace plait
 
@@ -14,7 +13,14 @@ namespace detail {
 struct Access;
 struct Compiled;
 struct GraphState;
-struct Statements;
+struct SetState;
+struct Step;
 struct VertexState;
+
+template <class T>
+struct Recorded;
+/// Something that a call has made in a Graph.
+template <class T>
+using Handle = std::shared_ptr<Recorded<T>>;
 }  // namespace detail
 }  // namespace poplar

@@ -6,13 +6,14 @@
 namespace poplar {
 namespace detail {
 
-/// A tensor, or a number that takes the type of the tensor beside it. It lasts for one call.
+/// A tensor, or a number that takes the type of the tensor beside it.
 struct TensorOrNumber {
-  TensorOrNumber(const Tensor& value) : tensor(&value) {}
+  TensorOrNumber(const Tensor& value) : is_tensor(true), tensor(value) {}
   template <class T, class = IfNumber<T>>
   TensorOrNumber(T value) : number(value) {}
 
-  const Tensor* tensor = nullptr;
+  bool is_tensor = false;
+  Tensor tensor;
   long double number = 0;  // holds every 64-bit integer
 };
 
