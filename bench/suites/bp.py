@@ -1,6 +1,7 @@
 """Sum-product on grids with random tables: the parallel schedule, no damping, and no time for compiling.
 
 A call takes new unaries and returns marginals. Its time is divided by its sweeps.
+A note gives the cost of damping.
 """
 
 from dataclasses import dataclass
@@ -34,12 +35,18 @@ def grid_pairs(side: int) -> Array:
     return np.concatenate([np.stack([a.ravel(), b.ravel()], 1) for a, b in neighbours])
 
 
-def ours(pairs: Array, tables: Array, unaries: Array, dtype: str, threads: int) -> Work:
+def ours(pairs: Array, tables: Array, unaries: Array, dtype: str, threads: int, damping: float = 0) -> Work:
     graph = plait.bp.FactorGraph()
     graph.add_variables(*unaries.shape)
     graph.add_tables(pairs, tables, "logs")
     solver = plait.bp.Solver(
-        graph, method="bp", schedule="parallel", iterations=SWEEPS, dtype=dtype, threads=threads
+        graph,
+        method="bp",
+        schedule="parallel",
+        iterations=SWEEPS,
+        dtype=dtype,
+        threads=threads,
+        damping=damping,
     )
     return lambda: solver.run(unaries=unaries).marginals
 
@@ -63,6 +70,10 @@ def run(rows: list[str], threads: int) -> bool:
             [ours(pairs, tables, unaries, grid.dtype, threads), *built[grid.side, grid.states]]
         )
         speed = f"{2 * len(pairs) * SWEEPS / times[0] / 1e6:6.0f} M messages/s"
+        (plain, damped), _ = race(
+            [ours(pairs, tables, unaries, grid.dtype, threads, share) for share in (0, 0.5)], 0.3
+        )
+        speed += f", {damped / plain:.2f}x the time with damping"
         table.add(name, [1e3 * seconds / SWEEPS for seconds in times], answers, 1e-5, speed)
     table.summarize()
     return table.agreed

@@ -2,12 +2,16 @@
 
 A call goes from the costs to the labels: Plait's builds the graph, chooses the method, compiles and runs.
 The difference is how far Plait's energy is above the lowest of the peers', as a share of that.
+The peers have one thread and take seconds, so each is timed once.
 """
 
+import functools
 import os
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from PIL import Image
@@ -38,7 +42,7 @@ ROWS = {
     "labelling-tsukuba-8-potts": Stereo("tsukuba", 2, 8, 20, 20),
     "labelling-motorcycle-16-potts": Stereo("motorcycle", 4, 16, 15, 15),
     "labelling-motorcycle-32-linear": Stereo("motorcycle", 2, 32, 8, 24),
-    "labelling-motorcycle-64-potts": Stereo("motorcycle", 1, 64, 15, 15),
+    "labelling-motorcycle-48-potts": Stereo("motorcycle", 2, 48, 15, 15),
 }
 
 
@@ -57,6 +61,11 @@ def data_costs(job: Stereo) -> Array:
     )
     columns = np.maximum(np.arange(left.shape[1])[:, None] - np.arange(job.labels), 0)
     return np.ascontiguousarray(np.minimum(np.abs(left[:, :, None] - right[:, columns]), DATA_CAP))
+
+
+def smoothness_of(job: Stereo) -> Array:
+    labels = np.arange(job.labels, dtype=float)
+    return np.minimum(job.slope * np.abs(labels[:, None] - labels), job.cap)
 
 
 def energy_of(labels: Array, costs: Array, smoothness: Array) -> float:
@@ -86,6 +95,16 @@ def ours(job: Stereo, costs: Array, smoothness: Array, threads: int) -> Work:
     return match
 
 
+@functools.cache
+def theirs(peer: ModuleType, job: Stereo) -> tuple[float, float]:
+    """The seconds and the energy."""
+    costs, smoothness = data_costs(job), smoothness_of(job)
+    work = peer.expand_labels(costs, smoothness)
+    start = time.perf_counter()
+    labels = work()
+    return time.perf_counter() - start, energy_of(labels, costs, smoothness)
+
+
 def run(rows: list[str], threads: int) -> bool:
     others = peers.able_to("expand_labels")
     table = Table("Labelling (ms)", threads, ["Plait", *(peer.NAME for peer in others)])
@@ -94,16 +113,12 @@ def run(rows: list[str], threads: int) -> bool:
         if missing := [path for path in pictures_of(job.scene) if not path.exists()]:
             print(f"skipped {name}: there is no {missing[0]}")
             continue
-        costs, labels = data_costs(job), np.arange(job.labels)
-        smoothness = np.minimum(job.slope * np.abs(labels[:, None] - labels), job.cap).astype(float)
-        times, answers = race(
-            [
-                ours(job, costs, smoothness, threads),
-                *(peer.expand_labels(costs, smoothness) for peer in others),
-            ]
-        )
-        own, *theirs = (energy_of(answer, costs, smoothness) for answer in answers)
-        excess = own / min(theirs, default=own) - 1
+        costs, smoothness = data_costs(job), smoothness_of(job)
+        times, [labels] = race([ours(job, costs, smoothness, threads)])
+        rivals = [theirs(peer, replace(job, as_table=False)) for peer in others]
+        times += [seconds for seconds, _ in rivals]
+        own = energy_of(labels, costs, smoothness)
+        excess = own / min((energy for _, energy in rivals), default=own) - 1
         note = f"{costs.shape[1]} x {costs.shape[0]}, energy {excess:+.2%}"
         table.record(name, [1e3 * seconds for seconds in times], max(excess, 0), 0.01, note)
     table.summarize()

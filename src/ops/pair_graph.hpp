@@ -46,15 +46,19 @@ struct PairGraph final : ir::Structure {
   struct Link {
     std::int32_t message;
     std::int32_t other;  ///< The Node at the far end.
-    /// Where the factor's values begin: a Distance, or a table with a row for each state of this end.
+    /// Where the factor's values begin: those of a distance, or a table with a row for each state of this
+    /// end.
     std::int32_t outgoing;
-    /// Where the table begins that has a row for each state of the far end, or -1 for a Distance.
+    /// Where the table begins that has a row for each state of the far end, or -1 for a distance.
     std::int32_t incoming;
   };
 
   /// The positions of a distance's values. Equal states weigh `same`, and others the larger of `cap` and of
   /// `step` times their distance. `same` is less than zero only where it pays to differ.
-  enum Distance : std::uint8_t { kSame, kStep, kCap, kDistanceSize };
+  static constexpr std::int32_t kSame = 0;
+  static constexpr std::int32_t kStep = 1;
+  static constexpr std::int32_t kCap = 2;
+  static constexpr std::int32_t kDistanceSize = 3;
 
   /// The values begin with this many draws of Gumbel noise, and `most_width` more. The best state after
   /// adding such noise, times a temperature, is a sample of the distribution at that temperature.
