@@ -32,8 +32,8 @@ std::vector<ops::SweepTree::Branch> branches_of(const MessageGraph& graph) {
 
 class Tree final : public Inference {
  public:
-  // Decoding takes time quadratic in the length of a clause, so for `map` long ones become chains. The layout
-  // for `map` is the one that orders the variables from the roots.
+  // A GPU decodes in time quadratic in the length of a clause, so for `map` long ones become chains. The
+  // layout for `map` is the one that orders the variables from the roots.
   Tree(const Factors& factors, Task task, bool has_factor_marginals)
       : task_(task),
         has_factor_marginals_(has_factor_marginals),
