@@ -65,7 +65,7 @@ def data_costs(job: Stereo) -> Array:
 
 def smoothness_of(job: Stereo) -> Array:
     labels = np.arange(job.labels, dtype=float)
-    return np.minimum(job.slope * np.abs(labels[:, None] - labels), job.cap)
+    return np.asarray(np.minimum(job.slope * np.abs(labels[:, None] - labels), job.cap))
 
 
 def energy_of(labels: Array, costs: Array, smoothness: Array) -> float:

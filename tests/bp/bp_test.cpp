@@ -181,7 +181,8 @@ TEST(FactorGraph, IsSampledFittedAndQueried) {
   Solver solver(graph);
   EXPECT_EQ(graph.fit(Array::from<int>({4, 2}, {0, 0, 0, 1, 0, 1, 1, 1})).status, Status::exact);
   solver.update(graph);
-  const std::vector<Result> results = solver.query_batch({0}, to_queries(Array::from<int>({2, 2}, {-1, 1, -1, -1})));
+  const std::vector<Result> results =
+      solver.query_batch({0}, to_queries(Array::from<int>({2, 2}, {-1, 1, -1, -1})));
   EXPECT_DOUBLE_EQ(results[0].marginals.value().values<double>()[1], 1.0 / 3);
   EXPECT_DOUBLE_EQ(results[1].marginals.value().values<double>()[1], 1.0 / 4);
   EXPECT_EQ(solver.query({0}, {{{1, 0}, {1, 1}}}).status, Status::contradiction);
