@@ -33,7 +33,7 @@ struct DecoderSettings {
   bool osd = false;
   /// It tries each pair among this many of the least reliable bits, and every single bit.
   std::int64_t osd_order = 32;
-  /// What min-sum multiplies its messages by. The default is 7/8, or less where most bits have over 4 checks.
+  /// What min-sum multiplies its messages by. The default is 7/8, or less where that suits the code.
   std::optional<double> scale{};
   /// Whether to give each bit's LLR after decoding.
   bool posteriors = false;

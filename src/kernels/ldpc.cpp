@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/interruption.hpp"
-#include "base/shape.hpp"
+#include "kernels/fetch.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/ldpc.cpp"
@@ -22,6 +22,9 @@ namespace {
 using Layer = ops::TannerGraph::Layer;
 /// A bit for each lane.
 using LaneSet = std::uint32_t;
+
+/// Posteriors of this size stay in the L2 cache while the messages stream through it.
+constexpr std::size_t kCachedBytes = 1 << 18;
 
 template <class T>
 inline constexpr LaneSet kAllLanes = ~LaneSet{0} >> (32 - kLanes<T>);
@@ -48,6 +51,30 @@ HWY_INLINE Vec<T> ones_in(LaneSet lanes) {
   return hn::VecFromMask(Tag<T>(), mask_of<T>(lanes));
 }
 
+/// Updates `count` vectors of checks, from `first` on. The parities of the i-th are `parities[rows[i]]`.
+template <class Rule, int kDegree = Rule::kMostUnrolled, class T = Rule::Number>
+HWY_NOINLINE void update_layer(const Rule rule, const Checks<T>& first, std::int64_t count,
+                               const std::int32_t* rows, const LaneSet* parities) {
+  constexpr int kLeastUnrolled = 3;
+  if constexpr (kDegree >= kLeastUnrolled) {
+    if (first.degree != kDegree) return update_layer<Rule, kDegree - 1>(rule, first, count, rows, parities);
+  }
+  Checks<T> checks = first;
+  for (std::int64_t i = 0; i < count; ++i, ++checks.places, checks.messages += checks.degree * kLanes<T>) {
+    checks.parity = ones_in<T>(parities[rows[i]]);
+    if constexpr (kDegree >= kLeastUnrolled) {
+      if (constexpr std::int64_t kAhead = 8; checks.is_uncached && i + kAhead < count) {
+        Checks<T> later = checks;
+        later.places += kAhead;
+        PLAIT_UNROLL for (int k = 0; k < kDegree; ++k) fetch(later.posterior(k), 0);
+      }
+      rule.template update_unrolled<kDegree>(checks);
+    } else {
+      rule.update(checks);
+    }
+  }
+}
+
 /// The frames in the lanes of a decoder, with a vector of posteriors for each bit.
 template <class T>
 class FrameLanes {
@@ -57,16 +84,24 @@ class FrameLanes {
         graph_(job.op->graph().get()),
         frames_(job, memory),
         posteriors_(memory.take<T>(round_up(graph_->bit_count(), kLanes<T>) * kLanes<T>)),
+        messages_(memory.take<T>(std::ssize(graph_->edges) * kLanes<T>)),
         signs_(memory.take<LaneSet>(graph_->bit_count())),
         parities_(memory.take<LaneSet>(graph_->check_count())) {
     for (T*& row : rows_) row = frames_.take_row(memory);
   }
 
-  T* posteriors() const { return posteriors_; }
-  /// The lanes in which each row of the matrix must be odd.
-  const LaneSet* parities() const { return parities_; }
-  /// The lanes whose frames have had an iteration.
-  LaneSet begun() const { return begun_; }
+  template <class Rule>
+  void iterate(const Rule& rule) const {
+    constexpr int kShift = std::countr_zero(std::uint64_t{kLanes<T>});
+    const Vec<T> has_sent = ones_in<T>(begun_);
+    const bool is_uncached = graph_->bit_count() * sizeof(Vec<T>) > kCachedBytes;
+    for (const Layer& layer : graph_->layers) {
+      const Checks<T> first{layer.degree, posteriors_, graph_->edges.data() + layer.first_edge,
+                            layer.checks, kShift,      messages_ + layer.first_edge * kLanes<T>,
+                            has_sent,     has_sent,    is_uncached};
+      update_layer(rule, first, layer.checks, graph_->rows.data() + layer.first_check, parities_);
+    }
+  }
 
   /// Gives each idle lane a frame, while any are left. Returns whether any lane has one.
   HWY_NOINLINE bool refill() {
@@ -152,149 +187,124 @@ class FrameLanes {
   const ops::TannerGraph* graph_;
   Frames<T> frames_;
   T* posteriors_;
+  T* messages_;
   LaneSet* signs_;
+  /// The lanes in which each row of the matrix must be odd.
   LaneSet* parities_;
   std::array<T*, kLanes<T>> rows_{};
   std::array<typename Frames<T>::Frame, kLanes<T>> lanes_{};
   LaneSet busy_ = 0;
+  /// The lanes whose frames have had an iteration.
   LaneSet begun_ = 0;
   bool is_first_ = true;
 };
 
-template <class Rule, class T = Rule::Number>
-HWY_NOINLINE void iterate(const Rule rule, const ops::TannerGraph& graph, const FrameLanes<T>& lanes,
-                          T* messages) {
-  const Vec<T> has_sent = ones_in<T>(lanes.begun());
-  T* const posteriors = lanes.posteriors();
-  const LaneSet* const parities = lanes.parities();
-  for (const Layer layer : graph.layers) {
-    const std::int32_t* const rows = graph.rows.data() + layer.first_check;
-    const std::int32_t* bits = graph.edges.data() + layer.first_edge;
-    for (std::int64_t i = 0; i < layer.checks; ++i, ++bits, messages += layer.degree * kLanes<T>) {
-      const auto posterior = [=](std::int64_t k) { return posteriors + bits[k * layer.checks] * kLanes<T>; };
-      rule.update(Checks<T, decltype(posterior)>{layer.degree, posterior, messages, has_sent,
-                                                 ones_in<T>(parities[rows[i]])});
-    }
-  }
-}
-
-template <class Rule>
-void across_frames(const DecodeJob& job, ops::Carver& memory) {
-  using T = Rule::Number;
-  const ops::TannerGraph& graph = *job.op->graph();
-  const Rule rule(*job.op, memory);
-  FrameLanes<T> lanes(job, memory);
-  T* const messages = memory.take<T>(std::ssize(graph.edges) * kLanes<T>);
-  const bool iterates = job.op->settings().max_iter > 0;
-  while (job.frames > 0 && lanes.refill()) {
-    poll_interruption();
-    if (iterates) iterate(rule, graph, lanes, messages);
-    lanes.retire(iterates ? 1 : 0);
-  }
-}
-
-/// One frame, whose posteriors are copied to a staging area for each layer, and back.
+/// One frame, whose checks fill the lanes.
 template <class T>
 class LoneFrame {
  public:
   LoneFrame(const DecodeJob& job, ops::Carver& memory)
-      : job_(&job),
-        graph_(job.op->graph().get()),
-        frames_(job, memory),
-        posteriors_(frames_.take_row(memory)) {
+      : job_(&job), graph_(job.op->graph().get()), frames_(job, memory), size_(staging_start(*graph_)) {
     std::int64_t messages = 0;
     for (const Layer& layer : graph_->layers) {
-      const std::int64_t size = std::int64_t{layer.degree} * staging_pitch(layer);
-      staged_ = std::max(staged_, size + kLanes<T>);
-      messages += size;
+      const std::int64_t staged = layer.degree * round_up(layer.checks, kLanes<T>);
+      size_ = std::max(size_, staging_start(*graph_) + staged + kLanes<T>);
+      messages += staged;
     }
-    staging_ = memory.take<T>(staged_);
+    posteriors_ = memory.take<T>(size_);
     messages_ = memory.take<T>(messages);
-    parities_ = memory.take<T>(graph_->check_count() + kLanes<T>);
+    parities_ = memory.take<LaneSet>(graph_->check_count());
   }
 
-  T* staging() const { return staging_; }
-  T* messages() const { return messages_; }
-  /// Negative for the checks that must be odd.
-  const T* parities(const Layer& layer) const { return parities_ + layer.first_check; }
-  bool has_begun() const { return frame_.iterations > 0; }
-
-  /// Takes the next frame, and returns whether there is one.
-  HWY_NOINLINE bool begin() {
+  /// Takes the next frame, if the last has ended. Returns whether there is one.
+  HWY_NOINLINE bool refill() {
+    if (std::exchange(is_busy_, true)) return true;
     const T* const llr = frames_.begin(frame_, posteriors_);
     if (llr == nullptr) return false;
     if (llr != posteriors_) std::copy_n(llr, graph_->bit_count(), posteriors_);
-    // Spare lanes read all these, and stray bytes might be slow numbers.
-    std::fill_n(posteriors_ + graph_->bit_count(), kLanes<T>, 0);
-    std::fill_n(staging_, staged_, 0);
-    std::fill_n(parities_, graph_->check_count() + kLanes<T>, 0);
-    if (const std::uint8_t* const syndrome = frames_.syndrome_of(frame_.index)) {
-      std::ranges::transform(graph_->rows, parities_,
-                             [&](std::int32_t row) { return static_cast<T>(-syndrome[row]); });
+    // Spare lanes read these, and stray bytes might be slow numbers.
+    std::fill(posteriors_ + graph_->bit_count(), posteriors_ + size_, 0);
+    std::fill_n(parities_, graph_->check_count(), 0);
+    const std::uint8_t* const syndrome = frames_.syndrome_of(frame_.index);
+    for (const Layer& layer : graph_->layers) {
+      const std::int32_t* const rows = rows_of(layer);
+      for (std::int64_t i = 0; syndrome != nullptr && i < layer.checks; ++i)
+        parities_[rows[i / kLanes<T>]] |= LaneSet{syndrome[rows[i]]} << (i % kLanes<T>);
     }
     return true;
+  }
+
+  template <class Rule>
+  void iterate(const Rule& rule) const {
+    const Vec<T> has_sent = ones_in<T>(frame_.iterations > 0 ? kAllLanes<T> : 0);
+    T* messages = messages_;
+    for (std::size_t index = 0; index < graph_->layers.size(); ++index) {
+      const Layer& layer = graph_->layers[index];
+      const VectorLayer& vectors = job_->layers[index];
+      const std::int64_t count = vectors.pitch / kLanes<T>;
+      gather(layer, vectors);
+      update_layer(rule,
+                   {layer.degree, posteriors_, vectors.places.data(), count, 0, messages, has_sent, has_sent},
+                   count, rows_of(layer), parities_);
+      scatter(layer, vectors);
+      messages += std::int64_t{layer.degree} * vectors.pitch;
+    }
   }
 
   /// Counts `iterations` more, and ends the frame if it meets its checks or has had enough.
-  HWY_NOINLINE bool retire(std::int64_t iterations) {
+  HWY_NOINLINE void retire(std::int64_t iterations) {
     frame_.iterations += iterations;
     const bool is_satisfied = meets_checks();
-    if (!is_satisfied && frame_.iterations < job_->op->settings().max_iter) return false;
-    std::transform(posteriors_, posteriors_ + graph_->bit_count(), job_->bits.at(frame_.index),
-                   [](T posterior) { return posterior < 0 ? 1 : 0; });
+    if (!is_satisfied && frame_.iterations < job_->op->settings().max_iter) return;
+    write_bits(posteriors_, graph_->bit_count(), job_->bits.at(frame_.index));
     frames_.end(frame_, is_satisfied, posteriors_, 1);
-    return true;
-  }
-
-  HWY_NOINLINE void gather(std::size_t layer) const {
-    T* const staging = staging_;
-    const T* const posteriors = posteriors_;
-    for (const auto [bit, place, length] : job_->runs[layer]) {
-      for (std::int64_t i = 0; i < length; i += kLanes<T>)
-        store(load(posteriors + bit + i), staging + place + i);
-    }
-    for_each_loose_edge(layer,
-                        [=](std::int64_t bit, std::int64_t place) { staging[place] = posteriors[bit]; });
-  }
-
-  HWY_NOINLINE void scatter(std::size_t layer) const {
-    const T* const staging = staging_;
-    T* const posteriors = posteriors_;
-    for (const auto [bit, place, length] : job_->runs[layer]) {
-      std::int64_t i = 0;
-      for (; i + kLanes<T> < length; i += kLanes<T>) store(load(staging + place + i), posteriors + bit + i);
-      hn::BlendedStore(load(staging + place + i), hn::FirstN(Tag<T>(), length - i), Tag<T>(),
-                       posteriors + bit + i);
-    }
-    for_each_loose_edge(layer,
-                        [=](std::int64_t bit, std::int64_t place) { posteriors[bit] = staging[place]; });
+    is_busy_ = false;
   }
 
  private:
-  /// Calls `visit(bit, place)` for each edge of a layer that has no runs.
+  const std::int32_t* rows_of(const Layer& layer) const { return graph_->rows.data() + layer.first_check; }
+
+  static void write_bits(const T* posteriors, std::int64_t count, std::uint8_t* HWY_RESTRICT bits) {
+    for (std::int64_t bit = 0; bit < count; ++bit) bits[bit] = posteriors[bit] < 0 ? 1 : 0;
+  }
+
+  HWY_NOINLINE void gather(const Layer& layer, const VectorLayer& vectors) const {
+    T* const all = posteriors_;
+    // What overruns a run is overwritten by the next.
+    for (const auto [bit, place, length] : vectors.runs) store(load(all + bit), all + place);
+    for_each_scattered(layer, vectors, [](T& posterior, T& staged) { staged = posterior; });
+  }
+
+  HWY_NOINLINE void scatter(const Layer& layer, const VectorLayer& vectors) const {
+    T* const all = posteriors_;
+    for (const auto [bit, place, length] : vectors.runs)
+      hn::BlendedStore(load(all + place), hn::FirstN(Tag<T>(), length), Tag<T>(), all + bit);
+    for_each_scattered(layer, vectors, [](T& posterior, T& staged) { posterior = staged; });
+  }
+
   template <class Visit>
-  HWY_INLINE void for_each_loose_edge(std::size_t index, const Visit& visit) const {
-    if (!job_->runs[index].empty()) return;
-    const Layer layer = graph_->layers[index];
+  HWY_INLINE void for_each_scattered(const Layer layer, const VectorLayer& vectors,
+                                     const Visit& visit) const {
+    if (!vectors.is_scattered) return;
     const std::int32_t* bits = graph_->edges.data() + layer.first_edge;
-    for (std::int64_t k = 0; k < layer.degree; ++k, bits += layer.checks) {
-      _Pragma("GCC unroll 4") for (std::int64_t i = 0; i < layer.checks; ++i) {
-        visit(bits[i], k * staging_pitch(layer) + i);
-      }
+    T* const all = posteriors_;
+    T* staged = all + staging_start(*graph_);
+    for (std::int64_t k = 0; k < layer.degree; ++k, bits += layer.checks, staged += vectors.pitch) {
+      _Pragma("GCC unroll 4") for (std::int64_t i = 0; i < layer.checks; ++i) visit(all[bits[i]], staged[i]);
     }
   }
 
   bool meets_checks() const {
     for (std::size_t index = 0; index < graph_->layers.size(); ++index) {
       const Layer& layer = graph_->layers[index];
-      gather(index);
-      for (std::int64_t i = 0; i < layer.checks; i += kLanes<T>) {
-        Vec<T> parity = load(parities(layer) + i);
+      const VectorLayer& vectors = job_->layers[index];
+      gather(layer, vectors);
+      for (std::int64_t i = 0, count = vectors.pitch / kLanes<T>; i < count; ++i) {
+        Vec<T> parity = ones_in<T>(parities_[rows_of(layer)[i]]);
         for (std::int64_t k = 0; k < layer.degree; ++k)
-          parity = hn::Xor(parity, load(staging_ + k * staging_pitch(layer) + i));
-        if (const LaneSet odd = negative_lanes<T>(parity);
-            odd != 0 && i + std::countr_zero(odd) < layer.checks)
-          return false;
+          parity = hn::Xor(parity, load(posteriors_ + vectors.places[k * count + i]));
+        const LaneSet odd = negative_lanes<T>(parity);
+        if (odd != 0 && i * kLanes<T> + std::countr_zero(odd) < layer.checks) return false;
       }
     }
     return true;
@@ -304,51 +314,35 @@ class LoneFrame {
   const ops::TannerGraph* graph_;
   Frames<T> frames_;
   Frames<T>::Frame frame_;
-  T* posteriors_;
-  std::int64_t staged_ = 0;
-  T* staging_ = nullptr;
+  bool is_busy_ = false;
+  /// Of the posteriors, with the staging area.
+  std::int64_t size_;
+  T* posteriors_ = nullptr;
   T* messages_ = nullptr;
-  T* parities_ = nullptr;
+  /// The lanes that must be odd. Those of a layer's i-th vector take the place of its i-th check's row.
+  LaneSet* parities_ = nullptr;
 };
 
-template <class Rule, class T = Rule::Number>
-HWY_NOINLINE void iterate(const Rule rule, const ops::TannerGraph& graph, const LoneFrame<T>& frame) {
-  const Vec<T> has_sent = ones_in<T>(frame.has_begun() ? kAllLanes<T> : 0);
-  T* messages = frame.messages();
-  for (std::size_t index = 0; index < graph.layers.size(); ++index) {
-    const Layer layer = graph.layers[index];
-    frame.gather(index);
-    for (std::int64_t i = 0; i < layer.checks; i += kLanes<T>, messages += layer.degree * kLanes<T>) {
-      const auto posterior = [first = frame.staging() + i, pitch = staging_pitch(layer)](std::int64_t k) {
-        return first + k * pitch;
-      };
-      rule.update(Checks<T, decltype(posterior)>{layer.degree, posterior, messages, has_sent,
-                                                 load(frame.parities(layer) + i)});
-    }
-    frame.scatter(index);
-  }
-}
-
-template <class Rule>
-void across_checks(const DecodeJob& job, ops::Carver& memory) {
+template <class Rule, template <class> class Lanes>
+void decode_frames(const DecodeJob& job, ops::Carver& memory) {
   const Rule rule(*job.op, memory);
-  LoneFrame<typename Rule::Number> frame(job, memory);
+  Lanes<typename Rule::Number> lanes(job, memory);
   const bool iterates = job.op->settings().max_iter > 0;
-  while (job.frames > 0 && frame.begin()) {
-    for (bool has_ended = false; !has_ended; has_ended = frame.retire(iterates ? 1 : 0)) {
-      poll_interruption();
-      if (iterates) iterate(rule, *job.op->graph(), frame);
-    }
+  while (job.frames > 0 && lanes.refill()) {
+    poll_interruption();
+    if (iterates) lanes.iterate(rule);
+    lanes.retire(iterates ? 1 : 0);
   }
 }
 
 template <class Rule>
 LdpcKernel kernel_of(double cycles) {
-  return {across_frames<Rule>, across_checks<Rule>, kLanes<typename Rule::Number>, cycles};
+  return {decode_frames<Rule, FrameLanes>, decode_frames<Rule, LoneFrame>, kLanes<typename Rule::Number>,
+          cycles};
 }
 
 LdpcKernels ldpc_table() {
-  return {kernel_of<MinSum<std::int16_t>>(5), kernel_of<MinSum<float>>(5), kernel_of<SumProduct>(30)};
+  return {kernel_of<MinSum<std::int16_t>>(8), kernel_of<MinSum<float>>(9), kernel_of<SumProduct>(36)};
 }
 
 }  // namespace

@@ -3,23 +3,31 @@
 
 #include <atomic>
 
+#include "base/shape.hpp"
 #include "kernels/kernels.hpp"
 #include "ops/ldpc/decode.hpp"
 
 namespace plait::cpu {
 
-/// Consecutive checks of a layer whose k-th bits are consecutive too, as in a quasi-cyclic code.
-struct BitRun {
-  std::int32_t bit;
-  /// In a layer's staging area, which has a row of `staging_pitch` for each k.
-  std::int32_t place;
-  std::int32_t length;
-};
+/// How the checks of one layer fill vectors, when they are all of one frame. Where a vector's k-th bits are
+/// consecutive, as most are in a quasi-cyclic code, it works on their posteriors in place. The others are
+/// copied to a staging area after the posteriors, and back.
+struct VectorLayer {
+  /// Consecutive bits that share a vector in the staging area.
+  struct Run {
+    std::int32_t bit;
+    std::int32_t place;
+    std::int32_t length;
+  };
 
-/// It is a whole number of vectors on any processor.
-constexpr std::int32_t staging_pitch(const ops::TannerGraph::Layer& layer) {
-  return (layer.checks + 31) / 32 * 32;
-}
+  /// The staging area has a row of this length for each k.
+  std::int32_t pitch = 0;
+  /// Where each vector of posteriors begins, by k and then by checks.
+  std::vector<std::int32_t> places{};
+  std::vector<Run> runs{};
+  /// Whether runs would be too short to pay, so that all the posteriors are copied one by one.
+  bool is_scattered = false;
+};
 
 /// A batch in memory, and what the threads that decode it share.
 struct DecodeJob {
@@ -27,8 +35,8 @@ struct DecodeJob {
   static constexpr std::int64_t kDeferred = -1;
 
   const ops::Decode* op = nullptr;
-  /// For each layer. They are empty where they would be too short to pay.
-  std::span<const std::vector<BitRun>> runs{};
+  /// For the kernel's number of lanes.
+  std::span<const VectorLayer> layers{};
   std::int64_t frames = 0;
   /// One of these is given. A pitch of zero shares a row among all frames.
   Rows<const float> singles{};
@@ -61,6 +69,12 @@ struct LdpcKernel {
   /// About how long a vector of messages takes.
   double cycles;
 };
+
+/// Where the staging area begins. Vectors may overrun the posteriors.
+inline std::int32_t staging_start(const ops::TannerGraph& graph) {
+  constexpr std::int64_t kMostLanes = 32;
+  return static_cast<std::int32_t>(round_up(graph.bit_count(), kMostLanes) + kMostLanes);
+}
 
 struct LdpcKernels {
   LdpcKernel fixed_min_sum;

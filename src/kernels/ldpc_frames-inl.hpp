@@ -9,6 +9,7 @@
 
 #include <bit>
 
+#include "kernels/fetch.hpp"
 #include "kernels/ldpc.hpp"
 #include "kernels/simd-inl.hpp"
 
@@ -32,6 +33,7 @@ inline float quantise(const float* llr, std::int64_t bits, const ops::Decode::Fi
   const float factor = static_cast<float>(fixed.most_llr - 1) / peak;
   auto coarse = hn::Zero(words);
   for_each_vector<float>(bits, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+    fetch(llr + i, bits * sizeof(float));  // the next frame
     const Vec<float> x = load(llr + i, lanes);
     const auto is_known = hn::RebindMask(words, hn::Ne(x, splat(0.0F)));
     const auto one = hn::IfThenElseZero(is_known, splat(1));

@@ -25,16 +25,29 @@ HWY_INLINE Vec<std::int16_t> flipped_by(Vec<std::int16_t> sign, Vec<std::int16_t
   return hn::Sub(hn::Xor(x, ones), ones);
 }
 
-/// A check in each lane. `Posterior` maps k to the address of the posteriors of their k-th bits.
-template <class T, class Posterior>
+/// A check in each lane.
+template <class T>
 struct Checks {
-  std::int32_t degree;
-  Posterior posterior;
+  std::int64_t degree;
+  /// The posteriors of their k-th bits begin at `posteriors[places[k * pitch] << shift]`.
+  T* posteriors;
+  const std::int32_t* places;
+  std::int64_t pitch;
+  int shift;
   /// A vector for each bit. Only the lanes that are all ones in `has_sent` hold messages yet.
   T* messages;
   Vec<T> has_sent;
   /// Its sign bit is the syndrome.
   Vec<T> parity;
+  /// Whether the posteriors are worth prefetching.
+  bool is_uncached = false;
+
+  T* posterior(std::int64_t k) const { return posteriors + (std::int64_t{places[k * pitch]} << shift); }
+  T* message(std::int64_t k) const { return messages + k * kLanes<T>; }
+  /// What a bit believes, less what it has been told by the check.
+  HWY_INLINE Vec<T> hear(const T* posterior, std::int64_t k) const {
+    return hn::Sub(load(posterior), hn::And(has_sent, load(message(k))));
+  }
 };
 
 /// What the checks have heard: the product of the signs, and the two least magnitudes.
@@ -43,19 +56,23 @@ struct Heard {
   Vec<T> sign;
   Vec<T> least;
   Vec<T> second;
+
+  HWY_INLINE void add(Vec<T> told) {
+    const Vec<T> size = hn::Abs(told);
+    sign = hn::Xor(sign, told);
+    second = hn::Min(second, hn::Max(least, size));
+    least = hn::Min(least, size);
+  }
 };
 
 /// Replaces each message by what its bit tells the check.
-template <class T, class Posterior>
-HWY_INLINE Heard<T> listen(const Checks<T, Posterior>& checks, Vec<T> most) {
+template <class T>
+HWY_INLINE Heard<T> listen(const Checks<T>& checks, Vec<T> most) {
   Heard<T> heard{checks.parity, most, most};
   for (std::int64_t k = 0; k < checks.degree; ++k) {
-    T* const message = checks.messages + k * kLanes<T>;
-    const Vec<T> told = hn::Sub(load(checks.posterior(k)), hn::And(checks.has_sent, load(message)));
-    store(told, message);
-    const Vec<T> size = hn::Abs(told);
-    heard = {hn::Xor(heard.sign, told), hn::Min(heard.least, size),
-             hn::Min(heard.second, hn::Max(heard.least, size))};
+    const Vec<T> told = checks.hear(checks.posterior(k), k);
+    store(told, checks.message(k));
+    heard.add(told);
   }
   return heard;
 }
@@ -75,22 +92,49 @@ class MinSum {
     }
   }
 
-  template <class Posterior>
-  HWY_INLINE void update(const Checks<T, Posterior>& checks) const {
-    const auto [sign, least, second] = listen(checks, splat(most_));
-    const Vec<T> to_least = flipped_by(sign, scaled(second));
-    const Vec<T> to_others = flipped_by(sign, scaled(corrected(least, second)));
-    for (std::int64_t k = 0; k < checks.degree; ++k) {
-      T* const message = checks.messages + k * kLanes<T>;
-      const Vec<T> told = load(message);
-      const Vec<T> reply =
-          flipped_by(told, hn::IfThenElse(hn::Eq(hn::Abs(told), least), to_least, to_others));
-      store(reply, message);
-      store(hn::Add(told, reply), checks.posterior(k));
+  /// Up to this degree, all that a check hears can stay in registers.
+  static constexpr int kMostUnrolled = std::is_integral_v<T> && kLanes<T> > 1 ? 10 : 0;
+
+  HWY_INLINE void update(const Checks<T>& checks) const {
+    const Replies replies = replies_to(listen(checks, splat(most_)));
+    for (std::int64_t k = 0; k < checks.degree; ++k)
+      replies.send(load(checks.message(k)), checks.message(k), checks.posterior(k));
+  }
+
+  template <int kDegree>
+  HWY_INLINE void update_unrolled(const Checks<T>& checks) const {
+    Heard<T> heard{checks.parity, splat(most_), splat(most_)};
+    T* posteriors[kDegree];
+    Vec<T> told[kDegree];
+    PLAIT_UNROLL for (int k = 0; k < kDegree; ++k) {
+      posteriors[k] = checks.posterior(k);
+      told[k] = checks.hear(posteriors[k], k);
+      heard.add(told[k]);
     }
+    const Replies replies = replies_to(heard);
+    PLAIT_UNROLL for (int k = 0; k < kDegree; ++k) replies.send(told[k], checks.message(k), posteriors[k]);
   }
 
  private:
+  /// Both still have the sign of the bit that they go to multiplied in.
+  struct Replies {
+    Vec<T> least;
+    Vec<T> to_least;
+    Vec<T> to_others;
+
+    HWY_INLINE void send(Vec<T> told, T* message, T* posterior) const {
+      const Vec<T> reply =
+          flipped_by(told, hn::IfThenElse(hn::Eq(hn::Abs(told), least), to_least, to_others));
+      store(reply, message);
+      store(hn::Add(told, reply), posterior);
+    }
+  };
+
+  HWY_INLINE Replies replies_to(const Heard<T>& heard) const {
+    return {heard.least, flipped_by(heard.sign, scaled(heard.second)),
+            flipped_by(heard.sign, scaled(corrected(heard.least, heard.second)))};
+  }
+
   static HWY_INLINE Vec<T> corrected(Vec<T> least, Vec<T> second) {
     const Vec<T> closeness = hn::Max(splat(T{0}), hn::Sub(hn::Add(least, least), second));
     if constexpr (std::is_integral_v<T>) {
@@ -121,8 +165,9 @@ class SumProduct {
       : errors_(memory.take<float>(op.graph()->most_check_degree * kLanes<float>)),
         earlier_errors_(memory.take<float>(op.graph()->most_check_degree * kLanes<float>)) {}
 
-  template <class Posterior>
-  HWY_INLINE void update(const Checks<float, Posterior>& checks) const {
+  static constexpr int kMostUnrolled = 0;
+
+  HWY_INLINE void update(const Checks<float>& checks) const {
     const auto [sign, least, second] = listen(checks, splat(ops::Decode::kMostMessage));
     const V zero = splat(0.0F);
     const V sure = splat(ops::Decode::kSure);

@@ -19,6 +19,7 @@
 #include "formats/pictures/exif.hpp"
 #include "formats/printable.hpp"
 #include "plait/bp.hpp"
+#include "plait/decoder.hpp"
 #include "plait/nn.hpp"
 #include "plait/sparse.hpp"
 #include "support/temp_dir.hpp"
@@ -147,6 +148,12 @@ void take_factor_graph(const Files& files) {
   bp::Settings settings{.task = static_cast<bp::Task>(choice % 3), .max_iter = 2};
   settings.method = choice / 3 % 2 == 0 || graph.variable_count() > 16 ? bp::Method::bp : bp::Method::exact;
   bp::Solver(graph, settings, frugal()).run(query);
+
+  const bp::Decoder decoder(bp::read_parity_checks(save("graph", files[0])), {.max_iter = 2, .osd = true},
+                            frugal());
+  const Array llr = Array::zeros(DType::float32, {decoder.bit_count()});
+  std::ranges::fill(llr.mutable_values<float>(), -1);
+  expect(decoder.decode(llr).satisfied.values<bool>()[0], "ordered statistics meet a syndrome of zeros");
 }
 
 /// All that reads a codelet's text, or what the compiler says of it. No compiler is run.

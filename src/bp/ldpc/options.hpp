@@ -24,7 +24,7 @@ constexpr auto option_table(const DecoderSettings& /*tag*/) {
       Option(&DecoderSettings::scale,
              {.name = "scale",
               .help = "What min-sum multiplies its messages by",
-              .when_unset = [] { return std::string("7/8, or less where most bits have over 4 checks"); }}),
+              .when_unset = [] { return std::string("7/8, or less where that suits the code"); }}),
       Option(&DecoderSettings::posteriors,
              {.name = "posteriors", .help = "Also give each bit's LLR after decoding"}),
   };

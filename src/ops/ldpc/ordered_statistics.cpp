@@ -41,11 +41,15 @@ inline void OrderedStatistics::add_column(std::int32_t bit, Word* into) const {
   for (const std::int32_t row : graph_->rows_of(bit)) add(image_of_row(row), into);
 }
 
-template <class Visit>
-void OrderedStatistics::for_each_row(const Word* rows, const Visit& visit) const {
-  for (std::int64_t word = 0; word < words_; ++word) {
-    for (Word left = rows[word]; left != 0; left &= left - 1)
-      visit(word * kWordBits + std::countr_zero(left));
+inline std::uint64_t OrderedStatistics::column_word(std::int32_t bit, std::int64_t word) const {
+  Word sum = 0;
+  for (const std::int32_t row : graph_->rows_of(bit)) sum ^= image_of_row(row)[word];
+  return sum;
+}
+
+void OrderedStatistics::flip_pivots(std::uint8_t* bits) const {
+  for (std::int32_t row = 0; row < graph_->check_count(); ++row) {
+    if ((column_[row / kWordBits] & mask_of(row)) != 0) bits[pivot_bits_[row]] ^= 1;
   }
 }
 
@@ -64,7 +68,7 @@ bool OrderedStatistics::decode(const float* channel, const float* posteriors, co
   for (std::int64_t word = 0; word < words_; ++word) {
     if ((column_[word] & free_rows_[word]) != 0) return false;
   }
-  for_each_row(column_, [&](std::int64_t row) { bits[pivot_bits_[row]] ^= 1; });
+  flip_pivots(bits);
   sweep(channel, bits);
   return true;
 }
@@ -100,15 +104,13 @@ void OrderedStatistics::eliminate() {
   std::int32_t others = 0;
   for (const std::int32_t bit : std::span(ranked_, count_)) {
     std::int64_t word = rank < checks ? 0 : words_;
-    if (rank < checks) {
-      std::fill_n(column_, words_, 0);
-      add_column(bit, column_);
-    }
-    while (word < words_ && (column_[word] & free_rows_[word]) == 0) ++word;
+    while (word < words_ && (free_rows_[word] == 0 || (column_word(bit, word) & free_rows_[word]) == 0))
+      ++word;
     if (word == words_) {
       ranked_[others++] = bit;
       continue;
     }
+    for (std::int64_t each = 0; each < words_; ++each) column_[each] = column_word(bit, each);
     const std::int64_t pivot = word * kWordBits + std::countr_zero(column_[word] & free_rows_[word]);
     const Word mask = mask_of(pivot);
     free_rows_[word] ^= mask;
@@ -131,30 +133,32 @@ void OrderedStatistics::sweep(const float* channel, std::uint8_t* bits) {
   for (std::int32_t row = 0; row < graph_->check_count(); ++row) {
     if (pivot_bits_[row] >= 0) flip_costs_[row] = flip_cost(pivot_bits_[row]);
   }
-  // Leaves in `column_` the rows whose pivots must flip together with these bits.
-  const auto follow = [&](std::span<const std::int32_t> flipped) {
-    std::fill_n(column_, words_, 0);
-    for (const std::int32_t bit : flipped) add_column(bit, column_);
-  };
-
-  std::array<std::int32_t, 2> best{};
-  std::size_t best_count = 0;
+  // Flipping a bit flips the pivots of the rows in its column.
+  std::array<std::int32_t, 2> best = {-1, -1};
   double least = 0;
-  const auto consider = [&](std::array<std::int32_t, 2> flipped, std::size_t count) {
-    follow(std::span(flipped).first(count));
-    double cost = flip_cost(flipped[0]) + (count > 1 ? flip_cost(flipped[1]) : 0);
-    for_each_row(column_, [&](std::int64_t row) { cost += flip_costs_[row]; });
-    if (cost < least) std::tie(least, best, best_count) = std::tuple(cost, flipped, count);
+  const auto consider = [&](std::int32_t bit, std::int32_t other) {
+    double cost = flip_cost(bit) + (other >= 0 ? flip_cost(other) : 0);
+    for (std::int64_t word = 0; word < words_; ++word) {
+      Word rows = column_word(bit, word) ^ (other >= 0 ? column_word(other, word) : 0);
+      for (; rows != 0; rows &= rows - 1) cost += flip_costs_[word * kWordBits + std::countr_zero(rows)];
+    }
+    if (cost >= least) return;
+    least = cost;
+    best = {bit, other};
   };
   for (std::int32_t i = 0; i < count_; ++i) {
-    consider({ranked_[i]}, 1);
-    for (std::int32_t j = 0; i < order_ && j < i; ++j) consider({ranked_[i], ranked_[j]}, 2);
+    consider(ranked_[i], -1);
+    for (std::int32_t j = 0; i < order_ && j < i; ++j) consider(ranked_[i], ranked_[j]);
     if ((i + 1) % kStepsPerPoll == 0) poll_interruption();
   }
 
-  follow(std::span(best).first(best_count));
-  for (const std::int32_t bit : std::span(best).first(best_count)) bits[bit] ^= 1;
-  for_each_row(column_, [&](std::int64_t row) { bits[pivot_bits_[row]] ^= 1; });
+  std::fill_n(column_, words_, 0);
+  for (const std::int32_t bit : best) {
+    if (bit < 0) break;
+    bits[bit] ^= 1;
+    add_column(bit, column_);
+  }
+  flip_pivots(bits);
 }
 
 }  // namespace plait::ops

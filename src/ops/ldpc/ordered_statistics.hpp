@@ -30,8 +30,9 @@ class OrderedStatistics {
   void add(const Word* from, Word* into) const;
   /// Adds the bit's column of the matrix, after the row operations so far.
   void add_column(std::int32_t bit, Word* into) const;
-  template <class Visit>
-  void for_each_row(const Word* rows, const Visit& visit) const;
+  Word column_word(std::int32_t bit, std::int64_t word) const;
+  /// Flips the pivot of each row in `column_`.
+  void flip_pivots(std::uint8_t* bits) const;
 
   const TannerGraph* graph_;
   std::int64_t order_;

@@ -41,9 +41,11 @@ std::vector<std::int64_t> colour_checks(std::int64_t bits, const CheckLists& mat
 
 /// How many checks each bit is in.
 std::vector<std::int32_t> count_checks(std::int64_t bits, const CheckLists& matrix) {
-  if (bits < 1 || bits > limits::kStates || std::ssize(matrix) > limits::kStates) {
-    fail("a parity-check matrix must have from 1 to {} columns, and no more rows, not {} by {}",
-         limits::kStates, matrix.size(), bits);
+  // Positions take 32 bits, even where one check is padded to a vector.
+  constexpr std::int64_t kMostBits = limits::kEdges / 32;
+  if (bits < 1 || bits > kMostBits || std::ssize(matrix) > kMostBits) {
+    fail("a parity-check matrix must have from 1 to {0} columns and at most {0} rows, not {1} by {2}",
+         kMostBits, matrix.size(), bits);
   }
   std::vector<std::int32_t> degrees(bits);
   std::vector<std::int32_t> last_row(bits, -1);

@@ -19,8 +19,8 @@ class TannerGraph final : public ir::Structure {
     /// The k-th bit of the layer's i-th check is `edges[first_edge + k * checks + i]`.
     std::int32_t first_edge;
   };
-  /// A layer's messages then stay in the L1 cache.
-  static constexpr std::int32_t kWidestLayer = 512;
+  /// A layer then stays in the L1 cache. With a power of two, its rows of `edges` would evict each other.
+  static constexpr std::int32_t kWidestLayer = 15 * 32;
 
   /// Each row lists the columns at which it is 1. Refuses one that is out of range or repeated.
   TannerGraph(std::int64_t columns, const std::vector<std::vector<std::int64_t>>& matrix);

@@ -10,23 +10,36 @@ namespace {
 using ops::Decode;
 using ops::TannerGraph;
 
-/// Each layer's runs, unless moving its posteriors one by one is as quick.
-std::vector<std::vector<BitRun>> runs_of(const TannerGraph& graph) {
-  constexpr std::int64_t kShortestMeanRun = 6;
-  std::vector<std::vector<BitRun>> all;
-  for (const TannerGraph::Layer& layer : graph.layers) {
-    const std::int64_t most = std::int64_t{layer.checks} * layer.degree / kShortestMeanRun;
-    const std::int32_t* bit = graph.edges.data() + layer.first_edge;
-    std::vector<BitRun> runs;
-    for (std::int32_t k = 0; k < layer.degree && std::ssize(runs) <= most; ++k) {
-      for (std::int32_t i = 0; i < layer.checks; ++i, ++bit) {
-        if (i == 0 || bit[0] != bit[-1] + 1) runs.push_back({*bit, k * staging_pitch(layer) + i, 0});
-        ++runs.back().length;
+VectorLayer in_vectors(const TannerGraph& graph, const TannerGraph::Layer& layer, std::int32_t lanes) {
+  // Copying a run takes about as long as copying this many posteriors one by one.
+  constexpr std::int64_t kShortestMeanRun = 5;
+  VectorLayer vectors{.pitch = static_cast<std::int32_t>(round_up(layer.checks, lanes))};
+  const auto for_each_vector = [&](const auto& visit) {
+    for (std::int32_t k = 0; k < layer.degree; ++k) {
+      for (std::int32_t i = 0; i < layer.checks; i += lanes) {
+        visit(graph.edges.data() + layer.first_edge + std::int64_t{k} * layer.checks + i,
+              std::min(lanes, layer.checks - i), staging_start(graph) + k * vectors.pitch + i);
       }
     }
-    all.push_back(std::ssize(runs) <= most ? std::move(runs) : std::vector<BitRun>());
+  };
+  for_each_vector([&](const std::int32_t* bits, std::int32_t count, std::int32_t place) {
+    if (vectors.is_scattered) return;
+    for (std::int32_t i = 0; i < count; ++i) {
+      if (i == 0 || bits[i] != bits[i - 1] + 1) vectors.runs.push_back({bits[i], place + i, 0});
+      ++vectors.runs.back().length;
+    }
+    const bool is_whole = vectors.runs.back().length == lanes;
+    if (is_whole) vectors.runs.pop_back();
+    vectors.places.push_back(is_whole ? bits[0] : place);
+    vectors.is_scattered =
+        std::ssize(vectors.runs) * kShortestMeanRun > std::int64_t{layer.checks} * layer.degree;
+  });
+  if (vectors.is_scattered) {
+    vectors = {.pitch = vectors.pitch, .is_scattered = true};
+    for_each_vector(
+        [&](const std::int32_t*, std::int32_t, std::int32_t place) { vectors.places.push_back(place); });
   }
-  return all;
+  return vectors;
 }
 
 /// Where a batch lies, and what its passes share.
@@ -38,7 +51,6 @@ struct Batch {
 
   std::shared_ptr<const ir::Op> owner;
   const Decode* op;
-  std::vector<std::vector<BitRun>> runs;
   std::vector<Placed> operands{};
   std::vector<Placed> results{};
   Address counters{};
@@ -49,7 +61,7 @@ struct Batch {
     const auto rows = [&]<class T>(Rows<T>& into, const Placed& tensor) {
       into = {frame.at<T>(tensor.origin()), tensor.layout.strides[0]};
     };
-    DecodeJob job{.op = op, .runs = runs, .frames = frames()};
+    DecodeJob job{.op = op, .frames = frames()};
     if (operands[0].dtype == DType::float32) {
       rows(job.singles, operands[0]);
     } else {
@@ -82,26 +94,29 @@ class Strategy {
     std::int64_t grain;
   };
 
-  Strategy(const Batch& batch, const LdpcKernel& kernel, int threads) : kernel_(kernel), threads_(threads) {
+  Strategy(const TannerGraph& graph, const LdpcKernel& kernel, int threads)
+      : kernel_(kernel), threads_(threads) {
     // All in cycles for an iteration. Past the L2 cache, a vector must be fetched and written back.
     constexpr double kCachedEdges = 1 << 14;
     constexpr double kUncachedVector = 4;
-    constexpr double kMovingEdge = 2.5;
-    constexpr double kMovingRun = 12;
-    constexpr double kMovingVector = 3;
+    constexpr double kUnalignedVector = 1.5;
+    constexpr double kMovingEdge = 2;
+    constexpr double kMovingRun = 8;
     constexpr double kStartingLayer = 80;
-    const TannerGraph& graph = *batch.op->graph();
     const auto edges = static_cast<double>(graph.edges.size());
     all_lanes_ = edges * (kernel.cycles + (edges > kCachedEdges ? kUncachedVector : 0));
-    for (std::size_t index = 0; index < graph.layers.size(); ++index) {
-      const TannerGraph::Layer& layer = graph.layers[index];
-      const auto vectors = static_cast<double>(ceil_div(layer.checks, kernel.lanes) * layer.degree);
-      const auto runs = static_cast<double>(batch.runs[index].size());
-      one_frame_ += kStartingLayer + vectors * kernel.cycles +
-                    (runs > 0 ? runs * kMovingRun + vectors * kMovingVector
-                              : kMovingEdge * layer.checks * layer.degree);
+    for (const TannerGraph::Layer& layer : graph.layers) {
+      const VectorLayer& vectors =
+          layers_.emplace_back(in_vectors(graph, layer, static_cast<std::int32_t>(kernel.lanes)));
+      one_frame_ += kStartingLayer +
+                    static_cast<double>(vectors.places.size()) * (kernel.cycles + kUnalignedVector) +
+                    static_cast<double>(vectors.runs.size()) * kMovingRun +
+                    (vectors.is_scattered ? kMovingEdge * layer.checks * layer.degree : 0);
     }
   }
+
+  const LdpcKernel& kernel() const { return kernel_; }
+  std::span<const VectorLayer> layers() const { return layers_; }
 
   Choice choose(std::int64_t frames) const {
     constexpr double kIterations = 4;
@@ -122,6 +137,7 @@ class Strategy {
  private:
   LdpcKernel kernel_;
   int threads_;
+  std::vector<VectorLayer> layers_;
   double all_lanes_ = 0;
   double one_frame_ = 0;
 };
@@ -134,32 +150,31 @@ struct TaskMemory {
 };
 
 struct Pass {
-  std::string name;
-  LdpcKernel kernel;
-  Strategy strategy;
+  const char* name;
+  std::shared_ptr<const Strategy> strategy;
   bool takes_deferred;
 };
 
 /// A pass over deferred frames may choose anything that suits fewer frames than the batch has.
-void make_room(const Batch& batch, const Pass& pass, int threads, TaskMemory& memory) {
-  const Strategy::Choice choice = pass.strategy.choose(batch.frames());
-  for (const LdpcKernel::Function function : {choice.function, pass.kernel.across_checks}) {
+void make_room(const Batch& batch, const Pass& pass, TaskMemory& memory) {
+  const Strategy::Choice choice = pass.strategy->choose(batch.frames());
+  for (const LdpcKernel::Function function : {choice.function, pass.strategy->kernel().across_checks}) {
     ops::Carver measured;
     function({.op = batch.op}, measured);
     memory.bytes = std::max(memory.bytes, align(measured.bytes()));
     if (!pass.takes_deferred) break;
   }
-  memory.tasks = std::max(memory.tasks, std::min<std::int64_t>(choice.tasks, threads));
+  memory.tasks = std::max(memory.tasks, choice.tasks);
 }
 
 void add_pass(const std::shared_ptr<const Batch>& batch, const Pass& pass, const TaskMemory& memory,
               PlanBuilder& builder) {
-  const Strategy::Choice for_all = pass.strategy.choose(batch->frames());
+  const Strategy::Choice for_all = pass.strategy->choose(batch->frames());
   const auto choose = [=](const Frame& frame) {
     if (!pass.takes_deferred) return for_all;
     const std::int64_t frames = frame.at<Batch::Counters>(batch->counters)->deferred;
     Strategy::Choice choice =
-        for_all.function == pass.kernel.across_checks ? for_all : pass.strategy.choose(frames);
+        for_all.function == pass.strategy->kernel().across_checks ? for_all : pass.strategy->choose(frames);
     choice.tasks = std::min({choice.tasks, memory.tasks, frames});
     return choice;
   };
@@ -167,6 +182,7 @@ void add_pass(const std::shared_ptr<const Batch>& batch, const Pass& pass, const
     const Strategy::Choice choice = choose(frame);
     DecodeJob job = batch->job_in(frame);
     job.next = &frame.at<Batch::Counters>(batch->counters)->next[pass.takes_deferred ? 1 : 0];
+    job.layers = pass.strategy->layers();
     job.grain = choice.grain;
     ops::Carver own(frame.at(memory.first) + task * memory.bytes);
     try {
@@ -191,7 +207,7 @@ void add_pass(const std::shared_ptr<const Batch>& batch, const Pass& pass, const
 bool lower_decode(const ir::Instr& instr, PlanBuilder& builder) {
   const auto* op = ops::op_of<Decode>(instr);
   if (op == nullptr || instr.operand(0).shape()[0] == 0) return false;
-  const auto batch = std::make_shared<Batch>(Batch{instr.as<ir::Eval>()->op(), op, runs_of(*op->graph())});
+  const auto batch = std::make_shared<Batch>(Batch{instr.as<ir::Eval>()->op(), op});
   for (const ir::Object* operand : instr.operands()) {
     const Layout& layout = operand->layout();
     batch->operands.push_back(stage_operand(builder, builder.place(*operand),
@@ -215,7 +231,8 @@ bool lower_decode(const ir::Instr& instr, PlanBuilder& builder) {
   const LdpcKernels kernels = ldpc_kernels();
   std::vector<Pass> passes;
   const auto add = [&](const char* name, const LdpcKernel& kernel) {
-    passes.push_back({name, kernel, Strategy(*batch, kernel, builder.threads()), !passes.empty()});
+    passes.push_back(
+        {name, std::make_shared<Strategy>(*op->graph(), kernel, builder.threads()), !passes.empty()});
   };
   if (op->fixed_point()) add("min-sum int16", kernels.fixed_min_sum);
   if (op->settings().is_min_sum) {
@@ -224,7 +241,7 @@ bool lower_decode(const ir::Instr& instr, PlanBuilder& builder) {
     add("sum-product", kernels.sum_product);
   }
   TaskMemory memory;
-  for (const Pass& pass : passes) make_room(*batch, pass, builder.threads(), memory);
+  for (const Pass& pass : passes) make_room(*batch, pass, memory);
   memory.first = builder.scratch(memory.tasks * memory.bytes);
   for (const Pass& pass : passes) add_pass(batch, pass, memory, builder);
 
