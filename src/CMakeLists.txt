@@ -37,9 +37,9 @@ file(GLOB kernels kernels/*.cpp)
 set_source_files_properties(backends/cpu/backend.cpp ${kernels} TARGET_DIRECTORY plait_objects
   PROPERTIES COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
-# It has plain loops over a frame's bits, which GCC does not vectorise at -O2.
+# It has plain loops over a frame's bits, which GCC vectorises at -O2 only if asked.
 set_property(SOURCE kernels/ldpc.cpp TARGET_DIRECTORY plait_objects APPEND
-  PROPERTY COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap;-fno-trapping-math>")
+  PROPERTY COMPILE_OPTIONS -ftree-vectorize -fno-trapping-math)
 if(CMAKE_BUILD_TYPE STREQUAL "Dev")
   # The precompiled header is not optimised, and so would not suit them.
   set_source_files_properties(${kernels} TARGET_DIRECTORY plait_objects

@@ -18,9 +18,9 @@ def version() -> str:
 
 def min_sum(matrix: scipy.sparse.csr_matrix, llr: Array, max_iter: int) -> Work:
     """It takes hard decisions and their chances of being wrong. Finding those is not timed."""
-    import ldpc
+    from ldpc.bp_decoder import BpDecoder
 
-    decoder = ldpc.BpDecoder(
+    decoder = BpDecoder(
         matrix, error_rate=0.1, max_iter=max_iter, bp_method="minimum_sum", ms_scaling_factor=0.8125
     )
     frames = list(zip((llr < 0).astype(np.uint8), scipy.special.expit(-abs(llr.astype(float))), strict=True))
@@ -36,9 +36,9 @@ def ordered_statistics(
     matrix: scipy.sparse.csr_matrix, llr: Array, max_iter: int, order: int
 ) -> Callable[[Array], Array]:
     """From syndromes to bits. Order 0 is its quickest; any other is a combination sweep."""
-    import ldpc
+    from ldpc.bposd_decoder import BpOsdDecoder
 
-    decoder = ldpc.BpOsdDecoder(
+    decoder = BpOsdDecoder(
         matrix,
         error_channel=scipy.special.expit(-llr).tolist(),
         max_iter=max_iter,

@@ -107,6 +107,6 @@ def decode_shots(decoder: plait.bp.Decoder, llr: Array, syndromes: Array) -> Arr
 
 
 def run(rows: list[str], threads: int) -> bool:
-    parts = [(run_channels, CHANNELS), (run_circuits, CIRCUITS)]
+    parts = [(run_channels, set(CHANNELS)), (run_circuits, set(CIRCUITS))]
     verdicts = [part(own, threads) for part, known in parts if (own := [row for row in rows if row in known])]
     return all(verdicts)

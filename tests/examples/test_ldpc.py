@@ -33,7 +33,7 @@ def test_a_surface_code_of_distance_5_corrects_any_fault_and_nearly_any_two():
 
 
 def test_the_error_rates_fall_with_the_noise(tmp_path):
-    script = Path(codes.__file__).with_name("error_rates.py")
+    script = Path(codes.__file__).with_name("curves.py")
     output = subprocess.check_output([sys.executable, script, "--frames", "600", "-o", tmp_path / "plot.svg"])
     rates = {line.split()[0]: np.array(line.split()[1:], float) for line in output.decode().splitlines()[:-1]}
     for rule in ("min-sum", "sum-product"):

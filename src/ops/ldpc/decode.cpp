@@ -102,7 +102,7 @@ class FrameDecoder {
     float second = least;
     for (std::int32_t k = 0; k < layer.degree; ++k) {
       heard_[k] = posteriors_[graph_->edges[edge_of(k)]] - messages_[edge_of(k)];
-      is_odd ^= heard_[k] < 0;
+      is_odd = is_odd != (heard_[k] < 0);
       second = std::min(second, std::max(least, std::abs(heard_[k])));
       least = std::min(least, std::abs(heard_[k]));
     }

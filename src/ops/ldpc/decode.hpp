@@ -20,13 +20,12 @@ namespace plait::ops {
 /// frame's result depends on nothing but that frame.
 class Decode final : public ir::Op {
  public:
-  enum Result : std::uint8_t {
-    kBits,        ///< uint8 [frames, bits]
-    kSatisfied,   ///< bool [frames]
-    kIterations,  ///< int64 [frames]
-    kWorkspace,   ///< Bytes for the reference loop, which may not allocate.
-    kPosteriors,  ///< float32 [frames, bits], if they are asked for.
-  };
+  // The positions of the results.
+  static constexpr std::size_t kBits = 0;        ///< uint8 [frames, bits]
+  static constexpr std::size_t kSatisfied = 1;   ///< bool [frames]
+  static constexpr std::size_t kIterations = 2;  ///< int64 [frames]
+  static constexpr std::size_t kWorkspace = 3;   ///< Bytes for the reference loop, which may not allocate.
+  static constexpr std::size_t kPosteriors = 4;  ///< float32 [frames, bits], if they are asked for.
 
   struct Settings {
     bool is_min_sum;

@@ -1,4 +1,6 @@
 #include "ops/ldpc/decode.hpp"
+#include <fmt/format.h>
+
 #include "backends/gpu/lowering/lowering.hpp"
 
 namespace plait::gpu {
@@ -73,7 +75,7 @@ bool lower_decode(const ir::Instr& instr, Lowering& gpu) {
   }
 
   std::vector<std::pair<Placed, Placed>> copies;
-  const auto pass_result = [&](const char* name, Decode::Result result) {
+  const auto pass_result = [&](const char* name, std::size_t result) {
     const Placed into = gpu.place(instr.result(result));
     const Layout dense = Layout::row_major(into.layout.shape);
     const Placed written = into.layout.strides == dense.strides ? into : gpu.scratch(into.dtype, dense);

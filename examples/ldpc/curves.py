@@ -2,7 +2,7 @@
 
 It needs SciPy, stim and Matplotlib.
 
-usage: python error_rates.py [CODE.alist|CODE.qc] [--decibels X...] [--frames N] [-o FILE]
+usage: python curves.py [CODE.alist|CODE.qc] [--decibels X...] [--frames N] [-o FILE]
 """
 
 import argparse
