@@ -42,7 +42,7 @@ class Pick : public SupervisorVertex {
     using Four = unsigned short __attribute__((ext_vector_type(4)));
     Pair pair = -*(const Pair*)rows[1]->data() / 2;
     pair.y *= ((Four)2).w + Four{2}.y;
-    const int2 less = pair < -2, bits = (int2{5, 3} << 2 | 1) ^ less;
+    const int2 less = -float2{-pair.x, -pair.y} < -2, bits = (int2{5, 3} << 2 | 1) ^ less;
     out[0] = bits[0], out[1] = bits[1];
     rows_copy[0] = rows[1];
     return rows->size() == 2;
