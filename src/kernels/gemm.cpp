@@ -24,7 +24,14 @@ template <class T>
 void finish_rows(Rows<const T> from, T sign, const Finish<T>& shared_finish, Rows<T> into, std::int64_t rows,
                  std::int64_t columns) {
   const Finish<T> finish = shared_finish;  // a copy that stores cannot alias
-  for (std::int64_t row = 0; row < rows; ++row) {
+  // Part of a vector is slow to load and store, and the product of a matrix and a vector has one in each row.
+  for (std::int64_t row = 0; columns == 1 && row < rows; ++row) {
+    T sum = sign * *from.at(row);
+    if (finish.bias) sum += *finish.bias;
+    if (finish.addend.data) sum += *finish.addend.at(row);
+    *into.at(row) = finish.clamps ? std::min(std::max(sum, finish.low), finish.high) : sum;
+  }
+  for (std::int64_t row = 0; columns > 1 && row < rows; ++row) {
     for_each_vector<T>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
       const Vec<T> sum = hn::Mul(splat(sign), load(from.at(row, i), lanes));
       store(apply(finish, sum, row, i, lanes), into.at(row, i), lanes);
@@ -287,14 +294,29 @@ HWY_INLINE void for_each_row_group(std::int64_t rows, const Body& body) {
 
 template <class T>
 void dot_rows(Rows<const T> matrix, const T* x, T* y, std::int64_t rows, std::int64_t columns) {
+  // Part of a vector is slow to load, so a row's last few elements come with those before them, or with the
+  // next rows.
+  const std::int64_t whole = columns / kLanes<T> * kLanes<T>;
+  const std::int64_t start = std::max<std::int64_t>(columns - kLanes<T>, 0);
+  const auto in_tail = hn::AndNot(hn::FirstN(Tag<T>(), whole - start), hn::FirstN(Tag<T>(), columns - start));
+  const Vec<T> tail = hn::IfThenElseZero(in_tail, whole > 0 ? load(x + start) : load(x, columns));
   for_each_row_group(rows, [&]<int kRows>(std::int64_t row) PLAIT_INLINE {
     Vec<T> sums[kRows];
     PLAIT_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = splat(T{0});
-    for_each_vector<T>(columns, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
-      const Vec<T> factor = load(x + i, lanes);
+    for (std::int64_t i = 0; i < whole; i += kLanes<T>) {
+      const Vec<T> factor = load(x + i);
       PLAIT_UNROLL for (int r = 0; r < kRows; ++r) sums[r] =
-          hn::MulAdd(load(matrix.at(row + r, i), lanes), factor, sums[r]);
-    });
+          hn::MulAdd(load(matrix.at(row + r, i)), factor, sums[r]);
+    }
+    const bool has_room =
+        whole > 0 || (matrix.pitch == columns && (rows - row - kRows + 1) * columns >= kLanes<T>);
+    if (whole < columns && has_room) {
+      PLAIT_UNROLL for (int r = 0; r < kRows; ++r) sums[r] =
+          hn::MulAdd(hn::IfThenElseZero(in_tail, load(matrix.at(row + r, start))), tail, sums[r]);
+    } else if (whole < columns) {
+      PLAIT_UNROLL for (int r = 0; r < kRows; ++r) sums[r] =
+          hn::MulAdd(load(matrix.at(row + r), columns), tail, sums[r]);
+    }
     PLAIT_UNROLL for (int r = 0; r < kRows; ++r) y[row + r] = hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[r]));
   });
 }

@@ -24,10 +24,14 @@ Shape squeezed(Shape shape) {
 
 }  // namespace
 
-bool can_swap(const ir::Instr& a, const ir::Instr& b) {
-  const std::vector<ir::Bag*> first = a.writes();
-  const std::vector<ir::Bag*> second = b.writes();
-  return !intersect(first, second) && !intersect(first, b.reads()) && !intersect(second, a.reads());
+void Footprint::add(const Footprint& other) {
+  reads.insert(reads.end(), other.reads.begin(), other.reads.end());
+  writes.insert(writes.end(), other.writes.begin(), other.writes.end());
+}
+
+bool Footprint::can_swap_with(const Footprint& other) const {
+  return !intersect(writes, other.writes) && !intersect(writes, other.reads) &&
+         !intersect(other.writes, reads);
 }
 
 bool LoopNest::View::overlaps(const View& other) const {
@@ -164,7 +168,9 @@ bool LoopNest::serves(const ir::Instr& instr) const {
 }
 
 bool LoopNest::is_independent_of(const ir::Instr& instr) const {
-  return std::ranges::all_of(members_, [&](const Member& member) { return can_swap(*member.instr, instr); });
+  const Footprint footprint(instr);
+  return std::ranges::all_of(
+      members_, [&](const Member& member) { return footprint.can_swap_with(Footprint(*member.instr)); });
 }
 
 void LoopNest::fuse(ir::Module& module) const {

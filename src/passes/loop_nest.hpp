@@ -59,7 +59,16 @@ class LoopNest {
   int nodes_ = 0;
 };
 
-/// Whether neither writes a Bag that the other uses.
-bool can_swap(const ir::Instr& a, const ir::Instr& b);
+/// The Bags that some instructions use.
+struct Footprint {
+  explicit Footprint(const ir::Instr& instr) : reads(instr.reads()), writes(instr.writes()) {}
+
+  void add(const Footprint& other);
+  /// Whether neither writes what the other uses.
+  bool can_swap_with(const Footprint& other) const;
+
+  std::vector<ir::Bag*> reads;
+  std::vector<ir::Bag*> writes;
+};
 
 }  // namespace plait::passes

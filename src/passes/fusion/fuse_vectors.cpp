@@ -34,9 +34,12 @@ class Gathering {
   /// Whatever `instr` waits for must join too, or else move in front of the nest.
   bool take(ir::Instr& instr) {
     std::vector<ir::Instr*> awaited = {&instr};
+    Footprint later(instr);
     for (ir::Instr* other : std::views::reverse(passed_)) {
-      if (!std::ranges::all_of(awaited, [&](const ir::Instr* later) { return can_swap(*other, *later); }))
-        awaited.push_back(other);
+      const Footprint earlier(*other);
+      if (earlier.can_swap_with(later)) continue;
+      awaited.push_back(other);
+      later.add(earlier);
     }
     if (awaited.size() == 1) return nest_.add(instr);
 

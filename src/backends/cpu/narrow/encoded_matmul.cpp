@@ -2,6 +2,7 @@
 // widens a part of one panel at a time into its cache, for the float32 kernel.
 #include <numeric>
 
+#include "backends/cpu/narrow/quads.hpp"
 #include "backends/cpu/narrow/rounded_matmul.hpp"
 #include "base/fail.hpp"
 #include "kernels/decode.hpp"
@@ -108,6 +109,11 @@ class Packer {
           words[k / per_word * width_ + i] =
               load<std::uint32_t>(codes.data + i * codes.column_stride, k / per_word);
       }
+    }
+    for (; bits_ == 8 && per_byte == 1 && k + 4 <= depth; k += 4) {
+      const auto row = [&](std::int64_t i) { return codes.data + (k + i) * codes.row_stride; };
+      join_quads({row(0), row(1), row(2), row(3)}, codes.column_stride, static_cast<std::uint8_t>(shift_),
+                 columns, reinterpret_cast<std::byte*>(words + k / 4 * width_));
     }
     const std::uint32_t mask = (1U << (encoding_.is_packed ? encoding_.bits : bits_)) - 1;
     for (; k < depth; ++k) {

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/conv.hpp"
 #include "backends/cpu/matmul.hpp"
+#include "backends/cpu/narrow/quads.hpp"
 #include "base/fail.hpp"
 #include "kernels/integer_gemm.hpp"
 
@@ -88,13 +89,22 @@ class Panels {
     Word* const sums = header + PanelHeader::kSums * width;
     Word* const rows = header + PanelHeader::kRows * width;
     const std::int64_t stride = matrices.column_stride;
-    for (std::int64_t k = 0; k < std::ssize(*matrices.depth); ++k) {
-      const std::int64_t start = (*matrices.depth)[k];
-      if (start == WeightMatrices::kPadding) continue;
+    const Shape& depth = *matrices.depth;
+    for (std::int64_t k = 0; k < std::ssize(depth);) {
+      const std::span starts = std::span(depth).subspan(k);
+      if (per_word == 4 && k % 4 == 0 && starts.size() >= 4 &&
+          std::ranges::count(starts.first(4), WeightMatrices::kPadding) == 0) {
+        Word* const words = rows + k / 4 * width;
+        join_quads({from + starts[0], from + starts[1], from + starts[2], from + starts[3]}, stride, flip,
+                   columns, reinterpret_cast<std::byte*>(words));
+        sum_quads(words, columns, sums);
+        k += 4;
+        continue;
+      }
       auto* const bytes =
           reinterpret_cast<std::int8_t*>(rows) + k / per_word * per_word * width + k % per_word;
-      for (std::int64_t i = 0; i < columns; ++i) {
-        Word weight = byte_as_signed(load<std::uint8_t>(from, start + i * stride) ^ flip);
+      for (std::int64_t i = 0; i < columns && starts[0] != WeightMatrices::kPadding; ++i) {
+        Word weight = byte_as_signed(load<std::uint8_t>(from, starts[0] + i * stride) ^ flip);
         if (per_word == 1) {
           weight -= header[PanelHeader::kZeros * width + i];
           rows[k * width + i] = weight;
@@ -103,6 +113,7 @@ class Panels {
         }
         sums[i] += weight;
       }
+      ++k;
     }
   }
 

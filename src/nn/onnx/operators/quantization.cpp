@@ -120,11 +120,13 @@ Tensor dequantize(Node& node, Program& program) {
 /// Returns the bytes, their scale and their zero point.
 std::vector<Tensor> quantize_dynamically(Node& node, Program& program) {
   const Tensor x = node.input(0);
-  const Axes all = graph::axis_range(0, x.rank());
-  const Tensor least = reduce(program, Reduction::min, x, all);
-  const Tensor greatest = reduce(program, Reduction::max, x, all);
-  const Tensor low = minimum(program, least, 0);
-  const Tensor range = sub(program, maximum(program, greatest, 0), low);
+  // Reducing all of a picture at once would tie it to one order in memory, and convolutions want another.
+  const auto extreme = [&](Reduction kind) {
+    const Tensor lines = x.rank() == 4 ? reduce(program, kind, x, {2}) : x;
+    return reduce(program, kind, lines, graph::axis_range(0, lines.rank()));
+  };
+  const Tensor low = minimum(program, extreme(Reduction::min), 0);
+  const Tensor range = sub(program, maximum(program, extreme(Reduction::max), 0), low);
   const Tensor scale = where(program, equal(program, range, 0), 1, div(program, range, 255));
   const Tensor zero_point =
       cast(program, round(program, div(program, neg(program, low), scale)), DType::uint8);
@@ -311,12 +313,9 @@ std::vector<Tensor> dynamic_quantize_lstm(Node& node, Program& program) {
   // it.
   const auto weights = [&](Quantized at) {
     expect_rank("the weights", node.input(at.values), 3);
-    const auto as_floats = [&](std::size_t index) {
-      return as_type(program, node.input(index), DType::float32);
-    };
-    const Shape by_gate = {node.input(at.values).dim(0), 1, -1};
-    const Tensor steps = sub(program, as_floats(at.values), as_floats(at.zero_point).reshape(by_gate));
-    return mul(program, steps, as_floats(at.scale).reshape(by_gate)).transpose();
+    const Tensor& codes = integer_input(node, at.values);
+    const auto by_gate = [&](std::size_t index) { return node.input(index).reshape({codes.dim(0), 1, -1}); };
+    return decoded(program, codes, by_gate(at.scale), by_gate(at.zero_point), 0, 0).transpose();
   };
   Node::Inputs inputs = {node.input(0), weights({1, 8, 9}), weights({2, 10, 11})};
   for (std::size_t i = 3; i < 8; ++i) inputs.push_back(node.optional_input(i));
