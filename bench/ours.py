@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import plait
+import plait.sparse  # now, and not within a timing
 from bench.harness import Array, Model, Session, Work
 
 if TYPE_CHECKING:  # it imports SciPy, which would count in the memory suite

@@ -1,20 +1,21 @@
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from plait import _checks, _core
 from plait._arrays import Array, ArrayLike
-from plait._engine import Engine
 from plait._errors import InputError
-from plait._graph import Graph
-from plait._handle import call
-from plait._jit import libraries
 from plait._keyword_types import CompileKeywords
 from plait._network import TEXT, Network, Port, decode, encode
 from plait._options import COMPILE, Unpack, compile_options
-from plait._program import Program
-from plait._tensor import Tensor
+
+# Loading and running a model need none of these, so each method imports what it uses.
+if TYPE_CHECKING:
+    from plait._engine import Engine
+    from plait._graph import Graph
+    from plait._program import Program
+    from plait._tensor import Tensor
 
 
 class Model:
@@ -78,12 +79,14 @@ class Model:
 
         Given traced arrays, it appends the network to the jitted function's program.
         """
-        if libraries.is_traced(inputs):
-            tensors = {
-                name: libraries.to_tensor(value) for name, value in _checks.mapping(inputs, "inputs").items()
-            }
-            outputs = self.append(*libraries.destination(), tensors)
-            return {name: libraries.from_tensor(tensor) for name, tensor in outputs.items()}
+        if type(inputs) is not dict or any(type(value) is not np.ndarray for value in inputs.values()):
+            from plait._jit import libraries
+
+            if libraries.is_traced(inputs):
+                values = _checks.mapping(inputs, "inputs")
+                tensors = {name: libraries.to_tensor(value) for name, value in values.items()}
+                outputs = self.append(*libraries.destination(), tensors)
+                return {name: libraries.from_tensor(tensor) for name, tensor in outputs.items()}
         return dict(zip(self._outputs, self._network.run(inputs), strict=True))
 
     def stateful(self, carry: Mapping[str, str] | None = None) -> "StatefulModel":
@@ -100,22 +103,31 @@ class Model:
             self, self._model.stateful({encode(key): encode(name) for key, name in pairs.items()})
         )
 
-    def compile(self, inputs: Mapping[str, ArrayLike]) -> Engine:
+    def compile(self, inputs: Mapping[str, ArrayLike]) -> "Engine":
         """An Engine for inputs shaped like `inputs`, to bind arrays to or to profile.
 
         Their elements matter only where the network computes a shape from them. Such an input becomes a
         constant, and is no input of the Engine.
         """
+        from plait._engine import Engine
+
         self._expect_numbers("compile")
         for port in self.inputs + self.outputs:
             _checks.text(port.name, f"for an Engine, the name {port.name!r}")
         return Engine._of(self._model.compile(self._network.arguments(inputs, "compile")))
 
-    def append(self, graph: Graph, program: Program, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def append(
+        self, graph: "Graph", program: "Program", inputs: "Mapping[str, Tensor]"
+    ) -> "dict[str, Tensor]":
         """Appends the network to `program` and returns its results, in the order of `outputs`.
 
         The Engine's options apply to it, not those given to `load`.
         """
+        from plait._graph import Graph
+        from plait._handle import call
+        from plait._program import Program
+        from plait._tensor import Tensor
+
         self._expect_numbers("append")
         tensors = {
             encode(name): Tensor._check(tensor, f"input {name!r}")

@@ -18,6 +18,8 @@ namespace {
 constexpr std::int64_t kFirstGuess = 512;
 /// An appended network cannot be compiled again, so it gets more.
 constexpr std::int64_t kAppendedGuess = 4096;
+/// Exporters leave axes open that never change, so a refusal of lengths matters only once it recurs.
+constexpr int kExactPlansToWarnOf = 3;
 
 template <class ArrayOrTensor>
 void check_inputs(const std::vector<Port>& ports, const std::map<std::string, ArrayOrTensor>& inputs) {
@@ -179,20 +181,30 @@ std::shared_ptr<NetworkPlan> Runner::plan_for(Arguments arguments, SymbolValues&
 std::shared_ptr<NetworkPlan> Runner::compile(Arguments arguments, Goal goal, const Carries* carries) {
   const FloatMode mode(false);
   Choices choices;
+  std::string refusal;
   if (goal == Goal::run && options().device != "model")
     choices.ladder = stops_at_lengths_ ? Ladder::coarse : Ladder::fine;
   for (bool is_whole = true;;) {
     const graph::Budget budget(options().max_memory);
     Attempt attempt(*network_, arguments, choices, guess_);
     std::optional<Obstacle> obstacle;
+    std::shared_ptr<NetworkPlan> plan;
     try {
       obstacle = attempt.lower(is_whole, carries);
-      if (!obstacle) return attempt.finish(compiler_);
-    } catch (const InputError&) {
+      if (!obstacle) plan = attempt.finish(compiler_);
+    } catch (const InputError& error) {
       // Without lengths, a message has the true shapes, and a plan may fit a limit that its capacity would
       // not.
       if (!attempt.has_lengths() || goal == Goal::engine) throw;
+      refusal = error.what();
       obstacle.emplace();
+    }
+    if (plan != nullptr) {
+      if (!refusal.empty() && ++exact_plans_ == kExactPlansToWarnOf && options().warn)
+        options().warn(
+            fmt::format("{}: each length needs a plan of its own, since a plan for many was refused: {}",
+                        file_, refusal));
+      return plan;
     }
 
     const auto is_argument = [&](const std::string& name) {

@@ -91,6 +91,7 @@ class Runner {
   Compiler compiler_;
   bool stops_at_lengths_;
   std::atomic<std::int64_t> guess_;
+  std::atomic<int> exact_plans_ = 0;  // made because a plan with lengths was refused
   Mutex mutex_;
   std::set<Carries> carries_;
 };

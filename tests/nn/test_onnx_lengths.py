@@ -186,3 +186,24 @@ def test_a_count_of_nothing_in_a_shape_stands_for_the_extent(tmp_path):
     network = load(proto, tmp_path)
     for x in [noise(3, 2), np.zeros((3, 2), np.float32)]:
         assert_match(network.run({"x": x}), onnx_runtime(proto.SerializeToString(), {"x": x}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_convolution_may_leave_its_channels_open(tmp_path):
+    proto = from_text("g (float[1, c, n] x) => (y) { y = Conv (x, w) }", w=CONSTANTS["w"])
+    network = load(proto, tmp_path)
+    for x in [noise(1, 4, n) for n in range(5, 9)]:
+        assert_match(network.run({"x": x}), onnx_runtime(proto.SerializeToString(), {"x": x}))
+
+
+def test_a_refusal_of_lengths_is_told_once_it_costs_plans(tmp_path):
+    proto = from_text(
+        "g (float[1, n, 1] x) => (y) { h = MatMul (x, w)  y = MatMul (h, v) }",
+        w=noise(1, 8192),
+        v=noise(8192, 2),
+    )
+    network = load(proto, tmp_path, max_memory=2 << 20, threads=1)
+    for n in (2, 3):
+        network.run({"x": noise(1, n, 1)})
+    with pytest.warns(RuntimeWarning, match="each length needs a plan of its own.*past the limit"):
+        network.run({"x": noise(1, 4, 1)})

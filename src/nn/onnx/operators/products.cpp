@@ -22,6 +22,7 @@ Tensor read_map(Node& node) {
   const Tensor& x = node.input(0);
   if (x.rank() != 3 || x.dim(0) != 1 || read_auto_pad(node) > AutoPad::valid)
     expect_fixed(x, "only one sequence can be convolved at any length");
+  if (x.rank() > 1) expect_fixed(extent_of(x, 1), "the channels of a convolution must be fixed");
   return x;
 }
 
