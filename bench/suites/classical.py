@@ -37,6 +37,8 @@ def run(rows: list[str], threads: int) -> bool:
             sessions = [session(library, model, threads) for library in (plait.onnxruntime, onnxruntime)]
             calls = [functools.partial(each.run, None, {"X": x[:batch]}) for each in sessions]
             times, answers = race(calls, seconds=0.1, burst_seconds=0.02)
+            # On more threads ONNX Runtime sums a forest in another order, and so breaks its ties otherwise.
+            answers[1] = session(onnxruntime, model, 1).run(None, {"X": x[:batch]})
             table.add(name, [1e6 * time for time in times], [*map(as_numbers, answers)], TOLERANCE)
         table.summarize()
         agreed &= table.agreed

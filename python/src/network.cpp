@@ -154,7 +154,7 @@ nb::list to_maps(nb::handle matrix, const nb::tuple& keys) {
   nb::dict blank;
   for (const nb::handle key : keys) blank[key] = nb::none();
   nb::list maps;
-  for (std::size_t next = 0; keys.size() > 0 && next + keys.size() <= values.size();) {
+  for (std::size_t next = 0; !keys.empty() && next + keys.size() <= values.size();) {
     const auto map = nb::steal<nb::dict>(PyDict_Copy(blank.ptr()));
     if (!map.is_valid()) throw nb::python_error();
     for (const nb::handle key : keys) map[key] = nb::float_(static_cast<double>(values[next++]));

@@ -202,7 +202,7 @@ def test_a_refusal_of_lengths_is_told_once_it_costs_plans(tmp_path):
         w=noise(1, 8192),
         v=noise(8192, 2),
     )
-    network = load(proto, tmp_path, max_memory=2 << 20, threads=1)
+    network = load(proto, tmp_path, max_memory=4 << 20, threads=1)
     for n in (2, 3):
         network.run({"x": noise(1, n, 1)})
     with pytest.warns(RuntimeWarning, match="each length needs a plan of its own.*past the limit"):

@@ -55,9 +55,9 @@ Contents contents_of(const formats::onnx::Node& node, const Contents* read) {
       fail("it is not supported for strings");
     if (moves) return *read;
   }
-  const Text* labels = attribute_of<Text>(node, "classlabels");
+  const auto* labels = attribute_of<Text>(node, "classlabels");
   if (op == "ZipMap") {
-    const Shape* numbers = attribute_of<Shape>(node, "classlabels");
+    const auto* numbers = attribute_of<Shape>(node, "classlabels");
     if (labels == nullptr && (numbers == nullptr || numbers->empty())) fail("it has no labels");
     return {labels != nullptr, labels != nullptr ? to_vector<std::int64_t>(labels->codes) : *numbers};
   }

@@ -101,6 +101,7 @@ class SvmKernel {
     std::vector<double> sums(width);
     for (std::int64_t i = 0; i < supports.size(); ++i) sums[i % width] += given[i];
     std::vector<float> centre;
+    centre.reserve(width);
     for (const double sum : sums) centre.push_back(static_cast<float>(sum / static_cast<double>(count)));
 
     std::vector<double> expanded;
@@ -143,12 +144,12 @@ Tensor scores_without_vectors(Node& node, Program& program, std::int64_t count) 
 Tensor svm_regressor(Node& node, Program& program) {
   post_transform(node);  // there is one target
   const std::int64_t vectors = node.integer("n_supports", 0);
-  const Tensor scores = vectors == 0
-                            ? scores_without_vectors(node, program, 1)
-                            : add(program,
-                                  SvmKernel(node, program, vectors)
-                                      .weigh(0, node.constant(get_matrix(node, "coefficients", vectors, 1))),
-                                  node.constant(get_matrix(node, "rho", 1, 1)));
+  Tensor scores = vectors == 0
+                      ? scores_without_vectors(node, program, 1)
+                      : add(program,
+                            SvmKernel(node, program, vectors)
+                                .weigh(0, node.constant(get_matrix(node, "coefficients", vectors, 1))),
+                            node.constant(get_matrix(node, "rho", 1, 1)));
   if (!node.flag("one_class")) return scores;
   return where(program, less(program, 0, scores), filled(node.graph(), DType::float32, {}, 1), -1);
 }

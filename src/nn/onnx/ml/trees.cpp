@@ -279,7 +279,7 @@ std::shared_ptr<const Forest> read_listed_trees(Node& node) {
     }
     ++member;
   }
-  std::vector<Link> roots = node.get<Shape>("tree_roots");
+  const auto roots = node.get<Shape>("tree_roots");
   for (const Link root : roots) checked(root, false);
   return builder.finish(node.get<std::int64_t>("n_targets"), roots);
 }
@@ -293,7 +293,7 @@ struct Aggregate {
 Tensor aggregate_votes(Node& node, Program& program, const std::shared_ptr<const Forest>& forest,
                        Aggregate aggregate) {
   const auto op = std::make_shared<ops::ForestVotes>(forest, aggregate.combine);
-  const Tensor totals = graph::apply(program, op, {as_type(program, feature_rows(node), forest->dtype())});
+  Tensor totals = graph::apply(program, op, {as_type(program, feature_rows(node), forest->dtype())});
   if (aggregate.averages) return div(program, totals, forest->trees());
   if (aggregate.combine == Combine::sum) return totals;
   return where(program, equal(program, totals, ops::ForestVotes::identity(aggregate.combine)), 0, totals);
