@@ -29,6 +29,15 @@ function(plait_trim target)
     "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-reorder-blocks-and-partition>")
   file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.cpp)
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-falign-jumps>)
+
+  # Outside the kernels, most of what -O2 inlines is containers and strings. A precompiled header fixes these limits,
+  # so the kernels do without it.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+    target_compile_options(plait_objects PRIVATE --param=max-inline-insns-single=20 --param=max-inline-insns-auto=8)
+    set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS
+      --param=max-inline-insns-single=70 --param=max-inline-insns-auto=15)
+    set_source_files_properties(${kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  endif()
   target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--gc-sections>)
 
   # Many templates compile to the same code, which gold can fold. Plait compares no pointers to functions.

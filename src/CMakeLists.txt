@@ -6,7 +6,7 @@ set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json 
 # These only write or rewrite programs, kernels and reports, read a network's structure, choose methods, direct other code, or
 # define an op that the devices have kernels for.
 set(writers backends/gpu backends/model cache codelets report
-  "bp/(batches|border|inference|network|propagation|result|solver|tree)" "cluster/(communicator|deal|matrix|propagation|solver)"
+  "bp/(batches|bif_file|border|inference|propagation|result|solver|tree)" "cluster/(communicator|deal|matrix|propagation|solver)"
   "bp/(peak_bound|trws|width)" backends/cpu/labelling
   "formats/(array_file|caffe|factor_graphs/bif_writer|factor_graphs/cnf_weights|factor_graphs/factor_graph_file|json|labels|npy|npy_folder|onnx)"
   "graph/(budget|exchanges|front_end|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"

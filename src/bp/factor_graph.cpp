@@ -134,6 +134,12 @@ Evidence FactorGraph::read_evidence(const std::filesystem::path& file) const {
   return evidence;
 }
 
+Network as_network(const FactorGraph& graph) {
+  return plait::as_network(Access::content(graph).factors, [&](std::int32_t variable) {
+    return "variable " + graph.variable_name(variable);
+  });
+}
+
 void check_observation(const FactorGraph& graph, const Observation& observation) {
   const auto [variable, state] = observation;
   if (state < 0 || state >= graph.state_count(variable)) {

@@ -1,6 +1,7 @@
 // The private state of a FactorGraph.
 #pragma once
 
+#include "factors/network.hpp"
 #include "formats/factor_graphs/factor_graph_file.hpp"
 #include "plait/bp.hpp"
 
@@ -39,6 +40,8 @@ struct Access {
 void check_observation(const FactorGraph& graph, const Observation& observation);
 
 [[noreturn]] void fail_for_state(const FactorGraph& graph, std::int64_t variable, std::string_view name);
+
+Network as_network(const FactorGraph& graph);
 
 /// Refuses data that do not suit the graph. Returns their states, row after row.
 std::vector<std::int32_t> checked_data(const FactorGraph& graph, const Array& data);

@@ -5,7 +5,6 @@
 #include "base/float_mode.hpp"
 #include "base/interruption.hpp"
 #include "bp/factor_graph.hpp"
-#include "bp/network.hpp"
 #include "bp/options.hpp"
 #include "bp/simplify.hpp"
 

@@ -7,7 +7,6 @@
 #include "base/machine.hpp"
 #include "bp/factor_graph.hpp"
 #include "bp/junction_tree.hpp"
-#include "bp/network.hpp"
 #include "bp/relevance.hpp"
 #include "bp/scales.hpp"
 #include "bp/simplify.hpp"

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#define PLAIT_UNROLLS_SCALARS
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
 #include <hwy/foreach_target.h>

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "factors/network.hpp"
 #include "formats/factor_graphs/bif_states.hpp"
 #include "formats/factor_graphs/factor_graph_readers.hpp"
 
@@ -215,35 +216,14 @@ class BifReader {
       scanner().fail("the file ends with no probability for {}",
                      quote(graph_.variables[bare - has_table_.begin()]));
     add_tables();
-    check_acyclic();
+    const Network network =
+        as_network(graph_.factors, [&](std::int32_t variable) { return quote(graph_.variables[variable]); });
+    if (!network.flaw.empty()) scanner().fail("{}, but a Bayesian network can have no cycle", network.flaw);
     return std::move(graph_);
   }
 
  private:
   const Scanner& scanner() const { return tokens_.scanner(); }
-
-  /// Removes variables with no children until none is left, as in Kahn's topological sort.
-  void check_acyclic() const {
-    std::vector<std::span<const std::int32_t>> parents(has_table_.size());
-    std::vector<std::int32_t> children(has_table_.size());
-    graph_.factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
-      parents[factor.scope.back()] = factor.scope.first(factor.scope.size() - 1);
-      for (const std::int32_t parent : parents[factor.scope.back()]) ++children[parent];
-    });
-    std::vector<std::int32_t> childless;
-    for (std::int32_t variable = 0; variable < std::ssize(children); ++variable) {
-      if (children[variable] == 0) childless.push_back(variable);
-    }
-    for (std::size_t next = 0; next < childless.size(); ++next) {
-      for (const std::int32_t parent : parents[childless[next]]) {
-        if (--children[parent] == 0) childless.push_back(parent);
-      }
-    }
-    if (childless.size() == children.size()) return;
-    scanner().fail(
-        "{} or one of its descendants is its own ancestor, but a Bayesian network can have no cycle",
-        quote(graph_.variables[std::ranges::max_element(children) - children.begin()]));
-  }
 
   void skip_property(std::string_view keyword) {
     if (keyword != "property") scanner().fail("unexpected {} in this block", quote(keyword));

@@ -1,16 +1,14 @@
-#include "bp/network.hpp"
+#include "factors/network.hpp"
+
+#include <utility>
 
 #include "base/fail.hpp"
-#include "base/float_mode.hpp"
-#include "bp/factor_graph.hpp"
-#include "bp/simplify.hpp"
 
-namespace plait::bp {
+namespace plait {
 
-Network as_network(const FactorGraph& graph) {
-  const FactorList& factors = Access::content(graph).factors;
+Network as_network(const FactorList& factors, const std::function<std::string(std::int32_t)>& name_of) {
   const auto flawed = [&](std::int32_t variable, std::string_view flaw) {
-    return Network{{}, fmt::format("variable {} {}", graph.variable_name(variable), flaw)};
+    return Network{{}, fmt::format("{} {}", name_of(variable), flaw)};
   };
   std::vector<std::int32_t> tables(factors.variable_count(), -1);
   std::vector<std::int32_t> children(factors.variable_count());
@@ -42,21 +40,4 @@ Network as_network(const FactorGraph& graph) {
   return network;
 }
 
-void write_bif(const std::filesystem::path& file, const FactorGraph& graph) {
-  const FloatMode mode(false);
-  with_context([&] { return file.string(); },
-               [&] {
-                 if (const std::string flaw = as_network(graph).flaw; !flaw.empty())
-                   fail("BIF holds a Bayesian network, but {}", flaw);
-               });
-  formats::FactorGraphFile network{std::move(*as_tables(Access::content(graph).factors, true))};
-  for (std::int64_t variable = 0; variable < graph.variable_count(); ++variable) {
-    network.variables.push_back(graph.variable_name(variable));
-    std::vector<std::string>& names = network.states.emplace_back();
-    for (std::int64_t state = 0; state < graph.state_count(variable); ++state)
-      names.push_back(graph.state_name(variable, state));
-  }
-  formats::write_bif(file, network);
-}
-
-}  // namespace plait::bp
+}  // namespace plait

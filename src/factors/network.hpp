@@ -1,9 +1,12 @@
 // Factor graphs that are Bayesian networks: each variable is the last of one factor, its conditional table.
 #pragma once
 
-#include "plait/bp.hpp"
+#include <functional>
+#include <string>
 
-namespace plait::bp {
+#include "factors/factor_list.hpp"
+
+namespace plait {
 
 struct Network {
   /// The factors' numbers, each after those of its parents.
@@ -13,6 +16,6 @@ struct Network {
 };
 
 /// It looks only at the scopes, and not at the numbers in the tables.
-Network as_network(const FactorGraph& graph);
+Network as_network(const FactorList& factors, const std::function<std::string(std::int32_t)>& name_of);
 
-}  // namespace plait::bp
+}  // namespace plait
