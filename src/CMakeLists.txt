@@ -3,18 +3,18 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cluster/mpi/[^/]*$")
 set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG protozero::protozero
   xxhash::headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
-# These only write or rewrite programs, kernels and reports, read a network's structure, choose methods, direct other code, or
+# These only write or rewrite programs, kernels and reports, read a model's structure, choose methods, direct other code, or
 # define an op that the devices have kernels for.
-set(writers backends/gpu backends/model cache codelets report
-  "bp/(batches|bif_file|border|inference|propagation|result|solver|tree)" "cluster/(communicator|deal|matrix|propagation|solver)"
+set(writers backends/gpu backends/model cache codelets passes ranks report
+  backends/cpu/tile_writer "base/(files|machine|shared_library|write_file)" "bp/(data|decoding_order|exact|factor_graph|fit)"
+  formats/factor_graphs "graph/(mapping|program|tensor|views)" "ops/(cases|lengths)"
+  "bp/(batches|bif_file|border|inference|propagation|result|solver|tree)" "cluster/(communicator|deal|entries|matrix|partition|propagation|solver)"
   "bp/(peak_bound|trws|width)" backends/cpu/labelling
-  "formats/(array_file|caffe|factor_graphs/bif_writer|factor_graphs/cnf_weights|factor_graphs/factor_graph_file|json|labels|npy|npy_folder|onnx)"
+  "formats/(array_file|caffe|json|labels|npy|npy_folder|onnx)"
   "graph/(budget|exchanges|front_end|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"
   "nn/(caffe|indexing|inputs/read_input|layers|loop|model|neighbours|onnx|open|output_shapes|runner|signature|stateful)"
   "ops/(attention|check|contraction|encoding|fft|forest|forward_backward|fused|indexing|message_answers|messages|movement|norm|overlap_add|pad)"
   "ops/(product|reduce|separable|statistics|vision/regions|vision/sample|window)"
-  "passes/(alias_concats|alternate_buffers|bound_work|choose_layouts|fusion|hoist_loop_invariants|hoist_pooling)"
-  "passes/(decompose_fused|eliminate_common_subexpressions|loop_nest|promote_state|unroll_short_axes|widen_float16|write_in_place)"
   backends/cpu/ldpc bp/ldpc ops/ldpc/decode formats/factor_graphs/quasi_cyclic
   "runtime/(backend|plan|plan_builder)"
   "sparse/(algebra|field|matrix/operand|multigrid/multigrid)" "sparse/preconditioners/(handle|inverse|preconditioners)"

@@ -1,4 +1,5 @@
 #include "base/fail.hpp"
+#include "bp/relevance.hpp"
 #include "cli/common/job.hpp"
 #include "cli/common/output.hpp"
 #include "cli/common/subjects.hpp"
@@ -107,7 +108,8 @@ void execute(const Infer& command) {
     if (command.joint || command.cases) return print_table(command, graph, variables);
     const bool needs_all =
         command.output || command.html || settings.factor_marginals || settings.task != bp::Task::mar;
-    if (!command.queries.empty() && !needs_all && world() == nullptr) graph = graph.relevant_to(variables);
+    if (!command.queries.empty() && !needs_all && world() == nullptr)
+      graph = bp::relevant_part(graph, variables);
   }
 
   const Answer answer = world() != nullptr ? solve_on(*world(), command, graph, settings)

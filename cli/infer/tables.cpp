@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/write_file.hpp"
+#include "bp/joint_queries.hpp"
 #include "cli/common/output.hpp"
 #include "formats/csv.hpp"
 
@@ -9,9 +10,11 @@ namespace plait::cli {
 namespace {
 
 using Cells = std::vector<std::string>;
+using Results = std::vector<bp::Result>;
+using Statuses = std::vector<bp::Status>;
 
 std::string csv_line(Cells cells) {
-  std::ranges::transform(cells, cells.begin(), formats::csv_cell);
+  for (std::string& cell : cells) cell = cell.empty() ? cell : formats::csv_cell(cell);
   return fmt::format("{}\n", fmt::join(cells, ","));
 }
 
@@ -46,9 +49,10 @@ std::string joint_table(const bp::FactorGraph& graph, const Variables& targets,
   return text;
 }
 
-/// A row for each case.
+/// A row for each case. `results` has either the answers of whole runs, or those of a query for each
+/// variable.
 std::string case_table(const bp::FactorGraph& graph, bp::Task task, const Variables& variables,
-                       const std::vector<bp::Result>& results) {
+                       const std::vector<Results>& results, const Statuses& statuses) {
   Cells heading = {"status"};
   if (task != bp::Task::mar) heading.emplace_back(task == bp::Task::map ? "log10_score" : "log10_z");
   for (const std::int64_t variable : variables) {
@@ -57,19 +61,38 @@ std::string case_table(const bp::FactorGraph& graph, bp::Task task, const Variab
       heading.push_back(graph.variable_name(variable) + "=" + graph.state_name(variable, state));
   }
   std::string text = csv_line(heading);
-  for (const bp::Result& result : results) {
-    Cells cells = {std::string(to_string(result.status))};
-    if (const auto log10 = task == bp::Task::map ? result.log10_score : result.log10_z)
+  for (std::size_t index = 0; index < statuses.size(); ++index) {
+    const bp::Result& whole = results[0][index];
+    Cells cells = {std::string(to_string(statuses[index]))};
+    if (const auto log10 = task == bp::Task::map ? whole.log10_score : whole.log10_z)
       cells.push_back(fmt::to_string(*log10));
-    for (const std::int64_t variable : variables) {
-      if (result.assignment) cells.push_back(report::assigned_state(graph, result, variable));
-      if (!result.marginals) continue;
-      for (const double probability : report::marginal_of(graph, result, variable))
-        cells.push_back(fmt::to_string(probability));
+    for (std::size_t i = 0; i < variables.size() && statuses[index] != bp::Status::contradiction; ++i) {
+      if (whole.assignment) cells.push_back(report::assigned_state(graph, whole, variables[i]));
+      if (!whole.marginals) continue;
+      const std::span<const double> marginal = results.size() == variables.size()
+                                                   ? results[i][index].marginals.value().values<double>()
+                                                   : report::marginal_of(graph, whole, variables[i]);
+      for (const double probability : marginal) cells.push_back(fmt::to_string(probability));
     }
+    cells.resize(heading.size());
     text += csv_line(cells);
   }
   return text;
+}
+
+std::vector<Results> solve_cases(const Infer& command, const bp::FactorGraph& graph, const Variables& targets,
+                                 const std::vector<bp::Query>& queries) {
+  if (command.queries.empty() || command.settings.task != bp::Task::mar) {
+    if (command.joint) fail("--joint gives marginals, so it needs the task mar");
+    return {bp::Solver(graph, command.settings, command.options).run_batch(queries)};
+  }
+  // A Solver would prepare for the whole graph too.
+  bp::check_settings(command.settings);
+  bp::JointQueries asking(graph, command.settings, command.options);
+  if (command.joint) return {asking.answer(targets, queries, {})};
+  std::vector<Results> results;
+  for (const std::int64_t& target : targets) results.push_back(asking.answer({&target, 1}, queries, {}));
+  return results;
 }
 
 }  // namespace
@@ -78,29 +101,32 @@ void print_table(const Infer& command, const bp::FactorGraph& graph, const Varia
   const std::vector<bp::Query> queries =
       command.cases ? bp::to_queries(graph.read_data(*command.cases)) : std::vector<bp::Query>(1);
   // The axes of a joint table are in the user's order.
-  Variables targets;
-  for (const std::string& name : command.queries) targets.push_back(graph.find_variable(name));
+  Variables targets = command.joint ? Variables() : variables;
+  for (const std::string& name : command.joint ? command.queries : Cells())
+    targets.push_back(graph.find_variable(name));
+  const std::vector<Results> results = with_context(
+      [&] { return command.model.string(); }, [&] { return solve_cases(command, graph, targets, queries); });
+  Statuses statuses(queries.size(), bp::Status::exact);
+  for (const Results& part : results) {
+    for (std::size_t index = 0; index < part.size(); ++index)
+      statuses[index] = std::max(statuses[index], part[index].status);
+  }
 
-  std::vector<bp::Result> results;
-  with_context([&] { return command.model.string(); },
-               [&] {
-                 const bool may_prune = !command.cases && command.settings.task == bp::Task::mar;
-                 const bp::Solver solver(may_prune ? graph.relevant_to(targets) : graph, command.settings,
-                                         command.options);
-                 results = command.joint ? solver.query_batch(targets, queries) : solver.run_batch(queries);
-               });
-  const std::string text = command.joint ? joint_table(graph, targets, results, command.cases.has_value())
-                                         : case_table(graph, command.settings.task, variables, results);
-  const auto failed = std::ranges::find_if(
-      results, [](const bp::Result& result) { return !describe_failure(result.status).empty(); });
+  const std::string text = command.joint
+                               ? joint_table(graph, targets, results[0], command.cases.has_value())
+                               : case_table(graph, command.settings.task, variables, results, statuses);
+  const auto has_failed = [](bp::Status status) { return !describe_failure(status).empty(); };
+  const auto failed = std::ranges::find_if(statuses, has_failed);
   if (!command.output) {
     print(text);
-  } else if (may_write_answer(*command.output, failed == results.end())) {
+  } else if (may_write_answer(*command.output, failed == statuses.end())) {
     write_file(*command.output, {text});
   }
-  if (failed == results.end()) return;
-  const std::string where = command.cases ? fmt::format("case {}: ", failed - results.begin()) : "";
-  throw Untrusted{where + std::string(describe_failure(failed->status))};
+  if (failed == statuses.end()) return;
+  const std::string where =
+      fmt::format("{} of {} cases failed; in case {}, ", std::ranges::count_if(statuses, has_failed),
+                  statuses.size(), failed - statuses.begin());
+  throw Untrusted{(command.cases ? where : "") + std::string(describe_failure(*failed))};
 }
 
 }  // namespace plait::cli

@@ -100,10 +100,6 @@ class PLAIT_API FactorGraph {
   /// Independent, exact samples, as int32 data. Any graph but a Bayesian network needs a junction tree.
   Array sample(std::int64_t count, std::uint64_t seed = 0, const Options& options = {}) const;
 
-  /// The same variables, with only the factors that the marginals of `targets` depend on, and those that may
-  /// be a contradiction.
-  FactorGraph relevant_to(const std::vector<std::int64_t>& targets) const;
-
   std::int64_t variable_count() const;
   std::int64_t factor_count() const;
   /// The sum of the factors' arities.

@@ -97,7 +97,7 @@ class PLAIT_API VertexRef {
   std::size_t index_ = 0;
 };
 
-/// Vertices that run in parallel. None may write an element that another reads or writes.
+/// Vertices that run in parallel. None may write an element that one on another tile reads or writes.
 class PLAIT_API ComputeSet {
  public:
   /// An empty handle, good only for assigning to.

@@ -38,7 +38,7 @@ class VertexRef(Handle[_core.VertexRef]):
 
 
 class ComputeSet(Handle[_core.ComputeSet]):
-    """Vertices that run in parallel. None may write an element that another reads or writes."""
+    """Vertices that run in parallel. None may write an element that one on another tile reads or writes."""
 
     __module__ = "plait"
 

@@ -129,7 +129,6 @@ void define_factor_graph(nb::module_& module) {
              return to_numpy_array(
                  interruptibly([&, own = graph] { return own.sample(count, seed, options); }));
            })
-      .def("relevant_to", &FactorGraph::relevant_to)
       .def("match_state", [](const FactorGraph& graph, std::int64_t variable,
                              const std::string& value) { return graph.match_state(variable, value); })
       .def("read_data",

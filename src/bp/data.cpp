@@ -47,13 +47,14 @@ class Column {
 
 std::int64_t FactorGraph::match_state(std::int64_t variable, std::string_view value) const {
   const std::optional<double> number = number_in(value);
+  const bool is_truth = number && !formats::parse_real(value);
   std::vector<std::int64_t> equal;
   bool has_numbers = false;
   for (std::int64_t state = 0; state < state_count(variable); ++state) {
     const std::string name = state_name(variable, state);
     if (name == value) return state;
-    has_numbers |= number_in(name).has_value();
-    if (number && number_in(name) == number) equal.push_back(state);
+    has_numbers |= formats::parse_real(name).has_value();
+    if (number && (is_truth ? number_in(name) : formats::parse_real(name)) == number) equal.push_back(state);
   }
   if (equal.size() == 1) return equal[0];
   // A number is a position only if no name is a number, since a column would otherwise mix the two meanings.

@@ -233,7 +233,7 @@ Elimination find_elimination(const Neighbors& neighbors, std::span<const std::in
   Elimination best;
   double steps = 0;
   for (int number = 0; number < kMostTries; ++number) {
-    if (best.is_complete && steps > best.entries) break;
+    if (best.is_complete && steps > effort.steps_per_entry * best.entries) break;
     if (number > 1 && steps > (best.is_complete ? effort.steps_to_improve : effort.steps)) break;
     GreedySearch attempt(
         neighbors, states,

@@ -31,6 +31,8 @@ struct Effort {
   double steps_per_variable;
   /// If not zero, a large graph is given up when this many of its variables, close together, have no order.
   std::int32_t sample = 0;
+  /// The most steps to spend on a better order, for each entry of the best so far.
+  double steps_per_entry = 1;
 };
 
 /// Returns the best of a breadth-first order and of greedy minimum-fill orders. The greedy search is repeated

@@ -233,8 +233,11 @@ class Exact final : public Inference {
 /// Inference on what `as_forest` makes of the factors.
 class Merged final : public Inference {
  public:
-  Merged(std::unique_ptr<Inference> inner, std::size_t max_memory)
-      : inner_(std::move(inner)), max_memory_(max_memory) {}
+  Merged(Factors given, Factors forest, std::unique_ptr<Inference> inner, std::size_t max_memory)
+      : given_(std::move(given)),
+        forest_(std::move(forest)),
+        inner_(std::move(inner)),
+        max_memory_(max_memory) {}
 
   Method method() const override { return Method::exact; }
   double size() const override { return inner_->size(); }
@@ -242,11 +245,13 @@ class Merged final : public Inference {
     return inner_->append(script, cases);
   }
   std::optional<Array> tables_of(const Factors& factors) const override {
-    const Factors forest = as_forest(factors, modest_limit(max_memory_));
+    const Factors forest = factors == given_ ? forest_ : as_forest(factors, modest_limit(max_memory_));
     return forest ? inner_->tables_of(forest) : std::nullopt;
   }
 
  private:
+  Factors given_;
+  Factors forest_;
   std::unique_ptr<Inference> inner_;
   std::size_t max_memory_;
 };
@@ -267,7 +272,7 @@ std::unique_ptr<Inference> set_up_on_forest(const Factors& factors, const Settin
     if (exact->fits(memory_limit(max_memory))) inference = std::move(exact);
   }
   if (!inference) inference = set_up_tree(forest, settings);
-  return forest != factors ? std::make_unique<Merged>(std::move(inference), max_memory)
+  return forest != factors ? std::make_unique<Merged>(factors, forest, std::move(inference), max_memory)
                            : std::move(inference);
 }
 

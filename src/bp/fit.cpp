@@ -46,13 +46,14 @@ class Learner {
     Solver solver(Access::graph_of(*tables_), {.factor_marginals = true}, options);
     Counts last(of_complete_rows_.size(), kImpossible);
     for (std::int64_t iteration = 1; iteration <= settings.max_iter; ++iteration) {
-      Counts counts = expect(solver);
+      const auto [counts, is_settled] = expect(solver);
       maximize(counts, settings.prior);
       const auto is_near = [most = settings.tol * static_cast<double>(rows_)](double a, double b) {
         return std::abs(a - b) <= most;
       };
-      if (std::ranges::equal(counts, last, is_near)) return {Status::converged, iteration};
-      last = std::move(counts);
+      if (std::ranges::equal(counts, last, is_near))
+        return {is_settled ? Status::converged : Status::max_iter, iteration};
+      last = counts;
       solver.update(Access::graph_of(*tables_));
     }
     return {Status::max_iter, settings.max_iter};
@@ -119,13 +120,16 @@ class Learner {
     maximize(counts, 0);
   }
 
-  Counts expect(const Solver& solver) const {
+  /// The expected counts, and whether belief propagation, if that is the method, has settled on every row.
+  std::pair<Counts, bool> expect(const Solver& solver) const {
+    bool is_settled = true;
     Counts counts = of_complete_rows_;
     for (const auto& [queries, origins] : chunks_) {
       const std::vector<Result> results =
           solver.run_batch(queries, [](std::int64_t, double) { poll_interruption(); });
       for (std::size_t i = 0; i < results.size(); ++i) {
         const auto [index, times] = origins[i];
+        is_settled = is_settled && results[i].status != Status::max_iter;
         if (results[i].status == Status::contradiction)
           fail("row {} is impossible, by the zeros in the tables of variables that are never seen together",
                index);
@@ -134,7 +138,7 @@ class Learner {
             [weight = times](double count, double share) { return count + weight * share; });
       }
     }
-    return counts;
+    return {std::move(counts), is_settled};
   }
 
   /// A row with no counts becomes uniform.
@@ -165,8 +169,7 @@ class Learner {
 FitReport FactorGraph::fit(const Array& data, const FitSettings& settings, const Options& options) {
   const FloatMode mode(false);
   for (const auto& [name, value] : {std::pair("prior", settings.prior), std::pair("tol", settings.tol)}) {
-    if (!(value >= 0 && std::isfinite(value)))
-      fail("{} must be a finite number, zero or more, not {}", name, value);
+    if (!(value >= 0 && value <= 1e100)) fail("{} must be from 0 to 1e100, not {}", name, value);
   }
   check_ranges(settings);
   graph::check_options(options);

@@ -19,6 +19,13 @@ constexpr std::size_t kMostSparePlans = 16;
 /// which know a long chain when they see one.
 constexpr std::size_t kMostFactorsToEliminate = 20'000;
 
+/// A step of the search takes as long as three entries do, and a query's plan may well run just once.
+constexpr Effort kSearchForOnePass = [] {
+  Effort effort = kQuickSearch;
+  effort.steps_per_entry = 0.1;
+  return effort;
+}();
+
 Shape shape_of_joint(const FactorList& factors, std::span<const std::int32_t> targets) {
   Shape shape;
   for (const std::int32_t target : targets) shape.push_back(factors.states(target));
@@ -131,9 +138,6 @@ JointQueries::JointQueries(const FactorGraph& graph, const Settings& settings, O
       most_bytes_(modest_limit(options_.max_memory)),
       plans_({.max_memory = options_.max_memory, .most_spares = kMostSparePlans}) {
   settings_.factor_marginals = false;
-  for (std::int32_t variable = 0; variable < factors_->variable_count(); ++variable) {
-    if (relevance_.fixed_states()[variable] >= 0) fixed_.push_back(variable);
-  }
 }
 
 std::vector<Result> JointQueries::answer(std::span<const std::int64_t> targets,
@@ -176,7 +180,7 @@ JointQueries::Pattern JointQueries::pattern_of(std::span<const std::int64_t> tar
          limits::kRank, limits::kEntriesOfFactor);
   }
 
-  std::vector<std::int32_t> named = fixed_;
+  std::vector<std::int32_t> named = relevance_.fixed_variables();
   const auto note = [&](std::int64_t variable, bool is_uncertain) {
     if (known[variable].cases == 0 && !known[variable].is_uncertain)
       named.push_back(static_cast<std::int32_t>(variable));
@@ -219,7 +223,7 @@ std::shared_ptr<JointQueries::Entry> JointQueries::compile(const Pattern& patter
   const double row_size = entry->conditioning.emplace(*factors_, pattern, part.factors, product).row_size();
   if (row_size > kQuickWork) return entry;
   Elimination elimination =
-      product.find_order(kQuickSearch, static_cast<std::int32_t>(pattern.targets.size()));
+      product.find_order(kSearchForOnePass, static_cast<std::int32_t>(pattern.targets.size()));
   if (!elimination.is_complete || elimination.entries > kQuickWork ||
       elimination.largest_kept > ops::Contraction::kLargestTerm)
     return entry;

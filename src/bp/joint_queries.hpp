@@ -39,7 +39,6 @@ class JointQueries {
   Options options_;
   Factors factors_;
   Relevance relevance_;
-  std::vector<std::int32_t> fixed_;  // the variables that the graph itself observes
   std::size_t most_bytes_;
   graph::PlanCache plans_;
 };

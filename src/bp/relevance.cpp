@@ -6,16 +6,14 @@
 
 namespace plait::bp {
 
-std::optional<double> common_row_sum(const FactorList& factors, const Factor& factor, std::size_t slot) {
+bool rows_sum_alike(const FactorList& factors, const Factor& factor, std::size_t slot, double tolerance) {
   const std::int64_t states = factors.states(factor.scope[slot]);
   const auto stride = static_cast<std::int64_t>(factors.table_size(factor.scope.subspan(slot + 1)));
   const auto rows = static_cast<std::int64_t>(factors.table_size(factor.scope)) / states;
-  // A row that was rounded to six digits is evidence about its parents, however weak, so only the last bits
-  // may differ.
-  const double tolerance = 16 * std::numeric_limits<double>::epsilon() * static_cast<double>(states);
+  tolerance += 16 * std::numeric_limits<double>::epsilon() * static_cast<double>(states);
   double peak = kImpossible;
   for (std::int64_t state = 0; state < states; ++state) peak = std::max(peak, factor.values[state * stride]);
-  if (peak == kImpossible) return std::nullopt;
+  if (peak == kImpossible) return false;
   double first = 0;
   for (std::int64_t row = 0; row < rows; ++row) {
     const double* const logs = factor.values + row / stride * stride * states + row % stride;
@@ -24,9 +22,9 @@ std::optional<double> common_row_sum(const FactorList& factors, const Factor& fa
       if (logs[state * stride] > kImpossible) sum += std::exp(logs[state * stride] - peak);
     }
     if (row == 0) first = sum;
-    if (std::abs(sum - first) > tolerance * first) return std::nullopt;
+    if (std::abs(sum - first) > tolerance * first) return false;
   }
-  return peak + std::log(first);
+  return true;
 }
 
 Relevance::Relevance(const FactorList& factors)
@@ -46,11 +44,15 @@ Relevance::Relevance(const FactorList& factors)
       fixed_states_[factor.scope[0]] =
           static_cast<std::int32_t>(std::ranges::max_element(logs) - logs.begin());
   });
+  for (std::int32_t variable = 0; variable < factors.variable_count(); ++variable) {
+    if (fixed_states_[variable] >= 0) fixed_variables_.push_back(variable);
+  }
   find_barren();
 }
 
 /// A variable is barren if it is in just one factor, and summing it out of that leaves a constant. Taking the
-/// factor away may make others so. In a Bayesian network that is every variable, with its own table.
+/// factor away may make others so. In a Bayesian network that is every variable, with its own table. A row
+/// that was rounded to six digits is evidence about its parents, however weak, and stays.
 void Relevance::find_barren() {
   std::vector<std::int32_t> degrees(factors_->variable_count());
   std::vector<std::int32_t> leaves;
@@ -73,8 +75,7 @@ void Relevance::find_barren() {
     const std::size_t slot = std::ranges::find(factor.scope, leaf) - factor.scope.begin();
     const std::tuple rows(factor.values, factors_->states(leaf),
                           factors_->table_size(factor.scope.subspan(slot)));
-    if (std::exchange(last_rows, rows) != rows)
-      are_rows_alike = common_row_sum(*factors_, factor, slot).has_value();
+    if (std::exchange(last_rows, rows) != rows) are_rows_alike = rows_sum_alike(*factors_, factor, slot);
     if (!are_rows_alike) continue;
     is_gone[number] = true;
     own_factors_[leaf] = number;
@@ -140,21 +141,14 @@ Relevance::Part Relevance::find(std::span<const std::int32_t> targets, std::span
   return part;
 }
 
-FactorGraph FactorGraph::relevant_to(const std::vector<std::int64_t>& targets) const {
+FactorGraph relevant_part(const FactorGraph& graph, std::span<const std::int64_t> targets) {
   const FloatMode mode(false);
-  const Relevance relevance(state_->factors);
-  std::vector<std::int32_t> asked;
-  for (const std::int64_t target : targets) {
-    first_state(target);
-    asked.push_back(static_cast<std::int32_t>(target));
-  }
-  std::vector<std::int32_t> observed;
-  for (std::int32_t variable = 0; variable < variable_count(); ++variable) {
-    if (relevance.fixed_states()[variable] >= 0) observed.push_back(variable);
-  }
-  std::vector<std::int32_t> numbers = relevance.find(asked, observed, {}).factors;
+  const FactorList& factors = Access::content(graph).factors;
+  const Relevance relevance(factors);
+  const std::vector<std::int32_t> asked(targets.begin(), targets.end());
+  std::vector<std::int32_t> numbers = relevance.find(asked, relevance.fixed_variables(), {}).factors;
   std::ranges::sort(numbers);
-  return Access::with_factors(*this, select_factors(state_->factors, numbers));
+  return Access::with_factors(graph, select_factors(factors, numbers));
 }
 
 }  // namespace plait::bp

@@ -1,15 +1,14 @@
 // Finds the factors that a query depends on. It drops barren variables, and what the evidence separates.
 #pragma once
 
-#include <optional>
-
 #include "bp/incidence.hpp"
+#include "plait/bp.hpp"
 
 namespace plait::bp {
 
-/// The logarithm of the sum of each row of `factor`, a table, along the variable in `slot`. It is empty
-/// unless all the rows have the same sum, up to rounding and above zero.
-std::optional<double> common_row_sum(const FactorList& factors, const Factor& factor, std::size_t slot);
+/// Whether the rows of `factor`, a table, along the variable in `slot` have one sum above zero, to within
+/// their last bits and this relative `tolerance`.
+bool rows_sum_alike(const FactorList& factors, const Factor& factor, std::size_t slot, double tolerance = 0);
 
 class Relevance {
  public:
@@ -18,6 +17,7 @@ class Relevance {
 
   /// For each variable, the only state that a factor over it alone leaves it, or else -1.
   const std::vector<std::int32_t>& fixed_states() const { return fixed_states_; }
+  const std::vector<std::int32_t>& fixed_variables() const { return fixed_variables_; }
 
   struct Part {
     std::vector<std::int32_t> factors;
@@ -38,11 +38,16 @@ class Relevance {
   const FactorList* factors_;
   Incidence incidence_;
   std::vector<std::int32_t> fixed_states_;
+  std::vector<std::int32_t> fixed_variables_;
   std::vector<bool> has_zeros_;
   /// For each variable that is barren unless it is asked about: the factor that goes with it. Otherwise -1.
   std::vector<std::int32_t> own_factors_;
   /// The factors that go with no variable.
   std::vector<std::int32_t> core_;
 };
+
+/// The same variables, with only the factors that the marginals of `targets` depend on, and those that may be
+/// a contradiction. It is of no use for any other variable, or any further evidence.
+FactorGraph relevant_part(const FactorGraph& graph, std::span<const std::int64_t> targets);
 
 }  // namespace plait::bp

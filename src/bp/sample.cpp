@@ -71,10 +71,12 @@ class Sampler {
 
 /// Whether each factor is a table whose rows along its last variable have one sum.
 bool are_conditional(const FactorList& factors) {
+  // This allows for tables that were float32. It would take a million million samples to show.
+  constexpr double kUnseenError = 1e-6;
   bool holds = true;
   factors.for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
-    holds =
-        holds && factor.kind == FactorKind::table && common_row_sum(factors, factor, factor.scope.size() - 1);
+    holds = holds && factor.kind == FactorKind::table &&
+            rows_sum_alike(factors, factor, factor.scope.size() - 1, kUnseenError);
   });
   return holds;
 }
@@ -93,7 +95,7 @@ Sampler sampler_of_cliques(const Factors& given, const Options& options) {
   if (!elimination.is_complete || elimination.entries > ops::Contraction::kLargestTerm ||
       3 * elimination.entries * sizeof(double) > static_cast<double>(memory_limit(options.max_memory))) {
     fail(
-        "the graph is no Bayesian network, and exact samples need tables of {} variables, which do not fit in memory",
+        "the graph is no Bayesian network whose rows sum to 1, and exact samples need tables of {} variables, which do not fit in memory",
         elimination.width + 1);
   }
   JunctionTree tree(std::move(product), std::move(elimination.order), true);

@@ -31,8 +31,15 @@ std::string CsvReader::read_cell() {
 
 bool CsvReader::read_row(std::vector<std::string>& cells) {
   cells.clear();
-  skip_any_of(scanner_, " \r\n");
-  if (scanner_.rest().find_first_not_of(" \t\r\n") == std::string_view::npos) return false;
+  const bool has_tabs = ends_ == "\t\r\n";
+  if (scanner_.rest().find_first_not_of(has_tabs ? " \r\n" : " \t\r\n") == std::string_view::npos)
+    return false;
+  // In a file of one column, a blank line is an empty cell.
+  if (ends_ == "\r\n") {
+    scanner_.rest_of_line();
+  } else {
+    skip_any_of(scanner_, " \r\n");
+  }
   for (;; scanner_.skip(1)) {
     cells.push_back(read_cell());
     const std::string_view end = scanner_.rest().substr(0, 1);

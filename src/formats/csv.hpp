@@ -14,7 +14,7 @@ class CsvReader {
   /// `file` must outlive this.
   explicit CsvReader(const TextFile& file) : scanner_(file) {}
 
-  /// Reads the next row that is not blank. Returns false at the end.
+  /// Reads the next row. Returns false at the end.
   bool read_row(std::vector<std::string>& cells);
   /// It is at the end of that row.
   const Scanner& scanner() const { return scanner_; }

@@ -200,9 +200,11 @@ class Sweep {
     const hn::RebindToSigned<D> integers;
     V most = hn::Add(all(x[0]), read(panel));
     auto best = hn::Zero(integers);
+    auto position = best;
     for (std::int64_t i = 1; i < count; ++i) {
       const V sum = hn::Add(all(x[i]), read(panel + i * kStep));
-      best = hn::IfThenElse(hn::RebindMask(integers, hn::Gt(sum, most)), hn::Set(integers, i), best);
+      position = hn::Add(position, hn::Set(integers, 1));
+      best = hn::IfThenElse(hn::RebindMask(integers, hn::Gt(sum, most)), position, best);
       most = hn::Max(most, sum);
     }
     write(hn::BitCast(D(), best), positions);

@@ -13,11 +13,14 @@
 #include "kernels/kernels.hpp"
 
 // Arrays of vectors live in registers only if every loop over them is unrolled and every lambda inlined.
-// Without vectors few of those arrays would fit, and unrolling would only multiply the code. A file whose
-// tile does fit defines PLAIT_UNROLLS_SCALARS.
+// Without vectors few of those arrays would fit, so the scalar fallback, which is compiled last, is made
+// small instead. A file whose tile does fit defines PLAIT_UNROLLS_SCALARS.
 #undef PLAIT_UNROLL
 #if HWY_TARGET == HWY_SCALAR && !defined(PLAIT_UNROLLS_SCALARS)
 #define PLAIT_UNROLL
+#if defined(__OPTIMIZE__) && !defined(__clang__)
+#pragma GCC optimize("Os")
+#endif
 #else
 #define PLAIT_UNROLL _Pragma("GCC unroll 16")
 #endif

@@ -43,7 +43,8 @@ struct PairForest final : ir::Structure {
   /// The distance between the rows of two variables in a sweep's scratch. It suits the vectors of any
   /// processor, and wastes little on variables with few states.
   static constexpr std::int64_t pitch_for(std::int64_t states) {
-    return states <= 2 ? 2 : (states <= 4 ? 4 : (states + 7) / 8 * 8);
+    if (states > 4) return (states + 7) / 8 * 8;
+    return states > 2 ? 4 : 2;
   }
 
   Fields fields() const override;

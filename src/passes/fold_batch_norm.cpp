@@ -150,7 +150,8 @@ void fold_from(ir::Module& module, const FunctionUse& first, const Target& targe
 void fold_batch_norm(ir::Module& module, const Target& target) {
   for (ir::Instr* instr : module.instructions()) {
     const auto* op = instr->parent() != nullptr ? ops::op_of<ops::Elementwise>(*instr) : nullptr;
-    const std::optional<Function> function = op != nullptr ? op->sole_function() : std::nullopt;
+    if (op == nullptr) continue;
+    const std::optional<Function> function = op->sole_function();
     if (!function || arity(*function) != 2) continue;
     const ir::Object& result = instr->result();
     if (!is_wide_float(result.dtype()) || result.layout().rank() <= 2) continue;

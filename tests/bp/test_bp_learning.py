@@ -55,6 +55,14 @@ def test_a_seed_repeats_its_samples_by_name():
     assert graph.sample(0).shape == (0, 2)
 
 
+def test_a_wide_network_in_float32_is_sampled():
+    graph, pairs = FactorGraph(), grid_pairs(30)
+    roots, children = graph.add_variables(900, 2), graph.add_variables(len(pairs), 2)
+    graph.add_tables(roots[:, None], [0.5, 0.5])
+    graph.add_tables(np.c_[pairs, children], np.float32([[[0.1, 0.9], [0.3, 0.7]], [[0.6, 0.4], [0.2, 0.8]]]))
+    assert graph.sample(100, seed=0).to_numpy()[:, children].mean() == pytest.approx(0.7, abs=0.01)
+
+
 def test_what_cannot_be_sampled():
     graph = sprinkler()
     with pytest.raises(plait.InputError, match="cannot be -1"):
@@ -131,6 +139,8 @@ def test_a_fit_that_fails_changes_nothing():
         ({"snow": ["no"]}, {}, 'no variable "snow"'),
         ({"rain": ["maybe"]}, {}, 'no state "maybe"'),
         ({"rain": ["no"], "grass": []}, {}, "has 0 rows"),
+        ({"rain": {0: "no"}}, {}, "not a dict"),
+        ({"rain": 1}, {}, "must be a list"),
         ({"rain": []}, {}, "no rows"),
         ([[0, 2]], {}, "row 0: state 2 is out of range"),
         ([[0]], {}, "a column for each of 2 variables"),

@@ -1,6 +1,7 @@
 """Joint marginals, factor marginals, DataFrames and new tables, against NumPy."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -97,7 +98,6 @@ def test_a_query_is_exact_where_the_whole_graph_is_too_wide():
         solver = Solver(graph)
     joint = priors[0][:, None] * priors[1] * table[..., 1]
     np.testing.assert_allclose(solver.query([0, 1], {int(children[0]): 1}), joint / joint.sum(), rtol=1e-13)
-    assert graph.relevant_to(int(children[0])).factor_count == 3
 
 
 def test_what_the_evidence_separates_is_dropped():
@@ -105,8 +105,11 @@ def test_what_the_evidence_separates_is_dropped():
     graph.add_variables(side * side, 2)
     graph.add_potts(grid_pairs(side), 0.3)
     graph.observe({1: 1, side: 1})
-    assert graph.relevant_to(0).factor_count == 4
-    assert Solver(graph.relevant_to(0)).query(0)[1] == pytest.approx(1 / (1 + np.exp(-0.6)))
+    with pytest.warns(RuntimeWarning, match="approximates"):
+        solver = Solver(graph, max_memory=1 << 24)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert solver.query(0)[1] == pytest.approx(1 / (1 + np.exp(-0.6)), rel=1e-14)
 
 
 def test_a_child_whose_rows_do_not_sum_alike_is_not_barren():
@@ -184,6 +187,7 @@ def test_results_by_name():
     ("states", "column"),
     [
         (["TRUE", "FALSE"], [False, np.nan, True]),
+        (["TRUE", "FALSE"], [1, np.nan, 0]),
         (["1", "2"], [2.0, np.nan, 1.0]),
         (["1.0", "2.0"], pd.array([2, None, 1], "Int64")),
         (["no", "yes"], pd.Categorical(["yes", None, "no"], ["unused", "yes", "no"])),
@@ -263,6 +267,30 @@ def test_a_solver_takes_new_tables(keywords):
             np.testing.assert_allclose(solver.query(0), joint_of(joint, [0]), atol=1e-12)
 
 
+def test_a_jitted_function_sees_new_tables():
+    graph = sprinkler()
+    solver = Solver(graph)
+    infer = plait.jit(lambda logs: solver.run(unaries=logs).marginals[0, 1])
+    assert infer(np.zeros((2, 2))) == pytest.approx(0.2)
+    graph.set_table("rain", [0.3, 0.7])
+    solver.update(graph)
+    assert infer(np.zeros((2, 2))) == pytest.approx(0.7)
+
+
+def test_merged_factors_may_be_a_contradiction():
+    graph = FactorGraph()
+    graph.add_variables(3, 2)
+    graph.add_clauses([[0, 1, 2], [0, 1, 2]], [[False] * 3, [True] * 3])
+    graph.add_nands([[0], [1], [2]])
+    assert Solver(graph, task="pr").run().status == "contradiction"
+
+
+def test_one_row_of_a_frame_is_evidence():
+    frame = pd.DataFrame({"grass": ["wet"], "rain": [np.nan]})
+    for evidence in (frame.iloc[0], frame.to_dict("records")[0], {"grass": "wet", "rain": None}):
+        assert Solver(sprinkler()).query("rain", evidence)[1] == pytest.approx(2 / 3)
+
+
 def test_a_solver_refuses_another_structure_and_keeps_its_own():
     solver, other = Solver(sprinkler()), sprinkler()
     other.add_tables(["grass"], [1, 2])
@@ -294,7 +322,7 @@ def test_graphs_can_be_pickled():
         model.graph.add_variable("named", ["a", "b"])
         copy = pickle.loads(pickle.dumps(model.graph))
         assert (copy.variables, copy.states) == (model.graph.variables, model.graph.states)
-        assert copy.relevant_to("named").variable_count == len(model.states) + 1
+        copy.observe({"named": "b"})
         for factor, (scope, logs) in enumerate(model.tables):
             assert copy.scope(factor) == scope
             np.testing.assert_array_equal(copy.table(factor, "logs"), logs)

@@ -156,10 +156,13 @@ def test_a_file_of_cases(plait, lawn):
     heading, *rows = rows_of(done.stdout)
     assert heading == ["status", "rain=no", "rain=yes"]
     assert [row[0] for row in rows] == ["exact", "exact", "contradiction"]
-    np.testing.assert_allclose([float(row[2]) for row in rows], [2 / 58, 0.2, 0])
-    assert "case 2: no assignment is possible" in done.stderr
+    np.testing.assert_allclose([float(row[2]) for row in rows[:2]], [2 / 58, 0.2])
+    assert "1 of 3 cases failed; in case 2, no assignment is possible" in done.stderr
     best = rows_of(plait("infer", lawn, "--cases", "cases.csv", "--task", "map", status=3).stdout)
-    assert best[2][2:] == ["no", "dry"]
+    assert [row[2:] for row in best[2:]] == [["no", "dry"], ["", ""]]
+    (plait.folder / "cases.csv").write_text("grass\ndry\n\ndamp\n\n")
+    rows = rows_of(plait("infer", lawn, "--cases", "cases.csv").stdout)[1:]
+    np.testing.assert_allclose([float(row[2]) for row in rows], [2 / 58, 0.2, 0.2])
 
 
 def test_a_query_leaves_out_the_part_that_is_too_wide(plait):
@@ -172,6 +175,10 @@ def test_a_query_leaves_out_the_part_that_is_too_wide(plait):
     answer = plait.json("infer", "grid.uai", "--observe", "1=1", "--observe", f"{side}=1", "--query", "0")
     assert answer["status"] == "exact"
     np.testing.assert_allclose(answer["marginals"], [[0.2, 0.8]])
+    (plait.folder / "cases.csv").write_text(f"1,{side}\n1,1\n")
+    done = plait("infer", "grid.uai", "--cases", "cases.csv", "--query", "0")
+    status, _, chance = rows_of(done.stdout)[1]
+    assert (status, float(chance), done.stderr) == ("exact", pytest.approx(0.8), "")
 
 
 def test_factor_marginals(plait, lawn):

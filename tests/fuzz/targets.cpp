@@ -137,7 +137,8 @@ void take_factor_graph(const Files& files) {
   if (element_count(graph.shape()) > kSmall / 16) return;
   if (has_data && graph.variable_count() <= 16) {
     const Array data = graph.read_data(save("data", files[1]));
-    expect(graph.to_csv(graph.read_data(save("data", graph.to_csv(data)))) == graph.to_csv(data), "CSV is read back");
+    expect(graph.to_csv(graph.read_data(save("data", graph.to_csv(data)))) == graph.to_csv(data),
+           "CSV is read back");
     bp::Solver(graph, {}, frugal()).query_batch({0}, bp::to_queries(data));
     bp::FactorGraph fitted = graph;
     fitted.fit(data, {.max_iter = 2}, frugal());

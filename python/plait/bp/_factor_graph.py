@@ -164,10 +164,6 @@ class FactorGraph:
             self, self._core.sample(_checks.integer(count, "count"), seed, compile_options(keywords))
         )
 
-    def relevant_to(self, targets: int | str | Sequence[int | str]) -> "FactorGraph":
-        """The same variables, with only the factors that the marginals of `targets` depend on."""
-        return _wrap(self._core.relevant_to(self._variables(targets)))
-
     def read_evidence(self, path: _checks.Path) -> dict[int, int | str]:
         """Reads evidence in one of UAI's layouts. It gives names where positions would be ambiguous."""
         evidence: dict[int, int] = {}

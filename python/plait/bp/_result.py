@@ -1,7 +1,7 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,12 +68,12 @@ class Result(_OfGraph):
         if self.assignment is not None:
             states = self.assignment[..., position]
             return np.array(names)[states] if states.ndim else names[states]
-        if isinstance(self.marginals, list):
-            own = self.marginals[position]
-        elif isinstance(self.marginals, Cases):
-            own = self.marginals.part(position)
-        else:
+        if not isinstance(self.marginals, list):
             own = self.marginals[..., position, :]
+        elif isinstance(self.marginals[0], list):
+            own = np.array([case[position] for case in self.marginals])
+        else:
+            own = self.marginals[position]
         return dict(zip(names, own.T if own.ndim > 1 else own.tolist(), strict=True))
 
     def _about(self, graph: FactorGraph) -> "Result":
@@ -88,33 +88,16 @@ class Parts:
         end = 0
         self.places = [(slice(end, end := end + math.prod(shape)), shape) for shape in shapes]
 
-    def of(self, values: Array) -> "list[Array] | Cases":
-        if values.ndim > 1:
-            return Cases(values, self)
-        return [
-            values[part] if len(shape) == 1 else values[part].reshape(shape) for part, shape in self.places
+    def of(self, values: Array) -> list[Any]:
+        """A list of tables, or for a batch such a list for each case."""
+        batch = values.shape[:-1]
+        tables = [
+            values[..., part] if len(shape) == 1 else values[..., part].reshape((*batch, *shape))
+            for part, shape in self.places
         ]
-
-
-class Cases(Sequence[Any]):
-    """A list of arrays for each case of a batch. It makes each list when asked, since they can be many."""
-
-    def __init__(self, values: Array, parts: Parts) -> None:
-        self._values, self._parts = values, parts
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __getitem__(self, index: int | slice) -> Any:  # noqa: ANN401
-        return self._parts.of(self._values[index])
-
-    def __repr__(self) -> str:
-        return repr(list(self))
-
-    def part(self, position: int) -> Array:
-        """One table of every case."""
-        part, shape = self._parts.places[position]
-        return self._values[:, part].reshape(-1, *shape)
+        if not batch:
+            return tables
+        return [list(case) for case in zip(*tables, strict=True)] if tables else [[] for _ in values]
 
 
 def warn_of_failures(statuses: Iterable[str], stacklevel: int = 3) -> None:

@@ -18,7 +18,7 @@ from plait._options import BP_SOLVER, INFER, Unpack
 from plait._program import Program
 from plait._tensor import Tensor
 from plait.bp._arguments import Numbers, numbers
-from plait.bp._data import Data, is_frame, states_in
+from plait.bp._data import Data, is_frame, is_missing, row_as_evidence, states_in
 from plait.bp._factor_graph import FactorGraph, check
 from plait.bp._result import STATUSES, Parts, Result, warn_of_failures
 from plait.bp._traced import unaries_of
@@ -81,6 +81,8 @@ class Inferring:
         self, evidence: Data, unaries: object
     ) -> "tuple[list[_bp._Evidence] | Array, Array | None, bool]":
         """The evidence and the unaries of each case, and whether they are a batch."""
+        if hasattr(evidence, "factorize"):  # a Series
+            evidence = row_as_evidence(self._graph, evidence)
         is_list = evidence is not None and not isinstance(evidence, Mapping)
         cases: list[_bp._Evidence] | Array
         if not is_list:
@@ -127,6 +129,8 @@ class Inferring:
         """Separates the observed states from the likelihoods."""
         observations, likelihoods = [], []
         for variable, value in _checks.mapping(evidence, "evidence").items():
+            if not isinstance(value, str) and is_missing(value):
+                continue
             if isinstance(value, str) or np.isscalar(value):
                 observations.append(self._graph._observation(variable, value))
                 continue
@@ -167,6 +171,7 @@ class Solver(Inferring):
         BP_SOLVER.assign(keywords, settings, options)
         self._solver = _bp.compile(self._graph._core, settings, options)
         self._settings = settings
+        self._revision = 0  # a jitted function holds the tables that it was traced with
 
     @property
     def method(self) -> str:
@@ -184,6 +189,8 @@ class Solver(Inferring):
         It works on only the part of the graph that they depend on, and so is often exact where `run` is not.
         The other arguments are as in `run`. Impossible evidence gives zeros, and a warning.
         """
+        if libraries.is_traced(evidence, unaries):
+            raise InputError("a query cannot be a part of a jitted function; use run there")
         cases, logs, is_batch = self._cases(evidence, unaries)
         codes, tables = self._solver.query(self._graph._variables(targets), cases, logs)
         if any(codes):
@@ -195,12 +202,14 @@ class Solver(Inferring):
         own = check(graph, "graph").copy()
         self._solver.update(own._core)
         self._graph = own
+        self._revision += 1
 
     def _append(self, evidence: object, unaries: object, warm: bool) -> Result:
         if _checks.flag(warm, "warm"):
             raise InputError(
                 "a jitted function keeps no messages between runs; for `warm`, use plait.bp.append"
             )
+        libraries.watch(self)
         logs = unaries_of(self._graph, evidence, unaries)
         graph, program = libraries.destination()
         tensors = _append(graph, program, self._graph, self._settings, libraries.to_tensor(logs), None)
