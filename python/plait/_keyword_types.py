@@ -85,6 +85,10 @@ class DecoderKeywords(TypedDict, total=False):
     osd_order: int | None
     scale: float | None
     posteriors: bool | None
+    device: str | None
+    threads: int | None
+    math: Math | None
+    max_memory: int | None
 
 
 class FitKeywords(TypedDict, total=False):
