@@ -36,7 +36,7 @@ bool CsvReader::read_row(std::vector<std::string>& cells) {
     return false;
   // In a file of one column, a blank line is an empty cell.
   if (ends_ == "\r\n") {
-    scanner_.rest_of_line();
+    scanner_.skip(scanner_.rest().starts_with("\r\n") ? 2 : 1);
   } else {
     skip_any_of(scanner_, " \r\n");
   }

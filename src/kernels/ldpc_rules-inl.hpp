@@ -96,7 +96,7 @@ class MinSum {
   static constexpr int kMostUnrolled = std::is_integral_v<T> && kLanes<T> > 1 ? 10 : 0;
 
   HWY_INLINE void update(const Checks<T>& checks) const {
-    const Replies replies = replies_to(listen(checks, splat(most_)));
+    const Replies replies = replies_to(listen(checks, splat(most_)), checks.degree);
     for (std::int64_t k = 0; k < checks.degree; ++k)
       replies.send(load(checks.message(k)), checks.message(k), checks.posterior(k));
   }
@@ -111,7 +111,7 @@ class MinSum {
       told[k] = checks.hear(posteriors[k], k);
       heard.add(told[k]);
     }
-    const Replies replies = replies_to(heard);
+    const Replies replies = replies_to(heard, kDegree);
     PLAIT_UNROLL for (int k = 0; k < kDegree; ++k) replies.send(told[k], checks.message(k), posteriors[k]);
   }
 
@@ -130,7 +130,9 @@ class MinSum {
     }
   };
 
-  HWY_INLINE Replies replies_to(const Heard<T>& heard) const {
+  HWY_INLINE Replies replies_to(const Heard<T>& heard, std::int64_t degree) const {
+    if (degree <= ops::Decode::kMostExactDegree)
+      return {heard.least, flipped_by(heard.sign, heard.second), flipped_by(heard.sign, heard.least)};
     return {heard.least, flipped_by(heard.sign, scaled(heard.second)),
             flipped_by(heard.sign, scaled(corrected(heard.least, heard.second)))};
   }

@@ -58,6 +58,22 @@ def test_sum_product_gives_the_exact_posteriors_of_one_check(device, unit):
     np.testing.assert_allclose(decoder.decode(llr, [1]).posteriors.T, expected, atol=2e-5)
 
 
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+@pytest.mark.parametrize("bits", [3, 7, 13])
+def test_a_repetition_code_takes_the_majority(bits, device):
+    words = np.arange(2**bits)[:, None] >> np.arange(bits) & 1
+    decoded = Decoder(np.eye(bits - 1, bits) + np.eye(bits - 1, bits, 1), device=device).decode(
+        3.0 - 6 * words
+    )
+    assert decoded.satisfied.all()
+    np.testing.assert_array_equal(decoded.bits[:, 0], 2 * words.sum(1) > bits)
+
+
+def test_masked_llrs_are_refused():
+    with pytest.raises(plait.InputError, match="llr has masked"):
+        Decoder(np.ones((1, 2))).decode(np.ma.array([1.0, -9], mask=[0, 1]))
+
+
 def test_min_sum_follows_its_formula():
     decoder = Decoder(np.ones((1, 3)), max_iter=1, scale=0.75, posteriors=True)
     others = 0.75 * (2 - 0.375 * (2 * 2 - 3))

@@ -105,11 +105,28 @@ void appending(const bp::FactorGraph& factors) {
   CHECK(holds(values.at("marginals"), {0.8, 0.2, 0.76, 0.24}));
 }
 
+void learning(bp::FactorGraph graph) {
+  bp::Solver solver(graph, {.factor_marginals = true});
+  CHECK(holds(solver.run().factor_marginals.value(), {0.8, 0.2, 0.72, 0.08, 0.04, 0.16}));
+  CHECK(holds(solver.query({1, 0}).marginals.value(), {0.72, 0.04, 0.08, 0.16}));
+
+  const plait::Array data = graph.read_data("days.csv");
+  CHECK(graph.fit(data, bp::FitSettings{.prior = 0, .tol = 1e-6, .max_iter = 9}).status == bp::Status::exact);
+  CHECK(holds(graph.table(0), {0.75, 0.25}) && graph.scope(1).size() == 2 &&
+        graph.match_state(1, "wet") == 1);
+  graph.set_table(0, plait::Array::from<double>({2}, {0, 1}));
+  CHECK(graph.to_csv(graph.sample(1, 7)) == "rain,grass\nyes,wet\n");
+  bp::write_bif("fitted.bif", graph);
+  solver.update(bp::FactorGraph("fitted.bif"));
+  CHECK(holds(solver.query_batch({0}, bp::to_queries(data)).back().marginals.value(), {0.0, 1.0}));
+}
+
 }  // namespace
 
 PROGRAM(bp) {
   kinds_of_factor();
   names();
   solving(bp::FactorGraph("rain.bif"));
+  learning(bp::FactorGraph("rain.bif"));
   appending(bp::FactorGraph("rain.bif"));
 }

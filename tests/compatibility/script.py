@@ -419,6 +419,20 @@ def reports():
     bp.write_uai("rain.MAR", rain, bp.Solver(rain).run())
 
 
+def learning():
+    graph = bp.read("rain.bif")
+    solver = bp.Solver(graph, factor_marginals=True)
+    same(solver.run().factor_marginals[1], [[0.72, 0.08], [0.04, 0.16]])
+    same(solver.query(["rain"], {"grass": "wet"}), [1 / 3, 2 / 3])
+    graph.fit("days.csv", prior=0, tol=1e-6, max_iter=9)
+    same(graph.table("rain"), [0.75, 0.25])
+    assert graph.scope(1) == [0, 1]
+    graph.set_table(0, [0, 1])
+    bp.write_bif("fitted.bif", graph)
+    solver.update(bp.read("fitted.bif"))
+    same(solver.run(graph.sample(2, seed=0)[["grass"]])["rain"]["yes"], [1, 1])
+
+
 def decoding():
     decoder = bp.Decoder("hamming.qc", rule="min_sum", max_iter=5, osd=True, osd_order=2, scale=0.8)
     assert decoder.shape == (3, 7)
@@ -443,6 +457,7 @@ vertices_on_tiles()
 matrices()
 solvers()
 factor_graphs()
+learning()
 decoding()
 array_programs()
 reports()

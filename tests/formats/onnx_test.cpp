@@ -84,7 +84,9 @@ TEST_F(Onnx, ReadsNodesAndAttributes) {
   EXPECT_EQ(std::get<Subgraph>(value(4))->nodes.at(0).op_type, "Neg");
   EXPECT_THAT(std::get<std::vector<float>>(value(5)), ElementsAre(1.5, 2.5));
   EXPECT_THAT(std::get<std::vector<std::int64_t>>(value(6)), ElementsAre(-1, 1LL << 40));
-  EXPECT_THAT(std::get<std::vector<std::string>>(value(7)), ElementsAre("p", "q"));
+  const std::vector<std::int64_t> codes = to_vector<std::int64_t>(std::get<Text>(value(7)).codes);
+  ASSERT_EQ(codes.size(), 2);
+  EXPECT_EQ(model.strings.at(codes[0]) + model.strings.at(codes[1]), "pq");
   EXPECT_THAT(std::get<std::vector<std::int64_t>>(value(8)), IsEmpty());
 }
 

@@ -59,6 +59,12 @@ def test_every_kernel(gpu):
     cells = chain.add_variables(513, 3)
     chain.add_tables(np.stack([cells[:-1], cells[1:]], 1), rng.random((512, 3, 3)))
     assert_like_reference(gpu, chain, None, 1e-12, schedule="parallel", iterations=2)
+    short = FactorGraph()
+    short.add_variables(4, 3)
+    short.add_tables([[0, 1], [2, 1], [2, 3]], rng.random((3, 3, 3)))
+    short.add_tables([3], rng.random(3))
+    for task in TASKS:
+        assert_like_reference(gpu, short, rng.random((4, 3)), 1e-12, task=task)
 
 
 @pytest.mark.parametrize("schedule", ["colored", "parallel"])

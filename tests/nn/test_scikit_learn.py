@@ -103,3 +103,10 @@ def test_a_table_of_numbers_and_words():
         np.testing.assert_allclose(
             [[*each.values()] for each in maps], pipeline.predict_proba(table), atol=1e-5
         )
+
+
+@pytest.mark.parametrize("kind", [tree.DecisionTreeClassifier, tree.DecisionTreeRegressor])
+def test_the_leaf_that_a_row_reaches(kind):
+    estimator = kind(max_depth=3, random_state=0).fit(X[TRAIN], CLASSES[TRAIN])
+    for session in sessions(estimator, X[:1], options={"decision_leaf": True}):
+        np.testing.assert_array_equal(session.run(None, {"X": X[TEST]})[-1].ravel(), estimator.apply(X[TEST]))

@@ -317,3 +317,17 @@ def test_profiling(ort, tmp_path):
     assert len(nodes) > 2
     assert all(event["args"]["op_name"] and event["dur"] >= 0 for event in nodes)
     assert session.get_profiling_start_time_ns() > 0
+
+
+def test_arguments_that_are_empty_or_out_of_place(ort):
+    session = ort.InferenceSession(SCALE, providers=[CPU], provider_options=[], read_config_from_model=False)
+    assert session.get_providers() == [CPU]
+    with pytest.raises(TypeError):
+        ort.InferenceSession(SCALE, [CPU], enable_fallback=False)
+
+
+def test_a_value_is_fed_under_an_override(ort):
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("n", 2)
+    (z,) = ort.InferenceSession(SCALE, options).run(["z"], {"x": ort.OrtValue.ortvalue_from_numpy(X)})
+    np.testing.assert_array_equal(z, -X)

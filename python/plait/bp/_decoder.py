@@ -54,9 +54,8 @@ def _rows_of(matrix: Any) -> _Rows:  # noqa: ANN401
         rows, bits = matrix.nonzero()
         values = matrix[rows, bits]
     for at in np.flatnonzero(values != 1)[:1]:
-        raise InputError(
-            f"H must hold zeros and ones, but H[{rows[at]}, {bits[at]}] is {values[at]}; take it modulo 2"
-        )
+        advice = "; take it modulo 2" if float(values[at]).is_integer() else ""
+        raise InputError(f"H must hold zeros and ones, but H[{rows[at]}, {bits[at]}] is {values[at]}{advice}")
     starts = np.concatenate([[0], np.bincount(rows, minlength=matrix.shape[0]).cumsum()])
     return _Rows(matrix.shape[1], starts.astype(np.int64), bits[rows.argsort(kind="stable")].astype(np.int64))
 

@@ -115,6 +115,8 @@ class SessionOptions:
 
 def copy_options(given: Any) -> SessionOptions:  # noqa: ANN401
     """It also takes ONNX Runtime's own options, of which only the attributes can be read."""
+    if isinstance(given, (str, list, tuple)):
+        raise TypeError("sess_options must be SessionOptions; give the providers as providers=")
     options = SessionOptions()
     for each in fields(options):
         value = getattr(given, each.name, getattr(options, each.name))

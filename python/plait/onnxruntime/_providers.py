@@ -64,7 +64,7 @@ def _paired(providers: Any, options: Any) -> list[tuple[str, Mapping[Any, Any]]]
         return []
     if isinstance(providers, str):
         providers = [providers]
-    if options is not None:
+    if options:
         if len(options) != len(providers):
             raise ValueError("providers and provider_options must have the same length")
         providers = zip(providers, options, strict=True)

@@ -88,9 +88,12 @@ class InferenceSession:
         *,
         enable_fallback: bool = True,
         disabled_optimizers: object = None,
+        read_config_from_model: bool = False,
         **keywords: Unpack[CompileKeywords],
     ) -> None:
         """Reads a file, or a serialised model. Plait's own keywords overrule the options and providers."""
+        if read_config_from_model:
+            raise _errors.NotImplemented("Plait reads no options from a model; give them as sess_options")
         is_content = isinstance(path_or_bytes, (bytes, bytearray, memoryview))
         self._model_bytes = bytes(path_or_bytes) if is_content else None  # type: ignore[arg-type]
         self._model_path = (
@@ -302,7 +305,7 @@ class InferenceSession:
         options, profile = self._sess_options, self._profile
         self._expect_inputs(_checks.mapping(input_feed, "input_feed"))
         for name, port in self._inputs.items() if options._extents else ():
-            shape = np.shape(input_feed[name])
+            shape = np.asarray(input_feed[name]).shape
             if any(
                 isinstance(n, int) and n != given for n, given in zip(port.shape or (), shape, strict=False)
             ):

@@ -78,7 +78,8 @@ void check_operators(const Schedule& schedule) {
 int standard_opset(const formats::onnx::Model& model) {
   // Converters of classical models declare no more than their few standard nodes need.
   const auto is_ageless = [](const formats::onnx::Node& node) {
-    return !node.domain.empty() || node.op_type == "Identity";
+    return !node.domain.empty() || node.op_type == "Identity" ||
+           (node.op_type == "Reshape" && node.inputs.size() == 2);
   };
   if (model.opsets.contains("ai.onnx.ml") && std::ranges::all_of(model.graph.nodes, is_ageless))
     return kLastOpset;

@@ -116,7 +116,8 @@ class FrameDecoder {
       const bool is_least = std::abs(heard_[k]) == least;
       float size = is_least ? second : least;
       if (is_min_sum) {
-        size = scaled(is_least ? second : corrected(least, second));
+        if (layer.degree > Decode::kMostExactDegree)
+          size = scaled(is_least ? second : corrected(least, second));
       } else {
         const double error = either(earlier_error, later_errors_[k + 1]);
         const double exact = std::max(0.0, std::log((1 - error) / error));
@@ -170,6 +171,8 @@ Decode::Decode(std::shared_ptr<const TannerGraph> graph, const Settings& setting
   constexpr std::int32_t kFewestLevels = 64;
   const std::int32_t most_message = INT16_MAX / (std::max(graph_->most_bit_degree, 1) + 1);
   if (!settings.is_min_sum || most_message / kHeadroom < kFewestLevels) return;
+  // The messages of a repetition code are sums of many LLRs, which need more headroom.
+  if (graph_->most_check_degree <= kMostExactDegree) return;
   fixed_point_ = {.most_message = static_cast<std::int16_t>(most_message),
                   .most_llr = static_cast<std::int16_t>(most_message / kHeadroom),
                   .discount = static_cast<std::int16_t>(std::min((1 - settings.scale) * 0x1p15F, 32767.0F)),

@@ -68,12 +68,15 @@ class Decode final : public ir::Op {
   /// Min-sum overrates a message most where the two least magnitudes a and b are close. So it sends
   /// `a - kCloseness * max(0, 2a - b)` in place of a, which needs no unit, unlike an offset.
   static constexpr float kCloseness = 0.375F;
+  /// A check of this many bits only passes on what it hears, so its messages are neither corrected nor
+  /// scaled.
+  static constexpr int kMostExactDegree = 2;
 
   Decode(std::shared_ptr<const TannerGraph> graph, const Settings& settings);
 
   const std::shared_ptr<const TannerGraph>& graph() const { return graph_; }
   const Settings& settings() const { return settings_; }
-  /// Empty for sum-product, and where a bit has too many checks.
+  /// Empty for sum-product, where a bit has too many checks, and for repetition codes.
   const std::optional<FixedPoint>& fixed_point() const { return fixed_point_; }
 
   /// Converts a frame to float32, and returns the factor by which it has multiplied it, or 0 if it has a NaN.

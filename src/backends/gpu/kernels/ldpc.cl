@@ -37,7 +37,7 @@ FUNCTION void update(Layer layer, GLOBAL const i32* edges, bool is_odd, GLOBAL f
     const f32 told = messages[at];
     f32 size = fabs(told) == least ? second : least;
     if (IS_MIN_SUM) {
-      size = min_sum(least, second, fabs(told) == least, is_fixed, scale, discount);
+      if (layer.degree > MOST_EXACT_DEGREE) size = min_sum(least, second, fabs(told) == least, is_fixed, scale, discount);
     } else {
       error = either(earlier, later[at]);
       size = fmin(size, fmax(0.0f, log((1 - error) / error)) + fmax(0.0f, size - (f32)SURE));

@@ -168,6 +168,7 @@ struct Ballots {
   Shape trees;
   Shape ids;
   std::vector<double> weights;
+  bool counts_only_first = false;  ///< Of each leaf's votes.
 };
 
 std::shared_ptr<const Forest> read_numbered_trees(Node& node, const Ballots& ballots, std::int64_t targets,
@@ -200,6 +201,7 @@ std::shared_ptr<const Forest> read_numbered_trees(Node& node, const Ballots& bal
     // A forest's leaf lists every class, though most get nothing.
     for (std::int64_t vote = first_vote[i]; vote >= 0; vote = next_vote[vote]) {
       if (ballots.weights[vote] != identity) builder.add_vote(ballots.targets[vote], ballots.weights[vote]);
+      if (ballots.counts_only_first) break;
     }
     builder.end_leaf(links[i], identity);
   }
@@ -334,8 +336,11 @@ Tensor tree_regressor(Node& node, Program& program) {
   const Aggregate aggregate =
       kAggregates.at(node.choice<std::size_t>("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"}));
   const auto forest = node.once<Forest>([&] {
-    return read_numbered_trees(node, Ballots(node, "target"), node.get<std::int64_t>("n_targets"),
-                               aggregate.combine);
+    const auto targets = node.get<std::int64_t>("n_targets");
+    Ballots ballots(node, "target");
+    // ONNX Runtime does so, and skl2onnx relies on it: it numbers a classifier's leaves once for each class.
+    ballots.counts_only_first = targets == 1;
+    return read_numbered_trees(node, ballots, targets, aggregate.combine);
   });
   const Tensor totals = with_base_values(node, program, aggregate_votes(node, program, forest, aggregate));
   return as_type(program, transformed(program, totals, post_transform(node)), DType::float32);

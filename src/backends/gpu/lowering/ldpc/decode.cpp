@@ -20,6 +20,7 @@ Kernel decoding_kernel(const ops::Decode& op, DType dtype) {
       .define("MOST_LLR", exactly(Decode::kMostLlr))
       .define("MOST_MESSAGE", exactly(Decode::kMostMessage))
       .define("SURE", exactly(Decode::kSure))
+      .define("MOST_EXACT_DEGREE", ops::Decode::kMostExactDegree)
       .define("CLOSENESS", exactly(Decode::kCloseness))
       .define("COARSE", Decode::FixedPoint::kCoarse)
       .define("LEAST_PEAK", exactly(Decode::FixedPoint::kLeastPeak))
