@@ -8,7 +8,7 @@ set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json 
 set(writers backends/gpu backends/model cache codelets passes ranks report
   backends/cpu/tile_writer "base/(files|machine|shared_library|write_file)" "bp/(data|decoding_order|exact|factor_graph|fit)"
   formats/factor_graphs "graph/(mapping|program|tensor|views)" "ops/(cases|lengths)"
-  "bp/(batches|bif_file|border|inference|propagation|result|solver|tree)" "cluster/(communicator|deal|entries|matrix|partition|propagation|solver)"
+  "bp/(batches|bif_file|border|inference|propagation|pruning|result|solver|tree)" "cluster/(communicator|deal|entries|matrix|partition|propagation|solver)"
   "bp/(peak_bound|trws|width)" backends/cpu/labelling
   "formats/(array_file|caffe|json|labels|npy|npy_folder|onnx)"
   "graph/(budget|exchanges|front_end|indexing|lengths|multiplier|ops|plan_cache|print|script|streams|tracing)" "ir/(print|verify)"

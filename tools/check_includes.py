@@ -48,7 +48,7 @@ NEVER_A_BACKEND = [*LIBRARIES, "src/cluster", "src/report"]
 EXCEPTIONS = {
     *(("python", Path("src/graph", name)) for name in ["multiplier.hpp", "tracing.hpp"]),
     ("python", Path("src/bp/factor_graph.hpp")),
-    *(("cli", Path("src/bp", name)) for name in ["joint_queries.hpp", "relevance.hpp"]),
+    ("cli", Path("src/bp/pruning.hpp")),
     *(("cli", Path("src/report", name)) for name in ["html.hpp", "measure.hpp", "text.hpp"]),
     *(
         (door, Path("src", library, "options.hpp"))

@@ -30,7 +30,7 @@ NETWORKS = [
 FIT_ROWS = 5000
 MISSING = 0.3
 
-ROWS = {f"query-{name}": name for name in NETWORKS} | {f"fit-{name}": name for name in ["asia"]}
+ROWS = {f"query-{name}": name for name in NETWORKS} | {"fit-asia": "asia"}
 
 Question = tuple[str, dict[str, str]]
 

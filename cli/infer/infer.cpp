@@ -1,5 +1,5 @@
 #include "base/fail.hpp"
-#include "bp/relevance.hpp"
+#include "bp/pruning.hpp"
 #include "cli/common/job.hpp"
 #include "cli/common/output.hpp"
 #include "cli/common/subjects.hpp"

@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/write_file.hpp"
-#include "bp/joint_queries.hpp"
+#include "bp/pruning.hpp"
 #include "cli/common/output.hpp"
 #include "formats/csv.hpp"
 
@@ -86,13 +86,10 @@ std::vector<Results> solve_cases(const Infer& command, const bp::FactorGraph& gr
     if (command.joint) fail("--joint gives marginals, so it needs the task mar");
     return {bp::Solver(graph, command.settings, command.options).run_batch(queries)};
   }
-  // A Solver would prepare for the whole graph too.
-  bp::check_settings(command.settings);
-  bp::JointQueries asking(graph, command.settings, command.options);
-  if (command.joint) return {asking.answer(targets, queries, {})};
-  std::vector<Results> results;
-  for (const std::int64_t& target : targets) results.push_back(asking.answer({&target, 1}, queries, {}));
-  return results;
+  std::vector<Variables> joints;
+  for (const std::int64_t target : targets) joints.push_back({target});
+  return bp::answer_queries(graph, command.joint ? std::vector{targets} : joints, queries, command.settings,
+                            command.options);
 }
 
 }  // namespace

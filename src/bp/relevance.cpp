@@ -1,7 +1,5 @@
 #include "bp/relevance.hpp"
 
-#include "base/float_mode.hpp"
-#include "bp/factor_graph.hpp"
 #include "bp/simplify.hpp"
 
 namespace plait::bp {
@@ -139,16 +137,6 @@ Relevance::Part Relevance::find(std::span<const std::int32_t> targets, std::span
   }
   spread_from(part.connected);
   return part;
-}
-
-FactorGraph relevant_part(const FactorGraph& graph, std::span<const std::int64_t> targets) {
-  const FloatMode mode(false);
-  const FactorList& factors = Access::content(graph).factors;
-  const Relevance relevance(factors);
-  const std::vector<std::int32_t> asked(targets.begin(), targets.end());
-  std::vector<std::int32_t> numbers = relevance.find(asked, relevance.fixed_variables(), {}).factors;
-  std::ranges::sort(numbers);
-  return Access::with_factors(graph, select_factors(factors, numbers));
 }
 
 }  // namespace plait::bp

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bp/incidence.hpp"
-#include "plait/bp.hpp"
 
 namespace plait::bp {
 
@@ -45,9 +44,5 @@ class Relevance {
   /// The factors that go with no variable.
   std::vector<std::int32_t> core_;
 };
-
-/// The same variables, with only the factors that the marginals of `targets` depend on, and those that may be
-/// a contradiction. It is of no use for any other variable, or any further evidence.
-FactorGraph relevant_part(const FactorGraph& graph, std::span<const std::int64_t> targets);
 
 }  // namespace plait::bp

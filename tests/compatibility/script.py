@@ -58,7 +58,9 @@ def networks():
     same(session.run([session.get_outputs()[0].name], {"x": X}), [2 * X])
     assert session.get_overridable_initializers() == []
 
-    session = plait.InferenceSession("double.onnx", enable_fallback=False, disabled_optimizers=[])
+    session = plait.InferenceSession(
+        "double.onnx", enable_fallback=False, disabled_optimizers=[], read_config_from_model=False
+    )
     session.enable_fallback()
     session.disable_fallback()
     session.set_providers(["CPUExecutionProvider"])

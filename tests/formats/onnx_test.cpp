@@ -79,7 +79,7 @@ TEST_F(Onnx, ReadsNodesAndAttributes) {
   EXPECT_EQ(node.attributes.at(0).name, "a_float");
   EXPECT_EQ(std::get<float>(value(0)), 0.5);
   EXPECT_EQ(std::get<std::int64_t>(value(1)), -3);
-  EXPECT_EQ(std::get<std::string>(value(2)), "text");
+  EXPECT_EQ(model.strings.at(to_vector<std::int64_t>(std::get<Text>(value(2)).codes).at(0)), "text");
   EXPECT_THAT(to_vector<int>(std::get<Array>(value(3))), ElementsAre(7));
   EXPECT_EQ(std::get<Subgraph>(value(4))->nodes.at(0).op_type, "Neg");
   EXPECT_THAT(std::get<std::vector<float>>(value(5)), ElementsAre(1.5, 2.5));

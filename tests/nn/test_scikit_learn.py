@@ -108,5 +108,6 @@ def test_a_table_of_numbers_and_words():
 @pytest.mark.parametrize("kind", [tree.DecisionTreeClassifier, tree.DecisionTreeRegressor])
 def test_the_leaf_that_a_row_reaches(kind):
     estimator = kind(max_depth=3, random_state=0).fit(X[TRAIN], CLASSES[TRAIN])
-    for session in sessions(estimator, X[:1], options={"decision_leaf": True}):
+    options = {"decision_leaf": True} | ({"zipmap": False} if hasattr(estimator, "classes_") else {})
+    for session in sessions(estimator, X[:1], options=options):
         np.testing.assert_array_equal(session.run(None, {"X": X[TEST]})[-1].ravel(), estimator.apply(X[TEST]))
