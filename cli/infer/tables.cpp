@@ -87,9 +87,10 @@ std::vector<Results> solve_cases(const Infer& command, const bp::FactorGraph& gr
     return {bp::Solver(graph, command.settings, command.options).run_batch(queries)};
   }
   std::vector<Variables> joints;
+  joints.reserve(targets.size());
   for (const std::int64_t target : targets) joints.push_back({target});
-  return bp::answer_queries(graph, command.joint ? std::vector{targets} : joints, queries, command.settings,
-                            command.options);
+  return bp::answer_queries(graph, command.joint ? std::vector<Variables>{targets} : joints, queries,
+                            command.settings, command.options);
 }
 
 }  // namespace

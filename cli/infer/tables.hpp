@@ -1,6 +1,7 @@
 // The answers of plait infer that are tables, which it prints as CSV.
 #pragma once
 
+#include "cli/commands.hpp"
 #include "cli/infer/answer.hpp"
 
 namespace plait::cli {

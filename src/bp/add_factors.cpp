@@ -133,7 +133,8 @@ Array FactorGraph::table(std::int64_t factor, Scale scale) const {
         own.kind, own.values, shape.size(), [&](std::size_t slot) { return shape[slot]; },
         [&](std::size_t slot) { return states[slot]; });
     value = scale == Scale::potentials ? std::exp(log) : to_log(log, scale);
-    for (std::size_t slot = shape.size(); slot-- > 0 && ++states[slot] == shape[slot];) states[slot] = 0;
+    for (auto slot = std::ssize(shape) - 1; slot >= 0 && ++states[slot] == shape[slot]; --slot)
+      states[slot] = 0;
   }
   return table;
 }

@@ -62,7 +62,7 @@ void check_settings(const Settings& settings) {
 }
 
 Factors prepare_factors(const FactorGraph& graph, const Settings& settings) {
-  const Factors factors = without_large_peaks(Access::factors(graph), settings.task);
+  Factors factors = without_large_peaks(Access::factors(graph), settings.task);
   if (!settings.factor_marginals) return factors;
   // Each factor's marginals then lie where its values do.
   return with_context([] { return "factor marginals"; }, [&] { return as_tables(*factors, false); });

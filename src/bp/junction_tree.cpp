@@ -92,6 +92,7 @@ std::vector<std::int64_t> JunctionTree::marginals(std::span<const Scope> scopes)
       bucket.inputs.insert(bucket.inputs.end(), {bucket.message, bucket.posterior});
     }
     std::vector<Scope> wanted;
+    wanted.reserve(bucket.children.size() + asked[variable].size());
     for (const std::int32_t child : bucket.children) wanted.push_back(buckets_[child].message.scope);
     for (const std::size_t i : asked[variable]) wanted.push_back(joined({}, scopes[i]));
     std::vector<Table> tables = posteriors(variable, wanted);

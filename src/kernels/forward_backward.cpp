@@ -133,7 +133,8 @@ class Sweep {
         hn::IfThenElse(hn::FirstN(D(), states - i), load_part(D(), logs + i, states - i), all(kImpossible));
     peak = hn::MaxOfLanes(D(), hn::Max(peak, last));
     for (std::int64_t j = 0; j < pitch_; j += kStep) {
-      const V value = hn::Sub(j < i ? read(logs + j) : (j == i ? last : all(kImpossible)), peak);
+      const V tail = j == i ? last : all(kImpossible);
+      const V value = hn::Sub(j < i ? read(logs + j) : tail, peak);
       is_nan = hn::Or(is_nan, hn::IsNaN(value));
       write(value, row + j);
     }
@@ -320,8 +321,8 @@ class Sweep {
   HWY_NOINLINE void backward() {
     constexpr bool kAsWeights = kArithmetic == Arithmetic::weights;
     Panels panels(job_.local);
-    for (auto place = forest_->edges.rbegin(); place != forest_->edges.rend(); ++place) {
-      const PairForest::Run run = *place;
+    for (auto place = std::ssize(forest_->edges) - 1; place >= 0; --place) {
+      const PairForest::Run run = forest_->edges[place];
       for (std::int64_t i = run.count - 1; i >= 0; --i) {
         const PairForest::Edge edge = run.at(i);
         panels.hold(job_.tables + edge.table, {run.parent_states, run.parent_stride},
@@ -364,8 +365,8 @@ class Sweep {
   }
 
   HWY_NOINLINE void trace_back() const {
-    for (auto place = forest_->edges.rbegin(); place != forest_->edges.rend(); ++place) {
-      const PairForest::Run run = *place;
+    for (auto place = std::ssize(forest_->edges) - 1; place >= 0; --place) {
+      const PairForest::Run run = forest_->edges[place];
       for (std::int64_t i = run.count - 1; i >= 0; --i) {
         const PairForest::Edge edge = run.at(i);
         job_.assignment[edge.child] =
@@ -385,8 +386,9 @@ class Sweep {
 
 PairForestKernel find_pair_forest_kernel(std::int64_t pitch) {
   constexpr std::size_t kWidest = kLanes<double>;
-  if (pitch == 2) return Sweep<std::min<std::size_t>(2, kWidest)>::run;
-  return pitch == 4 ? Sweep<std::min<std::size_t>(4, kWidest)>::run : Sweep<kWidest>::run;
+  if (pitch > 4) return Sweep<kWidest>::run;
+  if (pitch > 2) return Sweep<std::min<std::size_t>(4, kWidest)>::run;
+  return Sweep<std::min<std::size_t>(2, kWidest)>::run;
 }
 
 }  // namespace
