@@ -87,6 +87,36 @@ TEST(Inference, KernelsMatchTheReferenceOnEveryInstructionSet) {
   }
 }
 
+TEST(Chains, KernelsMatchTheReferenceOnEveryInstructionSet) {
+  for (const int states : {2, 3, 7, 19}) {
+    for (const double strength : {1.0, 900.0}) {  // the second needs logarithms
+      SCOPED_TRACE(testing::Message() << states << " states, strength " << strength);
+      const FactorGraph source = ring(states, true, strength);
+      FactorGraph chain;
+      chain.add_variables(source.variable_count(), states);
+      // These are the ring's priors and tables, but for the one that closes it.
+      for (std::int64_t factor = 0; factor + 1 < 2 * source.variable_count(); ++factor) {
+        const std::vector<std::int64_t> scope = source.scope(factor);
+        chain.add_tables(Array::from({std::ssize(scope)}, scope), source.table(factor, Scale::logs),
+                         Scale::logs);
+      }
+      for (const Task task : {Task::mar, Task::map})
+        expect_like_the_reference(chain, {.task = task}, 1e-11 * strength);
+    }
+  }
+}
+
+TEST(Inference, InterleavedCasesGetTheBitsOfOneOnEveryInstructionSet) {
+  std::vector<Query> queries(64);
+  for (std::int64_t i = 0; i < std::ssize(queries); ++i) queries[i].evidence = {{i % 37, i % 3}};
+  test::for_each_instruction_set([&] {
+    const Solver solver(ring(3, true, 1));
+    const std::vector<Result> batch = solver.run_batch(queries);
+    for (std::size_t i = 0; i < queries.size(); i += 9)
+      EXPECT_EQ(to_vector<double>(*batch[i].marginals), to_vector<double>(*solver.run(queries[i]).marginals));
+  });
+}
+
 TEST(Labelling, KernelsMatchTheReferenceOnEveryInstructionSet) {
   const Settings settings{.task = Task::map, .method = Method::trws, .iterations = 3};
   for (const int states : {2, 7, 16, 29, 41}) {
