@@ -4,6 +4,7 @@
 
 #include "bp/elimination.hpp"
 #include "bp/incidence.hpp"
+#include "bp/simplify.hpp"
 
 namespace plait::bp {
 namespace {
@@ -13,9 +14,7 @@ constexpr Effort kGlance{.most_entries = 1e12, .steps = 0, .steps_to_improve = 0
 
 /// Zeros may rule states out, and so make elimination cheaper than it looks.
 bool may_have_zeros(const FactorList& factors, const Factor& factor) {
-  if (factor.kind != FactorKind::table) return factor.kind != FactorKind::distance;
-  const std::span<const double> table(factor.values, factors.check_scope(factor.kind, factor.scope));
-  return std::ranges::find(table, kImpossible) != table.end();
+  return factor.kind != FactorKind::distance && may_rule_out(factors, factor);
 }
 
 /// Grows breadth first, through the variables that are sure to keep all their states.
