@@ -131,8 +131,8 @@ x_fuzz() {
   (($# > 0)) || die "name a target: array, caffe, codelet, factor_graph, matrix or onnx"
   build_sanitized fuzz plait_fuzz
   configure_all
-  cmake --build "$build" --target plait_cli plait_python
-  run_fuzzer "$@"
+  cmake --build "$build"
+  PLAIT=$build/bin/plait run_fuzzer "$@"
 }
 
 build_installed() {
