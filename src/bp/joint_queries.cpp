@@ -216,11 +216,12 @@ std::shared_ptr<JointQueries::Entry> JointQueries::compile(const Pattern& patter
   const auto entry = std::make_shared<Entry>();
   entry->pattern = pattern;
   entry->most_cases = most_cases;
-  const Relevance::Part part = relevance_.find(pattern.targets, pattern.observed, pattern.uncertain);
-  if (part.factors.size() + pattern.uncertain.size() > kMostFactorsToEliminate) return entry;
+  const std::vector<std::int32_t> part =
+      relevance_.find(pattern.targets, pattern.observed, pattern.uncertain);
+  if (part.size() + pattern.uncertain.size() > kMostFactorsToEliminate) return entry;
 
   TableProduct product;
-  const double row_size = entry->conditioning.emplace(*factors_, pattern, part.factors, product).row_size();
+  const double row_size = entry->conditioning.emplace(*factors_, pattern, part, product).row_size();
   if (row_size > kQuickWork) return entry;
   Elimination elimination =
       product.find_order(kSearchForOnePass, static_cast<std::int32_t>(pattern.targets.size()));
@@ -289,9 +290,8 @@ void JointQueries::run(Entry& entry, std::span<const Query> queries, const Progr
 /// P(a, b) = P(a) P(b | a), by any method that gives marginals.
 std::vector<Result> JointQueries::by_chain_rule(const Pattern& pattern, std::span<const Query> queries,
                                                 const Progress& progress) const {
-  std::vector<std::int32_t> numbers =
-      relevance_.find(pattern.targets, pattern.observed, pattern.uncertain).factors;
-  std::ranges::sort(numbers);
+  const std::vector<std::int32_t> numbers =
+      relevance_.find(pattern.targets, pattern.observed, pattern.uncertain);
   FactorGraph part = Access::with_factors(graph_, select_factors(*factors_, numbers));
   if (queries.size() == 1) part.observe(queries[0].evidence);
   const Solver solver(part, settings_, options_);

@@ -12,8 +12,7 @@ FactorGraph relevant_part(const FactorGraph& graph, std::span<const std::int64_t
   const FactorList& factors = Access::content(graph).factors;
   const Relevance relevance(factors);
   const std::vector<std::int32_t> asked(targets.begin(), targets.end());
-  std::vector<std::int32_t> numbers = relevance.find(asked, relevance.fixed_variables(), {}).factors;
-  std::ranges::sort(numbers);
+  const std::vector<std::int32_t> numbers = relevance.find(asked, relevance.fixed_variables(), {});
   return Access::with_factors(graph, select_factors(factors, numbers));
 }
 

@@ -102,8 +102,9 @@ std::vector<std::int32_t> Relevance::ancestry(std::vector<std::int32_t> variable
   return numbers;
 }
 
-Relevance::Part Relevance::find(std::span<const std::int32_t> targets, std::span<const std::int32_t> observed,
-                                std::span<const std::int32_t> uncertain) const {
+std::vector<std::int32_t> Relevance::find(std::span<const std::int32_t> targets,
+                                          std::span<const std::int32_t> observed,
+                                          std::span<const std::int32_t> uncertain) const {
   std::vector<std::int32_t> named(targets.begin(), targets.end());
   named.insert(named.end(), observed.begin(), observed.end());
   named.insert(named.end(), uncertain.begin(), uncertain.end());
@@ -113,10 +114,10 @@ Relevance::Part Relevance::find(std::span<const std::int32_t> targets, std::span
   std::vector<bool> is_closed(factors_->variable_count());
   for (const std::int32_t variable : observed) is_closed[variable] = true;
 
-  Part part;
-  part.factors.reserve(needed.size());
+  std::vector<std::int32_t> part;
+  part.reserve(needed.size());
   const auto take = [&](std::int32_t number) {
-    if (is_waiting[number]) part.factors.push_back(number);
+    if (is_waiting[number]) part.push_back(number);
     is_waiting[number] = false;
   };
   const auto cross = [&](std::int32_t variable) {
@@ -124,18 +125,17 @@ Relevance::Part Relevance::find(std::span<const std::int32_t> targets, std::span
     is_closed[variable] = true;
   };
   const auto spread_from = [&](std::size_t next) {
-    for (; next < part.factors.size(); ++next)
-      std::ranges::for_each(factors_->factor(part.factors[next]).scope, cross);
+    for (; next < part.size(); ++next) std::ranges::for_each(factors_->factor(part[next]).scope, cross);
   };
   std::ranges::for_each(targets, cross);
   spread_from(0);
-  part.connected = part.factors.size();
+  const std::size_t connected = part.size();
 
   // What is separated from the targets can still make the evidence impossible, but only by a zero.
   for (const std::int32_t number : needed) {
     if (has_zeros_[number]) take(number);
   }
-  spread_from(part.connected);
+  spread_from(connected);
   return part;
 }
 

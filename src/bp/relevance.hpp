@@ -18,16 +18,12 @@ class Relevance {
   const std::vector<std::int32_t>& fixed_states() const { return fixed_states_; }
   const std::vector<std::int32_t>& fixed_variables() const { return fixed_variables_; }
 
-  struct Part {
-    std::vector<std::int32_t> factors;
-    /// The targets' marginals depend on the first so many. The rest matter only if they are a contradiction.
-    std::size_t connected = 0;
-  };
-
-  /// Variables that are `observed` separate the factors round them. `uncertain` ones have evidence of another
-  /// kind, which may rule states out.
-  Part find(std::span<const std::int32_t> targets, std::span<const std::int32_t> observed,
-            std::span<const std::int32_t> uncertain) const;
+  /// The factors that the marginals of `targets` depend on, and then those that matter only as a
+  /// contradiction. Variables that are `observed` separate the factors round them. `uncertain` ones have
+  /// evidence of another kind, which may rule states out.
+  std::vector<std::int32_t> find(std::span<const std::int32_t> targets,
+                                 std::span<const std::int32_t> observed,
+                                 std::span<const std::int32_t> uncertain) const;
 
  private:
   void find_barren();

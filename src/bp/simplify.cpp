@@ -170,7 +170,8 @@ std::shared_ptr<FactorList> as_tables(const FactorList& factors, bool keeps_shar
   return tables;
 }
 
-FactorList select_factors(const FactorList& factors, std::span<const std::int32_t> numbers) {
+FactorList select_factors(const FactorList& factors, std::vector<std::int32_t> numbers) {
+  std::ranges::sort(numbers);
   const std::shared_ptr<FactorList> selection = with_variables_of(factors);
   for (const std::int32_t number : numbers) add_copy(*selection, factors.factor(number));
   return std::move(*selection);

@@ -26,8 +26,8 @@ std::shared_ptr<FactorList> as_tables(const FactorList& factors, bool keeps_shar
 void tabulate(const FactorList& factors, const Factor& factor, std::span<const std::int32_t> scope,
               std::span<std::int32_t> states, double* table);
 
-/// The variables of `factors`, and the factors with these numbers.
-FactorList select_factors(const FactorList& factors, std::span<const std::int32_t> numbers);
+/// The variables of `factors`, and the factors with these numbers, in their old order.
+FactorList select_factors(const FactorList& factors, std::vector<std::int32_t> numbers);
 
 /// Whether the factor has an entry with a weight of zero.
 bool may_rule_out(const FactorList& factors, const Factor& factor);

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "ir/broadcast.hpp"
 #include "ops/indexing.hpp"
 
 namespace plait::ops {
@@ -39,10 +40,7 @@ ir::Object& spread(const Primitives& p, ir::Object& parameter, const Shape& shap
 /// `x` as `dtype`. What is broadcast is converted only once.
 ir::Object& converted(const Primitives& p, ir::Object& x, DType dtype) {
   if (x.dtype() == dtype) return x;
-  ir::Layout once = x.layout();
-  for (int axis = 0; axis < once.rank(); ++axis) {
-    if (once.strides[axis] == 0 && once.shape[axis] > 1) once.shape[axis] = 1;
-  }
+  const ir::Layout once = ir::without_repeats(x.layout());
   // Folding is over, and later passes look for numbers.
   if (x.bag().kind() == ir::Bag::Kind::constant && once.size() == 1) {
     const ir::Object& number =

@@ -3,6 +3,7 @@
 // kept for what needs its bits, such as an output, a variable or a vertex.
 #include <algorithm>
 
+#include "ir/broadcast.hpp"
 #include "ir/table.hpp"
 #include "ops/indexing.hpp"
 #include "ops/lengths.hpp"
@@ -75,10 +76,7 @@ class Widener {
   /// The float32 value of `x`, which `reader` reads.
   ir::Object& wide_operand(ir::Instr& reader, const ir::Object& x) {
     if (ir::Bag* twin = twins_[x.bag()]) return module_->create_object(*twin, x.layout());
-    ir::Layout once = x.layout();
-    for (int axis = 0; axis < once.rank(); ++axis) {
-      if (once.strides[axis] == 0 && once.shape[axis] > 1) once.shape[axis] = 1;
-    }
+    const ir::Layout once = ir::without_repeats(x.layout());
     ir::Object& wide = module_->create_temporary(DType::float32, ir::Layout::row_major(once.shape));
     insert_cast(reader, module_->create_object(x.bag(), once), wide);
     return module_->create_object(wide.bag(), wide.layout().broadcast_to(x.shape()));

@@ -44,10 +44,13 @@ bool dwarfs_input(const ir::Instr& instr) {
   return ratio > kMostTapsForEachUsed;
 }
 
+bool has_empty_operand(const ir::Instr& instr) {
+  return std::ranges::any_of(instr.operands(),
+                             [](const ir::Object* operand) { return operand->layout().size() == 0; });
+}
+
 bool has_narrow_kernel(const ir::Instr& instr) {
-  if (std::ranges::any_of(instr.operands(),
-                          [](const ir::Object* operand) { return operand->layout().size() == 0; }))
-    return false;
+  if (has_empty_operand(instr)) return false;
   if (const auto* op = op_of<ops::EncodedMatMul>(instr)) return has_kernel(instr, *op);
   const auto* op = op_of<ops::IntegerProduct>(instr);
   return op != nullptr && !dwarfs_input(instr);
@@ -60,9 +63,7 @@ bool moves_by_lengths(const ir::Instr& instr) {
 
 bool has_fused_kernel(const ir::Instr& instr) {
   if (moves_by_lengths(instr)) return true;
-  const auto is_empty = [](const ir::Object* operand) { return operand->layout().size() == 0; };
-  if (instr.result().dtype() != DType::float32 || std::ranges::any_of(instr.operands(), is_empty))
-    return false;
+  if (instr.result().dtype() != DType::float32 || has_empty_operand(instr)) return false;
   if (const auto* op = op_of<ops::Attention>(instr)) return has_kernel(*op);
   if (const auto* op = op_of<ops::Norm>(instr)) return has_kernel(instr, *op);
   return op_of<ops::Softmax>(instr) != nullptr || op_of<ops::LogSoftmax>(instr) != nullptr ||
@@ -71,9 +72,7 @@ bool has_fused_kernel(const ir::Instr& instr) {
 
 bool stops_at_lengths(const ir::Instr& instr) {
   if (instr.as<ir::Copy>() != nullptr || moves_by_lengths(instr)) return true;
-  if (std::ranges::any_of(instr.operands(),
-                          [](const ir::Object* operand) { return operand->layout().size() == 0; }))
-    return false;
+  if (has_empty_operand(instr)) return false;
   if (const auto* op = op_of<ops::Elementwise>(instr)) return op->product() == nullptr;
   if (const auto* op = op_of<ops::Reduce>(instr)) return op->kind() < ops::Reduce::Kind::argmin;
   if (const auto* op = op_of<ops::Sort>(instr)) return instr.operand(0).shape()[op->axis()] <= UINT32_MAX;
