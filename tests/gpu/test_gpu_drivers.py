@@ -24,6 +24,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "plait"
 DIGITS = ["run", ROOT / "examples/digits/digits.onnx", "-i", ROOT / "examples/digits/seven.png"]
 
 needs_opencl = pytest.mark.skipif(not HAS_OPENCL, reason="there is no OpenCL device")
+needs_oclgrind = pytest.mark.skipif(not shutil.which("oclgrind"), reason="there is no Oclgrind")
 needs_headers = pytest.mark.skipif(
     not Path("/usr/include/CL/cl.h").exists(), reason="there are no OpenCL headers"
 )
@@ -111,12 +112,31 @@ def test_every_kernel_runs_through_the_cuda_driver_and_compiles_with_nvrtc(stand
 
 
 @needs_opencl
-@pytest.mark.skipif(not shutil.which("oclgrind"), reason="there is no Oclgrind")
+@needs_oclgrind
 @pytest.mark.simulated
 def test_oclgrind_finds_no_race_or_stray_access(tmp_path):
     log = tmp_path / "log"
     rerun("small", "opencl", "oclgrind", "--data-races", "--uniform-writes", "--check-api", "--log", log)
     assert log.read_text() == ""
+
+
+@needs_oclgrind
+@pytest.mark.simulated
+def test_threads_build_and_load_opencl_programs_in_turn(tmp_path):
+    """Oclgrind crashes if they do not."""
+    script = """if True:
+        import numpy as np, plait.bp
+        for states in range(2, 9):
+            graph = plait.bp.FactorGraph()
+            ring = graph.add_variables(6, states)
+            graph.add_tables(np.stack([ring, np.roll(ring, 1)], 1), np.ones((6, states, states)))
+            plait.bp.Solver(graph, device="opencl", method="bp", threads=8)
+    """
+    environment = os.environ | {"PLAIT_CACHE_DIR": str(tmp_path)}
+    for turn in range(5):
+        subprocess.run(["oclgrind", sys.executable, "-c", script], env=environment, check=True)
+        for entry in sorted((tmp_path / "kernels").iterdir())[turn::7]:
+            entry.unlink()
 
 
 @pytest.mark.simulated

@@ -88,9 +88,22 @@ class ClMemory final : public Memory {
   Handle queue_;
 };
 
+/// Whatever makes, reads or releases a program holds this. A driver may keep all its programs in one LLVM
+/// context, which is not thread-safe: Oclgrind crashes if it loads two binaries at once.
+std::unique_lock<std::recursive_mutex> lock_programs() {
+  static auto* const mutex = new std::recursive_mutex;
+  return std::unique_lock(*mutex);
+}
+
+/// A program ends with its last kernel.
+Status release_kernel(Handle kernel) {
+  const auto lock = lock_programs();
+  return api().clReleaseKernel(kernel);
+}
+
 class ClFunction final : public Function {
  public:
-  explicit ClFunction(Handle kernel) : kernel_(kernel, api().clReleaseKernel) {}
+  explicit ClFunction(Handle kernel) : kernel_(kernel, release_kernel) {}
 
   void launch(Handle queue, const KernelCall& call) const {
     const std::scoped_lock lock(mutex_);  // the arguments belong to the kernel until it is enqueued
@@ -198,6 +211,7 @@ class ClDriver final : public Driver {
 
   Compiled compile(const std::string& source, const std::string& kernel,
                    const std::vector<std::string>& /*options*/) override {
+    const auto lock = lock_programs();
     const char* text = source.c_str();
     const Owned program(create("take a kernel", api().clCreateProgramWithSource, context_, 1, &text, nullptr),
                         api().clReleaseProgram);
@@ -212,6 +226,7 @@ class ClDriver final : public Driver {
   }
 
   std::shared_ptr<const Function> load(const std::string& binary, const std::string& kernel) override {
+    const auto lock = lock_programs();
     const char* bytes = binary.data();
     const size_t size = binary.size();
     Status status = kSuccess;
@@ -232,8 +247,6 @@ class ClDriver final : public Driver {
   }
 
   Status build(const Owned& program) const {
-    static std::mutex mutex;  // not every driver's compiler can run twice at once
-    const std::scoped_lock lock(mutex);
     return api().clBuildProgram(program.get(), 1, &device_, options_.c_str(), nullptr, nullptr);
   }
 
