@@ -63,9 +63,10 @@ def main() -> int:
     for name, suite in all_suites.items():
         if labels := [row for owner, row in chosen if owner == name]:
             agreed &= run_suite(name, suite, labels, args.threads or [1, 2])
-    if results.CURRENT.rows:
+    if results.JOBS in results.CURRENT.tables():
         (args.out / "results.svg").write_text(chart.draw(results.CURRENT))
-        print(f"\nThe tables and the chart are in {args.out}")
+    if results.CURRENT.rows:
+        print(f"\nThe results are in {args.out}")
     return 0 if agreed else 1
 
 

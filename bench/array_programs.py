@@ -11,6 +11,7 @@ from bench.harness import Array
 
 Library: TypeAlias = Any
 Tensor: TypeAlias = Any
+Function: TypeAlias = Callable[..., Tensor]
 
 
 @dataclass(frozen=True)
@@ -74,13 +75,13 @@ def forces(xp: Library, position: Tensor, mass: Tensor) -> Tensor:
     return (offset * weight[:, :, None]).sum(axis=1)
 
 
-def k_means(xp: Library, points: Tensor) -> Tensor:
+def k_means(xp: Library, points: Tensor, steps: int = 5) -> Tensor:
     def step(centres: Tensor) -> Tensor:
         nearest = ((points[:, None, :] - centres) ** 2).sum(axis=-1).argmin(axis=1)
         members = (nearest[:, None] == xp.arange(len(centres))).astype(points.dtype)
         return members.T @ points / xp.maximum(members.sum(axis=0), 1)[:, None]
 
-    return xp.iterate(step, points[:16], 5)
+    return xp.iterate(step, points[:16], steps)
 
 
 def fft_filter(xp: Library, signals: Tensor, gain: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Draws each row's ratio to its best peer: `python -m bench.chart RESULTS.json docs/performance.svg`."""
+"""Draws each job's ratio to its best peer: `python -m bench.chart RESULTS.json docs/performance.svg`."""
 
 import argparse
 import math
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
-from bench.results import Results, Row
+from bench.results import JOBS, Results, Row
 
-WIDTH, LEFT, RIGHT, TOP, LINE = 860, 250, 740, 62, 17
+WIDTH, LEFT, RIGHT, TOP, LINE = 860, 170, 740, 62, 20
 LEAST, MOST = 0.5, 16
 """The axis is logarithmic. A bar that would leave it is cut, and keeps its figure."""
 
@@ -49,18 +49,11 @@ def bars(label: str, rows: list[Row], y: float) -> Iterator[str]:
 
 
 def draw(results: Results) -> str:
-    y, marks = TOP, []
-    for title, lines in results.tables().items():
-        contested = {label: rows for label, rows in lines.items() if all(row.peers for row in rows)}
-        if contested:
-            marks.append(text(10, y + 18, title, 'class="title"'))
-            y += LINE + 6
-        for label, rows in contested.items():
-            marks += bars(label, rows, y)
-            y += LINE
-
-    threads = " / ".join(map(str, dict.fromkeys(row.threads for row in results.rows)))
-    caption = f"The best peer's cost over Plait's, on {threads} threads. Above 1 is a win."
+    jobs = results.tables()[JOBS]
+    marks = [mark for i, job in enumerate(jobs.items()) for mark in bars(*job, TOP + i * LINE)]
+    y = TOP + len(jobs) * LINE
+    threads = " / ".join(map(str, dict.fromkeys(row.threads for rows in jobs.values() for row in rows)))
+    caption = f"Whole jobs: the best peer's time over Plait's, on {threads} threads. Above 1 is a win."
     frame = ['<rect class="ground" width="100%" height="100%"/>', text(10, 22, caption, 'class="title"')]
     for power in range(round(math.log2(MOST / LEAST)) + 1):
         ratio = LEAST * 2**power

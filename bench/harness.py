@@ -2,14 +2,10 @@
 
 import importlib
 import math
-import pickle
 import pkgutil
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -22,6 +18,8 @@ Array = NDArray[Any]
 Work = Callable[[], Array]
 Model = Callable[[dict[str, Array]], Array]
 """From named inputs to the first output."""
+Ask = Callable[[str, dict[str, str]], Array]
+"""From a target and the observed states to its probabilities."""
 
 
 class Session(NamedTuple):
@@ -86,16 +84,6 @@ def wait_until_idle() -> None:
             return
 
 
-def in_fresh_process(process: ModuleType, engine: ModuleType, *arguments: object) -> Any:  # noqa: ANN401
-    """The result of `process.main`, which reads the engine's name and the arguments from standard input."""
-    command = [sys.executable, "-c", f"from {process.__name__} import main; main()"]
-    request = pickle.dumps((engine.__name__, *arguments))
-    # Not through its standard output, where some engines write.
-    with tempfile.NamedTemporaryFile() as reply:
-        subprocess.run([*command, reply.name], input=request, check=True, stdout=subprocess.DEVNULL)
-        return pickle.load(reply)
-
-
 def difference(answers: Sequence[Array]) -> float:
     """How far the first answer is from the furthest of the others, in the relative 2-norm. NaN spreads."""
     first, *others = (np.asarray(answer, np.float64) for answer in answers)
@@ -128,28 +116,35 @@ class Table:
         self.record(label, costs, difference(answers), tolerance, note)
 
     def record(
-        self, label: str, costs: Sequence[float], error: float, tolerance: float, note: str = ""
+        self,
+        label: str,
+        costs: Sequence[float],
+        error: float,
+        tolerance: float,
+        note: str = "",
+        peaks: Sequence[float] = (),
     ) -> None:
         """As `add`, for an answer that the suite has judged itself."""
         if not error <= tolerance:
             self.agreed = False
             note = f"MISMATCH: the tolerance is {tolerance:.0e}"
         peers = dict(zip(self._peers, costs[1:], strict=True))
-        row = results.Row(self._title, label, self._threads, costs[0], peers, error, note.strip())
+        row = results.Row(self._title, label, self._threads, costs[0], peers, error, note.strip(), [*peaks])
         self._rows.append(row)
         results.CURRENT.add(row)
         columns = [(f"{peers[peer]:.3f}" if peer else "", f"{row.ratio(peer):.2f}x") for peer in self._rivals]
-        self._print(label, f"{row.cost:.3f}", columns, f"{error:10.1e}  {note}")
+        memory = f"{' and '.join(f'{peak:.0f}' for peak in peaks)} MiB; " if peaks else ""
+        self._print(label, f"{row.cost:.3f}", columns, f"{error:10.1e}  {memory}{note}")
 
     def summarize(self) -> None:
-        if not self._rows:
-            return
-        summaries: Mapping[str, Callable[[Sequence[float]], float]] = {
-            "geometric mean": statistics.geometric_mean,
-            "worst": min,
-        }
-        for label, summary in summaries.items():
-            ratios = [summary([row.ratio(peer) for row in self._rows]) for peer in self._rivals]
+        self.summarize_by("geometric mean", statistics.geometric_mean)
+        self.summarize_by("worst", min)
+
+    def summarize_by(
+        self, label: str, summary: Callable[[Sequence[float]], float], without: Collection[str] = ()
+    ) -> None:
+        if rows := [row for row in self._rows if row.label not in without]:
+            ratios = [summary([row.ratio(peer) for row in rows]) for peer in self._rivals]
             self._print(label, "", [("", f"{ratio:.2f}x") for ratio in ratios])
 
     def _print(self, label: str, ours: str, columns: Sequence[tuple[str, str]], tail: str = "") -> None:

@@ -74,10 +74,15 @@ def dynamic(name: str, path: Path) -> None:
     quantization.quantize_dynamic(original(name), path)
 
 
-def four_bit(name: str, path: Path) -> None:
-    quantizer = MatMulNBitsQuantizer(onnx.load(original(name)), block_size=32, is_symmetric=True)
+def in_four_bits(model: onnx.ModelProto, accuracy_level: int | None = None) -> onnx.ModelProto:
+    quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=accuracy_level)
     quantizer.process()
-    onnx.save(quantizer.model.model, path)
+    quantized: onnx.ModelProto = quantizer.model.model
+    return quantized
+
+
+def four_bit(name: str, path: Path) -> None:
+    onnx.save(in_four_bits(onnx.load(original(name))), path)
 
 
 def float16(name: str, path: Path) -> None:

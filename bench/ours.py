@@ -1,14 +1,22 @@
 """Plait, in the form of a peer."""
 
+import functools
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Literal
 
-import plait
-import plait.sparse  # now, and not within a timing
-from bench.harness import Array, Model, Session, Work
+import numpy as np
 
-if TYPE_CHECKING:  # it imports SciPy, which would count in the memory suite
+import plait
+import plait.bp
+import plait.sparse  # now, and not within a timing
+from bench.array_programs import Function
+from bench.harness import Array, Ask, Model, Session, Work
+from plait import load
+
+if TYPE_CHECKING:  # they import SciPy, which would count in a job's memory
     from bench.matrices import Csr
     from bench.simulations.system import Kind, System
 
@@ -20,21 +28,52 @@ def version() -> str:
 
 
 def network(path: Path, image: Array, threads: int) -> Work:
-    model = plait.load(path, threads=threads)
+    model = load(path, threads=threads)
     inputs, output = {model.inputs[0].name: image}, model.outputs[0].name
     return lambda: model.run(inputs)[output]
 
 
 def model(path: Path, threads: int, math: Literal["fast", "reduced"] = "fast") -> Model:
-    loaded = plait.load(path, threads=threads, math=math)
+    loaded = load(path, threads=threads, math=math)
     output = loaded.outputs[0].name
     return lambda inputs: loaded.run(inputs)[output]
 
 
 def session(path: Path, threads: int, *, keeps_caches: bool = False) -> Session:
-    loaded = plait.load(path, threads=threads)
+    loaded = load(path, threads=threads)
     runner = loaded.stateful() if keeps_caches else loaded
     return Session(runner.run, {port.name: port.shape for port in runner.inputs})
+
+
+def array_compiler(threads: int) -> Callable[[Function], Function]:
+    from scipy.special import erf
+
+    from plait import iterate, jit
+
+    library = SimpleNamespace(**{**vars(np), "fft": np.fft}, iterate=iterate, erf=erf)
+    return lambda function: jit(functools.partial(function, library), threads=threads)
+
+
+def bayesian_network_reader(threads: int) -> Callable[[Path], Ask]:
+    return lambda file: plait.bp.Solver(plait.bp.read(file), threads=threads).query
+
+
+def chain_solver(
+    start: Array, moves: Array, length: int, task: Literal["mar", "map"], threads: int
+) -> plait.bp.Solver:
+    graph = plait.bp.FactorGraph()
+    steps = graph.add_variables(length, len(start))
+    graph.add_tables([0], start)
+    graph.add_tables(np.c_[steps[:-1], steps[1:]], moves)
+    return plait.bp.Solver(graph, task=task, threads=threads)
+
+
+def hidden_markov_posteriors(threads: int) -> Callable[..., Array]:
+    def posteriors(start: Array, moves: Array, emissions: Array, symbols: Array) -> Array:
+        solver = chain_solver(start, moves, len(symbols), "mar", threads)
+        return np.asarray(solver.run(unaries=np.log(emissions.T).take(symbols, 0)).marginals)
+
+    return posteriors
 
 
 def matmul(a: Array, b: Array, math: Literal["strict", "fast"], threads: int) -> Work:

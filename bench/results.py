@@ -9,6 +9,9 @@ from typing import TypeVar
 
 Key = TypeVar("Key")
 
+JOBS = "whole jobs (s)"
+"""The title of the headline table."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -21,6 +24,8 @@ class Row:
     """Their costs."""
     difference: float
     note: str = ""
+    peaks: list[float] = field(default_factory=list)
+    """The peak resident memory in MiB, of Plait and then each peer, if it was taken."""
 
     def ratio(self, peer: str | None = None) -> float:
         """A peer's cost over Plait's; by default, that of the best."""
@@ -87,7 +92,8 @@ def _table(lines: dict[str, list[Row]]) -> str:
         return " / ".join(f"{statistics.geometric_mean(values):.2f}x" if values else "-" for values in found)
 
     corner = f"{' / '.join(map(str, by_threads))} threads"
-    cells = [[corner, "Plait", *(peer or "the best peer" for peer in rivals), "speed-up", "difference", ""]]
+    remarks = ["speed-up", "peak MiB of each", "difference", ""]
+    cells = [[corner, "Plait", *(peer or "the best peer" for peer in rivals), *remarks]]
     cells.append(["---"] * len(cells[0]))
     for label, rows in lines.items():
         costs = " / ".join(figure(row.cost) for row in rows)
@@ -95,9 +101,11 @@ def _table(lines: dict[str, list[Row]]) -> str:
         speed_up = f"{rows[0].cost / rows[-1].cost:.2f}x" if len(rows) > 1 else ""
         difference = f"{max(row.difference for row in rows):.0e}"
         notes = " / ".join(dict.fromkeys(row.note for row in rows if row.note))
-        cells.append([label, costs, *against, speed_up, difference, notes])
+        by_engine = zip(*(row.peaks for row in rows), strict=True)
+        peaks = " and ".join(f"{max(each):.0f}" for each in by_engine)
+        cells.append([label, costs, *against, speed_up, peaks, difference, notes])
     if len(lines) > 2:
         means = [f"**{ratios(by_threads.values(), peer)}**" for peer in rivals]
-        cells.append(["**geometric mean**", "", *means, "", "", ""])
+        cells.append(["**geometric mean**", "", *means, *[""] * len(remarks)])
     used = [column for column in zip(*cells, strict=True) if any(column[2:])]
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*used, strict=True))

@@ -6,6 +6,8 @@ from importlib import metadata
 import numpy as np
 import scipy.sparse
 import scipy.special
+from ldpc.bp_decoder import BpDecoder
+from ldpc.bposd_decoder import BpOsdDecoder
 
 from bench.harness import Array, Work
 
@@ -18,8 +20,6 @@ def version() -> str:
 
 def min_sum(matrix: scipy.sparse.csr_matrix, llr: Array, max_iter: int) -> Work:
     """It takes hard decisions and their chances of being wrong. Finding those is not timed."""
-    from ldpc.bp_decoder import BpDecoder
-
     decoder = BpDecoder(
         matrix, error_rate=0.1, max_iter=max_iter, bp_method="minimum_sum", ms_scaling_factor=0.8125
     )
@@ -36,8 +36,6 @@ def ordered_statistics(
     matrix: scipy.sparse.csr_matrix, llr: Array, max_iter: int, order: int
 ) -> Callable[[Array], Array]:
     """From syndromes to bits. Order 0 is its quickest; any other is a combination sweep."""
-    from ldpc.bposd_decoder import BpOsdDecoder
-
     decoder = BpOsdDecoder(
         matrix,
         error_channel=scipy.special.expit(-llr).tolist(),

@@ -17,13 +17,16 @@ def version() -> str:
     return str(openvino.get_version()).partition("-")[0]
 
 
-def _request(path: Path, threads: int) -> openvino.InferRequest:
-    settings = {
+def settings(threads: int) -> dict[str, object]:
+    return {
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
     }
-    return openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+
+
+def _request(path: Path, threads: int) -> openvino.InferRequest:
+    return openvino.Core().compile_model(path, "CPU", settings(threads)).create_infer_request()
 
 
 def model(path: Path, threads: int) -> Model:

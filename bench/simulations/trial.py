@@ -1,12 +1,8 @@
 """Times one solver on one system, in a fresh process that loads no other solver."""
 
 import ctypes
+import functools
 import importlib
-import os
-import pickle
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import mpi
-from bench.cold_start import peak_resident_bytes
+from bench.fresh import in_fresh_process, peak_resident_bytes, uses_ranks
 from bench.harness import Array
 from bench.simulations.system import Refactorizing, System, grounded, row_of_each_entry
 
@@ -37,9 +32,10 @@ class Contender:
     def engine(self) -> ModuleType:
         return importlib.import_module(self.module)
 
-    @property
-    def uses_ranks(self) -> bool:
-        return getattr(self.engine, "USES_RANKS", False)
+    def set_up(self, system: System, threads: int) -> Any:  # noqa: ANN401
+        if self.is_direct:
+            return self.engine.factorize(system.matrix, system.kind, threads, **self.options)
+        return self.engine.sparse_solver(system, threads, **self.options)
 
 
 @dataclass(frozen=True)
@@ -68,17 +64,9 @@ class Trial:
     refactors: bool
 
     def run(self) -> Outcome:
-        environment = mpi.environment() | getattr(self.contender.engine, "ENVIRONMENT", {})
-        launcher = []
-        if self.contender.uses_ranks:
-            launcher = mpi.launcher(self.threads, shares_cores=self.threads > len(os.sched_getaffinity(0)))
-        with tempfile.TemporaryDirectory() as folder:
-            request, reply = Path(folder, "request"), Path(folder, "reply")
-            request.write_bytes(pickle.dumps(self))
-            command = [*launcher, sys.executable, "-c", f"from {__name__} import main; main()"]
-            subprocess.run([*command, request, reply], env=environment, check=True)
-            outcome: Outcome = pickle.loads(reply.read_bytes())
-            return outcome
+        """Ranks agree on the times, and the largest peak counts."""
+        outcomes = in_fresh_process(functools.partial(_measure, self), self.threads, self.contender.engine)
+        return max(outcomes, key=lambda outcome: outcome.peak_bytes)
 
 
 class _Clock:
@@ -86,7 +74,6 @@ class _Clock:
 
     def __init__(self, uses_ranks: bool) -> None:
         self._world = importlib.import_module("mpi4py.MPI").COMM_WORLD if uses_ranks else None
-        self.is_first_rank = self._world is None or self._world.rank == 0
 
     def _longest(self, seconds: float) -> float:
         return seconds if self._world is None else float(max(self._world.allgather(seconds)))
@@ -120,15 +107,9 @@ class _Session:
         self._solver: Refactorizing | None = None
         self.peak_bytes: int | None = None
 
-    def _set_up(self) -> Any:  # noqa: ANN401
-        system, engine, options = self._system, self._contender.engine, self._contender.options
-        if self._contender.is_direct:
-            return engine.factorize(system.matrix, system.kind, self._threads, **options)
-        return engine.sparse_solver(system, self._threads, **options)
-
     def _solve_once(self) -> tuple[float, Array]:
         start = time.perf_counter()
-        self._solver = solver = self._set_up()
+        self._solver = solver = self._contender.set_up(self._system, self._threads)
         x = solver.solve(self._system.b)
         return time.perf_counter() - start, x
 
@@ -137,7 +118,7 @@ class _Session:
         b = self._system.b
         x = np.empty_like(b)
         start = time.perf_counter()
-        solver = self._set_up()
+        solver = self._contender.set_up(self._system, self._threads)
         x[:, 0] = solver.solve(b[:, 0])
         seconds = time.perf_counter() - start
         for i in range(1, len(weights)):
@@ -170,13 +151,10 @@ class _Session:
         return Timing(time.perf_counter() - start, self._system.error((scales * x.T).T))
 
 
-def main() -> None:
-    request, reply = map(Path, sys.argv[1:])
-    trial: Trial = pickle.loads(request.read_bytes())
-    clock = _Clock(trial.contender.uses_ranks)
+def _measure(trial: Trial) -> Outcome:
+    clock = _Clock(uses_ranks(trial.contender.engine))
     _Session(trial, trial.warm_up).solve()
     session = _Session(trial, trial.system)
     solve = clock.best(session.solve, SOLVE_SECONDS)
     refactor = clock.best(session.refactor, REFACTOR_SECONDS) if trial.refactors else None
-    if clock.is_first_rank:
-        reply.write_bytes(pickle.dumps(Outcome(solve, session.peak_bytes or 0, refactor)))
+    return Outcome(solve, session.peak_bytes or 0, refactor)

@@ -5,12 +5,8 @@ Each race has a fresh process that is held to as many cores as threads, which is
 
 import functools
 import importlib.util
-import multiprocessing
-import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +14,7 @@ import numpy as np
 import plait
 from bench import ours
 from bench.array_programs import PROGRAMS, Tensor, forces, normal, uniform
-from bench.cold_start import peak_resident_bytes
+from bench.fresh import in_fresh_process, peak_resident_bytes
 from bench.harness import Array, Table, Work, heading, race
 
 # The side of the grid, and the steps in a run.
@@ -31,28 +27,15 @@ ROWS = [*PROGRAMS, *LOOPS, "n-body-memory", "scalar-loop", "jit-call"]
 Outcome = tuple[list[float], list[Array]]
 
 
-def in_fresh_process(threads: int, function: Callable[..., Any], *arguments: object) -> Any:  # noqa: ANN401
-    cores = sorted(os.sched_getaffinity(0))[:threads]
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, os.sched_setaffinity, (0, cores)) as pool:
-        return pool.submit(function, *arguments, threads).result()
-
-
 def race_jax(names: list[str], threads: int) -> list[tuple[list[float], Outcome]]:
     """For each program, the seconds to the first result, and the race. JAX's arguments are its own arrays."""
     import jax
-    import scipy.special
 
-    def fori(step: Callable[[Tensor], Tensor], state: Tensor, times: int) -> Tensor:
-        return jax.lax.fori_loop(0, times, lambda _, state: step(state), state)
-
-    numpy = SimpleNamespace(**{**vars(np), "fft": np.fft}, iterate=plait.iterate, erf=scipy.special.erf)
-    jax_numpy = SimpleNamespace(**vars(jax.numpy), iterate=fori, erf=jax.scipy.special.erf)
+    from bench.peers import jax_arrays
 
     def contenders(function: Callable[..., Tensor], arguments: tuple[Array, ...]) -> list[Work]:
         own = [jax.numpy.asarray(each).block_until_ready() for each in arguments]
-        by_plait = plait.jit(functools.partial(function, numpy), threads=threads)
-        by_jax = jax.jit(functools.partial(function, jax_numpy))
+        by_plait, by_jax = (engine.array_compiler(threads)(function) for engine in (ours, jax_arrays))
         return [lambda: by_plait(*arguments), lambda: np.asarray(by_jax(*own))]
 
     for work in contenders(lambda xp, x: xp.exp(x).sum(), (normal(8),)):
@@ -137,7 +120,9 @@ def memory_for_forces(bodies: int, threads: int) -> int:
 
 
 def beside_jax(names: list[str], threads: int) -> bool:
-    outcomes = dict(zip(names, in_fresh_process(threads, race_jax, names), strict=True))
+    outcomes = dict(
+        zip(names, in_fresh_process(functools.partial(race_jax, names, threads), threads)[0], strict=True)
+    )
     agreed = True
     for title, is_first in {"array program (ms)": False, "time to first result (ms)": True}.items():
         table = Table(title, threads, [ours.NAME, "JAX"])
@@ -151,7 +136,9 @@ def beside_jax(names: list[str], threads: int) -> bool:
 
 def beside_numba(names: list[str], threads: int) -> bool:
     table = Table("slices and loops (ms)", threads, [ours.NAME, "Numba"])
-    for name, (times, answers) in zip(names, in_fresh_process(threads, race_numba, names), strict=True):
+    for name, (times, answers) in zip(
+        names, in_fresh_process(functools.partial(race_numba, names, threads), threads)[0], strict=True
+    ):
         note = "{0} x {0}, {1} steps".format(*STENCILS[name]) if name in STENCILS else f"{BODIES:,} bodies"
         table.add(name, [1e3 * seconds for seconds in times], answers, 1e-4, note)
     return table.agreed
@@ -186,7 +173,7 @@ def run(rows: list[str], threads: int) -> bool:
     if "n-body-memory" in rows:
         print(f"\n{heading('memory for forces (MiB)', threads)}")
         for bodies in (BODIES, 2 * BODIES):
-            added = in_fresh_process(threads, memory_for_forces, bodies)
+            added = in_fresh_process(functools.partial(memory_for_forces, bodies, threads), threads)[0]
             print(f"{f'{bodies:,} bodies':<46}{added / 2**20:>10.1f}")
     if "scalar-loop" in rows:
         agreed &= scalar_loop(threads)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import plait
+from bench import ours
 from bench.harness import Array, Table, Work, race
 
 SYMBOLS = 20
@@ -41,10 +41,9 @@ ROWS = {
 def theirs(
     chain: Chain, start: Array, moves: Array, emissions: Array, symbols: Array, implementation: str
 ) -> Work:
-    from hmmlearn.hmm import CategoricalHMM
+    from bench.peers import hmm_learn
 
-    model = CategoricalHMM(chain.states, n_features=SYMBOLS, implementation=implementation)
-    model.startprob_, model.transmat_, model.emissionprob_ = start, moves, emissions
+    model = hmm_learn.chain_model(start, moves, emissions, implementation)
     column = symbols[:, None]
     if chain.task == "mar":
         return lambda: model.predict_proba(column)
@@ -63,20 +62,16 @@ def measure(name: str, threads: int, table: Table) -> None:
     symbols = rng.integers(SYMBOLS, size=chain.steps)
 
     began = time.perf_counter()
-    graph = plait.bp.FactorGraph()
-    steps = graph.add_variables(chain.steps, chain.states)
-    graph.add_tables([0], start)
-    graph.add_tables(np.c_[steps[:-1], steps[1:]], moves)
-    solver = plait.bp.Solver(graph, task=chain.task, threads=threads)  # type: ignore[arg-type]
+    solver = ours.chain_solver(start, moves, chain.steps, chain.task, threads)  # type: ignore[arg-type]
     note = f"builds and compiles in {1e3 * (time.perf_counter() - began):.1f} ms"
 
-    def ours() -> Array:
+    def run_ours() -> Array:
         result = solver.run(unaries=np.log(emissions.T).take(symbols, 0))
         # Equally good paths are common, so Viterbi is judged by its score.
         return np.asarray(result.marginals if chain.task == "mar" else [result.log10_score * np.log(10)])
 
     peers = [theirs(chain, start, moves, emissions, symbols, each) for each in ("scaling", "log")]
-    times, answers = race([ours, *peers], seconds=0.3)
+    times, answers = race([run_ours, *peers], seconds=0.3)
     table.add(name, [1e3 * seconds for seconds in times], answers, 1e-7, note)
 
 

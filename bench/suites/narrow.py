@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from bench import changing_jobs, ours, peers
+from bench import ours, peers, smollm2
 from bench.harness import Table, difference, race
+from bench.jobs.networks import Decoder
 from bench.suites import lengths
 from bench.transformer_models import MissingError
 
@@ -46,11 +47,11 @@ def add_row(table: Table, row: str, threads: int) -> None:
 
 
 def add_generation(table: Table, threads: int) -> None:
-    path = lengths.exported("smollm2-4bit")
+    path = smollm2.model_path("4bit")
     rng = np.random.default_rng(0)
     prompt, text = (rng.integers(10, 9000, n).tolist() for n in (16, lengths.BURSTS * lengths.BURST_TOKENS))
     (peer,) = peers.able_to("session")
-    original = changing_jobs.Decoder(peer.session(lengths.exported("smollm2-genai"), threads))
+    original = Decoder(peer.session(smollm2.model_path("genai"), threads))
     exact = np.array([original.read(tokens) for tokens in [prompt, *([token] for token in text)]])
     del original
 
@@ -64,15 +65,6 @@ def add_generation(table: Table, threads: int) -> None:
             MOST_DISTANCE * distances[2],
             f"theirs {distances[2]:.1e}",
         )
-    starts = lengths.cold_starts(changing_jobs.first_token, [path], threads)
-    distance, theirs = (difference([each.answer, exact[0]]) for each in starts)
-    table.record(
-        "load to first token",
-        [1e3 * each.seconds for each in starts],
-        distance,
-        MOST_DISTANCE * theirs,
-        lengths.describe_peaks(starts),
-    )
 
 
 def title_of(row: str) -> str:

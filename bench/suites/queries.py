@@ -5,12 +5,11 @@ Their evidence is from samples, and so is possible. Both sides have read the net
 """
 
 import time
-from typing import Any
 
 import numpy as np
 
 import plait
-from bench.harness import Array, Table, Work, race
+from bench.harness import Array, Ask, Table, Work, race
 
 QUERIES = 40
 NETWORKS = [
@@ -35,43 +34,29 @@ ROWS = {f"query-{name}": name for name in NETWORKS} | {"fit-asia": "asia"}
 Question = tuple[str, dict[str, str]]
 
 
-def questions(graph: plait.bp.FactorGraph) -> list[Question]:
+def questions(graph: plait.bp.FactorGraph, count: int) -> list[Question]:
     """Each has from none to five observations."""
     rng = np.random.default_rng(0)
     found = []
-    for row in graph.sample(QUERIES, seed=0).to_dict("records"):
+    for row in graph.sample(count, seed=0).to_dict("records"):
         target, *observed = rng.choice(graph.variables, 1 + rng.integers(6), replace=False).tolist()
         found.append((target, {name: row[name] for name in observed}))
     return found
 
 
-def asking_pyagrum(engine: Any, asked: list[Question], threads: int) -> Work:  # noqa: ANN401
-    def ask(target: str, evidence: dict[str, str]) -> Array:
-        engine.eraseAllTargets()
-        engine.setEvidence(evidence)
-        engine.addTarget(target)
-        return np.asarray(engine.posterior(target).toarray())
-
-    engine.setNumberOfThreads(threads)
+def ask_all(ask: Ask, asked: list[Question]) -> Work:
     return lambda: np.concatenate([ask(*question) for question in asked])
 
 
 def time_queries(name: str, threads: int) -> tuple[list[float], list[Array]]:
-    import pyagrum
-
     from bench.bayesian_networks import load
+    from bench.peers import py_agrum
 
     graph, network = load(name)
-    asked = questions(graph)
-    solver = plait.bp.Solver(graph, threads=threads)
-    engines = [pyagrum.LazyPropagation(network), pyagrum.VariableElimination(network)]
-    times, answers = race(
-        [
-            lambda: np.concatenate([solver.query([target], evidence) for target, evidence in asked]),
-            *(asking_pyagrum(engine, asked, threads) for engine in engines),
-        ],
-        seconds=0.3,
-    )
+    asked = questions(graph, QUERIES)
+    theirs = [py_agrum.asking(network, each, threads) for each in ("LazyPropagation", "VariableElimination")]
+    ways: list[Ask] = [plait.bp.Solver(graph, threads=threads).query, *theirs]
+    times, answers = race([ask_all(ask, asked) for ask in ways], seconds=0.3)
     return [1e6 * seconds / QUERIES for seconds in times], answers
 
 

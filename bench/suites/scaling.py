@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 import plait
 from bench import growing
-from bench.cold_start import peak_resident_bytes
+from bench.fresh import peak_resident_bytes
 
 SCALE = 10
 MOST_GROWTH = 12

@@ -5,7 +5,7 @@ import pytest
 
 from bench import chart, peers
 from bench.harness import Table
-from bench.results import Results, Row
+from bench.results import JOBS, Results, Row
 
 ENGINES = ["Plait", "Peer"]
 ONES = np.ones(4)
@@ -33,7 +33,7 @@ def test_a_wrong_answer_is_a_mismatch(answer, capsys):
 def two_peers_on_two_threads(folder):
     kept = Results(folder, ["a processor"])
     for threads, cost in [(1, 4), (2, 2.5)]:
-        kept.add(Row("times (ms)", "a < b", threads, cost, {"Slow": 8, "Quick": 3}, 1e-7))
+        kept.add(Row(JOBS, "a < b", threads, cost, {"Slow": 8, "Quick": 3}, 1e-7, "", [9 * threads, 5]))
     return kept
 
 
@@ -41,8 +41,8 @@ def test_results_are_written_with_the_ratio_to_each_peer_and_to_the_best(tmp_pat
     kept = two_peers_on_two_threads(tmp_path)
     assert Results.read(tmp_path / "results.json").rows == kept.rows
     assert (tmp_path / "results.md").read_text().splitlines()[-3::2] == [
-        "| 1 / 2 threads | Plait | Slow | Quick | the best peer | speed-up | difference |",
-        "| a < b | 4.00 / 2.50 | 2.00x / 3.20x | 0.75x / 1.20x | 0.75x / 1.20x | 1.60x | 1e-07 |",
+        "| 1 / 2 threads | Plait | Slow | Quick | the best peer | speed-up | peak MiB of each | difference |",
+        "| a < b | 4.00 / 2.50 | 2.00x / 3.20x | 0.75x / 1.20x | 0.75x / 1.20x | 1.60x | 18 and 5 | 1e-07 |",
     ]
 
 

@@ -11,7 +11,7 @@ import scipy.io.wavfile
 from onnx_models import Net, node, noise, onnx_runtime
 
 import plait
-from bench import export_jobs, speech
+from bench import smollm2, speech
 from bench.harness import difference
 from bench.transformer_models import MissingError, download, example_inputs, transformer_path
 
@@ -91,7 +91,7 @@ def test_whisper_writes_down_what_piper_says(tmp_path):
         voice, settings = (download(speech.REPOSITORY, speech.VOICE + suffix) for suffix in ("", ".json"))
     except MissingError as error:
         pytest.skip(f"piper: {error}")
-    ids = speech.phoneme_ids(settings, speech.SENTENCES["medium"])
+    ids = speech.phoneme_ids(settings, speech.PHONEMES)
     inputs = {"input": ids, "input_lengths": np.array([ids.size]), "scales": np.float32([0, 1, 0])}
     scipy.io.wavfile.write(tmp_path / "said.wav", 22050, plait.load(voice).run(inputs)["output"].ravel())
     command = [sys.executable, ROOT / "examples/transcribe/transcribe.py", tmp_path / "said.wav"]
@@ -99,10 +99,12 @@ def test_whisper_writes_down_what_piper_says(tmp_path):
 
 
 @pytest.mark.skipif(not os.environ.get("PLAIT_TEST_EXPORTS"), reason="heavy; set PLAIT_TEST_EXPORTS=1")
-@pytest.mark.parametrize("name", ["smollm2-optimum", "smollm2-genai"])
-def test_the_chat_remembers_what_was_said(name):
-    if not (path := export_jobs.exported_path(name)).exists():
-        pytest.skip(f"`python -m bench.export_jobs {name}` has not been run")
+@pytest.mark.parametrize("form", ["optimum", "genai"])
+def test_the_chat_remembers_what_was_said(form):
+    try:
+        path = smollm2.model_path(form)
+    except MissingError as error:
+        pytest.skip(f"{form}: {error}")
     questions = ["What is the capital of France?", "Which river flows through that city?"]
     options = ["--model", path, "--temperature", "0", "--tokens", "40"]
     output = subprocess.check_output(
