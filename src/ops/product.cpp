@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "base/shape.hpp"
 #include "ops/function.hpp"
+#include "ops/half_product.hpp"
 
 namespace plait::ops {
 
@@ -121,6 +122,27 @@ void MatMul::evaluate(Views operands, Views results) const {
       if constexpr (FloatElement<T>) sum = finish(sum, operands, results[0].layout->rank(), index);
       put<T>(results[0], index, sum);
     });
+  });
+}
+
+std::vector<Type> HalfMatMul::infer(Types operands) const {
+  expect_operands(name(), operands, epilogue().operand_count());
+  std::vector<Type> wide(operands.begin(), operands.end());
+  for (Type& factor : std::span(wide).first(2)) {
+    if (factor.dtype != DType::float16) fail("{} needs float16 factors, not {}", name(), factor.dtype);
+    factor.dtype = DType::float32;
+  }
+  return MatMul(epilogue()).infer(wide);
+}
+
+void HalfMatMul::evaluate(Views operands, Views results) const {
+  for_each_index(results[0].layout->shape, [&](const Index& index) {
+    double sum = 0;
+    MatMul::for_each_term(operands, index, [&](std::int64_t left, std::int64_t right) {
+      sum += load_as<double>(DType::float16, operands[0].data, left) *
+             load_as<double>(DType::float16, operands[1].data, right);
+    });
+    put<float>(results[0], index, finish(sum, operands, results[0].layout->rank(), index));
   });
 }
 

@@ -31,6 +31,7 @@ constexpr std::array kOptimizations = {
     Pass{"unroll-short-axes", unroll_short_axes},
     Pass{"fuse-elementwise", fuse_elementwise},
     Pass{"fuse-activations", fuse_activations},
+    Pass{"fuse-float16-factors", fuse_float16_factors},  // the fusions above know only float32 products
     Pass{"choose-layouts", choose_layouts},
     Pass{"fuse-separable", fuse_separable},
     Pass{"remove-copies", remove_copies},  // the chosen layouts make many a reshape free

@@ -19,6 +19,8 @@ struct Target {
   bool (*has_fused_kernel)(const ir::Instr& instr) = nullptr;
   /// Whether the back end takes ops::Separable, and would have a scale for each channel as a convolution.
   bool fuses_separable = false;
+  /// Whether the back end takes ops::HalfMatMul.
+  bool multiplies_float16 = false;
   /// Whether the back end's integer products take an epilogue.
   bool finishes_integer_products = false;
   /// Whether the back end's kernel stops at the Lengths of the instruction's Objects. If null, none does.
@@ -68,6 +70,8 @@ void unroll_short_axes(ir::Module& module, const Target& target);
 void fuse_elementwise(ir::Module& module, const Target& target);
 /// Moves an expression into the matmul or convolution whose result only it reads.
 void fuse_activations(ir::Module& module, const Target& target);
+/// Has a matmul of two float16 tensors read them as they are stored, for a device that multiplies those.
+void fuse_float16_factors(ir::Module& module, const Target& target);
 /// Picks the order in memory of each temporary's axes.
 void choose_layouts(ir::Module& module, const Target& target);
 /// Joins a depthwise convolution to the pointwise one that reads it.

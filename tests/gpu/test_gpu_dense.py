@@ -169,6 +169,22 @@ def test_matmul_that_suits_a_library(gpu, layouts):
     assert ("cuBLAS" in plan) == gpu.startswith("cuda")
 
 
+@pytest.mark.library
+@pytest.mark.parametrize(("rows", "is_constant"), [(5, False), (140, False), (140, True)])
+def test_float16_factors_are_read_as_they_are_and_summed_in_float32(gpu, rows, is_constant):
+    a, b, bias = (noise(*shape, dtype=np.float16) for shape in [(2, rows, 130), (120, 130), (120,)])
+    a[0, 0, :2], b[0, :2] = 1000, (1000, -1000)  # terms that float16 cannot hold
+    a = a.reshape(-1, 130) if is_constant else a
+    s = Sample()
+    right = s.graph.constant(b) if is_constant else s.input(b)
+    engine = s.engine(gpu, s.add(s.matmul(s.input(a), right.transpose()), s.input(bias)))
+    expected = a.astype(float) @ b.T.astype(float) + bias
+    rounding = 8 * np.finfo(np.float32).eps * (abs(a.astype(float)) @ abs(b.T.astype(float)))
+    assert np.all(abs(engine.evaluate(s.inputs)["y0"] - expected) <= 2**-11 * abs(expected) + rounding)
+    has_library = gpu.startswith("cuda") and rows > 5
+    assert ("cuBLAS" if has_library else "float16_matmul") in engine.describe()
+
+
 @pytest.mark.parametrize(
     ("shape", "weights", "options", "kernel"),
     [

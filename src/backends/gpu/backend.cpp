@@ -57,7 +57,9 @@ Backend::Backend(Device& device, Warn warn) : warn_(std::move(warn)) {
     warn_(fmt::format("{} is not a GPU: it is {}", device.name(), properties.name));
 }
 
-passes::Target Backend::target(Math math) const { return {.math = math, .has_fused_kernel = takes_fused}; }
+passes::Target Backend::target(Math math) const {
+  return {.math = math, .has_fused_kernel = takes_fused, .multiplies_float16 = true};
+}
 
 void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
   Lowering gpu(instr, builder, *work_);

@@ -2,6 +2,7 @@
 // would widen the weights for good.
 #include "base/shape.hpp"
 #include "ops/encoding.hpp"
+#include "ops/half_product.hpp"
 #include "ops/movement.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
@@ -198,6 +199,27 @@ bool concat_bytes(ir::Module& module, ir::Instr& instr) {
   return true;
 }
 
+/// Has a matmul read both its factors as the float16 numbers that they were widened from.
+bool multiply_halves(ir::Module& module, ir::Instr& instr) {
+  const auto* encoded = op_of<ops::EncodedMatMul>(instr);
+  if (encoded != nullptr ? encoded->encoding().kind != Encoding::Kind::float16
+                         : op_of<ops::MatMul>(instr) == nullptr)
+    return false;
+  std::vector<ir::Object*> operands = operands_of(instr);
+  for (ir::Object*& factor : std::span(operands).first(encoded != nullptr ? 1 : 2)) {
+    const std::optional<Stored> stored = stored_form(module, instr, *factor, factor->layout());
+    if (!stored || stored->encoding.kind != Encoding::Kind::float16) return false;
+    factor = stored->tensors[0];
+  }
+  Shape batched = instr.result().shape();
+  batched.end()[-2] = operands[0]->shape().back();
+  operands[1] = &module.create_object(operands[1]->bag(), operands[1]->layout().broadcast_to(batched));
+  insert_eval(module, instr, instr, std::make_shared<ops::HalfMatMul>(op_of<ops::Product>(instr)->epilogue()),
+              operands, instr.result());
+  instr.erase();
+  return true;
+}
+
 bool fuse(ir::Module& module, ir::Instr& instr) {
   if (op_of<ops::Concat>(instr) != nullptr) return concat_bytes(module, instr);
   if (const auto* gather = op_of<ops::Gather>(instr)) return gather_codes(module, instr, *gather);
@@ -217,6 +239,11 @@ void fuse_encodings(ir::Module& module, const Target& /*target*/) {
     if (is_replaced) instr.erase();
     return is_replaced;
   });
+}
+
+void fuse_float16_factors(ir::Module& module, const Target& target) {
+  if (target.multiplies_float16)
+    fuse_each(module, [&](Match& /*match*/, ir::Instr& instr) { return multiply_halves(module, instr); });
 }
 
 }  // namespace plait::passes

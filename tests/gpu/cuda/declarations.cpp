@@ -37,7 +37,7 @@ constexpr bool calls_alike(OurResult (* /*ours*/)(Ours...), TheirResult (* /*the
 #define PLAIT_SPELL(name) #name
 // A name that the header redirects is an old version. cuEventElapsedTime's successor needs CUDA 12.8.
 #define PLAIT_CHECK_FUNCTION(name, ...)                                                \
-  static_assert(calls_alike(std::add_pointer_t<__VA_ARGS__>(), decltype (&::name)())); \
+  static_assert(calls_alike(std::add_pointer_t<__VA_ARGS__>(), decltype (&(name))())); \
   static_assert(std::string_view(#name) == PLAIT_SPELL(name) ||                        \
                 std::string_view(#name) == "cuEventElapsedTime");
 #define PLAIT_CHECK_CONSTANT(ours, theirs, value) static_assert((ours) == (theirs));
@@ -52,7 +52,19 @@ PLAIT_OPENCL_CONSTANTS(PLAIT_CHECK_CONSTANT)
 #include <cuda.h>
 #include <nvrtc.h>
 
+// The header overloads it with an older form, so this names the one that the library exports.
+namespace exported {
+// NOLINTBEGIN(google-runtime-int, readability-identifier-naming): as NVIDIA has it
+using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
+                            const void*, cudaDataType, int, long long, const void*, cudaDataType, int,
+                            long long, const void*, void*, cudaDataType, int, long long, int,
+                            cublasComputeType_t, cublasGemmAlgo_t);
+constexpr Gemm& cublasGemmStridedBatchedEx = ::cublasGemmStridedBatchedEx;
+// NOLINTEND(google-runtime-int, readability-identifier-naming)
+}  // namespace exported
+
 namespace plait::gpu::cuda {
+using exported::cublasGemmStridedBatchedEx;
 PLAIT_CUDA_FUNCTIONS(PLAIT_CHECK_FUNCTION)
 PLAIT_NVRTC_FUNCTIONS(PLAIT_CHECK_FUNCTION)
 PLAIT_CUBLAS_FUNCTIONS(PLAIT_CHECK_FUNCTION)

@@ -97,21 +97,21 @@ T* on_host(CUdeviceptr address, std::size_t bytes) {
 
 template <class T>
 struct BlasMatrix {
-  const T* data;
+  const void* data;
   bool is_transposed;
   int leading;
   long long stride;  // NOLINT(google-runtime-int)
 
   T& at(int batch, int row, int column) const {
-    const T* element =
-        data + batch * stride + (is_transposed ? column + row * leading : row + column * leading);
+    const T* element = static_cast<const T*>(data) + batch * stride +
+                       (is_transposed ? column + row * leading : row + column * leading);
     return *on_host<T>(std::bit_cast<CUdeviceptr>(element), sizeof(T));
   }
 };
 
-template <class T>
-cublasStatus_t gemm(cublasHandle_t handle, int m, int n, int k, T alpha, T beta, BlasMatrix<T> a,
-                    BlasMatrix<T> b, BlasMatrix<T> c, int batches) {
+template <class Factor, class T>
+cublasStatus_t gemm(cublasHandle_t handle, int m, int n, int k, T alpha, T beta, BlasMatrix<Factor> a,
+                    BlasMatrix<Factor> b, BlasMatrix<T> c, int batches) {
   require(a.leading >= (a.is_transposed ? k : m) && b.leading >= (b.is_transposed ? n : k) && c.leading >= m,
           "a leading dimension must cover its matrix");
   require(alpha == 1 && beta == 0 && handle->has_workspace,
@@ -120,7 +120,8 @@ cublasStatus_t gemm(cublasHandle_t handle, int m, int n, int k, T alpha, T beta,
     for (int element = 0; element < batches * m * n; ++element) {
       const int batch = element / (m * n);
       long double sum = 0;
-      for (int i = 0; i < k; ++i) sum += a.at(batch, element % m, i) * b.at(batch, i, element / m % n);
+      for (int i = 0; i < k; ++i)
+        sum += static_cast<T>(a.at(batch, element % m, i)) * static_cast<T>(b.at(batch, i, element / m % n));
       c.at(batch, element % m, element / m % n) = static_cast<T>(sum);
     }
   };
@@ -350,15 +351,24 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode) {
   require(mode != CUBLAS_TF32_TENSOR_OP_MATH, "TF32 must stay off");
   return CUBLAS_STATUS_SUCCESS;
 }
-#define PLAIT_DEFINE_GEMM(name, T)                                                                         \
-  cublasStatus_t name(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, \
-                      int k, const T* alpha, const T* a, int lda, long long a_stride, const T* b, int ldb, \
-                      long long b_stride, const T* beta, std::add_pointer_t<T> c, int ldc,                 \
-                      long long c_stride, int batches) {                                                   \
-    return gemm<T>(handle, m, n, k, *alpha, *beta, {a, a_op == CUBLAS_OP_T, lda, a_stride},                \
-                   {b, b_op == CUBLAS_OP_T, ldb, b_stride}, {c, false, ldc, c_stride}, batches);           \
-  }
-PLAIT_DEFINE_GEMM(cublasSgemmStridedBatched, float)
-PLAIT_DEFINE_GEMM(cublasDgemmStridedBatched, double)
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t a_op,
+                                          cublasOperation_t b_op, int m, int n, int k, const void* alpha,
+                                          const void* a, cudaDataType a_type, int lda, long long a_stride,
+                                          const void* b, cudaDataType b_type, int ldb, long long b_stride,
+                                          const void* beta, void* c, cudaDataType c_type, int ldc,
+                                          long long c_stride, int batches, cublasComputeType_t sums,
+                                          cublasGemmAlgo_t) {
+  const bool is_double = a_type == CUDA_R_64F;
+  require(a_type == b_type && c_type == (is_double ? CUDA_R_64F : CUDA_R_32F) &&
+              sums == (is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F),
+          "the types of a product must go together, and its sums must not be narrow");
+  const auto in_types = [&]<class Factor, class T>(Factor, T) {
+    return gemm<Factor, T>(handle, m, n, k, *static_cast<const T*>(alpha), *static_cast<const T*>(beta),
+                           {a, a_op == CUBLAS_OP_T, lda, a_stride}, {b, b_op == CUBLAS_OP_T, ldb, b_stride},
+                           {c, false, ldc, c_stride}, batches);
+  };
+  if (a_type == CUDA_R_16F) return in_types(_Float16(), float());
+  return is_double ? in_types(double(), double()) : in_types(float(), float());
+}
 // NOLINTEND(readability-identifier-naming, readability-named-parameter,
 // readability-inconsistent-declaration-parameter-name, google-runtime-int)

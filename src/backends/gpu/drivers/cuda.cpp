@@ -87,16 +87,28 @@ class Blas {
     check_blas(cublas().cublasCreate_v2(&handle));
     handle_ = own(context, handle, cublas().cublasDestroy_v2);
     check_blas(cublas().cublasSetStream_v2(handle, stream));  // first, as it resets the workspace
-    check_blas(cublas().cublasSetWorkspace_v2(handle, pointer<void>({&workspace_}), kWorkspaceBytes));
+    check_blas(cublas().cublasSetWorkspace_v2(handle, pointer({&workspace_}), kWorkspaceBytes));
     check_blas(cublas().cublasSetMathMode(handle, kWithoutTf32));
   }
 
   void multiply(const GemmCall& call) const {
-    if (call.shape.dtype == DType::float32) {
-      multiply<float>(cublas().cublasSgemmStridedBatched, call);
-    } else {
-      multiply<double>(cublas().cublasDgemmStridedBatched, call);
-    }
+    static constexpr std::array<float, 2> kFloats = {0, 1};
+    static constexpr std::array<double, 2> kDoubles = {0, 1};
+    const auto& [dtype, m, n, k, batches, a, b, c] = call.shape;
+    const bool is_double = dtype == DType::float64;
+    const int result = is_double ? kFloat64 : kFloat32;
+    const int factors = dtype == DType::float16 ? kFloat16 : result;
+    const auto scalar = [&](int value) -> const void* {
+      if (is_double) return &kDoubles.at(value);
+      return &kFloats.at(value);
+    };
+    const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
+    check_blas(cublas().cublasGemmStridedBatchedEx(
+        handle_.get(), a.is_transposed ? kTransposed : kPlain, b.is_transposed ? kTransposed : kPlain,
+        narrow(m), narrow(n), narrow(k), scalar(1), pointer(call.a), factors, narrow(a.leading),
+        a.batch_stride, pointer(call.b), factors, narrow(b.leading), b.batch_stride, scalar(0),
+        pointer(call.c), result, narrow(c.leading), c.batch_stride, narrow(batches),
+        is_double ? kSumsInFloat64 : kSumsInFloat32, kAnyAlgorithm));
   }
 
  private:
@@ -107,23 +119,7 @@ class Blas {
       throw MachineError(fmt::format("cuBLAS failed: {}", cublas().cublasGetStatusString(status)));
   }
 
-  template <class T>
-  static T* pointer(Location location) {
-    return std::bit_cast<T*>(CudaMemory::at(location));
-  }
-
-  template <class T>
-  void multiply(StridedGemm<T>* gemm, const GemmCall& call) const {
-    const auto& [dtype, m, n, k, batches, a, b, c] = call.shape;
-    const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
-    const T one = 1;
-    const T zero = 0;
-    check_blas(gemm(handle_.get(), a.is_transposed ? kTransposed : kPlain,
-                    b.is_transposed ? kTransposed : kPlain, narrow(m), narrow(n), narrow(k), &one,
-                    pointer<T>(call.a), narrow(a.leading), a.batch_stride, pointer<T>(call.b),
-                    narrow(b.leading), b.batch_stride, &zero, pointer<T>(call.c), narrow(c.leading),
-                    c.batch_stride, narrow(batches)));
-  }
+  static void* pointer(Location location) { return std::bit_cast<void*>(CudaMemory::at(location)); }
 
   CudaMemory workspace_;
   std::shared_ptr<void> handle_;

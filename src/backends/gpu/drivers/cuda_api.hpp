@@ -29,6 +29,12 @@ using std::size_t;
   X(kRejected, NVRTC_ERROR_COMPILATION, 6)                                 \
   X(kPlain, CUBLAS_OP_N, 0)                                                \
   X(kTransposed, CUBLAS_OP_T, 1)                                           \
+  X(kFloat16, CUDA_R_16F, 2)                                               \
+  X(kFloat32, CUDA_R_32F, 0)                                               \
+  X(kFloat64, CUDA_R_64F, 1)                                               \
+  X(kSumsInFloat32, CUBLAS_COMPUTE_32F, 68)                                \
+  X(kSumsInFloat64, CUBLAS_COMPUTE_64F, 70)                                \
+  X(kAnyAlgorithm, CUBLAS_GEMM_DEFAULT, -1)                                \
   X(kWithoutTf32, CUBLAS_DEFAULT_MATH, 0)
 
 #define PLAIT_CUDA_FUNCTIONS(X)                                                                             \
@@ -91,13 +97,10 @@ using std::size_t;
   X(cublasSetStream_v2, Status(Handle, Handle))                                                             \
   X(cublasSetWorkspace_v2, Status(Handle, void*, size_t))                                                   \
   X(cublasSetMathMode, Status(Handle, int))                                                                 \
-  X(cublasSgemmStridedBatched, StridedGemm<float>)                                                          \
-  X(cublasDgemmStridedBatched, StridedGemm<double>)
+  X(cublasGemmStridedBatchedEx, Status(Handle, int, int, int, int, int, const void*, const void*, int, int, \
+                                       Stride, const void*, int, int, Stride, const void*, void*, int, int, \
+                                       Stride, int, int, int))
 // clang-format on
-
-template <class T>
-using StridedGemm = Status(Handle, int, int, int, int, int, const T*, const T*, int, Stride, const T*, int,
-                           Stride, const T*, T*, int, Stride, int);
 
 #define PLAIT_DEFINE_CONSTANT(ours, theirs, value) inline constexpr int ours = value;
 PLAIT_CUDA_CONSTANTS(PLAIT_DEFINE_CONSTANT)

@@ -59,7 +59,7 @@ struct GemmShape {
     std::int64_t leading;
     std::int64_t batch_stride;
   };
-  DType dtype;
+  DType dtype;  ///< Of the factors. With float16, the sums and the result are float32.
   std::int64_t m, n, k, batches;
   Matrix a, b, c;
 };

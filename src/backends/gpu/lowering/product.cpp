@@ -8,6 +8,7 @@
 #include "backends/gpu/lowering/matrices.hpp"
 #include "base/fail.hpp"
 #include "ops/encoding.hpp"
+#include "ops/half_product.hpp"
 
 namespace plait::gpu {
 namespace {
@@ -93,7 +94,7 @@ bool add_library_product(Lowering& gpu, const Placed& a, const Placed& b, const 
   // run in a SpeculativeLoop.
   constexpr double kLeastProducts = 1 << 22;
   const std::int64_t depth = a.layout.shape.back();
-  if (!is_wide_float(a.dtype) ||
+  if (!is_wide_float(into.result.dtype) ||
       static_cast<double>(into.result.layout.size()) * static_cast<double>(depth) < kLeastProducts)
     return false;
   const auto left = blas_transpose(b);
@@ -222,7 +223,9 @@ bool lower_products(const ir::Instr& instr, Lowering& gpu) {
   const Placed b = gpu.place(instr.operand(1));
   const int row = a.layout.rank() - 2;
   const Destination into = Destination::of(instr, *op, gpu, row, [](const Placed& tensor) { return tensor; });
-  if (ops::op_of<ops::MatMul>(instr) != nullptr && add_library_product(gpu, a, b, into)) return true;
+  const bool is_plain =
+      ops::op_of<ops::MatMul>(instr) != nullptr || ops::op_of<ops::HalfMatMul>(instr) != nullptr;
+  if (is_plain && add_library_product(gpu, a, b, into)) return true;
   Kernel kernel("product.cl", "product");
   pass_matrices(kernel.define("A_ALONG_DEPTH", runs_along(a.layout, row + 1, row) ? 1 : 0), "a", a, row);
   pass_factors(kernel, instr, 0, gpu);
