@@ -1,5 +1,6 @@
 """Calls a function in a fresh process, which imports only what that function needs."""
 
+import ctypes
 import os
 import pickle
 import subprocess
@@ -46,6 +47,13 @@ def peak_resident_bytes() -> int:
     # Not getrusage, whose figure starts from that of the parent process.
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return 1024 * int(status["VmHWM"].split()[0])
+
+
+def reset_peak() -> int:
+    """Returns the resident bytes, once the heap has given back what it can."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak_resident_bytes()
 
 
 if __name__ == "__main__":

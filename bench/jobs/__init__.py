@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.fresh import peak_resident_bytes
+import numpy as np
+
+from bench.fresh import peak_resident_bytes, reset_peak
 from bench.harness import Array, Work
 
 
@@ -20,8 +22,19 @@ class Outcome(NamedTuple):
     answer: Array
 
 
+def _touch_free_memory(files: list[Path]) -> None:
+    """A virtual machine may lend its free pages to the host, and then wait 2 ms for each MB of them.
+
+    A job's time would depend on how lately another process had freed some.
+    """
+    size = sum(each.stat().st_size for file in files for each in file.parent.glob(f"{file.name}*"))
+    np.empty((400 << 20) + 2 * size, np.uint8)[::4096] = 0
+    reset_peak()
+
+
 def measure(job: Callable[..., Work], engine: str, threads: int, files: list[Path]) -> Outcome:
     work = job(importlib.import_module(engine), threads, *files)
+    _touch_free_memory(files)
     start = time.perf_counter()
     answer = work()
     return Outcome(time.perf_counter() - start, peak_resident_bytes(), answer)

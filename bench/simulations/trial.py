@@ -1,6 +1,5 @@
 """Times one solver on one system, in a fresh process that loads no other solver."""
 
-import ctypes
 import functools
 import importlib
 import time
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.fresh import in_fresh_process, peak_resident_bytes, uses_ranks
+from bench.fresh import in_fresh_process, peak_resident_bytes, reset_peak, uses_ranks
 from bench.harness import Array
 from bench.simulations.system import Refactorizing, System, grounded, row_of_each_entry
 
@@ -90,13 +89,6 @@ class _Clock:
         return Timing(min(times), max(errors))
 
 
-def _reset_peak() -> int:
-    """Returns the resident bytes, once the heap has given back what it can."""
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    return peak_resident_bytes()
-
-
 class _Session:
     def __init__(self, trial: Trial, file: Path) -> None:
         self._contender, self._threads = trial.contender, trial.threads
@@ -132,7 +124,7 @@ class _Session:
     def solve(self) -> Timing:
         self._solver = None
         weights, terms = self._system.weights, self._system.terms
-        idle = _reset_peak() if self.peak_bytes is None else None
+        idle = reset_peak() if self.peak_bytes is None else None
         seconds, x = self._solve_once() if weights is None or terms is None else self._step(weights, terms)
         if idle is not None:
             self.peak_bytes = peak_resident_bytes() - idle

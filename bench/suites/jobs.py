@@ -22,10 +22,10 @@ from bench.simulations.trial import Contender
 from bench.suites import decoding, labelling, simulations
 from bench.transformer_models import MissingError, download
 
-FEWEST_ROUNDS, MOST_ROUNDS = 2, 5
-ENOUGH_SECONDS = 5
+FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
+ENOUGH_SECONDS = 4
 """Of timed work on a job, after which no further round starts."""
-NEAR = 1.3
+NEAR = 1.15
 """A peer that takes this many times the quickest peer's time is not run again."""
 
 
