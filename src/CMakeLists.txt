@@ -16,8 +16,8 @@ set(writers backends/gpu backends/model cache codelets passes ranks report
   "ops/(attention|check|contraction|encoding|fft|forest|forward_backward|fused|indexing|message_answers|messages|movement|norm|overlap_add|pad)"
   "ops/(product|reduce|separable|statistics|vision/regions|vision/sample|window)"
   backends/cpu/ldpc bp/ldpc ops/ldpc/decode formats/factor_graphs/quasi_cyclic
-  "runtime/(backend|plan|plan_builder)"
-  "sparse/(algebra|field|matrix/operand|multigrid/multigrid)" "sparse/preconditioners/(handle|inverse|preconditioners)"
+  "runtime/(backend|plan|plan_builder|resident)"
+  "sparse/(algebra|field|matrix/operand|matrix/resident_norm|multigrid/multigrid)" "sparse/preconditioners/(handle|inverse|preconditioners)"
   "sparse/solvers/(append|candidates|criterion|direct|iterative|krylov|least_squares|rounds|scales|search|settings|solver|strategy)")
 plait_optimise_for_size(sources "${writers}" ${dependencies})
 target_sources(plait_objects PRIVATE ${sources})

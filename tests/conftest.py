@@ -31,6 +31,13 @@ def gpu(request):
     return request.param
 
 
+@pytest.fixture
+def cuda(gpu):
+    if not gpu.startswith("cuda"):
+        pytest.skip("only CUDA has this")
+    return gpu
+
+
 def pytest_terminal_summary(terminalreporter):
     for kind, reason in {} if DEMANDED else MISSING.items():
         terminalreporter.line(f"skipped the tests on {kind}: {reason}")

@@ -48,6 +48,8 @@ NEVER_A_BACKEND = [*LIBRARIES, "src/cluster", "src/report"]
 EXCEPTIONS = {
     *(("python", Path("src/graph", name)) for name in ["multiplier.hpp", "tracing.hpp"]),
     ("python", Path("src/bp/factor_graph.hpp")),
+    ("python", Path("src/devices/sharing.hpp")),
+    ("python", Path("src/runtime/resident.hpp")),
     ("cli", Path("src/bp/pruning.hpp")),
     *(("cli", Path("src/report", name)) for name in ["html.hpp", "measure.hpp", "text.hpp"]),
     *(

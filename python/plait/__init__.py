@@ -1,10 +1,13 @@
 """Plait compiles numerical programs whose structure is known before the data, and runs them fast.
 
 Arrays come in as NumPy or DLPack, without a copy if they are dense, aligned and in the machine's byte
-order. Results are new NumPy arrays. Calls release the GIL, and objects may be shared between threads.
+order. Results are new NumPy arrays, or DeviceArrays if any argument is on a GPU. Calls release the GIL, and
+objects may be shared between threads.
 """
 
 import importlib as _importlib
+import os as _os
+import sys as _sys
 import typing as _typing
 
 from plait import _core
@@ -14,6 +17,7 @@ if _typing.TYPE_CHECKING:
     from plait import bp, cluster, onnx_backend, onnxruntime, report, sparse
     from plait._codelets import compile_codelets
     from plait._compute_set import ComputeSet, VertexRef
+    from plait._device_array import DeviceArray
     from plait._devices import devices, missing_devices
     from plait._engine import Engine
     from plait._graph import Graph
@@ -28,6 +32,7 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "ComputeSet",
     "ConvergenceWarning",
+    "DeviceArray",
     "Engine",
     "Error",
     "Graph",
@@ -57,9 +62,13 @@ __all__ = [
 ]
 __version__: str = _core.version()
 
+# NVIDIA's wheels may be in any of these.
+_core.set_package_folders([_os.fsencode(folder) for folder in _sys.path if str(folder).startswith("/")])
+
 # Importing every module takes longer than many a whole job, so each waits until it is used.
 _HOMES = {
     "ComputeSet": "_compute_set",
+    "DeviceArray": "_device_array",
     "Engine": "_engine",
     "Graph": "_graph",
     "InferenceSession": "onnxruntime",

@@ -1,10 +1,12 @@
 """From the caller's arrays to those that the extension can read in place."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._device_array import is_on_gpu, take
 from plait._errors import InputError, MachineError
 
 
@@ -60,6 +62,11 @@ def in_place(value: object, name: str) -> Array:
     return array
 
 
+def anywhere(value: object, name: str, on_host: Callable[[object, str], Array]) -> Any:  # noqa: ANN401
+    """`on_host(value, name)`, or else a DeviceArray, for the calls of the extension that take either."""
+    return take(value, name) if is_on_gpu(value) else on_host(value, name)
+
+
 def dtype_name(value: object) -> str:
     """Plait's name for anything that `numpy.dtype` takes, but None."""
     try:
@@ -77,6 +84,8 @@ def _view(value: object, name: str) -> Array:
     if not hasattr(value, "__dlpack__"):
         kind = type(value).__name__
         raise InputError(f"{name} must be a NumPy or DLPack array, not {kind}; convert it with numpy.asarray")
+    if is_on_gpu(value):
+        raise InputError(f"{name} is on a GPU, but must be on the host here; copy it there")
     try:
         return np.from_dlpack(value)
     except Exception as error:  # each library raises its own kind

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from plait import _checks, _core
-from plait._arrays import Array, ArrayLike, as_dense, in_place
+from plait._arrays import Array, ArrayLike, anywhere, as_dense, in_place
+from plait._device_array import is_on_gpu, take
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
@@ -97,13 +98,11 @@ class Engine:
 
     def bind_input(self, name: str, array: ArrayLike) -> None:
         """Makes later runs read an input from `array`, in place."""
-        with self._turn:
-            self._core.bind_input(_checks.text(name, "name"), in_place(array, f"input {name!r}"))
+        self._bind(self._core.bind_input, name, f"input {name!r}", array)
 
     def bind_output(self, name: str, array: ArrayLike) -> None:
         """Makes later runs write an output to `array`, in place. It must not overlap another bound array."""
-        with self._turn:
-            self._core.bind_output(_checks.text(name, "name"), in_place(array, f"output {name!r}"))
+        self._bind(self._core.bind_output, name, f"output {name!r}", array)
 
     def connect(self, stream: str, end: ArrayLike | Callable[[Array], object]) -> None:
         """Gives a stream its other end.
@@ -141,12 +140,12 @@ class Engine:
         After an error the variables hold whatever had been written so far, and the Engine can run again.
         """
         with self._turn:
-            self._ready().run(_position(program))
+            self._ready_with_bindings().run(_position(program))
 
     def evaluate(self, inputs: Mapping[str, ArrayLike] | None = None, program: int = 0) -> dict[str, Array]:
         """Runs a program on `inputs` and returns new arrays. Bindings are neither used nor changed."""
         arrays = {
-            _checks.text(name, "the name of an input").encode(): as_dense(value, f"input {name!r}")
+            _checks.text(name, "the name of an input").encode(): anywhere(value, f"input {name!r}", as_dense)
             for name, value in _checks.mapping({} if inputs is None else inputs, "inputs").items()
         }
         with self._turn:
@@ -156,7 +155,7 @@ class Engine:
     def profile(self, program: int = 0) -> list[StepProfile]:
         """Like `run`, but times each step."""
         with self._turn:
-            return [StepProfile(*step) for step in self._ready().profile(_position(program))]
+            return [StepProfile(*step) for step in self._ready_with_bindings().profile(_position(program))]
 
     def tile_profile(self) -> TileProfile:
         """The cycles and memory on the Graph's tile machine. Only the `model` device has them."""
@@ -192,8 +191,22 @@ class Engine:
         self._core = engine
         self._turn = _core.Lock(is_reentrant=False)
         self._transfers: dict[str, Callable[[Array, bool], None]] = {}
+        self._bound_on_gpu: dict[str, object] = {}
         self._printer = _core.Printer(_print)
         engine.print_to(self._printer)
+
+    def _bind(self, bind: Callable[[str, Array], None], name: str, port: str, array: ArrayLike) -> None:
+        with self._turn:
+            bind(_checks.text(name, "name"), anywhere(array, port, in_place))
+            self._bound_on_gpu.pop(port, None)
+            if is_on_gpu(array):
+                self._bound_on_gpu[port] = array
+
+    def _ready_with_bindings(self) -> _core.Engine:
+        """The run must follow what other libraries have done to the bound arrays since the last."""
+        for port, array in self._bound_on_gpu.items():
+            take(array, port)
+        return self._ready()
 
     def _ready(self) -> _core.Engine:
         """Under the lock. An earlier run may have raised while it printed."""

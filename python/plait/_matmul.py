@@ -6,6 +6,8 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array, ArrayLike, as_numpy, dense
+from plait._device_array import is_on_gpu, take_as_stored
+from plait._errors import InputError
 from plait._keyword_types import CompileKeywords
 from plait._options import COMPILE, Unpack, compile_options
 
@@ -25,15 +27,27 @@ def matmul(a: ArrayLike, b: ArrayLike, **keywords: Unpack[CompileKeywords]) -> A
     """The matrix product, with the rules of `numpy.matmul` for shapes and types.
 
     A transposed operand, such as `a.T`, is not copied. The product of two vectors has the shape ().
+    Operands that are on a GPU are multiplied there.
     """
-    a, b = as_numpy(a, "a"), as_numpy(b, "b")
-    dtype = np.promote_types(a.dtype, b.dtype)
+    factors: list[tuple[Any, bool]]
+    if is_on_gpu(a) and is_on_gpu(b):
+        factors = [take_as_stored(a, "a", 2), take_as_stored(b, "b", 2)]
+        left, right = (stored for stored, _ in factors)
+        if left.dtype != right.dtype:
+            raise InputError(f"on a GPU, a and b must have one type, not {left.dtype} and {right.dtype}")
+        keywords.setdefault("device", left.device)
+    elif is_on_gpu(a) or is_on_gpu(b):
+        raise InputError("a and b must both be on a GPU, or both on the host")
+    else:
+        a, b = as_numpy(a, "a"), as_numpy(b, "b")
+        dtype = np.promote_types(a.dtype, b.dtype)
+        factors = [_as_stored(a, dtype), _as_stored(b, dtype)]
     try:
         multiplier = _multiplier(**keywords)
     except TypeError:
         compile_options(keywords)  # names the option whose value cannot be hashed
         raise
-    return multiplier.multiply(*_as_stored(a, dtype), *_as_stored(b, dtype))
+    return multiplier.multiply(*factors[0], *factors[1])
 
 
 def _as_stored(array: Array, dtype: np.dtype[Any]) -> tuple[Array, bool]:

@@ -179,7 +179,7 @@ class StatefulModel:
 
         A carried input that is given replaces what was kept. After an error the state is as it was.
         """
-        results = self._state.run(self._network.arguments(inputs, "run"))
+        results = self._state.run(self._network.arguments(inputs, "run", on_host=False))
         return {name: results[encode(name)] for name in self._outputs}
 
     def state(self) -> dict[str, Array]:

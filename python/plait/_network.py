@@ -8,6 +8,7 @@ import numpy as np
 
 from plait import _core
 from plait._arrays import Array, as_numpy, dense, native_dtype
+from plait._device_array import is_on_gpu, take
 from plait._errors import InputError
 
 TEXT = np.dtype(object)
@@ -57,7 +58,7 @@ class Network:
             if unknown and self._text_outputs:
                 strings = np.concatenate([strings, np.array([*unknown], TEXT)])
         for i in self._text_outputs:
-            results[i] = strings[results[i], ...]
+            results[i] = strings[np.asarray(results[i]), ...]
         return results
 
     def prepare(
@@ -77,13 +78,16 @@ class Network:
             if port.dtype is TEXT:
                 arrays[name] = self._encode_text(name, value, unknown)
             else:
+                if takes_lists and is_on_gpu(value):
+                    as_numpy(value, f"input {name!r}")  # which refuses it, as ONNX Runtime's `run` does
                 is_list = takes_lists and isinstance(value, (list, tuple))
                 arrays[name] = _numbers(port, _from_list(port, value) if is_list else value)
         return arrays
 
-    def arguments(self, inputs: Mapping[str, Any], caller: str) -> dict[bytes, Array]:
-        """Like `prepare`, for the calls that take names as bytes."""
-        return {encode(name): array for name, array in self.prepare(inputs, caller, {}).items()}
+    def arguments(self, inputs: Mapping[str, Any], caller: str, on_host: bool = True) -> dict[bytes, Array]:
+        """Like `prepare`, for the calls that take names as bytes. `on_host` copies what is on a GPU."""
+        arrays = self.prepare(inputs, caller, {})
+        return {encode(name): np.asarray(array) if on_host else array for name, array in arrays.items()}
 
     def _encode_text(self, name: str, value: object, unknown: dict[str, int]) -> Array:
         array = np.asarray(value, None if hasattr(value, "__array__") else TEXT)
@@ -109,12 +113,11 @@ class Network:
 
 
 def _numbers(port: Port, value: object) -> Array:
-    array = as_numpy(value, f"input {port.name!r}")
+    name = f"input {port.name!r}"
+    array: Any = take(value, name) if is_on_gpu(value) else as_numpy(value, name)
     if (dtype := native_dtype(array)) != port.dtype:
-        raise InputError(
-            f"input {port.name!r} must be {port.dtype}, not {dtype}; convert it with .astype('{port.dtype}')"
-        )
-    return dense(array, dtype)
+        raise InputError(f"{name} must be {port.dtype}, not {dtype}; convert it with .astype('{port.dtype}')")
+    return array if is_on_gpu(array) else dense(array, dtype)
 
 
 def _from_list(port: Port, value: Sequence[Any]) -> Array:

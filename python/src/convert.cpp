@@ -1,16 +1,20 @@
 #include "convert.hpp"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <new>
 #include <string>
 #include <vector>
 
+#include "devices/sharing.hpp"
 #include "gil.hpp"
 #include "plait/error.hpp"
 
@@ -57,6 +61,28 @@ DType dtype_of(const DenseArray& array) {
 }
 
 Shape shape_of(const DenseArray& array) { return {array.shape_ptr(), array.shape_ptr() + array.ndim()}; }
+
+nb::capsule owner_of(const Array& array) {
+  auto share = std::make_unique<Array>(array);
+  nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  std::ignore = share.release();
+  return owner;
+}
+
+bool is_on_device(nb::handle array) {
+  return std::string_view(Py_TYPE(array.ptr())->tp_name) == "DeviceArray" && nb::hasattr(array, "_address");
+}
+
+/// Of a dense DeviceArray, which the result keeps alive.
+Array to_resident(nb::handle array) {
+  auto* const address = std::bit_cast<void*>(nb::cast<std::uintptr_t>(array.attr("_address")));
+  // An ndarray takes the GIL when it lets go of its owner, so any thread may drop the result.
+  const auto owner =
+      std::make_shared<nb::ndarray<std::uint8_t>>(address, std::initializer_list<std::size_t>{0}, array);
+  return runtime::resident(address_space_of(nb::cast<std::string>(array.attr("device"))),
+                           to_dtype(nb::cast<std::string>(array.attr("dtype").attr("name"))),
+                           nb::cast<Shape>(array.attr("shape")), address, owner);
+}
 
 void raise(const char* kind, std::string_view message) {
   PyErr_SetObject(nb::module_::import_("plait._errors").attr(kind).ptr(), to_text(message).ptr());
@@ -107,6 +133,7 @@ Array share_array(nb::handle array) {
 }
 
 std::optional<Array> share_if_dense(nb::handle value) {
+  if (is_on_device(value)) return to_resident(value);
   const auto dense = std::make_shared<DenseArray>();
   if (std::string_view(Py_TYPE(value.ptr())->tp_name) != "numpy.ndarray" ||
       !nb::try_cast(value, *dense, /*convert=*/false))
@@ -119,11 +146,10 @@ std::optional<Array> share_if_dense(nb::handle value) {
 }
 
 nb::object to_numpy_array(const Array& array) {
-  auto share = std::make_unique<Array>(array);
-  const nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  const nb::capsule owner = owner_of(array);
   const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
   const ElementType& element = find_type([&](ElementType type) { return type.dtype == array.dtype(); });
-  void* data = share.release()->mutable_data();
+  void* data = array.mutable_data();
   return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, element.dlpack()).cast();
 }
 
@@ -131,19 +157,34 @@ nb::object to_numpy_or_none(const std::optional<Array>& array) {
   return array ? to_numpy_array(*array) : nb::none();
 }
 
+Array borrow_anywhere(nb::handle array) {
+  return is_on_device(array) ? to_resident(array) : borrow_array(array);
+}
+
+Array share_anywhere(nb::handle array) {
+  return is_on_device(array) ? to_resident(array) : share_array(array);
+}
+
+nb::object to_python(const Array& array) {
+  const runtime::AddressSpace* space = runtime::space_of(array);
+  if (space == nullptr) return to_numpy_array(array);
+  return call_python(nb::module_::import_("plait._device_array").attr("DeviceArray"),
+                     nb::make_tuple(std::bit_cast<std::uintptr_t>(array.data()), array.shape(),
+                                    to_text(to_string(array.dtype())), space->device(), owner_of(array)));
+}
+
 NamedArrays borrow(const nb::dict& arrays) {
   NamedArrays borrowed;
   for (const auto [key, value] : arrays) {
     const auto name = nb::cast<nb::bytes>(key);
-    borrowed.emplace(std::string(name.c_str(), name.size()), borrow_array(value));
+    borrowed.emplace(std::string(name.c_str(), name.size()), borrow_anywhere(value));
   }
   return borrowed;
 }
 
-nb::dict to_numpy(const NamedArrays& arrays) {
+nb::dict to_python(const NamedArrays& arrays) {
   nb::dict shared;
-  for (const auto& [name, array] : arrays)
-    shared[nb::bytes(name.data(), name.size())] = to_numpy_array(array);
+  for (const auto& [name, array] : arrays) shared[nb::bytes(name.data(), name.size())] = to_python(array);
   return shared;
 }
 

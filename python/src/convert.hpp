@@ -43,8 +43,7 @@ std::optional<Array> borrow_optional(nb::handle array);
 /// A dense NumPy array, without a copy. The result keeps it alive, and is writable if it is.
 Array share_array(nb::handle array);
 
-/// Like `share_array`, but read-only, and empty for anything but a dense, aligned array of one of Plait's
-/// types.
+/// Like `share_anywhere`, but empty for anything but a dense, aligned array of one of Plait's types.
 std::optional<Array> share_if_dense(nb::handle value);
 
 /// A NumPy array that shares and keeps alive the elements of `array`.
@@ -53,11 +52,16 @@ nb::object to_numpy_array(const Array& array);
 /// Like `to_numpy_array`, but no array gives None.
 nb::object to_numpy_or_none(const std::optional<Array>& array);
 
-/// Dense NumPy arrays keyed by bytes, without a copy. The result is good for as long as they live.
+// These also take and give a plait.DeviceArray, for the calls that never read its elements on the host.
+Array borrow_anywhere(nb::handle array);
+Array share_anywhere(nb::handle array);
+nb::object to_python(const Array& array);
+
+/// Dense arrays of either kind, keyed by bytes, without a copy. The result is good for as long as they live.
 NamedArrays borrow(const nb::dict& arrays);
 
-/// NumPy arrays keyed by bytes, which share and keep alive the elements of `arrays`.
-nb::dict to_numpy(const NamedArrays& arrays);
+/// Arrays of either kind, keyed by bytes, which share and keep alive the elements of `arrays`.
+nb::dict to_python(const NamedArrays& arrays);
 
 /// For every call into Python, since an exiting Python may end the thread there. Throws what `function`
 /// raises, which nanobind raises again as it was.
@@ -77,7 +81,7 @@ auto interruptibly(const Work& work) {
 template <class Run>
 nb::dict evaluate(const nb::dict& inputs, const Run& run) {
   const NamedArrays borrowed = borrow(inputs);
-  return to_numpy(interruptibly([&] { return run(borrowed); }));
+  return to_python(interruptibly([&] { return run(borrowed); }));
 }
 
 /// Sets the Python exception that matches `error`.

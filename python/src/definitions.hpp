@@ -6,6 +6,7 @@
 namespace plait::python {
 
 void define_lock(nanobind::module_& core);
+void define_dlpack(nanobind::module_& core);
 void define_options(nanobind::module_& core);
 void define_graph(nanobind::module_& core);
 void define_program(nanobind::module_& core);

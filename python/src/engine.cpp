@@ -130,10 +130,10 @@ void define_engine(nb::module_& core) {
       .def("inputs", [](const Engine& engine) { return describe(engine.inputs()); })
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
       .def("output_shape", &Engine::output_shape)
-      .def("bind_input",
-           [](Engine& engine, Name name, nb::handle array) { engine.bind_input(name, share_array(array)); })
-      .def("bind_output",
-           [](Engine& engine, Name name, nb::handle array) { engine.bind_output(name, share_array(array)); })
+      .def("bind_input", [](Engine& engine, Name name,
+                            nb::handle array) { engine.bind_input(name, share_anywhere(array)); })
+      .def("bind_output", [](Engine& engine, Name name,
+                             nb::handle array) { engine.bind_output(name, share_anywhere(array)); })
       .def("connect_buffer", [](Engine& engine, Name stream,
                                 nb::handle buffer) { engine.connect(stream, share_array(buffer)); })
       .def("connect_callback",

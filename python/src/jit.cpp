@@ -14,11 +14,11 @@ using graph::FunctionPlans;
 nb::object run_plan(const FunctionPlans& plans, const FunctionPlans::Plan& plan, const nb::list& arrays) {
   std::vector<Array> inputs;
   inputs.reserve(arrays.size());
-  for (const nb::handle array : arrays) inputs.push_back(borrow_array(array));
+  for (const nb::handle array : arrays) inputs.push_back(borrow_anywhere(array));
   const auto outputs = interruptibly([&] { return plans.run(plan, inputs); });
   if (!outputs) return nb::none();
   nb::list results;
-  for (const Array& output : *outputs) results.append(to_numpy_array(output));
+  for (const Array& output : *outputs) results.append(to_python(output));
   return results;
 }
 

@@ -17,9 +17,9 @@ using graph::Multiplier;
 
 nb::object multiply(const Multiplier& multiplier, nb::handle a, bool a_is_transposed, nb::handle b,
                     bool b_is_transposed) {
-  const Multiplier::Factor left{borrow_array(a), a_is_transposed};
-  const Multiplier::Factor right{borrow_array(b), b_is_transposed};
-  return to_numpy_array(interruptibly([&] { return multiplier.multiply(left, right); }));
+  const Multiplier::Factor left{borrow_anywhere(a), a_is_transposed};
+  const Multiplier::Factor right{borrow_anywhere(b), b_is_transposed};
+  return to_python(interruptibly([&] { return multiplier.multiply(left, right); }));
 }
 
 nb::list to_list(const std::vector<DeviceInfo>& devices) {
@@ -34,6 +34,7 @@ void define(nb::module_& core) {
   nb::set_leak_warnings(false);  // caches and daemon threads rightly hold objects until exit
 
   define_lock(core);
+  define_dlpack(core);
   define_options(core);
   define_graph(core);
   define_program(core);

@@ -143,7 +143,7 @@ nb::object run_network(const nn::Model& model, nb::handle inputs, const StopFlag
     return without_gil([&] { return model.run(arrays); });
   }();
   nb::list outputs;
-  for (const nn::Port& port : model.outputs()) outputs.append(to_numpy_array(results.at(port.name)));
+  for (const nn::Port& port : model.outputs()) outputs.append(to_python(results.at(port.name)));
   return outputs;
 }
 
@@ -198,9 +198,10 @@ void define_network(nb::module_& core) {
       .def("inputs", [](const nn::StatefulModel& model) { return describe(model.inputs()); })
       .def("outputs", [](const nn::StatefulModel& model) { return describe(model.outputs()); })
       .def("reset", &nn::StatefulModel::reset, nb::call_guard<WithoutGil>())
-      .def(
-          "state",
-          [](const nn::StatefulModel& model) { return to_numpy(without_gil([&] { return model.state(); })); })
+      .def("state",
+           [](const nn::StatefulModel& model) {
+             return to_python(without_gil([&] { return model.state(); }));
+           })
       .def("run", [](nn::StatefulModel& model, const nb::dict& inputs) {
         return evaluate(inputs, [&](const NamedArrays& arrays) { return model.run(arrays); });
       });

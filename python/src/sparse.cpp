@@ -25,7 +25,7 @@ using sparse::VectorRef;
 
 VectorRef to_vector_ref(nb::handle vector) {
   return nb::isinstance<Vector>(vector) ? VectorRef(nb::cast<const Vector&>(vector))
-                                        : VectorRef(share_array(vector));
+                                        : VectorRef(share_anywhere(vector));
 }
 
 /// Csr or Triplets.
@@ -163,8 +163,8 @@ void define_matrix(nb::module_& module) {
 }  // namespace
 
 nb::tuple call_solve(const SolveFunction& function, nb::handle b, nb::handle x0, nb::handle progress) {
-  const Array rhs = borrow_array(b);
-  const std::optional<Array> guess = borrow_optional(x0);
+  const Array rhs = borrow_anywhere(b);
+  const std::optional<Array> guess = x0.is_none() ? std::nullopt : std::optional(borrow_anywhere(x0));
   const sparse::Solution solution = interruptibly([&] {
     return function(rhs, guess, [&](std::int64_t iteration, double residual) {
       if (progress.is_none()) return poll_interruption();
@@ -174,7 +174,7 @@ nb::tuple call_solve(const SolveFunction& function, nb::handle b, nb::handle x0,
   });
   nb::list attempts;
   for (const sparse::Attempt& attempt : solution.attempts) attempts.append(describe(attempt));
-  return nb::make_tuple(describe(solution), to_numpy_array(solution.x), attempts);
+  return nb::make_tuple(describe(solution), to_python(solution.x), attempts);
 }
 
 void define_sparse(nb::module_ sparse) {

@@ -1,9 +1,16 @@
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 
 namespace plait {
+
+/// The folder of the library, Python extension or program that holds Plait's code.
+std::filesystem::path own_folder();
+
+/// The file from which the code at `address` was loaded.
+std::filesystem::path file_of_code(const void* address);
 
 /// A vendor's library, loaded at run time and never unloaded, since its threads may outlive any caller.
 class SharedLibrary {
@@ -11,6 +18,7 @@ class SharedLibrary {
   /// Stands for the process's global symbols.
   SharedLibrary();
   static bool process_has(const char* name);
+  static bool is_loaded(const std::string& file);
 
   /// Opens the first of `files` that loads. If none does, it throws a MachineError that starts with
   /// `absence`.

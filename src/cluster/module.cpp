@@ -1,8 +1,5 @@
 #include "cluster/module.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <array>
 #include <cstdlib>
 #include <filesystem>
@@ -13,16 +10,6 @@
 
 namespace plait::cluster {
 namespace {
-
-/// The folder of the library, Python extension or program that holds this code.
-std::filesystem::path own_folder() {
-  Dl_info info{};
-  void* entry = nullptr;
-  dladdr1(reinterpret_cast<void*>(&open_transport), &info, &entry, RTLD_DL_LINKMAP);
-  const std::string file = static_cast<const link_map*>(entry)->l_name;  // empty for a program
-  std::error_code ignored;
-  return std::filesystem::canonical(file.empty() ? "/proc/self/exe" : file, ignored).parent_path();
-}
 
 std::string find_module() {
   constexpr const char* kFile = "libplait-mpi.so";

@@ -63,9 +63,7 @@ class Ports {
 
 namespace {
 
-runtime::PortMemory memory_of(const Array& array) {
-  return {static_cast<std::byte*>(const_cast<void*>(array.data())), runtime::mirror_of(array)};
-}
+using runtime::memory_of;
 
 /// All but the list of lengths, if there is one.
 std::span<const runtime::Plan::Port> visible_outputs(const runtime::Plan& plan) {
@@ -219,18 +217,22 @@ void Engine::run(std::size_t program) { impl_->idle().run_bound(program, {}); }
 
 NamedArrays Engine::evaluate(const NamedArrays& inputs, std::size_t program) {
   impl_->idle();
-  for (const auto& [name, array] : inputs) impl_->memory[impl_->inputs.match(name, array)] = memory_of(array);
+  runtime::AddressSpace* space = nullptr;  // results stay on a device if any input is there
+  for (const auto& [name, array] : inputs) {
+    impl_->memory[impl_->inputs.match(name, array)] = memory_of(array);
+    if (space == nullptr) space = runtime::space_of(array);
+  }
   for (const TensorInfo& input : this->inputs()) {
     if (!inputs.contains(input.name)) fail("the input {:?} is missing", input.name);
   }
   NamedArrays results;
   std::size_t port = impl_->first_output();
   for (const auto& [name, dtype, shape] : outputs()) {
-    impl_->memory[port++] = memory_of(results[name] = Array::uninitialized(dtype, shape));
+    impl_->memory[port++] = memory_of(results[name] = runtime::uninitialized_in(space, dtype, shape));
   }
   impl_->run(program, {});
   if (!impl_->lengths.empty()) {
-    for (auto& [name, array] : results) array = front_of(array, output_shape(name));
+    for (auto& [name, array] : results) array = runtime::trimmed(array, output_shape(name));
   }
   return results;
 }
@@ -267,7 +269,7 @@ TileProfile Engine::tile_profile() const {
   return profile(impl_->executor->runs());
 }
 
-std::string Engine::describe() const { return to_string(*impl_->executor->plan()); }
+std::string Engine::describe() const { return impl_->executor->describe(); }
 
 Engine graph::Access::engine(const std::shared_ptr<const runtime::Plan>& plan,
                              std::shared_ptr<runtime::Workspace> workspace) {

@@ -9,6 +9,7 @@
 #include "graph/state.hpp"
 #include "plait/experimental/compile.hpp"
 #include "runtime/backend.hpp"
+#include "runtime/port_copies.hpp"
 
 namespace plait::graph {
 namespace {
@@ -40,6 +41,11 @@ std::vector<Part> parts_of(const PlanCache::Entry& entry) {
   std::vector<Part> parts = {{entry.plan.get(), kBytesPerPlan + kBytesPerStep * entry.plan->steps.size()}};
   for (const auto& [buffer, bytes] : entry.plan->constants) parts.push_back({buffer.get(), bytes});
   return parts;
+}
+
+/// What a Caller's inputs and outputs take now, on the host or on a device.
+std::size_t port_bytes_of(const auto& caller) {
+  return caller.is_running ? caller.port_bytes : runtime::port_bytes(*caller.workspace);
 }
 
 }  // namespace
@@ -143,13 +149,17 @@ void PlanCache::trim_spares(const Ranking& ranking) {
 /// Without this, one large input would hold its memory for ever.
 void PlanCache::trim_arenas(const Ranking& ranking) {
   std::size_t needed = 0;
+  std::size_t ports = 0;
   const auto note = [&](Entries::iterator entry) {
-    if (const Plan& plan = (*entry)->plan) needed = std::max(needed, plan->workspace_bytes());
+    const Plan& plan = (*entry)->plan;
+    if (plan == nullptr) return;
+    needed = std::max(needed, plan->workspace_bytes());
+    ports = std::max(ports, plan->port_bytes);
   };
   std::ranges::for_each(ranking.current, note);
   std::ranges::for_each(std::span(ranking.spare).last(std::min(kFewSpares, ranking.spare.size())), note);
   for (Caller& caller : callers_) {
-    if (caller.arena_bytes > kSlack * needed) caller.release();
+    if (caller.arena_bytes > kSlack * needed || port_bytes_of(caller) > kSlack * ports) caller.release();
   }
 }
 
@@ -157,8 +167,7 @@ void PlanCache::trim_arenas(const Ranking& ranking) {
 
 std::size_t PlanCache::total_bytes() const {
   std::size_t bytes = entry_bytes_;
-  for (const Caller& caller : callers_)
-    bytes += caller.arena_bytes + (caller.is_running ? caller.port_bytes : 0);
+  for (const Caller& caller : callers_) bytes += caller.arena_bytes + port_bytes_of(caller);
   return bytes;
 }
 
@@ -205,11 +214,13 @@ std::shared_ptr<std::optional<Engine>> PlanCache::admit(Entry& entry, std::size_
   if (place >= entry.engines_.size()) entry.engines_.resize(place + 1);
   std::shared_ptr<std::optional<Engine>>& engine = entry.engines_[place];
   const std::size_t engine_bytes = engine == nullptr ? kBytesPerEngine + plan.state_bytes : 0;
+  const auto ports = [&] { return runtime::port_bytes(*caller.workspace, &plan); };
   const auto more_bytes = [&] {
-    return engine_bytes + plan.port_bytes + std::max(plan.workspace_bytes(), caller.arena_bytes) -
-           caller.arena_bytes;
+    return engine_bytes + ports() - port_bytes_of(caller) +
+           std::max(plan.workspace_bytes(), caller.arena_bytes) - caller.arena_bytes;
   };
-  if (caller.arena_bytes > plan.workspace_bytes() && total_bytes() + more_bytes() > limit_) caller.release();
+  const bool has_excess = caller.arena_bytes > plan.workspace_bytes() || ports() > plan.port_bytes;
+  if (has_excess && total_bytes() + more_bytes() > limit_) caller.release();
   // The only caller may go ahead, since its plan was checked against the limit when it was compiled.
   const bool is_alone = running_caller() == nullptr;
   if (!make_room(more_bytes(), &caller) && !is_alone) return nullptr;
@@ -218,7 +229,7 @@ std::shared_ptr<std::optional<Engine>> PlanCache::admit(Entry& entry, std::size_
   entry.own_bytes_ += engine_bytes;
   if (entry.is_cached_) entry_bytes_ += engine_bytes;
   caller.arena_bytes = std::max(caller.arena_bytes, plan.workspace_bytes());
-  caller.port_bytes = plan.port_bytes;
+  caller.port_bytes = ports();
   caller.is_running = true;
   return engine;
 }

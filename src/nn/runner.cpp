@@ -45,15 +45,24 @@ Shape shape_for(const graph::Extents& extents, const SymbolValues& values) {
   return shape;
 }
 
+/// Results stay on a device if any input is there.
+runtime::AddressSpace* space_for_results(Arguments arguments) {
+  for (const auto& [shape, array] : arguments) {
+    if (array != nullptr && runtime::space_of(*array) != nullptr) return runtime::space_of(*array);
+  }
+  return nullptr;
+}
+
+NamedArrays all_moved_to(runtime::AddressSpace* space, NamedArrays arrays) {
+  for (auto& [name, array] : arrays) array = runtime::moved_to(space, array);
+  return arrays;
+}
+
 bool have_hints(const graph::Extents& extents) {
   return std::ranges::all_of(extents, [](const graph::Extent& extent) { return extent.hint().has_value(); });
 }
 
 }  // namespace
-
-runtime::PortMemory memory_of(const Array& array) {
-  return {static_cast<std::byte*>(const_cast<void*>(array.data())), runtime::mirror_of(array)};
-}
 
 /// One try at making a plan.
 class Runner::Attempt {
@@ -242,13 +251,14 @@ NamedArrays Runner::run(NetworkPlan& plan, Arguments arguments, SymbolValues& va
     if (!input.port || array == nullptr) continue;
     if (reinterpret_cast<std::uintptr_t>(array->data()) % size_of(array->dtype()) != 0)
       fail("the array for the input {:?} is not aligned for {}", network_->inputs()[i].name, array->dtype());
-    if (input.is_open && !stops_at_lengths_) {
+    if (input.is_open && !stops_at_lengths_ && runtime::space_of(*array) == nullptr) {
       std::memcpy(padded.emplace_back(Array::zeros(array->dtype(), input.capacities)).mutable_data(),
                   array->data(), array->size_bytes());
       array = &padded.back();
     }
-    ports[*input.port] = memory_of(*array);
+    ports[*input.port] = runtime::memory_of(*array);
   }
+  runtime::AddressSpace* const space = plan.continuation ? nullptr : space_for_results(arguments);
 
   return plans_.with_engine(plan, [&](Engine& engine) {
     NamedArrays results;
@@ -259,13 +269,14 @@ NamedArrays Runner::run(NetworkPlan& plan, Arguments arguments, SymbolValues& va
           plan.continuation || !plan.output_extents[i] ? nullptr : &*plan.output_extents[i];
       const bool is_exact = extents != nullptr && stops_at_lengths_;
       are_exact = are_exact && is_exact;
-      ports[port++] = memory_of(
-          results[name] = Array::uninitialized(dtype, is_exact ? shape_for(*extents, values) : capacities));
+      ports[port++] =
+          runtime::memory_of(results[name] = runtime::uninitialized_in(
+                                 space, dtype, is_exact ? shape_for(*extents, values) : capacities));
       ++i;
     }
     graph::Access::run(engine, ports.first(port));
     for (auto& [name, array] : results) {
-      if (!are_exact) array = front_of(array, engine.output_shape(name));
+      if (!are_exact) array = runtime::trimmed(array, engine.output_shape(name));
     }
     return results;
   });
@@ -279,7 +290,9 @@ NamedArrays Runner::run(const NamedArrays& inputs) {
     const std::shared_ptr<NetworkPlan> plan = plan_for(arguments, values, nullptr);
     std::vector<runtime::PortMemory> ports(plan->plan->inputs.size() + plan->plan->outputs.size());
     NamedArrays results = run(*plan, arguments, values, ports);
-    return plan->continuation ? plan->continuation(inputs, results, compiler_) : results;
+    if (!plan->continuation) return results;
+    return all_moved_to(space_for_results(arguments),
+                        plan->continuation(all_moved_to(nullptr, inputs), results, compiler_));
   });
 }
 

@@ -15,8 +15,6 @@ namespace plait::nn {
 /// For each input that a StatefulModel keeps, by its position: the output that is its next value.
 using Carries = std::map<std::size_t, std::string>;
 
-runtime::PortMemory memory_of(const Array& array);
-
 /// A network, compiled for the calls that its Signature admits. The plan is null if it was to update caches,
 /// and cannot.
 struct NetworkPlan : graph::PlanCache::Entry {

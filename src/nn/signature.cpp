@@ -10,6 +10,7 @@
 #include "base/shape.hpp"
 #include "graph/lengths/lengths.hpp"
 #include "graph/lengths/symbolic.hpp"
+#include "runtime/resident.hpp"
 
 namespace plait::nn {
 namespace {
@@ -38,6 +39,10 @@ bool suits_symbol(const Port& port, const Shape& shape, int axis, bool is_extend
   // Pictures, and keys that never grow, would only be copied for nothing.
   return shape.size() < 4 || is_extended ||
          std::all_of(shape.begin(), shape.end() - 2, [](auto n) { return n == 1; });
+}
+
+std::int64_t integer_in(const Array& array) {
+  return load_as<std::int64_t>(array.dtype(), runtime::on_host(array).data());
 }
 
 }  // namespace
@@ -102,15 +107,14 @@ void Signature::find_symbols(const Network& network, Arguments arguments, const 
     Input& input =
         inputs_.emplace_back(Input{*shape, std::vector(shape->size(), -1), false, array == nullptr});
     if (choices.built_in.contains(port.name)) {
-      const std::int64_t value =
-          array->size() == 1 && is_integer(port.dtype) ? load_as<std::int64_t>(port.dtype, array->data()) : 0;
+      const std::int64_t value = array->size() == 1 && is_integer(port.dtype) ? integer_in(*array) : 0;
       const int symbol = value >= kLeastLength && value <= kGreatestValue
                              ? symbol_for("the value of " + port.name, value)
                              : -1;
       if (symbol >= 0) {
         input.value_symbol = symbol;
       } else {
-        input.constant = array->copy();
+        input.constant = runtime::on_host(*array).copy();
       }
       continue;
     }
@@ -150,10 +154,8 @@ bool Signature::bind(Arguments arguments, SymbolValues& values) const {
       if (symbol < 0 ? (*shape)[axis] != input.capacities[axis] : !agrees(symbol, (*shape)[axis]))
         return false;
     }
-    if (input.constant && !same_bits(*array, *input.constant)) return false;
-    if (input.value_symbol &&
-        !agrees(*input.value_symbol, load_as<std::int64_t>(array->dtype(), array->data())))
-      return false;
+    if (input.constant && !same_bits(runtime::on_host(*array), *input.constant)) return false;
+    if (input.value_symbol && !agrees(*input.value_symbol, integer_in(*array))) return false;
   }
   for (std::size_t symbol = 0; symbol < names_.size(); ++symbol) {
     if (capacity_of(symbol, values) != capacities_[symbol]) return false;

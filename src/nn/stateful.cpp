@@ -69,7 +69,7 @@ struct Cache {
   }
 
   void assign(const Array& value) {
-    array = runtime::mirrored(value.copy());
+    array = runtime::mirrored(runtime::on_host(value).copy());
     extents = value.shape();
   }
 
@@ -249,7 +249,7 @@ class StatefulModel::Impl {
       const Signature::Input& form = plan->signature.inputs()[input];
       if (!form.port) continue;
       cache.reserve(form.capacities);
-      memory_[*form.port] = memory_of(cache.array);
+      memory_[*form.port] = runtime::memory_of(cache.array);
     }
     for (const NetworkPlan::Update& update : plan->updates) {
       if (is_in_place(update)) continue;
@@ -257,7 +257,7 @@ class StatefulModel::Impl {
       Array& spare = caches.at(update.input).spare;
       if (spare.shape() != shape || spare.dtype() != dtype)
         spare = runtime::mirrored(Array::uninitialized(dtype, shape));
-      memory_[update.port] = memory_of(spare);
+      memory_[update.port] = runtime::memory_of(spare);
     }
 
     NamedArrays results = runner_->run(*plan, arguments_, values, memory_);

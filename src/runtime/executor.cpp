@@ -20,6 +20,11 @@ auto allocator_for(const Plan& plan) { return plan.create_executor ? reserve_pag
 
 }  // namespace
 
+PortMemory memory_of(const Array& array) {
+  return {static_cast<std::byte*>(const_cast<void*>(array.data())), mirror_of(array), space_of(array),
+          array.size_bytes()};
+}
+
 std::unique_ptr<Executor> Executor::create(std::shared_ptr<const Plan> plan,
                                            std::shared_ptr<Workspace> workspace) {
   if (!plan->create_executor) return std::make_unique<Executor>(std::move(plan), std::move(workspace));
@@ -48,6 +53,7 @@ void Executor::enter_workspace() {
 
 void Executor::run(std::size_t program, std::span<const PortMemory> ports, std::span<Timing> timings) {
   for (std::size_t port = 0; port < ports.size(); ++port) {
+    if (ports[port].space != nullptr) refuse_elsewhere(*ports[port].space);
     Mirror* mirror = ports[port].mirror;
     if (mirror == nullptr) continue;
     const bool is_input = port < plan_->inputs.size();
@@ -59,7 +65,7 @@ void Executor::run(std::size_t program, std::span<const PortMemory> ports, std::
 
 Executor::Run Executor::begin_run(std::span<const PortMemory> ports, std::span<Timing> timings) {
   enter_workspace();
-  std::ranges::transform(ports, regions_.begin() + Address::kFirstPort, &PortMemory::host);
+  std::ranges::transform(ports, regions_.begin() + Address::kFirstPort, &PortMemory::data);
   return {TeamPool::Lease(*plan_->teams), timings, timings.empty() ? Clock::time_point() : Clock::now()};
 }
 

@@ -8,6 +8,7 @@
 #include "base/interruption.hpp"
 #include "runtime/mirror.hpp"
 #include "runtime/plan.hpp"
+#include "runtime/resident.hpp"
 #include "runtime/workspace.hpp"
 
 namespace plait::runtime {
@@ -21,9 +22,14 @@ struct Timing {
 
 /// The elements of an input or an output.
 struct PortMemory {
-  std::byte* host = nullptr;
+  std::byte* data = nullptr;
   Mirror* mirror = nullptr;
+  /// If set, `data` is an address there. An input may then have fewer `bytes` than its port; zeros follow.
+  const AddressSpace* space = nullptr;
+  std::size_t bytes = 0;
 };
+
+PortMemory memory_of(const Array& array);
 
 /// Runs a Plan on the host, and holds its state. A device with memory of its own derives from it.
 class Executor {
@@ -40,6 +46,9 @@ class Executor {
   Endpoint& endpoint(std::size_t stream) { return endpoints_[stream]; }
   /// How often each step has run on the host.
   std::span<const std::int64_t> runs() const { return runs_; }
+
+  /// The Plan's steps and memory, and anything that the device can tell of the runs so far.
+  virtual std::string describe() const { return to_string(*plan_); }
 
   /// Runs a program whose streams are connected. It allocates nothing, unless the Workspace has been
   /// released. `ports` holds the inputs, then the outputs. `timings` is empty, or has an entry for each step.

@@ -1,5 +1,7 @@
 #include "runtime/mirror.hpp"
 
+#include "runtime/resident.hpp"
+
 namespace plait::runtime {
 namespace {
 
@@ -74,6 +76,8 @@ const Array& touched(const Array& array) {
 Array lent(const Array& array, Mirror::Use use) {
   std::shared_ptr<const void> owner;
   if (Mirror* mirror = mirror_of(array)) owner = {mirror, MirrorHandle{mirror, false}};
+  if (AddressSpace* space = space_of(array))
+    owner = resident(*space, array.dtype(), {0}, nullptr, nullptr).owner();
   return view_with(array, use == Mirror::Use::write, std::move(owner));
 }
 

@@ -14,6 +14,7 @@ namespace plait::runtime {
 class DeviceMemory {
  public:
   virtual ~DeviceMemory() = default;
+  virtual std::size_t size_bytes() const = 0;
   // Both of these copy the whole allocation, and wait for the copy.
   virtual void read(void* host) const = 0;
   virtual void write(const void* host) = 0;
@@ -61,7 +62,8 @@ Mirror* mirror_of(const Array& array);
 const Array& fetched(const Array& array);
 const Array& touched(const Array& array);
 
-/// A view of `array`, and of its Mirror, that keeps neither alive. It is writable if `use` says so.
+/// A view of `array`, and of any Mirror or AddressSpace, that keeps nothing alive. It is writable if `use`
+/// says so.
 Array lent(const Array& array, Mirror::Use use = Mirror::Use::read);
 
 }  // namespace plait::runtime

@@ -26,6 +26,7 @@ def package():
     assert plait.__version__.count(".") == 2
     assert {"cpu", "reference", "model"} <= {device.name for device in plait.devices()}
     assert all(device.description for device in plait.missing_devices())
+    assert not isinstance(plait.matmul(X, X.T), plait.DeviceArray)
     for device, kind in (("cuda:999", plait.MachineError), ("abacus", plait.InputError)):
         try:
             plait.matmul(X, X.T, device=device)

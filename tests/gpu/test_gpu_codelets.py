@@ -235,6 +235,22 @@ def test_what_would_differ_runs_on_the_host(gpu, excuse, before, body, members, 
     assert_like_cpu(gpu, *one_vertex(before, body, members, **options), excuse=excuse)
 
 
+def test_a_codelet_with_a_large_local_array_runs_on_the_host(gpu, monkeypatch):
+    monkeypatch.setenv("STAND_IN_LOCAL_BYTES", "200000")
+    body = """
+        double cells[25000];
+        for (int i = 0; i < 25000; ++i) cells[i] = y[i % 24] + i;
+        for (double& x : y) x = cells[int(1000 * x) % 25000];"""
+    assert_like_cpu(gpu, *one_vertex("", body), excuse="the local variables of the codelet would take")
+
+
+def test_a_codelet_that_is_refused_twice_runs_on_the_host(gpu):
+    sample, y = one_vertex("#include <vector>", "y[0] += std::vector<double>(3, y[1])[2];")
+    (again := sample.graph.compute_set()).add("One", y=y)
+    sample.execute(again)
+    assert_like_cpu(gpu, sample, y, excuse="2 x compute set")
+
+
 def test_codelets_compiled_ahead_of_time_run_on_the_host(gpu, tmp_path):
     plait.compile_codelets([ROOT / "bench/graph/codelets.cpp"], tmp_path / "a.codelets")
     sample = Sample()

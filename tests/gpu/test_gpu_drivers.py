@@ -185,16 +185,73 @@ def test_a_failure_of_cuda_is_the_machines(stand_in, function, message, tmp_path
 
 
 @pytest.mark.simulated
-def test_a_spoilt_capture_is_run_plainly(stand_in):
-    script = f"""
-import numpy as np, plait
-image = {{"image": np.eye(8, dtype=np.float32)[None, None]}}
-gpu, cpu = (plait.load({str(DIGITS[1])!r}, device=device) for device in ("cuda", "reference"))
-for _ in range(3):
-    np.testing.assert_allclose(*(model.run(image)["probabilities"] for model in (gpu, cpu)), atol=1e-5)
-"""
-    environment = {**os.environ, **stand_in, "STAND_IN_FAILS": "cuStreamEndCapture"}
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+def test_graphs_memory_and_shared_arrays(stand_in):
+    assert "only the stand-in" not in rerun("driver", "cuda", **stand_in)
+
+
+def copy_of_stand_in(stand_in, file):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return shutil.copy(Path(stand_in["LD_LIBRARY_PATH"], "libcuda.so.1"), file)
+
+
+@pytest.mark.parametrize(
+    ("variable", "files"),
+    [
+        ("PYTHONPATH", ["nvidia/cu13/lib/libnvrtc.so.13", "nvidia/cu13/lib/libcublas.so.13"]),
+        ("PYTHONPATH", ["nvidia/cuda_nvrtc/lib/libnvrtc.so.12", "nvidia/cublas/lib/libcublas.so.12"]),
+        ("CONDA_PREFIX", ["lib/libnvrtc.so.12", "lib/libcublas.so.13"]),
+        (
+            "the program's place",
+            [f"lib/python3.12/site-packages/nvidia/cu13/lib/lib{stem}.so.13" for stem in ("nvrtc", "cublas")],
+        ),
+    ],
+)
+@pytest.mark.simulated
+def test_libraries_are_found_where_installers_put_them_and_are_named(stand_in, variable, files, tmp_path):
+    nvrtc, cublas = (copy_of_stand_in(stand_in, tmp_path / file) for file in files)
+    environment = {"LD_LIBRARY_PATH": copy_of_stand_in(stand_in, tmp_path / "driver/libcuda.so.1").parent}
+    command = [sys.executable, "-c", "import plait; print(plait.devices())"]
+    if variable == "PYTHONPATH":
+        environment[variable] = os.pathsep.join([*filter(None, [os.environ.get(variable)]), str(tmp_path)])
+    elif variable == "CONDA_PREFIX":
+        environment[variable] = tmp_path
+    else:
+        (tmp_path / "bin").mkdir()
+        command = [shutil.copy(PLAIT, tmp_path / "bin"), "devices"]
+    listing = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True).stdout
+    assert f"NVRTC 0.0: {nvrtc}; cuBLAS: {cublas}" in listing
+
+
+@pytest.mark.simulated
+def test_what_was_missing_is_sought_again(stand_in, tmp_path):
+    """A driver for CUDA 12 has no use for the toolkit of 13, so at first there is no NVRTC."""
+    script = """if True:
+        import os, shutil, sys, numpy as np, plait, pytest
+        def described():
+            return {device.name: device.description for device in plait.devices()}
+        os.environ["STAND_IN_FAILS"] = "cuInit"
+        assert "cuda:0" not in described()
+        del os.environ["STAND_IN_FAILS"]
+        if "NVRTC 12" in described()["cuda:0"]:
+            sys.exit("this machine has CUDA 12")
+        assert "NVRTC was not found; install plait[cuda]" in described()["cuda:0"]
+        assert "cuBLAS was not found" in described()["cuda:0"]
+        with pytest.raises(plait.MachineError, match="NVRTC was not found"):
+            plait.matmul(np.eye(2), np.eye(2), device="cuda")
+        shutil.copy(sys.argv[1], os.environ["CONDA_PREFIX"] + "/lib/libnvrtc.so.12")
+        assert plait.matmul(np.eye(2), np.eye(2), device="cuda").tolist() == [[1, 0], [0, 1]]
+    """
+    driver = copy_of_stand_in(stand_in, tmp_path / "lib/libcuda.so.1")
+    more = {"LD_LIBRARY_PATH": driver.parent, "CONDA_PREFIX": tmp_path, "STAND_IN_VERSION": "12040"}
+    done = subprocess.run(
+        [sys.executable, "-c", script, driver],
+        env=os.environ | stand_in | more,
+        capture_output=True,
+        text=True,
+    )
+    if done.stderr == "this machine has CUDA 12\n":
+        pytest.skip(done.stderr)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.simulated

@@ -9,7 +9,7 @@ def test_only_the_promised_names_are_public():
     assert public == set(plait.__all__)
     assert public == {
         *("Error", "InputError", "MachineError", "devices", "missing_devices", "matmul", "Model", "load"),
-        "StatefulModel",
+        *("StatefulModel", "DeviceArray"),
         *("Graph", "Tensor", "concat", "Program", "Engine"),
         *("ConvergenceWarning", "bp", "sparse", "cluster", "report"),
         *("InferenceSession", "onnx_backend", "onnxruntime", "jit", "iterate"),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait._arrays import Array
+from plait._device_array import DeviceArray, assign, overlap, view
 from plait._errors import InputError
 from plait._jit import trees
 from plait._jit.dispatch import Value
@@ -89,21 +89,26 @@ class Binding:
             return
         arrays = call.originals()
         for i, _ in self._assigned:
-            if not arrays[i].flags.writeable:
+            if isinstance(arrays[i], DeviceArray):
+                if call.layouts()[i][1] is Layout.transposed:
+                    raise InputError("the function assigns to a transposed argument on a GPU; pass a copy")
+            elif not arrays[i].flags.writeable:
                 raise InputError("the function assigns to an argument that is read-only; assign to a .copy()")
-            if any(j != i and np.shares_memory(arrays[i], other) for j, other in enumerate(arrays)):
+            if any(j != i and _share_memory(arrays[i], other) for j, other in enumerate(arrays)):
                 raise InputError("the function assigns to an argument that overlaps another; pass a .copy()")
 
-    def results(self, call: Call, outputs: list[Array], values: list[Any]) -> Tree:
+    def results(self, call: Call, outputs: list[Any], values: list[Any]) -> Tree:
         """`values` are the tape's."""
         if self._is_simple:
             return outputs[0]
         for i, is_complex in enumerate(self._outputs):
             if is_complex:
-                pairs = outputs[i]
-                outputs[i] = pairs.reshape(-1).view(f"c{2 * pairs.itemsize}").reshape(pairs.shape[:-1])
+                outputs[i] = _as_complex(outputs[i])
         for i, number in self._assigned:
-            call.originals()[i][...] = outputs[number]
+            if isinstance(argument := call.originals()[i], DeviceArray):
+                assign(argument, outputs[number])
+            else:
+                argument[...] = outputs[number]
         leaves = []
         for source, item, finish in self._results:
             if source is not _Source.constant:
@@ -118,6 +123,17 @@ def trace_call(function: Callable[..., Any], call: Call) -> tuple[Binding, Trace
         with contextlib.suppress(Exception):
             return Binding(function, call, trace := Trace(), pins_floats=False), trace
     return Binding(function, call, trace := Trace(), pins_floats=True), trace
+
+
+def _share_memory(a: Value, b: Value) -> bool:
+    return type(a) is type(b) and (overlap if isinstance(a, DeviceArray) else np.shares_memory)(a, b)
+
+
+def _as_complex(pairs: Value) -> Value:
+    dtype, shape = f"c{2 * pairs.dtype.itemsize}", pairs.shape[:-1]
+    if isinstance(pairs, DeviceArray):
+        return view(pairs, shape, dtype)
+    return pairs.reshape(-1).view(dtype).reshape(shape)
 
 
 def _argument(trace: Trace, value: Value, layout: Layout) -> Value:

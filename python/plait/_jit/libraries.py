@@ -80,6 +80,7 @@ class Status:
         names, report = np.array(self._names), self._report
 
         def named(codes: Array) -> Value:
+            codes = np.asarray(codes)
             report(names[codes.ravel()].tolist())
             return names[codes] if codes.ndim else str(names[codes])
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Array, dense
+from plait._device_array import DeviceArray, as_reals, is_on_gpu, take_as_stored, view
 from plait._errors import InputError
 from plait._jit import trees
 from plait._jit.traced import checked_dtype, real_dtype
@@ -27,7 +28,7 @@ class Call:
     def __init__(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.leaves: list[Any] = []
         self.structure = trees.flatten((arguments, keywords), self.leaves)
-        self.arrays: list[Array] = []
+        self.arrays: list[Any] = []
         """As the plan takes them."""
         self.floats: list[Any] = []
         key: list[Any] = [self.structure]
@@ -44,6 +45,12 @@ class Call:
             elif kind is float or kind is complex:
                 self.floats.append(leaf)
                 key.append(kind)
+            elif is_on_gpu(leaf):
+                resident, is_transposed = take_as_stored(leaf, "an argument", None)
+                shape = resident.shape[:: -1 if is_transposed else 1]
+                self.leaves[place] = view(resident, shape, resident.dtype)
+                self.arrays.append(as_reals(resident))
+                key.append((Layout.transposed if is_transposed else _ROW_MAJOR, resident.dtype, shape))
             elif (array := _as_array(leaf)) is not None:
                 self.leaves[place] = array
                 layout, stored = _stored(array)
@@ -56,15 +63,15 @@ class Call:
     def layouts(self) -> list[tuple[int, Layout]]:
         """For each array, its place among the leaves, and its Layout."""
         return [
-            (place, self.key[place + 1][0])
-            for place, leaf in enumerate(self.leaves)
-            if type(leaf) is np.ndarray
+            (place, self.key[place + 1][0]) for place, leaf in enumerate(self.leaves) if type(leaf) in _ARRAYS
         ]
 
-    def originals(self) -> list[Array]:
-        return [leaf for leaf in self.leaves if type(leaf) is np.ndarray]
+    def originals(self) -> list[Any]:
+        """A DeviceArray has the argument's shape, even if its Layout is transposed."""
+        return [leaf for leaf in self.leaves if type(leaf) in _ARRAYS]
 
 
+_ARRAYS = (np.ndarray, DeviceArray)
 _PLAIN = frozenset(map(np.dtype, "?bhilqBHILQefd"))
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from plait import _checks
-from plait._arrays import Array
+from plait._arrays import Array, SupportsDLPack
 from plait._core import Options
 from plait._core.sparse import Matrix as Core
+from plait._device_array import as_reals, empty, is_on_gpu
 from plait._errors import InputError
 from plait._jit.libraries import is_traced
 from plait._keyword_types import CompileKeywords
@@ -21,6 +22,7 @@ from plait.sparse._numbers import (
     complex_dtype,
     from_reals,
     numbers,
+    on_gpu,
     to_columns,
     to_reals,
     work_dtype,
@@ -28,8 +30,8 @@ from plait.sparse._numbers import (
 from plait.sparse._sources import from_arrays, from_source, indices
 from plait.sparse._vector import Vector
 
-Source = ArrayLike | Vector
-Target = Array | Vector
+Source = ArrayLike | Vector | SupportsDLPack
+Target = Array | Vector | SupportsDLPack
 
 _Result = TypeVar("_Result")
 
@@ -304,7 +306,7 @@ class Matrix(_LinearOperator):
         y = self._core.product(x, False) if type(x) is np.ndarray else None
         if y is None and is_traced(x):
             y = _traced.product(self, x, False)
-        return self._product(self._core.vmult, self.m(), numbers(x, "x")) if y is None else y
+        return self._product(self._core.vmult, self.m(), x) if y is None else y
 
     def vmult(self, dst: Target, src: Source) -> None:
         """dst = A src. In all of these, `dst` may overlap the others."""
@@ -351,20 +353,30 @@ class Matrix(_LinearOperator):
         return f"<plait.sparse.Matrix {self._dtype} {self._shape} with {self._nnz} entries>"
 
     def _operand(self, vector: Source, work: DType, name: str) -> Any:  # noqa: ANN401
+        if is_on_gpu(vector):
+            return as_reals(on_gpu(vector, self._dtype, name))
         if not isinstance(vector, Vector):
             return to_columns(numbers(vector, name), work, self._dtype, name)
         if vector.dtype != self._dtype:
             raise InputError(f"{name} must be a Vector of {self._dtype}, not {vector.dtype}")
         return vector._core
 
-    def _product(self, method: Callable[..., None], length: int, x: Array) -> Array:
-        y = np.empty((length, *x.shape[1:]), work_dtype(self._dtype, x))
+    def _product(self, method: Callable[..., None], length: int, x: Any) -> Any:  # noqa: ANN401
+        y: Target
+        if is_on_gpu(x):
+            x = on_gpu(x, self._dtype, "x")
+            y = empty((length, *x.shape[1:]), x.dtype, x.device)
+        else:
+            x = numbers(x, "x")
+            y = np.empty((length, *x.shape[1:]), work_dtype(self._dtype, x))
         self._fill(method, y, x=x)
         return y
 
-    def _fill(self, method: Callable[..., _Result], dst: Target, **sources: Source) -> _Result:
-        if not isinstance(dst, Vector) and not (isinstance(dst, np.ndarray) and dst.flags.writeable):
-            raise InputError("dst must be a Vector or a writable NumPy array")
+    def _fill(self, method: Callable[..., _Result], dst: Any, **sources: Source) -> _Result:  # noqa: ANN401
+        if is_on_gpu(dst):
+            dst = on_gpu(dst, self._dtype, "dst")
+        elif not isinstance(dst, Vector) and not (isinstance(dst, np.ndarray) and dst.flags.writeable):
+            raise InputError("dst must be a Vector or a writable NumPy array, or be on a GPU")
         if dst.dtype not in (self._dtype, complex_dtype(self._dtype)):
             raise InputError(f"dst must be {self._dtype}, not {dst.dtype}")
         if isinstance(dst, np.ndarray) and not (dst.flags.c_contiguous and dst.flags.aligned):
@@ -400,7 +412,7 @@ class Transposed(_LinearOperator):
         y = matrix._core.product(x, True) if type(x) is np.ndarray else None
         if y is None and is_traced(x):
             y = _traced.product(matrix, x, True)
-        return matrix._product(matrix._core.Tvmult, matrix.n(), numbers(x, "x")) if y is None else y
+        return matrix._product(matrix._core.Tvmult, matrix.n(), x) if y is None else y
 
 
 def _is_sparse(operand: object) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from plait._arrays import Array, as_numpy, dense
+from plait._device_array import DeviceArray, is_on_gpu, take
 from plait._errors import InputError
 from plait._jit.traced import Traced
 
@@ -39,7 +40,7 @@ def numbers(value: object, name: str) -> Array:
         raise InputError(
             f"{name} cannot be traced here; a jitted function may use A @ x, and a Solver's solve"
         )
-    if not isinstance(value, (list, tuple, range)) and not hasattr(value, "__array__"):
+    if is_on_gpu(value) or not (isinstance(value, (list, tuple, range)) or hasattr(value, "__array__")):
         return as_numpy(value, name)
     try:
         array = np.asarray(value)
@@ -47,6 +48,14 @@ def numbers(value: object, name: str) -> Array:
         raise InputError(f"{name} is not an array: {error}") from None
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers, not {array.dtype}")
+    return array
+
+
+def on_gpu(value: object, dtype: DType, name: str) -> DeviceArray:
+    """Vectors that are on a GPU. They are used as they are, so they must have the matrix's type."""
+    array = take(value, name)
+    if array.dtype != dtype:
+        raise InputError(f"{name} is on a GPU, where it must be {dtype} like the matrix, not {array.dtype}")
     return array
 
 

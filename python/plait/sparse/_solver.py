@@ -10,13 +10,14 @@ from plait import _checks
 from plait._arrays import Array
 from plait._core import Options, cluster
 from plait._core import sparse as extension
+from plait._device_array import as_reals, is_on_gpu, view
 from plait._errors import ConvergenceWarning, InputError
 from plait._jit.libraries import is_traced, watch
 from plait._keyword_types import SparsePrecond, SparseSolverKeywords
 from plait._options import SOLVE, SPARSE_SOLVER, Unpack
 from plait.sparse import _traced
 from plait.sparse._matrix import Matrix
-from plait.sparse._numbers import DType, numbers, to_columns, to_reals, work_dtype
+from plait.sparse._numbers import DType, numbers, on_gpu, to_columns, to_reals, work_dtype
 from plait.sparse._preconditioner import Preconditioner, give_objects
 
 Refresh = Literal["keep", "refresh", "rebuild"]
@@ -58,6 +59,15 @@ def with_warning(solution: Solution) -> Solution:
     return solution
 
 
+def _check_progress(progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function, not {type(progress).__name__}")
+
+
+def _solution(best: tuple[Any, ...], x: Any, attempts: list[tuple[Any, ...]]) -> Solution:  # noqa: ANN401
+    return Solution(**vars(Attempt(*best)), x=x, attempts=[Attempt(*attempt) for attempt in attempts])
+
+
 class Solving:
     """What a solver in one process shares with one across ranks."""
 
@@ -82,8 +92,7 @@ class Solving:
     def _solve(
         self, b: ArrayLike, x0: ArrayLike | None, progress: _Progress, function: Callable[..., Any]
     ) -> Solution:
-        if progress is not None and not callable(progress):
-            raise InputError(f"progress must be a function, not {type(progress).__name__}")
+        _check_progress(progress)
         rhs, guess = numbers(b, "b"), None if x0 is None else numbers(x0, "x0")
         work = work_dtype(self._dtype, rhs, guess)
         best, x, attempts = function(
@@ -92,7 +101,7 @@ class Solving:
             progress,
         )
         x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
-        return Solution(**vars(Attempt(*best)), x=x, attempts=[Attempt(*attempt) for attempt in attempts])
+        return _solution(best, x, attempts)
 
 
 @SPARSE_SOLVER
@@ -159,7 +168,19 @@ class Solver(Solving):
     ) -> Solution:
         if is_traced(b, x0):
             return self._append(b, x0, progress, transpose)
-        return self._solve(b, x0, progress, self._core.solve_transposed if transpose else self._core.solve)
+        solve = self._solve_on_gpu if is_on_gpu(b) else self._solve
+        return solve(b, x0, progress, self._core.solve_transposed if transpose else self._core.solve)
+
+    def _solve_on_gpu(
+        self, b: ArrayLike, x0: ArrayLike | None, progress: _Progress, function: Callable[..., Any]
+    ) -> Solution:
+        _check_progress(progress)
+        rhs = on_gpu(b, self._dtype, "b")
+        if x0 is not None and not is_on_gpu(x0):
+            raise InputError("b is on a GPU, so x0 must be there too")
+        guess = None if x0 is None else as_reals(on_gpu(x0, self._dtype, "x0"))
+        best, x, attempts = function(as_reals(rhs), guess, progress)
+        return _solution(best, view(x, (x.shape[0], *rhs.shape[1:]), self._dtype), attempts)
 
     def _append(self, b: ArrayLike, x0: ArrayLike | None, progress: _Progress, transpose: bool) -> Solution:
         if progress is not None:

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "backends/gpu/lowering/lowering.hpp"
 #include "backends/gpu/runtime/device.hpp"
 #include "backends/gpu/runtime/executor.hpp"
 #include "backends/gpu/runtime/host_work.hpp"
 #include "base/fail.hpp"
+#include "base/machine.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/norm.hpp"
@@ -50,11 +52,12 @@ bool has_loop(const runtime::Sequence& nodes) {
 
 }  // namespace
 
-Backend::Backend(Device& device, Warn warn) : warn_(std::move(warn)) {
+Backend::Backend(Device& device, const Options& options) : max_memory_(memory_limit(options.max_memory)) {
+  work_->warn = options.warn;
   work_->device = &device;
   const Properties& properties = device.driver().properties();
-  if (properties.is_cpu && warn_ && device.take_first_use())
-    warn_(fmt::format("{} is not a GPU: it is {}", device.name(), properties.name));
+  if (properties.is_cpu && work_->warn && device.take_first_use())
+    work_->warn(fmt::format("{} is not a GPU: it is {}", device.name(), properties.name));
 }
 
 passes::Target Backend::target(Math math) const {
@@ -78,6 +81,7 @@ void Backend::finish(runtime::Plan& plan) {
   for (const std::size_t step : host_steps_) plan.steps[step].kernel.insert(0, "host ");
   compile_kernels(plan);
   upload_constants(plan);
+  count_tables(plan);
   plan.create_executor = [work = work_](std::shared_ptr<const runtime::Plan> shared,
                                         std::shared_ptr<runtime::Workspace> workspace) {
     return std::make_unique<Executor>(std::move(shared), std::move(workspace), work);
@@ -104,7 +108,10 @@ void Backend::compile_kernels(const runtime::Plan& plan) {
   TeamPool::Lease(*plan.teams).run(std::ssize(jobs), [&](std::int64_t job, int /*thread*/) {
     const auto& [source, launches] = jobs[job];
     const std::shared_ptr<const Function> function = work_->device->function(source, launches[0]->kernel);
-    for (Launch* launch : launches) launch->function = function;
+    for (Launch* launch : launches) {
+      work_->device->check_fits(*function, launch->kernel, launch->group_size);
+      launch->function = function;
+    }
   });
 }
 
@@ -119,14 +126,40 @@ void Backend::upload_constants(const runtime::Plan& plan) {
   }
 }
 
+/// The tables that lowerings have uploaded become constants that only the device has, so that every limit
+/// counts them.
+void Backend::count_tables(runtime::Plan& plan) const {
+  std::set<std::shared_ptr<const Memory>> tables;
+  const auto note = [&](const Launch& launch) {
+    for (const Pointer& pointer : launch.pointers) {
+      if (pointer.table != nullptr) tables.insert(pointer.table);
+    }
+  };
+  for (const Work& work : work_->steps) {
+    if (const auto* launch = std::get_if<Launch>(&work)) note(*launch);
+  }
+  std::ranges::for_each(work_->initializers, note);
+  for (const std::shared_ptr<const Memory>& table : tables) {
+    plan.constants.push_back(
+        {std::reinterpret_pointer_cast<std::byte>(std::const_pointer_cast<Memory>(table)),
+         table->size_bytes()});
+    plan.constant_bytes += table->size_bytes();
+  }
+  const std::size_t needed = plan.port_bytes + plan.arena_bytes() + plan.constant_bytes;
+  if (needed > max_memory_) {
+    fail("the program needs {} of memory on {}, past the limit of {}; use smaller inputs or raise max memory",
+         format_bytes(needed), work_->device->name(), format_bytes(max_memory_));
+  }
+}
+
 void Backend::report_host_work() const {
-  if (host_work_.empty() || !warn_) return;
+  if (host_work_.empty() || !work_->warn) return;
   std::vector<std::string> parts;
   parts.reserve(host_work_.size());
   for (const auto& [kind, count] : host_work_)
     parts.push_back(count == 1 ? kind : fmt::format("{} x {}", count, kind));
-  warn_(fmt::format("{} has no kernel for some work, which runs on the host: {}", work_->device->name(),
-                    fmt::join(parts, ", ")));
+  work_->warn(fmt::format("{} has no kernel for some work, which runs on the host: {}", work_->device->name(),
+                          fmt::join(parts, ", ")));
 }
 
 }  // namespace plait::gpu

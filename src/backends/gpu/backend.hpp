@@ -14,10 +14,7 @@ namespace plait::gpu {
 /// end, between transfers.
 class Backend final : public runtime::Backend {
  public:
-  using Warn = std::function<void(const std::string&)>;
-
-  /// `warn` may be empty.
-  Backend(Device& device, Warn warn);
+  Backend(Device& device, const Options& options);
 
   passes::Target target(Math math) const override;
   void lower(const ir::Instr& instr, runtime::PlanBuilder& builder) override;
@@ -26,10 +23,11 @@ class Backend final : public runtime::Backend {
  private:
   void compile_kernels(const runtime::Plan& plan);
   void upload_constants(const runtime::Plan& plan);
+  void count_tables(runtime::Plan& plan) const;
   void report_host_work() const;
 
   std::shared_ptr<DevicePlan> work_ = std::make_shared<DevicePlan>();
-  Warn warn_;
+  std::size_t max_memory_;
   std::vector<std::size_t> host_steps_;
   std::map<std::string, int> host_work_;  // counts the instructions left to the host, by kind
 };

@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "sparse/matrix/resident_norm.hpp"
+
 namespace plait::sparse {
 namespace {
 
@@ -30,6 +32,7 @@ std::vector<double> noise(std::int64_t length) {
 }
 
 long double norm_of(const Array& array) {
+  if (runtime::space_of(array) != nullptr) return resident_norm(array);
   // Extended precision is slow, so a run is summed in it only if its squares may have left the range of
   // double.
   constexpr std::int64_t kRun = 128;

@@ -2,6 +2,7 @@
 // need no new program.
 #include "base/mutex.hpp"
 #include "runtime/mirror.hpp"
+#include "runtime/resident.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/preconditioners/preconditioners.hpp"
 #include "sparse/solvers/prepared.hpp"
@@ -71,7 +72,9 @@ class Iterative final : public Prepared {
           });
       return to_vector<double>(correction);
     };
-    refine(a_, b, x, rtol, recipe_.max_iter, correct, attempt);
+    const Array refined = runtime::on_host(x);
+    refine(a_, runtime::on_host(b), refined, rtol, recipe_.max_iter, correct, attempt);
+    runtime::copy_elements(refined, x);
     return attempt;
   }
 
@@ -92,7 +95,7 @@ class Iterative final : public Prepared {
     if (attempt.status != Status::breakdown || x.dtype() != DType::float32 ||
         matrix_.rows() != matrix_.cols())
       return false;
-    const Residual residual = residual_of(a_, b, x);
+    const Residual residual = residual_of(a_, runtime::on_host(b), runtime::on_host(x));
     return residual.scaled <= kRoundingMargin * residual.rounding;
   }
 
@@ -172,7 +175,7 @@ class Iterative final : public Prepared {
       lend(engine, "x0", x0);
       engine.bind_input("rtol", tolerance);
       engine.bind_input("max_iter", Array::borrow(DType::int64, {}, &max_iter));
-      engine.bind_output("x", Array::borrow(dtype, x.shape(), x.mutable_data()));
+      engine.bind_output("x", runtime::lent(x, runtime::Mirror::Use::write));
       engine.bind_output("status", Array::borrow(DType::int32, {}, &status));
       engine.bind_output("iterations", Array::borrow(DType::int64, {}, &iterations));
       engine.bind_output("residual", residual);

@@ -14,7 +14,8 @@ class Prepared {
  public:
   virtual ~Prepared() = default;
 
-  /// The vectors are real, finite and of the matrix's type, and do not overlap.
+  /// The vectors are real, finite and of the matrix's type, and do not overlap. Only an iterative method
+  /// takes any that are on a device.
   virtual Attempt solve(const Array& b, const Array& x0, const Array& x,
                         const Solver::Progress& progress) const = 0;
 

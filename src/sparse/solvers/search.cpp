@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/fail.hpp"
+#include "runtime/resident.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/solvers/candidates.hpp"
 
@@ -87,7 +88,10 @@ class Candidates::Search {
   /// Returns whether there is no point in going on.
   bool attempt_with(const Candidate& candidate) {
     const auto& [recipe, solver] = candidate;
-    const Array x = Array::uninitialized(x0_->dtype(), x0_->shape());
+    runtime::AddressSpace* const space = recipe.method == Method::direct ? nullptr : runtime::space_of(*b_);
+    const Array b = runtime::moved_to(space, *b_);
+    const Array x0 = runtime::moved_to(space, *x0_);
+    const Array x = runtime::uninitialized_in(space, x0.dtype(), x0.shape());
     const Ledger ledger = owner_->ledger();
     Forecast forecast(rtol_);
     const Solver::Progress watch = [&](std::int64_t iteration, double error) {
@@ -101,7 +105,7 @@ class Candidates::Search {
       with_ledger([&](Ledger& own) { own.cycles += static_cast<double>(iterations) * costs.iteration; });
     };
     try {
-      attempts_.push_back((*solver)->solve(*b_, *x0_, x, is_watched ? watch : *progress_));
+      attempts_.push_back((*solver)->solve(b, x0, x, is_watched ? watch : *progress_));
     } catch (const Abandonment& abandonment) {
       charge(forecast.iterations());
       attempts_.push_back(
@@ -148,7 +152,8 @@ class Candidates::Search {
     // The host's residual costs as much as several iterations.
     const bool needs_residual = a.scaling || attempt.status == Status::breakdown;
     const std::optional<Residual> residual =
-        needs_residual ? std::optional(residual_of(a, *b_, x)) : std::nullopt;
+        needs_residual ? std::optional(residual_of(a, runtime::on_host(*b_), runtime::on_host(x)))
+                       : std::nullopt;
     const double scaled = residual ? residual->scaled : attempt.residual;
     const bool is_out_of_reach =
         attempt.status == Status::breakdown && is_rounding_error(a, attempt.method, *residual, rtol_);

@@ -4,6 +4,7 @@
 #include "base/memory.hpp"
 #include "base/mutex.hpp"
 #include "graph/front_end.hpp"
+#include "runtime/resident.hpp"
 #include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/solvers/candidates.hpp"
@@ -54,7 +55,8 @@ Solution solve_block(Candidates& candidates, Array b, const std::optional<Array>
       note(all.attempts.emplace_back(*(together.end() - left)), index);
       continue;
     }
-    const Array guess = x0 ? columns(*x0, index).read() : Array::zeros(b.dtype(), {parts * matrix.n()});
+    const Array guess = x0 ? columns(*x0, index).read()
+                           : runtime::zeros_in(runtime::space_of(b), b.dtype(), {parts * matrix.n()});
     const Solution one = candidates.solve(columns(b, index).read(), guess, left, progress);
     if (width == 1) {
       all.x = one.x.reshape(shape);
@@ -65,6 +67,26 @@ Solution solve_block(Candidates& candidates, Array b, const std::optional<Array>
     all.attempts.insert(all.attempts.end(), one.attempts.begin(), one.attempts.end());
   }
   return all;
+}
+
+/// If either argument is on a device, so is x. The host takes a block apart, and projects out a null space.
+Solution solve_anywhere(Candidates& candidates, const Array& b, const std::optional<Array>& x0,
+                        const Solver::Progress& progress) {
+  runtime::AddressSpace* space = runtime::space_of(b);
+  if (space == nullptr && x0) space = runtime::space_of(*x0);
+  if (space == nullptr) return solve_block(candidates, b, x0, progress);
+  const Settings& settings = candidates.settings();
+  const std::string& device = settings.options.device;
+  if ((device == "cuda" ? "cuda:0" : device) != space->device()) runtime::refuse_elsewhere(*space);
+  const bool stays =
+      !settings.null_space && b.size() == candidates.matrix().m() * Access::impl(candidates.matrix()).parts();
+  const auto placed = [&](const Array& vectors) {
+    return runtime::moved_to(stays ? space : nullptr, vectors);
+  };
+  Solution solution =
+      solve_block(candidates, placed(b), x0 ? std::optional(placed(*x0)) : std::nullopt, progress);
+  solution.x = runtime::moved_to(space, solution.x);
+  return solution;
 }
 
 }  // namespace
@@ -80,8 +102,10 @@ void check_finite_entries(const Matrix& matrix) {
 }
 
 void check_finite(std::string_view what, const Array& vectors, std::int64_t first_row) {
-  for (std::int64_t i = std::isfinite(norm_of(vectors)) ? vectors.size() : 0; i < vectors.size(); ++i) {
-    if (const auto value = load_as<double>(vectors.dtype(), vectors.data(), i); !std::isfinite(value))
+  if (std::isfinite(norm_of(vectors))) return;
+  const Array values = runtime::on_host(vectors);
+  for (std::int64_t i = 0; i < vectors.size(); ++i) {
+    if (const auto value = load_as<double>(values.dtype(), values.data(), i); !std::isfinite(value))
       fail("{} has {} in row {}, counting from 0; a solver needs finite entries", what, value,
            first_row + i / (vectors.size() / vectors.shape()[0]));
   }
@@ -135,13 +159,13 @@ Solver::Solver(const Matrix& matrix, const SolverOptions& how, const std::option
 
 Solution Solver::solve(const Array& b, const std::optional<Array>& x0, const Progress& progress) const {
   const FloatMode mode(false);
-  return solve_block(*impl_->get(), b, x0, progress);
+  return solve_anywhere(*impl_->get(), b, x0, progress);
 }
 
 Solution Solver::solve_transposed(const Array& b, const std::optional<Array>& x0,
                                   const Progress& progress) const {
   const FloatMode mode(false);
-  return solve_block(*impl_->get_transposed(), b, x0, progress);
+  return solve_anywhere(*impl_->get_transposed(), b, x0, progress);
 }
 
 bool Solver::has_zero_pivot() const {

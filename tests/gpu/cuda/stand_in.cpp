@@ -3,10 +3,13 @@
 // A "cubin" is the kernel's source, which host_kernel.hpp runs. Streams do nothing until they are waited
 // for, so a missing wait gives a wrong answer, and a broken rule of NVIDIA's documentation ends the process.
 // STAND_IN_SOURCES names a folder that gets each kernel's source, and STAND_IN_FAILS a function that fails.
-// Whether a codelet compiles decides where it runs, so that is left to the real NVRTC, at STAND_IN_NVRTC.
+// The host may not touch device memory, which is protected between waits. `stand_in_count` tells what is in
+// use. Whether a codelet compiles decides where it runs, so that is left to the real NVRTC, at
+// STAND_IN_NVRTC.
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <nvrtc.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -31,12 +34,20 @@ struct CUstream_st {
   std::optional<Errands> captured;
 
   void add(std::function<void()> errand) { (captured ? *captured : pending).push_back(std::move(errand)); }
+  void drain() {
+    for (const auto& errand : std::exchange(pending, {})) errand();
+  }
+};
+struct CUevent_st {
+  CUstream stream = nullptr;
 };
 struct CUgraph_st {
   Errands errands;
 };
 struct CUgraphExec_st : CUgraph_st {};
-struct CUfunc_st : HostKernel {};
+struct CUfunc_st : HostKernel {
+  bool is_codelet = false;
+};
 struct CUmod_st {
   std::string source;
   CUfunc_st function;
@@ -46,16 +57,27 @@ struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier): NVIDIA's name
 };
 struct cublasContext {
   CUstream stream = nullptr;
-  bool has_workspace = false;
+  void* workspace = nullptr;
 };
 
 namespace {
 
 constexpr std::size_t kMemory = std::size_t{2} << 30;
 
+/// No address is used twice, so that a stale one is always caught.
+constexpr std::size_t kAddresses = std::size_t{1} << 38;
+constexpr std::size_t kPage = 64 << 10;
+
 struct Machine {
+  bool has(CUdeviceptr address) const { return address - start < kAddresses; }
+  void protect(int access) const { mprotect(std::bit_cast<void*>(start), used, access); }
+
   std::mutex mutex;
   std::map<CUdeviceptr, std::size_t> allocations;  // to their bytes
+  CUdeviceptr start = std::bit_cast<CUdeviceptr>(
+      mmap(nullptr, kAddresses, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  std::size_t used = 0;
+  std::map<std::string, std::size_t, std::less<>> counts;
 };
 
 Machine& machine() {
@@ -65,6 +87,7 @@ Machine& machine() {
 
 thread_local int contexts_pushed = 0;
 thread_local bool is_capturing = false;
+thread_local CUstream waited_for = nullptr;
 
 void require(bool holds, const char* rule) {
   if (holds) return;
@@ -114,9 +137,10 @@ cublasStatus_t gemm(cublasHandle_t handle, int m, int n, int k, T alpha, T beta,
                     BlasMatrix<Factor> b, BlasMatrix<T> c, int batches) {
   require(a.leading >= (a.is_transposed ? k : m) && b.leading >= (b.is_transposed ? n : k) && c.leading >= m,
           "a leading dimension must cover its matrix");
-  require(alpha == 1 && beta == 0 && handle->has_workspace,
+  require(alpha == 1 && beta == 0 && handle->workspace != nullptr,
           "cuBLAS must have a workspace, set after its stream");
   const auto multiply = [=] {
+    require(waited_for == handle->stream, "a workspace of cuBLAS must serve one stream alone");
     for (int element = 0; element < batches * m * n; ++element) {
       const int batch = element / (m * n);
       long double sum = 0;
@@ -161,12 +185,21 @@ CUresult give(T* into, Value value) {
 
 }  // namespace
 
+/// "device bytes" are those in use. "streams", "handles", "pinnings" and "crossed bytes" are totals.
+extern "C" std::size_t stand_in_count(const char* name) {
+  const std::scoped_lock lock(machine().mutex);
+  return machine().counts[name];
+}
+
 // NOLINTBEGIN(readability-identifier-naming, readability-named-parameter,
 // readability-inconsistent-declaration-parameter-name, google-runtime-int): NVIDIA's declarations
 // ---- The driver
 
 CUresult cuInit(unsigned) { return fails("cuInit") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
+CUresult cuDriverGetVersion(int* version) {
+  const char* chosen = std::getenv("STAND_IN_VERSION");
+  return give(version, chosen != nullptr ? std::stoi(chosen) : CUDA_VERSION);
+}
 CUresult cuGetErrorString(CUresult error, const char** text) {
   return give(text, error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "the stand-in's error");
 }
@@ -178,6 +211,7 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, kMemory); }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) return give(value, 2048);
   return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 8);
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
@@ -193,36 +227,52 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   require(bytes > 0 && !is_capturing, "an allocation must have a size, and be made outside a capture");
   if (bytes > kMemory) return CUDA_ERROR_OUT_OF_MEMORY;
   return in_context([&] {
-    void* data = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xff, bytes);
-    *address = std::bit_cast<CUdeviceptr>(data);
+    *address = machine().start + machine().used;
+    machine().used += (bytes + kPage - 1) / kPage * kPage;
+    auto* const data = std::bit_cast<void*>(*address);
+    mprotect(data, bytes, PROT_READ | PROT_WRITE);
+    std::memset(data, 0xff, bytes);
+    mprotect(data, bytes, PROT_NONE);
+    machine().counts["device bytes"] += bytes;
     machine().allocations[*address] = bytes;
   });
 }
 CUresult cuMemFree(CUdeviceptr address) {
   require(!is_capturing, "memory must be freed outside a capture");
   return in_context([&] {
-    std::free(on_host(address, 1));
+    const std::size_t bytes = machine().allocations.at(address);
+    madvise(on_host(address, bytes), bytes, MADV_DONTNEED);
+    machine().counts["device bytes"] -= bytes;
     machine().allocations.erase(address);
   });
 }
 CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned) {
-  return in_context([&] { *data = std::malloc(bytes); });
+  return in_context([&] {
+    *data = std::malloc(bytes);
+    ++machine().counts["pinnings"];
+  });
 }
 CUresult cuMemFreeHost(void* data) {
   return in_context([&] { std::free(data); });
 }
-CUresult cuMemcpyHtoDAsync(CUdeviceptr into, const void* from, size_t bytes, CUstream stream) {
-  return in_context([&] { stream->add([=] { std::memcpy(on_host(into, bytes), from, bytes); }); });
-}
-CUresult cuMemcpyDtoHAsync(void* into, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return in_context([&] { stream->add([=] { std::memcpy(into, on_host(from, bytes), bytes); }); });
+CUresult cuMemcpyAsync(CUdeviceptr into, CUdeviceptr from, size_t bytes, CUstream stream) {
+  const auto at = [=](CUdeviceptr address) {
+    return machine().has(address) ? on_host(address, bytes) : std::bit_cast<void*>(address);
+  };
+  return in_context([&] {
+    if (machine().has(into) != machine().has(from)) machine().counts["crossed bytes"] += bytes;
+    stream->add([=] { std::memcpy(at(into), at(from), bytes); });
+  });
 }
 CUresult cuMemsetD8Async(CUdeviceptr into, unsigned char value, size_t bytes, CUstream stream) {
   return in_context([&] { stream->add([=] { std::memset(on_host(into, bytes), value, bytes); }); });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
-  return in_context([&] { *stream = new CUstream_st; });
+  return in_context([&] {
+    *stream = new CUstream_st;
+    ++machine().counts["streams"];
+  });
 }
 CUresult cuStreamDestroy(CUstream stream) {
   return in_context([&] { delete stream; });
@@ -230,8 +280,13 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
   require(!is_capturing, "nothing may be waited for during a capture");
   return in_context([&] {
-    for (const auto& errand : std::exchange(stream->pending, {})) errand();
+    machine().protect(PROT_READ | PROT_WRITE);
+    (waited_for = stream)->drain();
+    machine().protect(PROT_NONE);
   });
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  return in_context([&] { stream->add([other = event->stream] { other->drain(); }); });
 }
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   return in_context([&] {
@@ -261,12 +316,12 @@ CUresult cuGraphExecDestroy(CUgraphExec exec) {
 extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {
   return give(milliseconds, 1.0F);
 }
-CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, std::bit_cast<CUevent>(&machine())); }
-CUresult cuEventDestroy(CUevent) {
-  return in_context([] {});
+CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, new CUevent_st); }
+CUresult cuEventDestroy(CUevent event) {
+  return in_context([&] { delete event; });
 }
-CUresult cuEventRecord(CUevent, CUstream) {
-  return in_context([] {});
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return in_context([&] { event->stream = stream; });
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -281,7 +336,15 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   require(module->function.build(module->source, name), "a module must build");
+  module->function.is_codelet = is_codelet(module->source);
   return in_context([&] { *function = &module->function; });
+}
+/// A codelet reports STAND_IN_LOCAL_BYTES, and any kernel STAND_IN_LARGEST_BLOCK.
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  const bool is_local = attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
+  const char* chosen = std::getenv(is_local ? "STAND_IN_LOCAL_BYTES" : "STAND_IN_LARGEST_BLOCK");
+  if (chosen != nullptr && (!is_local || function->is_codelet)) return give(value, std::stoi(chosen));
+  return give(value, is_local ? 0 : 1024);
 }
 CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y, unsigned groups_z,
                         unsigned size, unsigned size_y, unsigned size_z, unsigned, CUstream stream,
@@ -335,17 +398,20 @@ nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* into) { return nvrtcG
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   require(!is_capturing, "cuBLAS must be set up outside a capture");
-  return static_cast<cublasStatus_t>(in_context([&] { *handle = new cublasContext; }));
+  return static_cast<cublasStatus_t>(in_context([&] {
+    *handle = new cublasContext;
+    ++machine().counts["handles"];
+  }));
 }
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
   return static_cast<cublasStatus_t>(in_context([&] { delete handle; }));
 }
 const char* cublasGetStatusString(cublasStatus_t) { return "the stand-in's error"; }
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  return static_cast<cublasStatus_t>(give(handle, cublasContext{stream, false}));
+  return static_cast<cublasStatus_t>(give(handle, cublasContext{stream}));
 }
-extern "C" cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void*, size_t) {
-  return static_cast<cublasStatus_t>(give(&handle->has_workspace, true));
+extern "C" cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, size_t) {
+  return static_cast<cublasStatus_t>(give(&handle->workspace, workspace));
 }
 cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode) {
   require(mode != CUBLAS_TF32_TENSOR_OP_MATH, "TF32 must stay off");

@@ -1,15 +1,13 @@
 #include "backends/gpu/drivers/cuda_api.hpp"
 
 #include <array>
-#include <vector>
 
+#include "backends/gpu/drivers/cuda_toolkit.hpp"
 #include "base/fail.hpp"
-#include "base/files.hpp"
 
 namespace plait::gpu::cuda {
 namespace {
 
-constexpr int kOldestMajor = 12;
 constexpr int kNewestMajor = 13;
 
 /// A driver cannot run what a toolkit of a later major version makes.
@@ -23,24 +21,6 @@ int newest_usable_major() {
   return kNewestMajor;
 }
 
-SharedLibrary toolkit_library(std::string_view stem, std::string_view name) {
-  std::vector<std::string> folders = {""};  // the empty one means the loader's search path
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const std::string home = environment_variable(variable); home.starts_with('/'))
-      folders.push_back(home + "/lib64/");
-  }
-  folders.emplace_back("/usr/local/cuda/lib64/");
-  const int newest = newest_usable_major();
-  if (newest < kOldestMajor)
-    throw MachineError(
-        fmt::format("the NVIDIA driver is for CUDA {}, and Plait needs {} or later", newest, kOldestMajor));
-  std::vector<std::string> files;
-  for (int major = newest; major >= kOldestMajor; --major) {
-    for (const std::string& folder : folders) files.push_back(fmt::format("{}{}.so.{}", folder, stem, major));
-  }
-  return {files, fmt::format("{} was not found; install the CUDA toolkit, or set CUDA_HOME", name)};
-}
-
 }  // namespace
 
 const DriverApi& driver() {
@@ -51,7 +31,7 @@ const DriverApi& driver() {
 
 const NvrtcApi& nvrtc() {
   static const NvrtcApi functions = [] {
-    const SharedLibrary library = toolkit_library("libnvrtc", "NVRTC");
+    const SharedLibrary library = toolkit_library("nvrtc", "cuda_nvrtc", "NVRTC", newest_usable_major());
     const NvrtcApi api(library);
     // NVRTC opens this library by its bare name. Outside the loader's path, that works only if it is loaded
     // already.
@@ -63,7 +43,7 @@ const NvrtcApi& nvrtc() {
 }
 
 const CublasApi& cublas() {
-  static const CublasApi functions(toolkit_library("libcublas", "cuBLAS"));
+  static const CublasApi functions(toolkit_library("cublas", "cublas", "cuBLAS", newest_usable_major()));
   return functions;
 }
 

@@ -24,6 +24,10 @@ using std::size_t;
   X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)        \
   X(kMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)              \
   X(kMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)              \
+  X(kThreadsPerUnit, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39)\
+  X(kLargestBlock, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)             \
+  X(kLocalBytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                    \
+  X(kUntimed, CU_EVENT_DISABLE_TIMING, 2)                                  \
   X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)                               \
   X(kCaptureThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)            \
   X(kRejected, NVRTC_ERROR_COMPILATION, 6)                                 \
@@ -53,12 +57,12 @@ using std::size_t;
   X(cuMemFree_v2, Status(DevicePointer))                                                                    \
   X(cuMemHostAlloc, Status(void**, size_t, unsigned))                                                       \
   X(cuMemFreeHost, Status(void*))                                                                           \
-  X(cuMemcpyHtoDAsync_v2, Status(DevicePointer, const void*, size_t, Handle))                               \
-  X(cuMemcpyDtoHAsync_v2, Status(void*, DevicePointer, size_t, Handle))                                     \
+  X(cuMemcpyAsync, Status(DevicePointer, DevicePointer, size_t, Handle))                                    \
   X(cuMemsetD8Async, Status(DevicePointer, unsigned char, size_t, Handle))                                  \
   X(cuStreamCreate, Status(Handle*, unsigned))                                                              \
   X(cuStreamDestroy_v2, Status(Handle))                                                                     \
   X(cuStreamSynchronize, Status(Handle))                                                                    \
+  X(cuStreamWaitEvent, Status(Handle, Handle, unsigned))                                                    \
   X(cuStreamBeginCapture_v2, Status(Handle, int))                                                           \
   X(cuStreamEndCapture, Status(Handle, Handle*))                                                            \
   X(cuGraphInstantiateWithFlags, Status(Handle*, Handle, DevicePointer))                                    \
@@ -72,6 +76,7 @@ using std::size_t;
   X(cuModuleLoadData, Status(Handle*, const void*))                                                         \
   X(cuModuleUnload, Status(Handle))                                                                         \
   X(cuModuleGetFunction, Status(Handle*, Handle, const char*))                                              \
+  X(cuFuncGetAttribute, Status(int*, int, Handle))                                                          \
   X(cuLaunchKernel, Status(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
                            Handle, void**, void**))
 
@@ -121,7 +126,8 @@ struct CublasApi {
       PLAIT_CUBLAS_FUNCTIONS(PLAIT_FIND_FUNCTION)} PLAIT_CUBLAS_FUNCTIONS(PLAIT_DECLARE_FUNCTION)
 };
 
-// Each loads its library at the first call, or throws a MachineError that says what is missing.
+// Each loads its library, or throws a MachineError that says what is missing and tries again at the next
+// call.
 const DriverApi& driver();
 const NvrtcApi& nvrtc();
 const CublasApi& cublas();

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -11,6 +12,7 @@
 
 #include "base/memory.hpp"
 #include "runtime/mirror.hpp"
+#include "runtime/resident.hpp"
 
 namespace plait::gpu {
 
@@ -21,7 +23,8 @@ inline constexpr int kGroupSize = 256;
 
 struct Properties {
   std::string name;
-  /// This differs between any two devices or drivers that could not share a compiled kernel.
+  /// This differs between any two devices or drivers that could not share a compiled kernel. It is complete
+  /// once the device is open.
   std::string identity;
   std::size_t memory = 0;
   int compute_units = 1;
@@ -35,6 +38,11 @@ struct Properties {
 class Function {
  public:
   virtual ~Function() = default;
+
+  /// A kernel that takes many registers may have smaller groups than the device's largest.
+  int largest_group = 0;
+  /// The device memory that a launch sets aside for the arrays and spills of all work-items.
+  std::size_t private_bytes = 0;
 };
 
 /// An address in device memory.
@@ -71,13 +79,21 @@ struct GemmCall {
 
 using Call = std::variant<KernelCall, GemmCall>;
 
+class Queue;
+
+/// What a Queue knows of a Batch, which it may record as a CUDA graph once that is repeated.
+struct Recording {
+  bool has_run = false;
+  int failures = 0;
+  std::shared_ptr<void> graph{};
+};
+
 /// A fixed sequence of calls.
 struct Batch {
   std::vector<Call> calls;
-  /// These are for the Queue, which may capture a repeated Batch as a CUDA graph. Whoever changes `calls`
-  /// resets both.
-  std::int64_t runs = 0;
-  std::shared_ptr<void> recording{};
+  /// One for each Queue, since a graph holds the address of the Queue's workspace. Whoever changes `calls`
+  /// clears this.
+  std::map<const Queue*, Recording> recordings{};
 };
 
 /// Work that a device does in order, while the host goes on. One thread at a time may use it.
@@ -85,11 +101,18 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  // `pinned` comes from Driver::allocate_pinned, and is in use until `finish`.
+  struct Submission {
+    bool is_replay = false;
+    std::string failure{};  ///< Why the Batch will never be recorded. It is given once.
+  };
+
+  // `pinned` comes from Driver::allocate_pinned or lies in the AddressSpace, and is in use until `finish`.
   virtual void upload(const std::byte* pinned, Location into, std::size_t bytes) = 0;
   virtual void download(Location from, std::byte* pinned, std::size_t bytes) = 0;
   virtual void zero(Location where, std::size_t bytes) = 0;
-  virtual void run(Batch& batch) = 0;
+  /// Makes what follows wait for the work that other libraries have put before the import stream.
+  virtual void await_imports() {}
+  virtual Submission run(Batch& batch) = 0;
   /// Runs `batch` and waits for it. Returns the seconds that it took on the device.
   virtual double time(Batch& batch) = 0;
   virtual void finish() = 0;
@@ -100,6 +123,11 @@ class Driver : public runtime::DeviceHeap {
  public:
   virtual const Properties& properties() const = 0;
   virtual bool has_gemm() { return false; }
+
+  /// Null unless other libraries can share the device's arrays, as only on CUDA.
+  virtual runtime::AddressSpace* address_space() { return nullptr; }
+  /// A view of some bytes of that space.
+  virtual std::shared_ptr<Memory> view(std::byte* /*address*/, std::size_t /*bytes*/) { return nullptr; }
 
   /// Host memory that the device reaches without a further copy.
   virtual Buffer allocate_pinned(std::size_t bytes) = 0;
@@ -121,6 +149,8 @@ class Driver : public runtime::DeviceHeap {
 struct AvailableDevice {
   Properties properties;
   std::function<std::unique_ptr<Driver>()> open;
+  /// If set, it says which other libraries the device would use now, and which are missing.
+  std::string (*describe_libraries)() = nullptr;
 };
 
 // GPUs come first. Where there is no device, these throw a MachineError that says what is missing.

@@ -12,7 +12,7 @@ struct CudaHeader {
   std::string text;
 };
 
-/// The fault is in the source, and not in NVRTC or the machine.
+/// The fault is in the source, and not in the compiler or the driver.
 class SourceRejected : public MachineError {
  public:
   using MachineError::MachineError;

@@ -71,6 +71,8 @@ class ClMemory final : public Memory {
     return memory != nullptr ? static_cast<const ClMemory*>(memory)->buffer_.get() : nullptr;
   }
 
+  size_t size_bytes() const override { return bytes_; }
+
   void read(void* host) const override {
     if (bytes_ == 0) return;
     check(api().clEnqueueReadBuffer(queue_, of(this), 1, 0, bytes_, host, 0, nullptr, nullptr), "download");
@@ -103,7 +105,12 @@ Status release_kernel(Handle kernel) {
 
 class ClFunction final : public Function {
  public:
-  explicit ClFunction(Handle kernel) : kernel_(kernel, release_kernel) {}
+  ClFunction(Handle kernel, Handle device) : kernel_(kernel, release_kernel) {
+    size_t most = 0;
+    check(api().clGetKernelWorkGroupInfo(kernel, device, kLargestGroupOfKernel, sizeof most, &most, nullptr),
+          "describe a kernel");
+    largest_group = static_cast<int>(most);
+  }
 
   void launch(Handle queue, const KernelCall& call) const {
     const std::scoped_lock lock(mutex_);  // the arguments belong to the kernel until it is enqueued
@@ -148,11 +155,12 @@ class ClQueue final : public Queue {
           "clear memory");
   }
 
-  void run(Batch& batch) override {
+  Submission run(Batch& batch) override {
     for (const Call& call : batch.calls) {
       const auto& kernel = std::get<KernelCall>(call);
       static_cast<const ClFunction*>(kernel.function)->launch(queue_.get(), kernel);
     }
+    return {};
   }
 
   double time(Batch& batch) override {
@@ -250,9 +258,9 @@ class ClDriver final : public Driver {
     return api().clBuildProgram(program.get(), 1, &device_, options_.c_str(), nullptr, nullptr);
   }
 
-  static std::shared_ptr<const Function> function_of(const Owned& program, const std::string& kernel) {
+  std::shared_ptr<const Function> function_of(const Owned& program, const std::string& kernel) const {
     return std::make_shared<ClFunction>(
-        create("find a kernel", api().clCreateKernel, program.get(), kernel.c_str()));
+        create("find a kernel", api().clCreateKernel, program.get(), kernel.c_str()), device_);
   }
 
   static std::string binary_of(const Owned& program) {

@@ -44,6 +44,7 @@ using std::size_t;
   X(kMapWrite, CL_MAP_WRITE, 2)                                            \
   X(kBinarySizes, CL_PROGRAM_BINARY_SIZES, 0x1165)                         \
   X(kBinaries, CL_PROGRAM_BINARIES, 0x1166)                                \
+  X(kLargestGroupOfKernel, CL_KERNEL_WORK_GROUP_SIZE, 0x11B0)              \
   X(kBuildLog, CL_PROGRAM_BUILD_LOG, 0x1183)
 
 #define PLAIT_OPENCL_FUNCTIONS(X)                                                                               \
@@ -72,6 +73,7 @@ using std::size_t;
   X(clGetProgramInfo, Status(Handle, Name, size_t, void*, size_t*))                                             \
   X(clReleaseProgram, Status(Handle))                                                                           \
   X(clCreateKernel, Handle(Handle, const char*, Status*))                                                       \
+  X(clGetKernelWorkGroupInfo, Status(Handle, Handle, Name, size_t, void*, size_t*))                             \
   X(clReleaseKernel, Status(Handle))                                                                            \
   X(clSetKernelArg, Status(Handle, Count, size_t, const void*))                                                 \
   X(clEnqueueNDRangeKernel,                                                                                     \

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/gpu/drivers/nvrtc.hpp"
 #include "backends/gpu/runtime/device.hpp"
 #include "base/fail.hpp"
 
@@ -56,12 +57,14 @@ Placed Lowering::scratch(DType dtype, Layout dense) {
 }
 
 std::shared_ptr<const Function> Lowering::compile(const std::string& source, const std::string& kernel,
-                                                  const std::vector<std::string>& options) {
+                                                  const std::vector<std::string>& options, int group_size) {
   if (const auto known = plan_->refusals.find(source); known != plan_->refusals.end())
-    throw MachineError(known->second);
+    throw SourceRejected(known->second);
   try {
-    return plan_->device->function(source, kernel, options);
-  } catch (const MachineError& error) {
+    auto function = plan_->device->function(source, kernel, options);
+    plan_->device->check_fits(*function, "the codelet", group_size);
+    return function;
+  } catch (const SourceRejected& error) {
     plan_->refusals[source] = error.what();
     throw;
   }

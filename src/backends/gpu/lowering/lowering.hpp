@@ -48,9 +48,9 @@ class Lowering {
     });
   }
 
-  /// Compiles users' code at once, since it may not build. `options` are for the device's compiler.
+  /// Compiles users' code at once, since it may not build or fit. `options` are for the device's compiler.
   std::shared_ptr<const Function> compile(const std::string& source, const std::string& kernel,
-                                          const std::vector<std::string>& options);
+                                          const std::vector<std::string>& options, int group_size);
 
   /// Adds a step, with this share of the instruction's flops and bytes. A launch with no groups is dropped.
   void add(std::string name, Launch launch, double share = 1);

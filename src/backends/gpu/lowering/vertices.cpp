@@ -80,7 +80,8 @@ class ComputeSetLowering {
     };
     return {.kernel = CudaCodelet::kKernel,
             .source = {},
-            .function = gpu_->compile(codelet.source, CudaCodelet::kKernel, codelet.options),
+            .function =
+                gpu_->compile(codelet.source, CudaCodelet::kKernel, codelet.options, CudaCodelet::kGroupSize),
             .groups = divide_up(count * batch.type->workers, CudaCodelet::kGroupSize),
             .group_size = CudaCodelet::kGroupSize,
             .pointers = {own_ + batch.offset},

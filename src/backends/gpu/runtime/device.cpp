@@ -3,6 +3,7 @@
 #include <charconv>
 #include <map>
 
+#include "backends/gpu/drivers/nvrtc.hpp"
 #include "base/digest.hpp"
 #include "base/fail.hpp"
 #include "base/mutex.hpp"
@@ -14,24 +15,21 @@ namespace {
 /// This is far more kernels than one model needs. Past it, those that no Plan holds are dropped.
 constexpr std::size_t kMostFunctions = 2048;
 
-const Platform* search(std::string name, std::vector<AvailableDevice> (*find)()) {
+/// Only a success is kept, since a driver may yet be installed or started.
+std::shared_ptr<const Platform> platform_called(const std::string& name) {
+  if (name != "cuda" && name != "opencl") return nullptr;
+  static auto* const mutex = new Mutex;
+  static auto* const found = new std::map<std::string, std::shared_ptr<const Platform>>;
+  const std::scoped_lock lock(*mutex);
+  if (const auto known = found->find(name); known != found->end()) return known->second;
+  const auto platform = std::make_shared<Platform>(Platform{name, {}, {}, this_process()});
   try {
-    return new Platform{name, find(), {}, this_process()};
+    platform->devices = name == "cuda" ? find_cuda_devices() : find_opencl_devices();
+    found->emplace(name, platform);
   } catch (const MachineError& error) {
-    return new Platform{std::move(name), {}, error.what(), this_process()};
+    platform->absence = error.what();
   }
-}
-
-const Platform* platform_called(std::string_view name) {
-  if (name == "cuda") {
-    static const Platform* const platform = search("cuda", find_cuda_devices);
-    return platform;
-  }
-  if (name == "opencl") {
-    static const Platform* const platform = search("opencl", find_opencl_devices);
-    return platform;
-  }
-  return nullptr;
+  return platform;
 }
 
 /// The N of `kind:N`.
@@ -55,10 +53,12 @@ std::size_t ordinal_of(std::string_view name) {
 
 }  // namespace
 
-std::vector<const Platform*> platforms() { return {platform_called("cuda"), platform_called("opencl")}; }
+std::vector<std::shared_ptr<const Platform>> platforms() {
+  return {platform_called("cuda"), platform_called("opencl")};
+}
 
 Device* Device::open(const std::string& name) {
-  const Platform* platform = platform_called(name.substr(0, name.find(':')));
+  const auto platform = platform_called(name.substr(0, name.find(':')));
   if (platform == nullptr) return nullptr;
   const std::size_t ordinal = ordinal_of(name);
   if (ordinal >= platform->devices.size()) {
@@ -107,6 +107,18 @@ std::shared_ptr<const Function> Device::function(const std::string& source, cons
   if (functions_.size() >= kMostFunctions)
     std::erase_if(functions_, [](const auto& item) { return item.second.use_count() == 1; });
   return functions_.try_emplace(key, function).first->second;
+}
+
+void Device::check_fits(const Function& function, const std::string& name, int group_size) const {
+  if (function.largest_group < group_size) {
+    throw SourceRejected(fmt::format("{} can run {} in groups of at most {} work-items, and it needs {}",
+                                     name_, name, function.largest_group, group_size));
+  }
+  // The driver keeps this memory for as long as the process lasts.
+  if (const std::size_t most = driver().properties().memory / 8; function.private_bytes > most) {
+    throw SourceRejected(fmt::format("the local variables of {} would take {} of {}, where {} may be spared",
+                                     name, format_bytes(function.private_bytes), name_, format_bytes(most)));
+  }
 }
 
 std::shared_ptr<const Memory> Device::table(const std::shared_ptr<const void>& owner, const std::string& name,

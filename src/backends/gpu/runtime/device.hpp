@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "backends/gpu/drivers/driver.hpp"
+#include "backends/gpu/runtime/channel.hpp"
 #include "base/weak_cache.hpp"
 
 namespace plait::gpu {
@@ -36,6 +37,11 @@ class Device {
   std::shared_ptr<const Function> function(const std::string& source, const std::string& kernel,
                                            const std::vector<std::string>& options = {});
 
+  /// Throws SourceRejected unless the device can launch `function`, called `name`, in groups of that size.
+  void check_fits(const Function& function, const std::string& name, int group_size) const;
+
+  ChannelPool& channels() { return channels_; }
+
   using Upload = std::function<std::shared_ptr<const Memory>()>;
   /// Returns the table `name` of `owner`. It calls `upload` unless some Plan still holds that table.
   std::shared_ptr<const Memory> table(const std::shared_ptr<const void>& owner, const std::string& name,
@@ -49,6 +55,7 @@ class Device {
   std::mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<const Function>> functions_;
   WeakCache<const Memory> tables_;
+  ChannelPool channels_;
 };
 
 /// The devices of one kind, or why there are none.
@@ -59,7 +66,7 @@ struct Platform {
   pid_t process;  ///< The process that looked for them.
 };
 
-/// Looks for CUDA and OpenCL devices.
-std::vector<const Platform*> platforms();
+/// Looks for CUDA and OpenCL devices. A kind that had none is sought again at the next call.
+std::vector<std::shared_ptr<const Platform>> platforms();
 
 }  // namespace plait::gpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/gpu/runtime/device.hpp"
 #include "base/element.hpp"
@@ -25,21 +26,28 @@ Executor::~Executor() {
   if (work_->device->is_inherited()) std::ignore = resources_.release();
 }
 
+std::string Executor::describe() const {
+  const std::string plan = runtime::Executor::describe();
+  return replays_ == 0 ? plan : fmt::format("{}graphs replayed: {}\n", plan, replays_.load());
+}
+
 void Executor::run(std::size_t program, std::span<const runtime::PortMemory> ports,
                    std::span<runtime::Timing> timings) {
-  std::ignore = work_->device->driver();  // which refuses in a forked child
+  Driver& driver = work_->device->driver();  // which refuses in a forked child
   if (!resources_)
     resources_ = std::make_unique<Resources>(*plan(), *work_, Workspace::of(workspace(), *work_->device));
-  session().enter_workspace();
   std::optional<CommandList>& list = resources_->lists[2 * program + (timings.empty() ? 0 : 1)];
   if (!list) list.emplace(plan()->programs[program].body, *work_, !timings.empty());
 
-  const Run run = begin_run(ports, timings);
+  ChannelPool::Lease lease(work_->device->channels(), driver, session().staging_bytes());
+  const Run run = begin_run(session().host_ports(ports), timings);
   try {
+    session().begin(lease.channel());
     session().take_ports(*list, ports);
     execute(list->commands, run);
     session().return_ports(*list, ports);
     wait(run);
+    if (is_resetting_) session().queue().finish();  // since the next run may have another Queue
   } catch (...) {
     recover();
     session().release_ports();
@@ -76,9 +84,18 @@ void Executor::launch(DeviceSteps& steps, const Run& run) {
   most_send_bytes_ += steps.send_bytes;
   launches_ += steps.members.size();
   Batch& batch = session().batch_of(steps);
-  if (run.timings.empty()) return session().queue().run(batch);
+  if (run.timings.empty()) return submit(batch);
   const Clock::time_point start = Clock::now();
   run.note(std::get<std::size_t>(steps.members[0]), start, session().queue().time(batch));
+}
+
+void Executor::submit(Batch& batch) {
+  const auto [is_replay, failure] = session().queue().run(batch);
+  if (is_replay) ++replays_;
+  if (failure.empty() || !work_->warn || std::exchange(has_warned_, true)) return;
+  work_->warn(
+      fmt::format("{} could not record a graph, so kernels are launched one by one, which is slower: {}",
+                  work_->device->name(), failure));
 }
 
 void Executor::execute_speculatively(SpeculativeLoop& loop, const Run& run) {
@@ -87,7 +104,7 @@ void Executor::execute_speculatively(SpeculativeLoop& loop, const Run& run) {
   for (std::int64_t done = 0; done != loop.count;) {
     for (const std::int64_t end = done + loop.burst; done != end && done != loop.count; ++done) {
       most_send_bytes_ += loop.body.send_bytes;
-      session().queue().run(batch);
+      submit(batch);
     }
     if (wait(run)) return;
   }
@@ -97,7 +114,7 @@ void Executor::execute_on_host(std::size_t step, const Run& run) {
   const auto& [before, after] = std::get<HostWork>(work_->steps[step]);
   const auto is_input = [&](const Range& range) {
     const std::size_t port = range.address.region - runtime::Address::kFirstPort;
-    return port < plan()->inputs.size() && !plan()->inputs[port].is_updated;
+    return port < plan()->inputs.size() && !plan()->inputs[port].is_updated && !session().is_resident(port);
   };
   if (most_send_bytes_ > 0) wait(run);  // buffered sends use the host's arena too, so they go first
   for (const Range& range : before) {
@@ -123,8 +140,8 @@ bool Executor::wait(const Run& run) {
   session().staging().finish();
   most_send_bytes_ = launches_ = 0;
   const Control& control = readback_.control;
-  if (control.halted != 0 || control.send_bytes != 0)
-    session().queue().zero(session().control(), sizeof(Control));
+  is_resetting_ = control.halted != 0 || control.send_bytes != 0;
+  if (is_resetting_) session().queue().zero(session().control(), sizeof(Control));
   deliver_sends(run);
   if (control.fault != 0) refuse();
   run.poll();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -18,6 +19,7 @@ class Executor final : public runtime::Executor {
   Executor& operator=(const Executor&) = delete;
   ~Executor() override;
 
+  std::string describe() const override;
   void run(std::size_t program, std::span<const runtime::PortMemory> ports,
            std::span<runtime::Timing> timings) override;
 
@@ -33,6 +35,7 @@ class Executor final : public runtime::Executor {
   /// Returns false if the commands ended at a Break.
   bool execute(Commands& commands, const Run& run);
   void launch(DeviceSteps& steps, const Run& run);
+  void submit(Batch& batch);
   void execute_speculatively(SpeculativeLoop& loop, const Run& run);
   void execute_on_host(std::size_t step, const Run& run);
   std::int64_t fetch(const runtime::Selector& selector, const Run& run);
@@ -56,6 +59,9 @@ class Executor final : public runtime::Executor {
   // These count what has been launched since the last wait.
   std::size_t most_send_bytes_ = 0;
   std::size_t launches_ = 0;
+  bool is_resetting_ = false;  // whether the last wait has left the Control block to be cleared
+  bool has_warned_ = false;
+  std::atomic<std::int64_t> replays_ = 0;
 };
 
 }  // namespace plait::gpu

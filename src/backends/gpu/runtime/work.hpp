@@ -78,6 +78,7 @@ using Work = std::variant<Launch, Gemm, HostWork, BufferedSend>;
 /// What all the Executors of a Plan share.
 struct DevicePlan {
   Device* device = nullptr;
+  std::function<void(const std::string&)> warn;  ///< As in Options.
   std::vector<Work> steps;
   /// These run once in each new arena.
   std::vector<Launch> initializers;
