@@ -1,25 +1,29 @@
 """Times Plait on an NVIDIA GPU beside PyTorch, and through PyTorch beside cuSPARSE and cuBLAS.
 
-usage: python -m bench.gpu [--device cuda] [--quick]
+usage: python -m bench.gpu [--device cuda] [--quick] [--out FOLDER]
 
-Networks take and give arrays on the host, on both sides. Sparse vectors stay on the device. With any other
-device PyTorch works on the CPU, which checks this script and means nothing as a comparison.
+Both sides read and write arrays that are already on the device, and wait for their results. PyTorch replays
+its networks as CUDA graphs, with TF32 off. With any other device it works on the CPU, which checks this
+script and means nothing as a comparison.
 """
 
 import argparse
+import functools
 import sys
+import tempfile
+import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 import plait
-from bench import matrices, networks, results
+from bench import matrices, results, torch_network
 from bench.harness import Array, Table, Work, race
 from bench.suites.bp import grid_pairs
-from bench.torch_network import TorchNetwork
 
 PRODUCTS = 20
 ITERATIONS = 200
@@ -30,6 +34,8 @@ class Contest:
     def __init__(self, device: str, quick: bool) -> None:
         self.device, self.quick = device, quick
         self.torch_device = torch.device(device if device.startswith("cuda") else "cpu")
+        if self.torch_device.index is not None:
+            torch.cuda.set_device(self.torch_device)
 
     def tensor(self, array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(self.torch_device)
@@ -45,23 +51,69 @@ class Contest:
 
         return wait
 
+    def graphed(self, work: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+        if self.torch_device.type != "cuda":
+            return work
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda.synchronize()
+            for _ in range(3):
+                work()  # cuDNN picks its algorithms outside the capture
+            torch.cuda.synchronize()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            result = work()
+
+        def replay() -> torch.Tensor:
+            graph.replay()
+            return result
+
+        return replay
+
+    def add_engine(
+        self,
+        table: Table,
+        label: str,
+        engine: plait.Engine,
+        inputs: list[torch.Tensor],
+        theirs: Callable[[], torch.Tensor],
+        tolerance: float,
+    ) -> None:
+        expected = theirs().clone()
+        result = torch.zeros_like(expected)
+        for port, tensor in zip(engine.inputs, inputs, strict=True):
+            engine.bind_input(port.name, tensor)
+        engine.bind_output(engine.outputs[0].name, result)
+        engine.run()
+        times, _ = race([self.timed(engine.run), self.timed(theirs)])
+        answers = [each.cpu().numpy() for each in (result, expected)]
+        table.add(label, [1e3 * seconds for seconds in times], answers, tolerance)
+
     def networks(self) -> Table:
-        table = Table("GPU networks (ms)", 1, ["Plait", "PyTorch"])
-        image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
-        for name in ["squeezenet"] if self.quick else networks.NAMES:
-            times, answers = race(self.network_contenders(networks.network_path(name), image))
-            table.add(name, [1e3 * seconds for seconds in times], answers, 1e-4)
+        table = Table("GPU networks (ms)", 1, ["Plait", "graphed PyTorch"])
+        for make in (torch_network.resnet50, torch_network.minilm):
+            for batch in [2] if self.quick else [1, 32]:
+                self.add_network(table, f"{make.__name__}, batch {batch}", make(batch, self.torch_device))
         return table
 
-    def network_contenders(self, path: Path, image: Array) -> list[Work]:
-        ours, theirs = plait.load(path, device=self.device), TorchNetwork(path, self.torch_device)
-        contenders: list[Work] = [
-            lambda: next(iter(ours.run({ours.inputs[0].name: image}).values())),
-            lambda: theirs(self.tensor(image)).cpu().numpy(),
-        ]
-        for work in contenders:
-            work()  # which compiles, or picks algorithms
-        return contenders
+    def add_network(self, table: Table, label: str, network: torch_network.Network) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "network.onnx")
+            file.write_bytes(network.model.SerializeToString())
+            engine = plait.load(file, device=self.device).compile(network.inputs)
+        inputs = [self.tensor(array) for array in network.inputs.values()]
+        self.add_engine(table, label, engine, inputs, self.graphed(lambda: network.in_torch(*inputs)), 1e-4)
+
+    def matmuls(self) -> Table:
+        table = Table("GPU matmul (ms)", 1, ["Plait", "cuBLAS"])
+        for dtype, tolerance in [("float32", 1e-5), ("float16", 1e-3)]:
+            for size in [200] if self.quick else [1024, 4096]:
+                factors = np.random.default_rng(0).standard_normal((2, size, size)).astype(dtype)
+                a, b = map(self.tensor, factors)
+                graph, program = plait.Graph(), plait.Program()
+                graph.output("c", program.matmul(*(graph.input(name, dtype, a.shape) for name in "ab")))
+                engine = plait.Engine(graph, program, device=self.device)
+                theirs = functools.partial(torch.mm, a, b, out=torch.empty_like(a))
+                self.add_engine(table, f"{dtype}, {size}", engine, [a, b], theirs, tolerance)
+        return table
 
     def csr(self, matrix: matrices.Csr) -> torch.Tensor:
         parts = (matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
@@ -101,14 +153,19 @@ class Contest:
         table = Table("GPU CG iteration (ms)", 1, ["Plait", "cuSPARSE+cuBLAS"])
         matrix = matrices.diffusion(12 if self.quick else 200)
         iterations = 10 if self.quick else ITERATIONS
-        b = np.ones(matrix.shape[0])
+        b = self.tensor(np.ones(matrix.shape[0]))
         solver = plait.sparse.Solver(
             matrix, method="cg", precond="jacobi", rtol=0, max_iter=iterations, device=self.device
         )
         theirs, inverse_diagonal = self.csr(matrix), self.tensor(1 / matrix.diagonal())
 
-        def their_loop() -> Array:
-            r = self.tensor(b).clone()
+        solutions: list[Any] = [None, None]
+
+        def our_solve() -> None:
+            solutions[0] = solver.solve(b).x
+
+        def their_loop() -> None:
+            r = b.clone()
             x, z = torch.zeros_like(r), inverse_diagonal * r
             p, rho = z.clone(), torch.dot(r, z)
             for _ in range(iterations):
@@ -119,9 +176,10 @@ class Contest:
                 torch.mul(inverse_diagonal, r, out=z)
                 rho, before = torch.dot(r, z), rho
                 torch.addcmul(z, rho / before, p, out=p)
-            return np.asarray(x.cpu())
+            solutions[1] = x
 
-        times, answers = race([lambda: solver.solve(b).x, their_loop])
+        times, _ = race([self.timed(our_solve), self.timed(their_loop)])
+        answers = [np.asarray(solutions[0]), solutions[1].cpu().numpy()]
         table.add("diffusion", [1e3 * seconds / iterations for seconds in times], answers, 1e-6)
         return table
 
@@ -167,9 +225,10 @@ def main() -> int:
     args = parser.parse_args()
 
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.benchmark = True
     warnings.simplefilter("ignore", plait.ConvergenceWarning)
-    warnings.filterwarnings("error", ".*runs on the host")
+    warnings.filterwarnings("error", ".*(runs on the host|could not record a graph)")
     results.CURRENT.folder = args.out
     results.CURRENT.setting = [
         *(f"{d.name}: {d.description}" for d in plait.devices()),
@@ -177,9 +236,15 @@ def main() -> int:
     ]
     print("\n".join(results.CURRENT.setting))
     contest = Contest(args.device, args.quick)
-    with torch.inference_mode():
-        tables = [contest.networks(), contest.products(), contest.cg(), contest.bp()]
-    return 0 if all(table.agreed for table in tables) else 1
+    has_failed = False
+    for part in (contest.networks, contest.matmuls, contest.cg, contest.bp, contest.products):
+        try:
+            with torch.no_grad():
+                has_failed |= not part().agreed
+        except (plait.Error, RuntimeError, RuntimeWarning):  # time on a GPU is dear, so the rest still run
+            traceback.print_exc()
+            has_failed = True
+    return int(has_failed)
 
 
 if __name__ == "__main__":
