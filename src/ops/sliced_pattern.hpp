@@ -149,16 +149,21 @@ class SlicedPattern final : public ir::Structure {
       for (int lane = 0; lane < kLanes; ++lane)
         own_rows[lane] = block * kBlockRows + row_in[start.row % kBlockRows + lane];
       const std::uint8_t* const own_masks = masks.data() + start.slot / kLanes;
-      with_columns(slice, start, [&, slot = start.slot, steps = slice.steps](const auto& column_at) {
-        for (std::int64_t step = 0; step < steps; ++step) {
-          const unsigned mask = own_masks[step];
+      const Slice own = slice;  // a copy that stores cannot alias
+      for (std::int64_t step = 0; step < own.steps; ++step) {
+        // Decoding comes apart, so that `visit` is not compiled again for each kind of index.
+        std::array<std::int32_t, kLanes> columns;
+        with_columns(own, start, [&](const auto& column_at) {
 #pragma GCC unroll 8
-          for (int lane = 0; lane < kLanes; ++lane) {
-            if ((mask >> lane & 1) != 0)
-              visit(own_rows[lane], column_at(step, lane), slot + step * kLanes + lane);
-          }
+          for (int lane = 0; lane < kLanes; ++lane) columns[lane] = column_at(step, lane);
+        });
+        const unsigned mask = own_masks[step];
+#pragma GCC unroll 8
+        for (int lane = 0; lane < kLanes; ++lane) {
+          if ((mask >> lane & 1) != 0)
+            visit(own_rows[lane], columns[lane], start.slot + step * kLanes + lane);
         }
-      });
+      }
       start.pass(slice);
     }
     for (std::int64_t index = blocks[block].first_piece; index < blocks[block + 1].first_piece; ++index) {
