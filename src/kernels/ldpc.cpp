@@ -59,6 +59,7 @@ HWY_NOINLINE void update_layer(const Rule rule, const Checks<T>& first, std::int
   if constexpr (kDegree >= kLeastUnrolled) {
     if (first.degree != kDegree) return update_layer<Rule, kDegree - 1>(rule, first, count, rows, parities);
   }
+  if (first.degree == 0) return;  // such checks have no places
   Checks<T> checks = first;
   for (std::int64_t i = 0; i < count; ++i, ++checks.places, checks.messages += checks.degree * kLanes<T>) {
     checks.parity = ones_in<T>(parities[rows[i]]);
