@@ -138,7 +138,10 @@ HWY_NOINLINE void multiply_tiles(Strip<T>& strip, std::int64_t tiles) {
     if (const Rows<const T> addend = strip.finish.addend; addend.data)
       prefetch_column<kRows>(addend.at(strip.lead, strip.columns - 1), addend.pitch);
     Vec<T> sums[kRows][kVectors];
-    sum_tile<FloatArithmetic<T>, 4>(sums, strip.a, strip.b, strip.depth, strip.prefetcher);
+    // Tiles at the edges take little of the time, so they are unrolled less, for size.
+    constexpr bool kIsMain = kRows >= kTileRows - 1 && kVectors == kTileVectors;
+    sum_tile<FloatArithmetic<T>, kIsMain || (kVectors == 1 && kRows == kTileRows) ? 4 : 2>(
+        sums, strip.a, strip.b, strip.depth, strip.prefetcher);
 
     const Rows<T> c = strip.c;
     const T* const addend = strip.finish.addend.data;

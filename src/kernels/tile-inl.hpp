@@ -16,8 +16,13 @@ struct Prefetcher {
   const char* next;
   std::int64_t step;
 
+  /// With few tiles, `kRows` rows of a wide panel pass several lines, and the hardware does not fetch those
+  /// that are left out. This covers them all for three tiles or more.
+  template <int kRows>
   HWY_INLINE void advance() {
-    __builtin_prefetch(next, 0, 2);  // to the second-level cache
+    constexpr int kLines = (kRows * kPanelWidth<float> * sizeof(float) / 64 + 2) / 3;
+    PLAIT_UNROLL for (int line = 0; line < kLines; ++line)
+        __builtin_prefetch(next + 64 * line, 0, 2);  // to the second-level cache
     next += step;
   }
 };
@@ -64,7 +69,7 @@ HWY_INLINE void sum_tile(Vec<T> (&sums)[kRows][kVectors], Rows<const T>& left,
   std::int64_t k = 0;
   for (; k <= depth - kUnroll; make_opaque(k += kUnroll)) {
     PLAIT_UNROLL for (int step = 0; step < kUnroll; ++step) {
-      if (step % 2 == 0) prefetcher.advance();
+      if (step % 2 == 0) prefetcher.advance<std::min(kUnroll, 2)>();
       accumulate(k + step);
     }
   }

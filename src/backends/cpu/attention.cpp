@@ -19,10 +19,7 @@ constexpr std::int64_t kAttentionSlab = 512;
 constexpr std::int64_t kSharedKeys = 64;
 
 /// The odd cache line keeps rows out of each other's cache sets.
-std::int64_t pitch_for(std::int64_t columns) {
-  constexpr std::int64_t kLineFloats = kAlignment / sizeof(float);
-  return round_up(columns, 2 * kLineFloats) + kLineFloats;
-}
+std::int64_t pitch_for(std::int64_t columns) { return round_up(columns, 2 * kLineFloats) + kLineFloats; }
 
 /// What both methods work on. An item is one head of the queries.
 struct Heads {

@@ -178,8 +178,8 @@ Address pack_weights(const Convolution& conv, std::int64_t merged, const Gemm<T>
   const std::int64_t channels = conv.geometry.input.channels / conv.groups;
   const std::int64_t features = conv.features / conv.groups;
   const WeightReader<T> reader(conv);
-  runtime::Derivation packing =
-      reader.derivation(fmt::format("{} groups by {} in panels of {}", conv.groups, merged, width));
+  runtime::Derivation packing = reader.derivation(
+      fmt::format("{} groups by {} in panels of {} in {}", conv.groups, merged, width, gemm.panel_size()));
   packing.tasks = conv.groups / merged * gemm.panels();
   packing.bytes = packing.tasks * gemm.panel_size() * sizeof(T);
   packing.run = [=](std::byte* result, auto bags, std::int64_t task) {
@@ -193,6 +193,7 @@ Address pack_weights(const Convolution& conv, std::int64_t merged, const Gemm<T>
       reader.read(bags, {0, channels}, part, panel.from((group - first_group) * channels, part.begin - first),
                   merged * channels * width);
     }
+    gemm.balance(panel.data);
   };
   return builder.derive(packing);
 }
@@ -205,7 +206,9 @@ class Direct {
       : conv_(conv),
         groups_(conv.groups / merged),
         gemm_(builder.threads(), groups_, conv.pixels, conv.features / groups_,
-              conv.geometry.taps() * channels()),
+              conv.geometry.taps() * channels(),
+              packing_ahead(builder, conv.weights->dtype(), conv.pixels.most(), conv.features / groups_,
+                            conv.geometry.taps() * channels())),
         weights_(pack_weights(conv, merged, gemm_.at_capacity(), builder)) {}
 
   const Gemm<T>& gemm() const { return gemm_.at_capacity(); }
@@ -216,7 +219,9 @@ class Direct {
   /// `patches(frame, group, pixels, slab)` gives a block of the left-hand side.
   template <class Patches>
   runtime::Step complete(runtime::Step step, const Patches& patches) const {
-    step.run = [patches, *this](const Frame& frame, std::int64_t index) {
+    const std::size_t pairing = align(step.local_bytes);
+    step.local_bytes = pairing + gemm_.pairing_bytes();
+    step.run = [patches, pairing, *this](const Frame& frame, std::int64_t index) {
       const Gemm<T> gemm = gemm_.in(frame);
       const Block task = task_of(gemm, index);
       const std::int64_t feature = first_feature(task);
@@ -224,7 +229,7 @@ class Direct {
           task, [&](Range slab) { return patches(frame, task.item, task.rows, slab); },
           frame.at<const T>(weights_) + task.item * gemm.packed_size(),
           conv_.output.in<T>(frame).from(task.rows.begin, feature),
-          conv_.finish.in<T>(frame).from(task.rows.begin, feature));
+          conv_.finish.in<T>(frame).from(task.rows.begin, feature), frame.local() + pairing);
     };
     const auto blocks = [*this](const Frame& frame, std::int64_t index, const Activation::Visit& visit) {
       const Block task = task_of(gemm_.in(frame), index);

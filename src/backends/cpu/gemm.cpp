@@ -16,6 +16,11 @@ constexpr std::int64_t kWidestPackedBytes = 2048;
 /// Shallower slabs count as this deep, which bounds the rows of a task.
 constexpr std::int64_t kShallowSlab = 128;
 
+/// With few columns the product waits for the left-hand side, whose rows come quickest in long runs.
+std::int64_t deepest_slab(std::int64_t columns, std::int64_t depth) {
+  return columns <= 32 && depth >= 4 * kSlabDepth ? 4 * kSlabDepth : kSlabDepth;
+}
+
 /// The rows that a task needs to hide the time of loading `bytes` of weights, from a cache or from
 /// memory.
 std::int64_t rows_to_hide(std::int64_t bytes) { return bytes <= 2 << 20 ? 24 : 96; }
@@ -39,15 +44,58 @@ PlacedFinish::PlacedFinish(const ir::Instr& instr, const ops::Epilogue& epilogue
   if (epilogue.bias) bias = place_vector(builder, instr.operand(slot_shift + epilogue.bias_slot()));
 }
 
+Packing packing_ahead(const PlanBuilder& builder, DType dtype, std::int64_t rows, std::int64_t columns,
+                      std::int64_t depth) {
+  // Weights that other shapes will share are packed in one way for all.
+  const bool is_tall = rows >= kLeastPairedRows || builder.expects_more_plans();
+  const bool pairs = builder.math() != Math::strict && dtype == DType::float32 && is_tall;
+  return pairs && is_worth_pairing(columns, depth) ? Packing::paired : Packing::ahead;
+}
+
 template <class T>
 Gemm<T>::Gemm(int threads, std::int64_t batch, std::int64_t rows, std::int64_t columns, std::int64_t depth,
               Packing packing)
     : kernels_(pick<T>(gemm_kernels())), batch_(batch), rows_(rows), columns_(columns), depth_(depth) {
-  if (packing == Packing::ahead) {
-    cut_for_packing_ahead(threads);
-  } else {
+  if (packing == Packing::paired) paired_ = paired_kernels();
+  if (packing == Packing::by_task) {
     cut_for_packing_by_task(threads);
+  } else {
+    cut_for_packing_ahead(threads);
   }
+}
+
+template <class T>
+void Gemm<T>::balance(T* panel, std::int64_t index) const {
+  if constexpr (std::is_same_v<T, float>) {
+    const Range part = slab(index);
+    if (paired_)
+      paired_->balance(panel + part.begin * kernels_.panel_width, part.size(), panel + scales_start(index));
+  }
+}
+
+template <class T>
+void Gemm<T>::run_slab(const Task& task, std::int64_t index, Rows<const T> rows, const T* packed,
+                       Rows<T> into, const Finish<T>& finish, std::byte* pairing,
+                       const T* next_packed) const {
+  const std::int64_t width = kernels_.panel_width;
+  const T* panel = packed + task.columns.begin / width * panel_size();
+  const Range part = slab(index);
+  const bool is_last = index == slabs_ - 1;
+  const GemmBlock<T> block{task.rows.size(),
+                           task.columns.size(),
+                           part.size(),
+                           rows,
+                           {panel + part.begin * width, panel_size()},
+                           into,
+                           finish.part(index == 0, is_last, into),
+                           is_last ? next_packed : panel + part.end * width};
+  if constexpr (std::is_same_v<T, float>) {
+    if (paired_) {
+      return multiply_paired(kernels_, *paired_,
+                             {block, panel + scales_start(index), rows_ < kLeastPairedRows, pairing});
+    }
+  }
+  kernels_.multiply(block);
 }
 
 template <class T>
@@ -77,7 +125,7 @@ void Gemm<T>::cut_for_packing_by_task(int threads) {
 
 template <class T>
 void Gemm<T>::cut_for_packing_ahead(int threads) {
-  slabs_ = ceil_div(depth_, kSlabDepth);
+  slabs_ = ceil_div(depth_, deepest_slab(columns_, depth_));
   row_parts_ = ceil_div(
       rows_, kSlabBytes / (std::max<std::int64_t>(ceil_div(depth_, slabs_), kShallowSlab) * sizeof(T)));
   // A second task wakes a second thread, which a product that fits the cache whole may be too small to repay.
@@ -124,7 +172,8 @@ std::int64_t Gemm<T>::most_columns() const {
 template <class T>
 bool Gemm<T>::should_copy(std::int64_t pitch) const {
   // Rows a multiple of 2 KiB apart crowd into a few cache sets. A copy costs as much as two columns do.
-  return pitch * sizeof(T) % 2048 == 0 && most_columns() >= 64;
+  // A paired product copies them anyway.
+  return pitch * sizeof(T) % 2048 == 0 && most_columns() >= 64 && !is_paired();
 }
 
 template <class T>
@@ -139,13 +188,25 @@ OpenGemm<T>::OpenGemm(int threads, std::int64_t batch, const Length& rows, const
       at_capacity_(threads, batch, rows.most(), columns.most(), depth.most(), packing) {}
 
 template <class T>
+std::int64_t OpenGemm<T>::most_rows() const {
+  const std::int64_t shallowest =
+      std::min(kShallowSlab, std::min(depth_.most(), kSlabDepth) + columns_.most());
+  const std::int64_t rows = packing_ == Packing::by_task ? kFewRows : kSlabBytes / sizeof(T) / shallowest;
+  return std::min(rows, rows_.most()) + 2 * kTileRows;
+}
+
+template <class T>
+std::size_t OpenGemm<T>::pairing_bytes() const {
+  if (!is_open_ || !at_capacity_.is_paired()) return at_capacity_.pairing_bytes();
+  return paired_bytes(most_rows(), at_capacity_.most_slab_depth());
+}
+
+template <class T>
 std::size_t OpenGemm<T>::slab_bytes() const {
   if (!is_open_) return at_capacity_.slab_bytes();
-  const std::int64_t depth = std::min(depth_.most(), kSlabDepth);
+  const std::int64_t depth = std::min(depth_.most(), deepest_slab(columns_.most(), depth_.most()));
   const std::int64_t pitch = round_up(depth, 2 * Gemm<T>::kLineElements) + Gemm<T>::kLineElements;
-  const std::int64_t shallowest = std::min(kShallowSlab, depth + columns_.most());
-  const std::int64_t rows = packing_ == Packing::by_task ? kFewRows : kSlabBytes / sizeof(T) / shallowest;
-  return (std::min(rows, rows_.most()) + 2 * kTileRows) * pitch * sizeof(T);
+  return most_rows() * pitch * sizeof(T);
 }
 
 template <class T>

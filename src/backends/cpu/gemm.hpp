@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "backends/cpu/activation.hpp"
-#include "kernels/gemm.hpp"
+#include "backends/cpu/paired_product.hpp"
 
 namespace plait::cpu {
 
@@ -46,8 +46,12 @@ struct PlacedFinish {
 };
 
 /// When a right-hand side is packed: whole and `ahead` of the product, or `by_task`, a cache-sized block at a
-/// time.
-enum class Packing : std::uint8_t { ahead, by_task };
+/// time. `paired` is ahead, and balanced for Winograd's inner-product identity.
+enum class Packing : std::uint8_t { ahead, by_task, paired };
+
+/// How to pack a right-hand side ahead of a product with at most these `rows`.
+Packing packing_ahead(const PlanBuilder& builder, DType dtype, std::int64_t rows, std::int64_t columns,
+                      std::int64_t depth);
 
 /// Up to this many rows, writing a packed copy of the right-hand side to memory costs much compared with the
 /// product.
@@ -65,9 +69,20 @@ class Gemm {
 
   const GemmKernels<T>& kernels() const { return kernels_; }
   std::int64_t panels() const { return ceil_div(columns_, kernels_.panel_width); }
-  /// The number of elements in one packed panel.
-  std::int64_t panel_size() const { return depth_ * kernels_.panel_width; }
+  /// The number of elements in one packed panel. If it is paired, the scales of each slab follow its weights.
+  std::int64_t panel_size() const { return scales_start(is_paired() ? slabs_ : 0); }
   std::int64_t packed_size() const { return panels() * panel_size(); }
+
+  bool is_paired() const { return paired_.has_value(); }
+  std::int64_t slabs() const { return slabs_; }
+  Range slab(std::int64_t index) const { return part_of(depth_, slabs_, index, kLineElements); }
+  /// Completes the packing of a `panel`, or of one of its slabs. Only a paired product needs it.
+  void balance(T* panel, std::int64_t index) const;
+  void balance(T* panel) const {
+    for (std::int64_t index = 0; index < slabs_; ++index) balance(panel, index);
+  }
+  /// The scratch that a task of a paired product needs.
+  std::size_t pairing_bytes() const { return is_paired() ? paired_bytes(most_rows(), most_slab_depth()) : 0; }
 
   using Task = Block;
   std::int64_t tasks() const { return batch_ * row_parts_ * column_parts_; }
@@ -91,33 +106,23 @@ class Gemm {
   bool should_copy(std::int64_t pitch) const;
 
   /// Computes `task`'s block. `rows_of(slab)` gives its rows of the left-hand side, for a range of the depth.
-  /// `packed` is the item's right-hand side; `into` and `finish` start at the block's corner.
+  /// `packed` is the item's right-hand side; `into` and `finish` start at the block's corner. `pairing` has
+  /// room for `pairing_bytes`, and `next_packed` is fetched meanwhile.
   template <class RowsOf>
   void run(const Task& task, const RowsOf& rows_of, const T* packed, Rows<T> into, const Finish<T>& finish,
-           const T* next_packed = nullptr) const {
-    const T* first_panel = packed + task.columns.begin * depth_;
-    const auto panels_of = [&](Range slab) {
-      const T* next = slab.end == depth_ ? next_packed : first_panel + slab.end * kernels_.panel_width;
-      return Panels{{first_panel + slab.begin * kernels_.panel_width, panel_size()}, next};
-    };
-    run_slabs(task, rows_of, panels_of, into, finish);
+           std::byte* pairing = nullptr, const T* next_packed = nullptr) const {
+    for (std::int64_t index = 0; index < slabs_; ++index)
+      run_slab(task, index, rows_of(slab(index)), packed, into, finish, pairing, next_packed);
   }
 
-  /// A slab of a task's columns, and the panel to fetch after it, if any.
-  struct Panels {
-    Rows<const T> rows;
-    const T* next = nullptr;
-  };
-
-  /// Computes `task`'s block, where `panels_of(slab)` gives the right-hand side.
+  /// Computes `task`'s block, where `panels_of(slab)` packs the right-hand side.
   template <class RowsOf, class PanelsOf>
   void run_slabs(const Task& task, const RowsOf& rows_of, const PanelsOf& panels_of, Rows<T> into,
                  const Finish<T>& finish) const {
     for (std::int64_t index = 0; index < slabs_; ++index) {
-      const Range slab = part_of(depth_, slabs_, index, kLineElements);
-      const Panels panels = panels_of(slab);
-      kernels_.multiply({task.rows.size(), task.columns.size(), slab.size(), rows_of(slab), panels.rows, into,
-                         finish.part(index == 0, index == slabs_ - 1, into), panels.next});
+      const Range part = slab(index);
+      kernels_.multiply({task.rows.size(), task.columns.size(), part.size(), rows_of(part), panels_of(part),
+                         into, finish.part(index == 0, index == slabs_ - 1, into)});
     }
   }
 
@@ -130,8 +135,14 @@ class Gemm {
   void cut_for_packing_by_task(int threads);
   void cut_for_packing_ahead(int threads);
   std::int64_t tasks_wanted(int threads) const;
+  std::int64_t scales_start(std::int64_t slab) const {
+    return (depth_ + slab * kPanelScales) * kernels_.panel_width;
+  }
+  void run_slab(const Task& task, std::int64_t index, Rows<const T> rows, const T* packed, Rows<T> into,
+                const Finish<T>& finish, std::byte* pairing, const T* next_packed) const;
 
   GemmKernels<T> kernels_;
+  std::optional<PairedKernels> paired_;
   std::int64_t batch_;
   std::int64_t rows_;
   std::int64_t columns_;
@@ -157,14 +168,18 @@ class OpenGemm {
     return {threads_, at_capacity_.batch_, rows_.in(frame), columns_.in(frame), depth_.in(frame), packing_};
   }
 
-  // The most that any run needs: for a copy of a slab of a task's rows, and for a task's own panels.
+  // The most that any run needs: for a copy of a slab of a task's rows, for a task's own panels, and for
+  // pairing.
   std::size_t slab_bytes() const;
   std::size_t panel_bytes() const;
+  std::size_t pairing_bytes() const;
 
   /// `step`, with this product's tasks.
   runtime::Step with_tasks(runtime::Step step) const;
 
  private:
+  std::int64_t most_rows() const;
+
   int threads_;
   Length rows_;
   Length columns_;

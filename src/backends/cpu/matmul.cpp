@@ -112,23 +112,30 @@ Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, P
   const std::int64_t count = source.count();
   const std::int64_t wanted =
       task_count(builder, static_cast<double>(source.tensor.layout.size()) / 2, count * source.rows);
-  const std::int64_t parts = ceil_div(wanted, count);
+  // A task that balances its panels needs a whole slab of them, which then should stay in its cache.
+  const std::int64_t row_parts = gemm.is_paired() ? gemm.slabs() : ceil_div(wanted, count);
+  const std::int64_t column_parts = gemm.is_paired() ? ceil_div(gemm.panels(), 4) : 1;
+  const std::int64_t parts = row_parts * column_parts;
 
   const auto pack = [=, copy = copy_kernel(sizeof(T))](std::byte* result, auto bags, std::int64_t task) {
-    const Range rows = part_of(source.rows, parts, task % parts);
-    const std::byte* from =
-        bags[0] + (b.offset + source.offset(task / parts) + rows.begin * source.row_stride) * sizeof(T);
-    const Rows<T> panels{
-        reinterpret_cast<T*>(result) + task / parts * gemm.packed_size() + rows.begin * width,
-        gemm.panel_size()};
-    pack_rows(kernels, copy, {from, source.row_stride, source.column_stride}, panels, rows.size(),
-              source.columns);
+    const std::int64_t part = task % parts / column_parts;
+    const Range rows = gemm.is_paired() ? gemm.slab(part) : part_of(source.rows, row_parts, part);
+    const Range columns = part_of(source.columns, column_parts, task % column_parts, width);
+    const std::int64_t first = b.offset + source.offset(task / parts) + rows.begin * source.row_stride +
+                               columns.begin * source.column_stride;
+    const Rows<T> panels =
+        Rows<T>{reinterpret_cast<T*>(result) + task / parts * gemm.packed_size(), gemm.panel_size()}.from(
+            columns.begin / width);
+    pack_rows(kernels, copy, {bags[0] + first * sizeof(T), source.row_stride, source.column_stride},
+              panels.from(0, rows.begin * width), rows.size(), columns.size());
+    for (std::int64_t panel = 0; gemm.is_paired() && panel * width < columns.size(); ++panel)
+      gemm.balance(panels.at(panel), part);
   };
   Shape shape = source.tensor.layout.shape;
   shape.end()[-2] = 1;
   shape.back() = gemm.packed_size();
-  const std::string recipe =
-      fmt::format("panels of {} from {} {} {}", width, source.tensor.layout.shape, b.strides, b.offset);
+  const std::string recipe = fmt::format("panels of {} in {} from {} {} {}", width, gemm.panel_size(),
+                                         source.tensor.layout.shape, b.strides, b.offset);
   const Address packed =
       builder.derive({recipe, {&bag}, element_count(shape) * sizeof(T), count * parts, pack});
 
@@ -165,9 +172,9 @@ class LeftRows {
 };
 
 template <class T>
-void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, const Destination& to,
-                     PlanBuilder& builder) {
-  const OpenGemm<T> open(builder.threads(), a.count(), to.c.open_rows(), to.c.columns, a.columns);
+void lower_packing_ahead(const Matrices& a, const ir::Bag& b_bag, const Layout& b, const Destination& to,
+                         Packing packing, PlanBuilder& builder) {
+  const OpenGemm<T> open(builder.threads(), a.count(), to.c.open_rows(), to.c.columns, a.columns, packing);
   const Matrices packed = pack_panels(b_bag, b, open.at_capacity(), builder);
   const LeftRows<T> left(a, open);
   const auto run = [=](const Frame& frame, std::int64_t index) {
@@ -177,9 +184,11 @@ void lower_classical(const Matrices& a, const ir::Bag& b_bag, const Layout& b, c
         task, [&](Range slab) { return left(frame, gemm, task, slab); },
         packed.in<const T>(frame, task.item).data,
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
-        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
+        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
+        frame.local() + left.local_bytes());
   };
-  add_matmul_step(builder, "matmul", open, to, run, left.local_bytes());
+  add_matmul_step(builder, packing == Packing::paired ? "paired matmul" : "matmul", open, to, run,
+                  left.local_bytes() + open.pairing_bytes());
 }
 
 /// Each task packs its own blocks of `b` in its cache.
@@ -199,7 +208,7 @@ void lower_packing_by_task(const Matrices& a, const Matrices& b, const Destinati
       pack_rows(gemm.kernels(), copy,
                 {reinterpret_cast<const std::byte*>(from), b.row_stride, b.column_stride}, panels,
                 slab.size(), task.columns.size());
-      return typename Gemm<T>::Panels{{panels.data, panels.pitch}};
+      return Rows<const T>{panels.data, panels.pitch};
     };
     gemm.run_slabs(
         task, [&](Range slab) { return left(frame, gemm, task, slab); }, panels_of,
@@ -253,7 +262,8 @@ void lower_floats(const Factors& factors, const ir::Object& right, PlanBuilder& 
     return lower_vector_product<T>(a, place_b(), to, builder);
   if (to.c.columns == 1) return lower_vector_product<T>(transposed(place_b()), transposed(a), to, builder);
   const bool is_open = !a.lengths.empty() || !b.lengths.empty();
-  if (builder.math() != Math::strict && !is_weights && !is_open) {
+  const Packing ahead = packing_ahead(builder, b.dtype, to.c.rows, to.c.columns, a.layout.shape.back());
+  if (builder.math() != Math::strict && !is_weights && !is_open && ahead != Packing::paired) {
     if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back())) {
       const Matrices left = with_contiguous_rows(builder, a);
       lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
@@ -262,7 +272,7 @@ void lower_floats(const Factors& factors, const ir::Object& right, PlanBuilder& 
   }
   if (!is_weights && (is_open || to.c.rows <= kFewRows))
     return lower_packing_by_task<T>(Matrices(a), Matrices(place_b()), to, builder);
-  lower_classical<T>(Matrices(a), right.bag(), b.layout, to, builder);
+  lower_packing_ahead<T>(Matrices(a), right.bag(), b.layout, to, ahead, builder);
 }
 
 }  // namespace

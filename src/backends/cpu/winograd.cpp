@@ -9,8 +9,6 @@
 namespace plait::cpu {
 namespace {
 
-constexpr std::int64_t kLine = kAlignment / sizeof(float);
-
 /// The sizes of one convolution's matrices, for one size of tile.
 struct Sizes {
   Sizes(const Convolution& conv, std::int64_t tile)
@@ -51,8 +49,8 @@ double estimated_cost(const Sizes& sizes) {
 /// matrices, which the transforms cross, out of each other's cache sets.
 struct Points {
   Points(std::int64_t tiles, std::int64_t columns)
-      : pitch(round_up(columns, kLine) + (columns % 256 == 0 ? kLine : 0)),
-        stride(round_up(tiles * pitch, 2 * kLine) + kLine) {}
+      : pitch(round_up(columns, kLineFloats) + (columns % 256 == 0 ? kLineFloats : 0)),
+        stride(round_up(tiles * pitch, 2 * kLineFloats) + kLineFloats) {}
 
   std::int64_t pitch;
   std::int64_t stride;
@@ -96,7 +94,7 @@ class Fallback {
   /// Pixels that share one pass over the weights.
   static constexpr std::int64_t kMostPixels = 8 * kTileRows;
 
-  std::int64_t sums_pitch() const { return round_up(conv_.features, kLine); }
+  std::int64_t sums_pitch() const { return round_up(conv_.features, kLineFloats); }
 
   void convolve(const Frame& frame, std::span<const Range> lines, const float* weights) const {
     const Rows<float> patches{frame.local<float>(), gemm_.slab_pitch()};
@@ -149,7 +147,7 @@ class Stages {
   std::size_t memory_bytes() const { return points_size() * sizeof(float) + capacity_ * sizeof(bool); }
   /// The bytes that this uses at the start of the thread's scratch.
   std::size_t local_bytes() const {
-    return align(std::max(2 * round_up(range_size(), kLine) * sizeof(float), fallback_.local_bytes()));
+    return align(std::max(2 * round_up(range_size(), kLineFloats) * sizeof(float), fallback_.local_bytes()));
   }
 
   // `memory` holds the points, with tile `base` in their first row, and then whether each tile is even.
@@ -161,7 +159,7 @@ class Stages {
     float* shared_gains = range + sizes_.channels;
     for (std::int64_t i = 0; i < sizes_.channels; ++i) shared_gains[i] = std::min(range[i], -shared_gains[i]);
     float* zeros = range + range_size();
-    std::fill_n(zeros, round_up(sizes_.channels, kLine), 0.0F);
+    std::fill_n(zeros, round_up(sizes_.channels, kLineFloats), 0.0F);
     kernels_.transform_input(
         view(inputs_, memory, base, tiles), frame.at<const float>(conv_.input), zeros,
         {.gains = range, .shared_gains = shared_gains, .has_weak_taps = range[range_size() - 1] != 0});
@@ -176,7 +174,7 @@ class Stages {
       const Gemm<float>::Task task{0, {0, tiles}, {0, round_up(sizes_.features, gemm_.kernels().lanes)}};
       gemm_.run(
           task, [&](Range slab) { return inputs.from(0, slab.begin); }, weights,
-          {memory + point * products_.stride, products_.pitch}, {}, weights + gemm_.packed_size());
+          {memory + point * products_.stride, products_.pitch}, {}, nullptr, weights + gemm_.packed_size());
     }
   }
 
