@@ -28,7 +28,7 @@ def _touch_free_memory(files: list[Path]) -> None:
     A job's time would depend on how lately another process had freed some.
     """
     size = sum(each.stat().st_size for file in files for each in file.parent.glob(f"{file.name}*"))
-    np.empty((400 << 20) + 2 * size, np.uint8)[::4096] = 0
+    np.empty((300 << 20) + 2 * size, np.uint8)[::4096] = 0
     reset_peak()
 
 

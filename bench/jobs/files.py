@@ -94,7 +94,7 @@ def _prose() -> list[str]:
 
 @_kept(".txt")
 def paragraphs(file: Path) -> None:
-    file.write_text("\n".join(_prose()[:128]))
+    file.write_text("\n".join(_prose()[:96]))
 
 
 @_kept(".txt")

@@ -97,13 +97,13 @@ def transcribe(engine: ModuleType, threads: int, encoder: Path, decoder: Path, s
 
 
 def speak_with_kokoro(engine: ModuleType, threads: int, model: Path) -> Work:
-    """Two sentences of 30 and 50 phonemes.
+    """Two sentences of 20 and 35 phonemes.
 
     The answer is their lengths. The model reads the phases of rounding noise, so engines give other waves.
     """
     rng = np.random.default_rng(0)
     voice = {"style": rng.normal(0, 0.1, (1, 256)).astype(np.float32), "speed": np.ones(1, np.float32)}
-    sentences = [np.pad(rng.integers(43, 70, (1, n)), [(0, 0), (1, 1)]) for n in (30, 50)]
+    sentences = [np.pad(rng.integers(43, 70, (1, n)), [(0, 0), (1, 1)]) for n in (20, 35)]
 
     def work() -> Array:
         run = engine.model(model, threads)

@@ -23,7 +23,7 @@ from bench.suites import decoding, labelling, simulations
 from bench.transformer_models import MissingError, download
 
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
-ENOUGH_SECONDS = 4
+ENOUGH_SECONDS = 1.5
 """Of timed work on a job, after which no further round starts."""
 NEAR = 1.15
 """A peer that takes this many times the quickest peer's time is not run again."""
