@@ -61,9 +61,10 @@ class GreedySearch {
     std::minstd_rand random(rule.seed + 1);
     for (std::int32_t variable = 0; variable < std::ssize(variables_); ++variable) {
       variables_[variable].degree = static_cast<std::int32_t>(neighbors_[variable].size());
+      for (const std::int32_t other : neighbors_[variable]) variables_[variable].mass += weight_of(other);
       variables_[variable].jitter = static_cast<double>(random()) / std::minstd_rand::modulus;
     }
-    for (std::int32_t variable = 0; variable < std::ssize(variables_); ++variable) assess(variable);
+    for (std::int32_t variable = 0; variable < std::ssize(variables_); ++variable) enqueue(variable);
   }
 
   double steps() const { return steps_; }
@@ -94,9 +95,13 @@ class GreedySearch {
   struct Variable {
     std::int32_t degree = 0;
     std::int64_t mark = 0;
+    double mass = 0;  ///< The sum of its neighbours' weights.
+    /// The weight of the edges that its neighbours lack. It is counted once, and then kept up to date.
     double fill = 0;
     double jitter = 0;
     double score = 0;
+    bool is_counted = false;
+    bool is_helped = false;  ///< By the elimination in hand.
     bool is_eliminated = false;
   };
 
@@ -112,8 +117,12 @@ class GreedySearch {
     return std::ranges::binary_search(neighbors_[a], b);
   }
 
-  double weight_of(std::int32_t a, std::int32_t b) const {
-    return rule_.weighs_fill ? static_cast<double>(states_[a]) * states_[b] : 1;
+  /// That of an edge is the product of its ends'.
+  double weight_of(std::int32_t variable) const { return rule_.weighs_fill ? states_[variable] : 1; }
+
+  void mark_neighbors(std::int32_t variable) {
+    ++mark_;
+    for (const std::int32_t other : remaining_neighbors(variable)) variables_[other].mark = mark_;
   }
 
   /// Calls `visit(a, b)` for each pair in `group` that are not neighbours.
@@ -122,10 +131,7 @@ class GreedySearch {
     for (std::size_t i = 1; i < group.size(); ++i) {
       const std::int32_t a = group[i];
       const bool is_hub = variables_[a].degree > 4 * std::ssize(group);
-      if (!is_hub) {
-        ++mark_;
-        for (const std::int32_t other : remaining_neighbors(a)) variables_[other].mark = mark_;
-      }
+      if (!is_hub) mark_neighbors(a);
       steps_ += static_cast<double>(is_hub ? 8 * i : i + variables_[a].degree);
       for (std::size_t j = 0; j < i; ++j) {
         if (is_hub ? !are_joined(a, group[j]) : variables_[group[j]].mark != mark_) visit(a, group[j]);
@@ -133,13 +139,14 @@ class GreedySearch {
     }
   }
 
-  void assess(std::int32_t variable) {
+  double fill_of(std::int32_t variable) {
     Variable& own = variables_[variable];
-    own.fill = 0;
-    if (!rule_.positions && own.degree <= kMostNeighbors)
+    if (!std::exchange(own.is_counted, true)) {
+      own.fill = 0;
       for_each_fill_edge(remaining_neighbors(variable),
-                         [&](std::int32_t a, std::int32_t b) { own.fill += weight_of(a, b); });
-    enqueue(variable);
+                         [&](std::int32_t a, std::int32_t b) { own.fill += weight_of(a) * weight_of(b); });
+    }
+    return own.fill;
   }
 
   void enqueue(std::int32_t variable) {
@@ -151,39 +158,62 @@ class GreedySearch {
     } else if (rule_.positions) {
       own.score = own.degree <= 1 ? 0 : (*rule_.positions)[variable];
     } else {
-      own.score =
-          own.fill * (1 + rule_.noise * own.jitter) + (own.degree + own.jitter) / (2 * kMostNeighbors);
+      own.score = fill_of(variable) * (1 + rule_.noise * own.jitter) +
+                  (own.degree + own.jitter) / (2 * kMostNeighbors);
     }
     queue_.emplace(own.score, variable);
     steps_ += kStepsToQueue;
   }
 
-  void eliminate(std::int32_t variable) {
-    const std::vector<std::int32_t> clique = std::move(neighbors_[variable]);
-    variables_[variable].is_eliminated = true;
-    for (const std::int32_t other : clique) --variables_[other].degree;
-    std::vector<std::pair<std::int32_t, std::int32_t>> fill_edges;
-    for_each_fill_edge(clique, [&](std::int32_t a, std::int32_t b) { fill_edges.emplace_back(a, b); });
-
-    // Outside the clique, a new edge only saves fill, for the variables that neighbour both its ends.
-    std::vector<std::int32_t> helped;
-    for (auto [a, b] : fill_edges) {
-      if (variables_[a].degree > variables_[b].degree) std::swap(a, b);
+  /// Adds an edge, and lists the neighbours of both its ends, which it saves fill.
+  void join(std::int32_t a, std::int32_t b, std::vector<std::int32_t>& helped) {
+    if (variables_[a].degree > variables_[b].degree) std::swap(a, b);
+    double shared = 0;
+    if (!rule_.positions) {
+      const bool is_hub = variables_[b].degree > 8 * variables_[a].degree;
+      if (!is_hub) mark_neighbors(b);
       for (const std::int32_t other : remaining_neighbors(a)) {
-        if (rule_.positions || std::ranges::binary_search(clique, other) || !are_joined(b, other)) continue;
-        variables_[other].fill -= weight_of(a, b);
-        helped.push_back(other);
-      }
-      steps_ += 8.0 * variables_[a].degree;
-      for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
-        neighbors_[from].insert(std::ranges::lower_bound(neighbors_[from], to), to);
-        ++variables_[from].degree;
+        Variable& third = variables_[other];
+        if (is_hub ? !are_joined(b, other) : third.mark != mark_) continue;
+        shared += weight_of(other);
+        third.fill -= weight_of(a) * weight_of(b);
+        if (!std::exchange(third.is_helped, true)) helped.push_back(other);
       }
     }
-    std::ranges::sort(helped);
-    std::for_each(helped.begin(), std::unique(helped.begin(), helped.end()),
-                  [&](std::int32_t other) { enqueue(other); });
-    for (const std::int32_t other : clique) assess(other);
+    steps_ += 8.0 * variables_[a].degree;
+    for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
+      Variable& own = variables_[from];
+      neighbors_[from].insert(std::ranges::lower_bound(neighbors_[from], to), to);
+      own.fill += weight_of(to) * (own.mass - shared);
+      own.mass += weight_of(to);
+      ++own.degree;
+    }
+  }
+
+  /// Its neighbours are joined up first, after which it is plain what each loses with it.
+  void eliminate(std::int32_t variable) {
+    const std::vector<std::int32_t> clique = std::move(neighbors_[variable]);
+    Variable& own = variables_[variable];
+    for (const std::int32_t other : clique) variables_[other].is_helped = true;
+    own.is_helped = true;
+    std::vector<std::int32_t> helped = clique;
+    if (rule_.positions || own.fill > 0) {
+      std::vector<std::pair<std::int32_t, std::int32_t>> fill_edges;
+      for_each_fill_edge(clique, [&](std::int32_t a, std::int32_t b) { fill_edges.emplace_back(a, b); });
+      for (const auto& [a, b] : fill_edges) join(a, b, helped);
+    }
+
+    own.is_eliminated = true;
+    for (const std::int32_t other : clique) {
+      Variable& left = variables_[other];
+      left.mass -= weight_of(variable);
+      left.fill -= weight_of(variable) * (left.mass - (own.mass - weight_of(other)));
+      --left.degree;
+    }
+    for (const std::int32_t other : helped) {
+      variables_[other].is_helped = false;
+      enqueue(other);
+    }
   }
 
   using Entry = std::pair<double, std::int32_t>;

@@ -94,7 +94,7 @@ class Patch {
 bool is_plainly_too_wide(const FactorList& factors) {
   Patch patch(factors);
   // The first is enough for a grid of 16 states, and the last for a binary one.
-  return std::ranges::any_of(std::array<std::size_t, 3>{256, 1024, 4096},
+  return std::ranges::any_of(std::array<std::size_t, 4>{256, 1024, 2048, 4096},
                              [&](std::size_t size) { return patch.grow_to(size) && patch.is_too_wide(); });
 }
 
