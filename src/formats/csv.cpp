@@ -1,17 +1,19 @@
 #include "formats/csv.hpp"
 
-namespace plait::formats {
-namespace {
+#include <algorithm>
 
-void skip_any_of(Scanner& scanner, std::string_view characters) {
-  scanner.skip(std::min(scanner.rest().find_first_not_of(characters), scanner.rest().size()));
+namespace plait::formats {
+
+void CsvReader::set_separators(std::string_view separators) {
+  separators_ = separators;
+  ends_cell_.fill(false);
+  for (const unsigned char c : separators_ + "\r\n") ends_cell_[c] = true;
 }
 
-}  // namespace
-
 std::string CsvReader::read_cell() {
-  const std::string_view blanks = ends_.find('\t') == std::string::npos ? " \t" : " ";
-  skip_any_of(scanner_, blanks);
+  const auto ends = [&](unsigned char c) { return ends_cell_[c]; };
+  const auto is_blank = [&](char c) { return (c == ' ' || c == '\t') && !ends(c); };
+  scanner_.skip(std::ranges::find_if_not(scanner_.rest(), is_blank) - scanner_.rest().begin());
   std::string cell;
   const bool is_quoted = scanner_.rest().starts_with('"');
   // A quote in a cell is doubled, which reads as the end of one quotation and the start of the next.
@@ -22,29 +24,29 @@ std::string CsvReader::read_cell() {
     scanner_.skip(close + 1);
     if (scanner_.rest().starts_with('"')) cell += '"';
   }
-  std::string_view bare = scanner_.rest().substr(0, scanner_.rest().find_first_of(ends_));
+  std::string_view bare(scanner_.rest().begin(), std::ranges::find_if(scanner_.rest(), ends));
   scanner_.skip(bare.size());
-  bare = bare.substr(0, bare.find_last_not_of(blanks) + 1);
+  while (!bare.empty() && is_blank(bare.back())) bare.remove_suffix(1);
   if (is_quoted && !bare.empty()) scanner_.fail("{} follows a closing quote", quote(bare));
   return is_quoted ? cell : std::string(bare);
 }
 
 bool CsvReader::read_row(std::vector<std::string>& cells) {
   cells.clear();
-  const bool has_tabs = ends_ == "\t\r\n";
+  const bool has_tabs = separators_ == "\t";
   if (scanner_.rest().find_first_not_of(has_tabs ? " \r\n" : " \t\r\n") == std::string_view::npos)
     return false;
   // In a file of one column, a blank line is an empty cell.
-  if (ends_ == "\r\n") {
+  if (separators_.empty()) {
     scanner_.skip(scanner_.rest().starts_with("\r\n") ? 2 : 1);
   } else {
-    skip_any_of(scanner_, " \r\n");
+    scanner_.skip(scanner_.rest().find_first_not_of(" \r\n"));
   }
   for (;; scanner_.skip(1)) {
     cells.push_back(read_cell());
     const std::string_view end = scanner_.rest().substr(0, 1);
     const bool ends_row = end.empty() || end == "\r" || end == "\n";
-    if (ends_.size() > 3) ends_ = std::string(ends_row ? "" : end) + "\r\n";
+    if (separators_.size() > 1) set_separators(ends_row ? "" : end);
     if (ends_row) return true;
   }
 }

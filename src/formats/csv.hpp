@@ -1,6 +1,7 @@
 // Comma-separated values, as spreadsheets, R and pandas save them.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace plait::formats {
 class CsvReader {
  public:
   /// `file` must outlive this.
-  explicit CsvReader(const TextFile& file) : scanner_(file) {}
+  explicit CsvReader(const TextFile& file) : scanner_(file) { set_separators(",;\t"); }
 
   /// Reads the next row. Returns false at the end.
   bool read_row(std::vector<std::string>& cells);
@@ -20,10 +21,12 @@ class CsvReader {
   const Scanner& scanner() const { return scanner_; }
 
  private:
+  void set_separators(std::string_view separators);
   std::string read_cell();
 
   Scanner scanner_;
-  std::string ends_ = ",;\t\r\n";  // of a cell
+  std::string separators_;
+  std::array<bool, 256> ends_cell_{};  // by character
 };
 
 /// `text` as one cell, in quotes if it needs them.

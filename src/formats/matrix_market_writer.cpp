@@ -1,4 +1,6 @@
-#include <iterator>
+#include <fmt/compile.h>
+
+#include <array>
 
 #include "base/element.hpp"
 #include "base/write_file.hpp"
@@ -13,16 +15,18 @@ std::string banner(std::string_view format, const Numbers& numbers) {
                      numbers.is_complex ? "complex" : "real");
 }
 
-/// Appends one number, and the end of the line.
-void append_number(std::string& text, const Numbers& numbers, std::int64_t index) {
-  const auto part = [&](std::int64_t at) {
-    return load_as<double>(numbers.array.dtype(), numbers.array.data(), at);
-  };
-  if (numbers.is_complex) {
-    fmt::format_to(std::back_inserter(text), "{} {}\n", part(2 * index), part(2 * index + 1));
-  } else {
-    fmt::format_to(std::back_inserter(text), "{}\n", part(index));
+/// Room for two indices and two numbers.
+using Line = std::array<char, 128>;
+
+/// Ends the line at `end` with one number, and appends it.
+void append_line(std::string& text, Line& line, char* end, const Numbers& numbers, std::int64_t index) {
+  const int parts = numbers.is_complex ? 2 : 1;
+  for (int part = 0; part < parts; ++part) {
+    const auto value = load_as<double>(numbers.array.dtype(), numbers.array.data(), parts * index + part);
+    end = fmt::format_to(end, FMT_COMPILE("{} "), value);
   }
+  end[-1] = '\n';
+  text.append(line.data(), end - line.data());
 }
 
 void write_text(const std::filesystem::path& path, const std::string& text) {
@@ -36,10 +40,13 @@ void write_matrix_market(const std::filesystem::path& path, std::int64_t cols,
                          const Numbers& values) {
   std::string text =
       banner("coordinate", values) + fmt::format("{} {} {}\n", row_starts.size() - 1, cols, columns.size());
+  Line line;
   for (std::size_t row = 1; row < row_starts.size(); ++row) {
+    char* const after_row = fmt::format_to(line.data(), FMT_COMPILE("{} "), row);
     for (std::int64_t at = row_starts[row - 1]; at < row_starts[row]; ++at) {
-      fmt::format_to(std::back_inserter(text), "{} {} ", row, std::int64_t{columns[at]} + 1);
-      append_number(text, values, at);
+      char* const end =
+          fmt::format_to(after_row, FMT_COMPILE("{} "), static_cast<std::size_t>(columns[at]) + 1);
+      append_line(text, line, end, values, at);
     }
   }
   write_text(path, text);
@@ -49,8 +56,10 @@ void write_matrix_market(const std::filesystem::path& path, const Numbers& dense
   const Shape shape = dense.shape();
   const std::int64_t cols = shape.size() > 1 ? shape[1] : 1;
   std::string text = banner("array", dense) + fmt::format("{} {}\n", shape.at(0), cols);
+  Line line;
   for (std::int64_t column = 0; column < cols; ++column) {
-    for (std::int64_t row = 0; row < shape[0]; ++row) append_number(text, dense, row * cols + column);
+    for (std::int64_t row = 0; row < shape[0]; ++row)
+      append_line(text, line, line.data(), dense, row * cols + column);
   }
   write_text(path, text);
 }

@@ -54,6 +54,15 @@ bool is_tiny(std::string_view number) {
   return *power < static_cast<std::int64_t>(digits.find_first_of("123456789")) - point;
 }
 
+/// The length of the first word if it is a number in C's spelling, and otherwise 0. Nearly all are, and so
+/// are crossed only once.
+template <class T>
+std::size_t plain_number(std::string_view text, T& value) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const std::size_t length = end - text.data();
+  return error == std::errc() && (length == text.size() || is_space(*end)) ? length : 0;
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view text) {
@@ -141,21 +150,31 @@ bool Scanner::at_end() {
 }
 
 bool Scanner::at_line_end() {
-  while (position_ < text_.size() && is_space(text_[position_]) && !ends_line(text_[position_])) ++position_;
-  if (position_ == text_.size() || ends_line(text_[position_])) return true;
-  if (std::ranges::find(comment_marks_, text_[position_]) == comment_marks_.end()) return false;
+  const std::string_view text = text_;
+  std::size_t at = position_;  // a copy stays in a register
+  while (at < text.size() && is_space(text[at]) && !ends_line(text[at])) ++at;
+  position_ = at;
+  if (at == text.size() || ends_line(text[at])) return true;
+  if (std::ranges::find(comment_marks_, text[at]) == comment_marks_.end()) return false;
   rest_of_line();
   return true;
 }
 
 std::string_view Scanner::word(std::string_view what) {
   if (at_end()) fail("the file ends where {} should be", what);
-  const std::size_t begin = position_;
-  while (position_ < text_.size() && !is_space(text_[position_])) ++position_;
-  return text_.substr(begin, position_ - begin);
+  const std::string_view text = rest();
+  const std::size_t length = std::ranges::find_if(text, [](char c) { return is_space(c); }) - text.begin();
+  skip(length);
+  return text.substr(0, length);
 }
 
 std::int64_t Scanner::integer(std::string_view what, std::int64_t least, std::int64_t most) {
+  std::int64_t plain = 0;
+  if (const std::size_t length = at_end() ? 0 : plain_number(rest(), plain);
+      length > 0 && plain >= least && plain <= most) {
+    skip(length);
+    return plain;
+  }
   const std::string_view text = word(what);
   const std::optional<std::int64_t> value = parse_integer(text);
   if (value && *value >= least && *value <= most) return *value;
@@ -166,6 +185,11 @@ std::int64_t Scanner::integer(std::string_view what, std::int64_t least, std::in
 }
 
 double Scanner::real(std::string_view what) {
+  double plain = 0;
+  if (const std::size_t length = at_end() ? 0 : plain_number(rest(), plain); length > 0) {
+    skip(length);
+    return plain;
+  }
   const std::string_view text = word(what);
   if (const std::optional<double> value = parse_real(text)) return *value;
   double ignored = 0;
