@@ -156,12 +156,14 @@ void scatter_rows(const ops::Scatter& op, const Placed& indices, const Placed& r
       });
     });
   }
-  if (is_single && combine == ops::Function::add && is_wide_float(into.dtype)) {
-    return ops::visit_wide_float(into.dtype, [&]<class T>() {
+  if (is_single && combine == ops::Function::add) {
+    const auto add_as = [&]<class T>() {
       add([](std::byte* target, const std::byte* source, std::int64_t /*count*/) {
         store(target, 0, load<T>(target) + load<T>(source));
       });
-    });
+    };
+    if (is_wide_float(into.dtype)) return ops::visit_wide_float(into.dtype, add_as);
+    if (into.dtype == DType::int64) return add_as.operator()<std::uint64_t>();  // counts, which may wrap
   }
   const ops::ElementLoop loop = ops::element_loop(*combine, into.dtype, into.dtype);
   const MapKernel kernel = is_single ? nullptr : map_kernel(*combine, into.dtype);

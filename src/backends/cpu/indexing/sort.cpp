@@ -13,6 +13,8 @@ namespace {
 constexpr std::int64_t kKeyBlock = 16;
 /// Up to this many items, keeping them in order is quicker than selecting among them now and then.
 constexpr std::int64_t kMostInserted = 32;
+/// Up to this many, moving them all is quicker than a branch, which could not be predicted.
+constexpr std::int64_t kMostShifted = 4;
 /// Under this many items, counting digits costs more than comparing.
 constexpr std::int64_t kLeastForRadix = 96;
 
@@ -114,12 +116,22 @@ class Selection {
 
  private:
   void insert(SortItem<Key> item) {
+    if (has_bound_ && wanted_ <= kMostShifted) return shift_in(item);
     if (has_bound_ && item.key >= bound_) return;
     std::int64_t place = has_bound_ ? size_ - 1 : size_++;
     for (; place > 0 && item.key < items_[place - 1].key; --place) items_[place] = items_[place - 1];
     items_[place] = item;
     has_bound_ = size_ == wanted_;
     bound_ = items_[size_ - 1].key;
+  }
+
+  /// An item that is not wanted lands just past the others, where there is room.
+  void shift_in(SortItem<Key> item) {
+    std::int64_t place = 0;
+    for (std::int64_t i = 0; i < wanted_; ++i) place += items_[i].key <= item.key ? 1 : 0;
+    for (std::int64_t i = wanted_ - 1; i > 0; --i) items_[i] = items_[i - (i > place ? 1 : 0)];
+    items_[place] = item;
+    bound_ = items_[wanted_ - 1].key;
   }
 
   /// Items with equal keys stay in the order of their positions.
