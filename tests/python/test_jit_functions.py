@@ -216,8 +216,29 @@ def test_functions(line, dtype):
         check(eval(f"lambda x, m, v: ({line})"), *arrays)
 
 
+@pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
+@pytest.mark.parametrize("bins", [1, 7, 100])
+def test_a_histogram_of_values_on_and_beside_its_edges(dtype, bins):
+    edges = np.histogram_bin_edges(np.zeros(0, dtype), bins, (-3.3, 70.1))
+    x = np.concatenate([edges, np.nextafter(edges, -99), np.nextafter(edges, 99), [-9, 99]]).astype(dtype)
+    if dtype != "i4":
+        x = np.append(x, np.array([np.nan, np.inf, -np.inf], dtype))
+    counts, _ = plait.jit(lambda x: np.histogram(x, bins, (-3.3, 70.1)))(x)
+    assert counts.tolist() == np.histogram(x[np.isfinite(x)], edges)[0].tolist()
+
+
+@pytest.mark.parametrize("dtype", ["?", "i4", "f4", "c16"])
+@pytest.mark.parametrize("count", [0, 32, 33, 200])
+def test_isin_among_few_values_and_many(dtype, count):
+    x, known = np.arange(-5, 495).reshape(5, -1).astype(dtype), (np.arange(count) * 37 % 101).astype(dtype)
+    if dtype == "f4":
+        x[0, 0] = known[:1] = np.nan
+    check(lambda x, known: (np.isin(x, known), np.isin(x, known, invert=True)), x, known)
+
+
+@pytest.mark.parametrize("stack", [(3,), (5, 4)])
 @pytest.mark.parametrize("dtype", ["i4", "f4", "f8", "c16"])
-def test_dense_solves(dtype):
+def test_dense_solves(dtype, stack):
     def solve(a, b):
         definite = a @ a.mT.conj() + np.eye(4, dtype=a.dtype)
         solutions = np.linalg.solve(a, b), np.linalg.solve(a[0], b[:, 0]), np.linalg.inv(a)
@@ -225,7 +246,7 @@ def test_dense_solves(dtype):
         return solutions, factors, np.linalg.det(a), np.linalg.det(np.triu(a, 1))
 
     # The large entries are off the diagonal, so rows must be swapped.
-    a = sample((3, 4, 4), dtype) + 30 * np.eye(4, dtype=dtype)[[2, 0, 3, 1]]
+    a = sample((*stack, 4, 4), dtype) + 30 * np.eye(4, dtype=dtype)[[2, 0, 3, 1]]
     check(solve, a, sample((4, 2), dtype, 1))
 
 

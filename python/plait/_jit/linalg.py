@@ -1,11 +1,15 @@
 """Dense solves, for stacks of small matrices. Each is a compiled loop over the columns."""
 
+import math
+
 import numpy as np
 
 from plait._errors import InputError
 from plait._jit.dispatch import Value, implements
 from plait._jit.loop import iterate
 from plait._jit.traced import FLOAT64, broadcast_shapes, lift
+
+_LEAST_WIDTH = 32
 
 
 def _square(a: Value, *others: Value) -> list[Value]:
@@ -22,21 +26,27 @@ def _eliminate(table: Value) -> tuple[Value, Value]:
 
     A pivot is negated where it took a swap of rows, so their product is the determinant.
     """
-    count = table.shape[-2]
-    rows = np.arange(count)
+    *batch, count, width = table.shape
+    # Work is quickest along the last axis, so that takes the stack if its matrices are narrow.
+    stack = math.prod(batch)
+    lanes = stack if width < min(stack, _LEAST_WIDTH) else 1
+    table = table.reshape(1 if lanes > 1 else stack, lanes, count, width).transpose(0, 2, 3, 1).copy()
+    rows = np.arange(count)[:, None]
 
     def step(table: Value, pivots: Value, k: Value) -> tuple[Value, ...]:
-        best = np.where(rows >= k, abs(table[..., k]), -1).argmax(-1, keepdims=True)
-        chosen = np.take_along_axis(table, best[..., None], -2)
-        table = np.where((rows == best)[..., None], table[..., k, None, :], table)
-        pivot = chosen[..., k]
-        scaled = chosen / pivot[..., None]
-        table = np.where((rows == k)[:, None], scaled, table - table[..., k, None] * scaled)
+        best = np.where(rows >= k, abs(table[:, :, k]), -1).argmax(1, keepdims=True)
+        chosen = np.take_along_axis(table, best[:, None], 1)
+        table = np.where((rows == best)[:, :, None], table[:, k, None], table)
+        pivot = chosen[:, :, k]
+        scaled = chosen / pivot[:, None]
+        table = np.where((rows == k)[:, None], scaled, table - table[:, :, k, None] * scaled)
         return table, np.where(rows == k, np.where(best == k, pivot, -pivot), pivots), k + 1
 
-    table, pivots, _ = iterate(step, (table, np.ones_like(table, shape=table.shape[:-1]), 0), count)
+    table, pivots, _ = iterate(step, (table, np.ones_like(table, shape=(len(table), count, lanes)), 0), count)
+    rest = table[:, :, count:].transpose(0, 3, 1, 2).copy().reshape(*batch, count, width - count)
+    pivots = pivots.transpose(0, 2, 1).reshape(*batch, count)
     # What follows a pivot of zero is NaN.
-    return table[..., count:].copy(), np.where(np.logical_or.accumulate(pivots == 0, -1), 0, pivots)
+    return rest, np.where(np.logical_or.accumulate(pivots == 0, -1), 0, pivots)
 
 
 @implements("linalg.solve")

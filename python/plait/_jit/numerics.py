@@ -102,14 +102,15 @@ def gradient(f: Value, *varargs: Value, axis: Axes = None, edge_order: int = 1) 
     ):
         raise InputError("np.gradient needs a spacing for each axis, and more points than edge_order, 1 or 2")
     slopes = [
-        lift(np.moveaxis(_slope(np.moveaxis(f, each, 0), operand(spacing), edge_order), 0, each), f.dtype)
+        lift(_slope(f, each, operand(spacing), edge_order), f.dtype)
         for each, spacing in zip(axes, spacings, strict=True)
     ]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _slope(f: Value, spacing: Value, edge_order: int) -> Value:
-    """Along the first axis, from the parabola through each point and its neighbours."""
+def _slope(f: Value, axis: int, spacing: Value, edge_order: int) -> Value:
+    """From the parabola through each point and its neighbours."""
+    f = np.moveaxis(f, axis, 0)
     if np.ndim(spacing) == 0:
         middle = (f[2:] - f[:-2]) / (2 * spacing)
         head, tail = (f[1] - f[0]) / spacing, (f[-1] - f[-2]) / spacing
@@ -120,7 +121,7 @@ def _slope(f: Value, spacing: Value, edge_order: int) -> Value:
         head, tail = chords[0], chords[-1]
     if edge_order == 2:  # a chord's slope is the mean of those at its ends
         head, tail = 2 * head - middle[0], 2 * tail - middle[-1]
-    return np.concatenate([head[None], middle, tail[None]])
+    return np.concatenate([np.moveaxis(part, 0, axis) for part in (head[None], middle, tail[None])], axis)
 
 
 @implements("trapezoid", "trapz")

@@ -1,5 +1,6 @@
 """Sorting, order statistics, searching and counting."""
 
+import functools
 import math
 
 import numpy as np
@@ -11,6 +12,9 @@ from plait._jit.dispatch import Axes, Value, implements
 from plait._jit.indexing import nonnegative
 from plait._jit.scalars import pin
 from plait._jit.traced import FLOAT64, INT64, axes_of, axis_of, emit, is_traced, lift, result_type
+
+# Up to this many values, comparing with each is quicker than a binary search.
+_MOST_COMPARED = 32
 
 
 def _sorter(op: Value) -> Value:
@@ -109,7 +113,17 @@ def digitize(x: Value, bins: Value, right: bool = False) -> Value:
 
 @implements("isin")
 def isin(element: Value, test_elements: Value, assume_unique: bool = False, invert: bool = False) -> Value:
-    return (lift(element)[..., None] == lift(test_elements).ravel()).any(-1) ^ bool(invert)
+    element, known = lift(element), lift(test_elements).ravel()
+    if len(known) <= _MOST_COMPARED:
+        found = functools.reduce(
+            np.logical_or, (element == each for each in known), np.zeros_like(element, bool)
+        )
+    elif "c" in (element.dtype.kind, known.dtype.kind):
+        found = (element[..., None] == known).any(-1)
+    else:
+        known = sort(known)
+        found = known[searchsorted(known[:-1], element)] == element
+    return found ^ bool(invert)
 
 
 @implements("bincount")
@@ -121,6 +135,14 @@ def bincount(x: Value, weights: Value = None, minlength: int = 0) -> Value:
     counts = lift(np.zeros(minlength, INT64 if weights is None else FLOAT64))
     np.add.at(counts, nonnegative(x, minlength), 1 if weights is None else weights)
     return counts
+
+
+def _among_even_edges(edges: Value, a: Value) -> Value:
+    """How many edges each value has reached. Arithmetic finds its bin, or by rounding one beside it."""
+    bins = len(edges) - 1
+    low, high = (lift(edges[end], FLOAT64) for end in (0, -1))
+    near = np.clip((a - low) * (bins / (high - low)), 0, bins - 1).astype(INT64)
+    return near + (a >= edges[near]) + (a >= edges[1:][near])
 
 
 @implements("histogram")
@@ -138,7 +160,8 @@ def histogram(
         low, high = (a.min(), a.max()) if range is None else range
         margin = np.where(low == high, np.array(0.5, result_type(low, high, 1.0)), 0)
         edges = np.linspace(low - margin, high + margin, bins + 1)
-    places = np.where(a == edges[-1], len(edges) - 1, searchsorted(edges, a, "right"))
+    places = searchsorted(edges, a, "right") if np.ndim(bins) > 0 else _among_even_edges(edges, a)
+    places = np.where(a == edges[-1], len(edges) - 1, places)
     counts = lift(np.zeros(len(edges) + 1, INT64 if weights is None else result_type(weights)))
     np.add.at(counts, places, 1 if weights is None else lift(weights).ravel())
     counts = counts[1:-1]
