@@ -250,6 +250,19 @@ def test_dense_solves(dtype, stack):
     check(solve, a, sample((4, 2), dtype, 1))
 
 
+@pytest.mark.parametrize("dtype", ["i4", "f4", "f8", "c16"])
+@pytest.mark.parametrize(
+    ("rows", "inner", "columns"), [(2, 3, 4), (3, 3, 1), (1, 1, 1), (2, 0, 2), (7, 7, 7)]
+)
+def test_a_stack_of_small_products(dtype, rows, inner, columns):
+    def multiply(a, b):
+        product = a @ b
+        product.reshape(-1)[0] = 9  # a view, since the product is dense
+        return product, a @ b[:1], b.mT @ a.mT, a[::-1] @ b
+
+    check(multiply, sample((5, 8, rows, inner), dtype), sample((5, 8, inner, columns), dtype, 1))
+
+
 def test_ufuncs_store_their_results():
     def store(x, y):
         np.add(x, 1, out=y)

@@ -20,8 +20,22 @@ from plait._jit.ufuncs import define
 
 # A filter of up to this many taps is a sum of shifted slices, which fuses with the work round it.
 _MOST_TAPS = 16
+# Products of up to this many terms cost less than a call of the kernel, so a stack of them goes side by side.
+_MOST_TERMS, _LEAST_STACK = 256, 32
 
-define("iuf", {"matmul": lambda a, b: emit(_core.matmul, lift(a), lift(b))})
+
+def _matmul(a: Value, b: Value) -> Value:
+    a, b = lift(a), lift(b)
+    stack = a.shape[:-2]
+    is_stack = math.prod(stack) >= _LEAST_STACK and b.shape[:-1] == (*stack, a.shape[-1])
+    if not (is_stack and a.dtype.char in "fd" and 0 < math.prod(a.shape[-2:]) * b.shape[-1] <= _MOST_TERMS):
+        return emit(_core.matmul, a, b)
+    a, b = (np.moveaxis(each.reshape(-1, *each.shape[-2:]), 0, -1).copy() for each in (a, b))
+    product = np.moveaxis((a[:, :, None] * b).sum(1), -1, 0).copy()
+    return product.reshape(*stack, *product.shape[1:])
+
+
+define("iuf", {"matmul": _matmul})
 define("b", {"matmul": lambda a, b: lift(a, FLOAT32) @ lift(b, FLOAT32) > 0})
 define("c", {"matmul": lambda a, b: bilinear(np.matmul, a, b)})
 define(
