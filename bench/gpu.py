@@ -88,7 +88,7 @@ class Contest:
         table.add(label, [1e3 * seconds for seconds in times], answers, tolerance)
 
     def networks(self) -> Table:
-        table = Table("GPU networks (ms)", 1, ["Plait", "graphed PyTorch"])
+        table = Table("GPU networks (ms)", 1, ["Plait", "PyTorch"])
         for make in (torch_network.resnet50, torch_network.minilm):
             for batch in [2] if self.quick else [1, 32]:
                 self.add_network(table, f"{make.__name__}, batch {batch}", make(batch, self.torch_device))
@@ -150,7 +150,7 @@ class Contest:
 
     def cg(self) -> Table:
         """Jacobi-preconditioned. The peer's loop never looks at its residual, and so never waits."""
-        table = Table("GPU CG iteration (ms)", 1, ["Plait", "cuSPARSE+cuBLAS"])
+        table = Table("GPU CG iteration (ms)", 1, ["Plait", "cuSPARSE"])
         matrix = matrices.diffusion(12 if self.quick else 200)
         iterations = 10 if self.quick else ITERATIONS
         b = self.tensor(np.ones(matrix.shape[0]))
