@@ -16,7 +16,7 @@ struct Measurements {
 
   void time_runs(Engine& engine) {
     times = report::time_runs([&] { engine.run(); });
-    steps = engine.profile();
+    steps = report::best_profile(engine);
   }
   double flops() const { return report::total_of(steps.value()).flops; }
   std::string flop_rate() const {

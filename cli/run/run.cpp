@@ -119,10 +119,8 @@ void execute(const Run& command) {
   report_inputs(model, inputs, result);
   report_outputs(command, model, outputs, labels, result);
   if (command.profile.is_wanted()) {
-    if (std::optional<Engine> engine = report::bound_engine(model, inputs.arrays)) {
-      engine->run();  // faults the arena in and wakes the threads
-      report_profile(engine->profile(), command.profile, command.options, result);
-    }
+    if (std::optional<Engine> engine = report::bound_engine(model, inputs.arrays))
+      report_profile(report::best_profile(*engine), command.profile, command.options, result);
   }
   result.print(command.json);
 }

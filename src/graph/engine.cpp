@@ -254,11 +254,11 @@ std::vector<StepProfile> Engine::profile(std::size_t program) {
   impl_->idle().run_bound(program, timings);
   std::vector<StepProfile> profile;
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    const auto [start, seconds, runs] = timings[i];
+    const auto [start, seconds, runs, spared] = timings[i];
     const auto times = static_cast<double>(runs);
     if (runs > 0)
-      profile.push_back({steps[i].kernel, steps[i].label, start, seconds, times * steps[i].flops,
-                         times * steps[i].bytes, runs});
+      profile.push_back({steps[i].kernel, steps[i].label, start, seconds,
+                         times * steps[i].flops - spared.flops, times * steps[i].bytes - spared.bytes, runs});
   }
   return profile;
 }

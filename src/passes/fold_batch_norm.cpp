@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/window.hpp"
+#include "passes/labels.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -121,6 +122,7 @@ void fold_from(ir::Module& module, const FunctionUse& first, const Target& targe
   ir::Instr& last = *run.instrs.back();
   if (!can_be_delayed(*first.instr, last)) return;
 
+  last.label = joined_labels({run.instrs.begin(), run.instrs.end()});
   ir::Object& map = first.instr->operand(first.slot);
   const auto apply = [&](Function function, ir::Object& x, ir::Object& constant, ir::Object& result) {
     insert_eval(module, last, last, std::make_shared<ops::Elementwise>(function, map.dtype()),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/sparse.hpp"
+#include "passes/labels.hpp"
 
 namespace plait::passes {
 namespace {
@@ -196,7 +197,7 @@ void LoopNest::fuse(ir::Module& module) const {
   std::vector<Elementwise::Result> outcomes;
   std::vector<ir::Object*> results;
   int axis = 0;
-  std::string label = first.label;
+  std::vector<const ir::Instr*> parts;
   for (const Member& member : members_) {
     int value = member.operands.empty() ? 0 : value_of(member.operands[0]);
     if (const auto* expression = op_of<Elementwise>(*member.instr)) {
@@ -208,8 +209,8 @@ void LoopNest::fuse(ir::Module& module) const {
         nodes.push_back(node);
       }
       value = shift + expression->value_count() - 1;
-      if (expression->can_fail()) label = member.instr->label;
     }
+    parts.push_back(member.instr);
     history.emplace_back(&member.result, value);
     if (member.readers == 0 && &member != &members_.back()) continue;
     const auto* reduce = op_of<ops::Reduce>(*member.instr);
@@ -221,7 +222,7 @@ void LoopNest::fuse(ir::Module& module) const {
   ir::Eval& fused = module.create_eval(
       std::make_shared<Elementwise>(arguments, std::move(nodes), std::move(outcomes), axis, product),
       operands, results);
-  fused.label = std::move(label);
+  fused.label = joined_labels(parts);
   first.parent()->insert(&first, fused);
   for (const Member& member : members_) member.instr->erase();
 }

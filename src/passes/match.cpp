@@ -2,10 +2,29 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <set>
 
+#include "passes/labels.hpp"
 #include "passes/passes.hpp"
 
 namespace plait::passes {
+
+namespace {
+
+/// `last`, and those of `others` whose results nothing needs once it is gone, in the order of their making.
+std::vector<const ir::Instr*> dying_with(const ir::Instr& last, const std::vector<const ir::Instr*>& others) {
+  std::vector<const ir::Instr*> dying = {&last};
+  const auto dies = [&](const ir::Instr* instr) { return std::ranges::count(dying, instr) > 0; };
+  const std::set<const ir::Instr*, ir::ById> in_order(others.begin(), others.end());
+  for (const ir::Instr* other : std::views::reverse(in_order)) {
+    if (!dies(other) && std::ranges::all_of(other->result().bag().readers(), dies)) dying.push_back(other);
+  }
+  std::ranges::reverse(dying);
+  return dying;
+}
+
+}  // namespace
 
 using ops::Function;
 
@@ -67,7 +86,8 @@ bool Match::replace(ir::Instr& last, std::shared_ptr<const ir::Op> op,
   ir::Object* result = reshaped(*module_, last.result(), shape);
   if (result == nullptr || std::ranges::count(operands, nullptr) > 0 || !std::ranges::all_of(seen_, can_wait))
     return false;
-  insert_eval(*module_, last, *seen_[0], std::move(op), operands, *result);
+  ir::Instr& fused = insert_eval(*module_, last, last, std::move(op), operands, *result);
+  fused.label = joined_labels(dying_with(last, seen_));
   last.erase();
   return true;
 }

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/memory.hpp"
+#include "passes/labels.hpp"
 #include "passes/plan_memory.hpp"
 #include "report/chart.hpp"
 
@@ -32,6 +33,12 @@ std::string operation_of(const ir::Instr& instr) {
   if (instr.as<ir::Loop>() != nullptr) return "loop";
   if (instr.as<ir::Switch>() != nullptr) return "switch";
   return instr.as<ir::Break>() != nullptr ? "break" : "copy";
+}
+
+/// A row has room for only one name. Its tooltip has them all.
+std::string first_name(const std::string& label) {
+  const std::vector<std::string_view> names = passes::names_in(label);
+  return names.size() < 2 ? label : fmt::format("{} (+{})", names[0], names.size() - 1);
 }
 
 FlowRow row_of(const ir::Instr& instr) {
@@ -143,7 +150,8 @@ html::Figure draw_dataflow(const ir::Module& module, std::string_view title) {
     drawing.dot(centre, 4, {row.style.ink});
     drawing.text({left, centre.y}, html::shortened(row.operation, 22), {Ink::text, 1, row.style.tip});
     drawing.text({left + 240, centre.y}, html::shortened(row.shape, 15), {Ink::grey}, html::Anchor::end);
-    drawing.text({left + 250, centre.y}, html::shortened(row.label, label_room), {Ink::grey, 1, row.label});
+    drawing.text({left + 250, centre.y}, html::shortened(first_name(row.label), label_room),
+                 {Ink::grey, 1, row.label});
   }
   const std::size_t count = module.instructions().size();
   const std::size_t shown = rows.size() - module.inputs().size();

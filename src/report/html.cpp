@@ -22,6 +22,7 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 body { margin: 0; background: var(--page); color: var(--text); font: 14px/1.5 system-ui, sans-serif; }
 main { max-width: 1200px; margin: auto; padding: 16px 24px 48px; }
 h1, p, dd, td { overflow-wrap: anywhere; }
+td { min-width: 7em; } td.number { min-width: 0; }
 h1 { font-size: 24px; }
 h2 { font-size: 17px; margin-top: 32px; padding-bottom: 4px; border-bottom: 1px solid var(--rule); }
 p { max-width: 800px; color: var(--grey); }

@@ -1,12 +1,62 @@
 #include <algorithm>
+#include <complex>
 
+#include "base/element.hpp"
 #include "base/fail.hpp"
 #include "report/figures.hpp"
 #include "report/pages.hpp"
 #include "report/text.hpp"
+#include "sparse/solvers/outlook.hpp"
 
 namespace plait::report {
 namespace {
+
+std::string describe_symmetry(const sparse::Csr& csr, bool is_complex) {
+  if (csr.rows != csr.cols) return "no: it is not square";
+  const std::span starts = csr.row_starts.values<std::int64_t>();
+  const std::span columns = csr.columns.values<std::int32_t>();
+  const auto part = [&](std::int64_t i) { return load_as<double>(csr.values.dtype(), csr.values.data(), i); };
+  const auto value = [&](std::int64_t i) {
+    return is_complex ? std::complex(part(2 * i), part(2 * i + 1)) : std::complex(part(i));
+  };
+  // Each pair is judged by itself, so that the units of other rows hide nothing.
+  const double rounding = csr.values.dtype() == DType::float32 ? 1e-6 : 1e-13;
+  bool is_mirrored = true;
+  double skew = 0;
+  double hermitian_skew = 0;
+  for (std::int64_t row = 0; row < csr.rows; ++row) {
+    for (std::int64_t i = starts[row]; i < starts[row + 1]; ++i) {
+      const auto end = columns.begin() + starts[columns[i] + 1];
+      const auto found = std::lower_bound(columns.begin() + starts[columns[i]], end, row);
+      const bool has_mirror = found != end && *found == row;
+      const std::complex mirror = has_mirror ? value(found - columns.begin()) : 0.0;
+      const double size = std::max(std::abs(value(i)), std::abs(mirror));
+      if (!std::isfinite(size)) return "unknown: some entries are not finite";
+      if (size == 0) continue;
+      is_mirrored = is_mirrored && has_mirror;
+      skew = std::max(skew, std::abs(value(i) - mirror) / size);
+      hermitian_skew = std::max(hermitian_skew, std::abs(value(i) - std::conj(mirror)) / size);
+    }
+  }
+  const double least = std::min(skew, hermitian_skew);
+  if (least > rounding) return is_mirrored ? "no, but its pattern is" : "no";
+  const char* const kind = hermitian_skew <= rounding ? "Hermitian" : "complex symmetric, not Hermitian";
+  return fmt::format("{}{}", is_complex ? kind : "yes", least > 0 ? ", to rounding" : "");
+}
+
+std::string describe_auto(const sparse::Matrix& matrix) {
+  std::vector<std::string> names;
+  try {
+    for (const auto& [method, precond] : sparse::automatic_choices(matrix)) {
+      names.emplace_back(to_string(method));
+      if (precond != sparse::Precond::none) names.back() += fmt::format(" with {}", to_string(precond));
+    }
+  } catch (const InputError& error) {
+    return fmt::format("nothing: {}", error.what());
+  }
+  if (names.size() == 1) return names[0];
+  return fmt::format("{}; and if need be {}", names[0], fmt::join(names.begin() + 1, names.end(), ", "));
+}
 
 void add_matrix(html::Page& page, const sparse::Matrix& matrix, const html::Facts& given) {
   const sparse::Csr csr = matrix.to_csr();
@@ -27,6 +77,7 @@ void add_matrix(html::Page& page, const sparse::Matrix& matrix, const html::Fact
   page.heading("Matrix");
   page.facts(
       with_given({{"size", describe_size(matrix)},
+                  {"symmetric", describe_symmetry(csr, matrix.is_complex())},
                   {"bandwidth", fmt::format("{} below the diagonal, and {} above", below, above)},
                   {"norms", fmt::format("1: {:.6g}; infinity: {:.6g}; Frobenius: {:.6g}", matrix.l1_norm(),
                                         matrix.linfty_norm(), matrix.frobenius_norm())},
@@ -57,7 +108,8 @@ void add_solve(html::Page& page, const sparse::Matrix& matrix, const sparse::Sol
 
 std::string plait::to_html(const sparse::Matrix& matrix, const PageOptions& options) {
   html::Page page = report::new_page(options, "Sparse matrix");
-  report::add_matrix(page, matrix, options.facts);
+  report::add_matrix(page, matrix,
+                     report::with_given({{"auto would try", report::describe_auto(matrix)}}, options.facts));
   return page.text();
 }
 

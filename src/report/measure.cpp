@@ -56,12 +56,17 @@ std::vector<StepProfile> best_profile(Engine& engine) {
   constexpr double kSeconds = 0.5;
   const Clock::time_point start = Clock::now();
   std::vector<StepProfile> best = engine.profile();  // this run also faults the arena in
+  double quickest = total_of(best).seconds;
   for (int run = 1; run < kRuns && (run == 1 || seconds_since(start) < kSeconds); ++run) {
     const std::vector<StepProfile> steps = engine.profile();
     // A network that draws random numbers may take other branches.
     if (!std::ranges::equal(steps, best, {}, &StepProfile::flops, &StepProfile::flops)) continue;
-    for (std::size_t i = 0; i < best.size(); ++i)
+    const double seconds = total_of(steps).seconds;
+    for (std::size_t i = 0; i < best.size(); ++i) {
       best[i].seconds = std::min(best[i].seconds, steps[i].seconds);
+      if (seconds < quickest) best[i].start = steps[i].start;
+    }
+    quickest = std::min(quickest, seconds);
   }
   return best;
 }
@@ -74,10 +79,6 @@ StepProfile total_of(const std::vector<StepProfile>& steps) {
     total.bytes += step.bytes;
   }
   return total;
-}
-
-double least_seconds(const StepProfile& step, const Peaks& peaks) {
-  return std::max(step.flops / peaks.flops_per_second, step.bytes / peaks.bytes_per_second);
 }
 
 }  // namespace plait::report

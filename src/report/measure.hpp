@@ -34,13 +34,10 @@ void bind_new_outputs(Engine& engine);
 /// result is empty and the model's `Options::warn` is told.
 std::optional<Engine> bound_engine(const nn::Model& model, const NamedArrays& inputs);
 
-/// Each step's least time in a few runs.
+/// Each step's least time in a few runs, and its start in the quickest of them.
 std::vector<StepProfile> best_profile(Engine& engine);
 
 /// The sums of the seconds, flops and bytes.
 StepProfile total_of(const std::vector<StepProfile>& steps);
-
-/// How long `step` would take at the peak that bounds it. Data in cache, and Winograd's method, beat that.
-double least_seconds(const StepProfile& step, const Peaks& peaks);
 
 }  // namespace plait::report

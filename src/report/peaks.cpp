@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/machine.hpp"
 #include "plait/ops.hpp"
 #include "report/measure.hpp"
 
@@ -42,7 +43,10 @@ double best_rate(const Shape& left, const Shape& right, double StepProfile::*wor
 Peaks measure_peaks(const Options& options) {
   // The reference loops would take seconds, and have no roof to speak of.
   const std::int64_t scale = options.device == "reference" ? 1 : 8;
-  return {best_rate({192 * scale, 64 * scale}, {64 * scale, 64 * scale}, &StepProfile::flops, options),
+  // On a busy machine only a product of under a millisecond has its cores to itself now and then.
+  const int threads = options.threads > 0 ? options.threads : available_cores();
+  const std::int64_t rows = options.device == "cpu" ? 192 * threads : 192 * scale;
+  return {best_rate({rows, 64 * scale}, {64 * scale, 64 * scale}, &StepProfile::flops, options),
           best_rate({128 * scale * scale, 4096}, {4096, 1}, &StepProfile::bytes, options)};
 }
 

@@ -6,6 +6,7 @@
 #include "base/memory.hpp"
 #include "base/utf8.hpp"
 #include "formats/printable.hpp"
+#include "passes/labels.hpp"
 
 namespace plait::report {
 namespace {
@@ -44,6 +45,21 @@ std::string Table::text(std::string_view indent) const {
 std::string format_seconds(double seconds) {
   if (seconds < 1e-3) return fmt::format("{:.1f} us", seconds * 1e6);
   return seconds < 1 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
+}
+
+std::string format_share(double part, double whole) {
+  return fmt::format("{:.1f}%", whole > 0 ? 100 * part / whole : 0);
+}
+
+std::string abridged(const std::string& label) {
+  std::vector<std::string_view> names = passes::names_in(label);
+  if (names.size() < 2) return label;
+  std::string_view path = names[0];
+  for (const std::string_view name : names) path = {path.begin(), std::ranges::mismatch(path, name).in1};
+  path = path.substr(0, path.rfind('/') + 1);
+  if (path.size() < 2) return label;
+  for (std::string_view& name : names) name.remove_prefix(path.size());
+  return fmt::format("{}{{{}}}", path, fmt::join(names, " + "));
 }
 
 nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape) {

@@ -31,6 +31,12 @@ class Table {
 /// A time for people to read, such as "1.25 ms".
 std::string format_seconds(double seconds);
 
+/// A percentage, such as "12.5%".
+std::string format_share(double part, double whole);
+
+/// A step's label, with the path that its names share written once, as in "/layer.0/{dense/MatMul + Add}".
+std::string abridged(const std::string& label);
+
 /// A port with no open extent.
 nn::Port fixed_port(const std::string& name, DType dtype, const Shape& shape);
 /// The model's inputs with the shapes that `arrays` give them, and an Engine's outputs.

@@ -96,6 +96,11 @@ void Executor::run_step(std::size_t index, const Run& run) {
   const bool samples = runs_[index]++ % kRunsPerSample == 0 && step.is_opaque && plan_->threads > 1;
   if (!samples && run.timings.empty()) return run_tasks(step, is_brief_[index], run);
 
+  if (step.spared && !run.timings.empty()) {
+    const Work spared = step.spared(frame(0));
+    run.timings[index].spared.flops += spared.flops;
+    run.timings[index].spared.bytes += spared.bytes;
+  }
   const Clock::time_point start = Clock::now();
   run_tasks(step, is_brief_[index], run);
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();

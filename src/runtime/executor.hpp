@@ -18,6 +18,7 @@ struct Timing {
   double start = 0;  ///< When it first ran, in seconds since the run began.
   double seconds = 0;
   std::int64_t runs = 0;
+  Work spared;  ///< As in Step, over all the runs.
 };
 
 /// The elements of an input or an output.

@@ -70,6 +70,11 @@ class Frame {
 
 using Task = std::function<void(const Frame& frame, std::int64_t index)>;
 
+struct Work {
+  double flops = 0;
+  double bytes = 0;
+};
+
 /// Independent tasks, followed by a barrier. A step of one task runs on the calling thread alone.
 struct Step {
   std::string kernel;
@@ -88,6 +93,8 @@ struct Step {
   std::string context{};  ///< For error messages; may be empty.
   double flops = 0;
   double bytes = 0;
+  /// If the step has lengths: how much of its flops and bytes, which are at capacity, this run does without.
+  std::function<Work(const Frame& frame)> spared{};
 };
 
 // Control flow is a tree whose leaves are steps, by their positions in the Plan.

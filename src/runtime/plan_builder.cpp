@@ -15,13 +15,33 @@ namespace {
 using Kind = ir::Bag::Kind;
 using Sources = std::array<const std::byte*, Derivation::kMaxSources>;
 
-double bytes_touched(std::span<ir::Object* const> objects) {
-  double bytes = 0;
-  for (const ir::Object* object : objects) {
-    const auto [first, last] = object->layout().bounds();
-    bytes += static_cast<double>(std::min(object->layout().size(), last - first) * size_of(object->dtype()));
+/// The operands and results of `instr`, each with the bytes of it that are touched.
+std::vector<std::pair<const ir::Object*, double>> traffic_of(const ir::Instr& instr) {
+  std::vector<std::pair<const ir::Object*, double>> traffic;
+  for (const auto objects : {instr.operands(), instr.results()}) {
+    for (const ir::Object* object : objects) {
+      // A lookup reads no more of its table than it writes.
+      if (traffic.empty() && ops::op_of<ops::Gather>(instr) != nullptr) object = &instr.result();
+      const auto [first, last] = object->layout().bounds();
+      traffic.emplace_back(object,
+                           std::min(object->layout().size(), last - first) * size_of(object->dtype()));
+    }
   }
-  return bytes;
+  return traffic;
+}
+
+/// The flops are taken to shrink as the tensor that shrinks most does.
+Work spared_by(const std::vector<OpenTensor>& tensors, double flops, const Frame& frame) {
+  Work spared;
+  for (const auto& [lengths, bytes] : tensors) {
+    double fill = 1;
+    for (const Length& length : lengths) {
+      if (length.is_open())
+        fill *= static_cast<double>(length.in(frame)) / static_cast<double>(length.most());
+    }
+    spared = {std::max(spared.flops, (1 - fill) * flops), spared.bytes + (1 - fill) * bytes};
+  }
+  return spared;
 }
 
 /// An aligned copy of a constant Bag.
@@ -95,7 +115,13 @@ void PlanBuilder::begin(const ir::Instr& instr) {
   const auto* eval = instr.as<ir::Eval>();
   instr_ = &instr;
   instr_flops_ = eval != nullptr ? eval->op()->flops(eval->operand_types()) : 0;
-  instr_bytes_ = bytes_touched(instr.operands()) + bytes_touched(instr.results());
+  instr_bytes_ = 0;
+  std::vector<OpenTensor> open;
+  for (const auto& [object, bytes] : traffic_of(instr)) {
+    instr_bytes_ += bytes;
+    if (!object->lengths.empty()) open.push_back({lengths_of(*object), bytes});
+  }
+  open_tensors_ = open.empty() ? nullptr : std::make_shared<std::vector<OpenTensor>>(std::move(open));
   scratch_used_ = 0;
 }
 
@@ -198,6 +224,12 @@ void PlanBuilder::add(Step step) {
         fmt::format("{} {:?}", instr_->as<ir::Execute>() != nullptr ? "compute set" : "node", step.label);
   step.flops = step.share * instr_flops_;
   step.bytes = step.share * instr_bytes_;
+  if (open_tensors_ != nullptr) {
+    step.spared = [tensors = open_tensors_, flops = instr_flops_, share = step.share](const Frame& frame) {
+      const Work whole = spared_by(*tensors, flops, frame);
+      return Work{share * whole.flops, share * whole.bytes};
+    };
+  }
   plan_->local_bytes = std::max(plan_->local_bytes, align(step.local_bytes));
   plan_->steps.push_back(std::move(step));
   check_memory();

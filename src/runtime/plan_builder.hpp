@@ -30,6 +30,12 @@ struct Placed {
   Placed with(ir::Layout other) const { return {base, dtype, std::move(other)}; }
 };
 
+/// A tensor that has lengths, with its bytes at capacity.
+struct OpenTensor {
+  std::vector<Length> lengths;
+  double bytes;
+};
+
 /// Data in the form that a kernel wants, such as packed weights.
 struct Derivation {
   /// Names the method and its every parameter, layouts included, since equal recipes on equal sources share
@@ -102,6 +108,7 @@ class PlanBuilder {
   const ir::Instr* instr_ = nullptr;
   double instr_flops_ = 0;
   double instr_bytes_ = 0;
+  std::shared_ptr<const std::vector<OpenTensor>> open_tensors_;  // of the instruction, or null
   std::size_t scratch_used_ = 0;
 };
 

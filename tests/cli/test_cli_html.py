@@ -45,7 +45,8 @@ class Page(HTMLParser):
         return dict(zip(self.texts("dt"), self.texts("dd"), strict=True))
 
     def rows(self):
-        return [[cell.text for cell in row] for row in self.root.iter("tr")]
+        """Of the last table."""
+        return [[cell.text for cell in row] for row in list(self.root.iter("table"))[-1].iter("tr")]
 
     def figure(self, caption):
         (found,) = (figure for figure in self.root.iter("figure") if caption in figure[0].text)
@@ -78,6 +79,37 @@ def test_a_network_shows_fusion_time_and_memory(plait, page, digits):
     shown = page("inspect", digits / "digits.onnx")
     assert [row[1] for row in shown.rows()[1:]] == [step["kernel"] for step in steps]
     assert len(list(shown.figure("Roofline").iter("circle"))) == sum(step["flops"] > 0 for step in steps)
+
+
+def test_a_fused_step_names_the_nodes_that_it_covers(plait, page):
+    """A node with no name goes by its output's."""
+    nodes = [
+        ("Conv", ["x", "w"], "conv"),
+        ("BatchNormalization", ["conv", "c", "c", "c", "c"], "norm"),
+        ("Relu", ["norm"], "relu"),
+        ("Tanh", ["relu"], "tanh"),
+        ("Softmax", ["tanh"], "softmax"),
+        ("Exp", ["softmax"], "exp"),
+        ("Neg", ["exp"], "y"),
+    ]
+    weights = {"w": np.ones((8, 8, 1, 1), np.float32), "c": np.full(8, 2, np.float32)}
+    model = plait.model(nodes, {"x": [1, 8, 4, 4]}, {"y": [1, 8, 4, 4]}, weights)
+    layers = [row[2] for row in page("inspect", model).rows()[1:] if row[1] != "copy"]
+    assert layers == ["conv + norm + relu + tanh", "softmax", "exp + y"]
+
+
+def test_a_recognised_formula_names_its_nodes_and_not_its_operand(plait):
+    nodes = [
+        ("Softmax", ["x"], "before"),
+        ("Mul", ["before", "before"], "square"),
+        ("ReduceMean", ["square"], "mean"),
+        ("Add", ["mean", "epsilon"], "sum"),
+        ("Sqrt", ["sum"], "root"),
+        ("Div", ["before", "root"], "y"),
+    ]
+    model = plait.model(nodes, {"x": [64]}, {"y": [64]}, {"epsilon": np.float32(1e-5)})
+    steps = plait.json("bench", model, "--profile")["profile"]
+    assert [step["label"] for step in steps] == ["before", "square + mean + sum + root + y"]
 
 
 def test_bench_shows_its_profile(plait):

@@ -1,6 +1,7 @@
 """Tables, traces, pages and result files from Python. tests/cli/test_cli_html.py checks the figures."""
 
 import dataclasses
+import functools
 import html
 import json
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import plait
 from plait import bp, report, sparse
@@ -17,6 +19,8 @@ PEAKS = report.Peaks(1e9, 1e9)
 
 
 def cells(page):
+    """Of the last table."""
+    page = page.split("<table")[-1]
     return [re.findall(r"<td[^>]*>(.*?)</td>", row) for row in page.split("<tr")[2:]]
 
 
@@ -64,6 +68,91 @@ def test_a_profile_ends_with_totals_by_kind(steps):
         ["2", "6.00", "ms", "75.0%", "add"],
         ["1", "2.00", "ms", "25.0%", "conv"],
     ]
+
+
+def test_a_kernel_that_passes_the_peak_sets_its_own_roof(steps):
+    work = [("winograd", 4e9, 0), ("winograd", 2e9, 0), ("conv", 5e8, 0), ("add", 0, 3e9), ("add", 0, 6e8)]
+    steps = [dataclasses.replace(steps[0], kernel=k, seconds=1, flops=f, bytes=b) for k, f, b in work]
+    shares = ["100%", "50%", "50%", "100%", "20%"]
+    assert [line.split()[5] for line in report.to_table(steps, PEAKS).splitlines()[1:6]] == shares
+    page = report.to_html(steps, PEAKS)
+    assert [row[-1] for row in cells(page)] == shares
+    assert "the best seen: 4.0 GFLOP/s, 3.0 GB/s" in page
+    assert sorted(cells(page.split("</table>")[0])) == [
+        ["add", "2", "2.00 s", "40.0%", "", "1.8", "60%"],
+        ["conv", "1", "1.00 s", "20.0%", "0.5", "", "50%"],
+        ["winograd", "2", "2.00 s", "40.0%", "3.0", "", "75%"],
+    ]
+
+
+def test_the_path_that_fused_layers_share_is_written_once(steps):
+    labels = ["/block.0/dense/MatMul + /block.0/dense/Add + /block.0/Add", "/a/Conv + /b/Relu", "ab + ac"]
+    page = report.to_html([dataclasses.replace(steps[0], label=label) for label in labels], PEAKS)
+    assert [row[2] for row in cells(page)] == ["/block.0/{dense/MatMul + dense/Add + Add}", *labels[1:]]
+
+
+def profile(graph, program, **inputs):
+    engine = plait.Engine(graph, program)
+    for name, array in inputs.items():
+        engine.bind_input(name, array)
+    for port in engine.outputs:
+        engine.bind_output(port.name, np.zeros(port.shape, port.dtype))
+    return engine.profile()
+
+
+def test_work_is_counted_at_the_length_and_not_the_capacity():
+    graph, program = plait.Graph(), plait.Program()
+    rows = program.head(graph.input("x", np.float32, (1000, 16)), 0, graph.input("count", np.int64, ()))
+    graph.output("y", program.matmul(rows, graph.constant(np.ones((16, 8), np.float32))))
+    steps = profile(graph, program, x=np.ones((1000, 16), np.float32), count=np.array(10))
+    (product,) = (step for step in steps if step.kernel == "matmul")
+    assert (product.flops, product.bytes) == pytest.approx((2 * 10 * 16 * 8, 4 * (160 + 128 + 80)))
+
+
+def test_a_lookup_counts_only_the_rows_that_it_reads():
+    graph, program = plait.Graph(), plait.Program()
+    table = graph.input("table", np.float32, (1000, 16))
+    graph.output("y", program.gather(table, graph.input("rows", np.int64, 3)))
+    (step,) = profile(graph, program, table=np.ones((1000, 16), np.float32), rows=np.arange(3))
+    assert step.bytes == 2 * 3 * 16 * 4 + 3 * 8
+
+
+@pytest.mark.parametrize(
+    ("entries", "verdict"),
+    [
+        ([[2, 1], [1, 3]], "yes"),
+        ([[2, 0.1 + 0.2], [0.3, 3]], "yes, to rounding"),
+        ([[1e30, 1], [2, 3]], "no, but its pattern is"),
+        ([[2, 1], [0, 3]], "no"),
+        ([[2, 1, 1], [1, 3, 1]], "no: it is not square"),
+        ([[2, 1j], [-1j, 3]], "Hermitian"),
+        ([[2, 1j], [1j, 3]], "complex symmetric, not Hermitian"),
+        ([[np.nan, 1], [1, 3]], "unknown: some entries are not finite"),
+    ],
+)
+def test_the_page_of_a_matrix_says_whether_it_is_symmetric(entries, verdict):
+    assert f"<dt>symmetric</dt><dd>{verdict}</dd>" in report.to_html(sparse.Matrix(np.array(entries) * 1.0))
+
+
+def laplacian(side, axes):
+    line = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(side, side))
+    return functools.reduce(sp.kronsum, [line] * axes)
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        laplacian(10, 2),
+        laplacian(30, 3),
+        laplacian(30, 3) + sp.eye_array(27_000) * 50 + sp.eye_array(27_000, k=1),
+        sp.vstack([laplacian(5, 2)] * 2),
+    ],
+    ids=["small", "large", "dominant", "tall"],
+)
+def test_the_page_of_a_matrix_foretells_the_first_attempt(matrix):
+    first = sparse.solve(sparse.Matrix(matrix), np.ones(matrix.shape[0])).attempts[0]
+    name = first.method if first.precond == "none" else f"{first.method} with {first.precond}"
+    assert f"<dt>auto would try</dt><dd>{name};" in report.to_html(sparse.Matrix(matrix))
 
 
 def test_the_page_of_a_network_is_for_its_inputs_and_device():

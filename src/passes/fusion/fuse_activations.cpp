@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "ops/product.hpp"
+#include "passes/labels.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -33,6 +34,7 @@ void absorb_reader(ir::Module& module, ir::Instr& instr, const ops::Product& pro
   }
   ops::Epilogue epilogue = product.epilogue();
   epilogue.activation = std::make_shared<ops::Elementwise>(map->with_first(static_cast<int>(use->slot)));
+  instr.label = joined_labels({&instr, &reader});
   insert_eval(module, reader, instr, product.with(epilogue), operands, reader.result());
   instr.erase();
   reader.erase();

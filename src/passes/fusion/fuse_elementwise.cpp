@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/labels.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -58,6 +59,7 @@ ir::Instr* inline_operand(ir::Module& module, ir::Instr& consumer, int slot) {
     operands.push_back(&module.create_object(source->bag(), *layout));
   }
   operands.insert(operands.end(), consumer.operands().begin() + slot + 1, consumer.operands().end());
+  consumer.label = joined_labels({&producer, &consumer});
   producer.erase();
   return &replace(module, consumer, outer.substitute(slot, *inner), operands);
 }

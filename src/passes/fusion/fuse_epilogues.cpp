@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/encoding.hpp"
+#include "passes/labels.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
 
@@ -49,6 +50,7 @@ class Chain {
 
   void replace(const ops::Product& product) const {
     if (links_.size() == 1) return;
+    links_[0]->label = joined_labels({links_.begin(), links_.end()});
     // At the end of the chain, since a residual may be computed after the product.
     insert_eval(*module_, *links_.back(), *links_[0], product.with(epilogue_), operands_, result());
     for (ir::Instr* link : links_) link->erase();

@@ -1,4 +1,5 @@
 #include "ops/separable.hpp"
+#include "passes/labels.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -16,6 +17,7 @@ void fuse_separable(ir::Module& module, const Target& target) {
 
     std::vector<ir::Object*> operands = operands_of(*instr);
     operands.insert(operands.end(), reader->operands().begin() + 1, reader->operands().end());
+    reader->label = joined_labels({instr, reader});
     insert_eval(module, *reader, *reader, std::make_shared<ops::Separable>(*first, *second), operands,
                 reader->result());
     instr->erase();

@@ -30,6 +30,8 @@ class Candidates {
   void factorize_if_chosen();
   bool has_zero_pivot() const;
 
+  /// What a solve for one right-hand side would begin with.
+  Recipe first_choice() { return choose(1).recipe; }
   /// The direct method, if that is the choice for a block of so many columns.
   std::shared_ptr<const Direct> direct_for(std::int64_t columns);
 
