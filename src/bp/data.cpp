@@ -21,6 +21,16 @@ void check_matrix(const Array& data) {
     fail("data must be integers [rows, variables], not {} {}", data.dtype(), data.shape());
 }
 
+/// A name that differs from another only in case gives -1.
+NameMap<std::string, std::int64_t> variables_by_lower_case(const FactorGraph& graph) {
+  NameMap<std::string, std::int64_t> variables;
+  for (std::int64_t variable = 0; variable < graph.variable_count(); ++variable) {
+    const auto [known, is_new] = variables.insert(formats::to_lower(graph.variable_name(variable)), variable);
+    if (!is_new) *known = -1;
+  }
+  return variables;
+}
+
 /// One column of a file.
 class Column {
  public:
@@ -112,10 +122,12 @@ Array FactorGraph::read_data(const std::filesystem::path& file) const {
   // pandas and R begin with a nameless column of row labels, and spreadsheets may end with empty ones.
   std::vector<std::optional<Column>> columns(cells.size());
   std::vector<bool> is_named(variable_count());
+  const NameMap<std::string, std::int64_t> in_any_case = variables_by_lower_case(*this);
   for (std::size_t i = 0; i < cells.size(); ++i) {
     if (cells[i].empty()) continue;
     in_row([&] {
-      const std::int64_t variable = find_variable(cells[i]);
+      const std::int64_t* alike = in_any_case.find(formats::to_lower(cells[i]));
+      const std::int64_t variable = alike != nullptr && *alike >= 0 ? *alike : find_variable(cells[i]);
       if (is_named[variable]) fail("there are two columns for the variable {}", variable_name(variable));
       is_named[variable] = true;
       columns[i].emplace(*this, variable);
@@ -152,8 +164,10 @@ std::string FactorGraph::to_csv(const Array& data) const {
   for (std::int64_t variable = 0; variable < variables; ++variable)
     add(variable, formats::csv_cell(variable_name(variable)));
   for (std::int64_t i = 0; i < std::ssize(states); ++i) {
-    // A line with nothing on it would be skipped.
-    const std::string_view missing = variables > 1 ? "" : "\"\"";
+    // A blank line would be skipped, and so would a last line of commas.
+    const bool ends_empty_row = i + 1 == std::ssize(states) &&
+                                std::ranges::count(std::span(states).last(variables), kMissing) == variables;
+    const std::string_view missing = variables == 1 || ends_empty_row ? "\"\"" : "";
     add(i % variables,
         states[i] == kMissing ? missing : formats::csv_cell(state_name(i % variables, states[i])));
   }

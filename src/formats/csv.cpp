@@ -4,6 +4,11 @@
 
 namespace plait::formats {
 
+CsvReader::CsvReader(const TextFile& file)
+    : scanner_(file), empty_tail_(file.text().size() - (file.text().find_last_not_of(" ,;\t\r\n") + 1)) {
+  set_separators(",;\t");
+}
+
 void CsvReader::set_separators(std::string_view separators) {
   separators_ = separators;
   ends_cell_.fill(false);
@@ -33,9 +38,8 @@ std::string CsvReader::read_cell() {
 
 bool CsvReader::read_row(std::vector<std::string>& cells) {
   cells.clear();
-  const bool has_tabs = separators_ == "\t";
-  if (scanner_.rest().find_first_not_of(has_tabs ? " \r\n" : " \t\r\n") == std::string_view::npos)
-    return false;
+  // Spreadsheets end with a row of separators for each one that was cleared.
+  if (scanner_.rest().size() <= empty_tail_) return false;
   // In a file of one column, a blank line is an empty cell.
   if (separators_.empty()) {
     scanner_.skip(scanner_.rest().starts_with("\r\n") ? 2 : 1);

@@ -13,9 +13,9 @@ namespace plait::formats {
 class CsvReader {
  public:
   /// `file` must outlive this.
-  explicit CsvReader(const TextFile& file) : scanner_(file) { set_separators(",;\t"); }
+  explicit CsvReader(const TextFile& file);
 
-  /// Reads the next row. Returns false at the end.
+  /// Reads the next row. Returns false once only separators and blanks are left.
   bool read_row(std::vector<std::string>& cells);
   /// It is at the end of that row.
   const Scanner& scanner() const { return scanner_; }
@@ -25,6 +25,7 @@ class CsvReader {
   std::string read_cell();
 
   Scanner scanner_;
+  std::size_t empty_tail_;  // the bytes after the last value
   std::string separators_;
   std::array<bool, 256> ends_cell_{};  // by character
 };

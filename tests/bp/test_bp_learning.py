@@ -181,6 +181,7 @@ def test_only_networks_are_fitted_and_written(scopes, message, tmp_path):
         '"","rain","grass"\n"1","no","dry"\n"2","yes",NA\n\n"3","no","wet"\n',
         "rain\tgrass\t\nno\tdry\t\nyes\t?\t\nno\twet\t\n",
         "rain, grass\n0, 0.0\n1 , \n0, 1.0\n",
+        "RAIN,Grass\nno,dry\nyes,\nno,wet\n",
     ],
 )
 def test_csv_as_people_save_it(text, tmp_path):
@@ -194,7 +195,7 @@ def test_csv_as_people_save_it(text, tmp_path):
     [
         ("", "the file is empty"),
         ("rain,snow\n", 'line 1: there is no variable "snow"'),
-        ("rain,rain\n", "two columns"),
+        ("rain,Rain\n", "two columns"),
         ("rain,grass\nno,dry\nno\n", "line 3: this row has 1 cells"),
         ("rain,grass\nno,dry\nno,damp\n", 'line 3: variable grass has no state "damp"'),
         ('rain,grass\n"no,dry\n', "quote is not closed"),

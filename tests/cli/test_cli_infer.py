@@ -165,6 +165,27 @@ def test_a_file_of_cases(plait, lawn):
     np.testing.assert_allclose([float(row[2]) for row in rows], [2 / 58, 0.2, 0.2])
 
 
+def test_empty_rows_at_the_end_of_a_spreadsheet_are_no_cases(plait, lawn):
+    for text, chances in [
+        ("grass;rain\r\ndry;\r\n;\r\n;\r\n", [2 / 58]),
+        ("grass\train\ndry\t\n\t\n", [2 / 58]),
+        ("grass,rain\ndry,\n,NA\n,\n", [2 / 58, 0.2]),
+    ]:
+        (plait.folder / "cases.csv").write_text(text, newline="")
+        rows = rows_of(plait("infer", lawn, "--cases", "cases.csv", "--query", "rain").stdout)[1:]
+        np.testing.assert_allclose([float(row[2]) for row in rows], chances)
+
+
+def test_columns_that_differ_only_in_case_stay_apart(plait):
+    variables = "".join(f"variable {name} {{ type discrete [2] {{ no, yes }}; }}\n" for name in ["ab", "Ab"])
+    tables = "".join(f"probability ({name}) {{ table 0.5, 0.5; }}\n" for name in ["ab", "Ab"])
+    (plait.folder / "m.bif").write_text(f"network n {{}}\n{variables}{tables}")
+    (plait.folder / "cases.csv").write_text("Ab,ab\nyes,no\n")
+    assert rows_of(plait("infer", "m.bif", "--cases", "cases.csv").stdout)[1][1:] == ["1", "0", "0", "1"]
+    (plait.folder / "cases.csv").write_text("AB\nyes\n")
+    assert 'no variable "AB"' in plait.refusal("infer", "m.bif", "--cases", "cases.csv")
+
+
 def test_a_query_leaves_out_the_part_that_is_too_wide(plait):
     side = 40
     pairs = [(i, i + 1) for i in range(side * side - 1)] + [(i, i + side) for i in range(side * side - side)]
