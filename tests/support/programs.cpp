@@ -8,6 +8,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "base/shape.hpp"
+#include "kernels/integer_gemm.hpp"
 #include "support/guard_pages.hpp"
 
 namespace plait::test {
@@ -137,6 +138,14 @@ void for_each_instruction_set(const std::function<void()>& check) {
     }
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+void with_and_without_dot_products(const std::function<void()>& check) {
+  for (const bool is_allowed : {false, true}) {
+    SCOPED_TRACE(is_allowed ? "with dot products" : "without dot products");
+    cpu::allow_dot_products(is_allowed);
+    check();
+  }
 }
 
 }  // namespace plait::test

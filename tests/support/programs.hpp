@@ -75,5 +75,7 @@ void expect_cpu_agrees(const Sample& sample, double tolerance, Options options =
 
 /// Calls `check` with the cpu device held to each instruction set in turn.
 void for_each_instruction_set(const std::function<void()>& check);
+/// Calls `check` without and then with VNNI, or NEON's dot products, where the processor has them.
+void with_and_without_dot_products(const std::function<void()>& check);
 
 }  // namespace plait::test

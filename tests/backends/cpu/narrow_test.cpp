@@ -1,7 +1,6 @@
 #include <bit>
 
 #include "graph/front_end.hpp"
-#include "kernels/integer_gemm.hpp"
 #include "ops/encoding.hpp"
 #include "support/programs.hpp"
 
@@ -10,17 +9,10 @@ namespace {
 
 using ops::Encoding;
 using test::Sample;
+using test::with_and_without_dot_products;
 using ::testing::Each;
 using ::testing::HasSubstr;
 using ::testing::Not;
-
-void with_and_without_dot_products(const std::function<void()>& check) {
-  for (const bool is_allowed : {false, true}) {
-    SCOPED_TRACE(is_allowed ? "with dot products" : "without dot products");
-    cpu::allow_dot_products(is_allowed);
-    check();
-  }
-}
 
 Array any_bytes(Sample& s, const Shape& shape, DType dtype, std::int64_t count = 256) {
   const std::int64_t lowest = dtype == DType::int8 ? -count / 2 : 0;
