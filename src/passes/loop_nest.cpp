@@ -210,7 +210,8 @@ void LoopNest::fuse(ir::Module& module) const {
       }
       value = shift + expression->value_count() - 1;
     }
-    parts.push_back(member.instr);
+    // A copy has the name of the output that it fills, which is no work of its own.
+    if (parts.empty() || member.instr->as<ir::Copy>() == nullptr) parts.push_back(member.instr);
     history.emplace_back(&member.result, value);
     if (member.readers == 0 && &member != &members_.back()) continue;
     const auto* reduce = op_of<ops::Reduce>(*member.instr);
