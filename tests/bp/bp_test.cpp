@@ -82,7 +82,10 @@ TEST(Inference, KernelsMatchTheReferenceOnEveryInstructionSet) {
       }
       expect_like_the_reference(
           graph, {.dtype = DType::float32, .schedule = Schedule::parallel, .iterations = 2}, 1e-5 * strength);
+      expect_like_the_reference(graph, {.task = Task::map, .dtype = DType::float32, .iterations = 2}, 0);
       expect_like_the_reference(graph, {.damping = 0.3, .iterations = 8}, 1e-11 * strength);
+      expect_like_the_reference(graph, {.dtype = DType::float32, .damping = 0.3, .iterations = 2},
+                                1e-5 * strength);
     }
   }
 }

@@ -102,9 +102,15 @@ TEST(SparseMatrix, AgreesWithTheReferenceOnEveryInstructionSet) {
     const Tensor y = times(sample.program, sample.random_input({cols}, dtype).flip(0));
     sample.output(sub(sample.program, sample.random_input({rows}, dtype), y));
     sample.output(reduce(sample.program, Reduction::sum, mul(sample.program, y, y), {0}));
-    if (cols < 1000)
+    // The first element is infinite, and must not reach the rows whose padding points at it.
+    const Tensor counts = cast(sample.program, sample.graph.arange(0, cols), dtype);
+    sample.output(times(sample.program, div(sample.program, sample.random_input({cols}, dtype), counts)));
+    if (cols < 1000) {
       sample.output(
           times(sample.program, sample.random_input({sample.pick(2, 70), cols}, dtype).transpose()));
+      const Tensor block = sample.random_input({cols, sample.pick(2, 70)}, dtype);
+      sample.output(times(sample.program, div(sample.program, block, counts.reshape({cols, 1}))));
+    }
     test::expect_cpu_agrees(sample, dtype == DType::float64 ? 1e-13 : 1e-5);
   }
 }

@@ -291,11 +291,13 @@ TEST(MapKernels, IntegersComparisonsAndLogicMatchTheirDefinitions) {
           bit_and, bit_or,  bit_xor,     shift_left, shift_right, position,   where}) {
       const bool compares = function == equal || function == less || function == less_equal;
       if (ops::element_loop(function, dtype, dtype) == nullptr) continue;
-      if (is_float(dtype) && function != where && (!compares || dtype == DType::float16)) continue;
+      const bool is_exact = function != rem && function != pow;
+      if (is_float(dtype) && function != where && (!is_exact || dtype == DType::float16)) continue;
       // Large dividends and exponents take another path than small ones.
       for (const int bits : {7, 31, 52, 64}) {
         std::vector<Array> arguments = {edge_cases(dtype, bits, random), edge_cases(dtype, bits, random)};
-        if (function == div || function == rem || function == pow || function == position) {
+        if (!is_float(dtype) &&
+            (function == div || function == rem || function == pow || function == position)) {
           std::vector<std::int64_t> second = to_vector<std::int64_t>(arguments[1]);
           std::vector<std::int64_t> first = to_vector<std::int64_t>(arguments[0]);
           for (std::size_t i = 0; i < second.size(); ++i) {
