@@ -17,9 +17,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 DATA = ROOT / "tests/compatibility/data"
 
-# These need a build, a download, MPI or a large model. Other tests cover what they show.
+# These need a build, a download, MPI, a GPU or a large model.
 NOT_RUN = re.compile(
-    r"\./x |c\+\+ |pip |plait_tests|mpirun|mpi4py"
+    r"\./x |c\+\+ |pip |plait_tests|mpirun|mpi4py|cuda"
     r"|hf_hub_download|\.stateful\(|resnet\.onnx|coordinates=points"
 )
 # For the files that the examples leave to the reader.
