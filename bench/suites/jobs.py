@@ -25,7 +25,7 @@ from bench.transformer_models import MissingError, download
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
 ENOUGH_SECONDS = 1.5
 """Of timed work on a job, after which no further round starts."""
-NEAR = 1.15
+NEAR = 1.1
 """A peer that takes this many times the quickest peer's time is not run again."""
 
 
@@ -141,7 +141,7 @@ JOBS = {
     "resnet50-int8": vision(quantised_resnet, "gpu_0/data_0", 64, 0.1),
     "fastembed-int8": Job(against(ORT, packages.embed_with_fastembed), fastembed_files, 0.1),
     "poisson": simulation("p1-2d"),
-    "elasticity": simulation("cantilever", contenders.PARDISO),
+    "elasticity": simulation("cantilever"),
     "stokes": simulation("stokes"),
     "circuit": simulation("circuit"),
     "time-steps": simulation("heat", contenders.PARDISO),
@@ -152,13 +152,13 @@ JOBS = {
         1e-5,
     ),
     "genome-hmm": Job(
-        against_methods("hmmlearn", "hmm_learn", numerical.segment, "scaling", "log"),
+        against_methods("hmmlearn", "hmm_learn", numerical.segment, "scaling"),
         lambda: [files.genome()],
         1e-7,
     ),
     "stereo": Job(
         against(
-            {"GCO": "gco_wrapper", "PyMaxflow": "py_maxflow"},
+            {"GCO": "gco_wrapper"},
             numerical.match_stereo,
             row="labelling-motorcycle-32-linear",
         ),
