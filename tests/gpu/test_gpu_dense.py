@@ -174,7 +174,6 @@ def test_matmul_that_suits_a_library(gpu, layouts):
 def test_float16_factors_are_read_as_they_are_and_summed_in_float32(gpu, rows, is_constant):
     a, b, bias = (noise(*shape, dtype=np.float16) for shape in [(2, rows, 130), (120, 130), (120,)])
     a[0, 0, :2], b[0, :2] = 1000, (1000, -1000)  # terms that float16 cannot hold
-    a = a.reshape(-1, 130) if is_constant else a
     s = Sample()
     right = s.graph.constant(b) if is_constant else s.input(b)
     engine = s.engine(gpu, s.add(s.matmul(s.input(a), right.transpose()), s.input(bias)))

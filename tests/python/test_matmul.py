@@ -165,3 +165,12 @@ def test_refusals_name_the_cause(arguments, message):
 def test_an_array_that_dlpack_cannot_carry_is_refused(dlpack_only):
     with pytest.raises(plait.InputError, match="a cannot be read through DLPack"):
         plait.matmul(dlpack_only(np.array([None])), random(1))
+
+
+def test_float16_weights_are_stored_once_for_a_whole_batch():
+    graph, program = plait.Graph(), plait.Program()
+    weights = graph.constant(np.ones((256, 256), np.float16))
+    graph.output("y", program.matmul(graph.input("x", "float16", [8, 4, 256]), weights))
+    engine = plait.Engine(graph, program)
+    assert "constants: 128.0 KiB" in engine.describe()
+    assert np.all(engine.evaluate({"x": np.ones((8, 4, 256), np.float16)})["y"] == 256)

@@ -150,8 +150,13 @@ TopK graph::top_k(Program& program, const Tensor& x, const Extent& k, int axis, 
 }
 
 Tensor matmul(Program& program, const Tensor& a, const Tensor& b) {
-  return graph::batched_product(a, b, [&](const Tensor& left, const Tensor& right) {
-    return apply_wide(program, ops::MatMul(), {left, right});
+  // Factors are widened before they are broadcast, or weights would be stored once for each batch.
+  const bool is_half = a.dtype() == DType::float16 && b.dtype() == DType::float16;
+  const auto wide = [&](const Tensor& x) { return is_half ? as_type(program, x, DType::float32) : x; };
+  const Tensor wide_a = wide(a);
+  return graph::batched_product(wide_a, wide(b), [&](const Tensor& left, const Tensor& right) {
+    const Tensor product = graph::apply(program, std::make_shared<ops::MatMul>(), {left, right});
+    return is_half ? as_type(program, product, DType::float16) : product;
   });
 }
 
