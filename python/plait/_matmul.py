@@ -29,6 +29,8 @@ def matmul(a: ArrayLike, b: ArrayLike, **keywords: Unpack[CompileKeywords]) -> A
     A transposed operand, such as `a.T`, is not copied. The product of two vectors has the shape ().
     Operands that are on a GPU are multiplied there.
     """
+    if type(a) is np.ndarray and (product := _multiplier_for(keywords).multiply_if_dense(a, b)) is not None:
+        return product
     factors: list[tuple[Any, bool]]
     if is_on_gpu(a) and is_on_gpu(b):
         factors = [take_as_stored(a, "a", 2), take_as_stored(b, "b", 2)]
@@ -42,12 +44,15 @@ def matmul(a: ArrayLike, b: ArrayLike, **keywords: Unpack[CompileKeywords]) -> A
         a, b = as_numpy(a, "a"), as_numpy(b, "b")
         dtype = np.promote_types(a.dtype, b.dtype)
         factors = [_as_stored(a, dtype), _as_stored(b, dtype)]
+    return _multiplier_for(keywords).multiply(*factors[0], *factors[1])
+
+
+def _multiplier_for(keywords: CompileKeywords) -> _core.Multiplier:
     try:
-        multiplier = _multiplier(**keywords)
+        return _multiplier(**keywords)
     except TypeError:
         compile_options(keywords)  # names the option whose value cannot be hashed
         raise
-    return multiplier.multiply(*factors[0], *factors[1])
 
 
 def _as_stored(array: Array, dtype: np.dtype[Any]) -> tuple[Array, bool]:

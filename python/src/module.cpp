@@ -22,6 +22,15 @@ nb::object multiply(const Multiplier& multiplier, nb::handle a, bool a_is_transp
   return to_python(interruptibly([&] { return multiplier.multiply(left, right); }));
 }
 
+/// None unless both are dense NumPy arrays of one type. A small product takes less time than checks in
+/// Python.
+nb::object multiply_if_dense(const Multiplier& multiplier, nb::handle a, nb::handle b) {
+  const std::optional<Array> left = share_if_dense(a);
+  const std::optional<Array> right = share_if_dense(b);
+  if (!left || !right || left->dtype() != right->dtype()) return nb::none();
+  return to_numpy_array(interruptibly([&] { return multiplier.multiply({*left}, {*right}); }));
+}
+
 nb::list to_list(const std::vector<DeviceInfo>& devices) {
   nb::list list;
   for (const DeviceInfo& device : devices)
@@ -47,7 +56,10 @@ void define(nb::module_& core) {
   define_cluster(core.def_submodule("cluster"));
   define_report(core.def_submodule("report"));
 
-  nb::class_<Multiplier>(core, "Multiplier").def(nb::init<const Options&>()).def("multiply", multiply);
+  nb::class_<Multiplier>(core, "Multiplier")
+      .def(nb::init<const Options&>())
+      .def("multiply", multiply)
+      .def("multiply_if_dense", multiply_if_dense, nb::arg(), nb::arg().none());
 
   core.def("devices", [] { return to_list(devices()); });
   core.def("missing_devices", [] { return to_list(missing_devices()); });

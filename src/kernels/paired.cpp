@@ -18,7 +18,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// With 16 registers the tile has four rows, and loads take the time that pairing saves.
+#if HWY_TARGET == HWY_AVX3
 
 using V = Vec<float>;
 constexpr std::int64_t kWidth = kPanelWidth<float>;
@@ -116,11 +117,7 @@ HWY_INLINE std::array<float, 4> sum_lanes(V a, V b, V c) {
   const auto folded = hn::Add(hn::LowerHalf(half, all), hn::UpperHalf(half, all));
   const hn::Full128<float> block;
   std::array<float, 4> sums{};
-#if HWY_TARGET == HWY_AVX3
   hn::StoreU(hn::Add(hn::LowerHalf(block, folded), hn::UpperHalf(block, folded)), block, sums.data());
-#else
-  hn::StoreU(folded, block, sums.data());
-#endif
   return sums;
 }
 
@@ -203,10 +200,6 @@ void finish(Rows<const float> sums, const ScaledResult& result) {
   finish_rows(sums, result.rows.data(), std::ssize(result.rows), result);
 }
 
-/// Beside the sums, the registers hold two vectors of each of a pair's rows of b, its two elements of a, and
-/// the two factors.
-constexpr int kPairedRows = (kRegisters - 8) / kTileVectors;
-
 /// sum += (a0 + b1) (a1 + b0). With no register to spare, compilers spill unless they are told the very
 /// instructions.
 HWY_INLINE void add_pair(V& sum, V a0, V a1, V b0, V b1) {
@@ -221,6 +214,8 @@ HWY_INLINE void add_product(V& sum, V a, V b) {
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 }
 
+/// It pairs two vectors at a time, so that their two rows of b, the two elements of a and the two factors fit
+/// beside the sums.
 template <int kRows, int kVectors>
 void sum_paired_tile(Rows<const float> left, const float* b, std::int64_t depth, const float* terms,
                      Prefetcher& shared_prefetcher, float* into) {
@@ -265,18 +260,18 @@ void sum_paired_tile(Rows<const float> left, const float* b, std::int64_t depth,
   }
 }
 
-/// Every size of tile, at (vectors - 1) * kPairedRows + (rows - 1).
+/// Every size of tile, at (vectors - 1) * kTileRows + (rows - 1).
 constexpr auto kPairedTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-  return std::array{&sum_paired_tile<kIndex % kPairedRows + 1, kIndex / kPairedRows + 1>...};
-}(std::make_integer_sequence<int, kPairedRows * kTileVectors>());
+  return std::array{&sum_paired_tile<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+}(std::make_integer_sequence<int, kTileRows * kTileVectors>());
 
 void multiply(Rows<const float> a, const float* panel, std::int64_t depth, const ScaledResult& result,
               const float* next) {
-  const RowSplit split(std::ssize(result.rows), kPairedRows);
+  const RowSplit split(std::ssize(result.rows), kTileRows);
   constexpr std::int64_t kRowBytes = kWidth * sizeof(float);
   Prefetcher prefetcher{reinterpret_cast<const char*>(next ? next : panel),
                         next ? (2 * kRowBytes + split.tiles - 1) / split.tiles : 0};
-  const auto* tiles = &kPairedTiles[(result.columns - 1) / kFloats * kPairedRows];
+  const auto* tiles = &kPairedTiles[(result.columns - 1) / kFloats * kTileRows];
   const Rows<const float> addend = result.finish.addend;
   const ScaledRow* rows = result.rows.data();
   for (std::int64_t tile = 0; tile < split.tiles; ++tile) {
@@ -285,7 +280,7 @@ void multiply(Rows<const float> a, const float* panel, std::int64_t depth, const
       __builtin_prefetch(result.c.at(rows[r].place, result.columns - 1));
       if (addend.data) __builtin_prefetch(addend.at(rows[r].place, result.columns - 1));
     }
-    HWY_ALIGN float sums[kPairedRows * kWidth];
+    HWY_ALIGN float sums[kTileRows * kWidth];
     tiles[count - 1](a, panel, depth, result.scales + kColumnTerms * kWidth, prefetcher, sums);
     finish_rows({sums, kWidth}, rows, count, result);
     a = a.from(count);
@@ -295,9 +290,8 @@ void multiply(Rows<const float> a, const float* panel, std::int64_t depth, const
 
 bool pays(std::int64_t columns, std::int64_t depth) {
   // Intel's adders share their ports with its multipliers. A smaller product would not repay the scaling of
-  // its rows and results, and the lower tile of 16 registers gains half as much.
-  constexpr std::int64_t kTimes = kRegisters == 32 ? 1 : 2;
-  return __builtin_cpu_is("amd") && columns >= 96 * kTimes && depth >= 64 * kTimes;
+  // its rows and results.
+  return __builtin_cpu_is("amd") && columns >= 96 && depth >= 64;
 }
 
 std::optional<PairedKernels> paired_table() {

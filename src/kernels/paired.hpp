@@ -57,7 +57,7 @@ struct PairedKernels {
   /// Undoes the scaling of classical sums, and stores them.
   void (*finish)(Rows<const float> sums, const ScaledResult& result);
 };
-/// They exist for AVX2 and AVX-512.
+/// They exist for AVX-512 alone.
 std::optional<PairedKernels> paired_kernels();
 
 }  // namespace plait::cpu

@@ -193,7 +193,7 @@ Address pack_weights(const Convolution& conv, std::int64_t merged, const Gemm<T>
       reader.read(bags, {0, channels}, part, panel.from((group - first_group) * channels, part.begin - first),
                   merged * channels * width);
     }
-    gemm.balance(panel.data);
+    gemm.balance(panel.data, {0, {0, conv.geometry.taps() * merged * channels}, {0, width}});
   };
   return builder.derive(packing);
 }

@@ -65,11 +65,30 @@ Gemm<T>::Gemm(int threads, std::int64_t batch, std::int64_t rows, std::int64_t c
 }
 
 template <class T>
-void Gemm<T>::balance(T* panel, std::int64_t index) const {
+std::int64_t Gemm<T>::packing_tasks(std::int64_t wanted) const {
+  // Balancing needs a whole slab, and a few panels of one stay in cache.
+  return is_paired() ? slabs_ * ceil_div(panels(), 4) : wanted;
+}
+
+template <class T>
+Block Gemm<T>::packing_task(std::int64_t tasks, std::int64_t index) const {
+  if (!is_paired()) return {0, part_of(depth_, tasks, index), {0, columns_}};
+  const std::int64_t parts = tasks / slabs_;
+  return {0, slab(index / parts), part_of(columns_, parts, index % parts, kernels_.panel_width)};
+}
+
+template <class T>
+void Gemm<T>::balance(T* packed, const Block& block) const {
   if constexpr (std::is_same_v<T, float>) {
-    const Range part = slab(index);
-    if (paired_)
-      paired_->balance(panel + part.begin * kernels_.panel_width, part.size(), panel + scales_start(index));
+    const std::int64_t width = kernels_.panel_width;
+    for (std::int64_t index = 0; paired_ && index < slabs_; ++index) {
+      const Range part = slab(index);
+      if (part.begin < block.rows.begin || part.end > block.rows.end) continue;
+      for (std::int64_t column = block.columns.begin; column < block.columns.end; column += width) {
+        T* panel = packed + column / width * panel_size();
+        paired_->balance(panel + part.begin * width, part.size(), panel + scales_start(index));
+      }
+    }
   }
 }
 

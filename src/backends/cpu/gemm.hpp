@@ -74,13 +74,17 @@ class Gemm {
   std::int64_t packed_size() const { return panels() * panel_size(); }
 
   bool is_paired() const { return paired_.has_value(); }
-  std::int64_t slabs() const { return slabs_; }
-  Range slab(std::int64_t index) const { return part_of(depth_, slabs_, index, kLineElements); }
-  /// Completes the packing of a `panel`, or of one of its slabs. Only a paired product needs it.
-  void balance(T* panel, std::int64_t index) const;
-  void balance(T* panel) const {
-    for (std::int64_t index = 0; index < slabs_; ++index) balance(panel, index);
+  /// Tasks that pack one right-hand side between them: `wanted` if that is free to choose, and the rows and
+  /// columns of each.
+  std::int64_t packing_tasks(std::int64_t wanted) const;
+  Block packing_task(std::int64_t tasks, std::int64_t index) const;
+  /// The panels of `packed`, from the corner of `block`.
+  Rows<T> panels_at(T* packed, const Block& block) const {
+    return Rows<T>{packed, panel_size()}.from(block.columns.begin / kernels_.panel_width,
+                                              block.rows.begin * kernels_.panel_width);
   }
+  /// Completes the packing of a `block` of whole slabs and panels. Only a paired product needs it.
+  void balance(T* packed, const Block& block) const;
   /// The scratch that a task of a paired product needs.
   std::size_t pairing_bytes() const { return is_paired() ? paired_bytes(most_rows(), most_slab_depth()) : 0; }
 
@@ -135,6 +139,7 @@ class Gemm {
   void cut_for_packing_by_task(int threads);
   void cut_for_packing_ahead(int threads);
   std::int64_t tasks_wanted(int threads) const;
+  Range slab(std::int64_t index) const { return part_of(depth_, slabs_, index, kLineElements); }
   std::int64_t scales_start(std::int64_t slab) const {
     return (depth_ + slab * kPanelScales) * kernels_.panel_width;
   }

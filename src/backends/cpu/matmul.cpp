@@ -112,24 +112,16 @@ Matrices pack_panels(const ir::Bag& bag, const Layout& b, const Gemm<T>& gemm, P
   const std::int64_t count = source.count();
   const std::int64_t wanted =
       task_count(builder, static_cast<double>(source.tensor.layout.size()) / 2, count * source.rows);
-  // A task that balances its panels needs a whole slab of them, which then should stay in its cache.
-  const std::int64_t row_parts = gemm.is_paired() ? gemm.slabs() : ceil_div(wanted, count);
-  const std::int64_t column_parts = gemm.is_paired() ? ceil_div(gemm.panels(), 4) : 1;
-  const std::int64_t parts = row_parts * column_parts;
+  const std::int64_t parts = gemm.packing_tasks(ceil_div(wanted, count));
 
   const auto pack = [=, copy = copy_kernel(sizeof(T))](std::byte* result, auto bags, std::int64_t task) {
-    const std::int64_t part = task % parts / column_parts;
-    const Range rows = gemm.is_paired() ? gemm.slab(part) : part_of(source.rows, row_parts, part);
-    const Range columns = part_of(source.columns, column_parts, task % column_parts, width);
-    const std::int64_t first = b.offset + source.offset(task / parts) + rows.begin * source.row_stride +
-                               columns.begin * source.column_stride;
-    const Rows<T> panels =
-        Rows<T>{reinterpret_cast<T*>(result) + task / parts * gemm.packed_size(), gemm.panel_size()}.from(
-            columns.begin / width);
+    const Block block = gemm.packing_task(parts, task % parts);
+    const std::int64_t first = b.offset + source.offset(task / parts) + block.rows.begin * source.row_stride +
+                               block.columns.begin * source.column_stride;
+    T* packed = reinterpret_cast<T*>(result) + task / parts * gemm.packed_size();
     pack_rows(kernels, copy, {bags[0] + first * sizeof(T), source.row_stride, source.column_stride},
-              panels.from(0, rows.begin * width), rows.size(), columns.size());
-    for (std::int64_t panel = 0; gemm.is_paired() && panel * width < columns.size(); ++panel)
-      gemm.balance(panels.at(panel), part);
+              gemm.panels_at(packed, block), block.rows.size(), block.columns.size());
+    gemm.balance(packed, block);
   };
   Shape shape = source.tensor.layout.shape;
   shape.end()[-2] = 1;
@@ -263,8 +255,8 @@ void lower_floats(const Factors& factors, const ir::Object& right, PlanBuilder& 
   if (to.c.columns == 1) return lower_vector_product<T>(transposed(place_b()), transposed(a), to, builder);
   const bool is_open = !a.lengths.empty() || !b.lengths.empty();
   const Packing ahead = packing_ahead(builder, b.dtype, to.c.rows, to.c.columns, a.layout.shape.back());
-  if (builder.math() != Math::strict && !is_weights && !is_open && ahead != Packing::paired) {
-    if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back())) {
+  if (builder.math() != Math::strict && !is_weights && !is_open) {
+    if (const int levels = strassen_depth(to.c.rows, to.c.columns, a.layout.shape.back(), ahead)) {
       const Matrices left = with_contiguous_rows(builder, a);
       lower_strassen(left, with_contiguous_rows(builder, place_b()), to, levels, builder);
       return to.activation.add_step(builder);

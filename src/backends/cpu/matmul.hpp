@@ -99,7 +99,7 @@ void add_matmul_step(PlanBuilder& builder, const std::string& name, const OpenGe
 }
 
 /// How many times Strassen's method should halve a product: 0 where it would not win.
-int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth);
+int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth, Packing packing);
 
 /// The rows of `a` and `b` are contiguous. Each side of the product is at least 2 to the power of `levels`.
 void lower_strassen(const Matrices& a, const Matrices& b, const Destination& destination, int levels,

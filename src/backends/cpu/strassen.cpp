@@ -121,14 +121,16 @@ std::span<const Term<T>> to_terms(const std::vector<Part>& parts, Rows<const T> 
 template <class T>
 runtime::Step packing_step(const Product& product, const Gemm<T>& gemm, const Matrices& b, std::int64_t item,
                            Address packed, const PlanBuilder& builder) {
-  const std::int64_t tasks = task_count(builder, static_cast<double>(gemm.packed_size()), product.depth);
+  const std::int64_t tasks =
+      gemm.packing_tasks(task_count(builder, static_cast<double>(gemm.packed_size()), product.depth));
   const auto run = [=](const Frame& frame, std::int64_t task) {
-    const Range rows = part_of(product.depth, tasks, task);
+    const Block block = gemm.packing_task(tasks, task);
+    const Rows<const T> corner = b.in<const T>(frame, item).from(block.rows.begin, block.columns.begin);
     std::array<Term<T>, kMostTerms> terms;
-    gemm.kernels().sum_panels(
-        to_terms(product.b, b.in<const T>(frame, item).from(rows.begin), terms), b.row_stride,
-        {frame.at<T>(packed) + rows.begin * gemm.kernels().panel_width, gemm.panel_size()}, rows.size(),
-        product.columns);
+    gemm.kernels().sum_panels(to_terms(product.b, corner, terms), b.row_stride,
+                              gemm.panels_at(frame.at<T>(packed), block), block.rows.size(),
+                              block.columns.size());
+    gemm.balance(frame.at<T>(packed), block);
   };
   return {.kernel = product.method + " pack", .tasks = tasks, .run = run, .share = 0};
 }
@@ -137,6 +139,7 @@ template <class T>
 runtime::Step product_step(const Product& product, const Gemm<T>& gemm, const Matrices& a, std::int64_t item,
                            Address packed, const Destination& to, double share) {
   const std::int64_t pitch = gemm.most_columns() + kAlignment / sizeof(T);
+  const std::size_t pairing = gemm.slab_bytes() + gemm.most_rows() * pitch * sizeof(T);
   const auto run = [=](const Frame& frame, std::int64_t index) {
     const auto task = gemm.task(index);
     const Rows<T> slab_rows{frame.local<T>(), gemm.slab_pitch()};
@@ -148,7 +151,7 @@ runtime::Step product_step(const Product& product, const Gemm<T>& gemm, const Ma
           a.row_stride, slab_rows, task.rows.size(), slab.size());
       return Rows<const T>{slab_rows.data, slab_rows.pitch};
     };
-    gemm.run(task, rows_of, frame.at<const T>(packed), block, {});
+    gemm.run(task, rows_of, frame.at<const T>(packed), block, {}, frame.local() + pairing);
 
     for (const Part& part : product.c) {
       const std::int64_t row = part.row + task.rows.begin;
@@ -159,7 +162,7 @@ runtime::Step product_step(const Product& product, const Gemm<T>& gemm, const Ma
                             into, task.rows.size(), task.columns.size());
     }
   };
-  return {product.method, gemm.tasks(), run, gemm.slab_bytes() + gemm.most_rows() * pitch * sizeof(T), share};
+  return {product.method, gemm.tasks(), run, pairing + gemm.pairing_bytes(), share};
 }
 
 double work_of(const Product& product) {
@@ -206,9 +209,13 @@ void lower(const Matrices& a, const Matrices& b, const Destination& to, int leve
   classical.method = "fallback matmul";
 
   const auto gemm_for = [&](const Product& product) {
-    return Gemm<T>(builder.threads(), 1, product.rows, product.columns, product.depth);
+    return Gemm<T>(builder.threads(), 1, product.rows, product.columns, product.depth,
+                   packing_ahead(builder, dtype_of<T>(), product.rows, product.columns, product.depth));
   };
-  const Address packed = builder.scratch(gemm_for(classical).packed_size() * sizeof(T));
+  std::int64_t most_packed = gemm_for(classical).packed_size();
+  for (const Product& product : products)
+    most_packed = std::max(most_packed, gemm_for(product).packed_size());
+  const Address packed = builder.scratch(most_packed * sizeof(T));
   for (std::int64_t item = 0; item < a.count(); ++item) {
     const auto add = [&](const Product& product, double share, const Condition& condition) {
       const Gemm<T> gemm = gemm_for(product);
@@ -223,14 +230,14 @@ void lower(const Matrices& a, const Matrices& b, const Destination& to, int leve
 
 }  // namespace
 
-int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth) {
+int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth, Packing packing) {
   // A level saves an eighth of the multiply-adds, and pays by moving every element of the three matrices
   // about twice more. kCost puts the break-even of square products at n = 1500, as measured with AVX2.
   constexpr double kCost = 500;
   const auto m = static_cast<double>(rows);
   const auto n = static_cast<double>(columns);
   const auto k = static_cast<double>(depth);
-  double saved = m * n * k;
+  double saved = m * n * k * (packing == Packing::paired ? 0.75 : 1);
   double paid = kCost * (m * k + k * n + m * n);
   int levels = 0;
   // The next level works on 7/8 as much, and its sums have 3 times as many terms in all.

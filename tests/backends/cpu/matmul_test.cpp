@@ -89,10 +89,10 @@ class ForcedStrassen final : public runtime::Backend {
   int levels_;
 };
 
-Array run_on(ForcedStrassen backend, const Sample& s, int threads) {
+Array run_on(ForcedStrassen backend, const Sample& s, int threads, Math math = Math::strict) {
   runtime::ConstantCache cache;
   runtime::Executor executor(
-      runtime::compile(*ir::lower(s.graph, s.program), backend, {.threads = threads}, cache));
+      runtime::compile(*ir::lower(s.graph, s.program), backend, {.threads = threads, .math = math}, cache));
   const ir::Type& type = executor.plan()->outputs[0].type;
   Array result = Array::zeros(type.dtype, type.shape);
   std::vector<runtime::PortMemory> ports;
@@ -122,6 +122,15 @@ TEST(Strassen, AgreesAtAnySizeAndDepthWithBiasResidualAndClamp) {
       EXPECT_TRUE(test::has_same_bits(run_on(ForcedStrassen(levels), s, 3), actual));
     });
   }
+}
+
+TEST(Strassen, AgreesWhereItsProductsArePaired) {
+  Sample s;
+  const Tensor c = matmul(s.program, s.random_input({81, 1201}), s.random_input({1201, 701}));
+  s.output(add(s.program, c, s.random_input({81, 701})));
+  const Array actual = run_on(ForcedStrassen(1), s, 1, Math::fast);
+  EXPECT_TRUE(test::is_close(actual, s.run({.device = "reference"})[0], 3 * tolerance(DType::float32)));
+  EXPECT_TRUE(test::has_same_bits(run_on(ForcedStrassen(1), s, 3, Math::fast), actual));
 }
 
 /// Gives a square matrix's element at (row, column) from a random one.

@@ -29,8 +29,7 @@ struct PairedCase {
     std::vector<float> packed(gemm.packed_size());
     cpu::pack_rows<float>(gemm.kernels(), nullptr, {reinterpret_cast<const std::byte*>(b.data()), columns, 1},
                           {packed.data(), gemm.panel_size()}, depth, columns);
-    for (std::int64_t panel = 0; panel < gemm.panels(); ++panel)
-      gemm.balance(packed.data() + panel * gemm.panel_size());
+    gemm.balance(packed.data(), {0, {0, depth}, {0, columns}});
     std::vector<float> c(rows * columns);
     std::vector<std::byte> scratch(gemm.pairing_bytes());
     for (std::int64_t index = 0; index < gemm.tasks(); ++index) {
