@@ -133,7 +133,7 @@ def large_graph(kind, rng):
 
 
 def flat(marginals):
-    return np.concatenate([np.empty(0), *marginals])
+    return np.concatenate([np.empty(0), *map(np.ravel, marginals)])
 
 
 def check_that_a_decoded_word_stops(device):

@@ -6,7 +6,7 @@ from gpu_support import Sample, noise
 
 import plait
 
-small = pytest.mark.small
+small, large = pytest.mark.small, pytest.mark.large
 SPECIAL = [
     0,
     -0.0,
@@ -101,6 +101,36 @@ def test_reductions_of_other_types(gpu, dtype):
     s.check(gpu, *arithmetic, s.reduce("min", x, [1]), s.argmin(x, 1), tolerance=1e-3)
 
 
+@pytest.mark.parametrize(
+    "dtype", [pytest.param(np.float32, marks=small), pytest.param(np.float64, marks=large)]
+)
+def test_maps_and_sums_that_move_packs(gpu, dtype):
+    """One operand is aligned and one is not, and the last pack is ragged."""
+    s = Sample()
+    x, y = s.input(noise(8195, dtype=dtype)), s.input(noise(8196, dtype=dtype))[1:]
+    s.check(gpu, s.sub(x, y))
+    s = Sample()
+    x, y = (s.input(np.rint(8 * noise(2, size, dtype=dtype)))[:, -300:-1] for size in (304, 305))
+    s.check(gpu, s.reduce("sum", s.mul(x, y), [1]))
+
+
+@large
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32])
+def test_packs_of_rows_and_of_broadcasts(gpu, dtype):
+    s = Sample()
+    x, row, column = (s.input(noise(*shape, dtype=dtype)) for shape in [(200, 80), (48,), (200, 1)])
+    s.check(gpu, s.less(s.add(x[:, 16:64], row), column), plait.concat([x[:, :64], x[:, 1:49].flip(1)], 1))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize(("first", "count", "pitch"), [(0, 64, 64), (0, 62, 64), (2, 60, 64), (0, 64, 65)])
+def test_copies_at_any_alignment(gpu, dtype, first, count, pitch):
+    s = Sample()
+    x = s.graph.variable(dtype, (150, pitch))
+    s.copy(s.input(noise(150, 80, dtype=dtype))[:, 16 : 16 + count], x[:, first : first + count])
+    s.check(gpu, x)
+
+
 @small
 def test_empty_operands(gpu):
     s = Sample()
@@ -122,6 +152,10 @@ def test_transposes_concats_and_gathers(gpu):
     [
         pytest.param((2, 1, 19, 21), (3, 21, 70), np.float32, marks=small, id="batched"),
         pytest.param((1, 300), (300, 9), np.float64, marks=small, id="deep"),
+        pytest.param((36, 20), (20, 40), np.float32, marks=small, id="packs"),
+        pytest.param((34, 22), (22, 38), np.float64, marks=small, id="thin-slabs"),
+        pytest.param((4, 500, 4), (4, 252), np.float32, marks=large, id="square"),
+        pytest.param((1000, 44), (44, 256), np.float16, id="square-half"),
         pytest.param((9, 33), (33, 20), np.int8, id="integer"),
         pytest.param((700, 40), (40, 450), np.float32, id="tall"),
     ],
@@ -204,6 +238,15 @@ def test_convolution(gpu, shape, weights, options, kernel):
     y = s.conv(s.input(noise(*shape)), s.graph.constant(noise(*weights)), **options)
     y = s.add(s.add(y, s.graph.constant(noise(weights[0], *ones))), s.input(noise(*y.shape)))
     assert kernel in s.check(gpu, s.clamp(y, -2, 3), tolerance=4e-6)
+
+
+@large
+@pytest.mark.parametrize(("groups", "tile"), [(1, "128x128"), (2, "128x64")])
+def test_convolution_of_channels_that_come_last(gpu, groups, tile):
+    s = Sample()
+    x = s.input(noise(1, 32, 33, 12)).permute([0, 3, 1, 2])
+    y = s.conv(x, s.graph.constant(noise(256, 12 // groups, 3, 3)), groups=groups, pad_before=[2, 1])
+    assert f"conv {tile}" in s.check(gpu, s.relu(y).permute([0, 2, 3, 1]), tolerance=4e-6)
 
 
 @small

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from gpu_budgets import excesses, missing_instructions
+from gpu_nvrtc import Compiler
 from gpu_support import PLAIT, ROOT, SHARED, rerun
 
 import plait
@@ -51,6 +53,7 @@ def stand_in(tmp_path_factory):
         (folder / name).symlink_to(library)
     built_ins = source.with_name("built_ins.hpp")
     compiler = f"{CXX[0]} -std=c++20 -w -O1 -ffp-contract=off -shared -fPIC -Wl,-Bsymbolic"
+    compiler += " -fsanitize=alignment -fsanitize-undefined-trap-on-error"  # as a GPU faults
     headers = built_ins.read_bytes() + source.with_name("thread.hpp").read_bytes()
     objects = CACHE / "stand-in" / hashlib.sha256(compiler.encode() + headers).hexdigest()[:16]
     objects.mkdir(parents=True, exist_ok=True)
@@ -75,40 +78,17 @@ def test_declarations_agree_with_the_vendors_headers():
     assert exported is None or all(hasattr(exported, name) for name in names)
 
 
-def nvrtc_complaint(nvrtc, source, architecture):
-    """The log, if it does not compile."""
-    handle, size = ctypes.c_void_p(), ctypes.c_size_t()
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(handle), source, b"plait.cu", 0, None, None) == 0
-    options = [b"--fmad=false", b"-default-device", b"-w", b"--gpu-architecture=" + architecture]
-    status = nvrtc.nvrtcCompileProgram(handle, len(options), (ctypes.c_char_p * len(options))(*options))
-    nvrtc.nvrtcGetProgramLogSize(handle, ctypes.byref(size))
-    log = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetProgramLog(handle, log)
-    nvrtc.nvrtcDestroyProgram(ctypes.byref(handle))
-    return log.value.decode() if status else ""
-
-
 @pytest.mark.simulated
-def test_every_kernel_runs_through_the_cuda_driver_and_compiles_with_nvrtc(stand_in, tmp_path):
-    rerun("small or library or codelets", "cuda", STAND_IN_SOURCES=str(tmp_path), **stand_in)
-    sources = [file.read_bytes() for file in tmp_path.iterdir()]
+def test_every_kernel_runs_through_the_cuda_driver_and_keeps_to_its_budget(stand_in, tmp_path):
+    rerun("small or large or library or codelets", "cuda", STAND_IN_SOURCES=str(tmp_path), **stand_in)
+    compiler = Compiler(TOOLKIT / "lib64/libnvrtc.so", CACHE / "nvrtc-passed")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        kernels = list(pool.map(compiler.compile, [file.read_text() for file in tmp_path.iterdir()]))
     files = (ROOT / "src/backends/gpu/kernels").glob("*.cl")
     written = {name for file in files for name in re.findall(r"^KERNEL void (\w+)", file.read_text(), re.M)}
-    assert {re.search(rb"KERNEL void plait_(\w+)", source)[1].decode() for source in sources} == written
-
-    nvrtc = ctypes.CDLL(TOOLKIT / "lib64/libnvrtc.so")
-    passed = CACHE / "nvrtc-passed"
-    passed.mkdir(parents=True, exist_ok=True)
-    compiler = os.fsencode((TOOLKIT / "lib64/libnvrtc.so").resolve())
-
-    def check(source):
-        stamp = passed / hashlib.sha256(compiler + source).hexdigest()
-        if not stamp.exists():
-            assert not nvrtc_complaint(nvrtc, source, b"sm_80") + nvrtc_complaint(nvrtc, source, b"sm_90")
-            stamp.touch()
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(check, sources))
+    assert {kernel.name for kernel in kernels} == written
+    assert [excess for kernel in kernels for excess in excesses(kernel)] == []
+    assert list(missing_instructions(kernels)) == []
 
 
 @needs_opencl

@@ -101,14 +101,67 @@ def test_large_graphs(gpu, kind, schedule):
     )
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    ("kind", "states"),
+    [
+        ("distance", [8, 8]),
+        ("distance", [64, 64]),
+        ("table", [6, 6]),
+        ("table", [16, 16]),
+        ("table", [64, 5]),
+        ("table", [2] * 10),
+        ("table", [8, 8, 8]),
+    ],
+)
+def test_many_labels_and_wide_tables(gpu, dtype, kind, states):
+    """The shapes that take the most registers, with enough factors to get kernels of their own."""
+    rng = np.random.default_rng(5)
+    graph, count = FactorGraph(), 515 if max(states) < 16 else 19
+    scopes = np.stack([rng.choice(graph.add_variables(count, each), count) for each in states], 1)
+    if kind == "table":
+        graph.add_tables(scopes, rng.standard_normal((count, *states)), "logs")
+    else:
+        graph.add_truncated_linear(scopes, 0.4, 2.1)
+    graph.add_tables(scopes[:, :1], rng.standard_normal((count, states[0])), "logs")
+    tolerance = 1e-12 if dtype == "float64" else 2e-5
+    assert_like_reference(gpu, graph, None, tolerance, schedule="parallel", iterations=2, dtype=dtype)
+
+
+@pytest.mark.small
+def test_wide_pairs_of_several_kinds_share_a_launch(gpu):
+    rng = np.random.default_rng(6)
+    graph = FactorGraph()
+    graph.add_variables(3, 17)
+    graph.add_tables([0, 1], rng.standard_normal((17, 17)), "logs")
+    graph.add_truncated_linear([[1, 2], [2, 0]], 0.7, 2)
+    assert_like_reference(gpu, graph, rng.standard_normal((3, 17)), 1e-12, method="bp", iterations=1)
+
+
+@pytest.mark.parametrize("schedule", ["colored", "parallel"])
+def test_wide_pairs_with_zeros_rewards_damping_and_a_batch(gpu, schedule):
+    rng = np.random.default_rng(7)
+    graph, pairs = FactorGraph(), grid_pairs(6)
+    graph.add_variables(36, 33)
+    graph.add_tables(pairs[:25], rng.random((25, 33, 33)) * (rng.random((25, 33, 33)) < 0.7))
+    graph.add_potts(pairs[25:43], rng.standard_normal(18))
+    graph.add_truncated_linear(pairs[43:], rng.random(17), 3)
+    unaries = np.where(rng.random((2, 36, 33)) < 0.2, -np.inf, rng.standard_normal((2, 36, 33)))
+    for task in TASKS:
+        settings = {"task": task, "method": "bp", "schedule": schedule, "iterations": 3, "damping": 0.3}
+        assert_like_reference(gpu, graph, unaries, 1e-12, **settings)
+
+
+@pytest.mark.parametrize(("side", "states"), [(30, 5), (5, 20)])
 @pytest.mark.parametrize("kind", ["tables", "distances"])
-def test_weights_that_underflow_in_a_large_group(gpu, kind):
+def test_weights_that_underflow_in_a_large_group(gpu, kind, side, states):
     rng = np.random.default_rng(3)
     graph = FactorGraph()
-    graph.add_variables(30 * 30, 5)
-    pairs = grid_pairs(30)
+    graph.add_variables(side * side, states)
+    pairs = grid_pairs(side)
     if kind == "tables":
-        graph.add_tables(pairs, 900 * rng.standard_normal((len(pairs), 5, 5)), "logs")
+        graph.add_tables(pairs, 900 * rng.standard_normal((len(pairs), states, states)), "logs")
     else:
         graph.add_truncated_linear(pairs, 500, 1200)
     unaries = 900 * rng.standard_normal(graph.shape)

@@ -37,6 +37,33 @@ def test_a_loop_stops_where_it_would_if_it_were_watched(gpu):
     assert trail == [6, 3, 10, 5, 16, 8, 4, 2]
 
 
+@small
+@pytest.mark.parametrize("size", [5, 700])
+def test_a_kernel_carries_the_scalars_the_send_and_the_test_that_follow_it(gpu, size):
+    """With several groups, all must finish the iteration in which the first of them ends the loop."""
+    s, body, sent = Sample(), plait.Program(), []
+    x, count = s.graph.variable(np.float32, size), s.graph.variable(np.float32, ())
+    s.copy(s.input(np.ones(size, np.float32)), x)
+    s.copy(s.graph.constant(np.float32(0)), count)
+    peak = body.reduce("max", x, [0]).reshape([])
+    body.copy(body.add(count, 1), count)
+    goes_on = body.less(count, s.input(np.float32(0)))
+    body.copy(body.add(x, peak), x)
+    body.send(count, "count")
+    s.repeat_while(body, goes_on, plait.Program())
+    engine = s.engine(gpu, x)
+    assert "+ send + break" in engine.describe()
+    engine.connect("count", lambda value: sent.append(float(value)))
+    for times in (1, 16, 19, 3):
+        sent.clear()
+        assert engine.evaluate(s.inputs | {"1": np.float32(times)})["y0"].tolist() == [2**times] * size
+        assert sent == list(range(1, times + 1))
+    engine.bind_input("0", s.inputs["0"])
+    engine.bind_input("1", np.array(3, np.float32))
+    engine.bind_output("y0", np.zeros(size, np.float32))
+    assert {step.runs for step in engine.profile()} == {1, 3}
+
+
 def test_a_callback_that_raises_stops_the_loop_and_the_engine_runs_again(gpu):
     engine = collatz(gpu)
     engine.connect("trail", lambda n: 1 // (int(n) - 5))

@@ -44,6 +44,21 @@ def test_runs_after_the_first_replay_a_graph(cuda, size):
     assert "graphs replayed: 2" in engine.describe()
 
 
+@pytest.mark.filterwarnings("ignore::plait.ConvergenceWarning")
+def test_an_iteration_of_jacobi_cg_is_five_launches(cuda, on_stand_in):
+    """Three are over vectors. The rest finish the sums, and no scalar, report or test has one of its own."""
+    size = 8200
+    matrix = sp.diags_array([-1, 2 + np.arange(size) / size**2, -1], offsets=[-1, 0, 1], shape=(size, size))
+
+    def launches(iterations):
+        solver = plait.sparse.Solver(matrix, method="cg", precond="jacobi", max_iter=iterations, device=cuda)
+        before = count("launches")
+        assert solver.solve(noise(size, dtype=float)).iterations == iterations
+        return count("launches") - before
+
+    assert launches(32) - launches(16) == 5 * 16
+
+
 def test_a_spoilt_capture_is_tried_again(cuda, on_stand_in, monkeypatch):
     engine, *case = power(cuda, 20)
     monkeypatch.setenv("STAND_IN_FAILS", "cuStreamEndCapture")

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -68,6 +69,24 @@ def test_blocks_and_rows_that_have_teams(gpu):
     sample.check(
         gpu, block, *(product(sample, scattered(900, [n] * 70))(x) for n in (40, 200)), tolerance=1e-13
     )
+
+
+def tasks_of(plan, kernel):
+    return [int(tasks) for tasks in re.findall(rf"^ *\d+  {kernel} +(\d+)", plan, re.M)]
+
+
+@pytest.mark.parametrize("rows", [pytest.param(300, marks=pytest.mark.small), 20_000])
+def test_each_row_of_a_power_law_has_a_team_for_its_length(gpu, rows):
+    lengths = np.random.default_rng(0).permutation(np.minimum(rows // (1 + np.arange(rows)), 1000) + 1)
+    lengths[:8], lengths[8:24] = 200, 40
+    sample, source, x = Sample(), scattered(5000, lengths), noise(5000, dtype=float)
+    engine = sample.engine(gpu, product(sample, source)(sample.input(x)))
+    y = engine.evaluate(sample.inputs)["y0"]
+    np.testing.assert_allclose(y, source @ x, atol=1e-12)
+    np.testing.assert_array_equal(engine.evaluate(sample.inputs)["y0"], y)
+    # A group takes 256 short rows, or 8 of the longest.
+    (groups,) = tasks_of(engine.describe(), "sparse product")
+    assert -(-rows // 256) < groups <= 2 * rows // 256 + 3
 
 
 @pytest.mark.small

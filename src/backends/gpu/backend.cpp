@@ -65,12 +65,19 @@ passes::Target Backend::target(Math math) const {
 }
 
 void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
-  Lowering gpu(instr, builder, *work_);
+  merger_.begin(instr);
+  add_steps(instr, builder);
+  merger_.merge_break(builder);
+}
+
+void Backend::add_steps(const ir::Instr& instr, runtime::PlanBuilder& builder) {
+  Lowering gpu(instr, builder, *work_, merger_);
   const bool is_possible = gpu.device().has_float64 || !needs_float64(instr);
   if (is_possible && std::ranges::any_of(kFamilies, [&](auto takes) { return takes(instr, gpu); })) return;
 
   const std::size_t first = builder.step_count();
   lower_on_host(instr, builder, *work_);
+  if (builder.step_count() > first) merger_.merge_send();
   if (instr.as<ir::Transfer>() != nullptr) return;
   for (std::size_t step = first; step < builder.step_count(); ++step) host_steps_.push_back(step);
   const std::string reason = is_possible ? gpu.fallback_reason : "the device has no float64";
@@ -79,6 +86,7 @@ void Backend::lower(const ir::Instr& instr, runtime::PlanBuilder& builder) {
 
 void Backend::finish(runtime::Plan& plan) {
   for (const std::size_t step : host_steps_) plan.steps[step].kernel.insert(0, "host ");
+  merger_.rename_steps(plan);
   compile_kernels(plan);
   upload_constants(plan);
   count_tables(plan);
@@ -96,7 +104,7 @@ void Backend::compile_kernels(const runtime::Plan& plan) {
   };
   for (Work& work : work_->steps) {
     if (auto* launch = std::get_if<Launch>(&work)) note(*launch);
-    if (auto* send = std::get_if<BufferedSend>(&work)) note(send->launch);
+    if (auto* send = std::get_if<BufferedSend>(&work); send != nullptr && send->launch) note(*send->launch);
   }
   std::ranges::for_each(work_->initializers, note);
   if (std::ranges::any_of(plan.programs, has_loop, &runtime::Plan::Program::body)) {

@@ -13,7 +13,7 @@ Thread this_thread;
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static  // one block runs at a time
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define threadIdx this_thread.number
 #define blockIdx this_thread.block
 #define blockDim this_thread.threads
@@ -31,6 +31,19 @@ extern "C" void* memset(void*, int, size_t);
 extern "C" int printf(const char*, ...);
 
 inline int atomicCAS(int* word, int old, int fresh) { return __sync_val_compare_and_swap(word, old, fresh); }
+
+// Plait's shuffles are of whole warps.
+template <class T>
+T __shfl_sync(unsigned mask, T value, unsigned lane, int line = __builtin_LINE()) {
+  if (mask != ~0U) __builtin_trap();
+  this_thread.shuffle(&value, sizeof value, lane % 32, line);
+  return value;
+}
+template <class T>
+T __shfl_down_sync(unsigned mask, T value, unsigned delta, int line = __builtin_LINE()) {
+  const unsigned lane = threadIdx.x % 32;
+  return __shfl_sync(mask, value, lane + delta < 32 ? lane + delta : lane, line);
+}
 
 // clang-format off
 #define OVERLOADS(name, floats, doubles, arguments) \

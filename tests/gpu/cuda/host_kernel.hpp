@@ -6,12 +6,15 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <span>
 #include <string>
-#include <vector>
 
 #include "thread.hpp"
 
@@ -56,16 +59,13 @@ class HostKernel {
   void launch(unsigned blocks, unsigned threads, const Word* words) const {
     running_ = this;
     words_ = words;
-    std::vector<unsigned> alive;
     for (unsigned block = blocks; block-- > 0;) {
-      for (unsigned number = threads; number-- > 0;) alive.push_back(number);
-      while (!alive.empty()) {
-        std::erase_if(alive, [&](unsigned number) {
-          *thread_ = {{number}, {block}, {threads}, {blocks}, wait, exit};
-          has_ended_ = false;
-          resume(coroutines_[number]);
-          return has_ended_;
-        });
+      *thread_ = {{}, {block}, {threads}, {blocks}, wait, exit, shuffle};
+      const std::span all(coroutines_.data(), threads);
+      for (Coroutine& coroutine : all) coroutine.has_ended = false;
+      while (!std::ranges::all_of(all, &Coroutine::has_ended)) {
+        for (unsigned warp = (threads + kWarp - 1) / kWarp; warp-- > 0;)
+          run_to_barrier(warp * kWarp, std::min(threads, (warp + 1) * kWarp));
       }
     }
   }
@@ -77,7 +77,32 @@ class HostKernel {
     Place start;
     Place last;
     void* stack;
+    bool has_ended;
+    // The shuffle that it waits in, unless `line` is 0.
+    int line;
+    unsigned source;
+    Word given;
+    Word taken;
   };
+  static constexpr unsigned kWarp = 32;
+
+  /// Runs a warp, through any shuffles, until each of its threads has ended or waits for the block.
+  void run_to_barrier(unsigned first, unsigned end) const {
+    const std::span warp(&coroutines_[first], end - first);
+    while (true) {
+      for (unsigned number = end; number-- > first;) {
+        thread_->number.x = number;
+        if (!coroutines_[number].has_ended) resume(coroutines_[number]);
+      }
+      const auto same_line = std::ranges::count(warp, warp[0].line, &Coroutine::line);
+      if (same_line != (warp[0].line == 0 ? std::ssize(warp) : kWarp)) {
+        std::fputs("a rule of CUDA is broken: all of a warp must meet in a shuffle\n", stderr);
+        std::abort();
+      }
+      if (warp[0].line == 0) return;
+      for (Coroutine& lane : warp) lane.taken = warp[lane.source].given;
+    }
+  }
 
   [[noreturn, gnu::noinline]] static void jump(Place& place) { __builtin_longjmp(place.data(), 1); }
   static Coroutine& current() { return coroutines_[running_->thread_->number.x]; }
@@ -99,13 +124,23 @@ class HostKernel {
     exit();
   }
 
-  static void wait() {
+  [[gnu::noinline]] static void wait() {
     if (__builtin_setjmp(current().last.data()) == 0) jump(launcher_);
+  }
+
+  static void shuffle(void* value, unsigned bytes, unsigned lane, int line) {
+    Coroutine& own = current();
+    std::memcpy(&own.given, value, bytes);
+    own.source = lane;
+    own.line = line;
+    wait();
+    own.line = 0;
+    std::memcpy(value, &own.taken, bytes);
   }
 
   static void exit() {
     current().last = current().start;
-    has_ended_ = true;
+    current().has_ended = true;
     jump(launcher_);
   }
 
@@ -116,5 +151,4 @@ class HostKernel {
   static inline Place launcher_;
   static inline const HostKernel* running_;
   static inline const Word* words_;
-  static inline bool has_ended_;
 };

@@ -185,7 +185,8 @@ CUresult give(T* into, Value value) {
 
 }  // namespace
 
-/// "device bytes" are those in use. "streams", "handles", "pinnings" and "crossed bytes" are totals.
+/// "device bytes" are those in use. "streams", "handles", "pinnings", "launches" and "crossed bytes" are
+/// totals.
 extern "C" std::size_t stand_in_count(const char* name) {
   const std::scoped_lock lock(machine().mutex);
   return machine().counts[name];
@@ -353,7 +354,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y,
           "a grid must be one line of groups");
   std::vector<CUdeviceptr> words(function->parameter_count());
   for (std::size_t i = 0; i < words.size(); ++i) std::memcpy(&words[i], parameters[i], sizeof(CUdeviceptr));
-  return in_context([&] { stream->add([=] { function->launch(groups, size, words.data()); }); });
+  const auto launch = [=] {
+    ++machine().counts["launches"];
+    function->launch(groups, size, words.data());
+  };
+  return in_context([&] { stream->add(launch); });
 }
 
 // ---- NVRTC

@@ -7,4 +7,6 @@ struct Thread {
   } number, block, threads, blocks;
   void (*wait)();
   void (*exit)();
+  /// Replaces `value` with that of another `lane`. All of the warp must call it from one `line`.
+  void (*shuffle)(void* value, unsigned bytes, unsigned lane, int line);
 };

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "backends/gpu/codegen/expression.hpp"
+#include "backends/gpu/codegen/packs.hpp"
 #include "backends/gpu/codegen/source.hpp"
 #include "base/element.hpp"
 #include "base/fail.hpp"
@@ -20,34 +21,6 @@ constexpr std::int64_t kNarrowReach = std::int64_t{1} << 30;
 constexpr std::int64_t kMostGroups = (std::int64_t{1} << 31) - 1;
 /// OpenCL guarantees only 1024 bytes of kernel parameters.
 constexpr std::size_t kMostParameters = 128;
-
-/// An axis that some layouts share.
-struct SharedAxis {
-  std::int64_t extent;
-  Shape strides;
-};
-
-/// Returns the axes, innermost first. Those of extent 1 are dropped, and neighbours are merged wherever every
-/// layout allows.
-std::vector<SharedAxis> merged_axes(const std::vector<std::pair<std::string, Layout>>& layouts,
-                                    std::vector<int> order) {
-  std::vector<SharedAxis> axes;
-  std::ranges::reverse(order);
-  for (const int axis : order) {
-    SharedAxis outer{layouts[0].second.shape[axis], {}};
-    if (outer.extent == 1) continue;
-    for (const auto& [name, layout] : layouts) outer.strides.push_back(layout.strides[axis]);
-    const auto follows = [&](std::int64_t stride, std::int64_t inner) {
-      return stride == inner * axes.back().extent;
-    };
-    if (!axes.empty() && std::ranges::equal(outer.strides, axes.back().strides, follows)) {
-      axes.back().extent *= outer.extent;
-    } else {
-      axes.push_back(std::move(outer));
-    }
-  }
-  return axes;
-}
 
 }  // namespace
 
@@ -120,6 +93,21 @@ Kernel& Kernel::declare(std::string parameter) {
   return *this;
 }
 
+std::string Kernel::add_tensor(const Placed& tensor, std::string_view qualifier) {
+  std::string name = fmt::format("t{}", pointers_.size());
+  declare(fmt::format("GLOBAL {} {}* {}", qualifier, storage_type(tensor.dtype), name)).pass(name, tensor);
+  return name;
+}
+
+bool Kernel::has_room_for(std::size_t tensors) const {
+  return 2 + 2 * (pointers_.size() + tensors) + numbers_.size() < kMostParameters;
+}
+
+Kernel& Kernel::append(std::string_view statements) {
+  appended_ += fmt::format("{{\n{}\n}}\n", statements);
+  return *this;
+}
+
 std::string Kernel::spell(std::int64_t value) {
   if (value == 0 || value == 1) return std::to_string(value);
   std::string name = fmt::format("walk{}", extra_parameters_.size());
@@ -130,15 +118,19 @@ std::string Kernel::spell(std::int64_t value) {
 Kernel& Kernel::walk(const std::vector<std::pair<std::string, Layout>>& layouts, bool keep_order) {
   std::vector<int> order = layouts[0].second.order();
   if (keep_order) std::iota(order.begin(), order.end(), 0);
-  const std::vector<SharedAxis> axes = merged_axes(layouts, order);
+  std::vector<Layout> merged;
+  merged.reserve(layouts.size());
+  for (const auto& [name, layout] : layouts) merged.push_back(layout);
+  merged = merge_axes(merged, order);
 
   std::vector<std::string> sums(layouts.size(), "0");
   std::string rest = "(i)";
-  for (const SharedAxis& axis : axes) {
-    const std::string extent = &axis != &axes.back() ? spell(axis.extent) : "";
+  for (int axis = merged[0].rank() - 1; axis >= 0; --axis) {
+    const std::string extent = axis > 0 ? spell(merged[0].shape[axis]) : "";
     const std::string position = extent.empty() ? rest : fmt::format("{} % {}", rest, extent);
     for (std::size_t i = 0; i < layouts.size(); ++i) {
-      if (axis.strides[i] != 0) sums[i] += fmt::format(" + {} * {}", position, spell(axis.strides[i]));
+      const std::int64_t stride = merged[i].strides[axis];
+      if (stride != 0) sums[i] += fmt::format(" + {} * {}", position, spell(stride));
     }
     rest += " / " + extent;
   }
@@ -195,6 +187,10 @@ Launch Kernel::launch(std::int64_t groups, int group_size) const {
   if (source.parameters.size() != pointers_.size() + numbers_.size())
     throw std::logic_error(fmt::format("{} was given an argument that it does not take", name_));
 
+  if (!appended_.empty()) {
+    source.body +=
+        fmt::format("\n{}if (ITEM == 0) {{\n{}}}", groups == 1 ? "GLOBAL_BARRIER();\n" : "", appended_);
+  }
   // PoCL miscompiles what follows the last barrier of a kernel that may return before its first.
   const bool has_barriers =
       source.body.find("SHARED") != std::string::npos || source.body.find("BARRIER") != std::string::npos;
@@ -202,7 +198,7 @@ Launch Kernel::launch(std::int64_t groups, int group_size) const {
   launch.source = fmt::format(
       "#define GROUP_SIZE {}\n#define INDEX_TYPE {}\n{}{}{}{}KERNEL void {}({}{}{}) {{\n"
       "  HEED_HALT();\n{}{}\n{}}}\n",
-      group_size, is_narrow ? "i32" : "i64", kernel_text("prelude.cl"), types_, definitions_, source.helpers,
+      group_size, is_narrow ? "i32" : "i64", definitions_, kernel_text("prelude.cl"), types_, source.helpers,
       launch.kernel, pointers, offsets, words, variables, source.body, has_barriers ? "  BARRIER();\n" : "");
   return launch;
 }

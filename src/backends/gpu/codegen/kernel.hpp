@@ -15,6 +15,9 @@ namespace plait::gpu {
 using ir::Layout;
 using runtime::Placed;
 
+/// The memory that a group may share. It is the least that OpenCL promises, and CUDA has more.
+inline constexpr std::int64_t kSharedBytes = 32 << 10;
+
 /// One kernel of a file in kernels/, with its arguments, which are given by name.
 ///
 /// The file declares it as `KERNEL void name(parameters) {` at the start of a line, and ends it with `}` at
@@ -44,6 +47,15 @@ class Kernel {
   Kernel& define(const std::string& macro, std::string_view text);
   /// Adds a parameter that the file does not list, for generated code: `GLOBAL const f32* x0`.
   Kernel& declare(std::string parameter);
+  /// Declares and passes `tensor` under a new name, which it returns. `qualifier` is "const" or empty.
+  std::string add_tensor(const Placed& tensor, std::string_view qualifier);
+  /// Returns the name of a new parameter that holds `value`, or for 0 and 1 the number itself.
+  std::string spell(std::int64_t value);
+  /// Whether a device allows this many more pointers.
+  bool has_room_for(std::size_t tensors) const;
+  /// Has the first work-item run `statements` last. If there is one group, they see all that it has written.
+  /// The kernel must not return early.
+  Kernel& append(std::string_view statements);
 
   /// For layouts of one shape, defines `name_at(i)`: the distance of element i from the one at index zero.
   /// Elements are counted in the first layout's order in memory, or in row-major order if `keep_order`.
@@ -65,13 +77,11 @@ class Kernel {
     Kind kind;
   };
 
-  /// Returns the name of a new parameter that holds `value`, or for 0 and 1 the number itself.
-  std::string spell(std::int64_t value);
-
   std::string_view file_;
   std::string name_;
   std::string types_;
   std::string definitions_;
+  std::string appended_;
   std::vector<std::string> extra_parameters_;
   std::map<std::string, Pointer> pointers_;
   std::map<std::string, Number> numbers_;

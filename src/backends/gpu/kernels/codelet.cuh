@@ -5,7 +5,7 @@ namespace plait::stub {
 // See Control, in work.hpp.
 struct Control {
   int halted, fault, fault_step, send_bytes;
-  long long fault_a, fault_b;
+  long long fault_a, fault_b, halt_seen;
 };
 
 // An assertion may fail at any depth of calls, and finds these here. All threads write the same values.

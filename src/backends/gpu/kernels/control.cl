@@ -1,15 +1,12 @@
 // The kernels that write to the Control block.
+#include "functions.cl"
 
 KERNEL void halt_if(GLOBAL const u8* predicate, i32 when) {
   if ((*predicate != 0) == when) control->halted = 1;
 }
 
 KERNEL void buffer_send(GLOBAL const u8* data, i32 bytes) {
-  if (control->fault) return;  // values computed after a fault must not reach the caller
-  GLOBAL u8* record = (GLOBAL u8*)(control + 1) + control->send_bytes;
-  *(GLOBAL i64*)record = step_number;
-  for (i32 i = 0; i < bytes; ++i) record[8 + i] = data[i];
-  control->send_bytes += 8 + (bytes + 7) / 8 * 8;
+  append_send(control, step_number, data, bytes);
 }
 
 FUNCTION i32 is_among(i32 status, GLOBAL const i32* failures, i32 failure_count) {

@@ -35,12 +35,17 @@
 #define ACTIVATE(value, b, r, c)
 #endif
 
-#define FINISH(value, batch, row, column)                        \
+#define APPLY_EPILOGUE(value, batch, row, column)                \
   {                                                              \
     SCALE(value, batch, row, column);                            \
     SHIFT(value, batch, row, column);                            \
     ADD_RESIDUAL(value, batch, row, column);                     \
     CLAMP(value);                                                \
     ACTIVATE(value, batch, row, column);                         \
+  }
+
+#define FINISH(value, batch, row, column)                        \
+  {                                                              \
+    APPLY_EPILOGUE(value, batch, row, column);                   \
     result_element(batch, row, column) = T_STORE(value);         \
   }

@@ -65,11 +65,11 @@ FUNCTION f64 decided_weight(const Case* one, Group group, i32 factor, i32 own, i
 FUNCTION f64 table_message(const Case* one, Group group, i32 factor, i32 own, i32 own_state) {
   GLOBAL const f64* values = values_of(one, group, factor);
   f64 total = -INF;
-  for (i32 others = 0;; ++others) {
+  ROLLED for (i32 others = 0;; ++others) {
     i32 digits = others;
     i32 entry = 0;
     f64 cavities = 0;
-    for (i32 i = group.arity - 1, stride = 1; i >= 0; --i) {
+    ROLLED for (i32 i = group.arity - 1, stride = 1; i >= 0; --i) {
       const Slot slot = one->slots[group.first_slot + i];
       const i32 state = i == own ? own_state : digits % slot.states;
       if (i != own) {
@@ -84,12 +84,16 @@ FUNCTION f64 table_message(const Case* one, Group group, i32 factor, i32 own, i3
   }
 }
 
-FUNCTION f64 distance_message(const Case* one, Group group, i32 factor, i32 own, i32 own_state) {
+// For a distance, or a table over two variables.
+FUNCTION f64 pair_message(const Case* one, Group group, i32 factor, i32 own, i32 own_state) {
   GLOBAL const f64* values = values_of(one, group, factor);
   const Slot other = one->slots[group.first_slot + 1 - own];
+  const i32 states = group.states - other.states;
   f64 total = -INF;
-  for (i32 state = 0; state < other.states; ++state) {
-    total = combine_logs(total, cavity_at(one, other, factor, state) - cost_between(values, state, own_state));
+  ROLLED for (i32 state = 0; state < other.states; ++state) {
+    const i32 entry = own == 0 ? own_state * other.states + state : state * states + own_state;
+    const f64 weight = group.kind == TABLE ? values[entry] : -cost_between(values, state, own_state);
+    total = combine_logs(total, weight + cavity_at(one, other, factor, state));
   }
   return total;
 }
@@ -99,7 +103,7 @@ FUNCTION f64 chain_message(const Case* one, Group group, i32 factor, i32 own, i3
   const i32 first = next_bit(group, values, own, 0, own_state);
   f64 clear = first ? -INF : 0;
   f64 set = first ? 0 : -INF;
-  for (i32 i = 0; i < group.arity; ++i) {
+  ROLLED for (i32 i = 0; i < group.arity; ++i) {
     if (i == own) continue;
     const Slot slot = one->slots[group.first_slot + i];
     const i32 raising = next_bit(group, values, i, 0, 1);  // the state that sets the bit
@@ -120,6 +124,6 @@ FUNCTION f64 chain_message(const Case* one, Group group, i32 factor, i32 own, i3
 // The logarithm of what a factor tells the variable in slot `own` about one state.
 FUNCTION f64 message_at(const Case* one, Group group, i32 factor, i32 own, i32 state) {
   return group.kind == TABLE      ? table_message(one, group, factor, own, state)
-         : group.kind == DISTANCE ? distance_message(one, group, factor, own, state)
+         : group.kind == DISTANCE ? pair_message(one, group, factor, own, state)
                                   : chain_message(one, group, factor, own, state);
 }

@@ -17,12 +17,17 @@
 #define Y(i) y[y_at(line) + (i) * y_step]
 
 // Runs an expression, as in elementwise.cl, and reduces each `piece` of a line to an element of each total.
+// `piece` is a multiple of WIDTH.
 KERNEL void reduce(idx lines, idx length, idx pieces, idx piece) {
   BEGIN_TOTALS
   TAKE_LINE(GROUP / pieces);
   const idx part = GROUP % pieces;
   const idx stop = MINIMUM((part + 1) * piece, end);
-  for (idx i = part * piece + MEMBER; i < stop; i += TEAM) {
+  idx i = part * piece + MEMBER * WIDTH;
+  for (; i + WIDTH <= stop; i += TEAM * WIDTH) {
+    PACK(line, i)
+  }
+  ROLLED for (; WIDTH > 1 && i < stop; ++i) {
     ELEMENT(line, i)
   }
   END_TOTALS(line, part, MEMBER, TEAM, SPACING, line < lines)

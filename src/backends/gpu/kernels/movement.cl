@@ -1,10 +1,6 @@
 // T is any type of the elements' size.
 #include "functions.cl"
 
-KERNEL void copy(GLOBAL const T* from, GLOBAL T* into, idx count) {
-  if (ITEM < count) into[into_at(ITEM)] = from[from_at(ITEM)];
-}
-
 // Reads down columns and writes along rows, a tile at a time, so that both are coalesced.
 KERNEL void transpose(GLOBAL const T* from, GLOBAL T* into, idx rows, idx columns) {
   SHARED T tile[TILE][TILE + 1];  // the extra column spreads a column over the banks

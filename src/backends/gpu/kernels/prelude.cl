@@ -51,7 +51,12 @@ FUNCTION u16 half_of_f32(f32 x) {
 typedef long long i64;
 typedef unsigned long long u64;
 
+// Left to itself, ptxas may spill registers to fit more groups on a compute unit, or just miss fitting two.
+#ifdef RESIDENT_GROUPS
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, RESIDENT_GROUPS)
+#else
 #define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE)
+#endif
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__
@@ -89,6 +94,11 @@ typedef INDEX_TYPE idx;
 #define INF F32_OF_BITS(0x7f800000)
 #define NOT_A_NUMBER F32_OF_BITS(0x7fc00000)
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+// A type for `count` elements that are moved at once, and those that begin at `element`. See codegen/packs.hpp.
+#define PACK_OF(Element, count) struct __attribute__((aligned((count) * sizeof(Element)))) { Element at[count]; }
+#define PACK_AT(Pack, element) (*(GLOBAL Pack*)&(element))
 
 // Unlike fmin and fmax, these give NaN if either argument is NaN. They repeat their arguments.
 #define MINIMUM(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
@@ -97,13 +107,19 @@ typedef INDEX_TYPE idx;
 // Every kernel has `control` and `step_number`. See Control, in work.hpp.
 typedef struct {
   i32 halted, fault, fault_step, send_bytes;
-  i64 fault_a, fault_b;
+  i64 fault_a, fault_b, halt_seen;
 } Control;
 
-#ifdef NEVER_HALTED
+#if defined(NEVER_HALTED)
 #define HEED_HALT()
+#elif defined(HEEDS_HALT_SEEN)
+#define HEED_HALT() if (control->halt_seen) return
 #else
-#define HEED_HALT() if (control->halted) return
+#define HEED_HALT()                        \
+  if (control->halted) {                   \
+    if (ITEM == 0) control->halt_seen = 1; \
+    return;                                \
+  }
 #endif
 
 // A kernel that meets bad data records that, and goes on with something harmless.

@@ -33,6 +33,11 @@ typedef struct {
 #define TIMES_PLUS(a, b, c) fmax((a) + (b), c)
 #endif
 
+// A term that has underflowed is lost in the rounding of a sum of at least SAFE_WEIGHT. SAFE_DEPTH is
+// -log(SAFE_WEIGHT).
+#define SAFE_WEIGHT (sizeof(T) == 4 ? (T)1e-28 : (T)1e-280)
+#define SAFE_DEPTH (sizeof(T) == 4 ? 64 : 644)
+
 FUNCTION f64 cavity_at(const Case* one, Slot slot, i32 factor, i32 state) {
   return plain_cavity_at(one, slot, factor, state);
 }

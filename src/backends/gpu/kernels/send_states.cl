@@ -1,8 +1,8 @@
 // The messages of tables and distances. Sums are taken over weights, and a factor whose weights may have
 // underflowed where it matters is done again in logarithms.
 //
-// A large Group has its shape compiled in, so that a factor's arrays are registers. The others share one kernel,
-// and keep their arrays in scratch.
+// A large Group with few states has its shape compiled in, so that a factor's arrays are registers. The others
+// share one kernel, and keep their arrays in scratch.
 #include "send.cl"
 
 #ifdef ARITY
@@ -13,22 +13,51 @@
 // A compiler unrolls from the inside, before it knows `count`.
 #define FOR_EACH(i, count) UNROLL for (i32 i = 0; i < MOST_STATES; ++i) if (i < (count))
 #define PITCH BLOCK
+#if LINES <= 8
+#define FOR_LINES UNROLL for
+#else
+#define FOR_LINES ROLLED for
+#endif
 #else
 #define ROOM GLOBAL
 #define AT(i) ((i) * BLOCK)
 #define FOR for
 #define FOR_EACH(i, count) for (i32 i = 0; i < (count); ++i)
 #define PITCH pitch
+#define FOR_LINES for
+#define REACH group.reach
 #define ARITY group.arity
 #define STATES group.states
 #define STATES_OF(i) slots[group.first_slot + (i)].states
 #define IS_TABLE (group.kind == TABLE || group.states == 4)
 #endif
 
-// A term that has underflowed is lost in the rounding of a sum of at least SAFE_WEIGHT. SAFE_DEPTH is
-// -log(SAFE_WEIGHT).
-#define SAFE_WEIGHT (sizeof(T) == 4 ? (T)1e-28 : (T)1e-280)
-#define SAFE_DEPTH (sizeof(T) == 4 ? 64 : 644)
+#include "spread.cl"
+
+// Registers have no addresses, so where the shape is fixed, these two look at each of the `states`.
+FUNCTION T get(ROOM const T* array, i32 states, i32 state) {
+#ifdef HAS_FIXED_SHAPE
+  T found = array[0];
+  FOR_EACH(each, states) {
+    const T value = array[each];
+    found = each == state ? value : found;
+  }
+  return found;
+#else
+  return array[AT(state)];
+#endif
+}
+
+FUNCTION void set(ROOM T* array, i32 states, i32 state, T value) {
+#ifdef HAS_FIXED_SHAPE
+  FOR_EACH(each, states) {
+    const T old = array[each];
+    array[each] = each == state ? value : old;
+  }
+#else
+  array[AT(state)] = value;
+#endif
+}
 
 // Turns the rows of a cavity into a weight for each state. Returns the depth: how far the least finite
 // logarithm lies below the largest.
@@ -69,12 +98,12 @@ FUNCTION T compress(i32 states, ROOM T* sums) {
 
 // A line of a table has a state for every slot but the last. Returns the product of those states' weights,
 // leaving out the slot `skipped`.
-FUNCTION T weight_of_line(Group group, GLOBAL const Slot* slots, ROOM const T* weights, i32 line, i32 skipped) {
+FUNCTION T weight_of_line(Group group, GLOBAL const Slot* slots, ROOM const T* weights, u32 line, i32 skipped) {
   T product = ONE;
   i32 first = STATES - STATES_OF(ARITY - 1);
   FOR (i32 i = ARITY - 2; i >= 0; --i) {
     first -= STATES_OF(i);
-    if (i != skipped) product = TIMES(product, weights[AT(first + line % STATES_OF(i))]);
+    if (i != skipped) product = TIMES(product, get(weights + AT(first), STATES_OF(i), line % STATES_OF(i)));
     line /= STATES_OF(i);
   }
   return product;
@@ -91,7 +120,7 @@ FUNCTION void walk_table(Group group, GLOBAL const Slot* slots, GLOBAL const T* 
   for (i32 i = 0; i + 1 < ARITY; ++i) lines *= STATES_OF(i);
 #endif
   FOR (i32 at = 0; at < STATES; ++at) sums[AT(at)] = NOTHING;
-  FOR (i32 line = 0; line < lines; ++line) {
+  FOR_LINES (i32 line = 0; line < lines; ++line) {
     const T before = weight_of_line(group, slots, weights, line, -1);
     T total = NOTHING;
     FOR (i32 at = last; at < STATES; ++at, entry += PITCH) {
@@ -99,37 +128,15 @@ FUNCTION void walk_table(Group group, GLOBAL const Slot* slots, GLOBAL const T* 
       sums[AT(at)] = TIMES_PLUS(before, value, sums[AT(at)]);
       total = TIMES_PLUS(weights[AT(at)], value, total);
     }
-    i32 first = last, digits = line;
+    i32 first = last;
+    u32 digits = line;
     FOR (i32 i = ARITY - 2; i >= 0; --i) {
       first -= STATES_OF(i);
-      const i32 at = first + digits % STATES_OF(i);
+      const i32 state = digits % STATES_OF(i);
+      const T so_far = get(sums + AT(first), STATES_OF(i), state);
+      set(sums + AT(first), STATES_OF(i), state,
+          TIMES_PLUS(weight_of_line(group, slots, weights, line, i), total, so_far));
       digits /= STATES_OF(i);
-      sums[AT(at)] = TIMES_PLUS(weight_of_line(group, slots, weights, line, i), total, sums[AT(at)]);
-    }
-  }
-}
-
-// Computes one message of a distance factor, in a pass up the states and a pass down. `beyond` is what the
-// cap adds to the decay, `group.reach` states further on.
-FUNCTION void spread(Group group, GLOBAL const T* packed, i32 pitch, ROOM const T* weights, ROOM T* sums,
-                     ROOM T* beyond) {
-  const i32 states = STATES / 2;
-  const T same = packed[0], decay = packed[PITCH], capped = packed[2 * PITCH], decay_at_reach = packed[3 * PITCH];
-  FOR (i32 state = 0; state < states; ++state) sums[AT(state)] = TIMES(same, weights[AT(state)]);
-  FOR (i32 way = 1; way >= -1; way -= 2) {
-    T decayed = NOTHING, total = NOTHING;
-    FOR (i32 i = 0; i + 1 < states; ++i) {
-      const i32 state = way > 0 ? i : states - 1 - i;
-#if SUMS
-      decayed = fma(decayed, decay, weights[AT(state)]);
-      total += weights[AT(state)];
-      beyond[AT(i)] = fma(-decay_at_reach, decayed, capped * total);
-      sums[AT(state + way)] += fma(decay, decayed, i + 1 >= group.reach ? beyond[AT(i + 1 - group.reach)] : 0);
-#else
-      decayed = fmax(decayed, weights[AT(state)]) + decay;
-      total = fmax(total, weights[AT(state)]);
-      sums[AT(state + way)] = fmax(sums[AT(state + way)], fmax(decayed, total + capped));
-#endif
     }
   }
 }
@@ -137,14 +144,14 @@ FUNCTION void spread(Group group, GLOBAL const T* packed, i32 pitch, ROOM const 
 // Recomputes a factor's messages in f64 logarithms. Each slot's message is left in `rows`, where the slot's
 // states begin.
 FUNCTION void redo_in_logs(const Case* one, Group group, i32 factor, ROOM f64* rows) {
-  for (i32 i = 0; i < group.arity; ++i) {
+  ROLLED for (i32 i = 0; i < group.arity; ++i) {
     const i32 states = one->slots[group.first_slot + i].states;
     f64 peak = -INF;
-    for (i32 state = 0; state < states; ++state) {
+    ROLLED for (i32 state = 0; state < states; ++state) {
       rows[AT(state)] = message_at(one, group, factor, i, state);
       peak = fmax(peak, rows[AT(state)]);
     }
-    for (i32 row = 0; row < rows_of(states); ++row) {
+    ROLLED for (i32 row = 0; row < rows_of(states); ++row) {
       const f64 fresh = states == 2 ? rows[AT(1)] - rows[0] : rows[AT(row)] - peak;
       rows[AT(row)] = SATURATE(fresh);
     }
@@ -178,8 +185,8 @@ KERNEL void send_states(GLOBAL T* messages, GLOBAL T* beliefs, GLOBAL const u8* 
   if (IS_TABLE) {
     walk_table(group, slots, packed, pitch, weights, sums);
   } else {
-    spread(group, packed, pitch, weights + AT(STATES / 2), sums, beyond);
-    spread(group, packed, pitch, weights, sums + AT(STATES / 2), beyond);
+    spread(STATES / 2, REACH, packed, PITCH, weights + AT(STATES / 2), sums, beyond);
+    spread(STATES / 2, REACH, packed, PITCH, weights, sums + AT(STATES / 2), beyond);
   }
   T least = ONE;
   FOR (i32 i = 0, first = 0; i < ARITY; first += STATES_OF(i), ++i) {

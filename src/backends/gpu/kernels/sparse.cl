@@ -100,18 +100,31 @@ KERNEL void bsr_product(GLOBAL const i64* starts, GLOBAL const i32* columns, GLO
   y[ITEM] = sum;
 }
 
+// The slices that a group takes at once, and the size of their rows' teams.
+typedef struct {
+  i32 team, count;
+  i32 slices[GROUP_SIZE / SLICE_ROWS];
+} Pass;
+
 // A row has a team, whose members take its steps in turn, so that a slice's teams read a run of slots at once.
-// The product is `v0` of an expression, as in elementwise.cl.
+// If all have the size `only_team`, the slices go in order, with no `schedule`. The product is `v0` of an
+// expression, as in elementwise.cl.
 KERNEL void product_sweep(GLOBAL const T* slots, GLOBAL const i32* repeats, GLOBAL const T* x,
-                          GLOBAL const T* piece_sums, idx count, idx team, idx has_pieces) {
+                          GLOBAL const T* piece_sums, GLOBAL const Pass* schedule, idx passes, idx only_team,
+                          idx count, idx has_pieces) {
   SHARED T shared[GROUP_SIZE];
   BEGIN_TOTALS
   const Pattern a = PATTERN;
   const Column column = {x, 1}, long_sums = {piece_sums, 1};
-  const i32 member = LANE / SLICE_ROWS % team;
-  const idx group_rows = GROUP_SIZE / team;
-  for (idx first = GROUP * group_rows; first < count; first += GROUPS * group_rows) {
-    const idx place = first + LANE / SLICE_ROWS / team * SLICE_ROWS + LANE % SLICE_ROWS;
+  for (idx pass = GROUP; pass < passes; pass += GROUPS) {
+    const i32 team = only_team ? only_team : schedule[pass].team;
+    const i32 member = LANE / SLICE_ROWS & (team - 1), own = LANE / SLICE_ROWS / team;
+    idx place = count;
+    if (only_team) {
+      place = (pass * (GROUP_SIZE / SLICE_ROWS / team) + own) * SLICE_ROWS + LANE % SLICE_ROWS;
+    } else if (own < schedule[pass].count) {
+      place = (idx)schedule[pass].slices[own] * SLICE_ROWS + LANE % SLICE_ROWS;
+    }
     T v0 = place < count ? sum_steps(&a, slots, repeats, column, place, member, team) : 0;
     COMBINE_TEAM(v0, ADD, shared, member, team, SLICE_ROWS)
     if (place < count && member == 0) {

@@ -42,7 +42,8 @@ void add_sum_of_terms(const ops::MessageOp& op, const std::optional<Placed>& dec
   const Placed partials = rows.scratch(DType::float64, teams.parts);
   Kernel kernel =
       answer_kernel(op, "add_terms", decided ? ops::Semiring::max : ops::Semiring::sum, rows, gpu);
-  kernel.pass("decided", decided ? Pointer(decided->origin()) : Pointer())
+  kernel.define("RESIDENT_GROUPS", 2)
+      .pass("decided", decided ? Pointer(decided->origin()) : Pointer())
       .pass("partials", partials)
       .pass("places", std::ssize(graph.variables))
       .pass("padded_factors", std::ssize(graph.values))
@@ -102,6 +103,7 @@ void add_inference(const ops::UpdateBeliefs& op, Rows& rows, Lowering& gpu) {
   const Placed partials = teams.parts > 1 ? rows.scratch(DType::float64, teams.parts) : change;
   Kernel kernel = MessageTables::kernel("beliefs.cl", "update_beliefs", rows.dtype());
   kernel.define("AS_ODDS", is_odds ? 1 : 0)
+      .define("RESIDENT_GROUPS", 3)
       .pass("unaries", rows.read(0))
       .pass("messages", rows.read(1))
       .pass("beliefs", beliefs)
@@ -171,6 +173,7 @@ void add_inference(const ops::DecodeAssignment& op, Rows& rows, Lowering& gpu) {
   const Pointer level_starts = gpu.table(starts);
   const auto kernel_that = [&](bool improves) {
     return answer_kernel(op, "decode_levels", ops::Semiring::max, rows, gpu, improves)
+        .define("RESIDENT_GROUPS", 3)
         .pass("assignment", assignment)
         .pass("decided", decided)
         .pass("scratch", totals)

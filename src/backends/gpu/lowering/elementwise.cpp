@@ -1,27 +1,80 @@
 #include "backends/gpu/lowering/elementwise.hpp"
 
+#include <set>
+
 #include "backends/gpu/codegen/expression.hpp"
+#include "backends/gpu/codegen/packs.hpp"
 #include "base/fail.hpp"
 
 namespace plait::gpu {
 namespace {
 
-/// Passes an expression's tensors to a kernel, and gives the text of their elements.
+/// The text of each tensor's element: the operands', and then the results'.
+using Elements = std::vector<std::string>;
+
+std::string total_of(std::size_t result) { return fmt::format("total{}", result); }
+
+/// Returns statements that do the work for one element. A result may overwrite an operand, so all are loaded
+/// before any is stored.
+std::string work_on(const Elements& elements, const Expression& expression,
+                    std::optional<DType> product = {}) {
+  auto element = elements.begin();
+  std::vector<DType> dtypes(product ? 1 : 0, product.value_or(DType::float32));
+  std::string text;
+  for (const Placed& operand : expression.operands) {
+    text += fmt::format("const {} v{} = {};\n", value_type(operand.dtype), dtypes.size(),
+                        loaded(*element++, operand.dtype));
+    dtypes.push_back(operand.dtype);
+  }
+  text += statements_of(*expression.op, dtypes);
+  for (std::size_t i = 0; i < expression.results.size(); ++i, ++element) {
+    const auto [value, kind] = expression.op->results()[i];
+    const DType dtype = expression.results[i].dtype;
+    if (kind) {
+      const Totals totals(*kind, dtype);
+      text += fmt::format("{0} = {1}({0}, ({2})v{3});\n", total_of(i), totals.combine,
+                          storage_type(totals.dtype), value);
+    } else {
+      text += fmt::format("{} = {};\n", *element, stored(fmt::format("v{}", value), dtype));
+    }
+  }
+  return text;
+}
+
+/// Passes an expression's tensors to a kernel, and writes the text of their elements.
 class TensorNames {
  public:
-  TensorNames(Kernel& kernel, std::optional<int> axis) : kernel_(&kernel), axis_(axis) {}
+  /// Lines run along `axis`, if there is one. They are whole, unless `are_packs`.
+  TensorNames(Kernel& kernel, std::optional<int> axis, std::int64_t width, bool are_packs)
+      : kernel_(&kernel), axis_(axis), width_(width), are_packs_(are_packs) {}
 
-  /// Returns its element at `position` of `line`.
-  std::string add(const Placed& tensor, std::string_view qualifier, std::string_view position) {
-    const std::string name = fmt::format("t{}", starts_.size());
-    kernel_->declare(fmt::format("GLOBAL {} {}* {}", qualifier, storage_type(tensor.dtype), name))
-        .pass(name, tensor);
-    starts_.emplace_back(name, axis_ ? tensor.layout.slice(*axis_, 0, 1) : tensor.layout);
-    const std::int64_t step = axis_ ? tensor.layout.strides[*axis_] : 0;
-    if (step == 0 || step == 1)
-      return fmt::format("{0}[{0}_at(line) + {1}]", name, step == 1 ? position : "0");
-    kernel_->declare(fmt::format("idx {}_step", name)).pass(name + "_step", step);
-    return fmt::format("{0}[{0}_at(line) + {1} * {0}_step]", name, position);
+  enum class Use : std::uint8_t { read, write, total };
+
+  void add(const Placed& tensor, Use use) {
+    const std::string name = kernel_->add_tensor(tensor, use == Use::read ? "const" : "");
+    starts_.emplace_back(name, axis_ && !are_packs_ ? tensor.layout.slice(*axis_, 0, 1) : tensor.layout);
+    const std::string step = kernel_->spell(axis_ ? tensor.layout.strides[*axis_] : 0);
+    const auto at = [&](std::string_view position) {
+      return fmt::format("{0}[{0}_at(line) + ({1}) * {2}]", name, position, step);
+    };
+    single.push_back(at(use == Use::total ? "part" : "i"));
+    if (width_ == 1 || use == Use::total || !has_packs(tensor, axis_.value(), width_)) {
+      in_pack_.push_back(at("(i) + k"));
+      return;
+    }
+    in_pack_.push_back(name + "_pack.at[k]");
+    const std::string_view type = storage_type(tensor.dtype);
+    if (types_.insert(type).second) loads_ += fmt::format("typedef PACK_OF({0}, WIDTH) {0}_pack;\n", type);
+    const std::string place = fmt::format("PACK_AT({}_pack, {})", type, single.back());
+    loads_ += fmt::format("{}_pack {}_pack{};\n", type, name, use == Use::read ? " = " + place : "");
+    if (use == Use::write) stores_ += fmt::format("{} = {}_pack;\n", place, name);
+  }
+
+  /// Returns statements that do the work for a pack. Tensors that have none go an element at a time.
+  std::string work_on_pack(const Expression& expression) const {
+    if (width_ == 1) return "ELEMENT(line, i)";
+    return fmt::format("{}UNROLL for (i32 k = 0; k < WIDTH; ++k) {{\n{}}}\n{}", loads_,
+                       work_on(in_pack_, expression), stores_);
   }
 
   /// Lines are numbered in the order in which those of tensor `leader` lie in memory.
@@ -30,13 +83,64 @@ class TensorNames {
     kernel_->walk(starts_);
   }
 
+  Elements single;
+
  private:
   Kernel* kernel_;
   std::optional<int> axis_;
+  std::int64_t width_;
+  bool are_packs_;
   std::vector<std::pair<std::string, Layout>> starts_;
+  Elements in_pack_;
+  std::set<std::string_view> types_;
+  std::string loads_;
+  std::string stores_;
 };
 
+/// Has the kernel before do an expression on scalars, if it can.
+bool merge_scalars(const Expression& expression, LaunchMerger& merger) {
+  Kernel* carrier = merger.carrier_for(expression.operands.size() + expression.results.size());
+  if (carrier == nullptr || expression.op->can_fail()) return false;
+  Elements elements;
+  for (const Placed& operand : expression.operands)
+    elements.push_back(carrier->add_tensor(operand, "const") + "[0]");
+  for (const Placed& result : expression.results) elements.push_back(carrier->add_tensor(result, "") + "[0]");
+  carrier->append(work_on(elements, expression));
+  merger.merged("scalars");
+  return true;
+}
+
+/// Merges the axes of a map's tensors, and gives it packs along the last if its first result has them.
+void choose_packs(Expression& map) {
+  std::vector<Placed*> tensors;
+  for (auto* side : {&map.results, &map.operands}) {
+    for (Placed& tensor : *side) tensors.push_back(&tensor);
+  }
+  std::vector<Layout> layouts(tensors.size());
+  std::ranges::transform(tensors, layouts.begin(), &Placed::layout);
+  layouts = merge_axes(layouts, layouts[0].order());
+  for (std::size_t i = 0; i < tensors.size(); ++i) tensors[i]->layout = layouts[i];
+
+  const std::int64_t width = map.pack_width();
+  const int last = layouts[0].rank() - 1;
+  // Only a single line may end in a ragged pack.
+  if (last > 0) {
+    map.width = widest_pack(map.results[0], last, width);
+  } else if (has_packs(map.results[0], last, width)) {
+    map.width = width;
+  }
+}
+
 }  // namespace
+
+std::int64_t Expression::pack_width() const {
+  constexpr std::size_t kMostNodes = 32;
+  std::size_t widest = 1;
+  for (const auto* side : {&operands, &results}) {
+    for (const Placed& tensor : *side) widest = std::max(widest, size_of(tensor.dtype));
+  }
+  return op->nodes().size() <= kMostNodes ? kPackBytes / static_cast<std::int64_t>(widest) : 1;
+}
 
 std::size_t Expression::largest_operand() const {
   const auto size = [](const Placed& operand) { return ops::distinct_size(operand.layout); };
@@ -66,40 +170,49 @@ Totals::Totals(ops::Reduce::Kind kind, DType terms)
 }
 
 void write_expression(Kernel& kernel, const Expression& expression, std::optional<DType> product) {
+  using enum TensorNames::Use;
   const ops::Elementwise& op = *expression.op;
-  TensorNames names(kernel, product ? 0 : op.axis());
-  // A result may overwrite an operand, so all are loaded before any is stored.
-  std::vector<DType> dtypes(product ? 1 : 0, product.value_or(DType::float32));
-  std::string element;
-  for (const Placed& operand : expression.operands) {
-    element += fmt::format("const {} v{} = {};\n", value_type(operand.dtype), dtypes.size(),
-                           loaded(names.add(operand, "const", "(i)"), operand.dtype));
-    dtypes.push_back(operand.dtype);
-  }
-  element += statements_of(op, dtypes);
+  const bool are_packs = !op.axis() && expression.width > 1;
+  std::optional<int> axis = product ? 0 : op.axis();
+  if (are_packs) axis = expression.results[0].layout.rank() - 1;
+  TensorNames names(kernel, axis, expression.width, are_packs);
+  for (const Placed& operand : expression.operands) names.add(operand, read);
 
   std::string begin;
   std::string end;
-  for (std::size_t i = 0; const auto& [value, kind] : op.results()) {
-    const Placed& result = expression.results[i++];
-    const std::string place = names.add(result, "", kind ? "(part)" : "(i)");
-    if (!kind) {
-      element += fmt::format("{} = {};\n", place, stored(fmt::format("v{}", value), result.dtype));
-      continue;
-    }
+  for (std::size_t i = 0; i < expression.results.size(); ++i) {
+    const Placed& result = expression.results[i];
+    const auto kind = op.results()[i].reduction;
+    names.add(result, kind ? total : write);
+    if (!kind) continue;
     const Totals totals(*kind, result.dtype);
-    const std::string total = fmt::format("total{}", i);
     begin += fmt::format("SHARED {0} {1}_shared[GROUP_SIZE];\n{0} {1} = {2};\n", storage_type(totals.dtype),
-                         total, totals.identity);
-    element +=
-        fmt::format("{0} = {1}({0}, ({2})v{3});\n", total, totals.combine, storage_type(totals.dtype), value);
+                         total_of(i), totals.identity);
     end += fmt::format(
         "COMBINE_TEAM({0}, {1}, {0}_shared, member, team, spacing)\nif ((member) == 0 && (counts)) {2} = {3};\n",
-        total, totals.combine, place, stored(total, result.dtype));
+        total_of(i), totals.combine, names.single.back(), stored(total_of(i), result.dtype));
   }
   names.finish(op.axis() && !product ? expression.largest_operand() : expression.operands.size());
-  kernel.define("ELEMENT(line, i)", element).define("BEGIN_TOTALS", begin);
+  kernel.define("WIDTH", expression.width)
+      .define("ELEMENT(line, i)", work_on(names.single, expression, product));
+  kernel.define("PACK(line, i)", names.work_on_pack(expression)).define("BEGIN_TOTALS", begin);
   kernel.define("END_TOTALS(line, part, member, team, spacing, counts)", end);
+}
+
+void add_expression(const Expression& expression, Kernel kernel, std::int64_t groups, double share,
+                    Lowering& gpu) {
+  gpu.add(expression.name, kernel.launch(groups), share);
+  if (groups > 0 && !expression.op->can_fail()) gpu.merger().offer(std::move(kernel), groups);
+}
+
+void add_map(Expression expression, double share, Lowering& gpu) {
+  const std::int64_t count = expression.results[0].layout.size();
+  if (count == 1 && merge_scalars(expression, gpu.merger())) return;
+  // Until the device is full, more work-items gain more than wider ones.
+  if (count >= gpu.groups_to_fill() * kGroupSize) choose_packs(expression);
+  Kernel kernel("elementwise.cl", "elementwise");
+  write_expression(kernel.pass("count", count), expression);
+  add_expression(expression, std::move(kernel), divide_up(count, expression.width * kGroupSize), share, gpu);
 }
 
 Expression with_partial_totals(Expression expression, std::int64_t pieces, Lowering& gpu) {
@@ -119,12 +232,9 @@ bool lower_elementwise(const ir::Instr& instr, Lowering& gpu) {
   const Expression expression = expression_of(instr, *op, gpu);
   if (op->axis()) {
     add_reduction(expression, gpu);
-    return true;
+  } else {
+    add_map(expression, 1, gpu);
   }
-  Kernel kernel("elementwise.cl", "elementwise");
-  write_expression(kernel, expression);
-  const std::int64_t count = instr.result().layout().size();
-  gpu.add(op->name(), kernel.pass("count", count).launch_over(count));
   return true;
 }
 

@@ -1,6 +1,7 @@
 // Ops that work along one axis: reductions, scans, softmax and the norms.
 #include <algorithm>
 
+#include "backends/gpu/codegen/packs.hpp"
 #include "backends/gpu/lowering/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/norm.hpp"
@@ -32,6 +33,11 @@ class Lines {
   std::int64_t length() const { return length_; }
   std::int64_t team() const { return team_; }
   std::int64_t groups() const { return divide_up(count_, kGroupSize / team_); }
+
+  /// Whether a team's members are neighbours, and have a few packs of `width` each.
+  bool suits_packs(std::int64_t width) const {
+    return team_ > 1 && spacing_ == 1 && length_ >= 2 * width * team_ && has_packs(x_, axis_, width);
+  }
 
   Kernel kernel(std::string name) const {
     Kernel kernel("lines.cl", std::move(name));
@@ -65,12 +71,13 @@ void define_totals(Kernel& kernel, Reduction kind, DType dtype) {
   kernel.define("COMBINE", totals.combine).define("IDENTITY", totals.identity).type("A", totals.dtype);
 }
 
-void add_pieces(const Expression& expression, const Lines& lines, std::int64_t pieces, double share,
-                Lowering& gpu) {
+void add_pieces(Expression expression, const Lines& lines, std::int64_t pieces, double share, Lowering& gpu) {
+  if (lines.suits_packs(expression.pack_width())) expression.width = expression.pack_width();
   Kernel kernel = lines.kernel("reduce");
   write_expression(kernel, expression);
-  kernel.pass("pieces", pieces).pass("piece", divide_up(lines.length(), pieces));
-  gpu.add(expression.name, kernel.launch(lines.groups() * pieces), share);
+  kernel.pass("pieces", pieces)
+      .pass("piece", divide_up(lines.length(), pieces * expression.width) * expression.width);
+  add_expression(expression, std::move(kernel), lines.groups() * pieces, share, gpu);
 }
 
 Lines lines_of(const Expression& expression, const Lowering& gpu) {

@@ -9,11 +9,9 @@
 
 namespace plait::gpu {
 
-Lowering::Lowering(const ir::Instr& instr, runtime::PlanBuilder& builder, DevicePlan& plan)
-    : builder_(&builder),
-      plan_(&plan),
-      may_be_halted_(instr.parent()->owner() != nullptr &&
-                     instr.parent()->owner()->as<ir::Loop>() != nullptr) {}
+Lowering::Lowering(const ir::Instr& instr, runtime::PlanBuilder& builder, DevicePlan& plan,
+                   LaunchMerger& merger)
+    : instr_(&instr), builder_(&builder), plan_(&plan), merger_(&merger) {}
 
 const Properties& Lowering::device() const { return plan_->device->driver().properties(); }
 
@@ -72,9 +70,8 @@ std::shared_ptr<const Function> Lowering::compile(const std::string& source, con
 
 void Lowering::add(std::string name, Launch launch, double share) {
   if (launch.groups == 0) return;
-  if (!may_be_halted_) launch.source.insert(0, "#define NEVER_HALTED\n");
   builder_->add({.kernel = std::move(name), .tasks = launch.groups, .share = share});
-  plan_->steps.emplace_back(std::move(launch));
+  plan_->steps.emplace_back(launch_for(*instr_, std::move(launch)));
 }
 
 void Lowering::add(std::string name, Gemm gemm, double share) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/gpu/codegen/kernel.hpp"
+#include "backends/gpu/lowering/merging.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::gpu {
@@ -13,7 +14,7 @@ namespace plait::gpu {
 /// What instructions are lowered into: a PlanBuilder, and beside each of its steps the Work for the device.
 class Lowering {
  public:
-  Lowering(const ir::Instr& instr, runtime::PlanBuilder& builder, DevicePlan& plan);
+  Lowering(const ir::Instr& instr, runtime::PlanBuilder& builder, DevicePlan& plan, LaunchMerger& merger);
 
   const Properties& device() const;
   bool has_gemm() const;
@@ -22,6 +23,7 @@ class Lowering {
   std::int64_t groups_to_fill() const;
 
   runtime::PlanBuilder& builder() { return *builder_; }
+  LaunchMerger& merger() { return *merger_; }
   Placed place(const ir::Object& object) { return builder_->place(object); }
   runtime::Address address_of(const ir::Bag& bag) { return builder_->address_of(bag); }
   /// Returns `object` as a dense tensor with its axes in `order`, outermost first. If it is not laid out so
@@ -67,9 +69,10 @@ class Lowering {
   Pointer shared_table(const std::shared_ptr<const void>& owner, const std::string& name,
                        const std::function<std::shared_ptr<const Memory>()>& make);
 
+  const ir::Instr* instr_;
   runtime::PlanBuilder* builder_;
   DevicePlan* plan_;
-  bool may_be_halted_;
+  LaunchMerger* merger_;
 };
 
 /// Copies between tensors of one shape and size of element. Does nothing if they are the same.

@@ -1,5 +1,6 @@
 // Lowers the sending of messages from factors. A layer takes a launch for each Group of binary pairs and each
-// large Group of tables or distances, one for all its constraints, and one for the rest.
+// large Group with few states, one for all its constraints, one for its pairs with many states, and one for
+// the rest.
 #include <fmt/format.h>
 
 #include "backends/cpu/message_values.hpp"
@@ -27,17 +28,21 @@ class MessageSender {
     for (std::int32_t number = 0; const std::int32_t end : graph_->layer_ends) {
       updates_beliefs_ = end != graph_->layer_ends.back();
       std::vector<std::int32_t> constraints;
+      std::vector<std::int32_t> wide_pairs;
       std::vector<std::int32_t> others;
       for (; number < end; ++number) {
         switch (rule_for(graph_->groups[number])) {
           case Rule::pair: add_pairs(graph_->groups[number]); break;
           case Rule::fixed_shape: add_fixed_shape(number); break;
           case Rule::constraint: constraints.push_back(number); break;
+          case Rule::wide_pair: wide_pairs.push_back(number); break;
           case Rule::any_shape: others.push_back(number); break;
         }
       }
       if (!constraints.empty()) add_constraints(constraints);
-      if (!others.empty()) add_states(kernel("send_states.cl", "send_states"), others);
+      if (!wide_pairs.empty()) add_wide_pairs(wide_pairs);
+      if (!others.empty())
+        add_states(kernel("send_states.cl", "send_states").define("RESIDENT_GROUPS", 2), others);
     }
   }
 
@@ -45,7 +50,7 @@ class MessageSender {
   using Group = ops::MessageGraph::Group;
   static constexpr std::int32_t kBlock = ops::MessageGraph::kBlock;
 
-  enum class Rule : std::uint8_t { pair, constraint, fixed_shape, any_shape };
+  enum class Rule : std::uint8_t { pair, constraint, fixed_shape, wide_pair, any_shape };
 
   /// kernels/send.cl declares the same struct.
   struct Chunk {
@@ -58,19 +63,28 @@ class MessageSender {
     // Within this span of logarithms, any weight that underflows is below the rounding error of the pair's
     // least weight.
     const double widest_span = rows_->dtype() == DType::float32 ? 60 : 600;
-    // A Group gets a kernel of its own if it has enough factors to be worth it, and they are small enough to
-    // unroll.
+    // A Group gets a kernel of its own if it has enough factors to be worth it, and registers hold their
+    // states.
     constexpr std::int32_t kLeastFactors = 512;
-    constexpr std::int32_t kMostStates = 128;
-    constexpr std::int64_t kMostEntries = 1024;
+    constexpr std::int32_t kMostStates = 24;
+    // A wide pair keeps three arrays in the group's memory, for each of kBlock factors.
+    constexpr std::size_t kMostBytes = kSharedBytes / 4 / kBlock;
 
     if (ops::MessageGraph::is_binary_pair(group))
       return op_->semiring() == ops::Semiring::max || group.span <= widest_span ? Rule::pair
                                                                                 : Rule::any_shape;
     if (group.kind == FactorKind::clause || group.kind == FactorKind::parity) return Rule::constraint;
-    const bool is_small = group.states <= kMostStates &&
-                          (group.kind == FactorKind::distance || entries_of(group) <= kMostEntries);
-    return is_small && group.count >= kLeastFactors ? Rule::fixed_shape : Rule::any_shape;
+    const auto [fewest, most] = range_of_states(group);
+    if (group.arity == 2 && group.states > kBlock && fewest > 2 &&
+        most * size_of(rows_->dtype()) <= kMostBytes)
+      return Rule::wide_pair;
+    return group.states <= kMostStates && group.count >= kLeastFactors ? Rule::fixed_shape : Rule::any_shape;
+  }
+
+  std::pair<std::int32_t, std::int32_t> range_of_states(const Group& group) const {
+    const auto [fewest, most] =
+        std::ranges::minmax(graph_->slots_of(group), {}, &ops::MessageGraph::Slot::states);
+    return {fewest.states, most.states};
   }
 
   std::int64_t entries_of(const Group& group) const {
@@ -134,7 +148,9 @@ class MessageSender {
         share_of(group));
   }
 
-  void add_chunks(std::string name, Kernel& kernel, const std::vector<std::int32_t>& numbers) const {
+  /// Each factor has a `team` of work-items.
+  void add_chunks(std::string name, Kernel& kernel, const std::vector<std::int32_t>& numbers,
+                  int team = 1) const {
     std::vector<Chunk> chunks;
     double share = 0;
     for (std::int64_t room = 0; const std::int32_t number : numbers) {
@@ -146,16 +162,28 @@ class MessageSender {
     kernel.pass("chunks", gpu_->table(chunks))
         .pass("chunk_count", std::ssize(chunks))
         .pass("packed_starts", Pointer(packed_.places));
-    gpu_->add(std::move(name), kernel.launch_over(rows_->cases() * std::ssize(chunks) * kBlock), share);
+    gpu_->add(std::move(name), kernel.launch_over(rows_->cases() * std::ssize(chunks) * kBlock * team),
+              share);
   }
 
   void add_constraints(const std::vector<std::int32_t>& numbers) const {
     add_chunks("send constraints",
                kernel("send_binary.cl", "send_constraints")
+                   .define("RESIDENT_GROUPS", 3)
                    .pass("groups", tables_.list("groups", graph_->groups))
                    .pass("slots", tables_.list("slots", graph_->slots))
                    .pass("sources", tables_.list("sources", graph_->sources)),
                numbers);
+  }
+
+  void add_wide_pairs(const std::vector<std::int32_t>& numbers) const {
+    constexpr int kTeam = kGroupSize / kBlock;
+    std::int32_t most = 0;
+    for (const std::int32_t number : numbers)
+      most = std::max(most, range_of_states(graph_->groups[number]).second);
+    Kernel teams = kernel("send_wide.cl", "send_wide_pairs");
+    tables_.pass_factors(teams.define("SHARE", divide_up(most, kTeam)).define("RESIDENT_GROUPS", 2));
+    add_chunks("send wide pairs", teams, numbers, kTeam);
   }
 
   void add_states(Kernel kernel, const std::vector<std::int32_t>& numbers) const {
@@ -169,18 +197,22 @@ class MessageSender {
   void add_fixed_shape(std::int32_t number) const {
     const Group& group = graph_->groups[number];
     const std::span<const ops::MessageGraph::Slot> slots = graph_->slots_of(group);
+    // Three groups have the registers for 48 bytes of states in each array, and two for twice that.
+    const auto bytes = static_cast<std::int64_t>(group.states * size_of(rows_->dtype()));
+    const std::int64_t resident = std::max<std::int64_t>(4 - divide_up(bytes, 48), 1);
     std::string states_of;
     for (int i = 0; const ops::MessageGraph::Slot& slot : slots)
       states_of += fmt::format("(i) == {} ? {} : ", i++, slot.states);
-    add_states(
-        kernel("send_states.cl", "send_states")
-            .define("ARITY", group.arity)
-            .define("STATES", group.states)
-            .define("MOST_STATES", std::ranges::max(slots, {}, &ops::MessageGraph::Slot::states).states)
-            .define("LINES", entries_of(group) / slots.back().states)
-            .define("STATES_OF(i)", fmt::format("({}1)", states_of))
-            .define("IS_TABLE", group.kind == FactorKind::table ? 1 : 0),
-        {number});
+    add_states(kernel("send_states.cl", "send_states")
+                   .define("RESIDENT_GROUPS", resident)
+                   .define("ARITY", group.arity)
+                   .define("STATES", group.states)
+                   .define("MOST_STATES", range_of_states(group).second)
+                   .define("REACH", group.kind == FactorKind::distance ? group.reach : 1)
+                   .define("LINES", entries_of(group) / slots.back().states)
+                   .define("STATES_OF(i)", fmt::format("({}1)", states_of))
+                   .define("IS_TABLE", group.kind == FactorKind::table ? 1 : 0),
+               {number});
   }
 
   const ops::SendMessages* op_;

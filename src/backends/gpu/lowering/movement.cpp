@@ -5,6 +5,7 @@
 #include <bit>
 #include <map>
 
+#include "backends/gpu/lowering/elementwise.hpp"
 #include "backends/gpu/lowering/lowering.hpp"
 #include "backends/gpu/lowering/matrices.hpp"
 #include "ops/check.hpp"
@@ -16,10 +17,15 @@ namespace {
 
 constexpr std::int64_t kTransposeTile = 32;
 
-Kernel movement_kernel(std::string name, DType dtype) {
+/// A type that is moved bit for bit.
+DType word_for(DType dtype) {
   constexpr std::array kWords = {DType::uint8, DType::uint16, DType::uint32, DType::uint64};
+  return kWords.at(std::countr_zero(size_of(dtype)));
+}
+
+Kernel movement_kernel(std::string name, DType dtype) {
   Kernel kernel("movement.cl", std::move(name));
-  kernel.type("T", kWords.at(std::countr_zero(size_of(dtype))));
+  kernel.type("T", word_for(dtype));
   return kernel;
 }
 
@@ -129,9 +135,9 @@ void add_copy(Lowering& gpu, const Placed& from, const Placed& into, double shar
   const int write_axis = long_contiguous_axis(into.layout);
   if (read_axis >= 0 && write_axis >= 0 && read_axis != write_axis)
     return add_transpose(gpu, from, into, read_axis, write_axis, share);
-  Kernel kernel = movement_kernel("copy", from.dtype);
-  kernel.pass("from", from).pass("into", into).pass("count", count);
-  gpu.add("copy", kernel.walk({{"into", into.layout}, {"from", from.layout}}).launch_over(count), share);
+  const ops::Elementwise itself(1, {}, {{0}});
+  const DType word = word_for(from.dtype);
+  add_map({&itself, "copy", {{from.base, word, from.layout}}, {{into.base, word, into.layout}}}, share, gpu);
 }
 
 bool lower_movement(const ir::Instr& instr, Lowering& gpu) {

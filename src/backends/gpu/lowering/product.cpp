@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/gpu/codegen/expression.hpp"
+#include "backends/gpu/codegen/packs.hpp"
 #include "backends/gpu/lowering/matrices.hpp"
 #include "base/fail.hpp"
 #include "ops/encoding.hpp"
@@ -27,23 +28,50 @@ struct Tile {
 
 /// A larger tile reads less for each multiplication, but needs enough work to fill the device, and wastes
 /// more at the edges.
-Tile choose_tile(const Lowering& gpu, const Destination& into) {
+Tile choose_tile(const Lowering& gpu, const Destination& into, std::int64_t narrowest_pack) {
   const auto fit = [](std::int64_t extent) -> std::int64_t {
     if (extent <= kSide) return 1;
     return extent <= 2 * kSide ? 2 : 4;
   };
+  const Tile small{fit(into.rows()), fit(into.columns())};
   const Tile tall{8, 4};
-  const bool can_be_tall = size_of(into.result.dtype) <= 4 && into.rows() >= kSide * tall.rows &&
-                           fit(into.columns()) == tall.columns;
-  return can_be_tall && tall.groups(into) >= gpu.groups_to_fill()
-             ? tall
-             : Tile{fit(into.rows()), fit(into.columns())};
+  const Tile square{8, 8};
+  if (size_of(into.result.dtype) > 4 || into.rows() < kSide * tall.rows || small.columns < tall.columns)
+    return small;
+  // A compute unit has the registers for two square tiles, if a work-item reads one pack of each slab. They
+  // may add an eighth to the work, at the edges.
+  const bool wastes_little = 16 * square.groups(into) <= 9 * tall.groups(into);
+  if (narrowest_pack >= 4 && wastes_little && 2 * square.groups(into) >= gpu.groups_to_fill()) return square;
+  return tall.groups(into) >= gpu.groups_to_fill() ? tall : small;
+}
+
+/// Defines how a tile of sums that take `bytes` each passes through a group's memory. Returns a slab's depth.
+std::int64_t define_slabs(Kernel& kernel, const Tile& tile, std::int64_t bytes) {
+  const std::int64_t run = kPackBytes / bytes;
+  const std::int64_t two_layers = 2 * (kSide * (tile.rows + tile.columns) + 2 * run) * bytes;
+  const std::int64_t depth = kSide * two_layers <= kSharedBytes ? kSide : kSide / 2;
+  kernel.define("ROWS", tile.rows).define("ROW_RUN", std::min(tile.rows, run));
+  kernel.define("COLUMNS", tile.columns).define("COLUMN_RUN", std::min(tile.columns, run));
+  kernel.define("DEPTH", depth).define("PADDING", run);
+  if (tile.columns == 8) kernel.define("RESIDENT_GROUPS", 2);
+  return depth;
 }
 
 /// Whether neighbours in memory lie along `axis` rather than along `other`.
 bool runs_along(const Layout& layout, int axis, int other) {
   return layout.shape[other] == 1 ||
          (layout.shape[axis] > 1 && std::abs(layout.strides[axis]) <= std::abs(layout.strides[other]));
+}
+
+Factor factor_of(const Placed& matrices, int depth_axis, int other_axis) {
+  const bool is_along_depth = runs_along(matrices.layout, depth_axis, other_axis);
+  return {is_along_depth, widest_pack(matrices, is_along_depth ? depth_axis : other_axis, kPackBytes)};
+}
+
+/// A work-item reads `share` elements of each of the factor's slabs.
+void define_reads(Kernel& kernel, const std::string& name, const Factor& factor, std::int64_t share) {
+  kernel.define(name + "_ALONG_DEPTH", factor.is_along_depth ? 1 : 0);
+  kernel.define(name + "_WIDTH", std::min(factor.width, share));
 }
 
 Placed scratch_for(Lowering& gpu, const Destination& into, std::int64_t pieces) {
@@ -189,11 +217,14 @@ void pass_factors(Kernel& kernel, const ir::Instr& instr, std::int64_t features,
       .define("RIGHT(x, batch, depth, column)", fmt::format("({})", right));
 }
 
-void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b, std::int64_t depth,
-                 const Destination& into) {
+void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Factor& left, const Placed& b,
+                 std::int64_t depth, const Destination& into) {
   const DType dtype = into.result.dtype;
   const int depth_axis = b.layout.rank() - 2;
-  const Tile tile = choose_tile(gpu, into);
+  Factor right = factor_of(b, depth_axis, depth_axis + 1);
+  if (right.is_along_depth && b.layout.shape[depth_axis] != depth)
+    right.width = 1;  // an element holds several
+  const Tile tile = choose_tile(gpu, into, std::min(left.width, right.width));
   // With one image, a network's late layers have few tiles and a great depth. The depth is then split
   // (split-K) to fill the device.
   constexpr std::int64_t kLeastPiece = 4 * kSide;
@@ -207,8 +238,12 @@ void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Pl
   const Destination first = pieces == 1 ? into : Destination{scratch_for(gpu, into, pieces), 1};
   first.pass_to(kernel);
   pass_matrices(kernel, "b", b, depth_axis);
-  kernel.define("ROWS", tile.rows).define("COLUMNS", tile.columns);
-  kernel.define("B_ALONG_DEPTH", runs_along(b.layout, depth_axis, depth_axis + 1) ? 1 : 0);
+  const std::int64_t sum_bytes = size_of(dtype) == 8 ? 8 : 4;
+  const std::int64_t slab = define_slabs(kernel, tile, sum_bytes);
+  define_reads(kernel, "A", left, tile.rows * slab / kSide);
+  define_reads(kernel, "B", right, tile.columns * slab / kSide);
+  kernel.define("RESULT_WIDTH", widest_pack(first.result, first.result.layout.rank() - 1,
+                                            std::min(tile.columns, kPackBytes / sum_bytes)));
   kernel.pass("rows", into.rows()).pass("columns", into.columns()).pass("depth", depth);
   kernel.pass("pieces", pieces).pass("piece", piece);
   gpu.add(fmt::format("{} {}x{}", name, kSide * tile.rows, kSide * tile.columns),
@@ -227,9 +262,9 @@ bool lower_products(const ir::Instr& instr, Lowering& gpu) {
       ops::op_of<ops::MatMul>(instr) != nullptr || ops::op_of<ops::HalfMatMul>(instr) != nullptr;
   if (is_plain && add_library_product(gpu, a, b, into)) return true;
   Kernel kernel("product.cl", "product");
-  pass_matrices(kernel.define("A_ALONG_DEPTH", runs_along(a.layout, row + 1, row) ? 1 : 0), "a", a, row);
+  pass_matrices(kernel, "a", a, row);
   pass_factors(kernel, instr, 0, gpu);
-  add_product(gpu, op->name(), std::move(kernel), b, a.layout.shape.back(), into);
+  add_product(gpu, op->name(), std::move(kernel), factor_of(a, row + 1, row), b, a.layout.shape.back(), into);
   return true;
 }
 

@@ -36,9 +36,15 @@ struct Destination {
 /// `features`, if that is not 0.
 void pass_factors(Kernel& kernel, const ir::Instr& instr, std::int64_t features, Lowering& gpu);
 
+/// How a factor of a product is best read.
+struct Factor {
+  bool is_along_depth;
+  std::int64_t width;  ///< Of its widest packs in that direction, which divide it.
+};
+
 /// Completes and adds product.cl's `product`, which has its left operand and its factors' types already. `b`
 /// is [batch..., depth, columns], unless it is packed.
-void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Placed& b, std::int64_t depth,
-                 const Destination& into);
+void add_product(Lowering& gpu, const std::string& name, Kernel kernel, const Factor& left, const Placed& b,
+                 std::int64_t depth, const Destination& into);
 
 }  // namespace plait::gpu

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "backends/gpu/lowering/elementwise.hpp"
 #include "backends/gpu/lowering/sliced_tables.hpp"
 
@@ -12,17 +14,71 @@ namespace {
 
 using ops::SlicedPattern;
 
-/// Returns how many work-items share a row. The longest row should take no longer than a work-item's fair
-/// share of the whole matrix, or a few steps.
-std::int64_t team_for_rows(const SlicedPattern& pattern, const Lowering& gpu) {
-  constexpr std::int64_t kFewSteps = 16;
-  const std::int64_t steps =
-      std::max(kFewSteps, 2 * pattern.first_long_slot() / (gpu.groups_to_fill() * kGroupSize));
-  const std::int64_t longest = std::ranges::max(pattern.slices, {}, &SlicedPattern::Slice::steps).steps;
-  if (longest <= steps) return 1;
-  // A slice has 8 rows, so teams of 4 fill a warp, and teams of 32 fill a group.
-  return longest <= 8 * steps ? 4 : 32;
-}
+/// Gives the rows of each slice, whose lengths are alike, a team of work-items. A group takes a *pass* at a
+/// time: some slices whose teams have one size.
+class RowTeams {
+ public:
+  RowTeams(const SharedPattern& pattern, const Lowering& gpu) : pattern_(pattern) {
+    // A work-item should take no longer than its fair share of the whole matrix, nor far longer than its
+    // neighbours, unless that is only a few steps.
+    constexpr std::int64_t kFewSteps = 16;
+    const std::int64_t slots = pattern->first_long_slot();
+    const std::int64_t share = slots / (gpu.groups_to_fill() * kGroupSize);
+    most_steps_ =
+        std::max(kFewSteps, std::min(2 * share, 4 * slots / std::max<std::int64_t>(pattern->rows, 1)));
+    std::array<std::int64_t, kTeams.size()> counts{};
+    for (const SlicedPattern::Slice& slice : pattern->slices) ++counts[kind_of(slice)];
+    for (std::size_t kind = 0; kind < kTeams.size(); ++kind) {
+      passes_ += divide_up(counts[kind], slices_in_pass(kind));
+      if (counts[kind] == std::ssize(pattern->slices)) only_team_ = kTeams[kind];
+    }
+  }
+
+  std::int64_t passes() const { return passes_; }
+
+  /// Passes `only_team`, `schedule` and `passes`.
+  void pass_to(Kernel& kernel, Lowering& gpu) const {
+    kernel.fix("only_team", only_team_).pass("passes", passes_);
+    kernel.pass("schedule",
+                only_team_ > 0 ? Pointer() : gpu.table(pattern_, "schedule", [&] { return schedule(); }));
+  }
+
+ private:
+  // A slice has 8 rows, so teams of 32 fill a group, and teams of 4 a warp. The longest rows start first.
+  static constexpr std::array kTeams = {32, 4, 1};
+  static constexpr int kMostSlices = kGroupSize / SlicedPattern::kLanes;
+
+  /// kernels/sparse.cl declares the same struct.
+  struct Pass {
+    std::int32_t team;
+    std::int32_t count;
+    std::array<std::int32_t, kMostSlices> slices;
+  };
+
+  static int slices_in_pass(std::size_t kind) { return kMostSlices / kTeams[kind]; }
+
+  std::size_t kind_of(const SlicedPattern::Slice& slice) const {
+    if (slice.steps <= most_steps_) return 2;
+    return slice.steps <= 8 * most_steps_ ? 1 : 0;
+  }
+
+  std::vector<Pass> schedule() const {
+    std::vector<Pass> passes;
+    for (std::size_t kind = 0; kind < kTeams.size(); ++kind) {
+      for (std::int32_t slice = 0, taken = 0; slice < std::ssize(pattern_->slices); ++slice) {
+        if (kind_of(pattern_->slices[slice]) != kind) continue;
+        if (taken++ % slices_in_pass(kind) == 0) passes.push_back({kTeams[kind], 0, {}});
+        passes.back().slices[passes.back().count++] = slice;
+      }
+    }
+    return passes;
+  }
+
+  SharedPattern pattern_;
+  std::int64_t most_steps_ = 0;
+  std::int64_t passes_ = 0;
+  int only_team_ = 0;  // unless they differ
+};
 
 /// The operands of a product, once the pieces of its long rows have been multiplied.
 class PreparedProduct {
@@ -38,7 +94,7 @@ class PreparedProduct {
 
   std::int64_t width() const { return x_.layout.shape.size() > 1 ? x_.layout.shape[1] : 1; }
   DType dtype() const { return slots_.dtype; }
-  const SlicedPattern& pattern() const { return *pattern_; }
+  const SharedPattern& pattern() const { return pattern_; }
   /// Returns the share of the instruction's work that is left after the long rows.
   double share() const { return share_; }
 
@@ -87,17 +143,20 @@ class PreparedProduct {
 
 /// A product with a vector, and an expression whose value 0 that is. Its reductions are sums.
 void add_product_sweep(const PreparedProduct& product, const Expression& expression, Lowering& gpu) {
-  const SlicedPattern& pattern = product.pattern();
-  const std::int64_t team = team_for_rows(pattern, gpu);
-  const std::int64_t passes = divide_up(pattern.rows, kGroupSize / team);
+  const SlicedPattern& pattern = *product.pattern();
+  const RowTeams teams(product.pattern(), gpu);
+  const std::int64_t passes = teams.passes();
   // Each group pays for combining its sums, so there are few groups, but enough to balance rows of uneven
   // lengths.
   const std::int64_t groups = expression.op->axis() ? std::min(passes, 4 * gpu.groups_to_fill()) : passes;
   Kernel kernel = product.kernel("product_sweep");
-  kernel.pass("count", pattern.rows).fix("team", team).fix("has_pieces", pattern.pieces.empty() ? 0 : 1);
+  kernel.define("RESIDENT_GROUPS", 4)
+      .pass("count", pattern.rows)
+      .fix("has_pieces", pattern.pieces.empty() ? 0 : 1);
+  teams.pass_to(kernel.reach(2 * passes * kGroupSize), gpu);
   const Expression first = with_partial_totals(expression, groups, gpu);
   write_expression(kernel, first, product.dtype());
-  gpu.add(expression.name, kernel.reach(2 * passes * kGroupSize).launch(groups), product.share());
+  add_expression(expression, std::move(kernel), groups, product.share(), gpu);
   if (groups > 1) add_totals(first, expression, gpu);
 }
 

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "backends/gpu/codegen/packs.hpp"
 #include "backends/gpu/lowering/matrices.hpp"
 #include "backends/gpu/lowering/product.hpp"
 #include "base/fail.hpp"
@@ -93,10 +94,12 @@ void lower_conv(const ir::Instr& instr, const ops::Conv& conv, Lowering& gpu) {
   Kernel kernel("product.cl", "product");
   pass_window(kernel, conv.window(), input.layout, instr.result().layout());
   pass_factors(kernel, instr, features, gpu);
-  kernel.define("CONVOLVES", 1).define("A_ALONG_DEPTH", input.layout.strides[1] == 1 ? 1 : 0);
+  kernel.define("CONVOLVES", 1);
+  // A pack must lie within one group's channels.
+  const Factor left{input.layout.strides[1] == 1, widest_pack(input, 1, std::gcd(shape[1], kPackBytes))};
   kernel.pass("a", input).declare("idx channels").pass("channels", shape[1]);
   add_product(
-      gpu, "conv", std::move(kernel),
+      gpu, "conv", std::move(kernel), left,
       weights.with({{conv.groups(), depth, features}, {features * depth, 1, depth}, weights.layout.offset}),
       depth,
       Destination::of(instr, conv, gpu, 1, [&](const Placed& map) { return by_group(map, conv.groups()); }));

@@ -1,6 +1,7 @@
 #include "backends/gpu/runtime/command_list.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace plait::gpu {
 namespace {
@@ -44,11 +45,18 @@ class CommandWriter {
       commands.push_back({HostStep{step}});
       return;
     }
+    if (is_carried(step)) return extend(std::get<DeviceSteps>(commands.back().what), step);
     auto* last = commands.empty() || for_timing_ ? nullptr : std::get_if<DeviceSteps>(&commands.back().what);
     if (last == nullptr ||
         last->send_bytes + Control::room_for(Control::kLargestBufferedSend) > Control::kSendBufferBytes)
       last = &commands.emplace_back().what.emplace<DeviceSteps>();
     extend(*last, step);
+  }
+
+  /// Whether it is a send that the launch before it makes.
+  bool is_carried(std::size_t step) const {
+    const auto* send = std::get_if<BufferedSend>(&plan_->steps[step]);
+    return send != nullptr && !send->launch;
   }
 
   void extend(DeviceSteps& steps, const DeviceSteps::Member& member) {
@@ -65,6 +73,7 @@ class CommandWriter {
     if (const auto* send = std::get_if<BufferedSend>(&work)) {
       use(send->range.address);
       steps.send_bytes += Control::room_for(send->range.bytes);
+      if (!send->launch) steps.members.pop_back();
     }
   }
 
@@ -83,11 +92,12 @@ class CommandWriter {
     if (!for_timing_ && std::ranges::any_of(loop.body, is_break) &&
         std::ranges::all_of(loop.body, [&](const runtime::Node& node) { return can_be_halted(node); })) {
       DeviceSteps body;
-      for (const runtime::Node& node : loop.body) {
-        if (is_break(node)) {
+      for (bool is_tested = false; const runtime::Node& node : loop.body) {
+        if (const auto* step = std::get_if<std::size_t>(&node.what)) {
+          extend(body, *step);
+          is_tested = plan_->steps_that_halt.contains(*step);
+        } else if (!std::exchange(is_tested, false)) {
           extend(body, std::get<runtime::Break>(node.what));
-        } else {
-          extend(body, std::get<std::size_t>(node.what));
         }
       }
       const std::int64_t burst = std::min<std::int64_t>(

@@ -152,9 +152,13 @@ void Executor::deliver_sends(const Run& run) {
   const std::byte* const end = readback_.sends.data() + readback_.control.send_bytes;
   for (const std::byte* record = readback_.sends.data(); record < end;) {
     const auto step = load<std::size_t>(record);
-    const Range& range = std::get<BufferedSend>(work_->steps[step]).range;
+    const auto& [range, own_launch] = std::get<BufferedSend>(work_->steps[step]);
     std::memcpy(frame(0).at(range.address), record + sizeof step, range.bytes);
-    run_tasks(plan()->steps[step], true, run);
+    if (own_launch) {
+      run_tasks(plan()->steps[step], true, run);
+    } else {
+      run_step(step, run);  // which times it, as no launch has
+    }
     record += Control::room_for(range.bytes);
   }
 }

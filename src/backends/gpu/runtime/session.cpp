@@ -180,7 +180,7 @@ void Session::bind(const DeviceSteps::Member& member, Call& call) const {
     call = GemmCall{gemm->shape, locate(gemm->a), locate(gemm->b), locate(gemm->c)};
   } else {
     const auto* send = std::get_if<BufferedSend>(&work);
-    bind(send != nullptr ? send->launch : std::get<Launch>(work), step, call);
+    bind(send != nullptr ? send->launch.value() : std::get<Launch>(work), step, call);
   }
 }
 

@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -70,7 +72,7 @@ struct HostWork {
 /// next waits for the device. A loop can thus report its progress without synchronising.
 struct BufferedSend {
   Range range;
-  Launch launch;
+  std::optional<Launch> launch;  ///< Empty if the step before does that too.
 };
 
 using Work = std::variant<Launch, Gemm, HostWork, BufferedSend>;
@@ -86,6 +88,8 @@ struct DevicePlan {
   std::vector<std::shared_ptr<const Memory>> constants;
   /// The kernel that sets `Control::halted` when a Break's predicate holds. Only a Plan with a loop has it.
   Launch halt_if;
+  /// The Break that follows one of these steps needs no `halt_if`, since their launch does its work.
+  std::set<std::size_t> steps_that_halt;
   /// The compiler's error for each user source that failed to build, so that none is tried twice.
   std::map<std::string, std::string> refusals;
 };
@@ -110,6 +114,9 @@ struct Control {
   std::int32_t send_bytes;
   std::int64_t fault_a;
   std::int64_t fault_b;
+  /// Set by a kernel that finds `halted` set. One with several groups that may set `halted` itself heeds this
+  /// instead, or its first group could stop the others.
+  std::int64_t halt_seen;
 
   static constexpr std::size_t room_for(std::size_t send) { return 8 + (send + 7) / 8 * 8; }
 };
