@@ -129,6 +129,10 @@ Label::Label(Graph& graph, const std::string& label)
 Label::~Label() { Access::state(*graph_)->label = std::move(outer_); }
 
 void check_options(Options options) {
+  // A trial takes longer than a small job does.
+  if (options.device == "cpu" && options.threads >= 0 && options.threads <= limits::kThreads &&
+      !options.math && options.skip_passes.empty())
+    return;
   options.after_pass = nullptr;
   const Engine trial(Graph(), Program(), options);
 }

@@ -34,6 +34,8 @@ def complex_dtype(dtype: DType) -> DType:
 
 def numbers(value: object, name: str) -> Array:
     """A view of an array of real or complex numbers, or a list of them as an array."""
+    if type(value) is np.ndarray and value.dtype.kind in "biufc":
+        return value
     if hasattr(value, "toarray"):
         raise InputError(f"{name} must be dense; convert it with .toarray()")
     if isinstance(value, Traced):
@@ -61,13 +63,15 @@ def on_gpu(value: object, dtype: DType, name: str) -> DeviceArray:
 
 def storage_dtype(values: Array, asked: DTypeLike | None) -> DType:
     """The precision that was asked for, or else the values' own. Complex values stay complex."""
-    single = values.dtype.newbyteorder("=") in (np.float32, np.complex64)
+    single = values.dtype.char in "fF"
     dtype = np.dtype(np.float32 if single else np.float64) if asked is None else check_dtype(asked)
     return complex_dtype(dtype) if values.dtype.kind == "c" else dtype
 
 
 def to_reals(array: Array, dtype: DType, name: str) -> Array:
     """`array` as the extension takes one of `dtype`, copied only if it must be."""
+    if array.dtype == dtype and dtype.kind != "c":
+        return dense(array, dtype)
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise InputError(f"{name} is complex, but must be real")
     is_narrowed = array.dtype.char in "dD" and dtype.char in "fF"
@@ -95,5 +99,7 @@ def to_columns(array: Array, work: DType, matrix: DType, name: str) -> Array:
 
 def work_dtype(matrix: DType, *vectors: Array | None) -> DType:
     """The matrix's type, or the complex one of its precision if any vector is complex."""
-    is_complex = any(vector is not None and vector.dtype.kind == "c" for vector in vectors)
-    return complex_dtype(matrix) if is_complex else matrix
+    for vector in vectors:
+        if vector is not None and vector.dtype.kind == "c":
+            return complex_dtype(matrix)
+    return matrix

@@ -80,7 +80,7 @@ def spsolve(A: object, b: Any, permc_spec: str | None = None, use_umfpack: bool 
     rhs = numbers(b.toarray() if is_sparse else b, "b")
     is_vector = rhs.shape[1:] in ((), (1,))
     # As in SciPy, the precision is the greater of the two.
-    is_double = np.result_type(rhs, np.float32).char not in "fF"
+    is_double = np.promote_types(rhs.dtype, np.float32).char not in "fF"
     factors = Factors(_square(A, permc_spec, is_double))
     solution = factors._solve(rhs.reshape(-1) if is_vector else rhs)
     x = solution.x

@@ -49,8 +49,14 @@ def from_source(source: Any, dtype: DTypeLike | None, options: Options) -> Core:
     if isinstance(source, SparsityPattern):
         rows_of, columns = source._positions()
         return from_arrays(False, source.shape, rows_of, columns, np.zeros(len(columns)), dtype, options)
-    if getattr(source, "format", None) in ("coo", "csc", "bsr"):
-        # In the order of their own `.data`, which the extension then knows not to be CSR's.
+    # These go in the order of their own `.data`, which the extension then knows not to be CSR's.
+    form = getattr(source, "format", None)
+    if form == "csc":  # whose `tocoo` takes longer than a small solve
+        starts = source.indptr
+        columns = np.arange(len(starts) - 1, dtype=starts.dtype).repeat(starts[1:] - starts[:-1])
+        rows_of, values = source.indices[: len(columns)], source.data[: len(columns)]
+        return from_arrays(False, source.shape, rows_of, columns, values, dtype, options)
+    if form in ("coo", "bsr"):
         coo = source.tocoo()
         return from_arrays(False, coo.shape, coo.row, coo.col, coo.data, dtype, options)
     if hasattr(source, "tocsr"):
