@@ -43,7 +43,8 @@ class RandomSystem {
     const Csr csr = a.matrix.to_csr();
     coefficients.emplace(a, csr.values);
     const Workers workers(threads);
-    const auto tree = std::make_shared<AssemblyTree>(Analysis(csr, *coefficients, Staging::several, workers));
+    const auto tree =
+        std::make_shared<AssemblyTree>(Analysis(csr, *coefficients, Staging::several, workers), workers);
     EXPECT_EQ(tree->symmetry, kind_.symmetry);
     std::unique_ptr<Multifrontal> factors = Multifrontal::make(tree, precision, kind_.is_complex, workers, 0);
     EXPECT_TRUE(factors->factorize(*coefficients));

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sparse_samples import convection, poisson, residual, scattered, stokes, vectors
+from sparse_samples import convection, poisson, residual, scattered, stokes, triangles, vectors
 
 import plait
 from plait.sparse import STATUSES, Matrix, Solver, append_solve
@@ -135,8 +135,19 @@ def circuit(cells):
     )
 
 
+def with_hubs(matrix, count):
+    """Each further unknown is coupled to one in ten of the others, and to the one before it."""
+    taps = sp.random_array((count, matrix.shape[0]), density=0.1, random_state=np.random.default_rng(0))
+    inner = matrix + sp.diags_array(taps.sum(axis=0))
+    return sp.block_array([[inner, -taps.T], [-taps, poisson(count, 1) + sp.diags_array(taps.sum(axis=1))]])
+
+
 LARGE = {
     "plane": lambda: poisson(150),
+    "mesh": lambda: triangles(150),
+    "pieces": lambda: sp.block_diag([poisson(90), sp.eye_array(3000), poisson(110)]),
+    "few hubs": lambda: with_hubs(sp.block_diag([poisson(70), poisson(80)]), 3),
+    "many hubs": lambda: with_hubs(poisson(90), 40),
     "solid": lambda: poisson(24, 3),
     "convection": lambda: convection(130),
     "stokes": lambda: stokes(70)[0],

@@ -246,3 +246,17 @@ def test_callers_share_a_matrix():
 def test_refusals(work, message):
     with pytest.raises(plait.InputError, match=message):
         work(Matrix(np.ones((2, 3))))
+
+
+def test_columns_may_be_empty_unsorted_and_repeated():
+    arrays = np.array([1.0, 2, 3, 4, 5]), np.array([2, 0, 2, 1, 0]), np.array([0, 3, 3, 5, 5])
+    matrix = Matrix(sp.csc_array(arrays, shape=(3, 4)))
+    np.testing.assert_array_equal(matrix @ np.eye(4), [[2, 0, 5, 0], [0, 0, 4, 0], [4, 0, 0, 0]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+def test_the_diagonal_of_long_rows_and_of_padded_ones(dtype):
+    source = sp.lil_array(scattered(5000, 5000, 25) + sp.eye_array(5000))
+    source[[7, 4999]] = vectors(2, 5000)
+    source = sp.csr_array(source * (1 + 2j if dtype == np.complex64 else 1), dtype=dtype)
+    np.testing.assert_array_equal(Matrix(source).diagonal(), source.diagonal())

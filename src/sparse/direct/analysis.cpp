@@ -14,7 +14,7 @@ namespace {
 constexpr double kSavingByDissection = 0.5;
 
 /// The graph of the entries within stages, and of their mirror images.
-Adjacency graph_of(const BlockForm& form, const ops::CsrPattern& pattern) {
+[[gnu::flatten]] Adjacency graph_of(const BlockForm& form, const ops::CsrPattern& pattern) {
   if (form.is_singular) return {};
   const std::vector<BlockForm::LoneEntry>& extra = form.lone_entries;
   Adjacency graph{
@@ -34,40 +34,37 @@ Adjacency graph_of(const BlockForm& form, const ops::CsrPattern& pattern) {
   return graph;
 }
 
-/// Orders the graph without its hubs, such as a circuit's supply nets, and puts those last. They would be
-/// there anyway, and each step near one would cost as much as its degree.
-template <class Order>
-std::vector<int> order_without_hubs(const Adjacency& graph, const Order& order_of) {
-  const double most_neighbours = std::max(100.0, 5 * std::sqrt(graph.size()));
-  std::vector<int> hubs;
-  std::vector<int> rest;
-  std::vector<int> renumbered(graph.size(), -1);
-  for (int vertex = 0; vertex < graph.size(); ++vertex) {
-    if (graph.degree(vertex) > most_neighbours) {
-      hubs.push_back(vertex);
-    } else {
-      renumbered[vertex] = static_cast<int>(rest.size());
-      rest.push_back(vertex);
+/// Hubs, such as a circuit's supply nets, are left out of the search for an order, and put last. They would
+/// be there anyway, and each step near one would cost as much as its degree.
+struct Hubs {
+  explicit Hubs(const Adjacency& graph) {
+    const double most_neighbours = std::max(100.0, 5 * std::sqrt(graph.size()));
+    for (int vertex = 0; vertex < graph.size(); ++vertex) {
+      if (graph.degree(vertex) > most_neighbours) list.push_back(vertex);
     }
+    if (list.empty()) return;
+    std::vector<int> renumbered(graph.size(), -1);
+    for (int vertex = 0; vertex < graph.size(); ++vertex) {
+      if (graph.degree(vertex) > most_neighbours) continue;
+      renumbered[vertex] = static_cast<int>(others.size());
+      others.push_back(vertex);
+    }
+    rest = subgraph(graph, others, renumbered);
   }
-  if (rest.empty()) return hubs;
-  if (hubs.empty()) return order_of(graph);
-  std::vector<int> order = order_of(subgraph(graph, rest, renumbered));
-  for (int& vertex : order) vertex = rest[vertex];
-  order.insert(order.end(), hubs.begin(), hubs.end());
-  return order;
-}
+
+  std::vector<int> list;
+  // If there are any, the other vertices and their graph.
+  std::vector<int> others;
+  Adjacency rest;
+};
 
 }  // namespace
 
 Analysis::Analysis(Csr given_pattern, const Coefficients& values, Staging staging, const Workers& workers)
-    : csr(std::move(given_pattern)), form(pattern(), values, staging), compressed(graph_of(form, pattern())) {
+    : csr(std::move(given_pattern)),
+      form(pattern(), values, staging, workers),
+      compressed(graph_of(form, pattern()), workers) {
   const Adjacency& graph = compressed.graph;
-  const auto order_by = [&](bool dissects) {
-    return tree_for(order_without_hubs(graph, [&](const Adjacency& rest) {
-      return dissects ? nested_dissection(rest, workers) : minimum_degree(rest, rest.size());
-    }));
-  };
   const double cycles_per_flop =
       (form.symmetry == Symmetry::none ? 2 : 1) * (values.is_complex ? 4 : 1) / kFlopsPerCycle;
   // The flops from which a dissection repays its own cycles.
@@ -77,24 +74,47 @@ Analysis::Analysis(Csr given_pattern, const Coefficients& values, Staging stagin
       guess_separator(graph.size(), graph.edges(), [&](int vertex) { return graph.of(vertex); });
   const double weight = static_cast<double>(csr.rows) / std::max(1, graph.size());
   const bool dissects = is_mesh && flops_for_separator(separator * weight) > least_flops;
-  tree = order_by(dissects);
+  tree = tree_for(dissects, workers);
   if (dissects || tree.flops < least_flops) return;
-  if (EliminationTree other = order_by(true); other.flops < tree.flops) tree = std::move(other);
+  if (EliminationTree other = tree_for(true, workers); other.flops < tree.flops) tree = std::move(other);
 }
 
-// A weak pivot waits for its partner. It would otherwise be delayed from front to front until they met.
-EliminationTree Analysis::tree_for(std::vector<int> order) const {
-  if (!form.weak_pivots.empty()) {
-    const std::vector<int> positions = inverse_of(order);
-    std::vector<int> turns(order.size());
-    std::ranges::transform(positions, turns.begin(), [](int position) { return 2 * position; });
-    for (const auto& [weak, partner] : form.weak_pivots) {
-      int& turn = turns[compressed.vertex_of[weak]];
-      turn = std::max(turn, 2 * positions[compressed.vertex_of[partner]] + 1);
-    }
-    std::ranges::stable_sort(order, {}, [&](int vertex) { return turns[vertex]; });
+EliminationTree Analysis::tree_for(bool dissects, const Workers& workers) const {
+  // Each hub may be coupled to every other vertex, so more take longer one by one than all counts do anew.
+  constexpr std::size_t kMostAddedHubs = 32;
+  const Adjacency& graph = compressed.graph;
+  const Hubs hubs(graph);
+  const Adjacency& rest = hubs.list.empty() ? graph : hubs.rest;
+  Elimination found = dissects && rest.size() > 0 ? Elimination{nested_dissection(rest, workers)}
+                                                  : minimum_degree(rest, rest.size(), workers);
+  if (!hubs.list.empty()) {
+    for (int& vertex : found.order) vertex = hubs.others[vertex];
   }
-  return {compressed.graph, order};
+  if (dissects || !form.weak_pivots.empty() || hubs.list.size() > kMostAddedHubs) {
+    found.order.insert(found.order.end(), hubs.list.begin(), hubs.list.end());
+    put_weak_pivots_after_partners(found.order);
+    found = eliminate_in_order(graph, std::move(found.order));
+  } else if (!hubs.list.empty()) {
+    eliminate_last(found, graph, hubs.list);
+  }
+  return {graph, found};
+}
+
+// A weak pivot would otherwise be delayed from front to front until they met.
+void Analysis::put_weak_pivots_after_partners(std::vector<int>& order) const {
+  if (form.weak_pivots.empty()) return;
+  const std::vector<int> positions = inverse_of(order);
+  std::vector<int> turns(order.size());
+  std::ranges::transform(positions, turns.begin(), [](int position) { return 2 * position; });
+  for (const auto& [weak, partner] : form.weak_pivots) {
+    int& turn = turns[compressed.vertex_of[weak]];
+    turn = std::max(turn, 2 * positions[compressed.vertex_of[partner]] + 1);
+  }
+  // A counting sort, which is stable.
+  std::vector<int> next(2 * order.size() + 1);
+  for (const int turn : turns) ++next[turn + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (const int vertex : std::vector(order)) order[next[turns[vertex]]++] = vertex;
 }
 
 std::vector<int> Analysis::unknowns_of(std::span<const int> vertices) const {

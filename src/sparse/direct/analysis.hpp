@@ -24,7 +24,8 @@ struct Analysis {
   EliminationTree tree;  ///< Of the compressed graph.
 
  private:
-  EliminationTree tree_for(std::vector<int> order) const;
+  EliminationTree tree_for(bool dissects, const Workers& workers) const;
+  void put_weak_pivots_after_partners(std::vector<int>& order) const;
 };
 
 }  // namespace plait::sparse

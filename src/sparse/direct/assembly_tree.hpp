@@ -15,7 +15,7 @@ namespace plait::sparse {
 ///
 /// A front is held as *sides*: its upper triangle, and unless it is symmetric, its transposed lower one.
 struct AssemblyTree {
-  explicit AssemblyTree(const Analysis& analysis);
+  AssemblyTree(const Analysis& analysis, const Workers& workers);
 
   struct Front {
     int first;  ///< The position of the first pivot.
@@ -33,17 +33,6 @@ struct AssemblyTree {
     }
   };
 
-  /// A list for each position.
-  template <class Item>
-  struct ByPosition {
-    std::span<const Item> of(int position) const {
-      return {list.data() + starts[position], list.data() + starts[position + 1]};
-    }
-
-    std::vector<int> starts{0};
-    std::vector<Item> list;
-  };
-
   /// An entry on or above the diagonal, and its mirror image. They are counted in CSR order, or -1 if absent.
   struct Entry {
     std::array<int, 2> sources;
@@ -55,6 +44,18 @@ struct AssemblyTree {
     int column;
   };
 
+  /// Where a position's entries lie. There are gaps between those that different threads have listed.
+  struct Range {
+    int first;
+    int end;
+  };
+
+  std::span<const Entry> entries_of(int position) const {
+    return {entries.data() + entry_ranges[position].first, entries.data() + entry_ranges[position].end};
+  }
+  std::span<const Coupling> couplings_of(int position) const {
+    return {couplings.data() + coupling_starts[position], couplings.data() + coupling_starts[position + 1]};
+  }
   int size() const { return static_cast<int>(columns.size()); }
   int sides() const { return symmetry == Symmetry::none ? 2 : 1; }
   std::span<const int> border_of(const Front& front) const {
@@ -65,7 +66,7 @@ struct AssemblyTree {
   }
 
   /// Whether new values have the symmetry and the zeros that the analysis relied on.
-  bool fits(const Coefficients& values) const;
+  bool fits(const Coefficients& values, const Workers& workers) const;
 
   Symmetry symmetry;
   // The matrix's row and column at each position, and the matching's scales for them, if any.
@@ -76,12 +77,14 @@ struct AssemblyTree {
 
   std::vector<Front> fronts;    ///< In postorder.
   std::vector<int> stage_ends;  ///< Among the fronts.
-  std::vector<int> borders;
-  std::vector<int> places_in_parent;  ///< For each of `borders`.
+  RawVector<int> borders;
+  RawVector<int> places_in_parent;  ///< For each of `borders`.
 
-  ByPosition<Entry> entries;
+  RawVector<Entry> entries;
+  RawVector<Range> entry_ranges;
   /// The entries in the columns of earlier stages, which are positions.
-  ByPosition<Coupling> couplings;
+  std::vector<Coupling> couplings;
+  std::vector<int> coupling_starts;
   /// Those in the columns of later stages, in CSR order.
   std::vector<int> zeros;
 };

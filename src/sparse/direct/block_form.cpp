@@ -1,5 +1,6 @@
 #include "sparse/direct/block_form.hpp"
 
+#include <atomic>
 #include <numeric>
 
 #include "base/interruption.hpp"
@@ -14,7 +15,7 @@ constexpr double kWeakShare = 0.01;
 constexpr double kNearlySymmetric = 0.9;
 constexpr std::int64_t kMostSingles = 300;
 
-std::vector<int> mirrors_in(const BlockForm& form, const ops::CsrPattern& pattern) {
+[[gnu::flatten]] std::vector<int> mirrors_in(const BlockForm& form, const ops::CsrPattern& pattern) {
   poll_interruption();
   const std::vector<int>& rows = form.matching.rows;
   std::vector<int> mirrors(pattern.columns.size(), -1);
@@ -36,16 +37,24 @@ std::vector<int> mirrors_in(const BlockForm& form, const ops::CsrPattern& patter
   return mirrors;
 }
 
-Symmetry symmetry_of(const BlockForm& form, const ops::CsrPattern& pattern, const Coefficients& values) {
+Symmetry symmetry_of(const BlockForm& form, const ops::CsrPattern& pattern, const Coefficients& values,
+                     const Workers& workers) {
   const auto has = [&](Symmetry symmetry) {
-    for (int at = 0, i = 0; at < std::ssize(pattern.columns); ++at) {
-      if (values.mirrors(symmetry, at, form.mirrors[at])) continue;
-      while (pattern.starts[i + 1] <= at) ++i;
-      const int j = pattern.columns[at];
-      if (form.is_within_stage(i, j) && !values.nearly_mirrors(symmetry, at, form.mirrors[at], i, j))
-        return false;
-    }
-    return true;
+    std::atomic<bool> holds = true;
+    workers.share(
+        pattern.cols, [&](int /*part*/, int i, int end_row) __attribute__((flatten)) {
+          for (auto at = static_cast<int>(pattern.starts[i]), end = static_cast<int>(pattern.starts[end_row]);
+               at < end; ++at) {
+            if (values.mirrors(symmetry, at, form.mirrors[at])) continue;
+            while (pattern.starts[i + 1] <= at) ++i;
+            const int j = pattern.columns[at];
+            if (!form.is_within_stage(i, j) || values.nearly_mirrors(symmetry, at, form.mirrors[at], i, j))
+              continue;
+            holds = false;
+            return;
+          }
+        });
+    return holds.load();
   };
   if (has(Symmetry::symmetric)) return Symmetry::symmetric;
   return values.is_complex && has(Symmetry::hermitian) ? Symmetry::hermitian : Symmetry::none;
@@ -53,8 +62,8 @@ Symmetry symmetry_of(const BlockForm& form, const ops::CsrPattern& pattern, cons
 
 /// Tarjan's strongly connected components, in the graph of which unknowns each row needs. A component's stage
 /// is one more than the last that it needs.
-std::vector<int> stages_of(const BlockForm& form, const ops::CsrPattern& pattern,
-                           const Coefficients& values) {
+[[gnu::flatten]] std::vector<int> stages_of(const BlockForm& form, const ops::CsrPattern& pattern,
+                                            const Coefficients& values) {
   poll_interruption();
   struct Visit {
     int unknown;
@@ -104,64 +113,84 @@ std::vector<int> stages_of(const BlockForm& form, const ops::CsrPattern& pattern
   return std::ranges::any_of(stages, std::identity()) ? stages : std::vector<int>();
 }
 
+/// Calls `visit(column, size)` for each entry of a row, which has no size outside its stage.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_size(const BlockForm& form, const ops::CsrPattern& pattern,
+                                                 const Coefficients& values, int i, const Visit& visit) {
+  for (std::int64_t at = pattern.starts[i], end = pattern.starts[i + 1]; at < end; ++at) {
+    const int j = pattern.columns[at];
+    visit(j, form.is_within_stage(i, j) ? values.size(at) * values.column_scales[j] : 0);
+  }
+}
+
 /// Each weak unknown takes its largest neighbour that no other has taken.
 std::vector<std::pair<int, int>> weak_pivots_of(const BlockForm& form, const ops::CsrPattern& pattern,
-                                                const Coefficients& values) {
+                                                const Coefficients& values, const Workers& workers) {
+  std::vector<std::uint8_t> is_weak(pattern.cols);
+  workers.share(
+      pattern.cols, [&](int /*part*/, int first, int end) __attribute__((flatten)) {
+        for (int i = first; i < end; ++i) {
+          double diagonal = 0;
+          double largest = 0;
+          for_each_size(form, pattern, values, i, [&](int j, double size) {
+            largest = std::max(largest, size);
+            diagonal += if_so(j == i, size);
+          });
+          is_weak[i] = diagonal >= kWeakShare * largest ? 0 : 1;
+        }
+      });
+
   std::vector<std::pair<int, int>> pairs;
   std::vector<bool> is_taken(pattern.cols);
   for (int i = 0; i < pattern.cols; ++i) {
-    if (is_taken[i]) continue;
-    const auto size_at = [&](std::int64_t at) {
-      const int j = pattern.columns[at];
-      return form.is_within_stage(i, j) ? values.size(at) * values.column_scales[j] : 0;
-    };
-    std::int64_t diagonal = -1;
-    double largest = 0;
-    for (std::int64_t at = pattern.starts[i]; at < pattern.starts[i + 1]; ++at) {
-      largest = std::max(largest, size_at(at));
-      diagonal = pattern.columns[at] == i ? at : diagonal;
-    }
-    if ((diagonal < 0 ? 0 : size_at(diagonal)) >= kWeakShare * largest) continue;
-
+    if (is_weak[i] == 0 || is_taken[i]) continue;
     double best = 0;
     int partner = i;
-    for (std::int64_t at = pattern.starts[i]; at < pattern.starts[i + 1]; ++at) {
-      if (at == diagonal || size_at(at) <= best || is_taken[pattern.columns[at]]) continue;
-      best = size_at(at);
-      partner = pattern.columns[at];
-    }
+    for_each_size(form, pattern, values, i, [&](int j, double size) {
+      if (j == i || size <= best || is_taken[j]) return;
+      best = size;
+      partner = j;
+    });
     is_taken[i] = is_taken[partner] = true;
     pairs.emplace_back(i, partner);
   }
   return pairs;
 }
 
-std::vector<BlockForm::LoneEntry> lone_entries_of(const BlockForm& form, const ops::CsrPattern& pattern) {
-  if (std::ranges::count(form.mirrors, -1) == 0) return {};
-  const auto for_each_lone = [&](const auto& visit) {
-    form.for_each_entry(pattern, [&](int i, int j, int entry) {
-      if (form.mirrors[entry] < 0 && form.is_within_stage(i, j)) visit(i, j, entry);
-    });
-  };
+[[gnu::flatten]] std::vector<BlockForm::LoneEntry> lone_entries_of(const BlockForm& form,
+                                                                   const ops::CsrPattern& pattern) {
+  const auto most = std::ranges::count(form.mirrors, -1);
+  if (most == 0) return {};
+  // Each is written, and kept only if it is lone, which spares a branch that cannot be predicted.
+  std::vector<BlockForm::LoneEntry> found(most + 1);
+  std::size_t count = 0;
+  form.for_each_entry(pattern, [&](int i, int j, int entry) {
+    found[count] = {i, j, entry};
+    count += form.mirrors[entry] < 0 ? 1 : 0;
+  });
+  found.resize(count);
+  std::erase_if(found, [&](const auto& lone) { return !form.is_within_stage(lone.row, lone.column); });
+
   std::vector<int> next(pattern.cols + 1);
-  for_each_lone([&](int /*i*/, int j, int /*entry*/) { ++next[j + 1]; });
+  for (const BlockForm::LoneEntry& lone : found) ++next[lone.column + 1];
   std::partial_sum(next.begin(), next.end(), next.begin());
-  std::vector<BlockForm::LoneEntry> list(next.back());
-  for_each_lone([&](int i, int j, int entry) { list[next[j]++] = {i, j, entry}; });
+  std::vector<BlockForm::LoneEntry> list(found.size());
+  for (const BlockForm::LoneEntry& lone : found) list[next[lone.column]++] = lone;
   return list;
 }
 
 }  // namespace
 
-BlockForm::BlockForm(const ops::CsrPattern& pattern, const Coefficients& values, Staging staging)
+BlockForm::BlockForm(const ops::CsrPattern& pattern, const Coefficients& values, Staging staging,
+                     const Workers& workers)
     : matching{std::vector<int>(pattern.cols)} {
   std::iota(matching.rows.begin(), matching.rows.end(), 0);
   mirrors = mirrors_in(*this, pattern);
-  symmetry = symmetry_of(*this, pattern, values);
+  symmetry = symmetry_of(*this, pattern, values, workers);
   const auto lone = static_cast<double>(symmetry == Symmetry::none ? std::ranges::count(mirrors, -1) : 0);
   const bool is_matched =
       lone > (1 - kNearlySymmetric) * static_cast<double>(std::ssize(mirrors) - pattern.cols) && lone > 0 &&
-      !weak_pivots_of(*this, pattern, values).empty();
+      !weak_pivots_of(*this, pattern, values, workers).empty();
   if (is_matched) {
     std::optional<Matching> found = find_matching(pattern, values);
     is_singular = !found;
@@ -173,8 +202,8 @@ BlockForm::BlockForm(const ops::CsrPattern& pattern, const Coefficients& values,
   lone_entries = lone_entries_of(*this, pattern);
   if (is_matched) return;
   // Rows that only fix a value are a stage of their own, and may leave a symmetric one behind.
-  if (!stages.empty()) symmetry = symmetry_of(*this, pattern, values);
-  weak_pivots = weak_pivots_of(*this, pattern, values);
+  if (!stages.empty()) symmetry = symmetry_of(*this, pattern, values, workers);
+  weak_pivots = weak_pivots_of(*this, pattern, values, workers);
   // Those that have no partner may all be delayed into one dense front, only to prove singular there.
   const auto is_single = [](const std::pair<int, int>& pair) { return pair.first == pair.second; };
   if (std::ranges::count_if(weak_pivots, is_single) > kMostSingles)

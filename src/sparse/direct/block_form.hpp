@@ -25,7 +25,8 @@ enum class Staging : std::uint8_t { single, several };
 /// The matrix with each column's matched row in the column's place, as stages that are solved in turn. A
 /// stage needs only the unknowns of earlier ones, so only the entries within stages are factorised.
 struct BlockForm {
-  BlockForm(const ops::CsrPattern& pattern, const Coefficients& values, Staging staging);
+  BlockForm(const ops::CsrPattern& pattern, const Coefficients& values, Staging staging,
+            const Workers& workers);
 
   /// Calls `visit(i, j, entry)` for each entry of the matched matrix, row by row.
   template <class Visit>

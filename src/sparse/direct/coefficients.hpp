@@ -26,11 +26,13 @@ struct Coefficients {
     }
   }
   /// A magnitude that is quick to find, and right to within the root of 2.
-  double size(std::int64_t entry) const { return is_complex ? size_of(at(entry)) : std::abs(numbers[entry]); }
+  [[gnu::always_inline]] double size(std::int64_t entry) const {
+    return is_complex ? size_of(at(entry)) : std::abs(numbers[entry]);
+  }
   static double size_of(std::complex<double> z) { return std::max(std::abs(z.real()), std::abs(z.imag())); }
 
   /// Whether an entry is its mirror image, to rounding. That is -1 if there is none.
-  bool mirrors(Symmetry symmetry, int entry, int mirror) const {
+  [[gnu::always_inline]] bool mirrors(Symmetry symmetry, int entry, int mirror) const {
     if (mirror < 0) return false;
     if (!is_complex)
       return std::abs(numbers[entry] - numbers[mirror]) <= tolerance * std::abs(numbers[entry]);

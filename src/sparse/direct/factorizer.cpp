@@ -60,12 +60,12 @@ void Factorizer::analyse(const ScaledMatrix& a) {
 Coefficients Factorizer::prepare_tree(const ScaledMatrix& a) {
   if (tree_) {
     // The analysis relied on the symmetry and the zeros of the values that it had.
-    if (Coefficients values(a, a.matrix.to_csr().values); tree_->fits(values)) return values;
+    if (Coefficients values(a, a.matrix.to_csr().values); tree_->fits(values, workers_)) return values;
   }
   if (!analysed_ || analysed_->slots.data() != packed_of(a.matrix).slots.data()) analyse(a);
   check_memory("the direct method", costs_->bytes, max_memory_);
   if (!analysed_->analysis.form.is_singular)
-    tree_ = std::make_shared<const AssemblyTree>(analysed_->analysis);
+    tree_ = std::make_shared<const AssemblyTree>(analysed_->analysis, workers_);
   return std::move(std::exchange(analysed_, std::nullopt)->values);
 }
 

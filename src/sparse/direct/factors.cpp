@@ -145,9 +145,9 @@ class Substituter {
   /// Moves the terms of unknowns that have been found to the right-hand side.
   void couple(int first, int end) {
     if (factors_->couplings.empty()) return;
-    const T* value = factors_->couplings.data() + tree_->couplings.starts[first];
+    const T* value = factors_->couplings.data() + tree_->coupling_starts[first];
     for (int row = first; row < end; ++row) {
-      for (const auto& entry : tree_->couplings.of(row)) {
+      for (const auto& entry : tree_->couplings_of(row)) {
         const int from = is_transposed_ ? row : entry.column;
         const int into = is_transposed_ ? entry.column : row;
         for (std::int64_t lane = 0; lane < lanes(); ++lane)

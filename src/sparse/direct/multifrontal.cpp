@@ -95,7 +95,7 @@ class MultifrontalOf final : public Multifrontal {
     precision = dtype_of<RealOf<T>>();
     factors_.stage_ends = solve_schedule_.stage_ends;
     factors_.pivots.resize(tree->size());
-    factors_.couplings.resize(tree->couplings.list.size());
+    factors_.couplings.resize(tree->couplings.size());
     for (const AssemblyTree::Front& front : tree->fronts) planned_values_ += tree->sides() * front.entries();
   }
 
@@ -183,14 +183,15 @@ class MultifrontalOf final : public Multifrontal {
       if (tree->sides() == 1) rows[at] = columns[at] = power_of_two_below(std::sqrt(rows[at] * columns[at]));
     }
     for (int row = 0, at = 0; at < std::ssize(factors_.couplings); ++row) {
-      for (const auto [source, column] : tree->couplings.of(row))
+      for (const auto [source, column] : tree->couplings_of(row))
         factors_.couplings[at++] = scaled(values, source, row, column);
     }
   }
 
-  T scaled(const Coefficients& values, int source, int row, int column) const {
-    return static_cast<T>(values.at<WideOf<T>>(source) * factors_.row_scales[row] *
-                          factors_.column_scales[column]);
+  /// Zero for a source of -1.
+  [[gnu::always_inline]] T scaled(const Coefficients& values, int source, int row, int column) const {
+    return static_cast<T>(values.at<WideOf<T>>(std::max(source, 0)) *
+                          if_so(source >= 0, factors_.row_scales[row]) * factors_.column_scales[column]);
   }
 
   void eliminate_all(const Coefficients& values) {
@@ -272,16 +273,8 @@ class MultifrontalOf final : public Multifrontal {
     if (inherited > 0) take_delayed_rows(front, inherited, matrix);
 
     matrix.for_each_band(front.pivots, 2.0 * front.pivots * front.size(), [&](int first, int end) {
+      take_entries(values, front, first, end, inherited, matrix);
       for (int side = 0; side < tree->sides(); ++side) {
-        for (int place = first; place < end; ++place) {
-          T* const row = matrix.row(side, inherited + place) + inherited;
-          const int own = front.first + place;
-          for (const auto& [sources, column] : tree->entries.of(own)) {
-            if (sources[side] < 0) continue;
-            const int other = tree->position_at(front, column);
-            row[column] = scaled(values, sources[side], side == 0 ? own : other, side == 0 ? other : own);
-          }
-        }
         add_children(front, side, first, end, space, {matrix.row(side, inherited + first), matrix.pitch()},
                      inherited);
       }
@@ -301,6 +294,32 @@ class MultifrontalOf final : public Multifrontal {
     });
     keep_factors(index, summed, eliminated, space);
     if (eliminated < summed) keep_delayed_rows(index, matrix);
+  }
+
+  /// Writes the matrix's entries in the rows whose places are from `first` to `end`. The values lie all over
+  /// memory, so they are fetched ahead, and no branch depends on an entry.
+  void take_entries(const Coefficients& values, const Front& front, int first, int end, int inherited,
+                    const FrontalMatrix<T>& matrix) const {
+    constexpr int kLead = 8;
+    const std::array<const int*, 2> positions = {matrix.labels[0].data() + inherited,
+                                                 tree->border_of(front).data()};
+    const int sides = tree->sides();
+    for (int place = first; place < end; ++place) {
+      const int own = front.first + place;
+      T* const upper = matrix.row(0, inherited + place) + inherited;
+      T* const lower = matrix.row(sides - 1, inherited + place) + inherited;
+      const int ahead = std::min(own + kLead, tree->size() - 1);
+      if (const std::span later = tree->entries_of(ahead); !later.empty()) {
+        for (const int source : later.back().sources)
+          __builtin_prefetch(values.numbers + kParts<T> * std::max(source, 0));
+      }
+      for (const auto& [sources, column] : tree->entries_of(own)) {
+        const int in_border = column >= front.pivots ? 1 : 0;
+        const int other = positions[in_border][column - in_border * front.pivots];
+        upper[column] = scaled(values, sources[0], own, other);
+        if (sides == 2) lower[column] = scaled(values, sources[1], other, own);
+      }
+    }
   }
 
   /// Adds those rows of the children's contributions whose places are from `first` to `end`. The rows of

@@ -2,6 +2,7 @@
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 #include "sparse/matrix/product_rows.hpp"
 
 namespace plait::sparse {
@@ -26,7 +27,8 @@ Matrix sum(const Matrix& a, double factor, const Matrix& b) {
   const Packed& left = packed_of(a);
   const Packed& right = packed_of(b);
   if (!have_one_pattern(left, right)) {
-    const Workers workers(options_of(a).threads);
+    const Workers workers =
+        workers_for_pass(left.pattern->entries + right.pattern->entries, options_of(a).threads);
     return like(
         a, pack(add(unpack(left, workers), factor, unpack(right, workers), workers), a.dtype(), workers));
   }
@@ -47,7 +49,10 @@ Matrix operator-(const Matrix& a, const Matrix& b) { return sum(a, -1, b); }
 Matrix operator*(const Matrix& a, const Matrix& b) {
   const FloatMode mode(false);
   check_alike("multiply", a, b, a.n() == b.m());
-  const Workers workers(options_of(a).threads);
+  // Each entry of a meets a row of b.
+  const std::int64_t row_length = 1 + b.n_nonzero_elements() / std::max<std::int64_t>(1, b.m());
+  const Workers workers = workers_for_pass(
+      a.n_nonzero_elements() * std::min<std::int64_t>(row_length, 1 << 20), options_of(a).threads);
   const HostMatrix left = unpack(packed_of(a), workers);
   const bool is_square = &packed_of(a) == &packed_of(b);
   const HostMatrix other = is_square ? HostMatrix() : unpack(packed_of(b), workers);
@@ -63,7 +68,7 @@ Matrix operator*(const Matrix& a, const Matrix& b) {
 
 Matrix Matrix::transposed() const {
   const FloatMode mode(false);
-  const Workers workers(options_of(*this).threads);
+  const Workers workers = workers_of(*this);
   HostMatrix host = sparse::transposed(unpack(packed_of(*this), workers), workers);
   // Transposing the real equivalent has also conjugated it.
   for (std::int64_t row = 0; is_complex() && row < host.rows(); ++row) {
@@ -78,10 +83,12 @@ Array Matrix::diagonal() const {
   const std::int64_t length = std::min(m(), n());
   std::vector<double> values(length * impl_->parts());
   // A complex entry's parts are the first column of its block.
-  impl_->packed.for_each_slot(
-      [&, odd = impl_->parts() - 1](std::int64_t row, std::int64_t column, double value) {
-        if (column == (row & ~odd)) values[row] = value;
-      });
+  for_each_row(impl_->packed, nullptr, workers_of(*this),
+               [&, odd = impl_->parts() - 1](const PaddedRow& row) {
+                 row.for_each([&](std::int32_t column, double value) {
+                   if (column == (row.index & ~odd) && value != 0) values[row.index] = value;
+                 });
+               });
   return to_array(dtype(), is_complex() ? Shape{length, 2} : Shape{length}, values);
 }
 

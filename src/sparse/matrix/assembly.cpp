@@ -12,7 +12,8 @@ void check_entry(const Access::Impl& matrix, std::int64_t row, std::int64_t colu
   check_position(row, column, matrix.packed.rows(), matrix.packed.cols());
 }
 
-[[noreturn]] void refuse_entry(const Access::Impl& matrix, std::int64_t row, std::int64_t column) {
+[[noreturn, gnu::noinline]] void refuse_entry(const Access::Impl& matrix, std::int64_t row,
+                                              std::int64_t column) {
   check_entry(matrix, row, column);
   fail("({}, {}) is not in the matrix's pattern; add it to the pattern first", row, column);
 }
@@ -49,7 +50,7 @@ SlotIndex::SlotIndex(const ops::SlicedPattern& pattern) : rows_(pattern.rows + 1
   }
 }
 
-const SlotIndex& Structure::make_slot_index(const ops::SlicedPattern& pattern) {
+[[gnu::noinline]] const SlotIndex& Structure::make_slot_index(const ops::SlicedPattern& pattern) {
   const std::scoped_lock lock(mutex_);
   if (!index_) index_.emplace(pattern);
   has_index_.store(true, std::memory_order_release);
@@ -64,13 +65,13 @@ double Matrix::get(std::int64_t row, std::int64_t column) const {
   return slot >= 0 ? load_as<double>(dtype(), impl_->packed.slots.data(), slot) : 0;
 }
 
-void Matrix::set(std::int64_t row, std::int64_t column, double value) {
+[[gnu::flatten]] void Matrix::set(std::int64_t row, std::int64_t column, double value) {
   Impl& own = Access::edit(*this);
   const std::int64_t slot = slot_of(own, own.slot_index(), row, column, own.last_found);
   change_slots(own, [&]<class T>(T* slots) { slots[slot] = static_cast<T>(value); });
 }
 
-void Matrix::add(std::int64_t row, std::int64_t column, double value) {
+[[gnu::flatten]] void Matrix::add(std::int64_t row, std::int64_t column, double value) {
   Impl& own = Access::edit(*this);
   const std::int64_t slot = slot_of(own, own.slot_index(), row, column, own.last_found);
   change_slots(own, [&]<class T>(T* slots) { slots[slot] = static_cast<T>(slots[slot] + value); });

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/memory.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -28,34 +29,35 @@ Clusters::Clusters(const Packed& matrix, const Share* share, const RowSizes& siz
   auto* const notes = reinterpret_cast<std::uint32_t*>(room.get());
   std::vector<std::uint32_t*> starts = {notes};  // of the notes of each row so far
   starts.reserve(matrix.rows() + 1);
-  ops::visit_wide_float(matrix.dtype(), [&]<class T>() {
-    const T* const values = matrix.slots.values<T>().data();
-    const double* const scales = sizes.columns.empty() ? nullptr : sizes.columns.data();
-    std::optional<ops::SlicedPattern::Rows> rows;
-    for (std::int32_t row = 0; row < matrix.rows(); ++row) {
-      if (row % ops::SlicedPattern::kBlockRows == 0)
-        rows.emplace(*matrix.pattern, row / ops::SlicedPattern::kBlockRows);
-      const double felt = kShareOfRow * sizes.sums[row];
-      const double strong = least_strong(row);
-      std::uint32_t* next = starts.back();
-      std::int32_t root = row;
-      rows->for_each(row, [&](std::int32_t column, std::int64_t slot) {
-        const double size = std::abs(values[slot]) * (scales != nullptr ? scales[column] : 1);
-        const std::uint32_t is_strong = size > strong ? 1 : 0;
-        *next = 2 * static_cast<std::uint32_t>(column) + is_strong;
-        next += column > row && size > felt ? 1 : 0;
-        if (column >= row || roots_[column] == root || size <= felt) return;
-        const std::int32_t other = find(column);
-        if (other == root) return;
-        const std::uint32_t own = 2 * static_cast<std::uint32_t>(row);
-        const std::uint32_t* const note = std::lower_bound(starts[column], starts[column + 1], own);
-        if (note == starts[column + 1] || (*note | is_strong) != own + 1) return;
-        roots_[std::max(root, other)] = std::min(root, other);
-        root = roots_[row] = std::min(root, other);
+  ops::visit_wide_float(
+      matrix.dtype(), [&]<class T>() __attribute__((flatten)) {
+        const T* const values = matrix.slots.values<T>().data();
+        const double* const scales = sizes.columns.empty() ? nullptr : sizes.columns.data();
+        std::optional<ops::SlicedPattern::Rows> rows;
+        for (std::int32_t row = 0; row < matrix.rows(); ++row) {
+          if (row % ops::SlicedPattern::kBlockRows == 0)
+            rows.emplace(*matrix.pattern, row / ops::SlicedPattern::kBlockRows);
+          const double felt = kShareOfRow * sizes.sums[row];
+          const double strong = least_strong(row);
+          std::uint32_t* next = starts.back();
+          std::int32_t root = row;
+          rows->for_each(row, [&](std::int32_t column, std::int64_t slot) {
+            const double size = std::abs(values[slot]) * (scales != nullptr ? scales[column] : 1);
+            const std::uint32_t is_strong = size > strong ? 1 : 0;
+            *next = 2 * static_cast<std::uint32_t>(column) + is_strong;
+            next += column > row && size > felt ? 1 : 0;
+            if (column >= row || roots_[column] == root || size <= felt) return;
+            const std::int32_t other = find(column);
+            if (other == root) return;
+            const std::uint32_t own = 2 * static_cast<std::uint32_t>(row);
+            const std::uint32_t* const note = std::lower_bound(starts[column], starts[column + 1], own);
+            if (note == starts[column + 1] || (*note | is_strong) != own + 1) return;
+            roots_[std::max(root, other)] = std::min(root, other);
+            root = roots_[row] = std::min(root, other);
+          });
+          starts.push_back(next);
+        }
       });
-      starts.push_back(next);
-    }
-  });
   for (std::int32_t& root : roots_) root = roots_[root];
 }
 
@@ -118,16 +120,21 @@ std::optional<std::vector<std::int64_t>> Clusters::fields(const std::vector<doub
   return result;
 }
 
-std::vector<double> Clusters::stiffness() const {
+std::vector<double> Clusters::stiffness(const Workers& workers) const {
   const bool has_several = std::ranges::any_of(roots_, std::identity());
   if (whole_max(share_, has_several ? 1 : 0) == 0) return {};
   // By cluster, in shares of each row: what its own couplings leave of its diagonal, and its other couplings.
   std::vector<double> surplus(roots_.size());
   std::vector<double> outward(roots_.size());
-  for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t column, double value) {
-    const double size = std::abs(value) * sizes_->column(column);
-    if (column < matrix_->cols() ? roots_[column] != roots_[row] : !is_strong(row, size))
-      outward[row] += size;
+  for_each_row(*matrix_, share_, workers, [&](const PaddedRow& row) {
+    double sum = 0;
+    row.for_each([&, cols = matrix_->cols()](std::int32_t column, double value) {
+      const double size = std::abs(value) * sizes_->column(column);
+      const bool is_outward =
+          column < cols ? roots_[column] != roots_[row.index] : !is_strong(row.index, size);
+      sum += if_so(is_outward, size);
+    });
+    outward[row.index] = sum;
   });
   // A root comes before the rest of its cluster.
   for (std::size_t row = 0; row < roots_.size(); ++row) {

@@ -33,7 +33,7 @@ class Clusters {
 
   /// For each row, how many times stronger its cluster's own couplings are than all that holds the cluster in
   /// place, as where a penalty ties unknowns. Empty if no rank has two clusters.
-  std::vector<double> stiffness() const;
+  std::vector<double> stiffness(const Workers& workers) const;
 
  private:
   /// A coupling is strong if it is larger than this.

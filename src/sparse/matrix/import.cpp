@@ -22,8 +22,9 @@ class Indices {
     copy_.resize(suits ? 0 : count);
     values_ = suits ? array.values<T>() : copy_;
     visit_dtype(array.dtype(), [&]<class From>() {
+      const void* const data = array.data();
       for (std::int64_t i = 0; i < count; ++i) {
-        const auto index = convert<std::int64_t>(load<From>(array.data(), i));
+        const auto index = convert<std::int64_t>(load<From>(data, i));
         if (index < 0 || index > most)
           fail("element {} of the {} is {}, outside the range 0 to {}", i, name, index, most);
         if (!suits) copy_[i] = static_cast<T>(index);
@@ -80,7 +81,7 @@ class CheckedPattern {
 
 /// `pattern` is in CSR order.
 Imported pack_ordered(const ops::CsrPattern& pattern, const Array& values, DType dtype, int threads) {
-  const Workers workers(threads);
+  const Workers workers = workers_for_pass(std::ssize(pattern.columns), threads);
   if (values.shape().size() == 1)
     return {pack(std::make_shared<ops::SlicedPattern>(pattern), values, dtype, workers), false};
   return {pack(real_equivalent(pattern, to_vector<double>(values)), dtype, workers), true};
@@ -92,22 +93,35 @@ Imported pack_unordered(std::int64_t cols, std::span<const std::int64_t> starts,
                         std::vector<std::int64_t> order, std::span<const std::int32_t> columns,
                         const Array& values, DType dtype, int threads) {
   const std::int64_t parts = std::ssize(values.shape());
-  HostMatrix summed{cols};
-  summed.reserve(std::ssize(starts), values.size());
-  for (std::size_t row = 1; row < starts.size(); ++row) {
-    const std::span entries = std::span(order).subspan(starts[row - 1], starts[row] - starts[row - 1]);
-    std::ranges::sort(entries, {}, [&](std::int64_t entry) { return std::pair(columns[entry], entry); });
-    for (const std::int64_t entry : entries) {
-      if (summed.entries() == summed.starts.back() || summed.columns.back() != columns[entry]) {
-        summed.columns.push_back(columns[entry]);
-        summed.values.resize(summed.entries() * parts, 0);
+  HostMatrix summed{cols, std::vector<std::int64_t>(starts.size())};
+  summed.columns.resize(order.size());
+  summed.values.resize(values.size());
+  std::int64_t count = 0;
+  ops::visit_wide_float(values.dtype(), [&]<class T>() {
+    const void* const given = values.data();
+    const auto key = [&](std::int64_t entry) { return std::pair(columns[entry], entry); };
+    for (std::size_t row = 1; row < starts.size(); ++row) {
+      const std::span entries = std::span(order).subspan(starts[row - 1], starts[row] - starts[row - 1]);
+      // They are sorted already if they came column by column.
+      for (std::size_t at = 1; at < entries.size(); ++at) {
+        if (columns[entries[at - 1]] <= columns[entries[at]]) continue;
+        std::ranges::sort(entries, {}, key);
+        break;
       }
-      for (std::int64_t part = 0; part < parts; ++part)
-        summed.values.end()[part - parts] +=
-            load_as<double>(values.dtype(), values.data(), entry * parts + part);
+      for (std::int32_t last = -1; const std::int64_t entry : entries) {
+        const bool is_new = std::exchange(last, columns[entry]) != columns[entry];
+        count += is_new ? 1 : 0;
+        summed.columns[count - 1] = last;
+        for (std::int64_t part = 0; part < parts; ++part) {
+          double& sum = summed.values[(count - 1) * parts + part];
+          sum = (is_new ? 0 : sum) + load<T>(given, entry * parts + part);
+        }
+      }
+      summed.starts[row] = count;
     }
-    summed.end_row();
-  }
+  });
+  summed.columns.resize(count);
+  summed.values.resize(count * parts);
   const bool was_reordered = summed.entries() == std::ssize(order) && !std::ranges::is_sorted(order);
   order = std::vector<std::int64_t>();
   const Array sums = borrowed(summed.values);

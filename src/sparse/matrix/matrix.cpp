@@ -143,7 +143,7 @@ Csr Matrix::to_csr() const {
     // A complex entry is the top of its block, [x -y]. The two rows of a block have the same length.
     const std::int64_t odd = parts - 1;
     const ops::SlicedPattern& pattern = *impl_->packed.pattern;
-    for (std::int64_t block = 0; block < pattern.block_count(); ++block) {
+    for_each_block(pattern, workers_of(*this), [&](std::int64_t block) {
       auto next = pattern.row_starts(block);
       for (int row = 0; row < pattern.rows_in(block); row += parts) {
         next[row] >>= odd;
@@ -155,7 +155,7 @@ Csr Matrix::to_csr() const {
         columns[at >> odd] = column >> odd;
         values[at] = (column & odd) != 0 ? 0 - slots[slot] : slots[slot];
       });
-    }
+    });
   });
   starts.back() = count;
   return csr;
@@ -168,7 +168,7 @@ void Matrix::write(const std::filesystem::path& file) const {
                                csr.columns.values<std::int32_t>(), {csr.values, is_complex()});
 }
 
-void Matrix::detach() {
+[[gnu::noinline]] void Matrix::detach() {
   impl_ = std::make_shared<Impl>(static_cast<const Imported&>(*impl_), impl_->structure);
   if (Array& slots = impl_->packed.slots; slots.owner().use_count() > 1) slots = slots.copy();
 }
@@ -198,8 +198,8 @@ Matrix Access::with_values(Matrix matrix, const Array& values) {
         real_equivalent({csr.cols, csr.row_starts.values<std::int64_t>(), csr.columns.values<std::int32_t>()},
                         to_vector<double>(values));
   }
-  const Packed changed =
-      pack(packed_of(matrix).pattern, matrix.is_complex() ? borrowed(real.values) : values, matrix.dtype());
+  const Packed changed = pack(packed_of(matrix).pattern, matrix.is_complex() ? borrowed(real.values) : values,
+                              matrix.dtype(), workers_of(matrix));
   return with_slots(std::move(matrix), changed.slots);
 }
 

@@ -107,6 +107,11 @@ inline const Packed& packed_of(const Matrix& matrix) { return Access::impl(matri
 
 inline const Options& options_of(const Matrix& matrix) { return Access::impl(matrix).structure->options(); }
 
+/// The threads for a pass over it.
+inline Workers workers_of(const Matrix& matrix) {
+  return workers_for_pass(packed_of(matrix).pattern->entries, options_of(matrix).threads);
+}
+
 inline const Share* share_of(const Matrix& matrix) { return Access::impl(matrix).share.get(); }
 
 void check_position(std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t cols);

@@ -46,17 +46,6 @@ bool have_one_pattern(const Packed& a, const Packed& b) {
          (a.pattern->entries == b.pattern->entries && a.pattern->digest() == b.pattern->digest());
 }
 
-std::vector<double> diagonal_of(const Packed& matrix) {
-  std::vector<double> diagonal(matrix.rows() + 1);
-  // The other entries go to a spare place, since a branch would be mispredicted in each row.
-  matrix.for_each_slot(
-      [into = diagonal.data(), spare = matrix.rows()](std::int64_t row, std::int64_t column, double value) {
-        into[row == column ? row : spare] = value;
-      });
-  diagonal.pop_back();
-  return diagonal;
-}
-
 std::vector<double> column_norms(const Packed& matrix) {
   std::vector<long double> squares(matrix.cols());
   matrix.for_each_entry([&](std::int64_t /*row*/, std::int64_t column, long double value) {

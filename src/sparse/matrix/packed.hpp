@@ -37,20 +37,13 @@ struct Packed {
       });
     });
   }
-
-  /// The same in the order of the slots, which is quicker. Each row's entries still come in order, and on one
-  /// of the workers.
-  template <class Visit>
-  void for_each_slot(const Visit& visit, const Workers& workers = Workers(1)) const {
-    ops::visit_wide_float(dtype(), [&]<class T>() {
-      for_each_block(*pattern, workers, [&, values = slots.values<T>().data()](std::int64_t block) {
-        pattern->for_each_slot(block, [&](std::int64_t row, std::int32_t column, std::int64_t slot) {
-          visit(row, column, static_cast<double>(values[slot]));
-        });
-      });
-    });
-  }
 };
+
+/// The threads for a pass over a matrix. `threads` is as in Options.
+inline Workers workers_for_pass(std::int64_t entries, int threads) {
+  constexpr std::int64_t kFewestEntries = 100'000;  // which take as long as starting a thread
+  return Workers(entries < kFewestEntries ? 1 : threads);
+}
 
 /// A view of the elements, which must outlive it.
 template <class T, class Allocator>
@@ -61,7 +54,6 @@ Array borrowed(const std::vector<T, Allocator>& values) {
 /// If so, their slots correspond.
 bool have_one_pattern(const Packed& a, const Packed& b);
 
-std::vector<double> diagonal_of(const Packed& matrix);
 std::vector<double> column_norms(const Packed& matrix);
 
 /// A float64 matrix in float32.

@@ -39,6 +39,11 @@ inline double power_of_two_below(double size) {
 /// A factor that brings `size` between 1 and 2, and rounds nothing.
 inline double inverse_power_of_two(double size) { return 1 / power_of_two_below(size); }
 
+/// The value, or else zero, with no branch to mispredict.
+inline double if_so(bool condition, double value) {
+  return std::bit_cast<double>(std::bit_cast<std::int64_t>(value) & -static_cast<std::int64_t>(condition));
+}
+
 /// Random numbers, uniform from -1/2 to 1/2. They are the same in each call, so that results repeat.
 std::vector<double> noise(std::int64_t length);
 

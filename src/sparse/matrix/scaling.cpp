@@ -5,6 +5,7 @@
 #include "base/interruption.hpp"
 #include "sparse/matrix/clusters.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 #include "sparse/matrix/units.hpp"
 
 namespace plait::sparse {
@@ -32,8 +33,8 @@ struct Range {
 /// Finds the Scaling of one rank's rows.
 class Equilibration {
  public:
-  Equilibration(const Packed& matrix, const Share* share, int threads)
-      : matrix_(&matrix), share_(share), workers_(threads), rows_(measure({})) {}
+  Equilibration(const Packed& matrix, const Share* share, Workers workers)
+      : matrix_(&matrix), share_(share), workers_(std::move(workers)), rows_(measure({})) {}
 
   std::optional<Scaling> find(const Scaling* earlier) {
     Scaling scaling;
@@ -44,7 +45,7 @@ class Equilibration {
     scaling.fixed = fixed_;
     const Clusters clusters(*matrix_, share_, rows_);
     scaling.fields = clusters.fields(scaling.fixed);
-    const std::vector<double> stiffness = clusters.stiffness();
+    const std::vector<double> stiffness = clusters.stiffness(workers_);
     const double stiffest = whole_max(share_, stiffness.empty() ? 0 : std::ranges::max(stiffness));
     const Range all = range_of(rows_.sums, true);
     if (!scaling.scales_columns && !scaling.fields && std::max(all.ratio(), stiffest) <= kEvenRange &&
@@ -70,12 +71,12 @@ class Equilibration {
   auto all_rows() const { return std::views::iota(std::int64_t{0}, matrix_->rows()); }
 
   template <class Test>
-  bool any_row(const Test& test) const {
+  [[gnu::flatten]] bool any_row(const Test& test) const {
     return whole_max(share_, std::ranges::any_of(all_rows(), test) ? 1 : 0) > 0;
   }
 
   template <class Element>
-  std::vector<double> by_row(const Element& element) const {
+  [[gnu::flatten]] std::vector<double> by_row(const Element& element) const {
     std::vector<double> result(matrix_->rows());
     std::ranges::transform(all_rows(), result.begin(), element);
     return result;
@@ -83,21 +84,23 @@ class Equilibration {
 
   /// `columns` are as in RowSizes.
   RowSizes measure(std::vector<double> columns) const {
-    const std::vector<double> zeros(matrix_->rows());
-    RowSizes sizes{std::move(columns), zeros, zeros, zeros};
-    for_each_entry(
-        *matrix_, share_,
-        [scales = sizes.columns.empty() ? nullptr : sizes.columns.data(), sums = sizes.sums.data(),
-         diagonal = sizes.diagonal.data(),
-         largest = sizes.largest.data()](std::int64_t row, std::int64_t column, double value) {
-          const double size = std::abs(value) * (scales != nullptr ? scales[column] : 1);
-          sums[row] += size;
-          // Choosing by branches would cost a misprediction in each row.
-          const auto is_diagonal = static_cast<double>(row == column);
-          diagonal[row] += is_diagonal * value;
-          largest[row] = std::max(largest[row], (1 - is_diagonal) * size);
-        },
-        workers_);
+    const auto zeros = [&] { return std::vector<double>(matrix_->rows()); };
+    RowSizes sizes{std::move(columns), zeros(), zeros(), zeros()};
+    const double* const scales = sizes.columns.empty() ? nullptr : sizes.columns.data();
+    for_each_row(*matrix_, share_, workers_, [&](const PaddedRow& row) {
+      double sum = 0;
+      double diagonal = 0;
+      double largest = 0;
+      row.for_each([&](std::int32_t column, double value) {
+        const double size = std::abs(value) * (scales != nullptr ? scales[column] : 1);
+        sum += size;
+        diagonal += if_so(column == row.index, value);
+        largest = std::max(largest, size - if_so(column == row.index, size));
+      });
+      sizes.sums[row.index] = sum;
+      sizes.diagonal[row.index] = diagonal;
+      sizes.largest[row.index] = largest;
+    });
     return sizes;
   }
 
@@ -109,7 +112,7 @@ class Equilibration {
   }
 
   /// Empty rows have no scale, and are left out.
-  Range range_of(const std::vector<double>& values, bool has_fixed_rows) const {
+  [[gnu::flatten]] Range range_of(const std::vector<double>& values, bool has_fixed_rows) const {
     Range range;
     for (const std::int64_t i : all_rows()) {
       if (rows_.sums[i] > 0 && (has_fixed_rows || !is_fixed(i))) range.add(values[i]);
@@ -124,8 +127,9 @@ class Equilibration {
     // A structurally singular matrix has no limit. Its scales drift apart for ever, and are not used.
     const double widest = matrix_->dtype() == DType::float32 ? 1e18 : 1e100;
     // Each rank would choose units of its own.
-    std::vector<double> columns = share_ == nullptr ? units_of_regions(*matrix_, rows_.diagonal, kEvenRange)
-                                                    : std::vector<double>(matrix_->cols(), 1);
+    std::vector<double> columns = share_ == nullptr
+                                      ? units_of_regions(*matrix_, rows_.diagonal, kEvenRange, workers_)
+                                      : std::vector<double>(matrix_->cols(), 1);
     for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
       poll_interruption();
       std::vector<double> scales = with_ghosts(share_, columns);
@@ -158,19 +162,14 @@ class Equilibration {
 
   /// With each row scaled to a sum of 1.
   std::vector<double> column_sums(const std::vector<double>& columns) const {
-    std::vector<double> sums(matrix_->rows());
-    for_each_entry(
-        *matrix_, share_,
-        [by_row = sums.data(), scales = columns.data()](auto row, auto j, double value) {
-          by_row[row] += std::abs(value) * scales[j];
-        },
-        workers_);
-    for (double& sum : sums) sum = 1 / std::max(sum, std::numeric_limits<double>::min());
     std::vector<double> totals(columns.size());
-    for_each_entry(
-        *matrix_, share_,
-        [by_column = totals.data(), inverses = sums.data(), scales = columns.data()](
-            auto row, auto j, double value) { by_column[j] += std::abs(value) * scales[j] * inverses[row]; });
+    for_each_row(*matrix_, share_, Workers(1), [&](const PaddedRow& row) {
+      double sum = 0;
+      row.for_each([&](std::int32_t j, double value) { sum += std::abs(value) * columns[j]; });
+      const double inverse = 1 / std::max(sum, std::numeric_limits<double>::min());
+      row.for_each([&](std::int32_t j, double value) { totals[j] += std::abs(value) * inverse; });
+    });
+    std::ranges::transform(totals, columns, totals.begin(), std::multiplies());
     const std::span all(totals);
     if (share_ != nullptr) share_->halo.add_back<double>(all.subspan(matrix_->cols()), all);
     return totals;
@@ -180,11 +179,9 @@ class Equilibration {
   bool fixes_a_neighbour(const std::vector<double>& own_fixed) const {
     if (!any_row([&](std::int64_t i) { return own_fixed[i] != 0; })) return false;
     const std::vector<double> fixed = with_ghosts(share_, own_fixed);
-    bool is_found = false;
-    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t j, double value) {
-      is_found = is_found || (row != j && value != 0 && fixed[j] != 0);
+    return any_entry(*matrix_, share_, workers_, [&](std::int64_t row, std::int64_t j, double value) {
+      return fixed[j] != 0 && row != j && value != 0;
     });
-    return whole_max(share_, is_found ? 1 : 0) > 0;
   }
 
   /// An entry shows a contrast if it is small in its own row, and the row of its column is as much softer.
@@ -192,13 +189,15 @@ class Equilibration {
     const std::vector<double> softness = with_ghosts(
         share_,
         by_row([&](std::int64_t i) { return is_fixed(i) ? 0 : scaling.rows[i] / scaling.columns[i]; }));
-    double contrast = 1;
-    for_each_entry(*matrix_, share_, [&](std::int64_t row, std::int64_t j, double value) {
-      if (softness[j] <= contrast * softness[row] || value == 0 || softness[row] == 0) return;
-      const double smallness = rows_.sums[row] / (std::abs(value) * rows_.column(j));
-      contrast = std::max(contrast, std::min(smallness, softness[j] / softness[row]));
-    });
-    return whole_max(share_, contrast);
+    const auto raise = [&](std::int64_t row, std::int64_t j, double value, double contrast) {
+      const double size = std::abs(value) * rows_.column(j);
+      const double gain = std::min(softness[j] - contrast * softness[row], rows_.sums[row] - contrast * size);
+      const double presence = std::min(std::abs(value), softness[row]);
+      // One test, which nearly all entries fail, and so is predicted.
+      if (!(std::min(gain, presence) > 0)) return contrast;
+      return std::max(contrast, std::min(rows_.sums[row] / size, softness[j] / softness[row]));
+    };
+    return greatest_over_entries(*matrix_, share_, workers_, 1, raise);
   }
 
   const Packed* matrix_;
@@ -210,16 +209,16 @@ class Equilibration {
 
 /// A copy whose values are `change(row, column, value)`.
 template <class Change>
-Packed changed(const Packed& matrix, const Change& change) {
+Packed changed(const Packed& matrix, const Workers& workers, const Change& change) {
   const Packed copy{matrix.pattern, Array::zeros(matrix.dtype(), matrix.slots.shape())};
   ops::visit_wide_float(matrix.dtype(), [&]<class T>() {
     const T* const from = matrix.slots.values<T>().data();
     T* const into = copy.slots.mutable_values<T>().data();
-    for (std::int64_t block = 0; block < matrix.pattern->block_count(); ++block) {
+    for_each_block(*matrix.pattern, workers, [&](std::int64_t block) {
       matrix.pattern->for_each_slot(block, [&](std::int64_t row, std::int64_t column, std::int64_t slot) {
         into[slot] = static_cast<T>(change(row, column, from[slot]));
       });
-    }
+    });
   });
   return copy;
 }
@@ -229,7 +228,7 @@ Packed changed(const Packed& matrix, const Change& change) {
 ScaledMatrix::ScaledMatrix(Matrix given, const Scaling* earlier) : matrix(std::move(given)) {
   if (matrix.m() != matrix.n()) return;
   if (std::optional<Scaling> found =
-          Equilibration(packed_of(matrix), share_of(matrix), options_of(matrix).threads).find(earlier))
+          Equilibration(packed_of(matrix), share_of(matrix), workers_of(matrix)).find(earlier))
     scaling = std::make_shared<const Scaling>(std::move(*found));
 }
 
@@ -251,11 +250,12 @@ Reduced::Reduced(const ScaledMatrix& a, std::vector<double> left_scales, std::ve
     const bool is_dropped = row != column && (fixed[row] != 0 || fixed[column] != 0);
     return is_dropped ? 0 : value * (rows[row] * columns[column]);
   };
-  matrix = changed(matrix, entry);
+  const Workers workers = workers_of(a.matrix);
+  matrix = changed(matrix, workers, entry);
   if (!share) return;
   Share reduced = *share;
   reduced.border =
-      DeviceMatrix(changed(share->border, [&](std::int64_t row, std::int64_t ghost, double value) {
+      DeviceMatrix(changed(share->border, workers, [&](std::int64_t row, std::int64_t ghost, double value) {
         return entry(share->border_rows[row], matrix.cols() + ghost, value);
       }));
   share = std::make_shared<const Share>(std::move(reduced));

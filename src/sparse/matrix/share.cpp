@@ -1,5 +1,7 @@
 #include "sparse/matrix/share.hpp"
 
+#include "sparse/matrix/padded_rows.hpp"
+
 namespace plait::sparse {
 
 long double whole_norm(const Share* share, long double own) {
@@ -24,10 +26,16 @@ std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share) {
   probe = with_ghosts(share, std::move(probe));
   std::vector<double> skews(probe.size());
   std::vector<double> sizes(own.rows());
-  for_each_entry(own, share, [&](std::int64_t i, std::int64_t j, double value) {
-    sizes[i] += std::abs(value);
-    skews[i] += value * probe[j];
-    skews[j] -= value * probe[i];
+  for_each_row(own, share, Workers(1), [&](const PaddedRow& row) {
+    double size = 0;
+    double product = 0;
+    row.for_each([&, element = probe[row.index]](std::int32_t j, double value) {
+      size += std::abs(value);
+      product += value * probe[j];
+      skews[j] -= value * element;
+    });
+    sizes[row.index] = size;
+    skews[row.index] += product;
   });
   if (const std::span all(skews); share != nullptr)
     share->halo.add_back<double>(all.subspan(own.rows()), all);

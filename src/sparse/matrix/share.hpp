@@ -38,18 +38,6 @@ struct Share {
   }
 };
 
-/// Calls `visit(row, column, value)` for each entry of the rank's rows, in any order. The ghosts follow its
-/// own columns.
-template <class Visit>
-void for_each_entry(const Packed& own, const Share* share, const Visit& visit,
-                    const Workers& workers = Workers(1)) {
-  own.for_each_slot(visit, workers);
-  if (share == nullptr) return;
-  share->border.for_each_entry([&](std::int64_t row, std::int64_t ghost, double value) {
-    visit(share->border_rows[row], own.cols() + ghost, value);
-  });
-}
-
 inline Ranks* ranks_of(const Share* share) { return share != nullptr ? share->ranks.get() : nullptr; }
 
 /// A 2-norm over all ranks, from that of each one's part.

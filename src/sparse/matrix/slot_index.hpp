@@ -13,7 +13,7 @@ class SlotIndex {
 
   /// Returns -1 for a position outside the pattern. `last` is the entry that was found before, since an
   /// element's next is often the one after it.
-  std::int64_t find(std::uint64_t row, std::int64_t column, std::int64_t& last) const {
+  [[gnu::always_inline]] std::int64_t find(std::uint64_t row, std::int64_t column, std::int64_t& last) const {
     if (row >= rows_.size() - 1) return -1;
     const auto [start, first_slot] = rows_[row];
     const std::int64_t end = rows_[row + 1].start;

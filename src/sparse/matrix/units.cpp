@@ -4,6 +4,8 @@
 #include <cmath>
 #include <deque>
 
+#include "sparse/matrix/padded_rows.hpp"
+
 namespace plait::sparse {
 namespace {
 
@@ -13,17 +15,16 @@ constexpr std::int64_t kLeastRegion = 16;
 
 }  // namespace
 
-std::vector<double> units_of_regions(const Packed& matrix, std::span<const double> diagonal, double margin) {
-  bool may_change = false;
-  matrix.for_each_slot([&](std::int64_t row, std::int64_t column, double value) {
-    if (std::abs(value) > margin * std::abs(diagonal[row]) && diagonal[row] != 0 && diagonal[column] != 0)
-      may_change = true;
+std::vector<double> units_of_regions(const Packed& matrix, std::span<const double> diagonal, double margin,
+                                     const Workers& workers) {
+  const bool may_change = any_entry(matrix, nullptr, workers, [&](auto row, auto column, double value) {
+    return std::abs(value) > margin * std::abs(diagonal[row]) && diagonal[row] != 0 && diagonal[column] != 0;
   });
   std::vector<double> ones(matrix.rows(), 1);
   if (!may_change) return ones;
 
   std::vector<double> scales(matrix.rows());
-  const HostMatrix a = unpack(matrix);
+  const HostMatrix a = unpack(matrix, workers);
   struct Visit {
     std::int64_t unknown;
     double scale;

@@ -11,6 +11,7 @@ namespace plait::sparse {
 ///
 /// Units change at an entry that is over `margin` times its diagonal, and whose mirror is as much too small.
 /// All the scales are 1 if that happens so often that there are no regions to speak of.
-std::vector<double> units_of_regions(const Packed& matrix, std::span<const double> diagonal, double margin);
+std::vector<double> units_of_regions(const Packed& matrix, std::span<const double> diagonal, double margin,
+                                     const Workers& workers);
 
 }  // namespace plait::sparse

@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "sparse/matrix/workers.hpp"
+
 namespace plait::sparse {
 
 /// Each edge is listed from both ends, in any order. No vertex is its own neighbour.
@@ -33,11 +35,24 @@ Adjacency subgraph(const Adjacency& graph, std::span<const int> vertices, std::s
 /// A graph in which unknowns with the same neighbours, such as the components at a node, are one vertex. The
 /// vertices are numbered breadth first, so that neighbours lie close in memory.
 struct Compressed {
-  explicit Compressed(const Adjacency& unknowns);
+  Compressed(const Adjacency& unknowns, const Workers& workers);
 
   Adjacency graph;
   std::vector<int> vertex_of;  ///< For each unknown.
 };
+
+/// The vertices from `first` to `end`. Those from `first_free` to `end_free` have no neighbour in another
+/// band.
+struct Band {
+  int first;
+  int end;
+  int first_free;
+  int end_free;
+};
+
+/// Cuts a graph into bands in which most vertices are free, as in a mesh that is numbered breadth first.
+/// Otherwise there is one band.
+std::vector<Band> bands_of(const Adjacency& graph);
 
 /// The position of each number in a permutation.
 std::vector<int> inverse_of(std::span<const int> permutation);

@@ -9,7 +9,7 @@ namespace plait::sparse {
 namespace {
 
 /// Union-find. Paths are short, and a root is its own parent, so the first steps are taken without asking.
-int find_root(std::vector<int>& sets, int node) {
+[[gnu::always_inline]] inline int find_root(std::vector<int>& sets, int node) {
   int root = sets[sets[sets[node]]];
   while (sets[root] != root) root = sets[root] = sets[sets[root]];
   sets[std::exchange(sets[node], root)] = root;
@@ -106,20 +106,44 @@ std::vector<int> postorder_of(std::span<const int> parents) {
   return order;
 }
 
-EliminationTree::EliminationTree(const Adjacency& graph, std::span<const int> given_order) {
-  const Ordered ordered(graph, given_order);
-  const std::vector<int> given_parents = parents_in(ordered);
+Elimination eliminate_in_order(const Adjacency& graph, std::vector<int> order) {
+  const Ordered ordered(graph, order);
+  std::vector<int> parents = parents_in(ordered);
   poll_interruption();
-  const std::vector<int> nodes = postorder_of(given_parents);
-  const std::vector<int> given_counts = counts_in(ordered, nodes, given_parents);
-  const std::vector<int> positions = inverse_of(nodes);
-  for (std::vector<int>* list : {&order, &parents, &counts}) list->reserve(nodes.size());
-  for (const int node : nodes) {
-    order.push_back(given_order[node]);
-    parents.push_back(given_parents[node] >= 0 ? positions[given_parents[node]] : -1);
-    counts.push_back(given_counts[node]);
+  std::vector<int> counts = counts_in(ordered, postorder_of(parents), parents);
+  return {std::move(order), std::move(parents), std::move(counts)};
+}
+
+// A vertex is coupled to all that lie on the paths from its earlier neighbours to their roots.
+void eliminate_last(Elimination& others, const Adjacency& graph, std::span<const int> vertices) {
+  auto& [order, parents, counts] = others;
+  const int first = static_cast<int>(order.size());
+  order.insert(order.end(), vertices.begin(), vertices.end());
+  parents.resize(order.size(), -1);
+  counts.resize(order.size());
+  const std::vector<int> positions = inverse_of(order);
+  std::vector<int> last_visitor(order.size(), -1);
+  for (int own = first; own < std::ssize(order); ++own) {
+    poll_interruption();
+    for (const int other : graph.of(order[own])) {
+      for (int at = positions[other]; at < own && last_visitor[at] != own; at = parents[at]) {
+        last_visitor[at] = own;
+        counts[at] += graph.weights[order[own]];
+        if (parents[at] < 0) parents[at] = own;
+      }
+    }
   }
+}
+
+EliminationTree::EliminationTree(const Adjacency& graph, const Elimination& given) {
+  const std::vector<int> nodes = postorder_of(given.parents);
+  const std::vector<int> positions = inverse_of(nodes);
+  for (std::vector<int>* list : {&order, &parents, &counts}) list->resize(nodes.size());
   for (int position = 0; position < graph.size(); ++position) {
+    const int node = nodes[position];
+    order[position] = given.order[node];
+    parents[position] = given.parents[node] >= 0 ? positions[given.parents[node]] : -1;
+    counts[position] = given.counts[node];
     const double pivots = graph.weights[order[position]];
     entries += pivots * (counts[position] + (pivots + 1) / 2);
     flops += flops_of(pivots, counts[position]);

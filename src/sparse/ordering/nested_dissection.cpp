@@ -72,7 +72,7 @@ void order_leaf(const Adjacency& whole, std::span<const int> positions, std::spa
     if (at + 1 == links.size() || links[at + 1].outer != outer) graph.end_vertex(whole.weights[outer]);
   }
 
-  std::vector<int> order = minimum_degree(graph, interior);
+  std::vector<int> order = minimum_degree(graph, interior, Workers(1)).order;
   for (int& vertex : order) vertex = vertices[vertex];
   std::ranges::copy(order, vertices.begin());
 }

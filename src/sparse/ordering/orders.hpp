@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "sparse/matrix/workers.hpp"
-#include "sparse/ordering/adjacency.hpp"
+#include "sparse/ordering/elimination_tree.hpp"
 
 namespace plait::sparse {
 
 /// Orders the first `interior` vertices. The others are a halo: they count in the degrees, but will be
 /// eliminated later, and need list only their interior neighbours.
-std::vector<int> minimum_degree(const Adjacency& graph, int interior);
+Elimination minimum_degree(const Adjacency& graph, int interior, const Workers& workers);
 
 enum class Side : std::uint8_t { left, right, separator };
 

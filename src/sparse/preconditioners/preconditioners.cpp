@@ -5,6 +5,7 @@
 #include <complex>
 
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -26,16 +27,17 @@ std::string note_on_zeros(std::int64_t zeros) {
   return zeros > 0 ? fmt::format("{} zeros on the diagonal were replaced", zeros) : "";
 }
 
-ApproximateInverse jacobi(const Packed& a, bool definite) {
-  std::vector<double> diagonal(a.rows());
-  std::vector<double> largest(a.rows());
-  a.for_each_slot([&](std::int64_t row, std::int64_t column, double value) {
-    if (row == column) diagonal[row] = definite ? std::abs(value) : value;
-    largest[row] = std::max(largest[row], std::abs(value));
-  });
+ApproximateInverse jacobi(const Packed& a, bool definite, const Workers& workers) {
+  std::vector<double> diagonal = diagonal_of(a, workers);
   const auto zeros = std::ranges::count(diagonal, 0);
-  for (std::int64_t row = 0; row < a.rows(); ++row)
-    diagonal[row] = diagonal[row] != 0 ? diagonal[row] : largest[row];
+  for (double& entry : diagonal) entry = definite ? std::abs(entry) : entry;
+  if (zeros > 0) {
+    for_each_row(a, nullptr, workers, [&](const PaddedRow& row) {
+      double& entry = diagonal[row.index];
+      if (entry == 0)
+        row.for_each([&](auto /*column*/, double value) { entry = std::max(entry, std::abs(value)); });
+    });
+  }
   ApproximateInverse result = scaling(std::move(diagonal), a.dtype());
   result.note = note_on_zeros(zeros);
   return result;
@@ -68,16 +70,12 @@ ApproximateInverse complex_jacobi(const ScaledMatrix& a) {
 
 /// Otherwise some entry swamps the diagonal of its row or its column, where those have one sign.
 bool has_one_unit_in_each_field(const Matrix& matrix) {
-  const std::vector<double> diagonal = with_ghosts(share_of(matrix), diagonal_of(packed_of(matrix)));
-  bool is_swamped = false;
-  for_each_entry(packed_of(matrix), share_of(matrix),
-                 [&](std::int64_t row, std::int64_t column, double value) {
-                   const double least = std::min(std::abs(diagonal[row]), std::abs(diagonal[column]));
-                   if (std::abs(value) > kEvenRange * least && least > 0 &&
-                       (diagonal[row] > 0) == (diagonal[column] > 0))
-                     is_swamped = true;
-                 });
-  return whole_max(share_of(matrix), is_swamped ? 1 : 0) == 0;
+  const Workers workers = workers_of(matrix);
+  const std::vector<double> diagonal = with_ghosts(share_of(matrix), diagonal_of(packed_of(matrix), workers));
+  return !any_entry(packed_of(matrix), share_of(matrix), workers, [&](auto row, auto column, double value) {
+    const double least = std::min(std::abs(diagonal[row]), std::abs(diagonal[column]));
+    return least > 0 && std::abs(value) > kEvenRange * least && (diagonal[row] > 0) == (diagonal[column] > 0);
+  });
 }
 
 /// That of the first rank that has one.
@@ -126,7 +124,8 @@ class Builder {
       case Precond::jacobi:
         // For LSQR it is Jacobi on the normal equations.
         return recipe_->method == Method::lsqr ? scaling(column_norms(matrix), matrix.dtype())
-                                               : jacobi(matrix, needs_definite(recipe_->method));
+                                               : jacobi(matrix, needs_definite(recipe_->method),
+                                                        workers_for_pass(matrix.pattern->entries, threads));
       case Precond::ic0: return incomplete_cholesky(unpack(matrix), matrix.dtype(), threads);
       case Precond::ilu0: return incomplete_lu(unpack(matrix), matrix.dtype(), threads);
       default: return {};
@@ -179,10 +178,11 @@ ApproximateInverse make_preconditioner(const Recipe& recipe, const ScaledMatrix&
     // A row's largest entry stands for its diagonal, which may be missing. Its sum would overrate a long row.
     std::vector<double> sizes(scales.rows.size());
     const std::vector<double> columns = with_ghosts(share_of(a.matrix), scales.columns);
-    for_each_entry(packed_of(a.matrix), share_of(a.matrix),
-                   [&](std::int64_t row, std::int64_t column, double value) {
-                     sizes[row] = std::max(sizes[row], std::abs(value) * (columns[column] / columns[row]));
-                   });
+    for_each_row(packed_of(a.matrix), share_of(a.matrix), workers_of(a.matrix), [&](const PaddedRow& row) {
+      row.for_each([&, i = row.index](std::int32_t column, double value) {
+        sizes[i] = std::max(sizes[i], std::abs(value) * (columns[column] / columns[i]));
+      });
+    });
     return scaling(std::move(sizes), dtype);
   }
   // Each field may have its own unit. Scaling within one would only hide its constants from multigrid.

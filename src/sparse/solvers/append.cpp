@@ -6,6 +6,7 @@
 #include "base/shape.hpp"
 #include "graph/front_end.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 #include "sparse/preconditioners/preconditioners.hpp"
 #include "sparse/solvers/rounds.hpp"
 #include "sparse/solvers/strategy.hpp"

@@ -15,7 +15,7 @@ constexpr double kTolerableRoundings = 50;
 std::string note_on(const Multifrontal& factors) {
   std::string note = factors.tree->sides() == 2 ? "LU" : "LDL'";
   if (factors.is_definite) note = "Cholesky";
-  if (!factors.tree->couplings.list.empty() && std::ssize(factors.tree->fronts) == factors.tree->size() &&
+  if (!factors.tree->couplings.empty() && std::ssize(factors.tree->fronts) == factors.tree->size() &&
       factors.tree->borders.empty())
     note = "substitution";
   if (factors.precision == DType::float32) note += " in float32";

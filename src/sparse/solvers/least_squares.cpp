@@ -161,10 +161,10 @@ class Fit final : public Prepared {
     if (const DirectCosts costs(*analysis_, false); !can_afford(costs.factorization, costs.bytes))
       return std::nullopt;
     note_ = "Cholesky on the normal equations";
-    if (Inverse inverse =
-            by_normal_equations(tall, normal,
-                                Multifrontal::make(std::make_shared<AssemblyTree>(*analysis_), DType::float64,
-                                                   false, workers, settings_.options.max_memory)))
+    if (Inverse inverse = by_normal_equations(
+            tall, normal,
+            Multifrontal::make(std::make_shared<AssemblyTree>(*analysis_, workers), DType::float64, false,
+                               workers, settings_.options.max_memory)))
       return inverse;
 
     note_ = "QR";

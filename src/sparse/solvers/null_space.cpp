@@ -4,6 +4,7 @@
 #include "graph/front_end.hpp"
 #include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -42,8 +43,11 @@ double distance_from_null(const Matrix& matrix, const Basis& basis, bool is_tran
     const std::vector<double> vector = with_ghosts(share, own);
     const double peak = peak_of(own, ranks_of(share));
     Cancellation product(vector.size());
-    for_each_entry(packed_of(matrix), share, [&](std::int64_t row, std::int64_t column, double value) {
-      product.add(is_transposed ? column : row, value, vector[is_transposed ? row : column], peak);
+    for_each_row(packed_of(matrix), share, Workers(1), [&](const PaddedRow& row) {
+      row.for_each([&](std::int32_t column, double value) {
+        product.add(is_transposed ? column : row.index, value, vector[is_transposed ? row.index : column],
+                    peak);
+      });
     });
     for (const std::span all : {std::span(product.sums), std::span(product.sizes)}) {
       if (is_transposed && share != nullptr) share->halo.add_back<double>(all.subspan(own.size()), all);

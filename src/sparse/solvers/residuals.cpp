@@ -5,6 +5,7 @@
 
 #include "sparse/matrix/columns.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -49,10 +50,11 @@ Extended scaled_load(const ScaledMatrix& a, const std::vector<double>& b) {
   std::vector<double> load(b.size());
   if (whole_norm(share_of(a.matrix), norm_of(borrowed(fixed_values))) > 0) {
     fixed_values = with_ghosts(share_of(a.matrix), std::move(fixed_values));
-    for_each_entry(packed_of(a.matrix), share_of(a.matrix),
-                   [&](std::int64_t row, std::int64_t column, double value) {
-                     load[row] += std::abs(value * fixed_values[column]);
-                   });
+    for_each_row(packed_of(a.matrix), share_of(a.matrix), workers_of(a.matrix), [&](const PaddedRow& row) {
+      row.for_each([&](std::int32_t column, double value) {
+        load[row.index] += value != 0 ? std::abs(value * fixed_values[column]) : 0;
+      });
+    });
   }
   return norm_over(share_of(a.matrix), std::ssize(b), [&](std::int64_t i) {
     return scaling.fixed[i] != 0 ? 0 : Extended{scaling.rows[i]} * (std::abs(b[i]) + load[i]);

@@ -4,6 +4,7 @@
 
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/matrix/nodes.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 #include "sparse/ordering/separator_guess.hpp"
 
 namespace plait::sparse {
@@ -25,18 +26,18 @@ struct RowFacts {
   double size = 0;      ///< Of the magnitudes.
 };
 
-std::vector<RowFacts> sum_rows(const Reduced& a, bool is_complex, const Workers& workers) {
+std::vector<RowFacts> sum_rows(const Reduced& a, bool is_complex) {
   std::vector<RowFacts> rows(a.matrix.rows());
-  for_each_entry(
-      a.matrix, a.share.get(),
-      [&](std::int64_t i, std::int64_t j, double value) {
-        RowFacts& row = rows[i];
-        row.diagonal += (i == j ? 1.0 : 0.0) * value;
-        row.sum += value;
-        row.real_sum += ((i ^ j) & (is_complex ? 1 : 0)) == 0 ? value : 0;
-        row.size += std::abs(value);
-      },
-      workers);
+  for_each_row(a.matrix, a.share.get(), Workers(1), [&](const PaddedRow& row) {
+    RowFacts facts;
+    row.for_each([&](std::int32_t j, double value) {
+      facts.diagonal += if_so(j == row.index, value);
+      facts.sum += value;
+      facts.real_sum += ((row.index ^ j) & (is_complex ? 1 : 0)) == 0 ? value : 0;
+      facts.size += std::abs(value);
+    });
+    rows[row.index] = facts;
+  });
   return rows;
 }
 
@@ -56,11 +57,17 @@ Traits::Traits(const ScaledMatrix& scaled) {
   const Reduced reduced = reduce_symmetrically(scaled);
   const Share* share = reduced.share.get();
   const double tolerance = symmetry_tolerance(reduced.matrix.dtype());
-  const std::vector<double> skews = asymmetry_of_rows(reduced.matrix, share);
+  std::vector<double> skews;
+  std::vector<RowFacts> facts;
+  // Only the calling thread may exchange with other ranks.
+  (share == nullptr ? workers_of(scaled.matrix) : Workers(1)).run(3, [&](std::int64_t task) {
+    if (task == 0) skews = asymmetry_of_rows(reduced.matrix, share);
+    if (task == 1) facts = sum_rows(reduced, scaled.matrix.is_complex());
+    if (task == 2 && share == nullptr) separator = separator_of(*reduced.matrix.pattern);
+  });
   std::array<double, 10> sums{};
   auto& [rows, positive, negative, dominant, opposed, all, shortfall, unlike, asymmetry, conditions] = sums;
-  for (const auto& [diagonal, sum, real_sum, size] :
-       sum_rows(reduced, scaled.matrix.is_complex(), Workers(options_of(scaled.matrix).threads))) {
+  for (const auto& [diagonal, sum, real_sum, size] : facts) {
     const double others = size / std::abs(diagonal) - 1;
     rows += 1;
     positive += diagonal > 0 ? 1 : 0;
@@ -94,7 +101,6 @@ Traits::Traits(const ScaledMatrix& scaled) {
   like_saddle_point = parts == 1 && (symmetric || std::min(positive, negative) == 0) &&
                       constraints >= kLeastConstraints * rows && 2 * constraints < rows &&
                       entries < kWidestRow * rows * rows;
-  if (share == nullptr) separator = separator_of(*reduced.matrix.pattern);
   separator.size /= static_cast<float>(parts);
 }
 

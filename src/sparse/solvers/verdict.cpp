@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/padded_rows.hpp"
 
 namespace plait::sparse {
 namespace {
@@ -193,9 +194,13 @@ long double magnitude_of(const Packed& a, const Share* share) {
   }
   std::vector<double> rows(a.rows() + 1);
   std::vector<double> columns(a.cols() + 1);
-  a.for_each_slot([&](std::int64_t row, std::int64_t column, double value) {
-    rows[row] += std::abs(value);
-    columns[column] += std::abs(value);
+  for_each_row(a, nullptr, Workers(1), [&](const PaddedRow& row) {
+    double sum = 0;
+    row.for_each([&](std::int32_t column, double value) {
+      sum += std::abs(value);
+      columns[column] += std::abs(value);
+    });
+    rows[row.index] = sum;
   });
   return std::sqrt(static_cast<Extended>(std::ranges::max(rows)) * std::ranges::max(columns));
 }
