@@ -65,7 +65,8 @@ def _check_progress(progress: object) -> None:
 
 
 def _solution(best: tuple[Any, ...], x: Any, attempts: list[tuple[Any, ...]]) -> Solution:  # noqa: ANN401
-    return Solution(**vars(Attempt(*best)), x=x, attempts=[Attempt(*attempt) for attempt in attempts])
+    fields: tuple[Any, ...] = (*best, x, [Attempt(*attempt) for attempt in attempts])
+    return Solution(*fields)
 
 
 class Solving:
