@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse.linalg
 
 import plait
 from bench import matrices, ours
@@ -31,8 +32,9 @@ MATRICES: dict[str, Callable[[], matrices.Csr]] = {
 BLOCKS = {f"block-{name}-{width}": (name, width) for name in MATRICES for width in (2, 3, 4, 8, 16)}
 SQUARES = {f"square-{name}": name for name in MATRICES}
 SMALL = {f"small-product-{side**3}": side for side in (3, 6, 10)}
+SOLVES = {f"small-solve-{side**3}": side for side in (3, 6, 10)}
 ASSEMBLIES = {"assembly-scalar": (40, 1), "assembly-solid": (20, 3)}
-ROWS = [*BLOCKS, *SQUARES, *SMALL, *ASSEMBLIES]
+ROWS = [*BLOCKS, *SQUARES, *SMALL, *SOLVES, *ASSEMBLIES]
 
 
 def compare(
@@ -54,6 +56,19 @@ def products(title: str, rows: dict[str, tuple[matrices.Csr, int | None]], threa
     table = Table(title, threads, [ours.NAME, "SciPy"])
     for row, (matrix, width) in rows.items():
         compare(table, row, matrix, width, threads, unit)
+    table.summarize()
+    return table.agreed
+
+
+def solves(rows: list[str], threads: int) -> bool:
+    """`spsolve` chooses its own threads."""
+    table = Table("a small spsolve (us)", threads, [ours.NAME, "SciPy"])
+    for row in rows:
+        matrix = matrices.diffusion(SOLVES[row]).tocsc()
+        b = np.ones(matrix.shape[0])
+        functions: list[Any] = [plait.sparse.spsolve, scipy.sparse.linalg.spsolve]
+        times, answers = race([functools.partial(each, matrix, b) for each in functions], 0.3)
+        table.add(row, [1e6 * each for each in times], answers, 1e-10)
     table.summarize()
     return table.agreed
 
@@ -90,5 +105,7 @@ def run(rows: list[str], threads: int) -> bool:
             1e6,
         ),
     ]
+    if small := [row for row in rows if row in SOLVES]:
+        verdicts.append(solves(small, threads))
     chosen = [row for row in rows if row in ASSEMBLIES]
     return (not chosen or assembly(chosen)) and all(verdicts)
