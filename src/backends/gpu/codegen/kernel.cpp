@@ -37,30 +37,31 @@ std::string_view value_type(DType dtype) { return dtype == DType::float16 ? "f32
 
 Kernel::Kernel(std::string_view file, std::string name) : file_(file), name_(std::move(name)) {}
 
-Kernel& Kernel::pass(const std::string& name, const Placed& tensor) {
+Kernel& Kernel::pass(std::string_view name, const Placed& tensor) {
   const auto [first, end] = tensor.layout.bounds();
   return reach(end - first).reach(tensor.layout.size()).pass(name, Pointer(tensor.origin()));
 }
 
-Kernel& Kernel::pass(const std::string& name, Pointer pointer) {
-  pointers_[name] = std::move(pointer);
+Kernel& Kernel::pass(std::string_view name, Pointer pointer) {
+  pointers_[std::string(name)] = std::move(pointer);
   return *this;
 }
 
-Kernel& Kernel::pass(const std::string& name, std::int64_t value) {
-  numbers_[name] = {value, Number::Kind::passed};
+Kernel& Kernel::pass(std::string_view name, std::int64_t value) {
+  numbers_[std::string(name)] = {value, Number::Kind::passed};
   return reach(value);
 }
 
-Kernel& Kernel::fix(const std::string& name, std::int64_t value) {
-  numbers_[name] = {value, Number::Kind::fixed};
+Kernel& Kernel::fix(std::string_view name, std::int64_t value) {
+  numbers_[std::string(name)] = {value, Number::Kind::fixed};
   return reach(value);
 }
 
-Kernel& Kernel::pass_real(const std::string& name, double value, DType dtype) {
-  numbers_[name] = dtype == DType::float64 ? Number{std::bit_cast<std::int64_t>(value), Number::Kind::float64}
-                                           : Number{std::bit_cast<std::uint32_t>(static_cast<float>(value)),
-                                                    Number::Kind::float32};
+Kernel& Kernel::pass_real(std::string_view name, double value, DType dtype) {
+  numbers_[std::string(name)] =
+      dtype == DType::float64
+          ? Number{std::bit_cast<std::int64_t>(value), Number::Kind::float64}
+          : Number{std::bit_cast<std::uint32_t>(static_cast<float>(value)), Number::Kind::float32};
   return *this;
 }
 
@@ -74,12 +75,12 @@ Kernel& Kernel::type(const std::string& name, DType dtype) {
       .define(name + "_STORE(x)", stored("(x)", dtype));
 }
 
-Kernel& Kernel::define(const std::string& macro, std::int64_t value) {
+Kernel& Kernel::define(std::string_view macro, std::int64_t value) {
   return define(macro, std::to_string(value));
 }
 
-Kernel& Kernel::define(const std::string& macro, std::string_view text) {
-  definitions_ += "#define " + macro + " ";
+Kernel& Kernel::define(std::string_view macro, std::string_view text) {
+  definitions_ += fmt::format("#define {} ", macro);
   for (const char character : text) {
     if (character == '\n') definitions_ += " \\";
     definitions_ += character;

@@ -29,22 +29,22 @@ class Kernel {
   Kernel(std::string_view file, std::string name);
 
   /// Passes a pointer to the element of `tensor` whose index is zero.
-  Kernel& pass(const std::string& name, const Placed& tensor);
-  Kernel& pass(const std::string& name, Pointer pointer);
+  Kernel& pass(std::string_view name, const Placed& tensor);
+  Kernel& pass(std::string_view name, Pointer pointer);
   /// Passes an integer at each launch, so that other values need no other kernel.
-  Kernel& pass(const std::string& name, std::int64_t value);
+  Kernel& pass(std::string_view name, std::int64_t value);
   /// Compiles an integer in. Use it for a divisor in an inner loop, or a value that decides a branch.
-  Kernel& fix(const std::string& name, std::int64_t value);
+  Kernel& fix(std::string_view name, std::int64_t value);
   /// `dtype` is float32 or float64.
-  Kernel& pass_real(const std::string& name, double value, DType dtype);
+  Kernel& pass_real(std::string_view name, double value, DType dtype);
 
   /// `typedef`s `name` as what holds a `dtype` in memory. Also defines `name_IS_FLOAT`, `name_LOWEST` and
   /// `name_HIGHEST` (infinities for floats); `name_value`, the type that it is computed in, which differs
   /// only for float16; and `name_LOAD(x)` and `name_STORE(x)`, which convert between the two.
   Kernel& type(const std::string& name, DType dtype);
-  Kernel& define(const std::string& macro, std::int64_t value);
+  Kernel& define(std::string_view macro, std::int64_t value);
   /// `macro` may have parameters, and `text` many lines.
-  Kernel& define(const std::string& macro, std::string_view text);
+  Kernel& define(std::string_view macro, std::string_view text);
   /// Adds a parameter that the file does not list, for generated code: `GLOBAL const f32* x0`.
   Kernel& declare(std::string parameter);
   /// Declares and passes `tensor` under a new name, which it returns. `qualifier` is "const" or empty.
