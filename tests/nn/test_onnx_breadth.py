@@ -46,6 +46,9 @@ def indexing():
     yield fed("Compress", X, noise(4) > 0, axis=2, opset=9)
     yield fed("Unique", integers(0, 9, 30), sorted=0, outputs=4)
     yield fed("Unique", ties[:, :1].T.copy(), axis=2, outputs=4)
+    # Thousands of winners, whose classes are kept apart by shifts, as torchvision exports them.
+    shifted = np.abs(noise(1, 5000, 4)) + np.float32(np.arange(5000) % 70)[:, None]
+    yield fed("NonMaxSuppression", shifted, noise(1, 2, 5000), ints(2**62), floats(0.4))
     for centred in [0, 1]:
         boxes = np.abs(noise(2, 300, 4))
         yield fed(

@@ -27,18 +27,40 @@ struct Rectangle {
   std::array<float, 2> high{};
 };
 
-/// The boxes that have been kept, in blocks whose loops the compiler makes into vector instructions.
+/// The boxes that have been kept, in blocks whose loops the compiler makes into vector instructions. They are
+/// dealt into strips along the first axis, so that a box is compared only with those nearby. Exporters keep
+/// classes apart by shifting their boxes, which strips then separate.
 class Winners {
  public:
-  static std::int64_t bytes_for(std::int64_t boxes) { return ceil_div(boxes, kBlock) * sizeof(Block); }
-  explicit Winners(std::byte* room) : blocks_(reinterpret_cast<Block*>(room)) {}
+  static std::int64_t bytes_for(std::int64_t boxes) {
+    return (ceil_div(boxes, kBlock) + strips_for(boxes) - 1) * sizeof(Block);
+  }
+  static std::int64_t strips_for(std::int64_t boxes) {
+    return std::clamp<std::int64_t>(boxes / kBoxesPerStrip, 1, kMostStrips);
+  }
 
-  std::int64_t count() const { return static_cast<std::int64_t>(count_); }
+  /// Boxes begin between `from` and `to`, or else are slower.
+  Winners(std::byte* room, std::int64_t strips, float from, float to)
+      : unused_(reinterpret_cast<Block*>(room)),
+        strip_count_(strips),
+        from_(from),
+        scale_(static_cast<float>(strips) / (to - from)) {}
+
+  std::int64_t count() const { return count_; }
 
   void add(const Rectangle& box) {
-    Block& block = blocks_[count_ / kBlock];
-    const std::size_t place = count_++ % kBlock;
-    if (place == 0) block = {};  // its other boxes have no area, and so overlap nothing
+    const float position = std::min((box.low[0] - from_) * scale_, static_cast<float>(strip_count_ - 1));
+    Strip& strip = strips_.at(position > 0 ? static_cast<std::size_t>(position) : 0);
+    strip.low = std::min(strip.low, box.low[0]);
+    strip.high = std::max(strip.high, box.high[0]);
+    const std::size_t place = strip.count++ % kBlock;
+    if (place == 0) {
+      *unused_ = {};  // its other boxes have no area, and so overlap nothing
+      Block*& link = strip.last != nullptr ? strip.last->next : strip.first;
+      link = strip.last = unused_++;
+    }
+    ++count_;
+    Block& block = *strip.last;
     for (int axis = 0; axis < 2; ++axis) {
       block.low.at(axis).at(place) = box.low.at(axis);
       block.high.at(axis).at(place) = box.high.at(axis);
@@ -49,12 +71,39 @@ class Winners {
   /// Whether the intersection over union of `box` and one of them is above `most`.
   bool overlap(const Rectangle& box, float most) const {
     if (most < 0) return count_ > 0;
+    return std::ranges::any_of(std::span(strips_).first(strip_count_), [&](const Strip& strip) {
+      return strip.high > box.low[0] && strip.low < box.high[0] && overlap(strip, box, most);
+    });
+  }
+
+ private:
+  /// Smaller strips cost more in tests and half-empty blocks than they save.
+  static constexpr std::int64_t kBoxesPerStrip = 512;
+  static constexpr std::int64_t kMostStrips = 64;
+  static constexpr std::size_t kBlock = 16;
+  using Numbers = std::array<float, kBlock>;
+  struct Block {
+    std::array<Numbers, 2> low;
+    std::array<Numbers, 2> high;
+    Numbers area;
+    Block* next;
+  };
+  struct Strip {
+    float low = INFINITY;
+    float high = -INFINITY;
+    Block* first = nullptr;
+    Block* last = nullptr;
+    std::size_t count = 0;
+  };
+
+  static bool overlap(const Strip& strip, const Rectangle& box, float most) {
     const auto [left, top] = box.low;
     const auto [right, bottom] = box.high;
     const float area = box.area();
     const auto lesser = [](float a, float b) { return a < b ? a : b; };
     const auto greater = [](float a, float b) { return a > b ? a : b; };
-    for (const Block& block : std::span(blocks_, ceil_div(count(), kBlock))) {
+    for (const Block* next = strip.first; next != nullptr; next = next->next) {
+      const Block& block = *next;
       int hits = 0;
       for (std::size_t i = 0; i < kBlock; ++i) {
         const float width = lesser(block.high[0][i], right) - greater(block.low[0][i], left);
@@ -68,17 +117,12 @@ class Winners {
     return false;
   }
 
- private:
-  static constexpr std::size_t kBlock = 16;
-  using Numbers = std::array<float, kBlock>;
-  struct Block {
-    std::array<Numbers, 2> low;
-    std::array<Numbers, 2> high;
-    Numbers area;
-  };
-
-  Block* blocks_;
-  std::size_t count_ = 0;
+  Block* unused_;
+  std::int64_t strip_count_;
+  float from_;
+  float scale_;
+  std::array<Strip, kMostStrips> strips_{};
+  std::int64_t count_ = 0;
 };
 
 /// The better candidate is the greater.
@@ -137,11 +181,22 @@ void Suppression::evaluate(Views operands, Views results) const {
       if (form_.has_threshold ? score > threshold : !std::isnan(score)) *end++ = {score, box};
     }
     std::make_heap(heap, end);
-    Winners winners(reinterpret_cast<std::byte*>(heap + shape[2]));
+    const auto rectangle = [&](std::int64_t box) {
+      const auto number = [&](std::int64_t i) { return get<float>(operands[0], {index[0], box, i}); };
+      return Rectangle({number(0), number(1), number(2), number(3)}, form_.is_centred);
+    };
+    const std::int64_t strips = Winners::strips_for(std::min<std::int64_t>(most, end - heap));
+    float from = INFINITY;
+    float to = -INFINITY;
+    for (const ScoredBox* each = heap; strips > 1 && each != end; ++each) {
+      const float low = rectangle(each->box).low[0];
+      from = std::min(from, low);
+      to = std::max(to, low);
+    }
+    Winners winners(reinterpret_cast<std::byte*>(heap + shape[2]), strips, from, to);
     for (; end != heap && winners.count() < most; std::pop_heap(heap, end--)) {
       index[2] = heap->box;
-      const auto number = [&](std::int64_t i) { return get<float>(operands[0], {index[0], index[2], i}); };
-      const Rectangle box({number(0), number(1), number(2), number(3)}, form_.is_centred);
+      const Rectangle box = rectangle(index[2]);
       if (winners.overlap(box, most_overlap)) continue;
       winners.add(box);
       for (std::int64_t i = 0; i < 3; ++i) put<std::int64_t>(results[0], {rows, i}, index.at(i));
