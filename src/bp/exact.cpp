@@ -14,8 +14,7 @@ namespace {
 /// The cost of the search and of planning the contractions on the host, for each variable and each edge.
 constexpr double kWorkPerEdge = 900;
 constexpr double kBytesPerEdge = 900;
-/// Up to this work a forest with larger factors than pairs gets a junction tree, since every device has
-/// kernels for that.
+/// Up to this work a forest with larger factors than pairs gets a junction tree.
 constexpr double kMostWorkOnForest = 7e7;
 
 std::string format_large_bytes(double bytes) {

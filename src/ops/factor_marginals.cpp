@@ -3,18 +3,6 @@
 namespace plait::ops {
 namespace {
 
-/// Leaves the cavities of a factor in `logs`, slot after slot.
-void load_cavities_of(const MessageGraph& graph, const MessageGraph::Group& group, std::int32_t factor,
-                      const CaseRow& messages, const CaseRow& beliefs, double* logs) {
-  for (const MessageGraph::Slot& slot : graph.slots_of(group)) {
-    double* const message = logs + slot.states;
-    unpack(slot.states, rows_at(beliefs, graph.sources[slot.sources + factor]), logs);
-    unpack(slot.states, rows_at(messages, slot.message(factor)), message);
-    std::transform(logs, message, message, logs, cavity_of);
-    logs = message;
-  }
-}
-
 void write_joint(const MessageGraph& graph, const MessageGraph::Group& group, std::int32_t factor,
                  const double* cavities, const CaseRow& result) {
   const std::span<const MessageGraph::Slot> slots = graph.slots_of(group);
@@ -43,17 +31,6 @@ void write_joint(const MessageGraph& graph, const MessageGraph::Group& group, st
     result.set(first + entry, result[first + entry] / sum);
 }
 
-/// A factor with at most one variable of several states is in no Group, and has that variable's marginals.
-void write_if_ungrouped(const FactorList& factors, const Factor& factor, const CaseRow& marginals,
-                        const CaseRow& result) {
-  const auto is_open = [&](std::int32_t variable) { return factors.states(variable) > 1; };
-  if (std::ranges::count_if(factor.scope, is_open) > 1) return;
-  const auto open = std::ranges::find_if(factor.scope, is_open);
-  if (open == factor.scope.end()) return result.set(factors.offset_of(factor), 1);
-  for (std::int32_t state = 0; state < factors.states(*open); ++state)
-    result.set(factors.offset_of(factor) + state, marginals[factors.first_state(*open) + state]);
-}
-
 }  // namespace
 
 std::vector<Type> FactorMarginals::infer(Types operands) const {
@@ -72,12 +49,12 @@ void FactorMarginals::evaluate(Views operands, Views results) const {
       for (std::int64_t entry = 0; entry < results[0].layout->shape[1]; ++entry) result.set(entry, 0);
       continue;
     }
-    graph.factors->for_each_factor([&](std::int32_t /*number*/, const Factor& factor) {
-      write_if_ungrouped(*graph.factors, factor, {operands[0], index}, result);
-    });
+    const CaseRow marginals(operands[0], index);
+    for_each_ungrouped(
+        [&](std::int64_t entry, std::int64_t state) { result.set(entry, state < 0 ? 1 : marginals[state]); });
     for (const MessageGraph::Group& group : graph.groups) {
       for (std::int32_t factor = 0; factor < group.count; ++factor) {
-        load_cavities_of(graph, group, factor, {operands[1], index}, {operands[2], index}, cavities);
+        load_cavities(graph, group, factor, {operands[1], index}, {operands[2], index}, cavities);
         write_joint(graph, group, factor, cavities, result);
       }
     }

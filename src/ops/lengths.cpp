@@ -48,17 +48,19 @@ std::vector<Type> CheckLengths::infer(Types operands) const {
   return {operands[0]};
 }
 
+void CheckLengths::refuse(std::int64_t length) const {
+  if (limit_ == Limit::capacity && length > most_) {
+    throw CapacityError(
+        fmt::format("the data make a length of {}, past the capacity of {} that was compiled", length, most_),
+        length);
+  }
+  fail("a sequence's length must be from 0 to {}, the number of time steps, not {}", most_, length);
+}
+
 void CheckLengths::evaluate(Views operands, Views results) const {
   for_each_index(operands[0].layout->shape, [&](const Index& index) {
     const auto length = get<std::int64_t>(operands[0], index);
-    if (limit_ == Limit::capacity && length > most_) {
-      throw CapacityError(
-          fmt::format("the data make a length of {}, past the capacity of {} that was compiled", length,
-                      most_),
-          length);
-    }
-    if (length < 0 || length > most_)
-      fail("a sequence's length must be from 0 to {}, the number of time steps, not {}", most_, length);
+    if (length < 0 || length > most_) refuse(length);
     put<std::int64_t>(results[0], index, length);
   });
 }

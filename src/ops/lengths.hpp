@@ -22,6 +22,9 @@ class CheckLengths final : public ir::Op {
 
   explicit CheckLengths(std::int64_t most, Limit limit = Limit::time_steps) : most_(most), limit_(limit) {}
 
+  std::int64_t most() const { return most_; }
+  [[noreturn]] void refuse(std::int64_t length) const;
+
   std::string name() const override { return "check_lengths"; }
   Fields fields() const override { return {{"most", most_}, {"is_capacity", limit_ == Limit::capacity}}; }
   std::vector<Type> infer(Types operands) const override;

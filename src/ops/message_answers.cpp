@@ -35,11 +35,13 @@ class Case {
     }
     for (const Group& group : graph_->groups) {
       for (std::int32_t factor = 0; factor < group.count; ++factor) {
-        load_cavities(group, factor);
+        load_cavities(*graph_, group, factor, messages_, beliefs_, cavities_);
         factor_messages(*graph_, group, factor, Semiring::sum, cavities_, fresh_);
         const std::int32_t states = graph_->slots[group.first_slot].states;
         for (std::int32_t state = 0; state < states; ++state) fresh_[state] += cavities_[state];
-        log_z += log_total(fresh_, states);
+        double term = log_total(fresh_, states);
+        for (const Slot& slot : graph_->slots_of(group)) term -= scale_of_belief(slot, factor);
+        log_z += term;
       }
     }
     return log_z;
@@ -90,16 +92,10 @@ class Case {
     return fresh_;
   }
 
-  /// Computes a factor's cavities from normalised beliefs.
-  void load_cavities(const Group& group, std::int32_t factor) const {
-    for (double* logs = cavities_; const Slot& slot : graph_->slots_of(group)) {
-      unpack(slot.states, rows_at(beliefs_, graph_->sources[slot.sources + factor]), logs);
-      const double total = log_total(logs, slot.states);
-      const double* message = stored_message(slot.message(factor), slot.states);
-      for (std::int32_t state = 0; state < slot.states; ++state)
-        logs[state] = cavity_of(logs[state] - total, message[state]);
-      logs += slot.states;
-    }
+  /// The logarithm of the total weight of the belief in `slot`.
+  double scale_of_belief(const Slot& slot, std::int32_t factor) const {
+    unpack(slot.states, rows_at(beliefs_, graph_->sources[slot.sources + factor]), totals_);
+    return log_total(totals_, slot.states);
   }
 
   const MessageGraph* graph_;
@@ -112,6 +108,17 @@ class Case {
 };
 
 }  // namespace
+
+void load_cavities(const MessageGraph& graph, const Group& group, std::int32_t factor,
+                   const CaseRow& messages, const CaseRow& beliefs, double* logs) {
+  for (const Slot& slot : graph.slots_of(group)) {
+    double* const message = logs + slot.states;
+    unpack(slot.states, rows_at(beliefs, graph.sources[slot.sources + factor]), logs);
+    unpack(slot.states, rows_at(messages, slot.message(factor)), message);
+    std::transform(logs, message, message, logs, cavity_of);
+    logs = message;
+  }
+}
 
 std::vector<Type> Marginals::infer(Types operands) const {
   const Batch batch = batch_of(operands);

@@ -244,4 +244,8 @@ inline double cavity_of(double belief, double message) {
   return std::isinf(belief) ? belief : belief - message;
 }
 
+/// Leaves the logarithms of a factor's cavities in `logs`, slot after slot. It needs room for twice as many.
+void load_cavities(const MessageGraph& graph, const MessageGraph::Group& group, std::int32_t factor,
+                   const CaseRow& messages, const CaseRow& beliefs, double* logs);
+
 }  // namespace plait::ops

@@ -11,6 +11,15 @@ namespace plait::ops {
 /// random one, so that no two Engines draw the same numbers.
 class NextSeed final : public ir::Op {
  public:
+  // Knuth's MMIX.
+  static constexpr std::int64_t kMultiplier = 6364136223846793005;
+  static constexpr std::int64_t kIncrement = 1442695040888963407;
+
+  static std::uint64_t entropy() {
+    std::random_device device;
+    return std::uniform_int_distribution<std::uint64_t>()(device);
+  }
+
   std::string name() const override { return "next_seed"; }
   std::vector<Type> infer(Types operands) const override {
     expect_operands(name(), operands, 1);
@@ -19,12 +28,8 @@ class NextSeed final : public ir::Op {
   }
   bool can_fail() const override { return false; }
   void evaluate(Views operands, Views results) const override {
-    auto seed = get<std::uint64_t>(operands[0], {});
-    if (seed == 0) {
-      std::random_device device;
-      seed = std::uniform_int_distribution<std::uint64_t>()(device);
-    }
-    put<std::uint64_t>(results[0], {}, seed * 6364136223846793005U + 1442695040888963407U);  // Knuth's MMIX
+    const auto seed = get<std::uint64_t>(operands[0], {});
+    put<std::uint64_t>(results[0], {}, (seed != 0 ? seed : entropy()) * kMultiplier + kIncrement);
   }
 };
 

@@ -66,7 +66,7 @@ def test_random_queries(keywords):
     check_random_queries(np.random.default_rng(0), 3 if keywords else 30, **keywords)
 
 
-@pytest.mark.filterwarnings("ignore:.*runs on the host")
+@pytest.mark.filterwarnings("error:.*runs on the host")
 def test_queries_on_a_gpu(gpu):
     check_random_queries(np.random.default_rng(1), 1, device=gpu)
 

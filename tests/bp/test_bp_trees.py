@@ -42,7 +42,7 @@ def test_every_kind_of_factor(device, strength, zeros):
     check_random_trees(device, 3, strength, zeros)
 
 
-@pytest.mark.filterwarnings("ignore:.*runs on the host")
+@pytest.mark.filterwarnings("error:.*runs on the host")
 def test_on_a_gpu(gpu):
     check_random_trees(gpu, 1, 1, 0)
 

@@ -85,6 +85,9 @@ def test_other_devices_give_the_same_frames(frames, ours, device):
     check_device(device, frames, ours)
 
 
+@pytest.mark.filterwarnings(
+    "error:.*runs on the host", "ignore:.*host. 2 x compute set .only CUDA compiles codelets.$"
+)
 def test_a_gpu_gives_the_same_frames(frames, ours, gpu):
     check_device(gpu, frames, ours)
 

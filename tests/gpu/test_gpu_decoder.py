@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from decoder_codes import HAMMING, assert_same, awkward, gallager, quasi_cyclic, transmit
+from decoder_codes import HAMMING, awkward, gallager, quasi_cyclic, syndromes_of, transmit
 from gpu_support import Sample
 
 import plait
@@ -43,8 +43,30 @@ def test_bad_values_are_refused(gpu):
     assert decoder.decode(np.ones((2, 7))).satisfied.all()
 
 
-def test_ordered_statistics_run_on_the_host(gpu):
-    _, llr, syndromes = transmit(gallager(), 40, 0.9)
-    with pytest.warns(RuntimeWarning, match="decode .with ordered statistics"):
-        decoded = Decoder(gallager(), osd=True, device=gpu).decode(llr, syndromes)
-    assert_same(decoded, Decoder(gallager(), osd=True).decode(llr, syndromes))
+@pytest.mark.small
+def test_ordered_statistics_of_a_few_frames(gpu):
+    matrix = gallager(24)
+    _, llr, syndromes = transmit(matrix, 2, 1.5)
+    check(gpu, Decoder(matrix, max_iter=1, osd=True), llr, syndromes)
+
+
+@pytest.mark.parametrize(
+    ("bits", "order", "dtype"), [(240, 32, np.float32), (900, 0, np.float64), (60, 999, np.float32)]
+)
+def test_ordered_statistics_give_the_same_bits(gpu, bits, order, dtype):
+    matrix = gallager(bits)
+    words, llr, syndromes = transmit(matrix, 40, 1.0)
+    syndromes[::7, 0] ^= 1  # which no word meets, since each layer of checks adds up to the same
+    llr = awkward(llr.astype(dtype), words)
+    assert Decoder(matrix, max_iter=3).decode(llr, syndromes).satisfied.mean() < 0.5
+    check(gpu, Decoder(matrix, max_iter=3, osd=True, osd_order=order), llr, syndromes)
+
+
+def test_ordered_statistics_break_ties_alike(gpu):
+    matrix = gallager(120)
+    errors = np.random.default_rng(0).random((40, 120)) < 0.15
+    check(gpu, Decoder(matrix, max_iter=2, osd=True), np.full(120, 2.0), syndromes_of(matrix, errors))
+
+
+def test_checks_of_no_bits(gpu):
+    check(gpu, Decoder(np.zeros((2, 3), int), osd=True), np.float32([1, -1, 2]), np.uint8([[0, 0], [0, 1]]))

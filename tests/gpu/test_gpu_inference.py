@@ -22,7 +22,7 @@ import plait
 from bench.suites.bp import ROWS
 from plait.bp import FactorGraph, Solver
 
-pytestmark = pytest.mark.filterwarnings("ignore::plait.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("error:.*runs on the host", "ignore::plait.ConvergenceWarning")
 TASKS = ["mar", "pr", "map"]
 
 
@@ -40,8 +40,9 @@ def assert_like_reference(gpu, graph, unaries, tolerance, **settings):
             )
             np.testing.assert_array_equal(getattr(got, name), getattr(again, name))
     if want.marginals is not None:
-        np.testing.assert_allclose(flat(got.marginals), flat(want.marginals), rtol=0, atol=tolerance)
-        np.testing.assert_array_equal(flat(got.marginals), flat(again.marginals))
+        ours, repeated, theirs = (flat(map(np.ravel, each.marginals)) for each in (got, again, want))
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
+        np.testing.assert_array_equal(ours, repeated)
     return got
 
 
@@ -302,15 +303,3 @@ def test_shared_cases(gpu):
     subprocess.run(
         [sys.executable, SHARED / "check_cases.py", PLAIT, folder, "--", "--device", gpu], check=True
     )
-
-
-@pytest.mark.filterwarnings("ignore:.*runs on the host")
-def test_trws_runs_on_the_host(gpu):
-    rng = np.random.default_rng(0)
-    graph = FactorGraph()
-    graph.add_variables(400, 6)
-    graph.add_truncated_linear(grid_pairs(20), 0.3, 1)
-    unaries = rng.standard_normal((3, 400, 6))
-    got, want = (Solver(graph, task="map", device=device).run(unaries=unaries) for device in (gpu, "cpu"))
-    np.testing.assert_array_equal(got.assignment, want.assignment)
-    np.testing.assert_array_equal(got.log10_bound, want.log10_bound)

@@ -1,8 +1,6 @@
 """ONNX operators and whole networks."""
 
 import sys
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +12,7 @@ onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 sys.path.append(str(ROOT / "tests/nn"))
 from kernel_cases import FAMILIES  # noqa: E402
-from onnx_models import Net, ints, node, onnx_runtime, single  # noqa: E402
+from onnx_models import Net, fed, ints, node, single  # noqa: E402
 
 small = pytest.mark.small
 MODELS = SHARED / "data/onnx"
@@ -118,49 +116,28 @@ def plan_of(model, inputs, device):
     return plait.Engine(graph, program, device=device).describe()
 
 
-def test_an_op_with_no_kernel_runs_on_the_host_and_says_so(gpu, tmp_path):
-    inputs = {"x": noise(1, 2, 8, 8), "r": np.array([[0, 1, 5, 6]], np.float32), "i": ints(0)}
-    nodes = [
-        node("Neg", ["x"], ["n"]),
-        node("RoiAlign", ["n", "r", "i"], ["a"], output_height=2),
-        node("Neg", ["a"], ["y"]),
-    ]
-    with pytest.warns(RuntimeWarning, match="runs on the host: region_align"):
-        assert_agree(
-            Net(nodes, inputs).run(tmp_path, device=gpu), Net(nodes, inputs).run(tmp_path, device="cpu")
+@small
+def test_lengths_are_checked(gpu, tmp_path):
+    check(fed("ReverseSequence", noise(4, 3), ints(0, 4, 2)), gpu, tmp_path)
+    for length in -1, 5:
+        with pytest.raises(plait.InputError, match=f"from 0 to 4, the number of time steps, not {length}"):
+            fed("ReverseSequence", noise(4, 3), ints(0, length, 2)).run(tmp_path, device=gpu)
+
+
+def test_a_length_may_outgrow_its_capacity(gpu, tmp_path):
+    network = fed("Range", np.int64(0), np.int64(3), np.int64(1))
+    network.constants = {"x2": network.inputs.pop("x2")}
+    model = network.load(tmp_path, device=gpu)
+    for end in [*range(1, 12), 100_000, 2]:
+        np.testing.assert_array_equal(
+            model.run({"x0": np.array(0), "x1": np.array(end)})["y0"], np.arange(end)
         )
-    with warnings.catch_warnings(action="ignore"):
-        assert "host region_align" in plan_of(Net(nodes, inputs).load(tmp_path), inputs, gpu)
 
 
-def stored(file: Path):
-    return onnx.numpy_helper.to_array(onnx.load_tensor(file))
-
-
-@needs_models
-@pytest.mark.parametrize("name", ["mnist_8", "super_resolution_10"])
-def test_matches_its_stored_outputs(gpu, name):
-    model, data = plait.load(MODELS / name / "model.onnx", device=gpu), MODELS / name / "test_data_set_0"
-    assert_agree(
-        model.run({model.inputs[0].name: stored(data / "input_0.pb")}),
-        {"y": stored(data / "output_0.pb")},
-        1e-4,
-    )
-
-
-@needs_models
-@pytest.mark.parametrize(
-    ("file", "inputs"),
-    [
-        ("ultraface/version-RFB-320.onnx", {"input": noise(1, 3, 240, 320) / 3}),
-        ("yunet/yunet_n_dynamic.onnx", {"input": 128 + 40 * noise(1, 3, 64, 96)}),
-        (
-            "silero_vad/silero_vad.onnx",
-            {"input": noise(2, 576) / 9, "state": noise(2, 2, 128) / 9, "sr": np.array(16000)},
-        ),
-    ],
-    ids=["ultraface", "yunet", "silero"],
-)
-def test_matches_onnx_runtime(gpu, file, inputs):
-    expected = dict(enumerate(onnx_runtime(MODELS / file, inputs)))
-    assert_agree(plait.load(MODELS / file, device=gpu).run(inputs), expected, 1e-4)
+@small
+def test_noise_is_new_in_each_run_and_each_model(gpu, tmp_path):
+    net = fed("RandomNormalLike", noise(50))
+    models = [net.load(tmp_path, device=gpu) for _ in range(2)]
+    draws = np.array([model.run(net.inputs)["y0"] for model in 2 * models])
+    assert len(np.unique(draws)) > 195
+    np.testing.assert_allclose([draws.mean(), draws.std()], [0, 1], atol=0.5)  # seven standard errors

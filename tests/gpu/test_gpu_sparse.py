@@ -10,6 +10,8 @@ from gpu_support import PLAIT, SHARED, Sample, noise
 import plait
 from plait.sparse import Matrix, Preconditioner, Solver, Vector, append_solve, as_operator
 
+pytestmark = pytest.mark.filterwarnings("error:.*runs on the host")
+
 
 def grid(side, dimensions=2):
     matrix = line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))

@@ -117,7 +117,7 @@ def test_a_detector_is_one_plan(device, tmp_path):
     check_detector(tmp_path, device)
 
 
-@pytest.mark.filterwarnings("ignore:.*on the host:RuntimeWarning")
+@pytest.mark.filterwarnings("error:.*runs on the host")
 def test_a_detector_on_a_gpu(gpu, tmp_path):
     check_detector(tmp_path, gpu)
 

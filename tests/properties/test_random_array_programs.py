@@ -11,7 +11,7 @@ from random_array_program import RandomArrayProgram
 
 import plait
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*on the host:RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error:.*runs on the host")
 
 
 def check_programs(count, *settings):

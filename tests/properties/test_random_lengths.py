@@ -13,7 +13,7 @@ from guard_pages import guarded
 
 import plait
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*on the host:RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error:.*runs on the host")
 LONGEST = 70
 RUNS = 5
 

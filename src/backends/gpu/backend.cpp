@@ -18,9 +18,9 @@ namespace plait::gpu {
 namespace {
 
 constexpr std::array kFamilies = {
-    lower_elementwise, lower_movement,   lower_ordering,    lower_lines,     lower_products,
-    lower_windows,     lower_attention,  lower_sparse,      lower_inference, lower_vertices,
-    lower_fft,         lower_resampling, lower_classifiers, lower_decode,
+    lower_elementwise, lower_movement, lower_ordering,  lower_lines,    lower_products,     lower_windows,
+    lower_attention,   lower_sparse,   lower_inference, lower_vertices, lower_fft,          lower_resampling,
+    lower_classifiers, lower_decode,   lower_labelling, lower_scalars,  lower_region_align, lower_suppression,
 };
 
 bool takes_fused(const ir::Instr& instr) {

@@ -25,10 +25,6 @@ bool is_better(const Candidate& a, const Candidate& b) {
   return std::tie(b.score, a.label, a.prior) < std::tie(a.score, b.label, b.prior);
 }
 
-std::int64_t at_most(std::int64_t limit, std::int64_t count) {
-  return limit < 0 ? count : std::min(limit, count);
-}
-
 float overlap(const Box& a, const Box& b) {
   const float width = std::min(a[2], b[2]) - std::max(a[0], b[0]);
   const float height = std::min(a[3], b[3]) - std::max(a[1], b[1]);
@@ -39,7 +35,7 @@ float overlap(const Box& a, const Box& b) {
 
 /// Moves the best `limit` to the front, in order, and returns them.
 std::span<Candidate> best(std::span<Candidate> candidates, std::int64_t limit) {
-  const std::span front = candidates.first(at_most(limit, std::ssize(candidates)));
+  const std::span front = candidates.first(SelectDetections::at_most(limit, std::ssize(candidates)));
   std::ranges::nth_element(candidates, candidates.begin() + std::ssize(front), is_better);
   std::ranges::sort(front, is_better);
   return front;

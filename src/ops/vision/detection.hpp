@@ -24,6 +24,12 @@ class SelectDetections final : public ir::Op {
 
   explicit SelectDetections(const Rules& rules) : rules_(rules) {}
 
+  const Rules& rules() const { return rules_; }
+  /// Holds `count` to one of the limits in Rules.
+  static std::int64_t at_most(std::int64_t limit, std::int64_t count) {
+    return limit < 0 ? count : std::min(limit, count);
+  }
+
   std::string name() const override { return "select_detections"; }
   Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;

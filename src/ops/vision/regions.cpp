@@ -31,6 +31,10 @@ void pool_bin(const HostView& maps, std::int64_t first, const BinSide<T>& down, 
 
 }  // namespace
 
+void RegionAlign::refuse_samples(std::int64_t samples) {
+  fail("a bin of {} samples each way is past the limit of {}", samples, limits::kBinSamples);
+}
+
 Fields RegionAlign::fields() const {
   return {{"height", grid_.height},
           {"width", grid_.width},

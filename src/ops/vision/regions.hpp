@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "ops/reference.hpp"
 
 namespace plait::ops {
@@ -23,6 +23,7 @@ class RegionAlign final : public ir::Op {
   explicit RegionAlign(const Grid& grid) : grid_(grid) {}
 
   const Grid& grid() const { return grid_; }
+  [[noreturn]] static void refuse_samples(std::int64_t samples);
 
   std::string name() const override { return "region_align"; }
   Fields fields() const override;
@@ -48,8 +49,7 @@ struct BinSide {
         samples(grid.samples > 0 ? grid.samples
                                  : std::max<std::int64_t>(convert<std::int64_t>(std::ceil(length)), 0)),
         extent(pixels) {
-    if (samples > limits::kBinSamples)
-      fail("a bin of {} samples each way is past the limit of {}", samples, limits::kBinSamples);
+    if (samples > limits::kBinSamples) RegionAlign::refuse_samples(samples);
   }
 
   /// Within a pixel of the map a sample takes its edge, and further out it is zero.

@@ -24,6 +24,8 @@ class Suppression final : public ir::Op {
 
   explicit Suppression(const Form& form) : form_(form) {}
 
+  const Form& form() const { return form_; }
+
   std::string name() const override { return "suppression"; }
   Fields fields() const override;
   std::vector<Type> infer(Types operands) const override;

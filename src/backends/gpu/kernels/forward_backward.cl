@@ -1,8 +1,10 @@
-// Forward-backward and Viterbi, in logarithms. A work-group takes a case, and its work-items take states.
-// The structs and the scratch are those of ops/forward_backward.hpp.
+// Forward-backward and Viterbi, in logarithms. A work-group takes edges in turn, and its work-items take states.
+// The structs and the scratch are those of ops/forward_backward.hpp. What is taken out of the rows, to keep
+// them small, goes to `offsets`, where each of a case's groups in each launch has a place.
+#include "teams.cl"
 
 typedef struct {
-  i32 count, states;
+  i32 first, first_state, states;
 } Variables;
 
 typedef struct {
@@ -49,99 +51,200 @@ FUNCTION i32 best_of(GLOBAL const f64* logs, GLOBAL const f64* table, idx stride
   return best;
 }
 
-// Every work-item keeps the whole total, so that none has to be shared. `runs` has the priors, the edges and the roots.
-KERNEL void forward_backward(GLOBAL const f64* tables, GLOBAL const f64* unaries, GLOBAL f64* totals, GLOBAL f64* rows,
-                             GLOBAL f64* marginals, GLOBAL i64* states, GLOBAL const Variables* variables,
-                             GLOBAL const i64* constants, GLOBAL const Run* runs, idx variable_runs, idx constant_count,
-                             idx first_edge, idx first_root, idx run_count, idx variable_count, idx state_count,
-                             idx pitch, idx scratch_size, idx answer) {
-  unaries += GROUP * state_count;
-  rows += GROUP * scratch_size;
-  marginals += answer == MARGINALS ? GROUP * state_count : 0;
-  states += answer == ASSIGNMENT ? GROUP * variable_count : 0;
-  GLOBAL f64* const messages = rows + variable_count * pitch;
-  const bool sums = answer != ASSIGNMENT;
+// `variables` are runs with equally many states.
+FUNCTION Variables variable_at(GLOBAL const Variables* variables, i32 runs, i32 variable) {
+  i32 found = 0;
+  for (i32 end = runs; end - found > 1;) {
+    const i32 middle = found + (end - found) / 2;
+    if (variables[middle].first <= variable) found = middle; else end = middle;
+  }
+  Variables own = variables[found];
+  own.first_state += (variable - own.first) * own.states;
+  return own;
+}
 
+// Every kernel also has the parameters that ForestSweeper::kernel declares. Each case has `parts` groups.
+#define LOCATE_PART()                  \
+  const i64 number = GROUP / parts;    \
+  const idx part = GROUP % parts;      \
+  rows += number * scratch_size
+#define OFFSET offsets[number * offset_count + first_offset + part]
+#define ROW(variable) (rows + (i64)(variable) * pitch)
+// Only marginals need a message again, so otherwise each group has one row for the latest.
+#define MESSAGE(edge) (ANSWER == MARGINALS ? ROW(variable_count + edge.child) : latest + (i64)GROUP * pitch)
+
+// Sends along an edge to the first `receivers` states of the parent, and returns the offset.
+FUNCTION f64 send_up(Run run, GLOBAL const f64* table, GLOBAL const f64* child, GLOBAL f64* message, GLOBAL f64* parent,
+                     i32 receivers) {
+  for (i32 j = LANE; j < run.parent_states; j += GROUP_SIZE)
+    message[j] = total_of(child, table + (i64)j * run.parent_stride, run.child_stride, run.child_states, ANSWER != ASSIGNMENT);
+  GLOBAL_BARRIER();
+  const f64 peak = total_of(message, table, 0, run.parent_states, false);
+  for (i32 j = LANE; j < receivers; j += GROUP_SIZE) parent[j] += message[j] - peak;
+  GLOBAL_BARRIER();
+  return peak;
+}
+
+// Turns the child's row into probabilities, or chooses its state.
+FUNCTION void send_down(Run run, Edge edge, GLOBAL const f64* tables, GLOBAL f64* rows, idx pitch, idx variable_count,
+                        GLOBAL i64* states) {
+  GLOBAL f64* const own = ROW(edge.child);
+  GLOBAL const f64* const table = tables + edge.table;
+  if (ANSWER == ASSIGNMENT && LANE == 0)
+    states[edge.child] = best_of(own, table + states[edge.parent] * run.parent_stride, run.child_stride, run.child_states);
+  for (i32 k = LANE; ANSWER == MARGINALS && k < run.child_states; k += GROUP_SIZE) {
+    f64 probability = 0;
+    for (i32 j = 0; j < run.parent_states; ++j) {
+      const f64 given = ROW(edge.parent)[j];
+      const f64 joint = own[k] + table[(i64)k * run.child_stride + (i64)j * run.parent_stride];
+      if (given > 0) probability += given * exp(joint - ROW(variable_count + edge.child)[j]);
+    }
+    own[k] = probability;
+  }
+  GLOBAL_BARRIER();
+}
+
+KERNEL void begin_rows(GLOBAL const f64* unaries, GLOBAL const Variables* variables, idx variable_runs, idx state_count) {
+  SHARED f64 sums[GROUP_SIZE];
+  LOCATE_PART();
+  f64 offset = 0;
+  for (idx variable = part * GROUP_SIZE + LANE; variable < variable_count; variable += parts * GROUP_SIZE) {
+    const Variables own = variable_at(variables, variable_runs, variable);
+    GLOBAL const f64* const logs = unaries + number * state_count + own.first_state;
+    const f64 peak = total_of(logs, logs, 0, own.states, false);
+    for (i32 k = 0; k < own.states; ++k) ROW(variable)[k] = logs[k] - peak;
+    offset += peak;
+  }
+  COMBINE_GROUP(offset, ADD, sums)
+  if (LANE == 0) OFFSET = offset;
+}
+
+// A case has one part. A run may have many priors of one variable, or one for each.
+KERNEL void add_priors() {
+  LOCATE_PART();
+  for (idx r = first_run; r < end_run; ++r) {
+    const Run run = runs[r];
+    const i64 repeats = run.step.child == 0 ? run.count : 1;
+    for (i64 item = LANE; item < run.count / repeats * run.child_states; item += GROUP_SIZE) {
+      for (i64 i = 0; i < repeats; ++i) {
+        const Edge prior = edge_at(run, item / run.child_states + i);
+        ROW(prior.child)[item % run.child_states] += tables[prior.table + item % run.child_states];
+      }
+    }
+    GLOBAL_BARRIER();
+  }
+}
+
+// Several parts share one run, whose edges do not wait for each other. Each case may have `tables` of its own.
+KERNEL void sweep_up(GLOBAL f64* latest, idx table_pitch) {
+  LOCATE_PART();
+  f64 offset = 0;
+  for (idx r = first_run; r < end_run; ++r) {
+    const Run run = runs[r];
+    for (i64 i = part; i < run.count; i += parts) {
+      const Edge edge = edge_at(run, i);
+      offset += send_up(run, tables + number * table_pitch + edge.table, ROW(edge.child), MESSAGE(edge), ROW(edge.parent),
+                        run.parent_states);
+    }
+  }
+  if (LANE == 0) OFFSET = offset;
+}
+
+// A case has one part. The runs are the roots.
+KERNEL void close_roots(GLOBAL const i64* constants, idx constant_count, GLOBAL f64* totals, GLOBAL i64* states) {
+  SHARED f64 sums[GROUP_SIZE];
+  LOCATE_PART();
   f64 total = 0;
-  for (idx i = 0; i < constant_count; ++i) total += tables[constants[i]];
-  for (idx r = 0, variable = 0, first = 0; r < variable_runs; ++r) {
-    const Variables run = variables[r];
-    for (i32 i = 0; i < run.count; ++i, ++variable, first += run.states) {
-      const f64 peak = total_of(unaries + first, tables, 0, run.states, false);
-      for (i32 k = LANE; k < run.states; k += GROUP_SIZE) rows[variable * pitch + k] = unaries[first + k] - peak;
-      total += peak;
-    }
-  }
-  for (idx r = 0; r < first_edge; ++r) {
+  for (idx i = LANE; i < constant_count; i += GROUP_SIZE) total += tables[constants[i]];
+  for (idx i = LANE; i < offset_count; i += GROUP_SIZE) total += offsets[number * offset_count + i];
+  for (idx r = first_run; r < end_run; ++r) {
     const Run run = runs[r];
-    for (i64 i = 0; i < run.count; ++i) {
-      const Edge prior = edge_at(run, i);
-      for (i32 k = LANE; k < run.child_states; k += GROUP_SIZE) rows[prior.child * pitch + k] += tables[prior.table + k];
-    }
-  }
-  GLOBAL_BARRIER();
-  for (idx r = first_edge; r < first_root; ++r) {
-    const Run run = runs[r];
-    for (i64 i = 0; i < run.count; ++i) {
-      const Edge edge = edge_at(run, i);
-      GLOBAL f64* const message = messages + (answer == MARGINALS ? edge.child * pitch : 0);
-      for (i32 j = LANE; j < run.parent_states; j += GROUP_SIZE) {
-        message[j] = total_of(rows + edge.child * pitch, tables + edge.table + (i64)j * run.parent_stride,
-                              run.child_stride, run.child_states, sums);
-      }
-      GLOBAL_BARRIER();
-      const f64 peak = total_of(message, tables, 0, run.parent_states, false);
-      for (i32 j = LANE; j < run.parent_states; j += GROUP_SIZE) rows[edge.parent * pitch + j] += message[j] - peak;
-      total += peak;
-      GLOBAL_BARRIER();
-    }
-  }
-  for (idx r = first_root; r < run_count; ++r) {
-    const Run run = runs[r];
-    for (i64 i = 0; i < run.count; ++i) {
+    for (i64 i = LANE; i < run.count; i += GROUP_SIZE) {
       const i32 root = edge_at(run, i).child;
-      GLOBAL f64* const own = rows + root * pitch;
-      const f64 own_total = total_of(own, tables, 0, run.child_states, sums);
-      if (answer == ASSIGNMENT && LANE == 0) states[root] = best_of(own, tables, 0, run.child_states);
-      total += own_total;
-      GLOBAL_BARRIER();
-      for (i32 k = LANE; k < run.child_states; k += GROUP_SIZE) own[k] = exp(own[k] - own_total);
+      const f64 own = total_of(ROW(root), tables, 0, run.child_states, ANSWER != ASSIGNMENT);
+      if (ANSWER == ASSIGNMENT) states[number * variable_count + root] = best_of(ROW(root), tables, 0, run.child_states);
+      for (i32 k = 0; k < run.child_states; ++k) ROW(root)[k] = exp(ROW(root)[k] - own);
+      total += own;
     }
   }
-  const bool is_possible = total > -INF;
-  if (LANE == 0) totals[GROUP] = is_possible ? total : -INF;
+  COMBINE_GROUP(total, ADD, sums)
+  if (LANE == 0) totals[number] = total > -INF ? total : -INF;
+}
 
-  for (idx r = first_root - 1; answer != 0 && r >= first_edge; --r) {
+KERNEL void sweep_down(GLOBAL i64* states, idx table_pitch) {
+  LOCATE_PART();
+  for (idx r = end_run - 1; r >= first_run; --r) {
     const Run run = runs[r];
-    for (i64 i = run.count - 1; i >= 0; --i) {
-      const Edge edge = edge_at(run, i);
-      GLOBAL f64* const own = rows + edge.child * pitch;
-      GLOBAL const f64* const table = tables + edge.table;
-      GLOBAL_BARRIER();
-      if (answer == ASSIGNMENT && LANE == 0)
-        states[edge.child] = best_of(own, table + states[edge.parent] * run.parent_stride, run.child_stride, run.child_states);
-      for (i32 k = LANE; answer == MARGINALS && k < run.child_states; k += GROUP_SIZE) {
-        f64 probability = 0;
-        for (i32 j = 0; j < run.parent_states; ++j) {
-          const f64 given = rows[edge.parent * pitch + j];
-          const f64 joint = own[k] + table[(i64)k * run.child_stride + (i64)j * run.parent_stride];
-          if (given > 0) probability += given * exp(joint - messages[edge.child * pitch + j]);
-        }
-        own[k] = probability;
-      }
-    }
+    for (i64 i = run.count - 1 - part; i >= 0; i -= parts)
+      send_down(run, edge_at(run, i), tables + number * table_pitch, rows, pitch, variable_count, states + number * variable_count);
   }
+}
+
+KERNEL void end_rows(GLOBAL const Variables* variables, idx variable_runs, idx state_count, GLOBAL const f64* totals,
+                     GLOBAL f64* marginals, GLOBAL i64* states) {
+  LOCATE_PART();
+  const bool is_possible = totals[number] > -INF;
+  for (idx variable = part * GROUP_SIZE + LANE; variable < variable_count; variable += parts * GROUP_SIZE) {
+    if (ANSWER == ASSIGNMENT) {
+      if (!is_possible) states[number * variable_count + variable] = 0;
+      continue;
+    }
+    const Variables own = variable_at(variables, variable_runs, variable);
+    f64 sum = 0;
+    for (i32 k = 0; k < own.states; ++k) sum += ROW(variable)[k];
+    for (i32 k = 0; k < own.states; ++k)
+      marginals[number * state_count + own.first_state + k] = is_possible ? ROW(variable)[k] / sum : 0;
+  }
+}
+
+// A long chain is cut into segments, one for each part. Eliminating the variables within a segment leaves a table
+// over its two ends, and the chain of those `bridges` is swept like any other.
+#define LOCATE_SEGMENT()                  \
+  LOCATE_PART();                          \
+  const Run run = runs[first_run];        \
+  const i64 length = run.count / parts
+
+#define HIGHER(a, b) MAXIMUM(a, b)
+
+KERNEL void bridge_segments(GLOBAL f64* bridges) {
+  SHARED f64 peaks[GROUP_SIZE];
+  SHARED f64 product[MOST_BRIDGED * MOST_BRIDGED];
+  LOCATE_SEGMENT();
+  const i32 states = run.child_states;
+  GLOBAL f64* const bridge = bridges + (i64)GROUP * states * states;
+  f64 offset = 0;
+  for (i64 i = 0; i < length; ++i) {
+    const Edge edge = edge_at(run, part * length + i);
+    f64 peak = -INF;
+    for (i32 at = LANE; at < states * states; at += GROUP_SIZE) {
+      GLOBAL const f64* const column = tables + edge.table + at % states * run.parent_stride;
+      product[at] = i == 0 ? column[at / states * run.child_stride]
+                           : total_of(bridge + at - at % states, column, run.child_stride, states, ANSWER != ASSIGNMENT);
+      if (i + 1 < length) product[at] += ROW(edge.parent)[at % states];
+      peak = HIGHER(peak, product[at]);
+    }
+    GLOBAL_BARRIER();
+    COMBINE_GROUP(peak, HIGHER, peaks)
+    for (i32 at = LANE; at < states * states; at += GROUP_SIZE) bridge[at] = product[at] - peak;
+    offset += peak;
+    GLOBAL_BARRIER();
+  }
+  if (LANE == 0) OFFSET = offset;
+}
+
+// Once both ends of a segment have their answers, this finds those within it. Its `entry` is the row that the
+// first end had on the way up, or for an assignment allows only the state that it has taken.
+KERNEL void fill_segments(GLOBAL f64* entries, GLOBAL f64* latest, GLOBAL i64* states) {
+  LOCATE_SEGMENT();
+  GLOBAL f64* const entry = entries + (i64)GROUP * pitch;
+  states += number * variable_count;
+  for (i32 k = LANE; ANSWER == ASSIGNMENT && k < run.child_states; k += GROUP_SIZE)
+    entry[k] = k == states[edge_at(run, part * length).child] ? 0 : -INF;
   GLOBAL_BARRIER();
-  for (idx i = LANE; answer == ASSIGNMENT && !is_possible && i < variable_count; i += GROUP_SIZE) states[i] = 0;
-  for (idx r = 0, variable = 0, first = 0; answer == MARGINALS && r < variable_runs; ++r) {
-    const Variables run = variables[r];
-    for (idx i = LANE; i < run.count; i += GROUP_SIZE) {
-      GLOBAL const f64* const own = rows + (variable + i) * pitch;
-      f64 sum = 0;
-      for (i32 k = 0; k < run.states; ++k) sum += own[k];
-      for (i32 k = 0; k < run.states; ++k) marginals[first + i * run.states + k] = is_possible ? own[k] / sum : 0;
-    }
-    variable += run.count;
-    first += (idx)run.count * run.states;
+  for (i64 i = 0; i < length; ++i) {
+    const Edge edge = edge_at(run, part * length + i);
+    send_up(run, tables + edge.table, i == 0 ? entry : ROW(edge.child), MESSAGE(edge), ROW(edge.parent),
+            i + 1 < length ? run.parent_states : 0);
   }
+  for (i64 i = length - 1; i > 0; --i) send_down(run, edge_at(run, part * length + i), tables, rows, pitch, variable_count, states);
 }

@@ -1,5 +1,6 @@
 // Layered decoding, as ops::Decode defines it. A group takes a frame at a time, and its work-items share the
 // checks of each layer. As in the reference loop, floats also hold the whole numbers of fixed point.
+#include "bits.cl"
 #include "teams.cl"
 
 #define NAN_LLR 3
@@ -58,12 +59,17 @@ FUNCTION i32 rank_of_exponent(f64 size) {
 
 FUNCTION f32 to_fixed(f32 llr, f32 factor) { return llr == 0 ? 0 : trunc(llr * factor) + copysign(1.0f, llr); }
 
+FUNCTION f32 to_float(T llr, T factor) {
+  return (f32)copysign(isinf(llr) ? llr : fmin(fabs(llr) * factor, (T)MOST_LLR), llr) + 0.0f;
+}
+
+// With HAS_OSD, a frame that fails leaves its `reliabilities`, and the factor of its LLRs as floats.
 KERNEL void decode(GLOBAL const T* llr, idx llr_pitch, GLOBAL const u8* syndromes, idx syndrome_pitch,
                    GLOBAL const Layer* layers, i32 layer_count, GLOBAL const i32* rows,
                    GLOBAL const i32* edges, idx frames, idx bit_count, idx check_count, idx edge_count,
                    i64 max_iter, f32 scale, i32 most_message, i32 most_llr, i32 discount, i32 most_coarse,
                    GLOBAL f32* workspace, idx workspace_pitch, GLOBAL u8* bits, GLOBAL u8* satisfied,
-                   GLOBAL i64* iterations, GLOBAL f32* soft) {
+                   GLOBAL i64* iterations, GLOBAL f32* soft, GLOBAL u16* reliabilities, GLOBAL f64* factors) {
   SHARED f32 shared[GROUP_SIZE];
   GLOBAL f32* posteriors = workspace + GROUP * workspace_pitch;
   GLOBAL f32* messages = posteriors + bit_count;
@@ -88,13 +94,11 @@ KERNEL void decode(GLOBAL const T* llr, idx llr_pitch, GLOBAL const u8* syndrome
     COMBINE_GROUP(coarse, ADD, shared)
     const bool is_fixed = most_llr > 0 && peak >= LEAST_PEAK && peak <= MOST_PEAK && coarse <= most_coarse;
     const i32 rank = nearest < 4 * MOST_EXPONENT ? (i32)nearest : 0;
-    const f64 factor =
-        is_fixed ? fixed_factor : F64_OF_BITS((i64)(1023 + (rank % 2 == 1 ? rank / 2 : -rank / 2)) << 52);
+    const f64 power = F64_OF_BITS((i64)(1023 + (rank % 2 == 1 ? rank / 2 : -rank / 2)) << 52);
+    const f64 factor = is_fixed ? fixed_factor : power;
 
-    for (idx bit = LANE; bit < bit_count; bit += GROUP_SIZE) {
-      const T size = isinf(own[bit]) ? own[bit] : fmin(fabs(own[bit]) * (T)factor, (T)MOST_LLR);
-      posteriors[bit] = is_fixed ? to_fixed((f32)own[bit], fixed_factor) : (f32)copysign(size, own[bit]) + 0.0f;
-    }
+    for (idx bit = LANE; bit < bit_count; bit += GROUP_SIZE)
+      posteriors[bit] = is_fixed ? to_fixed((f32)own[bit], fixed_factor) : to_float(own[bit], (T)power);
     for (idx edge = LANE; edge < edge_count; edge += GROUP_SIZE) messages[edge] = 0;
     GLOBAL_BARRIER();
 
@@ -128,9 +132,11 @@ KERNEL void decode(GLOBAL const T* llr, idx llr_pitch, GLOBAL const u8* syndrome
     for (idx bit = LANE; bit < bit_count; bit += GROUP_SIZE) {
       bits[frame * bit_count + bit] = posteriors[bit] < 0;
       if (GIVES_POSTERIORS) soft[frame * bit_count + bit] = (f32)(posteriors[bit] * (1 / factor));
+      if (HAS_OSD && fails != 0) reliabilities[frame * bit_count + bit] = (u16)(bits_of_f32(posteriors[bit]) >> 15);
     }
     if (LANE == 0) {
       satisfied[frame] = fails == 0;
+      if (HAS_OSD) factors[frame] = power;
       iterations[frame] = max_iter > 0 ? done : 0;
     }
     GLOBAL_BARRIER();

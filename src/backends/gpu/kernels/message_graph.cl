@@ -1,4 +1,5 @@
 // The structs of ops::MessageGraph as kernels see them, and functions that index them.
+#include "factor_kinds.cl"
 
 #define BLOCK 16
 
@@ -15,11 +16,6 @@ typedef struct {
   i32 first_slot, arity, count, values, states, reach;
   f64 span;
 } Group;
-
-#define TABLE 0
-#define CLAUSE 1
-#define PARITY 2
-#define DISTANCE 3
 
 FUNCTION i32 rows_of(i32 states) { return states == 2 ? 1 : states; }
 

@@ -20,8 +20,11 @@ bool lower_inference_op(const ir::Instr& instr, Lowering& gpu) {
   if constexpr (std::is_same_v<Op, ops::BetheLogZ> || std::is_same_v<Op, ops::DecodeAssignment>) {
     if (op->graph()->first_foreign < op->graph()->message_size) return false;  // other ranks need the host
   }
-  if constexpr (std::is_same_v<Op, ops::ForwardBackward>) {
-    if (!suits_device(*op, instr.result(0).shape()[0])) return false;
+  if constexpr (std::is_same_v<Op, ops::ForwardBackward> || std::is_same_v<Op, ops::SweepTree>) {
+    if (!suits_device(*op, instr.result(0).shape()[0], gpu)) {
+      gpu.fallback_reason = "too few cases for so long a chain";
+      return false;
+    }
   }
   Rows rows(instr, gpu);
   add_inference(*op, rows, gpu);
@@ -155,7 +158,8 @@ std::vector<Stages> launches_of(std::span<const std::int64_t> items) {
 bool lower_inference(const ir::Instr& instr, Lowering& gpu) {
   return lower_inference_ops<ops::PackUnaries, ops::SendMessages, ops::UpdateBeliefs, ops::ChangeDomain,
                              ops::Marginals, ops::BetheLogZ, ops::DecodeAssignment, ops::Contract,
-                             ops::TraceBack, ops::ForwardBackward>(instr, gpu);
+                             ops::TraceBack, ops::ForwardBackward, ops::SweepTree, ops::FactorMarginals>(
+      instr, gpu);
 }
 
 }  // namespace plait::gpu

@@ -3,6 +3,7 @@
 
 #include "backends/gpu/lowering/lowering.hpp"
 #include "ops/contraction.hpp"
+#include "ops/factor_marginals.hpp"
 #include "ops/forward_backward.hpp"
 #include "ops/messages.hpp"
 
@@ -95,11 +96,17 @@ void add_inference(const ops::ChangeDomain& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::Marginals& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::BetheLogZ& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::DecodeAssignment& op, Rows& rows, Lowering& gpu);
+void add_inference(const ops::SweepTree& op, Rows& rows, Lowering& gpu);
+void add_inference(const ops::FactorMarginals& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::Contract& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::TraceBack& op, Rows& rows, Lowering& gpu);
 void add_inference(const ops::ForwardBackward& op, Rows& rows, Lowering& gpu);
 
+/// Each level of a tree waits for the last, at a barrier that takes as long as a hundred edges do on the
+/// host.
+inline constexpr std::int64_t kMostDepthForEachCase = 1 << 15;
 /// Whether there are enough cases for the device to beat the host.
-bool suits_device(const ops::ForwardBackward& op, std::int64_t cases);
+bool suits_device(const ops::ForwardBackward& op, std::int64_t cases, const Lowering& gpu);
+bool suits_device(const ops::SweepTree& op, std::int64_t cases, const Lowering& gpu);
 
 }  // namespace plait::gpu

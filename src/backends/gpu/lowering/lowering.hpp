@@ -77,6 +77,9 @@ class Lowering {
 
 /// Copies between tensors of one shape and size of element. Does nothing if they are the same.
 void add_copy(Lowering& gpu, const Placed& from, const Placed& into, double share = 0);
+/// Returns the int64 permutation that sorts `keys` along their last axis. It is stable, and NaN is the
+/// largest.
+Placed add_sort(Lowering& gpu, const Placed& keys, bool descending);
 
 // Each of these handles one family of ops. It returns false, having added nothing, if it has no kernel for
 // `instr`, which then runs on the host. Operands may have any layout, and may be empty.
@@ -93,6 +96,10 @@ bool lower_sparse(const ir::Instr& instr, Lowering& gpu);
 bool lower_inference(const ir::Instr& instr, Lowering& gpu);
 bool lower_classifiers(const ir::Instr& instr, Lowering& gpu);
 bool lower_decode(const ir::Instr& instr, Lowering& gpu);
+bool lower_labelling(const ir::Instr& instr, Lowering& gpu);
+bool lower_scalars(const ir::Instr& instr, Lowering& gpu);
+bool lower_region_align(const ir::Instr& instr, Lowering& gpu);
+bool lower_suppression(const ir::Instr& instr, Lowering& gpu);
 bool lower_vertices(const ir::Instr& instr, Lowering& gpu);
 
 bool has_attention_kernel(const ir::Instr& instr);

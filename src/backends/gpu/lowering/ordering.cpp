@@ -9,23 +9,6 @@
 namespace plait::gpu {
 namespace {
 
-/// Returns the permutation that sorts `keys` along their last axis.
-Placed add_sort(Lowering& gpu, const Placed& keys, bool descending) {
-  const Layout dense = Layout::row_major(keys.layout.shape);
-  Placed from = gpu.scratch(DType::int64, dense);
-  Placed into = gpu.scratch(DType::int64, dense);
-  const std::int64_t length = dense.shape.back();
-  for (std::int64_t width = 1; width == 1 || width < length; width *= 2) {
-    Kernel kernel("ordering.cl", "merge");
-    pass_matrices(kernel, "keys", keys, 0);
-    kernel.type("T", keys.dtype).pass("from", from).pass("into", into).pass("count", dense.size());
-    kernel.pass("length", length).pass("width", width).pass("descending", descending ? 1 : 0);
-    gpu.add("merge", kernel.launch_over(dense.size()), 0);
-    std::swap(from, into);
-  }
-  return from;
-}
-
 void lower_sort(const ir::Instr& instr, const ops::Sort& sort, Lowering& gpu) {
   const Placed order =
       add_sort(gpu, with_last(gpu.place(instr.operand(0)), sort.axis()), sort.is_descending());
@@ -69,6 +52,22 @@ void lower_scatter(const ir::Instr& instr, const ops::Scatter& scatter, Lowering
 }
 
 }  // namespace
+
+Placed add_sort(Lowering& gpu, const Placed& keys, bool descending) {
+  const Layout dense = Layout::row_major(keys.layout.shape);
+  Placed from = gpu.scratch(DType::int64, dense);
+  Placed into = gpu.scratch(DType::int64, dense);
+  const std::int64_t length = dense.shape.back();
+  for (std::int64_t width = 1; width == 1 || width < length; width *= 2) {
+    Kernel kernel("ordering.cl", "merge");
+    pass_matrices(kernel, "keys", keys, 0);
+    kernel.type("T", keys.dtype).pass("from", from).pass("into", into).pass("count", dense.size());
+    kernel.pass("length", length).pass("width", width).pass("descending", descending ? 1 : 0);
+    gpu.add("merge", kernel.launch_over(dense.size()), 0);
+    std::swap(from, into);
+  }
+  return from;
+}
 
 bool lower_ordering(const ir::Instr& instr, Lowering& gpu) {
   if (const auto* sort = ops::op_of<ops::Sort>(instr)) {
