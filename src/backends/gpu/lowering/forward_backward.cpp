@@ -150,6 +150,7 @@ class ForestSweeper {
           "idx variable_count", "idx pitch", "idx scratch_size"})
       kernel.declare(parameter);
     return kernel.define("ANSWER", static_cast<std::int64_t>(op_->answer()))
+        .define("RESIDENT_GROUPS", 2)
         .define("MOST_BRIDGED", kMostBridged)
         .pass("tables", tables_)
         .pass("runs", runs_)
