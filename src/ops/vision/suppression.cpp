@@ -181,8 +181,8 @@ void Suppression::evaluate(Views operands, Views results) const {
       if (form_.has_threshold ? score > threshold : !std::isnan(score)) *end++ = {score, box};
     }
     std::make_heap(heap, end);
-    const auto rectangle = [&](std::int64_t box) {
-      const auto number = [&](std::int64_t i) { return get<float>(operands[0], {index[0], box, i}); };
+    const auto rectangle = [&, image = index[0]](std::int64_t box) {
+      const auto number = [&](std::int64_t i) { return get<float>(operands[0], {image, box, i}); };
       return Rectangle({number(0), number(1), number(2), number(3)}, form_.is_centred);
     };
     const std::int64_t strips = Winners::strips_for(std::min<std::int64_t>(most, end - heap));
