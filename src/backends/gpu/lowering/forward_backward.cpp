@@ -150,7 +150,6 @@ class ForestSweeper {
           "idx variable_count", "idx pitch", "idx scratch_size"})
       kernel.declare(parameter);
     return kernel.define("ANSWER", static_cast<std::int64_t>(op_->answer()))
-        .define("RESIDENT_GROUPS", 2)
         .define("MOST_BRIDGED", kMostBridged)
         .pass("tables", tables_)
         .pass("runs", runs_)
@@ -191,9 +190,9 @@ class ForestSweeper {
   /// `lanes` is how many work-items a group can use.
   void add(Kernel each, std::int64_t parts, std::int64_t lanes = kGroupSize, double share = 0) const {
     constexpr int kWarp = 32;
-    gpu_->add(op_->name(),
-              each.pass("parts", parts).launch(rows_->cases() * parts, lanes <= kWarp ? kWarp : kGroupSize),
-              share);
+    const int size = lanes <= kWarp ? kWarp : kGroupSize;
+    each.define("RESIDENT_GROUPS", 2 * kGroupSize / size).pass("parts", parts);
+    gpu_->add(op_->name(), each.launch(rows_->cases() * parts, size), share);
   }
 
   Bridges sweep_up(const Leg& leg) {
