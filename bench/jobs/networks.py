@@ -99,7 +99,7 @@ def transcribe(engine: ModuleType, threads: int, encoder: Path, decoder: Path, s
 def speak_with_kokoro(engine: ModuleType, threads: int, model: Path) -> Work:
     """Two sentences of 20 and 35 phonemes.
 
-    The answer is their lengths. The model reads the phases of rounding noise, so engines give other waves.
+    The answer is their lengths and loudness. The model reads phases of rounding noise, so waves differ.
     """
     rng = np.random.default_rng(0)
     voice = {"style": rng.normal(0, 0.1, (1, 256)).astype(np.float32), "speed": np.ones(1, np.float32)}
@@ -107,7 +107,8 @@ def speak_with_kokoro(engine: ModuleType, threads: int, model: Path) -> Work:
 
     def work() -> Array:
         run = engine.model(model, threads)
-        return np.array([np.isfinite(run({"input_ids": ids, **voice})).sum() for ids in sentences])
+        waves = [run({"input_ids": ids, **voice}) for ids in sentences]
+        return np.array([[wave.size, wave.std()] for wave in waves])
 
     return work
 

@@ -21,5 +21,6 @@ def _iterate(step: Function, state: Tensor, times: int) -> Tensor:
 
 
 def array_compiler(threads: int) -> Callable[[Function], Function]:
+    jax.devices()  # starts its back end, which is no part of a job
     library = SimpleNamespace(**vars(jax.numpy), iterate=_iterate, erf=jax.scipy.special.erf)
     return lambda function: jax.jit(functools.partial(function, library))

@@ -24,12 +24,18 @@ class DeviceArray:
     __module__ = "plait"
 
     def __init__(
-        self, address: int, shape: Sequence[int], dtype: DTypeLike, device: str, owner: object
+        self,
+        address: int,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        device: str,
+        owner: object,
+        writeable: bool = True,
     ) -> None:
         self.shape = tuple(shape)
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.device = device
-        self._address, self._owner = address, owner
+        self._address, self._owner, self._writeable = address, owner, writeable
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CUDA, int(self.device.removeprefix("cuda:"))
@@ -86,7 +92,7 @@ def take_as_stored(value: Any, name: str, axes: int | None) -> tuple[DeviceArray
     device = f"cuda:{value.__dlpack_device__()[1]}"
     stream = _core.import_stream(device)
     try:
-        address, shape, strides, code, bits, owner = _core.open_capsule(value.__dlpack__(stream=stream))
+        address, shape, strides, code, bits, owner, writeable = _core.open_capsule(_export(value, stream))
     except Exception as error:  # each library raises its own kind
         raise InputError(f"{name} cannot be read through DLPack: {error}") from error
     if (dtype := _DTYPES.get((code, bits))) is None:
@@ -96,13 +102,25 @@ def take_as_stored(value: Any, name: str, axes: int | None) -> tuple[DeviceArray
     first = 0 if axes is None else max(len(shape) - axes, 0)
     for is_transposed in (False, True):
         if _is_row_major(shape, strides):
-            return DeviceArray(address, shape, dtype, device, owner), is_transposed
+            return DeviceArray(address, shape, dtype, device, owner, writeable), is_transposed
         shape[first:], strides[first:] = shape[first:][::-1], strides[first:][::-1]
     raise InputError(f"{name} is on a GPU, where it must be C-contiguous; copy it, as with .contiguous()")
 
 
+def _export(value: Any, stream: int) -> object:  # noqa: ANN401
+    """Only version 1 says whether an array is read-only. The protocol has older libraries raise TypeError."""
+    try:
+        return value.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        return value.__dlpack__(stream=stream)
+
+
+def is_writeable(array: DeviceArray | NDArray[Any]) -> bool:
+    return array._writeable if isinstance(array, DeviceArray) else array.flags.writeable
+
+
 def view(array: DeviceArray, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
-    return DeviceArray(array._address, shape, dtype, array.device, array._owner)
+    return DeviceArray(array._address, shape, dtype, array.device, array._owner, array._writeable)
 
 
 def as_reals(array: DeviceArray) -> DeviceArray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from plait import _checks, _core
 from plait._arrays import Array, ArrayLike, anywhere, as_dense, in_place
-from plait._device_array import is_on_gpu, take
+from plait._device_array import is_on_gpu, is_writeable, take
 from plait._errors import InputError
 from plait._graph import Graph
 from plait._handle import call
@@ -102,6 +102,8 @@ class Engine:
 
     def bind_output(self, name: str, array: ArrayLike) -> None:
         """Makes later runs write an output to `array`, in place. It must not overlap another bound array."""
+        if is_on_gpu(array) and not is_writeable(take(array, f"output {name!r}")):
+            raise InputError(f"output {name!r} cannot be bound to an array that is read-only")
         self._bind(self._core.bind_output, name, f"output {name!r}", array)
 
     def connect(self, stream: str, end: ArrayLike | Callable[[Array], object]) -> None:

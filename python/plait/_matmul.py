@@ -29,7 +29,10 @@ def matmul(a: ArrayLike, b: ArrayLike, **keywords: Unpack[CompileKeywords]) -> A
     A transposed operand, such as `a.T`, is not copied. The product of two vectors has the shape ().
     Operands that are on a GPU are multiplied there.
     """
-    if type(a) is np.ndarray and (product := _multiplier_for(keywords).multiply_if_dense(a, b)) is not None:
+    if (
+        type(a) is type(b) is np.ndarray
+        and (product := _multiplier_for(keywords).multiply_if_dense(a, b)) is not None
+    ):
         return product
     factors: list[tuple[Any, bool]]
     if is_on_gpu(a) and is_on_gpu(b):

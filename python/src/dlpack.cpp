@@ -12,17 +12,21 @@
 namespace plait::python {
 namespace {
 
-/// The address, shape, strides, kind of number and bits, and what keeps the memory alive.
+/// The address, shape, strides, kind of number and bits, what keeps the memory alive, and whether it may
+/// be written.
 nb::tuple open_capsule(nb::handle capsule) {
   using Tensor = nb::ndarray<nb::ro>;
-  auto held = std::make_unique<Tensor>(nb::cast<Tensor>(capsule, /*convert=*/false));
+  nb::ndarray<> writeable;
+  const bool is_writeable = nb::try_cast(capsule, writeable, /*convert=*/false);
+  auto held = std::make_unique<Tensor>(is_writeable ? Tensor(writeable)
+                                                    : nb::cast<Tensor>(capsule, /*convert=*/false));
   const nb::capsule owner(held.get(), [](void* tensor) noexcept { delete static_cast<Tensor*>(tensor); });
   const Tensor& tensor = *held.release();
   const auto [code, bits, lanes] = tensor.dtype();
   return nb::make_tuple(std::bit_cast<std::uintptr_t>(tensor.data()),
                         Shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim()),
                         Shape(tensor.stride_ptr(), tensor.stride_ptr() + tensor.ndim()), code,
-                        lanes == 1 ? bits : 0, owner);
+                        lanes == 1 ? bits : 0, owner, is_writeable);
 }
 
 nb::object make_capsule(std::uintptr_t address, const std::vector<std::size_t>& shape, std::uint8_t code,

@@ -59,7 +59,7 @@ void define(nb::module_& core) {
   nb::class_<Multiplier>(core, "Multiplier")
       .def(nb::init<const Options&>())
       .def("multiply", multiply)
-      .def("multiply_if_dense", multiply_if_dense, nb::arg(), nb::arg().none());
+      .def("multiply_if_dense", multiply_if_dense);
 
   core.def("devices", [] { return to_list(devices()); });
   core.def("missing_devices", [] { return to_list(missing_devices()); });

@@ -25,15 +25,20 @@ using V = Vec<float>;
 constexpr std::int64_t kWidth = kPanelWidth<float>;
 constexpr std::int64_t kFloats = kLanes<float>;
 
-/// A weight is tiny if it is this far under its column's root mean square. One in 640 normal numbers is.
-constexpr float kTiny = 1.0F / 512;
+/// A weight is tiny if it is this far under its column's root mean square. One in 160 normal numbers is.
+constexpr float kTiny = 1.0F / 128;
+/// A few large weights would set the scale for all, so the mean magnitude in a dense column is at least this
+/// much of its root mean square. That of normal numbers is 0.8.
+constexpr float kLeastMean = 0.5F;
 
 /// The most tiny weights in a dense column. Normal numbers exceed it in under one panel in a hundred.
-float most_tiny(std::int64_t depth) { return static_cast<float>(depth) / 64 + 2; }
+float most_tiny(std::int64_t depth) { return static_cast<float>(depth) / 32 + 2; }
 
-/// Operands are scaled to about this root mean square. It is so small that an uneven row, which is not
-/// scaled, cannot overflow in a slab of scaled weights.
+/// Operands are scaled to about this root mean square. It is so small that an uneven row, which is never
+/// scaled down, cannot overflow in a slab of scaled weights.
 constexpr float kScaledSize = 0x1p-11F;
+/// An uneven row of less magnitude could underflow there, so it is divided by this.
+constexpr float kFaintRow = 0x1p-60F;
 
 // The mean squares within which no square, scale or product of two scales leaves the range of a float.
 constexpr float kLeastSquare = 0x1p-100F;
@@ -73,7 +78,11 @@ void balance(float* panel, std::int64_t depth, float* scales) {
     const auto is_in_range = hn::And(hn::Gt(squares[v], splat(kLeastSquare)),  //
                                      hn::Lt(squares[v], splat(kMostColumnSquare)));
     if (!hn::AllTrue(tag, hn::Or(is_in_range, hn::Eq(magnitudes[v], splat(0.0F))))) return;
-    bounds[v] = hn::Mul(hn::Sqrt(squares[v]), splat(kTiny));
+    const V size = hn::Sqrt(squares[v]);
+    if (!hn::AllTrue(tag,
+                     hn::Ge(magnitudes[v], hn::Mul(size, splat(kLeastMean * static_cast<float>(depth))))))
+      return;
+    bounds[v] = hn::Mul(size, splat(kTiny));
   }
   for_each_weight([&](int v, V weight) PLAIT_INLINE {
     tiny[v] = hn::Add(tiny[v], hn::IfThenElseZero(hn::Lt(hn::Abs(weight), bounds[v]), splat(1.0F)));
@@ -121,7 +130,7 @@ HWY_INLINE std::array<float, 4> sum_lanes(V a, V b, V c) {
   return sums;
 }
 
-std::int64_t scale_rows(Rows<const float> a, std::int64_t depth, Rows<float> into,
+std::int64_t scale_rows(Rows<const float> a, std::int64_t depth, bool pairs, Rows<float> into,
                         std::span<ScaledRow> rows) {
   const float least_evenness = 2 * most_tiny(depth);
   const float per_element = 1 / static_cast<float>(depth);
@@ -148,10 +157,11 @@ std::int64_t scale_rows(Rows<const float> a, std::int64_t depth, Rows<float> int
     for (std::int64_t r = 0; r < count; ++r) {
       const auto [magnitude, square, term, unused] = measures[r];
       const float mean_square = square * per_element;
-      const bool is_zero = magnitude == 0;
-      const bool is_even = mean_square > kLeastSquare && mean_square < kMostRowSquare &&
+      const bool is_zero = pairs && magnitude == 0;
+      const bool is_even = pairs && mean_square > kLeastSquare && mean_square < kMostRowSquare &&
                            magnitude * magnitude >= least_evenness * square;
-      const float scale = is_even ? scale_for(mean_square) : 1;
+      const float uneven_scale = magnitude < kFaintRow ? 1 / kFaintRow : 1;
+      const float scale = is_even ? scale_for(mean_square) : uneven_scale;
       const std::int64_t place = is_even || is_zero ? even++ : --uneven;
       rows[place] = {static_cast<std::int32_t>(first + r), is_zero ? 0 : 1 / scale,
                      is_even ? term * scale * scale : 0};

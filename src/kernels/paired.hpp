@@ -18,26 +18,27 @@ namespace plait::cpu {
 /// The depth of a paired product is a multiple of this.
 inline constexpr std::int64_t kPairedStep = 4;
 
-/// What a slab of a panel needs beside its weights. Each is as wide as the panel.
-enum PanelScale : std::uint8_t {
-  kColumnFactors,  ///< They undo the scaling.
-  kColumnTerms,    ///< Minus the sum of b0 b1.
-  kIsDense,        ///< The first element is 1 if the slab may be paired. If it is 0, nothing was scaled.
-  kPanelScales
-};
+// The *scales* of a slab of a panel: rows as wide as the panel, at these places.
+/// They undo the scaling.
+inline constexpr std::int64_t kColumnFactors = 0;
+/// Minus the sum of b0 b1.
+inline constexpr std::int64_t kColumnTerms = 1;
+/// The first element is 1 if the slab may be paired. If it is 0, nothing was scaled.
+inline constexpr std::int64_t kIsDense = 2;
+inline constexpr std::int64_t kPanelScales = 3;
 
 /// A row of the left-hand side, as it was copied.
 struct ScaledRow {
   std::int32_t place;  ///< In the result.
-  float factor = 1;    ///< It undoes the scaling.
-  float term = 0;      ///< The sum of a0 a1.
+  float factor;        ///< It undoes the scaling.
+  float term;          ///< The sum of a0 a1.
 };
 
 /// Where the sums of some rows and one panel go.
 struct ScaledResult {
   std::span<const ScaledRow> rows;
   std::int64_t columns;
-  const float* scales;  ///< See PanelScale.
+  const float* scales;
   Finish<float> finish;
   Rows<float> c;
 };
@@ -47,9 +48,9 @@ struct PairedKernels {
   bool (*pays)(std::int64_t columns, std::int64_t depth);
   /// Fills in the `scales` of a slab of a panel, and scales its weights if they are dense.
   void (*balance)(float* panel, std::int64_t depth, float* scales);
-  /// Copies the even rows to the top of `into`, scaled, and the rest to its bottom as they are. Returns how
-  /// many are even.
-  std::int64_t (*scale_rows)(Rows<const float> a, std::int64_t depth, Rows<float> into,
+  /// Copies the even rows to the top of `into`, scaled, and the rest to its bottom. Returns how many are
+  /// even, which none is unless the product `pairs`.
+  std::int64_t (*scale_rows)(Rows<const float> a, std::int64_t depth, bool pairs, Rows<float> into,
                              std::span<ScaledRow> rows);
   /// The product of even rows and a dense panel. It fetches the `next` panel meanwhile.
   void (*multiply)(Rows<const float> a, const float* panel, std::int64_t depth, const ScaledResult& result,

@@ -39,9 +39,10 @@ class Header(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("kind", c_int), ("ordinal", c_int))
 
 
-def header_in(capsule):
+def header_in(capsule, is_versioned=False):
     pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return Header.from_address(pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor"))
+    name, offset = (b"dltensor_versioned", 32) if is_versioned else (b"dltensor", 0)
+    return Header.from_address(pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name) + offset)
 
 
 class Foreign:
@@ -81,6 +82,17 @@ class Foreign:
     def __del__(self, call=call):
         call("cuStreamSynchronize", self.stream)
         call("cuMemFree_v2", self.start)
+
+
+class ReadOnly(Foreign):
+    """It speaks version 1 of the protocol, which can say so."""
+
+    def __dlpack__(self, *, stream, max_version):
+        call("cuStreamSynchronize", self.stream)
+        self.layout.flags.writeable = False
+        header = header_in(capsule := self.layout.__dlpack__(max_version=max_version), is_versioned=True)
+        header.data, header.kind = self.address, 2
+        return capsule
 
 
 def borrow(array):

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from foreign_arrays import Foreign, borrow, count
+from foreign_arrays import Foreign, ReadOnly, borrow, count
 from gpu_support import ROOT, Sample, noise
 
 import plait
@@ -191,6 +191,21 @@ def test_what_cannot_be_taken_is_refused(cuda):
     ]:
         with pytest.raises(plait.InputError, match=message):
             work()
+
+
+def test_a_read_only_array_is_only_read(cuda):
+    def clear(x):
+        x[...] = 0
+
+    values = noise(8)
+    x, double = ReadOnly(values), plait.jit(lambda x: 2 * x, device=cuda)
+    close(borrow(double(x)), 2 * values)
+    with pytest.raises(plait.InputError, match="read-only"):
+        plait.jit(clear, device=cuda)(x)
+    with pytest.raises(plait.InputError, match="read-only"):
+        double.compile(values).bind_output("output0", x)
+    with pytest.raises(plait.InputError, match="both be on a GPU"):
+        plait.matmul(values, double(x), device=cuda)
 
 
 def test_pytorch(cuda):

@@ -227,6 +227,11 @@ def test_a_histogram_of_values_on_and_beside_its_edges(dtype, bins):
     assert counts.tolist() == np.histogram(x[np.isfinite(x)], edges)[0].tolist()
 
 
+def test_a_histogram_over_a_tiny_range():
+    counts, _ = plait.jit(lambda x: np.histogram(x))(np.arange(30) * 1e-310)
+    assert counts.tolist() == [3] * 10
+
+
 @pytest.mark.parametrize("dtype", ["?", "i4", "f4", "c16"])
 @pytest.mark.parametrize("count", [0, 32, 33, 200])
 def test_isin_among_few_values_and_many(dtype, count):

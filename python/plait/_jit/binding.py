@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait._device_array import DeviceArray, assign, overlap, view
+from plait._device_array import DeviceArray, assign, is_writeable, overlap, view
 from plait._errors import InputError
 from plait._jit import trees
 from plait._jit.dispatch import Value
@@ -89,10 +89,9 @@ class Binding:
             return
         arrays = call.originals()
         for i, _ in self._assigned:
-            if isinstance(arrays[i], DeviceArray):
-                if call.layouts()[i][1] is Layout.transposed:
-                    raise InputError("the function assigns to a transposed argument on a GPU; pass a copy")
-            elif not arrays[i].flags.writeable:
+            if isinstance(arrays[i], DeviceArray) and call.layouts()[i][1] is Layout.transposed:
+                raise InputError("the function assigns to a transposed argument on a GPU; pass a copy")
+            if not is_writeable(arrays[i]):
                 raise InputError("the function assigns to an argument that is read-only; assign to a .copy()")
             if any(j != i and _share_memory(arrays[i], other) for j, other in enumerate(arrays)):
                 raise InputError("the function assigns to an argument that overlaps another; pass a .copy()")

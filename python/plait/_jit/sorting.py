@@ -141,7 +141,7 @@ def _among_even_edges(edges: Value, a: Value) -> Value:
     """How many edges each value has reached. Arithmetic finds its bin, or by rounding one beside it."""
     bins = len(edges) - 1
     low, high = (lift(edges[end], FLOAT64) for end in (0, -1))
-    near = np.clip((a - low) * (bins / (high - low)), 0, bins - 1).astype(INT64)
+    near = np.clip((a - low) / (high - low) * bins, 0, bins - 1).astype(INT64)
     return near + (a >= edges[near]) + (a >= edges[1:][near])
 
 

@@ -129,6 +129,7 @@ struct Range {
 
 /// Part `index` of `count` things split into `parts` even parts, each a multiple of `unit` but the last.
 inline Range part_of(std::int64_t count, std::int64_t parts, std::int64_t index, std::int64_t unit = 1) {
+  if (parts == 1) return {0, count};  // the divisions would be much of a small step
   const std::int64_t units = ceil_div(count, unit);
   const auto start = [&](std::int64_t i) {
     return std::min(count, (units / parts * i + units % parts * i / parts) * unit);

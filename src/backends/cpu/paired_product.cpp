@@ -58,9 +58,9 @@ void multiply_paired(const GemmKernels<float>& classical, const PairedKernels& k
 
   if (paired.is_short) {
     const std::int64_t streams = block.rows == 1 ? 4 : 1;  // the panels that the kernel reads at once
-    for (std::int32_t row = 0; row < block.rows; ++row) rows[row] = {row};
+    kernels.scale_rows(block.a, block.depth, /*pairs=*/false, copy, rows);
     for (std::int64_t panel = 0; panel < panels; panel += streams)
-      multiply_unpaired(classical, kernels, paired, block.a, rows, panel, streams);
+      multiply_unpaired(classical, kernels, paired, {copy.data, copy.pitch}, rows, panel, streams);
     return;
   }
 
@@ -80,7 +80,7 @@ void multiply_paired(const GemmKernels<float>& classical, const PairedKernels& k
       classical.multiply({block.rows, columns, block.depth, block.a, block.b.from(panel), c, finish, next});
       continue;
     }
-    if (!even) even = kernels.scale_rows(block.a, block.depth, copy, rows);
+    if (!even) even = kernels.scale_rows(block.a, block.depth, /*pairs=*/true, copy, rows);
     if (*even > 0) {
       kernels.multiply({copy.data, copy.pitch}, block.b.at(panel), block.depth,
                        {rows.first(*even), columns, scales, finish, c}, next);

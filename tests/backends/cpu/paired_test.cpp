@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "backends/cpu/matmul.hpp"
+#include "base/float_mode.hpp"
 #include "support/programs.hpp"
 
 namespace plait {
@@ -111,6 +112,9 @@ TEST(PairedProduct, GivesWayWhereOneValueWouldSpoilAnothersResult) {
       [](auto, auto, float x) { return 1 + x / 8; },
       [](auto k, auto, float x) { return k == 8 ? 1e6F * x : x; },
       [](auto k, auto, float x) { return k == 8 ? 0 : x; },
+      [](auto k, auto, float x) { return k == 8 ? 1000 : x + std::copysign(1.0F, x); },
+      [](auto k, auto, float x) { return (k % 16 == 0 ? 1e3F : 1) * (x + std::copysign(1.0F, x)); },
+      [](auto k, auto, float x) { return k % 16 == 0 ? 1e-3F * x : x; },
       [](auto k, auto, float x) { return k < 64 ? 1e5F * x : x; },
       [](auto k, auto, float x) { return k < 64 ? 1e-5F * x : x; },
       [](auto k, auto, float x) { return k % 4 < 2 ? 0 : x; },
@@ -135,6 +139,13 @@ TEST(PairedProduct, OverflowsOnlyWhereTheResultDoes) {
       20, 70, 128, [](auto, auto, float x) { return 3e38F * x; },
       [](auto, auto, float x) { return 1e-9F * x; })
       .expect_accurate();
+}
+
+TEST(PairedProduct, UnderflowsOnlyWhereTheResultDoes) {
+  const Elements faint = [](auto, auto, float x) { return 1e-35F * (2 + x); };
+  const Elements positive = [](auto, auto, float x) { return 2 + x; };
+  const FloatMode mode(/*flush_denormals=*/true);
+  for (const std::int64_t rows : {1, 8, 20}) PairedCase(rows, 70, 128, faint, positive).expect_accurate();
 }
 
 TEST(PairedProduct, ServesMatMulsAndConvolutionsUnderFastMath) {

@@ -33,8 +33,8 @@ std::shared_ptr<void> create(Handle context, std::string_view action, Release re
   return own(context, handle, release);
 }
 
-std::shared_ptr<void> create_stream(Handle context) {
-  return create(context, "make a stream", driver().cuStreamDestroy_v2, driver().cuStreamCreate, kNonBlocking);
+std::shared_ptr<void> create_stream(Handle context, int flags = kNonBlocking) {
+  return create(context, "make a stream", driver().cuStreamDestroy_v2, driver().cuStreamCreate, flags);
 }
 
 std::shared_ptr<void> create_event(Handle context, int flags) {
@@ -58,7 +58,8 @@ class CudaSpace final : public runtime::AddressSpace {
   CudaSpace(int device, int ordinal) : ordinal_(ordinal) {
     // The primary context is the one that cuBLAS and the host program's other libraries use.
     check(driver().cuDevicePrimaryCtxRetain(&context_, device), "open the device");
-    stream_ = create_stream(context_);
+    // It follows the default stream, on which another library may have written to an array that it borrowed.
+    stream_ = create_stream(context_, /*flags=*/0);
   }
 
   Handle context() const { return context_; }
