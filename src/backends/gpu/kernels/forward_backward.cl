@@ -204,8 +204,6 @@ KERNEL void end_rows(GLOBAL const Variables* variables, idx variable_runs, idx s
   const Run run = runs[first_run];        \
   const i64 length = run.count / parts
 
-#define HIGHER(a, b) MAXIMUM(a, b)
-
 KERNEL void bridge_segments(GLOBAL f64* bridges) {
   SHARED f64 peaks[GROUP_SIZE];
   SHARED f64 product[MOST_BRIDGED * MOST_BRIDGED];
@@ -221,10 +219,10 @@ KERNEL void bridge_segments(GLOBAL f64* bridges) {
       product[at] = i == 0 ? column[at / states * run.child_stride]
                            : total_of(bridge + at - at % states, column, run.child_stride, states, ANSWER != ASSIGNMENT);
       if (i + 1 < length) product[at] += ROW(edge.parent)[at % states];
-      peak = HIGHER(peak, product[at]);
+      peak = MAXIMUM(peak, product[at]);
     }
     GLOBAL_BARRIER();
-    COMBINE_GROUP(peak, HIGHER, peaks)
+    COMBINE_GROUP(peak, MAXIMUM, peaks)
     for (i32 at = LANE; at < states * states; at += GROUP_SIZE) bridge[at] = product[at] - peak;
     offset += peak;
     GLOBAL_BARRIER();

@@ -101,10 +101,12 @@ class TensorNames {
 bool merge_scalars(const Expression& expression, LaunchMerger& merger) {
   Kernel* carrier = merger.carrier_for(expression.operands.size() + expression.results.size());
   if (carrier == nullptr || expression.op->can_fail()) return false;
+  // Tensors of different types may have the same place in turn, which a compiler would not expect.
   Elements elements;
   for (const Placed& operand : expression.operands)
-    elements.push_back(carrier->add_tensor(operand, "const") + "[0]");
-  for (const Placed& result : expression.results) elements.push_back(carrier->add_tensor(result, "") + "[0]");
+    elements.push_back(carrier->add_tensor(operand, "const volatile") + "[0]");
+  for (const Placed& result : expression.results)
+    elements.push_back(carrier->add_tensor(result, "volatile") + "[0]");
   carrier->append(work_on(elements, expression));
   merger.merged("scalars");
   return true;
