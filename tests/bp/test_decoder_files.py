@@ -23,7 +23,7 @@ def matrix_in(path):
     [
         ("code.qc", TEXT.encode()),
         ("code.txt", TEXT.encode()),
-        ("CODE.QC.gz", gzip.compress(TEXT.encode())),
+        ("CODE.QC.gz", gzip.compress(TEXT.encode(), mtime=0)),
         ("windows.qc", b"\xef\xbb\xbf" + TEXT.replace("\n", " \r\n").replace(" ", "\t").encode()),
         ("commented.qc", f"# columns, rows, size\n{TEXT.strip()} # the last".encode()),
         ("punctured.qc", f"{TEXT}\n0 1 1 1\n".encode()),
