@@ -99,7 +99,8 @@ def transcribe(engine: ModuleType, threads: int, encoder: Path, decoder: Path, s
 def speak_with_kokoro(engine: ModuleType, threads: int, model: Path) -> Work:
     """Two sentences of 20 and 35 phonemes.
 
-    The answer is their lengths and loudness. The model reads phases of rounding noise, so waves differ.
+    The answer is their lengths and median magnitudes. The model reads the phases of rounding noise, so
+    engines give other waves, with other spikes.
     """
     rng = np.random.default_rng(0)
     voice = {"style": rng.normal(0, 0.1, (1, 256)).astype(np.float32), "speed": np.ones(1, np.float32)}
@@ -108,7 +109,7 @@ def speak_with_kokoro(engine: ModuleType, threads: int, model: Path) -> Work:
     def work() -> Array:
         run = engine.model(model, threads)
         waves = [run({"input_ids": ids, **voice}) for ids in sentences]
-        return np.array([[wave.size, wave.std()] for wave in waves])
+        return np.array([[wave.size, np.median(abs(wave))] for wave in waves])
 
     return work
 

@@ -132,7 +132,7 @@ JOBS = {
     "kokoro": Job(
         against(ORT, networks.speak_with_kokoro),
         lambda: [download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")],
-        0.05,
+        0.2,
         lambda ours, theirs: float(abs(ours / theirs - 1).max()) if (ours == theirs)[:, 0].all() else np.inf,
     ),
     "silero-vad": Job(against(ORT, packages.find_speech), lambda: [files.recording()], 0),

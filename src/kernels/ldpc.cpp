@@ -176,8 +176,8 @@ class FrameLanes {
     for (const Layer& layer : graph_->layers) {
       for (std::int64_t i = 0; i < layer.checks && ~failing != 0; ++i) {
         LaneSet parity = parities_[graph_->rows[layer.first_check + i]];
-        const std::int32_t* bit = graph_->edges.data() + layer.first_edge + i;
-        for (std::int64_t k = 0; k < layer.degree; ++k) parity ^= signs[bit[k * layer.checks]];
+        const std::int32_t* bit = graph_->edges.data() + layer.first_edge;
+        for (std::int64_t k = 0; k < layer.degree; ++k) parity ^= signs[bit[k * layer.checks + i]];
         failing |= parity;
       }
     }
