@@ -15,7 +15,7 @@ from onnx import numpy_helper
 
 from bench import mobilenet
 
-NAMES = ["resnet50", "vgg19", "squeezenet", "shufflenet", "inception_v1", "densenet121", "mobilenet_v2"]
+NAMES = ["resnet50", "vgg19", "squeezenet", "shufflenet", "inception_v1", "densenet121", *mobilenet.MODELS]
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plait" / "networks"
 _LIGHT_GRAPHS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
@@ -37,7 +37,7 @@ def network_path(name: str) -> Path:
 
 
 def _build(name: str) -> onnx.ModelProto:
-    model = mobilenet.mobilenet_v2() if name == "mobilenet_v2" else _light_model(name)
+    model = mobilenet.MODELS[name]() if name in mobilenet.MODELS else _light_model(name)
     rng = np.random.default_rng(0)
     readers = {
         value: (node, position) for node in model.graph.node for position, value in enumerate(node.input)
@@ -100,7 +100,7 @@ def _gain(value: str, readers: dict[str, tuple[onnx.NodeProto, int]]) -> float:
             return _gain(node.output[0], readers)
         case "Relu" | "Mul":  # a rectifier halves it (one follows each Mul), and max pooling adds a little
             return 1.8
-        case "Clip":
+        case "Clip" | "HardSwish":
             return 2
         case "Sum" | "Add" if position == 0:  # a residual branch, of which dozens pile up
             return 0.1
