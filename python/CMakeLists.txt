@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 # The domain keeps this module's translation of exceptions from reaching other nanobind modules.
 nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
-target_link_libraries(plait_python PRIVATE plait_objects)
+target_link_libraries(plait_python PRIVATE plait_objects Python::NumPy)
 plait_batch(plait_python ${sources})
 plait_export_only(plait_python PyInit__core)
 target_compile_options(nanobind-static PRIVATE -w)  # its warnings are not ours to mend

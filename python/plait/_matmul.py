@@ -1,6 +1,6 @@
 import functools
 import os
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -29,15 +29,14 @@ def matmul(a: ArrayLike, b: ArrayLike, **keywords: Unpack[CompileKeywords]) -> A
     A transposed operand, such as `a.T`, is not copied. The product of two vectors has the shape ().
     Operands that are on a GPU are multiplied there.
     """
-    if (
-        type(a) is type(b) is np.ndarray
-        and (product := _multiplier_for(keywords).multiply_if_dense(a, b)) is not None
-    ):
-        return product
+    if type(a) is type(b) is np.ndarray:
+        product = _multiplier_for(keywords).multiply(a, b, False, False)
+        if product is not None:
+            return product
     factors: list[tuple[Any, bool]]
     if is_on_gpu(a) and is_on_gpu(b):
         factors = [take_as_stored(a, "a", 2), take_as_stored(b, "b", 2)]
-        left, right = (stored for stored, _ in factors)
+        left, right = (array for array, _ in factors)
         if left.dtype != right.dtype:
             raise InputError(f"on a GPU, a and b must have one type, not {left.dtype} and {right.dtype}")
         keywords.setdefault("device", left.device)
@@ -47,7 +46,8 @@ def matmul(a: ArrayLike, b: ArrayLike, **keywords: Unpack[CompileKeywords]) -> A
         a, b = as_numpy(a, "a"), as_numpy(b, "b")
         dtype = np.promote_types(a.dtype, b.dtype)
         factors = [_as_stored(a, dtype), _as_stored(b, dtype)]
-    return _multiplier_for(keywords).multiply(*factors[0], *factors[1])
+    stored, is_transposed = zip(*factors, strict=True)
+    return cast(Array, _multiplier_for(keywords).multiply(*stored, *is_transposed))
 
 
 def _multiplier_for(keywords: CompileKeywords) -> _core.Multiplier:

@@ -1,6 +1,5 @@
 #include "convert.hpp"
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
@@ -8,43 +7,44 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <memory>
 #include <new>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "devices/sharing.hpp"
 #include "gil.hpp"
 #include "plait/error.hpp"
 
+// NumPy's own interface reads or makes an array in a tenth of the time that the buffer protocol takes.
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_23_API_VERSION
+#include <numpy/arrayobject.h>
+
 namespace plait::python {
 namespace {
 
-using Code = nb::dlpack::dtype_code;
-
 struct ElementType {
   DType dtype;
-  Code code;
-
-  nb::dlpack::dtype dlpack() const {
-    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
-  }
+  char
+      kind;  ///< With the size, this tells a type. Its number does not, since `long long` has one of its own.
+  int number;
 };
 
 constexpr std::array<ElementType, 12> kElementTypes = {{
-    {DType::float32, Code::Float},
-    {DType::float64, Code::Float},
-    {DType::float16, Code::Float},
-    {DType::int8, Code::Int},
-    {DType::int16, Code::Int},
-    {DType::int32, Code::Int},
-    {DType::int64, Code::Int},
-    {DType::uint8, Code::UInt},
-    {DType::uint16, Code::UInt},
-    {DType::uint32, Code::UInt},
-    {DType::uint64, Code::UInt},
-    {DType::boolean, Code::Bool},
+    {DType::float32, 'f', NPY_FLOAT32},
+    {DType::float64, 'f', NPY_FLOAT64},
+    {DType::float16, 'f', NPY_FLOAT16},
+    {DType::int8, 'i', NPY_INT8},
+    {DType::int16, 'i', NPY_INT16},
+    {DType::int32, 'i', NPY_INT32},
+    {DType::int64, 'i', NPY_INT64},
+    {DType::uint8, 'u', NPY_UINT8},
+    {DType::uint16, 'u', NPY_UINT16},
+    {DType::uint32, 'u', NPY_UINT32},
+    {DType::uint64, 'u', NPY_UINT64},
+    {DType::boolean, 'b', NPY_BOOL},
 }};
 
 template <class Predicate>
@@ -54,17 +54,52 @@ const ElementType& find_type(const Predicate& matches) {
   return *found;
 }
 
-using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+/// The elements of a NumPy array, where they lie.
+struct DenseArray {
+  DType dtype;
+  Shape shape;
+  void* data;
+  bool is_writable;
+};
 
-DType dtype_of(const DenseArray& array) {
-  return find_type([&](ElementType type) { return type.dlpack() == array.dtype(); }).dtype;
+/// Empty for anything but a dense, aligned, native-endian array of one of Plait's types.
+std::optional<DenseArray> find_dense(nb::handle value) {
+  auto* const array = reinterpret_cast<PyArrayObject*>(value.ptr());
+  if (!PyArray_Check(array) || !PyArray_ISCARRAY_RO(array) || PyArray_ISUSERDEF(array)) return std::nullopt;
+  const auto* type = std::ranges::find_if(kElementTypes, [&](ElementType each) {
+    return each.kind == PyArray_DESCR(array)->kind &&
+           std::cmp_equal(size_of(each.dtype), PyArray_ITEMSIZE(array));
+  });
+  if (type == kElementTypes.end()) return std::nullopt;
+  const npy_intp* extents = PyArray_DIMS(array);
+  return DenseArray{type->dtype, Shape(extents, extents + PyArray_NDIM(array)), PyArray_DATA(array),
+                    PyArray_ISWRITEABLE(array)};
 }
 
-Shape shape_of(const DenseArray& array) { return {array.shape_ptr(), array.shape_ptr() + array.ndim()}; }
+DenseArray to_dense(nb::handle array) {
+  std::optional<DenseArray> dense = find_dense(array);
+  if (!dense) throw InputError("the array must be C-contiguous, aligned and native-endian");
+  return std::move(*dense);
+}
+
+Array read_only(DenseArray dense, std::shared_ptr<const void> owner = {}) {
+  return Array::borrow(dense.dtype, std::move(dense.shape), static_cast<const void*>(dense.data),
+                       std::move(owner));
+}
+
+/// Keeps `object` alive. Any thread may drop the result.
+std::shared_ptr<const void> keep_alive(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* held) {
+            if (!nb::is_alive()) return;
+            const WithGil gil;
+            Py_DECREF(held);
+          }};
+}
 
 nb::capsule owner_of(const Array& array) {
-  auto share = std::make_unique<Array>(array);
-  nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  using Owner = std::shared_ptr<const void>;
+  auto share = std::make_unique<Owner>(array.owner());
+  nb::capsule owner(share.get(), [](void* held) noexcept { delete static_cast<Owner*>(held); });
   std::ignore = share.release();
   return owner;
 }
@@ -76,12 +111,9 @@ bool is_on_device(nb::handle array) {
 /// Of a dense DeviceArray, which the result keeps alive.
 Array to_resident(nb::handle array) {
   auto* const address = std::bit_cast<void*>(nb::cast<std::uintptr_t>(array.attr("_address")));
-  // An ndarray takes the GIL when it lets go of its owner, so any thread may drop the result.
-  const auto owner =
-      std::make_shared<nb::ndarray<std::uint8_t>>(address, std::initializer_list<std::size_t>{0}, array);
   return runtime::resident(address_space_of(nb::cast<std::string>(array.attr("device"))),
                            to_dtype(nb::cast<std::string>(array.attr("dtype").attr("name"))),
-                           nb::cast<Shape>(array.attr("shape")), address, owner);
+                           nb::cast<Shape>(array.attr("shape")), address, keep_alive(array));
 }
 
 void raise(const char* kind, std::string_view message) {
@@ -89,6 +121,10 @@ void raise(const char* kind, std::string_view message) {
 }
 
 }  // namespace
+
+void import_numpy() {
+  if (_import_array() != 0) throw nb::python_error();
+}
 
 nb::str to_text(std::string_view text) {
   PyObject* decoded =
@@ -114,43 +150,44 @@ MachineValues to_values(const TileMachine& machine) {
   return {tiles, bytes_per_tile, clock_hz, workers, exchange_bytes_per_cycle, sync_cycles};
 }
 
-Array borrow_array(nb::handle array) {
-  const auto dense = nb::cast<DenseArray>(array, /*convert=*/false);
-  return Array::borrow(dtype_of(dense), shape_of(dense), dense.data());
-}
+Array borrow_array(nb::handle array) { return read_only(to_dense(array)); }
 
 std::optional<Array> borrow_optional(nb::handle array) {
   return array.is_none() ? std::nullopt : std::optional(borrow_array(array));
 }
 
 Array share_array(nb::handle array) {
-  // An ndarray takes the GIL when it lets go, so any thread may drop the result.
-  const auto dense = std::make_shared<DenseArray>(nb::cast<DenseArray>(array, /*convert=*/false));
-  if (nb::cast<bool>(array.attr("flags").attr("writeable"))) {
-    return Array::borrow(dtype_of(*dense), shape_of(*dense), const_cast<void*>(dense->data()), dense);
-  }
-  return Array::borrow(dtype_of(*dense), shape_of(*dense), dense->data(), dense);
+  DenseArray dense = to_dense(array);
+  if (!dense.is_writable) return read_only(std::move(dense), keep_alive(array));
+  return Array::borrow(dense.dtype, std::move(dense.shape), dense.data, keep_alive(array));
 }
 
 std::optional<Array> share_if_dense(nb::handle value) {
-  if (is_on_device(value)) return to_resident(value);
-  const auto dense = std::make_shared<DenseArray>();
-  if (std::string_view(Py_TYPE(value.ptr())->tp_name) != "numpy.ndarray" ||
-      !nb::try_cast(value, *dense, /*convert=*/false))
-    return std::nullopt;
-  const auto* type = std::ranges::find(kElementTypes, dense->dtype(), &ElementType::dlpack);
-  if (type == kElementTypes.end() ||
-      reinterpret_cast<std::uintptr_t>(dense->data()) % size_of(type->dtype) != 0)
-    return std::nullopt;
-  return Array::borrow(type->dtype, shape_of(*dense), dense->data(), dense);
+  if (!PyArray_CheckExact(value.ptr()))
+    return is_on_device(value) ? std::optional(to_resident(value)) : std::nullopt;
+  std::optional<DenseArray> dense = find_dense(value);
+  if (!dense) return std::nullopt;
+  return read_only(std::move(*dense), keep_alive(value));
+}
+
+std::optional<Array> borrow_if_dense(nb::handle value) {
+  if (!PyArray_CheckExact(value.ptr())) return share_if_dense(value);
+  std::optional<DenseArray> dense = find_dense(value);
+  if (!dense) return std::nullopt;
+  return read_only(std::move(*dense));
 }
 
 nb::object to_numpy_array(const Array& array) {
-  const nb::capsule owner = owner_of(array);
-  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
+  static_assert(sizeof(npy_intp) == sizeof(Shape::value_type));
   const ElementType& element = find_type([&](ElementType type) { return type.dtype == array.dtype(); });
-  void* data = array.mutable_data();
-  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, element.dlpack()).cast();
+  nb::capsule owner = owner_of(array);
+  nb::object result = nb::steal(PyArray_SimpleNewFromData(
+      static_cast<int>(array.shape().size()), reinterpret_cast<const npy_intp*>(array.shape().data()),
+      element.number, array.mutable_data()));
+  if (!result.is_valid() ||
+      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(result.ptr()), owner.release().ptr()) != 0)
+    throw nb::python_error();
+  return result;
 }
 
 nb::object to_numpy_or_none(const std::optional<Array>& array) {

@@ -20,6 +20,9 @@ namespace plait::python {
 
 namespace nb = nanobind;
 
+/// Must come before any call that takes or gives a NumPy array.
+void import_numpy();
+
 /// Text that came from a file need not be valid UTF-8: stray bytes become escapes such as \xff.
 nb::str to_text(std::string_view text);
 
@@ -45,6 +48,8 @@ Array share_array(nb::handle array);
 
 /// Like `share_anywhere`, but empty for anything but a dense, aligned array of one of Plait's types.
 std::optional<Array> share_if_dense(nb::handle value);
+/// Likewise, but the result is good only for as long as `value` lives.
+std::optional<Array> borrow_if_dense(nb::handle value);
 
 /// A NumPy array that shares and keeps alive the elements of `array`.
 nb::object to_numpy_array(const Array& array);

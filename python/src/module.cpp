@@ -15,20 +15,15 @@ namespace {
 
 using graph::Multiplier;
 
-nb::object multiply(const Multiplier& multiplier, nb::handle a, bool a_is_transposed, nb::handle b,
+/// None unless both are dense, and of one type. A small product takes less time than checks in Python.
+nb::object multiply(const Multiplier& multiplier, nb::handle a, nb::handle b, bool a_is_transposed,
                     bool b_is_transposed) {
-  const Multiplier::Factor left{borrow_anywhere(a), a_is_transposed};
-  const Multiplier::Factor right{borrow_anywhere(b), b_is_transposed};
-  return to_python(interruptibly([&] { return multiplier.multiply(left, right); }));
-}
-
-/// None unless both are dense NumPy arrays of one type. A small product takes less time than checks in
-/// Python.
-nb::object multiply_if_dense(const Multiplier& multiplier, nb::handle a, nb::handle b) {
-  const std::optional<Array> left = share_if_dense(a);
-  const std::optional<Array> right = share_if_dense(b);
+  const std::optional<Array> left = borrow_if_dense(a);
+  const std::optional<Array> right = borrow_if_dense(b);
   if (!left || !right || left->dtype() != right->dtype()) return nb::none();
-  return to_numpy_array(interruptibly([&] { return multiplier.multiply({*left}, {*right}); }));
+  return to_python(interruptibly([&] {
+    return multiplier.multiply({*left, a_is_transposed}, {*right, b_is_transposed});
+  }));
 }
 
 nb::list to_list(const std::vector<DeviceInfo>& devices) {
@@ -42,6 +37,7 @@ void define(nb::module_& core) {
   nb::register_exception_translator(translate);
   nb::set_leak_warnings(false);  // caches and daemon threads rightly hold objects until exit
 
+  import_numpy();
   define_lock(core);
   define_dlpack(core);
   define_options(core);
@@ -56,10 +52,7 @@ void define(nb::module_& core) {
   define_cluster(core.def_submodule("cluster"));
   define_report(core.def_submodule("report"));
 
-  nb::class_<Multiplier>(core, "Multiplier")
-      .def(nb::init<const Options&>())
-      .def("multiply", multiply)
-      .def("multiply_if_dense", multiply_if_dense);
+  nb::class_<Multiplier>(core, "Multiplier").def(nb::init<const Options&>()).def("multiply", multiply);
 
   core.def("devices", [] { return to_list(devices()); });
   core.def("missing_devices", [] { return to_list(missing_devices()); });

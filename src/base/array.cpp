@@ -9,8 +9,9 @@
 namespace plait {
 
 Array Array::uninitialized(DType dtype, Shape shape) {
-  const Buffer buffer = allocate(element_count(shape) * size_of(dtype));
-  return borrow(dtype, std::move(shape), buffer.get(), buffer);
+  Buffer buffer = allocate(element_count(shape) * size_of(dtype));
+  void* const data = buffer.get();
+  return borrow(dtype, std::move(shape), data, std::move(buffer));
 }
 
 Array Array::zeros(DType dtype, Shape shape) {

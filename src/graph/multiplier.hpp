@@ -13,7 +13,7 @@ namespace plait::graph {
 class Multiplier {
  public:
   struct Factor {
-    Array stored;
+    const Array& stored;
     bool is_transposed = false;  ///< Whether the last two axes of `stored` are to be swapped.
   };
 
