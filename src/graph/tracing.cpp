@@ -6,6 +6,8 @@
 #include "graph/plan_cache.hpp"
 #include "graph/state.hpp"
 #include "plait/program.hpp"
+#include "runtime/executor.hpp"
+#include "runtime/resident.hpp"
 
 namespace plait::graph {
 namespace {
@@ -52,12 +54,20 @@ std::optional<std::vector<Array>> FunctionPlans::run(const Plan& plan,
   const auto is_it = [&](const PlanCache::Entry& other) { return &other == entry.get(); };
   impl_->cache.get<PlanCache::Entry>(nullptr, is_it, [&] { return entry; });
 
-  NamedArrays named;
-  for (std::size_t i = 0; i < inputs.size(); ++i) named.emplace(entry->plan->inputs.at(i).name, inputs[i]);
-  named = impl_->cache.evaluate(*entry, named);
+  runtime::AddressSpace* space = nullptr;  // results stay on a device if any input is there
+  std::vector<runtime::PortMemory> ports;
+  ports.reserve(inputs.size() + entry->plan->outputs.size());
+  for (const Array& input : inputs) {
+    ports.push_back(runtime::memory_of(input));
+    if (space == nullptr) space = runtime::space_of(input);
+  }
   std::vector<Array> outputs;
-  outputs.reserve(named.size());
-  for (const auto& port : entry->plan->outputs) outputs.push_back(std::move(named.at(port.name)));
+  outputs.reserve(entry->plan->outputs.size());
+  for (const auto& port : entry->plan->outputs) {
+    outputs.push_back(runtime::uninitialized_in(space, port.type.dtype, port.type.shape));
+    ports.push_back(runtime::memory_of(outputs.back()));
+  }
+  impl_->cache.with_engine(*entry, [&](Engine& engine) { Access::run(engine, ports); });
   return outputs;
 }
 

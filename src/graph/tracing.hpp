@@ -27,6 +27,7 @@ class FunctionPlans {
   Plan compile(const Graph& graph, const Program& program) const;
 
   /// Takes the inputs and returns the outputs in the Graph's order, unless the plan has been dropped.
+  /// The inputs must be aligned, and have the Graph's types and shapes.
   std::optional<std::vector<Array>> run(const Plan& plan, const std::vector<Array>& inputs) const;
 
  private:

@@ -2,11 +2,14 @@
 
 import contextlib
 import enum
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait._arrays import Array
+from plait._core import jit as extension
 from plait._device_array import DeviceArray, assign, is_writeable, overlap, view
 from plait._errors import InputError
 from plait._jit import trees
@@ -25,13 +28,29 @@ class _Source(enum.Enum):
     constant = enum.auto()
 
 
+_Leaves = tuple[Any, ...]
+_Prepared = tuple[list[Array], list[Any]]
+"""The inputs that follow the arrays, and the values of the tape."""
+
+
+class Variant(NamedTuple):
+    """A plan, and what the extension calls round it. Most plans need neither function."""
+
+    plan: extension.Plan
+    prepare: Callable[[_Leaves], _Prepared | None] | None
+    """Gives None if the plan does not suit the floats among the leaves."""
+    finish: Callable[[_Leaves, tuple[Any, ...], _Prepared | None], Tree] | None
+    """Makes the result of the outputs. Without it, that is the one output, or a tuple of several."""
+
+
 class Binding:
     """How the arguments and results of a call correspond to the inputs and outputs of its plan."""
 
     def __init__(self, function: Callable[..., Any], call: Call, trace: Trace, pins_floats: bool) -> None:
         self.tape = trace.tape
         self._outputs: list[bool] = []  # whether each is complex
-        self._assigned: list[tuple[int, int]] = []  # an array among the arguments, and the output for it
+        self._assigned: list[tuple[int, int]] = []  # an array's place among the leaves, and its output
+        self._layouts, self._floats = call.layouts, call.floats
         token = ACTIVE.set(trace)
         try:
             self._trace(function, call, trace, pins_floats)
@@ -43,26 +62,33 @@ class Binding:
         finally:
             ACTIVE.reset(token)
             trace.scope.is_open = False
-        is_one_array = self._structure is None and self._results == [(_Source.output, 0, None)]
-        self._is_simple = is_one_array and self._outputs == [False] and not self._assigned
+
+    def variant(self, plan: extension.Plan, is_traced_call: bool = False) -> Variant:
+        """The call that was traced needs no replay of the tape, which its side effects might fail."""
+        count = len(self._outputs)
+        is_plain = (
+            self._structure == (None if count == 1 else (tuple, None, (None,) * count))
+            and self._results == [(_Source.output, i, None) for i in range(count)]
+            and not any(self._outputs)
+            and not self._assigned
+        )
+        prepare = functools.partial(self._prepare, replays=False) if is_traced_call else self._prepare
+        return Variant(
+            plan, prepare if self.tape.values or self._assigned else None, None if is_plain else self._finish
+        )
 
     def _trace(self, function: Callable[..., Any], call: Call, trace: Trace, pins_floats: bool) -> None:
         leaves = list(call.leaves)
-        arrays = [_argument(trace, leaves[place], layout) for place, layout in call.layouts()]
-        for (place, _), array in zip(call.layouts(), arrays, strict=True):
-            leaves[place] = array
-        for place, leaf in enumerate(leaves):
-            if type(leaf) in (float, complex):
-                scalar = Scalar(trace, trace.tape.argument(leaf))
-                leaves[place] = scalar.pinned() if pins_floats else scalar
+        for place, layout in call.layouts.items():
+            leaves[place] = _argument(trace, leaves[place], layout)
+        for place in call.floats:
+            scalar = Scalar(trace, trace.tape.argument(leaves[place]))
+            leaves[place] = scalar.pinned() if pins_floats else scalar
         tree = trees.unflatten(call.structure, iter(leaves))
-        returned: list[Any] = []
-        self._structure = trees.flatten(function(*tree[0], **tree[1]), returned)
+        self._structure, returned = trees.flatten(function(*tree[0], **tree[1]))
 
-        after: list[Any] = []
-        if trees.flatten(tree, after) != call.structure or any(
-            a is not b for a, b in zip(leaves, after, strict=True)
-        ):
+        structure, after = trees.flatten(tree)
+        if structure != call.structure or any(a is not b for a, b in zip(leaves, after, strict=True)):
             raise InputError(
                 "a jitted function cannot change a list, a dict or a dataclass that it was given; "
                 "return a new one, or assign to the array in it, as in state['x'][...] = value"
@@ -77,43 +103,49 @@ class Binding:
             return numbers[id(array)][0]
 
         self._results = [_result(leaf, trace, output) for leaf in returned]
-        for i, array in enumerate(arrays):
+        for place in call.layouts:
+            array = leaves[place]
             for part in array.parts:
                 part.storage.check_readable()
             if any(part.storage.version for part in array.parts):
-                self._assigned.append((i, output(array)))
+                self._assigned.append((place, output(array)))
 
-    def check_assignable(self, call: Call) -> None:
-        """The function writes to some of its arguments, as NumPy would."""
-        if not self._assigned:
-            return
-        arrays = call.originals()
-        for i, _ in self._assigned:
-            if isinstance(arrays[i], DeviceArray) and call.layouts()[i][1] is Layout.transposed:
-                raise InputError("the function assigns to a transposed argument on a GPU; pass a copy")
-            if not is_writeable(arrays[i]):
-                raise InputError("the function assigns to an argument that is read-only; assign to a .copy()")
-            if any(j != i and _share_memory(arrays[i], other) for j, other in enumerate(arrays)):
-                raise InputError("the function assigns to an argument that overlaps another; pass a .copy()")
+    def _prepare(self, leaves: _Leaves, replays: bool = True) -> _Prepared | None:
+        tape = self.tape
+        values = tape.replay(map(leaves.__getitem__, self._floats)) if replays else tape.values
+        if values is None:
+            return None
+        for place, _ in self._assigned:
+            self._check_assignable(leaves, place)
+        return tape.arrays(values), values
 
-    def results(self, call: Call, outputs: list[Any], values: list[Any]) -> Tree:
-        """`values` are the tape's."""
-        if self._is_simple:
-            return outputs[0]
-        for i, is_complex in enumerate(self._outputs):
-            if is_complex:
-                outputs[i] = _as_complex(outputs[i])
-        for i, number in self._assigned:
-            if isinstance(argument := call.originals()[i], DeviceArray):
-                assign(argument, outputs[number])
+    def _check_assignable(self, leaves: _Leaves, place: int) -> None:
+        array = leaves[place]
+        if isinstance(array, DeviceArray) and self._layouts[place] is Layout.transposed:
+            raise InputError("the function assigns to a transposed argument on a GPU; pass a copy")
+        if not is_writeable(array):
+            raise InputError("the function assigns to an argument that is read-only; assign to a .copy()")
+        if any(other != place and _share_memory(array, leaves[other]) for other in self._layouts):
+            raise InputError("the function assigns to an argument that overlaps another; pass a .copy()")
+
+    def _finish(self, leaves: _Leaves, outputs: tuple[Any, ...], prepared: _Prepared | None) -> Tree:
+        if any(self._outputs):
+            outputs = tuple(
+                _as_complex(output) if is_complex else output
+                for output, is_complex in zip(outputs, self._outputs, strict=True)
+            )
+        for place, number in self._assigned:
+            if isinstance(leaves[place], DeviceArray):
+                assign(leaves[place], outputs[number])
             else:
-                argument[...] = outputs[number]
-        leaves = []
+                leaves[place][...] = outputs[number]
+        values = prepared[1] if prepared else []
+        results = []
         for source, item, finish in self._results:
             if source is not _Source.constant:
                 item = outputs[item] if source is _Source.output else values[item]
-            leaves.append(item if finish is None else finish(item))
-        return trees.unflatten(self._structure, iter(leaves))
+            results.append(item if finish is None else finish(item))
+        return trees.unflatten(self._structure, iter(results))
 
 
 def trace_call(function: Callable[..., Any], call: Call) -> tuple[Binding, Trace]:

@@ -12,16 +12,15 @@ from plait import _core
 from plait._core import jit as extension
 from plait._engine import Engine, StepProfile
 from plait._errors import InputError
-from plait._jit.binding import Binding, trace_call
-from plait._jit.signature import Call
+from plait._jit.binding import Variant, trace_call
+from plait._jit.signature import Call, describe
 from plait._jit.trace import ACTIVE
 from plait._keyword_types import CompileKeywords
 from plait._options import COMPILE, Unpack, compile_options
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-_Match = tuple[Binding, extension.Plan, list[Any]]
-"""A plan that suits a call, with the values of its tape for that call."""
+_Variants = tuple[Variant, ...]
 
 # The plans for one signature differ by the floats that Python has looked at, and are tried in turn.
 _MOST_VARIANTS = 64
@@ -38,20 +37,16 @@ class Jitted(Generic[_Parameters, _Result]):
         functools.update_wrapper(self, function, updated=())
         self._function, self._keywords = function, keywords
         self._plans = extension.Plans.of(compile_options(keywords))
-        self._variants: dict[object, list[tuple[Binding, extension.Plan]]] = {}
+        self._variants: dict[object, _Variants] = {}
         self._compiling = _core.Lock(is_reentrant=True)
 
     def __call__(self, *arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
         if ACTIVE.get() is not None:
             return self._function(*arguments, **keywords)
-        call = Call(arguments, keywords)
-        while True:
-            binding, plan, values = self._find(call) or self._find_or_compile(call)
-            inputs = call.arrays + binding.tape.arrays(values) if values else call.arrays
-            binding.check_assignable(call)
-            if (outputs := self._plans.run(plan, inputs)) is not None:  # or else another call has dropped it
-                result: _Result = binding.results(call, outputs, values)
-                return result
+        result: _Result = self._plans.call(
+            self._variants, describe, self._compile_variant, arguments, keywords
+        )
+        return result
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A decorated function is pickled by its name. Plans are never pickled."""
@@ -74,7 +69,7 @@ class Jitted(Generic[_Parameters, _Result]):
         binding, trace = trace_call(self._function, call)
         tape = binding.tape
         engine = Engine(trace.graph, trace.scope.program, **self._keywords)
-        for port, array in zip(engine.inputs, call.arrays + tape.arrays(tape.values), strict=True):
+        for port, array in zip(engine.inputs, call.inputs + tape.arrays(tape.values), strict=True):
             engine.bind_input(port.name, array)
         for port in engine.outputs:
             engine.bind_output(port.name, np.zeros(port.shape, port.dtype))
@@ -86,29 +81,27 @@ class Jitted(Generic[_Parameters, _Result]):
         engine.run()  # the first run also maps the memory
         return engine.profile()
 
-    def _find(self, call: Call) -> _Match | None:
-        for binding, plan in self._variants.get(call.key, ()):
-            if not plan.is_dropped() and (values := binding.tape.replay(call.floats)) is not None:
-                return binding, plan, values
-        return None
-
-    def _find_or_compile(self, call: Call) -> _Match:
+    def _compile_variant(
+        self, signature: object, tried: _Variants, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> _Variants:
+        """The variants to try next, for a call that none of those `tried` suits."""
         with self._compiling:
-            if found := self._find(call):  # another thread has just compiled it
-                return found
-            binding, trace = trace_call(self._function, call)
+            known = self._variants.get(signature, ())
+            if any(variant not in tried and not variant.plan.is_dropped() for variant in known):
+                return known  # another thread has just compiled one
+            binding, trace = trace_call(self._function, Call(arguments, keywords))
             plan = self._plans.compile(trace.graph._core, trace.scope.program._core)
-            self._remember(call, binding, plan)
-        return binding, plan, binding.tape.values
+            self._remember(signature, binding.variant(plan))
+        return (binding.variant(plan, is_traced_call=True),)
 
-    def _remember(self, call: Call, binding: Binding, plan: extension.Plan) -> None:
+    def _remember(self, signature: object, newest: Variant) -> None:
         # Callers read these without the lock, so they are replaced and never changed.
         cache = {
             key: kept
             for key, variants in list(self._variants.items())[-_MOST_SIGNATURES:]
-            if (kept := [variant for variant in variants if not variant[1].is_dropped()])
+            if (kept := tuple(variant for variant in variants if not variant.plan.is_dropped()))
         }
-        cache[call.key] = [(binding, plan), *cache.pop(call.key, [])][:_MOST_VARIANTS]
+        cache[signature] = (newest, *cache.pop(signature, ()))[:_MOST_VARIANTS]
         self._variants = cache
 
 

@@ -42,8 +42,7 @@ def iterate(step: Callable[..., _State], state: _State, times: Value) -> _State:
         times = times[()] if isinstance(times, np.ndarray) else pin(times)
         times = _checks.integer(times, "times", range(2**63))
     advance: Callable[[Tree], Tree] = (lambda items: step(*items)) if _takes_items(step, state) else step
-    leaves: list[Any] = []
-    structure = trees.flatten(state, leaves)
+    structure, leaves = trees.flatten(state)
     leaves = [leaf.copy() if _is_mutable(leaf) else leaf for leaf in leaves]
     if (trace := ACTIVE.get()) is not None:
         return _trace_loop(trace, advance, structure, leaves, times)  # type: ignore[no-any-return]
@@ -102,8 +101,7 @@ class _Turn:
                 trace.emit(_core.copy, part.core, variable)
         with trace.nested() as self.body:
             given = [_like(*pair) for pair in zip(state, self._variables, strict=True)]
-            returned: list[Any] = []
-            self.structure = trees.flatten(step(trees.unflatten(structure, iter(given))), returned)
+            self.structure, returned = trees.flatten(step(trees.unflatten(structure, iter(given))))
             self._next = [_carried(leaf) for leaf in returned]
             self._values = [[part.core for part in each.parts] for each in self._next]
             self.change = (

@@ -42,8 +42,7 @@ class Scalar:
 
     def __array_function__(self, function: Value, types: Value, arguments: Value, keywords: Value) -> Value:
         """A function from numbers to a number goes on the tape."""
-        leaves: list[Any] = []
-        structure = trees.flatten((arguments, keywords), leaves)
+        structure, leaves = trees.flatten((arguments, keywords))
 
         def flat(*values: Value) -> Value:
             positional, named = trees.unflatten(structure, iter(values))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait._arrays import Array, dense
-from plait._device_array import DeviceArray, as_reals, is_on_gpu, take_as_stored, view
+from plait._device_array import as_reals, is_on_gpu, take_as_stored, view
 from plait._errors import InputError
 from plait._jit import trees
 from plait._jit.traced import checked_dtype, real_dtype
@@ -19,60 +19,43 @@ class Layout(enum.IntEnum):
     other = enum.auto()
 
 
-_ROW_MAJOR = Layout.row_major
-
-
 class Call:
-    __slots__ = ("arrays", "floats", "key", "leaves", "structure")
+    """The arguments of a call that is to be traced."""
 
     def __init__(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.leaves: list[Any] = []
-        self.structure = trees.flatten((arguments, keywords), self.leaves)
-        self.arrays: list[Any] = []
-        """As the plan takes them."""
-        self.floats: list[Any] = []
-        key: list[Any] = [self.structure]
+        self.structure, self.leaves = trees.flatten((arguments, keywords))
+        self.layouts: dict[int, Layout] = {}
+        """For each array, by its place among the leaves."""
+        self.inputs: list[Any] = []
+        """The arrays as the plan takes them."""
         for place, leaf in enumerate(self.leaves):
-            kind = type(leaf)
-            if (
-                kind is np.ndarray
-                and leaf.dtype in _PLAIN
-                and (flags := leaf.flags).c_contiguous
-                and flags.aligned
-            ):
-                self.arrays.append(leaf)
-                key.append((_ROW_MAJOR, leaf.dtype, leaf.shape))
-            elif kind is float or kind is complex:
-                self.floats.append(leaf)
-                key.append(kind)
-            elif is_on_gpu(leaf):
-                resident, is_transposed = take_as_stored(leaf, "an argument", None)
-                shape = resident.shape[:: -1 if is_transposed else 1]
-                self.leaves[place] = view(resident, shape, resident.dtype)
-                self.arrays.append(as_reals(resident))
-                key.append((Layout.transposed if is_transposed else _ROW_MAJOR, resident.dtype, shape))
-            elif (array := _as_array(leaf)) is not None:
-                self.leaves[place] = array
-                layout, stored = _stored(array)
-                self.arrays.append(stored)
-                key.append((layout, array.dtype, array.shape))
-            else:
-                key.append((kind, _hashable(leaf)))
-        self.key = tuple(key)
-
-    def layouts(self) -> list[tuple[int, Layout]]:
-        """For each array, its place among the leaves, and its Layout."""
-        return [
-            (place, self.key[place + 1][0]) for place, leaf in enumerate(self.leaves) if type(leaf) in _ARRAYS
-        ]
-
-    def originals(self) -> list[Any]:
-        """A DeviceArray has the argument's shape, even if its Layout is transposed."""
-        return [leaf for leaf in self.leaves if type(leaf) in _ARRAYS]
+            if (array := _take_array(leaf)) is not None:
+                self.leaves[place], self.layouts[place], stored = array
+                self.inputs.append(stored)
+        self.floats = [place for place, leaf in enumerate(self.leaves) if type(leaf) in (float, complex)]
+        """Their places among the leaves."""
 
 
-_ARRAYS = (np.ndarray, DeviceArray)
-_PLAIN = frozenset(map(np.dtype, "?bhilqBHILQefd"))
+def describe(leaf: object) -> tuple[object, Any, Any]:
+    """For a leaf that the extension does not know: its part of the signature, itself, and its input or None.
+
+    The extension adds the input's type and shape to the signature. For a real, row-major array that is all.
+    """
+    if (array := _take_array(leaf)) is None:
+        return (type(leaf), _hashable(leaf)), leaf, None
+    original, layout, stored = array
+    is_complex = original.dtype.kind == "c"
+    return (layout, is_complex) if is_complex or layout is not Layout.row_major else None, original, stored
+
+
+def _take_array(leaf: object) -> tuple[Any, Layout, Any] | None:
+    """A view of it that has its shape, its Layout, and the input for it."""
+    if is_on_gpu(leaf):
+        resident, is_transposed = take_as_stored(leaf, "an argument", None)
+        shape = resident.shape[:: -1 if is_transposed else 1]
+        layout = Layout.transposed if is_transposed else Layout.row_major
+        return view(resident, shape, resident.dtype), layout, as_reals(resident)
+    return None if (array := _as_array(leaf)) is None else (array, *_stored(array))
 
 
 def _as_array(value: Any) -> Array | None:  # noqa: ANN401
@@ -90,7 +73,9 @@ def _as_array(value: Any) -> Array | None:  # noqa: ANN401
 
 def _stored(array: Array) -> tuple[Layout, Array]:
     flags, dtype = array.flags, checked_dtype(array.dtype)
-    layout = _ROW_MAJOR if flags.c_contiguous else Layout.transposed if flags.f_contiguous else Layout.other
+    layout = (
+        Layout.row_major if flags.c_contiguous else Layout.transposed if flags.f_contiguous else Layout.other
+    )
     stored = dense(array.T if layout is Layout.transposed else array, dtype)
     if dtype.kind == "c":
         stored = stored.reshape(-1).view(real_dtype(dtype)).reshape(*stored.shape, 2)

@@ -1,6 +1,6 @@
 """Python's own arithmetic on the floats among the arguments, recorded so that each call can repeat it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,9 @@ class Tape:
         self._steps.append((result, function, slots, is_guard))
         return result
 
-    def replay(self, arguments: list[Any]) -> list[Any] | None:
+    def replay(self, arguments: Iterable[Any]) -> list[Any] | None:
         """The values for other arguments, or None if they would have been traced differently."""
         values = self.values.copy()
-        if not values:
-            return values
         for slot, argument in zip(self._arguments, arguments, strict=True):
             values[slot] = argument
         for slot, function, slots, is_guard in self._steps:

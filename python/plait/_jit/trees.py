@@ -1,27 +1,17 @@
 """Nested tuples, lists, dicts and dataclasses, as a list of leaves and a hashable structure."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, TypeAlias
+
+from plait._core import jit as extension
 
 Tree: TypeAlias = Any
 Structure: TypeAlias = tuple[Any, tuple[Any, ...] | None, tuple["Structure", ...]] | None
 """A container's type, its keys if it has any, and its children. A leaf is None."""
 
 
-def flatten(tree: Tree, leaves: list[Any]) -> Structure:
-    """Appends the leaves to `leaves`."""
-    kind = type(tree)
-    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
-        return kind, None, tuple([flatten(child, leaves) for child in tree])
-    if isinstance(tree, dict):
-        items = tree
-    elif hasattr(kind, "__dataclass_fields__"):
-        items = {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
-    else:
-        leaves.append(tree)
-        return None
-    return kind, tuple(items), tuple([flatten(child, leaves) for child in items.values()])
+def flatten(tree: Tree) -> tuple[Structure, list[Any]]:
+    return extension.flatten(tree)
 
 
 def unflatten(structure: Structure, leaves: Iterator[Any]) -> Tree:
