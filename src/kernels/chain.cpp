@@ -34,17 +34,28 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place* places, std
   PLAIT_UNROLL for (V& each : held) each = hn::Zero(Tag<T>());
   const auto change = [&](const auto& function)
                           PLAIT_INLINE { PLAIT_UNROLL for (V& each : held) each = function(each); };
+  const auto data_of = [&](int value) PLAIT_INLINE {
+    const Place& place = places[value];
+    return reinterpret_cast<T*>(place.data) + row * place.pitch + (at & place.mask);
+  };
   for (const Move move : moves) {
-    const Place& place = places[move.value];
-    T* const data = reinterpret_cast<T*>(place.data) + row * place.pitch + (at & place.mask);
-    const auto combine = [&](const auto& function) PLAIT_INLINE {
+    T* const data = data_of(move.value);
+    // Calls `update(i, vector)` with each vector of an operand that `move.is_repeated` describes.
+    const auto read = [&](const T* operand, const auto& update) PLAIT_INLINE {
       if (move.is_repeated) {
-        const V number = splat(*data);
-        PLAIT_UNROLL for (V& each : held) each = function(each, number);
+        const V number = splat(*operand);
+        PLAIT_UNROLL for (int i = 0; i < kCount; ++i) update(i, number);
       } else {
-        PLAIT_UNROLL for (int i = 0; i < kCount; ++i) held[i] =
-            function(held[i], load(data + i * kLanes<T>, lanes));
+        PLAIT_UNROLL for (int i = 0; i < kCount; ++i) update(i, load(operand + i * kLanes<T>, lanes));
       }
+    };
+    const auto combine = [&](const auto& function) PLAIT_INLINE {
+      read(data, [&](int i, V value) PLAIT_INLINE { held[i] = function(held[i], value); });
+    };
+    const auto combine_product = [&](const auto& function) PLAIT_INLINE {
+      read(data_of(move.factor), [&](int i, V factor) PLAIT_INLINE {
+        held[i] = function(held[i], hn::Mul(load(data + i * kLanes<T>, lanes), factor));
+      });
     };
     // One number that is neither NaN nor a zero, whose sign would matter, takes one instruction and not
     // three.
@@ -70,6 +81,12 @@ HWY_INLINE void make_moves(std::span<const Move> moves, const Place* places, std
         } else {
           combine([](V a, V b) PLAIT_INLINE { return maximum(a, b); });
         }
+        break;
+      case Move::Kind::add_product:
+        combine_product([](V a, V b) PLAIT_INLINE { return hn::Add(a, b); });
+        break;
+      case Move::Kind::subtract_product:
+        combine_product([](V a, V b) PLAIT_INLINE { return hn::Sub(a, b); });
         break;
       case Move::Kind::square: change([](V a) PLAIT_INLINE { return hn::Mul(a, a); }); break;
       case Move::Kind::negate: change([](V a) PLAIT_INLINE { return hn::Neg(a); }); break;

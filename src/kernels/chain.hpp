@@ -27,6 +27,9 @@ struct Move {
     divide_into,
     minimum,
     maximum,
+    // These combine it with the product of a value and a factor, which is rounded first.
+    add_product,
+    subtract_product,
     // These take it alone.
     square,
     negate,
@@ -41,8 +44,9 @@ struct Move {
   };
 
   Kind kind;
-  bool is_repeated;  ///< Whether the value has one number for each row.
-  std::int16_t value;
+  bool is_repeated;  ///< Whether the value, or a product's factor, has one number for each row.
+  std::uint8_t value;
+  std::uint8_t factor = 0;
 };
 
 /// Arithmetic in one float type. Values are the positions of Places.

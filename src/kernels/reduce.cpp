@@ -1,6 +1,7 @@
 // Reductions. The order of each sum depends only on its length.
+#include <algorithm>
+#include <cmath>
 #include <limits>
-#include <optional>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduce.cpp"
@@ -28,52 +29,51 @@ struct Reducer {
     if constexpr (kKind == Kind::max) return maximum(a, b);
   }
 
-  /// The least or the greatest of a long row, unless it may hold a NaN, which the processor's own instruction
-  /// would drop.
-  static HWY_INLINE std::optional<T> finite_extreme(const T* row, std::int64_t count) {
-    constexpr std::int64_t kStep = kChains * kLanes<T>;
-    Vec<T> chains[kChains];
-    Vec<T> sums[kChains];
-    PLAIT_UNROLL for (int c = 0; c < kChains; ++c) chains[c] = sums[c] =
-        load(row + count - kStep + c * kLanes<T>);
-    const auto better = [](Vec<T> a, Vec<T> b)
-                            PLAIT_INLINE { return kKind == Kind::min ? hn::Min(a, b) : hn::Max(a, b); };
-    for (std::int64_t i = 0; i + kStep < count; i += kStep) {
-      PLAIT_UNROLL for (int c = 0; c < kChains; ++c) {
-        const Vec<T> x = load(row + i + c * kLanes<T>);
-        chains[c] = better(chains[c], x);
-        sums[c] = hn::Add(sums[c], x);
-      }
+  /// Combines the lanes in pairs, which takes few steps.
+  template <class D, class Combine>
+  static HWY_INLINE T of_lanes(D /*d*/, hn::Vec<D> lanes, [[maybe_unused]] const Combine& with) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (hn::MaxLanes(D()) > 1) {
+      const hn::Half<D> half;
+      return of_lanes(half, with(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)), with);
     }
-    if (!hn::AllFalse(Tag<T>(), hn::IsNaN(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])))))
-      return std::nullopt;
-    const Vec<T> best = better(better(chains[0], chains[1]), better(chains[2], chains[3]));
-    return hn::GetLane(kKind == Kind::min ? hn::MinOfLanes(Tag<T>(), best) : hn::MaxOfLanes(Tag<T>(), best));
+#endif
+    return hn::GetLane(lanes);
+  }
+
+  /// Calls `take(chain, vector)` with all the elements of a row, and with neutral ones after them.
+  template <class Take>
+  static HWY_INLINE void for_each_in_row(const T* row, std::int64_t count, const Take& take) {
+    std::int64_t i = 0;
+    for (; i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
+      PLAIT_UNROLL for (int c = 0; c < kChains; ++c) take(c, load(row + i + c * kLanes<T>));
+    }
+    for (; i + kLanes<T> <= count; i += kLanes<T>) take(0, load(row + i));
+    if (i < count)
+      take(1, hn::IfThenElse(hn::FirstN(Tag<T>(), count - i), load_part(Tag<T>(), row + i, count - i),
+                             splat(kNeutral)));
   }
 
   static HWY_INLINE T of_row(const T* row, std::int64_t count) {
-    if constexpr (kKind == Kind::min || kKind == Kind::max) {
-      const std::optional<T> extreme =
-          count >= kChains * kLanes<T> ? finite_extreme(row, count) : std::nullopt;
-      if (extreme) return *extreme;
-    }
+    constexpr bool kIsExtreme = kKind == Kind::min || kKind == Kind::max;
+    const auto with = [](auto a, auto b) PLAIT_INLINE {
+      if constexpr (kKind == Kind::sum) return hn::Add(a, b);
+      if constexpr (kKind == Kind::product) return hn::Mul(a, b);
+      if constexpr (kKind == Kind::min) return hn::Min(a, b);
+      if constexpr (kKind == Kind::max) return hn::Max(a, b);
+    };
     Vec<T> chains[kChains];
     PLAIT_UNROLL for (Vec<T>& chain : chains) chain = splat(kNeutral);
-    std::int64_t i = 0;
-    for (; i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
-      PLAIT_UNROLL for (int c = 0; c < kChains; ++c) chains[c] =
-          combine(chains[c], load(row + i + c * kLanes<T>));
-    }
-    for (; i + kLanes<T> <= count; i += kLanes<T>) chains[0] = combine(chains[0], load(row + i));
-
-    Vec<T> total = splat(kNeutral);  // the same in every lane
-    if (i > 0) {
-      T lanes[kLanes<T>];
-      store(combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])), lanes);
-      PLAIT_UNROLL for (const T lane : lanes) total = combine(total, splat(lane));
-    }
-    for (; i < count; ++i) total = combine(total, splat(row[i]));
-    return hn::GetLane(total);
+    // The processor's own min and max may drop a NaN. A sum of magnitudes is NaN only if there is one.
+    Vec<T> sums[kChains];
+    PLAIT_UNROLL for (Vec<T>& sum : sums) sum = splat<T>(0);
+    for_each_in_row(row, count, [&](int c, Vec<T> x) PLAIT_INLINE {
+      chains[c] = with(chains[c], x);
+      if constexpr (kIsExtreme) sums[c] = hn::Add(sums[c], hn::Abs(x));
+    });
+    const Vec<T> sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+    if (kIsExtreme && !hn::AllFalse(Tag<T>(), hn::IsNaN(sum))) return std::numeric_limits<T>::quiet_NaN();
+    return of_lanes(Tag<T>(), with(with(chains[0], chains[1]), with(chains[2], chains[3])), with);
   }
 
   static void along_rows(Rows<const T> from, T* into, std::int64_t stride, std::int64_t rows,
@@ -99,6 +99,9 @@ struct Reducer {
   }
 };
 
+/// A long line's extreme is found a block at a time, so that only one block is read again.
+constexpr std::int64_t kSearchedBlock = 8192;
+
 /// `kKind` is min or max. Both ways find the extremes first, and then look for them.
 template <class T, Kind kKind>
 void find_positions(Strided<const T> lines, std::int64_t count, std::int64_t length,
@@ -112,9 +115,17 @@ void find_positions(Strided<const T> lines, std::int64_t count, std::int64_t len
   if (lines.column_stride == 1) {
     for (std::int64_t i = 0; i < count; ++i) {
       const T* line = lines.data + i * lines.row_stride;
-      const Vec<T> extreme = splat(Reducer<T, kKind>::of_row(line, length));
+      T best = Reducer<T, kKind>::of_row(line, std::min(length, kSearchedBlock));
       std::int64_t at = 0;
-      while (at + kLanes<T> <= length && hn::AllFalse(floats, is_found(load(line + at), extreme)))
+      for (std::int64_t block = kSearchedBlock; block < length && !std::isnan(best);
+           block += kSearchedBlock) {
+        const T next = Reducer<T, kKind>::of_row(line + block, std::min(length - block, kSearchedBlock));
+        if (kKind == Kind::min ? next >= best : next <= best) continue;
+        best = next;
+        at = block;
+      }
+      const Vec<T> extreme = splat(best);
+      while (at + kLanes<T> < length && hn::AllFalse(floats, is_found(load(line + at), extreme)))
         at += kLanes<T>;
       const Vec<T> near =
           at + kLanes<T> <= length ? load(line + at) : load_part(floats, line + at, length - at);

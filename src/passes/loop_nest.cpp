@@ -160,8 +160,10 @@ bool LoopNest::add(ir::Instr& instr) {
 bool LoopNest::serves(const ir::Instr& instr) const {
   return shape_.empty() || std::ranges::any_of(instr.operands(), [&](const ir::Object* operand) {
            const auto is_it = [&](const View& view) {
+             // A transpose has the same elements, but not at the same time.
              return view.bag == &operand->bag() && view.layout.offset == operand->layout().offset &&
-                    ops::distinct_size(view.layout) == operand->layout().size();
+                    ops::distinct_size(view.layout) == operand->layout().size() &&
+                    operand->layout().reshape(shape_).value_or(view.layout) == view.layout;
            };
            return std::ranges::any_of(loaded_, is_it) ||
                   std::ranges::any_of(members_, [&](const Member& member) { return is_it(member.result); });

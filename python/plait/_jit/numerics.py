@@ -110,18 +110,22 @@ def gradient(f: Value, *varargs: Value, axis: Axes = None, edge_order: int = 1) 
 
 def _slope(f: Value, axis: int, spacing: Value, edge_order: int) -> Value:
     """From the parabola through each point and its neighbours."""
-    f = np.moveaxis(f, axis, 0)
+
+    def part(a: Value, start: int | None, stop: int | None) -> Value:
+        return along(a, axis, slice(start, stop))
+
     if np.ndim(spacing) == 0:
-        middle = (f[2:] - f[:-2]) / (2 * spacing)
-        head, tail = (f[1] - f[0]) / spacing, (f[-1] - f[-2]) / spacing
+        middle = (part(f, 2, None) - part(f, None, -2)) / (2 * spacing)
+        head = diff(part(f, None, 2), axis=axis) / spacing
+        tail = diff(part(f, -2, None), axis=axis) / spacing
     else:
-        steps = np.diff(_inexact(spacing)).reshape(-1, *[1] * (f.ndim - 1))
-        before, after, chords = steps[:-1], steps[1:], (f[1:] - f[:-1]) / steps
-        middle = (after * chords[:-1] + before * chords[1:]) / (before + after)
-        head, tail = chords[0], chords[-1]
+        steps = np.diff(_inexact(spacing)).reshape(replaced((1,) * f.ndim, axis, -1))
+        before, after, chords = part(steps, None, -1), part(steps, 1, None), diff(f, axis=axis) / steps
+        middle = (after * part(chords, None, -1) + before * part(chords, 1, None)) / (before + after)
+        head, tail = part(chords, None, 1), part(chords, -1, None)
     if edge_order == 2:  # a chord's slope is the mean of those at its ends
-        head, tail = 2 * head - middle[0], 2 * tail - middle[-1]
-    return np.concatenate([np.moveaxis(part, 0, axis) for part in (head[None], middle, tail[None])], axis)
+        head, tail = 2 * head - part(middle, None, 1), 2 * tail - part(middle, -1, None)
+    return np.concatenate([head, middle, tail], axis)
 
 
 @implements("trapezoid", "trapz")

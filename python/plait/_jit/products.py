@@ -20,12 +20,16 @@ from plait._jit.ufuncs import define
 
 # A filter of up to this many taps is a sum of shifted slices, which fuses with the work round it.
 _MOST_TAPS = 16
+# A product with a vector this short, such as the weights of a pixel's colours, is likewise a sum of slices.
+_MOST_MIXED = 4
 # Products of up to this many terms cost less than a call of the kernel, so a stack of them goes side by side.
 _MOST_TERMS, _LEAST_STACK = 256, 32
 
 
 def _matmul(a: Value, b: Value) -> Value:
     a, b = lift(a), lift(b)
+    if b.ndim == 1 and a.shape[-1:] == b.shape and 0 < len(b) <= _MOST_MIXED and a.dtype.char in "fd":
+        return functools.reduce(np.add, (a[..., k] * b[k] for k in range(len(b))))
     stack = a.shape[:-2]
     is_stack = math.prod(stack) >= _LEAST_STACK and b.shape[:-1] == (*stack, a.shape[-1])
     if not (is_stack and a.dtype.char in "fd" and 0 < math.prod(a.shape[-2:]) * b.shape[-1] <= _MOST_TERMS):

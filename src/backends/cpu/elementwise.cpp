@@ -10,6 +10,8 @@ using ops::Elementwise;
 
 /// With no buffers, a tile need only be small enough for threads to share the work.
 constexpr std::int64_t kUnbufferedTile = 4096;
+/// Extremes round nothing, and take so little time that the end of a tile shows.
+constexpr std::int64_t kTileForExtremes = 16384;
 /// A reduction is cut up into about this many totals if it has fewer lines, so that threads can share it.
 constexpr std::int64_t kSharedTotals = 256;
 /// A total takes at most this many tiles, which bounds its rounding error; unless a line would then have more
@@ -42,7 +44,7 @@ class SweepLowering {
       widest = std::max<std::int64_t>(widest, size_of(node.dtype));
 
     place_results(1);
-    std::int64_t most = kUnbufferedTile;
+    std::int64_t most = only_finds_extremes() ? kTileForExtremes : kUnbufferedTile;
     if ((!lengths_.empty() || order_.size() > kBufferBytes / widest) &&
         TileProgram(sweep_, tiling(most)).has_buffers())
       most = kBufferBytes / widest;
@@ -78,6 +80,12 @@ class SweepLowering {
   }
 
  private:
+  bool only_finds_extremes() const {
+    return sweep_.op->nodes().empty() && std::ranges::all_of(sweep_.op->results(), [](const auto& result) {
+             return result.reduction == ops::Reduce::Kind::min || result.reduction == ops::Reduce::Kind::max;
+           });
+  }
+
   double cycles_per_element() const { return static_cast<double>(sweep_.op->value_count() + 1) / 6; }
 
   double cycles_per_tile(const Tiling& tiles) const {

@@ -1,6 +1,7 @@
 // Compiling an expression to a TileProgram: the phases, then where each value lives, then the moves'
 // operands.
 #include "backends/cpu/tile_program.hpp"
+#include "kernels/integer_fold.hpp"
 
 namespace plait::cpu {
 namespace {
@@ -55,6 +56,11 @@ auto float_fold(ops::Reduce::Kind kind, bool reduces_rows) {
   };
 }
 
+auto integer_fold(FoldKernel kernel) {
+  return [=](Rows<const std::byte> terms, std::byte* totals, std::int64_t rows, std::int64_t columns,
+             std::byte* /*scratch*/) { kernel(terms, totals, rows, columns); };
+}
+
 /// For any type: a copy of the tile is folded in half until one term is left.
 auto halving_fold(const MapCall& combine, DType dtype, bool reduces_rows) {
   return [=, bytes = static_cast<std::int64_t>(size_of(dtype)), copy = copy_kernel(size_of(dtype))](
@@ -104,6 +110,7 @@ class TileProgram::Writer {
     // The last node, and the last phase, that read it from memory.
     int last_reader = kNothing;
     int last_phase = kNothing;
+    int reads = 0;
     /// Whether something other than a Chain reads it, and so needs an element for each column.
     bool is_spread = false;
     /// Whether it is computed or read in a tensor, and whether that has one number for each row.
@@ -146,12 +153,13 @@ class TileProgram::Writer {
   // ---- Phases
 
   void note_read(int value, int reader) {
+    ++values_[value].reads;
     values_[value].last_reader = reader;
     values_[value].last_phase = reader == kAtEnd ? kAtEnd : static_cast<int>(program_->phases_.size()) - 1;
   }
 
   void add_move(Move::Kind kind, int value) {
-    program_->phases_.back().chain.moves.push_back({kind, false, static_cast<std::int16_t>(value)});
+    program_->phases_.back().chain.moves.push_back({kind, false, static_cast<std::uint8_t>(value)});
   }
 
   void compute(int value) {
@@ -253,7 +261,9 @@ class TileProgram::Writer {
     const bool reduces_rows = tiling_->reduces_rows();
     const MapCall combine(ops::combiner_of(kind, dtype), std::array{dtype, dtype}, dtype);
     Fold fold;
-    if (!is_wide_float(dtype)) {
+    if (const FoldKernel kernel = reduces_rows ? nullptr : integer_fold_kernel(kind, dtype)) {
+      fold = integer_fold(kernel);
+    } else if (!is_wide_float(dtype)) {
       fold = halving_fold(combine, dtype, reduces_rows);
       program_->fold_scratch_ = take_buffer(tile_size(), DType::int64);
     } else if (values_[value].summed_for != result) {
@@ -340,6 +350,29 @@ class TileProgram::Writer {
     return values;
   }
 
+  /// A sum of products then stays in the accumulator, and takes one move for each term in place of four.
+  void merge_products(std::vector<Move>& moves) const {
+    using enum Move::Kind;
+    for (std::size_t i = 0; i + 3 < moves.size(); ++i) {
+      const Move total = moves[i];
+      const Move sum = moves[i + 3];
+      Move first = moves[i + 1];
+      Move second =
+          moves[i + 2].kind == square ? Move{multiply, first.is_repeated, first.value} : moves[i + 2];
+      if (total.kind != store || first.kind != load || second.kind != multiply ||
+          (sum.kind != add && sum.kind != subtract_from) || sum.value != total.value)
+        continue;
+      if (first.is_repeated) std::swap(first, second);
+      if (first.is_repeated) continue;
+      const auto place = moves.begin() + static_cast<std::ptrdiff_t>(i);
+      place[3] = {sum.kind == add ? add_product : subtract_product, second.is_repeated, first.value,
+                  second.value};
+      const Value& facts = values_[total.value];
+      const bool is_kept = facts.is_bound || facts.reads > 1;
+      moves.erase(is_kept ? place + 1 : place, place + 3);
+    }
+  }
+
   void finish_chains() {
     std::vector<int> unfetched = values_to_fetch();
     for (Phase& phase : program_->phases_) {
@@ -354,6 +387,7 @@ class TileProgram::Writer {
         move.is_repeated = values_[move.value].is_repeated;
         if (std::erase(unfetched, move.value) > 0) fetches.push_back({Move::Kind::fetch, false, move.value});
       }
+      merge_products(moves);
       moves.insert(moves.begin(), fetches.begin(), fetches.end());
       phase.chain.may_repeat = !works_in_place_ && std::ranges::none_of(moves, [](const Move& move) {
         return move.kind >= Move::Kind::sum;
