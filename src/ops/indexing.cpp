@@ -1,7 +1,10 @@
 #include "ops/indexing.hpp"
 
+#include <vector>
+
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "ops/movement.hpp"
 
 namespace plait::ops {
 namespace {
@@ -88,6 +91,27 @@ void Sort::evaluate(Views operands, Views results) const {
              into.strides[axis_], precedes);
     });
   });
+}
+
+std::vector<Type> SortValues::infer(Types operands) const {
+  expect_operands(name(), operands, 1);
+  normalize_axis(axis_, operands[0].shape.size());
+  if (size_of(operands[0].dtype) < 4) fail("{} does not take {}", name(), operands[0].dtype);
+  return {operands[0]};
+}
+
+void SortValues::evaluate(Views operands, Views results) const {
+  const ir::Layout dense = ir::Layout::row_major(results[0].layout->shape);
+  std::vector<std::int64_t> positions(dense.size());
+  const HostView order{DType::int64, reinterpret_cast<std::byte*>(positions.data()), &dense};
+  Sort(axis_, dense.shape[axis_], descending_).evaluate(operands, std::array{order});
+  Gather(axis_).evaluate(std::array{operands[0], order}, results);
+}
+
+void SortValues::decompose(const Primitives& p, std::span<ir::Object* const> operands) const {
+  ir::Object& x = *operands[0];
+  ir::Object& order = p.apply(std::make_shared<Sort>(axis_, x.shape()[axis_], descending_), {&x});
+  p.apply(std::make_shared<Gather>(axis_), {&p.view(x, x.layout()), &order});
 }
 
 Fields Scatter::fields() const {

@@ -1,8 +1,7 @@
 // Ops for which the order of the elements matters: running totals, sorting and scattering.
 #pragma once
 
-#include "ops/function.hpp"
-#include "ops/reduce.hpp"
+#include "ops/fused.hpp"
 
 namespace plait::ops {
 
@@ -48,6 +47,26 @@ class Sort final : public ir::Op {
  private:
   int axis_;
   std::int64_t count_;
+  bool descending_;
+};
+
+/// The elements along `axis` in the order that Sort gives, which is quicker to find without their positions.
+class SortValues final : public Fused {
+ public:
+  SortValues(int axis, bool descending) : axis_(axis), descending_(descending) {}
+
+  int axis() const { return axis_; }
+  bool is_descending() const { return descending_; }
+
+  std::string name() const override { return "sort values"; }
+  Fields fields() const override { return {{"axis", axis_}, {"descending", descending_}}; }
+  std::vector<Type> infer(Types operands) const override;
+  bool can_fail() const override { return false; }
+  void evaluate(Views operands, Views results) const override;
+  void decompose(const Primitives& p, std::span<ir::Object* const> operands) const override;
+
+ private:
+  int axis_;
   bool descending_;
 };
 

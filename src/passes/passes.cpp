@@ -24,6 +24,7 @@ constexpr std::array kOptimizations = {
     Pass{"fuse-attention", fuse_attention},
     Pass{"eliminate-common-subexpressions", eliminate_common_subexpressions},
     Pass{"hoist-loop-invariants", hoist_loop_invariants},
+    Pass{"shorten-sorts", shorten_sorts},
     Pass{"decompose-fused", decompose_fused},
     Pass{"fold-batch-norm", fold_batch_norm},
     Pass{"fuse-epilogues", fuse_epilogues},

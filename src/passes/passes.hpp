@@ -54,6 +54,8 @@ void eliminate_common_subexpressions(ir::Module& module, const Target& target);
 
 /// Moves work that is the same in every turn of a loop in front of the loop.
 void hoist_loop_invariants(ir::Module& module, const Target& target);
+/// Has a sort of which only one end is read find only that end.
+void shorten_sorts(ir::Module& module, const Target& target);
 
 /// Writes out, as primitives, the fused ops for which the back end has no kernel.
 void decompose_fused(ir::Module& module, const Target& target);

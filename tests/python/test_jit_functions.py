@@ -303,3 +303,19 @@ def test_a_filter_in_the_frequency_domain():
     for length in (64, 45, 97):
         x = sample((2, length), np.float32)
         assert_same(plait.jit(smooth)(x, 3.0), smooth(x, 3.0))
+
+
+@pytest.mark.parametrize("sort", [np.sort, np.argsort])
+@pytest.mark.parametrize(
+    "key", [np.s_[:, :3], np.s_[:, -3:], np.s_[1:, :-41:-1], np.s_[..., 2], np.s_[0, -40:-9:3]], ids=str
+)
+def test_one_end_of_a_sort_is_selected(sort, key):
+    def rows(x):
+        return sort(x, stable=True)[key]
+
+    x = (40 * sample((3, 1300))).round()
+    x[0, [5, 900]] = np.nan
+    check(rows, x)
+    check(lambda x: sort(x, 0, stable=True).T[key], x.T.astype("f4"))
+    (step,) = (step for step in plait.jit(rows).profile(x) if "sort" in step.kernel)
+    assert step.bytes < 1.1 * x.nbytes

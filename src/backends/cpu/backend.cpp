@@ -63,6 +63,7 @@ bool moves_by_lengths(const ir::Instr& instr) {
 
 bool has_fused_kernel(const ir::Instr& instr) {
   if (moves_by_lengths(instr)) return true;
+  if (op_of<ops::SortValues>(instr) != nullptr) return !has_empty_operand(instr);
   if (instr.result().dtype() != DType::float32 || has_empty_operand(instr)) return false;
   if (const auto* op = op_of<ops::Attention>(instr)) return has_kernel(*op);
   if (const auto* op = op_of<ops::Norm>(instr)) return has_kernel(instr, *op);
@@ -83,7 +84,8 @@ bool stops_at_lengths(const ir::Instr& instr) {
     const Shape& shape = instr.operand(0).shape();
     return shape.size() == 3 && shape[0] == 1 && suits_float_kernels(instr) && !dwarfs_input(instr);
   }
-  return op_of<ops::Moments>(instr) == nullptr && ops::is_fused(instr) && has_fused_kernel(instr);
+  if (op_of<ops::Moments>(instr) != nullptr || op_of<ops::SortValues>(instr) != nullptr) return false;
+  return ops::is_fused(instr) && has_fused_kernel(instr);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ bool lower_scatter(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_pad(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_scan(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_sort(const ir::Instr& instr, PlanBuilder& builder);
+bool lower_sort_values(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_resize(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_sample(const ir::Instr& instr, PlanBuilder& builder);
 bool lower_region_align(const ir::Instr& instr, PlanBuilder& builder);

@@ -65,9 +65,9 @@ Placed stage_operand(PlanBuilder& builder, const Placed& tensor, bool suits, con
 
 bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder) {
   constexpr std::array kLowerings = {
-      lower_gather,  lower_scatter,     lower_pad,          lower_scan,        lower_sort,
-      lower_resize,  lower_sample,      lower_region_align, lower_overlap_add, lower_peak_positions,
-      lower_moments, lower_log_softmax, lower_forest};
+      lower_gather,         lower_scatter, lower_pad,         lower_scan,         lower_sort,
+      lower_sort_values,    lower_resize,  lower_sample,      lower_region_align, lower_overlap_add,
+      lower_peak_positions, lower_moments, lower_log_softmax, lower_forest};
   if (instr.results().size() != 1 || instr.result().layout().size() == 0) return false;
   if (ops::op_of<ops::Reinterpret>(instr) == nullptr)
     return std::ranges::any_of(kLowerings, [&](auto lower) { return lower(instr, builder); });
