@@ -136,6 +136,45 @@ def standardise(xp: Library, x: Tensor) -> Tensor:
     return xp.clip((x - x.mean(axis=0)) / x.std(axis=0), -3, 3)
 
 
+def life(xp: Library, board: Tensor) -> Tensor:
+    def step(board: Tensor) -> Tensor:
+        around = sum(xp.roll(board, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j)
+        return ((around == 3) | ((board == 1) & (around == 2))).astype(board.dtype)
+
+    return xp.iterate(step, board, 20)
+
+
+def nearest_neighbours(xp: Library, queries: Tensor, points: Tensor, values: Tensor) -> Tensor:
+    distances = (points**2).sum(axis=1) - 2 * queries @ points.T
+    return values[xp.argpartition(distances, 5, axis=1)[:, :5]].mean(axis=1)
+
+
+def sinkhorn(xp: Library, cost: Tensor) -> Tensor:
+    def soft_min(a: Tensor, axis: int) -> Tensor:
+        least = a.min(axis, keepdims=True)
+        return least.squeeze(axis) - 0.1 * xp.log(xp.exp((least - a) / 0.1).sum(axis))
+
+    def step(rows: Tensor) -> Tensor:
+        return soft_min(cost - soft_min(cost - rows[:, None], 0), 1)
+
+    return xp.iterate(step, xp.zeros_like(cost[:, 0]), 10)
+
+
+def lorenz(xp: Library, start: Tensor) -> Tensor:
+    """Runge and Kutta's method, on a vector too short for anything but its overheads to count."""
+
+    def slope(s: Tensor) -> Tensor:
+        return xp.stack([10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]])
+
+    def step(s: Tensor) -> Tensor:
+        a = slope(s)
+        b = slope(s + 0.0005 * a)
+        c = slope(s + 0.0005 * b)
+        return s + 0.001 / 6 * (a + 2 * b + 2 * c + slope(s + 0.001 * c))
+
+    return xp.iterate(step, start, 1000)
+
+
 PROGRAMS = {
     "heat": Program(heat, lambda: (uniform(512, 512),), "512 x 512, 50 steps"),
     "reaction-diffusion": Program(
@@ -175,4 +214,12 @@ PROGRAMS = {
     ),
     "pendulums": Program(pendulums, lambda: (uniform(10_000, low=-1), normal(10_000)), "10,000, 200 steps"),
     "standardise": Program(standardise, lambda: (normal(8192, 128),), "8,192 x 128"),
+    "life": Program(life, lambda: (uniform(512, 512).round().astype(np.uint8),), "512 x 512, 20 steps"),
+    "nearest-neighbours": Program(
+        nearest_neighbours,
+        lambda: (normal(200, 32), normal(5000, 32), normal(5000)),
+        "5 of 5,000, 200 queries",
+    ),
+    "sinkhorn": Program(sinkhorn, lambda: (uniform(500, 500),), "500 x 500, 10 steps"),
+    "lorenz": Program(lorenz, lambda: (normal(3),), "3 unknowns, 1,000 steps"),
 }

@@ -1,4 +1,4 @@
-"""plait.jit beside jax.jit on the same functions, and beside loops that Numba compiles.
+"""plait.jit beside jax.jit on the same functions, beside loops that Numba compiles, and beside NumPy.
 
 Each race has a fresh process that is held to as many cores as threads, which is what JAX sizes its pool by.
 """
@@ -21,8 +21,19 @@ from bench.harness import Array, Table, Work, heading, race
 STENCILS = {"slices-in-cache": (256, 200), "slices-in-memory": (2048, 10)}
 BODIES = 2048
 TURNS = 100_000
+# Single functions of NumPy, which leave nothing to fuse. A small one shows what a call costs.
+FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "add": lambda x: x + x,
+    "any": lambda x: (x >= 2).any(),
+    "max": np.max,
+    "argmax": np.argmax,
+    "sort": np.sort,
+    "argsort": np.argsort,
+    "power": lambda x: abs(x) ** x,
+}
+FUNCTION_ROWS = {f"jit-{name}-{size}": (FUNCTIONS[name], size) for name in FUNCTIONS for size in (100, 10**6)}
 LOOPS = [*STENCILS, "n-body"]
-ROWS = [*PROGRAMS, *LOOPS, "n-body-memory", "scalar-loop", "jit-call"]
+ROWS = [*PROGRAMS, *LOOPS, "n-body-memory", "scalar-loop", *FUNCTION_ROWS]
 
 Outcome = tuple[list[float], list[Array]]
 
@@ -144,6 +155,18 @@ def beside_numba(names: list[str], threads: int) -> bool:
     return table.agreed
 
 
+def beside_numpy(names: list[str], threads: int) -> bool:
+    table = Table("single functions (us)", threads, [ours.NAME, "NumPy"])
+    for name in names:
+        function, size = FUNCTION_ROWS[name]
+        x = np.random.default_rng(size).permutation(np.linspace(-2, 2, size, dtype=np.float32))  # no ties
+        times, answers = race(
+            [functools.partial(each, x) for each in (plait.jit(function, threads=threads), function)]
+        )
+        table.add(name, [1e6 * seconds for seconds in times], answers, 1e-5)
+    return table.agreed
+
+
 def scalar_loop(threads: int) -> bool:
     def spring(x: Tensor, v: Tensor) -> Tensor:
         def step(x: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
@@ -177,9 +200,6 @@ def run(rows: list[str], threads: int) -> bool:
             print(f"{f'{bodies:,} bodies':<46}{added / 2**20:>10.1f}")
     if "scalar-loop" in rows:
         agreed &= scalar_loop(threads)
-    if "jit-call" in rows:
-        compiled, x = plait.jit(lambda a, b: a + b, threads=threads), normal(8)
-        (seconds,), (answer,) = race([lambda: compiled(x, x)])
-        agreed &= np.array_equal(answer, x + x)
-        print(f"\n{heading('a call that adds 8 numbers (us)', threads):<46}{seconds * 1e6:>10.1f}")
+    if names := [row for row in rows if row in FUNCTION_ROWS]:
+        agreed &= beside_numpy(names, threads)
     return agreed
