@@ -6,21 +6,22 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parents[1]
+CHECKS = TESTS / "cluster/rank_checks"
 
 
 def run_checks(job, ranks, *names):
     pytest.importorskip("mpi4py")
     path = os.pathsep.join([str(TESTS / "bp"), str(TESTS / "sparse"), *sys.path])
     # With `-m mpi4py`, a failed assertion ends the job.
-    out, _ = job.run(
-        ranks, sys.executable, "-m", "mpi4py", TESTS / "cluster/rank_checks.py", *names, PYTHONPATH=path
-    )
+    out, _ = job.run(ranks, sys.executable, "-m", "mpi4py", CHECKS, *names, PYTHONPATH=path)
     return int(out.split()[0])
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 5])
 def test_from_python(job, ranks):
-    assert run_checks(job, ranks) == (TESTS / "cluster/rank_checks.py").read_text().count("\ndef check_")
+    assert run_checks(job, ranks) == sum(
+        file.read_text().count("\ndef check_") for file in CHECKS.glob("*.py")
+    )
 
 
 def test_the_cost_model_and_multigrid_on_8_ranks(job):
