@@ -18,7 +18,7 @@ set(writers backends/gpu backends/model cache codelets passes ranks report
   backends/cpu/ldpc bp/ldpc ops/ldpc/decode formats/factor_graphs/quasi_cyclic
   "runtime/(backend|plan|plan_builder|resident)"
   "sparse/(algebra|field|matrix/operand|matrix/resident_norm|multigrid/multigrid)" "sparse/preconditioners/(handle|inverse|preconditioners)"
-  "sparse/solvers/(append|candidates|criterion|direct|iterative|krylov|least_squares|outlook|rounds|scales|search|settings|solver|strategy)")
+  "sparse/solvers/(append|candidates|criterion|direct|iterative|krylov|least_squares|outlook|recent_plans|rounds|scales|search|settings|solver|strategy)")
 plait_optimise_for_size(sources "${writers}" ${dependencies})
 target_sources(plait_objects PRIVATE ${sources})
 target_link_libraries(plait_objects PRIVATE ${dependencies})

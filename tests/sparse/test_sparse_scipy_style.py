@@ -1,4 +1,5 @@
 import inspect
+import weakref
 
 import numpy as np
 import pytest
@@ -185,3 +186,34 @@ def test_a_transpose_takes_the_precision_of_the_right_hand_side():
     x, info = plait.sparse.cg(Matrix(matrix).T, b, rtol=1e-12)
     assert info == 0
     assert residual(matrix, x, b) <= 1e-12
+
+
+@pytest.mark.parametrize("method", ["cg", "bicgstab", "gmres"])
+def test_a_kept_program_takes_the_next_system(method):
+    """These have one size, and some have one pattern."""
+    scales = sp.diags_array(10.0 ** np.arange(-8, 8).repeat(4))
+    grid, line = poisson(8), poisson(64, 1) + sp.eye_array(64)
+    for seed, matrix in enumerate(
+        [grid, grid + 3 * sp.eye_array(64), line, scales @ grid @ scales, grid, 2 * grid]
+    ):
+        b = matrix @ (x := vectors(64, seed=seed) / np.sqrt(matrix.diagonal()))
+        jacobi = sp.diags_array(1 / matrix.diagonal())
+        for A, M in [
+            (matrix, None),
+            (matrix, jacobi),
+            (matrix, sla.aslinearoperator(jacobi)),
+            (sla.aslinearoperator(matrix), jacobi),
+        ][: 1 if seed == 3 else 4]:
+            found, info = getattr(plait.sparse, method)(A, b, rtol=1e-12, M=M)
+            assert info == 0
+            np.testing.assert_allclose(found, x, rtol=1e-6)
+
+
+def test_a_kept_program_holds_no_operator_and_may_be_nested():
+    matrix, b = poisson(5), vectors(25)
+    inner = sla.aslinearoperator(matrix)
+    outer = sla.LinearOperator((25, 25), lambda x: plait.sparse.cg(inner, x, rtol=1e-12)[0], dtype=float)
+    np.testing.assert_allclose(plait.sparse.cg(outer, b, rtol=1e-12)[0], matrix @ b, atol=1e-8)
+    reference = weakref.ref(outer)
+    del outer
+    assert reference() is None

@@ -10,22 +10,15 @@ from numpy.typing import ArrayLike
 
 from plait import _checks
 from plait._arrays import Array
-from plait._engine import Engine
 from plait._errors import ConvergenceWarning, InputError
-from plait._graph import Graph
-from plait._program import Program
-from plait._tensor import Tensor
-from plait.sparse._append import Operator, append_solve, as_operator
 from plait.sparse._matrix import Matrix, Transposed
-from plait.sparse._numbers import DType, complex_dtype, from_reals, numbers, to_reals
+from plait.sparse._numbers import DType, complex_dtype, numbers
+from plait.sparse._operator_solve import Outcome, solve_with_operators
 from plait.sparse._preconditioner import Preconditioner
 from plait.sparse._solver import Solver
-from plait.sparse._traced import STATUSES
 
 _Method = Literal["cg", "gmres", "bicgstab"]
 _Callback = Callable[[Any], object] | None
-_Outcome = tuple[Array, str, int, float]
-"""x, the status, the iterations and the residual."""
 
 _BREAKDOWN = -10
 _RESTART = 20
@@ -169,13 +162,13 @@ def _solve(
 def _by_plait(
     matrix: object, inverse: object, b: Array, x0: Array | None, rtol: float, atol: float, how: dict[str, Any]
 ) -> tuple[Array, str, int]:
-    def run(guess: Array | None, tolerance: float | None) -> _Outcome:
+    def run(guess: Array | None, tolerance: float | None) -> Outcome:
         is_own = isinstance(inverse, Preconditioner) and inverse.dtype == b.dtype
         if isinstance(matrix, Matrix) and (inverse is None or is_own):
             precond = inverse if isinstance(inverse, Preconditioner) else None
             solution = Solver(matrix, precond=precond, rtol=tolerance, **how)._solve_quietly(b, guess)
             return solution.x, solution.status, solution.iterations, solution.residual
-        return _by_program(matrix, inverse, b, guess, {"rtol": tolerance, **how})
+        return solve_with_operators(matrix, inverse, b, guess, {"rtol": tolerance, **how})
 
     length = _norm(b) if atol > 0 else 0
     share = min(atol / length, np.finfo(float).max) if length > 0 else 0
@@ -185,47 +178,6 @@ def _by_plait(
         x, status, _, residual = run(x, None)
         status = status if residual <= share else "breakdown"
     return x, status, iterations
-
-
-def _by_program(matrix: object, inverse: object, b: Array, x0: Array | None, how: dict[str, Any]) -> _Outcome:
-    graph, program = Graph(), Program()
-    streams: dict[str, Callable[[Array], object]] = {}
-
-    def operator(form: Any, name: str) -> Operator:  # noqa: ANN401
-        """A LinearOperator's argument and result go through a pair of streams."""
-        if isinstance(form, Matrix):
-            return as_operator(graph, program, form)
-        products: list[Array] = []
-        streams[f"to {name}"] = lambda x: products.append(np.ravel(form.matvec(from_reals(x, b.dtype))))
-        streams[f"from {name}"] = lambda y: np.copyto(
-            y, to_reals(products.pop(), b.dtype, f"a product with {name}")
-        )
-
-        def apply(into: Program, x: Tensor) -> Tensor:
-            y = graph.variable(x.dtype, x.shape)
-            into.send(x, f"to {name}")
-            into.receive(f"from {name}", y)
-            return y
-
-        return apply
-
-    arrays = {"b": b, "x0": np.zeros_like(b) if x0 is None else x0}
-    arrays = {name: to_reals(array, b.dtype, name) for name, array in arrays.items()}
-    rhs, guess = (graph.input(name, array.dtype, array.shape) for name, array in arrays.items())
-    system = matrix if isinstance(matrix, Matrix) else operator(matrix, "A")
-    precond = None if inverse is None else operator(inverse, "M")
-    solution = append_solve(
-        graph, program, system, rhs, x0=guess, precond=precond, is_complex=b.dtype.kind == "c", **how
-    )
-    for name, tensor in vars(solution).items():
-        graph.output(name, tensor)
-    options: dict[str, Any] = matrix._keywords() if isinstance(matrix, Matrix) else {}
-    engine = Engine(graph, program, **options)
-    for name, end in streams.items():
-        engine.connect(name, end)
-    results = engine.evaluate(arrays)
-    x, status = from_reals(results["x"], b.dtype), STATUSES[results["status"]]
-    return x, status, int(results["iterations"]), float(results["residual"])
 
 
 def _vector(array: Array, size: int, name: str) -> Array:

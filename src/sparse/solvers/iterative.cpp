@@ -1,11 +1,13 @@
 // An iterative method as a compiled program. The matrix and the preconditioner are its inputs, so new values
 // need no new program.
+#include "base/machine.hpp"
 #include "base/mutex.hpp"
 #include "runtime/mirror.hpp"
 #include "runtime/resident.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/preconditioners/preconditioners.hpp"
 #include "sparse/solvers/prepared.hpp"
+#include "sparse/solvers/recent_plans.hpp"
 #include "sparse/solvers/rounds.hpp"
 #include "sparse/solvers/verdict.hpp"
 
@@ -35,6 +37,9 @@ class Magnitude {
   std::optional<long double> loose_;
   std::optional<long double> close_;
 };
+
+/// A system with more entries than this takes far longer to solve than to compile.
+constexpr std::int64_t kMostEntriesOfKeptPlan = 1'000'000;
 
 class Iterative final : public Prepared {
  public:
@@ -114,10 +119,41 @@ class Iterative final : public Prepared {
     for (Array& array : preconditioner_.arrays) array = runtime::mirrored(array);
   }
 
+  /// Whether the plan is small, and depends on no more than its `key`.
+  bool is_worth_keeping() const {
+    const Options& options = settings_.options;
+    return matrix_.pattern->entries + matrix_.rows() + matrix_.cols() <= kMostEntriesOfKeptPlan && !share_ &&
+           !preconditioner_.form && !settings_.preconditioner && !settings_.null_space &&
+           options.device == "cpu" && !options.after_pass && options.skip_passes.empty();
+  }
+
+  PlanKey key() const {
+    const Options& options = settings_.options;
+    return {matrix_.pattern->digest(),
+            matrix_.dtype(),
+            a_.matrix.is_complex(),
+            recipe_.method,
+            recipe_.precond,
+            settings_.restart,
+            scales_.size(),
+            preconditioner_.arrays.size(),
+            options.threads > 0 ? options.threads : available_cores(),
+            options.math,
+            options.max_memory};
+  }
+
   void compile() {
+    if (share_) exchanges_ = std::make_shared<graph::Exchanges>(share_->ranks);
+    plans_ = std::make_shared<graph::PlanCache>(
+        graph::PlanCache::Policy{.max_memory = settings_.options.max_memory});
+    plan_ = plans_->get(recipe_.method, [&] {
+      return is_worth_keeping() ? recent_plan(key(), [&] { return make_plan(); }) : make_plan();
+    });
+  }
+
+  graph::PlanCache::Plan make_plan() const {
     Graph graph;
     Program program;
-    if (share_) exchanges_ = std::make_shared<graph::Exchanges>(share_->ranks);
     RankScript script(graph, program, exchanges_.get());
     const DType dtype = matrix_.dtype();
     const auto input = [&](const std::string& name, DType type, const Shape& shape) {
@@ -148,9 +184,7 @@ class Iterative final : public Prepared {
     graph.output("iterations", outcome.iterations);
     graph.output("residual", outcome.residual);
     graph.output("is_in_doubt", outcome.is_in_doubt);
-    plans_ = std::make_shared<graph::PlanCache>(
-        graph::PlanCache::Policy{.max_memory = settings_.options.max_memory});
-    plan_ = plans_->get(recipe_.method, [&] { return plans_->compile(graph, program, settings_.options); });
+    return plans_->compile(graph, program, settings_.options);
   }
 
   /// Sets the attempt's status and residual, and adds to its iterations. Returns Outcome::is_in_doubt.
