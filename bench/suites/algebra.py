@@ -3,16 +3,18 @@
 import functools
 import operator
 import subprocess
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
 import scipy.sparse.linalg
 
 import plait
 from bench import matrices, ours
-from bench.harness import Table, race
+from bench.harness import Array, Table, race
 from bench.simulations import cache
 from bench.simulations.system import System
 
@@ -34,7 +36,11 @@ SQUARES = {f"square-{name}": name for name in MATRICES}
 SMALL = {f"small-product-{side**3}": side for side in (3, 6, 10)}
 SOLVES = {f"small-solve-{side**3}": side for side in (3, 6, 10)}
 ASSEMBLIES = {"assembly-scalar": (40, 1), "assembly-solid": (20, 3)}
-ROWS = [*BLOCKS, *SQUARES, *SMALL, *SOLVES, *ASSEMBLIES]
+KRYLOV = {
+    f"small-{method}-{side**3}": (method, side) for method in ("cg", "bicgstab", "gmres") for side in (5, 16)
+}
+IMPORTS = ["import-sorted", "import-shuffled", "import-repeated", "import-file"]
+ROWS = [*BLOCKS, *SQUARES, *SMALL, *SOLVES, *KRYLOV, *IMPORTS, *ASSEMBLIES]
 
 
 def compare(
@@ -73,6 +79,51 @@ def solves(rows: list[str], threads: int) -> bool:
     return table.agreed
 
 
+def iterations(rows: list[str], threads: int) -> bool:
+    """Whole calls, after the first on the same pattern. They choose their own threads."""
+    table = Table("a small iterative solve (us)", threads, [ours.NAME, "SciPy"])
+    for row in rows:
+        method, side = KRYLOV[row]
+        matrix = matrices.diffusion(side)
+        functions = [getattr(module, method) for module in (plait.sparse, scipy.sparse.linalg)]
+        times, answers = race([functools.partial(each, matrix, np.ones(side**3)) for each in functions], 0.3)
+        table.add(row, [1e6 * each for each in times], [x for x, _ in answers], 1e-3)
+    table.summarize()
+    return table.agreed
+
+
+def imports(rows: list[str], threads: int) -> bool:
+    """SciPy stops at CSR, and reads on every core."""
+    table = Table("a matrix from triplets or Matrix Market (ms)", threads, [ours.NAME, "SciPy"])
+    coo = MATRICES["triangles"]().tocoo()
+    x = np.random.default_rng(1).standard_normal(coo.shape[1])
+
+    def picked(places: Array) -> Any:  # noqa: ANN401
+        return scipy.sparse.coo_array((coo.data[places], (coo.row[places], coo.col[places])), coo.shape)
+
+    def by_scipy(source: Any) -> Any:  # noqa: ANN401
+        return (scipy.io.mmread(source, spmatrix=False) if isinstance(source, Path) else source).tocsr()
+
+    with tempfile.TemporaryDirectory() as folder:
+        scipy.io.mmwrite(file := Path(folder, "a.mtx"), coo, symmetry="general")
+        sources = [
+            coo,
+            picked(np.random.default_rng(1).permutation(coo.nnz)),
+            picked(np.tile(np.arange(coo.nnz), 3)),
+            file,
+        ]
+        for row in rows:
+            source = sources[IMPORTS.index(row)]
+            ways = [
+                functools.partial(plait.sparse.Matrix, source, threads=threads),
+                functools.partial(by_scipy, source),
+            ]
+            times, answers = race(ways, 0.3)
+            table.add(row, [1e3 * each for each in times], [each @ x for each in answers], 1e-13)
+    table.summarize()
+    return table.agreed
+
+
 def assembly(rows: list[str]) -> bool:
     table = Table("assembly in C++ (ms)", 1, [ours.NAME, "Eigen"])
     for row in rows:
@@ -105,7 +156,8 @@ def run(rows: list[str], threads: int) -> bool:
             1e6,
         ),
     ]
-    if small := [row for row in rows if row in SOLVES]:
-        verdicts.append(solves(small, threads))
+    for group, work in [(list(SOLVES), solves), (list(KRYLOV), iterations), (IMPORTS, imports)]:
+        if chosen := [row for row in rows if row in group]:
+            verdicts.append(work(chosen, threads))
     chosen = [row for row in rows if row in ASSEMBLIES]
     return (not chosen or assembly(chosen)) and all(verdicts)

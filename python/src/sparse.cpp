@@ -45,21 +45,33 @@ auto released(Result (Matrix::*work)(Vectors...) const) {
   };
 }
 
-/// `A @ x` in one call, since a small product takes less time than Python's checks. It returns None unless
-/// both are real, and x is a dense array of the matrix's type and a shape that suits.
+/// `A @ x` in one call, since a small product takes less time than Python's checks. It returns None unless x
+/// has the matrix's precision and a shape that suits, and is complex if the matrix is.
 nb::object product(Matrix matrix, nb::handle x, bool is_transposed) {
   nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> given;
-  if (matrix.is_complex() || !nb::try_cast(x, given, false) || given.ndim() == 0 || given.ndim() > 2 ||
-      std::cmp_not_equal(given.shape(0), is_transposed ? matrix.m() : matrix.n()) ||
-      given.dtype() != (matrix.dtype() == DType::float64 ? nb::dtype<double>() : nb::dtype<float>()) ||
-      reinterpret_cast<std::uintptr_t>(given.data()) % given.itemsize() != 0)
+  if (!nb::try_cast(x, given) || given.ndim() == 0 || given.ndim() > 2) return nb::none();
+  const std::size_t size = size_of(matrix.dtype());
+  const auto code = static_cast<nb::dlpack::dtype_code>(given.dtype().code);
+  const bool is_complex = code == nb::dlpack::dtype_code::Complex;
+  if ((!is_complex && (code != nb::dlpack::dtype_code::Float || matrix.is_complex())) ||
+      given.itemsize() != (is_complex ? 2 : 1) * size ||
+      reinterpret_cast<std::uintptr_t>(given.data()) % size != 0 ||
+      std::cmp_not_equal(given.shape(0), is_transposed ? matrix.m() : matrix.n()))
     return nb::none();
   Shape shape(given.shape_ptr(), given.shape_ptr() + given.ndim());
+  // To a real matrix, real and imaginary parts are columns of their own.
+  if (is_complex && (matrix.is_complex() || given.ndim() == 1)) {
+    shape.push_back(2);
+  } else if (is_complex) {
+    shape.back() *= 2;
+  }
   const Array from = Array::borrow(matrix.dtype(), shape, given.data());
   shape[0] = is_transposed ? matrix.n() : matrix.m();
   const Array into = Array::uninitialized(matrix.dtype(), shape);
   without_gil([&] { is_transposed ? matrix.Tvmult(into, from) : matrix.vmult(into, from); });
-  return to_numpy_array(into);
+  if (!is_complex) return to_numpy_array(into);
+  const Shape parts = given.ndim() == 1 ? Shape{into.size()} : Shape{shape[0], 2 * given.shape_ptr()[1]};
+  return to_numpy_array(into.reshape(parts)).attr("view")(x.attr("dtype"));
 }
 
 nb::tuple describe(const sparse::Attempt& attempt) {

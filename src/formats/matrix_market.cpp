@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "base/limits.hpp"
+#include "base/machine.hpp"
+#include "base/team.hpp"
 
 namespace plait::formats {
 namespace {
@@ -27,6 +30,9 @@ constexpr Choices<Symmetry, 4> kSymmetries = {{{"general", Symmetry::general},
                                                {"skew-symmetric", Symmetry::skew},
                                                {"hermitian", Symmetry::hermitian}}};
 
+/// So many take several times as long to read as a thread takes to start.
+constexpr std::size_t kLeastSharedBytes = 256 << 10;
+
 constexpr std::string_view kSpace = " \t\r\n";
 
 /// The length of the white space, the percent signs and the word "MatrixMarket", or 0 if they are not there.
@@ -41,17 +47,11 @@ class MatrixReader {
  public:
   explicit MatrixReader(const TextFile& file) : file_(&file), scanner_(file, "%") {}
 
-  MatrixMarket read() && {
+  MatrixMarket read(int threads) && {
     read_banner();
     read_size();
-    make_room(scanner_.rest().size());
-    if (is_dense_) {
-      read_array();
-    } else {
-      read_coordinates();
-    }
-    if (!scanner_.at_end())
-      scanner_.fail("there are more entries than the {} that the size line declares", count_);
+    // One thread finds the first fault of a file that has any, and so names the right line.
+    if (is_dense_ || !read_in_parallel(threads)) read_in_turn();
     if (symmetry_ != Symmetry::general) mirror();
     return std::move(matrix_);
   }
@@ -60,16 +60,11 @@ class MatrixReader {
     read_banner();
     read_size();
     const bool has_symmetry = symmetry_ != Symmetry::general;
-    if (is_dense_ && part == 0) return {MatrixReader(*file_).read(), has_symmetry, count_, count_};
-    const std::string_view lines = scanner_.rest();
-    const auto end_of = [&](std::size_t count) {
-      return std::min(lines.find_first_of("\r\n", lines.size() * count / parts), lines.size());
-    };
-    const std::size_t begin = end_of(part);
-    const std::size_t end = is_dense_ ? begin : end_of(part + 1);
-    make_room(end - begin);
-    for (scanner_.skip(begin); !scanner_.at_end() && scanner_.rest().size() > lines.size() - end;)
-      read_entry();
+    if (is_dense_ && part == 0) return {MatrixReader(*file_).read(1), has_symmetry, count_, count_};
+    if (!is_dense_) {
+      make_room(scanner_.rest().size() / parts);
+      read_lines(part, parts);
+    }
     const std::int64_t listed = std::ssize(matrix_.columns);
     if (has_symmetry) mirror();
     return {std::move(matrix_), has_symmetry, listed, count_};
@@ -139,11 +134,100 @@ class MatrixReader {
     matrix_.values.reserve(room * (matrix_.is_complex ? 2 : 1));
   }
 
-  void read_coordinates() {
-    for (std::int64_t entry = 0; entry < count_; ++entry) {
+  void read_in_turn() {
+    make_room(scanner_.rest().size());
+    if (is_dense_) read_array();
+    while (entries_left() > 0) {
+      if (read_plain_entry(0)) continue;
       begin_entry();
       read_entry();
     }
+    if (!scanner_.at_end())
+      scanner_.fail("there are more entries than the {} that the size line declares", count_);
+  }
+
+  /// Returns false, and changes nothing, if the file is short or has a fault.
+  bool read_in_parallel(int threads) {
+    const std::size_t bytes = scanner_.rest().size();
+    const int size = threads > 0 ? threads : available_cores();
+    const std::size_t parts = std::min<std::size_t>(size, bytes / kLeastSharedBytes);
+    if (parts < 2) return false;
+    std::vector<MatrixMarket> pieces(parts);
+    try {
+      const std::shared_ptr<TeamPool> teams = TeamPool::of_size(size);
+      TeamPool::Lease(*teams).run(std::ssize(pieces), [&](std::size_t part, int /*thread*/) {
+        MatrixReader own = *this;
+        own.make_room(part == 0 ? bytes : bytes / parts);  // the first piece becomes the whole
+        own.read_lines(part, parts);
+        pieces[part] = std::move(own.matrix_);
+      });
+    } catch (const InputError&) {
+      return false;
+    }
+    std::int64_t listed = 0;
+    for (const MatrixMarket& piece : pieces) listed += std::ssize(piece.columns);
+    if (listed != count_) return false;
+    matrix_ = std::move(pieces.front());
+    const auto append = [](auto& list, const auto& more) {
+      list.insert(list.end(), more.begin(), more.end());
+    };
+    for (MatrixMarket& piece : std::span(pieces).subspan(1)) {
+      append(matrix_.row_indices, piece.row_indices);
+      append(matrix_.columns, piece.columns);
+      append(matrix_.values, piece.values);
+      piece = {};
+    }
+    return true;
+  }
+
+  /// Reads the lines that begin in one of `parts` equal ranges of the bytes that are left.
+  void read_lines(std::size_t part, std::size_t parts) {
+    const std::string_view lines = scanner_.rest();
+    const auto end_of = [&](std::size_t count) {
+      return std::min(lines.find_first_of("\r\n", lines.size() * count / parts), lines.size());
+    };
+    const auto after = static_cast<std::ptrdiff_t>(lines.size() - end_of(part + 1));
+    for (scanner_.skip(end_of(part)); std::ssize(scanner_.rest()) > after;) {
+      if (!read_plain_entry(after) && !scanner_.at_end() && std::ssize(scanner_.rest()) > after) read_entry();
+    }
+  }
+
+  /// Takes the end of a line, and the next one, if that is an entry as programs write them and begins before
+  /// the last `after` bytes. Otherwise it returns false, and leaves the line to `read_entry`, which takes
+  /// twice as long.
+  [[gnu::flatten]] bool read_plain_entry(std::ptrdiff_t after) {
+    const std::string_view text = scanner_.rest();
+    const char* at = text.data();
+    const char* const end = at + text.size();
+    const auto take = [&](char wanted) {
+      const char* const first = at;
+      while (at < end && *at == wanted) ++at;
+      return at > first;
+    };
+    const auto index = [&](std::int64_t most, std::int64_t& value) {
+      for (; at < end && *at >= '0' && *at <= '9' && value <= most; ++at) value = 10 * value + (*at - '0');
+      return value >= 1 && value <= most;
+    };
+    const auto number = [&](double& value) {
+      if (!take(' ')) return false;
+      const auto [next, error] = std::from_chars(at, end, value);
+      at = next;
+      return error == std::errc();
+    };
+    std::int64_t row = 0;
+    std::int64_t column = 0;
+    double real = 1;
+    double imaginary = 0;
+    take('\r');
+    if (is_vector_ || !take('\n') || end - at <= after) return false;
+    take(' ');
+    if (!index(matrix_.rows, row) || !take(' ') || !index(matrix_.cols, column) ||
+        (field_ != Field::pattern && !number(real)) || (matrix_.is_complex && !number(imaginary)) ||
+        at == end || (*at != '\n' && *at != '\r') || (symmetry_ == Symmetry::skew && row == column))
+      return false;
+    add(row - 1, column - 1, real, imaginary);
+    scanner_.skip(at - text.data());
+    return true;
   }
 
   void read_entry() {
@@ -209,7 +293,7 @@ class MatrixReader {
     if (!scanner_.at_line_end()) scanner_.fail("unexpected {} after {}", quote(scanner_.word("")), what);
   }
 
-  void mirror() {
+  [[gnu::flatten]] void mirror() {
     check_one_triangle(file_->path(), matrix_.row_indices, matrix_.columns);
     const double real_sign = symmetry_ == Symmetry::skew ? -1 : 1;
     const double imaginary_sign = symmetry_ == Symmetry::symmetric ? 1 : -1;
@@ -237,7 +321,9 @@ bool is_matrix_market(const std::filesystem::path& path, std::string_view beginn
   return signature_length(beginning) > 0 || extension_of(path) == ".mtx";
 }
 
-MatrixMarket read_matrix_market(const TextFile& file) { return MatrixReader(file).read(); }
+MatrixMarket read_matrix_market(const TextFile& file, int threads) {
+  return MatrixReader(file).read(threads);
+}
 
 MatrixMarketPart read_matrix_market_part(const TextFile& file, int part, int parts) {
   return MatrixReader(file).read_part(part, parts);
@@ -245,12 +331,15 @@ MatrixMarketPart read_matrix_market_part(const TextFile& file, int part, int par
 
 void check_one_triangle(const std::filesystem::path& path, std::span<const std::int32_t> rows,
                         std::span<const std::int32_t> columns) {
+  if (std::ranges::equal(rows, columns, std::greater_equal()) ||
+      std::ranges::equal(rows, columns, std::less_equal()))
+    return;
   std::vector<std::pair<std::int32_t, std::int32_t>> above;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (rows[i] < columns[i]) above.emplace_back(columns[i], rows[i]);
   }
   std::ranges::sort(above);
-  for (std::size_t i = 0; i < rows.size() && !above.empty(); ++i) {
+  for (std::size_t i = 0; i < rows.size(); ++i) {
     if (rows[i] > columns[i] && std::ranges::binary_search(above, std::pair(rows[i], columns[i]))) {
       fail(
           "{0}: line 1: the banner declares a symmetry, but both ({1}, {2}) and ({2}, {1}) are listed; "

@@ -26,7 +26,8 @@ struct MatrixMarket {
   std::vector<double> values;  ///< A complex entry has two values.
 };
 
-MatrixMarket read_matrix_market(const TextFile& file);
+/// `threads` is as in Options.
+MatrixMarket read_matrix_market(const TextFile& file, int threads = 1);
 
 /// The entries on some of a file's lines, followed by their transposes if the matrix has a symmetry.
 struct MatrixMarketPart {
@@ -50,10 +51,10 @@ Numbers read_dense_matrix_market(const TextFile& file);
 
 // Files are gzipped if their names end in ".gz". Numbers are the shortest that read back the same.
 
-/// Writes compressed sparse rows.
+/// Writes compressed sparse rows. `threads` is as in Options.
 void write_matrix_market(const std::filesystem::path& path, std::int64_t cols,
                          std::span<const std::int64_t> row_starts, std::span<const std::int32_t> columns,
-                         const Numbers& values);
+                         const Numbers& values, int threads);
 /// Writes a vector or a dense matrix.
 void write_matrix_market(const std::filesystem::path& path, const Numbers& dense);
 

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "base/element.hpp"
+#include "base/machine.hpp"
+#include "base/team.hpp"
 #include "base/write_file.hpp"
 #include "formats/gzip.hpp"
 #include "formats/matrix_market.hpp"
@@ -37,17 +39,38 @@ void write_text(const std::filesystem::path& path, const std::string& text) {
 
 void write_matrix_market(const std::filesystem::path& path, std::int64_t cols,
                          std::span<const std::int64_t> row_starts, std::span<const std::int32_t> columns,
-                         const Numbers& values) {
-  std::string text =
-      banner("coordinate", values) + fmt::format("{} {} {}\n", row_starts.size() - 1, cols, columns.size());
-  Line line;
-  for (std::size_t row = 1; row < row_starts.size(); ++row) {
-    char* const after_row = fmt::format_to(line.data(), FMT_COMPILE("{} "), row);
-    for (std::int64_t at = row_starts[row - 1]; at < row_starts[row]; ++at) {
-      char* const end =
-          fmt::format_to(after_row, FMT_COMPILE("{} "), static_cast<std::size_t>(columns[at]) + 1);
-      append_line(text, line, end, values, at);
+                         const Numbers& values, int threads) {
+  const std::int64_t entries = std::ssize(columns);
+  const auto lines = [&](std::string& text, std::int64_t first, std::int64_t end) {
+    Line line;
+    auto row = std::ranges::upper_bound(row_starts, first) - row_starts.begin();  // counted from 1
+    for (std::int64_t at = first; at < end; ++row) {
+      char* const after_row = fmt::format_to(line.data(), FMT_COMPILE("{} "), static_cast<std::size_t>(row));
+      for (; at < std::min(end, row_starts[row]); ++at) {
+        char* const after_column =
+            fmt::format_to(after_row, FMT_COMPILE("{} "), static_cast<std::size_t>(columns[at]) + 1);
+        append_line(text, line, after_column, values, at);
+      }
     }
+  };
+
+  // Threads write a piece each, in turns, so that the pieces are still in the cache when they are joined.
+  constexpr std::int64_t kPieceEntries = 1 << 14;
+  const int size = entries <= kPieceEntries ? 1 : threads > 0 ? threads : available_cores();
+  const std::shared_ptr<TeamPool> teams = TeamPool::of_size(size);
+  std::vector<std::string> pieces(size);
+  std::string text =
+      banner("coordinate", values) + fmt::format("{} {} {}\n", row_starts.size() - 1, cols, entries);
+  for (std::int64_t done = 0; done < entries; done += size * kPieceEntries) {
+    TeamPool::Lease(*teams).run(size, [&](std::int64_t index, int /*thread*/) {
+      std::string piece = std::move(pieces[index]);  // out of the cache line of its neighbours
+      piece.clear();
+      lines(piece, done + index * kPieceEntries, std::min(entries, done + (index + 1) * kPieceEntries));
+      pieces[index] = std::move(piece);
+    });
+    // Room that is never touched costs nothing.
+    if (done == 0) text.reserve(2 * pieces[0].size() * (entries / kPieceEntries + 1));
+    for (const std::string& piece : pieces) text += piece;
   }
   write_text(path, text);
 }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <bit>
 #include <limits>
 #include <numeric>
 
@@ -27,14 +28,19 @@ constexpr std::int64_t kPieceSlots = 16;
 
 std::int64_t longest(Lanes lanes) {
   std::int64_t most = 0;
+#pragma GCC unroll 8
   for (const Row& row : lanes) most = std::max(most, std::ssize(row));
   return most;
 }
 
 /// Whether each row is the one before it, a column further on, as in the interior of a grid.
 bool are_shifted(Lanes lanes) {
-  if (std::ranges::any_of(lanes, [&](Row row) { return row.size() != lanes[0].size(); })) return false;
-  for (std::size_t step = 0; step < lanes[0].size(); ++step) {
+  const std::size_t length = lanes[0].size();
+  std::size_t unlike = 0;
+#pragma GCC unroll 8
+  for (const Row& row : lanes) unlike |= row.size() ^ length;
+  if (unlike != 0) return false;
+  for (std::size_t step = 0; step < length; ++step) {
     std::int32_t differences = 0;
 #pragma GCC unroll 8
     for (int lane = 1; lane < kLanes; ++lane) differences |= (lanes[lane][step] - lane) ^ lanes[0][step];
@@ -135,8 +141,9 @@ Arrangement arrange(std::span<const Row> rows, std::int64_t cols) {
   std::int64_t slots = 0;
   for (const Row& row : rows) entries += std::ssize(row);
   for (int slice = 0; slice < slices; ++slice) {
-    if (longest(natural.slice(slice)) > SlicedPattern::kMostSteps) return by_length(rows);
-    slots += longest(natural.slice(slice)) * kLanes;
+    const std::int64_t steps = longest(natural.slice(slice));
+    if (steps > SlicedPattern::kMostSteps) return by_length(rows);
+    slots += steps * kLanes;
   }
   if (slots <= entries + entries / 16) return natural;  // sorting would gain too little
 
@@ -167,7 +174,24 @@ SlicedPattern::Slice share_diagonals(std::vector<std::int32_t>& diagonals, Slice
   return known;
 }
 
+/// Whether the rows are full, and have the diagonals of the last slice, as nearly all of a grid's do.
+bool are_like_last_slice(const SlicedPattern& pattern, Lanes lanes) {
+  if (pattern.slices.empty()) return false;
+  const auto [base, steps, index] = pattern.slices.back();
+  if (index != SlicedPattern::Index::diagonal || steps != lanes[0].size()) return false;
+  const std::int64_t first_row = std::ssize(pattern.slices) * kLanes;
+  for (int step = 0; step < steps; ++step) {
+    if (lanes[0][step] != first_row + pattern.diagonals[base + step]) return false;
+  }
+  return are_shifted(lanes);
+}
+
 bool add_diagonal_slice(SlicedPattern& pattern, Lanes lanes, Stencils& stencils) {
+  if (are_like_last_slice(pattern, lanes)) {
+    pattern.slices.push_back(pattern.slices.back());
+    pattern.masks.insert(pattern.masks.end(), lanes[0].size(), 0xff);
+    return true;
+  }
   const std::int64_t base = std::ssize(pattern.diagonals);
   const std::int64_t first_row = std::ssize(pattern.slices) * kLanes;
   const std::size_t masks = pattern.masks.size();
@@ -195,7 +219,8 @@ void add_columns(RawVector<Column>& list, Lanes lanes, std::int32_t least, std::
   const std::size_t steps = longest(lanes);
   if (first + steps * kLanes > list.capacity()) list.reserve(std::max(expected, 2 * first));
   list.resize(first + steps * kLanes);
-  const std::size_t full = std::ranges::min(lanes, {}, &Row::size).size();
+  std::size_t full = steps;
+  for (const Row& row : lanes) full = std::min(full, row.size());
   Column* into = list.data() + first;
   for (std::size_t step = 0; step < full; ++step) {
 #pragma GCC unroll 8
@@ -313,13 +338,12 @@ std::array<std::int64_t, kBlockRows> SlicedPattern::row_starts(std::int64_t bloc
   std::array<std::int64_t, kBlockRows> starts{};
   const std::uint8_t* mask = masks.data() + blocks[block].start.slot / kLanes;
   for (int first = 0; const Slice& slice : slices_of(block)) {
-    std::int64_t full_steps = 0;
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) starts[row_in[first + lane]] = slice.steps;
     for (const std::uint8_t* end = mask + slice.steps; mask < end; ++mask) {
-      full_steps += *mask == 0xff ? 1 : 0;
-      for (int lane = 0; *mask != 0xff && lane < kLanes; ++lane)
-        starts[row_in[first + lane]] += *mask >> lane & 1;
+      for (unsigned gaps = *mask ^ 0xffU; gaps != 0; gaps &= gaps - 1)
+        --starts[row_in[first + std::countr_zero(gaps)]];
     }
-    for (int lane = 0; lane < kLanes; ++lane) starts[row_in[first + lane]] += full_steps;
     first += kLanes;
   }
   for (std::int64_t index = blocks[block].first_piece; index < blocks[block + 1].first_piece; ++index)

@@ -112,3 +112,39 @@ def test_published_broken_files_are_refused(data):
     for file in files:
         with pytest.raises(plait.InputError, match=re.escape(file.name) + r": line \d+: "):
             Matrix(file)
+
+
+def long_file(end):
+    """Long enough for several threads, with some lines that only the general reader takes."""
+    lower = sp.coo_array(sp.tril(scattered(9000, 9000, 12)))
+    lines = [
+        f"{i + 1} {j + 1} {x!r}" for i, j, x in zip(lower.row, lower.col, lower.data.tolist(), strict=True)
+    ]
+    lines[::7] = [f"\t{line} % a note{end}{end}" for line in lines[::7]]
+    lines[3::5] = [f"  {line}{end}" for line in lines[3::5]]
+    return lower, ["%%MatrixMarket matrix coordinate real symmetric", f"9000 9000 {lower.nnz}", *lines]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_threads_share_a_long_file(tmp_path, end):
+    lower, lines = long_file(end)
+    (tmp_path / "a.mtx").write_bytes(end.join(lines).encode())
+    whole = sp.csr_array(lower + sp.tril(lower, -1).T)
+    for threads in (1, 2, 5):
+        matrix = Matrix(tmp_path / "a.mtx", threads=threads)
+        assert (matrix.to_scipy() != whole).nnz == 0
+        matrix.write(tmp_path / f"{threads}.mtx")
+    assert (scipy.io.mmread(tmp_path / "5.mtx", spmatrix=False) != whole).nnz == 0
+    assert len({(tmp_path / f"{threads}.mtx").read_bytes() for threads in (1, 2, 5)}) == 1
+
+
+def test_threads_name_the_first_fault_of_a_long_file(tmp_path):
+    _, lines = long_file("")
+    for content, message in [
+        ([*lines[:20_000], "1 9001 1", *lines[20_001:-1], "1 1 x"], "line 20001: 9001 is out of range"),
+        ([*lines, "1 1 1", ""], f"line {len(lines) + 1}: there are more entries"),
+        ([*lines[:-1], ""], f"line {len(lines) - 1}: the file ends after"),
+    ]:
+        (tmp_path / "a.mtx").write_text("\n".join(content))
+        with pytest.raises(plait.InputError, match=message):
+            Matrix(tmp_path / "a.mtx", threads=4)

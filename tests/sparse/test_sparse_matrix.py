@@ -115,6 +115,30 @@ def test_threads_change_no_bit(name):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128, np.complex64])
+@pytest.mark.parametrize("order", ["any", "by row", "by column", "sorted"])
+def test_many_triplets_give_one_matrix_on_any_threads(order, dtype):
+    """Integers, so that every sum is exact. The first row is long, and the last ones are empty."""
+    rng = np.random.default_rng(0)
+    rows, columns = rng.integers(-200, 3000, 120_000).clip(0), rng.integers(0, 700, 120_000)
+    values = np.round(8 * vectors(len(rows), dtype=dtype))
+    expected = sp.csr_array((values, (rows, columns)), shape=(3100, 700))
+    keys = {"any": 0 * rows, "by row": rows, "by column": columns, "sorted": 700 * rows + columns}
+    places = np.argsort(keys[order], kind="stable")
+    for threads in (1, 3):
+        matrix = Matrix.from_triplets(
+            rows[places], columns[places], values[places], (3100, 700), threads=threads
+        )
+        for ours, theirs in zip(
+            matrix.to_csr(), (expected.data, expected.indices, expected.indptr), strict=True
+        ):
+            np.testing.assert_array_equal(ours, theirs)
+    matrix.set_values(new := np.round(8 * vectors(expected.nnz, dtype=dtype, seed=2)))
+    expected.data[:] = new
+    x = np.round(8 * vectors(700, dtype=np.result_type(dtype, np.complex64)))
+    np.testing.assert_array_equal(matrix @ x, expected @ x, strict=True)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_values_that_repeat_and_then_do_not(dtype):
     """Integers, so that every product is exact."""

@@ -128,9 +128,12 @@ class Matrix(_LinearOperator):
         **keywords: Unpack[CompileKeywords],
     ) -> None:
         options = compile_options(keywords)
-        core = from_source(
-            source._as_matrix()._core if isinstance(source, _LinearOperator) else source, dtype, options
-        )
+        self._options = options
+        if isinstance(source, Transposed) and dtype is None and source.T._keywords() == self._keywords():
+            core = source._as_matrix()._core
+        else:
+            given = source._as_matrix()._core if isinstance(source, _LinearOperator) else source
+            core = from_source(given, dtype, options)
         self._adopt(core, options)
 
     @classmethod
@@ -270,6 +273,10 @@ class Matrix(_LinearOperator):
         return self
 
     def _with_values(self, values: Array) -> Core:
+        if self._core.takes_bare_values():
+            core = self._core.copy()
+            core.set_values(to_reals(values, self._dtype, "values"))
+            return core
         _, columns, starts = self.to_csr()
         return Matrix.from_csr(values, columns, starts, self._shape, **self._keywords())._core
 

@@ -70,8 +70,11 @@ def storage_dtype(values: Array, asked: DTypeLike | None) -> DType:
 
 def to_reals(array: Array, dtype: DType, name: str) -> Array:
     """`array` as the extension takes one of `dtype`, copied only if it must be."""
-    if array.dtype == dtype and dtype.kind != "c":
-        return dense(array, dtype)
+    array = dense(array, dtype) if array.dtype == dtype else _converted(array, dtype, name)
+    return array[..., None].view(real_dtype(dtype)) if dtype.kind == "c" else array
+
+
+def _converted(array: Array, dtype: DType, name: str) -> Array:
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise InputError(f"{name} is complex, but must be real")
     is_narrowed = array.dtype.char in "dD" and dtype.char in "fF"
@@ -79,10 +82,9 @@ def to_reals(array: Array, dtype: DType, name: str) -> Array:
         raise InputError(f"{name} has only numbers that are too small for {dtype}")
     try:
         with np.errstate(over="raise"):
-            array = dense(array, dtype)
+            return dense(array, dtype)
     except FloatingPointError:
         raise InputError(f"{name} has numbers that are too large for {dtype}") from None
-    return array.reshape(-1).view(real_dtype(dtype)).reshape(*array.shape, 2) if dtype.kind == "c" else array
 
 
 def from_reals(array: Array, dtype: DType) -> Array:

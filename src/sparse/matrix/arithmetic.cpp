@@ -1,4 +1,4 @@
-// New matrices from old ones. Sums and products of real equivalents are those of the complex matrices.
+// New matrices from old ones. The sum of real equivalents is that of the complex matrices.
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "sparse/matrix/matrix.hpp"
@@ -41,6 +41,48 @@ Matrix sum(const Matrix& a, double factor, const Matrix& b) {
   return Access::with_slots(a, slots);
 }
 
+/// A complex matrix in blocks of 1 by 2.
+HostMatrix complex_rows(const Matrix& matrix) {
+  const Csr csr = matrix.to_csr();
+  const std::span starts = csr.row_starts.values<std::int64_t>();
+  HostMatrix rows{.cols = csr.cols, .starts = {starts.begin(), starts.end()}, .width = 2};
+  rows.resize(starts.back());
+  std::ranges::copy(csr.columns.values<std::int32_t>(), rows.columns.begin());
+  ops::visit_wide_float(matrix.dtype(),
+                        [&]<class T>() { std::ranges::copy(csr.values.values<T>(), rows.values.begin()); });
+  return rows;
+}
+
+Packed complex_product(const Matrix& a, const Matrix& b, const Workers& workers) {
+  const HostMatrix left = complex_rows(a);
+  const bool is_square = &packed_of(a) == &packed_of(b);
+  const HostMatrix other = is_square ? HostMatrix() : complex_rows(b);
+  const HostMatrix& right = is_square ? left : other;
+  std::vector<std::optional<RowSums<Fixed<2>>>> scratch(workers.size());
+  const auto append = [&](int worker, HostMatrix& part, std::int64_t first, std::int64_t end) {
+    // Out of the cache line of its neighbours.
+    auto sums = scratch[worker] ? std::move(*scratch[worker]) : RowSums<Fixed<2>>(right.cols);
+    for (std::int64_t row = first; row < end; ++row) {
+      for (std::int64_t at = left.starts[row]; at < left.starts[row + 1]; ++at) {
+        const double x = left.values[2 * at];
+        const double y = left.values[2 * at + 1];
+        const double* parts = right.values.data() + 2 * right.starts[left.columns[at]];
+        for (const std::int32_t column : right.pattern().row(left.columns[at])) {
+          const double real = x * parts[0] - y * parts[1];
+          const double imaginary = y * parts[0] + x * parts[1];
+          double* const sum = sums[column];
+          sum[0] += real;
+          sum[1] += imaginary;
+          parts += 2;
+        }
+      }
+      sums.append_to(part);
+    }
+    scratch[worker] = std::move(sums);
+  };
+  return pack_complex_rows(a.m(), b.n(), a.dtype(), append, workers, {options_of(a).max_memory});
+}
+
 }  // namespace
 
 Matrix operator+(const Matrix& a, const Matrix& b) { return sum(a, 1, b); }
@@ -53,17 +95,18 @@ Matrix operator*(const Matrix& a, const Matrix& b) {
   const std::int64_t row_length = 1 + b.n_nonzero_elements() / std::max<std::int64_t>(1, b.m());
   const Workers workers = workers_for_pass(
       a.n_nonzero_elements() * std::min<std::int64_t>(row_length, 1 << 20), options_of(a).threads);
+  if (a.is_complex()) return like(a, complex_product(a, b, workers));
   const HostMatrix left = unpack(packed_of(a), workers);
   const bool is_square = &packed_of(a) == &packed_of(b);
   const HostMatrix other = is_square ? HostMatrix() : unpack(packed_of(b), workers);
   const HostMatrix& right = is_square ? left : other;
   const BitRows bits(right, workers);
-  std::vector<std::optional<ProductRows>> scratch(workers.parts_of(left.rows()));
+  std::vector<std::optional<ProductRows>> scratch(workers.size());
   const auto append = [&](int worker, HostMatrix& part, std::int64_t first, std::int64_t end) {
     if (!scratch[worker]) scratch[worker].emplace(left, right, bits);
     scratch[worker]->append(part, first, end);
   };
-  return like(a, pack_rows(left.rows(), right.cols, a.dtype(), append, workers, options_of(a).max_memory));
+  return like(a, pack_rows(left.rows(), right.cols, a.dtype(), append, workers, {options_of(a).max_memory}));
 }
 
 Matrix Matrix::transposed() const {
@@ -81,14 +124,8 @@ Matrix Matrix::transposed() const {
 Array Matrix::diagonal() const {
   const FloatMode mode(false);
   const std::int64_t length = std::min(m(), n());
-  std::vector<double> values(length * impl_->parts());
-  // A complex entry's parts are the first column of its block.
-  for_each_row(impl_->packed, nullptr, workers_of(*this),
-               [&, odd = impl_->parts() - 1](const PaddedRow& row) {
-                 row.for_each([&](std::int32_t column, double value) {
-                   if (column == (row.index & ~odd) && value != 0) values[row.index] = value;
-                 });
-               });
+  std::vector<double> values = diagonal_of(impl_->packed, workers_of(*this), is_complex());
+  values.resize(length * impl_->parts());
   return to_array(dtype(), is_complex() ? Shape{length, 2} : Shape{length}, values);
 }
 

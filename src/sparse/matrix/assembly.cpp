@@ -35,6 +35,15 @@ template <class Change>
   change(static_cast<float*>(slots));
 }
 
+/// Elements move through the rows in order. Each entry of a row is in another cache line, which hides that
+/// from the processor's prefetcher.
+template <class T>
+[[gnu::always_inline]] inline void add_to(T* slot, double value) {
+  constexpr int kSlotsAhead = 512;
+  __builtin_prefetch(slot + kSlotsAhead);
+  *slot = static_cast<T>(*slot + value);
+}
+
 }  // namespace
 
 SlotIndex::SlotIndex(const ops::SlicedPattern& pattern) : rows_(pattern.rows + 1), entries_(pattern.entries) {
@@ -74,7 +83,7 @@ double Matrix::get(std::int64_t row, std::int64_t column) const {
 [[gnu::flatten]] void Matrix::add(std::int64_t row, std::int64_t column, double value) {
   Impl& own = Access::edit(*this);
   const std::int64_t slot = slot_of(own, own.slot_index(), row, column, own.last_found);
-  change_slots(own, [&]<class T>(T* slots) { slots[slot] = static_cast<T>(slots[slot] + value); });
+  change_slots(own, [&]<class T>(T* slots) { add_to(slots + slot, value); });
 }
 
 void Matrix::add(std::span<const std::int64_t> rows, std::span<const std::int64_t> columns,
@@ -92,8 +101,7 @@ void Matrix::add(std::span<const std::int64_t> rows, std::span<const std::int64_
     for (const std::int64_t column : columns) *slot++ = slot_of(*impl_, index, row, column, last);
   }
   change_slots(*impl_, [&]<class T>(T* slots) {
-    for (std::size_t i = 0; i < values.size(); ++i)
-      slots[found[i]] = static_cast<T>(slots[found[i]] + values[i]);
+    for (std::size_t i = 0; i < values.size(); ++i) add_to(slots + found[i], values[i]);
   });
 }
 

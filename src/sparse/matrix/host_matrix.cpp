@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ops/reference.hpp"
 #include "sparse/matrix/small_blocks.hpp"
 
 namespace plait::sparse {
@@ -38,18 +39,27 @@ HostMatrix by_rows(const HostMatrix& form, std::int64_t rows, std::int64_t entri
   return whole;
 }
 
-HostMatrix transposed(const HostMatrix& a, const Workers& workers) {
-  // For each part of the rows: how many entries it has in each column, and then where the next one goes.
-  std::vector<std::vector<std::int64_t>> places(workers.parts_of(a.rows()));
-  workers.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
-    places[part].resize(a.cols);
-    for (std::int64_t at = a.starts[first]; at < a.starts[end]; ++at) ++places[part][a.columns[at]];
+std::vector<RawVector<std::int64_t>> places_in_rows(std::span<const std::int32_t> rows, std::int64_t count,
+                                                    std::span<const std::int64_t> cuts,
+                                                    std::vector<std::int64_t>& starts,
+                                                    const Workers& workers) {
+  std::vector<RawVector<std::int64_t>> places(cuts.size() - 1);
+  workers.run(std::ssize(places), [&](std::int64_t part) {
+    places[part].assign(count, 0);
+    for (const std::int32_t row : rows.subspan(cuts[part], cuts[part + 1] - cuts[part])) ++places[part][row];
   });
-  HostMatrix t{.cols = a.rows(), .height = a.width, .width = a.height};
-  t.starts.resize(a.cols + 1);
-  for (std::int64_t column = 0, total = 0; column < a.cols; t.starts[++column] = total) {
-    for (std::vector<std::int64_t>& part : places) total += std::exchange(part[column], total);
+  starts.resize(count + 1);
+  for (std::int64_t row = 0, total = 0; row < count; starts[++row] = total) {
+    for (RawVector<std::int64_t>& part : places) total += std::exchange(part[row], total);
   }
+  return places;
+}
+
+HostMatrix transposed(const HostMatrix& a, const Workers& workers) {
+  HostMatrix t{.cols = a.rows(), .height = a.width, .width = a.height};
+  std::vector<std::int64_t> cuts = workers.cuts_of(a.rows());
+  for (std::int64_t& cut : cuts) cut = a.starts[cut];
+  std::vector places = places_in_rows(a.columns, a.cols, cuts, t.starts, workers);
   t.resize(a.entries());
   workers.share(a.rows(), [&](int part, std::int64_t first, std::int64_t end) {
     with_extents(a.height, a.width, [&, next = places[part].data()](auto height, auto width) {
@@ -123,19 +133,27 @@ std::vector<double> row_scales(const HostMatrix& a) {
   return scales;
 }
 
-HostMatrix real_equivalent(const ops::CsrPattern& pattern, std::span<const double> values) {
-  HostMatrix real{2 * pattern.cols};
-  real.reserve(2 * pattern.rows(), 2 * std::ssize(values));
-  for (std::int64_t row = 0; row < 2 * pattern.rows(); ++row) {
-    for (std::int64_t at = pattern.starts[row / 2]; at < pattern.starts[row / 2 + 1]; ++at) {
-      const double x = values[2 * at];
-      const double y = values[2 * at + 1];
-      real.add(2 * std::int64_t{pattern.columns[at]}, row % 2 == 0 ? x : y);
-      real.add(2 * std::int64_t{pattern.columns[at]} + 1, row % 2 == 0 ? -y : x);
+void append_real_equivalent(HostMatrix& real, const ops::CsrPattern& pattern, const Array& values) {
+  real.resize(real.entries() + 4 * (pattern.starts.back() - pattern.starts.front()));
+  ops::visit_wide_float(values.dtype(), [&]<class T>() {
+    const void* const given = values.data();
+    for (std::int64_t row = 0; row < pattern.rows(); ++row) {
+      const std::int64_t length = 2 * (pattern.starts[row + 1] - pattern.starts[row]);
+      std::int64_t top = real.starts.back();
+      for (std::int64_t at = pattern.starts[row], end = pattern.starts[row + 1]; at < end; ++at, top += 2) {
+        const std::int64_t bottom = top + length;
+        const std::int32_t column = 2 * pattern.columns[at];
+        const double y = load<T>(given, 2 * at + 1);
+        real.columns[top] = real.columns[bottom] = column;
+        real.columns[top + 1] = real.columns[bottom + 1] = column + 1;
+        real.values[top] = real.values[bottom + 1] = load<T>(given, 2 * at);
+        real.values[top + 1] = -y;
+        real.values[bottom] = y;
+      }
+      real.starts.push_back(real.starts.back() + length);
+      real.starts.push_back(real.starts.back() + length);
     }
-    real.end_row();
-  }
-  return real;
+  });
 }
 
 }  // namespace plait::sparse

@@ -9,6 +9,7 @@
 
 #include "base/raw_vector.hpp"
 #include "ops/sliced_pattern.hpp"
+#include "plait/array.hpp"
 #include "sparse/matrix/workers.hpp"
 
 namespace plait::sparse {
@@ -62,6 +63,13 @@ struct HostMatrix {
 HostMatrix by_rows(const HostMatrix& form, std::int64_t rows, std::int64_t entries, const Workers& workers,
                    const std::function<void(HostMatrix&, std::int64_t, std::int64_t)>& append);
 
+/// The first pass of a stable counting sort of entries into `rows`, where each worker has those between two
+/// `cuts`. Sets the `starts` of `count` rows, and returns for each worker where its first entry of each goes.
+std::vector<RawVector<std::int64_t>> places_in_rows(std::span<const std::int32_t> rows, std::int64_t count,
+                                                    std::span<const std::int64_t> cuts,
+                                                    std::vector<std::int64_t>& starts,
+                                                    const Workers& workers);
+
 /// It takes blocks.
 HostMatrix transposed(const HostMatrix& a, const Workers& workers = Workers(1));
 
@@ -80,7 +88,8 @@ std::vector<double> diagonal_of(const HostMatrix& a, std::int64_t offset = 0);
 /// The largest magnitude in each row, or 1 if that is 0.
 std::vector<double> row_scales(const HostMatrix& a);
 
-/// Each entry x + iy of a complex matrix becomes the block [x -y; y x]. `values` holds an x and a y for each.
-HostMatrix real_equivalent(const ops::CsrPattern& pattern, std::span<const double> values);
+/// Appends two rows for each of `pattern`, in which an entry x + iy becomes the block [x -y; y x]. `values`
+/// holds an x and a y for each, where the pattern's starts say.
+void append_real_equivalent(HostMatrix& real, const ops::CsrPattern& pattern, const Array& values);
 
 }  // namespace plait::sparse

@@ -1,13 +1,28 @@
 #include "sparse/matrix/import.hpp"
 
-#include <numeric>
+#include <optional>
 
 #include "base/fail.hpp"
 #include "base/machine.hpp"
 #include "base/memory.hpp"
+#include "sparse/matrix/row_sums.hpp"
 
 namespace plait::sparse {
 namespace {
+
+/// How many of the numbers from `first` to `end` pass `test`. The compiler vectorises a loop of fixed length.
+template <class Test>
+[[gnu::flatten]] std::int64_t count_where(std::int64_t first, std::int64_t end, const Test& test) {
+  constexpr int kRun = 128;
+  std::int64_t count = 0;
+  for (; first + kRun <= end; first += kRun) {
+    int own = 0;
+    for (int i = 0; i < kRun; ++i) own += test(first + i) ? 1 : 0;
+    count += own;
+  }
+  for (; first < end; ++first) count += test(first) ? 1 : 0;
+  return count;
+}
 
 /// The elements of a vector of indices as T, copied only if they must be.
 template <class T>
@@ -17,25 +32,33 @@ class Indices {
   Indices(std::string_view name, const Array& array, std::int64_t count, std::int64_t most) {
     if (array.shape() != Shape{count} || (count > 0 && !is_integer(array.dtype())))
       fail("the {} must be {} integers, not {} {}", name, count, array.dtype(), array.shape());
-    const bool suits =
-        array.dtype() == dtype_of<T>() && reinterpret_cast<std::uintptr_t>(array.data()) % sizeof(T) == 0;
-    copy_.resize(suits ? 0 : count);
-    values_ = suits ? array.values<T>() : copy_;
-    visit_dtype(array.dtype(), [&]<class From>() {
-      const void* const data = array.data();
-      for (std::int64_t i = 0; i < count; ++i) {
-        const auto index = convert<std::int64_t>(load<From>(data, i));
-        if (index < 0 || index > most)
-          fail("element {} of the {} is {}, outside the range 0 to {}", i, name, index, most);
-        if (!suits) copy_[i] = static_cast<T>(index);
-      }
-    });
+    if (array.dtype() == dtype_of<T>() && reinterpret_cast<std::uintptr_t>(array.data()) % sizeof(T) == 0) {
+      values_ = array.values<T>();
+    } else {
+      copy_.resize(count);
+      visit_dtype(array.dtype(), [&]<class From>() {
+        const void* const data = array.data();
+        for (std::int64_t i = 0; i < count; ++i) {
+          const auto index = convert<std::int64_t>(load<From>(data, i));
+          copy_[i] = std::in_range<T>(index) ? static_cast<T>(index) : -1;
+        }
+      });
+      values_ = copy_;
+    }
+    using Unsigned = std::make_unsigned_t<T>;
+    const auto is_outside = [indices = values_.data(), end = static_cast<Unsigned>(most + 1)](
+                                std::int64_t i) { return static_cast<Unsigned>(indices[i]) >= end; };
+    if (count_where(0, count, is_outside) == 0) return;
+    std::int64_t i = 0;
+    while (!is_outside(i)) ++i;
+    fail("element {} of the {} is {}, outside the range 0 to {}", i, name,
+         load_as<std::int64_t>(array.dtype(), array.data(), i), most);
   }
 
   std::span<const T> values() const { return values_; }
 
  private:
-  std::vector<T> copy_;
+  RawVector<T> copy_;
   std::span<const T> values_;
 };
 
@@ -79,56 +102,97 @@ class CheckedPattern {
   Indices<std::int32_t> columns_;
 };
 
-/// `pattern` is in CSR order.
-Imported pack_ordered(const ops::CsrPattern& pattern, const Array& values, DType dtype, int threads) {
-  const Workers workers = workers_for_pass(std::ssize(pattern.columns), threads);
-  if (values.shape().size() == 1)
-    return {pack(std::make_shared<ops::SlicedPattern>(pattern), values, dtype, workers), false};
-  return {pack(real_equivalent(pattern, to_vector<double>(values)), dtype, workers), true};
+/// Whether the columns of each row ascend. If so, they fail to only where rows begin.
+bool is_in_csr_order(const ops::CsrPattern& pattern) {
+  const auto descends = [columns = pattern.columns.data()](std::int64_t i) {
+    return columns[i - 1] >= columns[i];
+  };
+  const auto begins_lower = [&, starts = pattern.starts.data()](std::int64_t row) {
+    return starts[row] > 0 && starts[row] < starts[row + 1] && descends(starts[row]);
+  };
+  return count_where(1, std::ssize(pattern.columns), descends) ==
+         count_where(0, pattern.rows(), begins_lower);
 }
 
-/// `order` lists the entries by row, and row i has [starts[i], starts[i + 1]) of it. Repeats are summed in
-/// the order in which they were given.
-Imported pack_unordered(std::int64_t cols, std::span<const std::int64_t> starts,
-                        std::vector<std::int64_t> order, std::span<const std::int32_t> columns,
-                        const Array& values, DType dtype, int threads) {
-  const std::int64_t parts = std::ssize(values.shape());
-  HostMatrix summed{cols, std::vector<std::int64_t>(starts.size())};
-  summed.columns.resize(order.size());
-  summed.values.resize(values.size());
-  std::int64_t count = 0;
-  ops::visit_wide_float(values.dtype(), [&]<class T>() {
+/// Repeats are summed in the order in which they were given. An entry has kParts numbers.
+template <int kParts>
+AppendRows summing(const ops::CsrPattern& pattern, const Array& values, const Workers& workers) {
+  using Sums = RowSums<Fixed<kParts>>;
+  return [&, scratch = std::vector<std::optional<Sums>>(workers.size()) ](
+      int worker, HostMatrix& part, std::int64_t first, std::int64_t end) mutable __attribute__((flatten)) {
+    // Out of the cache line of its neighbours.
+    Sums sums = scratch[worker] ? std::move(*scratch[worker]) : Sums(pattern.cols);
+    const bool is_wide = values.dtype() == DType::float64;
     const void* const given = values.data();
-    const auto key = [&](std::int64_t entry) { return std::pair(columns[entry], entry); };
-    for (std::size_t row = 1; row < starts.size(); ++row) {
-      const std::span entries = std::span(order).subspan(starts[row - 1], starts[row] - starts[row - 1]);
-      // They are sorted already if they came column by column.
-      for (std::size_t at = 1; at < entries.size(); ++at) {
-        if (columns[entries[at - 1]] <= columns[entries[at]]) continue;
-        std::ranges::sort(entries, {}, key);
-        break;
+    for (std::int64_t row = first; row < end; ++row) {
+      for (std::int64_t at = pattern.starts[row] * kParts; const std::int32_t column : pattern.row(row)) {
+        double* const sum = sums[column];
+        for (int i = 0; i < kParts; ++i, ++at)
+          sum[i] += is_wide ? load<double>(given, at) : load<float>(given, at);
       }
-      for (std::int32_t last = -1; const std::int64_t entry : entries) {
-        const bool is_new = std::exchange(last, columns[entry]) != columns[entry];
-        count += is_new ? 1 : 0;
-        summed.columns[count - 1] = last;
-        for (std::int64_t part = 0; part < parts; ++part) {
-          double& sum = summed.values[(count - 1) * parts + part];
-          sum = (is_new ? 0 : sum) + load<T>(given, entry * parts + part);
-        }
-      }
-      summed.starts[row] = count;
+      sums.append_to(part);
     }
+    scratch[worker] = std::move(sums);
+  };
+}
+
+/// The columns of a row may come in any order, and repeat. `is_shuffled` says that the caller's rows did too.
+Imported import_rows(const ops::CsrPattern& pattern, const Array& values, DType dtype, const Workers& workers,
+                     bool is_shuffled) {
+  const std::int64_t rows = pattern.rows();
+  const bool is_complex = values.shape().size() == 2;
+  const std::int64_t given = values.size() * (is_complex ? 2 : 1);
+  const RowBounds bounds{.entries = static_cast<double>(given)};
+  const bool is_ordered = is_in_csr_order(pattern);
+  const auto expand = [&](int /*worker*/, HostMatrix& real, std::int64_t first, std::int64_t end) {
+    const std::span starts = pattern.starts.subspan(first / 2, (end - first) / 2 + 1);
+    append_real_equivalent(real, {pattern.cols, starts, pattern.columns}, values);
+  };
+  Packed packed;
+  if (is_ordered && is_complex) {
+    packed = pack_rows(2 * rows, 2 * pattern.cols, dtype, expand, workers, bounds);
+  } else if (is_ordered) {
+    packed = pack(std::make_shared<ops::SlicedPattern>(pattern), values, dtype, workers);
+  } else if (is_complex) {
+    packed =
+        pack_complex_rows(rows, pattern.cols, dtype, summing<2>(pattern, values, workers), workers, bounds);
+  } else {
+    packed = pack_rows(rows, pattern.cols, dtype, summing<1>(pattern, values, workers), workers, bounds);
+  }
+  const bool has_repeats = packed.pattern->entries < given;
+  return {std::move(packed), is_complex, (is_shuffled || !is_ordered) && !has_repeats};
+}
+
+/// Where each of `count` rows begins among entries whose `rows` never descend.
+std::vector<std::int64_t> starts_of(std::span<const std::int32_t> rows, std::int64_t count) {
+  std::vector<std::int64_t> starts(count + 1);
+#pragma GCC unroll 4
+  for (std::int64_t entry = 0; entry < std::ssize(rows); ++entry) starts[rows[entry] + 1] = entry + 1;
+  for (std::int64_t last = 0; std::int64_t & start : starts) start = last = std::max(start, last);
+  return starts;
+}
+
+/// Entries sorted by row alone, and otherwise in the order in which they were given.
+HostMatrix by_row(const Triplets& triplets, std::span<const std::int32_t> rows,
+                  std::span<const std::int32_t> columns, const Workers& workers) {
+  HostMatrix sorted{.cols = triplets.cols, .width = static_cast<int>(triplets.values.shape().size())};
+  const std::int64_t count = std::ssize(rows);
+  std::vector places = places_in_rows(rows, triplets.rows, workers.cuts_of(count), sorted.starts, workers);
+  sorted.resize(count);
+  workers.share(count, [&](int part, std::int64_t first, std::int64_t end) {
+    ops::visit_wide_float(triplets.values.dtype(), [&]<class T>() {
+      const void* const given = triplets.values.data();
+      std::int64_t* const next = places[part].data();
+      const int parts = sorted.width;
+      for (std::int64_t entry = first, last = end; entry < last; ++entry) {
+        const std::int64_t to = next[rows[entry]]++;
+        sorted.columns[to] = columns[entry];
+        sorted.values[to * parts] = load<T>(given, entry * parts);
+        if (parts == 2) sorted.values[2 * to + 1] = load<T>(given, 2 * entry + 1);
+      }
+    });
   });
-  summed.columns.resize(count);
-  summed.values.resize(count * parts);
-  const bool was_reordered = summed.entries() == std::ssize(order) && !std::ranges::is_sorted(order);
-  order = std::vector<std::int64_t>();
-  const Array sums = borrowed(summed.values);
-  Imported imported =
-      pack_ordered(summed.pattern(), parts == 1 ? sums : sums.reshape({summed.entries(), 2}), dtype, threads);
-  imported.was_reordered = was_reordered;
-  return imported;
+  return sorted;
 }
 
 }  // namespace
@@ -151,16 +215,8 @@ void check_form(const Csr& csr) {
 
 Imported import(const Csr& csr, const Options& options) {
   const CheckedPattern checked(csr, options.max_memory);
-  const ops::CsrPattern pattern = checked.view();
-  bool is_ordered = true;
-  for (std::int64_t row = 0; row < csr.rows && is_ordered; ++row)
-    is_ordered = std::ranges::adjacent_find(pattern.row(row), std::greater_equal()) == pattern.row(row).end();
-  if (is_ordered) return pack_ordered(pattern, csr.values, csr.values.dtype(), options.threads);
-
-  std::vector<std::int64_t> order(pattern.columns.size());
-  std::iota(order.begin(), order.end(), 0);
-  return pack_unordered(csr.cols, pattern.starts, std::move(order), pattern.columns, csr.values,
-                        csr.values.dtype(), options.threads);
+  return import_rows(checked.view(), csr.values, csr.values.dtype(),
+                     workers_for_pass(csr.values.size(), options.threads), false);
 }
 
 Imported import(const Triplets& triplets, DType dtype, const Options& options) {
@@ -170,29 +226,20 @@ Imported import(const Triplets& triplets, DType dtype, const Options& options) {
   const Indices<std::int32_t> rows("row indices", triplets.row_indices, entries, triplets.rows - 1);
   const Indices<std::int32_t> columns("columns", triplets.columns, entries, triplets.cols - 1);
 
-  std::vector<std::int64_t> starts(triplets.rows + 1);
-  for (const std::int32_t row : rows.values()) ++starts[row];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  // Entries that are in CSR order already need no sorting.
-  bool is_ordered = true;
-  for (std::int64_t i = 1; i < entries && is_ordered; ++i) {
-    is_ordered = std::pair(rows.values()[i - 1], columns.values()[i - 1]) <
-                 std::pair(rows.values()[i], columns.values()[i]);
+  const Workers workers = workers_for_pass(triplets.values.size(), options.threads);
+  const auto descends = [row = rows.values().data()](std::int64_t i) { return row[i - 1] > row[i]; };
+  if (count_where(1, entries, descends) == 0) {
+    const std::vector<std::int64_t> starts = starts_of(rows.values(), triplets.rows);
+    return import_rows({triplets.cols, starts, columns.values()}, triplets.values, dtype, workers, false);
   }
-  if (is_ordered) {
-    std::shift_right(starts.begin(), starts.end(), 1);
-    starts.front() = 0;
-    return pack_ordered({triplets.cols, starts, columns.values()}, triplets.values, dtype, options.threads);
-  }
-  std::vector<std::int64_t> order(entries);
-  for (std::int64_t entry = entries - 1; entry >= 0; --entry) order[--starts[rows.values()[entry]]] = entry;
-  return pack_unordered(triplets.cols, starts, std::move(order), columns.values(), triplets.values, dtype,
-                        options.threads);
+  const HostMatrix sorted = by_row(triplets, rows.values(), columns.values(), workers);
+  return import_rows(sorted.pattern(), borrowed(sorted.values).reshape(triplets.values.shape()), dtype,
+                     workers, true);
 }
 
 Imported import(const formats::MatrixMarket& entries, DType dtype, const Options& options) {
-  for (const double value : entries.values) {
-    if (dtype == DType::float32 && std::isfinite(value) && std::isinf(static_cast<float>(value)))
+  for (const double value : dtype == DType::float32 ? std::span(entries.values) : std::span<const double>()) {
+    if (std::isfinite(value) && std::isinf(static_cast<float>(value)))
       fail("{} is too large for float32", value);
   }
   const Array values = borrowed(entries.values);

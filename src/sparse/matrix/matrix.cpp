@@ -19,28 +19,58 @@ Imported in_csr_order(Imported imported) {
 }
 
 Imported read_file(const std::filesystem::path& file, DType dtype, const Options& options) {
-  const formats::MatrixMarket read = formats::read_matrix_market(formats::TextFile(file));
+  const formats::MatrixMarket read = formats::read_matrix_market(formats::TextFile(file), options.threads);
   return with_context([&] { return file.string(); }, [&] { return import(read, dtype, options); });
 }
 
-/// `change` must leave zero as it is, for the padding.
+/// `change` must leave zero as it is, for the padding. Slots that are shared are read once, not copied first.
 template <class Change>
-void change_all(const Array& slots, const Change& change) {
-  ops::visit_wide_float(slots.dtype(), [&]<class T>() {
-    for (T& value : slots.mutable_values<T>()) value = static_cast<T>(change(value));
+void change_all(Matrix& matrix, const Change& change) {
+  const bool is_in_place = Access::is_sole_owner(matrix);
+  const Array from = packed_of(matrix).slots;
+  const Array into = is_in_place ? from : Array::uninitialized(from.dtype(), from.shape());
+  ops::visit_wide_float(from.dtype(), [&]<class T>() {
+    std::ranges::transform(from.values<T>(), into.mutable_values<T>().begin(),
+                           [&](T value) { return static_cast<T>(change(value)); });
   });
+  if (!is_in_place) matrix = Access::with_slots(matrix, into);
 }
 
 /// Calls `visit(row, column, magnitude)` for each of the matrix's own entries.
 template <class Visit>
 void for_each_magnitude(const Matrix& matrix, const Visit& visit) {
-  double real = 0;
-  packed_of(matrix).for_each_entry(
-      [&, is_complex = matrix.is_complex()](std::int64_t row, std::int64_t column, double value) {
-        if (!is_complex) return visit(row, column, std::abs(value));
-        if (row % 2 == 0 && column % 2 == 1) visit(row / 2, column / 2, std::hypot(real, value));
-        real = value;
-      });
+  const Packed& packed = packed_of(matrix);
+  const bool is_complex = matrix.is_complex();
+  const bool is_wide = packed.dtype() == DType::float64;
+  const void* const slots = packed.slots.data();
+  std::array<double, ops::SlicedPattern::kBlockRows> last{};  // in each row
+  for (std::int64_t block = 0; block < packed.pattern->block_count(); ++block) {
+    packed.pattern->for_each_slot(block, [&](std::uint64_t row, std::uint32_t column, std::int64_t slot) {
+      const double value = is_wide ? load<double>(slots, slot) : load<float>(slots, slot);
+      if (!is_complex) return visit(row, column, std::abs(value));
+      const double real = std::exchange(last[row % last.size()], value);
+      if (row % 2 == 0 && column % 2 == 1) visit(row / 2, column / 2, std::hypot(real, value));
+    });
+  }
+}
+
+/// The slots of a real equivalent, from the parts of its complex entries in CSR order.
+template <class T>
+Array complex_slots(const ops::SlicedPattern& pattern, const Array& values, const Workers& workers) {
+  Array slots = Array::zeros(values.dtype(), {pattern.slot_count()});
+  for_each_block(pattern, workers,
+                 [&, into = slots.mutable_values<T>().data(), from = values.data()](std::int64_t block) {
+                   // Both rows of a pair read the same parts, as [x -y] and as [y x].
+                   auto next = pattern.row_starts(block);
+                   for (int row = 0; row < pattern.rows_in(block); row += 2) next[row + 1] = next[row] /= 2;
+                   pattern.for_each_slot(block,
+                                         [&](std::uint64_t row, std::int32_t column, std::int64_t slot) {
+                                           const auto is_lower = static_cast<std::int64_t>(row % 2);
+                                           const T part = load<T>(from, next[row % next.size()]++ ^ is_lower);
+                                           into[slot] = (column & 1) > is_lower ? -part : part;
+                                         });
+                 });
+  return slots;
 }
 
 double largest_sum(const Matrix& matrix, bool of_rows) {
@@ -165,7 +195,8 @@ void Matrix::write(const std::filesystem::path& file) const {
   const FloatMode mode(false);
   const Csr csr = to_csr();
   formats::write_matrix_market(file, n(), csr.row_starts.values<std::int64_t>(),
-                               csr.columns.values<std::int32_t>(), {csr.values, is_complex()});
+                               csr.columns.values<std::int32_t>(), {csr.values, is_complex()},
+                               options_of(*this).threads);
 }
 
 [[gnu::noinline]] void Matrix::detach() {
@@ -191,16 +222,13 @@ void check_values(const Matrix& matrix, DType dtype, const Shape& shape) {
 
 Matrix Access::with_values(Matrix matrix, const Array& values) {
   const FloatMode mode(false);
-  HostMatrix real;
-  if (matrix.is_complex()) {
-    const Csr csr = matrix.to_csr();
-    real =
-        real_equivalent({csr.cols, csr.row_starts.values<std::int64_t>(), csr.columns.values<std::int32_t>()},
-                        to_vector<double>(values));
-  }
-  const Packed changed = pack(packed_of(matrix).pattern, matrix.is_complex() ? borrowed(real.values) : values,
-                              matrix.dtype(), workers_of(matrix));
-  return with_slots(std::move(matrix), changed.slots);
+  const std::shared_ptr<const ops::SlicedPattern> pattern = packed_of(matrix).pattern;
+  const Workers workers = workers_of(matrix);
+  if (!matrix.is_complex())
+    return with_slots(std::move(matrix), pack(pattern, values, values.dtype(), workers).slots);
+  return with_slots(std::move(matrix), ops::visit_wide_float(values.dtype(), [&]<class T>() {
+                      return complex_slots<T>(*pattern, values, workers);
+                    }));
 }
 
 Matrix Access::with_slots(Matrix matrix, const Array& slots, std::shared_ptr<const Share> share) {
@@ -225,14 +253,14 @@ void Matrix::set_values(const Array& values) {
 Matrix& Matrix::operator*=(double factor) {
   const FloatMode mode(false);
   if (!std::isfinite(factor)) fail("a matrix cannot be multiplied by {}", factor);
-  change_all(Access::edit(*this).packed.slots, [&](double old) { return old * factor; });
+  change_all(*this, [&](double old) { return old * factor; });
   return *this;
 }
 
 Matrix& Matrix::operator/=(double divisor) {
   const FloatMode mode(false);
   if (!std::isfinite(divisor) || divisor == 0) fail("a matrix cannot be divided by {}", divisor);
-  change_all(Access::edit(*this).packed.slots, [&](double old) { return old / divisor; });
+  change_all(*this, [&](double old) { return old / divisor; });
   return *this;
 }
 

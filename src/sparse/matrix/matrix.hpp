@@ -87,9 +87,12 @@ struct Access {
   using Impl = Matrix::Impl;
 
   static Matrix::Impl& impl(const Matrix& matrix) { return *matrix.impl_; }
+  static bool is_sole_owner(const Matrix& matrix) {
+    return matrix.impl_.use_count() == 1 && matrix.impl_->owns_slots();
+  }
   /// The matrix's state, once nothing else shares it.
   static Matrix::Impl& edit(Matrix& matrix) {
-    if (matrix.impl_.use_count() > 1 || !matrix.impl_->owns_slots()) matrix.detach();
+    if (!is_sole_owner(matrix)) matrix.detach();
     return *matrix.impl_;
   }
   /// `values` are in CSR order, and have been checked.

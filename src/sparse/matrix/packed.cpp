@@ -9,8 +9,8 @@ namespace {
 /// Fills the slots of a block's slices, and gives the long rows' values to `put_long(position, value)`.
 /// `value_at` takes a position in CSR order.
 template <class T, class ValueAt, class PutLong>
-void fill_block(const ops::SlicedPattern& pattern, std::int64_t block, const ValueAt& value_at, T* slots,
-                const PutLong& put_long) {
+[[gnu::flatten]] void fill_block(const ops::SlicedPattern& pattern, std::int64_t block,
+                                 const ValueAt& value_at, T* slots, const PutLong& put_long) {
   constexpr int kLanes = ops::SlicedPattern::kLanes;
   std::array starts = pattern.row_starts(block);
   const std::array row_in = pattern.rows_by_lane(block);
@@ -88,9 +88,8 @@ Packed pack(const HostMatrix& matrix, DType dtype, const Workers& workers) {
               workers);
 }
 
-Packed pack_rows(std::int64_t rows, std::int64_t cols, DType dtype,
-                 const std::function<void(int, HostMatrix&, std::int64_t, std::int64_t)>& append,
-                 const Workers& workers, std::size_t max_memory) {
+Packed pack_rows(std::int64_t rows, std::int64_t cols, DType dtype, const AppendRows& append,
+                 const Workers& workers, const RowBounds& bounds) {
   constexpr std::int64_t kBlockRows = ops::SlicedPattern::kBlockRows;
   constexpr std::int64_t kPartEntries = 1 << 16;
   const auto pattern = std::make_shared<ops::SlicedPattern>(cols);
@@ -104,11 +103,13 @@ Packed pack_rows(std::int64_t rows, std::int64_t cols, DType dtype,
     const auto slot_bytes = static_cast<double>(size_of(dtype) + sizeof(std::int32_t));
     check_memory(
         fmt::format("a matrix with {} entries in its first {} rows", pattern->entries, pattern->rows),
-        static_cast<double>(needed) * slot_bytes, max_memory);
+        static_cast<double>(needed) * slot_bytes, bounds.max_memory);
     const double growth =
         pattern->rows < rows ? 2 * static_cast<double>(rows) / static_cast<double>(pattern->rows) : 1;
-    const auto room = static_cast<std::int64_t>(std::min(
-        growth * static_cast<double>(needed), static_cast<double>(memory_limit(max_memory)) / slot_bytes));
+    const double wanted = std::min(growth * static_cast<double>(needed),
+                                   2 * std::max(bounds.entries, static_cast<double>(needed)));
+    const auto room = static_cast<std::int64_t>(
+        std::min(wanted, static_cast<double>(memory_limit(bounds.max_memory)) / slot_bytes));
     const Array old = std::exchange(slots, Array::uninitialized(dtype, {std::max(room, needed)}));
     std::memcpy(slots.mutable_data(), old.data(), filled * size_of(dtype));
     pattern->expected_slots = room;
@@ -152,6 +153,16 @@ Packed pack_rows(std::int64_t rows, std::int64_t cols, DType dtype,
                            [](double value) { return static_cast<T>(value); });
   });
   return {pattern, Array::borrow(dtype, {pattern->slot_count()}, slots.mutable_data(), slots.owner())};
+}
+
+Packed pack_complex_rows(std::int64_t rows, std::int64_t cols, DType dtype, const AppendRows& append,
+                         const Workers& workers, const RowBounds& bounds) {
+  const auto expand = [&](int worker, HostMatrix& real, std::int64_t first, std::int64_t end) {
+    HostMatrix part{.cols = cols, .width = 2};
+    append(worker, part, first / 2, end / 2);
+    append_real_equivalent(real, part.pattern(), borrowed(part.values));
+  };
+  return pack_rows(2 * rows, 2 * cols, dtype, expand, workers, bounds);
 }
 
 HostMatrix unpack(const Packed& matrix, const Workers& workers, std::int64_t spare) {

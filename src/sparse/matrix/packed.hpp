@@ -8,13 +8,20 @@
 
 namespace plait::sparse {
 
+/// Calls `visit(first, end)` for runs of blocks of rows, on all threads.
+template <class Visit>
+void for_each_run_of_blocks(const ops::SlicedPattern& pattern, const Workers& workers, const Visit& visit) {
+  constexpr std::int64_t kBlocksInRun = 16;
+  workers.run((pattern.block_count() + kBlocksInRun - 1) / kBlocksInRun, [&](std::int64_t run) {
+    visit(run * kBlocksInRun, std::min(pattern.block_count(), (run + 1) * kBlocksInRun));
+  });
+}
+
 /// Calls `visit(block)` for each block of rows, on all threads.
 template <class Visit>
 void for_each_block(const ops::SlicedPattern& pattern, const Workers& workers, const Visit& visit) {
-  constexpr std::int64_t kBlocksInTask = 8;
-  workers.run((pattern.block_count() + kBlocksInTask - 1) / kBlocksInTask, [&](std::int64_t task) {
-    const std::int64_t end = std::min(pattern.block_count(), (task + 1) * kBlocksInTask);
-    for (std::int64_t block = task * kBlocksInTask; block < end; ++block) visit(block);
+  for_each_run_of_blocks(pattern, workers, [&](std::int64_t first, std::int64_t end) {
+    for (std::int64_t block = first; block < end; ++block) visit(block);
   });
 }
 
@@ -63,12 +70,24 @@ Packed rounded(const Packed& matrix);
 Packed pack(std::shared_ptr<const ops::SlicedPattern> pattern, const Array& values, DType dtype,
             const Workers& workers = Workers(1));
 Packed pack(const HostMatrix& matrix, DType dtype, const Workers& workers = Workers(1));
-/// Packs a matrix as it is made, a few blocks of rows at a time, while those are still in the cache.
-/// `append(worker, part, first, end)` appends those rows to `part`, where `worker` is below `parts_of(rows)`.
-/// A matrix that needs more than `max_memory`, which is as in Options, is refused.
-Packed pack_rows(std::int64_t rows, std::int64_t cols, DType dtype,
-                 const std::function<void(int, HostMatrix&, std::int64_t, std::int64_t)>& append,
-                 const Workers& workers, std::size_t max_memory);
+
+struct RowBounds {
+  /// A matrix that needs more is refused. It is as in Options.
+  std::size_t max_memory = std::numeric_limits<std::size_t>::max();
+  /// The most entries that the packed matrix can have, if that is known.
+  double entries = HUGE_VAL;
+};
+
+/// `append(worker, part, first, end)` appends those rows of a matrix to `part`, which is empty.
+using AppendRows = std::function<void(int, HostMatrix&, std::int64_t, std::int64_t)>;
+/// Packs a matrix as it is made, a few blocks of rows at a time, while those are still in the cache. A worker
+/// is below `workers.size()`.
+Packed pack_rows(std::int64_t rows, std::int64_t cols, DType dtype, const AppendRows& append,
+                 const Workers& workers, const RowBounds& bounds);
+/// The same for the real equivalent of a complex matrix, whose entries are appended as blocks of 1 by 2.
+Packed pack_complex_rows(std::int64_t rows, std::int64_t cols, DType dtype, const AppendRows& append,
+                         const Workers& workers, const RowBounds& bounds);
+
 /// The result has room for `spare` more entries.
 HostMatrix unpack(const Packed& matrix, const Workers& workers = Workers(1), std::int64_t spare = 0);
 

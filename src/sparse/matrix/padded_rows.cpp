@@ -108,22 +108,21 @@ class BlockReader {
 
 void for_each_row_block(const Packed& own, const Share* share, const Workers& workers,
                         const std::function<void(std::span<const PaddedRow>)>& visit) {
-  constexpr std::int64_t kBlocksInTask = 16;
   const HostMatrix border = share != nullptr ? unpack(share->border) : HostMatrix();
-  const std::int64_t blocks = own.pattern->block_count();
-  workers.run((blocks + kBlocksInTask - 1) / kBlocksInTask, [&](std::int64_t task) {
+  for_each_run_of_blocks(*own.pattern, workers, [&](std::int64_t first, std::int64_t end) {
     BlockReader reader(own, share != nullptr ? share->border_rows : std::span<const std::int64_t>(), border);
-    for (std::int64_t block = task * kBlocksInTask; block < std::min(blocks, (task + 1) * kBlocksInTask);
-         ++block)
-      visit(reader.read(block));
+    for (std::int64_t block = first; block < end; ++block) visit(reader.read(block));
   });
 }
 
-std::vector<double> diagonal_of(const Packed& matrix, const Workers& workers) {
+std::vector<double> diagonal_of(const Packed& matrix, const Workers& workers, bool is_complex) {
   std::vector<double> diagonal(matrix.rows());
   for_each_row(matrix, nullptr, workers, [&](const PaddedRow& row) {
     double sum = 0;
-    row.for_each([&](std::int32_t column, double value) { sum += if_so(column == row.index, value); });
+    // A complex entry's parts are the first column of its block.
+    row.for_each([&, own = is_complex ? row.index & ~1 : row.index](std::int32_t column, double value) {
+      sum += if_so(column == own, value);
+    });
     diagonal[row.index] = sum;
   });
   return diagonal;

@@ -67,7 +67,9 @@ bool any_entry(const Packed& own, const Share* share, const Workers& workers, co
   return greatest_over_entries(own, share, workers, 0, raise) > 0;
 }
 
-/// Zero where the pattern has no entry.
-std::vector<double> diagonal_of(const Packed& matrix, const Workers& workers = Workers(1));
+/// An element for each row, which is zero where the pattern has no entry. With `is_complex`, they are the
+/// parts of the diagonal of the matrix whose real equivalent this is.
+std::vector<double> diagonal_of(const Packed& matrix, const Workers& workers = Workers(1),
+                                bool is_complex = false);
 
 }  // namespace plait::sparse

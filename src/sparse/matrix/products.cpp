@@ -130,8 +130,10 @@ DeviceMatrix Matrix::Impl::operand(bool transposed) {
   std::optional<DeviceMatrix>& made = operands_[transposed ? 1 : 0];
   if (made) return *made;
   if (!transposed) return made.emplace(packed);
-  const HostMatrix host = sparse::transposed(unpack(packed));
-  return made.emplace(pack(structure->transposed_pattern(host), borrowed(host.values), packed.dtype()));
+  const Workers workers = workers_for_pass(packed.pattern->entries, structure->options().threads);
+  const HostMatrix host = sparse::transposed(unpack(packed, workers), workers);
+  return made.emplace(
+      pack(structure->transposed_pattern(host), borrowed(host.values), packed.dtype(), workers));
 }
 
 std::int64_t check_vectors(const Matrix& matrix, std::string_view what, DType dtype, const Shape& shape,

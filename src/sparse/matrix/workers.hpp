@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "base/interruption.hpp"
 #include "base/team.hpp"
@@ -18,6 +19,8 @@ class Workers {
   int size() const { return size_; }
   /// Into how many parts `share` divides so many rows.
   int parts_of(std::int64_t rows) const;
+  /// Where those parts begin, and where the last ends.
+  std::vector<std::int64_t> cuts_of(std::int64_t rows) const;
   /// Calls `work(part, first, end)` for consecutive ranges of rows.
   void share(std::int64_t rows, const std::function<void(int, std::int64_t, std::int64_t)>& work) const;
   /// Calls `task(index)` for each index below `tasks`. It allocates nothing.

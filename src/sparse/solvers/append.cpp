@@ -22,7 +22,11 @@ HostMatrix positions_in(const Matrix& matrix) {
                                 csr.columns.values<std::int32_t>()};
   std::vector<double> positions(csr.values.size());
   std::iota(positions.begin(), positions.end(), 1);
-  if (matrix.is_complex()) return real_equivalent(pattern, positions);
+  if (matrix.is_complex()) {
+    HostMatrix real{2 * csr.cols};
+    append_real_equivalent(real, pattern, borrowed(positions));
+    return real;
+  }
   return {csr.cols,
           {pattern.starts.begin(), pattern.starts.end()},
           {pattern.columns.begin(), pattern.columns.end()},
