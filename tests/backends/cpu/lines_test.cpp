@@ -126,6 +126,22 @@ TEST(CpuReduce, FoldsRowsOfIntegersAndBools) {
   expect_cpu_agrees(s, 0);
 }
 
+TEST(CpuExpressions, StoreRowsFromAnyColumn) {
+  test::Sample s;
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const std::int64_t width : {32, 256, 304, 1056}) {
+      const Tensor x = s.random_input({130, width}, dtype);
+      const std::int64_t before = s.pick(1, 15);
+      const std::int64_t end = width - s.pick(0, 2);
+      const Tensor left = sub(s.program, x.slice(1, 0, end - before), 2);
+      const Tensor right = mul(s.program, x.slice(1, before, end), 3);
+      const Tensor inside = mul(s.program, add(s.program, left, right), left);
+      s.output(concat({x.slice(1, 0, before), inside, x.slice(1, end, width)}, 1));
+    }
+  }
+  expect_cpu_agrees(s, 0);
+}
+
 TEST(CpuExpressions, RoundEachProductOfASum) {
   test::Sample s;
   Program& p = s.program;
