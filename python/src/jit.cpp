@@ -39,7 +39,7 @@ class Call {
     key_.reserve(2 * arguments.size() + kSpare);
     types_.reserve(kSpare * arguments.size());
     for (const nb::handle argument : arguments) key_.push_back(flatten(argument, leaves_));
-    key_.push_back(keywords.size() > 0 ? flatten(keywords, leaves_) : nb::ellipsis());
+    key_.push_back(keywords.empty() ? nb::ellipsis() : flatten(keywords, leaves_));
     for (nb::object& leaf : leaves_) key_.push_back(take(leaf, describe));
     key_.push_back(nb::bytes(types_.data(), types_.size() * sizeof(std::int64_t)));
   }

@@ -128,13 +128,18 @@ template <class T>
 HWY_INLINE Partial<T> pow(Pack<T> x, Pack<T> y) {
   // Most powers are squares and cubes. They are products whatever their neighbours are.
   const PackMask<T> is_product = (y == 2) | (y == 3);
-  const Pack<T> product = x * x * select(y == 3, x, 1);
-  if (is_product.all()) return {product, is_product};
+  const auto product = [&]() PLAIT_INLINE { return x * x * select(y == 3, x, 1); };
+  if (is_product.all()) return {product(), is_product};
+  const bool is_ordinary = ((x >= Limits<T>::min()) & (x <= Limits<T>::max()) & !is_product).all();
 
-  const Pack<T> a = abs(x);
-  const DoubleWord<T> logarithm = LogReduction<T>(a).precise_log();
+  const DoubleWord<T> logarithm = LogReduction<T>(abs(x)).precise_log();
   const DoubleWord<T> exponent = exact_product(y, logarithm.high);
   const PackMask<T> is_in_range = abs(exponent.high) < kExpUnderflow<T>;
+  // The special cases below would take half as long again.
+  if (is_ordinary && is_in_range.all()) [[likely]]
+    return {exp(DoubleWord<T>{exponent.high, fma(y, logarithm.low, exponent.low)}), is_in_range};
+
+  const Pack<T> a = abs(x);
   Pack<T> value =
       exp(DoubleWord<T>{select(is_in_range, exponent.high, sign_bit(exponent.high) | kExpUnderflow<T>),
                         select(is_in_range, fma(y, logarithm.low, exponent.low), 0)});
@@ -145,7 +150,7 @@ HWY_INLINE Partial<T> pow(Pack<T> x, Pack<T> y) {
                    select(x < 0, Limits<T>::quiet_NaN(), value));
   }
   const PackMask<T> is_finite = (a <= Limits<T>::max()) & (abs(y) <= Limits<T>::max());
-  return {select(is_product, product, value),
+  return {select(is_product, product(), value),
           is_product | (is_finite & ((a >= Limits<T>::min()) | (a == 0)))};
 }
 

@@ -136,9 +136,8 @@ Tensor sort(Program& program, const Tensor& x, int axis, bool descending) {
   axis = normalize_axis(axis, x.rank());
   if (!std::ranges::all_of(graph::extents_of(x), &Extent::is_fixed))
     return graph::top_k(program, x, extent_of(x, axis), axis, descending).values;
-  const DType wide = size_of(x.dtype()) >= 4 ? x.dtype()
-                     : is_float(x.dtype())   ? DType::float32
-                                             : DType::int32;
+  DType wide = x.dtype();
+  if (size_of(wide) < 4) wide = is_float(wide) ? DType::float32 : DType::int32;
   const auto op = std::make_shared<ops::SortValues>(axis, descending);
   return as_type(program, graph::apply(program, op, {as_type(program, x, wide)}), x.dtype());
 }

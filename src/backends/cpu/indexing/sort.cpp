@@ -60,32 +60,35 @@ std::int64_t candidates_for(std::int64_t wanted, std::int64_t length) {
   return inserts ? 0 : std::min(length, 3 * wanted);
 }
 
-using KeyReader = void (*)(const SortLine& line, std::span<const Word> positions, Word* keys);
+struct KeyRange {
+  Word low = ~Word{0};
+  Word high = 0;
+};
+
+using KeyReader = KeyRange (*)(const SortLine& line, std::span<const Word> positions, Word* keys);
 
 template <class T>
-void read_keys(const SortLine& line, std::span<const Word> positions, Word* keys) {
+KeyRange read_keys(const SortLine& line, std::span<const Word> positions, Word* keys) {
   const SortKey<T> flip = line.is_descending ? ~SortKey<T>{0} : 0;
   const std::byte* const from = line.from;
   const std::int64_t stride = line.from_stride;
-  for (const Word position : positions)
-    *keys++ = key_of(load<T>(from, static_cast<std::int64_t>(position) * stride)) ^ flip;
+  KeyRange range;
+  for (const Word position : positions) {
+    const Word key = *keys++ = key_of(load<T>(from, static_cast<std::int64_t>(position) * stride)) ^ flip;
+    range = {std::min(range.low, key), std::max(range.high, key)};
+  }
+  return range;
 }
 
 /// Sorts `positions` by their keys, which stay in order where those are equal. Each word takes as much of a
 /// key as fits above its position. The runs that this leaves tied are sorted again, by the rest.
-// NOLINTNEXTLINE(misc-no-recursion): each call takes at least half of the bits
+// NOLINTNEXTLINE(misc-no-recursion): each call takes at least 31 bits
 void sort_positions(const SortLine& line, KeyReader read, std::span<Word> positions, Word* spare) {
   const std::span words(spare, positions.size());
-  read(line, positions, spare);
-  Word low = ~Word{0};
-  Word high = 0;
-  for (const Word key : words) {
-    low = std::min(low, key);
-    high = std::max(high, key);
-  }
+  const auto [low, high] = read(line, positions, spare);
   if (low == high) return;
   const int shift = 64 - std::countl_zero(static_cast<Word>(line.length - 1));
-  const int dropped = std::max(0, shift - std::countl_zero(high - low));
+  const int dropped = std::max(0, shift + 1 - std::countl_zero(high - low));  // the sign bit stays clear
   for (std::size_t i = 0; i < words.size(); ++i)
     words[i] = (words[i] - low) >> dropped << shift | positions[i];
   line.sort_words(reinterpret_cast<const std::byte*>(spare), reinterpret_cast<std::byte*>(positions.data()),
@@ -234,7 +237,7 @@ bool lower_sort(const ir::Instr& instr, PlanBuilder& builder) {
   // One line needs room only once, and not for each thread.
   const Address shared = lines.size() == 1 ? builder.scratch(room) : Address();
 
-  const auto run = [=, is_descending = op->is_descending(), sort_words = sort_kernel(DType::uint64),
+  const auto run = [=, is_descending = op->is_descending(), sort_words = sort_kernel(DType::int64),
                     most_given = from.length(axis),
                     most_kept = into.length(axis)](const Frame& frame, Range range) {
     const std::int64_t given = most_given.in(frame);
