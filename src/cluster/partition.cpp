@@ -67,7 +67,11 @@ std::optional<std::vector<std::int32_t>> repartition(Ranks& ranks, const Blocks&
     return static_cast<double>(ranks.count(count));
   };
   const double edges = count_edges(std::identity());
-  const double cut = count_edges([&](std::int32_t vertex) { return blocks.owner(vertex); });
+  // Most ends are this rank's own, and need no search.
+  const double cut = count_edges([&, rank = ranks.rank(), first = blocks.first(ranks.rank()),
+                                  end = blocks.first(ranks.rank() + 1)](std::int32_t vertex) {
+    return vertex >= first && vertex < end ? rank : blocks.owner(vertex);
+  });
   const double bytes = kBytesPerEdge * (edges + static_cast<double>(blocks.total()));
   const std::size_t room = ranks.all_gather(memory_limit(max_memory))[0] / 2;
   const bool fits = bytes <= static_cast<double>(room) && edges <= kMostEdges;

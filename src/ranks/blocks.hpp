@@ -55,6 +55,20 @@ inline std::vector<std::int32_t> consecutive(std::int64_t first, std::int64_t co
 
 /// Replaces each number with its position among the distinct numbers, and returns those, ascending.
 inline std::vector<std::int32_t> compact(std::span<std::int32_t> numbers) {
+  if (numbers.empty()) return {};
+  // Where they repeat, as the columns beside a rank's rows do, a table of their range spares the sort.
+  if (const auto [least, most] = std::ranges::minmax(numbers);
+      std::int64_t{most} - least < 8 * std::ssize(numbers)) {
+    std::vector<std::int32_t> places(std::int64_t{most} - least + 1);
+    std::vector<std::int32_t> different;
+    for (const std::int32_t number : numbers) places[number - least] = 1;
+    for (std::int32_t at = 0; at < std::ssize(places); ++at) {
+      if (std::exchange(places[at], static_cast<std::int32_t>(different.size())) != 0)
+        different.push_back(least + at);
+    }
+    for (std::int32_t& number : numbers) number = places[number - least];
+    return different;
+  }
   std::vector<std::int32_t> different(numbers.begin(), numbers.end());
   std::ranges::sort(different);
   different.erase(std::ranges::unique(different).begin(), different.end());

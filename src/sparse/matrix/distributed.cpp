@@ -108,7 +108,15 @@ Distributed distribute(HostMatrix rows, const Distribution& distribution) {
   }
   const auto map = std::make_shared<const ColumnMap>(distribution, compact(ghosts));
   if (map->size() < distribution.total()) {
-    for (std::int32_t& column : rows.columns) column = map->local(column);
+    // `compact` has left each entry's place among the ghosts.
+    const auto shift = static_cast<std::int32_t>(map->offset() - distribution.first());
+    auto ghost = ghosts.begin();
+    for (std::int32_t& column : rows.columns) {
+      const std::int64_t place = distribution.is_own(column) ? -1 : *ghost++;
+      column = place < 0
+                   ? column + shift
+                   : static_cast<std::int32_t>(place + (place < map->offset() ? 0 : distribution.own()));
+    }
   }
   rows.cols = map->size();
   return {std::move(rows), map};

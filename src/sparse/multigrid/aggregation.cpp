@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sparse/matrix/precision.hpp"
 #include "sparse/matrix/small_blocks.hpp"
 
 namespace plait::sparse {
@@ -11,6 +12,7 @@ namespace {
 /// A coupling is strong if it is at least this share of the strongest in its row. An absolute threshold would
 /// find none in a wide stencil.
 constexpr double kStrength = 0.15;
+constexpr auto kWeakestLevel = static_cast<int>(255 * kStrength);
 /// A row this many times the usual length has no strong couplings, or it would make the next level dense.
 constexpr double kHub = 20;
 /// With fewer unknowns than this, a rank would spend longer on messages than on its share of a level.
@@ -53,13 +55,14 @@ RawVector<std::uint8_t> strengths_of(const Distributed& a, const Relaxation& rel
             }
             measure = std::sqrt(measure);
           }
-          most = std::max(most, sizes[at] = columns[at] == node + offset ? 0 : measure);
+          most = std::max(most, sizes[at] = if_so(columns[at] != node + offset, measure));
         }
         const double unit = most > 0 ? 255 / most : 0;
-        for (std::size_t at = 0; at < columns.size(); ++at) {
-          const auto level = static_cast<int>(std::min(255.0, std::max(0.0, sizes[at]) * unit));
-          into[at] = static_cast<std::uint8_t>(level > 255 * kStrength ? level : 0);
-        }
+        std::transform(sizes.data(), sizes.data() + columns.size(), into, [unit](double measure) {
+          // With no branch, which would often be mispredicted.
+          const auto level = static_cast<int>(std::min(255.0, if_so(measure > 0, measure) * unit));
+          return static_cast<std::uint8_t>(level & -static_cast<int>(level > kWeakestLevel));
+        });
       }
     });
   });
@@ -104,21 +107,28 @@ Aggregation::Aggregation(const Distributed& a, const Relaxation& relaxation, int
   workers.share(rows.rows(), [&](int /*part*/, std::int64_t first, std::int64_t end) {
     for (std::int64_t node = first; node < end; ++node) {
       if (own[node] != kNone) continue;
-      int most = 0;
-      for (std::int64_t at = rows.starts[node]; at < rows.starts[node + 1]; ++at) {
-        if (founders[rows.columns[at]] == kNone || strengths[at] <= most) continue;
-        most = strengths[at];
-        own[node] = founders[rows.columns[at]];
+      // The strength and then the place, counted backwards, so that the greatest is found with no branch.
+      const std::int64_t last = rows.starts[node + 1] - 1;
+      std::int64_t most = 0;
+      for (std::int64_t at = rows.starts[node]; at <= last; ++at) {
+        const std::int64_t strength =
+            std::int64_t{strengths[at]} * (founders[rows.columns[at]] != kNone ? 1 : 0);
+        most = std::max(most, strength << 32 | (last - at));
       }
+      if (most >> 32 > 0) own[node] = founders[rows.columns[last - static_cast<std::uint32_t>(most)]];
     }
   });
 
   of = a.columns->extended(std::move(own));
   const Distribution coarse = founded.gathered(kLeastShare / modes);
   std::vector<std::int32_t> ghosts;
-  std::ranges::copy_if(of, std::back_inserter(ghosts),
-                       [&](std::int32_t each) { return each != kNone && !coarse.is_own(each); });
+  const bool has_all = coarse.own() == coarse.total();
+  if (!has_all) {
+    std::ranges::copy_if(of, std::back_inserter(ghosts),
+                         [&](std::int32_t each) { return each != kNone && !coarse.is_own(each); });
+  }
   aggregates = std::make_shared<const ColumnMap>(coarse, compact(ghosts));
+  if (has_all) return;
   for (std::int32_t& each : of) each = each != kNone ? aggregates->local(each) : kNone;
 }
 
