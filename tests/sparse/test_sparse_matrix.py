@@ -139,6 +139,25 @@ def test_many_triplets_give_one_matrix_on_any_threads(order, dtype):
     np.testing.assert_array_equal(matrix @ x, expected @ x, strict=True)
 
 
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_a_few_triplets_in_many_columns(unit):
+    far = 30_000_000
+    matrix = Matrix.from_triplets([1, 0, 1, 1], [far, 7, 2, far], unit * np.array([1, 2, 4, 8]), (2, far + 1))
+    assert [each.tolist() for each in matrix.to_csr()] == [
+        [2 * unit, 4 * unit, 9 * unit],
+        [7, 2, far],
+        [0, 1, 3],
+    ]
+
+
+def test_a_complex_factor_leaves_bare_values_ambiguous():
+    matrix = Matrix.from_triplets([1, 0], [0, 1], [1j, 2], (2, 2))
+    matrix *= 1j
+    assert matrix.to_csr()[0].tolist() == [2j, -1]
+    with pytest.raises(plait.InputError, match="ambiguous"):
+        matrix.set_values([1, 2])
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_values_that_repeat_and_then_do_not(dtype):
     """Integers, so that every product is exact."""

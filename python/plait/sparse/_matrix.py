@@ -277,22 +277,23 @@ class Matrix(_LinearOperator):
             core = self._core.copy()
             core.set_values(to_reals(values, self._dtype, "values"))
             return core
-        _, columns, starts = self.to_csr()
-        return Matrix.from_csr(values, columns, starts, self._shape, **self._keywords())._core
+        return self._maker(values, *self.to_csr()[1:])()._core
 
     def __copy__(self) -> "Matrix":
         return Matrix.__new__(Matrix)._adopt(self._core.copy(), self._options)
 
     def __reduce__(self) -> tuple[Callable[[], "Matrix"], tuple[()]]:
-        values, columns, starts = self.to_csr()
+        return self._maker(*self.to_csr()), ()
+
+    def _maker(self, values: Array, columns: Array, starts: Array) -> Callable[[], "Matrix"]:
         if self._core.takes_bare_values():
             return functools.partial(
                 Matrix.from_csr, values, columns, starts, self._shape, **self._keywords()
-            ), ()
+            )
         # Given backwards, its entries are not in CSR order either, so the copy too refuses bare values.
         rows = np.repeat(np.arange(self.m(), dtype=np.int32), np.diff(starts))
         backwards = rows[::-1], columns[::-1], values[::-1]
-        return functools.partial(Matrix.from_triplets, *backwards, self._shape, **self._keywords()), ()
+        return functools.partial(Matrix.from_triplets, *backwards, self._shape, **self._keywords())
 
     def _to_change(self) -> Core:
         self._revision += 1

@@ -143,7 +143,7 @@ void append_real_equivalent(HostMatrix& real, const ops::CsrPattern& pattern, co
       for (std::int64_t at = pattern.starts[row], end = pattern.starts[row + 1]; at < end; ++at, top += 2) {
         const std::int64_t bottom = top + length;
         const std::int32_t column = 2 * pattern.columns[at];
-        const double y = load<T>(given, 2 * at + 1);
+        const auto y = load<T>(given, 2 * at + 1);
         real.columns[top] = real.columns[bottom] = column;
         real.columns[top + 1] = real.columns[bottom + 1] = column + 1;
         real.values[top] = real.values[bottom + 1] = load<T>(given, 2 * at);

@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "base/machine.hpp"
 #include "base/memory.hpp"
+#include "ranks/blocks.hpp"
 #include "sparse/matrix/row_sums.hpp"
 
 namespace plait::sparse {
@@ -114,27 +115,49 @@ bool is_in_csr_order(const ops::CsrPattern& pattern) {
          count_where(0, pattern.rows(), begins_lower);
 }
 
-/// Repeats are summed in the order in which they were given. An entry has kParts numbers.
+/// Sorts the rows of a matrix, and sums repeats in the order in which they were given. An entry has kParts
+/// numbers.
 template <int kParts>
-AppendRows summing(const ops::CsrPattern& pattern, const Array& values, const Workers& workers) {
-  using Sums = RowSums<Fixed<kParts>>;
-  return [&, scratch = std::vector<std::optional<Sums>>(workers.size()) ](
-      int worker, HostMatrix& part, std::int64_t first, std::int64_t end) mutable __attribute__((flatten)) {
+class RepeatSums {
+ public:
+  RepeatSums(const ops::CsrPattern& pattern, Array values, const Workers& workers)
+      : pattern_(pattern), values_(std::move(values)), scratch_(workers.size()) {
+    // The scratch has a place for each column, so those that nothing is in are left out if they are many.
+    constexpr std::int64_t kMostColumnsPerEntry = 16;
+    if (pattern.cols <= kMostColumnsPerEntry * std::ssize(pattern.columns)) return;
+    places_.assign(pattern.columns.begin(), pattern.columns.end());
+    columns_ = compact(places_);
+    pattern_ = {std::ssize(columns_), pattern.starts, places_};
+  }
+
+  /// As in AppendRows.
+  [[gnu::flatten]] void operator()(int worker, HostMatrix& part, std::int64_t first, std::int64_t end) {
     // Out of the cache line of its neighbours.
-    Sums sums = scratch[worker] ? std::move(*scratch[worker]) : Sums(pattern.cols);
-    const bool is_wide = values.dtype() == DType::float64;
-    const void* const given = values.data();
+    Sums sums = scratch_[worker] ? std::move(*scratch_[worker]) : Sums(pattern_.cols);
+    const bool is_wide = values_.dtype() == DType::float64;
+    const void* const given = values_.data();
     for (std::int64_t row = first; row < end; ++row) {
-      for (std::int64_t at = pattern.starts[row] * kParts; const std::int32_t column : pattern.row(row)) {
+      for (std::int64_t at = pattern_.starts[row] * kParts; const std::int32_t column : pattern_.row(row)) {
         double* const sum = sums[column];
         for (int i = 0; i < kParts; ++i, ++at)
           sum[i] += is_wide ? load<double>(given, at) : load<float>(given, at);
       }
       sums.append_to(part);
     }
-    scratch[worker] = std::move(sums);
-  };
-}
+    scratch_[worker] = std::move(sums);
+    if (columns_.empty()) return;
+    for (std::int32_t& column : part.columns) column = columns_[column];
+  }
+
+ private:
+  using Sums = RowSums<Fixed<kParts>>;
+
+  ops::CsrPattern pattern_;
+  Array values_;
+  std::vector<std::optional<Sums>> scratch_;
+  std::vector<std::int32_t> columns_;  // that have entries, if the others are left out
+  std::vector<std::int32_t> places_;   // of each entry, among those
+};
 
 /// The columns of a row may come in any order, and repeat. `is_shuffled` says that the caller's rows did too.
 Imported import_rows(const ops::CsrPattern& pattern, const Array& values, DType dtype, const Workers& workers,
@@ -154,10 +177,11 @@ Imported import_rows(const ops::CsrPattern& pattern, const Array& values, DType 
   } else if (is_ordered) {
     packed = pack(std::make_shared<ops::SlicedPattern>(pattern), values, dtype, workers);
   } else if (is_complex) {
-    packed =
-        pack_complex_rows(rows, pattern.cols, dtype, summing<2>(pattern, values, workers), workers, bounds);
+    RepeatSums<2> sums(pattern, values, workers);
+    packed = pack_complex_rows(rows, pattern.cols, dtype, std::ref(sums), workers, bounds);
   } else {
-    packed = pack_rows(rows, pattern.cols, dtype, summing<1>(pattern, values, workers), workers, bounds);
+    RepeatSums<1> sums(pattern, values, workers);
+    packed = pack_rows(rows, pattern.cols, dtype, std::ref(sums), workers, bounds);
   }
   const bool has_repeats = packed.pattern->entries < given;
   return {std::move(packed), is_complex, (is_shuffled || !is_ordered) && !has_repeats};
