@@ -128,7 +128,7 @@ x_sanitize() {
 }
 
 x_fuzz() {
-  (($# > 0)) || die "name a target: array, caffe, codelet, factor_graph, matrix or onnx"
+  (($# > 0)) || die "name a target: array, caffe, codelet, factor_graph, matrix, onnx or poplar"
   build_sanitized fuzz plait_fuzz
   configure_all
   cmake --build "$build"

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "fuzz/targets.hpp"
+
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
 
@@ -112,6 +114,66 @@ bool mutate_message(std::string& bytes, Random& random) {
   return true;
 }
 
+/// A value in a Poplar executable: a tag and a varint, and then a text if that is its length.
+struct Tagged {
+  static constexpr char kText = 1;
+  static constexpr char kHandle = 2;
+  static constexpr char kLast = 5;
+
+  char tag;
+  std::uint64_t number;
+  std::string text;
+};
+
+/// Empty unless `bytes` are such values.
+std::vector<Tagged> tagged_values_of(std::string_view bytes) try {
+  std::vector<Tagged> values;
+  const char* end = bytes.data() + bytes.size();
+  for (const char* at = bytes.data(); at != end;) {
+    Tagged& value = values.emplace_back(Tagged{*at++, 0, {}});
+    value.number = protozero::decode_varint(&at, end);
+    const std::uint64_t size = value.tag == Tagged::kText ? value.number : 0;
+    if (value.tag > Tagged::kLast || size > static_cast<std::uint64_t>(end - at)) return {};
+    value.text.assign(at, size);
+    at += size;
+  }
+  return values;
+} catch (const protozero::exception&) {
+  return {};
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each level is shorter than the last
+bool mutate_tagged_values(std::string& bytes, Random& random) {
+  std::vector<Tagged> values = tagged_values_of(bytes);
+  if (values.empty()) return false;
+  // Most of an executable is its journal, which is one text that holds more values.
+  std::string& longest =
+      std::ranges::max_element(values, {}, [](const Tagged& value) { return value.text.size(); })->text;
+  Tagged& value = values[random() % values.size()];
+  if (random() % 8 == 0 || !mutate_tagged_values(longest, random)) {
+    if (random() % 12 == 0) {
+      rearrange(values, random);
+    } else if (value.tag == Tagged::kText) {
+      mutate_payload(value.text, random);
+    } else {
+      value.number = value.tag == Tagged::kHandle ? random() % (value.number + 2) : awkward_integer(random);
+    }
+  }
+  bytes.clear();
+  for (const Tagged& each : values)
+    bytes += each.tag + varint(each.tag == Tagged::kText ? each.text.size() : each.number) + each.text;
+  return true;
+}
+
+bool mutate_executable(std::string& file, Random& random) {
+  if (!file.starts_with(kExecutableTitle)) return false;
+  const std::size_t start = file.find('\n') + 1;
+  std::string body = file.substr(start);
+  if (!mutate_tagged_values(body, random)) return false;
+  file.replace(start, std::string::npos, body);
+  return true;
+}
+
 /// Each piece ends with a separator, but perhaps the last.
 std::vector<std::string> pieces_of(std::string_view text, std::string_view separators) {
   std::vector<std::string> pieces;
@@ -149,7 +211,7 @@ void mutate_bytes(std::string& bytes, std::size_t most) {
 }
 
 bool mutate_structure(std::string& file, Random& random) {
-  return mutate_message(file, random) || mutate_text(file, random);
+  return mutate_executable(file, random) || mutate_message(file, random) || mutate_text(file, random);
 }
 
 }  // namespace plait::fuzz

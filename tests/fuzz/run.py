@@ -11,12 +11,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import executables
 import onnx
 import seeds
 
 ROOT = Path(__file__).parents[2]
 FINDINGS = ROOT / "tests/fuzz/findings"
-SAMPLES = [ROOT / "examples", ROOT / "tests/formats/data", ROOT / "tests/nn/data"]
+SAMPLES = [ROOT / "examples", ROOT / "tests/formats/data", ROOT / "tests/nn/data", ROOT / "tests/poplar"]
 SAMPLES.append(Path(onnx.__file__).parent / "backend/test/data")
 WRITERS_OF_FILES = ["tests/bp", "tests/cli", "tests/nn", "tests/sparse/test_matrix_market.py"]
 
@@ -49,6 +50,9 @@ def explore(target, *options):
         with tempfile.TemporaryDirectory() as written:
             pytest = [sys.executable, "-m", "pytest", "-q", "--numprocesses=auto", f"--basetemp={written}"]
             subprocess.run([*pytest, *WRITERS_OF_FILES], cwd=ROOT, check=True)
+            saving = {**os.environ, "PLAIT_SAVED_EXECUTABLES": written}
+            subprocess.run([ROOT / "build/release/bin/plait_poplar_tests"], env=saving, check=True)
+            executables.split_all(Path(written))
             seeds.gather(corpus, [*SAMPLES, Path(written)])
     return subprocess.run(fuzzer(build, target, corpus, "-max_total_time=300", *options)).returncode == 0
 

@@ -16,6 +16,7 @@ TARGETS = {
     "factor_graph": ".uai .bif .fg .cnf .alist .qc",
     "matrix": ".mtx",
     "onnx": ".onnx",
+    "poplar": ".poplar",
 }
 # What a target reads beside a file of this kind, if that is in the same folder.
 COMPANIONS = {".prototxt": "*.caffemodel", ".onnx": "*.bin", ".uai": "*.evid", ".bif": "*.csv"}

@@ -1,6 +1,8 @@
 #include "fuzz/targets.hpp"
 
 #include <array>
+#include <numeric>
+#include <sstream>
 
 #include "base/digest.hpp"
 #include "base/element.hpp"
@@ -12,6 +14,7 @@
 #include "codelets/outline.hpp"
 #include "codelets/stub.hpp"
 #include "codelets/type_name.hpp"
+#include "compat/poplar/src/state.hpp"
 #include "formats/array_file.hpp"
 #include "formats/gzip.hpp"
 #include "formats/labels.hpp"
@@ -22,6 +25,7 @@
 #include "plait/decoder.hpp"
 #include "plait/nn.hpp"
 #include "plait/sparse.hpp"
+#include "poplar/IPUModel.hpp"
 #include "support/temp_dir.hpp"
 
 namespace plait::fuzz {
@@ -181,6 +185,37 @@ void take_codelet(const Files& files) {
   unpack_archive(empty.substr(0, empty.size() - digest.size()) + digest + text);
 }
 
+/// The fuzzer could not guess the size and the checksum (FNV-1a) that the first line of an executable gives.
+std::string with_right_checksum(std::string_view file) {
+  const std::string_view body = file.substr(file.find('\n') + 1);
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : body) hash = (hash ^ static_cast<std::uint8_t>(byte)) * 0x100000001b3;
+  return fmt::format("{}1 {} {}\n{}", kExecutableTitle, body.size(), hash, body);
+}
+
+void run_executable(poplar::Executable executable) {
+  const poplar::detail::Compiled& compiled = poplar::detail::Access::compiled(executable);
+  if (!compiled.is_model()) return;
+  const std::vector<std::size_t> bytes = compiled.engine.tile_profile().tile_bytes;
+  if (std::reduce(bytes.begin(), bytes.end()) > frugal().max_memory / 4) return;
+  poplar::Engine engine(std::move(executable));
+  std::ostringstream printed;
+  engine.setPrintTensorStream(printed);
+  const Interruption impatience([] { throw InputError("stopped"); });
+  engine.loadAndRun(poplar::IPUModel().createDevice());
+}
+
+/// A saved Poplar executable.
+void take_poplar(const Files& files) {
+  for (const std::string& file : {files[0], with_right_checksum(files[0])}) {
+    try {
+      return run_executable(poplar::Executable::deserialize(std::istringstream(file)));
+    } catch (const poplar::poplar_error& refusal) {
+      expect(*refusal.what() != '\0', "a refusal has a message");
+    }
+  }
+}
+
 }  // namespace
 
 std::span<const Target> targets() {
@@ -189,7 +224,8 @@ std::span<const Target> targets() {
                                                                 {"codelet", take_codelet},
                                                                 {"factor_graph", take_factor_graph},
                                                                 {"matrix", take_matrix},
-                                                                {"onnx", take_onnx}});
+                                                                {"onnx", take_onnx},
+                                                                {"poplar", take_poplar}});
   return kTargets;
 }
 

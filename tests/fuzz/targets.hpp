@@ -11,6 +11,8 @@ namespace plait::fuzz {
 /// Stands between the files of one input, such as a network and its weights.
 inline constexpr std::string_view kNextFile = "\n--next file--\n";
 
+inline constexpr std::string_view kExecutableTitle = "Plait's Poplar executable, format ";
+
 /// At least one.
 using Files = std::vector<std::string>;
 

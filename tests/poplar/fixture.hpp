@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <poplar/Engine.hpp>
 #include <poplar/IPUModel.hpp>
 #include <popops/Cast.hpp>
@@ -62,6 +63,11 @@ struct OnModel : testing::Test {
 inline poplar::Executable saved_and_loaded(const poplar::Executable& executable) {
   std::stringstream file;
   executable.serialize(file);
+  // The fuzzer starts from these.
+  if (const char* folder = std::getenv("PLAIT_SAVED_EXECUTABLES")) {  // NOLINT(concurrency-mt-unsafe)
+    const std::string test = testing::UnitTest::GetInstance()->current_test_info()->name();
+    std::ofstream(folder + ('/' + test) + ".executable") << file.str();
+  }
   return poplar::Executable::deserialize(file);
 }
 

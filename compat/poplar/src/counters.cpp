@@ -37,6 +37,8 @@ std::shared_ptr<const std::uint64_t> mark_start(Lowering& lowering, plait::Progr
 /// With no `body`, it counts from when the Engine was loaded.
 const Call kCount("count_cycles", [](const std::optional<program::Program>& body,
                                      const plait::Tensor& count) {
+  if (count.dtype() != plait::DType::uint32 || count.size() != 2)
+    fail<control_program_error>("a count of cycles must be two of UNSIGNED_INT");
   return Step{[=](Lowering& lowering, plait::Program& program) {
     lowering.counts_cycles = true;
     const auto start = body ? mark_start(lowering, program) : std::make_shared<const std::uint64_t>();

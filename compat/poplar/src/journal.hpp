@@ -1,6 +1,6 @@
 // Plait cannot save a graph, so this layer keeps a journal of the calls that build one. Saving writes the
 // journal out, and loading makes the same calls again. Whatever changes a plait::Graph must therefore be a
-// `Call`.
+// `Call`. A file may give a Call any arguments, so the Call itself checks all that it relies on.
 //
 // Files hold the names of calls and their parameters. To change either, raise kVersion in serialize.cpp.
 #pragma once
@@ -61,6 +61,13 @@ inline constexpr bool kIs<Template<Arguments...>, Template> = true;
 
 /// A number as Plait takes it beside a tensor.
 std::variant<std::int64_t, double> to_number(long double number);
+
+// The last value of each enum that a journal can hold.
+constexpr auto last_of(TargetType /*any*/) { return TargetType::CPU; }
+constexpr auto last_of(DataStreamType /*any*/) { return DataStreamType::DeviceToHostFIFO; }
+constexpr auto last_of(plait::DType /*any*/) { return plait::DType::float64; }
+constexpr auto last_of(plait::PadMode /*any*/) { return plait::PadMode::symmetric; }
+constexpr auto last_of(plait::Reduction /*any*/) { return plait::Reduction::max; }
 
 class Writer {
  public:
@@ -139,8 +146,12 @@ class Reader {
 
   template <class T>
   void get(T& value) {
-    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    if constexpr (std::is_integral_v<T>) {
       value = static_cast<T>(expect(Values::Tag::number));
+    } else if constexpr (std::is_enum_v<T>) {
+      const std::uint64_t number = expect(Values::Tag::number);
+      if (number > static_cast<std::uint64_t>(last_of(value))) fail_damaged();
+      value = static_cast<T>(number);
     } else if constexpr (kIs<T, std::shared_ptr>) {
       const T* handle = std::any_cast<T>(made());
       if (handle == nullptr) fail_damaged();

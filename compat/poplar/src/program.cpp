@@ -68,14 +68,27 @@ const Call kCopy("copy", [](const plait::Tensor& from, const plait::Tensor& into
   return detail::step_of(program);
 });
 
+void check_carries(const DataStream& stream, const plait::Tensor& x) {
+  if (Access::dtype(stream.elementType()) != x.dtype() ||
+      std::cmp_not_equal(stream.numElements(), x.size())) {
+    fail<control_program_error>("the stream ", std::quoted(stream.handle()), " carries ",
+                                stream.numElements(), " of ", stream.elementType(), ", but the tensor has ",
+                                x.size(), " of ", detail::to_type(x.dtype()));
+  }
+}
+
 const Call kCopyStream("copy_stream", [](const DataStream& stream, const plait::Tensor& x) {
+  check_carries(stream, x);
   plait::Program transfer;
   if (stream.type() == DataStreamType::HostToDeviceFIFO) {
     plait::receive(transfer, stream.handle(), x);
   } else {
     plait::send(transfer, x, stream.handle());
   }
-  return Step{[transfer, name = stream.handle()](Lowering& lowering, plait::Program& program) {
+  return Step{[transfer, x, name = stream.handle()](Lowering& lowering, plait::Program& program) {
+    // A callback is handed as many elements as the Graph's own stream of that name carries.
+    if (const auto own = lowering.state.ports.streams.find(name); own != lowering.state.ports.streams.end())
+      check_carries(own->second, x);
     lowering.used_streams.insert(name);
     lowering.add_block(program, pva::Program::Type::StreamCopyMid, name, transfer);
   }};
@@ -130,12 +143,6 @@ void add_transfer(Program& program, const DataStream& stream, DataStreamType dir
                   const Tensor& tensor) {
   if (stream.type() != direction) {
     fail<control_program_error>("the stream ", std::quoted(stream.handle()), " runs the other way");
-  }
-  if (Access::dtype(stream.elementType()) != detail::view(tensor).dtype() ||
-      stream.numElements() != tensor.numElements()) {
-    fail<control_program_error>("the stream ", std::quoted(stream.handle()), " carries ",
-                                stream.numElements(), " of ", stream.elementType(), ", but the tensor has ",
-                                tensor.numElements(), " of ", tensor.elementType());
   }
   build(program, kCopyStream, stream, tensor);
 }

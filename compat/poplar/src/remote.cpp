@@ -45,10 +45,29 @@ const detail::Call kRemoteBuffer("remote_buffer", [](const detail::Handle<detail
     fail<graph_object_creation_error>("the Graph already has a remote buffer ", std::quoted(buffer.handle()));
 });
 
+void check_rows(const RemoteBuffer& buffer, const plait::Tensor& x,
+                const std::vector<plait::Tensor>& offsets) {
+  if (offsets.size() > 1) fail<control_program_error>("one tensor numbers the rows of a remote buffer");
+  for (const plait::Tensor& numbers : offsets) {
+    if (const Type type = detail::to_type(numbers.dtype()); type.isFloatingPoint() || type == BOOL)
+      fail<control_program_error>("the rows of a remote buffer are numbered by integers, not ", type);
+  }
+  const std::size_t rows = offsets.empty() ? 1 : offsets[0].size();
+  const std::size_t size = x.size();
+  // It divides, since a product could wrap round.
+  const bool fills = rows == 0 ? size == 0 : size % rows == 0 && size / rows == buffer.numElements();
+  if (Access::dtype(buffer.elementType()) != x.dtype() || !fills) {
+    fail<control_program_error>(rows, " rows of the remote buffer ", std::quoted(buffer.handle()), " hold ",
+                                rows * buffer.numElements(), " of ", buffer.elementType(),
+                                ", but the tensor has ", size, " of ", detail::to_type(x.dtype()));
+  }
+}
+
 /// `offsets` is one tensor of row numbers, or none for the first row.
 const detail::Call kCopyRemote("copy_remote", [](const RemoteBuffer& buffer, bool is_write,
                                                  const plait::Tensor& x,
                                                  const std::vector<plait::Tensor>& offsets) {
+  check_rows(buffer, x, offsets);
   return detail::Step{[=](detail::Lowering& lowering, plait::Program& program) {
     const auto& known = lowering.state.ports.remote_buffers;
     if (const auto found = known.find(buffer.handle());
@@ -77,21 +96,6 @@ const detail::Call kCopyRemote("copy_remote", [](const RemoteBuffer& buffer, boo
   }};
 });
 
-void add_remote_copy(program::Program& program, const RemoteBuffer& buffer, bool is_write,
-                     const Tensor& tensor, const std::vector<Tensor>& offsets) {
-  if (!offsets.empty() && (offsets[0].elementType().isFloatingPoint() || offsets[0].elementType() == BOOL))
-    fail<control_program_error>("the rows of a remote buffer are numbered by integers, not ",
-                                offsets[0].elementType());
-  const std::size_t rows = offsets.empty() ? 1 : offsets[0].numElements();
-  if (Access::dtype(buffer.elementType()) != detail::view(tensor).dtype() ||
-      rows * buffer.numElements() != tensor.numElements()) {
-    fail<control_program_error>(rows, " rows of the remote buffer ", std::quoted(buffer.handle()), " hold ",
-                                rows * buffer.numElements(), " of ", buffer.elementType(),
-                                ", but the tensor has ", tensor.numElements(), " of ", tensor.elementType());
-  }
-  add_step(program, kCopyRemote(buffer, is_write, tensor, offsets));
-}
-
 void check_row_pointer(const void* row) {
   if (row == nullptr) fail<stream_connection_error>("the pointer to a remote buffer's row is null");
 }
@@ -110,19 +114,19 @@ RemoteBuffer Graph::addRemoteBuffer(StringRef handle, const Type& type, std::siz
 }
 
 program::Copy::Copy(const RemoteBuffer& from, const Tensor& into, const DebugContext&) {
-  add_remote_copy(*this, from, false, into, {});
+  add_step(*this, kCopyRemote(from, false, into, {}));
 }
 
 program::Copy::Copy(const Tensor& from, const RemoteBuffer& into, const DebugContext&) {
-  add_remote_copy(*this, into, true, from, {});
+  add_step(*this, kCopyRemote(into, true, from, {}));
 }
 
 program::Copy::Copy(const RemoteBuffer& from, const Tensor& into, const Tensor& rows, const DebugContext&) {
-  add_remote_copy(*this, from, false, into, {rows});
+  add_step(*this, kCopyRemote(from, false, into, {rows}));
 }
 
 program::Copy::Copy(const Tensor& from, const RemoteBuffer& into, const Tensor& rows, const DebugContext&) {
-  add_remote_copy(*this, into, true, from, {rows});
+  add_step(*this, kCopyRemote(into, true, from, {rows}));
 }
 
 void Engine::copyToRemoteBuffer(const void* from, StringRef handle, std::uint64_t row, unsigned replica) {

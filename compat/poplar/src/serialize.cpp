@@ -88,9 +88,12 @@ Executable load(std::string_view body) {
   Reader reader(body);
   Values values;
   for (const auto& [dtype, shape, bytes] : reader.take<std::vector<SavedArray>>()) {
-    const plait::Array& array = values.arrays.emplace_back(plait::Array::uninitialized(dtype, shape));
-    if (array.size_bytes() != bytes.size()) fail<parse_error>("the executable is damaged");
-    std::ranges::copy(bytes, static_cast<char*>(array.mutable_data()));
+    const plait::Array saved = plait::Array::borrow(dtype, shape, bytes.data());
+    const auto is_bool = [](char byte) { return byte == 0 || byte == 1; };
+    if (saved.size_bytes() != bytes.size() ||
+        (dtype == plait::DType::boolean && !std::ranges::all_of(bytes, is_bool)))
+      fail<parse_error>("the executable is damaged");
+    values.arrays.push_back(saved.copy());
   }
   for (std::string& text : reader.take<std::vector<std::string>>())
     values.codelets.push_back({.text = std::move(text)});
