@@ -131,7 +131,12 @@ Layout Layout::broadcast_to(const Shape& target) const {
 }
 
 std::optional<Layout> Layout::reshape(const Shape& target) const {
-  return row_major(target).follow(row_major(shape), *this);
+  const std::int64_t count = size();
+  if (count == 0 || !has_row_major_strides(*this)) return row_major(target).follow(row_major(shape), *this);
+  Layout result = row_major(target);
+  result.offset = offset;
+  for (std::int64_t& stride : result.strides) stride %= count;  // as `follow` gives them
+  return result;
 }
 
 std::optional<Layout> Layout::follow(const Layout& from, const Layout& to) const {

@@ -188,6 +188,7 @@ std::vector<Bag*> Module::bags() const {
 
 std::vector<Instr*> Module::instructions() const {
   std::vector<Instr*> instructions;
+  instructions.reserve(instrs_.entities.size());
   for (const Block* block = head(); block != nullptr; block = block->next()) {
     list_instructions(*block, instructions);
   }
@@ -195,13 +196,18 @@ std::vector<Instr*> Module::instructions() const {
 }
 
 void Module::collect_garbage() {
+  bool has_dead = false;
   for (const auto& instr : instrs_.entities) {
-    if (!is_in_program(*instr)) instr->erase();
+    if (is_in_program(*instr)) continue;
+    instr->erase();
+    has_dead = true;
   }
-  std::erase_if(blocks_.entities, [](const auto& block) {
-    return block->owner() != nullptr && block->owner()->parent() == nullptr;
-  });
-  std::erase_if(instrs_.entities, [](const auto& instr) { return instr->parent() == nullptr; });
+  if (has_dead) {
+    std::erase_if(blocks_.entities, [](const auto& block) {
+      return block->owner() != nullptr && block->owner()->parent() == nullptr;
+    });
+    std::erase_if(instrs_.entities, [](const auto& instr) { return instr->parent() == nullptr; });
+  }
   std::erase_if(objects_.entities, [](const auto& object) { return !object->is_used(); });
   std::erase_if(bags_.entities,
                 [](const auto& bag) { return bag->objects().empty() && !bag->is_used_directly(); });

@@ -28,7 +28,7 @@ bool fills(const Shuffle& shuffle) {
 
 /// Conservative: each axis must step over all that lies inside it.
 bool may_overlap_itself(const Layout& layout) {
-  if (layout.size() == 0) return false;
+  if (layout.size() == 0 || layout.is_dense()) return false;
   std::vector<int> order = layout.order();
   std::ranges::reverse(order);
   std::int64_t span = 1;

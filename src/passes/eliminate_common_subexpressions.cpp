@@ -4,8 +4,8 @@
 // This runs before epilogues are fused, which would make two equal products differ, but after attention is,
 // since sharing the scores would mean storing them.
 #include <algorithm>
+#include <bit>
 #include <optional>
-#include <unordered_map>
 
 #include "ir/constant.hpp"
 #include "ir/table.hpp"
@@ -17,7 +17,7 @@ namespace {
 
 /// A cheap result is computed again, rather than kept in memory for more instructions than this.
 constexpr std::size_t kLongestWaitOfCheapResult = 64;
-/// An instruction is compared with at most this many that read the same views, so compilation stays linear.
+/// An instruction is compared with at most this many in its bucket, so compilation stays linear.
 constexpr int kMostCandidates = 128;
 
 /// An Eval or a Copy, at its place in the program.
@@ -33,7 +33,7 @@ struct Expression {
   /// The numbers that its operands had when it ran. Constants have none, and are compared by their keys.
   std::vector<std::size_t> numbers{};
   /// A hash of those numbers, and of the operands' layouts.
-  std::size_t bucket = 0;
+  std::size_t hash = 0;
   /// The one before it in its bucket.
   std::optional<std::size_t> previous{};
   std::optional<std::size_t> known_op_hash{};
@@ -44,7 +44,8 @@ bool are_equal(Expression& a, Expression& b) {
     return x->layout() == y->layout() &&
            (!is_constant(*x) || x->bag().constant()->key().name == y->bag().constant()->key().name);
   };
-  if (a.numbers != b.numbers || !std::ranges::equal(a.instr->operands(), b.instr->operands(), are_alike) ||
+  if (a.hash != b.hash || a.numbers != b.numbers ||
+      !std::ranges::equal(a.instr->operands(), b.instr->operands(), are_alike) ||
       !std::ranges::equal(a.instr->results(), b.instr->results(), are_alike))
     return false;
   const auto* first = a.instr->as<ir::Eval>();
@@ -68,6 +69,10 @@ bool is_worth_merging(const Expression& original, const Expression& repeat) {
 
 class ValueNumbering {
  public:
+  explicit ValueNumbering(std::size_t instructions) : latest_(std::bit_ceil(2 * instructions + 2)) {
+    available_.reserve(instructions);
+  }
+
   bool has_merged() const { return has_merged_; }
 
   void visit(const ir::Block& block) {
@@ -88,11 +93,17 @@ class ValueNumbering {
     }
     // What a Block computes is available only inside it.
     for (; available_.size() > outer_count; available_.pop_back())
-      latest_[available_.back().bucket] = available_.back().previous;
+      bucket_of(available_.back()) = available_.back().previous;
   }
 
  private:
   static constexpr std::size_t kUnnumbered = 0;
+
+  /// The last available expression in its bucket.
+  std::optional<std::size_t>& bucket_of(const Expression& expression) {
+    constexpr std::uint64_t kGolden = 0x9e3779b97f4a7c15;  // Fibonacci hashing
+    return latest_[expression.hash * kGolden >> (64 - std::countr_zero(latest_.size()))];
+  }
 
   void forget_writes(const ir::Instr& instr) {
     for (const ir::Bag* bag : instr.writes()) numbers_[*bag] = kUnnumbered;
@@ -106,7 +117,7 @@ class ValueNumbering {
 
   Expression expression_of(ir::Instr& instr) {
     Expression expression{&instr, position_};
-    const auto mix = [&](std::size_t word) { expression.bucket = expression.bucket * 1'000'003 + word; };
+    const auto mix = [&](std::size_t word) { expression.hash = expression.hash * 1'000'003 + word; };
     expression.numbers.reserve(instr.operands().size());
     for (const ir::Object* operand : instr.operands()) {
       mix(expression.numbers.emplace_back(number_of(operand->bag())));
@@ -117,7 +128,7 @@ class ValueNumbering {
   }
 
   void add(Expression expression) {
-    std::optional<std::size_t>& latest = latest_[expression.bucket];
+    std::optional<std::size_t>& latest = bucket_of(expression);
     std::optional<std::size_t> candidate = latest;
     for (int tries = 0; candidate && tries < kMostCandidates;
          ++tries, candidate = available_[*candidate].previous) {
@@ -150,8 +161,7 @@ class ValueNumbering {
   ir::Table<std::size_t> numbers_;
   std::size_t last_number_ = kUnnumbered;
   std::vector<Expression> available_;
-  std::unordered_map<std::size_t, std::optional<std::size_t>>
-      latest_;  // the last available one in each bucket
+  std::vector<std::optional<std::size_t>> latest_;
   std::size_t position_ = 0;
   bool has_merged_ = false;
 };
@@ -159,7 +169,7 @@ class ValueNumbering {
 }  // namespace
 
 void eliminate_common_subexpressions(ir::Module& module, const Target& target) {
-  ValueNumbering numbering;
+  ValueNumbering numbering(module.instructions().size());
   for (const ir::Block* program = module.head(); program != nullptr; program = program->next())
     numbering.visit(*program);
   if (numbering.has_merged()) remove_dead_code(module, target);

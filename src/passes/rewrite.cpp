@@ -144,6 +144,7 @@ ir::Layout line_along(const ir::Layout& layout, int axis) {
 }
 
 bool move_views(const ir::Object& pivot, ir::Bag& target, const ir::Layout& layout) {
+  if (&target == &pivot.bag() && layout == pivot.layout()) return true;
   std::vector<std::pair<ir::Object*, ir::Layout>> moves;
   for (ir::Object* view : pivot.bag().objects()) {
     if (!view->is_used()) continue;

@@ -27,7 +27,7 @@ class Unroller {
   bool has_unrolled() const { return has_unrolled_; }
 
   void visit(ir::Instr& instr) {
-    for (std::size_t slot = 0; slot < instr.operands().size(); ++slot) {
+    for (std::size_t slot = 0; has_unrolled_ && slot < instr.operands().size(); ++slot) {
       if (ir::Object* component = in_component(instr.operand(slot).bag(), instr.operand(slot).layout()))
         instr.set_operand(slot, component);
     }
@@ -51,17 +51,16 @@ class Unroller {
 
   /// Whether the result is large, and each operand is repeated many times in it.
   static bool pairs_up(const ir::Instr& instr) {
-    const std::int64_t size = instr.result().layout().size();
-    return size >= kLeastUnrolledSize &&
+    return instr.result().bag().size() >= kLeastUnrolledSize &&
            std::ranges::all_of(instr.operands(), [&](const ir::Object* operand) {
              return operand->layout().size() >= kLeastRepeats * ops::distinct_size(operand->layout());
            });
   }
 
   bool reads_unrolled(const ir::Instr& instr) {
-    return std::ranges::any_of(instr.operands(), [&](const ir::Object* operand) {
-      return !unrolled_[operand->bag()].components.empty();
-    });
+    return has_unrolled_ && std::ranges::any_of(instr.operands(), [&](const ir::Object* operand) {
+             return !unrolled_[operand->bag()].components.empty();
+           });
   }
 
   /// The same view of one component of an unrolled Bag, or null if it is not within one.
