@@ -52,14 +52,9 @@ std::int64_t Team::Share::take(bool from_front) {
   }
 }
 
-Team::Team(int size) : shares_(size) {
-  try {
-    start();
-  } catch (...) {
-    stop();
-    throw;
-  }
-}
+// The helpers start with the first job, since starting and joining them takes longer than a small program
+// does.
+Team::Team(int size) : shares_(size) {}
 
 Team::~Team() { stop(); }
 
