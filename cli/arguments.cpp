@@ -298,7 +298,9 @@ template <class Kind>
 void add_command(CLI::App& app, const std::string& name, const std::string& help, Command& chosen) {
   const auto command = std::make_shared<Kind>();
   CLI::App& subcommand = *app.add_subcommand(name, help);
-  declare(subcommand, *command);
+  // Declaring the options of every command would take longer than a small job does.
+  subcommand.preparse_callback(
+      [command, &subcommand](std::size_t /*left*/) { declare(subcommand, *command); });
   subcommand.callback([command, &chosen] { chosen = *command; });
 }
 

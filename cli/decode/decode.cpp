@@ -15,14 +15,12 @@ Array read_frames(const std::filesystem::path& path) {
   return numbers.array;
 }
 
-/// A string of zeros and ones for each frame.
-std::vector<std::string> words_of(const Array& bits) {
-  std::vector<std::string> words(bits.shape()[0], std::string(bits.shape()[1], '0'));
-  const std::uint8_t* bit = bits.values<std::uint8_t>().data();
-  for (std::string& word : words) {
-    for (char& digit : word) digit = *bit++ != 0 ? '1' : '0';
-  }
-  return words;
+/// Adds a frame's bits to `text`, as zeros and ones.
+void append_word(const Array& bits, std::int64_t frame, std::string& text) {
+  const std::span word = bits.values<std::uint8_t>().subspan(frame * bits.shape()[1], bits.shape()[1]);
+  text.resize(text.size() + word.size());
+  std::ranges::transform(word, text.end() - std::ssize(word),
+                         [](std::uint8_t bit) { return static_cast<char>('0' + bit); });
 }
 
 }  // namespace
@@ -52,11 +50,20 @@ void execute(const Decode& command) {
                               {"unsatisfied", lost},
                               {"iterations", std::vector(iterations.begin(), iterations.end())},
                               {"seconds", seconds}})};
-  if (!command.output) {
-    const std::vector<std::string> words = words_of(decoded.bits);
-    for (std::int64_t frame = 0; frame < frames; ++frame)
-      result.text += words[frame] + (decoded.satisfied.values<bool>()[frame] ? "\n" : " unsatisfied\n");
-    result.json.set("bits", std::vector<Json>(words.begin(), words.end()));
+  if (!command.output && command.json) {
+    std::vector<Json> words;
+    for (std::int64_t frame = 0; frame < frames; ++frame) {
+      std::string word;
+      append_word(decoded.bits, frame, word);
+      words.emplace_back(word);
+    }
+    result.json.set("bits", std::move(words));
+  } else if (!command.output) {
+    result.text.reserve(result.text.size() + decoded.bits.size() + frames);
+    for (std::int64_t frame = 0; frame < frames; ++frame) {
+      append_word(decoded.bits, frame, result.text);
+      result.text += decoded.satisfied.values<bool>()[frame] ? "\n" : " unsatisfied\n";
+    }
   } else if (may_write_answer(*command.output, lost.empty())) {
     formats::write_npy(*command.output, decoded.bits);
   }

@@ -35,7 +35,7 @@ void add_answer(const bp::FactorGraph& graph, const Answer& answer, const Variab
     std::vector<Json> values;
     values.reserve(variables.size());
     for (const std::int64_t variable : variables) values.emplace_back(value_of(variable));
-    json.set(key, result.status == bp::Status::contradiction ? Json() : Json(values));
+    json.set(key, result.status == bp::Status::contradiction ? Json() : Json(std::move(values)));
   };
   if (result.marginals) {
     set_each("marginals", [&](std::int64_t variable) {
@@ -47,7 +47,8 @@ void add_answer(const bp::FactorGraph& graph, const Answer& answer, const Variab
     std::vector<Json> tables;
     for (const std::span<const double> table : tables_of(graph, result))
       tables.emplace_back(std::vector(table.begin(), table.end()));
-    json.set("factor_marginals", result.status == bp::Status::contradiction ? Json() : Json(tables));
+    json.set("factor_marginals",
+             result.status == bp::Status::contradiction ? Json() : Json(std::move(tables)));
   }
   if (result.assignment)
     set_each("assignment",
@@ -73,10 +74,10 @@ Result report_answer(const bp::FactorGraph& graph, const Answer& answer, const V
       own.reserve(graph.state_count(variable));
       for (std::int64_t state = 0; state < graph.state_count(variable); ++state)
         own.emplace_back(graph.state_name(variable, state));
-      states.emplace_back(own);
+      states.emplace_back(std::move(own));
     }
-    result.json.set("variables", names);
-    result.json.set("states", states);
+    result.json.set("variables", std::move(names));
+    result.json.set("states", std::move(states));
   }
   if (as_json || found.status == bp::Status::contradiction) return result;
 

@@ -63,19 +63,22 @@ std::string case_table(const bp::FactorGraph& graph, bp::Task task, const Variab
   std::string text = csv_line(heading);
   for (std::size_t index = 0; index < statuses.size(); ++index) {
     const bp::Result& whole = results[0][index];
-    Cells cells = {std::string(to_string(statuses[index]))};
-    if (const auto log10 = task == bp::Task::map ? whole.log10_score : whole.log10_z)
-      cells.push_back(fmt::to_string(*log10));
+    text += to_string(statuses[index]);
+    std::size_t cells = 1;
+    const auto add = [&](const auto& cell) {
+      fmt::format_to(std::back_inserter(text), ",{}", cell);
+      ++cells;
+    };
+    if (const auto log10 = task == bp::Task::map ? whole.log10_score : whole.log10_z) add(*log10);
     for (std::size_t i = 0; i < variables.size() && statuses[index] != bp::Status::contradiction; ++i) {
-      if (whole.assignment) cells.push_back(report::assigned_state(graph, whole, variables[i]));
+      if (whole.assignment) add(formats::csv_cell(report::assigned_state(graph, whole, variables[i])));
       if (!whole.marginals) continue;
       const std::span<const double> marginal = results.size() == variables.size()
                                                    ? results[i][index].marginals.value().values<double>()
                                                    : report::marginal_of(graph, whole, variables[i]);
-      for (const double probability : marginal) cells.push_back(fmt::to_string(probability));
+      for (const double probability : marginal) add(probability);
     }
-    cells.resize(heading.size());
-    text += csv_line(cells);
+    text.append(heading.size() - cells, ',') += '\n';
   }
   return text;
 }

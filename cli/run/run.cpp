@@ -89,14 +89,14 @@ void report_outputs(const Run& command, const nn::Model& model, const NamedArray
     if (declared.is_text && declared.keys.empty()) {
       result.text += report_strings(model, output, json);
     } else if (scores && (scores->shape()[0] == 1 || command.top || command.labels)) {
-      const Result best = best_classes(*scores, command.top.value_or(kDefaultTop), labels);
+      Result best = best_classes(*scores, command.top.value_or(kDefaultTop), labels, command.json);
       result.text += best.text;
-      json.set("top", best.json);
+      json.set("top", std::move(best.json));
     } else {
       result.text += fmt::format("  {}\n", summarize(output));
     }
   }
-  result.json.set("outputs", list);
+  result.json.set("outputs", std::move(list));
 }
 
 }  // namespace

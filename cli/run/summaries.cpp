@@ -62,7 +62,8 @@ std::optional<Array> as_scores(const Array& output) {
   return output.reshape(shape);
 }
 
-Result best_classes(const Array& scores, std::size_t count, const std::vector<std::string>& labels) {
+Result best_classes(const Array& scores, std::size_t count, const std::vector<std::string>& labels,
+                    bool as_json) {
   const std::vector<double> values = to_vector<double>(scores);
   const std::size_t rows = scores.shape()[0];
   const std::size_t classes = scores.shape()[1];
@@ -72,18 +73,23 @@ Result best_classes(const Array& scores, std::size_t count, const std::vector<st
   std::vector<Json> lists;
   for (std::size_t row = 0; row < rows; ++row) {
     const std::span own = std::span(values).subspan(row * classes, classes);
-    Table table(">><");
-    table.add({"class", "score", labelled ? "label" : ""});
-    std::vector<Json> best;
-    for (const std::size_t i : best_positions(own, count)) {
-      table.add({std::to_string(i), fmt::format("{:#.5g}", own[i]), labelled ? labels[i] : ""});
-      best.push_back(Json::object({{"index", i}, {"score", own[i]}}));
-      if (labelled) best.back().set("label", labels[i]);
+    const std::vector<std::size_t> positions = best_positions(own, count);
+    if (as_json) {
+      std::vector<Json> best;
+      for (const std::size_t i : positions) {
+        best.push_back(Json::object({{"index", i}, {"score", own[i]}}));
+        if (labelled) best.back().set("label", labels[i]);
+      }
+      lists.emplace_back(std::move(best));
+    } else {
+      Table table(">><");
+      table.add({"class", "score", labelled ? "label" : ""});
+      for (const std::size_t i : positions)
+        table.add({std::to_string(i), fmt::format("{:#.5g}", own[i]), labelled ? labels[i] : ""});
+      text += (rows > 1 ? fmt::format("  row {}\n", row) : "") + table.text("  ");
     }
-    text += (rows > 1 ? fmt::format("  row {}\n", row) : "") + table.text("  ");
-    lists.emplace_back(best);
   }
-  return {text, lists};
+  return {std::move(text), std::move(lists)};
 }
 
 }  // namespace plait::cli

@@ -16,6 +16,7 @@ std::string summarize(const Array& array);
 std::optional<Array> as_scores(const Array& output);
 
 /// The `count` best classes of each row. `labels` are used if there is one for each class.
-Result best_classes(const Array& scores, std::size_t count, const std::vector<std::string>& labels);
+Result best_classes(const Array& scores, std::size_t count, const std::vector<std::string>& labels,
+                    bool as_json);
 
 }  // namespace plait::cli

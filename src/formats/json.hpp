@@ -19,7 +19,8 @@ class Json {
   /// Makes null.
   Json();
   Json(const Json& other);
-  Json& operator=(const Json& other);
+  Json(Json&& other) noexcept;
+  Json& operator=(Json other) noexcept;
   ~Json();
 
   // NOLINTBEGIN(google-explicit-constructor): objects are written as literals
@@ -30,15 +31,15 @@ class Json {
   Json(double number);
   Json(std::int64_t number);
   Json(std::integral auto number) : Json(static_cast<std::int64_t>(number)) {}
-  Json(const std::vector<Json>& items);
-  Json(const std::vector<std::int64_t>& items) : Json(std::vector<Json>(items.begin(), items.end())) {}
-  Json(const std::vector<double>& items) : Json(std::vector<Json>(items.begin(), items.end())) {}
+  Json(std::vector<Json> items);
+  Json(const std::vector<std::int64_t>& items);
+  Json(const std::vector<double>& items);
   // NOLINTEND(google-explicit-constructor)
 
   static Json object(std::initializer_list<std::pair<const char*, Json>> members);
 
   /// Adds a member to an object.
-  void set(const std::string& key, const Json& value);
+  void set(const std::string& key, Json value);
 
   /// Serialises the value as one line of ASCII. Bytes that are not UTF-8 become U+FFFD.
   std::string line() const;

@@ -7,6 +7,11 @@
 namespace plait::formats {
 
 std::string printable(std::string_view text, std::string_view kept) {
+  // Nearly all text is such, and fmt would look up each of its characters.
+  const auto needs_no_escape = [&](char c) {
+    return (c >= ' ' && c <= '~') || kept.find(c) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, needs_no_escape)) return std::string(text);
   // fmt's form for debugging would escape these two as well.
   const std::string plain = "\"\\" + std::string(kept);
   std::string escaped;

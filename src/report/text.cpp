@@ -32,12 +32,13 @@ std::string Table::text(std::string_view indent) const {
   }
   std::string text;
   for (const auto& row : rows_) {
-    std::string line(indent);
+    text += indent;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - count_characters(row[i]), ' ');
-      line += (alignments_[i] == '<' ? row[i] + padding : padding + row[i]) + "  ";
+      const std::size_t padding = widths[i] - count_characters(row[i]);
+      const std::size_t before = alignments_[i] == '<' ? 0 : padding;
+      text.append(before, ' ').append(row[i]).append(padding - before + 2, ' ');
     }
-    text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
   }
   return text;
 }
