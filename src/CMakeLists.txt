@@ -6,7 +6,7 @@ set(dependencies Eigen3::Eigen hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json 
 # These only write or rewrite programs, kernels and reports, read a model's structure, choose methods, direct other code, or
 # define an op that the devices have kernels for.
 set(writers backends/gpu backends/model cache codelets passes ranks report
-  backends/cpu/tile_writer "base/(files|machine|shared_library|write_file)" "bp/(data|decoding_order|exact|factor_graph|fit)"
+  backends/cpu/tile_writer "base/(files|machine|shared_library|write_file)" "bp/(decoding_order|exact|factor_graph)"
   formats/factor_graphs "graph/(mapping|program|tensor|views)" "ops/(cases|lengths)"
   "bp/(batches|bif_file|border|inference|propagation|pruning|result|solver|tree)" "cluster/(communicator|deal|entries|matrix|partition|propagation|solver)"
   "bp/(peak_bound|trws|width)" backends/cpu/labelling

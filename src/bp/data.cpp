@@ -40,7 +40,7 @@ class Column {
     for (const std::string_view mark : kMissingMarks) known_.insert(mark, kMissing);
   }
 
-  void read(const std::string& cell, std::span<std::int32_t> row) {
+  void read(std::string_view cell, std::span<std::int32_t> row) {
     const std::int32_t* state = known_.find(cell);
     if (state == nullptr)
       state = known_.insert(cell, static_cast<std::int32_t>(graph_->match_state(variable_, cell))).first;
@@ -80,15 +80,18 @@ std::vector<std::int32_t> checked_data(const FactorGraph& graph, const Array& da
   const std::int64_t variables = graph.variable_count();
   if (data.shape()[1] != variables)
     fail("data must have a column for each of {} variables, not {}", variables, data.shape()[1]);
+  const FactorList& factors = Access::content(graph).factors;
   std::vector<std::int32_t> states(data.size());
-  for (std::int64_t i = 0; i < data.size(); ++i) {
-    const auto state = load_as<std::int64_t>(data.dtype(), data.data(), i);
-    if (state != kMissing)
-      with_context([&] { return fmt::format("row {}", i / variables); },
-                   [&] {
-                     check_observation(graph, {i % variables, state});
-                   });
-    states[i] = static_cast<std::int32_t>(state);
+  for (std::int64_t row = 0, i = 0; i < data.size(); ++row) {
+    for (std::int32_t variable = 0; variable < variables; ++variable, ++i) {
+      const auto state = load_as<std::int64_t>(data.dtype(), data.data(), i);
+      if (state != kMissing && (state < 0 || state >= factors.states(variable)))
+        with_context([&] { return fmt::format("row {}", row); },
+                     [&] {
+                       check_observation(graph, {variable, state});
+                     });
+      states[i] = static_cast<std::int32_t>(state);
+    }
   }
   return states;
 }
@@ -115,7 +118,7 @@ Array FactorGraph::read_data(const std::filesystem::path& file) const {
   const auto in_row = [&](const auto& work) {
     with_context([&] { return fmt::format("{}: line {}", file.string(), scanner.line()); }, work);
   };
-  std::vector<std::string> cells;
+  std::vector<std::string_view> cells;
   if (!reader.read_row(cells))
     scanner.fail("the file is empty, and should begin with the names of variables");
 
@@ -127,7 +130,8 @@ Array FactorGraph::read_data(const std::filesystem::path& file) const {
     if (cells[i].empty()) continue;
     in_row([&] {
       const std::int64_t* alike = in_any_case.find(formats::to_lower(cells[i]));
-      const std::int64_t variable = alike != nullptr && *alike >= 0 ? *alike : find_variable(cells[i]);
+      const std::int64_t variable =
+          alike != nullptr && *alike >= 0 ? *alike : find_variable(std::string(cells[i]));
       if (is_named[variable]) fail("there are two columns for the variable {}", variable_name(variable));
       is_named[variable] = true;
       columns[i].emplace(*this, variable);
@@ -140,10 +144,11 @@ Array FactorGraph::read_data(const std::filesystem::path& file) const {
     if (cells.size() != columns.size())
       scanner.fail("this row has {} cells, but the heading has {}", cells.size(), columns.size());
     states.resize(states.size() + variable_count(), kMissing);
+    const std::span row = std::span(states).last(variable_count());
     in_row([&] {
       for (std::size_t i = 0; i < cells.size(); ++i) {
         if (std::optional<Column>& column = columns[i]) {
-          column->read(cells[i], std::span(states).last(variable_count()));
+          column->read(cells[i], row);
         } else if (i > 0 && !cells[i].empty()) {
           fail("column {} has the value {}, but no name", i + 1, formats::quote(cells[i]));
         }
@@ -163,13 +168,24 @@ std::string FactorGraph::to_csv(const Array& data) const {
   };
   for (std::int64_t variable = 0; variable < variables; ++variable)
     add(variable, formats::csv_cell(variable_name(variable)));
-  for (std::int64_t i = 0; i < std::ssize(states); ++i) {
+  // Each state is quoted once, when it is first met.
+  const FactorList& factors = Access::content(*this).factors;
+  std::vector<std::string> cells(states.empty() ? 0 : factors.state_count());
+  for (std::int64_t first = 0; first < std::ssize(states); first += variables) {
+    const std::span row = std::span(states).subspan(first, variables);
     // A blank line would be skipped, and so would a last line of commas.
-    const bool ends_empty_row = i + 1 == std::ssize(states) &&
-                                std::ranges::count(std::span(states).last(variables), kMissing) == variables;
-    const std::string_view missing = variables == 1 || ends_empty_row ? "\"\"" : "";
-    add(i % variables,
-        states[i] == kMissing ? missing : formats::csv_cell(state_name(i % variables, states[i])));
+    const bool needs_mark = variables == 1 || (first + variables == std::ssize(states) &&
+                                               std::ranges::count(row, kMissing) == variables);
+    for (std::int32_t variable = 0; const std::int32_t state : row) {
+      if (state == kMissing) {
+        add(variable, needs_mark && variable + 1 == variables ? "\"\"" : "");
+      } else {
+        std::string& cell = cells[factors.first_state(variable) + state];
+        if (cell.empty()) cell = formats::csv_cell(state_name(variable, state));
+        add(variable, cell);
+      }
+      ++variable;
+    }
   }
   return text;
 }

@@ -15,29 +15,38 @@ void CsvReader::set_separators(std::string_view separators) {
   for (const unsigned char c : separators_ + "\r\n") ends_cell_[c] = true;
 }
 
-std::string CsvReader::read_cell() {
+std::string_view CsvReader::read_quotation() {
+  const std::string_view rest = scanner_.rest();
+  std::size_t close = 0;
+  // A quote in a cell is doubled, which reads as the end of one quotation and the start of the next.
+  for (std::size_t open = 0; rest.substr(open).starts_with('"'); open = close + 1) {
+    close = rest.find('"', open + 1);
+    if (close == std::string_view::npos) scanner_.fail("a quote is not closed");
+  }
+  scanner_.skip(close + 1);
+  const std::string_view inside = rest.substr(1, close - 1);
+  if (inside.find('"') == std::string_view::npos) return inside;
+  std::string& cell = unquoted_.emplace_front();
+  for (std::size_t i = 0; i < inside.size(); i += inside[i] == '"' ? 2 : 1) cell += inside[i];
+  return cell;
+}
+
+std::string_view CsvReader::read_cell() {
   const auto ends = [&](unsigned char c) { return ends_cell_[c]; };
   const auto is_blank = [&](char c) { return (c == ' ' || c == '\t') && !ends(c); };
-  scanner_.skip(std::ranges::find_if_not(scanner_.rest(), is_blank) - scanner_.rest().begin());
-  std::string cell;
+  while (!scanner_.rest().empty() && is_blank(scanner_.rest().front())) scanner_.skip(1);
   const bool is_quoted = scanner_.rest().starts_with('"');
-  // A quote in a cell is doubled, which reads as the end of one quotation and the start of the next.
-  while (scanner_.rest().starts_with('"')) {
-    const std::size_t close = scanner_.rest().find('"', 1);
-    if (close == std::string_view::npos) scanner_.fail("a quote is not closed");
-    cell += scanner_.rest().substr(1, close - 1);
-    scanner_.skip(close + 1);
-    if (scanner_.rest().starts_with('"')) cell += '"';
-  }
+  const std::string_view quoted = is_quoted ? read_quotation() : std::string_view();
   std::string_view bare(scanner_.rest().begin(), std::ranges::find_if(scanner_.rest(), ends));
   scanner_.skip(bare.size());
   while (!bare.empty() && is_blank(bare.back())) bare.remove_suffix(1);
   if (is_quoted && !bare.empty()) scanner_.fail("{} follows a closing quote", quote(bare));
-  return is_quoted ? cell : std::string(bare);
+  return is_quoted ? quoted : bare;
 }
 
-bool CsvReader::read_row(std::vector<std::string>& cells) {
+bool CsvReader::read_row(std::vector<std::string_view>& cells) {
   cells.clear();
+  unquoted_.clear();
   // Spreadsheets end with a row of separators for each one that was cleared.
   if (scanner_.rest().size() <= empty_tail_) return false;
   // In a file of one column, a blank line is an empty cell.
