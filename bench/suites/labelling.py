@@ -40,6 +40,7 @@ ROWS = {
     "labelling-tsukuba-16-linear": Stereo("tsukuba", 1, 16, 10, 40),
     "labelling-tsukuba-16-table": Stereo("tsukuba", 1, 16, 10, 40, as_table=True),
     "labelling-tsukuba-8-potts": Stereo("tsukuba", 2, 8, 20, 20),
+    "labelling-motorcycle-2-potts": Stereo("motorcycle", 8, 2, 15, 15),
     "labelling-motorcycle-16-potts": Stereo("motorcycle", 4, 16, 15, 15),
     "labelling-motorcycle-32-linear": Stereo("motorcycle", 2, 32, 8, 24),
     "labelling-motorcycle-48-potts": Stereo("motorcycle", 2, 48, 15, 15),

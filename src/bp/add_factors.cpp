@@ -15,7 +15,7 @@ double number_at(const Array& array, std::int64_t index) {
 /// Scopes that have been checked, and wait for their values.
 class Scopes {
  public:
-  Scopes(const FactorList& factors, FactorKind kind, const Array& array) : kind_(kind), array_(&array) {
+  Scopes(const FactorList& factors, FactorKind kind, const Array& array) : kind_(kind) {
     const Shape& shape = array.shape();
     if ((!is_integer(array.dtype()) && array.size() > 0) || shape.empty() || shape.size() > 2)
       fail("scopes must be integers [factors, arity], not {} {}", array.dtype(), shape);
@@ -27,28 +27,12 @@ class Scopes {
           "or the shape [0, arity] for no factors");
     if (kind == FactorKind::distance && arity_ != 2) fail("these factors join 2 variables, not {}", arity_);
     factors.check_room(std::max(array.size(), count_), 0);
-    std::vector<std::int32_t> scope(count_ > 0 ? arity_ : 0);
-    for (std::int64_t factor = 0; factor < count_; ++factor) {
-      with_context(
-          [&] { return fmt::format("scope {}", factor); },
-          [&] {
-            for (std::int64_t slot = 0; slot < arity_; ++slot) {
-              const auto variable =
-                  load_as<std::int64_t>(array.dtype(), array.data(), factor * arity_ + slot);
-              if (!std::in_range<std::int32_t>(variable)) fail("variable {} is out of range", variable);
-              scope[slot] = static_cast<std::int32_t>(variable);
-            }
-            factors.check_scope(kind, scope);
-            for (std::int64_t slot = 0; kind == FactorKind::table && slot < arity_; ++slot) {
-              if (factor == 0) extents_.push_back(factors.states(scope[slot]));
-              if (factors.states(scope[slot]) != extents_[slot]) {
-                fail(
-                    "variable {} has {} states, where that of scope 0 has {}; add tables of each shape apart",
-                    scope[slot], factors.states(scope[slot]), extents_[slot]);
-              }
-            }
-          });
-    }
+    variables_ = narrowed(array);
+    std::int64_t factor = 0;
+    with_context([&] { return fmt::format("scope {}", factor); },
+                 [&] {
+                   for (; factor < count_; ++factor) check_scope(factors, factor);
+                 });
   }
 
   std::int64_t arity() const { return arity_; }
@@ -75,14 +59,49 @@ class Scopes {
   void add_to(FactorList& factors, std::int64_t size, bool shared, const Value& value) const {
     if (count_ == 0) return;
     const auto [scopes, values] = factors.add_factors(kind_, count_, arity_, size, shared && count_ > 1);
-    for (std::int64_t i = 0; i < std::ssize(scopes); ++i)
-      scopes[i] = load_as<std::int32_t>(array_->dtype(), array_->data(), i);
+    std::ranges::copy(variables_, scopes.begin());
     for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = value(i);
   }
 
  private:
+  std::vector<std::int32_t> narrowed(const Array& array) const {
+    std::vector<std::int32_t> variables(array.size());
+    visit_dtype(array.dtype(), [&, data = array.data()]<class From>() {
+      for (std::int64_t i = 0; std::is_integral_v<From> && i < std::ssize(variables); ++i) {
+        const auto variable = convert<std::int64_t>(load<From>(data, i));
+        if (!std::in_range<std::int32_t>(variable)) fail_for_variable(i, variable);
+        variables[i] = static_cast<std::int32_t>(variable);
+      }
+    });
+    return variables;
+  }
+
+  [[noreturn]] void fail_for_variable(std::int64_t position, std::int64_t variable) const {
+    fail("scope {}: variable {} is out of range", position / arity_, variable);
+  }
+
+  void check_scope(const FactorList& factors, std::int64_t factor) {
+    const std::span scope = std::span(variables_).subspan(factor * arity_, arity_);
+    // Pairs come by the million. Where all variables are alike, the first pair has stood for the sizes of
+    // all.
+    const auto exists = [&](std::int32_t variable) {
+      return variable >= 0 && variable < factors.variable_count();
+    };
+    if (factor > 0 && arity_ == 2 && factors.is_uniform() && scope[0] != scope[1] && exists(scope[0]) &&
+        exists(scope[1]))
+      return;
+    factors.check_scope(kind_, scope);
+    for (std::int64_t slot = 0; kind_ == FactorKind::table && slot < arity_; ++slot) {
+      if (factor == 0) extents_.push_back(factors.states(scope[slot]));
+      if (factors.states(scope[slot]) != extents_[slot]) {
+        fail("variable {} has {} states, where that of scope 0 has {}; add tables of each shape apart",
+             scope[slot], factors.states(scope[slot]), extents_[slot]);
+      }
+    }
+  }
+
   FactorKind kind_;
-  const Array* array_;
+  std::vector<std::int32_t> variables_;
   std::int64_t count_;
   std::int64_t arity_;
   Shape extents_;

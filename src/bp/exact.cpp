@@ -116,25 +116,19 @@ class Exact final : public Inference {
 
     const Value total = work.slice(1, total_, total_ + 1);
     const Value is_possible = is_finite(total);
-    const Value log10_total = to_log10(where(is_possible, total, kImpossible)).flatten();
     const auto probabilities = [&](const std::vector<std::int64_t>& positions) {
       const Value weights = exp(gather(work, indices_of(script, positions), 1));
       return as_type(where(is_possible, weights, 0), cases.unaries.dtype());
     };
-    NamedTensors results;
-    if (task_ == Task::pr) {
-      results["log10_z"] = log10_total;
-    } else if (task_ == Task::mar) {
-      results[kExactLogZ] = total.flatten();
+    NamedTensors results = {{kExactLog, total.flatten()}};
+    if (task_ == Task::mar) {
       results["marginals"] = probabilities(marginals_);
       if (factor_marginals_) results["factor_marginals"] = probabilities(*factor_marginals_);
-    } else {
+    } else if (task_ == Task::map) {
       const Value ranks =
           apply<ops::TraceBack>({tables, unaries, work}, contractions_->list, contractions_)[0];
       results["assignment"] = where(is_possible, states_at(ranks.slice(1, 0, visible_)), 0);
-      results["log10_score"] = log10_total;
     }
-    add_exact_status(is_possible.flatten(), results);
     return results;
   }
 

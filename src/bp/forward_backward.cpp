@@ -146,19 +146,9 @@ class ForestLoop final : public Inference {
     const graph::Label label(script.graph(), "exact inference");
     const std::vector<Value> found =
         bp::apply(op_, {cases.tables.value(), as_type(cases.unaries, DType::float64)});
-    if (!cases.progress.empty())
-      send(script, script.constant(Array::zeros(DType::float64, {2})), cases.progress);
-    NamedTensors results;
-    if (task_ == Task::mar) {
-      results["marginals"] = as_type(found[2], cases.unaries.dtype());
-      results[kExactLogZ] = found[0];
-    } else if (task_ == Task::map) {
-      results["assignment"] = found[2];
-      results["log10_score"] = to_log10(found[0]);
-    } else {
-      results["log10_z"] = to_log10(found[0]);
-    }
-    add_exact_status(is_finite(found[0]), results);
+    NamedTensors results = {{kExactLog, found[0]}};
+    if (task_ == Task::mar) results["marginals"] = as_type(found[2], cases.unaries.dtype());
+    if (task_ == Task::map) results["assignment"] = found[2];
     return results;
   }
 

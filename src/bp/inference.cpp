@@ -29,6 +29,22 @@ std::map<std::int32_t, std::string> failures_under(const Settings& settings) {
   return failures;
 }
 
+/// Replaces kExactLog by all that follows from it. A Solver does this on the host, and so compiles less.
+void add_exact_answers(Script& script, Task task, NamedTensors& results) {
+  const Value log(script, results.extract(kExactLog).mapped());
+  const Value is_possible = is_finite(log);
+  Value status = status_code(script, Status::exact);
+  if (task == Task::mar) {
+    status = where(abs(log) > kLargestLogZ, status_code(script, Status::imprecise), status);
+  } else if (const Value log10 = to_log10(where(is_possible, log, kImpossible)); task == Task::map) {
+    results["log10_score"] = results["log10_bound"] = log10;
+  } else {
+    results["log10_z"] = log10;
+  }
+  results["status"] = where(is_possible, status, status_code(script, Status::contradiction));
+  results["iterations"] = script.constant(Array::zeros(DType::int64, log.shape()));
+}
+
 }  // namespace
 
 std::string_view to_string(Status status) { return enum_name(status); }
@@ -88,11 +104,16 @@ void check_precision(double log_z) {
 
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options) {
   const bool chooses = settings.method == Method::automatic && !settings.iterations;
+  const bool wants_exact = settings.method == Method::exact || chooses;
+  if (auto cut = wants_exact && settings.task == Task::map ? set_up_minimum_cut(factors) : nullptr)
+    return cut;
   const bool suits_trws = chooses && settings.task == Task::map && is_pairwise(*factors);
-  if (settings.method == Method::trws || (suits_trws && is_plainly_too_wide(*factors)))
-    return set_up_trws(factors, settings);
-  if (settings.method == Method::exact || chooses) {
-    if (auto exact = set_up_exact(factors, settings, options.max_memory)) return exact;
+  if (settings.method == Method::trws) return set_up_trws(factors, settings);
+  if (wants_exact) {
+    const bool is_too_wide =
+        suits_trws ? is_plainly_too_wide(*factors) : chooses && begins_with_wide_grid(*factors);
+    if (auto exact = is_too_wide ? nullptr : set_up_exact(factors, settings, options.max_memory))
+      return exact;
     if (suits_trws) return set_up_trws(factors, settings);  // its bound says more than a warning would
     if (options.warn)
       options.warn("exact inference would be slow or would not fit, so belief propagation approximates");
@@ -110,19 +131,6 @@ std::vector<Value> apply(const std::shared_ptr<const ir::Op>& op, const std::vec
 
 Value indices_of(Script& script, const std::vector<std::int64_t>& indices) {
   return script.constant(Array::from({std::ssize(indices)}, indices));
-}
-
-void add_exact_status(const Value& is_possible, NamedTensors& results) {
-  Script& script = is_possible.script();
-  Value status = status_code(script, Status::exact);
-  if (const auto log_z = results.find(kExactLogZ); log_z != results.end()) {
-    const Value size = abs(Value(script, log_z->second));
-    status = where(size > kLargestLogZ && size < HUGE_VAL, status_code(script, Status::imprecise), status);
-  }
-  if (const auto score = results.find("log10_score"); score != results.end())
-    results["log10_bound"] = score->second;
-  results["status"] = where(is_possible, status, status_code(script, Status::contradiction));
-  results["iterations"] = script.constant(Array::zeros(DType::int64, is_possible.shape()));
 }
 
 Value status_code(Script& script, Status status) {
@@ -167,7 +175,7 @@ NamedTensors append(Graph& graph, Program& program, const FactorGraph& factors, 
   if (const std::optional<Array> tables = inference->tables_of(list))
     cases.tables.emplace(script.constant(*tables));
   NamedTensors results = inference->append(script, cases);
-  results.erase(kExactLogZ);
+  if (inference->method() == Method::exact) add_exact_answers(script, settings.task, results);
   results.at("status") = graph::fail_unless_read(program, results.at("status"), failures_under(settings));
   for (auto& [name, tensor] : results) {
     if (peaks && name.starts_with("log10_")) tensor = Value(script, tensor) + to_log10(*peaks);

@@ -20,7 +20,7 @@ struct Border;
 struct Cases {
   Value unaries;  ///< A logarithm for every state.
   Value warm;
-  /// If not empty, a stream that is sent two float64 now and then: the arguments of a Progress.
+  /// If not empty, a stream that may be sent two float64 now and then: the arguments of a Progress.
   std::string progress{};
   /// This is set for belief propagation across ranks, which takes one case.
   graph::Exchanges* exchanges = nullptr;
@@ -30,8 +30,10 @@ struct Cases {
   std::int64_t count() const { return unaries.dim(0); }
 };
 
-/// The name of a result that is for `check_precision`, and not for the user.
-inline constexpr const char* kExactLogZ = "exact log Z";
+/// The name of the natural logarithm of Z, or of the best score, from which the status and all the other
+/// numbers of an exact method follow. It is not finite after a contradiction. Beside marginals, any small
+/// number may stand for one that has cost them no digits.
+inline constexpr const char* kExactLog = "exact log";
 
 /// Up to this, rounding moves an exact marginal by at most about a millionth of itself.
 inline constexpr double kLargestLogZ = 1e10;
@@ -48,8 +50,8 @@ class Inference {
   virtual Method method() const = 0;
   /// About how many numbers one case works on.
   virtual double size() const = 0;
-  /// Returns what the public `append` does for a batch, but with a vector of marginals for each case, and
-  /// with kExactLogZ beside marginals that are exact.
+  /// Returns what the public `append` does for a batch, but with a vector of marginals for each case. An
+  /// exact method gives only its marginals or its assignment, and kExactLog.
   virtual NamedTensors append(Script& script, const Cases& cases) const = 0;
   /// The operand that holds the values of `factors`, which have the structure that this was set up for. There
   /// is none if they need another set-up, or if this method builds its tables into the program.
@@ -86,6 +88,10 @@ std::unique_ptr<Inference> set_up_tree(const Factors& factors, const Settings& s
 /// where tables would take much more room than the factors do.
 std::unique_ptr<Inference> set_up_forward_backward(const Factors& factors, Task task);
 
+/// The best assignment of binary variables whose pairs are all submodular. Returns null for any other graph,
+/// and for one with so few pairs that it may be a forest.
+std::unique_ptr<Inference> set_up_minimum_cut(const Factors& factors);
+
 /// The values of `factors` as an operand [1, size], without a copy.
 Array values_of(const Factors& factors);
 
@@ -105,9 +111,6 @@ inline Value as_type(const Value& x, DType dtype) { return x.with(graph::as_type
 
 /// An int64 constant.
 Value indices_of(Script& script, const std::vector<std::int64_t>& indices);
-
-/// Adds "status" and "iterations" to the answers of an exact method, and the bound to a score.
-void add_exact_status(const Value& is_possible, NamedTensors& results);
 
 /// Returns the status as an int32 constant.
 Value status_code(Script& script, Status status);

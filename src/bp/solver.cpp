@@ -1,5 +1,6 @@
 #include <atomic>
 #include <mutex>
+#include <numbers>
 
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
@@ -83,9 +84,13 @@ class Solver::Impl {
     const std::int64_t wide = batch_width(compiled_.size, options_.max_memory);
     for (const std::int64_t width : {wide, std::int64_t{1}}) {
       for (std::int64_t chunk = 0; std::ssize(results) + width <= count; ++chunk) {
-        compiled_.plans->with_engine(*plan_for(compiled_, width, chunk), [&](Engine& engine) {
-          run_some(engine, queries, width, progress, results);
+        const std::shared_ptr<graph::PlanCache::Entry> entry = plan_for(compiled_, width, chunk);
+        const bool tells_progress = !entry->plan->streams.empty();
+        compiled_.plans->with_engine(*entry, [&](Engine& engine) {
+          if (tells_progress) connect_progress(engine, progress);
+          run_some(engine, queries, width, results);
         });
+        if (!tells_progress && progress) progress(0, 0);
       }
     }
     return results;
@@ -143,12 +148,11 @@ class Solver::Impl {
   }
 
   /// Runs the next `width` of the queries that have no result yet.
-  void run_some(Engine& engine, std::span<const Query> queries, std::int64_t width, const Progress& progress,
+  void run_some(Engine& engine, std::span<const Query> queries, std::int64_t width,
                 std::vector<Result>& results) const {
     const auto first = std::ssize(results);
     const Array warm = Array::uninitialized(DType::boolean, {width});
     std::ranges::transform(queries.subspan(first, width), warm.mutable_values<bool>().begin(), &Query::warm);
-    connect_progress(engine, progress);
     Unaries unaries = read_unaries(graph_, queries, first, width, settings_.dtype);
     if (border_) border_->ranks->all_reduce(unaries.offsets, Combine::sum);
     NamedArrays inputs = {{"unaries", unaries.rows}, {"warm", warm}};
@@ -162,10 +166,8 @@ class Solver::Impl {
     }
     for (std::int64_t index = 0; index < width; ++index) {
       Result& result = results.emplace_back();
-      result.status = static_cast<Status>(outputs.at("status").values<std::int32_t>()[index]);
-      result.iterations = outputs.at("iterations").values<std::int64_t>()[index];
+      read_figures(outputs, index, result);
       if (settings_.task == Task::mar) {
-        if (method() == Method::exact) check_precision(outputs.at(kExactLogZ).values<double>()[index]);
         result.marginals = row_of(outputs.at("marginals"), index, shape_);
         if (settings_.factor_marginals) {
           const Array& all = outputs.at("factor_marginals");
@@ -173,13 +175,30 @@ class Solver::Impl {
         }
       } else if (settings_.task == Task::map) {
         result.assignment = row_of(outputs.at("assignment"), index, {graph_.variable_count()});
-        result.log10_score = outputs.at("log10_score").values<double>()[index];
-        result.log10_bound = outputs.at("log10_bound").values<double>()[index];
-      } else {
-        result.log10_z = outputs.at("log10_z").values<double>()[index];
       }
       unaries.restore_offset(index, result);
     }
+  }
+
+  /// Fills in all of one case's Result but its arrays.
+  void read_figures(const NamedArrays& outputs, std::int64_t index, Result& result) const {
+    const auto number = [&](const char* name) { return outputs.at(name).values<double>()[index]; };
+    if (method() != Method::exact) {
+      result.status = static_cast<Status>(outputs.at("status").values<std::int32_t>()[index]);
+      result.iterations = outputs.at("iterations").values<std::int64_t>()[index];
+      if (settings_.task == Task::pr) result.log10_z = number("log10_z");
+      if (settings_.task == Task::map) {
+        result.log10_score = number("log10_score");
+        result.log10_bound = number("log10_bound");
+      }
+      return;
+    }
+    const double log = number(kExactLog);
+    const double log10 = std::isfinite(log) ? log * std::numbers::log10e : kImpossible;
+    result.status = std::isfinite(log) ? Status::exact : Status::contradiction;
+    if (settings_.task == Task::mar) check_precision(log);
+    if (settings_.task == Task::pr) result.log10_z = log10;
+    if (settings_.task == Task::map) result.log10_score = result.log10_bound = log10;
   }
 
   FactorGraph graph_;

@@ -48,12 +48,10 @@ class Tree final : public Inference {
   NamedTensors append(Script& script, const Cases& cases) const override {
     const graph::Label label(script.graph(), "exact inference");
     Value logs = as_type(cases.unaries, DType::float64);
-    const auto zeros = [&](const Shape& shape) { return logs.number(0).broadcast_to(shape); };
     if (const std::int64_t hidden = structure_->factors->state_count() - logs.dim(1); hidden > 0)
-      logs = concat({logs, zeros({cases.count(), hidden})}, 1);
+      logs = concat({logs, logs.number(0).broadcast_to({cases.count(), hidden})}, 1);
     const Value unaries = apply<ops::PackUnaries>({logs}, structure_)[0];
     const Value messages = bp::apply(sweep_, {unaries})[0];
-    if (!cases.progress.empty()) send(script, zeros({2}), cases.progress);
 
     const Value every_case = script.constant(Array::from({cases.count()}, std::vector(cases.count(), true)));
     const Value no_change = script.constant(Array::zeros(DType::float64, {cases.count()}));
@@ -75,16 +73,16 @@ class Tree final : public Inference {
         results["factor_marginals"] = as_type(joint, cases.unaries.dtype());
       }
       // Messages are normalised, so digits are lost only where huge ones oppose each other.
-      results[kExactLogZ] = log_z(is_possible && has_huge(messages));
+      const Value is_doubtful = has_huge(messages);
+      results[kExactLog] = where(is_possible && !is_doubtful, 0, log_z(is_possible && is_doubtful));
     } else if (task_ == Task::pr) {
-      results["log10_z"] = to_log10(log_z(is_possible));
+      results[kExactLog] = log_z(is_possible);
     } else {
       const std::vector<Value> decoded =
           apply<ops::DecodeAssignment>({logs, messages, beliefs, is_possible}, structure_);
       results["assignment"] = decoded[0].slice(1, 0, visible_);
-      results["log10_score"] = to_log10(decoded[1]);
+      results[kExactLog] = decoded[1];
     }
-    add_exact_status(is_possible, results);
     return results;
   }
 

@@ -104,25 +104,101 @@ def potts_grid(side, states, cost):
     return graph
 
 
-def test_a_segmentation_is_within_its_gap_of_the_minimum_cut():
-    side, count = 120, 120 * 120
-    costs, pairs = noisy_patches(np.random.default_rng(0), side, 2), grid_pairs(side)
+def least_energy(costs, pairs, cost):
+    """Of two labels under Potts's model, by SciPy's maximum flow."""
+    count = len(costs)
     pixels, source, sink = np.arange(count), np.full(count, count), np.full(count, count + 1)
     capacities = sp.csr_matrix(
         (
-            np.r_[np.full(2 * len(pairs), 5), costs[:, 1], costs[:, 0]].astype(np.int32),
+            np.r_[np.full(2 * len(pairs), cost), costs[:, 1], costs[:, 0]].astype(np.int32),
             (np.r_[pairs[:, 0], pairs[:, 1], source, pixels], np.r_[pairs[:, 1], pairs[:, 0], pixels, sink]),
         ),
         shape=(count + 2, count + 2),
     )
-    least = maximum_flow(capacities, count, count + 1).flow_value
+    return maximum_flow(capacities, count, count + 1).flow_value
+
+
+def test_a_segmentation_is_within_its_gap_of_the_minimum_cut():
+    side = 120
+    costs = noisy_patches(np.random.default_rng(0), side, 2)
+    least = least_energy(costs, grid_pairs(side), 5)
     for settings, share in [({}, 0.01), ({"gap": 0}, 1e-4)]:
         with warnings.catch_warnings(action="error"):
-            solver = Solver(potts_grid(side, 2, 5), task="map", **settings)
+            solver = Solver(potts_grid(side, 2, 5), task="map", method="trws", **settings)
             result = solver.run(unaries=-costs)
         assert (solver.method, result.status) == ("trws", "converged")
         assert least * (1 - share) <= -result.log10_bound * LN10 <= least
         assert least - 1e-6 <= -result.log10_score * LN10 <= least * (1 + share)
+
+
+@pytest.mark.parametrize("cost", [0, 2, 5, 40])
+def test_a_segmentation_is_exact_at_any_width(cost):
+    rng, side = np.random.default_rng(cost), 60
+    pairs = grid_pairs(side)
+    solver = Solver(potts_grid(side, 2, cost), task="map")
+    batch = np.stack([noisy_patches(rng, side, 2) for _ in range(3)])
+    result = solver.run(unaries=-batch)
+    assert (solver.method, set(result.status)) == ("exact", {"exact"})
+    for costs, labels, score in zip(batch, result.assignment, result.log10_score, strict=True):
+        energy = costs[np.arange(len(costs)), labels].sum() + cost * np.diff(labels[pairs]).astype(bool).sum()
+        assert energy == least_energy(costs, pairs, cost) == pytest.approx(-score * LN10, rel=1e-12)
+
+
+def submodular_model(rng, scopes, strength, hard):
+    """Tables over 10 variables. In the share `hard` of them, one way of differing is impossible or nearly."""
+    model = Model()
+    for _ in range(10):
+        model.variable(2)
+    for scope in scopes:
+        logs = strength * rng.standard_normal((2, 2))
+        logs = logs if np.trace(logs) > np.trace(logs[::-1]) else logs[::-1]
+        logs[0, 1] -= rng.choice([np.inf, 1e30]) if rng.random() < hard else 0
+        model.graph.add_tables(scope, logs, "logs")
+        model.tables.append((list(scope), logs))
+    model.add("table", [3], rng, strength)
+    model.add("table", [], rng, strength)
+    return model
+
+
+@quietly
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+@pytest.mark.parametrize(("strength", "hard"), [(1, 0), (1, 0.2), (1e-9, 0), (1e7, 0.2)])
+def test_a_minimum_cut_is_the_best_assignment(device, strength, hard):
+    rng = np.random.default_rng(0)
+    statuses = set()
+    for _ in range(10):
+        scopes = [rng.choice(10, 2, replace=False) for _ in range(25)]
+        solver = Solver(submodular_model(rng, scopes, strength, hard).graph, task="map", device=device)
+        for zeros in (0, 0, 0.1, 0.3):
+            model = submodular_model(rng, scopes, strength, hard)
+            solver.update(model.graph)
+            unaries = np.where(rng.random((10, 2)) < zeros, -np.inf, model.unaries(rng, 3 * strength))
+            joint, result = model.joint(unaries), solver.run(unaries=unaries)
+            best = pytest.approx(joint.max(), rel=1e-12, abs=1e-12 * strength)
+            assert result.status == ("exact" if joint.max() > -np.inf else "contradiction")
+            assert result.log10_score * LN10 == best
+            assert joint[tuple(result.assignment)] == best
+            statuses.add(result.status)
+    assert statuses == {"exact", "contradiction"}
+
+
+def test_one_pair_that_pays_to_differ_rules_out_a_cut():
+    graph = potts_grid(40, 2, 1)
+    solver = Solver(graph, task="map")
+    assert solver.method == "exact"
+    graph.set_table(7, [[1, 0], [0, 1]], "costs")
+    solver.update(graph)
+    assert solver.method == "trws"
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(3, 200), (200, 3)])
+def test_auto_is_exact_on_a_long_strip(rows, columns):
+    cells = np.arange(rows * columns).reshape(rows, columns)
+    graph = FactorGraph()
+    graph.add_variables(cells.size, 16)
+    for first, second in [(cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])]:
+        graph.add_potts(np.c_[first.ravel(), second.ravel()], 1)
+    assert Solver(graph, task="map").method == "exact"
 
 
 @pytest.mark.parametrize("states", [4, 16, 24])

@@ -16,6 +16,6 @@ def numbers(value: object, name: str) -> Array:
             value = np.asarray(value)
         except ValueError:
             raise InputError(f"the lists in {name} must be of one length") from None
-    elif np.any(getattr(value, "_mask", False)):
+    elif (mask := getattr(value, "_mask", None)) is not None and np.any(mask):
         raise InputError(f"{name} has masked elements; give them values with `filled`")
     return as_dense(value, name)

@@ -250,14 +250,15 @@ class FactorGraph:
         return position, index
 
     def _scopes(self, scopes: object) -> Array:
-        def positions(item: object) -> object:
-            if isinstance(item, np.ndarray) and item.dtype.kind == "U":
-                item = item.tolist()
-            if isinstance(item, (list, tuple)):
-                return [positions(part) for part in item]
-            return self._variable(item) if isinstance(item, str) else item
+        return numbers(self._positions(scopes), "scopes")
 
-        return numbers(positions(scopes), "scopes")
+    def _positions(self, item: object) -> object:
+        """Replaces the names of variables, at any depth."""
+        if isinstance(item, np.ndarray) and item.dtype.kind == "U":
+            item = item.tolist()
+        if isinstance(item, (list, tuple)):
+            return [self._positions(part) for part in item]
+        return self._variable(item) if isinstance(item, str) else item
 
 
 def read(path: _checks.Path) -> FactorGraph:

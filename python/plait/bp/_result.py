@@ -101,6 +101,9 @@ class Parts:
 
 
 def warn_of_failures(statuses: Iterable[str], stacklevel: int = 3) -> None:
+    statuses = list(statuses)
+    if _FAILURES.keys().isdisjoint(statuses):
+        return
     counts = Counter(statuses)
     for status, count in counts.items():
         if status in _FAILURES:

@@ -95,7 +95,7 @@ class Inferring:
         is_stack = logs is not None and logs.ndim > len(self._shape)
         if logs is not None:
             if not is_stack:
-                logs = np.ascontiguousarray(np.broadcast_to(logs, (len(cases), *self._shape)))
+                logs = logs[None].repeat(len(cases), 0) if is_list else logs[None]
             elif not is_list:
                 cases *= len(logs)
             elif len(cases) != len(logs):
