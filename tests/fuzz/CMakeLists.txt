@@ -1,5 +1,7 @@
 add_executable(plait_fuzz fuzz.cpp mutate.cpp targets.cpp)
-target_include_directories(plait_fuzz PRIVATE .. ../.. ../../compat/poplar/include)
+target_include_directories(plait_fuzz PRIVATE .. ../..)
+# Poplar's headers follow its conventions, and are linted with the layer itself.
+target_include_directories(plait_fuzz SYSTEM PRIVATE ../../compat/poplar/include)
 target_link_libraries(plait_fuzz PRIVATE plait_objects protozero::protozero)
 plait_batch(plait_fuzz fuzz.cpp mutate.cpp targets.cpp)
 if(PLAIT_SANITIZE STREQUAL "address")
