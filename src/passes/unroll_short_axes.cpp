@@ -1,6 +1,7 @@
 // The differences between all pairs of points are a tensor [n, n, 3], whose last axis is summed and then
 // broadcast again. As three tensors [n, n], all of that work has one shape, and so can be one loop that
-// stores none of them.
+// stores none of them. Likewise a short vector that is stacked from scalars, such as the slope in a small
+// differential equation, stays scalars, all the work on which can be one step.
 #include <algorithm>
 
 #include "ir/table.hpp"
@@ -31,7 +32,10 @@ class Unroller {
       if (ir::Object* component = in_component(instr.operand(slot).bag(), instr.operand(slot).layout()))
         instr.set_operand(slot, component);
     }
-    if (op_of<Elementwise>(instr) != nullptr && (reads_unrolled(instr) || pairs_up(instr))) {
+    if (stacks_scalars(instr)) {
+      unrolled_[instr.result().bag()] = {instr.result().layout(), operands_of(instr)};
+      has_unrolled_ = true;
+    } else if (op_of<Elementwise>(instr) != nullptr && (reads_unrolled(instr) || pairs_up(instr))) {
       if (is_malleable(instr.result().bag())) unroll(instr);
     } else if (const auto* reduce = op_of<ops::Reduce>(instr); reduce != nullptr && reads_unrolled(instr)) {
       if (reduce->axis() + 1 < instr.result().layout().rank()) {
@@ -57,9 +61,21 @@ class Unroller {
            });
   }
 
+  static bool stacks_scalars(const ir::Instr& instr) {
+    const auto is_scalar = [](const ir::Object* part) {
+      return part->shape() == Shape{1} && (is_temporary(part) || is_constant(*part));
+    };
+    return op_of<ops::Concat>(instr) != nullptr && is_wide_float(instr.result().dtype()) &&
+           is_malleable(instr.result().bag()) && std::ssize(instr.operands()) <= kLongestUnrolled &&
+           std::ranges::all_of(instr.operands(), is_scalar);
+  }
+
+  /// A few scalars are no reason to split the large tensor that they are broadcast over.
   bool reads_unrolled(const ir::Instr& instr) {
     return has_unrolled_ && std::ranges::any_of(instr.operands(), [&](const ir::Object* operand) {
-             return !unrolled_[operand->bag()].components.empty();
+             return !unrolled_[operand->bag()].components.empty() &&
+                    (operand->bag().size() > kLongestUnrolled ||
+                     operand->layout().size() <= kLongestUnrolled);
            });
   }
 
@@ -79,7 +95,7 @@ class Unroller {
   /// The operands at each position of their last axis. Empty if that is too long, or crosses components.
   std::vector<std::vector<ir::Object*>> slices_of(const ir::Instr& instr) {
     const Shape& shape = instr.operand(0).shape();
-    if (shape.size() < 2 || shape.back() < 2 || shape.back() > kLongestUnrolled) return {};
+    if (shape.empty() || shape.back() < 2 || shape.back() > kLongestUnrolled) return {};
     std::vector<std::vector<ir::Object*>> slices(shape.back());
     for (std::int64_t at = 0; at < shape.back(); ++at) {
       for (const ir::Object* operand : instr.operands()) {

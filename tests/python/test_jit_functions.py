@@ -319,3 +319,11 @@ def test_one_end_of_a_sort_is_selected(sort, key):
     check(lambda x: sort(x, 0, stable=True).T[key], x.T.astype("f4"))
     (step,) = (step for step in plait.jit(rows).profile(x) if "sort" in step.kernel)
     assert step.bytes < 1.1 * x.nbytes
+
+
+def test_a_loop_is_shared_only_by_work_that_reads_in_one_order():
+    def loops(function):
+        return sum(step.kernel != "copy" for step in plait.jit(function).profile(sample((50, 50))))
+
+    assert loops(lambda x: (x + 1, x * 2)) == 1
+    assert loops(lambda x: (x + 1, x.T * 2)) == 2

@@ -62,3 +62,19 @@ def test_a_step_is_traced_once_and_the_count_may_be_traced():
     for n in (1000, 0, 3):
         assert_same(f(X.round(), np.int32(n)), X.round() + n)
     assert len(turns) == 1
+
+
+def test_a_small_differential_equation_takes_few_steps():
+    def slope(s):
+        return np.stack([10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - s[2]])
+
+    def midpoint(s):
+        return s + 0.01 * slope(s + 0.005 * slope(s))
+
+    def solve(s):
+        return plait.iterate(midpoint, s, 7)
+
+    for dtype in (np.float32, np.float64):
+        check(solve, sample(3, dtype))
+    check(lambda s, x: (slope(s)[::-1] * s, slope(s) * x, (slope(s) ** 2).sum()), sample(3), X[:, :3])
+    assert sum(step.runs == 7 for step in plait.jit(solve).profile(sample(3))) <= 2
