@@ -12,6 +12,7 @@ namespace {
 /// A smaller copy costs less than compiling the body again.
 constexpr std::size_t kLeastCopiedBytes = 16384;
 constexpr std::size_t kLongestBody = 128;
+constexpr std::int64_t kLeastPairsToPeel = 4;
 
 using Renaming = std::unordered_map<const ir::Bag*, ir::Bag*>;
 
@@ -62,6 +63,27 @@ void clone(ir::Module& module, const std::vector<ir::Instr*>& body, Renaming ren
   }
 }
 
+/// A margin that is filled with a constant is in both buffers after two turns. So those run in front of the
+/// loop, and the filling is dropped from its `body`.
+void peel_constant_margins(ir::Module& module, ir::Loop& loop, std::vector<ir::Instr*>& body,
+                           const Renaming& swapped) {
+  const auto fills_margin = [&](const ir::Instr* instr) {
+    return instr->as<ir::Copy>() != nullptr && is_constant(instr->operand(0)) &&
+           swapped.contains(&instr->result().bag());
+  };
+  if (std::ranges::none_of(body, fills_margin)) return;
+  Renaming unswapped;
+  for (const auto& [from, buffer] : swapped) unswapped[buffer] = buffer;
+  clone(module, body, unswapped, *loop.parent(), &loop);
+  clone(module, body, swapped, *loop.parent(), &loop);
+  loop.count = loop.count.value() - 1;
+  std::erase_if(body, [&](ir::Instr* instr) {
+    const bool is_done = fills_margin(instr);
+    if (is_done) instr->erase();
+    return is_done;
+  });
+}
+
 void alternate(ir::Module& module, ir::Loop& loop, std::int64_t count) {
   std::vector<ir::Instr*> body;
   for (ir::Instr* instr = loop.body().head(); instr != nullptr; instr = instr->next()) {
@@ -98,8 +120,9 @@ void alternate(ir::Module& module, ir::Loop& loop, std::int64_t count) {
     copy->operand(0).bag().set_kind(Kind::shared);
     copy->erase();
   }
-  clone(module, body, swapped, loop.body(), nullptr);
   loop.count = count / 2;
+  if (count / 2 >= kLeastPairsToPeel) peel_constant_margins(module, loop, body, swapped);
+  clone(module, body, swapped, loop.body(), nullptr);
 }
 
 }  // namespace

@@ -78,3 +78,17 @@ def test_a_small_differential_equation_takes_few_steps():
         check(solve, sample(3, dtype))
     check(lambda s, x: (slope(s)[::-1] * s, slope(s) * x, (slope(s) ** 2).sum()), sample(3), X[:, :3])
     assert sum(step.runs == 7 for step in plait.jit(solve).profile(sample(3))) <= 2
+
+
+@pytest.mark.parametrize("times", [7, 8, 13])
+def test_a_stencils_constant_margin_is_filled_once_in_each_buffer(times):
+    def step(u):
+        return np.pad(0.5 * (u[:-2, 1:-1] + u[1:-1, 2:]), 1, constant_values=2)
+
+    def solve(u):
+        return plait.iterate(step, plait.iterate(step, u, times) + 1, times)
+
+    check(solve, u := sample((60, 70)))
+    check(lambda u: plait.iterate(lambda v: plait.iterate(step, v + 1, times), u, 3), u)
+    repeated = {step.kernel for step in plait.jit(solve).profile(u) if step.runs > 1}
+    assert times < 8 or repeated == {"elementwise"}
