@@ -86,7 +86,8 @@ def iterations(rows: list[str], threads: int) -> bool:
         method, side = KRYLOV[row]
         matrix = matrices.diffusion(side)
         functions = [getattr(module, method) for module in (plait.sparse, scipy.sparse.linalg)]
-        times, answers = race([functools.partial(each, matrix, np.ones(side**3)) for each in functions], 0.3)
+        b = np.random.default_rng(1).standard_normal(side**3)
+        times, answers = race([functools.partial(each, matrix, b) for each in functions], 0.3)
         table.add(row, [1e6 * each for each in times], [x for x, _ in answers], 1e-3)
     table.summarize()
     return table.agreed
