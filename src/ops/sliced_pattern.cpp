@@ -63,7 +63,7 @@ bool have_common_diagonals(Lanes lanes) {
 }
 
 /// Calls `visit(first_column, mask)` for each diagonal that the rows have entries on. Returns false as soon
-/// as they are too many, or one leaves the matrix.
+/// as they are sure to be too many, or one leaves the matrix.
 template <class Visit>
 bool merge_diagonals(Lanes lanes, std::int64_t cols, const Visit& visit) {
   if (are_shifted(lanes)) {
@@ -77,12 +77,18 @@ bool merge_diagonals(Lanes lanes, std::int64_t cols, const Visit& visit) {
                                                    SlicedPattern::kMostSteps);
   for (;; --steps_left) {
     std::array<std::int64_t, kLanes> heads;
-    for (int lane = 0; lane < kLanes; ++lane)
+    std::int64_t first = kDone;
+    std::size_t most_left = 0;  // in any row, which takes a step for each
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) {
       heads[lane] = next[lane] < lanes[lane].size() ? lanes[lane][next[lane]] - lane : kDone;
-    const std::int64_t first = std::ranges::min(heads);
-    if (first == kDone) return true;
-    if (steps_left == 0 || first < 0 || first + kLanes > cols) return false;
+      first = std::min(first, heads[lane]);
+      most_left = std::max(most_left, lanes[lane].size() - next[lane]);
+    }
+    if (most_left == 0) return true;
+    if (std::cmp_greater(most_left, steps_left) || first < 0 || first + kLanes > cols) return false;
     unsigned mask = 0;
+#pragma GCC unroll 8
     for (int lane = 0; lane < kLanes; ++lane) {
       mask |= heads[lane] == first ? 1U << lane : 0;
       next[lane] += heads[lane] == first ? 1 : 0;
