@@ -70,10 +70,10 @@ Analysis::Analysis(Csr given_pattern, const Coefficients& values, Staging stagin
   // The flops from which a dissection repays its own cycles.
   const double least_flops =
       (2500.0 * graph.size() + 400.0 * graph.edges()) / (kSavingByDissection * cycles_per_flop);
-  const auto [separator, is_mesh] =
+  const SeparatorGuess separator =
       guess_separator(graph.size(), graph.edges(), [&](int vertex) { return graph.of(vertex); });
   const double weight = static_cast<double>(csr.rows) / std::max(1, graph.size());
-  const bool dissects = is_mesh && flops_for_separator(separator * weight) > least_flops;
+  const bool dissects = separator.is_mesh && flops_for_separator(separator.size * weight) > least_flops;
   tree = tree_for(dissects, workers);
   if (dissects || tree.flops < least_flops) return;
   if (EliminationTree other = tree_for(true, workers); other.flops < tree.flops) tree = std::move(other);

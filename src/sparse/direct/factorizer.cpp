@@ -4,6 +4,7 @@
 #include "base/limits.hpp"
 #include "base/machine.hpp"
 #include "sparse/matrix/matrix.hpp"
+#include "sparse/matrix/set_up_heap.hpp"
 #include "sparse/ordering/separator_guess.hpp"
 
 namespace plait::sparse {
@@ -14,6 +15,8 @@ constexpr std::int64_t kFewestEntriesForThreads = 10'000;
 /// A guess from a separator may be far too high, so an analysis is made anyway once the alternative costs
 /// this many times the least that a factorisation could.
 constexpr double kMostTrustInGuess = 3;
+/// Minimum degree removes most of a network before its separators matter.
+constexpr double kMostTrustInNetwork = 1.5;
 
 /// The least that the factors of a matrix could cost: they might have no fill.
 DirectCosts costs_without_fill(const Matrix& matrix) {
@@ -50,6 +53,7 @@ void Factorizer::analyse(const ScaledMatrix& a) {
   check_memory("the direct method", costs_without_fill(a.matrix).bytes, max_memory_);
   tree_ = nullptr;
   analysed_.reset();
+  prepare_heap_for(packed_of(a.matrix));
   Csr csr = a.matrix.to_csr();
   Coefficients values(a, std::exchange(csr.values, {}));
   Analysis analysis(std::move(csr), values, staging_, workers_);
@@ -64,6 +68,7 @@ Coefficients Factorizer::prepare_tree(const ScaledMatrix& a) {
   }
   if (!analysed_ || analysed_->slots.data() != packed_of(a.matrix).slots.data()) analyse(a);
   check_memory("the direct method", costs_->bytes, max_memory_);
+  prepare_heap_for(packed_of(a.matrix));
   if (!analysed_->analysis.form.is_singular)
     tree_ = std::make_shared<const AssemblyTree>(analysed_->analysis, workers_);
   return std::move(std::exchange(analysed_, std::nullopt)->values);
@@ -83,10 +88,10 @@ bool Factorizer::is_quicker(const ScaledMatrix& a, const Demand& demand, double 
   if (!costs_) {
     const DirectCosts least = costs_without_fill(a.matrix);
     // In a mesh the guess is at worst twice too high, as where it cuts a beam on both sides.
-    const double guess =
-        std::clamp(kMostTrustInGuess * (least.ordering + total(least)),
-                   separator.is_mesh ? total(costs_for_separator(a.matrix, separator.size / 2)) : 0,
-                   total(costs_for_separator(a.matrix, separator.size)));
+    const double guess = std::clamp(
+        (separator.is_network ? kMostTrustInNetwork : kMostTrustInGuess) * (least.ordering + total(least)),
+        separator.is_mesh ? total(costs_for_separator(a.matrix, separator.size / 2)) : 0,
+        total(costs_for_separator(a.matrix, separator.size)));
     if (least.ordering + guess > cycles || least.bytes > room ||
         a.matrix.n_nonzero_elements() > limits::kDirectEntries)
       return false;

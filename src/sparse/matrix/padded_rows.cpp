@@ -52,7 +52,7 @@ class BlockReader {
     }
   }
 
-  /// Long rows, and those with ghosts, have entries outside the slices, and so are copied.
+  /// Long rows, and those with ghosts, have entries outside the slices.
   void complete_rows(std::int64_t block) {
     const auto& [start, first_piece, first_lane] = pattern_->blocks[block];
     std::span pieces = std::span(pattern_->pieces)
@@ -67,6 +67,15 @@ class BlockReader {
       const std::int64_t index = std::min(pieces.empty() ? end : pieces.front().row, with_ghosts);
       if (index >= end) break;
       PaddedRow& row = rows_[first_lane ? pattern_->lanes[*first_lane + index % kRows] : index % kRows];
+      if (with_ghosts != index && own_->dtype() == DType::float64) {
+        // A long row has no entries in its slice, and its pieces lie end to end.
+        const std::int64_t first = pieces.front().first;
+        row = {&pattern_->long_columns[first], values_at(pattern_->first_long_slot() + first, 0, piece_), 0,
+               1, row.index};
+        for (; !pieces.empty() && pieces.front().row == index; pieces = pieces.subspan(1))
+          row.end += pieces.front().count;
+        continue;
+      }
       row.for_each([&](std::int32_t column, double value) { copies_.add(column, value); });
       for (; !pieces.empty() && pieces.front().row == index; pieces = pieces.subspan(1)) {
         const auto [own, count, first] = pieces.front();

@@ -6,6 +6,7 @@
 #include "sparse/matrix/clusters.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/matrix/padded_rows.hpp"
+#include "sparse/matrix/set_up_heap.hpp"
 #include "sparse/matrix/units.hpp"
 
 namespace plait::sparse {
@@ -16,6 +17,8 @@ namespace {
 constexpr double kBalanced = 1.2;
 /// Such a block gains a constant factor in each sweep, so it may need this many to come back from 1e-60.
 constexpr int kMostSweeps = 400;
+/// A sweep over fewer blocks of rows is done before another thread has started.
+constexpr std::int64_t kFewestSharedBlocks = 64;
 
 /// The least and the greatest of some positive numbers.
 struct Range {
@@ -30,6 +33,41 @@ struct Range {
   double greatest = 0;
 };
 
+/// Adds the magnitudes in the slices of some blocks to their columns' `totals`, each over the sum of its row,
+/// in which the columns are scaled. `rows` come with the rest of those sums, and are left as their inverses.
+/// This is most of the work of balancing, so the rows of a slice go side by side.
+template <class T>
+[[gnu::flatten]] void add_shares_of_slices(const ops::SlicedPattern& pattern, const T* values,
+                                           std::int64_t first_block, std::int64_t end_block,
+                                           const double* columns, double* rows, double* totals) {
+  constexpr int kLanes = ops::SlicedPattern::kLanes;
+  for (std::int64_t block = first_block; block < end_block; ++block) {
+    const std::array row_in = pattern.rows_by_lane(block);
+    ops::SlicedPattern::Cursor start = pattern.blocks[block].start;
+    for (const std::uint8_t* own = row_in.data();
+         const ops::SlicedPattern::Slice slice : pattern.slices_of(block)) {
+      pattern.with_columns(slice, start, [&](const auto& column_at) {
+        const auto for_each_slot = [&](const auto& visit) {
+          for (std::int64_t step = 0; step < slice.steps; ++step) {
+#pragma GCC unroll 8
+            for (int lane = 0; lane < kLanes; ++lane)
+              visit(lane, column_at(step, lane), std::abs(values[start.slot + step * kLanes + lane]));
+          }
+        };
+        std::array<double, kLanes> sums{};
+        for_each_slot([&](int lane, std::int32_t j, double size) { sums[lane] += size * columns[j]; });
+#pragma GCC unroll 8
+        for (int lane = 0; lane < kLanes; ++lane) {
+          double& row = rows[block * ops::SlicedPattern::kBlockRows + *own++];
+          sums[lane] = row = 1 / (row + sums[lane] + std::numeric_limits<double>::min());
+        }
+        for_each_slot([&](int lane, std::int32_t j, double size) { totals[j] += size * sums[lane]; });
+      });
+      start.pass(slice);
+    }
+  }
+}
+
 /// Finds the Scaling of one rank's rows.
 class Equilibration {
  public:
@@ -41,13 +79,12 @@ class Equilibration {
     // A column in large units would swamp the diagonals of its neighbours' rows.
     if (any_row([&](std::int64_t i) { return rows_.sums[i] > kEvenRange * std::abs(rows_.diagonal[i]); }))
       scaling.scales_columns = keeps_balance(earlier) || balance();
-    fixed_ = by_row([&](std::int64_t i) { return only_fixes_a_value(i) ? 1 / rows_.diagonal[i] : 0; });
-    scaling.fixed = fixed_;
+    scaling.fixed = by_row([&](std::int64_t i) { return only_fixes_a_value(i) ? 1 / rows_.diagonal[i] : 0; });
     const Clusters clusters(*matrix_, share_, rows_);
     scaling.fields = clusters.fields(scaling.fixed);
     const std::vector<double> stiffness = clusters.stiffness(workers_);
     const double stiffest = whole_max(share_, stiffness.empty() ? 0 : std::ranges::max(stiffness));
-    const Range all = range_of(rows_.sums, true);
+    const Range all = range_of(rows_.sums);
     if (!scaling.scales_columns && !scaling.fields && std::max(all.ratio(), stiffest) <= kEvenRange &&
         !fixes_a_neighbour(scaling.fixed))
       return std::nullopt;
@@ -55,15 +92,21 @@ class Equilibration {
     scaling.rows =
         by_row([&](std::int64_t i) { return 1 / (rows_.sums[i] > 0 ? rows_.sums[i] : all.least); });
     scaling.columns = by_row([&](std::int64_t i) { return rows_.column(i); });
-    // A stiff cluster as a whole is a soft row.
-    const auto softness = [&](std::int64_t i) {
-      return scaling.rows[i] * (stiffness.empty() ? 1 : std::max(1.0, stiffness[i]));
-    };
-    scaling.softest = range_of(by_row(softness), false).greatest;
+    Range softness;
+    Range sums;
+    Range columns;
+    for (std::int64_t i = 0; i < matrix_->rows(); ++i) {
+      if (!(rows_.sums[i] > 0) || scaling.fixed[i] != 0) continue;
+      // A stiff cluster as a whole is a soft row.
+      softness.add(scaling.rows[i] * (stiffness.empty() ? 1 : std::max(1.0, stiffness[i])));
+      sums.add(rows_.sums[i]);
+      columns.add(scaling.columns[i]);
+    }
+    scaling.softest = softness.over(share_).greatest;
     const double neighbours = contrast_between_rows(scaling);
     scaling.contrast = std::max(neighbours, stiffest);
-    scaling.spread = std::max(1.0, range_of(rows_.sums, false).ratio() / neighbours) *
-                     range_of(scaling.columns, false).ratio();
+    scaling.spread = std::max(1.0, sums.over(share_).ratio() / neighbours);
+    scaling.spread *= columns.over(share_).ratio();
     return scaling;
   }
 
@@ -104,18 +147,16 @@ class Equilibration {
     return sizes;
   }
 
-  bool is_fixed(std::int64_t i) const { return fixed_[i] != 0; }
-
   bool only_fixes_a_value(std::int64_t i) const {
     const double own = std::abs(rows_.diagonal[i]) * rows_.column(i);
     return rows_.sums[i] - own <= kFixedShare * own && std::isfinite(1 / rows_.diagonal[i]);
   }
 
   /// Empty rows have no scale, and are left out.
-  [[gnu::flatten]] Range range_of(const std::vector<double>& values, bool has_fixed_rows) const {
+  [[gnu::flatten]] Range range_of(const std::vector<double>& values) const {
     Range range;
     for (const std::int64_t i : all_rows()) {
-      if (rows_.sums[i] > 0 && (has_fixed_rows || !is_fixed(i))) range.add(values[i]);
+      if (rows_.sums[i] > 0) range.add(values[i]);
     }
     return range.over(share_);
   }
@@ -124,6 +165,7 @@ class Equilibration {
   /// units were. Rows go first, so that their units leave no trace. Returns whether the columns need their
   /// scales.
   bool balance() {
+    prepare_heap_for(*matrix_);
     // A structurally singular matrix has no limit. Its scales drift apart for ever, and are not used.
     const double widest = matrix_->dtype() == DType::float32 ? 1e18 : 1e100;
     // Each rank would choose units of its own.
@@ -132,15 +174,18 @@ class Equilibration {
                                       : std::vector<double>(matrix_->cols(), 1);
     for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
       poll_interruption();
-      std::vector<double> scales = with_ghosts(share_, columns);
-      const std::vector<double> totals = column_sums(scales);
+      columns = with_ghosts(share_, std::move(columns));
+      const std::vector<double> totals = column_sums(columns);
       if (are_within(totals, kBalanced)) {
-        if (range_of(columns, true).ratio() <= kEvenRange) return false;
-        rows_ = measure(std::move(scales));
+        if (range_of(columns).ratio() <= kEvenRange) return false;
+        rows_ = measure(std::move(columns));
         return true;
       }
+      columns.resize(matrix_->cols());
       for (const std::int64_t j : all_rows()) {
-        if (totals[j] > 0) columns[j] = std::clamp(columns[j] / totals[j], 1 / widest, widest);
+        // The rows undo part of each later step, so going half as far again saves a third of the sweeps.
+        const double step = totals[j] * (sweep > 0 ? (1 + std::min(totals[j], 3.0)) / 2 : 1);
+        if (step > 0) columns[j] = std::clamp(columns[j] / step, 1 / widest, widest);
       }
     }
     return false;
@@ -148,7 +193,7 @@ class Equilibration {
 
   bool are_within(const std::vector<double>& totals, double factor) const {
     return !any_row(
-        [&](std::int64_t j) { return totals[j] > 0 && std::max(totals[j], 1 / totals[j]) > factor; });
+        [&](std::int64_t j) { return totals[j] > factor || (totals[j] * factor < 1 && totals[j] > 0); });
   }
 
   /// Small changes of the values keep the earlier scales. Any change of units would upset some column's sum.
@@ -162,14 +207,44 @@ class Equilibration {
 
   /// With each row scaled to a sum of 1.
   std::vector<double> column_sums(const std::vector<double>& columns) const {
-    std::vector<double> totals(columns.size());
-    for_each_row(*matrix_, share_, Workers(1), [&](const PaddedRow& row) {
-      double sum = 0;
-      row.for_each([&](std::int32_t j, double value) { sum += std::abs(value) * columns[j]; });
-      const double inverse = 1 / std::max(sum, std::numeric_limits<double>::min());
-      row.for_each([&](std::int32_t j, double value) { totals[j] += std::abs(value) * inverse; });
-    });
-    std::ranges::transform(totals, columns, totals.begin(), std::multiplies());
+    const ops::SlicedPattern& pattern = *matrix_->pattern;
+    const std::int64_t blocks = pattern.block_count();
+    // Each part has totals of its own, so their number must not depend on the threads.
+    const int parts = blocks < kFewestSharedBlocks ? 1 : 2;
+    std::vector<double> totals(parts * columns.size());
+    std::vector<double> rows(blocks * ops::SlicedPattern::kBlockRows);
+    const auto for_each_in_border =
+        [&](const std::function<void(std::int64_t, std::int64_t, double)>& visit) {
+          if (share_ == nullptr) return;
+          share_->border.for_each_entry([&](std::int64_t row, std::int64_t ghost, double value) {
+            visit(share_->border_rows[row], matrix_->cols() + ghost, std::abs(value));
+          });
+        };
+    for_each_in_border([&](std::int64_t i, std::int64_t j, double size) { rows[i] += size * columns[j]; });
+    ops::visit_wide_float(
+        matrix_->dtype(), [&]<class T>() __attribute__((flatten)) {
+          const T* const values = matrix_->slots.values<T>().data();
+          const T* const long_values = values + pattern.first_long_slot();
+          for (const auto [row, count, first] : pattern.pieces) {
+            double sum = 0;
+            for (std::int64_t at = first; at < first + count; ++at)
+              sum += std::abs(long_values[at]) * columns[pattern.long_columns[at]];
+            rows[row] += sum;
+          }
+          workers_.run(parts, [&](std::int64_t part) {
+            add_shares_of_slices(pattern, values, blocks * part / parts, blocks * (part + 1) / parts,
+                                 columns.data(), rows.data(), totals.data() + part * columns.size());
+          });
+          for (const auto [row, count, first] : pattern.pieces) {
+            const double inverse = rows[row];
+            for (std::int64_t at = first; at < first + count; ++at)
+              totals[pattern.long_columns[at]] += std::abs(long_values[at]) * inverse;
+          }
+        });
+    for_each_in_border([&](std::int64_t i, std::int64_t j, double size) { totals[j] += size * rows[i]; });
+    for (std::size_t j = 0; j < columns.size(); ++j)
+      totals[j] = (totals[j] + (parts > 1 ? totals[columns.size() + j] : 0)) * columns[j];
+    totals.resize(columns.size());
     const std::span all(totals);
     if (share_ != nullptr) share_->halo.add_back<double>(all.subspan(matrix_->cols()), all);
     return totals;
@@ -186,9 +261,10 @@ class Equilibration {
 
   /// An entry shows a contrast if it is small in its own row, and the row of its column is as much softer.
   double contrast_between_rows(const Scaling& scaling) const {
-    const std::vector<double> softness = with_ghosts(
-        share_,
-        by_row([&](std::int64_t i) { return is_fixed(i) ? 0 : scaling.rows[i] / scaling.columns[i]; }));
+    const std::vector<double> softness =
+        with_ghosts(share_, by_row([&](std::int64_t i) {
+                      return scaling.fixed[i] != 0 ? 0 : scaling.rows[i] / scaling.columns[i];
+                    }));
     const auto raise = [&](std::int64_t row, std::int64_t j, double value, double contrast) {
       const double size = std::abs(value) * rows_.column(j);
       const double gain = std::min(softness[j] - contrast * softness[row], rows_.sums[row] - contrast * size);
@@ -204,7 +280,6 @@ class Equilibration {
   const Share* share_;
   Workers workers_;
   RowSizes rows_;
-  std::vector<double> fixed_;  // as in Scaling, once the columns are scaled
 };
 
 /// A copy whose values are `change(row, column, value)`.
@@ -261,12 +336,16 @@ Reduced::Reduced(const ScaledMatrix& a, std::vector<double> left_scales, std::ve
   share = std::make_shared<const Share>(std::move(reduced));
 }
 
+std::vector<double> symmetric_scales(const ScaledMatrix& a) {
+  if (!a.scaling || !a.scaling->scales_columns) return {};
+  std::vector<double> scales(a.scaling->rows.size());
+  std::ranges::transform(a.scaling->rows, a.scaling->columns, scales.begin(),
+                         [](double row, double column) { return std::sqrt(row) * std::sqrt(column); });
+  return scales;
+}
+
 Reduced reduce_symmetrically(const ScaledMatrix& a) {
-  std::vector<double> scales;
-  if (a.scaling && a.scaling->scales_columns) {
-    std::ranges::transform(a.scaling->rows, a.scaling->columns, std::back_inserter(scales),
-                           [](double row, double column) { return std::sqrt(row) * std::sqrt(column); });
-  }
+  const std::vector<double> scales = symmetric_scales(a);
   return {a, scales, scales};
 }
 

@@ -49,8 +49,8 @@ struct ScaledMatrix {
   std::shared_ptr<const Scaling> scaling;
 };
 
-/// diag(left) A diag(right), in which the rows that fix a value are coupled to no others. It is what the
-/// choice of a method and its preconditioner look at.
+/// diag(left) A diag(right), in which the rows that fix a value are coupled to no others. Preconditioners
+/// are made for it.
 struct Reduced {
   /// Collective.
   Reduced(const ScaledMatrix& a, std::vector<double> left, std::vector<double> right);
@@ -62,8 +62,9 @@ struct Reduced {
   std::vector<double> right;
 };
 
-/// Scales rows and columns alike, so as to keep any symmetry. It scales nothing if the unknowns have one
-/// unit, since multigrid relies on the constants in that unit.
+/// For rows and columns alike, so as to keep any symmetry. There are none if the unknowns have one unit,
+/// since multigrid relies on the constants in that unit.
+std::vector<double> symmetric_scales(const ScaledMatrix& a);
 Reduced reduce_symmetrically(const ScaledMatrix& a);
 
 }  // namespace plait::sparse

@@ -20,9 +20,11 @@ std::vector<double> with_ghosts(const Share* share, std::vector<double> own) {
   return own;
 }
 
-std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share) {
+std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share, std::span<const double> scales) {
+  const auto scale = [scales](std::int64_t i) { return scales.empty() ? 1 : scales[i]; };
   std::vector<double> probe = noise(own.rows());
-  for (double& random : probe) random += std::copysign(0.5, random);
+  for (std::int64_t i = 0; i < own.rows(); ++i)
+    probe[i] = (probe[i] + std::copysign(0.5, probe[i])) * scale(i);
   probe = with_ghosts(share, std::move(probe));
   std::vector<double> skews(probe.size());
   std::vector<double> sizes(own.rows());
@@ -30,7 +32,7 @@ std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share) {
     double size = 0;
     double product = 0;
     row.for_each([&, element = probe[row.index]](std::int32_t j, double value) {
-      size += std::abs(value);
+      size += std::abs(value) * scale(j);
       product += value * probe[j];
       skews[j] -= value * element;
     });
@@ -39,7 +41,8 @@ std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share) {
   });
   if (const std::span all(skews); share != nullptr)
     share->halo.add_back<double>(all.subspan(own.rows()), all);
-  for (std::int64_t i = 0; i < own.rows(); ++i) sizes[i] = skews[i] == 0 ? 0 : std::abs(skews[i]) / sizes[i];
+  for (std::int64_t i = 0; i < own.rows(); ++i)
+    sizes[i] = skews[i] == 0 || scale(i) == 0 ? 0 : std::abs(skews[i]) / sizes[i];
   return sizes;
 }
 

@@ -46,8 +46,9 @@ long double whole_norm(const Share* share, long double own);
 double whole_max(const Share* share, double own);
 
 /// For each row, by what share of its magnitudes it differs from the column, in a product with a random
-/// vector.
-std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share);
+/// vector. Any `scales`, which include the ghosts', multiply both the rows and the columns.
+std::vector<double> asymmetry_of_rows(const Packed& own, const Share* share,
+                                      std::span<const double> scales = {});
 /// Whether the whole matrix is symmetric to rounding.
 bool is_symmetric(const Packed& own, const Share* share);
 

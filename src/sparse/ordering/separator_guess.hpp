@@ -13,6 +13,8 @@ struct alignas(8) SeparatorGuess {
   float size = 0;
   /// Otherwise the graph branches out as a tree or a random graph does, and the size may be far too high.
   bool is_mesh = false;
+  /// It spreads faster than a plane, but many vertices have fewer neighbours than a solid's, as in a circuit.
+  bool is_network = false;
 };
 
 /// By the surface of a ball of an eighth of the vertices, which in a mesh of two or three dimensions is about
@@ -27,6 +29,7 @@ SeparatorGuess guess_separator(std::int64_t vertices, std::int64_t edges, const 
   is_reached[ball[0]] = true;
   std::size_t done = 0;
   int spare = ball[0];
+  std::size_t thin = 0;  // the vertices with few neighbours
   const auto surface_at = [&](std::int64_t volume) {
     for (; std::ssize(ball) < volume; ++done) {
       if (done == ball.size()) {  // the start was cut off, as a row that fixes a value is
@@ -36,17 +39,21 @@ SeparatorGuess guess_separator(std::int64_t vertices, std::int64_t edges, const 
       }
       const auto& neighbours = neighbours_of(ball[done]);
       if (std::ssize(neighbours) > most_neighbours) continue;
+      int degree = 0;
       for (const int other : neighbours) {
         if (!is_reached[other]) ball.push_back(other);
         is_reached[other] = true;
+        degree += other != ball[done] ? 1 : 0;
       }
+      thin += degree > 0 && degree <= 4 ? 1 : 0;
     }
     return static_cast<double>(ball.size() - done);
   };
   // Eight times the volume has four times the surface in three dimensions, and eight times in a tree.
   const double inner = surface_at(vertices / 64);
   const double outer = surface_at(vertices / 8);
-  return {static_cast<float>(outer), outer < 6 * inner};
+  const bool is_network = outer > 2 * std::sqrt(vertices) && 10 * thin > done;
+  return {static_cast<float>(outer), outer < 6 * inner && !is_network, is_network};
 }
 
 /// The flops of Cholesky's method after nested dissection, which are much the same in two dimensions and

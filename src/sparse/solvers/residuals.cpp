@@ -74,80 +74,90 @@ struct Squares {
 };
 
 /// The residuals of a block, a few columns at a time.
-template <class T, std::int64_t kParts>
+template <std::int64_t kParts>
 class BlockResiduals {
  public:
   BlockResiduals(const ScaledMatrix& a, const Array& b, const Array& x, std::int64_t width,
                  std::span<double> into)
-      : pattern_(packed_of(a.matrix).pattern.get()),
-        values_(packed_of(a.matrix).slots.values<T>().data()),
-        scaling_(a.scaling.get()),
+      : scaling_(a.scaling.get()),
         b_(b.values<double>().data()),
         x_(x.values<double>().data()),
         width_(width),
-        into_(into) {}
+        into_(into) {
+    if (scaling_ != nullptr && std::ranges::any_of(scaling_->fixed, [](double each) { return each != 0; }))
+      fixed_ = scaling_->fixed.data();
+  }
 
-  /// For one of the pattern's blocks of rows.
-  void add(std::int64_t block, Squares* sums) const {
+  /// Sets the sums of each column over these rows.
+  void add(std::span<const PaddedRow> rows, Squares* sums) const {
     constexpr std::int64_t kColumns = 8;
     std::int64_t column = 0;
-    for (; column + kColumns <= width_; column += kColumns) add_columns<kColumns>(block, column, sums);
-    for (; column < width_; ++column) add_columns<1>(block, column, sums);
+    for (; column + kColumns <= width_; column += kColumns) add_columns<kColumns>(rows, column, sums);
+    for (; column < width_; ++column) add_columns<1>(rows, column, sums);
   }
 
  private:
-  static constexpr std::uint64_t kRows = ops::SlicedPattern::kBlockRows;
+  /// Of a row with x: its product, its magnitudes, and those of the values that other rows fix.
+  template <std::int64_t kColumns>
+  struct Terms {
+    std::array<double, kColumns> products;
+    std::array<double, kColumns> sizes;
+    std::array<double, kColumns> fixed;
+  };
 
   std::int64_t place(std::uint64_t row, std::int64_t column) const {
     return (row / kParts * width_ + column) * kParts + row % kParts;
   }
 
   template <std::int64_t kColumns>
-  void add_columns(std::int64_t block, std::int64_t first, Squares* sums) const {
-    using ByRow = std::array<std::array<double, kColumns>, kRows>;
-    ByRow products{};
-    ByRow terms{};
-    ByRow fixed_terms{};
-    pattern_->for_each_slot(block, [&, *this](std::uint64_t row, std::int64_t other, std::int64_t slot) {
-      const double value = values_[slot];
+  Terms<kColumns> terms_of(const PaddedRow& row, std::int64_t first) const {
+    Terms<kColumns> terms{};
+    row.for_each([&](std::int32_t other, double value) {
       const double* const x = x_ + place(other, first);
-      std::array<double, kColumns> own;
-#pragma GCC unroll 8
-      for (std::int64_t i = 0; i < kColumns; ++i) own[i] = value * x[i * kParts];
 #pragma GCC unroll 8
       for (std::int64_t i = 0; i < kColumns; ++i) {
-        products[row % kRows][i] += own[i];
-        terms[row % kRows][i] += std::abs(own[i]);
+        terms.products[i] += value * x[i * kParts];
+        terms.sizes[i] += std::abs(value * x[i * kParts]);
       }
       if (fixed_ == nullptr || fixed_[other] == 0) return;
       for (std::int64_t i = 0; i < kColumns; ++i)
-        fixed_terms[row % kRows][i] += std::abs(value * (fixed_[other] * b_[place(other, first + i)]));
+        terms.fixed[i] += std::abs(value * (fixed_[other] * b_[place(other, first + i)]));
     });
+    return terms;
+  }
+
+  template <std::int64_t kColumns>
+  [[gnu::flatten]] void add_columns(std::span<const PaddedRow> rows, std::int64_t first,
+                                    Squares* sums) const {
+    std::array<Terms<kColumns>, ops::SlicedPattern::kBlockRows> all_terms;
+    for (std::size_t at = 0; at < rows.size(); ++at) all_terms[at] = terms_of<kColumns>(rows[at], first);
 
     const auto square = [](double value) { return value * value; };
     for (std::int64_t i = 0; i < kColumns; ++i) {
       Squares sum;
-      for (std::int64_t own = 0; own < pattern_->rows_in(block); ++own) {
-        const std::int64_t row = block * kRows + own;
+      for (std::size_t at = 0; at < rows.size(); ++at) {
+        const std::int64_t row = rows[at].index;
+        const Terms<kColumns>& terms = all_terms[at];
         const double b = b_[place(row, first + i)];
-        const double residual = b - products[own][i];
+        const double residual = b - terms.products[i];
         if (!into_.empty()) into_[place(row, first + i)] = residual;
-        const double rounding =
-            kRoundingMargin / 2 * epsilon_of(DType::float64) * (terms[own][i] + std::abs(b));
         sum.residual += square(residual);
         sum.rhs += square(b);
         if (scaling_ == nullptr) {
-          sum.terms += square(terms[own][i]);
+          sum.terms += square(terms.sizes[i]);
           continue;
         }
+        const double rounding =
+            kRoundingMargin / 2 * epsilon_of(DType::float64) * (terms.sizes[i] + std::abs(b));
         const double excess = std::abs(residual) <= rounding ? 0 : std::abs(residual) + rounding;
         sum.excess += square(excess);
-        if (fixed_[row] != 0 && excess == 0) continue;  // such a row is held only to its own size
+        const bool is_fixed = fixed_ != nullptr && fixed_[row] != 0;
+        if (is_fixed && excess == 0) continue;  // such a row is held only to its own size
         const double scale = scaling_->rows[row];
         sum.scaled += square(scale * residual);
         sum.scaled_excess += square(scale * excess);
-        sum.terms += square(scale * terms[own][i]);
-        sum.load += fixed_[row] != 0 ? 0 : square(scale * (std::abs(b) + fixed_terms[own][i]));
+        sum.terms += square(scale * terms.sizes[i]);
+        sum.load += is_fixed ? 0 : square(scale * (std::abs(b) + terms.fixed[i]));
       }
       if (scaling_ == nullptr)
         sum = {sum.residual, sum.residual, sum.rhs, sum.residual, sum.residual, sum.terms, sum.rhs};
@@ -155,10 +165,8 @@ class BlockResiduals {
     }
   }
 
-  const ops::SlicedPattern* pattern_;
-  const T* values_;
   const Scaling* scaling_;
-  const double* fixed_ = scaling_ != nullptr ? scaling_->fixed.data() : nullptr;
+  const double* fixed_ = nullptr;  // unless some row fixes a value
   const double* b_;
   const double* x_;
   std::int64_t width_;
@@ -208,14 +216,16 @@ std::vector<Residual> quick_residuals(const ScaledMatrix& a, const Array& b, con
                                       std::int64_t width, const Workers& workers, std::span<double> into) {
   const std::int64_t blocks = packed_of(a.matrix).pattern->block_count();
   std::vector<Squares> sums(blocks * width);
-  const auto add_all = [&]<class T, std::int64_t kParts>() {
-    const BlockResiduals<T, kParts> residuals(a, b, x, width, into);
-    workers.run(blocks, [&](std::int64_t block) { residuals.add(block, sums.data() + block * width); });
+  const auto add_all = [&](const auto& residuals) {
+    for_each_row_block(packed_of(a.matrix), nullptr, workers, [&](std::span<const PaddedRow> rows) {
+      residuals.add(rows, sums.data() + rows[0].index / ops::SlicedPattern::kBlockRows * width);
+    });
   };
-  ops::visit_wide_float(a.matrix.dtype(), [&]<class T>() {
-    if (a.matrix.is_complex()) return add_all.template operator()<T, 2>();
-    add_all.template operator()<T, 1>();
-  });
+  if (a.matrix.is_complex()) {
+    add_all(BlockResiduals<2>(a, b, x, width, into));
+  } else {
+    add_all(BlockResiduals<1>(a, b, x, width, into));
+  }
 
   std::vector<Residual> residuals;
   for (std::int64_t column = 0; column < width; ++column) {

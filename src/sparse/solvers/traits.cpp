@@ -1,6 +1,7 @@
 #include "sparse/solvers/traits.hpp"
 
 #include <array>
+#include <optional>
 
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/matrix/nodes.hpp"
@@ -19,34 +20,62 @@ constexpr double kLeastConstraints = 0.01;
 /// A mesh's rows reach far less than this share of the unknowns.
 constexpr double kWidestRow = 0.1;
 
-struct RowFacts {
-  double diagonal = 0;
-  double sum = 0;
-  double real_sum = 0;  ///< Without the imaginary parts of a complex matrix.
-  double size = 0;      ///< Of the magnitudes.
-};
+/// The matrix is judged as `reduce_symmetrically` would leave it. A scale of zero stands for the uncoupling
+/// of a row that fixes a value.
+std::vector<double> scales_for(const ScaledMatrix& a) {
+  if (!a.scaling) return {};
+  std::vector<double> scales = symmetric_scales(a);
+  scales.resize(a.scaling->fixed.size(), 1);
+  for (std::size_t i = 0; i < scales.size(); ++i) scales[i] = if_so(a.scaling->fixed[i] == 0, scales[i]);
+  return with_ghosts(share_of(a.matrix), std::move(scales));
+}
 
-std::vector<RowFacts> sum_rows(const Reduced& a, bool is_complex) {
-  std::vector<RowFacts> rows(a.matrix.rows());
-  for_each_row(a.matrix, a.share.get(), Workers(1), [&](const PaddedRow& row) {
-    RowFacts facts;
-    row.for_each([&](std::int32_t j, double value) {
-      facts.diagonal += if_so(j == row.index, value);
-      facts.sum += value;
-      facts.real_sum += ((row.index ^ j) & (is_complex ? 1 : 0)) == 0 ? value : 0;
-      facts.size += std::abs(value);
+/// Sums over the rows, of what does not depend on their scales.
+using Tallies = std::array<double, 8>;
+
+Tallies tally_rows(const ScaledMatrix& a, std::span<const double> scales) {
+  Tallies sums{};
+  const bool is_complex = a.matrix.is_complex();
+  for_each_row(packed_of(a.matrix), share_of(a.matrix), Workers(1), [&](const PaddedRow& row) {
+    double diagonal = 0;
+    double sum = 0;
+    double real_sum = 0;  // without the imaginary parts of a complex matrix
+    double size = 0;
+    row.for_each([&](std::int32_t j, double entry) {
+      const double value = scales.empty() ? entry : entry * scales[j];
+      diagonal += if_so(j == row.index, value);
+      sum += value;
+      if (is_complex) real_sum += if_so(((row.index ^ j) & 1) == 0, value);
+      size += std::abs(value);
     });
-    rows[row.index] = facts;
+    if (!scales.empty() && scales[row.index] == 0) {
+      diagonal = sum = real_sum = a.scaling->fixed[row.index];
+      size = std::abs(diagonal);
+    }
+    auto& [rows, positive, negative, dominant, opposed, all, shortfall, conditions] = sums;
+    const double others = size / std::abs(diagonal) - 1;
+    const double share = sum / diagonal;
+    rows += 1;
+    positive += diagonal > 0 ? 1 : 0;
+    negative += diagonal < 0 ? 1 : 0;
+    dominant += if_so(others <= 0.95, 1);
+    opposed += (others + 1 - share) / 2;
+    all += others;
+    shortfall += std::max(0.0, -share);
+    conditions += (others + 1) / std::clamp(is_complex ? real_sum / diagonal : share, 1e-12, 1.0);
   });
-  return rows;
+  return sums;
 }
 
 SeparatorGuess separator_of(const ops::SlicedPattern& pattern) {
   std::vector<int> columns;
+  std::optional<ops::SlicedPattern::Rows> rows;
+  int block = -1;
   return guess_separator(pattern.rows, pattern.entries, [&](int row) -> const std::vector<int>& {
+    if (block != row / ops::SlicedPattern::kBlockRows)
+      rows.emplace(pattern, block = row / ops::SlicedPattern::kBlockRows);
     columns.clear();
-    ops::SlicedPattern::Rows(pattern, row / ops::SlicedPattern::kBlockRows)
-        .for_each(row, [&](int column, std::int64_t /*slot*/) { columns.push_back(column); });
+    rows->for_each(row, [&](int column, std::int64_t /*slot*/) { columns.push_back(column); });
     return columns;
   });
 }
@@ -54,35 +83,29 @@ SeparatorGuess separator_of(const ops::SlicedPattern& pattern) {
 }  // namespace
 
 Traits::Traits(const ScaledMatrix& scaled) {
-  const Reduced reduced = reduce_symmetrically(scaled);
-  const Share* share = reduced.share.get();
-  const double tolerance = symmetry_tolerance(reduced.matrix.dtype());
+  const Packed& matrix = packed_of(scaled.matrix);
+  const Share* share = share_of(scaled.matrix);
+  const double tolerance = symmetry_tolerance(matrix.dtype());
+  const std::vector<double> scales = scales_for(scaled);
   std::vector<double> skews;
-  std::vector<RowFacts> facts;
+  Tallies sums{};
   // Only the calling thread may exchange with other ranks.
   (share == nullptr ? workers_of(scaled.matrix) : Workers(1)).run(3, [&](std::int64_t task) {
-    if (task == 0) skews = asymmetry_of_rows(reduced.matrix, share);
-    if (task == 1) facts = sum_rows(reduced, scaled.matrix.is_complex());
-    if (task == 2 && share == nullptr) separator = separator_of(*reduced.matrix.pattern);
+    if (task == 0) skews = asymmetry_of_rows(matrix, share, scales);
+    if (task == 1) sums = tally_rows(scaled, scales);
+    if (task == 2 && share == nullptr) separator = separator_of(*matrix.pattern);
   });
-  std::array<double, 10> sums{};
-  auto& [rows, positive, negative, dominant, opposed, all, shortfall, unlike, asymmetry, conditions] = sums;
-  for (const auto& [diagonal, sum, real_sum, size] : facts) {
-    const double others = size / std::abs(diagonal) - 1;
-    rows += 1;
-    positive += diagonal > 0 ? 1 : 0;
-    negative += diagonal < 0 ? 1 : 0;
-    dominant += others <= 0.95 ? 1 : 0;
-    opposed += (others + 1 - sum / diagonal) / 2;
-    all += others;
-    shortfall += std::max(0.0, -sum / diagonal);
-    conditions += (others + 1) / std::clamp(real_sum / diagonal, 1e-12, 1.0);
-  }
+  std::array<double, 2> skew_sums{};
+  auto& [unlike, asymmetry] = skew_sums;
   for (const double each : skews) {
-    unlike += each > tolerance ? 1 : 0;
+    unlike += if_so(each > tolerance, 1);
     asymmetry += each;
   }
-  if (share != nullptr) share->ranks->all_reduce(sums, Combine::sum);
+  if (share != nullptr) {
+    share->ranks->all_reduce(sums, Combine::sum);
+    share->ranks->all_reduce(skew_sums, Combine::sum);
+  }
+  const auto [rows, positive, negative, dominant, opposed, all, shortfall, conditions] = sums;
   symmetric = unlike == 0;
   const bool is_nearly_symmetric =
       symmetric || (asymmetry <= kMostAsymmetry * rows && shortfall <= 1e-3 * rows);
@@ -92,15 +115,14 @@ Traits::Traits(const ScaledMatrix& scaled) {
   well_conditioned = dominant == rows;
   like_mass_matrix = maybe_definite && opposed <= 0.25 * all && all <= 2 * rows;
   like_laplacian = is_nearly_symmetric && has_one_sign && opposed >= 0.75 * all && all <= 1.5 * rows;
-  const double entries =
-      Distribution(ranks_of(share), 0).sum(static_cast<double>(reduced.matrix.pattern->entries));
+  const double entries = Distribution(ranks_of(share), 0).sum(static_cast<double>(matrix.pattern->entries));
   const int parts = scaled.matrix.is_complex() ? 2 : 1;
-  like_solid =
-      maybe_definite && entries < kWidestRow * rows * rows && node_size_of(reduced.matrix, share) > parts;
+  like_solid = maybe_definite && entries < kWidestRow * rows * rows && node_size_of(matrix, share) > parts;
   const double constraints = rows - std::max(positive, negative);
-  like_saddle_point = parts == 1 && (symmetric || std::min(positive, negative) == 0) &&
-                      constraints >= kLeastConstraints * rows && 2 * constraints < rows &&
-                      entries < kWidestRow * rows * rows;
+  // The sources of a circuit are constraints too, but multigrid does not suit the rest of it.
+  like_saddle_point =
+      parts == 1 && (symmetric || (std::min(positive, negative) == 0 && !separator.is_network)) &&
+      constraints >= kLeastConstraints * rows && 2 * constraints < rows && entries < kWidestRow * rows * rows;
   separator.size /= static_cast<float>(parts);
 }
 
