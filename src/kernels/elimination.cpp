@@ -107,9 +107,66 @@ void extend_add(Rows<const T> from, std::int64_t rows, std::span<const int> plac
   }
 }
 
+/// Each row in turn takes the updates of all the pivots so far, and so is stored only once.
+template <class T, int kSides>
+int eliminate_sides(SmallFront<T>& front) {
+  const int summed = front.summed;
+  const int size = front.size;
+  const std::array<Rows<T>, 2> rows = front.rows;
+  const std::int64_t side_size = front.factors.pitch;
+  int count = 0;
+  // Stores the vector of each side's row i that begins at the column j.
+  const auto update = [&](int i, std::int64_t j, const std::array<Rows<T>, 2>& into, int shift) PLAIT_INLINE {
+    Vec<T> rest[kSides];
+    PLAIT_UNROLL for (int s = 0; s < kSides; ++s) rest[s] = load(rows[s].at(i, j));
+    const T* multiplier = front.factors.data + i - 1;
+    for (int k = 0; k < count; ++k, multiplier += size - k - 1) {
+      PLAIT_UNROLL for (int s = 0; s < kSides; ++s) rest[s] =
+          hn::NegMulAdd(splat(multiplier[(kSides - 1 - s) * side_size]), load(rows[s].at(k, j)), rest[s]);
+    }
+    PLAIT_UNROLL for (int s = 0; s < kSides; ++s) store(rest[s], into[s].at(i - shift, j - shift));
+  };
+
+  Vec<T> growth = splat(front.growth);
+  T* factor = front.factors.data;
+  for (int i = 0; i < summed; ++i) {
+    Vec<T> largest[kSides];
+    PLAIT_UNROLL for (int s = 0; s < kSides; ++s) largest[s] = splat(T{0});
+    for (std::int64_t j = i / kLanes<T> * kLanes<T>; j < size; j += kLanes<T>) {
+      update(i, j, rows, 0);
+      const auto is_spent = hn::FirstN(Tag<T>(), std::max<std::int64_t>(i - j, 0));
+      PLAIT_UNROLL for (int s = 0; s < kSides; ++s) largest[s] =
+          hn::Max(largest[s], hn::IfThenZeroElse(is_spent, hn::Abs(load(rows[s].at(i, j)))));
+    }
+    const T pivot = *rows[0].at(i, i);
+    if (count < i || !(std::abs(pivot) >= front.least_pivot) ||
+        !hn::AllTrue(Tag<T>(), hn::Le(hn::Mul(largest[0], splat(front.threshold)), splat(std::abs(pivot)))))
+      continue;
+    const T inverse = front.inverses[count++] = 1 / pivot;
+    PLAIT_UNROLL for (int s = 0; s < kSides; ++s) {
+      growth = hn::Max(growth, largest[s]);
+      for (std::int64_t j = i + 1; j < size; j += kLanes<T>)
+        store(hn::Mul(splat(inverse), load(rows[s].at(i, j))), factor + s * side_size + j - i - 1);
+    }
+    factor += size - i - 1;
+  }
+  for (int i = summed; i < size; ++i) {
+    for (std::int64_t j = summed + (i - summed) / kLanes<T> * kLanes<T>; j < size; j += kLanes<T>)
+      update(i, j, front.contribution, summed);
+  }
+  front.growth = hn::GetLane(hn::MaxOfLanes(Tag<T>(), growth));
+  return count;
+}
+
+template <class T>
+int eliminate(SmallFront<T>& front) {
+  return front.sides == 1 ? eliminate_sides<T, 1>(front) : eliminate_sides<T, 2>(front);
+}
+
 template <class T, bool kIsComplex>
 EliminationKernels<T> table() {
-  return {largest<T>, subtract_multiples<T, kIsComplex>, pack<T, kIsComplex>, extend_add<T, kIsComplex>};
+  return {largest<T>, subtract_multiples<T, kIsComplex>, pack<T, kIsComplex>, extend_add<T, kIsComplex>,
+          kIsComplex ? nullptr : eliminate<T>};
 }
 
 PerType<EliminationKernels> elimination_tables(bool is_complex) {

@@ -1,9 +1,36 @@
 // What Gaussian elimination needs beside the matrix product.
 #pragma once
 
+#include <array>
+
 #include "kernels/kernels.hpp"
 
 namespace plait::cpu {
+
+/// The most rows of a SmallFront.
+inline constexpr int kSmallFront = 48;
+
+/// A whole front of real numbers, which is too small to repay packing and matrix products. It has one side or
+/// two, as in a FrontalMatrix.
+template <class T>
+struct SmallFront {
+  int sides;
+  int summed;
+  int size;
+  /// Each row begins on a cache line, and has zeros from `size` to the next. A vector may be read past the
+  /// last.
+  std::array<Rows<T>, 2> rows;
+  /// The rows and columns from `summed` on go here, in whole vectors.
+  std::array<Rows<T>, 2> contribution;
+  /// The share of its row's largest entry that a pivot must have, and the least that it may be.
+  T threshold;
+  T least_pivot;
+  /// These are for the results: the inverses of the pivots, and for each side, the rows of its factor from
+  /// after their diagonals, end to end, with a vector to spare.
+  T* inverses;
+  Rows<T> factors;
+  T growth;  ///< It is raised to the largest entry in any pivot's row or column.
+};
 
 /// Counts and pitches are of real numbers. A complex one is its real part and then its imaginary part.
 template <class T>
@@ -21,6 +48,9 @@ struct EliminationKernels {
   /// whole elements. It may read a vector past a row's end, and spoil the cache line left of the diagonal.
   void (*extend_add)(Rows<const T> from, std::int64_t rows, std::span<const int> places, Rows<T> into,
                      int row_shift, int column_shift);
+  /// Takes pivots from the diagonal, up to the first that is unsafe, and returns how many. It brings all the
+  /// other rows up to date, and spoils what lies left of their diagonals. Null for complex numbers.
+  int (*eliminate)(SmallFront<T>& front);
 };
 PerType<EliminationKernels> elimination_kernels(bool is_complex);
 

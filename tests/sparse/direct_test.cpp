@@ -101,7 +101,10 @@ class RandomSystem {
 TEST(Multifrontal, IsBackwardStableInEachArithmeticAndInstructionSet) {
   using enum Symmetry;
   for (const Kind kind : {Kind{symmetric, false, 0}, Kind{none, false, 0}, Kind{symmetric, true, 0},
-                          Kind{hermitian, true, 0}, Kind{none, true, 0}}) {
+                          Kind{hermitian, true, 0}, Kind{none, true, 0},
+                          // Small fronts find all their pivots on these diagonals, or only the first few.
+                          Kind{symmetric, false, 9}, Kind{none, false, 9}, Kind{symmetric, false, 0.5},
+                          Kind{none, false, 0.5}}) {
     RandomSystem system(16, 70, kind);
     test::for_each_instruction_set([&] {
       for (const DType precision : {DType::float32, DType::float64}) {

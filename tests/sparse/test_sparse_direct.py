@@ -135,6 +135,21 @@ def circuit(cells):
     )
 
 
+def logic(gates, step=200):
+    """Gates that sense two others, mostly near ones, and draw on one supply. Sources hold some of them."""
+    rng, own = np.random.default_rng(0), np.arange(gates)
+
+    def wires(weight):
+        others = (own + rng.choice([-1, 1], gates) * np.ceil(rng.pareto(1, gates)).astype(int)) % gates
+        return sp.csr_array((weight * rng.random(gates), (own, others)), (gates, gates))
+
+    resistors = wires(1) + sp.eye_array(gates, k=1)
+    resistors += resistors.T
+    nodes = sp.diags_array(resistors.sum(axis=0) + 1) - resistors + wires(0.4) - wires(0.4)
+    taps, held = sp.csr_array(np.full((gates, 1), -0.1)), sp.eye_array(gates, format="csr")[::step]
+    return sp.block_array([[nodes, taps, held.T], [taps.T, np.array([[gates]]), None], [held, None, None]])
+
+
 def with_hubs(matrix, count):
     """Each further unknown is coupled to one in ten of the others, and to the one before it."""
     taps = sp.random_array((count, matrix.shape[0]), density=0.1, random_state=np.random.default_rng(0))
@@ -144,6 +159,7 @@ def with_hubs(matrix, count):
 
 LARGE = {
     "plane": lambda: poisson(150),
+    "logic": lambda: logic(20_000),
     "mesh": lambda: triangles(150),
     "pieces": lambda: sp.block_diag([poisson(90), sp.eye_array(3000), poisson(110)]),
     "few hubs": lambda: with_hubs(sp.block_diag([poisson(70), poisson(80)]), 3),
@@ -166,6 +182,20 @@ def test_large_systems_have_the_same_bits_on_any_threads(name):
         first, *others = (Solver(source, method="direct", threads=n).solve(source @ x).x for n in (1, 2, 5))
         np.testing.assert_allclose(first, x, atol=1e-8)
         assert all(np.array_equal(first, other) for other in others)
+
+
+@pytest.mark.parametrize("decades", [0, 3, 12])
+def test_a_circuit_is_as_accurate_in_any_units(decades):
+    source, rng = logic(20_000), np.random.default_rng(1)
+    x = vectors(source.shape[0])
+    rows, columns = 10 ** rng.uniform(-decades, decades, (2, len(x)))
+    solver = Solver(sp.diags_array(rows) @ source @ sp.diags_array(columns), method="direct")
+    np.testing.assert_allclose(solver.solve(rows * (source @ x)).x * columns, x, atol=1e-9)
+
+
+def test_the_sources_of_a_circuit_make_no_saddle_point():
+    source = logic(20_000, step=20)
+    assert Solver(source, method="bicgstab", max_iter=0).solve(np.zeros(source.shape[0])).precond == "ilu0"
 
 
 def test_a_solid_is_factorised_in_float32_and_is_as_accurate():

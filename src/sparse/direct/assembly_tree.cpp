@@ -14,7 +14,7 @@ using Front = AssemblyTree::Front;
 
 // What a front costs, in cycles. An entry of the factors weighs more than its time, since it takes memory and
 // is read in every solve.
-constexpr double kFrontCycles = 1000;
+constexpr double kFrontCycles = 300;
 constexpr double kEntryCycles = 30;
 constexpr double kContributionCycles = 2.5;
 

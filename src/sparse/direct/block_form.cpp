@@ -13,6 +13,8 @@ constexpr double kWeakShare = 0.01;
 /// A pattern in which this share of the entries have mirror images is left as it is. A matching would spoil
 /// that symmetry, and so bring far more fill than pivoting does.
 constexpr double kNearlySymmetric = 0.9;
+/// A block with this share of the unknowns leaves too few to be worth setting apart.
+constexpr double kNearlyAll = 0.98;
 constexpr std::int64_t kMostSingles = 300;
 
 [[gnu::flatten]] std::vector<int> mirrors_in(const BlockForm& form, const ops::CsrPattern& pattern) {
@@ -58,6 +60,33 @@ Symmetry symmetry_of(const BlockForm& form, const ops::CsrPattern& pattern, cons
   };
   if (has(Symmetry::symmetric)) return Symmetry::symmetric;
   return values.is_complex && has(Symmetry::hermitian) ? Symmetry::hermitian : Symmetry::none;
+}
+
+/// Not if nearly all the unknowns are one block, and its pattern is too unsymmetric for its values to prove
+/// symmetric. Entries that have mirror images show that in a breadth-first search, which is far quicker than
+/// Tarjan's.
+[[gnu::flatten]] bool may_gain_by_stages(const BlockForm& form, const ops::CsrPattern& pattern) {
+  const auto lone = static_cast<double>(std::ranges::count(form.mirrors, -1));
+  if (lone <= (1 - kNearlySymmetric) * static_cast<double>(std::ssize(form.mirrors) - pattern.cols))
+    return true;
+  const std::vector<int>& rows = form.matching.rows;
+  std::vector<int> queue(pattern.cols + 1);
+  std::vector<std::uint16_t> is_reached(pattern.cols);  // not bytes, which might alias all else
+  queue[0] = static_cast<int>(
+      std::ranges::max_element(rows, {}, [&](int row) { return pattern.row(row).size(); }) - rows.begin());
+  is_reached[queue[0]] = 1;
+  for (int done = 0, queued = 1; queued < kNearlyAll * static_cast<double>(pattern.cols); ++done) {
+    if (done == queued) return true;
+    const int row = rows[queue[done]];
+    for (std::int64_t at = pattern.starts[row], end = pattern.starts[row + 1]; at < end; ++at) {
+      // Each is written, and kept only if it is new, which spares a branch that cannot be predicted.
+      const int j = queue[queued] = pattern.columns[at];
+      const int is_new = (form.mirrors[at] >= 0 ? 1 : 0) & ~is_reached[j];
+      is_reached[j] |= is_new;
+      queued += is_new;
+    }
+  }
+  return false;
 }
 
 /// Tarjan's strongly connected components, in the graph of which unknowns each row needs. A component's stage
@@ -123,27 +152,48 @@ template <class Visit>
   }
 }
 
-/// Each weak unknown takes its largest neighbour that no other has taken.
-std::vector<std::pair<int, int>> weak_pivots_of(const BlockForm& form, const ops::CsrPattern& pattern,
-                                                const Coefficients& values, const Workers& workers) {
-  std::vector<std::uint8_t> is_weak(pattern.cols);
-  workers.share(
-      pattern.cols, [&](int /*part*/, int first, int end) __attribute__((flatten)) {
-        for (int i = first; i < end; ++i) {
-          double diagonal = 0;
-          double largest = 0;
-          for_each_size(form, pattern, values, i, [&](int j, double size) {
-            largest = std::max(largest, size);
-            diagonal += if_so(j == i, size);
-          });
-          is_weak[i] = diagonal >= kWeakShare * largest ? 0 : 1;
-        }
-      });
+/// The first weak row from `i` on, or else the end.
+[[gnu::flatten]] int next_weak_row(const BlockForm& form, const ops::CsrPattern& pattern,
+                                   const Coefficients& values, int i) {
+  for (; i < pattern.cols; ++i) {
+    double diagonal = 0;
+    double largest = 0;
+    for_each_size(form, pattern, values, i, [&](int j, double size) {
+      largest = std::max(largest, size);
+      diagonal += if_so(j == i, size);
+    });
+    if (diagonal < kWeakShare * largest) break;
+  }
+  return i;
+}
 
+/// By a sample of the entries off the diagonal. One that is lost in rounding needs no mirror image.
+bool is_nearly_symmetric(const ops::CsrPattern& pattern, const Coefficients& values) {
+  constexpr std::uint64_t kSample = 500;
+  constexpr std::uint32_t kGoldenStep = 0x9e3779b9;  // which falls in step with no stencil
+  const std::uint64_t entries = pattern.columns.size();
+  int count = 0;
+  int lone = 0;
+  for (std::uint32_t k = 0; k < std::min(kSample, entries); ++k) {
+    const auto at = static_cast<int>(entries <= kSample ? k : std::uint32_t{k * kGoldenStep} * entries >> 32);
+    const int i = static_cast<int>(std::ranges::upper_bound(pattern.starts, at) - pattern.starts.begin()) - 1;
+    const int j = pattern.columns[at];
+    count += i != j ? 1 : 0;
+    lone += std::ranges::binary_search(pattern.row(j), i) ||
+                    values.nearly_mirrors(Symmetry::symmetric, at, -1, i, j)
+                ? 0
+                : 1;
+  }
+  return lone <= (1 - kNearlySymmetric) * count;
+}
+
+/// Each weak unknown takes its largest neighbour that no other has taken. None comes before `first`.
+std::vector<std::pair<int, int>> weak_pivots_of(const BlockForm& form, const ops::CsrPattern& pattern,
+                                                const Coefficients& values, int first) {
   std::vector<std::pair<int, int>> pairs;
   std::vector<bool> is_taken(pattern.cols);
-  for (int i = 0; i < pattern.cols; ++i) {
-    if (is_weak[i] == 0 || is_taken[i]) continue;
+  for (int i = first; (i = next_weak_row(form, pattern, values, i)) < pattern.cols; ++i) {
+    if (is_taken[i]) continue;
     double best = 0;
     int partner = i;
     for_each_size(form, pattern, values, i, [&](int j, double size) {
@@ -185,25 +235,23 @@ BlockForm::BlockForm(const ops::CsrPattern& pattern, const Coefficients& values,
                      const Workers& workers)
     : matching{std::vector<int>(pattern.cols)} {
   std::iota(matching.rows.begin(), matching.rows.end(), 0);
-  mirrors = mirrors_in(*this, pattern);
-  symmetry = symmetry_of(*this, pattern, values, workers);
-  const auto lone = static_cast<double>(symmetry == Symmetry::none ? std::ranges::count(mirrors, -1) : 0);
-  const bool is_matched =
-      lone > (1 - kNearlySymmetric) * static_cast<double>(std::ssize(mirrors) - pattern.cols) && lone > 0 &&
-      !weak_pivots_of(*this, pattern, values, workers).empty();
+  const int first_weak = next_weak_row(*this, pattern, values, 0);
+  const bool is_matched = first_weak < pattern.cols && !is_nearly_symmetric(pattern, values);
   if (is_matched) {
     std::optional<Matching> found = find_matching(pattern, values);
     is_singular = !found;
     if (is_singular) return;
     matching = std::move(*found);
-    mirrors = mirrors_in(*this, pattern);
   }
-  if (symmetry == Symmetry::none && staging == Staging::several) stages = stages_of(*this, pattern, values);
+  mirrors = mirrors_in(*this, pattern);
+  if (!is_matched) symmetry = symmetry_of(*this, pattern, values, workers);
+  if (symmetry == Symmetry::none && staging == Staging::several && may_gain_by_stages(*this, pattern))
+    stages = stages_of(*this, pattern, values);
   lone_entries = lone_entries_of(*this, pattern);
   if (is_matched) return;
   // Rows that only fix a value are a stage of their own, and may leave a symmetric one behind.
   if (!stages.empty()) symmetry = symmetry_of(*this, pattern, values, workers);
-  weak_pivots = weak_pivots_of(*this, pattern, values, workers);
+  weak_pivots = weak_pivots_of(*this, pattern, values, first_weak);
   // Those that have no partner may all be delayed into one dense front, only to prove singular there.
   const auto is_single = [](const std::pair<int, int>& pair) { return pair.first == pair.second; };
   if (std::ranges::count_if(weak_pivots, is_single) > kMostSingles)

@@ -8,10 +8,11 @@
 
 namespace plait::sparse {
 
-/// A row for each column, such that the product of those entries is as large as it can be.
+/// A row for each column, such that the product of those entries is about as large as it can be.
 struct Matching {
   std::vector<int> rows;
-  /// Powers of two that make those entries the largest of their rows, over and above the matrix's own scales.
+  /// Powers of two that make those entries about the largest of their rows, over and above the matrix's own
+  /// scales.
   std::vector<double> row_scales{};
   std::vector<double> column_scales{};
 };

@@ -50,8 +50,9 @@ std::int64_t FrontalMatrix<T>::pitch_for(std::int64_t size) {
 template <class T>
 void FrontalMatrix<T>::reserve(std::int64_t room, std::int64_t size) {
   const std::int64_t operand = std::min<std::int64_t>(kWindows.front(), size) * round_up(size, kBandRows);
-  rows_.reserve(sides_ * room);
-  multipliers_.reserve(operand);
+  const std::int64_t small = std::min<std::int64_t>(size, cpu::kSmallFront);
+  rows_.reserve(sides_ * std::max(room, room_for(small, small)) + kPerLine<T>);
+  multipliers_.reserve(std::max(operand, sides_ * (small * small / 2 + kPerLine<T>)));
   panels_.reserve(kParts<T> * kParts<T> * operand);
 }
 
@@ -71,8 +72,11 @@ void FrontalMatrix<T>::reset(int summed, int size, const Workers* workers) {
   pitch_ = pitch_for(size);
   has_swapped = false;
   if (std::ssize(pivots_) < summed) pivots_.resize(summed);
-  rows_.reserve(sides_ * summed_ * pitch_);
-  for_each_band(summed, 0.5 * summed * size, [&](std::int64_t first, std::int64_t end) {
+  is_whole_ = !kIsComplex<T> && size <= cpu::kSmallFront && pivoting == Pivoting::lenient;
+  height_ = is_whole_ ? size : summed;
+  factors_ = {};
+  rows_.reserve(sides_ * height_ * pitch_ + kPerLine<T>);
+  for_each_band(height_, 0.5 * summed * size, [&](std::int64_t first, std::int64_t end) {
     // An innermost window may reach back to any earlier column, but fills in what it reads there.
     for (int side = 0; side < sides_; ++side) {
       if (first == 0) {
@@ -87,9 +91,39 @@ void FrontalMatrix<T>::reset(int summed, int size, const Workers* workers) {
 template <class T>
 int FrontalMatrix<T>::eliminate(const Contribution<T>& contribution) {
   contribution_ = contribution;
-  const int count = eliminate_windows(0, 0, summed_);
-  if (count == 0) std::fill_n(contribution.data, sides_ * Contribution<T>::size_of(contribution.order), T());
+  const int count = eliminate_windows(0, is_whole_ ? eliminate_whole() : 0, summed_);
+  if (count == 0 && !is_whole_)
+    std::fill_n(contribution.data, sides_ * Contribution<T>::size_of(contribution.order), T());
   return count;
+}
+
+/// Takes the pivots that need no search, and writes the contribution so far.
+template <class T>
+int FrontalMatrix<T>::eliminate_whole() {
+  if constexpr (kIsComplex<T>) {
+    return 0;
+  } else {
+    const std::int64_t room = size_ * size_ / 2 + kPerLine<T>;
+    const std::int64_t pitch = Contribution<T>::pitch_at(contribution_.order, 0);
+    const Thresholds least = thresholds_of(pivoting);
+    std::array<T, cpu::kSmallFront> inverses;
+    cpu::SmallFront<T> front{
+        .sides = sides_,
+        .summed = static_cast<int>(summed_),
+        .size = static_cast<int>(size_),
+        .rows = {{{row(0, 0), pitch_}, {row(sides_ - 1, 0), pitch_}}},
+        .contribution = {{{contribution_.row(0, 0), pitch}, {contribution_.row(sides_ - 1, 0), pitch}}},
+        .threshold = static_cast<T>(sides_ == 2 ? least.diagonal : least.symmetric),
+        .least_pivot = kNegligible<T>,
+        .inverses = inverses.data(),
+        .factors = {multipliers_.reserve(sides_ * room), room},
+        .growth = growth};
+    const int count = kernels_.eliminate(front);
+    growth = front.growth;
+    for (int k = 0; k < count; ++k) pivots_[k] = {inverses[k], T(), k};
+    if (count == summed_) factors_ = front.factors;
+    return count;
+  }
 }
 
 /// Finds pivots among the rows from k to `end`, and returns the k that follows them.
@@ -107,7 +141,7 @@ int FrontalMatrix<T>::eliminate_windows(std::size_t level, int k, int end) {
       });
     }
     if (level == 0 && size_ > summed_) {
-      update(k, next, summed_, contribution_.order, k == 0, [&](int side, std::int64_t i) {
+      update(k, next, summed_, contribution_.order, k == 0 && !is_whole_, [&](int side, std::int64_t i) {
         const std::int64_t pitch = Contribution<T>::pitch_at(contribution_.order, i);
         const std::int64_t whole_vectors =
             round_up(contribution_.order - i, ceil_div(gemm_.lanes, kParts<T>));
@@ -245,9 +279,16 @@ template <class T>
 }
 
 template <class T>
-void FrontalMatrix<T>::write_factor(int side, int k, T* into) const {
-  scale_row(side, k, k + 1, size_ - k - 1, 1, into, 1);
-  if (pivots_[k].partner > k) into[0] = T();
+void FrontalMatrix<T>::write_factors(int side, int first, int end, T* into) const {
+  if (factors_.data != nullptr) {  // and then there is one band
+    std::copy_n(factors_.at(side), summed_ * (2 * size_ - summed_ - 1) / 2, into);
+    return;
+  }
+  for (int k = first; k < end; ++k) {
+    scale_row(side, k, k + 1, size_ - k - 1, 1, into, 1);
+    if (pivots_[k].partner > k) into[0] = T();
+    into += size_ - k - 1;
+  }
 }
 
 /// Updates the rows of the window from `first`, in whole cache lines. What that spoils to their left is

@@ -68,15 +68,17 @@ class FrontalMatrix {
 
   /// Starts on a front of zeros. If there are `workers`, they share the work on it.
   void reset(int summed, int size, const Workers* workers);
-  T* row(int side, std::int64_t i) const { return rows_.data() + (side * summed_ + i) * pitch_; }
+  T* row(int side, std::int64_t i) const { return rows_.data() + (side * height_ + i) * pitch_; }
   std::int64_t pitch() const { return pitch_; }
+  /// A small front holds all its rows, and so is assembled at once.
+  bool is_whole() const { return is_whole_; }
 
   /// Eliminates as many unknowns as it safely can, moving them to the front, and returns how many. It
   /// overwrites the contribution.
   int eliminate(const Contribution<T>& contribution);
   const InversePivot<T>& pivot(int k) const { return pivots_[k]; }
-  /// Writes row k of U, or of L', from the column after the diagonal.
-  void write_factor(int side, int k, T* into) const;
+  /// Writes some rows of U, or of L', end to end, each from the column after its diagonal.
+  void write_factors(int side, int first, int end, T* into) const;
 
   /// Calls `work(first, end)` for each band of `rows`, on several threads if `cycles` are enough to repay
   /// that.
@@ -106,6 +108,7 @@ class FrontalMatrix {
   int other(int side) const { return sides_ - 1 - side; }
   bool is_hermitian() const { return kIsComplex<T> && symmetry_ == Symmetry::hermitian; }
 
+  int eliminate_whole();
   int eliminate_windows(std::size_t level, int k, int end);
   int eliminate_window(int k, int end);
   int try_pivot(int k, int candidate, int end);
@@ -127,10 +130,13 @@ class FrontalMatrix {
   const Workers* workers_ = nullptr;
   std::int64_t summed_ = 0;
   std::int64_t size_ = 0;
+  bool is_whole_ = false;
+  std::int64_t height_ = 0;  // the rows that are held
   std::int64_t pitch_ = 0;
   Contribution<T> contribution_{};
   std::vector<InversePivot<T>> pivots_;
   Scratch<T> rows_;
+  cpu::Rows<T> factors_{};  // of each side, if one kernel has found them all
   Scratch<T> multipliers_;
   Scratch<Real> panels_;
 };

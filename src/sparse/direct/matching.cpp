@@ -1,6 +1,6 @@
 // The assignment problem for the logarithms of the entries, by shortest augmenting paths (Duff and Koster).
 // Its dual variables are the scales.
-#include <cmath>
+#include <bit>
 #include <queue>
 
 #include "base/interruption.hpp"
@@ -11,34 +11,51 @@ namespace {
 
 constexpr double kUnreached = std::numeric_limits<double>::infinity();
 
+/// A diagonal entry counts as this many times its size. It still passes as a pivot, and a pattern is usually
+/// at its most symmetric as it is given.
+constexpr double kFavour = 8;
+
+// A number's bits are its logarithm to within 0.09, and exactly so for a power of two.
+constexpr int kFractionBits = 52;
+constexpr double kExponentBias = 1023;
+
+double rough_log2(double size) {
+  return static_cast<double>(std::bit_cast<std::int64_t>(size)) / (1LL << kFractionBits) - kExponentBias;
+}
+
+double nearest_power_of_two(double exponent) {
+  return std::bit_cast<double>(static_cast<std::int64_t>(exponent + kExponentBias + 0.5) << kFractionBits);
+}
+
 /// No entry costs less than the sum of the prices of its row and column, and a matched one costs just that.
 class Assignment {
  public:
-  Assignment(const ops::CsrPattern& pattern, const Coefficients& values)
+  [[gnu::flatten]] Assignment(const ops::CsrPattern& pattern, const Coefficients& values)
       : pattern_(pattern),
-        costs_(pattern.columns.size()),
-        row_prices_(pattern.cols, kUnreached),
+        values_(&values),
+        row_prices_(pattern.cols),
         column_prices_(pattern.cols),
         row_of_(pattern.cols, -1),
         column_of_(pattern.cols, -1),
         distances_(pattern.cols, kUnreached),
         reached_from_(pattern.cols) {
+    // The diagonal has the first claim.
     for (int row = 0; row < pattern.cols; ++row) {
-      for_each_in(row, [&](int column, double& cost) {
-        const double size = values.size(&cost - costs_.data());
-        cost = -std::log2(size * values.row_scales[row] * values.column_scales[column]);
-        row_prices_[row] = std::min(row_prices_[row], cost);
+      double largest = 0;
+      double diagonal = 0;
+      for_each_size(row, [&](int column, double size) {
+        largest = std::max(largest, size);
+        diagonal += if_so(column == row, size);
       });
+      row_prices_[row] = cost_of(largest);
+      if (diagonal == largest && largest > 0) match(row, row);
     }
-    // The diagonal has the first claim, since a pattern is usually at its most symmetric as it is given.
-    for (const bool is_diagonal : {true, false}) {
-      for (int row = 0; row < pattern.cols; ++row) {
-        for_each_in(row, [&](int column, double cost) {
-          if ((column == row) == is_diagonal && cost == row_prices_[row] && cost < kUnreached &&
-              column_of_[row] < 0 && row_of_[column] < 0)
-            match(row, column);
-        });
-      }
+    for (int row = 0; row < pattern.cols; ++row) {
+      if (column_of_[row] >= 0) continue;
+      for_each_in(row, [&](int column, double cost) {
+        if (cost == row_prices_[row] && cost < kUnreached && column_of_[row] < 0 && row_of_[column] < 0)
+          match(row, column);
+      });
     }
   }
 
@@ -47,17 +64,29 @@ class Assignment {
       if (column_of_[row] < 0 && !augment(row)) return std::nullopt;
     }
     // Along a chain the prices may grow without bound, and the vectors of a solve must stay in range.
-    const auto scale = [](double price) { return std::exp2(std::round(std::clamp(price, -200.0, 200.0))); };
+    const auto scale = [](double price) { return nearest_power_of_two(std::clamp(price, -200.0, 200.0)); };
     for (std::vector<double>* prices : {&row_prices_, &column_prices_})
       std::ranges::transform(*prices, prices->begin(), scale);
     return Matching{std::move(row_of_), std::move(row_prices_), std::move(column_prices_)};
   }
 
  private:
+  static double cost_of(double size) { return size > 0 ? -rough_log2(size) : kUnreached; }
+
   template <class Visit>
-  void for_each_in(int row, const Visit& visit) {
-    for (std::int64_t at = pattern_.starts[row]; at < pattern_.starts[row + 1]; ++at)
-      visit(pattern_.columns[at], costs_[at]);
+  void for_each_size(int row, const Visit& visit) const {
+    const double scale = values_->row_scales[row];
+    for (std::int64_t at = pattern_.starts[row], end = pattern_.starts[row + 1]; at < end; ++at) {
+      const int column = pattern_.columns[at];
+      const double size = values_->size(at) * scale * values_->column_scales[column];
+      visit(column, size + if_so(column == row, (kFavour - 1) * size));
+    }
+  }
+
+  /// Calls `visit(column, cost)`.
+  template <class Visit>
+  void for_each_in(int row, const Visit& visit) const {
+    for_each_size(row, [&](int column, double size) { visit(column, cost_of(size)); });
   }
 
   void match(int row, int column) {
@@ -66,7 +95,7 @@ class Assignment {
   }
 
   /// Dijkstra's search from a free row to the nearest free column, through matched ones and their rows.
-  bool augment(int start) {
+  [[gnu::flatten]] bool augment(int start) {
     poll_interruption();
     std::priority_queue<std::pair<double, int>, std::vector<std::pair<double, int>>, std::greater<>> queue;
     std::vector<int> reached;
@@ -108,7 +137,7 @@ class Assignment {
   }
 
   ops::CsrPattern pattern_;
-  std::vector<double> costs_;
+  const Coefficients* values_;
   std::vector<double> row_prices_;
   std::vector<double> column_prices_;
   std::vector<int> row_of_;

@@ -272,8 +272,9 @@ class MultifrontalOf final : public Multifrontal {
     }
     if (inherited > 0) take_delayed_rows(front, inherited, matrix);
 
-    matrix.for_each_band(front.pivots, 2.0 * front.pivots * front.size(), [&](int first, int end) {
-      take_entries(values, front, first, end, inherited, matrix);
+    const int held = matrix.is_whole() ? front.size() : front.pivots;
+    matrix.for_each_band(held, 2.0 * held * front.size(), [&](int first, int end) {
+      take_entries(values, front, first, std::min(end, front.pivots), inherited, matrix);
       for (int side = 0; side < tree->sides(); ++side) {
         add_children(front, side, first, end, space, {matrix.row(side, inherited + first), matrix.pitch()},
                      inherited);
@@ -285,7 +286,7 @@ class MultifrontalOf final : public Multifrontal {
     const int eliminated = matrix.eliminate(contribution);
     const bool has_grown = pivoting_ == Pivoting::lenient && matrix.growth > kMostGrowth;
     if (has_grown || (eliminated < summed && front.parent < 0)) throw Halt{Halt::Cause::growth};
-    matrix.for_each_band(front.border, 1.0 * front.border * front.border, [&](int first, int end) {
+    matrix.for_each_band(front.size() - held, 1.0 * front.border * front.border, [&](int first, int end) {
       for (int side = 0; side < tree->sides(); ++side) {
         add_children(front, side, front.pivots + first, front.pivots + end, space,
                      {contribution.row(side, first), Contribution<T>::pitch_at(front.border, first)},
@@ -402,10 +403,10 @@ class MultifrontalOf final : public Multifrontal {
       for (int k = first; k < end; ++k) {
         const auto [diagonal, cross, partner] = matrix.pivot(k);
         factors_.pivots[matrix.labels[0][k]] = {{diagonal, cross, rows[partner]}, rows[k]};
-        for (int side = 0; side < tree->sides(); ++side)
-          matrix.write_factor(side, k,
-                              factors_.values.data() + outcome.values + side * side_size + node.row_start(k));
       }
+      T* const into = factors_.values.data() + outcome.values + node.row_start(first);
+      for (int side = 0; side < tree->sides(); ++side)
+        matrix.write_factors(side, first, end, into + side * side_size);
     });
   }
 

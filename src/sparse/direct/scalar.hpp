@@ -61,7 +61,7 @@ class Scratch {
     if (count > capacity_) {
       const std::int64_t capacity = std::max(count, capacity_ + capacity_ / 2);
       *this = {};
-      buffer_ = allocate_pages(capacity * sizeof(T));
+      buffer_ = allocate(capacity * sizeof(T));
       capacity_ = capacity;
     }
     return data();
