@@ -82,6 +82,8 @@ def give_objects(
 
     if not isinstance(precond, Preconditioner):
         SOLVE.assign({"precond": precond}, how)
+        if coordinates is None and near_null_space is None and null_space is None:
+            return
     extension.give_objects(
         how,
         precond._core if isinstance(precond, Preconditioner) else None,

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from plait._errors import ConvergenceWarning, InputError
 from plait.sparse._matrix import Matrix
 from plait.sparse._numbers import numbers
 from plait.sparse._scipy_style import BadValue
-from plait.sparse._solver import Solution, Solver, describe_failure, with_warning
+from plait.sparse._solver import Solution, Solver, describe_failure, solution_of, with_warning
 from plait.sparse._traced import vectors
 
 _ORDERS = ("NATURAL", "MMD_ATA", "MMD_AT_PLUS_A", "COLAMD")
@@ -30,9 +30,13 @@ class Factors:
     def __init__(self, matrix: Matrix) -> None:
         self.shape = matrix.shape
         self._solver = Solver(matrix, method="direct")
+        self._real_dtype = None if matrix.dtype.kind == "c" else matrix.dtype
 
     def solve(self, rhs: ArrayLike, trans: str = "N") -> Array:
         """Solves with the matrix ("N"), its transpose ("T") or its conjugate transpose ("H")."""
+        if trans == "N" and self._takes_as_it_is(rhs):
+            best, x, attempts = self._solver._core.solve(rhs, None, None)
+            return x if best[2] == "converged" else with_warning(solution_of(best, x, attempts)).x
         trans = str(trans).upper()
         if trans not in ("N", "T", "H"):
             raise BadValue(f"trans must be 'N', 'T' or 'H', not {trans!r}")
@@ -40,6 +44,15 @@ class Factors:
         solution = self._solve(b.conj() if trans == "H" else b, transpose=trans != "N")
         x = with_warning(solution).x
         return x.conj() if trans == "H" else x
+
+    def _takes_as_it_is(self, b: object) -> TypeGuard[Array]:
+        """A small solve takes less time than the checks and conversions that such a vector does not need."""
+        return (
+            type(b) is np.ndarray
+            and b.shape == self.shape[:1]
+            and b.dtype is self._real_dtype
+            and b.flags.carray
+        )
 
     def _solve(self, b: Array, transpose: bool = False) -> Solution:
         if b.ndim not in (1, 2) or len(b) != self.shape[0]:

@@ -1,7 +1,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,7 @@ from plait.sparse._preconditioner import Preconditioner, give_objects
 
 Refresh = Literal["keep", "refresh", "rebuild"]
 _Progress = Callable[[int, float], object] | None
+_Record = TypeVar("_Record", bound="Attempt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,15 @@ def _check_progress(progress: object) -> None:
         raise InputError(f"progress must be a function, not {type(progress).__name__}")
 
 
-def _solution(best: tuple[Any, ...], x: Any, attempts: list[tuple[Any, ...]]) -> Solution:  # noqa: ANN401
-    fields: tuple[Any, ...] = (*best, x, [Attempt(*attempt) for attempt in attempts])
-    return Solution(*fields)
+def _made(kind: type[_Record], values: tuple[Any, ...]) -> _Record:
+    """A frozen class sets each field by a call, which takes as long as a small solve."""
+    record = object.__new__(kind)
+    vars(record).update(zip(kind.__match_args__, values, strict=True))
+    return record
+
+
+def solution_of(best: tuple[Any, ...], x: Any, attempts: list[tuple[Any, ...]]) -> Solution:  # noqa: ANN401
+    return _made(Solution, (*best, x, [_made(Attempt, attempt) for attempt in attempts]))
 
 
 class Solving:
@@ -101,8 +108,9 @@ class Solving:
             None if guess is None else to_columns(guess, work, self._dtype, "x0"),
             progress,
         )
-        x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
-        return _solution(best, x, attempts)
+        if work.kind == "c":
+            x = x.reshape(-1).view(work).reshape(len(x), *rhs.shape[1:])
+        return solution_of(best, x, attempts)
 
 
 @SPARSE_SOLVER
@@ -167,7 +175,7 @@ class Solver(Solving):
     def _solve_quietly(
         self, b: ArrayLike, x0: ArrayLike | None = None, progress: _Progress = None, transpose: bool = False
     ) -> Solution:
-        if is_traced(b, x0):
+        if (type(b) is not np.ndarray or x0 is not None) and is_traced(b, x0):
             return self._append(b, x0, progress, transpose)
         solve = self._solve_on_gpu if is_on_gpu(b) else self._solve
         return solve(b, x0, progress, self._core.solve_transposed if transpose else self._core.solve)
@@ -181,7 +189,7 @@ class Solver(Solving):
             raise InputError("b is on a GPU, so x0 must be there too")
         guess = None if x0 is None else as_reals(on_gpu(x0, self._dtype, "x0"))
         best, x, attempts = function(as_reals(rhs), guess, progress)
-        return _solution(best, view(x, (x.shape[0], *rhs.shape[1:]), self._dtype), attempts)
+        return solution_of(best, view(x, (x.shape[0], *rhs.shape[1:]), self._dtype), attempts)
 
     def _append(self, b: ArrayLike, x0: ArrayLike | None, progress: _Progress, transpose: bool) -> Solution:
         if progress is not None:
