@@ -29,13 +29,16 @@ def text_under(folder, pattern):
 
 
 def test_every_op_has_a_lowering():
-    """A Fused op decomposes. Passes replace Narrow, and make Separable for the cpu alone."""
+    """A Fused op decomposes. Passes replace Narrow, and make Separable for the cpu alone.
+
+    A minimum cut follows one path after another, and is left to the host.
+    """
     bases = dict(re.findall(r"class (\w+) final : public (?:ir::)?(\w+)", text_under("ops", "*.hpp")))
     ops = {name for name, base in bases.items() if base not in ("Fused", "Structure")}
     lowerings = re.sub(r"//.*", "", text_under("backends/gpu/lowering", "*.cpp"))
     lowered = set(re.findall(r"ops::(\w+)", lowerings))
     assert len(ops) > 40
-    assert ops - lowered == {"Narrow", "Separable"}
+    assert ops - lowered == {"MinimumCut", "Narrow", "Separable"}
 
 
 def test_speech_whose_length_the_data_decide(gpu, tmp_path):

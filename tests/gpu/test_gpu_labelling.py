@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from bp_models import grid_pairs
-from test_bp_labelling import check_answer, random_pairs
+from test_bp_labelling import check_answer, least_energy, noisy_patches, potts_grid, random_pairs
 
 from plait.bp import FactorGraph, Solver
 
@@ -64,3 +64,11 @@ def test_the_bound_is_never_below_the_best(gpu, strength, zeros):
         for _ in range(4):
             unaries = model.unaries(rng, strength)
             check_answer(solver.run(unaries=unaries), model.joint(unaries), 1e-5 * strength)
+
+
+def test_a_minimum_cut_is_left_to_the_host(gpu):
+    costs = noisy_patches(np.random.default_rng(0), 40, 2)
+    with pytest.warns(RuntimeWarning, match="runs on the host: .*minimum-cut"):
+        solver = Solver(potts_grid(40, 2, 5), task="map", device=gpu)
+    energy = -np.log(10) * solver.run(unaries=-costs).log10_score
+    assert energy == pytest.approx(least_energy(costs, grid_pairs(40), 5), rel=1e-12)
