@@ -24,7 +24,8 @@ double rough_log2(double size) {
 }
 
 double nearest_power_of_two(double exponent) {
-  return std::bit_cast<double>(static_cast<std::int64_t>(exponent + kExponentBias + 0.5) << kFractionBits);
+  constexpr double kRoundingBias = kExponentBias + 0.5;  // the sum is positive, so truncating it rounds
+  return std::bit_cast<double>(static_cast<std::int64_t>(exponent + kRoundingBias) << kFractionBits);
 }
 
 /// No entry costs less than the sum of the prices of its row and column, and a matched one costs just that.
