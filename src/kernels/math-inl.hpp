@@ -24,13 +24,16 @@ HWY_INLINE Floats polynomial(Floats x, const std::array<float, kCount>& coeffici
   return sum;
 }
 
+/// Adding this rounds a number to a whole one, and leaves that in the low bits as a biased exponent.
+inline constexpr float kExponentShifter = 0x1.8p23F + 127;
+
 /// This takes half the instructions of Highway's exp, which matters since activations are made of it.
 HWY_INLINE Floats exp(Floats x) {
-  // exp(100) has overflowed. At -176 both halves of 2^n are zero, so the masked scores of a softmax come to
-  // zero without an underflow, which is slow on some processors.
-  x = at_most(splat(100.0F), at_least(splat(-176.0F), x));
-  // x = n log(2) + r, with log(2) in two parts. Adding 1.5 * 2^23 rounds n, and leaves it in the low bits.
-  const Floats shifter = splat(0x1.8p23F);
+  // exp(100) has overflowed. The masked scores of a softmax come to zero without an underflow, which is slow
+  // on some processors: their lanes are left out, or else both halves of 2^n are zero.
+  x = at_most(splat(100.0F), HWY_TARGET == HWY_AVX3 ? x : at_least(splat(-176.0F), x));
+  // x = n log(2) + r, with log(2) in two parts.
+  const Floats shifter = splat(kExponentShifter);
   const Floats shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
   const Floats n = hn::Sub(shifted, shifter);
   // NOLINTNEXTLINE(modernize-use-std-numbers): the first part of log(2) has few bits, on purpose
@@ -39,19 +42,23 @@ HWY_INLINE Floats exp(Floats x) {
   static constexpr std::array kSeries = {1.00000001F,   0.500000005F,   0.166665050F,
                                          0.0416663524F, 0.00836917717F, 0.00139411491F};
   const Floats mantissa = hn::MulAdd(polynomial(r, kSeries), r, splat(1.0F));
+#if HWY_TARGET == HWY_AVX3
+  return Floats{_mm512_maskz_scalef_ps(hn::Not(hn::Lt(x, splat(-105.0F))).raw, mantissa.raw, n.raw)};
+#else
   // 2^n is applied in two halves, neither of which is denormal.
   const Tag<std::uint32_t> words;
-  const auto exponents = hn::Add(hn::BitCast(words, shifted), hn::Set(words, 2 * 127));
+  const auto exponents = hn::Add(hn::BitCast(words, shifted), hn::Set(words, 127));
   const auto half = hn::ShiftRight<1>(exponents);
   const auto power = [](auto exponent)
                          PLAIT_INLINE { return hn::BitCast(Tag<float>(), hn::ShiftLeft<23>(exponent)); };
   return hn::Mul(hn::Mul(mantissa, power(half)), power(hn::Sub(exponents, half)));
+#endif
 }
 
 /// 2^x for x up to 0, within about 2e-7 of its value, and zero from about where it would be denormal.
 HWY_INLINE Floats quick_exp2(Floats x) {
-  // Adding this rounds x, and leaves it in the low bits as a biased exponent. That of -127 makes a zero.
-  const Floats shifter = splat(0x1.8p23F + 127);
+  // The biased exponent of -127 makes a zero.
+  const Floats shifter = splat(kExponentShifter);
   x = at_least(splat(-127.0F), x);
   const Floats shifted = hn::Add(x, shifter);
   // A minimax fit on [-1/2, 1/2].

@@ -72,8 +72,8 @@ HWY_INLINE void multiply_add(Vec<T>& sum, Vec<T> a, Vec<T> b) {
 #endif
 }
 
-// A load or store takes a count of lanes: a number for part of a vector, or Whole. Parts go by halves, since
-// masked moves can fault on some processors and are slow on others.
+// A load or store takes a count of lanes: a number for part of a vector, or Whole. Without AVX-512 parts go
+// by halves, since other masked moves can fault on some processors and are slow on others.
 struct Whole {};
 
 template <class T>
@@ -86,11 +86,25 @@ HWY_INLINE void store(Vec<T> value, T* into, Whole /*count*/ = {}) {
   hn::StoreU(value, Tag<T>(), into);
 }
 
-/// `count` is less than the number of lanes. The others are zero.
+#undef PLAIT_PART
+#if HWY_TARGET == HWY_AVX3
+#define PLAIT_PART HWY_INLINE
+
+template <class D>
+HWY_INLINE hn::Mask<D> first_lanes(D /*d*/, std::int64_t count) {
+  return {static_cast<decltype(hn::Mask<D>().raw)>(_bzhi_u64(~std::uint64_t{0}, count))};
+}
+#else
+#define PLAIT_PART HWY_NOINLINE
+#endif
+
+/// `count` is less than the number of lanes, and not negative. The others are zero.
 template <class D>
 HWY_INLINE hn::Vec<D> load_part(D d, [[maybe_unused]] const hn::TFromD<D>* from,
                                 [[maybe_unused]] std::int64_t count) {
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX3
+  return hn::MaskedLoad(first_lanes(d, count), d, from);
+#elif HWY_TARGET != HWY_SCALAR
   if constexpr (constexpr std::int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
     const hn::Half<D> half;
     if (count < kHalf) return hn::Combine(d, hn::Zero(half), load_part(half, from, count));
@@ -103,7 +117,9 @@ HWY_INLINE hn::Vec<D> load_part(D d, [[maybe_unused]] const hn::TFromD<D>* from,
 template <class D>
 HWY_INLINE void store_part(D /*d*/, [[maybe_unused]] hn::Vec<D> value, [[maybe_unused]] hn::TFromD<D>* into,
                            [[maybe_unused]] std::int64_t count) {
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX3
+  hn::BlendedStore(value, first_lanes(D(), count), D(), into);
+#elif HWY_TARGET != HWY_SCALAR
   if constexpr (constexpr std::int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
     const hn::Half<D> half;
     if (count < kHalf) return store_part(half, hn::LowerHalf(half, value), into, count);
@@ -114,12 +130,12 @@ HWY_INLINE void store_part(D /*d*/, [[maybe_unused]] hn::Vec<D> value, [[maybe_u
 }
 
 template <class T>
-HWY_NOINLINE Vec<T> load(const T* from, std::int64_t count) {
+PLAIT_PART Vec<T> load(const T* from, std::int64_t count) {
   return load_part(Tag<T>(), from, count);
 }
 
 template <class T>
-HWY_NOINLINE void store(Vec<T> value, T* into, std::int64_t count) {
+PLAIT_PART void store(Vec<T> value, T* into, std::int64_t count) {
   store_part(Tag<T>(), value, into, count);
 }
 

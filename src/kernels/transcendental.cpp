@@ -2,6 +2,7 @@
 // Every element goes through the same instructions, so its result depends on nothing else.
 #include <algorithm>
 #include <type_traits>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/transcendental.cpp"
@@ -57,6 +58,9 @@ HWY_INLINE auto compute(Pack<T> x, [[maybe_unused]] Pack<T> y) {
   if constexpr (kFunction == Function::sigmoid) return sigmoid(x);
   if constexpr (kFunction == Function::gelu) return gelu(x);
   if constexpr (kFunction == Function::gelu_tanh) return gelu_tanh(x);
+  if constexpr (kFunction == Function::silu) return x / (exp(-x) + 1);
+  if constexpr (kFunction == Function::hard_swish)
+    return no_more_than(6, no_less_than(0, x + 3)) * (1.0 / 6) * x;
   if constexpr (kFunction == Function::rem) return rem(x, y);
   if constexpr (kFunction == Function::pow) return pow(x, y);
   if constexpr (kFunction == Function::atan2) return atan2(x, y);
@@ -118,6 +122,10 @@ HWY_NOINLINE void map_remainder(PackLoop<T> loop, const T* a, const T* b, T* int
 template <class T, Function kFunction>
 void map(Rows<std::byte> result, const Rows<const std::byte>* arguments, std::int64_t rows,
          std::int64_t columns) {
+  // Rows that touch have one remainder between them.
+  if (result.pitch == columns && arguments[0].pitch == columns &&
+      arguments[ops::arity(kFunction) - 1].pitch == columns)
+    columns *= std::exchange(rows, 1);
   const std::int64_t whole = columns & -Pack<T>::kSize;
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::int64_t bytes = row * std::int64_t{sizeof(T)};
@@ -141,7 +149,8 @@ template <class T>
 MapKernel find_for_type(Function function) {
   using enum Function;
   return find_among<T, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh,
-                    acosh, atanh, erf, erfc, sigmoid, gelu, gelu_tanh, rem, pow, atan2>(function);
+                    acosh, atanh, erf, erfc, sigmoid, gelu, gelu_tanh, silu, hard_swish, rem, pow, atan2>(
+      function);
 }
 
 MapKernel find_transcendental(Function function, DType dtype) {

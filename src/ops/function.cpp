@@ -57,6 +57,9 @@ ElementLoop float_loop(Function function) {
     case Function::sigmoid: return loop<T, T>([](double x) { return 1 / (1 + std::exp(-x)); });
     case Function::gelu: return loop<T, T>([](double x) { return gelu(x); });
     case Function::gelu_tanh: return loop<T, T>([](double x) { return gelu_tanh(x); });
+    case Function::silu: return loop<T, T>([](double x) { return x / (1 + std::exp(-x)); });
+    case Function::hard_swish:
+      return loop<T, T>([](double x) { return std::clamp(x + 3, 0.0, 6.0) / 6 * x; });
     case Function::floor: return loop<T, T>([](double x) { return std::floor(x); });
     case Function::ceil: return loop<T, T>([](double x) { return std::ceil(x); });
     case Function::round: return loop<T, T>([](double x) { return std::nearbyint(x); });
@@ -158,14 +161,14 @@ ElementLoop loop_for(Function function, DType result) {
 
 std::string_view to_string(Function function) {
   static constexpr std::array kNames = {
-      "cast",        "neg",     "abs",     "sqrt",      "exp",        "expm1",       "log",
-      "log1p",       "sin",     "cos",     "tan",       "asin",       "acos",        "atan",
-      "sinh",        "cosh",    "tanh",    "asinh",     "acosh",      "atanh",       "erf",
-      "erfc",        "sigmoid", "gelu",    "gelu_tanh", "floor",      "ceil",        "round",
-      "logical_not", "add",     "sub",     "mul",       "div",        "rem",         "pow",
-      "atan2",       "minimum", "maximum", "equal",     "less",       "less_equal",  "logical_and",
-      "logical_or",  "bit_and", "bit_or",  "bit_xor",   "shift_left", "shift_right", "position",
-      "where"};
+      "cast",        "neg",         "abs",         "sqrt",      "exp",     "expm1",      "log",
+      "log1p",       "sin",         "cos",         "tan",       "asin",    "acos",       "atan",
+      "sinh",        "cosh",        "tanh",        "asinh",     "acosh",   "atanh",      "erf",
+      "erfc",        "sigmoid",     "gelu",        "gelu_tanh", "silu",    "hard_swish", "floor",
+      "ceil",        "round",       "logical_not", "add",       "sub",     "mul",        "div",
+      "rem",         "pow",         "atan2",       "minimum",   "maximum", "equal",      "less",
+      "less_equal",  "logical_and", "logical_or",  "bit_and",   "bit_or",  "bit_xor",    "shift_left",
+      "shift_right", "position",    "where"};
   static_assert(kNames.size() == static_cast<std::size_t>(Function::where) + 1);
   return kNames.at(static_cast<std::size_t>(function));
 }

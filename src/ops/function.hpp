@@ -37,6 +37,8 @@ enum class Function : std::uint8_t {
   sigmoid,
   gelu,
   gelu_tanh,
+  silu,
+  hard_swish,
   floor,
   ceil,
   round,

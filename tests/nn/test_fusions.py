@@ -126,6 +126,42 @@ def test_gelu_is_close_for_every_kind_of_float(form, tmp_path):
     assert np.all(y[x < -15] == 0)
 
 
+SWISHES = {
+    "silu": lambda w, x: w.Mul(x, w.Sigmoid(x)),
+    "silu reversed": lambda w, x: w.Mul(w.Sigmoid(x), x),
+    "hard_swish operator": lambda w, x: w.HardSwish(x),
+    "hard_swish opset 13": lambda w, x: w.Mul(x, w.HardSigmoid(x, alpha=1 / 6)),
+    "hard_swish paddle": lambda w, x: w.Div(w.Mul(x, w.Clip(w.Add(x, 3), 0, 6)), 6),
+    "hard_swish keras": lambda w, x: w.Mul(x, w.Mul(w.Clip(w.Add(x, 3), 0, 6), 1 / 6)),
+}
+
+
+@pytest.mark.parametrize("form", SWISHES)
+def test_swish_is_one_function(form, tmp_path):
+    w = Writer(opset=20)
+    net = w.finish(SWISHES[form](w, w.input(3 * noise(5, 37))))
+    assert check(net, tmp_path) == form.split()[:1]
+    net.inputs["x0"] = spoil(net.inputs["x0"])
+    check(net, tmp_path, peer=False)
+
+
+NOT_SWISHES = {
+    "a gate": lambda w, x, y: w.Mul(y, w.Sigmoid(x)),
+    "another rate": lambda w, x, _: w.Mul(x, w.Sigmoid(w.Mul(x, 1.702))),
+    "another slope": lambda w, x, _: w.Mul(x, w.HardSigmoid(x)),
+    "another floor": lambda w, x, _: w.Div(w.Mul(x, w.Clip(w.Add(x, 3), 1, 6)), 6),
+    "another ceiling": lambda w, x, _: w.Div(w.Mul(x, w.Clip(w.Add(x, 3), 0, 5)), 6),
+    "no sixth": lambda w, x, _: w.Mul(x, w.Clip(w.Add(x, 3), 0, 6)),
+}
+
+
+@pytest.mark.parametrize("form", NOT_SWISHES)
+def test_what_only_resembles_swish_is_left(form, tmp_path):
+    w = Writer(opset=20)
+    net = w.finish(NOT_SWISHES[form](w, w.input(3 * noise(5, 37)), w.input(noise(5, 37))))
+    assert not {"silu", "hard_swish"} & set(check(net, tmp_path))
+
+
 NOT_GELUS = {
     "another rate": lambda w, x, _: w.Mul(w.Mul(x, w.Add(w.Erf(w.Div(x, 1.414)), 1)), 0.5),
     "another offset": lambda w, x, _: w.Mul(w.Mul(x, w.Add(w.Erf(w.Div(x, math.sqrt(2))), 2)), 0.5),

@@ -1,5 +1,5 @@
-// GELU is `x * (1 + curve(x)) / 2`. Exporters order and group its factors in every way, so the match goes by
-// the coefficients that they come to.
+// GELU, SiLU and hard swish are each x times a curve of x. Exporters order and group the factors in every
+// way, so the match goes by the coefficients that they come to.
 #include <array>
 #include <numbers>
 
@@ -45,7 +45,7 @@ std::optional<Cubic> as_cubic(Match& match, const ir::Object& value, const ir::O
   return a;
 }
 
-/// `fused(x)` is `x * (slope * curve(argument(x)) + offset)`.
+/// `fused(x)` is `x * (slope * curve(argument(x)) + offset)`. A `minimum` stands for a clamp to [0, 1].
 struct Spelling {
   Function curve;
   Function fused;
@@ -59,14 +59,26 @@ constexpr std::array kSpellings = {
     Spelling{Function::erf, Function::gelu, {0, 1 / std::numbers::sqrt2}, 0.5, 0.5},
     Spelling{Function::tanh, Function::gelu_tanh, {0, kRate, 0, 0.044715 * kRate}, 0.5, 0.5},
     Spelling{Function::sigmoid, Function::gelu_tanh, {0, 2 * kRate, 0, 0.08943 * kRate}, 1, 0},
+    Spelling{Function::sigmoid, Function::silu, {0, 1}, 1, 0},
+    Spelling{Function::minimum, Function::hard_swish, {0.5, 1.0 / 6}, 1, 0},
 };
 
-bool match_gelu(Match& match, const ir::Instr& curve) {
-  const auto* spelling = std::ranges::find(kSpellings, function_of(&curve), &Spelling::curve);
-  // The constants are known only to the precision of float32.
-  if (spelling == kSpellings.end() || curve.result().dtype() != DType::float32) return false;
+/// What the curve is applied to, and its height. A clamp to [0, h] is h times that of the argument over h to
+/// [0, 1].
+std::optional<WithNumber> argument_of(Match& match, const ir::Instr& curve) {
+  if (function_of(&curve) != Function::minimum) return WithNumber{&curve.operand(0), 1};
+  const auto top = with_number(&curve, Function::minimum);
+  if (!top || !is_invertible(top->number) || top->number < 0) return std::nullopt;
+  const auto bottom = with_number(match.source(*top->value), Function::maximum);
+  if (!bottom || bottom->number != 0) return std::nullopt;
+  return WithNumber{bottom->value, top->number};
+}
 
-  double slope = 1;
+bool match_spelling(Match& match, const ir::Instr& curve, const Spelling& spelling) {
+  const std::optional<WithNumber> argument = argument_of(match, curve);
+  if (!argument) return false;
+
+  double slope = argument->number;
   double offset = 0;
   const auto scale_by = [&](double factor) {
     slope *= factor;
@@ -85,8 +97,8 @@ bool match_gelu(Match& match, const ir::Instr& curve) {
   if (!use || function_of(use->instr) != Function::mul) return false;
 
   const auto is_argument = [&](const ir::Object& x) {
-    const std::optional<Cubic> argument = as_cubic(match, curve.operand(0), x);
-    return argument && std::ranges::equal(*argument, spelling->argument, is_about);
+    const std::optional<Cubic> cubic = as_cubic(match, *argument->value, x);
+    return cubic && std::ranges::equal(*cubic, *product_of(spelling.argument, {argument->number}), is_about);
   };
   ir::Object* x = &use->other_operand();
   if (!is_argument(*x)) {
@@ -95,19 +107,27 @@ bool match_gelu(Match& match, const ir::Instr& curve) {
     x = scaling->value;
     scale_by(scaling->number);
   }
-  if (slope != spelling->slope) {
+  if (!is_about(slope, spelling.slope)) {
     use = match.use(*use->instr);
     const auto scaling = as_scaling(use ? use->instr : nullptr);
     if (!use || !scaling) return false;
     scale_by(scaling->number);
   }
-  return slope == spelling->slope && offset == spelling->offset &&
-         match.replace(*use->instr, std::make_shared<ops::Elementwise>(spelling->fused, DType::float32), {x},
+  return is_about(slope, spelling.slope) && offset == spelling.offset &&
+         match.replace(*use->instr, std::make_shared<ops::Elementwise>(spelling.fused, DType::float32), {x},
                        x->shape());
 }
 
 }  // namespace
 
-void fuse_gelu(ir::Module& module, const Target& /*target*/) { fuse_each(module, match_gelu); }
+void fuse_gelu(ir::Module& module, const Target& /*target*/) {
+  fuse_each(module, [](Match& match, const ir::Instr& curve) {
+    // The constants are known only to the precision of float32.
+    return curve.result().dtype() == DType::float32 &&
+           std::ranges::any_of(kSpellings, [&](const Spelling& spelling) {
+             return function_of(&curve) == spelling.curve && match_spelling(match, curve, spelling);
+           });
+  });
+}
 
 }  // namespace plait::passes

@@ -120,6 +120,8 @@ constexpr std::array kFormulas = {
                      (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<Exact>) * (x + 0.044715L * x * x * x))) /
                      2;
             }},
+    Formula{Function::silu, 4, [](Exact x, Exact) { return x / (1 + std::exp(-x)); }},
+    Formula{Function::hard_swish, 4, [](Exact x, Exact) { return std::clamp(x + 3, 0.0L, 6.0L) / 6 * x; }},
     Formula{Function::rem, 0, [](Exact x, Exact y) { return std::fmod(x, y); }},
     Formula{Function::pow, 2, [](Exact x, Exact y) { return std::pow(x, y); }},
     Formula{Function::atan2, 2, [](Exact x, Exact y) { return std::atan2(x, y); }}};
@@ -169,7 +171,7 @@ void expect_within_bounds() {
     const std::span<const T> y = arguments.back().values<T>();
     std::vector<Exact> exact(x.size());
     for (std::size_t i = 0; i < x.size(); ++i) exact[i] = formula.exact(x[i], y[i]);
-    const bool is_gelu = formula.function == Function::gelu || formula.function == Function::gelu_tanh;
+    const bool is_gated = formula.function >= Function::gelu && formula.function <= Function::silu;
     test::for_each_instruction_set([&] {
       const cpu::MapKernel kernel = cpu::map_kernel(formula.function, dtype_of<T>());
       if (kernel == nullptr) return;
@@ -177,7 +179,7 @@ void expect_within_bounds() {
       const std::span<const T> actual = result.values<T>();
       std::pair<double, std::size_t> worst;
       for (std::size_t i = 0; i < x.size(); ++i)
-        worst = std::max(worst, {units_off(actual[i], exact[i], is_gelu ? x[i] : exact[i]), i});
+        worst = std::max(worst, {units_off(actual[i], exact[i], is_gated ? x[i] : exact[i]), i});
       const auto [error, i] = worst;
       EXPECT_LE(error, formula.bound) << fmt::format("{}({}, {}) is {}, not {}", to_string(formula.function),
                                                      x[i], y[i], actual[i], exact[i]);

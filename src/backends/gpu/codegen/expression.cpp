@@ -31,6 +31,8 @@ std::string float_pattern(ops::Function function, DType dtype) {
       return fmt::format("{{0}} / (1 + exp({} * ({{0}} + {} * {{0}} * {{0}} * {{0}})))",
                          literal(-2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi, dtype),
                          literal(0.044715, dtype));
+    case silu: return "{0} / (1 + exp(-{0}))";
+    case hard_swish: return "({0} < -3 ? 0 : {0} > 3 ? 1 : ({0} + 3) / 6) * {0}";
     case add: return "{0} + {1}";
     case sub: return "{0} - {1}";
     case mul: return "{0} * {1}";
