@@ -72,6 +72,15 @@ def test_the_tables_for_each_length_are_counted(growth):
     assert stays < 32 + 4 * 8
 
 
+def test_each_size_of_batch_shares_the_packed_integer_weights(growth):
+    """They take 4 MiB."""
+    feeds = [{"x": np.ones((batch, 3, 2048), np.uint8)} for batch in range(2, 8)]
+    weights = {"w": np.ones((2048, 2048), np.int8)}
+    net = Net([node("MatMulInteger", ["x", "w"], ["y"])], feeds[0], weights, shapes={"x": ["n", 3, 2048]})
+    stays, _ = growth(net.proto(), feeds)
+    assert stays < 4 * 4
+
+
 def test_folding_keeps_no_intermediates_and_makes_few_at_once(growth):
     """Each layer's weights take 4 MiB once they are unpacked."""
     layers, form = 8, {"K": 1024, "N": 1024, "bits": 4, "block_size": 32, "domain": "com.microsoft"}

@@ -64,8 +64,9 @@ class Panels {
     };
     std::string recipe = fmt::format("integer panels of {} by {} in {} {}", width_, per_word,
                                      matrices.starts.size(), matrices.are_groups);
-    for (const ir::Object* x : {&weights, &zeros, &offsets})
-      recipe += fmt::format(" {} {} {}", x->shape(), x->layout().strides, x->layout().offset);
+    // Weights that are broadcast over a batch are the same for any size of it.
+    for (const Layout& x : {distinct(weights.layout()), zeros.layout(), offsets.layout()})
+      recipe += fmt::format(" {} {} {}", x.shape, x.strides, x.offset);
     const std::int64_t tasks = std::ssize(matrices.starts) * count_;
     address_ = builder.derive({recipe,
                                {&weights.bag(), &zeros.bag(), &offsets.bag()},
