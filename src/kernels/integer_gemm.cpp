@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "kernels/fetch.hpp"
 #include "kernels/gemm.hpp"
 
 #if defined(__x86_64__)
@@ -51,10 +52,10 @@ HWY_INLINE Words load_bytes(const std::uint8_t* from, Whole /*count*/ = {}) {
 HWY_INLINE void store_bytes(Words words, std::uint8_t* into, Whole /*count*/) {
   hn::StoreU(lowest_bytes(words), BytesOfWords(), into);
 }
-[[maybe_unused]] HWY_NOINLINE Words load_bytes(const std::uint8_t* from, std::int64_t count) {
+[[maybe_unused]] PLAIT_PART Words load_bytes(const std::uint8_t* from, std::int64_t count) {
   return hn::PromoteTo(Tag<Word>(), load_part(BytesOfWords(), from, count));
 }
-[[maybe_unused]] HWY_NOINLINE void store_bytes(Words words, std::uint8_t* into, std::int64_t count) {
+[[maybe_unused]] PLAIT_PART void store_bytes(Words words, std::uint8_t* into, std::int64_t count) {
   store_part(BytesOfWords(), lowest_bytes(words), into, count);
 }
 
@@ -130,6 +131,18 @@ HWY_NOINLINE void finish_as(const Word* sums, const std::byte* panel, const Inte
 constexpr std::array kFinishers = {finish_as<Result::integers>, finish_as<Result::floats>,
                                    finish_as<Result::bytes>, finish_as<Result::summed_bytes>};
 
+/// Prefetches what finishing a tile will touch, so that it comes while the tile is summed.
+HWY_INLINE void fetch_tile(const IntegerFinish& finish, std::int64_t row, std::int64_t rows,
+                           std::int64_t column) {
+  if (finish.result >= Result::bytes) {
+    fetch_rows(finish.into.from(row, column), rows, kWidth);
+  } else {
+    fetch_rows(finish.into.from(row, 4 * column), rows, 4 * kWidth);
+  }
+  if (finish.finish.addend.data) fetch_rows(finish.finish.addend.from(row, column), rows, kWidth);
+  if (finish.sum.bytes.data) fetch_rows(finish.sum.bytes.from(row, column), rows, kWidth);
+}
+
 // ---- Products
 
 template <class Weight>
@@ -173,6 +186,7 @@ void multiply(const IntegerBlock& block) {
         {reinterpret_cast<const char*>(panel + block.b.pitch), (kRowBytes + split.tiles - 1) / split.tiles}};
     for (std::int64_t tile = 0, finished = 0, waiting = 0; tile < split.tiles; ++tile) {
       const std::int64_t rows = split.least_rows + (tile < split.taller_tiles ? 1 : 0);
+      fetch_tile(block.finish, finished + waiting, rows, column);
       tiles[rows - 1](strip, sums + waiting * kWidth);
       waiting += rows;
       if (waiting + kTileRows <= kBandRows && tile + 1 < split.tiles) continue;
@@ -258,14 +272,28 @@ void depthwise(const DepthwiseBlock& block) {
 
 // ---- Preparing the factors
 
+/// Sets the lowest `channels` bytes of each word. It reads a whole word from each pixel.
+void widen_pixels(Rows<const std::byte> from, std::uint8_t flip, Word* into, std::int64_t count,
+                  std::int64_t channels) {
+  const auto kept = static_cast<Word>(~std::uint64_t{0} << 8 * channels);
+  const auto flips = static_cast<Word>(0x01010101U * flip);
+  PLAIT_UNROLL for (std::int64_t i = 0; i < count; ++i) into[i] =
+      (into[i] & kept) | ((plait::load<Word>(from.at(i), 0) ^ flips) & ~kept);
+}
+
 template <class Into>
 HWY_INLINE void copy_bytes_as(Strided<const std::byte> from, std::uint8_t flip, Rows<std::byte> into,
                               std::int64_t rows, std::int64_t columns) {
   const hn::Rebind<std::uint8_t, Tag<Into>> bytes;
   if (columns <= 4) {  // as a picture has
+    // A word from one of the last three pixels might reach past the end.
+    const bool takes_words = sizeof(Into) == 1 && into.pitch == sizeof(Word) && from.column_stride == 1 &&
+                             from.row_stride == columns;
+    const std::int64_t done = takes_words ? std::max<std::int64_t>(rows - 3, 0) : 0;
+    widen_pixels({from.data, from.row_stride}, flip, reinterpret_cast<Word*>(into.data), done, columns);
     for (std::int64_t i = 0; i < columns; ++i) {
       const auto* source = reinterpret_cast<const std::uint8_t*>(from.data) + i * from.column_stride;
-      PLAIT_UNROLL for (std::int64_t row = 0; row < rows; ++row) reinterpret_cast<Into*>(into.at(row))[i] =
+      PLAIT_UNROLL for (std::int64_t row = done; row < rows; ++row) reinterpret_cast<Into*>(into.at(row))[i] =
           source[row * from.row_stride] ^ flip;
     }
     return;

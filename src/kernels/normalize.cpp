@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/fetch.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/normalize.cpp"
 #include <hwy/foreach_target.h>
@@ -46,6 +48,12 @@ HWY_INLINE Floats peak_of(std::int64_t count, const Term& term) {
   return hn::MaxOfLanes(Tag<float>(), fold(count, -INFINITY, term, max));
 }
 
+/// Prefetches the same place in the next group of rows. Exponentials leave memory idle, and the other passes
+/// wait for it.
+HWY_INLINE void fetch_ahead(const float* place, std::int64_t pitch) {
+  fetch_early(place, kGroup * pitch * std::int64_t{sizeof(float)});
+}
+
 template <bool kQuick>
 void softmax(const SoftmaxRows& shared_work) {
   const SoftmaxRows work = shared_work;  // a copy that stores cannot alias
@@ -61,6 +69,7 @@ void softmax(const SoftmaxRows& shared_work) {
     for (std::int64_t r = 0; r < count; ++r) statistics[r] = peak_of(work.columns, scores_of(first + r));
     // A NaN, or a peak that is infinite, makes the sum NaN, and with it the whole row.
     for (std::int64_t r = 0; r < count; ++r) {
+      const float* x = work.from.at(first + r);
       float* y = work.into.at(first + r);
       const Floats peak = statistics[r];
       const auto score = scores_of(first + r);
@@ -69,6 +78,8 @@ void softmax(const SoftmaxRows& shared_work) {
         const Floats power =
             kQuick ? quick_exp2(hn::Mul(shifted, splat(std::numbers::log2e_v<float>))) : exp(shifted);
         store(power, y + i, lanes);
+        fetch_ahead(x + i, work.from.pitch);
+        fetch_ahead(y + i, work.into.pitch);
         return power;
       });
       statistics[r] = hn::Div(splat(1.0F), sum);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/fetch.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/planes.cpp"
 #include <hwy/foreach_target.h>
@@ -95,6 +97,8 @@ void finish_plane(const PlaneFinish<T>& shared_work) {
 template <class T>
 void add_line(const T* from, T* into, std::int64_t count) {
   for_each_vector<T>(count, [&](std::int64_t i, auto lanes) PLAIT_INLINE {
+    fetch_early(from + i,
+                count * std::int64_t{sizeof(T)});  // the next line, which will be added after other streams
     store(hn::Add(load(from + i, lanes), load(into + i, lanes)), into + i, lanes);
   });
 }

@@ -27,7 +27,12 @@ runtime::Step Activation::after(runtime::Step step, std::int64_t most_columns, B
     layouts.push_back({{each.rows, each.columns}, {each.row_stride, each.column_stride}});
 
   const auto most_elements = static_cast<std::int64_t>(kBufferBytes / size_of(tensors[0].dtype));
-  TileProgram program(sweep, Tiling::of_matrices(layouts, most_elements, most_columns, !step.count_tasks));
+  const auto with_tiles_of = [&](std::int64_t elements) {
+    return TileProgram(sweep, Tiling::of_matrices(layouts, elements, most_columns, !step.count_tasks));
+  };
+  // Small tiles only serve to keep buffers in the cache.
+  TileProgram program = with_tiles_of(16 * most_elements);
+  if (program.has_buffers()) program = with_tiles_of(most_elements);
   step.local_bytes = std::max(step.local_bytes, program.local_bytes());
   step.run = [run = std::move(step.run), program = std::move(program), matrices = std::move(matrices),
               blocks = std::move(blocks)](const Frame& frame, std::int64_t task) {

@@ -5,6 +5,7 @@
 // each key and value once, so packing them would only double the traffic.
 #include "backends/cpu/fused.hpp"
 #include "backends/cpu/weighing.hpp"
+#include "kernels/fetch.hpp"
 
 namespace plait::cpu {
 namespace {
@@ -17,6 +18,9 @@ constexpr std::int64_t kQueryRows = 4 * kTileRows;
 constexpr std::int64_t kAttentionSlab = 512;
 /// Queries that share their keys and values take them this many at a time, from the first-level cache.
 constexpr std::int64_t kSharedKeys = 64;
+
+/// Up to this many floats of a head's keys and values can wait in the cache while the head before is at work.
+constexpr std::int64_t kMostFetched = 64 << 10;
 
 /// The odd cache line keeps rows out of each other's cache sets.
 std::int64_t pitch_for(std::int64_t columns) { return round_up(columns, 2 * kLineFloats) + kLineFloats; }
@@ -115,11 +119,24 @@ class ManyQueries : Heads {
       if (piece == share.begin || piece % (parts * group) == 0) packed = pack(frame, item, key_count);
       const Range part = part_of(row_count, parts, piece % parts, kTileRows);
       const std::int64_t blocks = ceil_div(part.size(), kQueryRows);
+      const bool fetches = piece + 1 < share.end && (piece + 1) % (parts * group) == 0 &&
+                           key_count * (keys.rows + values.columns) <= kMostFetched;
       for (std::int64_t index = 0; index < blocks; ++index) {
         const Range block = part_of(part.size(), blocks, index, kTileRows);
+        if (fetches) fetch_keys(frame, item + 1, part_of(key_count, blocks, index));
         attend(frame, item, {part.begin + block.begin, part.begin + block.end}, key_count, packed);
       }
     }
+  }
+
+  /// Heads lie side by side, so the rows of one are short and far apart, and each would wait for memory.
+  void fetch_keys(const Frame& frame, std::int64_t item, Range part) const {
+    if (keys.row_stride == 1)
+      fetch_rows(
+          Rows<const float>{keys.in<const float>(frame, item).data, keys.column_stride}.from(part.begin),
+          part.size(), keys.rows);
+    if (values.column_stride == 1)
+      fetch_rows(values.in<const float>(frame, item).from(part.begin), part.size(), values.columns);
   }
 
   Packed pack(const Frame& frame, std::int64_t item, std::int64_t key_count) const {
@@ -164,9 +181,17 @@ class ManyQueries : Heads {
     const Rows<float> scores = packed.scores.from(0, seen.begin);
     multiply(packed.queries, packed.keys.from(seen.begin / kernels.panel_width), scores, block.size(),
              seen.size(), {0, keys.rows});
+    const Rows<float> into = result.in<float>(frame, item).from(block.begin);
+    fetch_rows(into, block.size(), values.columns);
     weighing.apply(frame, item, block, seen, scores);
-    multiply(packed.scores, packed.values, result.in<float>(frame, item).from(block.begin), block.size(),
-             values.columns, seen);
+    // The next block is either below this one, or the next head's first.
+    const std::int64_t below = std::min(kQueryRows, rows.in(frame)-block.end);
+    if (below > 0) {
+      fetch_rows(queries.in<const float>(frame, item).from(block.end), below, queries.columns);
+    } else if (item + 1 < result.count()) {
+      fetch_rows(queries.in<const float>(frame, item + 1), std::min(kQueryRows, block.end), queries.columns);
+    }
+    multiply(packed.scores, packed.values, into, block.size(), values.columns, seen);
   }
 
   void multiply(Rows<float> left, Rows<float> panels, Rows<float> into, std::int64_t height,
