@@ -1,7 +1,7 @@
 """ONNX operators one at a time, at the sizes that they have in real models."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -164,6 +164,20 @@ def resize(x: Shape, to: Shape, **attributes: Attribute) -> Case:
 
 def norm(op: str, x: Shape, axis: int, **options: Attribute) -> Case:
     return Case(op, floats(*x), weights(x[axis]), weights(x[axis]), **options)
+
+
+def recurrent(op: str, gates: int, size: int, batch: int, **options: Attribute) -> Case:
+    """200 steps. Larger weights would make the states chaotic, and the answers incomparable."""
+    matrix = replace(uniform(-(size**-0.5), size**-0.5, 1, gates * size, size), is_weight=True)
+    return Case(
+        op,
+        floats(200, batch, size),
+        matrix,
+        matrix,
+        weights(1, 2 * gates * size),
+        hidden_size=size,
+        **options,
+    )
 
 
 MAP = (1, 64, 112, 112)
@@ -351,7 +365,15 @@ PRODUCTS = {
     "MatMul, a projection": Case("MatMul", floats(1, 128, 768), weights(768, 768)),
     "MatMul, attention": Case("MatMul", floats(12, 128, 64), floats(12, 64, 128)),
     "Gemm, a classifier": Case("Gemm", floats(1, 2048), weights(1000, 2048), weights(1000), transB=1),
+    "Gemm, three outputs": Case("Gemm", floats(20_000, 30), weights(30, 3), weights(3)),
     "Einsum, masks": Case("Einsum", floats(1, 100, 256), floats(1, 256, 64, 64), equation="bqc,bchw->bqhw"),
 }
 
-CASES = WINDOWS | SAMPLING | SIGNALS | INDEXING | MOVEMENT | LINES | ELEMENTS | PRODUCTS
+RECURRENT = {
+    "LSTM of 32, a stream": recurrent("LSTM", 4, 32, 1),
+    "LSTM of 256, a batch": recurrent("LSTM", 4, 256, 16),
+    "GRU of 32, a stream": recurrent("GRU", 3, 32, 1),
+    "GRU of 256, a batch": recurrent("GRU", 3, 256, 16, linear_before_reset=1),
+}
+
+CASES = WINDOWS | SAMPLING | SIGNALS | INDEXING | MOVEMENT | LINES | ELEMENTS | PRODUCTS | RECURRENT
