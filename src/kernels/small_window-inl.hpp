@@ -30,8 +30,10 @@ enum class Combine : std::uint8_t { weighted_sum, max, average };
 
 /// What stands for the padding.
 template <class T, Combine kCombine>
-// NOLINTNEXTLINE(modernize-avoid-c-style-cast): it takes the enumerator that is substituted for one
-inline constexpr T kNeutral = kCombine == Combine::max ? -std::numeric_limits<T>::infinity() : 0;
+inline constexpr T kNeutral = 0;
+template <class T>
+inline constexpr T kNeutral<T, Combine::max> =
+    std::is_integral_v<T> ? std::numeric_limits<T>::lowest() : -std::numeric_limits<T>::infinity();
 
 inline bool is_small(const Geometry& geometry) {
   const auto& [depth, down, across] = geometry.slides;

@@ -172,7 +172,8 @@ class LineSlider {
     };
     const auto combine = [](Vec<T>& total, Vec<T> value, [[maybe_unused]] Vec<T> weight) PLAIT_INLINE {
       if constexpr (kCombine == Combine::weighted_sum) multiply_add<T>(total, value, weight);
-      if constexpr (kCombine == Combine::max) total = maximum(value, total);
+      if constexpr (kCombine == Combine::max && std::is_integral_v<T>) total = hn::Max(value, total);
+      if constexpr (kCombine == Combine::max && !std::is_integral_v<T>) total = maximum(value, total);
       if constexpr (kCombine == Combine::average) total = hn::Add(value, total);
     };
     if constexpr (kWidth != 0) {
@@ -207,7 +208,24 @@ class LineSlider {
 
 template <class T, Combine kCombine, int kWidth, int kStride>
 HWY_NOINLINE void slide_lines(const WindowJob<T>& job) {
-  LineSlider<T, kCombine, kWidth, kStride>(job).run();
+  // A few channels at a time, so that the lines under a window and its weights stay in the first-level cache.
+  constexpr std::int64_t kNearElements = (32 << 10) / sizeof(T);
+  constexpr std::int64_t kUnit = 4 * kLineVectors * kLanes<T>;
+  const auto& [slides, input, output] = *job.geometry;
+  const std::int64_t for_each_channel =
+      slides[0].kernel * slides[1].kernel * (std::min(input.extents[2], job.pixels * kStride) + kWidth);
+  const std::int64_t most = kWidth >= 5
+                                ? std::max<std::int64_t>(kNearElements / for_each_channel / kUnit, 1) * kUnit
+                                : job.channels;
+  WindowJob<T> part = job;
+  for (std::int64_t first = 0; first < job.channels; first += part.channels) {
+    part.channels = job.channels - first < most + kUnit ? job.channels - first : most;
+    part.input = job.input + first;
+    part.output = job.output.from(0, first);
+    part.weights = job.weights.from(0, first);
+    part.finish = job.finish.from(0, first);
+    LineSlider<T, kCombine, kWidth, kStride>(part).run();
+  }
 }
 
 template <class T, Combine kCombine>
@@ -298,6 +316,9 @@ WindowKernels<T> table() {
 }
 
 PerType<WindowKernels> window_tables() { return {table<float>(), table<double>()}; }
+BytePools byte_pool_table() {
+  return {slide_any<std::uint8_t, Combine::max>, slide_any<std::int8_t, Combine::max>};
+}
 
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE
@@ -308,6 +329,8 @@ namespace plait::cpu {
 
 HWY_EXPORT(window_tables);
 PerType<WindowKernels> window_kernels() { return HWY_DYNAMIC_DISPATCH(window_tables)(); }
+HWY_EXPORT(byte_pool_table);
+BytePools byte_pools() { return HWY_DYNAMIC_DISPATCH(byte_pool_table)(); }
 
 }  // namespace plait::cpu
 #endif

@@ -51,16 +51,25 @@ struct WindowJob {
 };
 
 template <class T>
+using WindowKernel = void (*)(const WindowJob<T>& job);
+
+template <class T>
 struct WindowKernels {
-  void (*depthwise)(const WindowJob<T>& job);
-  void (*max_pool)(const WindowJob<T>& job);
-  void (*average_pool)(const WindowJob<T>& job);
+  WindowKernel<T> depthwise;
+  WindowKernel<T> max_pool;
+  WindowKernel<T> average_pool;
   /// Copies a block of the matrix that has a row for each output pixel and a column for each (tap, channel).
   /// It may write to the rest of each row, up to the pitch.
   void (*gather_patches)(const Geometry& geometry, const T* input, T padding, std::int64_t first_row,
                          std::int64_t rows, std::int64_t first_column, std::int64_t columns, Rows<T> into);
 };
 PerType<WindowKernels> window_kernels();
+
+struct BytePools {
+  WindowKernel<std::uint8_t> max_of_uint8;
+  WindowKernel<std::int8_t> max_of_int8;
+};
+BytePools byte_pools();
 
 // ---- Winograd convolution
 

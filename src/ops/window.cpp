@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/shape.hpp"
+#include "ops/encoding.hpp"
 #include "ops/function.hpp"
 
 namespace plait::ops {
@@ -180,7 +181,7 @@ Fields Pool::fields() const { return fields_of(window_); }
 
 std::vector<Type> Pool::infer(Types operands) const {
   expect_operands(name(), operands, 1);
-  expect_wide_float(name(), operands[0]);
+  if (kind_ != Kind::max || !is_byte(operands[0].dtype)) expect_wide_float(name(), operands[0]);
   return {{operands[0].dtype, slide_over(name(), window_, operands[0].shape)}};
 }
 
@@ -194,7 +195,7 @@ double Pool::flops(Types operands) const {
 
 void Pool::evaluate(Views operands, Views results) const {
   const ir::Layout& input = *operands[0].layout;
-  visit_wide_float(results[0].dtype, [&]<class T>() {
+  const auto pool = [&]<class T>() {
     for_each_index(results[0].layout->shape, [&](const Index& index) {
       double peak = -HUGE_VAL;
       double sum = 0;
@@ -208,7 +209,10 @@ void Pool::evaluate(Views operands, Views results) const {
       });
       put<T>(results[0], index, kind_ == Kind::max ? peak : sum / std::max(count, 1.0));
     });
-  });
+  };
+  if (results[0].dtype == DType::uint8) return pool.operator()<std::uint8_t>();
+  if (results[0].dtype == DType::int8) return pool.operator()<std::int8_t>();
+  visit_wide_float(results[0].dtype, pool);
 }
 
 void PeakPositions::evaluate(Views operands, Views results) const {

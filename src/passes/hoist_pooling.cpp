@@ -1,9 +1,12 @@
-// An average over pixels commutes with whatever affine map is applied to each, and leaves fewer to map.
+// An average over pixels commutes with whatever affine map is applied to each, and a maximum with any rising
+// one. Pooling first leaves fewer pixels to map.
 #include <algorithm>
+#include <cmath>
 
+#include "ops/encoding.hpp"
 #include "ops/window.hpp"
+#include "passes/match.hpp"
 #include "passes/passes.hpp"
-#include "passes/rewrite.hpp"
 
 namespace plait::passes {
 namespace {
@@ -33,9 +36,50 @@ void hoist(ir::Module& module, ir::Instr& instr, const ops::Conv& conv) {
   reader->erase();
 }
 
+/// Pools bytes as they are, where they would be dequantised for it and then quantised in the same way.
+bool pool_bytes(Match& match, ir::Instr& instr) {
+  using ops::Function;
+  const auto* pool = ops::op_of<ops::Pool>(instr);
+  const auto meets_input = [](const ops::Slide& slide) {
+    return slide.dilation == 1 && std::max(slide.pad_before, slide.pad_after) < slide.kernel;
+  };
+  if (pool == nullptr || pool->kind() != ops::Pool::Kind::max || ops::is_narrow(instr) ||
+      !std::ranges::all_of(pool->window(), meets_input))
+    return false;
+
+  const auto undo = [&](ir::Object* value, Function function, double neutral) {
+    return with_number(match.source(*value), function).value_or(WithNumber{value, neutral});
+  };
+  const auto [centred, scale] = undo(&instr.operand(0), Function::mul, 1);
+  const auto [widened, zero] = undo(centred, Function::sub, 0);
+  const ir::Instr* widening = match.source(*widened, Function::cast);
+  const bool is_exact = scale > 0 && is_invertible(scale) && is_invertible(512 * scale) &&
+                        zero == std::round(zero) && std::abs(zero) <= 255;
+  if (widening == nullptr || !ops::is_byte(widening->operand(0).dtype()) || !is_exact) return false;
+
+  ir::Instr* last = &instr;
+  const auto follow = [&](Function function, std::optional<double> number = {}) {
+    const std::optional<Use> use = match.use(*last);
+    if (!use || function_of(use->instr) != function) return false;
+    if (const auto other = number ? with_number(use->instr, function) : std::nullopt;
+        number && (!other || other->number != number))
+      return false;
+    last = use->instr;
+    return true;
+  };
+  if (!follow(Function::div, scale) && scale != 1) return false;
+  if (!follow(Function::round) && scale != 1) return false;
+  if (!follow(Function::add, zero) && zero != 0) return false;
+  return follow(Function::cast) && last->result().dtype() == widening->operand(0).dtype() &&
+         match.replace(*last, instr.as<ir::Eval>()->op(),
+                       {reshaped(match.module(), widening->operand(0), instr.operand(0).shape())},
+                       instr.result().shape());
+}
+
 }  // namespace
 
 void hoist_pooling(ir::Module& module, const Target& target) {
+  if (target.finishes_integer_products) fuse_each(module, pool_bytes);
   if (target.math == Math::strict) return;
   for (ir::Instr* instr : module.instructions()) {
     if (instr->parent() == nullptr) continue;

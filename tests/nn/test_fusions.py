@@ -145,6 +145,16 @@ def test_swish_is_one_function(form, tmp_path):
     check(net, tmp_path, peer=False)
 
 
+@pytest.mark.parametrize(("channels", "size", "stride"), [(200, 5, 1), (336, 5, 2), (144, 7, 1)])
+def test_a_wide_depthwise_window_with_a_residual_and_swish(channels, size, stride, tmp_path):
+    w = Writer()
+    x, weights = w.input(noise(1, channels, 22, 22)), noise(channels, 1, size, size) / size
+    x = w.Conv(x, noise(channels, channels, 1, 1) / 16)  # which puts the channels last
+    y = w.Conv(x, weights, noise(channels), group=channels, pads=[size // 2] * 4, strides=[stride] * 2)
+    y = w.Add(y, x) if channels == 144 else y
+    assert "depthwise" in check(w.finish(w.HardSwish(y)), tmp_path)
+
+
 NOT_SWISHES = {
     "a gate": lambda w, x, y: w.Mul(y, w.Sigmoid(x)),
     "another rate": lambda w, x, _: w.Mul(x, w.Sigmoid(w.Mul(x, 1.702))),

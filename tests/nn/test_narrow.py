@@ -122,6 +122,49 @@ def test_each_group_is_activated_once(groups, threads, tmp_path):
     )
 
 
+POOLS = {
+    "padded": {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 2, 1, 0]},
+    "overhanging": {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1},
+}
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("window", POOLS)
+@pytest.mark.parametrize(("before", "after"), [(0.02, 0.02), (0.02, 0.03), (-0.02, -0.02)])
+def test_quantised_pixels_are_pooled_as_bytes(before, after, window, dtype, device, tmp_path):
+    x, zero = codes(2, 70, 9, 11, dtype=dtype), np.array(7, dtype)
+    x[0] = np.iinfo(dtype).min
+    nodes = [
+        node("DequantizeLinear", ["x", "before", "zero"], ["a"]),
+        node("MaxPool", ["a"], ["b"], **POOLS[window]),
+        node("QuantizeLinear", ["b", "after", "zero"], ["y"]),
+    ]
+    net = Net(nodes, {"x": x}, {"before": np.float32(before), "after": np.float32(after), "zero": zero})
+    pool = Net(
+        [node("MaxPool", ["a"], ["b"], **POOLS[window])],
+        {"a": (x - np.float32(7)) * np.float32(before)},
+        {},
+        ("b",),
+    )
+    (peaks,) = onnx_runtime(pool.proto().SerializeToString(), pool.inputs)
+    expected = np.clip(np.rint(peaks / np.float32(after)) + 7, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    np.testing.assert_array_equal(net.run(tmp_path, device=device)["y"], expected)
+    assert ("elementwise" not in net.load(tmp_path).compile(net.inputs).describe()) == (before == after > 0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_an_integer_convolution_of_a_picture(channels, dtype, tmp_path):
+    x, w = codes(1, 9, 11, channels, dtype=dtype), codes(20, channels, 1, 1, dtype=np.int8)
+    nodes = [
+        node("Transpose", ["x"], ["t"], perm=[0, 3, 1, 2]),
+        node("ConvInteger", ["t", "w", "a", "b"], ["y"]),
+    ]
+    net = Net(nodes, {"x": x}, {"w": w, "a": dtype(9), "b": np.int8(3)})
+    expected = np.einsum("nyxc,fc->nfyx", x.astype(int) - 9, w[..., 0, 0].astype(int) - 3)
+    np.testing.assert_array_equal(net.run(tmp_path)["y"], expected)
+
+
 STORED = {
     "float16": (noise(256, 128).astype(np.float16), "Cast", {"to": 1}, 2),
     "bfloat16": (noise(256, 128).astype(ml_dtypes.bfloat16), "Cast", {"to": 1}, 2),

@@ -114,11 +114,13 @@ void Backend::lower(const ir::Instr& instr, PlanBuilder& builder) {
     if (const auto* op = op_of<ops::EncodedMatMul>(instr)) return lower_encoded_matmul(instr, *op, builder);
     return lower_integer_product(instr, *op_of<ops::IntegerProduct>(instr), builder);
   }
+  if (const auto* op = op_of<ops::Pool>(instr);
+      op != nullptr && !has_empty_operand(instr) && !dwarfs_input(instr))
+    return lower_pool(instr, *op, builder);
   if (suits_float_kernels(instr) && !dwarfs_input(instr)) {
     if (const auto* op = op_of<ops::Conv>(instr)) return lower_conv(instr, *op, builder);
     if (const auto* op = op_of<ops::Separable>(instr)) return lower_separable(instr, *op, builder);
     if (const auto* op = op_of<ops::MatMul>(instr)) return lower_matmul(instr, *op, builder);
-    if (const auto* op = op_of<ops::Pool>(instr)) return lower_pool(instr, *op, builder);
   }
   if (const auto* op = op_of<ops::Reduce>(instr); op != nullptr && has_position_kernel(instr, *op))
     return lower_positions(instr, *op, builder);

@@ -52,9 +52,7 @@ void with_output(const ir::Instr& instr, const ops::Window& window, const Placed
 template <class T>
 class Sweeper {
  public:
-  using Kernel = void (*)(const WindowJob<T>&);
-
-  Sweeper(Kernel kernel, const Geometry& geometry, Address input)
+  Sweeper(WindowKernel<T> kernel, const Geometry& geometry, Address input)
       : kernel_(kernel),
         geometry_(geometry),
         line_(geometry.input.extents[2]),
@@ -102,7 +100,11 @@ class Sweeper {
                      double share = 1) const {
     const double cycles = static_cast<double>(geometry_.pixels() * geometry_.input.channels) *
                           static_cast<double>(geometry_.taps() + 2) / 12;
-    const std::int64_t tasks = task_count(builder, cycles, geometry_.lines());
+    // A task's result stays in the second-level cache for any activation.
+    constexpr std::int64_t kMostBytes = 256 << 10;
+    const std::int64_t shares = task_count(builder, cycles, geometry_.lines());
+    const std::int64_t bytes = geometry_.pixels() * geometry_.input.channels * std::int64_t{sizeof(T)};
+    const std::int64_t tasks = std::min(round_up(ceil_div(bytes, kMostBytes), shares), geometry_.lines());
     const auto task = [=, *this](const Frame& frame, std::int64_t index) {
       const Range pixels = pixels_of(frame, index, tasks);
       if (pixels.size() > 0)
@@ -112,7 +114,7 @@ class Sweeper {
   }
 
  private:
-  Kernel kernel_;
+  WindowKernel<T> kernel_;
   Geometry geometry_;
   Length line_;
   Length pixels_;
@@ -294,8 +296,7 @@ void lower_direct(const Convolution& conv, bool is_pointwise, std::optional<std:
                   PlanBuilder& builder) {
   runtime::Step apart = direct_step<T>(conv, 1, is_pointwise, input_pitch, builder);
   const std::int64_t merged = groups_to_merge(conv, pick<T>(gemm_kernels()).lanes);
-  if (builder.math() == Math::strict || merged == 1 || conv.is_open())
-    return add_product_step(builder, std::move(apart));
+  if (merged == 1 || conv.is_open()) return add_product_step(builder, std::move(apart));
 
   // The zeros between merged groups would carry a NaN or an infinity from one to the others.
   const Condition is_finite = check_finite<T>(conv, builder);
@@ -409,14 +410,18 @@ void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuild
 }
 
 void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder) {
-  if (lower_planar_window(instr, builder)) return;
+  if (is_float(instr.result().dtype()) && lower_planar_window(instr, builder)) return;
   const Placed input = place_input(instr, builder);
   with_output(instr, op.window(), input, builder, [&](const Geometry& geometry, const Placed& output) {
-    ops::visit_wide_float(input.dtype, [&]<class T>() {
-      const WindowKernels<T> kernels = pick<T>(window_kernels());
-      const auto kernel = op.kind() == ops::Pool::Kind::max ? kernels.max_pool : kernels.average_pool;
+    const auto add_step = [&]<class T>(WindowKernel<T> kernel) {
       builder.add(
           Sweeper<T>(kernel, geometry, input.origin()).step(op.name(), rows_of_pixels(output), builder));
+    };
+    if (input.dtype == DType::uint8) return add_step(byte_pools().max_of_uint8);
+    if (input.dtype == DType::int8) return add_step(byte_pools().max_of_int8);
+    ops::visit_wide_float(input.dtype, [&]<class T>() {
+      const WindowKernels<T> kernels = pick<T>(window_kernels());
+      add_step(op.kind() == ops::Pool::Kind::max ? kernels.max_pool : kernels.average_pool);
     });
   });
 }

@@ -110,7 +110,7 @@ TEST(CpuConv, NarrowGroupsAgreeWhenMerged) {
     const Tensor x = any_map(s, {1, groups * channels, 6, 7}, DType::float32);
     output_map(s, any_epilogue(s, conv(s.program, x, s.random_constant({groups * features, channels, 3, 3}),
                                        {}, groups)));
-    expect_cpu_agrees(s, 2e-6, {.math = Math::fast}, 1);
+    expect_cpu_agrees(s, 2e-6, {.math = seed % 2 == 0 ? Math::fast : Math::strict}, 1);
   }
 }
 
@@ -218,7 +218,9 @@ void expect_outputs_keep_apart(const Array& x, const Array& weights, std::int64_
   const Tensor terms = conv(s.program, abs(s.program, map), abs(s.program, filters), window, groups);
   s.output(add(s.program, terms, abs(s.program, residual)));
 
-  const std::vector<Array> expected = s.run({.math = Math::strict});
+  // Groups are merged under strict math too.
+  const std::vector<Array> expected =
+      s.run({.device = groups > 1 ? "reference" : "cpu", .math = Math::strict});
   test::for_each_instruction_set([&] {
     const Array alone = s.run({.threads = 1, .math = Math::fast})[0];
     EXPECT_TRUE(test::is_close(alone, expected[0], 1e-4, expected[1]));
