@@ -156,9 +156,9 @@ TEST_F(Passes, NothingFusesPastAClampOrIntoASharedResult) {
 
 TEST_F(Passes, ElementwiseTreesFuseThroughViewsAndDiamonds) {
   const Tensor x = neg(program, map()).transpose();
-  output(mul(program, x, sigmoid(program, x)));
+  output(mul(program, x, tanh(program, x)));
   EXPECT_THAT(ops_after("fuse-elementwise"),
-              ElementsAre("elementwise<operands=1 nodes=[[neg,0],[sigmoid,1],[mul,1,2]]>", "copy"));
+              ElementsAre("elementwise<operands=1 nodes=[[neg,0],[tanh,1],[mul,1,2]]>", "copy"));
 }
 
 TEST_F(Passes, ABroadcastValueIsComputedOnce) {
@@ -168,10 +168,9 @@ TEST_F(Passes, ABroadcastValueIsComputedOnce) {
 
 TEST_F(Passes, AnActivationJoinsItsProduct) {
   const Tensor y = pointwise(map());
-  output(mul(program, y, sigmoid(program, y)));
-  EXPECT_THAT(
-      ops_after("fuse-activations"),
-      ElementsAre("conv<kernel=[1,1] activation={operands=1 nodes=[[sigmoid,0],[mul,0,1]]}>", "copy"));
+  output(mul(program, y, tanh(program, y)));
+  EXPECT_THAT(ops_after("fuse-activations"),
+              ElementsAre("conv<kernel=[1,1] activation={operands=1 nodes=[[tanh,0],[mul,0,1]]}>", "copy"));
 }
 
 TEST_F(Passes, AGateJoinsTheLaterOfItsProducts) {
