@@ -124,6 +124,7 @@ struct Strip {
   std::int64_t depth;
   Rows<const T> a;
   Rows<const T> b;
+  std::int64_t b_step;
   Rows<T> c;
   Finish<T> finish;
   Prefetcher prefetcher;
@@ -141,7 +142,7 @@ HWY_NOINLINE void multiply_tiles(Strip<T>& strip, std::int64_t tiles) {
     // Tiles at the edges take little of the time, so they are unrolled less, for size.
     constexpr bool kIsMain = kRows >= kTileRows - 1 && kVectors == kTileVectors;
     sum_tile<FloatArithmetic<T>, kIsMain || (kVectors == 1 && kRows == kTileRows) ? 4 : 2>(
-        sums, strip.a, strip.b, strip.depth, strip.prefetcher);
+        sums, strip.a, strip.b, strip.depth, strip.prefetcher, strip.b_step);
 
     const Rows<T> c = strip.c;
     const T* const addend = strip.finish.addend.data;
@@ -163,6 +164,12 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
   return std::array{&multiply_tiles<T, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
 }(std::make_integer_sequence<int, kTileRows * kTileVectors + kWideRows>());
 
+/// The distance from one row of a panel to the next.
+template <class T>
+std::int64_t step_of_b(const GemmBlock<T>& block) {
+  return block.unpacked_pitch != 0 ? block.unpacked_pitch : kPanelWidth<T>;
+}
+
 /// Panels that a lone row takes at once: enough sums to hide their latency, and several streams from memory.
 constexpr int kRowPanels = 4;
 
@@ -172,10 +179,11 @@ void multiply_row(const GemmBlock<T>& block, std::int64_t first) {
   Vec<T> sums[kRowPanels * kTileVectors];
   PLAIT_UNROLL for (Vec<T>& sum : sums) sum = splat(T{0});
   const Rows<const T> b = block.b.from(first);
+  const std::int64_t b_step = step_of_b(block);
   for (std::int64_t k = 0; k < block.depth; ++k) {
     const Vec<T> value = splat(block.a.data[k]);
     PLAIT_UNROLL for (int v = 0; v < kRowPanels * kTileVectors; ++v) {
-      const T* weights = b.at(v / kTileVectors, k * kPanelWidth<T> + v % kTileVectors * kLanes<T>);
+      const T* weights = b.at(v / kTileVectors, k * b_step + v % kTileVectors * kLanes<T>);
       sums[v] = hn::MulAdd(value, load(weights), sums[v]);
     }
   }
@@ -208,6 +216,7 @@ void multiply_band(const GemmBlock<T>& block, std::int64_t first_row, std::int64
                    block.depth,
                    block.a.from(first_row),
                    {block.b.at(panel), block.b.pitch},
+ step_of_b(block),
                    block.c.from(first_row, column),
                    block.finish.from(first_row, column),
                    {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0},

@@ -20,6 +20,8 @@ struct GemmBlock {
   Rows<T> c;
   Finish<T> finish{};
   const T* next_b = nullptr;  ///< The panel that the caller will bring next, to be fetched meanwhile.
+  /// If b is not packed, the pitch of its rows. Its columns must then fill whole panels.
+  std::int64_t unpacked_pitch = 0;
 };
 
 /// A matrix, added or subtracted.

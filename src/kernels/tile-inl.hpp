@@ -38,14 +38,14 @@ struct RowSplit {
 };
 
 /// Sets `sums` to the products of the next rows of `left` with the panels `b`, and moves `left` past those
-/// rows.
+/// rows. The rows of a panel are `b_step` apart.
 ///
 /// An Arithmetic has lanes of the type `Lane`, and panels of `Weight`. It gives `load(weights)` and
 /// `multiply_add(sum, left, right)`. A lane may hold several numbers, which are then that much of the depth.
 template <class Arithmetic, int kUnroll, int kRows, int kVectors, class T = Arithmetic::Lane>
 HWY_INLINE void sum_tile(Vec<T> (&sums)[kRows][kVectors], Rows<const T>& left,
                          Rows<const typename Arithmetic::Weight> b, std::int64_t depth,
-                         Prefetcher& shared_prefetcher) {
+                         Prefetcher& shared_prefetcher, std::int64_t b_step = kPanelWidth<T>) {
   const T* a[kRows];
   const T* next_a = left.data;
   PLAIT_UNROLL for (int r = 0; r < kRows; ++r, next_a += left.pitch) {
@@ -63,7 +63,7 @@ HWY_INLINE void sum_tile(Vec<T> (&sums)[kRows][kVectors], Rows<const T>& left,
       const Vec<T> value = splat(a[r][k]);
       PLAIT_UNROLL for (int v = 0; v < kVectors; ++v) Arithmetic::multiply_add(sums[r][v], value, weights[v]);
     }
-    b.data += kPanelWidth<T>;
+    b.data += b_step;
   };
   Prefetcher prefetcher = shared_prefetcher;
   std::int64_t k = 0;

@@ -119,14 +119,15 @@ class Gemm {
       run_slab(task, index, rows_of(slab(index)), packed, into, finish, pairing, next_packed);
   }
 
-  /// Computes `task`'s block, where `panels_of(slab)` packs the right-hand side.
+  /// Computes `task`'s block, where `panels_of(slab)` packs the right-hand side, or finds it if it has an
+  /// `unpacked_pitch`.
   template <class RowsOf, class PanelsOf>
   void run_slabs(const Task& task, const RowsOf& rows_of, const PanelsOf& panels_of, Rows<T> into,
-                 const Finish<T>& finish) const {
+                 const Finish<T>& finish, std::int64_t unpacked_pitch = 0) const {
     for (std::int64_t index = 0; index < slabs_; ++index) {
       const Range part = slab(index);
       kernels_.multiply({task.rows.size(), task.columns.size(), part.size(), rows_of(part), panels_of(part),
-                         into, finish.part(index == 0, index == slabs_ - 1, into)});
+                         into, finish.part(index == 0, index == slabs_ - 1, into), nullptr, unpacked_pitch});
     }
   }
 

@@ -183,6 +183,14 @@ void lower_packing_ahead(const Matrices& a, const ir::Bag& b_bag, const Layout& 
                   left.local_bytes() + open.pairing_bytes());
 }
 
+/// Packing gains nothing for matrices that fit the first-level cache as they are.
+template <class T>
+bool is_read_in_place(const Matrices& b, std::int64_t panel_width) {
+  constexpr std::int64_t kNearBytes = 32 << 10;
+  return b.column_stride == 1 && b.row_stride >= b.columns && b.columns % panel_width == 0 && !b.open_columns().is_open() &&
+         b.rows * b.row_stride * std::int64_t{sizeof(T)} <= kNearBytes;
+}
+
 /// Each task packs its own blocks of `b` in its cache.
 template <class T>
 void lower_packing_by_task(const Matrices& a, const Matrices& b, const Destination& to,
@@ -190,13 +198,15 @@ void lower_packing_by_task(const Matrices& a, const Matrices& b, const Destinati
   const OpenGemm<T> open(builder.threads(), a.count(), to.c.open_rows(), to.c.open_columns(),
                          depth_of(a.tensor, b.tensor), Packing::by_task);
   const LeftRows<T> left(a, open);
+  const bool is_in_place = is_read_in_place<T>(b, open.at_capacity().kernels().panel_width);
   const auto run = [=, copy = copy_kernel(sizeof(T))](const Frame& frame, std::int64_t index) {
     const Gemm<T> gemm = open.in(frame);
     const Block task = gemm.task(index);
     const auto panels_of = [&](Range slab) {
+      const T* from = b.in<const T>(frame, task.item).at(slab.begin, task.columns.begin * b.column_stride);
+      if (is_in_place) return Rows<const T>{from, gemm.kernels().panel_width};
       const Rows<T> panels{reinterpret_cast<T*>(frame.local() + left.local_bytes()),
                            gemm.panel_rows() * gemm.kernels().panel_width};
-      const T* from = b.in<const T>(frame, task.item).at(slab.begin, task.columns.begin * b.column_stride);
       pack_rows(gemm.kernels(), copy,
                 {reinterpret_cast<const std::byte*>(from), b.row_stride, b.column_stride}, panels,
                 slab.size(), task.columns.size());
@@ -205,7 +215,7 @@ void lower_packing_by_task(const Matrices& a, const Matrices& b, const Destinati
     gemm.run_slabs(
         task, [&](Range slab) { return left(frame, gemm, task, slab); }, panels_of,
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
-        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin));
+        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin), is_in_place ? b.row_stride : 0);
   };
   add_matmul_step(builder, "matmul", open, to, run, left.local_bytes() + open.panel_bytes());
 }
