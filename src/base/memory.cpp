@@ -1,15 +1,19 @@
 #include "base/memory.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/huge_pages.hpp"
 #include "base/machine.hpp"
+#include "base/page_pool.hpp"
+#include "base/shape.hpp"
 
 namespace plait {
 namespace {
@@ -17,6 +21,8 @@ namespace {
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 /// From this size upwards a buffer is worth a system call.
 constexpr std::size_t kLargeBuffer = 128 << 10;
+/// The most address space that a PagePool takes beyond what it has been asked for.
+constexpr std::size_t kLongestSpare = 64 << 20;
 
 void check_machine_holds(std::size_t bytes) {
   if (bytes > available_memory()) {
@@ -38,6 +44,17 @@ Buffer aligned_part(const Buffer& padded, std::size_t bytes) {
   std::align(alignment_for(bytes), bytes, data, space);
   prefer_huge_pages(data, bytes);
   return {padded, static_cast<std::byte*>(data)};
+}
+
+std::byte* map_pages(std::size_t bytes) {
+  void* start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) fail_to_allocate(bytes);
+  return static_cast<std::byte*>(start);
+}
+
+Buffer own_pages(std::byte* start, std::size_t bytes) {
+  return {start, [bytes](std::byte* data) { munmap(data, bytes); }};
 }
 
 }  // namespace
@@ -71,10 +88,29 @@ Buffer allocate_pages(std::size_t bytes) {
 
 Buffer reserve_pages(std::size_t bytes) {
   bytes = std::max<std::size_t>(bytes, 1);
-  void* start =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) fail_to_allocate(bytes);
-  return {static_cast<std::byte*>(start), [bytes](std::byte* data) { munmap(data, bytes); }};
+  return own_pages(map_pages(bytes), bytes);
+}
+
+Buffer PagePool::allocate(std::size_t bytes) {
+  if (bytes < kLargeBuffer) return plait::allocate(bytes);
+  check_machine_holds(bytes);
+  bytes = round_up(bytes, sysconf(_SC_PAGESIZE));
+  if (bytes > bytes_left_) {
+    release_rest();
+    // A mapping has small pages at its ends, so each is longer than the last. A small model gets no huge
+    // page, which it would not fill.
+    const std::size_t room = bytes + std::min(2 * bytes_given_, kLongestSpare);
+    next_ = map_pages(room);
+    bytes_left_ = room;
+    prefer_huge_pages(next_, room);
+  }
+  bytes_given_ += bytes;
+  bytes_left_ -= bytes;
+  return own_pages(std::exchange(next_, next_ + bytes), bytes);
+}
+
+void PagePool::release_rest() {
+  if (bytes_left_ > 0) munmap(next_, std::exchange(bytes_left_, 0));
 }
 
 bool overlap(const Array& a, const Array& b) {
