@@ -55,6 +55,7 @@ PlanCache::PlanCache(const Policy& policy)
       keeps_state_(policy.keeps_state),
       most_spares_(policy.most_spares) {
   constants_.expects_more_plans = policy.expects_more_plans;
+  constants_.generates_tokens = policy.generates_tokens;
   constants_.make_room = [this](std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     make_room(bytes);

@@ -50,6 +50,7 @@ class PlanCache {
   struct Policy {
     std::size_t max_memory = 0;       ///< As in Options.
     bool expects_more_plans = false;  ///< As in ConstantCache.
+    bool generates_tokens = false;    ///< Likewise.
     /// Whether variables carry over from run to run, so that only `max_memory` may drop a plan.
     bool keeps_state = false;
     /// Plans that are quick to make, and seldom wanted twice, are not worth searching many for.

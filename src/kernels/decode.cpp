@@ -43,6 +43,26 @@ struct Halves {
     }
   }
 
+  static bool encode(const float* from, std::int64_t count, std::byte* into) {
+    auto* const codes = reinterpret_cast<std::uint16_t*>(into);
+    const Tag<std::uint32_t> words;
+    Codes lost = hn::Zero(words);
+    for (std::int64_t i = 0; i < count; i += kStep) {
+      const Floats values = load(from + i);
+      if constexpr (kFormat == Format::bfloat16) {
+        const hn::Rebind<std::uint16_t, Tag<float>> halves;
+        hn::StoreU(hn::DemoteTo(halves, hn::BitCast(Tag<std::int32_t>(),
+                                                    hn::ShiftRight<16>(hn::BitCast(words, values)))),
+                   halves, codes + i);
+      } else {
+        const hn::Rebind<hwy::float16_t, Tag<float>> halves;
+        hn::StoreU(hn::DemoteTo(halves, values), halves, reinterpret_cast<hwy::float16_t*>(codes + i));
+      }
+      lost = hn::Or(lost, hn::BitCast(words, hn::Xor(values, widen(codes + i))));
+    }
+    return hn::AllTrue(words, hn::Eq(lost, hn::Zero(words)));
+  }
+
   static void decode(const EncodedPanel& panel, std::int64_t first, std::int64_t count, float* into) {
     const auto* from = reinterpret_cast<const std::uint16_t*>(panel.data) + first * kWidth;
     for (std::int64_t i = 0; i < count * kWidth; i += kStep) {
@@ -230,10 +250,12 @@ void multiply_rounded_row(const EncodedPanel& shared_panel, const std::byte* x, 
 
 template <class Decoder>
 constexpr DecodeKernels kRow = {Decoder::decode, Decoder::multiply_row};
+template <Format kFormat, class Decoder = Halves<kFormat>>
+constexpr DecodeKernels kHalvesRow = {Decoder::decode, Decoder::multiply_row, Decoder::encode};
 
 DecodeKernels decode_table(Format format) {
-  if (format == Format::float16) return kRow<Halves<Format::float16>>;
-  if (format == Format::bfloat16) return kRow<Halves<Format::bfloat16>>;
+  if (format == Format::float16) return kHalvesRow<Format::float16>;
+  if (format == Format::bfloat16) return kHalvesRow<Format::bfloat16>;
   if (format == Format::bytes) return kRow<Integers<8>>;
   DecodeKernels kernels = kRow<Integers<4>>;
   if constexpr (kStep > 1) {

@@ -27,6 +27,10 @@ struct DecodeKernels {
   /// y = x times the panel, for its whole width. Any zeros must be whole numbers.
   void (*multiply_row)(const EncodedPanel& panel, const float* x, std::int64_t depth, float* y);
 
+  /// For 16-bit floats: narrows `count` numbers, a multiple of the panel's width. Returns whether all are
+  /// exact.
+  bool (*encode)(const float* from, std::int64_t count, std::byte* into) = nullptr;
+
   // The same with each block of x rounded to bytes, in `rounded_bytes`. They are null if that would gain
   // nothing.
   void (*round_row)(const float* x, std::int64_t depth, std::int64_t block, std::byte* into) = nullptr;

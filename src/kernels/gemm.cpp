@@ -216,7 +216,7 @@ void multiply_band(const GemmBlock<T>& block, std::int64_t first_row, std::int64
                    block.depth,
                    block.a.from(first_row),
                    {block.b.at(panel), block.b.pitch},
- step_of_b(block),
+                   step_of_b(block),
                    block.c.from(first_row, column),
                    block.finish.from(first_row, column),
                    {reinterpret_cast<const char*>(next ? next : block.b.data), next ? step : 0},

@@ -62,6 +62,9 @@ bool have_hints(const graph::Extents& extents) {
   return std::ranges::all_of(extents, [](const graph::Extent& extent) { return extent.hint().has_value(); });
 }
 
+/// Only a model that generates tokens has such inputs.
+bool is_attention_cache(const Port& port) { return port.name.starts_with("past") && has_open_shape(port); }
+
 }  // namespace
 
 /// One try at making a plan.
@@ -145,7 +148,8 @@ Runner::Runner(std::string file, std::unique_ptr<Network> network, const Options
     : file_(std::move(file)),
       network_(std::move(network)),
       plans_({.max_memory = options.max_memory,
-              .expects_more_plans = std::ranges::any_of(network_->inputs(), has_open_shape)}),
+              .expects_more_plans = std::ranges::any_of(network_->inputs(), has_open_shape),
+              .generates_tokens = std::ranges::any_of(network_->inputs(), is_attention_cache)}),
       compiler_{options, &plans_},
       stops_at_lengths_(options.device == "cpu"),
       guess_(kFirstGuess) {}

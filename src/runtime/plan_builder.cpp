@@ -184,6 +184,12 @@ Address PlanBuilder::derive(const Derivation& derivation) {
   return result;
 }
 
+std::span<const std::byte> PlanBuilder::inspect(const Derivation& derivation) {
+  const std::size_t first_region = Address::kFirstPort + plan_->inputs.size() + plan_->outputs.size();
+  const std::size_t index = derive_now(derivation).region - first_region;
+  return {plan_->constants[index].buffer.get(), derivation.bytes};
+}
+
 Address PlanBuilder::derive_now(const Derivation& derivation) {
   ir::Constant::Sources constants;
   for (const ir::Bag* source : derivation.sources) constants.push_back(source->constant());
@@ -195,7 +201,7 @@ Address PlanBuilder::derive_now(const Derivation& derivation) {
     for (std::size_t i = 0; i < derivation.sources.size(); ++i) {
       sources.at(i) = static_cast<const std::byte*>(derivation.sources[i]->value().data());
     }
-    Buffer result = allocate_pages(derivation.bytes);
+    Buffer result = pages_.allocate(derivation.bytes);
     TeamPool::Lease(*plan_->teams).run(derivation.tasks, [&](std::int64_t task, int /*thread*/) {
       derivation.run(result.get(), sources, task);
     });

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/page_pool.hpp"
 #include "ir/table.hpp"
 #include "plait/options.hpp"
 #include "runtime/constant_cache.hpp"
@@ -61,6 +62,8 @@ class PlanBuilder {
   Math math() const { return math_; }
   /// Whether Plans for other shapes are expected, which would share what is derived from constants.
   bool expects_more_plans() const { return cache_->expects_more_plans; }
+  /// As in ConstantCache.
+  bool generates_tokens() const { return cache_->generates_tokens; }
 
   /// Starts on the next instruction, whose steps take over the scratch of the one before.
   void begin(const ir::Instr& instr);
@@ -77,6 +80,8 @@ class PlanBuilder {
 
   /// Derives the data now if its sources are all constant, and otherwise in a step of each run.
   Address derive(const Derivation& derivation);
+  /// Derives a finding about constants, which later Plans need not make again.
+  std::span<const std::byte> inspect(const Derivation& derivation);
 
   void add(Step step);
 
@@ -98,6 +103,7 @@ class PlanBuilder {
   Math math_;
   std::size_t max_memory_;
   ConstantCache* cache_;
+  PagePool pages_;
   std::size_t made_bytes_ = 0;  // of the constants that the cache lacked
   ir::Table<const ir::Instr*> last_readers_;
   ir::Table<Address> addresses_;

@@ -23,7 +23,9 @@ std::int64_t deepest_slab(std::int64_t columns, std::int64_t depth) {
   return columns <= 32 && depth >= 4 * kSlabDepth ? 4 * kSlabDepth : kSlabDepth;
 }
 
-std::int64_t slab_bytes_for(std::int64_t weight_bytes) { return weight_bytes > kFarBytes ? 2 * kSlabBytes : kSlabBytes; }
+std::int64_t slab_bytes_for(std::int64_t weight_bytes) {
+  return weight_bytes > kFarBytes ? 2 * kSlabBytes : kSlabBytes;
+}
 
 /// The rows that a task needs to hide the time of loading `bytes` of weights, from a cache or from
 /// memory.
@@ -149,8 +151,9 @@ void Gemm<T>::cut_for_packing_by_task(int threads) {
 template <class T>
 void Gemm<T>::cut_for_packing_ahead(int threads) {
   slabs_ = ceil_div(depth_, deepest_slab(columns_, depth_));
-  row_parts_ = ceil_div(
-      rows_, slab_bytes_for(packed_size() * sizeof(T)) / (std::max<std::int64_t>(ceil_div(depth_, slabs_), kShallowSlab) * sizeof(T)));
+  row_parts_ =
+      ceil_div(rows_, slab_bytes_for(packed_size() * sizeof(T)) /
+                          (std::max<std::int64_t>(ceil_div(depth_, slabs_), kShallowSlab) * sizeof(T)));
   // A second task wakes a second thread, which a product that fits the cache whole may be too small to repay.
   if (rows_ * (depth_ + columns_) * std::int64_t{sizeof(T)} <= kSlabBytes) row_parts_ = 1;
   column_parts_ = ceil_div(columns_, kMostColumns);
@@ -214,7 +217,10 @@ template <class T>
 std::int64_t OpenGemm<T>::most_rows() const {
   const std::int64_t shallowest =
       std::min(kShallowSlab, std::min(depth_.most(), kSlabDepth) + columns_.most());
-  const std::int64_t rows = packing_ == Packing::by_task ? kFewRows : slab_bytes_for(at_capacity_.packed_size() * sizeof(T)) / sizeof(T) / shallowest;
+  const std::int64_t rows =
+      packing_ == Packing::by_task
+          ? kFewRows
+          : slab_bytes_for(at_capacity_.packed_size() * sizeof(T)) / sizeof(T) / shallowest;
   return std::min(rows, rows_.most()) + 2 * kTileRows;
 }
 

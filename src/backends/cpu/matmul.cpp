@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backends/cpu/narrow/encoded_matmul.hpp"
 #include "backends/cpu/narrow/rounded_matmul.hpp"
 #include "base/fail.hpp"
 
@@ -187,8 +188,8 @@ void lower_packing_ahead(const Matrices& a, const ir::Bag& b_bag, const Layout& 
 template <class T>
 bool is_read_in_place(const Matrices& b, std::int64_t panel_width) {
   constexpr std::int64_t kNearBytes = 32 << 10;
-  return b.column_stride == 1 && b.row_stride >= b.columns && b.columns % panel_width == 0 && !b.open_columns().is_open() &&
-         b.rows * b.row_stride * std::int64_t{sizeof(T)} <= kNearBytes;
+  return b.column_stride == 1 && b.row_stride >= b.columns && b.columns % panel_width == 0 &&
+         !b.open_columns().is_open() && b.rows * b.row_stride * std::int64_t{sizeof(T)} <= kNearBytes;
 }
 
 /// Each task packs its own blocks of `b` in its cache.
@@ -215,7 +216,8 @@ void lower_packing_by_task(const Matrices& a, const Matrices& b, const Destinati
     gemm.run_slabs(
         task, [&](Range slab) { return left(frame, gemm, task, slab); }, panels_of,
         to.c.in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
-        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin), is_in_place ? b.row_stride : 0);
+        to.finish_in<T>(frame, task.item).from(task.rows.begin, task.columns.begin),
+        is_in_place ? b.row_stride : 0);
   };
   add_matmul_step(builder, "matmul", open, to, run, left.local_bytes() + open.panel_bytes());
 }
@@ -241,8 +243,8 @@ Factors place_factors(const ir::Instr& instr, const ops::Epilogue& epilogue, Pla
   return {std::move(a), std::move(b), std::move(to)};
 }
 
-/// Smaller weights would not repay rounding the other side.
-bool is_worth_rounding(const Layout& weights) {
+/// Whether the weights are one matrix, and large enough to repay keeping it in 16 bits.
+bool is_worth_narrowing(const Layout& weights) {
   const std::int64_t depth = weights.shape.end()[-2];
   return depth >= 32 && weights.shape.back() >= 32 &&
          distinct(weights).size() == depth * weights.shape.back();
@@ -256,9 +258,14 @@ void lower_floats(const Factors& factors, const ir::Object& right, PlanBuilder& 
   const auto place_b = [&] { return Placed{builder.address_of(right.bag()), b.dtype, b.layout, b.lengths}; };
 
   const bool is_weights = right.bag().kind() == ir::Bag::Kind::constant && !depth_of(a, b).is_open();
-  if (builder.math() == Math::reduced && b.dtype == DType::float32 && is_weights &&
-      is_worth_rounding(b.layout) && can_round())
-    return lower_rounded_matmul(factors, right.bag(), builder);
+  if (b.dtype == DType::float32 && is_weights && is_worth_narrowing(b.layout)) {
+    if (builder.math() == Math::reduced && can_round())
+      return lower_rounded_matmul(factors, right.bag(), builder);
+    // Tall products are quicker from float32 panels, which need no decoding and can be paired.
+    if (const auto halved =
+            builder.generates_tokens() ? pack_halved(right.bag(), b.layout, builder) : std::nullopt)
+      return lower_encoded_product(factors, *halved, /*may_round=*/false, builder);
+  }
   // Weights that other shapes will want packed are packed for one row too, so that there is one copy of them.
   if (to.c.rows == 1 && !(is_weights && builder.expects_more_plans() && to.c.columns > 1))
     return lower_vector_product<T>(a, place_b(), to, builder);

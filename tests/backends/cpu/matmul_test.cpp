@@ -55,6 +55,18 @@ TEST(CpuMatMul, AgreesAtEdgeSizesInEveryForm) {
   }
 }
 
+TEST(CpuMatMul, ReadsSmallRightHandSidesOfWholePanelsInPlace) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const auto [m, n, k] :
+         {std::array<std::int64_t, 3>{2, 64, 7}, {13, 128, 30}, {7, 320, 9}, {70, 64, 61}}) {
+      Sample s(m);
+      const Tensor b = s.random_input({2, k, n + 3}, dtype).slice(-1, 1, n + 1);
+      s.output(any_product_epilogue(s, matmul(s.program, s.random_input({2, m, k}, dtype), b)));
+      expect_cpu_agrees(s, tolerance(dtype), {}, std::sqrt(k));
+    }
+  }
+}
+
 TEST(CpuMatMul, AgreesAcrossCacheBlocks) {
   for (const auto [m, n, k] : {std::array<std::int64_t, 3>{500, 70, 512},
                                {9, 1100, 700},

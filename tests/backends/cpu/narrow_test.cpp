@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "graph/front_end.hpp"
+#include "kernels/decode.hpp"
 #include "ops/encoding.hpp"
 #include "support/programs.hpp"
 
@@ -243,6 +244,32 @@ TEST(CpuReducedMatMul, KeepsEachRowToItselfAndDoesNotOverflow) {
             << y[i];
       }
     });
+  });
+}
+
+TEST(HalvedWeights, AreExactOnlyIfNoBitIsLost) {
+  struct Case {
+    float value;
+    bool is_bfloat16;
+    bool is_float16;
+  };
+  test::for_each_instruction_set([] {
+    for (const auto [value, is_bfloat16, is_float16] : {Case{-0.0F, true, true},
+                                                        {-0x1.02p3F, true, true},
+                                                        {0x1.004p-3F, false, true},
+                                                        {0x1.002p0F, false, false},
+                                                        {-0x1p100F, true, false},
+                                                        {0x1p-25F, true, false},
+                                                        {0x1.000002p0F, false, false}}) {
+      std::vector<float> values(128, 1.5F);
+      values[101] = value;
+      std::vector<std::byte> codes(2 * values.size());
+      const auto encodes = [&](cpu::Format format) {
+        return cpu::decode_kernels(format).encode(values.data(), std::ssize(values), codes.data());
+      };
+      EXPECT_EQ(encodes(cpu::Format::bfloat16), is_bfloat16) << value;
+      EXPECT_EQ(encodes(cpu::Format::float16), is_float16) << value;
+    }
   });
 }
 

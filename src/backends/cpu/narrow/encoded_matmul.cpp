@@ -1,11 +1,12 @@
 // Products whose weights stay narrow in the plan. A lone row widens them in registers. With more rows, a task
 // widens a part of one panel at a time into its cache, for the float32 kernel.
+#include "backends/cpu/narrow/encoded_matmul.hpp"
+
 #include <numeric>
 
 #include "backends/cpu/narrow/quads.hpp"
 #include "backends/cpu/narrow/rounded_matmul.hpp"
 #include "base/fail.hpp"
-#include "kernels/decode.hpp"
 
 namespace plait::cpu {
 namespace {
@@ -140,19 +141,15 @@ class Packer {
 
 class EncodedProduct {
  public:
-  EncodedProduct(const ir::Instr& instr, const ops::EncodedMatMul& op, const Factors& factors,
-                 PlanBuilder& builder)
+  EncodedProduct(const Factors& factors, const EncodedWeights& weights, bool may_round, PlanBuilder& builder)
       : a_(with_contiguous_rows(builder, factors.a)),
         to_(factors.to),
         rows_(to_.c.open_rows()),
         gemm_(builder.threads(), a_.count(), rows_, to_.c.columns, a_.columns, Packing::by_task),
-        has_whole_zeros_(op.encoding().tensors() == 1 || is_integer(instr.operand(3).dtype())) {
-    const Packer packer(instr, op.encoding());
-    panels_ = {builder.derive(packer.derivation(instr)), packer.panel_bytes()};
-    form_ = packer.form();
-    decoder_ = decode_kernels(packer.format());
-    if (!op.may_round()) decoder_.multiply_rounded_row = nullptr;
-    if ((op.may_round() || builder.math() == Math::reduced) && can_round() && a_.rows >= kLeastRoundedRows)
+        weights_(weights),
+        decoder_(decode_kernels(weights.format)) {
+    if (!may_round) decoder_.multiply_rounded_row = nullptr;
+    if ((may_round || builder.math() == Math::reduced) && can_round() && a_.rows >= kLeastRoundedRows)
       rounded_.emplace(a_, to_, kLeastRoundedRows, builder);
   }
 
@@ -168,8 +165,8 @@ class EncodedProduct {
   std::int64_t width() const { return gemm_.at_capacity().kernels().panel_width; }
 
   EncodedPanel panel_at(const Frame& frame, std::int64_t column) const {
-    EncodedPanel panel = form_;
-    panel.data = panels_.in<const std::byte>(frame).at(column / width());
+    EncodedPanel panel = weights_.form;
+    panel.data = weights_.panels.in<const std::byte>(frame).at(column / width());
     return panel;
   }
 
@@ -177,7 +174,8 @@ class EncodedProduct {
   void multiply_row(const Frame& frame, const float* x, Range columns) const {
     auto* const sums = frame.local<float>();
     auto* const bytes = reinterpret_cast<std::byte*>(sums + round_up(columns.size(), width()));
-    if (decoder_.multiply_rounded_row != nullptr) decoder_.round_row(x, a_.columns, form_.block, bytes);
+    if (decoder_.multiply_rounded_row != nullptr)
+      decoder_.round_row(x, a_.columns, weights_.form.block, bytes);
     for (std::int64_t i = 0; i < columns.size(); i += width()) {
       const EncodedPanel panel = panel_at(frame, columns.begin + i);
       if (decoder_.multiply_rounded_row != nullptr) {
@@ -197,7 +195,7 @@ class EncodedProduct {
     const Finish<float> finish =
         to_.finish_in<float>(frame, task.item).from(task.rows.begin, task.columns.begin);
     auto* const scratch = frame.local<float>();
-    if (rows == 1 && (has_whole_zeros_ || decoder_.multiply_rounded_row != nullptr)) {
+    if (rows == 1 && (weights_.has_whole_zeros || decoder_.multiply_rounded_row != nullptr)) {
       multiply_row(frame, left.data, task.columns);
       return gemm.kernels().finish({scratch, 0}, 1, finish, into, 1, task.columns.size());
     }
@@ -215,7 +213,8 @@ class EncodedProduct {
           rounded_->multiply(frame, {task.item, task.rows, {column, column + columns}}, run, {words, 0});
           continue;
         }
-        const std::byte* next = panel.data + panels_.pitch + panels_.pitch / a_.columns * first;
+        const std::int64_t pitch = weights_.panels.pitch;
+        const std::byte* next = panel.data + pitch + pitch / a_.columns * first;
         gemm.kernels().multiply({task.rows.size(),
                                  columns,
                                  depth,
@@ -232,10 +231,8 @@ class EncodedProduct {
   Destination to_;
   Length rows_;
   OpenGemm<float> gemm_;
-  bool has_whole_zeros_;
-  PlacedRows panels_;
-  EncodedPanel form_{};
-  DecodeKernels decoder_{};
+  EncodedWeights weights_;
+  DecodeKernels decoder_;
   std::optional<RoundedProduct> rounded_;
 };
 
@@ -247,9 +244,19 @@ bool has_kernel(const ir::Instr& instr, const ops::EncodedMatMul& op) {
          (ops::is_byte(instr.operand(1).dtype()) && block_of(encoding, instr.operand(0).shape().back()) >= 8);
 }
 
+void lower_encoded_product(const Factors& factors, const EncodedWeights& weights, bool may_round,
+                           PlanBuilder& builder) {
+  EncodedProduct(factors, weights, may_round, builder).add_step(builder);
+}
+
 void lower_encoded_matmul(const ir::Instr& instr, const ops::EncodedMatMul& op, PlanBuilder& builder) {
   with_factors(instr, op.epilogue(), builder, [&](const Factors& factors) {
-    EncodedProduct(instr, op, factors, builder).add_step(builder);
+    const Packer packer(instr, op.encoding());
+    const EncodedWeights weights{packer.format(),
+                                 {builder.derive(packer.derivation(instr)), packer.panel_bytes()},
+                                 packer.form(),
+                                 op.encoding().tensors() == 1 || is_integer(instr.operand(3).dtype())};
+    lower_encoded_product(factors, weights, op.may_round(), builder);
   });
 }
 
