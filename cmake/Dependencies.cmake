@@ -86,6 +86,9 @@ endif()
 
 if(PLAIT_BUILD_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  if(Python_NumPy_VERSION VERSION_LESS 2)  # an extension that is built with NumPy 1 does not load in 2
+    message(FATAL_ERROR "Building the Python extension needs NumPy 2, not ${Python_NumPy_VERSION}")
+  endif()
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   find_package(nanobind CONFIG REQUIRED)

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <functional>
+#include <span>
 
 #include "convert.hpp"
 #include "definitions.hpp"
@@ -34,17 +35,22 @@ class Call {
   /// `describe` is the function of that name in plait/_jit/signature.py.
   Call(const nb::tuple& arguments, const nb::dict& keywords, nb::handle describe) {
     constexpr std::size_t kSpare = 4;
-    leaves_.reserve(arguments.size() + kSpare);
+    given_.reserve(arguments.size() + kSpare);
     inputs_.reserve(arguments.size() + kSpare);
     key_.reserve(2 * arguments.size() + kSpare);
     types_.reserve(kSpare * arguments.size());
-    for (const nb::handle argument : arguments) key_.push_back(flatten(argument, leaves_));
-    key_.push_back(keywords.empty() ? nb::ellipsis() : flatten(keywords, leaves_));
+    for (const nb::handle argument : arguments) key_.push_back(flatten(argument, given_));
+    key_.push_back(keywords.empty() ? nb::ellipsis() : flatten(keywords, given_));
+    leaves_ = given_;
     for (nb::object& leaf : leaves_) key_.push_back(take(leaf, describe));
     key_.push_back(nb::bytes(types_.data(), types_.size() * sizeof(std::int64_t)));
   }
 
   nb::tuple signature() const { return tuple_of(key_); }
+
+  /// The structure of each argument, and then that of the keywords, or `...` if there are none.
+  nb::tuple structures() const { return tuple_of(std::span(key_).first(key_.size() - given_.size() - 1)); }
+  nb::tuple given_leaves() const { return tuple_of(given_); }
 
   /// The result, or null if the `Variant` of plait/_jit/binding.py does not suit the call or has been
   /// dropped.
@@ -95,7 +101,8 @@ class Call {
     inputs_.push_back(std::move(array));
   }
 
-  std::vector<nb::object> leaves_;
+  std::vector<nb::object> given_;
+  std::vector<nb::object> leaves_;  // the same, with views in place of other libraries' arrays
   std::vector<Array> inputs_;
   std::vector<nb::object> key_;
   std::vector<std::int64_t> types_;  // each input's extents, and then a negative number for its dtype
@@ -114,7 +121,9 @@ nb::object call_jitted(const FunctionPlans& plans, const nb::dict& variants, nb:
     for (const nb::handle variant : tried) {
       if (nb::object result = call.run(plans, variant); result.is_valid()) return result;
     }
-    tried = nb::tuple(call_python(compile, nb::make_tuple(signature, tried, arguments, keywords)));
+    // Another thread may change the caller's containers, so what is traced is what the signature was made of.
+    tried = nb::tuple(
+        call_python(compile, nb::make_tuple(signature, tried, call.structures(), call.given_leaves())));
   }
 }
 

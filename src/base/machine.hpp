@@ -10,6 +10,9 @@ namespace plait {
 /// The smaller of the affinity mask and the cgroup's CPU quota; at least 1.
 int available_cores();
 
+/// What Options::threads asks for: that many, or for 0 one on each core.
+inline int thread_count(int threads) { return threads > 0 ? threads : available_cores(); }
+
 /// The smaller of RAM and the cgroup's memory limit, in bytes.
 std::size_t available_memory();
 

@@ -52,8 +52,6 @@ std::int64_t Team::Share::take(bool from_front) {
   }
 }
 
-// The helpers start with the first job, since starting and joining them takes longer than a small program
-// does.
 Team::Team(int size) : shares_(size) {}
 
 Team::~Team() { stop(); }
@@ -158,6 +156,14 @@ TeamPool::TeamPool(int size) {
   if (size == 1) return;
   teams_.resize(std::max(1, available_cores() / size));
   for (auto& team : teams_) team = std::make_unique<Team>(size);
+}
+
+void TeamPool::start() {
+  for (const auto& team : teams_) {
+    if (!team->claim()) continue;  // its job starts them
+    const Claim claimed(team.get());
+    if (team->process_ != this_process()) team->start();
+  }
 }
 
 TeamPool::Claim TeamPool::claim() {

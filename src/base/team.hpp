@@ -20,15 +20,15 @@ namespace plait {
 /// nothing: the others take its share. A forked child starts helpers of its own when it first has work.
 class Team {
  public:
-  /// Starts `size - 1` helpers.
+  /// Its `size - 1` helpers start with its first job, since that takes longer than a small program does.
   explicit Team(int size);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
 
   /// Calls `task(index, thread)` for each index below `count`, where `thread` is below the team's size and 0
-  /// for the caller. It allocates nothing. It rethrows a task's exception, after which no more tasks are
-  /// begun.
+  /// for the caller. It allocates nothing once the helpers have started. It rethrows a task's exception,
+  /// after which no more tasks are begun.
   template <class Task>
   void run(std::int64_t count, const Task& task) {
     const auto call = [](const void* closure, std::int64_t index, int thread) {
@@ -89,6 +89,9 @@ class TeamPool {
   static std::shared_ptr<TeamPool> of_size(int size);
 
   explicit TeamPool(int size);
+
+  /// Starts the helpers of every team now, so that no job has to.
+  void start();
 
   /// The right to use the teams for a scope. A team is claimed only while it has tasks, so a holder that
   /// waits in a callback keeps none from others. If all are busy, so are the cores, and the holder works

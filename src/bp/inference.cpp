@@ -105,7 +105,9 @@ void check_precision(double log_z) {
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options) {
   const bool chooses = settings.method == Method::automatic && !settings.iterations;
   const bool wants_exact = settings.method == Method::exact || chooses;
-  if (auto cut = wants_exact && settings.task == Task::map ? set_up_minimum_cut(factors) : nullptr)
+  if (auto cut = wants_exact && settings.task == Task::map
+                     ? set_up_submodular(factors, settings, options.max_memory)
+                     : nullptr)
     return cut;
   const bool suits_trws = chooses && settings.task == Task::map && is_pairwise(*factors);
   if (settings.method == Method::trws) return set_up_trws(factors, settings);

@@ -88,9 +88,10 @@ std::unique_ptr<Inference> set_up_tree(const Factors& factors, const Settings& s
 /// where tables would take much more room than the factors do.
 std::unique_ptr<Inference> set_up_forward_backward(const Factors& factors, Task task);
 
-/// The best assignment of binary variables whose pairs are all submodular. Returns null for any other graph,
-/// and for one with so few pairs that it may be a forest.
-std::unique_ptr<Inference> set_up_minimum_cut(const Factors& factors);
+/// The best assignment of binary variables whose pairs are all submodular, as a minimum cut unless a junction
+/// tree is quicker. Returns null for any other graph, and for one with so few pairs that it may be a forest.
+std::unique_ptr<Inference> set_up_submodular(const Factors& factors, const Settings& settings,
+                                             std::size_t max_memory);
 
 /// The values of `factors` as an operand [1, size], without a copy.
 Array values_of(const Factors& factors);

@@ -1,6 +1,8 @@
 // The likeliest assignment of binary variables whose pairwise factors are submodular, as one op.
 #include "ops/vision/minimum_cut.hpp"
 
+#include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "bp/inference.hpp"
@@ -15,20 +17,30 @@ struct NormalForm {
   NormalForm() = default;
   NormalForm(const FactorList& factors, const Factor& factor) {
     for (const int i : {0, 1}) {
-      for (const int j : {0, 1})
+      for (const int j : {0, 1}) {
         rest[i][j] = factors.log_weight(factor, [&](std::int32_t v) { return v == factor.scope[0] ? i : j; });
+        if (std::isfinite(rest[i][j])) noise = std::max(noise, kRelativeNoise * std::abs(rest[i][j]));
+      }
       first[i] = std::max(rest[i][0], rest[i][1]);
-      for (const int j : {0, 1}) rest[i][j] -= first[i];
+      for (const int j : {0, 1}) rest[i][j] = first[i] == kImpossible ? 0 : rest[i][j] - first[i];
+    }
+    // An impossible state couples nothing.
+    for (const int i : {0, 1}) {
+      if (first[i] == kImpossible) rest[i] = rest[1 - i];
     }
     for (const int j : {0, 1}) {
       second[j] = std::max(rest[0][j], rest[1][j]);
-      for (const int i : {0, 1}) rest[i][j] -= second[j];
+      for (const int i : {0, 1}) rest[i][j] = second[j] == kImpossible ? 0 : rest[i][j] - second[j];
     }
   }
 
   /// Each row and column of the rest has a 1, so either equal states cost nothing or different ones do.
-  bool is_submodular() const { return rest[0][0] == 0 && rest[1][1] == 0; }
+  bool is_submodular() const { return rest[0][0] >= -noise && rest[1][1] >= -noise; }
 
+  /// Rounding may leave this much of the largest logarithm in the rest of a table that couples nothing.
+  static constexpr double kRelativeNoise = 4 * std::numeric_limits<double>::epsilon();
+
+  double noise = 0;
   std::array<double, 2> first{};
   std::array<double, 2> second{};
   std::array<std::array<double, 2>, 2> rest{};
@@ -58,6 +70,31 @@ std::shared_ptr<const CutGraph> lay_out_arcs(const FactorList& factors) {
     graph->arcs[backward] = {factor.scope[0], forward};
   });
   return graph;
+}
+
+/// Whether some component is a strip: hundreds of breadth-first levels, with only a few nodes in each.
+bool has_long_strip(const CutGraph& graph) {
+  constexpr std::int64_t kLeastLength = 256;
+  constexpr std::int64_t kMostWidth = 16;
+  std::vector<std::int32_t> levels(graph.node_count(), 0);
+  std::vector<std::int32_t> queue;
+  for (std::int32_t root = 0; root < graph.node_count(); ++root) {
+    if (levels[root] > 0) continue;
+    levels[root] = 1;
+    queue.assign(1, root);
+    for (std::size_t next = 0; next < queue.size(); ++next) {
+      const std::int32_t node = queue[next];
+      for (std::int32_t arc = graph.first_arcs[node]; arc < graph.first_arcs[node + 1]; ++arc) {
+        if (const std::int32_t head = graph.arcs[arc].head; levels[head] == 0) {
+          levels[head] = levels[node] + 1;
+          queue.push_back(head);
+        }
+      }
+    }
+    const std::int64_t length = levels[queue.back()];
+    if (length >= kLeastLength && std::ssize(queue) <= kMostWidth * length) return true;
+  }
+  return false;
 }
 
 /// Empty unless every pair is submodular.
@@ -113,7 +150,8 @@ class GraphCut final : public Inference {
 
 }  // namespace
 
-std::unique_ptr<Inference> set_up_minimum_cut(const Factors& factors) {
+std::unique_ptr<Inference> set_up_submodular(const Factors& factors, const Settings& settings,
+                                             std::size_t max_memory) {
   if (factors->variable_count() == 0 || !factors->is_uniform() || factors->states(0) != 2) return nullptr;
   std::int64_t pairs = 0;
   for (const FactorList::Batch& batch : factors->batches()) {
@@ -123,7 +161,12 @@ std::unique_ptr<Inference> set_up_minimum_cut(const Factors& factors) {
   if (pairs < factors->variable_count()) return nullptr;
   std::shared_ptr<const CutGraph> graph = lay_out_arcs(*factors);
   std::optional<Array> values = cut_values_of(*factors, *graph);
-  return values ? std::make_unique<GraphCut>(factors, std::move(graph), *std::move(values)) : nullptr;
+  if (!values) return nullptr;
+  // Along a strip, flow may take time in the square of the length, and a junction tree takes linear time.
+  Settings if_quick = settings;
+  if_quick.method = Method::automatic;
+  if (auto tree = has_long_strip(*graph) ? set_up_exact(factors, if_quick, max_memory) : nullptr) return tree;
+  return std::make_unique<GraphCut>(factors, std::move(graph), *std::move(values));
 }
 
 }  // namespace plait::bp

@@ -149,7 +149,7 @@ class MatrixReader {
   /// Returns false, and changes nothing, if the file is short or has a fault.
   bool read_in_parallel(int threads) {
     const std::size_t bytes = scanner_.rest().size();
-    const int size = threads > 0 ? threads : available_cores();
+    const int size = thread_count(threads);
     const std::size_t parts = std::min<std::size_t>(size, bytes / kLeastSharedBytes);
     if (parts < 2) return false;
     std::vector<MatrixMarket> pieces(parts);

@@ -56,7 +56,7 @@ void write_matrix_market(const std::filesystem::path& path, std::int64_t cols,
 
   // Threads write a piece each, in turns, so that the pieces are still in the cache when they are joined.
   constexpr std::int64_t kPieceEntries = 1 << 14;
-  const int cores = threads > 0 ? threads : available_cores();
+  const int cores = thread_count(threads);
   const int size = entries <= kPieceEntries ? 1 : cores;
   const std::shared_ptr<TeamPool> teams = TeamPool::of_size(size);
   std::vector<std::string> pieces(size);

@@ -1,7 +1,9 @@
 #include "graph/tracing.hpp"
 
+#include <algorithm>
 #include <unordered_set>
 
+#include "base/fail.hpp"
 #include "graph/front_end.hpp"
 #include "graph/plan_cache.hpp"
 #include "graph/state.hpp"
@@ -53,6 +55,12 @@ std::optional<std::vector<Array>> FunctionPlans::run(const Plan& plan,
   // Looking it up makes it the most recently used.
   const auto is_it = [&](const PlanCache::Entry& other) { return &other == entry.get(); };
   impl_->cache.get<PlanCache::Entry>(nullptr, is_it, [&] { return entry; });
+
+  const auto suits = [](const Array& input, const runtime::Plan::Port& port) {
+    return input.dtype() == port.type.dtype && input.shape() == port.type.shape;
+  };
+  if (!std::ranges::equal(inputs, entry->plan->inputs, suits))
+    fail("an argument's shape or type was changed while the function was being traced");
 
   runtime::AddressSpace* space = nullptr;  // results stay on a device if any input is there
   std::vector<runtime::PortMemory> ports;

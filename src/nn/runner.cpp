@@ -62,8 +62,13 @@ bool have_hints(const graph::Extents& extents) {
   return std::ranges::all_of(extents, [](const graph::Extent& extent) { return extent.hint().has_value(); });
 }
 
-/// Only a model that generates tokens has such inputs.
-bool is_attention_cache(const Port& port) { return port.name.starts_with("past") && has_open_shape(port); }
+/// Whether the network takes an attention cache and gives it back, under the names that exporters use.
+bool is_decoder(const Network& network) {
+  const auto has = [](const auto& ports, std::string_view prefix) {
+    return std::ranges::any_of(ports, [&](const Port& port) { return port.name.starts_with(prefix); });
+  };
+  return has(network.inputs(), "past") && has(network.outputs(), "present");
+}
 
 }  // namespace
 
@@ -149,7 +154,7 @@ Runner::Runner(std::string file, std::unique_ptr<Network> network, const Options
       network_(std::move(network)),
       plans_({.max_memory = options.max_memory,
               .expects_more_plans = std::ranges::any_of(network_->inputs(), has_open_shape),
-              .generates_tokens = std::ranges::any_of(network_->inputs(), is_attention_cache)}),
+              .generates_tokens = is_decoder(*network_)}),
       compiler_{options, &plans_},
       stops_at_lengths_(options.device == "cpu"),
       guess_(kFirstGuess) {}

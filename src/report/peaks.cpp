@@ -44,7 +44,7 @@ Peaks measure_peaks(const Options& options) {
   // The reference loops would take seconds, and have no roof to speak of.
   const std::int64_t scale = options.device == "reference" ? 1 : 8;
   // On a busy machine only a product of under a millisecond has its cores to itself now and then.
-  const int threads = options.threads > 0 ? options.threads : available_cores();
+  const int threads = thread_count(options.threads);
   const std::int64_t rows = options.device == "cpu" ? 192 * threads : 192 * scale;
   return {best_rate({rows, 64 * scale}, {64 * scale, 64 * scale}, &StepProfile::flops, options),
           best_rate({128 * scale * scale, 4096}, {4096, 1}, &StepProfile::bytes, options)};

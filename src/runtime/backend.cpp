@@ -77,9 +77,7 @@ std::shared_ptr<const Plan> compile(ir::Module& module, Backend& backend, Option
   const std::shared_ptr<Plan> plan = builder.finish();
   plan->programs = std::move(programs);
   backend.finish(*plan);
-  // An empty job starts the threads, so that no run has to.
-  if (std::ranges::any_of(plan->steps, [](const Step& step) { return step.tasks > 1; }))
-    TeamPool::Lease(*plan->teams).run(2, [](std::int64_t /*task*/, int /*thread*/) {});
+  if (std::ranges::any_of(plan->steps, [](const Step& step) { return step.tasks > 1; })) plan->teams->start();
   return plan;
 }
 

@@ -191,6 +191,40 @@ def test_one_pair_that_pays_to_differ_rules_out_a_cut():
     assert solver.method == "trws"
 
 
+@pytest.mark.parametrize(
+    "costs",
+    [
+        [[0.1, 0.3], [0.2, 0.4]],
+        [[0.1, 0.2], [0.7, 0.8]],
+        [[0.5, 0.2], [np.inf, np.inf]],
+        [[np.inf, np.inf], [0.2, 0.5]],
+        [[0.7, np.inf], [0.2, np.inf]],
+        [[np.inf, 0.2], [np.inf, 0.7]],
+    ],
+)
+def test_a_pair_that_couples_nothing_allows_a_cut(costs):
+    graph = potts_grid(40, 2, 0)
+    graph.set_table(7, costs, "costs")
+    result = Solver(graph, task="map").run()
+    assert result.status == "exact"
+    assert -result.log10_score * LN10 == pytest.approx(np.min(costs), rel=1e-12)
+
+
+def takes_a_cut(factors):
+    graph, program = plait.Graph(), plait.Program()
+    graph.output("best", plait.bp.append(graph, program, factors, task="map")["assignment"])
+    return "minimum-cut" in plait.Engine(graph, program).describe()
+
+
+def test_a_long_ladder_is_left_to_the_junction_tree():
+    cells = np.arange(1000).reshape(500, 2)
+    graph = FactorGraph()
+    graph.add_variables(cells.size, 2)
+    graph.add_potts(np.r_[cells, np.c_[cells[:-1].ravel(), cells[1:].ravel()]], 1e4)
+    assert not takes_a_cut(graph)
+    assert takes_a_cut(potts_grid(40, 2, 1))
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(3, 200), (200, 3)])
 def test_auto_is_exact_on_a_long_strip(rows, columns):
     cells = np.arange(rows * columns).reshape(rows, columns)

@@ -202,6 +202,26 @@ def test_threads_share_a_function():
     assert len(traces) == 3
 
 
+def test_a_call_is_traced_as_it_was_made_though_its_dict_changes_meanwhile():
+    state = {}
+
+    class Meddler:
+        """It is hashed between the making of the signature and the trace."""
+
+        def __hash__(self):
+            state["x"] = np.zeros(3)
+            return 0
+
+    f, meddler = plait.jit(lambda given, _: given["x"] + 1), Meddler()
+    for _ in range(2):
+        state["x"] = np.arange(8.0)
+        assert_same(f(state, meddler), np.arange(1.0, 9.0))
+
+
+def test_a_short_product_of_zeros_is_positive():
+    assert not np.signbit(plait.jit(np.matmul)(-np.ones((2, 3)), np.zeros(3))).any()
+
+
 def test_plans_are_dropped_to_keep_within_memory():
     f, traces = counted(lambda x, n: x + np.arange(n, n + 2**17), max_memory=8 << 20)
     for n in [*range(12), 11, 0]:

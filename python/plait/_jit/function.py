@@ -12,6 +12,7 @@ from plait import _core
 from plait._core import jit as extension
 from plait._engine import Engine, StepProfile
 from plait._errors import InputError
+from plait._jit import trees
 from plait._jit.binding import Variant, trace_call
 from plait._jit.signature import Call, describe
 from plait._jit.trace import ACTIVE
@@ -82,14 +83,16 @@ class Jitted(Generic[_Parameters, _Result]):
         return engine.profile()
 
     def _compile_variant(
-        self, signature: object, tried: _Variants, arguments: tuple[Any, ...], keywords: dict[str, Any]
+        self, signature: object, tried: _Variants, structures: tuple[Any, ...], leaves: tuple[Any, ...]
     ) -> _Variants:
         """The variants to try next, for a call that none of those `tried` suits."""
         with self._compiling:
             known = self._variants.get(signature, ())
             if any(variant not in tried and not variant.plan.is_dropped() for variant in known):
                 return known  # another thread has just compiled one
-            binding, trace = trace_call(self._function, Call(arguments, keywords))
+            rest = iter(leaves)
+            *arguments, keywords = ({} if each is ... else trees.unflatten(each, rest) for each in structures)
+            binding, trace = trace_call(self._function, Call(tuple(arguments), keywords))
             plan = self._plans.compile(trace.graph._core, trace.scope.program._core)
             self._remember(signature, binding.variant(plan))
         return (binding.variant(plan, is_traced_call=True),)

@@ -29,7 +29,7 @@ _MOST_TERMS, _LEAST_STACK = 256, 32
 def _matmul(a: Value, b: Value) -> Value:
     a, b = lift(a), lift(b)
     if b.ndim == 1 and a.shape[-1:] == b.shape and 0 < len(b) <= _MOST_MIXED and a.dtype.char in "fd":
-        return functools.reduce(np.add, (a[..., k] * b[k] for k in range(len(b))))
+        return sum(a[..., k] * b[k] for k in range(len(b)))  # from zero, so that none is -0.0
     stack = a.shape[:-2]
     is_stack = math.prod(stack) >= _LEAST_STACK and b.shape[:-1] == (*stack, a.shape[-1])
     if not (is_stack and a.dtype.char in "fd" and 0 < math.prod(a.shape[-2:]) * b.shape[-1] <= _MOST_TERMS):

@@ -247,7 +247,7 @@ Factors place_factors(const ir::Instr& instr, const ops::Epilogue& epilogue, Pla
 bool is_worth_narrowing(const Layout& weights) {
   const std::int64_t depth = weights.shape.end()[-2];
   return depth >= 32 && weights.shape.back() >= 32 &&
-         distinct(weights).size() == depth * weights.shape.back();
+         Matrices(Placed{{}, DType::float32, distinct(weights)}).count() == 1;
 }
 
 template <class T>

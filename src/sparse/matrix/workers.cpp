@@ -6,8 +6,7 @@
 
 namespace plait::sparse {
 
-Workers::Workers(int threads)
-    : size_(threads > 0 ? threads : available_cores()), teams_(TeamPool::of_size(size_)) {}
+Workers::Workers(int threads) : size_(thread_count(threads)), teams_(TeamPool::of_size(size_)) {}
 
 int Workers::parts_of(std::int64_t rows) const {
   constexpr std::int64_t kLeastRows = 256;

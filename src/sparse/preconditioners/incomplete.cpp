@@ -145,7 +145,7 @@ ApproximateInverse solve_with(Triangles factors, DType dtype, int threads) {
   const auto array = [&](const std::vector<double>& values) {
     return to_array(dtype, {std::ssize(values)}, values);
   };
-  const int count = threads > 0 ? threads : available_cores();
+  const int count = thread_count(threads);
   const Substitution lower(std::exchange(factors.lower, {}), true, count);
   const Substitution upper(std::exchange(factors.upper, {}), false, count);
   for (double& pivot : factors.pivots) pivot = 1 / pivot;

@@ -137,7 +137,7 @@ class Iterative final : public Prepared {
             settings_.restart,
             scales_.size(),
             preconditioner_.arrays.size(),
-            options.threads > 0 ? options.threads : available_cores(),
+            thread_count(options.threads),
             options.math,
             options.max_memory};
   }

@@ -62,8 +62,8 @@ class Panels {
       pack_weights(matrices, bags[0] + matrices.starts[task / count] + first * matrices.column_stride, flip,
                    per_word, width, columns, header);
     };
-    std::string recipe = fmt::format("integer panels of {} by {} in {} {}", width_, per_word,
-                                     matrices.starts.size(), matrices.are_groups);
+    std::string recipe = fmt::format("integer panels of {} by {} in {} {} {} {}", width_, per_word, bytes_,
+                                     matrices.columns, matrices.starts.size(), matrices.are_groups);
     // Weights that are broadcast over a batch are the same for any size of it.
     for (const Layout& x : {distinct(weights.layout()), zeros.layout(), offsets.layout()})
       recipe += fmt::format(" {} {} {}", x.shape, x.strides, x.offset);
