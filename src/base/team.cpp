@@ -18,9 +18,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// A helper spins for long enough to bridge a serial step, or a caller's work between runs; waking costs
-/// about 50 microseconds.
-constexpr auto kSpinTime = std::chrono::milliseconds(1);
+/// A helper spins for long enough to bridge a serial step, or a caller's work between runs, such as decoding
+/// the next picture. Waking costs 50 microseconds or more, and the core's cache has gone cold.
+constexpr auto kSpinTime = std::chrono::milliseconds(5);
 
 /// Polls for a few microseconds, and then offers the core to any thread that lacks one.
 template <class Condition>
