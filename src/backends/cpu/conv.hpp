@@ -58,6 +58,6 @@ extern template class WeightReader<double>;
 /// The size of tile at which Winograd's method is quickest for a float32 `conv`; 0 if it would lose or cannot
 /// apply.
 std::int64_t winograd_tile(const Convolution& conv);
-void lower_winograd(const Convolution& conv, std::int64_t tile, PlanBuilder& builder);
+[[gnu::cold]] void lower_winograd(const Convolution& conv, std::int64_t tile, PlanBuilder& builder);
 
 }  // namespace plait::cpu

@@ -8,24 +8,24 @@
 
 namespace plait::cpu {
 
-bool lower_gather(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_scatter(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_pad(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_scan(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_sort(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_sort_values(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_resize(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_sample(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_region_align(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_overlap_add(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_forest(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_peak_positions(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_gather(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_scatter(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_pad(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_scan(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_sort(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_sort_values(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_resize(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_sample(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_region_align(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_overlap_add(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_forest(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_peak_positions(const ir::Instr& instr, PlanBuilder& builder);
 // The passes have decomposed these two unless they are float32.
-bool lower_moments(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_log_softmax(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_moments(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_log_softmax(const ir::Instr& instr, PlanBuilder& builder);
 
 /// A convolution or a pooling of float maps that is better done a plane at a time than channels-last.
-bool lower_planar_window(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_planar_window(const ir::Instr& instr, PlanBuilder& builder);
 
 /// The axes of `layout` from the outermost in memory, but with those of `last` at the end. Axes of extent 1
 /// come first.

@@ -12,9 +12,9 @@ namespace plait::cpu {
 bool has_kernel(const ops::Attention& op);
 bool has_kernel(const ir::Instr& instr, const ops::Norm& op);
 
-void lower_attention(const ir::Instr& instr, const ops::Attention& op, PlanBuilder& builder);
-void lower_norm(const ir::Instr& instr, const ops::Norm& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_attention(const ir::Instr& instr, const ops::Attention& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_norm(const ir::Instr& instr, const ops::Norm& op, PlanBuilder& builder);
 /// The operands must meet the conditions of `lower_conv`.
-void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_separable(const ir::Instr& instr, const ops::Separable& op, PlanBuilder& builder);
 
 }  // namespace plait::cpu

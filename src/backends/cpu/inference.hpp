@@ -9,16 +9,23 @@
 
 namespace plait::cpu {
 
-void lower_pack_unaries(const ir::Instr& instr, const ops::PackUnaries& op, PlanBuilder& builder);
-void lower_send_messages(const ir::Instr& instr, const ops::SendMessages& op, PlanBuilder& builder);
-void lower_sweep_tree(const ir::Instr& instr, const ops::SweepTree& op, PlanBuilder& builder);
-void lower_update_beliefs(const ir::Instr& instr, const ops::UpdateBeliefs& op, PlanBuilder& builder);
-void lower_change_domain(const ir::Instr& instr, const ops::ChangeDomain& op, PlanBuilder& builder);
-void lower_marginals(const ir::Instr& instr, const ops::Marginals& op, PlanBuilder& builder);
-void lower_reweight_messages(const ir::Instr& instr, const ops::ReweightMessages& op, PlanBuilder& builder);
-void lower_choose_labels(const ir::Instr& instr, const ops::ChooseLabels& op, PlanBuilder& builder);
-void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder& builder);
-void lower_forward_backward(const ir::Instr& instr, const ops::ForwardBackward& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_pack_unaries(const ir::Instr& instr, const ops::PackUnaries& op,
+                                      PlanBuilder& builder);
+[[gnu::cold]] void lower_send_messages(const ir::Instr& instr, const ops::SendMessages& op,
+                                       PlanBuilder& builder);
+[[gnu::cold]] void lower_sweep_tree(const ir::Instr& instr, const ops::SweepTree& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_update_beliefs(const ir::Instr& instr, const ops::UpdateBeliefs& op,
+                                        PlanBuilder& builder);
+[[gnu::cold]] void lower_change_domain(const ir::Instr& instr, const ops::ChangeDomain& op,
+                                       PlanBuilder& builder);
+[[gnu::cold]] void lower_marginals(const ir::Instr& instr, const ops::Marginals& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_reweight_messages(const ir::Instr& instr, const ops::ReweightMessages& op,
+                                           PlanBuilder& builder);
+[[gnu::cold]] void lower_choose_labels(const ir::Instr& instr, const ops::ChooseLabels& op,
+                                       PlanBuilder& builder);
+[[gnu::cold]] void lower_contract(const ir::Instr& instr, const ops::Contract& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_forward_backward(const ir::Instr& instr, const ops::ForwardBackward& op,
+                                          PlanBuilder& builder);
 
 /// A tensor with a row for each case.
 template <class T>

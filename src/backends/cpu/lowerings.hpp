@@ -1,4 +1,6 @@
 // From instructions to steps: a function for each family of ops, and what they share.
+//
+// Lowerings are marked cold, so that they are compiled for size. The tasks that they make are not.
 #pragma once
 
 #include <algorithm>
@@ -22,30 +24,33 @@ using runtime::Placed;
 using runtime::PlanBuilder;
 
 // No operand of these is empty.
-void lower_elementwise(const ir::Instr& instr, const ops::Elementwise& op, PlanBuilder& builder);
-void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
-void lower_scalars(const ir::Instr& instr, const ops::Elementwise& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_elementwise(const ir::Instr& instr, const ops::Elementwise& op,
+                                     PlanBuilder& builder);
+[[gnu::cold]] void lower_reduce(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_scalars(const ir::Instr& instr, const ops::Elementwise& op, PlanBuilder& builder);
 // These get float32 or float64.
-void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& builder);
-void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder);
-void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder);
-void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_softmax(const ir::Instr& instr, const ops::Softmax& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_matmul(const ir::Instr& instr, const ops::MatMul& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_conv(const ir::Instr& instr, const ops::Conv& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_pool(const ir::Instr& instr, const ops::Pool& op, PlanBuilder& builder);
 
 // Products of narrow numbers.
 bool has_kernel(const ir::Instr& instr, const ops::EncodedMatMul& op);
-void lower_encoded_matmul(const ir::Instr& instr, const ops::EncodedMatMul& op, PlanBuilder& builder);
-void lower_integer_product(const ir::Instr& instr, const ops::IntegerProduct& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_encoded_matmul(const ir::Instr& instr, const ops::EncodedMatMul& op,
+                                        PlanBuilder& builder);
+[[gnu::cold]] void lower_integer_product(const ir::Instr& instr, const ops::IntegerProduct& op,
+                                         PlanBuilder& builder);
 
 // Argmin and argmax.
 bool has_position_kernel(const ir::Instr& instr, const ops::Reduce& op);
-void lower_positions(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_positions(const ir::Instr& instr, const ops::Reduce& op, PlanBuilder& builder);
 
 // Each of these takes a family of ops, and returns false for any other instruction.
-bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_lengths(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_fft(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_inference(const ir::Instr& instr, PlanBuilder& builder);
-bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_indexing(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_lengths(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_fft(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_inference(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_linear_algebra(const ir::Instr& instr, PlanBuilder& builder);
 
 /// Adds a step that copies between tensors of one shape, up to the lengths of either. `share` is as in Step.
 void add_copy(PlanBuilder& builder, const Placed& from, const Placed& into, double share);

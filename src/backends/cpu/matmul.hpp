@@ -102,7 +102,7 @@ void add_matmul_step(PlanBuilder& builder, const std::string& name, const OpenGe
 int strassen_depth(std::int64_t rows, std::int64_t columns, std::int64_t depth, Packing packing);
 
 /// The rows of `a` and `b` are contiguous. Each side of the product is at least 2 to the power of `levels`.
-void lower_strassen(const Matrices& a, const Matrices& b, const Destination& destination, int levels,
-                    PlanBuilder& builder);
+[[gnu::cold]] void lower_strassen(const Matrices& a, const Matrices& b, const Destination& destination,
+                                  int levels, PlanBuilder& builder);
 
 }  // namespace plait::cpu

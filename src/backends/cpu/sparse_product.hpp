@@ -52,8 +52,11 @@ class BlockedProduct {
 /// `object`, or a copy of it, in row-major order with no gaps.
 Placed place_densely(PlanBuilder& builder, const ir::Object& object);
 
-void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op, PlanBuilder& builder);
-void lower_block_product(const ir::Instr& instr, const ops::BlockProduct& op, PlanBuilder& builder);
-void lower_triangular_solve(const ir::Instr& instr, const ops::TriangularSolve& op, PlanBuilder& builder);
+[[gnu::cold]] void lower_sparse_product(const ir::Instr& instr, const ops::SparseProduct& op,
+                                        PlanBuilder& builder);
+[[gnu::cold]] void lower_block_product(const ir::Instr& instr, const ops::BlockProduct& op,
+                                       PlanBuilder& builder);
+[[gnu::cold]] void lower_triangular_solve(const ir::Instr& instr, const ops::TriangularSolve& op,
+                                          PlanBuilder& builder);
 
 }  // namespace plait::cpu

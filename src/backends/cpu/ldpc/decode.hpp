@@ -5,6 +5,6 @@
 namespace plait::cpu {
 
 /// Returns false for any other instruction than an ops::Decode of some frames.
-bool lower_decode(const ir::Instr& instr, PlanBuilder& builder);
+[[gnu::cold]] bool lower_decode(const ir::Instr& instr, PlanBuilder& builder);
 
 }  // namespace plait::cpu

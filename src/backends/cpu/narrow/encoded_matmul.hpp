@@ -19,7 +19,7 @@ struct EncodedWeights {
 std::optional<EncodedWeights> pack_halved(const ir::Bag& bag, const Layout& matrix, PlanBuilder& builder);
 
 /// `may_round` is as in ops::EncodedMatMul.
-void lower_encoded_product(const Factors& factors, const EncodedWeights& weights, bool may_round,
-                           PlanBuilder& builder);
+[[gnu::cold]] void lower_encoded_product(const Factors& factors, const EncodedWeights& weights,
+                                         bool may_round, PlanBuilder& builder);
 
 }  // namespace plait::cpu

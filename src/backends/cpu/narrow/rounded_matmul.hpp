@@ -35,6 +35,6 @@ class RoundedProduct {
 };
 
 /// For constant weights that all of the batch share.
-void lower_rounded_matmul(const Factors& factors, const ir::Bag& weights, PlanBuilder& builder);
+[[gnu::cold]] void lower_rounded_matmul(const Factors& factors, const ir::Bag& weights, PlanBuilder& builder);
 
 }  // namespace plait::cpu
