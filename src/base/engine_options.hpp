@@ -7,6 +7,10 @@
 
 namespace plait {
 
+inline bool is_gpu(const Options& options) {
+  return options.device.starts_with("cuda") || options.device.starts_with("opencl");
+}
+
 constexpr auto enum_names(Math /*tag*/) {
   return std::to_array<EnumName<Math>>(
       {{Math::strict, "strict"}, {Math::fast, "fast"}, {Math::reduced, "reduced"}});

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "base/element.hpp"
+#include "base/engine_options.hpp"
 #include "base/fail.hpp"
 #include "base/float_mode.hpp"
 #include "base/machine.hpp"
@@ -105,10 +106,10 @@ void check_precision(double log_z) {
 std::unique_ptr<Inference> set_up(const Factors& factors, const Settings& settings, const Options& options) {
   const bool chooses = settings.method == Method::automatic && !settings.iterations;
   const bool wants_exact = settings.method == Method::exact || chooses;
-  if (auto cut = wants_exact && settings.task == Task::map
-                     ? set_up_submodular(factors, settings, options.max_memory)
-                     : nullptr)
-    return cut;
+  // A cut runs on the host, so under a GPU it must be asked for.
+  if (settings.task == Task::map && (settings.method == Method::exact || (chooses && !is_gpu(options)))) {
+    if (auto exact = set_up_submodular(factors, settings, options.max_memory)) return exact;
+  }
   const bool suits_trws = chooses && settings.task == Task::map && is_pairwise(*factors);
   if (settings.method == Method::trws) return set_up_trws(factors, settings);
   if (wants_exact) {

@@ -69,6 +69,7 @@ def test_the_bound_is_never_below_the_best(gpu, strength, zeros):
 def test_a_minimum_cut_is_left_to_the_host(gpu):
     costs = noisy_patches(np.random.default_rng(0), 40, 2)
     with pytest.warns(RuntimeWarning, match="runs on the host: .*minimum-cut"):
-        solver = Solver(potts_grid(40, 2, 5), task="map", device=gpu)
+        solver = Solver(potts_grid(40, 2, 5), task="map", method="exact", device=gpu)
+    assert Solver(potts_grid(40, 2, 5), task="map", device=gpu).method == "trws"
     energy = -np.log(10) * solver.run(unaries=-costs).log10_score
     assert energy == pytest.approx(least_energy(costs, grid_pairs(40), 5), rel=1e-12)

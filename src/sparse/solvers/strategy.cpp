@@ -1,5 +1,6 @@
 #include "sparse/solvers/strategy.hpp"
 
+#include "base/engine_options.hpp"
 #include "base/fail.hpp"
 #include "sparse/matrix/matrix.hpp"
 #include "sparse/options.hpp"
@@ -21,10 +22,6 @@ constexpr double kLastResortCycles = 1e12;
 /// How many times quicker a GPU is at an iteration, and the cycles of the host that its launches take.
 constexpr double kGpuSpeed = 10;
 constexpr double kGpuLaunches = 2e5;
-
-bool is_gpu(const Options& options) {
-  return options.device.starts_with("cuda") || options.device.starts_with("opencl");
-}
 
 Precond precond_for(Method method, const Traits& traits, const Settings& settings) {
   const Options& options = settings.options;
