@@ -21,6 +21,8 @@ namespace {
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 /// From this size upwards a buffer is worth a system call.
 constexpr std::size_t kLargeBuffer = 128 << 10;
+/// From this size upwards, padding a buffer wastes little, and is quicker than `posix_memalign`.
+constexpr std::size_t kLeastPadded = 8 << 10;
 /// The most address space that a PagePool takes beyond what it has been asked for.
 constexpr std::size_t kLongestSpare = 64 << 20;
 
@@ -69,7 +71,7 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t
 Buffer allocate(std::size_t bytes) {
   check_machine_holds(bytes);
   void* data = nullptr;
-  if (bytes < kLargeBuffer) {
+  if (bytes < kLeastPadded) {
     if (posix_memalign(&data, kAlignment, std::max<std::size_t>(bytes, 1)) != 0) fail_to_allocate(bytes);
     return {static_cast<std::byte*>(data), std::free};
   }
