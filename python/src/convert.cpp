@@ -73,7 +73,7 @@ std::optional<DenseArray> find_dense(nb::handle value) {
   if (type == kElementTypes.end()) return std::nullopt;
   const npy_intp* extents = PyArray_DIMS(array);
   return DenseArray{type->dtype, Shape(extents, extents + PyArray_NDIM(array)), PyArray_DATA(array),
-                    PyArray_ISWRITEABLE(array)};
+                    PyArray_ISWRITEABLE(array) != 0};
 }
 
 DenseArray to_dense(nb::handle array) {

@@ -91,8 +91,9 @@ class Jitted(Generic[_Parameters, _Result]):
             if any(variant not in tried and not variant.plan.is_dropped() for variant in known):
                 return known  # another thread has just compiled one
             rest = iter(leaves)
-            *arguments, keywords = ({} if each is ... else trees.unflatten(each, rest) for each in structures)
-            binding, trace = trace_call(self._function, Call(tuple(arguments), keywords))
+            arguments = tuple(trees.unflatten(each, rest) for each in structures[:-1])
+            keywords = {} if structures[-1] is ... else trees.unflatten(structures[-1], rest)
+            binding, trace = trace_call(self._function, Call(arguments, keywords))
             plan = self._plans.compile(trace.graph._core, trace.scope.program._core)
             self._remember(signature, binding.variant(plan))
         return (binding.variant(plan, is_traced_call=True),)

@@ -82,7 +82,7 @@ class Judge {
 /// Returns the last residual.
 Residual refine_in_place(const ScaledMatrix& a, const Array& b, const Array& x, double rtol,
                          std::int64_t most_iterations, const Corrector& correct, Attempt& attempt) {
-  constexpr double kLeastGain = 0.5;
+  constexpr double kLeastRefinementGain = 0.5;
   const Judge judge(a, b, attempt.method, rtol);
   Residual residual = residual_of(a, b, x);
   double error = judge.error(residual, x, nullptr);
@@ -92,13 +92,14 @@ Residual refine_in_place(const ScaledMatrix& a, const Array& b, const Array& x, 
   };
   record();
   for (bool gains = true; gains && error > rtol && attempt.iterations < most_iterations; record()) {
-    const std::vector<double> correction = correct(residual.vector, std::min(0.1, kLeastGain * rtol / error));
+    const std::vector<double> correction =
+        correct(residual.vector, std::min(0.1, kLeastRefinementGain * rtol / error));
     std::vector<double> sum = to_vector<double>(x);
     std::ranges::transform(sum, correction, sum.begin(), std::plus());
     const Array rounded = to_array(x.dtype(), x.shape(), sum);
     Residual next = residual_of(a, b, rounded);
     const double next_error = judge.error(next, rounded, &correction);
-    gains = next_error < kLeastGain * error;
+    gains = next_error < kLeastRefinementGain * error;
     if (!(next_error < error) || !std::isfinite(whole_norm(share_of(a.matrix), norm_of(rounded)))) {
       gains = false;
       continue;

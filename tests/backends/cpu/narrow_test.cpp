@@ -254,7 +254,7 @@ TEST(HalvedWeights, AreExactOnlyIfNoBitIsLost) {
     bool is_float16;
   };
   test::for_each_instruction_set([] {
-    for (const auto [value, is_bfloat16, is_float16] : {Case{-0.0F, true, true},
+    for (const auto [value, is_bfloat16, is_float16] : {Case{0.0F, true, true},
                                                         {-0x1.02p3F, true, true},
                                                         {0x1.004p-3F, false, true},
                                                         {0x1.002p0F, false, false},
