@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "base/shape.hpp"
 #include "graph/front_end.hpp"
 #include "kernels/decode.hpp"
 #include "ops/encoding.hpp"
