@@ -27,8 +27,8 @@ namespace {
 
 struct ElementType {
   DType dtype;
-  char
-      kind;  ///< With the size, this tells a type. Its number does not, since `long long` has one of its own.
+  /// With the size, this tells a type. Its number does not, since `long long` has one of its own.
+  char kind;
   int number;
 };
 
@@ -116,6 +116,15 @@ Array to_resident(nb::handle array) {
                            nb::cast<Shape>(array.attr("shape")), address, keep_alive(array));
 }
 
+/// An array on the host gets `owner`. One on a device has an owner of its own.
+std::optional<Array> view_if_dense(nb::handle value, std::shared_ptr<const void> owner) {
+  if (!PyArray_CheckExact(value.ptr()))
+    return is_on_device(value) ? std::optional(to_resident(value)) : std::nullopt;
+  std::optional<DenseArray> dense = find_dense(value);
+  if (!dense) return std::nullopt;
+  return read_only(std::move(*dense), std::move(owner));
+}
+
 void raise(const char* kind, std::string_view message) {
   PyErr_SetObject(nb::module_::import_("plait._errors").attr(kind).ptr(), to_text(message).ptr());
 }
@@ -162,20 +171,9 @@ Array share_array(nb::handle array) {
   return Array::borrow(dense.dtype, std::move(dense.shape), dense.data, keep_alive(array));
 }
 
-std::optional<Array> share_if_dense(nb::handle value) {
-  if (!PyArray_CheckExact(value.ptr()))
-    return is_on_device(value) ? std::optional(to_resident(value)) : std::nullopt;
-  std::optional<DenseArray> dense = find_dense(value);
-  if (!dense) return std::nullopt;
-  return read_only(std::move(*dense), keep_alive(value));
-}
+std::optional<Array> share_if_dense(nb::handle value) { return view_if_dense(value, keep_alive(value)); }
 
-std::optional<Array> borrow_if_dense(nb::handle value) {
-  if (!PyArray_CheckExact(value.ptr())) return share_if_dense(value);
-  std::optional<DenseArray> dense = find_dense(value);
-  if (!dense) return std::nullopt;
-  return read_only(std::move(*dense));
-}
+std::optional<Array> borrow_if_dense(nb::handle value) { return view_if_dense(value, nullptr); }
 
 nb::object to_numpy_array(const Array& array) {
   static_assert(sizeof(npy_intp) == sizeof(Shape::value_type));
